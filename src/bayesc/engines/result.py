@@ -1,0 +1,46 @@
+"""What an engine knows about the free unknowns of a part, whichever way it found it out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesc.expr import Array, Node
+from bayesc.marginals import Marginal
+from bayesc.plan.part import Part
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str = "auto"
+    level: float = 0.95
+    seed: int | None = None
+    draws: int | None = None  # for each chain; None lets the sampler decide
+    chains: int = 4
+    threads: int | None = None
+    progress: Callable[[str, int, int], None] | None = None  # called with a task, the work done and its total
+
+
+class Result(ABC):
+    """Weighted points from the posterior of `part.free`: the nodes of a grid, or the draws of a sampler."""
+
+    method: str
+    part: Part  # the one that was solved: a sampler may have taken `for_gradients()`
+    values: dict[str, Array]  # by unknown, with the points in the last axis; a sampler's run chain by chain
+    weights: Array  # sum to 1
+    log_evidence: float
+    log_evidence_error: float
+    problems: list[str]  # accuracy checks that failed, in words for the user; may grow as marginals are asked for
+
+    @abstractmethod
+    def marginal(self, node: Node) -> Marginal:
+        """The distribution of an expression of the free unknowns."""
+
+    @abstractmethod
+    def expectation(self, function: Node) -> tuple[Array, Array]:
+        """The mean of an expression of the free unknowns, which may jump (a comparison does), and its error."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of the free unknowns, in the last axis."""

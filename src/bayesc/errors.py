@@ -1,0 +1,81 @@
+"""Every fault that a user can cause, each with its place, its cause and its fix."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_WIDEST_QUOTE = 120
+
+
+class Span(NamedTuple):
+    """The characters `start` to `end` of a spec's `text`; `source` names its file."""
+
+    source: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.text.rfind("\n", 0, self.start)
+
+    @property
+    def excerpt(self) -> str:
+        return self.text[self.start : self.end]
+
+    def quote(self) -> str:
+        """The line, with carets under the span."""
+        at = self.column - 1
+        line = self.text[self.start - at :].partition("\n")[0].rstrip().replace("\t", " ")
+        skipped = max(0, at - _WIDEST_QUOTE // 2) if len(line) > _WIDEST_QUOTE else 0
+        line, at = line[skipped : skipped + _WIDEST_QUOTE], at - skipped
+        return f"    {line}\n    {' ' * at}{'^' * max(1, min(self.end - self.start, len(line) - at))}"
+
+
+class BayesError(Exception):
+    """A fault in a spec, in data or in a request."""
+
+    def __init__(self, cause: str, span: Span | None = None, fix: str | None = None) -> None:
+        super().__init__(cause, span, fix)
+        self.cause, self.span, self.fix = cause, span, fix
+
+    def __str__(self) -> str:
+        span = self.span
+        lines = [f"{span.source}:{span.line}:{span.column}: {self.cause}", span.quote()] if span else [self.cause]
+        return "\n".join([*lines, f"fix: {self.fix}"] if self.fix else lines)
+
+
+class SpecError(BayesError):
+    """The spec cannot be read, or means nothing."""
+
+
+class DataError(BayesError):
+    """The data cannot be read, or do not fit the spec."""
+
+
+class ImproperError(BayesError):
+    """The posterior is no distribution: its mass is infinite, or zero."""
+
+
+class MethodError(BayesError):
+    """The method or option asked for cannot serve this model."""
+
+
+class StateError(BayesError):
+    """A saved posterior cannot be read or written."""
+
+
+class PluginError(BayesError):
+    """A family or rule was refused."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    import difflib
+
+    by_folded = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None

@@ -1,0 +1,171 @@
+"""The expression graph that every later stage reads. Build nodes with `bayesc.expr.ops`, never directly.
+
+| op | args | attr |
+| --- | --- | --- |
+| `number` | | the float |
+| `data` | | its name; holds an array, or none when it stands for a symbol |
+| `unknown` | | its name |
+| `add`, `mul` | two or more; a number, if any, comes first | |
+| a key of `FUNCTIONS` | its operands, broadcast as in NumPy | |
+| `call` | the same | a `Callback` |
+| `take` | source, index (positions in the flattened source; may be random) | |
+| `segment_sum` | values, index of the same shape (positions in the flattened result) | |
+| `broadcast`, `reshape` | source | |
+| `sum`, `prod`, `max`, `min`, `logsumexp` | source | the axes reduced |
+| `concatenate` | parts | the axis |
+| `matmul` | left, right | |
+| `transpose`, `inv`, `logdet`, `cholesky`, `triangle` | matrices, in the last two axes | |
+| `mahalanobis` | deviations (last axis), covariance | |
+| `query` | body, event (1 if none), probability (0 unless the kind is Q) | a `Query` |
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Callback(NamedTuple):
+    """An element-wise NumPy function with no formula in the graph, such as a rare CDF."""
+
+    name: str
+    function: Callable[..., Array]
+
+
+class Query(NamedTuple):
+    """`P`, `E` or `Q`, as a function of the predictions that it is given."""
+
+    kind: str
+    given: tuple[str, ...] = ()
+
+
+class Node:
+    """An immutable expression of a known shape. Equal expressions are one object, so `is` compares them."""
+
+    __slots__ = ("__weakref__", "args", "attr", "held", "op", "settled", "shape", "unknowns")
+    __array_ufunc__ = None  # makes `array * node` call __rmul__
+
+    def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any, held: Array | None = None) -> None:
+        self.op, self.args, self.shape, self.attr, self.held = op, args, shape, attr, held
+        unknowns: frozenset[str] = frozenset()
+        settled = bool(args) or held is not None
+        for arg in args:
+            settled = settled and arg.settled
+            if not arg.unknowns <= unknowns:
+                unknowns = unknowns | arg.unknowns if unknowns else arg.unknowns
+        if op == "unknown":
+            unknowns = frozenset((attr,))
+        elif op == "query":
+            unknowns, settled = frozenset(attr.given), False
+        self.unknowns = unknowns
+        self.settled = settled  # `value` exists: it holds no unknown, symbol or query
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def value(self) -> Array:
+        """The array that a settled node stands for, computed once."""
+        if self.held is None:
+            self.held = expr.evaluate(self, {})[..., 0]
+        return self.held
+
+    def __repr__(self) -> str:
+        return expr.show(self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value: use m.where(condition, a, b)")
+
+    def __add__(self, other: Operand) -> Node:
+        return expr.ops.add(self, other)
+
+    def __radd__(self, other: Operand) -> Node:
+        return expr.ops.add(other, self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return expr.ops.add(self, expr.ops.mul(-1, other))
+
+    def __rsub__(self, other: Operand) -> Node:
+        return expr.ops.add(other, -self)
+
+    def __neg__(self) -> Node:
+        return expr.ops.mul(-1, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return expr.ops.mul(self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return expr.ops.mul(other, self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return expr.ops.div(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return expr.ops.div(other, self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return expr.ops.power(self, other)
+
+    def __rpow__(self, other: Operand) -> Node:
+        return expr.ops.power(other, self)
+
+    def __matmul__(self, other: Operand) -> Node:
+        return expr.ops.matmul(self, other)
+
+    def __lt__(self, other: Operand) -> Node:
+        return expr.ops.less(self, other)
+
+    def __le__(self, other: Operand) -> Node:
+        return expr.ops.less_equal(self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return expr.ops.less(other, self)
+
+    def __ge__(self, other: Operand) -> Node:
+        return expr.ops.less_equal(other, self)
+
+
+Operand: TypeAlias = Node | float | Array
+
+_interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+
+
+def intern(op: str, args: tuple[Node, ...], shape: Shape, attr: Hashable = None) -> Node:
+    key = (op, args, shape, attr)
+    node = _interned.get(key)
+    if node is None:
+        node = _interned[key] = Node(op, args, shape, attr, np.asarray(attr) if op == "number" else None)
+    return node
+
+
+def walk(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None) -> Iterator[Node]:
+    """Each node under `roots` once, arguments first. The arguments of a node that fails `enter` are passed over."""
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            if node.args and (enter is None or enter(node)):
+                stack.append((node, True))
+                stack += [(arg, False) for arg in reversed(node.args) if arg not in seen]
+            else:
+                yield node
+
+
+from bayesc import expr  # noqa: E402  (the operators build nodes through ops, which imports this module)

@@ -1,0 +1,68 @@
+"""The checked model: what a spec means for one set of data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bayesc.errors import Span
+from bayesc.expr import Array, Node
+from bayesc.families import Law
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What the positions along one dimension mean."""
+
+    length: int
+    labels: Sequence[str] | None = None  # as printed in a key (`North,young`); None counts from 0
+    columns: tuple[str, ...] = ()  # the data columns whose levels these are
+    rows: bool = False  # one position for each data row
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A named expression: a random variable's `unknown` node, a derived quantity, or a `query` node."""
+
+    name: str
+    role: Literal["parameter", "prediction", "derived", "query"]
+    node: Node
+    axes: tuple[Axis, ...]
+    span: Span
+    law: Law | None = None  # of a parameter or a prediction; its arguments broadcast to the node's shape
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Published statistics that stand in for the rows of an observation."""
+
+    n: float
+    mean: float
+    sd: float | None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One observed statement. `value`, `weight` and the law's arguments hold just the rows in use."""
+
+    name: str
+    law: Law
+    value: Node
+    span: Span
+    weight: Node | None = None
+    rows: Array | None = None  # where the rows in use stand in their table; None for all of them
+    columns: tuple[str, ...] = ()  # every data name that the statement reads; none if its data are in the spec
+    summary: Summary | None = None  # then `value` is a placeholder of one row, and the law is alike for all rows
+    missing: int = 0  # rows left out for a missing outcome
+
+
+@dataclass(frozen=True)
+class Graph:
+    quantities: dict[str, Quantity]  # what is reported, each after those that it depends on
+    observations: tuple[Observation, ...]
+    read: Callable[[str], Quantity]  # an expression's text, in this model's names: `post.prob` uses it
+    roles: dict[str, str] = field(default_factory=dict)  # data name: outcome, predictor, group, weight, constant...
+    warnings: tuple[str, ...] = ()
+    symbolic: bool = False  # no data: each free name is a `data` node with no value
+
+    def having(self, role: str) -> list[Quantity]:
+        return [quantity for quantity in self.quantities.values() if quantity.role == role]

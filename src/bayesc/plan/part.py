@@ -1,0 +1,61 @@
+"""What the planner hands to the engines and the queries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bayesc.expr import Node
+from bayesc.families import Domain, Law
+
+
+@dataclass(frozen=True)
+class Free:
+    """An unknown that is left to an engine."""
+
+    node: Node
+    domain: Domain  # the kind: real, integer, simplex or positive definite
+    lower: Node  # the prior's bounds, tightened by the data; may be infinite, or depend on earlier unknowns
+    upper: Node
+    prior: Law  # its arguments depend on earlier unknowns of the model, which may have been integrated out
+
+    @property
+    def name(self) -> str:
+        return str(self.node.attr)
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """The posterior of `node` given the unknowns in its law's arguments. Its elements are independent given them."""
+
+    node: Node
+    law: Law
+
+
+@dataclass(frozen=True)
+class Step:
+    """One decision, for `explain`: `names` were integrated out by `rule`, or else `obstacle` fits no kernel."""
+
+    names: tuple[str, ...]
+    rule: str | None = None
+    title: str = ""  # the prior's and the likelihoods' families, as in "Beta-Binomial"
+    obstacle: Node | None = None
+    source: str = ""  # the variable in whose density the obstacle stands
+
+
+@dataclass(frozen=True)
+class Part:
+    """Parameters that are independent of all the others. With nothing free, it is a closed form.
+
+    The posterior is a program: draw `free` from `log_density`, then each conditional in turn, then compute the
+    definitions. A Gaussian block's variables are definitions, affine in hidden standard Normal conditionals.
+    """
+
+    free: tuple[Free, ...]
+    log_density: Node  # of the data and the free unknowns on their own scale, with every constant: one number
+    conditionals: tuple[Conditional, ...] = ()
+    definitions: dict[str, Node] = field(default_factory=dict)  # in terms of free and conditional unknowns alone
+    steps: tuple[Step, ...] = ()
+    proper_prior: bool = True
+    warnings: tuple[str, ...] = ()
+    for_gradients: Callable[[], Part] | None = None  # the same part, collapsed only where that pays under NUTS
