@@ -1,0 +1,19 @@
+"""The expression graph: `ops` builds nodes, `Program` evaluates them, and the rest analyses them."""
+
+from bayesc.expr import numeric, ops
+from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
+from bayesc.expr.intervals import Interval, interval
+from bayesc.expr.linear import Affine, affine, variable_of
+from bayesc.expr.node import Array, Callback, Node, Operand, Query, Shape, walk
+from bayesc.expr.program import Program, evaluate
+from bayesc.expr.rewrite import (
+    derivative,
+    element_index,
+    gather,
+    leaves,
+    partials,
+    push_takes,
+    substitute,
+    substitute_all,
+)
+from bayesc.expr.text import show

@@ -1,0 +1,83 @@
+"""Interval arithmetic: bounds that hold for every element of an expression."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesc.expr.functions import CONDITIONS, FUNCTIONS
+from bayesc.expr.node import Node, walk
+
+Interval = tuple[float, float]
+EVERYTHING: Interval = (-math.inf, math.inf)
+
+_KEEPS_VALUES = frozenset({"take", "broadcast", "reshape", "transpose", "max", "min"})
+_FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), "mahalanobis": (0, math.inf)}
+_FIXED |= dict.fromkeys(CONDITIONS, (0, 1))
+
+
+def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
+    """Bounds on `root`, given bounds on its unknowns. They may be loose, and are never too tight."""
+    found: dict[Node, Interval] = {}
+    with np.errstate(all="ignore"):
+        for node in walk([root], lambda node: not node.settled):
+            if node.op == "number":
+                low = high = node.attr
+            elif node.settled:
+                low, high = (float(node.value.min()), float(node.value.max())) if node.size else EVERYTHING
+            elif node.op == "unknown":
+                low, high = ranges.get(node.attr, EVERYTHING)
+            else:
+                low, high = _bound(node, [found[arg] for arg in node.args])
+            found[node] = (-math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high)
+    return found[root]
+
+
+def _product(x: Interval, y: Interval) -> Interval:
+    corners = [a * b if a and b else 0.0 for a in x for b in y]
+    return min(corners), max(corners)
+
+
+def _magnitude(x: Interval) -> Interval:
+    return max(x[0], -x[1], 0.0), max(-x[0], x[1])
+
+
+def _power(x: Interval, y: Interval) -> Interval:
+    if y[0] == y[1] and y[0] % 2 == 0:
+        x = _magnitude(x)
+    elif y[0] == y[1] and y[0] % 1:
+        x = (max(x[0], 0.0), x[1])
+    elif x[0] < 0 and not (y[0] == y[1] and (y[0] > 0 or x[1] < 0)):
+        return EVERYTHING
+    corners = np.power.outer(np.add(x, 0.0), y)
+    return float(corners.min()), float(corners.max())
+
+
+def _bound(node: Node, args: list[Interval]) -> Interval:
+    op = node.op
+    if op in _FIXED:
+        return _FIXED[op]
+    if op in _KEEPS_VALUES:
+        return args[0]
+    if op == "add":
+        return sum(low for low, _ in args), sum(high for _, high in args)
+    if op in ("mul", "weigh", "matmul"):
+        count = node.args[0].shape[-1] if op == "matmul" else 1
+        result: Interval = (count, count)
+        for arg in args:
+            result = _product(result, arg)
+        return result
+    if op == "sum":
+        return _product(args[0], (node.args[0].size // max(node.size, 1),) * 2)
+    if op in ("where", "concatenate"):
+        parts = args[1:] if op == "where" else args
+        return min(low for low, _ in parts), max(high for _, high in parts)
+    if op == "pow":
+        return _power(*args)
+    if op == "abs":
+        return _magnitude(args[0])
+    if op in FUNCTIONS and FUNCTIONS[op].slope:
+        function = FUNCTIONS[op]
+        ends = function.compute(*(np.clip(arg, *function.domain) for arg in args))[:: function.slope]
+        return float(ends[0]), float(ends[1])
+    return EVERYTHING

@@ -1,0 +1,99 @@
+"""Expressions made from others: substitution, gathers moved inward, and derivatives."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayesc.expr import ops
+from bayesc.expr.functions import ELEMENTWISE, FUNCTIONS
+from bayesc.expr.node import Node, walk
+
+
+def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The roots with some of their nodes replaced, simplified afresh."""
+    into_settled = any(node.settled for node in replacements)
+    done = dict(replacements)
+    for node in walk(roots, lambda node: node not in replacements and (into_settled or not node.settled)):
+        if node not in done and any(arg in done for arg in node.args):
+            done[node] = ops.rebuild(node, [done.get(arg, arg) for arg in node.args])
+    return [done.get(root, root) for root in roots]
+
+
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    return substitute_all([root], replacements)[0]
+
+
+def leaves(root: Node) -> list[Node]:
+    """The random nodes that `root` is an element-wise function of."""
+    return [node for node in walk([root], _is_random_and_elementwise) if node.unknowns and not _passes(node)]
+
+
+def _passes(node: Node) -> bool:
+    return node.op in ELEMENTWISE or node.op == "broadcast"
+
+
+def _is_random_and_elementwise(node: Node) -> bool:
+    return bool(node.unknowns) and _passes(node)
+
+
+def gather(root: Node, index: Node) -> Node:
+    """`take(root, index)`, with the gather applied to the leaves of an element-wise expression."""
+    done: dict[Node, Node] = {}
+    for node in walk([root], _is_random_and_elementwise):
+        if not _is_random_and_elementwise(node):
+            done[node] = ops.take(ops.broadcast(node, root.shape), index) if node.shape else node
+        elif node.op == "broadcast":
+            done[node] = done[node.args[0]]
+        else:
+            done[node] = ops.rebuild(node, [done[arg] for arg in node.args])
+    return ops.broadcast(done[root], index.shape)
+
+
+def push_takes(root: Node) -> Node:
+    """The same expression with each gather of an element-wise expression moved to its leaves: exp(a)[g] to exp(a[g])."""
+    done: dict[Node, Node] = {}
+    for node in walk([root], lambda node: bool(node.unknowns)):
+        if not node.unknowns:
+            continue
+        args = [done.get(arg, arg) for arg in node.args]
+        if node.op == "take" and _is_random_and_elementwise(args[0]):
+            done[node] = gather(*args)
+        elif any(arg in done for arg in node.args):
+            done[node] = ops.rebuild(node, args)
+    return done.get(root, root)
+
+
+def element_index(leaf: Node, shape: tuple[int, ...]) -> np.ndarray:
+    """For `x` or `take(x, index)` broadcast to `shape`: which element of `x` stands at each position."""
+    index = leaf.args[1].value.astype(np.intp, copy=False) if leaf.op == "take" else ops.positions(leaf.shape)
+    return np.broadcast_to(index, shape)
+
+
+def partials(node: Node) -> list[Node]:
+    """The derivative of an element-wise node by each of its arguments."""
+    if node.op in ("add", "broadcast"):
+        return [ops.ONE] * len(node.args)
+    if node.op == "mul":
+        return [ops.mul(*node.args[:i], *node.args[i + 1 :]) for i in range(len(node.args))]
+    if node.op == "call":
+        return [_central_difference(node, i) for i in range(len(node.args))]
+    rule = FUNCTIONS[node.op].partials
+    return [ops.as_node(slope) for slope in rule(ops, node, *node.args)] if rule else [ops.ZERO] * len(node.args)
+
+
+def _central_difference(node: Node, i: int) -> Node:
+    x = node.args[i]
+    step = 6e-6 * ops.where(ops.equal(x, 0), 1, ops.abs(x))
+    up, down = (ops.rebuild(node, [*node.args[:i], x + shift, *node.args[i + 1 :]]) for shift in (step, -step))
+    return (up - down) / (2 * step)
+
+
+def derivative(root: Node, leaf: Node) -> Node:
+    """The element-wise derivative by one of `leaves(root)`, with the others held fixed."""
+    slopes = {leaf: ops.ONE}
+    for node in walk([root], _is_random_and_elementwise):
+        if node is not leaf and _passes(node) and any(arg in slopes for arg in node.args):
+            pairs = zip(node.args, partials(node), strict=True)
+            chain = ops.weigh if node.op == "where" else ops.mul  # the branch not taken may be undefined
+            slopes[node] = ops.add(*(chain(partial, slopes[arg]) for arg, partial in pairs if arg in slopes))
+    return ops.broadcast(slopes.get(root, ops.ZERO), root.shape)
