@@ -96,7 +96,7 @@ def _extreme(op: str, neutral: Node, first: Operand, second: Operand) -> Node:
     return apply(op, x, y)
 
 
-maximum, minimum = partial(_extreme, "maximum", -INFINITY), partial(_extreme, "minimum", INFINITY)
+maximum, minimum = partial(_extreme, "maximum", number(-INFINITY.attr)), partial(_extreme, "minimum", INFINITY)
 
 
 def where(condition: Operand, then: Operand, otherwise: Operand) -> Node:

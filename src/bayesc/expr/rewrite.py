@@ -50,7 +50,7 @@ def gather(root: Node, index: Node) -> Node:
 
 
 def push_takes(root: Node) -> Node:
-    """The same expression with each gather of an element-wise expression moved to its leaves: exp(a)[g] to exp(a[g])."""
+    """The same expression with each gather moved to the leaves: exp(a)[g] becomes exp(a[g])."""
     done: dict[Node, Node] = {}
     for node in walk([root], lambda node: bool(node.unknowns)):
         if not node.unknowns:
