@@ -1,0 +1,83 @@
+"""How the text of a column's cells reads as numbers."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesc.data.labels import Array
+
+MISSING = ("", "NA", "N/A", "NaN", "null")
+_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0} | {word.casefold(): np.nan for word in MISSING}
+_ASCII = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+
+_PLAIN = r"[+-]?(?:(?:\d+{0}?\d*|{0}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}([{1} '])\d{{3}}(?:\1\d{{3}})*(?:{0}\d*)?"
+_FORMS = {
+    mark: (_PLAIN.format(re.escape(mark)), _GROUPED.format(re.escape(mark), other)) for mark, other in (".,", ",.")
+}
+
+
+class Unreadable(Exception):
+    """The text at `position` is no number, or could be two."""
+
+    def __init__(self, position: int, cause: str, fix: str) -> None:
+        self.position, self.cause, self.fix = position, cause, fix
+
+
+def read_numbers(texts: Sequence[str], comma: bool = False) -> Array:
+    """Each text as a number, or NaN for a missing one. `comma` says that the table shows decimal commas elsewhere."""
+    if not comma and "_" not in "".join(texts):
+        try:
+            return np.array(texts, float)
+        except ValueError:
+            pass
+    texts = [text.translate(_ASCII) for text in texts]
+    readings = {mark: [_read(text, mark) for text in texts] for mark in ".,"}
+    for position, (with_point, with_comma) in enumerate(zip(*readings.values(), strict=True)):
+        if with_point is None and with_comma is None:
+            raise Unreadable(position, "is not a number", "write a plain number, or leave the cell empty if missing")
+    return np.array(readings[_decimal_mark(texts, readings, comma)], float)
+
+
+def is_number(text: str) -> bool:
+    return any(re.fullmatch(plain, text.strip()) for plain, _ in _FORMS.values())
+
+
+def shows_decimal_comma(text: str) -> bool:
+    """Whether this is a number only if its comma is a decimal mark."""
+    return "," in text and _read(text, ",") is not None and _read(text, ".") is None
+
+
+def _read(text: str, mark: str) -> float | None:
+    plain, grouped = _FORMS[mark]
+    if re.fullmatch(plain, text):
+        return float(text.replace(mark, "."))
+    if found := re.fullmatch(grouped, text):
+        return float(text.replace(found[1], "").replace(mark, "."))
+    return _WORDS.get(text.casefold())
+
+
+def _decimal_mark(texts: Sequence[str], readings: dict[str, list[float | None]], comma: bool) -> str:
+    """The one decimal mark under which the whole column reads. Anything else is refused."""
+    pointed = [i for i, text in enumerate(texts) if "." in text]
+    commas = [i for i, text in enumerate(texts) if "," in text]
+    fitting = [mark for mark in ".," if None not in readings[mark]]
+    fix = "write the column with one decimal mark and no thousands separators"
+    if pointed and commas:
+        # One of the marks groups thousands, which only a value like 1,234.5 or 1,234,567 can show.
+        if len(fitting) == 1 and any(text.count(".") + text.count(",") > 1 for text in texts):
+            return fitting[0]
+        other = next((texts[i] for i in pointed if i != commas[0]), texts[pointed[0]])
+        raise Unreadable(commas[0], f"is ambiguous: the column also holds {other!r}, so it has both decimal marks", fix)
+    if len(fitting) == 1:
+        return fitting[0]
+    if not fitting:
+        raise Unreadable(readings["."].index(None), "is ambiguous: its mark groups thousands elsewhere", fix)
+    if commas and not comma:
+        raise Unreadable(commas[0], "is ambiguous: the comma may be a decimal mark or may group thousands", fix)
+    if pointed and comma:
+        raise Unreadable(
+            pointed[0], "is ambiguous: the table has decimal commas, so the point may group thousands", fix
+        )
+    return "," if commas else "."

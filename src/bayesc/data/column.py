@@ -1,0 +1,146 @@
+"""One name's values, read as numbers or as labels when first asked for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesc.data.cells import Unreadable, read_numbers
+from bayesc.data.labels import Array, Labels, factorize, label_of, labels_of_numbers, labels_of_texts, tally
+from bayesc.errors import DataError
+
+_NUMBER_TYPES = frozenset({int, float, bool})
+
+
+class Origin:
+    """A table, or a setting. Columns that share one go together row by row."""
+
+    __slots__ = ("comma", "name", "rows", "tabular")
+
+    def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, comma: bool = False) -> None:
+        self.name = name
+        self.rows = rows  # the number of each row as its user sees it, or of the first when they run on
+        self.tabular = tabular  # it has rows, so a column of one value is one row and no constant
+        self.comma = comma  # it shows decimal commas
+
+    def locate(self, position: int) -> tuple[str, int]:
+        """The name of the table that a row is from, and the row's number there."""
+        return self.name, self.rows + position if isinstance(self.rows, int) else int(self.rows[position])
+
+
+class Column:
+    """Values of any rank. `values` holds numbers; or, with `texts`, each value's position among those.
+
+    The arrays that it returns may be the caller's own: never write to them.
+    """
+
+    __slots__ = ("_labels", "_numbers", "_rows", "header", "origin", "texts", "values")
+
+    def __init__(self, header: str, origin: Origin, values: Array, texts: Sequence[str] | None = None) -> None:
+        self.header, self.origin, self.values, self.texts = header, origin, values, texts
+        self._rows: Array | None = None
+        self._numbers: Array | None = None
+        self._labels: Labels | None = None
+
+    @staticmethod
+    def of(header: str, values: Any, origin: Origin | None = None) -> "Column":
+        """A column of Python values: a number, a text, an array, or lists of those."""
+        origin = origin or Origin("the spec")
+        if type(values) is str:
+            return Column(header, origin, np.zeros((), np.intp), [values.strip()])
+        if hasattr(values, "to_numpy"):
+            from bayesc.data.series import from_series
+
+            if (column := from_series(header, values, origin)) is not None:
+                return column
+        if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
+            values = values.tolist()
+        if type(values) in _NUMBER_TYPES or isinstance(values, np.ndarray | np.generic | range):
+            array = np.asarray(values)
+        else:
+            array = _array_of(values, f"{origin.name}, column {header}")
+        if array.dtype.kind in "biuf":
+            return Column(header, origin, array)
+        codes, texts = _coded(array, f"{origin.name}, column {header}")
+        return Column.of_texts(header, origin, codes.reshape(array.shape), texts)
+
+    @staticmethod
+    def of_texts(header: str, origin: Origin, codes: Array, texts: Sequence[str]) -> "Column":
+        return Column(header, origin, codes, [text.strip() for text in texts])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def numeric(self) -> bool:
+        """Whether `numbers` would succeed."""
+        try:
+            self.numbers()
+        except DataError:
+            return False
+        return True
+
+    def numbers(self) -> Array:
+        """Doubles with NaN for a missing value, or integers of whatever width they came in."""
+        if self._numbers is None:
+            self._numbers = self._read_numbers()
+        return self._numbers
+
+    def labels(self) -> Labels:
+        if self._labels is None:
+            texts = self.texts
+            self._labels = labels_of_numbers(self.values) if texts is None else labels_of_texts(self.values, texts)
+        return self._labels
+
+    def place(self, position: int | None = None) -> str:
+        """For a message: where the value at a flat position stands, or where the column does."""
+        if position is None or not self.shape:
+            return f"{self.origin.name}, {'column ' if self.shape else ''}{self.header}"
+        row, *inner = (int(i) for i in np.unravel_index(position, self.shape))
+        table, number = self.origin.locate(row if self._rows is None else int(self._rows[row]))
+        return f"{table}, column {self.header}, row {number}" + (f", element {inner}" if inner else "")
+
+    def select(self, rows: Array) -> "Column":
+        """The rows at these positions, or under this mask. They keep their numbers in `place`."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        values, texts = self.values[rows], self.texts
+        if texts is not None:
+            values, used = tally(values)
+            texts = [texts[i] for i in used.tolist()]
+        chosen = Column(self.header, self.origin, values, texts)
+        chosen._rows = rows if self._rows is None else self._rows[rows]
+        if self.texts is not None and self._numbers is not None:  # the whole column settled its decimal mark
+            chosen._numbers = self._numbers[rows]
+        return chosen
+
+    def _read_numbers(self) -> Array:
+        values = self.values
+        if self.texts is None:
+            kind = values.dtype.kind
+            return values.view(np.int8) if kind == "b" else values.astype(float, copy=False) if kind == "f" else values
+        try:
+            return np.asarray(read_numbers(self.texts, self.origin.comma)[values])
+        except Unreadable as fault:
+            place = self.place(int(np.argmax(values == fault.position)))
+            raise DataError(f"{place}: {self.texts[fault.position][:60]!r} {fault.cause}", fix=fault.fix) from None
+
+
+def _array_of(values: Any, where: str) -> Array:
+    """An array of numbers if that loses nothing, else of objects."""
+    if type(values) is list and set(map(type, values)) <= {str, type(None)} and values:
+        return np.array(values, object)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"{where}: its rows differ in length", fix="give every row the same number of values") from None
+    return array if array.dtype.kind in "biufM" else np.array(values, object)
+
+
+def _coded(array: Array, where: str) -> tuple[Array, list[str]]:
+    cells = (np.datetime_as_string(array, "auto") if array.dtype.kind == "M" else array).ravel().tolist()
+    kinds = set(map(type, cells))
+    for kind in kinds:
+        if issubclass(kind, dict | set | list | bytes | complex):
+            raise DataError(f"{where}: it holds a {kind.__name__}", fix="give a number, a label, or a list of those")
+    return factorize(cells if kinds <= {str} else list(map(label_of, cells)))

@@ -1,0 +1,109 @@
+"""CSV and its kin. The csv module reads any block of rows; polars reads the regular blocks of a large file faster."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+from bayesc.data.cells import MISSING, is_number
+from bayesc.data.column import Column, Origin
+from bayesc.data.grid import TOP_ROWS, Row, find_header, has_decimal_commas, read_rows
+from bayesc.data.stream import Stream
+from bayesc.data.table import Chosen, Table
+from bayesc.data.wants import Want
+from bayesc.errors import DataError
+
+_SEPARATORS = ",;\t|"
+
+
+class DelimitedTable(Table):
+    def __init__(self, stream: Stream, wants: Sequence[Want]) -> None:
+        self.name, self._stream = stream.name, stream
+        self._text = stream.head.decode()
+        tops = {separator: _top(self._text, separator) for separator in _SEPARATORS}
+        headers = {separator: find_header(rows, wants) for separator, rows in tops.items()}
+        self._separator = max(headers, key=lambda separator: headers[separator].merit)
+        self._header = headers[self._separator]
+        self._top = tops[self._separator][self._header.number :]
+        self.headers = self._header.cells
+        self._comma = has_decimal_commas(self._top)
+        self._rows_read = 0
+
+    def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
+        above = self._header.number
+        rows = islice(self._rows(self._text, lenient=above), above, None)
+        yield read_rows(self.name, self.headers, rows, chosen, self._comma)
+        for block in self._stream.blocks():
+            self.done = self._stream.done
+            yield self._read_regular(block, chosen) or read_rows(
+                self.name, self.headers, self._rows(block.decode()), chosen, self._comma
+            )
+
+    def _rows(self, text: str, lenient: int = 0) -> Iterator[tuple[int, Row]]:
+        """The numbered rows of the next block. Quotes must be well formed, but for the first `lenient` rows."""
+        lines = io.StringIO(text, newline="")
+        titles = islice(_reader(lines, self._separator, strict=False), lenient)
+        try:
+            for row in chain(titles, _reader(lines, self._separator, strict=True)):
+                self._rows_read += 1
+                yield self._rows_read, row
+        except csv.Error as error:
+            fix = 'close every quote at the end of its field, and write a quote inside one as ""'
+            raise DataError(f"{self.name}, row {self._rows_read + 1}: {error}", fix=fix) from None
+
+    def _read_regular(self, block: bytes, chosen: Chosen) -> list[Column] | None:
+        """The block's columns, or None if it holds anything that the rules for rows and cells have to judge."""
+        import polars as pl
+
+        from bayesc.data.series import from_polars
+
+        separator, width = self._separator, len(self.headers)
+        if not _is_regular(block, separator.encode(), width):
+            return None
+        labelled = {at for want, at in chosen.items() if want.labels or not self._looks_numeric(at)}
+        numeric = {str(at) for at in chosen.values() if at not in labelled}
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=separator,
+                schema={str(at): pl.Float64 if str(at) in numeric else pl.Categorical for at in range(width)},
+                columns=sorted(set(chosen.values())),
+                null_values=dict.fromkeys(numeric, "NA"),
+                decimal_comma=self._comma,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        if all(series.has_nulls() for series in frame) and re.search(rb'(?m)^[,;\t|"\r]*\n', block):
+            return None
+        origin = Origin(self.name, self._rows_read + 1, tabular=True, comma=self._comma)
+        columns = [from_polars(self.headers[at].strip(), frame[str(at)], origin) for at in chosen.values()]
+        self._rows_read += len(frame)
+        return columns
+
+    def _looks_numeric(self, at: int) -> bool:
+        return all(is_number(row[at]) or row[at] in MISSING for row in self._top if at < len(row))
+
+
+def _reader(lines: io.StringIO, separator: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _top(text: str, separator: str) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(csv.Error):  # under the right separator, reading the rows reports it
+        rows.extend(islice(_reader(io.StringIO(text, newline=""), separator, strict=False), TOP_ROWS))
+    return rows
+
+
+def _is_regular(block: bytes, separator: bytes, width: int) -> bool:
+    """Whether every line is one row of `width` fields."""
+    skeleton = block.translate(None, bytes(set(range(256)) - set(separator + b'"\r\n')))
+    if b'"' in skeleton:
+        if separator + b' "' in block:
+            return False
+        skeleton = re.sub(rb'"[^"\r\n]*"', b"", skeleton.replace(b'""', b""))
+    line = separator * (width - 1) + (b"\r\n" if skeleton.endswith(b"\r\n") else b"\n")
+    return skeleton == line * (len(skeleton) // len(line))

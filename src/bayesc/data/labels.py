@@ -1,0 +1,89 @@
+"""Values to labels: a code for each value, and the sorted levels that the codes point into."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_WHOLE_LIMIT = 2.0**53
+_DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
+
+
+class Labels(NamedTuple):
+    """`levels[codes[i]]` is the label of value `i`; a missing one has the code -1. Every level occurs."""
+
+    codes: Array
+    levels: Sequence[str]
+
+
+def label_of(value: object) -> str:
+    """The text of a value: `3.0` is `3`, and a missing value is empty."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return ""
+        return str(int(value)) if value.is_integer() and abs(value) <= _WHOLE_LIMIT else str(value)
+    return "" if value is None else str(value)
+
+
+def factorize(texts: Sequence[str]) -> tuple[Array, list[str]]:
+    """The distinct texts in order of appearance, and each text's position among them."""
+    position = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+    return np.fromiter(map(position.__getitem__, texts), np.intp, len(texts)), list(position)
+
+
+def in_order(levels: Sequence[str]) -> list[str]:
+    """Sorted numerically if all are numbers, else as text."""
+    ordered = sorted(levels)
+    try:
+        numbers = np.array(ordered, float)
+    except ValueError:
+        return ordered
+    if not np.isfinite(numbers).all() or "_" in "".join(ordered):
+        return ordered
+    return [ordered[i] for i in np.argsort(numbers, kind="stable").tolist()]
+
+
+def labels_of_texts(codes: Array, texts: Sequence[str]) -> Labels:
+    """Labels for `texts[codes]`, where every text is in use but some may be empty or alike."""
+    levels = in_order([text for text in dict.fromkeys(texts) if text])
+    if levels == texts:
+        return Labels(codes, levels)
+    position = {level: i for i, level in enumerate(levels)} | {"": -1}
+    return Labels(np.fromiter(map(position.__getitem__, texts), np.intp, len(texts))[codes], levels)
+
+
+def labels_of_numbers(values: Array) -> Labels:
+    if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        if (whole == values).all():
+            values = whole
+    codes, distinct = tally(values)
+    if values.dtype.kind in "iu":
+        return Labels(codes, list(map(str, distinct.tolist())))
+    levels = list(map(label_of, distinct))
+    if levels and not levels[-1]:  # NaN sorts last
+        levels.pop()
+        codes[codes == len(levels)] = -1
+    return Labels(codes, levels)
+
+
+def tally(values: Array) -> tuple[Array, Array]:
+    """Each value's position among the distinct values, and those in ascending order."""
+    if values.dtype.kind in "iu" and values.size:
+        low, high = int(values.min()), int(values.max())
+        if high - low <= max(values.size, _DENSE_RANGE) and high < _WHOLE_LIMIT:
+            offsets = np.subtract(values, low, dtype=np.intp) if low else values.astype(np.intp, copy=False)
+            occurs = np.zeros(high - low + 1, bool)
+            occurs[offsets] = True
+            codes = offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets]
+            return codes, np.flatnonzero(occurs) + low
+    distinct, codes = np.unique(values, return_inverse=True)
+    return codes.reshape(values.shape), distinct

@@ -1,0 +1,61 @@
+"""The columns of table libraries, with their nullable and categorical types."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc.data.column import Column, Origin
+from bayesc.data.labels import Array, label_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def from_series(header: str, native: Any, origin: Origin) -> Column | None:
+    """A pandas, polars or Arrow series as a column; None for anything else."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_series(native) or nw.dependencies.is_pandas_index(native):
+        return _from_pandas(header, native, origin)
+    if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
+        import polars as pl
+
+        return from_polars(header, native if isinstance(native, pl.Series) else pl.Series(native), origin)
+    return None
+
+
+def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_integer() or dtype.is_float():
+        return Column.of(header, series.to_numpy(), origin)
+    if dtype.is_decimal():
+        return Column(header, origin, series.cast(pl.Float64).to_numpy())
+    if dtype == pl.Boolean and not series.has_nulls():
+        return Column(header, origin, series.to_numpy())
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration, pl.Null):
+        return Column.of(header, series.to_list(), origin)
+    if dtype not in (pl.Categorical, pl.Enum):
+        series = series.cast(pl.String).cast(pl.Categorical)
+    distinct = series.unique().drop_nulls()
+    numbers = distinct.to_physical().to_numpy()
+    absent = int(numbers.max(initial=0)) + 1
+    codes = series.to_physical().cast(pl.UInt32).fill_null(absent).to_numpy()
+    position = np.full(absent + 1, len(numbers))
+    position[numbers] = np.arange(len(numbers))
+    return Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
+
+
+def _from_pandas(header: str, series: Any, origin: Origin) -> Column:
+    if series.dtype.kind in "biuf":
+        values: Array = series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
+        return Column.of(header, values, origin)
+    try:
+        codes, distinct = series.factorize()
+    except (TypeError, NotImplementedError):  # its cells are lists
+        return Column.of(header, series.tolist(), origin)
+    texts = list(map(label_of, distinct.astype(str) if distinct.dtype.kind == "M" else distinct.tolist()))
+    if codes.min(initial=0) < 0:
+        codes, texts = codes + 1, ["", *texts]
+    return Column.of_texts(header, origin, codes, texts)

@@ -1,0 +1,55 @@
+"""Batches of rows, one under another."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from bayesc.data.column import Column, Origin
+from bayesc.data.labels import Array, factorize
+from bayesc.errors import DataError
+
+
+class _Stacked(Origin):
+    """Each row keeps the place that it had in its batch."""
+
+    def __init__(self, pieces: Sequence[Column]) -> None:
+        last = pieces[-1].origin
+        super().__init__(last.name, tabular=True, comma=last.comma)
+        self._origins = [piece.origin for piece in pieces]
+        self._starts = list(accumulate((len(piece.values) for piece in pieces), initial=0))
+
+    def locate(self, position: int) -> tuple[str, int]:
+        batch = min(bisect_right(self._starts, position), len(self._origins)) - 1
+        return self._origins[batch].locate(position - self._starts[batch])
+
+
+def stack(batches: Sequence[Sequence[Column]]) -> Sequence[Column]:
+    """The columns of one table, from batches that each hold the same columns in the same order."""
+    if len(batches) == 1:
+        return batches[0]
+    origin = _Stacked([batch[0] for batch in batches])
+    return [_stack(pieces, origin) for pieces in zip(*batches, strict=True)]
+
+
+def _stack(pieces: Sequence[Column], origin: Origin) -> Column:
+    first, header = pieces[0], pieces[-1].header
+    for piece in pieces:
+        if piece.shape[1:] != first.shape[1:]:
+            cause = f"{piece.place()}: each row has the shape {piece.shape[1:]}, and had {first.shape[1:]} before"
+            raise DataError(cause, fix="give rows of the same shape")
+    if any(piece.texts is None for piece in pieces) and all(piece.numeric for piece in pieces):
+        return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]))
+    coded = [_coded(piece) for piece in pieces]
+    merged, texts = factorize([text for _, texts in coded for text in texts])
+    ends = accumulate(len(texts) for _, texts in coded)
+    codes = [merged[end - len(own) : end][codes] for (codes, own), end in zip(coded, ends, strict=True)]
+    return Column(header, origin, np.concatenate(codes), texts)
+
+
+def _coded(column: Column) -> tuple[Array, Sequence[str]]:
+    if column.texts is not None:
+        return column.values, column.texts
+    codes, levels = column.labels()
+    return codes, [*levels, ""] if (codes < 0).any() else levels

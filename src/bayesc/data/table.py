@@ -1,0 +1,51 @@
+"""What every source of data offers, and the simplest one: a mapping of names to values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from bayesc.data.column import Column, Origin
+from bayesc.data.wants import Want
+from bayesc.errors import DataError
+
+Chosen = Mapping[Want, int]
+
+
+class Table:
+    """A source whose headers are known and whose values are still to be read, once."""
+
+    name: str
+    headers: Sequence[str]
+    done: float | None = None  # the share read so far, where that is known
+
+    def batches(self, chosen: Chosen) -> Iterator[list[Column]]:
+        """The columns at the chosen positions, some rows at a time. No batch is empty, and there is at least one."""
+        empty = True
+        for batch in self._batches(chosen):
+            if any(column.values.size for column in batch):
+                empty = False
+                yield batch
+        if empty:
+            raise DataError(f"{self.name} has no rows", fix="give at least one row of data")
+
+    def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
+        raise NotImplementedError
+
+
+class MappingTable(Table):
+    def __init__(self, name: str, pairs: Sequence[tuple[Any, Any]], *, tabular: bool = False) -> None:
+        self.name, self.headers = name, [str(key) for key, _ in pairs]
+        self._pairs, self._tabular = pairs, tabular
+
+    def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
+        origin = Origin(self.name, tabular=self._tabular)
+        yield [Column.of(self.headers[at], self._pairs[at][1], origin) for at in chosen.values()]
+
+
+def records_table(name: str, records: Sequence[Any], wants: Sequence[Want]) -> MappingTable:
+    """A table of one mapping for each row. A key that a row lacks is missing there."""
+    for row, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            fix = 'give an object of names to values, {"y": [1, 2]}, or a list of records, [{"y": 1}, {"y": 2}]'
+            raise DataError(f"{name}, row {row}: its values have no names", fix=fix)
+    keys = dict.fromkeys(key for record in records for key in record) or [want.name for want in wants]
+    return MappingTable(name, [(key, [record.get(key) for record in records]) for key in keys], tabular=True)

@@ -1,0 +1,55 @@
+"""What a spec could take from data, and which of a table's headers gives it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from bayesc.errors import DataError, Span
+
+
+class Want(NamedTuple):
+    """A name that a spec could take from data.
+
+    A `data` name is defined by no statement. A `leaf` is a variable that a column may observe: nothing random depends
+    on it, or the spec says `observe x`. A `parent` is any other variable, which only a setting observes.
+    """
+
+    name: str
+    kind: Literal["data", "leaf", "parent"] = "data"
+    labels: bool = False  # it may be read as labels, so its text matters: `007` is not `7`
+    span: Span | None = None  # where the spec first names it
+
+
+def loosely(name: str) -> str:
+    return name.strip().casefold()
+
+
+def match(wants: Sequence[Want], headers: Sequence[str], source: str) -> dict[Want, int]:
+    """The position among `headers` of each name that they give."""
+    names = {want.name for want in wants}
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, header in enumerate(headers):
+        if header in names:
+            exact.setdefault(header, []).append(position)
+        else:
+            loose.setdefault(loosely(header), []).append(position)
+
+    found = {}
+    for want in wants:
+        name = want.name
+        if want.kind == "parent":
+            if name in exact:
+                raise DataError(
+                    f"{source} has a column {name}, but other random variables depend on {name}",
+                    want.span,
+                    f"add `observe {name}` if the column holds its values; otherwise rename the column or the variable",
+                )
+            continue
+        positions = exact.get(name) or loose.get(loosely(name))
+        if not positions:
+            continue
+        if len(positions) > 1:
+            twins = " and ".join(f"{headers[position]!r} (column {position + 1})" for position in positions)
+            raise DataError(f"{source} gives {name} twice: as {twins}", fix="rename or remove all but one")
+        found[want] = positions[0]
+    return found
