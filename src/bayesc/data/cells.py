@@ -1,7 +1,7 @@
 """How the text of a column's cells reads as numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -25,9 +25,9 @@ class Unreadable(Exception):
         self.position, self.cause, self.fix = position, cause, fix
 
 
-def read_numbers(texts: Sequence[str], comma: bool = False) -> Array:
-    """Each text as a number, or NaN for a missing one. `comma` says that the table shows decimal commas elsewhere."""
-    if not comma and "_" not in "".join(texts):
+def read_numbers(texts: Sequence[str], marks: str = "") -> Array:
+    """Each text as a number, or NaN for a missing one. `marks` are the decimal marks that its table may use."""
+    if "," not in marks and "_" not in "".join(texts):
         try:
             return np.array(texts, float)
         except ValueError:
@@ -37,16 +37,21 @@ def read_numbers(texts: Sequence[str], comma: bool = False) -> Array:
     for position, (with_point, with_comma) in enumerate(zip(*readings.values(), strict=True)):
         if with_point is None and with_comma is None:
             raise Unreadable(position, "is not a number", "write a plain number, or leave the cell empty if missing")
-    return np.array(readings[_decimal_mark(texts, readings, comma)], float)
+    return np.array(readings[_decimal_mark(texts, readings, marks)], float)
 
 
 def is_number(text: str) -> bool:
     return any(re.fullmatch(plain, text.strip()) for plain, _ in _FORMS.values())
 
 
-def shows_decimal_comma(text: str) -> bool:
-    """Whether this is a number only if its comma is a decimal mark."""
-    return "," in text and _read(text, ",") is not None and _read(text, ".") is None
+def marks_shown(texts: Iterable[str]) -> str:
+    """The decimal marks that these texts prove, as `2,25` does and `1,500` does not."""
+    marked = [text.strip() for text in texts if "." in text or "," in text]
+    return "".join(
+        mark
+        for mark, other in (".,", ",.")
+        if any(mark in text and _read(text, mark) is not None and _read(text, other) is None for text in marked)
+    )
 
 
 def _read(text: str, mark: str) -> float | None:
@@ -58,7 +63,7 @@ def _read(text: str, mark: str) -> float | None:
     return _WORDS.get(text.casefold())
 
 
-def _decimal_mark(texts: Sequence[str], readings: dict[str, list[float | None]], comma: bool) -> str:
+def _decimal_mark(texts: Sequence[str], readings: dict[str, list[float | None]], marks: str) -> str:
     """The one decimal mark under which the whole column reads. Anything else is refused."""
     pointed = [i for i, text in enumerate(texts) if "." in text]
     commas = [i for i, text in enumerate(texts) if "," in text]
@@ -74,10 +79,10 @@ def _decimal_mark(texts: Sequence[str], readings: dict[str, list[float | None]],
         return fitting[0]
     if not fitting:
         raise Unreadable(readings["."].index(None), "is ambiguous: its mark groups thousands elsewhere", fix)
-    if commas and not comma:
-        raise Unreadable(commas[0], "is ambiguous: the comma may be a decimal mark or may group thousands", fix)
-    if pointed and comma:
-        raise Unreadable(
-            pointed[0], "is ambiguous: the table has decimal commas, so the point may group thousands", fix
-        )
-    return "," if commas else "."
+    # Every mark in the column has three digits after it, so only the rest of the table can tell what it means.
+    mark, other, marked = (",", ".", commas) if commas else (".", ",", pointed)
+    if not marked or (marks or ".") == mark:
+        return mark
+    if marks == other and any(text.lstrip("+-").isdigit() for text in texts):
+        return other
+    raise Unreadable(marked[0], f"is ambiguous: its {mark!r} may be a decimal mark or may group thousands", fix)

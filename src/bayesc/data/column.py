@@ -15,13 +15,13 @@ _NUMBER_TYPES = frozenset({int, float, bool})
 class Origin:
     """A table, or a setting. Columns that share one go together row by row."""
 
-    __slots__ = ("comma", "name", "rows", "tabular")
+    __slots__ = ("marks", "name", "rows", "tabular")
 
-    def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, comma: bool = False) -> None:
+    def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, marks: str = "") -> None:
         self.name = name
         self.rows = rows  # the number of each row as its user sees it, or of the first when they run on
         self.tabular = tabular  # it has rows, so a column of one value is one row and no constant
-        self.comma = comma  # it shows decimal commas
+        self.marks = marks  # the decimal marks that it may use; empty if it shows none
 
     def locate(self, position: int) -> tuple[str, int]:
         """The name of the table that a row is from, and the row's number there."""
@@ -120,7 +120,7 @@ class Column:
             kind = values.dtype.kind
             return values.view(np.int8) if kind == "b" else values.astype(float, copy=False) if kind == "f" else values
         try:
-            return np.asarray(read_numbers(self.texts, self.origin.comma)[values])
+            return np.asarray(read_numbers(self.texts, self.origin.marks)[values])
         except Unreadable as fault:
             place = self.place(int(np.argmax(values == fault.position)))
             raise DataError(f"{place}: {self.texts[fault.position][:60]!r} {fault.cause}", fix=fault.fix) from None

@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from bayesc.data.cells import MISSING, is_number
 from bayesc.data.column import Column, Origin
-from bayesc.data.grid import TOP_ROWS, Row, find_header, has_decimal_commas, read_rows
+from bayesc.data.grid import TOP_ROWS, Row, find_header, top_marks, read_rows
 from bayesc.data.stream import Stream
 from bayesc.data.table import Chosen, Table
 from bayesc.data.wants import Want
@@ -28,17 +28,17 @@ class DelimitedTable(Table):
         self._header = headers[self._separator]
         self._top = tops[self._separator][self._header.number :]
         self.headers = self._header.cells
-        self._comma = has_decimal_commas(self._top)
+        self._marks = _marks(self._top, self._separator)
         self._rows_read = 0
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         above = self._header.number
         rows = islice(self._rows(self._text, lenient=above), above, None)
-        yield read_rows(self.name, self.headers, rows, chosen, self._comma)
+        yield read_rows(self.name, self.headers, rows, chosen, self._marks)
         for block in self._stream.blocks():
             self.done = self._stream.done
             yield self._read_regular(block, chosen) or read_rows(
-                self.name, self.headers, self._rows(block.decode()), chosen, self._comma
+                self.name, self.headers, self._rows(block.decode()), chosen, self._marks
             )
 
     def _rows(self, text: str, lenient: int = 0) -> Iterator[tuple[int, Row]]:
@@ -72,13 +72,13 @@ class DelimitedTable(Table):
                 schema={str(at): pl.Float64 if str(at) in numeric else pl.Categorical for at in range(width)},
                 columns=sorted(set(chosen.values())),
                 null_values=dict.fromkeys(numeric, "NA"),
-                decimal_comma=self._comma,
+                decimal_comma="," in self._marks,
             )
         except pl.exceptions.PolarsError:
             return None
         if all(series.has_nulls() for series in frame) and re.search(rb'(?m)^[,;\t|"\r]*\n', block):
             return None
-        origin = Origin(self.name, self._rows_read + 1, tabular=True, comma=self._comma)
+        origin = Origin(self.name, self._rows_read + 1, tabular=True, marks=self._marks)
         columns = [from_polars(self.headers[at].strip(), frame[str(at)], origin) for at in chosen.values()]
         self._rows_read += len(frame)
         return columns
@@ -96,6 +96,14 @@ def _top(text: str, separator: str) -> list[Row]:
     with suppress(csv.Error):  # under the right separator, reading the rows reports it
         rows.extend(islice(_reader(io.StringIO(text, newline=""), separator, strict=False), TOP_ROWS))
     return rows
+
+
+def _marks(rows: Sequence[Row], separator: str) -> str:
+    shown = top_marks(rows)
+    if separator == ",":
+        return shown.replace(",", "")
+    # Semicolons come from where 1.500 is fifteen hundred, unless the file shows otherwise.
+    return shown or (".," if separator == ";" else "")
 
 
 def _is_regular(block: bytes, separator: bytes, width: int) -> bool:

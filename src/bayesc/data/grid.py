@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.data.cells import is_number, shows_decimal_comma
+from bayesc.data.cells import is_number, marks_shown
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import factorize
 from bayesc.data.table import Chosen
@@ -15,6 +15,7 @@ from bayesc.errors import DataError
 Row = Sequence[str]
 
 TOP_ROWS = 200  # the header is sought among these
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _WITNESSES = 20  # the rows under a header that vouch for its width
 
 
@@ -40,11 +41,11 @@ def find_header(rows: Sequence[Row], wants: Sequence[Want]) -> Header:
     return max(candidates, key=lambda header: header.merit)
 
 
-def has_decimal_commas(rows: Sequence[Row]) -> bool:
-    return any(shows_decimal_comma(cell.strip()) for row in rows[:TOP_ROWS] for cell in row if "," in cell)
+def top_marks(rows: Sequence[Row]) -> str:
+    return marks_shown({cell for row in rows[:TOP_ROWS] for cell in row})
 
 
-def read_rows(name: str, header: Row, rows: Iterable[tuple[int, Row]], chosen: Chosen, comma: bool) -> list[Column]:
+def read_rows(name: str, header: Row, rows: Iterable[tuple[int, Row]], chosen: Chosen, marks: str) -> list[Column]:
     """The chosen columns of numbered rows. Blank rows are passed over; a row of another width is refused."""
     least, most = _width(header), len(header)
     numbers, kept = [], []
@@ -60,10 +61,22 @@ def read_rows(name: str, header: Row, rows: Iterable[tuple[int, Row]], chosen: C
             )
         numbers.append(number)
         kept.append(row)
-    origin = Origin(name, np.array(numbers), tabular=True, comma=comma)
-    return [
+    origin = Origin(name, np.array(numbers), tabular=True, marks=marks)
+    columns = [
         Column.of_texts(header[at].strip(), origin, *factorize([row[at] for row in kept])) for at in chosen.values()
     ]
+    if len(kept) > 2 and _TOTALS.intersection(loosely(cell).rstrip(":") for cell in kept[-1]):
+        for column in filter(_ends_in_its_sum, columns):
+            cause = f"{column.place(len(kept) - 1)}: this is the total of the rows above, which would count twice"
+            raise DataError(cause, fix="remove the row")
+    return columns
+
+
+def _ends_in_its_sum(column: Column) -> bool:
+    if not column.numeric:
+        return False
+    numbers = column.numbers()
+    return bool(numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3, atol=0))
 
 
 def _is_blank(row: Row) -> bool:

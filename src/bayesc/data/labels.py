@@ -28,7 +28,7 @@ def label_of(value: object) -> str:
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        return str(int(value)) if value.is_integer() and abs(value) <= _WHOLE_LIMIT else str(value)
+        return str(int(value)) if value.is_integer() and abs(int(value)) <= _WHOLE_LIMIT else str(value)
     return "" if value is None else str(value)
 
 

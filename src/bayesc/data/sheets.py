@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bayesc.data.column import Column
-from bayesc.data.grid import TOP_ROWS, Row, find_header, has_decimal_commas, read_rows
+from bayesc.data.grid import TOP_ROWS, Row, find_header, top_marks, read_rows
 from bayesc.data.labels import label_of
 from bayesc.data.table import Chosen, Table
 from bayesc.data.wants import Want
@@ -29,7 +29,7 @@ class SheetTable(Table):
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         rows = self._rows[self._above :]
         numbered = enumerate(rows, self._above + 1)
-        yield read_rows(self.name, self.headers, numbered, chosen, has_decimal_commas(rows))
+        yield read_rows(self.name, self.headers, numbered, chosen, top_marks(rows))
 
 
 def _rows(book: Any, sheet: str, most: int | None = None) -> list[Row]:

@@ -51,7 +51,7 @@ def _open_file(path: str, wants: Sequence[Want], encoding: str | None) -> Iterat
     except LookupError:
         raise DataError(f"{encoding} is not a text encoding", fix="name one such as windows-1252 or utf-16") from None
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:  # noqa: PTH123
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             yield _file_table(name, file, file.peek(4)[:4], wants, encoding)
     except OSError as error:
         raise DataError(f"{name} cannot be read: {error.strerror or error}", fix="check the path") from None

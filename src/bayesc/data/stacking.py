@@ -16,7 +16,7 @@ class _Stacked(Origin):
 
     def __init__(self, pieces: Sequence[Column]) -> None:
         last = pieces[-1].origin
-        super().__init__(last.name, tabular=True, comma=last.comma)
+        super().__init__(last.name, tabular=True, marks=last.marks)
         self._origins = [piece.origin for piece in pieces]
         self._starts = list(accumulate((len(piece.values) for piece in pieces), initial=0))
 

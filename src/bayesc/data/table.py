@@ -47,5 +47,7 @@ def records_table(name: str, records: Sequence[Any], wants: Sequence[Want]) -> M
         if not isinstance(record, Mapping):
             fix = 'give an object of names to values, {"y": [1, 2]}, or a list of records, [{"y": 1}, {"y": 2}]'
             raise DataError(f"{name}, row {row}: its values have no names", fix=fix)
-    keys = dict.fromkeys(key for record in records for key in record) or [want.name for want in wants]
+    keys = dict.fromkeys(key for record in records for key in record) or [
+        want.name for want in wants if want.kind != "parent"
+    ]
     return MappingTable(name, [(key, [record.get(key) for record in records]) for key in keys], tabular=True)

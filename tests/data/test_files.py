@@ -1,0 +1,192 @@
+"""One table, through files as people save them; then files that cannot be read in one way only."""
+
+import json
+import random
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+from bayesc.data import Want, bind, stream
+from bayesc.errors import DataError
+
+WANTS = [Want("site", labels=True), Want("hours"), Want("ok", "leaf"), Want("rate", "parent")]
+TABLE = {"site": ["Zürich", "007", "NA"], "hours": [1.5, 2.25, 1200.0], "ok": [1, 0, 1]}
+ROWS = "Zürich,1.5,1\n007,2.25,0\nNA,1200,1\n"
+PLAIN = "site,hours,ok\n" + ROWS
+
+
+@pytest.fixture(params=["whole", "blocks"])
+def read(request, tmp_path, monkeypatch):
+    """Reads a file's content as a small file is read, and as a large one is."""
+    if request.param == "blocks":
+        for name in ("SMALL", "_HEAD"):
+            monkeypatch.setattr(stream, name, 64)
+        monkeypatch.setattr(stream, "_BLOCK", 40)
+
+    def read(content, name="t.csv", encoding=None):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return values(bind(WANTS, [tmp_path / name], encoding=encoding))
+
+    return read
+
+
+def values(dataset):
+    codes, levels = dataset["site"].labels()
+    numbers = {name: column.numbers().tolist() for name, column in dataset.items() if name != "site"}
+    return {"site": [levels[code] if code >= 0 else None for code in codes], **numbers}
+
+
+DIALECTS = {
+    "plain": PLAIN,
+    "semicolons": PLAIN.replace(",", ";").replace(".", ","),
+    "tabs": PLAIN.replace(",", "\t"),
+    "pipes": PLAIN.replace(",", "|").rstrip(),
+    "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "old mac": PLAIN.replace("\n", "\r"),
+    "titles": 'Log,,\n"Q2" hours, by site\n\n' + PLAIN,
+    "blank rows": PLAIN.replace("007", "\n,,\n  \n007") + ",,\n\n",
+    "trailing separators": "site,hours,ok\n" + ROWS.replace("\n", ",\n"),
+    "loose header": " Site ,HOURS,Ok\n" + ROWS,
+    "spaces": PLAIN.replace(",", " , "),
+    "quotes": 'site,note,hours,ok\n"Zürich","a,""b""\nc","1.5",1\n007,5" nail,2.25,0\nNA,6",1200,1\n',
+    "words": "site,hours,ok\nZürich,1.5,Yes\n007,2.25,FALSE\nNA,1.2e3,true\n",
+    "thousands": 'site,hours,ok\nZürich,1.5,1\n007,2.25,0\nNA,"1,200.00",1.0\n',
+    "loose parent": "site,hours,ok,Rate\n" + ROWS.replace("\n", ",x\n"),
+    "object": json.dumps(TABLE),
+    "records": json.dumps(pl.DataFrame(TABLE).to_dicts(), indent=1),
+    "lines": pl.DataFrame(TABLE).write_ndjson(),
+}
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_every_dialect_gives_the_table(read, name):
+    assert read(DIALECTS[name]) == TABLE
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16", "utf-16-le"])
+def test_an_encoding_is_named_and_never_guessed(read, encoding):
+    assert read(PLAIN.encode(encoding), encoding=encoding) == TABLE
+    with pytest.raises(DataError, match="--encoding"):
+        read(PLAIN.encode(encoding))
+
+
+REFUSED = {
+    "site,hours\na,1\n\nb,1,5\n": "row 4: it has 3 fields",
+    "site,hours,ok\na,1,1\nb,1\n": "row 3: it has 2 fields",
+    'site,hours\na,1\n"b,2\nc,3\n': "row 3: unexpected end",
+    "Title\n\nsite,hours\na,1\nb,<20\n": "column hours, row 5: '<20' is not a number",
+    "site,hours\na,1_0\n": "not a number",
+    "site\thours\na\t1,500\nb\t2,250\n": "ambiguous",
+    "site;hours\na;1.500\nb;950\n": "ambiguous",
+    "site;hours\na;1.5\nb;2,25\n": "both decimal marks",
+    "site,hours,hours\na,1,2\n": "hours twice",
+    "site,Hours,HOURS\na,1,2\n": "hours twice",
+    "site,rate\na,1\n": "observe rate",
+    "place,huors\na,1\n": "columns are place, huors, and the spec wants site, hours, ok",
+    "site,hours\n": "no rows",
+    "site,hours\na,1\nb,2\nTotal,3\n": "row 4: this is the total",
+    " \n": "empty",
+    "[]": "no rows",
+    '{"site": ["a"], "hours": [1], "hours": [2]}': "hours twice",
+    '{"site": ["a"], "hours": [[1], [2, 3]]}': "differ in length",
+    '{"site": ["a"], "hours": [1,]}': "not valid JSON",
+    "[" * 5000: "not valid JSON",
+    "PAR1 cut short": "Parquet",
+    "PK\x03\x04 cut short": "workbook",
+}
+
+
+@pytest.mark.parametrize("content", REFUSED, ids=range(len(REFUSED)))
+def test_refusals_name_the_cause(read, content):
+    with pytest.raises(DataError, match=REFUSED[content]):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "hours"),
+    [
+        ("site;hours;other\na;1,500;0,5\nb;2,250;1\n", [1.5, 2.25]),
+        ("site;hours;other\na;1.500;0,5\nb;950;1\n", [1500, 950]),
+        ('site,hours,other\na,"1,500",0.5\nb,950,1\n', [1500, 950]),
+        ("site,hours\na,1.500\nb,950\n", [1.5, 950]),
+        ("site;hours\na;0,500\nb;1,500\n", [0.5, 1.5]),
+        ("site;hours\na;1 234,5\nb;−2\n", [1234.5, -2]),
+    ],
+)
+def test_the_table_settles_what_a_mark_means(read, content, hours):
+    assert read(content)["hours"] == hours
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_tables_read_back(read, seed):
+    rng = random.Random(seed)
+    separator, end = rng.choice(",;\t|"), rng.choice(["\n", "\r\n"])
+    mark = rng.choice(".," if separator != "," else ".")
+    lines, expected = [separator.join(["note", "site", "hours"])], {"site": [], "hours": []}
+    for row in range(60):
+        site, hours = rng.choice(["7", "007", "NA", "é", "a b"]), rng.randrange(-999, 999) + 0.25
+        note, text = "x", str(hours).replace(".", mark)
+        if row > 3 and rng.random() < 0.2:
+            note = rng.choice(['5" nail', f'"a{separator}b"', '"a\nb"', '"a""b"', ""])
+            text, hours = rng.choice([(text, hours), (f'"{text}"', hours), ("", np.nan), ("N/A", np.nan)])
+            lines += rng.choice([[], [], [""], [separator * 2]])
+        lines.append(separator.join([note, site, text]))
+        expected["site"].append(site)
+        expected["hours"].append(hours)
+    content = end.join(lines) + end
+    if '5" nail' in content:  # after a lone quote, the end of a block cannot be told from a break inside a field
+        content = content.replace('"a\nb"', "ab")
+    np.testing.assert_equal(read(content), expected)
+
+
+@pytest.mark.parametrize("fault", ["a,1,5", "a", "a,x"])
+def test_a_fault_deep_in_a_file_is_placed(read, fault):
+    with pytest.raises(DataError, match=r"row 53\b"):
+        read("site,hours\n" + "a,1\n" * 25 + "\n" + "a,1\n" * 25 + fault + "\n" + "a,1\n" * 25)
+
+
+def test_damaged_files_are_read_or_refused(read):
+    rng, outcomes = random.Random(0), set()
+    for _ in range(600):
+        content = bytearray(rng.choice(list(DIALECTS.values())).encode())
+        for _ in range(rng.randrange(1, 4)):
+            at = rng.randrange(len(content))
+            content[at : at + rng.randrange(3)] = rng.choices(b',;"\n\r\0\xff[]{}.1e- ', k=rng.randrange(3))
+        try:
+            read(bytes(content))
+            outcomes.add("read")
+        except DataError:
+            outcomes.add("refused")
+        except KeyError as absent:
+            assert absent.args == ("site",)
+    assert outcomes == {"read", "refused"}
+
+
+def test_parquet(tmp_path):
+    pl.DataFrame(TABLE).write_parquet(tmp_path / "t[1].parquet")
+    assert values(bind(WANTS, [tmp_path / "t[1].parquet"])) == TABLE
+
+
+def test_a_workbook_keeps_every_digit_and_its_row_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on hours"])
+    sheet = book.create_sheet("Data")
+    for row in [[], ["Log"], ["site", "hours", "ok"], ["007", 1.23456789012345e-7, True], [7, 2, False]]:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.xlsx")
+    dataset = bind(WANTS, [tmp_path / "t.xlsx"])
+    assert values(dataset) == {"site": ["007", "7"], "hours": [1.23456789012345e-7, 2], "ok": [1, 0]}
+    assert dataset["hours"].place(1).endswith("t.xlsx (sheet Data), column hours, row 5")
+
+
+def test_standard_input_is_read_without_polars():
+    code = (
+        "import sys; from bayesc.data import *; "
+        "print(bind([Want('hours')], ['-'])['hours'].numbers().sum(), 'polars' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], input=PLAIN.encode(), capture_output=True, check=True)
+    assert done.stdout.split() == [b"1203.75", b"False"]
