@@ -1,0 +1,13 @@
+"""A log density and its gradient as vectorised machine code.
+
+    density = Compiled(log_density, unknowns)     # a point is the unknowns, flattened and laid end to end
+    values, slopes = density(points)              # one point to a row
+    density.address, density.workspace()          # double f(double *point, double *slope, double *workspace)
+
+`lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `adjoint` adds the gradient, `elementary`
+turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them.
+"""
+
+from bayesc.codegen.machine import Compiled
+
+__all__ = ["Compiled"]

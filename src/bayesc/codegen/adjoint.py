@@ -1,0 +1,70 @@
+"""Reverse-mode differentiation of a tape."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bayesc.codegen.tape import Operand, Tape, Value, Where, extent, reachable
+from bayesc.expr import FUNCTIONS
+
+_STEPS = frozenset({"fixed", "peak", *(op for op, function in FUNCTIONS.items() if function.partials is None)})
+_RELATIVE_STEP = 6e-6  # of a central difference: the cube root of the precision
+
+
+def gradient(tape: Tape, root: Value, point: Value) -> Value:
+    """A buffer with the derivative of the scalar `root` by each element of `point`."""
+    values, active = reachable([root]), {point}
+    for value in values:
+        if value.op not in _STEPS and not active.isdisjoint(value.args):
+            active.add(value)
+    terms: dict[Value, list[Value]] = defaultdict(list, {root: [tape.literal(1)]})
+    pieces: dict[Value, list[tuple[Value, Where]]] = defaultdict(list)
+
+    def adjoint_of(value: Value) -> Value:
+        placed = [tape.place(pieces[value], value.length)] if pieces[value] else []
+        return tape.combine("add", [tape.literal(0), *terms[value], *placed])
+
+    for value in reversed(values):
+        if value is point or value not in active:
+            continue
+        adjoint = adjoint_of(value)
+        if value.op == "pick":
+            pieces[value.args[0]].append((adjoint, value.attr))
+            continue
+        for position, arg in enumerate(value.args):
+            if arg in active:
+                share = _share(tape, value, position, adjoint)
+                length = extent(value.attr[position]) if value.op == "place" else value.length
+                terms[arg].append(share if arg.length else tape.total(share, length))
+    return tape.stored(adjoint_of(point), point.length)
+
+
+def _share(tape: Tape, value: Value, position: int, adjoint: Value) -> Value:
+    """What one argument takes of a value's adjoint."""
+    if value.op in ("add", "sum"):
+        return adjoint
+    if value.op == "place":
+        return tape.pick(adjoint, value.attr[position])
+    if value.op == "kernel":
+        name, *sizes = value.attr
+        inputs = [value.args[1 - position]] if name == "multiply" else [value]
+        operands = [(adjoint, value.length), *((buffer, buffer.length) for buffer in inputs)]
+        back = ("multiply_back_left", "multiply_back_right")[position] if name == "multiply" else f"{name}_back"
+        return tape.kernel(back, operands, value.args[position].length, *sizes)
+    if value.op == "where":
+        return tape.where(value.args[0], *((0, 0), (adjoint, 0), (0, adjoint))[position])
+    # A branch that is not taken has an adjoint of 0, and its slope may be undefined.
+    return tape.weigh(adjoint, _partial(tape, value, position))
+
+
+def _partial(tape: Tape, value: Value, position: int) -> Operand:
+    args: Sequence[Value] = value.args
+    if value.op == "mul":
+        return args[1 - position]
+    if value.op == "logaddexp":  # this form shares its exponential with the value
+        return tape.logistic((args[0] - args[1]) * (-1 if position else 1))
+    if value.op != "callback":
+        return FUNCTIONS[value.op].partials(tape, value, *args)[position]  # type: ignore[misc]
+    x = args[position]
+    step = _RELATIVE_STEP * tape.where(tape.equal(x, 0), 1, tape.abs(x))
+    up, down = (tape.callback(value.attr, *args[:position], end, *args[position + 1 :]) for end in (x + step, x - step))
+    return (up - down) / (2 * step)

@@ -1,0 +1,275 @@
+"""A tape as LLVM functions, with its vectors in fused loops over tiles.
+
+    double density(double *point, double *slope, double *workspace)
+    void batch(double *points, double *slopes, double *workspace, double *values, int64 count)
+
+The workspace starts with the address of a table, which holds every number from the data and the address of every
+array and function, so the code depends on nothing but the model's structure. Every buffer is padded with zeros.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesc.codegen.assembly import LANES, TILE, Assembly, Loop, number, of_width
+from bayesc.codegen.instructions import compute
+from bayesc.codegen.schedule import SINKS, Task, passes
+from bayesc.codegen.tape import BUFFERS, Rows, Value, Where, positions_of, reachable
+from bayesc.expr import CONDITIONS, Array
+
+_FLAGS = of_width("i1", True)
+_LANE_NUMBERS = "<" + ", ".join(f"i64 {lane}" for lane in range(LANES)) + ">"
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """An array that starts on a cache line, with a tile to spare after it."""
+    size = math.prod(shape)
+    room = np.zeros(size + 2 * LANES)
+    start = -room.ctypes.data // 8 % LANES
+    return room[start : start + size].reshape(shape)
+
+
+def _padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+class Module:
+    """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
+
+    def __init__(self, point: Value, log_density: Value, slope: Value | None) -> None:
+        self.table: list[Any] = []
+        self.size = LANES
+        self.offsets: dict[Value, int] = {}  # of the buffers in the workspace
+        self.cost = 0  # instructions run for one point
+        self._code = code = Assembly()
+        self._table = code.load("ptr", "%work")
+        self._entries: dict[Any, int] = {}
+        self._registers: dict[Value, str] = {}
+        self._index = ""  # of the loop being written
+        code.copy("%point", self._buffer(point), point.length)
+        for tasks in passes([log_density] if slope is None else [log_density, slope]):
+            if tasks[0].length:
+                self._pass(tasks)
+            else:
+                for task in tasks:
+                    self._single(task)
+        if slope is not None:
+            code.copy(self._buffer(slope), "%slope", point.length)
+        code.do(f"ret double {self._scalar(log_density)}")
+        self.cost += len(code.lines)
+        self.text = "\n".join([
+            *code.declarations,
+            "define double @density(ptr %point, ptr %slope, ptr %work) noinline nounwind {", *code.lines, "}",
+            "define void @batch(ptr %points, ptr %slopes, ptr %work, ptr %values, i64 %count) nounwind {",
+            *_batch(point.length), "}",
+        ])  # fmt: skip
+
+    def _entry(self, content: Any, key: Any = None) -> str:
+        """Load a new entry of the table, or the one that was made for `key`."""
+        position = len(self.table) if key is None else self._entries.setdefault(key, len(self.table))
+        if position == len(self.table):
+            self.table.append(content() if key is not None else content)
+        return self._code.load(
+            "double" if isinstance(content, float) else "ptr", self._code.offset(self._table, position)
+        )
+
+    def _buffer(self, value: Value) -> str:
+        if value.op == "setting":
+            return self._entry(value.attr)
+        if value.op == "constant":
+            return self._entry(lambda: np.pad(value.attr.astype(float), (0, LANES)), value)
+        if value not in self.offsets:
+            self.offsets[value] = self.size
+            self.size += _padded(value.length) + LANES
+        return self._code.offset("%work", self.offsets[value])
+
+    def _clear(self, sink: Value) -> None:
+        """Prepare a buffer that is met for the first time."""
+        if sink.op != "sum" and sink not in self.offsets:
+            buffer = self._buffer(sink)
+            if not _is_overwritten(sink):
+                with self._code.loop(sink.length) as loop:
+                    self._code.store(TILE, number(_neutral(sink), True), self._code.offset(buffer, loop.index))
+
+    def _scalar(self, root: Value) -> str:
+        for value in reachable([root], lambda value: value not in self._registers and value.op != "pick"):
+            if value.length or value in self._registers or value.op == "literal":
+                continue
+            if value.op == "constant":
+                register = self._entry(float(value.attr))
+            elif value.op == "pick":
+                register = self._code.load("double", self._code.offset(self._buffer(value.args[0]), value.attr))
+            else:
+                register = compute(self._code, value, self._number, self._flag)
+            self._registers[value] = register
+        return self._number(root)
+
+    def _number(self, value: Value, wide: bool = False) -> str:
+        if value.op == "literal":
+            return number(value.attr, wide)
+        register, own = self._registers[value], value.length > 0
+        if value.op in CONDITIONS:
+            register = self._code.let(f"uitofp {of_width('i1', own)} {register} to {of_width('double', own)}")
+        return self._code.splat(register) if wide and not own else register
+
+    def _flag(self, value: Value, wide: bool = False) -> str:
+        if value.op not in CONDITIONS:
+            return self._code.let(f"fcmp une {of_width('double', wide)} {self._number(value, wide)}, zeroinitializer")
+        return self._code.splat(self._registers[value], "i1") if wide and not value.length else self._registers[value]
+
+    def _single(self, task: Task) -> None:
+        code, sink = self._code, task.sink
+        if sink.op in ("place", "peak"):
+            self._clear(sink)
+            target = code.offset(self._buffer(sink), sink.attr[task.position])
+            self._accumulate(sink, "double", self._scalar(sink.args[task.position]), target)
+            return
+        first, last, result = (self._buffer(buffer) for buffer in (sink.args[0], sink.args[-1], sink))
+        if sink.op == "callback":
+            for arg in sink.args:
+                self._buffer(arg)
+            code.do(f"call void {self._entry(sink)}(ptr %work)")
+            self.cost += 20_000 + 200 * sink.length
+        else:
+            sizes = self._entry(np.array(sink.attr[1:], np.int64))
+            code.do(f"call void {self._entry(sink)}(ptr {result}, ptr {first}, ptr {last}, ptr {sizes})")
+            self.cost += 200 + sink.length * sink.attr[-1]
+
+    def _accumulate(self, sink: Value, kind: str, amount: str, target: str) -> None:
+        code = self._code
+        old = code.load(kind, target)
+        if sink.op == "peak":
+            new = code.intrinsic("maximum.f64", kind, (kind, old), (kind, amount))
+        else:
+            new = code.let(f"fadd contract {kind} {old}, {amount}")
+        code.store(kind, new, target)
+
+    def _pass(self, tasks: list[Task]) -> None:
+        code, length = self._code, tasks[0].length
+        sources = [task.sink.args[task.position] for task in tasks]
+        values = reachable(sources, lambda value: value.length and value.op not in SINKS and value.op != "pick")
+        for value in values:
+            if not value.length:
+                self._scalar(value)
+        for task in tasks:
+            self._clear(task.sink)
+        # The data are laid out tile by tile, so that one stream brings all the columns.
+        columns = [value for value in values if value.length and value.op == "constant"]
+        data = self._entry(_tiles([column.attr for column in columns], length))
+        sums, first_line = {}, len(code.lines)
+        with code.loop(length) as loop:
+            self._index = loop.index
+            tile = code.offset(data, code.let(f"mul i64 {loop.index}, {len(columns)}"))
+            for position, column in enumerate(columns):
+                self._registers[column] = code.load(TILE, code.offset(tile, position * LANES))
+            for value in values:
+                if value.length and value.op != "constant":
+                    self._registers[value] = self._vector(value)
+            left = code.splat(code.let(f"sub i64 {length}, {loop.index}"), "i64")
+            inside = code.let(f"icmp ult {of_width('i64', True)} {_LANE_NUMBERS}, {left}")
+            for task, source in zip(tasks, sources, strict=True):
+                amount = self._number(source, True)
+                if task.sink.op == "sum":
+                    sums[task.sink] = self._add_up(loop, amount, inside if length % LANES else None)
+                    continue
+                if length % LANES:
+                    neutral = number(_neutral(task.sink), True)
+                    amount = code.let(f"select {_FLAGS} {inside}, {TILE} {amount}, {TILE} {neutral}")
+                self._write(task.sink, task.sink.attr[task.position], amount)
+        self.cost += (len(code.lines) - first_line) * (length // LANES)
+        self._registers |= {sink: code.sum_of(total) for sink, total in sums.items()}
+
+    def _add_up(self, loop: Loop, amount: str, inside: str | None) -> str:
+        old = loop.carry(TILE, "zeroinitializer")
+        new = self._code.let(f"fadd contract {TILE} {amount}, {old}")
+        if inside:
+            new = self._code.let(f"select {_FLAGS} {inside}, {TILE} {new}, {TILE} {old}")
+        loop.update(old, new)
+        return new
+
+    def _vector(self, value: Value) -> str:
+        code = self._code
+        if value.op in BUFFERS:
+            return code.load(TILE, code.offset(self._buffer(value), self._index))
+        if value.op != "pick":
+            return compute(code, value, lambda arg: self._number(arg, True), lambda arg: self._flag(arg, True))
+        buffer, where = self._buffer(value.args[0]), value.attr
+        if isinstance(where, range) and where.step == 1:
+            return code.load(TILE, code.offset(code.offset(buffer, where.start), self._index))
+        if isinstance(where, range) or where.array.ndim == 1:
+            return code.tile_of([code.load("double", pointer) for pointer in self._pointers(buffer, where)])
+        rows, totals = self._design_rows(where), []
+        with code.loop(where.array.shape[1]) as across:
+            weights = code.load(TILE, code.offset(buffer, across.index))
+            for row in rows:
+                total = across.carry(TILE, "zeroinitializer")
+                totals.append(code.multiply_add(code.load(TILE, code.offset(row, across.index)), weights, total))
+                across.update(total, totals[-1])
+        return code.tile_of([code.sum_of(total) for total in totals])
+
+    def _write(self, sink: Value, where: Where, amount: str) -> None:
+        code, buffer = self._code, self._buffer(sink)
+        if _is_overwritten(sink):
+            code.store(TILE, amount, code.offset(buffer, self._index))
+        elif isinstance(where, range) and where.step == 1:
+            self._accumulate(sink, TILE, amount, code.offset(code.offset(buffer, where.start), self._index))
+        elif isinstance(where, Rows) and where.array.ndim == 2:
+            rows, weights = self._design_rows(where), [code.splat(lane) for lane in code.lanes_of(amount)]
+            with code.loop(sink.length) as across:
+                target = code.offset(buffer, across.index)
+                total = code.load(TILE, target)
+                for row, weight in zip(rows, weights, strict=True):
+                    total = code.multiply_add(code.load(TILE, code.offset(row, across.index)), weight, total)
+                code.store(TILE, total, target)
+        else:
+            for lane, pointer in zip(code.lanes_of(amount), self._pointers(buffer, where), strict=True):
+                self._accumulate(sink, "double", lane, pointer)
+
+    def _pointers(self, buffer: str, where: Where) -> list[str]:
+        code = self._code
+        index = self._entry(lambda: np.pad(positions_of(where).astype(np.int32), (0, LANES), "edge"), where)
+        start = code.offset(index, self._index, "i32")
+        positions = [code.load("i32", code.offset(start, lane, "i32")) for lane in range(LANES)]
+        return [code.offset(buffer, code.let(f"zext i32 {position} to i64")) for position in positions]
+
+    def _design_rows(self, design: Rows) -> list[str]:
+        """The addresses of this tile's rows of a wide matrix."""
+        code, (count, width) = self._code, design.array.shape
+
+        def padded() -> Array:
+            matrix = aligned_zeros(_padded(count), _padded(width))
+            matrix[:count, :width] = design.array
+            return matrix
+
+        self.cost += count * width // 4
+        start = code.offset(self._entry(padded, design), code.let(f"mul i64 {self._index}, {_padded(width)}"))
+        return [code.offset(start, lane * _padded(width)) for lane in range(LANES)]
+
+
+def _is_overwritten(sink: Value) -> bool:
+    return sink.attr == (range(sink.length),)
+
+
+def _neutral(sink: Value) -> float:
+    return -math.inf if sink.op == "peak" else 0.0
+
+
+def _tiles(columns: list[Array], length: int) -> Array:
+    """The last row is repeated to fill the last tile, since other numbers could be slow to compute with."""
+    full = length // LANES
+    tiles = aligned_zeros(_padded(length) // LANES, len(columns), LANES)
+    for position, column in enumerate(columns):
+        tiles[:full, position] = column[: full * LANES].reshape(full, LANES)
+        tiles[full:, position] = column[np.minimum(np.arange(LANES) + full * LANES, length - 1)]
+    return tiles
+
+
+def _batch(size: int) -> list[str]:
+    code = Assembly()
+    with code.loop("%count", 1) as loop:
+        start = code.let(f"mul i64 {loop.index}, {size}")
+        point, slope = code.offset("%points", start), code.offset("%slopes", start)
+        value = code.let(f"call double @density(ptr {point}, ptr {slope}, ptr %work)")
+        code.store("double", value, code.offset("%values", loop.index))
+    return [*code.lines, "ret void"]

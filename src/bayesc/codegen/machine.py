@@ -1,0 +1,124 @@
+"""Compiles a log density for this processor, and binds the code to its data."""
+
+import ctypes
+import hashlib
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from bayesc.cache import remember
+from bayesc.codegen.adjoint import gradient
+from bayesc.codegen.elementary import expand
+from bayesc.codegen.loops import Module, aligned_zeros
+from bayesc.codegen.lowering import lower
+from bayesc.codegen.tape import Tape, Value
+from bayesc.expr import Array, Node
+
+_BATCH = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+class Compiled:
+    """A log density of `unknowns`. The `settings` are unknowns too, but stay as they are `set` between calls."""
+
+    def __init__(
+        self, log_density: Node, unknowns: Sequence[Node], settings: Sequence[Node] = (), slopes: bool = True
+    ) -> None:
+        tape = Tape()
+        offsets = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
+        self.size: int = offsets[-1]
+        point = tape.make("point", (), self.size)
+        inputs = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
+        self._settings = {node: aligned_zeros(node.size) for node in settings}
+        inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in self._settings.items()}
+        root = lower(tape, log_density, inputs)
+        value, *slope = expand(tape, [root, gradient(tape, root, point)] if slopes else [root])
+        module = Module(point, value, slope[0] if slopes else None)
+
+        self.text, self.cost, self._workspace_size = module.text, module.cost, module.size
+        self.failure: Exception | None = None  # what a callback raised, which machine code cannot pass on
+        self._kept: list[Any] = []
+        self._table = np.array([self._word(entry, module) for entry in module.table], np.int64)
+        self._engine = _load(module.text, *host())
+        self.address: int = self._engine.get_function_address("density")
+        self._batch = _BATCH(self._engine.get_function_address("batch"))
+
+    def set(self, setting: Node, values: Array) -> None:
+        self._settings[setting][:] = np.ravel(values)
+
+    def workspace(self) -> Array:
+        """Scratch memory, of which each thread needs its own."""
+        workspace = aligned_zeros(self._workspace_size)
+        workspace.view(np.int64)[0] = self._table.ctypes.data
+        return workspace
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        """The log density and its gradient at each row of `points`. Other threads run meanwhile."""
+        points = np.ascontiguousarray(points, float)
+        values, slopes, workspace = np.empty(len(points)), np.empty_like(points), self.workspace()
+        if len(points):
+            self._batch(points.ctypes.data, slopes.ctypes.data, workspace.ctypes.data, values.ctypes.data, len(points))
+        if self.failure:
+            raise self.failure
+        return values, slopes
+
+    def _word(self, entry: float | Array | Value, module: Module) -> int:
+        if isinstance(entry, float):
+            return int(np.float64(entry).view(np.int64))
+        if isinstance(entry, np.ndarray):
+            self._kept.append(entry)
+            return entry.ctypes.data
+        if entry.op == "kernel":
+            from bayesc.codegen import matrices
+
+            return matrices.address(entry.attr[0])
+        self._kept.append(self._callback(entry, module))
+        return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
+
+    def _callback(self, value: Value, module: Module) -> Any:
+        function, length, memory = value.attr.function, value.length, ctypes.c_double * module.size
+        places = [module.offsets.get(buffer, buffer.attr) for buffer in (value, *value.args)]
+
+        def call(address: int) -> None:
+            workspace = np.frombuffer(memory.from_address(address))
+            result, *operands = (workspace[at : at + length] if isinstance(at, int) else at for at in places)
+            try:
+                with np.errstate(all="ignore"):
+                    result[:] = function(*(np.asarray(operand, float) for operand in operands))
+            except Exception as error:
+                self.failure, result[:] = error, np.nan
+
+        return _CALLBACK(call)
+
+
+@cache
+def host() -> tuple[str, str, str]:
+    """The triple, name and features of this processor."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def object_code(text: str, triple: str, processor: str, features: str) -> bytes:
+    """The text is already as tight as LLVM's passes would make it, so only its code generator runs."""
+    module = llvm.parse_assembly(text)
+    module.triple = triple
+    module.verify()
+    return _target(triple, processor, features).emit_object(module)
+
+
+def _target(triple: str, processor: str, features: str) -> Any:
+    return llvm.Target.from_triple(triple).create_target_machine(processor, features, opt=2, jit=True)
+
+
+@lru_cache(maxsize=64)
+def _load(text: str, *target: str) -> Any:
+    key = hashlib.sha256(repr((text, target)).encode()).hexdigest()
+    code = bytes.fromhex(remember("code", key, lambda: object_code(text, *target).hex()))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(*target))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine

@@ -1,0 +1,245 @@
+"""A flat program of scalars and vectors, in which equal values are one object. A scalar broadcasts against a vector.
+
+| op | args | attr |
+| --- | --- | --- |
+| `literal` | | the number, which is written into the code |
+| `constant`, `setting` | | an array, read through a pointer; a setting's may change between calls |
+| `point` | | |
+| `add`, `mul`, a key of `FUNCTIONS` or a primitive of `elementary` | its operands | |
+| `sum` | a vector | |
+| `pick` | a buffer | `Where` to read |
+| `place`, `peak` | pieces, which are added into a buffer, or of which it keeps the greatest | `Where` each goes |
+| `kernel` | buffers | the name of a function of `matrices`, then its sizes |
+| `callback` | buffers | a `Callback` |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bayesc.expr import FUNCTIONS, Array, Callback
+
+BUFFERS = frozenset({"constant", "setting", "point", "place", "peak", "kernel", "callback"})
+_COMPUTE: dict[str, Callable[..., Array]] = {"add": np.add, "mul": np.multiply, "sqrt": np.sqrt}
+_COMPUTE |= {op: function.compute for op, function in FUNCTIONS.items()}
+
+
+class Rows:
+    """For each element of a vector, its position in a buffer; or, as a matrix, its weight on each position."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+
+Where: TypeAlias = int | range | Rows
+
+
+def extent(where: Where) -> int:
+    return 0 if isinstance(where, int) else len(where)
+
+
+def positions_of(where: Where) -> Array:
+    if isinstance(where, range):
+        return np.arange(where.start, where.stop, where.step)
+    return where.array if isinstance(where, Rows) else np.array([where])
+
+
+class Value:
+    """A vector of `length` elements, or a scalar if that is 0."""
+
+    __slots__ = ("args", "attr", "length", "op", "order", "tape")
+
+    def __init__(self, tape: Tape, op: str, args: tuple[Value, ...], length: int, attr: Any) -> None:
+        self.tape, self.op, self.args, self.length, self.attr = tape, op, args, length, attr
+        self.order = tape.count = tape.count + 1
+
+    @property
+    def known(self) -> bool:
+        return self.op in ("literal", "constant")
+
+    def equals(self, number: float) -> bool:
+        return self.op == "literal" and self.attr == number
+
+    def __add__(self, other: Operand) -> Value:
+        return self.tape.apply("add", self, other)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self.tape.apply("mul", other, self)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+    def __sub__(self, other: Operand) -> Value:
+        return self + -other
+
+    def __rsub__(self, other: Operand) -> Value:
+        return -self + other
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self.tape.apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return self.tape.apply("div", other, self)
+
+    def __pow__(self, other: Operand) -> Value:
+        return self.tape.apply("pow", self, other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self.tape.apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self.tape.apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.tape.apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self.tape.apply("less_equal", other, self)
+
+
+Operand: TypeAlias = Value | float
+
+
+class Tape:
+    """Builds values. Each element-wise function is a method, so a tape can be the `m` of a formula."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.formulas: dict[str, Callable[..., Value]] = {}  # functions to be replaced by their formulas from now on
+        self._values: dict[Hashable, Value] = {}
+        self._rows: dict[bytes, Rows] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., Value]:
+        return partial(self.apply, op)
+
+    def make(self, op: str, args: tuple[Value, ...], length: int, attr: Hashable = None) -> Value:
+        key = (op, args, length, attr)
+        if key not in self._values:
+            self._values[key] = Value(self, op, args, length, attr)
+        return self._values[key]
+
+    def literal(self, number: Operand) -> Value:
+        return number if isinstance(number, Value) else self.make("literal", (), 0, float(number))
+
+    def constant(self, values: Array) -> Value:
+        """Only the plainest numbers enter the code, so that it serves other data too."""
+        if values.size > 1 and not (values.flat[0] == values.flat[-1] and (values == values.flat[0]).all()):
+            return Value(self, "constant", (), values.size, values)
+        number = float(values.flat[0])
+        plain = (abs(number) <= 8 and number % 0.5 == 0) or abs(number) == np.inf
+        return self.literal(number) if plain else Value(self, "constant", (), 0, np.array(number))
+
+    def locate(self, positions: Array) -> Where:
+        """The simplest form of some positions."""
+        first, count = int(positions[0]), len(positions)
+        step = int(positions[min(1, count - 1)]) - first
+        if positions[-1] == first + step * (count - 1) and (np.diff(positions) == step).all():
+            return range(first, first + step * count, step) if step else first
+        compact = positions.astype(np.int32).tobytes()
+        return self._rows.setdefault(compact, Rows(np.frombuffer(compact, np.int32)))
+
+    def apply(self, op: str, *operands: Operand) -> Value:
+        args = tuple(map(self.literal, operands))
+        if op in _COMPUTE and all(arg.known for arg in args):
+            return self._fold(op, args)
+        if simpler := self._simplify(op, *args):
+            return simpler
+        if op in self.formulas:
+            return self.formulas[op](self, *args)
+        return self.make(op, args, max(arg.length for arg in args))
+
+    def _fold(self, op: str, args: tuple[Value, ...]) -> Value:
+        if (op, args) not in self._values:
+            with np.errstate(all="ignore"):
+                result = np.asarray(_COMPUTE[op](*(np.asarray(arg.attr, float) for arg in args)))
+            literal = all(arg.op == "literal" for arg in args)
+            self._values[op, args] = self.literal(float(result)) if literal else self.constant(result)
+        return self._values[op, args]
+
+    def _simplify(self, op: str, x: Value, *others: Value) -> Value | None:
+        if op == "abs" and x.op == "mul" and x.args[0].equals(-1):
+            return self.abs(x.args[1])
+        if op == "where" and x.op == "literal":
+            return others[0] if x.attr else others[1]
+        if op == "pow" and (others[0].equals(0) or others[0].equals(1)):
+            return x if others[0].attr else self.literal(1)
+        if op not in ("add", "mul", "weigh"):
+            return None
+        y = others[0]
+        if op == "weigh":
+            safe = (x.known and np.all(x.attr)) or (y.known and np.isfinite(y.attr).all())
+            return self.mul(x, y) if safe or x.equals(0) else None
+        if y.known and not x.known:
+            return self.apply(op, y, x)
+        for first, second in ((x, y), (y, x)):
+            if first.equals(0 if op == "add" else 1):
+                return second
+            if op == "mul" and first.equals(0):
+                return first
+        if op == "mul" and x.op == "literal" and y.op == "mul" and y.args[0].op == "literal":
+            return self.mul(x * y.args[0], y.args[1])
+        return None
+
+    def combine(self, op: str, values: Iterable[Value]) -> Value:
+        """A sum or product, with the scalars taken first so that they stay out of the loop."""
+        return reduce(partial(self.apply, op), sorted(values, key=lambda value: (value.length > 0, not value.known)))
+
+    def total(self, value: Value, length: int) -> Value:
+        """The sum of `value` broadcast to `length`."""
+        if not value.length:
+            return value * self.constant(np.array(max(length, 1)))
+        if value.known:
+            return self.constant(np.sum(value.attr, dtype=float))
+        if value.op == "mul" and value.args[0].op == "literal":
+            return value.args[0] * self.total(value.args[1], length)
+        return self.make("sum", (value,), 0)
+
+    def stored(self, value: Value, length: int) -> Value:
+        """A buffer that holds `value` broadcast to `length`."""
+        if value.op in BUFFERS and value.length == length:
+            return value
+        return self.place([(value, range(length))], length)
+
+    def pick(self, value: Value, where: Where) -> Value:
+        if not value.length and not _weighs(where):
+            return value
+        if where == range(value.length):
+            return value
+        size = where.array.shape[1] if isinstance(where, Rows) and _weighs(where) else value.length
+        return self.make("pick", (self.stored(value, size),), extent(where), where)
+
+    def place(self, pieces: Sequence[tuple[Value, Where]], length: int, op: str = "place") -> Value:
+        return self.make(op, tuple(value for value, _ in pieces), length, tuple(where for _, where in pieces))
+
+    def callback(self, callback: Callback, *operands: Value) -> Value:
+        length = max(operand.length for operand in operands)
+        size = max(length, 1)
+        result = self.make("callback", tuple(self.stored(operand, size) for operand in operands), size, callback)
+        return result if length else self.pick(result, 0)
+
+    def kernel(self, name: str, operands: Sequence[tuple[Value, int]], length: int, *sizes: int) -> Value:
+        return self.make("kernel", tuple(self.stored(*operand) for operand in operands), length, (name, *sizes))
+
+
+def _weighs(where: Where) -> bool:
+    return isinstance(where, Rows) and where.array.ndim == 2
+
+
+def reachable(roots: Iterable[Value], enter: Callable[[Value], Any] = bool) -> list[Value]:
+    """The values under `roots`, arguments first. The arguments of a value that fails `enter` are passed over."""
+    found, stack = set(), list(roots)
+    while stack:
+        value = stack.pop()
+        if value not in found:
+            found.add(value)
+            stack += value.args if enter(value) else ()
+    return sorted(found, key=lambda value: value.order)
