@@ -1,0 +1,186 @@
+"""What is known about a family of distributions: its density, and whatever else has a closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from bayesc.errors import SpecError, nearest
+from bayesc.expr import Operand
+from bayesc.families.domain import Domain
+from bayesc.families.tails import Tails
+
+if TYPE_CHECKING:
+    from bayesc.families.laws import Law, Plain
+
+Math: TypeAlias = Any  # `bayesc.expr.ops`, which builds nodes, or `bayesc.expr.numeric`, which computes
+Value: TypeAlias = Any  # a node or an array, to match
+Formula: TypeAlias = Callable[..., Any]
+
+IMAGES: dict[str, Formula] = {
+    "identity": lambda m, x: x,  # a special case, as a member of its wider family
+    "negative": lambda m, x: -x,
+    "reciprocal": lambda m, x: 1 / x,
+    "complement": lambda m, x: 1 - x,
+    "odds": lambda m, x: x / (1 - x),
+    "square": lambda m, x: x**2,
+    "exp": lambda m, x: m.exp(x),
+    "log": lambda m, x: m.log(x),
+    "inv": lambda m, x: m.inv(x),
+}
+
+
+class Spelling(NamedTuple):
+    """Keywords that may be written for some canonical arguments: `convert(m, *takes)` is the tuple of `gives`."""
+
+    takes: Mapping[str, Domain]
+    gives: tuple[str, ...]
+    convert: Formula
+    direct: Family | None = None  # the same family in these keywords, where converting them would hide a kernel
+
+
+def alias(keyword: str, argument: str, domain: Domain) -> Spelling:
+    return Spelling({keyword: domain}, (argument,), lambda m, value: (value,))
+
+
+class Condition(NamedTuple):
+    """A relation between arguments: `slack(m, *args)` must not be negative, nor zero if it is `strict`."""
+
+    words: str
+    slack: Formula
+    strict: bool = False
+
+
+class Compound(NamedTuple):
+    """The law of a `likelihood` variable whose `argument` is drawn from the family `mixing`.
+
+    `argument` is canonical, or one of the likelihood's keywords (`var`). `law` takes the mixing family's canonical
+    arguments, and then the likelihood's other canonical arguments, as nodes.
+    """
+
+    likelihood: str
+    argument: str
+    mixing: str
+    law: Callable[..., Law]
+
+
+class Family:
+    """A family needs only a name, `log_density(m, x, *args)`, a support and its arguments' domains.
+
+    The rest is optional, and None when it is not given. Formulas in `m` serve nodes and arrays alike:
+
+    | keyword | meaning |
+    | --- | --- |
+    | `bounds(m, *args)` | the ends of a support that moves with the arguments, both included |
+    | `periodic` | the bounds are one turn of a circle, and an observation may lie on any other |
+    | `total(m, *args)` | what the elements of one value must sum to |
+    | `conditions`, `spellings` | relations between arguments, and other keywords |
+    | `named` | the arguments that are printed with their keyword; `keywords_only` refuses positional ones |
+    | `log_cdf(m, x, *args)`, `log_sf(m, x, *args)` | for `x` inside the support; they make `tails` |
+
+    These take arrays, which broadcast; the axes of one vector or matrix come last:
+
+    | keyword | meaning |
+    | --- | --- |
+    | `inverse(log_p, log_q, *args)` | the value with `p` below it and `q` above; where it is nan, `tails` searches |
+    | `mean`, `variance`, `mode` `(*args)` | element by element; `inf` if infinite, `nan` if undefined |
+    | `tail_index(*args)` | moments of lower order are finite; None means that all are |
+    | `draw(rng, size, *args)` | `size` leaves out the axes of one value |
+    | `elements(*args)` | of a vector or a matrix's diagonal: (family, args) of each element's own law |
+    | `to_scipy(stats, *args)` | the frozen distribution, given the module `scipy.stats` |
+
+    And these take nodes and give laws:
+
+    | keyword | meaning |
+    | --- | --- |
+    | `images[f](*args)` | the law of `f(x)`, or None; `f` is one of `IMAGES` |
+    | `scaled(c, *args)`, `shifted(d, *args)` | the laws of `c * x` for a positive `c`, and of `x + d` |
+    | `compounds` | the ways in which this family arises from two others |
+    """
+
+    def __init__(
+        self,
+        name: str,
+        log_density: Formula,
+        *,
+        support: Domain,
+        arguments: Mapping[str, Domain],
+        bounds: Formula | None = None,
+        periodic: bool = False,
+        total: Formula | None = None,
+        conditions: Sequence[Condition] = (),
+        spellings: Sequence[Spelling] = (),
+        named: Sequence[str] = (),
+        keywords_only: bool = False,
+        log_cdf: Formula | None = None,
+        log_sf: Formula | None = None,
+        inverse: Formula | None = None,
+        mean: Formula | None = None,
+        variance: Formula | None = None,
+        mode: Formula | None = None,
+        tail_index: Formula | None = None,
+        draw: Formula | None = None,
+        elements: Formula | None = None,
+        to_scipy: Formula | None = None,
+        images: Mapping[str, Formula] | None = None,
+        scaled: Formula | None = None,
+        shifted: Formula | None = None,
+        compounds: Sequence[Compound] = (),
+    ) -> None:
+        self.name, self.log_density, self.support, self.arguments = name, log_density, support, dict(arguments)
+        self.bounds, self.periodic, self.total, self.conditions = bounds, periodic, total, tuple(conditions)
+        self.spellings, self.named, self.keywords_only = tuple(spellings), tuple(named), keywords_only
+        self.tails = Tails(self, log_cdf, log_sf, inverse) if log_cdf and log_sf else None
+        self.mean, self.variance, self.mode, self.tail_index = mean, variance, mode, tail_index
+        self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
+        self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
+        self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()} | self.arguments
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(self.arguments)})"
+
+    def __call__(self, *args: Operand, **keywords: Operand) -> Plain:
+        from bayesc.families.laws import Plain
+
+        return Plain(self, args, keywords)
+
+    def limits(self, m: Math, *args: Value) -> tuple[Value, Value]:
+        """The ends of the support, whether or not they move."""
+        return self.bounds(m, *args) if self.bounds else (self.support.lower, self.support.upper)
+
+    def bind(self, positional: int, keywords: Sequence[str] = ()) -> tuple[list[str], list[Spelling]]:
+        """The name of each argument of a call, in order, and the spellings in use. Refuses a call that fits none."""
+        if positional > len(self.arguments):
+            raise SpecError(f"{self.name} takes {_count(len(self.arguments))}, not {positional}", fix=self._usage())
+        names = [*list(self.arguments)[:positional], *keywords]
+        for keyword in keywords:
+            if keyword not in self.keywords:
+                close = nearest(keyword, self.keywords)
+                fix = f"did you mean {close}=? Otherwise {self._usage()}" if close else self._usage()
+                raise SpecError(f"{self.name} has no argument {keyword}", fix=fix)
+            if names.count(keyword) > 1:
+                raise SpecError(f"{self.name}'s {keyword} is given twice", fix="keep one")
+        forms = [form for form in self.spellings if any(key in names for key in form.takes.keys() - self.arguments)]
+        sources = {name: [name] for name in names if name in self.arguments}
+        for form in forms:
+            written = [key for key in form.takes if key in names and key not in self.arguments]
+            for name in set(form.gives) - set(form.takes):
+                sources.setdefault(name, []).append(written[0])
+                if len(sources[name]) > 1:
+                    both = " and ".join(sources[name])
+                    raise SpecError(f"{self.name} is given both {both}, which set the same thing", fix=self._usage())
+        missing = [key for form in forms for key in form.takes if key not in names]
+        if missing := missing or [name for name in self.arguments if name not in sources]:
+            raise SpecError(f"{self.name} is missing its argument {' and '.join(missing)}", fix=self._usage())
+        return names, forms
+
+    def _usage(self) -> str:
+        usage = f"write {self.name}({', '.join(name + '=' * self.keywords_only for name in self.arguments)})"
+        others = [
+            " with ".join(f"{key}=" for key in form.takes if key not in self.arguments) for form in self.spellings
+        ]
+        return f"{usage}; it also takes {', '.join(others)}" if others else usage
+
+
+def _count(arguments: int) -> str:
+    return f"{arguments} argument{'s' * (arguments != 1)}"

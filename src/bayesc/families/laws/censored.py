@@ -1,0 +1,92 @@
+"""Observations of which some are known only to lie above, below or between values."""
+
+from __future__ import annotations
+
+from math import inf
+
+import numpy as np
+
+from bayesc.expr import Array, Node, Operand, ops
+from bayesc.families.domain import Domain
+from bayesc.families.laws.law import Drawing, Law, Mapper
+from bayesc.families.nodes import choose, interior, is_never, node, rounded_down
+
+
+class Censored(Law):
+    """Where `right` is 1 the truth is above the value, and where `left` is 1 it is at or below it.
+
+    Elsewhere it lies from the value to `upper`: exactly there if the two are equal, and above it if `upper` is
+    infinite or nan. Draws are of the truth.
+    """
+
+    name = "Censored"
+
+    def __init__(
+        self, base: Law, right: Operand | None = None, left: Operand | None = None, upper: Operand | None = None
+    ) -> None:
+        self.base, self.has_points, self.proper = base, base.has_points, base.proper
+        self.right, self.left, self.upper = (None if part is None else node(part) for part in (right, left, upper))
+        if self.upper is not None and self.upper.settled and np.isnan(self.upper.value).any():
+            self.upper = node(np.where(np.isnan(self.upper.value), inf, self.upper.value))
+
+    def __repr__(self) -> str:
+        return f"Censored({self.base}, right={self.right}, left={self.left}, upper={self.upper})"
+
+    @property
+    def domain(self) -> Domain:
+        """A bound may lie on the edge of the base's support, or beyond it: the density decides."""
+        return Domain(kind=self.base.domain.kind)
+
+    def bounds(self) -> tuple[Node, Node]:
+        return self.base.bounds()
+
+    def cases(self, x: Node) -> dict[str, Node]:
+        """The flags of `exact`, `right`, `left` and `between`, of which each value has one; only those that occur."""
+        right, left = (node(0) if flag is None else flag for flag in (self.right, self.left))
+        rest = (1 - right) * (1 - left)
+        flags = {"exact": rest, "right": right, "left": left}
+        if self.upper is not None:
+            exact, open_ended = ops.equal(x, self.upper), ops.equal(self.upper, inf)
+            flags |= {"exact": rest * exact, "right": right + rest * open_ended}
+            flags["between"] = rest * (1 - exact) * (1 - open_ended)
+        return {case: flag for case, flag in flags.items() if not is_never(flag)}
+
+    def log_density(self, x: Node) -> Node:
+        """A sum of each case's flag times its term, so that a kernel can be read off it."""
+        lower, upper = self.bounds()
+        filler = interior(lower, upper, self.base.domain.discrete)
+        total = node(0)
+        for case, flag in self.cases(x).items():
+            total = total + ops.weigh(flag, self._term(case, flag, x, filler))
+        shape = np.broadcast_shapes(total.shape, x.shape)
+        return total if total.shape == shape else ops.broadcast(total, shape)
+
+    def _term(self, case: str, flag: Node, x: Node, filler: Node) -> Node:
+        """Rows of the other cases are given values at which this term is finite."""
+        base = self.base
+        if case == "exact":
+            return base.log_density_anywhere(choose(flag, x, filler))
+        if case == "left":
+            return base.log_mass(-inf, choose(flag, x, filler))
+        if case == "between":
+            assert self.upper is not None
+            return base.log_mass(choose(flag, x, filler), choose(flag, self.upper, inf))
+        if base.domain.discrete:
+            x = rounded_down(x) + 1
+        elif base.has_points and x.settled:
+            x = node(np.nextafter(x.value, inf))
+        return base.log_mass(choose(flag, x, filler), inf)
+
+    def ranked_nodes(self) -> list[tuple[Node, int]]:
+        own = [(part, 0) for part in (self.right, self.left, self.upper) if part is not None]
+        return [*self.base.ranked_nodes(), *own]
+
+    def map_ranked(self, function: Mapper) -> Censored:
+        own = (None if part is None else function(part, 0) for part in (self.right, self.left, self.upper))
+        return Censored(self.base.map_ranked(function), *own)
+
+    def argument_constraints(self) -> list[Node]:
+        return self.base.argument_constraints()
+
+    def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
+        return self.base.draw_between(drawing, lower, upper)

@@ -1,0 +1,151 @@
+"""A family with its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf
+
+import numpy as np
+
+from bayesc.expr import Array, Node, Operand, Shape, numeric, ops
+from bayesc.families.domain import SUM_TOLERANCE, Domain
+from bayesc.families.family import Family
+from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
+from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
+from bayesc.families.tails import Tails
+
+
+class Plain(Law):
+    """`args` are canonical and in order; `written` holds them as they were given, in `family.keywords`' domains."""
+
+    def __init__(self, family: Family, args: Sequence[Operand], keywords: Mapping[str, Operand] | None = None) -> None:
+        keywords = keywords or {}
+        self.family, self.name = family, family.name
+        if keywords or len(args) != len(family.arguments):
+            names, spellings = family.bind(len(args), list(keywords))
+        else:
+            names, spellings = list(family.arguments), []
+        self.written = dict(zip(names, map(node, [*args, *keywords.values()]), strict=True))
+        known = dict(self.written)
+        for form in spellings:
+            known.update(zip(form.gives, form.convert(ops, *(self.written[key] for key in form.takes)), strict=True))
+        self.args: tuple[Node, ...] = tuple(known[name] for name in family.arguments)
+        self._traced = next((form.direct for form in spellings if form.direct), family)
+        self._traced_args = [known[name] for name in self._traced.arguments]
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value}' for key, value in self.written.items())})"
+
+    @property
+    def domain(self) -> Domain:
+        family = self.family
+        return narrowed(family.support, *self.bounds()) if family.bounds and not family.periodic else family.support
+
+    @property
+    def shape(self) -> Shape:
+        size = max((part.shape[-1] for part, rank in self.ranked_nodes() if rank and part.ndim), default=1)
+        return super().shape + (size,) * self.family.support.rank
+
+    def log_density(self, x: Node) -> Node:
+        density = node(self._traced.log_density(ops, x, *self._traced_args))
+        shape = np.broadcast_shapes(density.shape, x.shape[: x.ndim - self.family.support.rank])
+        return density if density.shape == shape else ops.broadcast(density, shape)
+
+    def bounds(self) -> tuple[Node, Node]:
+        lower, upper = self.family.limits(ops, *self.args)
+        return node(lower), node(upper)
+
+    def ranked_nodes(self) -> list[tuple[Node, int]]:
+        return [(value, self.family.keywords[key].rank) for key, value in self.written.items()]
+
+    def map_ranked(self, function: Mapper) -> Plain:
+        domains = self.family.keywords
+        return Plain(self.family, (), {key: function(value, domains[key].rank) for key, value in self.written.items()})
+
+    def support_constraints(self, x: Node) -> list[Node]:
+        family, found = self.family, []
+        if family.bounds and not family.periodic:
+            lower, upper = family.bounds(ops, *self.args)
+            fixed_lower = not isinstance(lower, Node) and lower == family.support.lower
+            found += slacks(x, node(-inf if fixed_lower else lower), node(upper))
+        if family.total:
+            excess = ops.total_last(x) - family.total(ops, *self.args)
+            found += [excess, -excess]
+        return found
+
+    def argument_constraints(self) -> list[Node]:
+        found = [condition.slack(ops, *self.args) for condition in self.family.conditions]
+        for key, value in self.written.items():
+            if value.unknowns:
+                domain = self.family.keywords[key]
+                found += slacks(value, node(domain.lower), node(domain.upper))
+                if domain.kind == "simplex" and not _sums_to_one(value):
+                    found.append(SUM_TOLERANCE - ops.abs(ops.total_last(value) - 1))
+        return [slack for slack in found if slack.unknowns]
+
+    def log_mass(self, lower: Operand, upper: Operand) -> Node:
+        if self.family.support.rank:
+            return super().log_mass(lower, upper)
+        tails, args, (least, most) = _tails(self._traced), self._traced_args, self.bounds()
+        lower, upper = node(lower), node(upper)
+        from_start = (is_infinite(lower) and is_always(lower < 0)) or is_always(lower <= least)
+        to_end = (is_infinite(upper) and is_always(upper > 0)) or is_always(upper >= most)
+        if from_start:
+            return node(0) if to_end else tails.traced_log_cdf(upper, *args)
+        if self.family.support.discrete:
+            lower = rounded_up(lower) - 1
+        above_lower = tails.traced_log_sf(lower, *args)
+        if to_end:
+            return above_lower
+        below_upper = tails.traced_log_cdf(upper, *args)
+        on_left = below_upper < above_lower  # subtract within the smaller tail, where no digit is lost
+        whole = choose(on_left, below_upper, above_lower)
+        cut = choose(on_left, tails.traced_log_cdf(lower, *args), tails.traced_log_sf(upper, *args))
+        return ops.where(cut < whole, whole + ops.log1mexp(cut - whole), -inf)
+
+    def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
+        family, size = self.family, drawing.size
+        domains = list(family.arguments.values())
+        args = [drawing.array(arg, domain.rank) for arg, domain in zip(self.args, domains, strict=True)]
+        valid = np.ones(size, bool)
+        for arg, domain in zip(args, domains, strict=True):
+            valid &= domain._replace(lower_included=True, upper_included=True).contains(arg)
+        for condition in family.conditions:
+            valid &= condition.slack(numeric, *args) >= 0
+        low, high = drawing.array(lower), drawing.array(upper)
+        if valid.all():
+            return self._draw(drawing.rng, size, args, low, high)
+        drawn = np.full(size + self.shape[len(self.shape) - family.support.rank :], np.nan)
+        if valid.any():
+            low, high, *args = (np.broadcast_to(a, size + a.shape[len(size) :])[valid] for a in (low, high, *args))
+            drawn[valid] = self._draw(drawing.rng, low.shape, args, low, high)
+        return drawn
+
+    def _draw(self, rng: np.random.Generator, size: Shape, args: list[Array], lower: Array, upper: Array) -> Array:
+        if self.family.draw and np.isinf(lower).all() and np.isinf(upper).all():
+            return self.family.draw(rng, size, *args)
+        return _tails(self.family).quantile_between(1 - rng.random(size), lower, upper, *args)
+
+
+def _tails(family: Family) -> Tails:
+    if family.tails:
+        return family.tails
+    from bayesc.families.quadrature import tails_by_quadrature
+
+    return tails_by_quadrature(family)
+
+
+def _sums_to_one(probabilities: Node) -> bool:
+    """Whether that is so by construction: a random simplex, some of its rows, or a softmax."""
+    while probabilities.op in ("take", "broadcast", "reshape"):
+        probabilities = probabilities.args[0]
+    if probabilities.op == "unknown":
+        return True
+    logs = ops.log(probabilities)
+    return logs.op == "add" and any(_is_normaliser(-term, logs - term) for term in logs.args)
+
+
+def _is_normaliser(term: Node, logits: Node) -> bool:
+    while term.op in ("broadcast", "reshape"):
+        term = term.args[0]
+    return term.op == "logsumexp" and term.args[0] is logits

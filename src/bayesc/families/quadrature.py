@@ -1,0 +1,59 @@
+"""Tails for a family that gives only its density, as a plugin's may."""
+
+from functools import cache, partial
+
+import numpy as np
+from scipy import integrate
+
+from bayesc.errors import MethodError
+from bayesc.expr import Array, numeric
+from bayesc.families.family import Family
+from bayesc.families.nodes import opaque
+from bayesc.families.tails import Tails
+
+_ZOOM = np.linspace(0, 1, 33)
+
+
+@cache
+def tails_by_quadrature(family: Family) -> Tails:
+    if family.support.rank or any(domain.rank for domain in family.arguments.values()):
+        raise MethodError(f"{family.name} does not say how to draw from it", fix="give the family a `draw` function")
+
+    def log_cdf(x: Array, *args: Array) -> Array:
+        return _log_tail(family, True, x, *args)
+
+    def log_sf(x: Array, *args: Array) -> Array:
+        return _log_tail(family, False, x, *args)
+
+    return Tails(family, opaque(log_cdf), opaque(log_sf), None)
+
+
+def _log_tail(family: Family, below: bool, x: Array, *args: Array) -> Array:
+    """Integrates away from the mode, so that the mass lies at one end, where the nodes crowd."""
+    lower, upper = family.limits(numeric, *args)
+    left = x < _mode(family, lower, upper, args)
+    start, end = np.where(left, lower, x + family.support.discrete), np.where(left, x, upper)
+    density = partial(family.log_density, numeric)
+    if family.support.discrete:
+        way, first = np.where(left, -1.0, 1.0), np.where(left, end, start)
+        steps = np.maximum(end - start, 0)
+        terms = integrate.nsum(
+            lambda k, way, first, *args: density(first + way * k, *args), 0, steps, args=(way, first, *args), log=True
+        )
+        tail = terms.sum
+    else:
+        tail = integrate.tanhsinh(density, start, end, args=args, log=True, minlevel=4).integral.real
+    return np.where(left == below, tail, numeric.log1mexp(np.minimum(tail, 0)))
+
+
+def _mode(family: Family, lower: Array, upper: Array, args: tuple[Array, ...]) -> Array:
+    if family.mode:
+        return family.mode(*args)
+    low, high, *columns = (np.asarray(a, float)[..., None] for a in np.broadcast_arrays(lower, upper, *args))
+    low, high = (np.arcsinh(np.clip(end, -1e100, 1e100)) for end in (low, high))
+    for _ in range(12):
+        x = np.sinh(low + (high - low) * _ZOOM)
+        logs = family.log_density(numeric, np.round(x) if family.support.discrete else x, *columns)
+        best = np.argmax(np.where(np.isnan(logs), -np.inf, logs), axis=-1, keepdims=True)
+        low, high = (low + (high - low) * _ZOOM[np.clip(best + step, 0, len(_ZOOM) - 1)] for step in (-1, 1))
+    return np.sinh(low[..., 0])

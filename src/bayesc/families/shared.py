@@ -1,0 +1,109 @@
+"""Pieces that several families have in common."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesc.expr import Array, Shape, ops
+from bayesc.families.domain import POSITIVE, REAL, VECTOR
+from bayesc.families.family import Family, Formula, Math, Spelling, Value, alias
+from bayesc.families.registry import named
+
+LOG_TWO_PI = math.log(2 * math.pi)
+SIGMA_SPELLINGS = (
+    alias("sd", "sigma", POSITIVE),
+    Spelling({"var": POSITIVE}, ("sigma",), lambda m, var: (m.sqrt(var),)),
+    Spelling({"precision": POSITIVE}, ("sigma",), lambda m, precision: (precision**-0.5,)),
+)
+LOGIT = Spelling({"logit": REAL}, ("p",), lambda m, logit: (m.logistic(logit),))
+LOGITS = Spelling({"logit": VECTOR}, ("p",), lambda m, logit: (m.softmax(logit),))
+
+
+def log_beta(m: Math, a: Value, b: Value) -> Value:
+    return m.lgamma(a) + m.lgamma(b) - m.lgamma(a + b)
+
+
+def log_choose(m: Math, n: Value, k: Value) -> Value:
+    return m.lgamma(n + 1) - m.lgamma(k + 1) - m.lgamma(n - k + 1)
+
+
+def log_multigamma(m: Math, a: Value, size: int) -> Value:
+    return size * (size - 1) / 4 * math.log(math.pi) + sum(m.lgamma(a - j / 2) for j in range(size))
+
+
+def filled(value: Array | float, *args: Array) -> Array:
+    """`value` in the shape to which the arguments broadcast."""
+    return np.broadcast_to(value, np.broadcast(value, *args).shape).astype(float)
+
+
+def infinite_unless(finite: Array, numerator: Array, denominator: Array) -> Array:
+    return np.where(finite, numerator / np.where(finite, denominator, 1), np.inf)
+
+
+def diagonal(matrix: Array) -> Array:
+    return np.diagonal(matrix, axis1=-2, axis2=-1)
+
+
+def last(array: Array, axes: int = 1) -> Array:
+    """A number for each value, made to broadcast against the elements of that value."""
+    return np.reshape(array, np.shape(array) + (1,) * axes)
+
+
+def numerics_of(base: Family, convert: Formula) -> dict[str, Any]:
+    """The formulas of a special case of `base`, whose arguments are `convert(*args)`."""
+
+    def through(formula: Formula | None, leading: int) -> Formula | None:
+        return formula and (lambda *args: formula(*args[:leading], *convert(*args[leading:])))
+
+    assert base.tails
+    log_cdf, log_sf, inverse = base.tails.formulas
+    on_arguments = {name: getattr(base, name) for name in ("mean", "variance", "mode", "tail_index")}
+    on_more = {"log_cdf": log_cdf, "log_sf": log_sf, "inverse": inverse, "draw": base.draw}
+    return {name: through(formula, 0) for name, formula in on_arguments.items()} | {
+        name: through(formula, 2) for name, formula in on_more.items()
+    }
+
+
+def location_scale(name: str) -> dict[str, Any]:
+    """How a family whose last two arguments are a location and a scale is scaled and shifted."""
+    return {
+        "scaled": lambda c, *args: named(name)(*args[:-2], c * args[-2], c * args[-1]),
+        "shifted": lambda d, *args: named(name)(*args[:-2], args[-2] + d, args[-1]),
+    }
+
+
+def symmetric(name: str) -> dict[str, Any]:
+    """The same, for one that is symmetric about its location."""
+    mirrored = {"negative": lambda *args: named(name)(*args[:-2], -args[-2], args[-1])}
+    return {**location_scale(name), "images": mirrored}
+
+
+def by_element(elements: Formula) -> dict[str, Any]:
+    """The moments of a vector, from the law of each of its elements."""
+
+    def through(name: str) -> Formula:
+        def formula(*args: Array) -> Array:
+            family, own = elements(*args)
+            known = getattr(family, name)
+            return known(*own) if known else filled(np.inf, *own)
+
+        return formula
+
+    return {"elements": elements} | {name: through(name) for name in ("mean", "variance", "mode", "tail_index")}
+
+
+def each(m: Math, x: Value) -> Value:
+    """`last`, in a formula."""
+    return ops.reshape(x, (*x.shape, 1)) if m is ops else last(x)
+
+
+def draw_poisson(rng: np.random.Generator, size: Shape, rate: Array) -> Array:
+    """NumPy refuses a huge rate, which a vague prior can give; there the draw is Normal to every digit."""
+    huge = np.asarray(rate) > 1e15
+    counts = rng.poisson(np.where(huge, 0, rate), size)
+    return (
+        np.where(huge, np.round(rate * (1 + rng.standard_normal(size) / np.sqrt(rate))), counts)
+        if huge.any()
+        else counts
+    )

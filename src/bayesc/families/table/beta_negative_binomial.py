@@ -1,0 +1,57 @@
+"""A NegativeBinomial whose chance of success is a Beta."""
+
+from functools import partial
+
+import numpy as np
+
+from bayesc.expr import Array, numeric
+from bayesc.families.domain import COUNT, POSITIVE
+from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families.incomplete import patched
+from bayesc.families.nodes import opaque
+from bayesc.families.registry import named
+from bayesc.families.shared import draw_poisson, filled, infinite_unless
+from bayesc.families.summation import FEW_TERMS, log_beta_below, log_sum
+
+
+def log_density(m: Math, x: Value, r: Value, alpha: Value, beta: Value) -> Value:
+    return m.lpoch(r, x) - m.lgamma(x + 1) + m.lpoch(alpha, r) + m.lpoch(beta, x) - m.lpoch(alpha + beta, r + x)
+
+
+def _summed(x: Array, r: Array, alpha: Array, beta: Array) -> Array:
+    return patched(0, x < FEW_TERMS, partial(log_sum, log_density), np.zeros(()), x, r, alpha, beta)
+
+
+@opaque
+def log_beta_negative_binomial_cdf(x: Array, r: Array, alpha: Array, beta: Array) -> Array:
+    return patched(_summed(x, r, alpha, beta), (x >= FEW_TERMS) & (x < np.inf), log_beta_below, r, x + 1, alpha, beta)
+
+
+@opaque
+def log_beta_negative_binomial_sf(x: Array, r: Array, alpha: Array, beta: Array) -> Array:
+    rest = numeric.log1mexp(_summed(x, r, alpha, beta))
+    return patched(rest, ~(rest > -7) & (x < np.inf), log_beta_below, alpha, beta, r, x + 1)
+
+
+def variance(r: Array, alpha: Array, beta: Array) -> Array:
+    spread = r * beta * (r + alpha - 1) * (alpha + beta - 1)
+    return infinite_unless(alpha > 2, spread, (alpha - 2) * (alpha - 1) ** 2)
+
+
+BETA_NEGATIVE_BINOMIAL = Family(
+    "BetaNegativeBinomial",
+    log_density,
+    support=COUNT,
+    arguments={"r": POSITIVE, "alpha": POSITIVE, "beta": POSITIVE},
+    log_cdf=log_beta_negative_binomial_cdf,
+    log_sf=log_beta_negative_binomial_sf,
+    mean=lambda r, alpha, beta: infinite_unless(alpha > 1, r * beta, alpha - 1),
+    variance=variance,
+    mode=lambda r, alpha, beta: np.maximum(np.ceil((r - 1) * (beta - 1) / (alpha + 1)) - 1, 0),
+    tail_index=lambda r, alpha, beta: filled(alpha, r, beta),
+    draw=lambda rng, size, r, alpha, beta: draw_poisson(
+        rng, size, rng.gamma(r, size=size) * rng.gamma(beta, size=size) / rng.gamma(alpha, size=size)
+    ),
+    to_scipy=lambda stats, r, alpha, beta: stats.betanbinom(r, alpha, beta),
+    compounds=[Compound("NegativeBinomial", "p", "Beta", lambda a, b, r: named("BetaNegativeBinomial")(r, a, b))],
+)

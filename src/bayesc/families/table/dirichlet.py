@@ -1,0 +1,38 @@
+"""A distribution of shares that sum to 1."""
+
+import numpy as np
+from scipy import special
+
+from bayesc.expr import Array
+from bayesc.families.domain import POSITIVE_VECTOR, SIMPLEX
+from bayesc.families.family import Family, Math, Value
+from bayesc.families.registry import named
+from bayesc.families.shared import by_element
+
+
+def log_density(m: Math, x: Value, alpha: Value) -> Value:
+    return m.lgamma(m.total_last(alpha)) - m.total_last(m.lgamma(alpha)) + m.total_last(m.xlogy(alpha - 1, x))
+
+
+def draw(rng: np.random.Generator, size: tuple[int, ...], alpha: Array) -> Array:
+    """Normalised Gamma variables, on the log scale, where those of a tiny shape do not underflow."""
+    shape = (*size, alpha.shape[-1])
+    logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
+    return special.softmax(logs, axis=-1)
+
+
+def others(alpha: Array) -> Array:
+    """The sum of all the elements but each one, with no subtraction to lose a small one."""
+    padded = np.pad(alpha, [(0, 0)] * (alpha.ndim - 1) + [(1, 1)])
+    return np.cumsum(padded, axis=-1)[..., :-2] + np.cumsum(padded[..., ::-1], axis=-1)[..., -3::-1]
+
+
+DIRICHLET = Family(
+    "Dirichlet",
+    log_density,
+    support=SIMPLEX._replace(lower_included=False),
+    arguments={"alpha": POSITIVE_VECTOR},
+    draw=draw,
+    to_scipy=lambda stats, alpha: stats.dirichlet(alpha),
+    **by_element(lambda alpha: (named("Beta"), [alpha, others(alpha)])),
+)

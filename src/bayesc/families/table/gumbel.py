@@ -1,0 +1,43 @@
+"""The limiting distribution of a maximum."""
+
+import math
+
+import numpy as np
+
+from bayesc.families.domain import (
+    POSITIVE,
+    REAL,
+)
+from bayesc.families.family import Family, Math, Value
+from bayesc.families.shared import (
+    filled,
+    location_scale,
+)
+
+
+def log_density(m: Math, x: Value, mu: Value, scale: Value) -> Value:
+    z = (x - mu) / scale
+    return -z - m.exp(-z) - m.log(scale)
+
+
+def log_sf(m: Math, x: Value, mu: Value, scale: Value) -> Value:
+    z = (x - mu) / scale
+    return m.log1mexp(-m.exp(-m.minimum(z, 40))) - m.maximum(z - 40, 0)  # linear, before exp(-z) underflows
+
+
+GUMBEL = Family(
+    "Gumbel",
+    log_density,
+    support=REAL,
+    arguments={"mu": REAL, "scale": POSITIVE},
+    named=["scale"],
+    log_cdf=lambda m, x, mu, scale: -m.exp((mu - x) / scale),
+    log_sf=log_sf,
+    inverse=lambda log_p, log_q, mu, scale: mu - scale * np.where(log_q < -40, log_q, np.log(-log_p)),
+    mean=lambda mu, scale: mu + np.euler_gamma * scale,
+    variance=lambda mu, scale: filled((math.pi * scale) ** 2 / 6, mu),
+    mode=filled,
+    draw=lambda rng, size, mu, scale: rng.gumbel(mu, scale, size),
+    to_scipy=lambda stats, mu, scale: stats.gumbel_r(mu, scale),
+    **location_scale("Gumbel"),
+)

@@ -1,0 +1,36 @@
+"""The distribution whose CDF is the logistic function."""
+
+import math
+
+from bayesc.families.domain import (
+    POSITIVE,
+    REAL,
+)
+from bayesc.families.family import Family, Math, Value
+from bayesc.families.shared import (
+    filled,
+    symmetric,
+)
+
+
+def log_density(m: Math, x: Value, mu: Value, scale: Value) -> Value:
+    z = (x - mu) / scale
+    return -z - 2 * m.softplus(-z) - m.log(scale)
+
+
+LOGISTIC = Family(
+    "Logistic",
+    log_density,
+    support=REAL,
+    arguments={"mu": REAL, "scale": POSITIVE},
+    named=["scale"],
+    log_cdf=lambda m, x, mu, scale: -m.softplus((mu - x) / scale),
+    log_sf=lambda m, x, mu, scale: -m.softplus((x - mu) / scale),
+    inverse=lambda log_p, log_q, mu, scale: mu + scale * (log_p - log_q),
+    mean=filled,
+    variance=lambda mu, scale: filled((math.pi * scale) ** 2 / 3, mu),
+    mode=filled,
+    draw=lambda rng, size, mu, scale: rng.logistic(mu, scale, size),
+    to_scipy=lambda stats, mu, scale: stats.logistic(mu, scale),
+    **symmetric("Logistic"),
+)

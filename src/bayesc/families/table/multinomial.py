@@ -1,0 +1,30 @@
+"""The count of each outcome in `n` trials."""
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.families.domain import COUNT, COUNT_VECTOR, SIMPLEX
+from bayesc.families.family import Family, Math, Value
+from bayesc.families.registry import named
+from bayesc.families.shared import LOGITS, by_element, filled, last
+
+
+def log_density(m: Math, x: Value, n: Value, p: Value) -> Value:
+    return m.lgamma(n + 1) - m.total_last(m.lgamma(x + 1)) + m.total_last(m.xlogy(x, p))
+
+
+def _binomials(n: Array, p: Array) -> tuple[Family, list[Array]]:
+    return named("Binomial"), [filled(last(n), p), filled(p, last(n))]
+
+
+MULTINOMIAL = Family(
+    "Multinomial",
+    log_density,
+    support=COUNT_VECTOR,
+    arguments={"n": COUNT, "p": SIMPLEX},
+    total=lambda m, n, p: n,
+    spellings=[LOGITS],
+    draw=lambda rng, size, n, p: rng.multinomial(np.asarray(n, np.int64), p / p.sum(axis=-1, keepdims=True), size),
+    to_scipy=lambda stats, n, p: stats.multinomial(int(n), p),
+    **by_element(_binomials),
+)

@@ -1,0 +1,35 @@
+"""The Gaussian distribution."""
+
+from bayesc.families.domain import POSITIVE, REAL
+from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families.incomplete import normal_inverse
+from bayesc.families.registry import named
+from bayesc.families.shared import LOG_TWO_PI, SIGMA_SPELLINGS, filled, location_scale
+
+
+def log_density(m: Math, x: Value, mu: Value, sigma: Value) -> Value:
+    return -(((x - mu) / sigma) ** 2) / 2 - m.log(sigma) - LOG_TWO_PI / 2
+
+
+NORMAL = Family(
+    "Normal",
+    log_density,
+    support=REAL,
+    arguments={"mu": REAL, "sigma": POSITIVE},
+    spellings=SIGMA_SPELLINGS,
+    named=["sigma"],
+    log_cdf=lambda m, x, mu, sigma: m.log_Phi((x - mu) / sigma),
+    log_sf=lambda m, x, mu, sigma: m.log_Phi((mu - x) / sigma),
+    inverse=lambda log_p, log_q, mu, sigma: mu + sigma * normal_inverse(log_p, log_q),
+    mean=filled,
+    variance=lambda mu, sigma: filled(sigma**2, mu),
+    mode=filled,
+    draw=lambda rng, size, mu, sigma: mu + sigma * rng.standard_normal(size),
+    to_scipy=lambda stats, mu, sigma: stats.norm(mu, sigma),
+    images={
+        "negative": lambda mu, sigma: named("Normal")(-mu, sigma),
+        "exp": lambda mu, sigma: named("LogNormal")(mu, sigma),
+    },
+    compounds=[Compound("Normal", "mu", "Normal", lambda mu, tau, sigma: named("Normal")(mu, var=tau**2 + sigma**2))],
+    **location_scale("Normal"),
+)

@@ -1,0 +1,37 @@
+"""A power law above a minimum."""
+
+import numpy as np
+
+from bayesc.families.domain import POSITIVE
+from bayesc.families.family import Family, Math, Value
+from bayesc.families.registry import named
+from bayesc.families.shared import filled, infinite_unless
+
+
+def log_density(m: Math, x: Value, shape: Value, minimum: Value) -> Value:
+    return m.log(shape) + shape * m.log(minimum) - (shape + 1) * m.log(x)
+
+
+def log_sf(m: Math, x: Value, shape: Value, minimum: Value) -> Value:
+    return shape * m.log(minimum / x)
+
+
+PARETO = Family(
+    "Pareto",
+    log_density,
+    support=POSITIVE,
+    arguments={"shape": POSITIVE, "minimum": POSITIVE},
+    bounds=lambda m, shape, minimum: (minimum, np.inf),
+    named=["minimum"],
+    log_cdf=lambda m, x, shape, minimum: m.log1mexp(-shape * m.log1p((x - minimum) / minimum)),
+    log_sf=log_sf,
+    inverse=lambda log_p, log_q, shape, minimum: minimum * np.exp(-log_q / shape),
+    mean=lambda shape, minimum: infinite_unless(shape > 1, shape * minimum, shape - 1),
+    variance=lambda shape, minimum: infinite_unless(shape > 2, shape * minimum**2, (shape - 1) ** 2 * (shape - 2)),
+    mode=lambda shape, minimum: filled(minimum, shape),
+    tail_index=filled,
+    draw=lambda rng, size, shape, minimum: minimum * (1 + rng.pareto(shape, size)),
+    to_scipy=lambda stats, shape, minimum: stats.pareto(shape, scale=minimum),
+    images={"square": lambda shape, minimum: named("Pareto")(shape / 2, minimum**2)},
+    scaled=lambda c, shape, minimum: named("Pareto")(shape, c * minimum),
+)
