@@ -5,6 +5,7 @@ from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.intervals import Interval, interval
 from bayesc.expr.linear import Affine, affine, variable_of
 from bayesc.expr.node import Array, Callback, Node, Operand, Query, Shape, walk
+from bayesc.expr.precise import precise_value
 from bayesc.expr.program import Program, evaluate
 from bayesc.expr.rewrite import (
     derivative,

@@ -204,7 +204,10 @@ def _numeric_power(x: Node, k: float) -> Node:
         base, inner = split_power(x)
         if base is x:
             return apply("pow", x, k)
-        return power(base if whole or inner % 2 else apply("abs", base), inner * k)
+        product = inner * k
+        if abs(product - round(product, 9)) < 1e-15 * abs(product):  # so that (x^(1/49))^49 is x
+            product = round(product, 9)
+        return power(base if whole or inner % 2 else apply("abs", base), product)
     spread = [factor for factor in x.args if whole or never_negative(factor)]
     rest = [factor for factor in x.args if factor not in spread]
     return mul(*(power(factor, k) for factor in spread), (power if len(rest) == 1 else _plain_power)(mul(*rest), k))
@@ -220,7 +223,7 @@ def exp(operand: Operand) -> Node:
     for term in terms_of(x):
         scale, inner = split_number(term)
         # A high power could overflow where its logarithm does not.
-        if inner.op == "log" and inner.unknowns and abs(scale) <= 4:
+        if inner.op == "log" and x.unknowns and abs(scale) <= 4:
             powers.append(power(inner.args[0], scale))
         else:
             rest.append(term)

@@ -89,10 +89,14 @@ def _combine(node: Node, forms: list[Affine]) -> Affine | None:
         return _sum([_scaled(forms[1], ops.where(args[0], 1, 0)), _scaled(forms[2], ops.where(args[0], 0, 1))])
     if op == "take" and args[1].settled:
         return _gathered(forms[0], *args)
+    if op == "matmul" and len(varying) == 1 and not node.shape:
+        return _total(_scaled(forms[varying[0]], args[1 - varying[0]]), args[0].shape)
     if op == "matmul" and len(varying) == 1 and max(arg.ndim for arg in args) <= 2:
         return _multiplied(node, forms, varying[0])
     if op == "concatenate":
         return _through(node, forms, lambda matrices: ops.concatenate(matrices, node.attr))
+    if op == "sum" and not node.shape:
+        return _total(forms[0], args[0].shape)
     if op == "sum":
         return _through(node, forms, lambda matrices: ops.total(matrices[0], node.attr))
     if op in ("reshape", "transpose"):
@@ -113,6 +117,16 @@ def _gathered(form: Affine, source: Node, index: Node) -> Affine:
     slopes = [Affine(ops.ZERO, {at_index(leaf): at_index(slope)}, {}) for leaf, slope in form.slopes.items()]
     matrices = {x: rows_at_index(matrix, x.size) for x, matrix in form.matrices.items()}
     return _sum([Affine(at_index(form.offset), {}, matrices), *slopes])
+
+
+def _total(form: Affine, shape: Shape) -> Affine:
+    """The sum of all the elements, which needs no square matrix on the way."""
+    rows = [(x, ops.total_to(ops.broadcast(m, (*shape, x.size)), (x.size,))) for x, m in form.matrices.items()]
+    for leaf, slope in form.slopes.items():
+        x = variable_of(leaf)
+        rows.append((x, ops.segment_sum(slope, element_index(leaf, shape), (x.size,))))
+    offset = Affine(ops.total(ops.broadcast(form.offset, shape)), {}, {})
+    return _sum([offset, *(Affine(ops.ZERO, {}, {x: row}) for x, row in rows)])
 
 
 def _through(node: Node, forms: list[Affine], on_matrices: Callable[[list[Node]], Node]) -> Affine:

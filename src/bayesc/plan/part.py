@@ -23,6 +23,14 @@ class Free:
     def name(self) -> str:
         return str(self.node.attr)
 
+    @property
+    def dimension(self) -> int:
+        """How many of its elements can vary on their own."""
+        size, length = self.node.size, (self.node.shape or (1,))[-1]
+        if self.domain.kind == "positive_definite":
+            return size // length * (length + 1) // 2
+        return size - size // length if self.domain.kind == "simplex" else size
+
 
 @dataclass(frozen=True)
 class Conditional:
@@ -42,6 +50,15 @@ class Step:
     obstacle: Node | None = None
     source: str = ""  # the variable in whose density the obstacle stands
 
+    @property
+    def reason(self) -> str:
+        names = ", ".join(self.names)
+        if self.rule:
+            return f"{names}: integrated out by the {self.rule} kernel"
+        where = f" in the density of {self.source}" if self.source else ""
+        term = f": the term {self.obstacle!r}{where} fits no kernel with the rest" if self.obstacle is not None else ""
+        return f"{names} is not conjugate{term}"
+
 
 @dataclass(frozen=True)
 class Part:
@@ -59,3 +76,7 @@ class Part:
     proper_prior: bool = True
     warnings: tuple[str, ...] = ()
     for_gradients: Callable[[], Part] | None = None  # the same part, collapsed only where that pays under NUTS
+
+    @property
+    def dimension(self) -> int:
+        return sum(free.dimension for free in self.free)

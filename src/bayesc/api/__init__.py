@@ -1,0 +1,1 @@
+"""The Python interface: a compiled `Model`, its `Posterior`, and saved state."""

@@ -1,0 +1,131 @@
+"""Runs the stages in order: a checked graph to a plan, each part to its engine, and the results to one joint."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from bayesc.engines.result import Options, Result
+from bayesc.errors import ImproperError, MethodError, nearest
+from bayesc.expr import Node, precise_value
+from bayesc.model.graph import Graph
+from bayesc.plan import GRID_DIMENSIONS, plan
+from bayesc.plan.part import Part
+from bayesc.queries import Joint
+
+METHODS = ("auto", "exact", "grid", "mcmc")
+_LEAST = {"seed": 0, "draws": 8, "chains": 1, "threads": 1}
+
+Solved = tuple[Part, Result | None]
+
+
+class Timings(dict[str, float]):
+    """Seconds by stage."""
+
+    @contextmanager
+    def of(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self[stage] = self.get(stage, 0.0) + time.perf_counter() - start
+
+
+class Fit(NamedTuple):
+    graph: Graph
+    planned: list[Part]  # as the planner left them, with the reasons; an engine may have solved a variant
+    solved: list[Solved]
+    joint: Joint
+    exact_evidence: float  # the log evidence of the parts in closed form
+    timings: Timings
+
+
+def checked_options(**given: Any) -> Options:
+    known = [field.name for field in fields(Options)]
+    for name in given.keys() - known:
+        close = nearest(name, known)
+        raise MethodError(f"there is no option {name}", fix=f"did you mean {close}?" if close else f"use {known}")
+    options = Options(**{name: value for name, value in given.items() if value is not None})
+    if options.method not in METHODS:
+        raise MethodError(f"there is no method {options.method!r}", fix=f"choose one of {', '.join(METHODS)}")
+    checked_level(options.level)
+    for name, least in _LEAST.items():
+        value = getattr(options, name)
+        if value is not None and not (hasattr(value, "__index__") and value >= least):
+            raise MethodError(f"{name} is {value!r}", fix=f"give a whole number of at least {least}")
+    return options
+
+
+def checked_level(level: float) -> float:
+    if not (isinstance(level, float) and 0 < level < 1):
+        raise MethodError(f"the level of an interval is {level!r}", fix="give a number between 0 and 1, such as 0.95")
+    return level
+
+
+def fit_graph(
+    graph: Graph,
+    options: Options,
+    timings: Timings | None = None,
+    reduced: Mapping[int, Sequence[Node]] | None = None,
+) -> Fit:
+    timings = Timings() if timings is None else timings
+    with timings.of("planning"):
+        parts = plan(graph, options.method in ("grid", "mcmc"), reduced)
+        evidence = 0.0 if graph.symbolic else sum(_closed_evidence(part, graph) for part in parts if not part.free)
+    solved = [_solve(part, options, timings) if part.free and not graph.symbolic else (part, None) for part in parts]
+    timings["sampling"] = sum(getattr(result, "sampling_seconds", 0.0) for _, result in solved)
+    return Fit(graph, parts, solved, Joint(graph, solved, options), evidence, timings)
+
+
+def method_for(part: Part, asked: str = "auto") -> str:
+    """The step of the ladder that a part is sent to first."""
+    if not part.free:
+        return "exact"
+    return asked if asked in ("grid", "mcmc") else "grid" if part.dimension <= GRID_DIMENSIONS else "mcmc"
+
+
+def _closed_evidence(part: Part, graph: Graph) -> float:
+    evidence = precise_value(part.log_density)
+    if math.isfinite(evidence):
+        return evidence
+    names = {name for step in part.steps for name in step.names}
+    seen = [one for one in graph.observations if one.law.unknowns & names or not (names or one.law.unknowns)]
+    what = "have probability zero, or one too small to compute," if not evidence > 0 else "have an infinite density"
+    raise ImproperError(
+        f"the data of {', '.join(one.name for one in seen)} {what} under this model",
+        seen[0].span if seen else None,
+        "check the values, and that the prior and the likelihood allow them",
+    )
+
+
+def _solve(part: Part, options: Options, timings: Timings) -> Solved:
+    if options.method == "exact":
+        reasons = "; ".join(step.reason for step in part.steps if not step.rule)
+        raise MethodError(f"there is no closed form: {reasons}", fix="leave the method at auto, or change the prior")
+    result: Result | None = None
+    if options.method != "mcmc":
+        with timings.of("grid"):
+            result = _by_grid(part, options)
+    if result is None:
+        with timings.of("mcmc"):
+            from bayesc.engines import mcmc
+
+            result = mcmc.sample(part, options)
+    return result.part, result
+
+
+def _by_grid(part: Part, options: Options) -> Result | None:
+    if part.dimension > GRID_DIMENSIONS:
+        if options.method == "grid":
+            names = ", ".join(free.name for free in part.free)
+            cause = f"a grid serves at most {GRID_DIMENSIONS} dimensions, and {part.dimension} are left: {names}"
+            raise MethodError(cause, fix="use the method mcmc, or leave it at auto")
+        return None
+    from bayesc.engines import grid
+
+    try:
+        return grid.solve(part, options)
+    except grid.NotConverged:
+        if options.method == "grid":
+            raise
+        return None

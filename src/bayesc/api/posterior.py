@@ -1,0 +1,201 @@
+"""A fitted model. Summaries and answers are computed when they are asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc.api.fitting import Fit, checked_level, method_for
+from bayesc.data import Dataset
+from bayesc.engines.result import Options
+from bayesc.errors import MethodError, SpecError, nearest
+from bayesc.expr import Array
+from bayesc.marginals import Marginal
+from bayesc.model.graph import Graph, Quantity
+
+if TYPE_CHECKING:
+    from bayesc.api.model import Model
+
+FORMAT = 1
+_BY_EXACTNESS = ("exact", "grid", "mcmc")
+
+
+class Posterior:
+    def __init__(self, model: Model, dataset: Dataset, options: Options, fit: Fit) -> None:
+        self.model, self.dataset, self.options, self.fit = model, dataset, options, fit
+
+    @property
+    def graph(self) -> Graph:
+        return self.fit.graph
+
+    @property
+    def timings(self) -> dict[str, float]:
+        return self.fit.timings
+
+    @property
+    def method(self) -> str:
+        """The least exact method among the parameters."""
+        if self.graph.symbolic:
+            return "symbolic"
+        return max((result.method for _, result in self.fit.solved if result), key=_BY_EXACTNESS.index, default="exact")
+
+    @property
+    def conjugate(self) -> bool:
+        return not any(part.free for part in self.fit.planned)
+
+    @property
+    def log_evidence(self) -> float | None:
+        """With every constant; None under an improper prior."""
+        if self.graph.symbolic or not all(part.proper_prior for part in self.fit.planned):
+            return None
+        return self.fit.exact_evidence + sum(float(result.log_evidence) for _, result in self.fit.solved if result)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(
+            dict.fromkeys([*self.graph.warnings, *(text for part in self.fit.planned for text in part.warnings)])
+        )
+
+    @property
+    def problems(self) -> list[str]:
+        """The accuracy checks that have failed in what has been computed so far."""
+        found = [text for _, result in self.fit.solved if result for text in result.problems]
+        return list(dict.fromkeys([*found, *self.fit.joint.problems]))
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, quantity in self.graph.quantities.items() if quantity.role != "query")
+
+    def __getitem__(self, name: str) -> Marginal:
+        """The marginal of a variable, of one element as the summary prints it (`a[Aitkin]`), or of an expression."""
+        self._needs_numbers()
+        quantity = self.graph.quantities.get(name)
+        whole = self.graph.quantities.get(name.partition("[")[0])
+        if quantity is None and whole is not None and name in (keys := element_keys(whole)):
+            return self[whole.name][np.unravel_index(keys.index(name), whole.node.shape)]
+        if quantity is None and name.isidentifier() and name not in self.dataset:
+            close = nearest(name, self.graph.quantities)
+            raise SpecError(f"the posterior has no {name}", fix=f"did you mean {close}?" if close else None)
+        return self.fit.joint.marginal((quantity or self.graph.read(name)).node)
+
+    def labels(self, name: str) -> list[str]:
+        """The key of each element of a variable or a query, in the order of its arrays."""
+        return element_keys(self.graph.quantities[name])
+
+    def query(self, text: str) -> Any:
+        """The value of a query, by its name in the spec or written out: `Q(lift, 0.05)`. An array for a vector."""
+        self._needs_numbers()
+        value = self.fit.joint.answer((self.graph.quantities.get(text) or self.graph.read(text)).node).value
+        return value if np.ndim(value) else float(value)
+
+    def prob(self, condition: str) -> Any:
+        return self.query(f"P({condition})")
+
+    def expect(self, expression: str) -> Any:
+        return self.query(f"E({expression})")
+
+    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
+        """Joint draws of every variable, in the first axis. `seed` may be a NumPy Generator, which is advanced."""
+        self._needs_numbers()
+        if not hasattr(count, "__index__") or count < 1:
+            raise MethodError(f"cannot take {count!r} draws", fix="give a whole number of at least 1")
+        draws = self.fit.joint.draw(count, np.random.default_rng(seed))
+        return {name: np.moveaxis(draws[name], -1, 0) for name in self if name in draws}
+
+    def to_dict(self, level: float | None = None) -> dict[str, Any]:
+        """What `bayesc run --json` prints."""
+        level = self.options.level if level is None else checked_level(level)
+        with self.fit.timings.of("summaries"):
+            variables, queries = (
+                (self._symbols(), {}) if self.graph.symbolic else (self._variables(level), self._queries)
+            )
+            evidence = self.log_evidence
+        results = [result for _, result in self.fit.solved if result]
+        accuracy: dict[str, Any] = {}
+        if results and evidence is not None:
+            accuracy["log_evidence_error"] = math.hypot(*(result.log_evidence_error for result in results))
+        if self.method == "mcmc":
+            accuracy["divergences"] = sum(int(getattr(result, "divergences", 0)) for result in results)
+        return strict(
+            {"format": FORMAT, "method": self.method, "conjugate": self.conjugate, "log_evidence": evidence}
+            | accuracy
+            | {"level": level, "warnings": self.warnings, "problems": self.problems}
+            | {"data": self._data(), "steps": self._steps()}
+        ) | {"variables": variables, "queries": queries}
+
+    def _needs_numbers(self) -> None:
+        if self.graph.symbolic:
+            raise MethodError("with no data the posterior is a formula, and has no numbers", fix="give `fit` the data")
+
+    def _symbols(self) -> dict[str, Any]:
+        from bayesc.report import symbolic
+
+        return symbolic.variables(self.graph, self.fit.planned)
+
+    def _variables(self, level: float) -> dict[str, Any]:
+        entries = {}
+        for name in self:
+            quantity = self.graph.quantities[name]
+            role = {"role": quantity.role}
+            for key, summary in zip(element_keys(quantity), self[name].summaries(level), strict=True):
+                entries[key] = role | summary
+        return entries
+
+    @cached_property
+    def _queries(self) -> dict[str, Any]:
+        entries = {}
+        for quantity in self.graph.having("query"):
+            answer = self.fit.joint.answer(quantity.node)
+            values, errors = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in answer[:2])
+            for key, value, error in zip(element_keys(quantity), values, errors, strict=True):
+                entries[key] = {"method": answer.method, "value": value, "error": error}
+        return strict(entries)
+
+    def _data(self) -> dict[str, Any]:
+        observed = [{"name": one.name, "rows": one.count, "missing": one.missing} for one in self.graph.observations]
+        return {"roles": dict(self.graph.roles), "observed": observed}
+
+    def _steps(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "names": list(step.names),
+                "rule": step.rule,
+                "title": step.title,
+                "obstacle": None if step.obstacle is None else repr(step.obstacle),
+                "source": step.source,
+                "method": result.method if result else method_for(part),
+            }
+            for part, (_, result) in zip(self.fit.planned, self.fit.solved, strict=True)
+            for step in part.steps
+        ]
+
+    def summary(self, level: float | None = None) -> str:
+        """The table that `bayesc run` prints."""
+        from bayesc.report import text
+
+        return text.render(self.to_dict(level))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def element_keys(quantity: Quantity) -> list[str]:
+    if not quantity.node.shape:
+        return [quantity.name]
+    labels = [map(str, range(axis.length)) if axis.labels is None else axis.labels for axis in quantity.axes]
+    return [f"{quantity.name}[{','.join(key)}]" for key in product(*labels)]
+
+
+def strict(value: Any) -> Any:
+    """The same data as strict JSON holds it: an infinite number as "inf", and an undefined one as null."""
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

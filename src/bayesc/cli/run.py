@@ -1,0 +1,26 @@
+"""The posterior of a model.
+
+example:
+  bayesc run -e "theta ~ Beta(2, 2); k ~ Binomial(20, theta)" --set k=14
+  bayesc run specs/ab_test.bayes --data specs/ab_test.csv --json
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from bayesc.cli import _shared
+
+
+def configure(parser: ArgumentParser) -> None:
+    _shared.add_spec(parser)
+    _shared.add_data(parser)
+    _shared.add_fitting(parser)
+    _shared.add_json(parser)
+
+
+def run(arguments: Namespace) -> int:
+    posterior = _shared.model_of(arguments).fit(**_shared.data_of(arguments), **_shared.options_of(arguments))
+    if arguments.json:
+        _shared.print_json(posterior.to_dict())
+    else:
+        print(posterior.summary())
+    return _shared.status_of(posterior.problems)

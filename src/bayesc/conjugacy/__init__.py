@@ -1,0 +1,1 @@
+"""Conjugacy: kernels, their registry, and the algebra that finds them in a log density."""

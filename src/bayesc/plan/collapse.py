@@ -1,0 +1,104 @@
+"""Integrates out whatever is conjugate given the rest, again and again. A closed form is this, run to the end."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from bayesc.conjugacy.separate import Piece, split
+from bayesc.expr import Node, ops, substitute
+from bayesc.plan import blocks, single
+from bayesc.plan.part import Conditional, Step
+from bayesc.plan.problem import Factor, Problem
+
+
+class Collapse:
+    """A problem, and the record of what has been integrated out of it."""
+
+    def __init__(self, problem: Problem, families: Mapping[str, str]) -> None:
+        self.problem, self.steps = problem.copy(), list[Step]()
+        self._families = families  # of each variable, for the titles of steps
+        self._removed: list[tuple[list[Conditional], dict[Node, Node]]] = []
+        self._tried: dict[str, list[Factor]] = {}
+
+    def run(self, blocks_first: bool = True) -> "Collapse":
+        moves = [self.take_blocks, self.take_singles] if blocks_first else [self.take_singles, self.take_blocks]
+        while self.problem.free and any([move() for move in moves]):  # noqa: C419  (both moves must be made)
+            pass
+        return self
+
+    def take_blocks(self) -> bool:
+        taken = False
+        for names in blocks.find(self.problem):
+            factors = self.problem.holding(names)
+            pieces, rest = _take_apart(factors, frozenset(names))
+            if block := blocks.integrate(self.problem, names, pieces):
+                definitions = {self.problem.free[name].node: node for name, node in block.definitions.items()}
+                self._replace(names, single.GAUSSIAN, factors, rest, block.log_masses, block.conditionals, definitions)
+                taken = True
+        return taken
+
+    def take_singles(self, wanted: Callable[[str], bool] = lambda name: True) -> bool:
+        taken = False
+        for name, free in reversed(list(self.problem.free.items())):
+            factors = self.problem.holding([name])
+            if not wanted(name) or self._tried.get(name) == factors:
+                continue
+            self._tried[name] = factors
+            mixed = [f for f in factors if f.is_prior and f.sources == (name,) and single.is_mixed(free.prior)]
+            if single.is_mixed(free.prior) and not mixed:
+                continue
+            pieces, rest = _take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
+            if found := single.integrate(self.problem, free, pieces):
+                integral, beside = found
+                variable = ops.unknown(f"{name}.inner", free.node.shape) if integral.outer else free.node
+                definitions = {free.node: integral.outer(ops, variable)} if integral.outer else {}
+                log_mass = ops.broadcast(integral.log_mass, free.node.shape[: free.node.ndim - free.domain.rank])
+                conditionals = [Conditional(variable, integral.law)]
+                self._replace([name], integral.rule, factors, rest, [log_mass, *beside], conditionals, definitions)
+                taken = True
+        return taken
+
+    def _replace(
+        self,
+        names: Sequence[str],
+        rule: str,
+        factors: list[Factor],
+        rest: list[Factor],
+        log_masses: list[Node],
+        conditionals: list[Conditional],
+        definitions: dict[Node, Node],
+    ) -> None:
+        sources = tuple(dict.fromkeys(source for factor in factors for source in factor.sources))
+        children = [source for source in sources if source not in names]
+        for factor in factors:
+            self.problem.remove(factor)
+        for factor in [*rest, *(Factor(node, (*children, *names)) for node in log_masses)]:
+            self.problem.add(factor)
+        for name in names:
+            del self.problem.free[name]
+        priors, likelihoods = (dict.fromkeys(self._families[name] for name in group) for group in (names, children))
+        self.steps.append(Step(tuple(names), rule, f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")))
+        self._removed.append((conditionals, definitions))
+
+    def program(self) -> tuple[tuple[Conditional, ...], dict[Node, Node]]:
+        """What was integrated out, in the order in which it can be drawn, with the definitions written in."""
+        conditionals: list[Conditional] = []
+        definitions: dict[Node, Node] = {}
+
+        def resolved(node: Node) -> Node:
+            return substitute(node, definitions) if node.unknowns and definitions else node
+
+        for own_conditionals, own_definitions in reversed(self._removed):
+            conditionals += [Conditional(c.node, c.law.map(resolved)) if definitions else c for c in own_conditionals]
+            definitions |= {variable: resolved(node) for variable, node in own_definitions.items()}
+        return tuple(conditionals), definitions
+
+
+def _take_apart(factors: list[Factor], names: frozenset[str]) -> tuple[list[Piece], list[Factor]]:
+    """The pieces that hold the unknowns, and what else the factors hold."""
+    pieces, rest = [], []
+    for factor in factors:
+        for piece in split(factor.node, names):
+            if piece.function is ops.ONE:
+                rest.append(Factor(piece.node, factor.sources))
+            else:
+                pieces.append(piece)
+    return pieces, rest

@@ -1,0 +1,119 @@
+"""Turns "this must not be negative" into nothing if it always holds, else into a bound on an unknown, else a guard."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bayesc.errors import ImproperError, Span
+from bayesc.expr import FUNCTIONS, Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
+from bayesc.families import Law
+from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
+from bayesc.plan.problem import Factor, Problem
+
+_PROBED_ELEMENTS = 1 << 20
+
+
+def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
+    """Confines the unknowns to where `x` has a density under `law`. Rows of no weight confine nothing."""
+    counted = None if weight is None or not weight.settled or weight.value.all() else weight > 0
+    for slack in law.support_constraints(x):
+        _impose(problem, name, span, slack, counted)
+    for slack in dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())]):
+        if _impose(problem, name, span, slack, counted):
+            problem.warnings.append(
+                f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
+                "the density is 0 there, and the prior is not renormalised"
+            )
+
+
+def function_domains(arguments: Iterable[Node]) -> list[Node]:
+    """What keeps the logarithms and roots in the arguments defined."""
+    slacks = []
+    for node in walk(arguments, lambda node: bool(node.unknowns) and node.op != "where"):
+        if node.unknowns and node.op in FUNCTIONS:
+            lower, upper = (0, np.inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
+            slacks += [node.args[0] - lower] if lower > -np.inf else []
+            slacks += [upper - node.args[0]] if upper < np.inf else []
+    return slacks
+
+
+def can_fail(slack: Node, problem: Problem) -> bool:
+    """Whether the free unknowns can make it negative, as far as interval arithmetic tells."""
+    return not problem.free.keys().isdisjoint(slack.unknowns) and not interval(slack, problem.ranges)[0] >= 0
+
+
+def as_bound(slack: Node) -> tuple[Node, Node, Node] | None:
+    """`slack` as leaf * slope + offset, where only the leaf is unknown."""
+    form = affine(slack, slack.unknowns) if len(slack.unknowns) == 1 else None
+    if form is None or form.matrices or len(form.slopes) != 1:
+        return None
+    ((leaf, slope),) = form.slopes.items()
+    return leaf, slope, form.offset
+
+
+def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted: Node | None) -> bool:
+    """Returns whether the constraint rules anything out."""
+    if not can_fail(slack, problem):
+        return False
+    slack = push_takes(slack)
+    bound = as_bound(slack)
+    if bound and problem.free[variable_of(bound[0]).attr].domain.kind in ("real", "integer"):
+        return _tighten(problem, name, span, *bound, counted)
+    nodes = list(walk([slack]))
+    if any(node.op == "data" and not node.settled for node in nodes):
+        return False  # symbols are taken to be in order
+    count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
+    values = evaluate(slack, problem.probes((node for node in nodes if node.op == "unknown"), count))
+    if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
+        return False  # an identity, such as p + (1 - p) = 1
+    guard = ops.where(slack >= 0, 0, -np.inf)
+    problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
+    return not (values >= -1e-12).all()
+
+
+def _tighten(
+    problem: Problem, name: str, span: Span | None, leaf: Node, slope: Node, offset: Node, counted: Node | None
+) -> bool:
+    free = problem.free[variable_of(leaf).attr]
+    limit = -offset / slope
+    if limit.settled:
+        if counted is not None:
+            slope, offset = slope * counted, ops.weigh(counted, offset)
+        if (ops.equal(slope, 0) * (offset < 0)).value.any():
+            raise _impossible(name, free.name, span)
+        lower, upper = _extreme(limit, slope > 0, leaf, np.maximum), _extreme(limit, slope < 0, leaf, np.minimum)
+    elif slope.op == "number" and not free.node.shape:
+        lower = ops.reduce("max", limit) if slope.attr > 0 else -ops.INFINITY
+        upper = ops.reduce("min", limit) if slope.attr < 0 else ops.INFINITY
+    else:
+        return False
+    if free.domain.discrete:
+        lower, upper = rounded_up(lower - 1e-9), rounded_down(upper + 1e-9)
+    lower, upper = greater(free.lower, lower), lesser(free.upper, upper)
+    empty = lower > upper if free.domain.discrete else lower >= upper
+    if empty.settled and empty.value.any():
+        raise _impossible(name, free.name, span)
+    problem.narrow(free.name, lower, upper)
+    return lower is not free.lower or upper is not free.upper
+
+
+def _extreme(limit: Node, applies: Node, leaf: Node, tighter: np.ufunc) -> Node:
+    """For each element of the unknown, the tightest of the limits that apply to it."""
+    variable, loosest = variable_of(leaf), -np.inf if tighter is np.maximum else np.inf
+    if not applies.value.any():
+        return ops.number(loosest)
+    limits = ops.where(applies, limit, loosest)
+    if not variable.shape:
+        return ops.reduce("max" if tighter is np.maximum else "min", limits)
+    shape = ops.joint_shape(limits.shape, leaf.shape)
+    result = np.full(variable.size, loosest)
+    tighter.at(result, element_index(leaf, shape).ravel(), np.broadcast_to(limits.value, shape).ravel())
+    return ops.as_node(result.reshape(variable.shape))
+
+
+def _impossible(name: str, unknown: str, span: Span | None) -> ImproperError:
+    return ImproperError(
+        f"{name} is impossible, with probability zero, for every value of {unknown} that the model allows",
+        span,
+        f"check the data of {name}, or give {unknown} a prior whose support reaches further",
+    )

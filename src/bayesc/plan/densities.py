@@ -1,0 +1,100 @@
+"""Enters the priors and the observations of a model into a problem."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesc.conjugacy.matching import in_order
+from bayesc.conjugacy.separate import split
+from bayesc.errors import Span, SpecError
+from bayesc.expr import Node, affine, ops, push_takes, substitute, walk
+from bayesc.families import Law
+from bayesc.model.graph import Observation
+from bayesc.plan import statistics
+from bayesc.plan.constraints import constrain
+from bayesc.plan.part import Free
+from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.single import is_mixed
+
+_FEW_ROWS = 32  # reducing fewer would cost more than it saves
+
+
+def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]) -> None:
+    for variable, law, span in priors:
+        if law.unknowns:
+            law = law.map(_without_idle_gathers)
+        problem.declare(Free(variable, law.domain, *law.bounds(), law))
+        problem.add(Factor(push_takes(law.log_density(variable)), (variable.attr,), is_prior=True))
+        if law.unknowns or not is_mixed(law):
+            constrain(problem, variable.attr, span, law, variable)
+
+
+def _without_idle_gathers(node: Node) -> Node:
+    """v[g] is v itself in the prior of another variable over g."""
+    node = push_takes(node)
+    gathers = [n for n in walk([node], lambda n: bool(n.unknowns)) if n.op == "take" and n.unknowns and in_order(n)]
+    return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
+
+
+def row_density(observation: Observation) -> Node:
+    """The weighted log density of each row."""
+    density = push_takes(observation.law.log_density(observation.value))
+    return density if observation.weight is None else ops.weigh(observation.weight, density)
+
+
+def add_observation(problem: Problem, observation: Observation, reduced: Sequence[Node] | None = None) -> None:
+    """`reduced`, if given, stands for the density of the rows, which then only confine the unknowns."""
+    name, law = observation.name, observation.law
+    constrain(problem, name, observation.span, law, observation.value, observation.weight)
+    if reduced is None:
+        density = _summary_density(observation) if observation.summary else row_density(observation)
+        many = density.shape and density.shape[0] > _FEW_ROWS and observation.value.settled
+        layout = statistics.layout(density, problem.ranges) if many else None
+        reduced = statistics.densities(layout, statistics.reduce(layout)) if layout else [density]
+    for node in reduced:
+        problem.add(Factor(node, (name,)))
+
+
+def summary_has_evidence(observation: Observation) -> bool:
+    """Whether published statistics fix the whole density, and not just its part that holds the unknowns."""
+    return all(_degree(piece.function, y) <= _known_degree(observation) for y, piece in _pieces_in_y(observation))
+
+
+def _pieces_in_y(observation: Observation) -> list:
+    y = ops.unknown(f"{observation.name}.row")
+    return [(y, piece) for piece in split(observation.law.log_density(y), y.unknowns)]
+
+
+def _known_degree(observation: Observation) -> int:
+    assert observation.summary is not None
+    return 1 if observation.summary.sd is None else 2
+
+
+def _degree(function: Node, y: Node) -> float:
+    base, exponent = ops.split_power(function)
+    return exponent if exponent in (1, 2) and affine(base, y.unknowns) is not None else math.inf
+
+
+def _summary_density(observation: Observation) -> Node:
+    """Two rows with the published mean and spread give any density that is quadratic in the value."""
+    summary, name, kept = observation.summary, observation.name, []
+    assert summary is not None
+    pieces = _pieces_in_y(observation)
+    y = pieces[0][0]
+    moving = any(slack.unknowns > y.unknowns for slack in observation.law.support_constraints(y))
+    for _, piece in pieces:
+        degree = _degree(piece.function, y)
+        if degree <= _known_degree(observation) and not moving:
+            kept.append(piece.node)
+        elif moving or piece.node.unknowns > y.unknowns:
+            needs_sd = degree == 2 and not moving
+            raise SpecError(
+                f"the summary of {name} is not sufficient for its distribution, {observation.law.name}",
+                observation.span,
+                "add sd= to the summary" if needs_sd else f"give the values of {name} themselves",
+            )
+    spread = (summary.sd or 0) * math.sqrt((summary.n - 1) / summary.n)
+    rows = ops.data(name, summary.mean + spread * np.array([-1.0, 1.0]))
+    weight = summary.n / 2 * (ops.ONE if observation.weight is None else observation.weight)
+    return ops.broadcast(weight * substitute(ops.add(*kept), {y: rows}), (2,))

@@ -1,0 +1,296 @@
+"""Integrates out a block of unknowns in which the log density is a sum of squares of affine residuals.
+
+Group effects go first, one variable at a time and by formula; the other coefficients go together, by QR.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc import families
+from bayesc.conjugacy.matching import collect, spread
+from bayesc.conjugacy.separate import with_last_axes
+from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
+from bayesc.families import Law
+from bayesc.plan.part import Conditional
+from bayesc.plan.squares import Square, compress
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Rows(NamedTuple):
+    """One square. Its residual is the sum of slope * variable over those eliminated in turn, plus `rest`."""
+
+    weight: Node  # the precision, less the factor that all the squares share
+    shape: Shape
+    leaf: Node | None  # how it mentions the group effects
+    slopes: list[Node]
+    rest: Node  # the offset; or, in a last axis, the dense variables' coefficients and then the offset
+
+
+class Pivot(NamedTuple):
+    """Given the later variables, this one is Normal about -(the sum of slope * later variable, plus `rest`)."""
+
+    precision: Node
+    slopes: list[Node]
+    rest: Node
+
+
+class Block(NamedTuple):
+    log_masses: list[Node]  # their elements add up to the log of the integral
+    conditionals: list[Conditional]
+    definitions: dict[str, Node]
+    information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
+
+
+def integrate_one(
+    variable: Node, squares: Sequence[tuple[Square, Affine]], tilt: Node = ops.ZERO
+) -> tuple[Node, Law] | None:
+    """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
+    if not _group_effects([variable], squares):
+        return None
+    shared, weights = _shared_scale(squares, [variable], tilt is ops.ZERO)
+    rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
+    rows, pivot = _project(rows, 0, variable, (), tilt)
+    left = ops.add(*(collect(ops.broadcast(r.weight * r.rest**2, r.shape), r.leaf) for r in rows if r.leaf is not None))
+    log_mass = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left) - tilt * pivot.rest
+    return log_mass, families.NORMAL(-pivot.rest, pivot.precision**-0.5 * shared**-0.5)
+
+
+def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -> Block | None:
+    """For a mean whose squares share one unknown covariance, which stays whole for a Wishart kernel to find."""
+    covariance = squares[0][0].covariance
+    if covariance is None or covariance.ndim > 2 or any(square.covariance is not covariance for square, _ in squares):
+        return None
+    if not _group_effects([variable], squares) or not all(_is_coordinatewise(form) for _, form in squares):
+        return None
+    shared, weights = _shared_scale(squares, [], True)
+    rows = [
+        _rows(
+            square._replace(shape=square.shape + covariance.shape[-1:]), form, with_last_axes(w, 1), [variable], [], 0
+        )
+        for (square, form), w in zip(squares, weights, strict=True)
+    ]
+    rows, pivot = _project(rows, 0, variable, ())
+    precision = ops.subscript(ops.broadcast(pivot.precision, variable.shape), (..., 0))
+    log_masses = [
+        ops.broadcast(-0.5 * shared * w * ops.mahalanobis(r.rest, covariance), square.shape)
+        for r, w, (square, _) in zip(rows, weights, squares, strict=True)
+    ]
+    spread_out = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
+    log_masses.append(variable.shape[-1] * spread_out + 0.5 * ops.logdet(covariance))
+    law = families.MV_NORMAL(-pivot.rest, covariance / shared / with_last_axes(precision, 2))
+    return Block(log_masses, [Conditional(variable, law)], {}, [])
+
+
+def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
+    """About how many numbers the dense part of the block holds."""
+    local = _group_effects(variables, squares)
+    return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
+
+
+def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> Block:
+    local = _group_effects([x for x in variables if x.size > 1], squares)
+    dense = [x for x in variables if x not in local]
+    shared, weights = _shared_scale(squares, [] if dense else local, True)
+    in_turn, dense = ([*local, *dense], []) if len(dense) == 1 and not dense[0].shape else (local, dense)
+    width = sum(x.size for x in dense)
+    tail = (width + 1,) if dense else ()
+    rows = [
+        _rows(square, form, w, in_turn, dense, len(local)) for (square, form), w in zip(squares, weights, strict=True)
+    ]
+    rows = original = [_shortened(r, local, tail) for r in rows]
+
+    log_masses, pivots, information = [], [], []
+    for j, variable in enumerate(in_turn):
+        rows, pivot = _project(rows, j, variable, tail)
+        pivots.append(pivot)
+        log_masses.append(
+            ops.broadcast(_LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
+        )
+        information.append((pivot.precision, _precision(original, j, variable)))
+
+    noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
+    definitions: dict[str, Node] = {}
+    if dense:
+        factor = ops.triangle(_stacked(rows, tail))
+        diagonal = ops.take(factor, np.arange(width) * (width + 2))
+        log_masses += [_LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
+        log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
+        information.append((diagonal**2, ops.subscript(ops.total(_stacked(original, tail) ** 2, 0), slice(width))))
+        root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
+        noise.append(ops.unknown(f"{dense[0].attr}.noise", (width,)))
+        joint = shared**-0.5 * (root @ noise[-1]) - root @ ops.subscript(factor, (slice(width), width))
+        for x, start in zip(dense, _starts(dense), strict=True):
+            definitions[x.attr] = ops.take(joint, start + ops.positions(x.shape))
+    else:
+        log_masses += [ops.broadcast(-0.5 * r.weight * r.rest**2 * _at(shared, r.leaf), r.shape) for r in rows]
+
+    for j, (variable, pivot) in reversed(list(enumerate(zip(in_turn, pivots, strict=True)))):
+        rest = pivot.rest
+        if dense:
+            table = ops.reshape(ops.broadcast(rest, variable.shape + tail), (variable.size, width + 1))
+            rest = ops.subscript(table, (..., slice(width))) @ joint + ops.subscript(table, (..., width))
+            rest = ops.reshape(rest, variable.shape)
+        later = [slope * definitions[x.attr] for slope, x in zip(pivot.slopes, in_turn[j + 1 :], strict=True)]
+        definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
+    return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
+
+
+def _starts(variables: Sequence[Node]) -> list[int]:
+    return np.cumsum([0, *(x.size for x in variables[:-1])]).tolist()
+
+
+def _mentions(form: Affine, variable: Node) -> list[Node]:
+    return [leaf for leaf in form.slopes if variable_of(leaf) is variable]
+
+
+def _group_effects(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> list[Node]:
+    """The largest variable of which each row mentions one element, and the others that follow the same groups."""
+    chosen: list[Node] = []
+    for variable in sorted(variables, key=lambda x: -x.size):
+        if all(_follows(form, variable, chosen) for _, form in squares):
+            chosen.append(variable)
+    return chosen
+
+
+def _follows(form: Affine, variable: Node, chosen: list[Node]) -> bool:
+    own = _mentions(form, variable)
+    if variable in form.matrices or len(own) > 1 or (chosen and variable.shape != chosen[0].shape):
+        return False
+    others = [leaf for x in chosen for leaf in _mentions(form, x)]
+    return all(np.array_equal(element_index(a, a.shape), element_index(b, b.shape)) for a in own for b in others[:1])
+
+
+def _is_coordinatewise(form: Affine) -> bool:
+    """Whether coordinate i of the residual is the same multiple of coordinate i of the unknown, for every i."""
+    ((leaf, slope),) = form.slopes.items()
+    size, index = variable_of(leaf).shape[-1:], element_index(leaf, leaf.shape)
+    aligned = bool(size) and leaf.shape[-1:] == size and (index % size[0] == np.arange(size[0])).all()
+    return bool(aligned) and slope.shape[-1:] in ((), (1,))
+
+
+def _at(values: Node, leaf: Node | None) -> Node:
+    """Values by group, at each row; an element-wise expression stays one."""
+    if not values.shape or leaf is None or leaf.op != "take":
+        return values
+    return gather(ops.broadcast(values, leaf.args[0].shape), leaf.args[1])
+
+
+def _shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
+    """The unknown factor of every precision, and the rest of each. It may differ by group if all variables do."""
+    leaves = [next((leaf for x in local for leaf in _mentions(form, x)), None) for _, form in squares]
+    factors = [ops.factors_of(ops.core(square.weight)) for square, _ in squares]
+    by_group = [
+        f for fs, leaf in zip(factors, leaves, strict=True) if leaf is not None and leaf.op != "take" for f in fs
+    ]
+    shared = []
+    for factor in dict.fromkeys([*factors[0], *by_group]) if wanted else ():
+        fits = not factor.shape or (factor in by_group and factor.shape == local[0].shape)
+        if factor.unknowns and fits and all(_at(factor, leaf) in fs for fs, leaf in zip(factors, leaves, strict=True)):
+            shared.append(factor)
+    scale = ops.mul(*shared)
+    return scale, [
+        ops.core(square.weight) / _at(scale, leaf) for (square, _), leaf in zip(squares, leaves, strict=True)
+    ]
+
+
+def _rows(square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int) -> Rows:
+    """The first `grouped` of the variables taken in turn are group effects; 0 stands for a lone variable."""
+    mentions = [_mentions(form, x) for x in in_turn]
+    leaf = next((found[0] for found in mentions[: grouped or len(in_turn)] if found), None)
+    slopes = [form.slopes[found[0]] if found else ops.ZERO for found in mentions]
+    return Rows(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
+
+
+def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:
+    if not all(part.settled for part in [form.offset, *form.slopes.values(), *form.matrices.values()]):
+        offset = ops.reshape(ops.broadcast(form.offset, shape), (*shape, 1))
+        return ops.concatenate([*(form.matrix(x, shape) for x in dense), offset], -1)
+    starts = dict(zip(dense, _starts(dense), strict=True))
+    table = np.zeros((*shape, sum(x.size for x in dense) + 1))
+    table[..., -1] = form.offset.value
+    for x, matrix in form.matrices.items():
+        table[..., starts[x] : starts[x] + x.size] = matrix.value
+    flat = table.reshape(-1, table.shape[-1])
+    for leaf, slope in form.slopes.items():
+        if variable_of(leaf) in starts:
+            columns = starts[variable_of(leaf)] + element_index(leaf, shape).ravel()
+            flat[np.arange(len(flat)), columns] += np.broadcast_to(slope.value, shape).ravel()
+    return ops.as_node(table)
+
+
+def _shortened(rows: Rows, local: list[Node], tail: Shape) -> Rows:
+    """With the rows that differ only in known numbers merged, so that each point of a grid meets fewer of them."""
+    count, groups = math.prod(rows.shape), local[0].size if local and rows.leaf is not None else 1
+    varying = [factor for factor in ops.factors_of(rows.weight) if not factor.settled]
+    if not tail or count <= 2 * (groups * len(rows.slopes) + tail[0]) or any(factor.shape for factor in varying):
+        return rows
+    if not all(part.settled for part in (*rows.slopes, rows.rest)):
+        return rows
+    weights, *slopes = (
+        np.broadcast_to(x.value, rows.shape).ravel() for x in (rows.weight / ops.mul(*varying), *rows.slopes)
+    )
+    cells = None if rows.leaf is None else element_index(rows.leaf, rows.shape).ravel()
+    table = compress(weights, cells, groups, slopes, list(rows.rest.value.reshape(count, -1).T))
+    leaf = None if rows.leaf is None else ops.take(local[0], np.maximum(table.cells, 0))
+    short = [ops.as_node(column) for column in table.columns.T[: len(slopes)]]
+    weight = ops.mul(table.weights, *varying)
+    return Rows(weight, table.weights.shape, leaf, short, ops.as_node(table.columns[:, len(slopes) :]))
+
+
+def _leaf(rows: Rows, j: int, variable: Node) -> Node | None:
+    if ops.core(rows.slopes[j]) is ops.ZERO:
+        return None
+    return rows.leaf if variable.shape else variable
+
+
+def _precision(squares: list[Rows], j: int, variable: Node) -> Node:
+    present = [(rows, leaf) for rows in squares if (leaf := _leaf(rows, j, variable)) is not None]
+    return ops.add(*(collect(ops.broadcast(r.weight * r.slopes[j] ** 2, r.shape), leaf) for r, leaf in present))
+
+
+def _project(
+    squares: list[Rows], j: int, variable: Node, tail: Shape, tilt: Node = ops.ZERO
+) -> tuple[list[Rows], Pivot]:
+    """Regresses every later column on column `j`, within each element of the variable, and keeps the residuals."""
+    precision = _precision(squares, j, variable)
+    leaves = [_leaf(rows, j, variable) for rows in squares]
+
+    def eliminated(columns: list[Node], axes: Shape, shift: Node = ops.ZERO) -> tuple[Node, list[Node]]:
+        products = [
+            collect(
+                ops.broadcast(with_last_axes(r.weight * r.slopes[j], len(axes)) * column, r.shape + axes), leaf, axes
+            )
+            for r, leaf, column in zip(squares, leaves, columns, strict=True)
+            if leaf is not None and ops.core(column) is not ops.ZERO
+        ]
+        slope = ops.add(*products, shift) / with_last_axes(precision, len(axes))
+        return slope, [
+            column if leaf is None else column - with_last_axes(r.slopes[j], len(axes)) * spread(slope, leaf, axes)
+            for r, leaf, column in zip(squares, leaves, columns, strict=True)
+        ]
+
+    later = [eliminated([rows.slopes[k] for rows in squares], ()) for k in range(j + 1, len(squares[0].slopes))]
+    rest, rests = eliminated([rows.rest for rows in squares], tail, -tilt)
+    projected = [
+        rows._replace(slopes=[*rows.slopes[: j + 1], *(columns[i] for _, columns in later)], rest=rests[i])
+        for i, rows in enumerate(squares)
+    ]
+    return projected, Pivot(precision, [slope for slope, _ in later], rest)
+
+
+def _stacked(squares: list[Rows], tail: Shape) -> Node:
+    """All the rows of the dense part, each times the root of its weight."""
+    parts = [
+        ops.reshape(
+            ops.broadcast(with_last_axes(r.weight**0.5, 1) * r.rest, r.shape + tail), (math.prod(r.shape), *tail)
+        )
+        for r in squares
+    ]
+    settled = [part for part in parts if part.settled]
+    return ops.concatenate(
+        [part for part in parts if not part.settled] + ([ops.concatenate(settled)] if settled else [])
+    )

@@ -1,0 +1,80 @@
+"""A joint density in the making: the unknowns that are left, and the factors whose sum is its logarithm."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesc.expr import Array, Interval, Node, interval, ops
+from bayesc.plan.part import Free
+
+
+class Factor:
+    """The sum of a node's elements. `sources` are the variables from whose densities it came."""
+
+    __slots__ = ("is_prior", "node", "sources")
+
+    def __init__(self, node: Node, sources: tuple[str, ...], is_prior: bool = False) -> None:
+        self.node, self.sources, self.is_prior = node, sources, is_prior  # is_prior: its source's whole density
+
+
+class Problem:
+    def __init__(self, ranges: dict[str, Interval] | None = None) -> None:
+        self.free: dict[str, Free] = {}
+        self.factors: dict[Factor, None] = {}  # an ordered set
+        self.ranges = ranges or {}  # bounds on every element of each unknown, free or not
+        self.warnings: list[str] = []
+        self._holding: dict[str, dict[Factor, None]] = {}
+
+    def declare(self, free: Free) -> None:
+        self.free[free.name] = free
+        lower, upper = interval(free.lower, self.ranges)[0], interval(free.upper, self.ranges)[1]
+        self.ranges[free.name] = (max(lower, free.domain.lower), min(upper, free.domain.upper))
+
+    def narrow(self, name: str, lower: Node, upper: Node) -> None:
+        self.declare(replace(self.free[name], lower=lower, upper=upper))
+
+    def add(self, factor: Factor) -> None:
+        if ops.core(factor.node) is not ops.ZERO:
+            self.factors[factor] = None
+            for name in factor.node.unknowns:
+                self._holding.setdefault(name, {})[factor] = None
+
+    def remove(self, factor: Factor) -> None:
+        del self.factors[factor]
+        for name in factor.node.unknowns:
+            del self._holding[name][factor]
+
+    def holding(self, names: Iterable[str]) -> list[Factor]:
+        return list({factor: None for name in names for factor in self._holding.get(name, ())})
+
+    def copy(self) -> "Problem":
+        other = Problem(dict(self.ranges))
+        other.free, other.factors, other.warnings = dict(self.free), dict(self.factors), self.warnings
+        other._holding = {name: dict(factors) for name, factors in self._holding.items()}
+        return other
+
+    @property
+    def dimension(self) -> int:
+        return sum(free.dimension for free in self.free.values())
+
+    def probes(self, variables: Iterable[Node], count: int) -> dict[str, Array]:
+        """Points spread over the unknowns' supports and over many scales, the same on every call."""
+        rng, points = np.random.default_rng(0), {}
+        for variable in variables:
+            name, shape = variable.attr, (*variable.shape, count)
+            lower, upper = self.ranges.get(name, (-np.inf, np.inf))
+            kind = self.free[name].domain.kind if name in self.free else "real"
+            size = np.exp(rng.normal(0, 3 if count > 1 else 0.1, shape))
+            if kind == "positive_definite":
+                x = np.eye(variable.shape[-1])[..., None] * size
+            elif np.isfinite(lower) and np.isfinite(upper):
+                x = lower + (upper - lower) * size / (1 + size)
+            elif np.isfinite(lower) or np.isfinite(upper):
+                x = lower + size if np.isfinite(lower) else upper - size
+            else:
+                x = size * rng.choice([-1, 1], shape)
+            points[name] = (
+                x / x.sum(axis=-2, keepdims=True) if kind == "simplex" else x.round() if kind == "integer" else x
+            )
+        return points

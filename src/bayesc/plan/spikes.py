@@ -1,0 +1,48 @@
+"""A prior with point masses has no density for an engine to follow, so it is rewritten as a choice and a slab."""
+
+from dataclasses import replace
+
+from bayesc import families
+from bayesc.expr import Node, ops, substitute
+from bayesc.families import Law, Mixture, Point
+from bayesc.plan.part import Free
+from bayesc.plan.problem import Factor, Problem
+
+
+def has_spikes(free: Free) -> bool:
+    parts = free.prior.parts if isinstance(free.prior, Mixture) else [free.prior]
+    return not free.domain.discrete and any(isinstance(part, Point) for part in parts)
+
+
+def separate_spikes(problem: Problem, free: Free) -> tuple[Node, dict[Node, Law]]:
+    """Replaces the unknown in the problem. Returns what it now stands for, and the new unknowns' priors."""
+    mixture = free.prior if isinstance(free.prior, Mixture) else Mixture([1], [free.prior])
+    pairs = list(zip(mixture.weights, mixture.parts, strict=True))
+    points = [(weight, part.value) for weight, part in pairs if isinstance(part, Point)]
+    slabs = [(weight, part) for weight, part in pairs if not isinstance(part, Point)]
+    choice, slab = (ops.unknown(f"{free.name}.{what}", free.node.shape) for what in ("choice", "slab"))
+    priors: dict[Node, Law] = {}
+    if slabs:
+        weight = ops.add(*(weight for weight, _ in slabs))
+        priors[slab] = (
+            slabs[0][1] if len(slabs) == 1 else Mixture([w / weight for w, _ in slabs], [p for _, p in slabs])
+        )
+        points.append((weight, slab))
+    priors[choice] = families.CATEGORICAL(ops.stack([weight for weight, _ in points], -1))
+    value = points[-1][1]
+    for position, (_, point) in enumerate(points[:-1]):
+        value = ops.where(ops.equal(choice, position), point, value)
+    value = ops.broadcast(value, free.node.shape)
+
+    del problem.free[free.name]
+    for factor in problem.holding([free.name]):
+        problem.remove(factor)
+        if not (factor.is_prior and factor.sources == (free.name,)):
+            problem.add(Factor(substitute(factor.node, {free.node: value}), factor.sources, factor.is_prior))
+    if (free.lower, free.upper) != free.prior.bounds():
+        allowed = (value >= free.lower) * (value <= free.upper)
+        problem.add(Factor(ops.where(allowed, 0, -ops.INFINITY), (free.name,)))
+    for name, other in problem.free.items():
+        lower, upper = (substitute(end, {free.node: value}) for end in (other.lower, other.upper))
+        problem.free[name] = replace(other, lower=lower, upper=upper)
+    return value, priors
