@@ -125,6 +125,9 @@ class Node:
     def __matmul__(self, other: Operand) -> Node:
         return expr.ops.matmul(self, other)
 
+    def __rmatmul__(self, other: Operand) -> Node:
+        return expr.ops.matmul(other, self)
+
     def __lt__(self, other: Operand) -> Node:
         return expr.ops.less(self, other)
 

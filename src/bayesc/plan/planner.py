@@ -42,7 +42,7 @@ def plan(graph: Graph, forced: bool = False, reduced: Mapping[int, Sequence[Node
 
 
 def condition(priors: Sequence[Conditional], given: Sequence[Conditional]) -> Part | None:
-    """The closed-form posterior once `given` are observed, with their values left as unknowns; None if there is none."""
+    """The closed-form posterior, if there is one, once `given` are observed. Their values stay unknowns."""
     problem = Problem({one.node.attr: (one.law.domain.lower, one.law.domain.upper) for one in given})
     densities.add_priors(problem, [(one.node, one.law, None) for one in priors])
     for one in given:

@@ -1,0 +1,105 @@
+"""The Gaussian block against the dense formulas: y is Normal with the covariance Z Σ Z' + s² I."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesc
+from bayesc.expr import evaluate
+from bayesc.model import elaborate
+from bayesc.plan import plan
+
+
+def table(rows):
+    rng = np.random.default_rng(rows)
+    g = np.arange(rows) % 6
+    columns = {"g": g, "h": rng.permutation(np.arange(rows) % 4), "district": g // 2, "x": rng.normal(size=rows)}
+    return columns | {"X": rng.normal(size=(rows, 3)), "w": rng.uniform(0.5, 2, rows), "y": rng.normal(1, 2, rows)}
+
+
+def hot(codes):
+    return np.eye(codes.max() + 1)[codes]
+
+
+# Each row: the priors and the mean; then the design of each independent effect with its prior sd, given t.
+MODELS = {
+    "intercepts": (
+        "mu ~ Normal(0, 3); a[g] ~ Normal(mu, t); m = a[g]",
+        lambda d, t: [(np.ones((len(d["y"]), 1)), 3), (hot(d["g"]), t)],
+    ),
+    "non-centred": (
+        "mu ~ Normal(0, 3); z[g] ~ Normal(0, 1); a[g] = mu + t * z[g]; m = a[g]",
+        lambda d, t: [(np.ones((len(d["y"]), 1)), 3), (hot(d["g"]), t)],
+    ),
+    "slopes": (
+        "a[g] ~ Normal(0, t); b[g] ~ Normal(0, 0.7); c ~ Normal(0, 2, size=3); m = a[g] + b[g] * x + X @ c",
+        lambda d, t: [(hot(d["g"]), t), (hot(d["g"]) * d["x"][:, None], 0.7), (d["X"], 2)],
+    ),
+    "crossed": (
+        "a[g] ~ Normal(0, t); b[h] ~ Normal(0, 1.5); c ~ Normal(0, 2); m = a[g] + b[h] + c * x",
+        lambda d, t: [(hot(d["g"]), t), (hot(d["h"]), 1.5), (d["x"][:, None], 2)],
+    ),
+    "nested": (
+        "b[district] ~ Normal(0, 1.5); a[g] ~ Normal(b[district], t); m = a[g]",
+        lambda d, t: [(hot(d["g"]), t), (hot(d["district"]), 1.5)],
+    ),
+    "unknown design": (
+        "a ~ Normal(0, 2); b ~ Normal(0, 3); m = a + b * t^x",
+        lambda d, t: [(np.ones((len(d["y"]), 1)), 2), (t ** d["x"][:, None], 3)],
+    ),
+    "correlated prior": (
+        "c ~ MvNormal([0, 0, 0], t * [[2, 1, 0], [1, 2, 0], [0, 0, 1]]); m = X @ c",
+        lambda d, t: [(d["X"] @ np.linalg.cholesky([[2, 1, 0], [1, 2, 0], [0, 0, 1]]), t**0.5)],
+    ),
+}
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+@pytest.mark.parametrize("name", MODELS)
+def test_collapsed_density_is_the_dense_marginal(name, rows):
+    spec, effects = MODELS[name]
+    data = table(rows)
+    model = bayesc.compile(f"t ~ Gamma(3, 2); s ~ Gamma(4, 2); {spec}; y ~ Normal(m, s * w)")
+    wanted_names = {want.name for want in model.program.wants}
+    (part,) = plan(elaborate(model.program, model.bind({k: v for k, v in data.items() if k in wanted_names})))
+    assert {free.name for free in part.free} == {"t", "s"}
+    for t, s in [(0.8, 1.7), (1e-6, 2.0), (30.0, 0.9)]:
+        covariance = sum(sd**2 * design @ design.T for design, sd in effects(data, t)) + np.diag((s * data["w"]) ** 2)
+        if np.linalg.cond(covariance) < 1e9:
+            wanted = stats.multivariate_normal.logpdf(data["y"], cov=covariance)
+            wanted += stats.gamma.logpdf(t, 3, scale=0.5) + stats.gamma.logpdf(s, 4, scale=0.5)
+            found = evaluate(part.log_density, {"t": np.array([t]), "s": np.array([s])})[0]
+            assert found == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+def test_known_scales_give_the_dense_posterior(rows):
+    data = table(rows)
+    post = bayesc.compile(f"{MODELS['slopes'][0]}; t = 0.8; y ~ Normal(m, w)").fit({k: data[k] for k in "gxXwy"})
+    effects = MODELS["slopes"][1](data, 0.8)
+    design = np.hstack([columns for columns, _ in effects]) / data["w"][:, None]
+    prior = np.concatenate([np.full(columns.shape[1], sd**-2.0) for columns, sd in effects])
+    covariance = np.linalg.inv(design.T @ design + np.diag(prior))
+    assert post.method == "exact"
+    means, sds = (np.concatenate([getattr(post[name], moment)() for name in "abc"]) for moment in ("mean", "sd"))
+    np.testing.assert_allclose(means, covariance @ design.T @ (data["y"] / data["w"]), rtol=1e-9)
+    np.testing.assert_allclose(sds, np.sqrt(np.diag(covariance)), rtol=1e-9)
+
+
+def test_a_variance_for_each_group_is_normal_inverse_gamma():
+    data = table(60)
+    spec = "v[g] ~ InverseGamma(3, 2); mu[g] ~ Normal(1, var=v[g] / 4); y ~ Normal(mu[g], var=v[g])"
+    post = bayesc.compile(spec).fit({"g": data["g"], "y": data["y"]})
+    shape = 2 / 3 * (np.eye(10) + 1 / 4)
+    wanted = sum(stats.multivariate_t.logpdf(data["y"][data["g"] == g], np.ones(10), shape, df=6) for g in range(6))
+    assert post.method == "exact"
+    assert post.log_evidence == pytest.approx(wanted, abs=1e-9)
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+@pytest.mark.parametrize("scale", ["s = 1", "s ~ HalfNormal(1)"])
+@pytest.mark.parametrize("effects", ["b ~ Flat(); m = a * x + b * x / 3", "b[g] ~ Flat(); m = a + b[g] + 0 * x"])
+def test_flat_priors_on_a_direction_that_the_data_leave_open_are_refused(effects, scale, rows):
+    data = {name: values for name, values in table(rows).items() if name in "xy" or f"[{name}]" in effects}
+    with pytest.raises(bayesc.ImproperError, match="improper"):
+        bayesc.compile(f"a ~ Flat(); {effects}; {scale}; y ~ Normal(m, s)").fit(data)
