@@ -1,12 +1,12 @@
 """The local maxima of a batched log density, by Newton's method from many starts at once.
 
-    modes = find_modes(log_density, starts)     # starts: (dimensions, count); log_density maps such an array to (count,)
+    modes = find_modes(log_density, starts)    # it maps an array of (dimensions, count), as starts is, to (count,)
 
 Derivatives are finite differences a fraction of a standard deviation wide, so noise, kinks and walls do no harm.
 An iteration takes two calls, whatever the number of starts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
@@ -35,15 +35,21 @@ class Mode(NamedTuple):
         return float(self.height + np.linalg.slogdet(self.root)[1] + len(self.point) * 0.5 * np.log(2 * np.pi))
 
 
-def find_modes(log_density: LogDensity, starts: Array, scales: Array | None = None, iterations: int = 40) -> list[Mode]:
-    """The distinct modes, highest first; none if the density is 0 at every start.
+def find_modes(
+    log_density: LogDensity,
+    starts: Array,
+    scales: Array | None = None,
+    iterations: int = 40,
+    known: Sequence[Mode] = (),
+) -> list[Mode]:
+    """The distinct modes, with those already `known`, highest first; none if the density is 0 at every start.
 
     `scales`, which broadcasts against `starts`, is a first guess at the standard deviations. NaN counts as density 0.
     """
     points = np.array(starts.T, dtype=float)
     guess = np.broadcast_to(1.0 if scales is None else scales, starts.shape).T
     roots = np.maximum(guess, 1e-9 * np.abs(points))[:, None, :] * np.eye(len(starts))
-    found: list[Mode] = []
+    found = list(known)
     with np.errstate(all="ignore"):
         for left in reversed(range(iterations)):
             around = _evaluate(log_density, points[:, None] + _stencil(len(starts)) @ roots.mT)

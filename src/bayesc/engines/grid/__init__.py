@@ -1,0 +1,22 @@
+"""Deterministic quadrature, and summation, over up to three unknowns: `solve(part, options)`.
+
+It raises `NotConverged` when a sampler should take over, and `ImproperError` when the posterior is no distribution.
+"""
+
+import numpy as np
+
+from bayesc.engines.grid.posterior import Posterior
+from bayesc.engines.grid.result import GridResult
+from bayesc.engines.grid.target import NotConverged, Target
+from bayesc.engines.result import Options, Result
+from bayesc.plan.part import Part
+
+__all__ = ["NotConverged", "solve"]
+
+_PATIENCE_WHEN_FORCED = 20
+
+
+@np.errstate(all="ignore")
+def solve(part: Part, options: Options) -> Result:
+    target = Target(part, _PATIENCE_WHEN_FORCED if options.method == "grid" else 1)
+    return GridResult(part, Posterior(target))

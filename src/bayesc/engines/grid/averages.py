@@ -1,0 +1,113 @@
+"""Posterior means and spreads of expressions of the grid's coordinates."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.engines.grid.crossings import switches
+from bayesc.engines.grid.lines import Lines
+from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.posterior import Posterior
+from bayesc.engines.grid.rays import FAR
+from bayesc.engines.grid.target import Function
+from bayesc.expr import Array, Node
+
+_LATTICE_TOLERANCE = 2e-5  # of the spread
+_ELEMENTS_AT_ONCE = 1 << 22
+
+
+class Averages(NamedTuple):
+    """One entry for each element."""
+
+    mean: Array
+    error: Array
+    sd: Array  # if it was asked for
+    outer: Lines | None  # the outermost line of the pass that found them, if one was needed
+
+
+def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, first: int | None = None) -> Averages:
+    """An infinite mean or spread is `inf`, and an undefined one `nan`. `first` is the axis to have outermost."""
+    target = posterior.target
+    function = target.function(node)
+    above, below, wide = _infinite(posterior, node, function, spread)
+    values = function(posterior.points)
+    undefined = np.isnan(values) @ posterior.weights > 1e-9
+    has_mean = ~(above | below | undefined)
+    has_spread = has_mean & ~wide & spread
+    values = np.where(has_mean[:, None] & np.isfinite(values), values, 0)
+    centre = values @ posterior.weights
+    unit = np.abs(values - centre[:, None]) @ posterior.weights
+    if node.size > 1 and values.min() >= 0 and values.max() <= 1:  # among probabilities, a tiny one may be rough
+        unit = np.maximum(unit, unit.max() / 10)
+    unit = np.where(unit > 1e-14 * np.abs(centre), unit, np.maximum(np.abs(centre), 1))
+
+    def standardised(values: Array) -> Array:
+        scores = np.where(has_mean[:, None], (values - centre[:, None]) / unit[:, None], 0)
+        return np.vstack([scores, scores[has_spread] ** 2]) if spread else scores
+
+    tests, outer = target.continuous(switches(node)), None
+    found = None if tests else _on_nodes(posterior, standardised(values))
+    if found is None:
+        nested = Nested(
+            target,
+            posterior.layout,
+            axes_in_order(target, first),
+            features=lambda points: standardised(function(points)),
+            width=node.size * (1 + spread),
+            tests=tests,
+        )
+        outer, total, _ = nested.whole()
+        found = total.features[0], np.full(node.size, posterior.check(total, what))
+    scores, errors = found[0][: node.size], found[1][: node.size]
+    sd = np.where(has_mean, np.inf, np.nan)
+    sd[has_spread] = unit[has_spread] * np.sqrt(np.maximum(found[0][node.size :] - scores[has_spread] ** 2, 0))
+    limit = np.where(undefined | (above & below), np.nan, np.where(above, np.inf, -np.inf))
+    return Averages(np.where(has_mean, centre + unit * scores, limit), unit * errors * has_mean, sd, outer)
+
+
+def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None:
+    """Means and errors from the nodes that there are, if they will do."""
+    if posterior.lattice:
+        means, errors = posterior.lattice.means(scores)
+        return (means, errors) if (errors < _LATTICE_TOLERANCE * np.maximum(means, 1)).all() else None
+    if len(posterior.layout.listed) == posterior.target.size and not posterior.strided:
+        return scores @ posterior.weights, np.full(len(scores), 1e-12)
+    return None
+
+
+def _infinite(posterior: Posterior, node: Node, function: Function, spread: bool) -> Array:
+    """(3, elements): whether the positive part, the negative part and the square have infinite means."""
+    target, rays, tails = posterior.target, posterior.rays, posterior.tails
+
+    def sizes(values: Array) -> Array:
+        return np.vstack([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
+
+    values = function(rays.points)
+    infinite = tails.at_poles(node, lambda points: np.log(sizes(function(points)))) | np.zeros(3 * node.size, bool)
+    moves = np.abs(values - values[:, :1]).reshape(node.size, *rays.log.shape)
+    if (moves[..., -len(FAR) :] > 30 * moves[..., :2].max((1, 2), keepdims=True)).any():
+        alarms = tails.along_rays(np.log(sizes(values)))
+        if target.size == 1:
+            infinite |= alarms
+        elif alarms.any() or not posterior.lattice:
+            for axis in axes_of(posterior, node, function):
+                level, sure = tails.along_axis(axis, lambda points: sizes(function(points)), 3 * node.size)
+                infinite |= level | (alarms & (not sure))
+    return infinite.reshape(3, -1)
+
+
+def axes_of(posterior: Posterior, node: Node, function: Callable[[Array], Array]) -> list[int]:
+    """The axes on which an expression depends. Among the elements of one unknown, it takes a trial to tell."""
+    changes = posterior.target.changes
+    named = [axis for axis, change in enumerate(changes) if change.unknown.attr in node.unknowns]
+    if all(changes[axis].unknown.size == 1 for axis in named):
+        return named
+    points = np.hstack([posterior.resampled(256), posterior.rays.points])
+    values, found = function(points), []
+    for axis in named:
+        moved = points.copy()
+        moved[axis] = np.roll(moved[axis], 101)
+        if not np.array_equal(function(moved), values, equal_nan=True):
+            found.append(axis)
+    return found

@@ -1,0 +1,89 @@
+"""The distribution of one scalar expression, by the cheapest route that its form allows."""
+
+import numpy as np
+
+from bayesc.engines.grid import lattice, tables
+from bayesc.engines.grid.averages import averages, axes_of
+from bayesc.engines.grid.lines import Lines
+from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.posterior import Posterior
+from bayesc.engines.grid.pushforward import cumulative
+from bayesc.engines.grid.target import Function
+from bayesc.expr import Array, Node, interval, ops
+from bayesc.marginals import Marginal
+from bayesc.marginals.curve import from_grid
+from bayesc.marginals.mixture import Mixture
+from bayesc.marginals.table import Table
+
+_ROUNDS = (10, 5, 3)  # of adding levels to a distribution function, by the number of axes
+_NOISE = (1e-7, 2e-6, 1e-5)  # in its values
+_MOST_ATOMS = 1000
+
+
+def of_axis(posterior: Posterior, axis: int, node: Node, what: str) -> Marginal:
+    """Of a continuous unknown between fixed bounds, which is `node`, and a rising function of that axis."""
+    change = posterior.target.changes[axis]
+    position = axis - posterior.target.changes.index(change)
+    onto = tables.link(
+        *(np.broadcast_to(b.value, change.unknown.shape).flat[position] for b in (change.lower, change.upper))
+    )
+    found = averages(posterior, node, what, spread=True, first=axis)
+    grid = posterior.lattice
+    if grid and np.count_nonzero(grid.basis[axis]) > 1 and not found.outer:
+        grid = lattice.fit(posterior.target, posterior.layout.modes[0], posterior.rays, axis)
+    if grid and not found.outer and not posterior.target.tests:
+        nodes = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis]
+        marginal = from_grid(nodes, np.log(grid.margins[axis] / grid.widths[axis]), onto)
+    else:
+        marginal = tables.of_line(found.outer or _outer_line(posterior, axis, what), onto)
+    return marginal.with_moments(found.mean[0], found.sd[0])
+
+
+def of_expression(posterior: Posterior, node: Node, what: str) -> Marginal:
+    target = posterior.target
+    function = target.function(node)
+    axes = axes_of(posterior, node, function)
+    found = averages(posterior, node, what, spread=True, first=axes[0] if len(axes) == 1 else None)
+    if not target.integer[axes].all():
+        marginal = _with_atoms(posterior, node, function, what)
+    elif len(axes) == 1 and posterior.strided:
+        exactly = (lambda at: target.log_density(at[None])) if target.size == 1 and target.cost < 100 else None
+        integers, masses = tables.integers_of(found.outer or _outer_line(posterior, axes[0], what), exactly)
+        marginal = tables.of_integers(function(np.broadcast_to(integers, (target.size, len(integers))))[0], masses)
+    else:
+        marginal = tables.of_integers(function(posterior.points)[0], posterior.weights)
+        if posterior.strided and axes:
+            posterior.complain(f"{what} has too many values for the grid to list, so its quantiles are rough")
+    return marginal.with_moments(found.mean[0], found.sd[0])
+
+
+def _outer_line(posterior: Posterior, axis: int, what: str) -> Lines:
+    outer, total, _ = Nested(posterior.target, posterior.layout, axes_in_order(posterior.target, axis)).whole()
+    posterior.check(total, what)
+    return outer
+
+
+def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str) -> Marginal:
+    """Where an expression is flat, as max(x, 0) is below 0, its value has a probability of its own."""
+    target, weights = posterior.target, posterior.weights
+    values = function(posterior.points)[0]
+    nudge = np.where(target.integer, 0, 1e-3 * posterior.rays.sds * np.sqrt(np.arange(2, target.size + 2)))
+    flat = function(posterior.points + nudge[:, None])[0] == values
+    atoms, which = np.unique(values[flat], return_inverse=True)
+    heaviest = np.argsort(-(rough := np.bincount(which, weights[flat], len(atoms))))[:_MOST_ATOMS]
+    atoms = np.sort(atoms[heaviest[rough[heaviest] > 1e-9]])
+    masses = averages(posterior, ops.equal(node, atoms), what).mean.clip(0) if len(atoms) else atoms
+    moving = ~np.isin(values, atoms) & ~np.isnan(values) & (weights > 0)
+    rest = 1 - masses.sum()
+    if rest < 1e-7 or weights[moving].sum() < 1e-7:
+        return Table(atoms, masses) if len(atoms) else Table([np.nan], [1.0])
+    below = cumulative(posterior, node, what)
+
+    def without_atoms(levels: Array) -> Array:
+        return (below(levels) - np.append(0, masses.cumsum())[np.searchsorted(atoms, levels, "right")]) / rest
+
+    onto, size = tables.link(*interval(node, {})), target.size - 1
+    curve = tables.of_cumulative(
+        without_atoms, values[moving], weights[moving], onto, _ROUNDS[size], _NOISE[size] / rest
+    )
+    return Mixture([1 - rest, rest], [Table(atoms, masses), curve]) if len(atoms) else curve

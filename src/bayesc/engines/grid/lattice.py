@@ -1,0 +1,131 @@
+"""The quick rule for one smooth hill: the trapezoid rule on a product of axes, each stretched by a sinh.
+
+Its error falls exponentially with the step. The lattices of every other node show how large it is.
+"""
+
+from functools import cache, reduce
+from itertools import product
+
+import numpy as np
+
+from bayesc.engines.grid.rays import Rays
+from bayesc.engines.grid.target import Target
+from bayesc.engines.modes import Mode
+from bayesc.expr import Array
+
+_CORE = 3.0  # within about this many standard deviations, steps are even
+_STEPS = (0.1, 0.33, 0.36)  # in standard deviations, by the number of axes
+_DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
+_EDGE_SHARES = (1e-11, 2e-8, 1e-7)
+_MOST_NODES = (1500, 30_000, 700_000)
+_TOLERANCE = 2e-4  # between sub-lattices, of which the error of the whole is about the square
+_ROUGH_TOLERANCE = 2e-6  # at a kink or a wall it is not
+_LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width; below that the lattice is sheared
+
+
+class Lattice:
+    """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`."""
+
+    def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
+        self._rough = bool(target.tests)
+        self.centre, self.basis = centre, basis
+        even = [step * np.arange(low, high + 1) / _CORE for step, (low, high) in zip(steps, ends, strict=True)]
+        self.axes = [_CORE * np.sinh(u) for u in even]
+        self.widths = [step * np.cosh(u) for step, u in zip(steps, even, strict=True)]
+        self.shape = tuple(map(len, even))
+        grids = np.array(np.meshgrid(*self.axes, indexing="ij", copy=False))
+        self.points = centre[:, None] + basis @ grids.reshape(len(centre), -1)
+        self.log = target.log_density(self.points).reshape(self.shape)
+        top = self.log.max()
+        masses = np.exp(self.log - top) * reduce(np.multiply.outer, self.widths)
+        total = masses.sum()
+        self.weights = (masses / total).ravel()
+        self.log_mass = float(top + np.log(total) + np.linalg.slogdet(basis)[1])
+        # The square of a coordinate shows a ripple whose phase hides it from the plain sum.
+        self.ripples = self._ripples(np.vstack([np.ones(self.weights.shape), *grids.reshape(len(centre), -1) / 2]))
+        self.margins = [self.margin(self.weights, axis) for axis in range(len(centre))]
+        ripple = self.ripples[0].max()
+        self.error = float(ripple * (1 if self._rough else 0.01) + sum(m[0] + m[-1] for m in self.margins))
+
+    def margin(self, values: Array, axis: int) -> Array:
+        others = tuple(other for other in range(len(self.shape)) if other != axis)
+        return values.reshape(self.shape).sum(others)
+
+    def means(self, values: Array) -> tuple[Array, Array]:
+        """Of smooth functions, given as (functions, nodes); and their errors."""
+        values = np.where(self.weights > 0, values, 0)
+        means = values @ self.weights
+        centred = values - means[:, None]
+        ripples = self._ripples(centred).max(1)
+        sizes = np.abs(centred) * self.weights
+        shaped = sizes.reshape(-1, *self.shape)
+        edges = sum(shaped.take([0, -1], axis).reshape(len(means), -1).sum(1) for axis in range(1, shaped.ndim))
+        gain = 1 if self._rough else np.clip(30 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
+        return means, gain * ripples + 2 * edges
+
+    def _ripples(self, values: Array) -> Array:
+        """For each function, its sum with the sign alternating along each set of axes."""
+        sums = (values * self.weights).reshape(-1, *self.shape)
+        for length in reversed(self.shape):
+            sums = np.moveaxis(sums @ _alternating(length), -1, 1)
+        return np.abs(sums.reshape(len(values), -1)[:, 1:])
+
+
+def fit(target: Target, mode: Mode, rays: Rays, first: int = 0) -> Lattice | None:
+    """A lattice that has converged, if there is one of a fair size. Its coordinate `first` is that axis alone."""
+    size = target.size
+    basis, steps = _frame(mode, rays.sds, first)
+    reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
+    tolerance = _ROUGH_TOLERANCE if target.tests else _TOLERANCE
+    for _ in range(6):
+        ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
+        count = np.prod(np.diff(ends) + 1)
+        if not count <= _MOST_NODES[size - 1] or not target.affordable(count):
+            return None
+        lattice = Lattice(target, mode.point, basis, steps, ends)
+        unclosed = np.array([margin[[0, -1]] for margin in lattice.margins]) > _EDGE_SHARES[size - 1]
+        ripples = lattice.ripples.max(0)
+        if not unclosed.any() and (ripples < tolerance).all():
+            return lattice
+        if not ripples.max() < 0.1:
+            return None
+        reach = np.where(unclosed, 1.8 * reach, reach)
+        worst = (ripples * _sets_of_axes(size)).max(1)
+        steps = steps * np.where(worst < tolerance, 1, np.clip(0.85 * np.log(worst) / np.log(tolerance), 0.4, 0.8))
+    return None
+
+
+def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:
+    """The basis, and the steps along it."""
+    size = len(sds)
+    widths = 1 / np.linalg.norm(np.linalg.inv(mode.root / sds[:, None]), axis=0)
+    if widths.min() > _LEAST_WIDTH:
+        return np.diag(sds), _STEPS[size - 1] * np.minimum(1, 1.3 * widths)
+    order = np.roll(np.arange(size), -first)
+    triangle = np.linalg.qr(mode.root[order].T, mode="r").T
+    basis = np.empty((size, size))
+    basis[np.ix_(order, order)] = triangle * np.sign(triangle.diagonal())
+    return basis, np.full(size, _STEPS[size - 1])
+
+
+def _reach(rays: Rays, mode: Mode, basis: Array, depth: float) -> Array:
+    """(coordinates, 2): how far back and forward the rays go before the density has fallen by `depth`."""
+    falls = np.log(np.clip(mode.height - rays.log, 1e-3, 1e300))
+    each = np.arange(len(falls))
+    within = falls[:, :-1] < np.log(depth)
+    last = np.where(within.any(1), within.shape[1] - 1 - within[:, ::-1].argmax(1), 0)
+    share = np.clip((np.log(depth) - falls[each, last]) / (falls[each, last + 1] - falls[each, last] + 1e-9), 0, 1)
+    near, far = rays.offsets[:, each, last], rays.offsets[:, each, last + 1]
+    ends = np.linalg.solve(basis, np.sign(near) * np.abs(near) ** (1 - share) * np.abs(far) ** share)
+    return np.maximum(np.column_stack([-ends.min(1), ends.max(1)]), 3)
+
+
+@cache
+def _alternating(length: int) -> Array:
+    return np.column_stack([np.ones(length), (-1.0) ** np.arange(length)])
+
+
+@cache
+def _sets_of_axes(size: int) -> Array:
+    """(axes, sets): whether each axis alternates, in the order of `Lattice.ripples`."""
+    return np.array(list(product([0, 1], repeat=size))[1:]).T

@@ -1,0 +1,189 @@
+"""Adaptive quadrature along many lines at once. Each round of refinement is one call of the integrand.
+
+A line is first surveyed at a few points. The gaps between them that may hold mass become panels, and a panel that
+fails is cut into gaps again. A peak that is not yet resolved is followed however low it seems.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.engines.grid import panels
+from bayesc.expr import Array
+
+_FARTHEST = 1e100  # in scales
+_DEPTH = 40  # below a line's highest point, a log density is of no account
+_RESOLVED_DROP = 2.2  # from a peak to its neighbour
+_HIDDEN_HEIGHT = 25  # a peak may be this many times its drop higher than it seems
+_MOST_ROUNDS = 60
+
+
+class Sample(NamedTuple):
+    """A density at some points, or its integral along some lines."""
+
+    log: Array
+    features: Array  # (points, features): the values or means of some functions, which should be of the order of 1
+    error: Array  # of the density and of its product with each feature, as a share of the density
+
+
+class _Panels(NamedTuple):
+    points: Array  # (panels, nodes): positions in the arrays of `Lines`
+    weights: Array
+    top: Array  # the log of the unit of all that follows
+    sums: Array  # (panels, 2): of the density, and of the density times the size of the features
+    errors: Array  # of those two
+    inherited: Array  # the integral of the integrand's own error
+    hopes: Array  # (panels, nodes): what the log density may reach near an unresolved peak; elsewhere minus infinity
+
+
+class Lines:
+    """The integral of `integrand(line, at)` along each line, to `tolerance` of itself or to exp(`floors`)."""
+
+    def __init__(
+        self, integrand: Callable[[Array, Array], Sample], floors: Array, tolerance: float, integer: bool
+    ) -> None:
+        self._integrand, self._floors, self._tolerance, self.integer = integrand, floors, tolerance, integer
+        self.count = len(floors)
+        self.line, self.at = np.zeros(0, np.intp), np.zeros(0)
+        self._suspect = np.zeros(0, bool)  # a peak may lie just beside this point
+        self._beyond = np.full(self.count, -np.inf)  # the log of the mass that may lie past the ends of the survey
+
+    def add(self, line: Array, at: Array) -> Array:
+        """Evaluates more points, and gives their positions."""
+        start, new = len(self.at), self._integrand(line, at)
+        self.sample: Sample = Sample(*map(np.concatenate, zip(self.sample, new, strict=True))) if start else new
+        self.line, self.at = np.concatenate([self.line, line]), np.concatenate([self.at, at])
+        self._suspect = np.concatenate([self._suspect, np.zeros(len(at), bool)])
+        return np.arange(start, len(self.at))
+
+    def extend(self, centres: Array, scale: float) -> None:
+        """Carries a survey outward, wherever it ends on a rise or with mass left. It must have been added in order."""
+        first = np.flatnonzero(np.diff(self.line, prepend=-1))
+        last = np.append(first[1:], len(self.line)) - 1
+        ends, inner = np.concatenate([first, last]), np.concatenate([first + 1, last - 1])
+        outward = np.repeat([-1.0, 1.0], self.count)
+        stages = 3
+        while True:
+            line, log = self.line[ends], self.sample.log[ends]
+            distance = np.abs(self.at[ends] - centres[line]) + scale
+            left = self._sized(ends) + np.log(distance)
+            unfinished = left > self._cutoffs(scale)[line]
+            spent = distance > _FARTHEST * scale
+            np.logaddexp.at(self._beyond, line[unfinished & spent], left[unfinished & spent])
+            going = (unfinished | (log > self.sample.log[inner])) & ~spent
+            if not going.any():
+                return
+            outward, strides = outward[going], distance[going, None] * (4.0 ** np.arange(1, stages + 1) - 1)
+            at = self.at[ends[going], None] + outward[:, None] * (np.ceil(strides) if self.integer else strides)
+            added = self.add(np.repeat(line[going], stages), at.ravel()).reshape(at.shape)
+            ends, inner, stages = added[:, -1], added[:, -2], min(2 * stages, 24)
+
+    def refine(self, scale: float, affordable: Callable[[], bool]) -> None:
+        lower, upper, hopes = self._surveyed_gaps()
+        kept: _Panels | None = None
+        for round_ in range(_MOST_ROUNDS):
+            widths = self.at[upper] - self.at[lower]
+            bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
+            needed = bound + np.log(widths) > self._cutoffs(scale)[self.line[lower]]
+            filled = self._fill(lower[needed], upper[needed])
+            self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
+            failed, wild = self._failures(kept)
+            if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
+                return
+            halved, burst = kept.points[failed & ~wild][:, :: panels.ORDER // 2], kept.points[failed & wild]
+            peaks = kept.hopes[failed & wild]
+            self._suspect[burst[peaks > -np.inf]] = True
+            lower = np.concatenate([burst[:, :-1].ravel(), halved[:, :-1].ravel()])
+            upper = np.concatenate([burst[:, 1:].ravel(), halved[:, 1:].ravel()])
+            hopes = np.append(np.maximum(peaks[:, :-1], peaks[:, 1:]), np.full(2 * len(halved), -np.inf))
+            kept = _Panels(*(field[~failed] for field in kept))
+
+    def log_weights(self) -> Array:
+        """Of the rule, for each point; minus infinity for one that is in no panel."""
+        return np.log(np.bincount(self.panels.points.ravel(), self.panels.weights.ravel(), len(self.at)))
+
+    def totals(self) -> Sample:
+        found, sample = self.panels, self.sample
+        line, units, shifts = self._units(found)
+        mass = np.bincount(line, units * found.sums[:, 0], self.count)
+        error = np.bincount(line, units * (found.errors.max(1) + found.inherited), self.count)
+        means = np.zeros((self.count, sample.features.shape[1]))
+        if means.size:
+            shares = found.weights * np.exp(sample.log[found.points] - found.top[:, None])
+            shares *= (units / mass[line])[:, None]
+            np.add.at(means, line, (shares[:, None, :] @ sample.features[found.points])[:, 0])
+        error = np.minimum((error + np.exp(self._beyond - shifts)) / mass, 1e300)
+        return Sample(shifts + np.log(mass), means, np.where(mass > 0, error, 0))
+
+    def _sized(self, points: Array) -> Array:
+        """The log of the density times the size of the features."""
+        log, features = self.sample.log[points], self.sample.features
+        return log + np.log(np.abs(features[points]).max(-1, initial=1)) if features.size else log
+
+    def _cutoffs(self, scale: float) -> Array:
+        highest = np.full(self.count, -np.inf)
+        np.maximum.at(highest, self.line, self.sample.log)
+        return np.maximum(self._floors - 2, highest + np.log(scale) - _DEPTH)
+
+    def _surveyed_gaps(self) -> tuple[Array, Array, Array]:
+        order = np.lexsort((self.at, self.line))
+        joined, log = np.diff(self.line[order]) == 0, self.sample.log[order]
+        rises = np.diff(log)
+        hopes = _hopes(log, np.append(0, np.where(joined, rises, 0)), np.append(np.where(joined, -rises, 0), 0))
+        # Points may be all but twins, so the peak need not lie next to the highest of them.
+        beside = np.where(joined, np.maximum(hopes[:-1], hopes[1:]), -np.inf)
+        hopes = np.maximum(np.append(beside, -np.inf), np.append(-np.inf, beside))
+        self._suspect[order] = hopes > -np.inf
+        return order[:-1][joined], order[1:][joined], np.maximum(hopes[:-1], hopes[1:])[joined]
+
+    def _fill(self, lower: Array, upper: Array) -> _Panels:
+        at = panels.nodes(self.at[lower], self.at[upper], self.integer)
+        points = np.repeat(upper[:, None], at.shape[1], axis=1)
+        fresh = at < self.at[upper, None]
+        fresh[:, 0] = fresh[:, -1] = False
+        points[:, 0] = lower
+        if fresh.any():
+            points[fresh] = self.add(np.repeat(self.line[lower], fresh.sum(1)), at[fresh])
+        log, weights = self.sample.log[points], panels.weights(at, self.integer)
+        top = log.max(1, initial=-1e300)
+        density = np.exp(log - top[:, None])
+        shares = weights * density
+        sums = np.repeat(shares.sum(1)[:, None], 2, axis=1)
+        errors = np.repeat(panels.errors(at, density[:, :, None], self.integer)[:, None], 2, axis=1)
+        if self.sample.features.size:
+            features = self.sample.features[points]
+            sums[:, 1] = (shares * np.abs(features).max(2, initial=1)).sum(1)
+            errors[:, 1] = panels.errors(at, density[:, :, None] * features, self.integer)
+        inherited = (shares * self.sample.error[points]).sum(1)
+        return _Panels(points, weights, top, sums, errors, inherited, self._panel_hopes(points, log))
+
+    def _panel_hopes(self, points: Array, log: Array) -> Array:
+        rises = np.diff(log, axis=1)
+        suspect = self._suspect[points[:, :: panels.ORDER]]
+        before = np.where(suspect[:, :1], np.abs(rises[:, 1:2]), -1)
+        after = np.where(suspect[:, 1:], np.abs(rises[:, -2:-1]), -1)
+        return _hopes(log, np.concatenate([before, rises], axis=1), np.concatenate([-rises, after], axis=1))
+
+    def _units(self, found: _Panels) -> tuple[Array, Array, Array]:
+        """Each panel's line, its unit in terms of its line's, and the log of each line's."""
+        line, shifts = self.line[found.points[:, 0]], np.full(self.count, -1e300)
+        np.maximum.at(shifts, line, found.top)
+        return line, np.exp(found.top - shifts[line]), shifts
+
+    def _failures(self, found: _Panels) -> tuple[Array, Array]:
+        """Which panels fail, and which are so rough that to halve them would not do."""
+        line, units, shifts = self._units(found)
+        totals = np.stack([np.bincount(line, units * sums, self.count) for sums in found.sums.T], axis=1)
+        allowed = np.maximum(np.log(self._tolerance * totals), (self._floors - shifts)[:, None])[line]
+        lower, upper = self.at[found.points[:, 0]], self.at[found.points[:, -1]]
+        hidden = found.hopes.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
+        inexact = (np.log(units[:, None] * (found.errors - found.inherited[:, None])) > allowed).any(1)
+        divisible = upper - lower > np.maximum(panels.ORDER * self.integer, 1e-14 * np.abs(upper))
+        return (hidden | inexact) & divisible, hidden | (found.errors > 3e-3 * found.sums).any(1)
+
+
+def _hopes(log: Array, above_last: Array, above_next: Array) -> Array:
+    drop = np.maximum(np.where(above_last < np.inf, above_last, 0), np.where(above_next < np.inf, above_next, 0))
+    unresolved = (above_last >= 0) & (above_next >= 0) & (drop > _RESOLVED_DROP)
+    return np.where(unresolved, log + _HIDDEN_HEIGHT * (drop - _RESOLVED_DROP), -np.inf)

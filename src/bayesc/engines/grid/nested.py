@@ -1,0 +1,169 @@
+"""Iterated quadrature: each point of a line is the integral along a line of the next axis, with a rule of its own.
+
+That is what lets it follow a curved ridge, a funnel or a moving wall.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from bayesc.engines.grid.crossings import crossings
+from bayesc.engines.grid.lines import Lines, Sample
+from bayesc.engines.grid.target import Function, Target
+from bayesc.engines.modes import Mode
+from bayesc.expr import Array, Node
+
+# Computes features for whole lines of the last axis; it is given a function from lines and places to points.
+Reader: TypeAlias = Callable[[Lines, Callable[[Array, Array], Array]], Array]
+
+TOLERANCES = (1e-9, 2e-7, 2e-6)  # of a panel, by the number of axes
+_SURVEY = np.array([-40, -14, -7, -4.2, -2, 0, 2, 4.2, 7, 14, 40])  # in standard deviations
+_FAR = np.append(np.linspace(0.5, 8, 16), 8 * 4.0 ** np.arange(1, 15))
+_CROSSING_SURVEY = np.concatenate([-_FAR[::-1], [0], _FAR])
+_ELEMENTS_AT_ONCE = 1 << 22
+
+
+class Layout(NamedTuple):
+    """Where the mass lies."""
+
+    modes: Sequence[Mode]
+    log_mass: float  # a rough figure
+    listed: dict[int, Array]  # for an axis of few integers, all of them, and one more at each end
+
+
+class Nodes(NamedTuple):
+    line: Array
+    points: Array
+    log_weights: Array  # the density times the rule's weight
+
+
+class Nested:
+    """Integrates over w, where a point is `basis @ w`. The first coordinate of w is the outermost.
+
+    The means of `features`, which has `width` elements, are found with the mass. `tests` mark where they jump.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        layout: Layout,
+        basis: Array,
+        *,
+        features: Function | None = None,
+        reader: Reader | None = None,
+        width: int = 0,
+        tests: Sequence[Node] = (),
+        tolerance: float | None = None,
+        keep_nodes: bool = False,
+    ) -> None:
+        self._target, self._layout, self._basis = target, layout, basis
+        self._features, self._reader, self._keep_nodes = features, reader, keep_nodes
+        self._tolerance = tolerance or TOLERANCES[target.size - 1]
+        self._chunk = max(1, _ELEMENTS_AT_ONCE // (100 * (width + 4)))
+        self._pieces = target.pieces(list(tests))
+        self._axes = np.abs(basis).argmax(0)
+        self._integer = target.integer[self._axes]
+        inverse = np.linalg.inv(basis)
+        self._centres = np.array([inverse @ mode.point for mode in layout.modes])
+        self._roots = np.linalg.qr(np.array([inverse @ mode.root for mode in layout.modes]).mT, mode="r").mT
+        self._scales = np.abs(np.diagonal(self._roots, axis1=1, axis2=2))
+        self._log_volume = np.linalg.slogdet(basis)[1]
+
+    def whole(self) -> tuple[Lines, Sample, Nodes | None]:
+        """The outermost line, its integral, and every node if they are kept."""
+        floor = self._layout.log_mass + np.log(self._tolerance) - 1
+        return self._integrate(np.zeros((0, 1)), np.array([floor]))
+
+    def across(self, at: Array) -> Sample:
+        """The integrals over all the other coordinates, at these values of the first, however small they are."""
+        return self._sample(at[None], np.full(len(at), -np.inf), [])
+
+    def _sample(self, fixed: Array, floors: Array, nodes: list[Nodes | None]) -> Sample:
+        count = fixed.shape[1]
+        if len(fixed) == self._target.size:
+            points = self._basis @ fixed
+            log = self._target.log_density(points) + self._log_volume
+            features = np.zeros((count, 0))
+            if self._features:
+                features = np.clip(self._features(points).T, -1e300, 1e300)
+                features[np.isnan(features)] = 0
+            nodes.append(Nodes(np.arange(count), points, log) if self._keep_nodes else None)
+            return Sample(log, features, np.zeros(count))
+        samples, found = [], []
+        for start in range(0, count, self._chunk):
+            chosen = slice(start, start + self._chunk)
+            _, sample, inner = self._integrate(fixed[:, chosen], floors[chosen])
+            samples.append(sample)
+            found.append(inner and inner._replace(line=inner.line + start))
+        nodes.append(_joined(found))
+        return Sample(*map(np.concatenate, zip(*samples, strict=True)))
+
+    def _integrate(self, fixed: Array, floors: Array) -> tuple[Lines, Sample, Nodes | None]:
+        level = len(fixed)
+        centres, scales = self._expected(fixed)[:, level].T, self._scales[:, level]
+        nodes: list[Nodes | None] = []
+
+        def integrand(line: Array, at: Array) -> Sample:
+            room = np.hypot(scales, at[:, None] - centres[line]).min(1)
+            sample = self._sample(np.vstack([fixed[:, line], at]), floors[line] - np.log(8 * room), nodes)
+            if inner := nodes[-1]:
+                nodes[-1] = inner._replace(line=inner.line + len(lines.at))
+            return sample
+
+        def locate(line: Array, at: Array) -> Array:
+            known = np.vstack([fixed[:, line], at])
+            return self._basis @ (known if len(known) == self._target.size else self._expected(known)[0])
+
+        lines = Lines(integrand, floors, self._tolerance, self._integer[level])
+        lines.add(*self._survey(level, centres, scales))
+        lines.extend(centres[:, 0], scales[0])
+        if (pieces := self._pieces) and not lines.integer:
+            survey = np.sort((centres[:, :, None] + scales[:, None] * _CROSSING_SURVEY).reshape(lines.count, -1))
+            line, pairs = crossings(lambda *where: pieces(locate(*where)), survey, self._tolerance * scales.min() / 100)
+            if len(line):
+                lines.add(np.repeat(line, 2), pairs.ravel())
+        lines.refine(scales.min(), self._target.affordable)
+        totals = lines.totals()
+        if self._reader and level == self._target.size - 1:
+            totals = totals._replace(features=self._reader(lines, locate))
+        if not (found := _joined(nodes)):
+            return lines, totals, None
+        line, log_weights = lines.line[found.line], found.log_weights + lines.log_weights()[found.line]
+        kept = log_weights > floors[line] - 12
+        return lines, totals, Nodes(line[kept], found.points[:, kept], log_weights[kept])
+
+    def _expected(self, fixed: Array) -> Array:
+        """(modes, coordinates, lines): the centre of each mode's Gaussian, given the first coordinates."""
+        known = len(fixed)
+        if not known:
+            return self._centres[:, :, None]
+        whitened = np.linalg.inv(self._roots[:, :known, :known]) @ (fixed - self._centres[:, :known, None])
+        expected = self._centres[:, :, None] + self._roots[:, :, :known] @ whitened
+        expected[:, :known] = fixed
+        return expected
+
+    def _survey(self, level: int, centres: Array, scales: Array) -> tuple[Array, Array]:
+        """Lines and ascending places on them. Where modes compete, the one that asks for finer steps has its way."""
+        listed = self._layout.listed.get(self._axes[level])
+        if listed is not None:
+            return np.repeat(np.arange(len(centres)), len(listed)), np.tile(listed, len(centres))
+        at = centres[:, :, None] + scales[:, None] * _SURVEY
+        if len(scales) > 1:
+            steps = np.hypot(scales[:, None, None, None], at - centres.T[:, :, None, None]).min(0)
+            at = np.where(steps > 0.9 * scales[:, None] * np.hypot(1, _SURVEY), at, np.nan)
+        at = np.sort((np.round(at) if self._integer[level] else at).reshape(len(at), -1))
+        distinct = np.diff(at, prepend=-np.inf) > 0
+        distinct[:, 1] = True  # a line has two ends, even where doubles cannot tell them apart
+        return np.nonzero(distinct)[0], at[distinct]
+
+
+def axes_in_order(target: Target, first: int | None = None) -> Array:
+    """A basis of the axes themselves: `first`, then the integers, then the rest."""
+    order = sorted(range(target.size), key=lambda axis: (axis != first, not target.integer[axis]))
+    return np.eye(target.size)[:, order]
+
+
+def _joined(parts: list[Nodes | None]) -> Nodes | None:
+    kept = [part for part in parts if part]
+    return Nodes(*(np.concatenate(field, axis=-1) for field in zip(*kept, strict=True))) if kept else None

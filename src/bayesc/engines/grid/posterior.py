@@ -1,0 +1,100 @@
+"""The posterior's total mass and its nodes, by the quick rule if that converges and else by the thorough one."""
+
+import numpy as np
+from scipy import special
+
+from bayesc.engines.grid import lattice
+from bayesc.engines.grid.lines import Sample
+from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.search import search
+from bayesc.engines.grid.tails import Tails
+from bayesc.engines.grid.target import NotConverged, Target
+from bayesc.errors import ImproperError
+from bayesc.expr import Array
+
+ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
+_OVERFLOW = 340  # exp(z) squared is no double soon after
+
+
+class Posterior:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.problems: list[str] = []
+        self.layout, self.rays = search(target)
+        self.tails = Tails(target, self.layout, self.rays)
+        self.lattice: lattice.Lattice | None = None
+        self.strided = False  # some integers stand for their neighbours as well
+        if alarmed := bool(self.tails.along_rays()[0]):
+            self._check_proper(alarmed)
+        modes = self.layout.modes
+        if len(modes) == 1 and modes[0].converged and not target.integer.any():
+            self.lattice = lattice.fit(target, modes[0], self.rays)
+        if self.lattice:
+            self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
+            self.error = self.lattice.error
+        else:
+            if not alarmed and target.size > 1:
+                self._check_proper(alarmed)
+            self._integrate()
+        self.layout = self.layout._replace(log_mass=self.log_mass)
+
+    def complain(self, problem: str) -> None:
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+    def check(self, total: Sample, what: str) -> float:
+        """The error of another pass over the posterior, which must find the same mass. A large one is a problem."""
+        error = max(total.error[0] / np.abs(total.features).max(initial=1), abs(total.log[0] - self.log_mass))
+        if not error < ACCEPTED + self.error:
+            self.complain(f"the grid could not resolve {what}: its relative error may be {error:.1g}")
+        return float(error)
+
+    def resampled(self, count: int) -> Array:
+        """Nodes that stand for equal shares of the mass."""
+        return self.points[:, np.searchsorted(self.weights.cumsum(), (np.arange(count) + 0.5) / count)]
+
+    def _check_proper(self, alarmed: bool) -> None:
+        target, sure = self.target, True
+        for axis in range(target.size):
+            infinite, exact = self.tails.along_axis(axis) if target.size > 1 else ([alarmed], True)
+            sure &= exact
+            if infinite[0]:
+                name = target.name(axis)
+                raise ImproperError(
+                    f"the posterior is improper: its mass is infinite, as the density of {name} falls too slowly or "
+                    "not at all toward an end of its range",
+                    fix=f"give {name} a proper prior that rules that end out, or add data that do",
+                )
+        if alarmed and not sure:
+            self.complain("the posterior may be improper: its density does not fall away in every direction")
+        target.begin()
+
+    def _integrate(self) -> None:
+        target = self.target
+        for _ in range(3):
+            _, total, nodes = Nested(target, self.layout, axes_in_order(target), keep_nodes=True).whole()
+            self.log_mass, self.error = float(total.log[0]), float(total.error[0])
+            if not -np.inf < self.log_mass < self.layout.log_mass - 2:
+                break
+            self.layout = self.layout._replace(log_mass=self.log_mass)  # the guess was high, so too much was skipped
+        if not nodes or not len(nodes.line) or not self.error < ACCEPTED:
+            raise NotConverged(f"the grid does not converge: its relative error is still {self.error:.1g}")
+        self.points, self.weights = nodes.points, special.softmax(nodes.log_weights)
+        self.strided = bool(target.integer.any()) and _strided(self.points[target.integer])
+        for axis in np.flatnonzero(target.logarithmic):
+            self._check_overflow(axis)
+
+    def _check_overflow(self, axis: int) -> None:
+        """Mass that is cut off where numbers overflow looks just like mass that ends at a wall."""
+        for side in (-1, 1):
+            far = side * self.points[axis]
+            edge = far.argmax()
+            if _OVERFLOW < far[edge] < 800 and self.weights[far > far[edge] - 20].sum() > 1e-6:
+                beyond = self.points[:, edge : edge + 1].copy()
+                beyond[axis] += side * 20
+                if self.target.log_density(beyond)[0] == -np.inf:
+                    raise NotConverged(f"the grid cannot follow {self.target.name(axis)} beyond double precision")
+
+
+def _strided(integers: Array) -> bool:
+    return any(np.ptp(row) > 100 and np.diff(np.unique(row)).max() > 1 for row in integers)

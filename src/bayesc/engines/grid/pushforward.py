@@ -1,0 +1,99 @@
+"""The distribution function of an expression: on each line, the mass between the places where it crosses a level."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from bayesc.engines.grid import panels
+from bayesc.engines.grid.crossings import switches
+from bayesc.engines.grid.lines import Lines
+from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.posterior import Posterior
+from bayesc.engines.grid.target import Function
+from bayesc.expr import Array, Node
+
+_CELLS = (128, 16, 6)  # to a panel, by the number of axes; in each, the expression is taken to be monotone
+_TOLERANCES = (1e-10, 5e-7, 4e-6)
+_TO_INTEGRAL = chebyshev.chebint(panels.TO_SERIES, lbnd=-1)  # from values to the series of their integral
+
+
+def cumulative(posterior: Posterior, node: Node, what: str) -> Callable[[Array], Array]:
+    """A function from ascending levels to the probabilities that a scalar is no higher. Each call is a whole pass."""
+    target = posterior.target
+    function = target.function(node)
+    basis = _across_contours(posterior, function)
+    tests = target.continuous(switches(node, poles=True))
+
+    def at(levels: Array) -> Array:
+        reader = partial(_shares_below, levels, function, _CELLS[target.size - 1])
+        tolerance = _TOLERANCES[target.size - 1]
+        target.begin()
+        nested = Nested(
+            target, posterior.layout, basis, reader=reader, width=len(levels), tests=tests, tolerance=tolerance
+        )
+        total = nested.whole()[1]
+        posterior.check(total, what)
+        return total.features[0]
+
+    return at
+
+
+def _across_contours(posterior: Posterior, function: Function) -> Array:
+    """A basis whose last direction is the one in which the function changes most, beside the posterior's width.
+
+    The share of a line that is below a level then changes slowly from line to line.
+    """
+    basis = axes_in_order(posterior.target)
+    moving = np.flatnonzero(~posterior.target.integer)
+    if len(moving) > 1:
+        root = posterior.layout.modes[0].root[:, moving]
+        points = posterior.resampled(200)
+        slopes = np.vstack([function(points + step[:, None]) - function(points - step[:, None]) for step in root.T / 8])
+        slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
+        basis[:, -len(moving) :] = root @ np.linalg.eigh(slopes @ slopes.T)[1]
+    return basis
+
+
+def _shares_below(
+    levels: Array, function: Function, cells: int, lines: Lines, locate: Callable[[Array, Array], Array]
+) -> Array:
+    """(lines, levels)."""
+    points = lines.panels.points
+    line, start, width = lines.line[points[:, 0]], lines.at[points[:, 0]], np.ptp(lines.at[points], axis=1)
+    density = np.exp(lines.sample.log[points] - lines.totals().log[line, None])
+    series = np.nan_to_num(density) @ _TO_INTEGRAL.T * width[:, None] / 2
+
+    def value(panel: Array, place: Array) -> Array:
+        return function(locate(line[panel], start[panel] + width[panel] * (place + 1) / 2))[0]
+
+    edges = np.linspace(-1, 1, cells + 1)
+    values = value(np.repeat(np.arange(len(line)), cells + 1), np.tile(edges, len(line))).reshape(-1, cells + 1)
+    sums = series @ chebyshev.chebvander(edges, panels.ORDER + 1).T
+    ranks = np.searchsorted(levels, values)
+    lowest, highest = np.minimum(ranks[:, :-1], ranks[:, 1:]).ravel(), np.maximum(ranks[:, :-1], ranks[:, 1:]).ravel()
+    slots, first = lines.count * (len(levels) + 1), np.repeat(line, cells) * (len(levels) + 1)
+    shares = np.bincount(first + highest, np.diff(sums).ravel(), slots).reshape(lines.count, -1).cumsum(1)
+
+    # Each level that passes through a cell gains the part of the cell that is below it.
+    counts = highest - lowest
+    cut = np.repeat(np.arange(len(counts)), counts)
+    level = np.arange(len(cut)) - np.repeat(counts.cumsum() - counts - lowest, counts)
+    panel, cell = np.divmod(cut, cells)
+    ends = values[panel, cell], values[panel, cell + 1]
+    place = _crossing(partial(value, panel), levels[level], edges[cell], edges[cell + 1], *ends)
+    reached = chebyshev.chebval(place, series.T[:, panel], tensor=False)
+    part = np.where(ends[0] <= levels[level], reached - sums[panel, cell], sums[panel, cell + 1] - reached)
+    return (shares + np.bincount(first[cut] + level, part, slots).reshape(shares.shape))[:, :-1]
+
+
+def _crossing(
+    value: Callable[[Array], Array], level: Array, left: Array, right: Array, at_left: Array, at_right: Array
+) -> Array:
+    """One step of false position, and then the ratio of two lines through the three points, which fits a pole too."""
+    before, after = (np.clip(np.nan_to_num(end, nan=np.inf) - level, -1e150, 1e150) for end in (at_left, at_right))
+    share = np.clip(before / (before - after), 0.05, 0.95)
+    there = value(left + share * (right - left)) - level
+    near, far = share * before * (after - there), (1 - share) * after * (there - before)
+    return left + (right - left) * np.clip(np.nan_to_num(-near / (far - near), nan=0.5), 0, 1)

@@ -1,0 +1,45 @@
+"""The density along straight lines from a mode, out to where only its tails are left."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from bayesc.engines.grid.target import Target
+from bayesc.engines.modes import Mode
+from bayesc.expr import Array
+
+_NEAR = np.array([3.0, 5.0, 7.5, 11.0])  # in standard deviations
+_BRIDGE = 4  # points between those and the far ones
+FAR = 2.0 ** np.array([4, 5, 6, 7, 8, 11, 15, 20, 28, 36, 44])  # in standard deviations or units, the larger
+
+
+class Rays:
+    """Along each axis, along the ridge as each axis grows, and toward each corner."""
+
+    def __init__(self, target: Target, mode: Mode) -> None:
+        covariance = mode.root @ mode.root.T
+        self.centre, self.sds = mode.point, np.sqrt(covariance.diagonal())
+        self.units = np.maximum(self.sds, 1)
+        signs = _signs(target.size)
+        slopes = covariance / self.sds / self.sds[:, None]
+        self.directions = np.hstack([signs, slopes, -slopes]) if target.size > 1 else signs
+        # A ray along a ridge must keep its direction, so it has one unit for all the axes.
+        stretch = np.repeat(self.units[:, None] / self.sds[:, None], self.directions.shape[1], axis=1)
+        if target.size > 1:
+            stretch[:, signs.shape[1] :] = np.tile(self.units / self.sds, 2)
+        stretch = stretch[:, :, None]
+        bridge = _NEAR[-1] * (stretch * FAR[0] / _NEAR[-1]) ** (np.arange(1, _BRIDGE + 1) / (_BRIDGE + 1))
+        reach = np.concatenate([np.broadcast_to(_NEAR, (*stretch.shape[:2], len(_NEAR))), bridge, stretch * FAR], 2)
+        self.offsets = (self.sds[:, None] * self.directions)[:, :, None] * reach  # (axes, rays, points)
+        points = self.centre[:, None, None] + self.offsets
+        points[target.integer] = np.round(points[target.integer])
+        self.points = points.reshape(target.size, -1)
+        self.log = target.log_density(self.points).reshape(points.shape[1:])
+
+
+@cache
+def _signs(size: int) -> Array:
+    """The axes, forward and back, and then the corners."""
+    corners = np.array(list(product([-1.0, 1.0], repeat=size))).T
+    return np.hstack([np.eye(size), -np.eye(size), *([corners] if size > 1 else [])])

@@ -1,0 +1,180 @@
+"""Finds where the mass lies: a scan of dispersed points, Newton's method from the promising ones, and a look around."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from bayesc.engines.grid.crossings import switches
+from bayesc.engines.grid.nested import Layout
+from bayesc.engines.grid.rays import Rays
+from bayesc.engines.grid.target import Target
+from bayesc.engines.modes import Mode, find_modes
+from bayesc.errors import ImproperError
+from bayesc.expr import Array, ops
+from bayesc.plan.starts import starting_points
+
+_SCAN_WORK = 2e5
+_SCAN = (32, 192)  # the fewest and the most points
+_SEARCHES = (48, 8, 12)  # at most, by the number of axes
+_MOST_MODES = (64, 12, 8)
+_NEGLIGIBLE = 30  # a difference of log masses
+_LISTING_WORK = 3e8
+_MOST_LISTED = (200_000, 3000, 300)
+
+
+def search(target: Target) -> tuple[Layout, Rays]:
+    """The modes, heaviest first, and the rays from the first. Nothing depends on the user's seed."""
+    rng = np.random.default_rng(0)
+    listed = _listed(target)
+    points, heights = _scan(target, listed, rng)
+    modes = _climb(target, points, heights)
+    best = modes[0]
+    if not _tame(target, best.point[:, None])[0]:  # the search ran off to where numbers overflow
+        start = np.where(_tame(target, points), heights, -np.inf).argmax()
+        best = Mode(points[:, start], heights[start], np.eye(target.size), False)
+    rays = Rays(target, best)
+    if (others := _other_starts(target, modes, rays)).size:
+        modes = _weightiest(target, _newton(target, others, rays.sds[:, None], modes))
+        if modes[0].log_mass > best.log_mass + 1 and _tame(target, modes[0].point[:, None])[0]:
+            rays = Rays(target, modes[0])
+    return Layout(modes, modes[0].log_mass, listed), rays
+
+
+def _listed(target: Target) -> dict[int, Array]:
+    listed = {}
+    most = min(_MOST_LISTED[target.size - 1], _LISTING_WORK / (target.cost + 1))
+    for axis in np.flatnonzero(target.integer).tolist():
+        lower, upper = target.changes[axis].lower, target.changes[axis].upper
+        if lower.settled and upper.settled and 0 <= upper.value.max() - lower.value.min() < most:
+            listed[axis] = np.arange(np.ceil(lower.value.min()) - 1, np.floor(upper.value.max()) + 2)
+    return listed
+
+
+def _scan(target: Target, listed: dict[int, Array], rng: np.random.Generator) -> tuple[Array, Array]:
+    """Points at which the density is positive, and its logarithm there."""
+    count = int(np.clip(_SCAN_WORK / (target.cost + 1), *_SCAN))
+    for more in (1, 8):
+        points = starting_points(target.scale, more * count, rng)
+        if target.size == 1 and listed:
+            points = listed[0][None]
+        heights = target.log_density(points)
+        if (alive := heights > -np.inf).any():
+            return points[:, alive], heights[alive]
+    point = _within_walls(target, points)
+    return point, target.log_density(point)
+
+
+def _within_walls(target: Target, points: Array) -> Array:
+    """A point of a support that is too small to hit by chance, found by shrinking the worst broken inequality."""
+    from scipy.optimize import minimize
+
+    tests = [test for test in switches(target.scale.log_density, kinks=False) if test.op != "equal"]
+    if tests:
+        gaps = ops.concatenate([ops.reshape(test.args[0] - test.args[1], (test.size,)) for test in tests])
+        measure = target.function(gaps)
+
+        def rounded(point: Array) -> Array:
+            return np.where(target.integer, np.round(point), point)[:, None]
+
+        def worst(points: Array) -> Array:
+            return np.nan_to_num(measure(points).max(0), nan=np.inf)
+
+        def stop_inside(point: Array) -> None:
+            if target.log_density(rounded(point))[0] > -np.inf:
+                raise StopIteration
+
+        for start in points.T[worst(points).argsort()[:3]]:
+            limits = {"xatol": 0, "fatol": 0, "maxiter": 300 * target.size}
+            found = minimize(
+                lambda point: worst(point[:, None])[0],
+                start,
+                method="Nelder-Mead",
+                callback=stop_inside,
+                options=limits,
+            )
+            if target.log_density(rounded(found.x))[0] > -np.inf:
+                return rounded(found.x)
+    names = " and ".join(dict.fromkeys(map(target.name, range(target.size))))
+    raise ImproperError(
+        f"the data are impossible: their probability is 0 for every value of {names} that the prior allows",
+        fix="widen the prior, or check the data against the support of their distribution",
+    )
+
+
+def _climb(target: Target, points: Array, heights: Array) -> list[Mode]:
+    most = _SEARCHES[target.size - 1]
+    if target.size == 1:
+        at, order = np.unique(points[0], return_index=True)
+        heights = heights[order]
+        ends = np.concatenate([[-np.inf], heights, [-np.inf]])
+        peaks = np.flatnonzero((heights > ends[:-2]) & (heights >= ends[2:]))
+        peaks = peaks[np.argsort(-heights[peaks])[:most]]
+        spans = at[np.minimum(peaks + 1, len(at) - 1)] - at[np.maximum(peaks - 1, 0)]
+        return _weightiest(target, _newton(target, at[None, peaks], np.clip(spans, 1e-3, 1 + np.abs(at[peaks]))[None]))
+    # The best points of their neighbourhoods are those that are farthest from any better one.
+    points = points[:, np.argsort(-heights)[:400]]
+    ranks = points.argsort(1).argsort(1).astype(np.float32)
+    distances = sum((row - row[:, None]) ** 2 for row in ranks)
+    isolation = np.where(np.tri(len(distances), k=-1, dtype=bool), distances, np.inf).min(1)
+    starts = points[:, np.argsort(-isolation)[:most]]
+    scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
+    return _weightiest(target, _newton(target, starts, scales))
+
+
+def _newton(target: Target, starts: Array, scales: Array, known: Sequence[Mode] = ()) -> list[Mode]:
+    """Integers stay where they start: the quadrature follows a slope along them by itself."""
+    if not target.integer.any():
+        return find_modes(target.log_density, starts, scales, known=known)
+    moving = ~target.integer
+    modes = list(known)
+    for held in np.unique(starts[target.integer], axis=1).T:
+        chosen = (held == starts[target.integer].T).all(1)
+        base = starts[:, chosen][:, :1]
+
+        def completed(points: Array, base: Array = base) -> Array:
+            whole = np.repeat(base, points.shape[1], axis=1)
+            whole[moving] = points
+            return whole
+
+        if not moving.any():
+            modes.append(Mode(base[:, 0], target.log_density(base)[0], np.eye(target.size), True))
+            continue
+        guesses = np.broadcast_to(scales, starts.shape)[moving][:, chosen]
+        for mode in find_modes(lambda at: target.log_density(completed(at)), starts[moving][:, chosen], guesses):
+            root = np.eye(target.size)
+            root[np.ix_(moving, moving)] = mode.root
+            modes.append(mode._replace(point=completed(mode.point[:, None])[:, 0], root=root))
+    return modes
+
+
+def _weightiest(target: Target, modes: list[Mode]) -> list[Mode]:
+    if len(modes) == 1:
+        return modes
+    masses = np.array([mode.log_mass for mode in modes])
+    order = np.argsort(-masses)[: _MOST_MODES[target.size - 1]]
+    return [modes[k] for k in order if masses[k] >= masses[order[0]] - _NEGLIGIBLE]
+
+
+def _tame(target: Target, points: Array) -> Array:
+    return (np.abs(points.T) < np.where(target.logarithmic, 100, 1e40)).all(1)
+
+
+def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
+    """Bumps on the rays, and mirror images of the best mode, for those that no known mode accounts for."""
+    log, best = rays.log, modes[0]
+    bumps = np.zeros(log.shape, bool)
+    bumps[:, 1:-1] = (log[:, 1:-1] > log[:, :-2] + 0.1) & (log[:, 1:-1] > log[:, 2:] + 0.1)
+    bumps &= log > best.height - 1e4
+    starts, heights = rays.points[:, bumps.ravel()], log[bumps]
+    if not target.logarithmic.all() or target.size > 1:
+        turned = [best.point[list(order)] for order in permutations(range(target.size))][1:]
+        images = np.column_stack([best.point[:, None] * (1 - 2 * np.eye(target.size)), -best.point, *turned])
+        images[target.integer] = np.round(images[target.integer])
+        seen = target.log_density(images)
+        close = seen > best.height - _NEGLIGIBLE
+        starts, heights = np.hstack([starts, images[:, close]]), np.append(heights, seen[close])
+    new = _tame(target, starts)
+    for mode in modes if new.any() else ():
+        new &= (np.linalg.lstsq(mode.root, starts - mode.point[:, None])[0] ** 2).sum(0) > 2 * _NEGLIGIBLE + 20
+    return starts[:, new][:, np.argsort(-heights[new])[: _SEARCHES[1]]]

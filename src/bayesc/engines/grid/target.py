@@ -1,0 +1,93 @@
+"""A part's density, and functions of its unknowns, at points of the unconstrained scale; and the cost of it all."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from bayesc.engines.grid.crossings import signature, switches
+from bayesc.errors import MethodError
+from bayesc.expr import Array, Node, Program, ops, substitute
+from bayesc.plan.part import Part
+from bayesc.plan.unconstrain import unconstrain
+
+Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elements, points)
+
+# Work is counted in array elements computed, each of which takes a nanosecond or two.
+_WORK = 2e9
+_WORK_PER_POINT = 300  # of the grid's own
+_FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
+_MOST_POINTS = 6e6  # for the sake of memory
+_MOST_TESTS = (2000, 32, 8)  # whose crossings are worth finding, by the number of axes
+
+
+class NotConverged(MethodError):
+    """The grid cannot reach its accuracy."""
+
+    def __init__(self, reason: str, *_: object) -> None:
+        super().__init__(reason, fix="use the method mcmc")
+
+
+class Target:
+    """Points have one row for each scalar unknown. `patience` multiplies the work that one task may take."""
+
+    def __init__(self, part: Part, patience: float = 1) -> None:
+        self.scale = scale = unconstrain(part)
+        self.changes = [change for change in scale.changes for _ in range(change.unknown.size)]  # by axis
+        self.size = len(self.changes)
+        self.integer = np.array([change.free.domain.discrete for change in self.changes])
+        self.logarithmic = np.array([change.value is not change.unknown for change in self.changes])
+        density = scale.log_density
+        for change in scale.changes:
+            if change.free.domain.discrete:
+                inside = ops.logical_and(change.lower <= change.unknown, change.unknown <= change.upper)
+                density = ops.where(ops.reduce("min", inside), density, -np.inf)
+        self.density, self._program = density, Program([density])
+        self.cost = self._program.cost
+        self.tests = self.continuous(switches(scale.log_density))
+        self._allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
+        self.begin()
+
+    def begin(self) -> None:
+        """Starts a new task, with its whole allowance of work."""
+        self._work = self._points = 0.0
+
+    def affordable(self, points: int = 0) -> bool:
+        work = self._work + points * (self.cost + _WORK_PER_POINT)
+        return work < self._allowed and self._points + points < _MOST_POINTS
+
+    def log_density(self, points: Array) -> Array:
+        self._points += points.shape[1]
+        self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
+        if self._work > 2 * self._allowed or self._points > 2 * _MOST_POINTS:
+            raise NotConverged("the grid would need too many points")
+        values = self._program(self.scale.split(points))[0]
+        return np.where(values < np.inf, values, np.full(points.shape[1], -np.inf))
+
+    def unconstrained(self, node: Node) -> Node:
+        """An expression of the free unknowns, as one of the grid's coordinates."""
+        return substitute(node, self.scale.natural)
+
+    def function(self, node: Node) -> Function:
+        """For an expression of the grid's coordinates."""
+        program = Program([node])
+
+        def computed(points: Array) -> Array:
+            self._work += points.shape[1] * program.cost
+            values = program(self.scale.split(points))[0].reshape(node.size, -1)
+            return values if values.shape[1] == points.shape[1] else np.repeat(values, points.shape[1], axis=1)
+
+        return computed
+
+    def continuous(self, tests: list[Node]) -> list[Node]:
+        """Those of the tests whose answer can change along a continuous axis."""
+        names = {change.unknown.attr for change in self.changes if not change.free.domain.discrete}
+        return [test for test in tests if test.unknowns & names]
+
+    def pieces(self, tests: list[Node]) -> Function | None:
+        """Numbers the regions in which neither these tests nor the density's own change their answers."""
+        few = [test for test in self.tests if test.size <= _MOST_TESTS[self.size - 1]]
+        return self.function(signature([*tests, *few])) if tests or few else None
+
+    def name(self, axis: int) -> str:
+        return self.changes[axis].free.name
