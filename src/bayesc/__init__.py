@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.model": ("Model", "compile", "load"),
     "api.posterior": ("Posterior",),
+    "api.lookup": ("lookup",),
+    "conjugacy.kernels": ("Kernel",),
+    "conjugacy.plugins": ("register",),
 }
 
 __all__ = [

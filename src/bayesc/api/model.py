@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from bayesc import model as checker
 from bayesc import syntax
 from bayesc.api.fitting import Timings, checked_options, fit_graph
-from bayesc.api.posterior import Posterior
-from bayesc.data import Dataset, bind
-from bayesc.errors import SpecError
+from bayesc.api.posterior import Groups, Posterior
+from bayesc.data import Dataset, Want, bind
+from bayesc.engines.result import Options
+from bayesc.errors import BayesError, DataError, SpecError
+
+if TYPE_CHECKING:
+    from bayesc.api.explain import Explanation
 
 Settings = Mapping[str, Any] | Sequence[str]
 
@@ -29,27 +35,78 @@ class Model:
 
     def bind(self, data: Any = None, set: Settings = (), encoding: str | None = None) -> Dataset:
         """The columns that this spec takes from one source of data, or from a list of them."""
-        sources = [] if data is None else list(data) if isinstance(data, list | tuple) else [data]
-        return bind(self.program.wants, sources, set, encoding)
+        return bind(self.program.wants, sources_of(data), set, encoding)
 
     def fit(
         self, data: Any = None, *, set: Settings = (), encoding: str | None = None, predict: Any = None, **options: Any
     ) -> Posterior:
         """The posterior, given a mapping, a pandas, polars or Arrow table, a path, or a list of these.
 
-        The options are those of `bayesc run`: method, level, seed, draws, chains and threads.
+        `predict` gives new rows at which to predict the outcome. The options are those of `bayesc run`: method, level,
+        seed, draws, chains and threads.
         """
-        timings = Timings()
+        checked, timings = checked_options(**options), Timings()
         with timings.of("data"):
             dataset = self.bind(data, set, encoding)
-        return self.fit_dataset(dataset, timings, predict=predict, **options)
+        return self.fit_dataset(dataset, checked, timings, predict=self._new_rows(predict, encoding))
 
-    def fit_dataset(self, dataset: Dataset, timings: Timings, **options: Any) -> Posterior:
-        predict = options.pop("predict", None)
-        checked = checked_options(**options)
+    def fit_by(
+        self,
+        column: str,
+        data: Any,
+        *,
+        set: Settings = (),
+        encoding: str | None = None,
+        predict: Any = None,
+        **options: Any,
+    ) -> Groups:
+        """A separate fit for each level of a column."""
+        checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
+        wants = [want for want in self.program.wants if want.name != column]
+        dataset = bind([*wants, Want(column, labels=True)], sources_of(data), set, encoding)
+        if column not in dataset:
+            raise DataError(f"the data have no column {column} to split the fit by", fix="check its name")
+        posteriors = {}
+        for level, rows in dataset.split(column):
+            if len(wants) == len(self.program.wants):
+                del rows[column]
+            try:
+                posteriors[level] = self.fit_dataset(rows, checked, Timings(), predict=new_rows)
+            except BayesError as error:
+                raise type(error)(f"where {column} is {level}: {error.cause}", error.span, error.fix) from None
+        return Groups(column, posteriors)
+
+    def fit_dataset(self, dataset: Dataset, options: Options, timings: Timings, **changes: Any) -> Posterior:
+        """`changes` go to `model.elaborate`: other constants or priors, or new rows."""
         with timings.of("model"):
-            graph = checker.elaborate(self.program, dataset, predict=predict)
-        return Posterior(self, dataset, checked, fit_graph(graph, checked, timings))
+            graph = checker.elaborate(self.program, dataset, **changes)
+        return Posterior(self, dataset, options, fit_graph(graph, options, timings))
+
+    def _new_rows(self, predict: Any, encoding: str | None) -> Dataset | None:
+        return None if predict is None else self.bind(predict, encoding=encoding)
+
+    def explain(self, data: Any = None, *, set: Settings = (), encoding: str | None = None) -> Explanation:
+        """For each variable the rule and its derivation, or why none applies, and the method that will run."""
+        from bayesc.api.explain import explain
+
+        return explain(self, self.bind(data, set, encoding))
+
+    def emit(self, to: str = "python") -> str:
+        """Stand-alone source for the update, in `python` or `sql`."""
+        from bayesc.api.emit import emit
+
+        return emit(self, to)
+
+
+def sources_of(data: Any) -> list[Any]:
+    if isinstance(data, list | tuple) and not (data and all(map(_is_record, data))):
+        return list(data)
+    return [] if data is None else [data]
+
+
+def _is_record(source: Any) -> bool:
+    """One row of a list of rows, as opposed to one table of a list of tables."""
+    return isinstance(source, Mapping) and all(np.ndim(value) == 0 for value in source.values())
 
 
 def compile(text: str) -> Model:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from bayesc.engines.result import Options
 from bayesc.errors import MethodError, SpecError, nearest
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
-from bayesc.model.graph import Graph, Quantity
+from bayesc.model.graph import Graph, Observation
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
@@ -75,7 +74,7 @@ class Posterior:
         self._needs_numbers()
         quantity = self.graph.quantities.get(name)
         whole = self.graph.quantities.get(name.partition("[")[0])
-        if quantity is None and whole is not None and name in (keys := element_keys(whole)):
+        if quantity is None and whole is not None and name in (keys := whole.keys()):
             return self[whole.name][np.unravel_index(keys.index(name), whole.node.shape)]
         if quantity is None and name.isidentifier() and name not in self.dataset:
             close = nearest(name, self.graph.quantities)
@@ -84,7 +83,7 @@ class Posterior:
 
     def labels(self, name: str) -> list[str]:
         """The key of each element of a variable or a query, in the order of its arrays."""
-        return element_keys(self.graph.quantities[name])
+        return self.graph.quantities[name].keys()
 
     def query(self, text: str) -> Any:
         """The value of a query, by its name in the spec or written out: `Q(lift, 0.05)`. An array for a vector."""
@@ -141,7 +140,7 @@ class Posterior:
         for name in self:
             quantity = self.graph.quantities[name]
             role = {"role": quantity.role}
-            for key, summary in zip(element_keys(quantity), self[name].summaries(level), strict=True):
+            for key, summary in zip(quantity.keys(), self[name].summaries(level), strict=True):
                 entries[key] = role | summary
         return entries
 
@@ -151,12 +150,12 @@ class Posterior:
         for quantity in self.graph.having("query"):
             answer = self.fit.joint.answer(quantity.node)
             values, errors = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in answer[:2])
-            for key, value, error in zip(element_keys(quantity), values, errors, strict=True):
+            for key, value, error in zip(quantity.keys(), values, errors, strict=True):
                 entries[key] = {"method": answer.method, "value": value, "error": error}
         return strict(entries)
 
     def _data(self) -> dict[str, Any]:
-        observed = [{"name": one.name, "rows": one.count, "missing": one.missing} for one in self.graph.observations]
+        observed = [{"name": one.name, "rows": rows_of(one), "missing": one.missing} for one in self.graph.observations]
         return {"roles": dict(self.graph.roles), "observed": observed}
 
     def _steps(self) -> list[dict[str, Any]]:
@@ -183,11 +182,9 @@ class Posterior:
         return self.summary()
 
 
-def element_keys(quantity: Quantity) -> list[str]:
-    if not quantity.node.shape:
-        return [quantity.name]
-    labels = [map(str, range(axis.length)) if axis.labels is None else axis.labels for axis in quantity.axes]
-    return [f"{quantity.name}[{','.join(key)}]" for key in product(*labels)]
+def rows_of(observation: Observation) -> int:
+    value, rank = observation.value, observation.law.domain.rank
+    return int(observation.summary.n) if observation.summary else value.shape[0] if value.ndim > rank else 1
 
 
 def strict(value: Any) -> Any:
@@ -199,3 +196,24 @@ def strict(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
+
+
+class Groups(dict[str, Posterior]):
+    """A separate posterior for each level of the column `by`."""
+
+    def __init__(self, by: str, posteriors: Mapping[str, Posterior]) -> None:
+        super().__init__(posteriors)
+        self.by = by
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{self.by} = {level}: {text}" for level, posterior in self.items() for text in posterior.problems]
+
+    def to_dict(self, level: float | None = None) -> dict[str, Any]:
+        return {"format": FORMAT, "by": self.by, "groups": {key: one.to_dict(level) for key, one in self.items()}}
+
+    def summary(self, level: float | None = None) -> str:
+        return "\n\n".join(f"{self.by} = {key}\n{posterior.summary(level)}" for key, posterior in self.items())
+
+    def __repr__(self) -> str:
+        return self.summary()

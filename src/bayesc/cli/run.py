@@ -14,11 +14,15 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
     _shared.add_data(parser)
     _shared.add_fitting(parser)
+    parser.add_argument("--by", metavar="COLUMN", help="a separate fit for each level")
+    parser.add_argument("--predict", metavar="FILE", help="predict the outcome at these rows")
     _shared.add_json(parser)
 
 
 def run(arguments: Namespace) -> int:
-    posterior = _shared.model_of(arguments).fit(**_shared.data_of(arguments), **_shared.options_of(arguments))
+    model = _shared.model_of(arguments)
+    keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
+    posterior = model.fit(**keywords) if arguments.by is None else model.fit_by(arguments.by, **keywords)
     if arguments.json:
         _shared.print_json(posterior.to_dict())
     else:

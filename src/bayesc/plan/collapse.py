@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops, substitute
 from bayesc.plan import blocks, single
-from bayesc.plan.part import Conditional, Step
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Conditional, Factor, Step
+from bayesc.plan.problem import Problem
 
 
 class Collapse:
@@ -37,9 +37,10 @@ class Collapse:
 
     def take_singles(self, wanted: Callable[[str], bool] = lambda name: True) -> bool:
         taken = False
+        bounding = {name for free in self.problem.free.values() for name in free.lower.unknowns | free.upper.unknowns}
         for name, free in reversed(list(self.problem.free.items())):
             factors = self.problem.holding([name])
-            if not wanted(name) or self._tried.get(name) == factors:
+            if not wanted(name) or name in bounding or self._tried.get(name) == factors:
                 continue
             self._tried[name] = factors
             mixed = [f for f in factors if f.is_prior and f.sources == (name,) and single.is_mixed(free.prior)]
@@ -75,7 +76,8 @@ class Collapse:
         for name in names:
             del self.problem.free[name]
         priors, likelihoods = (dict.fromkeys(self._families[name] for name in group) for group in (names, children))
-        self.steps.append(Step(tuple(names), rule, f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")))
+        title = f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")
+        self.steps.append(Step(tuple(names), rule, title, factors=tuple(factors), laws=tuple(conditionals)))
         self._removed.append((conditionals, definitions))
 
     def program(self) -> tuple[tuple[Conditional, ...], dict[Node, Node]]:

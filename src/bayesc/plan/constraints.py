@@ -8,7 +8,8 @@ from bayesc.errors import ImproperError, Span
 from bayesc.expr import FUNCTIONS, Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Factor
+from bayesc.plan.problem import Problem
 
 _PROBED_ELEMENTS = 1 << 20
 

@@ -13,8 +13,8 @@ from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
 from bayesc.plan.constraints import constrain
-from bayesc.plan.part import Free
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Factor, Free
+from bayesc.plan.problem import Problem
 from bayesc.plan.single import is_mixed
 
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves

@@ -5,8 +5,8 @@ from bayesc.conjugacy.kernels import BUILT_IN
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import ops, variable_of
 from bayesc.plan.blocks import affine_squares
-from bayesc.plan.part import Free, Step
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Factor, Free, Step
+from bayesc.plan.problem import Problem
 
 Misfit = tuple[Factor, Piece]
 
@@ -28,6 +28,6 @@ def obstacle(problem: Problem, free: Free) -> Step:
     choices.append(pieces if free.domain.discrete else not_squares)
     nearest = min(choices, key=lambda found: (sum(f.is_prior and free.name in f.sources for f, _ in found), len(found)))
     if not (nearest := nearest or pieces):
-        return Step((free.name,))
+        return Step((free.name,), factors=tuple(factors))
     factor, piece = nearest[0]
-    return Step((free.name,), obstacle=ops.core(piece.node), source=factor.sources[0])
+    return Step((free.name,), obstacle=ops.core(piece.node), source=factor.sources[0], factors=tuple(factors))

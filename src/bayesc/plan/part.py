@@ -9,6 +9,15 @@ from bayesc.expr import Node
 from bayesc.families import Domain, Law
 
 
+class Factor:
+    """The sum of a node's elements. `sources` are the variables from whose densities it came."""
+
+    __slots__ = ("is_prior", "node", "sources")
+
+    def __init__(self, node: Node, sources: tuple[str, ...], is_prior: bool = False) -> None:
+        self.node, self.sources, self.is_prior = node, sources, is_prior  # is_prior: its source's whole density
+
+
 @dataclass(frozen=True)
 class Free:
     """An unknown that is left to an engine."""
@@ -49,6 +58,8 @@ class Step:
     title: str = ""  # the prior's and the likelihoods' families, as in "Beta-Binomial"
     obstacle: Node | None = None
     source: str = ""  # the variable in whose density the obstacle stands
+    factors: tuple[Factor, ...] = ()  # all that held the names
+    laws: tuple[Conditional, ...] = ()  # what a rule made of them, before any definition is written in
 
     @property
     def reason(self) -> str:

@@ -11,10 +11,11 @@ from bayesc.plan import densities, spikes
 from bayesc.plan.blocks import connected
 from bayesc.plan.collapse import Collapse
 from bayesc.plan.obstacles import obstacle
-from bayesc.plan.part import Conditional, Part
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Conditional, Factor, Part
+from bayesc.plan.problem import Problem
 
 GRID_DIMENSIONS = 3
+_MOST_IN_TURN = 4
 
 
 def plan(graph: Graph, forced: bool = False, reduced: Mapping[int, Sequence[Node]] | None = None) -> list[Part]:
@@ -35,7 +36,7 @@ def plan(graph: Graph, forced: bool = False, reduced: Mapping[int, Sequence[Node
         for names, seen in zip(groups, observed, strict=True)
         if names or seen
     ]
-    parts = [section.collapsed() for section in sections]
+    parts = [section.collapsed(in_turn=graph.symbolic) for section in sections]
     if forced and not any(part.free for part in parts):
         return [section.whole() for section in sections]
     return parts
@@ -78,9 +79,14 @@ class _Section:
         observed = [(o.law, o.value.shape, o.weight) for o in self.observations if quantity.name in o.law.unknowns]
         return jeffreys.prior(quantity.node, [*children, *observed])
 
-    def collapsed(self) -> Part:
+    def collapsed(self, in_turn: bool = False) -> Part:
+        """`in_turn` takes a few unknowns one by one: a chain of formulas can be printed, and a QR factor cannot."""
         if not self.observations:
             return self._prior()
+        if in_turn and self.problem.dimension <= _MOST_IN_TURN:
+            chain = Collapse(self.problem, self.families).run(blocks_first=False)
+            if not chain.problem.free:
+                return self._finish(chain, None)
         best = Collapse(self.problem, self.families).run()
         if best.problem.dimension > GRID_DIMENSIONS and best.steps:
             # A Gaussian block can tie together unknowns that were each conjugate before it went.

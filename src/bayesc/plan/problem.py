@@ -6,16 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesc.expr import Array, Interval, Node, interval, ops
-from bayesc.plan.part import Free
-
-
-class Factor:
-    """The sum of a node's elements. `sources` are the variables from whose densities it came."""
-
-    __slots__ = ("is_prior", "node", "sources")
-
-    def __init__(self, node: Node, sources: tuple[str, ...], is_prior: bool = False) -> None:
-        self.node, self.sources, self.is_prior = node, sources, is_prior  # is_prior: its source's whole density
+from bayesc.plan.part import Factor, Free
 
 
 class Problem:

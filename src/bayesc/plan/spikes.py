@@ -5,8 +5,8 @@ from dataclasses import replace
 from bayesc import families
 from bayesc.expr import Node, ops, substitute
 from bayesc.families import Law, Mixture, Point
-from bayesc.plan.part import Free
-from bayesc.plan.problem import Factor, Problem
+from bayesc.plan.part import Factor, Free
+from bayesc.plan.problem import Problem
 
 
 def has_spikes(free: Free) -> bool:
