@@ -1,0 +1,243 @@
+"""One distribution, from a function for its log density or its CDF, as Chebyshev series on panels that adapt to it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike
+
+from bayesc.errors import ImproperError
+from bayesc.expr import Array
+from bayesc.marginals import moments, solve
+from bayesc.marginals.marginal import Marginal, Rowwise, quietly
+
+Function = Callable[[Array], Array]
+# Given panels' ends: the series of each one's density in [-1, 1], and the error of its mass.
+Measure = Callable[[Array, Array], tuple[Array, Array]]
+
+_TERMS = 20
+_GRADING = 4.0  # the ratio of one panel's width to the next, toward a bound or out into a tail
+_MOST_PANELS = 1500
+_INNER = chebyshev.chebpts1(_TERMS)
+_WITH_ENDS = chebyshev.chebpts2(_TERMS + 1)
+_FIT = np.linalg.inv(chebyshev.chebvander(_INNER, _TERMS - 1)).T
+_FIT_WITH_ENDS = np.linalg.inv(chebyshev.chebvander(_WITH_ENDS, _TERMS)).T
+_SLOPE = chebyshev.chebder(np.eye(_TERMS + 1), axis=1)
+_INTEGRAL = chebyshev.chebint(np.eye(_TERMS), lbnd=-1, axis=1)
+_MASS = _INTEGRAL.sum(axis=1)
+
+
+@quietly
+def from_log_density(
+    function: Function, lower: float = -np.inf, upper: float = np.inf, near: ArrayLike = (), tolerance: float = 1e-11
+) -> Marginal:
+    """`function` takes a vector and may omit a constant. `near` are points that span the mass, and any sharp features."""
+    edges = _first_edges(lower, upper, near if np.size(near) else _search(function, lower, upper))
+    seen = function(_places(edges[:-1], edges[1:], _INNER).ravel())
+    peak = np.max(seen, where=np.isfinite(seen), initial=-np.inf)
+    if peak == -np.inf:
+        raise ImproperError("a density is zero wherever it was looked at", fix="check that the model allows the data")
+
+    def measure(left: Array, right: Array) -> tuple[Array, Array]:
+        x = _places(left, right, _INNER)
+        logs = np.reshape(function(x.ravel()), x.shape) - peak + np.log((right - left) / 2)[:, None]
+        series = np.exp(np.where(logs < np.inf, np.minimum(logs, 600), -np.inf)) @ _FIT
+        return series, np.abs(series[:, -3:]).sum(axis=1)
+
+    return _adapted(measure, edges, lower, upper, tolerance)
+
+
+@quietly
+def from_cdf(
+    function: Function, lower: float = -np.inf, upper: float = np.inf, near: ArrayLike = (), tolerance: float = 3e-10
+) -> Marginal:
+    """`function` takes a vector. `near` are points that span the mass. `tolerance` must exceed the function's noise."""
+    if not np.size(near):
+        probes = _probes(lower, upper)
+        near = probes[np.abs(function(probes) - 0.5) < 0.499]
+
+    def measure(left: Array, right: Array) -> tuple[Array, Array]:
+        x = _places(left, right, _WITH_ENDS)
+        x[:, 0], x[:, -1] = left, right
+        mass, inside = (x >= upper).astype(float), (x > lower) & (x < upper)
+        distinct, place = np.unique(x[inside], return_inverse=True)
+        mass[inside] = function(distinct)[place]
+        series = (mass - mass[:, :1]) @ _FIT_WITH_ENDS
+        return series @ _SLOPE, np.abs(series[:, -3:]).sum(axis=1)
+
+    return _adapted(measure, _first_edges(lower, upper, near), lower, upper, tolerance, known_total=True)
+
+
+def _probes(lower: float, upper: float) -> Array:
+    steps = 10.0 ** np.arange(-30, 30, 0.25)
+    x = np.unique(np.concatenate([-steps, steps, lower + steps, upper - steps, np.linspace(lower, upper, 65)]))
+    return x[(x > lower) & (x < upper)]
+
+
+def _search(function: Function, lower: float, upper: float) -> Array:
+    """Points around the highest mass that a sweep over all scales can find."""
+    x = _probes(lower, upper)
+    for _ in range(12):
+        logs = np.nan_to_num(function(x) + np.log(np.gradient(x)), nan=-np.inf, posinf=-np.inf)
+        heavy = np.flatnonzero(logs > logs.max() - 6)
+        if len(heavy) >= 6:
+            break
+        x = np.linspace(x[max(heavy[0] - 1, 0)], x[min(heavy[-1] + 1, len(x) - 1)], 65)
+    return x[heavy]
+
+
+def _first_edges(lower: float, upper: float, near: ArrayLike) -> Array:
+    x = np.unique(np.asarray(near, dtype=float))
+    x = x[(x > lower) & (x < upper)]
+    if len(x) > 9:
+        x = x[np.linspace(0, len(x) - 1, 9).round().astype(int)]
+    if len(x) < 2:
+        x = np.unique(np.clip([*x, *(x.sum() + np.array([-1, 1]) * (np.abs(x).sum() or 1))], lower, upper))
+        x = x if len(x) > 1 else x + np.array([0, 1] if x[0] == lower else [-1, 0]) * max(1, abs(x[0]))
+    # A bound that is far off is approached as a tail is, lest one wide panel miss the mass at its near end.
+    width = x[-1] - x[0]
+    outward = width * _GRADING ** np.arange(2)
+    x = np.concatenate([np.maximum(x[0] - outward, lower), x, np.minimum(x[-1] + outward, upper)])
+    return np.unique(np.append(x, 0.0) if x.min() < 0 < x.max() else x)
+
+
+def _places(left: Array, right: Array, points: Array) -> Array:
+    return left[:, None] + (right - left)[:, None] * (points + 1) / 2
+
+
+def _adapted(
+    measure: Measure, edges: Array, lower: float, upper: float, tolerance: float, known_total: bool = False
+) -> Marginal:
+    centre, left, right = np.median(edges), edges[:-1], edges[1:]
+    series, error = measure(left, right)
+    while len(left) < _MOST_PANELS:
+        masses = series @ _MASS
+        total = 1.0 if known_total else np.abs(masses).sum()
+        # Near a bound other than 0 the doubles are too coarse to place a narrow panel's points.
+        finest = np.maximum(
+            np.where((left == lower) | (right == upper), 1e-9, 1e-13) * np.maximum(-left, right), 1e-280
+        )
+        noise = 4e-16 * np.abs(masses) * np.maximum(-left, right) / (right - left)
+        rough = (error > tolerance * total + noise) & (right - left > finest)
+        fresh = [_cut(a, b, a in (lower, 0), b in (upper, 0)) for a, b in zip(left[rough], right[rough], strict=True)]
+        for end, bound, mass in ((left[0], lower, masses[0]), (right[-1], upper, masses[-1])):
+            reach = abs(end - centre) / (edges[-1] - edges[0])
+            weighty = abs(mass) > tolerance * total / (10 if known_total else max(1e3, min(reach, 1e30) ** 2))
+            if end != bound and weighty and abs(end) < 1e140:
+                further = centre + (end - centre) * _GRADING ** np.arange(1, 3 if reach < 1e3 else 9)
+                fresh.append(np.unique([end, *np.clip(further, lower, upper)]))
+        if not fresh:
+            break
+        new_left, new_right = np.concatenate([x[:-1] for x in fresh]), np.concatenate([x[1:] for x in fresh])
+        pairs = zip((left, right, series, error), (new_left, new_right, *measure(new_left, new_right)), strict=True)
+        merged = [np.concatenate([old[~rough], new]) for old, new in pairs]
+        left, right, series, error = (each[merged[0].argsort()] for each in merged)
+    if not known_total:
+        _complete_singular_ends(np.append(left, right[-1]), series, error > tolerance * total, lower, upper)
+    return Panels(np.append(left, right[-1]), series, lower, upper, floor=10 * tolerance if known_total else 0.0)
+
+
+def _cut(left: float, right: float, at_left: bool, at_right: bool) -> Array:
+    """Halves a panel, or grades it toward an end where the density may be singular."""
+    if at_left == at_right:
+        return np.array([left, left / 2 + right / 2, right])
+    end, other = (left, right) if at_left else (right, left)
+    tiny = abs(other - end) < 1e-12
+    inner = end + (other - end) / _GRADING ** np.arange(1, 17 if tiny and end == 0 else 4)
+    return np.unique([left, right, *inner])
+
+
+def _complete_singular_ends(edges: Array, series: Array, unresolved: Array, lower: float, upper: float) -> None:
+    """A panel that could be cut no finer takes the mass that the power law of its neighbours implies."""
+    for bound, order in ((lower, slice(None)), (upper, slice(None, None, -1))):
+        ends, panels = np.abs(edges[order] - bound), series[order]
+        if ends[0] == 0 and unresolved[order][0] and len(panels) > 3:
+            near, far = np.abs(panels[1] @ chebyshev.chebvander(np.array([-1.0, 1.0]), _TERMS - 1).T)[order]
+            power = 1 + np.log(far / near) / np.log(ends[2] / ends[1])
+            if 0 < power < 2:
+                panels[0] = 0.0
+                panels[0, 0] = (panels[1] @ _MASS) / np.expm1(power * np.log(ends[2] / ends[1])) / 2
+
+
+class Panels(Rowwise):
+    """Below `floor`, the mass of a panel is noise."""
+
+    method = "grid"
+
+    def __init__(self, edges: Array, series: Array, lower: float, upper: float, floor: float) -> None:
+        self._number(())
+        self._edges, self._bounds, self._floor = edges, (np.asarray(lower), np.asarray(upper)), floor
+        self._series = series / (series @ _MASS).sum()
+        self._integrals = self._series @ _INTEGRAL
+        self._masses = np.maximum(self._series @ _MASS, 0.0)
+        self._below = np.append(0.0, self._masses.cumsum())
+        self._above = np.append(self._masses[::-1].cumsum()[::-1], 0.0)
+
+    def _panel(self, x: Array) -> tuple[Array, Array]:
+        """The panel of each point, and the Chebyshev polynomials at its place there."""
+        x = x + np.zeros(self.shape)
+        panel = np.clip(np.searchsorted(self._edges, x, "right") - 1, 0, len(self._masses) - 1)
+        share = np.clip((x - self._edges[panel]) / (self._edges[panel + 1] - self._edges[panel]), 0, 1)
+        return panel, np.cos(np.arccos(2 * share - 1)[..., None] * np.arange(_TERMS + 1))
+
+    def _log_density(self, x: Array) -> Array:
+        panel, terms = self._panel(x)
+        density = 2 * np.vecdot(self._series[panel], terms[..., :-1]) / (self._edges[panel + 1] - self._edges[panel])
+        return np.log(np.where((x >= self._edges[0]) & (x <= self._edges[-1]), np.maximum(density, 0.0), 0.0))
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        panel, terms = self._panel(x)
+        part = np.clip(np.vecdot(self._integrals[panel], terms), 0.0, self._masses[panel])
+        mass = self._above[panel + 1] + (self._masses[panel] - part) if upper else self._below[panel] + part
+        return np.where(x <= self._edges[0], upper, np.where(x >= self._edges[-1], not upper, np.minimum(mass, 1.0)))
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        p = p + np.zeros(self.shape)
+        flat, sign = p.ravel(), -1 if upper else 1
+        sums = -self._above if upper else self._below
+        panel = np.clip(np.searchsorted(sums, sign * flat) - 1, 0, len(self._masses) - 1)
+        left, right, mass = self._edges[panel], self._edges[panel + 1], self._masses[panel]
+        start = left + (right - left) * np.clip(np.nan_to_num((sign * flat - sums[panel]) / mass), 0.01, 0.99)
+        single, unit = self._take(np.asarray(0)), np.maximum(np.minimum(flat, 1 - flat), 1e-5 * mass)
+
+        def excess(x: Array, which: Array) -> tuple[Array, Array]:
+            return sign * (single._tail(x, upper) - flat[which]) / unit[which], np.exp(single._log_density(x)) / unit[
+                which
+            ]
+
+        found = solve.root(excess, left, right, start, 1 / (right - left), 1e-9).reshape(p.shape)
+        first, last = self._bounds[::sign]
+        return np.where((p > 0) & (p < 1), found, np.where(p == 0, first, np.where(p == 1, last, np.nan)))
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self._quantile(p, upper), np.diff(np.interp([0.2, 0.8], self._below, self._edges))[0]
+
+    def _support(self) -> tuple[Array, Array]:
+        return self._bounds
+
+    def _rule(self) -> tuple[Array, Array]:
+        real = self._masses > self._floor / 100
+        x = _places(self._edges[:-1], self._edges[1:], _INNER)[real]
+        weights = (self._series[real] @ chebyshev.chebvander(_INNER, _TERMS - 1).T) * (_FIT @ _MASS)
+        return self._for_each(x), self._for_each(weights)
+
+    def _moments(self) -> tuple[Array, Array]:
+        """Which are infinite shows in the power by which the last panels of a tail lose mass."""
+        centre, orders = np.interp(0.5, self._below, self._edges), []
+        for bound, tail, sign in zip(self._bounds, (self._below, self._above), (-1, 1), strict=True):
+            far = np.flatnonzero(
+                (tail > max(self._floor, 1e-290)) & (tail < 1e-3) & (sign * (self._edges - centre) > 0)
+            )
+            far = far[::sign][: -4 if self._floor == 0 and len(far) > 8 else None][-2:]
+            power = np.inf
+            if np.isinf(bound) and len(far) == 2:
+                power = -np.diff(np.log(tail[far]))[0] / np.diff(np.log(np.abs(self._edges[far] - centre)))[0]
+            orders.append(np.asarray(1 if power < 1.02 else 2 if power < 2.02 else 3))
+        return moments.overruled(*super()._moments(), *orders)
+
+    def _landmarks(self) -> Array:
+        real = self._masses > max(self._floor, 1e-12)
+        return self._for_each(_places(self._edges[:-1], self._edges[1:], np.linspace(-1, 0.8, 10))[real])
+
+    def _for_each(self, values: Array) -> Array:
+        return np.broadcast_to(values.reshape(-1, *(1,) * len(self.shape)), (values.size, *self.shape))

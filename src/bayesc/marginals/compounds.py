@@ -1,0 +1,130 @@
+"""One kind of distribution, averaged over the weighted nodes of a grid."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesc.expr import Array
+from bayesc.marginals import moments, sketch
+from bayesc.marginals.intervals import Intervals
+from bayesc.marginals.marginal import Marginal
+from bayesc.marginals.parametric import Parametric
+
+_BLOCK = 2**20  # numbers in memory at once
+
+
+class Compound(Marginal):
+    """`parts` has the nodes in its last axis. If `rough`, summaries are read off a sketch, to about 1e-4 sd."""
+
+    method = "grid"
+
+    def __init__(self, parts: Marginal, weights: ArrayLike, rough: bool = True) -> None:
+        self.parts, self.shape, self.rough = parts, parts.shape[:-1], rough
+        self.weights = np.asarray(weights, dtype=float) / np.sum(weights)
+        if not self.weights.all():  # a node without weight may have no valid arguments either
+            kept = np.flatnonzero(self.weights)
+            self.parts, self.weights = _at_nodes(parts, kept), self.weights[kept]
+        self.discrete, self._whole = parts.discrete, parts._whole
+
+    def _average(self, x: Array, function: Callable[[Marginal, Array], Array]) -> Array:
+        shape = np.broadcast_shapes(x.shape, self.shape)
+        count = int(np.prod(shape))
+        if count * len(self.weights) <= _BLOCK:
+            return self._total(function(self.parts, x[..., None]), shape)
+        x, found = np.broadcast_to(x, shape).ravel(), np.empty(count)
+        owner = np.broadcast_to(np.arange(self.size).reshape(self.shape), shape).ravel()
+        for block in self._blocks(count):
+            parts = self.parts if self.size == 1 else self.parts._take_rows(owner[block])
+            found[block] = self._total(function(parts, x[block, None]).reshape(len(block), -1), block.shape)
+        return found.reshape(shape)
+
+    def _total(self, values: Array, shape: tuple[int, ...]) -> Array:
+        return np.broadcast_to(values, (*shape, len(self.weights))) @ self.weights
+
+    def _blocks(self, count: int) -> Iterator[Array]:
+        step = max(1, _BLOCK // len(self.weights))
+        return (np.arange(start, min(start + step, count)) for start in range(0, count, step))
+
+    def _log_density(self, x: Array) -> Array:
+        return np.log(self._average(x, lambda parts, x: np.exp(parts._log_density(x))))
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return np.minimum(self._average(x, lambda parts, x: parts._tail(x, upper)), 1.0)
+
+    def _support(self) -> tuple[Array, Array]:
+        lower, upper = self.parts._support()
+        return lower.min(axis=-1) if lower.ndim else lower, upper.max(axis=-1) if upper.ndim else upper
+
+    def _split(self) -> tuple[Array, Marginal, Marginal] | None:
+        if not (split := self.parts._split()):
+            return None
+        from bayesc.marginals.mixture import Mixture
+
+        mass = self.parts._spread(split[0])
+        nodes = [np.arange(self.size).reshape(self.shape) * len(self.weights) + k for k in range(len(self.weights))]
+        atoms, rest = (
+            Mixture(share * self.weights, [each._take(np.asarray(node)) for node in nodes])
+            for share, each in ((mass, split[1]), (1 - mass, split[2]))
+        )
+        return mass @ self.weights, atoms, rest
+
+    def _moments(self) -> tuple[Array, Array]:
+        means, sds = self.parts._mean_and_sd()
+        mean = means @ self.weights
+        variance = (np.square(means - mean[..., None]) + np.square(sds)) @ self.weights
+        if ((variance > 1e-290) & (variance < np.inf)).all():
+            return mean, np.sqrt(variance)
+        weights = self.weights.reshape(-1, *(1,) * len(self.shape))
+        return moments.of_mixture(np.moveaxis(means, -1, 0), np.moveaxis(sds, -1, 0), weights)
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        start, scale = super()._guess(p, upper)
+        if np.isfinite(scale).all():
+            return start, scale
+        return self._at(np.asarray(self.weights.argmax()))._guess(p, upper)
+
+    def _at(self, node: Array) -> Marginal:
+        return self.parts._take(np.asarray(np.arange(self.size).reshape(self.shape) * len(self.weights) + node))
+
+    def _rule(self) -> tuple[Array, Array]:
+        if not self.discrete or self._whole:
+            return super()._rule()
+        values, masses = self.parts._rule()
+        first, second = (np.moveaxis(each, -1, 0).reshape(-1, *self.shape) for each in (values, masses * self.weights))
+        return first, second
+
+    def _landmarks(self) -> Array:
+        """Quantiles, and the middles of some nodes' own distributions, lest a small mode fall between two."""
+        if self._one_peak:
+            return self._quantile(np.array([[0.001], [0.2], [0.6], [0.999]]), False)
+        nodes = np.unique(np.searchsorted(self.weights.cumsum(), (np.arange(48) + 0.5) / 48))
+        some = _at_nodes(self.parts, nodes)
+        return np.concatenate([super()._landmarks(), some._spread(some._quantile(np.array(0.5), False)).T])
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self._at(rng.choice(len(self.weights), (count, *self.shape), p=self.weights))._draw(1, rng)[0]
+
+    def _positions(self, level: float) -> tuple[Array, Array, Intervals]:
+        points, mode, pieces = np.empty((3, self.size)), np.empty(self.size), []
+        for members, stand_in in sketch.stand_ins(self, level):
+            points[:, members], mode[members], found = Marginal._positions(stand_in, level)
+            pieces.append((members, found))
+        return points, mode, pieces[0][1] if len(pieces) == 1 else Intervals.joined(pieces)
+
+    def _narrow(self, index: Array) -> None:
+        self.parts = self.parts._take_rows(index)
+
+    def pruned(self, lost: float) -> "Compound":
+        """Without the lightest nodes, as many as hold that much of the weight."""
+        order = self.weights.argsort()
+        kept = order[self.weights[order].cumsum() > lost]
+        return self if len(kept) > 0.9 * len(order) else Compound(_at_nodes(self.parts, kept), self.weights[kept])
+
+
+def _at_nodes(parts: Marginal, nodes: Array) -> Marginal:
+    shape = (*parts.shape[:-1], len(nodes))
+    if isinstance(parts, Parametric) and not any(rank for _, rank in parts._ranked()):
+        arguments = [each if each.shape[-1:] in ((), (1,)) else each.take(nodes, axis=-1) for each in parts.arguments]
+        return Parametric(parts.family, arguments, shape)
+    return parts[..., nodes]

@@ -1,0 +1,172 @@
+"""Densities that are known at the nodes of a grid."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesc.expr import Array
+from bayesc.marginals import solve
+from bayesc.marginals.intervals import Intervals, interpolated_set
+from bayesc.marginals.marginal import Marginal, Rowwise, quietly
+from bayesc.marginals.transform import IDENTITY, Monotone
+
+_POINTS = 6  # that a local polynomial passes through
+_DEPTH = 700.0  # below the peak, a log density is as good as minus infinity
+
+
+@quietly
+def from_grid(nodes: ArrayLike, log_density: ArrayLike, map: Monotone = IDENTITY) -> Marginal:
+    """The distribution of `map.forward(u)`, given the log density of `u`, up to a constant, at ascending `nodes`.
+
+    Both have the nodes in their last axis. They need be no closer than the trapezoid rule would want.
+    """
+    u, logs = np.broadcast_arrays(np.asarray(nodes, dtype=float), np.asarray(log_density, dtype=float))
+    shape, used = u.shape[:-1], np.flatnonzero((logs > -np.inf).reshape(-1, u.shape[-1]).any(axis=0))
+    u, logs = (each.reshape(-1, each.shape[-1])[:, used[0] : used[-1] + 1] for each in (u, logs))
+    if map.forward(u[0, 0]) > map.forward(u[0, -1]):
+        u, logs, map = -u[:, ::-1], logs[:, ::-1], _mirrored(map)
+    logs = logs - logs.max(axis=1, keepdims=True)
+    times = max(4, (640 if len(u) < 16 else 256) // u.shape[1])
+    fine, smooth = subdivided(u, times), interpolated(u, logs, times)
+    if not np.isfinite(smooth).all():
+        smooth = np.where(np.isfinite(smooth), smooth, subdivided(np.fmax(logs, -_DEPTH), times))
+    curve = Curve(fine, tamed(smooth, logs, times), map)
+    return curve if shape == curve.shape else curve.reshape(shape)
+
+
+def subdivided(values: Array, times: int) -> Array:
+    """With each step along the last axis cut into equal ones."""
+    inner = values[..., :-1, None] + np.diff(values)[..., None] * (np.arange(times) / times)
+    return _with_last(inner, values)
+
+
+def interpolated(nodes: Array, values: Array, times: int) -> Array:
+    """The values at the subdivided nodes, each from the polynomial through the nearest few."""
+    count = nodes.shape[-1]
+    points = min(_POINTS, count)
+    first = np.clip(np.arange(count - 1) - (points // 2 - 1), 0, count - points)
+    x = nodes[..., :-1, None] + np.diff(nodes)[..., None] * (np.arange(times) / times)
+    differences = [values]
+    for order in range(1, points):
+        last = differences[-1]
+        differences.append((last[..., 1:] - last[..., :-1]) / (nodes[..., order:] - nodes[..., :-order]))
+    total = np.zeros(())
+    for order in reversed(range(points)):
+        total = differences[order][..., first, None] + (x - nodes[..., first + order, None]) * total
+    return _with_last(total, values)
+
+
+def tamed(fine: Array, coarse: Array, times: int) -> Array:
+    """Where a log density plunges, a polynomial swings: it must not rise far above the nodes on either side."""
+    ceiling = np.maximum(coarse[:, :-1], coarse[:, 1:]) + 0.5
+    fine[:, :-1] = np.minimum(fine[:, :-1], np.repeat(ceiling, times, axis=1))
+    return fine
+
+
+def _with_last(cells: Array, values: Array) -> Array:
+    return np.concatenate([cells.reshape(*cells.shape[:-2], -1), values[..., -1:]], axis=-1)
+
+
+def _mirrored(map: Monotone) -> Monotone:
+    return Monotone(lambda u: map.forward(-u), lambda x: -map.inverse(x), lambda u: map.log_slope(-u))
+
+
+class Curve(Rowwise):
+    """For each row, a log density that is linear between close nodes, and a rising map from those to the variable."""
+
+    method = "grid"
+
+    def __init__(self, nodes: Array, logs: Array, map: Monotone) -> None:
+        self._number(logs.shape[:1])
+        self._nodes, self._map = nodes, map
+        logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEPTH)
+        self._rise = logs[:, 1:] - logs[:, :-1] + 1e-200
+        masses = (nodes[:, 1:] - nodes[:, :-1]) * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
+        self._below = np.zeros(logs.shape)
+        np.cumsum(masses, axis=1, out=self._below[:, 1:])
+        total = self._below[:, -1:].copy()
+        self._below /= total
+        self._logs, self._masses = logs - np.log(total), masses / total
+        # Where the density has died away, the grid was cut short of the end of the support.
+        self._limits = np.where(logs[:, [0, -1]] < -10, [-np.inf, np.inf], nodes[:, [0, -1]])
+
+    def _cell(self, u: Array) -> tuple[Array, Array]:
+        """The cell that holds each point, and how far across it the point lies."""
+        cell = np.clip(solve.rank(self._nodes, self._rows, u) - 1, 0, self._rise.shape[1] - 1)
+        start = self._nodes[self._rows, cell]
+        return cell, (u - start) / (self._nodes[self._rows, cell + 1] - start)
+
+    def _back(self, x: Array) -> Array:
+        lowest, highest = self._support()
+        return np.where(x < lowest, -np.inf, np.where(x > highest, np.inf, self._map.inverse(x)))
+
+    def _log_density(self, x: Array) -> Array:
+        u = self._back(x)
+        cell, share = self._cell(u)
+        logs = self._logs[self._rows, cell] + share * self._rise[self._rows, cell] - self._map.log_slope(u)
+        return np.where((share >= 0) & (share <= 1), logs, -np.inf)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        cell, share = self._cell(self._back(x))
+        rise, mass = self._rise[self._rows, cell], self._masses[self._rows, cell]
+        part = np.expm1(np.clip(share, 0, 1) * rise) / np.expm1(rise)
+        if not upper:
+            return np.minimum(self._below[self._rows, cell] + mass * part, 1.0)
+        beyond = np.pad(self._masses[:, :0:-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
+        return np.minimum(beyond[self._rows, cell] + mass * (1 - part), 1.0)
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        rows, p = self._rows, 1 - p if upper else p
+        cell = np.minimum(np.maximum(solve.rank(self._below, rows, p, inclusive=False), 1), self._rise.shape[1]) - 1
+        part, rise = np.minimum((p - self._below[rows, cell]) / self._masses[rows, cell], 1.0), self._rise[rows, cell]
+        share = np.minimum(np.log1p(part * np.expm1(rise)) / rise, 1.0)
+        start = self._nodes[rows, cell]
+        return self._map.forward(start + share * (self._nodes[rows, cell + 1] - start))
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self._quantile(p, upper), self._mean_and_sd()[1]
+
+    def _support(self) -> tuple[Array, Array]:
+        ends = self._map.forward(self._limits[self._rows])
+        return np.fmax(ends[..., 0], -np.inf), np.fmin(ends[..., 1], np.inf)
+
+    def _rule(self) -> tuple[Array, Array]:
+        """At the centre of mass of each cell."""
+        nodes, rise = self._nodes[self._rows], self._rise[self._rows]
+        centres = nodes[..., :-1] + np.diff(nodes) * (0.5 + np.tanh(rise / 6) / 2)
+        return np.moveaxis(self._map.forward(centres), -1, 0), np.moveaxis(self._masses[self._rows], -1, 0)
+
+    def _landmarks(self) -> Array:
+        return self._map.forward(self._nodes[self._rows, ::4]).T
+
+    def _heights(self) -> tuple[Array, Array]:
+        """The nodes, and the log density of the variable itself at them."""
+        nodes, logs = self._nodes[self._rows], self._logs[self._rows]
+        return nodes, logs if self._map is IDENTITY else logs - self._map.log_slope(nodes)
+
+    def _ends(self, rows: Array) -> Array:
+        """The ends of the support, or of the grid where those are infinite."""
+        ends = self._map.forward(self._limits[rows])
+        return np.where(np.isfinite(ends), ends, self._map.forward(self._nodes[rows[:, None], [0, -1]]))
+
+    def _mode(self) -> Array:
+        nodes, heights = self._heights()
+        rows = np.arange(self.size)[:, None]
+        top = np.minimum(np.maximum(heights.argmax(axis=1), 1), nodes.shape[1] - 2)[:, None] + np.arange(-1, 2)
+        u, h = nodes[rows, top].T, heights[rows, top].T
+        slopes, middles = (h[1:] - h[:-1]) / (u[1:] - u[:-1]), (u[1:] + u[:-1]) / 2
+        peak = middles[0] + (middles[1] - middles[0]) * slopes[0] / (slopes[0] - slopes[1])
+        found = self._map.forward(np.fmin(np.fmax(peak, u[0]), u[2]))
+        edges = heights[:, [0, -1]]
+        if (on_edge := edges.max(axis=1) > h[1] - 1e-4).any():
+            return np.where(on_edge, self._ends(self._rows)[rows[:, 0], edges.argmax(axis=1)], found)
+        return found
+
+    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+        nodes, heights = self._heights()
+        found = interpolated_set(heights, self._below[self._rows], nodes, level)
+        u = np.array(found[1:])
+        x = self._map.forward(u)
+        return Intervals(
+            found.owner,
+            *(x if np.isfinite(u).all() else np.where(np.isinf(u), self._ends(self._rows[found.owner]).T, x)),
+        )

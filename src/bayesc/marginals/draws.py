@@ -1,0 +1,172 @@
+"""Marginals that are known by draws."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesc.expr import Array
+from bayesc.marginals import entries, moments, solve, spacings
+from bayesc.marginals.intervals import Intervals, interpolated_set
+from bayesc.marginals.marginal import Marginal, Rowwise, quietly
+from bayesc.marginals.table import Table
+
+Extra = Mapping[str, Any]
+_ROWS = 256  # elements at once
+_RESAMPLED = 4096
+
+
+class Draws(Rowwise):
+    """`draws` has the shape (*elements, chains, draws). `extra` is added to the summaries: a value or an array each."""
+
+    method = "mcmc"
+
+    def __init__(
+        self,
+        draws: ArrayLike,
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
+        discrete: bool = False,
+        extra: Extra | Callable[[], Extra] | None = None,
+    ) -> None:
+        array = np.asarray(draws, dtype=float)
+        self._number(array.shape[:-2])
+        self._draws = array.reshape(self.size, *array.shape[-2:])
+        self._bounds = np.stack([self._spread(lower).ravel(), self._spread(upper).ravel()], axis=1)
+        self._shared = _Shared(self._draws.reshape(self.size, -1), extra or {})
+        self.discrete, self._whole = discrete, discrete and bool((array == np.floor(array)).all())
+
+    @property
+    def draws(self) -> Array:
+        return self._draws[self._rows]
+
+    @property
+    def _table(self) -> Marginal:
+        return self._shared.table._take(self._rows)
+
+    def _log_density(self, x: Array) -> Array:
+        if self.discrete:
+            return self._table._log_density(x)
+        places, heights = self._shared.density
+        node = np.clip(solve.rank(places, self._rows, x), 1, places.shape[1] - 1)
+        (left, right), (low, high) = (
+            (each[self._rows, node - 1], each[self._rows, node]) for each in (places, heights)
+        )
+        inside = (x >= places[self._rows, 0]) & (x <= places[self._rows, -1])
+        return np.where(inside, low + (high - low) * np.nan_to_num((x - left) / (right - left)), -np.inf)
+
+    def _atom(self, x: Array) -> Array:
+        ranks = [solve.rank(self._shared.ordered, self._rows, x, inclusive) for inclusive in (False, True)]
+        return (ranks[1] - ranks[0]) / self._shared.ordered.shape[1]
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        below = solve.rank(self._shared.ordered, self._rows, x) / self._shared.ordered.shape[1]
+        return 1 - below if upper else below
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        if self.discrete:
+            return self._table._quantile(p, upper)
+        return spacings.value_at(self._shared.ordered, self._rows, 1 - p if upper else p)
+
+    def _support(self) -> tuple[Array, Array]:
+        return self._bounds[self._rows, 0], self._bounds[self._rows, 1]
+
+    def _rule(self) -> tuple[Array, Array]:
+        values = np.moveaxis(self._shared.pooled[self._rows], -1, 0)
+        return values, np.broadcast_to(1 / len(values), values.shape)
+
+    def _moments(self) -> tuple[Array, Array]:
+        mean, sd = np.empty(self.size), np.empty(self.size)
+        for start in range(0, self.size, _ROWS):
+            block = self._shared.pooled[self._rows.ravel()[start : start + _ROWS]]
+            mean[start : start + _ROWS], sd[start : start + _ROWS] = block.mean(axis=1), block.std(axis=1, ddof=1)
+        return mean.reshape(self.shape), sd.reshape(self.shape)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        pooled = self._shared.pooled
+        return pooled[self._rows, rng.integers(pooled.shape[1], size=(count, *self.shape))]
+
+    def _mode(self) -> Array:
+        if self.discrete:
+            return self._table._mode()
+        below, heights = (each[self._rows] for each in self._shared.profile)
+        found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, heights))
+        for side, share in enumerate((0.02, 0.98)):  # a density that is level or rising up to a bound peaks there
+            bound = self._bounds[self._rows, side]
+            near = np.take_along_axis(heights, np.abs(below - share).argmin(axis=1)[:, None], 1)[:, 0]
+            edge = np.abs(self._shared.ordered[self._rows, -side] - bound) * np.exp(near) < 0.01
+            found = np.where(
+                edge
+                & (
+                    near
+                    > heights[:, 1:-1].max(axis=1, where=np.abs(below[:, 1:-1] - share) > 0.02, initial=-np.inf) - 0.1
+                ),
+                bound,
+                found,
+            )
+        return found
+
+    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+        if self.discrete:
+            return self._table._hdi(level)
+        below, heights = (each[self._rows] for each in self._shared.profile)
+        found = interpolated_set(heights, below, below, level)
+        rows, shares = self._rows[found.owner], np.array(found[1:])
+        ends, bounds = spacings.value_at(self._shared.ordered, rows, np.clip(shares, 0, 1)), self._bounds[rows].T
+        reached = np.isinf(shares) & (np.abs(ends - bounds) < 0.1 * (ends[1] - ends[0]))
+        return Intervals(found.owner, *np.where(reached, bounds, ends))
+
+    def _entries(self, level: float) -> list[dict[str, Any]]:
+        found = super()._entries(level)
+        for key, value in self._shared.extra.items():
+            if isinstance(value, str):
+                column = [value] * self.size
+            else:
+                column = entries.plain(np.broadcast_to(np.ravel(value), len(self._draws))[self._rows].astype(float))
+            for entry, each in zip(found, column, strict=True):
+                entry[key] = each
+        return found
+
+
+class _Shared:
+    """What is worked out from the draws when it is first needed, once for all selections of the elements."""
+
+    def __init__(self, pooled: Array, extra: Extra | Callable[[], Extra]) -> None:
+        self.pooled, self._extra = pooled, extra
+
+    @cached_property
+    def extra(self) -> Extra:
+        return self._extra() if callable(self._extra) else self._extra
+
+    @cached_property
+    def ordered(self) -> Array:
+        return np.sort(self.pooled, axis=1)
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.ordered, 1.0)
+
+    @cached_property
+    def profile(self) -> tuple[Array, Array]:
+        return spacings.profile(self.ordered)
+
+    @cached_property
+    def density(self) -> tuple[Array, Array]:
+        below, heights = self.profile
+        return spacings.value_at(self.ordered, np.arange(len(below))[:, None], below), heights
+
+
+@quietly
+def from_points(values: ArrayLike, weights: ArrayLike) -> Marginal:
+    """A continuous variable that is known only at weighted points, in the last axis. Its moments are their own."""
+    x, mass = np.broadcast_arrays(np.asarray(values, dtype=float), np.asarray(weights, dtype=float))
+    even = np.empty((*x.shape[:-1], 1, _RESAMPLED))
+    for index in np.ndindex(x.shape[:-1]):
+        distinct, place = np.unique(x[index][mass[index] > 0], return_inverse=True)
+        shares = np.bincount(place, mass[index][mass[index] > 0]) / mass[index].sum()
+        even[index] = np.interp((np.arange(_RESAMPLED) + 0.5) / _RESAMPLED, shares.cumsum() - shares / 2, distinct)
+    return (
+        Draws(even).with_method("grid").with_moments(*moments.of_rule(np.moveaxis(x, -1, 0), np.moveaxis(mass, -1, 0)))
+    )

@@ -1,0 +1,78 @@
+"""The elements of random vectors and matrices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from bayesc import families
+from bayesc.errors import PluginError
+from bayesc.expr import Array
+from bayesc.families import Family
+from bayesc.marginals.compounds import Compound
+from bayesc.marginals.laws import of_family
+from bayesc.marginals.marginal import Marginal
+from bayesc.marginals.stacked import stack
+
+
+def elements(family: Family, arguments: Sequence[Array]) -> Marginal:
+    if not family.elements or (family.support.rank == 2 and family.name not in ("Wishart", "InverseWishart")):
+        return _by_draws(family, arguments)
+    own = of_family(*family.elements(*arguments))
+    if family.support.rank == 1:
+        return own
+    shape, (row, column) = (*own.shape, own.shape[-1]), np.triu_indices(own.shape[-1], 1)
+    if not len(row):
+        return own.reshape(shape)
+    assert family.mean and family.variance
+    mean, variance = (
+        np.broadcast_to(moment(*arguments), shape)[..., row, column] for moment in (family.mean, family.variance)
+    )
+    nu, scale = arguments
+    others = _off_diagonal(family.name == "InverseWishart", nu, np.broadcast_to(scale, shape), own[..., row])
+    index, steps = np.empty(shape, dtype=np.intp), np.arange(shape[-1])
+    index[..., steps, steps] = np.arange(own.size).reshape(own.shape)
+    index[..., row, column] = index[..., column, row] = own.size + np.arange(others.size).reshape(others.shape)
+    return stack([own, others.with_moments(mean, np.sqrt(variance)).with_method("exact")])._take(index)
+
+
+def _off_diagonal(inverse: bool, nu: Array, scale: Array, diagonal: Marginal) -> Marginal:
+    """Given the diagonal element of its row, each is a Normal or a Student t."""
+    row, column = np.triu_indices(scale.shape[-1], 1)
+    first, cross, second = (scale[..., i, j, None] for i, j in ((row, row), (row, column), (column, column)))
+    slope, residual = cross / first, second - cross**2 / first
+
+    # The closer the correlation is to 1, the narrower each node's distribution, and the more nodes it takes.
+    step = np.clip(0.3 * np.sqrt(residual / second).min(), 0.004, 0.2)
+    scores = np.arange(step / 2, 8.5, step)
+    tails = special.ndtr(-scores).reshape(-1, *(1,) * len(diagonal.shape))
+    given = np.moveaxis(np.concatenate([diagonal._quantile(tails, side) for side in (False, True)]), 0, -1)
+    if inverse:
+        freedom = nu[..., None, None] - scale.shape[-1] + 2
+        parts = of_family(
+            families.named("StudentT"), [freedom, given * slope, given * np.sqrt(residual / first / freedom)]
+        )
+    else:
+        parts = of_family(families.named("Normal"), [given * slope, np.sqrt(given * residual)])
+    found = Compound(parts, np.tile(np.exp(-(scores**2) / 2), 2), rough=False)
+    found._one_peak = True
+    return found
+
+
+def _by_draws(family: Family, arguments: Sequence[Array]) -> Marginal:
+    from bayesc.marginals.draws import Draws
+
+    if not family.draw:
+        raise PluginError(f"{family.name} says nothing of its elements", fix="give the family `elements` or `draw`")
+    ranks = (domain.rank for domain in family.arguments.values())
+    batch = np.broadcast_shapes(*(each.shape[: each.ndim - rank] for each, rank in zip(arguments, ranks, strict=True)))
+    count = 40_000
+    draws = np.moveaxis(family.draw(np.random.default_rng(0), (count, *batch), *arguments), 0, -1)
+    extra = {
+        "sampler": "direct",
+        "mcse": draws.std(axis=-1) / count**0.5,
+        "ess_bulk": count,
+        "ess_tail": count,
+        "r_hat": 1,
+    }
+    return Draws(draws[..., None, :], family.support.lower, family.support.upper, family.support.discrete, extra)

@@ -1,0 +1,87 @@
+"""Sets of intervals for many distributions at once, and the level set that holds a given mass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.marginals import solve
+
+# Given rows, the node before each crossing and the heights crossed: the places, and the CDF at them.
+Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
+
+
+class Intervals(NamedTuple):
+    """Sorted by the element that owns them, and then ascending. Every element has at least one."""
+
+    owner: Array
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def joined(pieces: Iterable[tuple[Array, Intervals]]) -> Intervals:
+        """From the intervals of subsets of the elements, each given with the positions of its members."""
+        moved = [(members[found.owner], found.lower, found.upper) for members, found in pieces]
+        owner, lower, upper = (np.concatenate(column) for column in zip(*moved, strict=True))
+        order = np.lexsort((-upper, lower, owner))
+        return Intervals(owner[order], lower[order], upper[order])
+
+    def only(self, kept: Array) -> Intervals:
+        return Intervals(self.owner[kept], self.lower[kept], self.upper[kept])
+
+    def grouped(self, items: list[Any], count: int) -> list[list[Any]]:
+        """One item for each interval, as a list for each element."""
+        if len(items) == count:
+            return [[item] for item in items]
+        ends = np.searchsorted(self.owner, np.arange(count + 1)).tolist()
+        return [items[ends[i] : ends[i + 1]] for i in range(count)]
+
+
+def runs(chosen: Array) -> tuple[Array, Array]:
+    """The rows and columns at which runs of True start and stop, alternately. A stop is just past its run."""
+    padded = np.zeros((len(chosen), chosen.shape[1] + 2), dtype=bool)
+    padded[:, 1:-1] = chosen
+    rows, columns = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), chosen.shape[1] + 1)
+    return rows, columns
+
+
+def level_set(height: Array, locate: Locate, level: Array, start: Array, tolerance: float) -> tuple[Intervals, Array]:
+    """Where a log density, which is monotone between the nodes of each row, exceeds the height that leaves `level`.
+
+    An interval that reaches the first or last node ends at an infinity. The mass that was reached comes back too.
+    """
+    count, last = height.shape
+
+    def cut(threshold: Array, which: Array) -> tuple[Intervals, Array]:
+        row, node = runs((height if len(which) == count else height[which]) >= threshold[:, None])
+        x, mass = np.where(node == 0, -np.inf, np.inf), (node == last).astype(float)
+        inner = np.flatnonzero((node > 0) & (node < last))
+        x[inner], mass[inner] = locate(which[row[inner]], node[inner] - 1, threshold[row[inner]])
+        return Intervals(row[::2], x[::2], x[1::2]), np.bincount(row[::2], mass[1::2] - mass[::2], len(which))
+
+    def excess(threshold: Array, which: Array) -> tuple[Array, None]:
+        outside = np.maximum(1 - cut(threshold, which)[1], 0.0)
+        return np.log(outside / (1 - level[which])), None
+
+    top = np.minimum(height.max(axis=1), 1e4)
+    start = np.where(np.isfinite(start) & (start < top), start, top - 1)
+    threshold = solve.root(excess, np.full(count, -np.inf), top, start, np.full(count, 1.2), tolerance)
+    return cut(threshold, np.arange(count))
+
+
+def interpolated_set(height: Array, below: Array, places: Array, level: Array) -> Intervals:
+    """The level set for nodes so close that the log density and the CDF, `below`, are as good as linear between them."""
+    height = height - 1e-7 * np.abs(below - 0.5)  # of a flat density, take the middle
+
+    def locate(row: Array, node: Array, threshold: Array) -> tuple[Array, Array]:
+        at = row * height.shape[1] + node
+        share = (threshold - height.take(at)) / (height.take(at + 1) - height.take(at))
+        x, mass = places.take(at), below.take(at)
+        return x + share * (places.take(at + 1) - x), mass + share * (below.take(at + 1) - mass)
+
+    rows, tail = np.arange(len(height)), (1 - level[:, None]) / 2
+    start = (height[rows, (below >= tail).argmax(axis=1)] + height[rows, (below >= 1 - tail).argmax(axis=1) - 1]) / 2
+    return level_set(height, locate, level, start, 1e-2)[0]

@@ -1,0 +1,66 @@
+"""Means and standard deviations by summation, and whether they exist at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.marginals.quantiles import in_front
+
+if TYPE_CHECKING:
+    from bayesc.marginals.marginal import Marginal
+
+_RUNGS = 2.0 ** np.concatenate([np.arange(0, 48, 2), np.arange(48, 330, 24)])
+_BORDERLINE = 1e-3  # an integrand that falls as a smaller power than this is taken not to fall
+
+
+def of_rule(values: Array, weights: Array, spreads: Array | float = 0.0) -> tuple[Array, Array]:
+    """Of weighted values in the first axis, each with an sd of its own. Those that overflowed are left out."""
+    usable = np.isfinite(values) & (weights > 0)
+    values, weights = np.where(usable, values, 0.0), np.where(usable, weights, 0.0)
+    weights = weights / weights.sum(axis=0)
+    mean = (weights * values).sum(axis=0)
+    gaps = np.where(usable, np.sqrt(weights) * np.hypot(values - mean, spreads), 0.0)
+    unit = gaps.max(axis=0)  # so that no square overflows
+    return mean, np.where((unit > 0) & (unit < np.inf), unit * np.sqrt(((gaps / unit) ** 2).sum(axis=0)), unit)
+
+
+def of_mixture(means: Array, sds: Array, weights: Array) -> tuple[Array, Array]:
+    """Of components in the first axis. One that has any weight passes on a moment that is not finite."""
+    mean, sd = of_rule(means, weights, sds)
+    broken = np.where(np.isfinite(means) | (weights == 0), 0.0, means).sum(axis=0)
+    return np.where(broken == 0, mean, broken), sd
+
+
+def overruled(mean: Array, sd: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """The moments, given the lowest order, of 1 and 2, that each tail makes infinite; 3 if neither."""
+    excess = np.where(above == 1, np.inf, 0.0) + np.where(below == 1, -np.inf, 0.0)
+    return np.where(excess == 0, mean, excess), np.where(np.minimum(below, above) <= 2, np.inf, sd)
+
+
+def divergent_orders(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> list[Array]:
+    """For each end of the support, the order for `overruled` of a monotone function with this log slope.
+
+    No sum can tell, so this looks at the power that the integrand follows, as far out as doubles go.
+    """
+    quartiles = marginal._quantile(in_front(np.array([0.25, 0.75]), marginal), False)
+    rungs, orders = in_front(_RUNGS, marginal), []
+    scale = 2.0 ** np.ceil(np.log2(np.maximum(quartiles[1] - quartiles[0], 1.0 if marginal._whole else 1e-200)))
+    for outward, end, quartile in zip((-1, 1), marginal._support(), quartiles, strict=True):
+        bounded = np.isfinite(end)
+        distance = np.where(bounded, scale / rungs, scale * rungs)
+        x = np.where(bounded, end - outward * distance, quartile + outward * distance)
+        mass, growth = marginal._log_density(x) + np.log(distance), log_slope(x) + np.log(distance)
+        usable = np.isfinite(mass + growth) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
+        pairs = usable[1:] & usable[:-1]
+        last = (len(pairs) - 1 - pairs[::-1].argmax(axis=0))[None]
+        span = np.diff(np.log(rungs), axis=0)
+        fall, rise = (np.take_along_axis(np.diff(each, axis=0) / span, last, 0)[0] for each in (-mass, growth))
+        first, second = (
+            pairs.any(axis=0) & (rise > _BORDERLINE) & (k * rise > fall * (1 - _BORDERLINE)) for k in (1, 2)
+        )
+        orders.append(np.where(first, 1, np.where(second, 2, 3)))
+    return orders

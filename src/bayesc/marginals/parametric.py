@@ -1,0 +1,117 @@
+"""A family of single numbers, with arrays for arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayesc.expr import Array, Shape, numeric
+from bayesc.families import Family, Tails
+from bayesc.marginals import entries, moments
+from bayesc.marginals.marginal import Marginal
+
+
+class Parametric(Marginal):
+    """What the family has no formula for, as a plugin's may not, is found from its density."""
+
+    def __init__(self, family: Family, arguments: Sequence[Array], shape: Shape) -> None:
+        self.family, self.arguments, self.shape = family, tuple(arguments), shape
+        self.discrete = self._whole = family.support.discrete
+        self._one_peak = family.mode is not None and not self.discrete
+
+    @property
+    def tails(self) -> Tails:
+        if self.family.tails:
+            return self.family.tails
+        from bayesc.families.quadrature import tails_by_quadrature
+
+        return tails_by_quadrature(self.family)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        if not self.family.to_scipy:
+            return super().to_scipy()
+        return self.family.to_scipy(stats, *(each[()] for each in self._full_arguments()))
+
+    def _log_density(self, x: Array) -> Array:
+        lower, upper = self._support()
+        inside = (x >= lower) & (x <= upper) & np.isfinite(x)
+        if self.discrete:
+            inside &= x == np.floor(x)
+            x = np.where(inside, x, np.clip(0.0, lower, upper))  # it may be used as an index
+        return np.where(inside, np.fmax(self.family.log_density(numeric, x, *self.arguments), -np.inf), -np.inf)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return np.exp(self._log_tail(x, upper))
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        return self._everywhere((self.tails.log_sf if upper else self.tails.log_cdf)(x, *self.arguments))
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        return self._everywhere((self.tails.isf if upper else self.tails.quantile)(p, *self.arguments))
+
+    def _everywhere(self, values: Array) -> Array:
+        """Arguments that all elements share leave a result that is smaller than `shape`."""
+        if values.shape[values.ndim - len(self.shape) :] == self.shape:
+            return values
+        return np.broadcast_to(values, np.broadcast_shapes(values.shape, self.shape))
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        lower, upper_quartile = (self._quantile(np.array(0.25), side) for side in (False, True))
+        return self._quantile(p, upper), (upper_quartile - lower) / (2 * ndtri(0.75))
+
+    def _support(self) -> tuple[Array, Array]:
+        lower, upper = self.family.limits(numeric, *self.arguments)
+        return np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
+
+    def _moments(self) -> tuple[Array, Array]:
+        if self.family.mean and self.family.variance:
+            return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
+        return moments.overruled(*super()._moments(), *moments.divergent_orders(self))
+
+    def _mode(self) -> Array:
+        return self._spread(self.family.mode(*self.arguments)) if self.family.mode else super()._mode()
+
+    def _landmarks(self) -> Array:
+        points = super()._landmarks()
+        return np.concatenate([points, self._mode()[None]]) if self.family.mode else points
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        if not self.family.draw:
+            return super()._draw(count, rng)
+        return np.asarray(self.family.draw(rng, (count, *self.shape), *self.arguments), dtype=float)
+
+    def _names(self) -> Sequence[dict[str, Any]]:
+        rows = (each.reshape(self.size, *each.shape[len(self.shape) :]) for each in self._full_arguments())
+        return entries.names(self.family.name, dict(zip(self.family.arguments, rows, strict=True)))
+
+    def _full_arguments(self) -> list[Array]:
+        return [
+            np.broadcast_to(each, shape)
+            if (shape := self.shape + each.shape[each.ndim - rank :]) != each.shape
+            else each
+            for each, rank in self._ranked()
+        ]
+
+    def _ranked(self) -> list[tuple[Array, int]]:
+        return [
+            (each, domain.rank) for each, domain in zip(self.arguments, self.family.arguments.values(), strict=True)
+        ]
+
+    def _narrow(self, index: Array) -> None:
+        def narrowed(argument: Array, rank: int) -> Array:
+            batch, value = argument.shape[: argument.ndim - rank], argument.shape[argument.ndim - rank :]
+            if not rank:
+                return argument.reshape(()) if argument.size == 1 else self._pick(argument, index)
+            rows = argument.reshape(-1, *value)
+            return rows[0] if len(rows) == 1 else rows[self._pick(np.arange(len(rows)).reshape(batch), index)]
+
+        self.arguments = tuple(narrowed(*each) for each in self._ranked())
+
+    def _take_rows(self, index: Array) -> Marginal:
+        if len(self.shape) != 2 or any(rank for _, rank in self._ranked()):
+            return super()._take_rows(index)
+        rows = [each if each.ndim < 2 else each[index if len(each) > 1 else 0] for each in self.arguments]
+        return Parametric(self.family, rows, (*index.shape, self.shape[-1]))

@@ -1,0 +1,157 @@
+"""The peaks of continuous densities, and the intervals around them, to full precision."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.marginals import solve
+from bayesc.marginals.intervals import Intervals, level_set
+
+if TYPE_CHECKING:
+    from bayesc.marginals.marginal import Marginal
+
+_INWARD = np.array([[1.0], [-1.0]])
+_NEAREST = 1e-305  # to a bound of 0
+_LEVEL = 1e-9  # log densities that differ by less are equal
+
+
+def mode(marginal: Marginal) -> Array:
+    x, height = _terrain(marginal)
+    found = x[height.argmax(axis=0), np.arange(marginal.size)]
+    bounds, inner = _bounds(marginal)
+    return np.where(found <= inner[0], bounds[0], np.where(found >= inner[1], bounds[1], found))
+
+
+def one_interval(marginal: Marginal, level: Array, tails: Array) -> tuple[Array, Array]:
+    """The HDI's ends if the density has one peak, and which elements that turned out to be right for."""
+    bounds, inner = _bounds(marginal)
+    ends = np.array(tails)
+    at_ends = _height(marginal, np.clip(ends, *inner))
+    at_bounds = np.where(np.isfinite(bounds), _height(marginal, inner), -np.inf)
+    solved = np.abs(at_ends[0] - at_ends[1]) < _LEVEL
+    touches = np.zeros(ends.shape, dtype=bool)
+
+    for side in (0, 1):
+        some = np.flatnonzero(~solved & (at_bounds[side] > at_ends.min(axis=0)))
+        if len(some):
+            few = marginal._among(some)
+            far = few._quantile(level[some], side == 1)
+            at_far = _height(few, np.clip(far, *inner[:, some]))
+            fits = at_bounds[side, some] >= at_far
+            some = some[fits]
+            ends[side, some], ends[1 - side, some], at_ends[:, some] = bounds[side, some], far[fits], at_far[fits]
+            solved[some] = touches[side, some] = True
+
+    unsolved = np.flatnonzero(~solved)
+    for _ in range(20):
+        if not len(unsolved):
+            break
+        x = ends[:, unsolved]
+        moved, at_ends[:, unsolved] = _newton(marginal._among(unsolved), x, bounds[:, unsolved], level[unsolved])
+        ends[:, unsolved] = moved
+        done = (np.abs(moved - x) <= 1e-6 * (x[1] - x[0]) + 1e-15 * np.abs(x)).all(axis=0)
+        solved[unsolved[done]] = True
+        unsolved = unsolved[~done & (moved[0] < moved[1])]
+
+    return ends, solved & (touches | (at_bounds <= at_ends.max(axis=0) + _LEVEL)).all(axis=0)
+
+
+def _newton(marginal: Marginal, x: Array, bounds: Array, level: Array) -> tuple[Array, Array]:
+    """One step toward ends of equal density that hold `level`, and the log density at the old ends."""
+    room = np.abs(x - bounds)
+    beside = x + _INWARD * np.maximum(1e-4 * np.minimum(room, x[1] - x[0]), 1e-15 * np.abs(x))
+    height, nearby = _height(marginal, np.stack([x, beside]))
+    slope, density = (nearby - height) / (beside - x), np.exp(height)
+    mass = marginal._tail(x, False)
+    short, uneven = level - (mass[1] - mass[0]), height[1] - height[0]
+    step = (short * slope[::-1] + uneven * density[::-1]) / (density[1] * slope[0] - density[0] * slope[1])
+    # Toward a bound, step in the logarithm of the distance: there the density follows a power law.
+    outward = (step * _INWARD < 0) & (np.abs(step) > 1e-3 * room)
+    return np.where(outward, bounds + _INWARD * room * np.exp(-np.abs(step) / room), x + step), height
+
+
+def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Intervals:
+    x, height = _terrain(marginal)
+    start = _height(marginal, tails).mean(axis=0)
+    centre, width = x[height.argmax(axis=0), np.arange(marginal.size)], tails[1] - tails[0]
+    tilt = np.zeros(marginal.size)
+
+    def sag(x: Array, owner: Array) -> Array:
+        return np.nan_to_num(tilt[owner] * np.abs(x - centre[owner]))
+
+    def locate(owner: Array, node: Array, threshold: Array) -> tuple[Array, Array]:
+        left, right, at_left, at_right = (
+            x[node, owner],
+            x[node + 1, owner],
+            tilted[node, owner],
+            tilted[node + 1, owner],
+        )
+        sign, slope = np.where(at_right > at_left, 1.0, -1.0), (at_right - at_left) / (right - left)
+
+        def excess(x: Array, which: Array) -> tuple[Array, None]:
+            height = _height(marginal._among(owner[which]), x) - sag(x, owner[which])
+            return sign[which] * (height - threshold[which]), None
+
+        guess = left + (threshold - at_left) / slope
+        guess = np.where((guess >= left) & (guess <= right), guess, left / 2 + right / 2)
+        found = solve.root(excess, left, right, guess, sign * slope, 1e-12)
+        return found, marginal._among(owner)._tail(found, False)
+
+    for _ in range(2):
+        tilted = height - sag(x, np.arange(marginal.size))
+        found, mass = level_set(tilted.T, locate, level, start, 1e-9)
+        # No height cuts a plateau at the right mass, unless the plateau is made to slope a little.
+        tilt = np.where(np.abs(mass - level) > 1e-6, 1e-5 / width, 0.0)
+        if not tilt.any():
+            break
+    bounds = _bounds(marginal)[0]
+    lowest, highest = np.where(np.isfinite(bounds), bounds, x[[0, -1]])[:, found.owner]
+    return Intervals(found.owner, np.maximum(found.lower, lowest), np.minimum(found.upper, highest))
+
+
+def _terrain(marginal: Marginal) -> tuple[Array, Array]:
+    """Ascending points, in the first axis, between which the density is monotone; and its logarithm at them."""
+    bounds, inner = _bounds(marginal)
+    x = np.concatenate([marginal._landmarks(), bounds])
+    x = _ascending(np.where(np.isfinite(x), np.clip(x, *inner), np.nan))
+    height = _height(marginal, x)
+
+    # A point that all but repeats the last one would hide on which side a peak lies.
+    gap = np.diff(x, axis=0)
+    repeats = (gap[:-1] <= 1e-6 * gap[1:]) & ~(np.abs(np.diff(height[:-1], axis=0)) > _LEVEL)
+    if repeats.any():
+        x[1:-1][repeats] = np.nan
+        x = _ascending(x)
+        height = _height(marginal, x)
+
+    rise = np.diff(height, axis=0)
+    node, owner = np.nonzero(((rise[:-1] > 0) & (rise[1:] <= 0)) | ((rise[:-1] < 0) & (rise[1:] > 0)))
+    sign = np.sign(rise[node, owner])
+    x[node + 1, owner], best = solve.summit(
+        lambda x, which: sign[which] * _height(marginal._among(owner[which]), x),
+        x[node, owner],
+        x[node + 1, owner],
+        x[node + 2, owner],
+        sign * height[node + 1, owner],
+    )
+    height[node + 1, owner] = sign * best
+    order = x.argsort(axis=0, kind="stable")
+    return np.take_along_axis(x, order, 0), np.take_along_axis(height, order, 0)
+
+
+def _ascending(x: Array) -> Array:
+    """Sorted, with copies of the last point in place of those that are missing."""
+    return np.fmax.accumulate(np.sort(x, axis=0), axis=0)
+
+
+def _bounds(marginal: Marginal) -> tuple[Array, Array]:
+    """The ends of the support, and the nearest points inside them, where a density has a value."""
+    bounds = np.stack([marginal._spread(end) for end in marginal._support()])
+    return bounds, np.nextafter(bounds, _INWARD * np.inf) + _INWARD * _NEAREST
+
+
+def _height(marginal: Marginal, x: Array) -> Array:
+    return np.fmax(marginal._log_density(x), -np.inf)

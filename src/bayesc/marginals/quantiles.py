@@ -1,0 +1,103 @@
+"""Quantiles from a CDF, and quadrature from quantiles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from bayesc.expr import Array
+from bayesc.families.search import least
+from bayesc.marginals import solve
+
+if TYPE_CHECKING:
+    from bayesc.marginals.marginal import Marginal
+
+TIE = 1e-12  # a sum of probabilities that falls short of p by this share has reached it
+_MOST_TERMS = 2**16
+
+
+def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
+    """Solves in the logarithm of whichever tail is the smaller."""
+    shape = np.broadcast_shapes(p.shape, marginal.shape)
+    owner = np.broadcast_to(np.arange(marginal.size).reshape(marginal.shape), shape).ravel()
+    p = np.broadcast_to(p, shape).ravel()
+    from_above, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
+    lowest, highest = (marginal._pick(end, owner) for end in marginal._support())
+    found = np.where(tail >= 0, np.where(from_above, highest, lowest), np.nan)
+    for side in (False, True):
+        which = np.flatnonzero((from_above == side) & (tail > 0) & (lowest < highest))
+        if len(which):
+            found[which] = _search(marginal, owner[which], tail[which], side, lowest[which], highest[which])
+    return found.reshape(shape)
+
+
+def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: Array, highest: Array) -> Array:
+    start, scale = marginal._among(owner)._guess(tail, upper)
+    scale = np.where((scale > 0) & (scale < np.inf), scale, np.ones_like(tail))
+    margin = np.minimum(scale, highest - lowest) / 8
+    start = np.where(np.isfinite(start), start, 0.0)
+    start = np.where(start <= lowest, lowest + margin, np.where(start >= highest, highest - margin, start))
+
+    if marginal.discrete or marginal._split():
+
+        def reached(x: Array, which: Array) -> Array:
+            mass = marginal._among(owner[which])._tail(x, upper)
+            return mass <= tail[which] * (1 + TIE) if upper else mass >= tail[which] * (1 - TIE)
+
+        first = lowest if marginal._whole else np.nextafter(lowest, -np.inf)
+        return least(reached, first, highest, start, scale, marginal._whole)
+
+    def excess(x: Array, which: Array) -> tuple[Array, Array]:
+        some = marginal._among(owner[which])
+        log_mass = some._log_tail(x, upper)
+        gap = log_mass - np.log(tail[which])
+        return -gap if upper else gap, np.exp(some._log_density(x) - log_mass)
+
+    return solve.root(excess, lowest, highest, start, 1 / scale)
+
+
+def from_moments(marginal: Marginal, p: Array, upper: bool) -> tuple[Array, Array]:
+    mean, sd = marginal._mean_and_sd()
+    score = special.ndtri(p)
+    return mean + (-score if upper else score) * np.where(np.isfinite(sd), sd, 0.0), sd
+
+
+def in_front(values: Array, marginal: Marginal) -> Array:
+    """A vector as a new first axis before the marginal's own."""
+    return values.reshape(-1, *(1,) * len(marginal.shape))
+
+
+def both_tails(marginal: Marginal, tails: Array) -> Array:
+    """The lower quantiles at ascending probabilities up to a half, then the upper ones, all ascending."""
+    p = in_front(tails, marginal)
+    return np.concatenate([marginal._quantile(p, False), marginal._quantile(p[::-1], True)])
+
+
+def ladder(marginal: Marginal) -> Array:
+    return both_tails(marginal, special.ndtr(np.concatenate([[-7, -6, -5, -4], np.arange(-3.3, 0, 0.2)])))
+
+
+def rule(marginal: Marginal) -> tuple[Array, Array]:
+    """The tanh-sinh rule over probabilities, which singular ends and heavy tails do not trouble."""
+    step = 1 / 8
+    t = np.arange(-6 + step / 2, 0, step)
+    p = special.expit(np.pi * np.sinh(t))
+    half = p * (1 - p) * np.cosh(t)
+    weights = in_front(np.concatenate([half, half[::-1]]) / (2 * half.sum()), marginal)
+    if not marginal._whole:
+        values = both_tails(marginal, p)
+        return values, np.broadcast_to(weights, values.shape)
+
+    # Whole numbers are summed one by one, as far as is practical.
+    first = marginal._quantile(np.array(1e-30), False)
+    count = 64
+    while (beyond := marginal._tail(first + count - 1, True)).max() > 1e-30 and count < _MOST_TERMS:
+        count *= 4
+    values = first + in_front(np.arange(count), marginal)
+    masses = np.exp(marginal._log_density(values))
+    if beyond.max() <= 1e-30:
+        return values, masses
+    rest = marginal._quantile(beyond * in_front(np.concatenate([p, 1 - p[::-1]]), marginal), True)
+    return np.concatenate([values, rest]), np.concatenate([masses, beyond * weights])

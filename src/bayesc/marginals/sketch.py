@@ -1,0 +1,180 @@
+"""Cheap stand-ins for a compound's elements: their densities at a few dozen points, checked and interpolated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayesc.expr import Array, numeric
+from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
+from bayesc.marginals.marginal import Marginal
+from bayesc.marginals.parametric import Parametric
+from bayesc.marginals.table import Table
+from bayesc.marginals.transform import IDENTITY, Monotone
+
+if TYPE_CHECKING:
+    from bayesc.marginals.compounds import Compound
+
+_ROWS = 512  # elements at once
+_CACHED = 2**15  # numbers that stay in the processor's cache
+_WIDEST_TABLE = 2048
+
+
+class Link(NamedTuple):
+    """A map from the real line onto a support, and functions that a log density there may be affine in, beside `u`."""
+
+    map: Monotone
+    statistics: tuple[Callable[[Array], Array], ...]
+
+
+_LINKS = {
+    (-np.inf, np.inf): Link(IDENTITY, (np.square,)),
+    (0.0, np.inf): Link(Monotone(np.exp, np.log, np.asarray), (np.exp, lambda u: np.exp(-u))),
+    (0.0, 1.0): Link(
+        Monotone(special.expit, special.logit, lambda u: u - 2 * numeric.softplus(u)), (numeric.softplus,)
+    ),
+}
+
+
+class Ladder(NamedTuple):
+    """Standardised points, spread by sinh, with the matrices that integrate, refine and check values at them."""
+
+    points: Array
+    weights: Array
+    times: int
+    fine: Array
+    refinement: Array
+    roughness: Array
+
+
+# The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
+_LADDERS = ((23, 2.0, 8.0, 6), (61, 0.6, 60.0, 5), (241, 0.01, 1e5, 3))
+
+
+@cache
+def _ladder(count: int, core: float, reach: float, times: int) -> Ladder:
+    t, step = np.linspace(-1, 1, count, retstep=True)
+    stretch = np.arcsinh(reach / core)
+    points = core * np.sinh(stretch * t)
+    refinement = interpolated(points, np.eye(count), times)
+    # What each point differs by from the polynomial through its six neighbours.
+    roughness = np.zeros((count, count))
+    for i in range(3, count - 3):
+        near = points[i - 3 : i + 4]
+        products = np.prod(near[:, None] - near + np.eye(7), axis=1)
+        roughness[i - 3 : i + 4, i] = products[3] / products
+    weights = core * np.cosh(stretch * t) * stretch * step
+    return Ladder(points, weights, times, subdivided(points, times), refinement, roughness)
+
+
+def stand_ins(compound: Compound, level: float) -> Iterator[tuple[Array, Marginal]]:
+    """Groups of elements, each with the cheapest marginal that is right about them; at worst, the compound itself."""
+    tolerance = 8e-4 * min(1 - level, 0.05)  # in probability
+    for start in range(0, compound.size, _ROWS):
+        members = np.arange(start, min(start + _ROWS, compound.size))
+        block = compound if compound.size <= _ROWS else compound._take(members)
+        rest = np.arange(len(members))
+        if compound.rough and not block._split():
+            for good, stand_in in (_tables if compound._whole else _curves)(block, tolerance):
+                yield members[rest[good]], stand_in
+                rest = rest[~good]
+        if len(rest):
+            yield members[rest], block._take(rest)
+
+
+def _tables(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
+    light = block.pruned(tolerance / 20)
+    (mean, sd), (lowest, highest) = light._mean_and_sd(), light._support()
+    first = np.maximum(np.floor(mean - 6 * sd), lowest)
+    width = (np.minimum(mean + 10 * sd + 4, highest) - first).max() + 1
+    if width <= _WIDEST_TABLE:
+        values = first + np.arange(width)[:, None]
+        masses = np.exp(light._log_density(values))
+        if (good := masses.sum(axis=0) > 1 - tolerance).any():
+            yield good, Table(values.T[good], masses.T[good])
+
+
+def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
+    """Tries ever finer ladders on the elements that the last one failed."""
+    lowest, highest = block.parts._support()
+    link = None if lowest.ndim or highest.ndim or block.discrete else _LINKS.get((float(lowest), float(highest)))
+    if link is None:
+        return
+    light = block.pruned(tolerance / 20)
+    centre, scale = _placement(block, light, link.map)
+    for ladder in (_ladder(*each) for each in _LADDERS):
+        u = centre[:, None] + scale[:, None] * ladder.points
+        density = _densities(light, link, u) * np.exp(link.map.log_slope(u)) * scale[:, None]
+        logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
+        doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
+        good = (np.abs(masses.sum(axis=1) - 1) < tolerance) & (doubt < 40 * tolerance)
+        if good.any():
+            nodes = centre[good, None] + scale[good, None] * ladder.fine
+            yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), link.map)
+            if good.all():
+                return
+            light.parts, light.shape = light.parts._take_rows(np.flatnonzero(~good)), ((~good).sum(),)
+            centre, scale = centre[~good], scale[~good]
+
+
+def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:
+    """Roughly where each element lies on the real line, and how widely."""
+    mean, sd = block._mean_and_sd()
+    if not np.isfinite(sd).all():
+        low, high = (
+            light._at(np.asarray(light.weights.argmax()))._quantile(np.array(0.16), side) for side in (False, True)
+        )
+        mean, sd = np.where(
+            np.isfinite(sd),
+            [mean, sd],
+            [(low + high) / 2 + 0 * np.zeros(block.shape), (high - low) / 2 + np.zeros(block.shape)],
+        )
+    if map is IDENTITY:
+        return mean, sd
+    centre = map.inverse(mean)
+    return centre, sd / np.exp(map.log_slope(centre))
+
+
+def _densities(compound: Compound, link: Link, u: Array) -> Array:
+    """At a row of points for each element."""
+    parts, found = compound.parts, np.empty(u.shape)
+    if not isinstance(parts, Parametric) or any(rank for _, rank in parts._ranked()):
+        return np.exp(compound._log_density(link.map.forward(u).T)).T
+    arguments = [each[:, None] if each.ndim == 2 else each for each in parts.arguments]
+    x, count = link.map.forward(u)[..., None], len(compound.weights)
+    factors = _factors(parts, arguments, link, u, count) if u.size * count > _CACHED else None
+    step = max(1, _CACHED // (u.shape[1] * count))
+    for rows in (slice(start, start + step) for start in range(0, len(u), step)):
+        if factors:
+            logs = factors[0][rows] @ factors[1][rows]
+        else:
+            some = (each[rows] if each.ndim == 3 and len(each) > 1 else each for each in arguments)
+            logs = np.broadcast_to(parts.family.log_density(numeric, x[rows], *some), (*u[rows].shape, count))
+        found[rows] = np.exp(np.maximum(logs, -700.0)) @ compound.weights  # exp is slow where it underflows
+    return found
+
+
+def _factors(parts: Parametric, arguments: list[Array], link: Link, u: Array, count: int) -> tuple[Array, Array] | None:
+    """The log densities as a product of matrices, if the family is exponential: three points then fix all the others."""
+    middle, step = u.shape[1] // 2, u.shape[1] // 6
+    anchors, witness = [middle - step, middle, middle + step], middle + 2 * step
+    at_anchors = parts.family.log_density(numeric, link.map.forward(u[:, anchors, None]), *arguments)
+    at_anchors = np.broadcast_to(at_anchors, (len(u), 3, count))
+    few = slice(None, None, max(1, count // 8))
+    sample = (each[..., few] if each.ndim else each for each in arguments)
+    expected = parts.family.log_density(numeric, link.map.forward(u[:, witness, None, None]), *sample)
+    offset = u - u[:, middle, None]
+    for statistic in link.statistics:
+        curved = statistic(offset if link.map is IDENTITY else u)
+        curved = curved - curved[:, middle, None]
+        (a, _, b), (c, _, d) = offset[:, anchors].T[..., None], curved[:, anchors].T[..., None]
+        left, right = (offset * d - curved * b) / (a * d - b * c), (curved * a - offset * c) / (a * d - b * c)
+        mixing = np.stack([left, 1 - left - right, right], axis=-1)
+        error = np.abs(mixing[:, witness, None] @ at_anchors[..., few] - expected)
+        if (error < 1e-7 * (1 + np.abs(expected))).all():
+            return mixing, at_anchors
+    return None

@@ -1,0 +1,140 @@
+"""Monotone functions of a marginal."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.marginals import moments
+from bayesc.marginals.intervals import Intervals
+from bayesc.marginals.marginal import Marginal, quietly
+from bayesc.marginals.quantiles import in_front
+
+
+class Monotone(NamedTuple):
+    """A function that rises or falls, its inverse, and the logarithm of the size of its slope at its own argument.
+
+    Each takes an array, and is also given `arguments`: arrays of constants that may differ from element to element.
+    """
+
+    forward: Callable[..., Array]
+    inverse: Callable[..., Array]
+    log_slope: Callable[..., Array]
+    arguments: tuple[Array, ...] = ()
+
+
+IDENTITY = Monotone(np.asarray, np.asarray, np.zeros_like)
+
+
+class Transformed(Marginal):
+    @quietly
+    def __init__(self, base: Marginal, function: Monotone) -> None:
+        self.shape = np.broadcast_shapes(base.shape, *map(np.shape, function.arguments))
+        self.base, self.function = base.broadcast_to(self.shape), function
+        self.method, self.discrete = base.method, base.discrete
+        rough = [self.base._guess(np.array(0.2), side)[0] for side in (False, True)]
+        ends = [self._spread(end) for end in self.base._support()]
+        self._rising = np.ones(self.shape, dtype=bool)
+        for low, high in (np.clip(rough, *ends), ends):  # whichever pair the function can tell apart
+            change = self._forward(high) - self._forward(low)
+            self._rising = np.where(np.abs(change) > 0, change > 0, self._rising)
+            if (np.abs(change) > 0).all():
+                break
+
+    def _forward(self, x: Array) -> Array:
+        return self.function.forward(x, *self.function.arguments)
+
+    def _log_slope(self, x: Array) -> Array:
+        return self.function.log_slope(x, *self.function.arguments)
+
+    def _back(self, y: Array) -> Array:
+        """The inverse, which is infinite beyond the range, and exact at an atom in spite of rounding."""
+        lowest, highest = self._support()
+        x = self.function.inverse(np.clip(y, lowest, highest), *self.function.arguments)
+        x = np.where((y < lowest) | (y > highest), np.where((y > highest) == self._rising, np.inf, -np.inf), x)
+        atoms = self.base if self.discrete else parts[1] if (parts := self.base._split()) else None
+        if atoms is None:
+            return x
+        near = np.round(x) if atoms._whole else atoms._quantile(atoms._tail(x + 1e-12 * np.abs(x), False), False)
+        return np.where(np.abs(self._forward(near) - y) <= 1e-14 * np.abs(y), near, x)
+
+    def _log_density(self, y: Array) -> Array:
+        x = self._back(y)
+        density = self.base._log_density(x)
+        return density if self.discrete else np.fmax(density - self._log_slope(x), -np.inf)
+
+    def _by_direction(self, find: Callable[[bool], Array]) -> Array:
+        """`find(falling)` for each element, computing only the directions that occur."""
+        if self._rising.all() or not self._rising.any():
+            return find(not self._rising.any())
+        return np.where(self._rising, find(False), find(True))
+
+    def _log_tail(self, y: Array, upper: bool) -> Array:
+        x = self._back(y)
+        return self._by_direction(
+            lambda falling: self.base._log_tail(np.nextafter(x, -np.inf) if falling else x, upper != falling)
+        )
+
+    def _tail(self, y: Array, upper: bool) -> Array:
+        return np.exp(self._log_tail(y, upper))
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        # A falling function turns the least value that reaches p into the greatest, unless the tie is broken.
+        nudge = (1e-10 if upper else -1e-10) * np.minimum(p, 1 - p) * self.discrete
+        x = self._by_direction(lambda falling: self.base._quantile(p + falling * nudge, upper != falling))
+        return np.where(np.isnan(y := self._forward(x)) & np.isinf(x), self._limit(x), y)
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        quartiles = [self._quantile(np.array(0.25), side) for side in (False, True)]
+        return self._quantile(p, upper), quartiles[1] - quartiles[0]
+
+    def _limit(self, x: Array) -> Array:
+        return self._forward(np.clip(x, -1e150, 1e150))
+
+    def _support(self) -> tuple[Array, Array]:
+        first, last = (np.where(np.isnan(y := self._forward(end)), self._limit(end), y) for end in self.base._support())
+        first = np.where(np.isnan(first), np.where(self._rising, -np.inf, np.inf), first)
+        last = np.where(np.isnan(last), np.where(self._rising, np.inf, -np.inf), last)
+        # At a pole the sign of zero decides the sign of the infinity, which must follow the direction instead.
+        lowest, highest = np.where(self._rising, first, last), np.where(self._rising, last, first)
+        return np.where(np.isinf(lowest), -np.inf, lowest), np.where(np.isinf(highest), np.inf, highest)
+
+    def _split(self) -> tuple[Array, Marginal, Marginal] | None:
+        parts = self.base._split()
+        return parts and (parts[0], Transformed(parts[1], self.function), Transformed(parts[2], self.function))
+
+    def _rule(self) -> tuple[Array, Array]:
+        values, weights = self.base._rule()
+        return self._forward(values), weights
+
+    def _moments(self) -> tuple[Array, Array]:
+        values, weights = self._rule()
+        first, last = moments.divergent_orders(self.base, self._log_slope)
+        below, above = np.where(self._rising, first, last), np.where(self._rising, last, first)
+        if self.discrete:  # an atom may lie on a pole
+            below = np.where(((values == -np.inf) & (weights > 1e-25)).any(axis=0), 1, below)
+            above = np.where(((values == np.inf) & (weights > 1e-25)).any(axis=0), 1, above)
+        return moments.overruled(*moments.of_rule(values, weights), below, above)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+        return self._forward(self.base._draw(count, rng))
+
+    def _landmarks(self) -> Array:
+        far = self.base._quantile(in_front(np.array([1e-200, 1e-80, 1e-30]), self), False)
+        return self._forward(np.concatenate([self.base._landmarks(), far]))
+
+    def _mode(self) -> Array:
+        return self._forward(self.base._mode()) if self.discrete else super()._mode()
+
+    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+        if not self.discrete:
+            return super()._hdi(level, tails)
+        found = self.base._hdi(level)
+        arguments = [self._pick(each, found.owner) for each in self.function.arguments]
+        ends = np.sort(self.function.forward(np.array(found[1:]), *arguments), axis=0)
+        return Intervals.joined([(np.arange(self.size), Intervals(found.owner, *ends))])
+
+    def _narrow(self, index: Array) -> None:
+        self.base, self._rising = self.base._take(index), self._pick(self._rising, index)
+        self.function = self.function._replace(arguments=tuple(self._pick(a, index) for a in self.function.arguments))
