@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from bayesc.engines.grid import lattice, tables
+from bayesc.engines.grid import lattice, levels, tables
 from bayesc.engines.grid.averages import averages, axes_of
+from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.pushforward import cumulative
 from bayesc.engines.grid.target import Function
-from bayesc.expr import Array, Node, interval, ops
+from bayesc.expr import Array, Node, derivative, interval, leaves, ops
 from bayesc.marginals import Marginal
-from bayesc.marginals.curve import from_grid
 from bayesc.marginals.mixture import Mixture
 from bayesc.marginals.table import Table
+from bayesc.marginals.transform import Monotone
 
 _ROUNDS = (10, 5, 3)  # of adding levels to a distribution function, by the number of axes
 _NOISE = (1e-7, 2e-6, 1e-5)  # in its values
@@ -24,18 +25,9 @@ def of_axis(posterior: Posterior, axis: int, node: Node, what: str) -> Marginal:
     """Of a continuous unknown between fixed bounds, which is `node`, and a rising function of that axis."""
     change = posterior.target.changes[axis]
     position = axis - posterior.target.changes.index(change)
-    onto = tables.link(
-        *(np.broadcast_to(b.value, change.unknown.shape).flat[position] for b in (change.lower, change.upper))
-    )
+    bounds = (np.broadcast_to(end.value, change.unknown.shape).flat[position] for end in (change.lower, change.upper))
     found = averages(posterior, node, what, spread=True, first=axis)
-    grid = posterior.lattice
-    if grid and np.count_nonzero(grid.basis[axis]) > 1 and not found.outer:
-        grid = lattice.fit(posterior.target, posterior.layout.modes[0], posterior.rays, axis)
-    if grid and not found.outer and not posterior.target.tests:
-        nodes = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis]
-        marginal = from_grid(nodes, np.log(grid.margins[axis] / grid.widths[axis]), onto)
-    else:
-        marginal = tables.of_line(found.outer or _outer_line(posterior, axis, what), onto)
+    marginal = tables.curve(*_along(posterior, axis, found.outer, what), tables.link(*bounds))
     return marginal.with_moments(found.mean[0], found.sd[0])
 
 
@@ -45,7 +37,8 @@ def of_expression(posterior: Posterior, node: Node, what: str) -> Marginal:
     axes = axes_of(posterior, node, function)
     found = averages(posterior, node, what, spread=True, first=axes[0] if len(axes) == 1 else None)
     if not target.integer[axes].all():
-        marginal = _with_atoms(posterior, node, function, what)
+        monotone = len(axes) == 1 and _monotone(posterior, axes[0], node, found.outer, what)
+        marginal = monotone or _with_atoms(posterior, node, function, what)
     elif len(axes) == 1 and posterior.strided:
         exactly = (lambda at: target.log_density(at[None])) if target.size == 1 and target.cost < 100 else None
         integers, masses = tables.integers_of(found.outer or _outer_line(posterior, axes[0], what), exactly)
@@ -55,6 +48,42 @@ def of_expression(posterior: Posterior, node: Node, what: str) -> Marginal:
         if posterior.strided and axes:
             posterior.complain(f"{what} has too many values for the grid to list, so its quantiles are rough")
     return marginal.with_moments(found.mean[0], found.sd[0])
+
+
+def _along(posterior: Posterior, axis: int, outer: Lines | None, what: str) -> tuple[Array, Array]:
+    """Close places on an axis, and the log of its marginal density at them."""
+    grid = None if outer or posterior.target.tests else posterior.lattice
+    if grid and np.count_nonzero(grid.basis[axis]) > 1:
+        grid = lattice.fit(posterior.target, posterior.layout.modes[0], posterior.rays, axis)
+    return tables.of_lattice(grid, axis) if grid else tables.of_line(outer or _outer_line(posterior, axis, what))
+
+
+def _monotone(posterior: Posterior, axis: int, node: Node, outer: Lines | None, what: str) -> Marginal | None:
+    """Of a smooth function of one axis, if it only rises or only falls."""
+    target = posterior.target
+    unknown = target.changes[axis].unknown
+    if leaves(node) != [unknown] or switches(node, poles=True):
+        return None
+    slope = derivative(node, unknown)
+    computed = target.function(ops.stack([node, slope, ops.log(slope), ops.log(-slope)]))
+    places, logs = _along(posterior, axis, outer, what)
+
+    def at(z: Array) -> Array:
+        return computed(np.broadcast_to(np.ravel(z), (target.size, np.size(z)))).reshape(4, *np.shape(z))
+
+    values, slopes = at(places)[:2]
+    if not ((slopes >= 0).all() or (slopes <= 0).all()) or np.isnan(values).any() or values[0] == values[-1]:
+        return None
+    sign = 1 if values[0] < values[-1] else -1
+    places, logs, values = sign * places[::sign], logs[::sign], values[::sign]
+
+    def inverse(x: Array) -> Array:
+        u = np.interp(x, values, places, -np.inf, np.inf)
+        value, slope = at(sign * u)[:2]
+        return u - np.nan_to_num((value - x) / (sign * slope), posinf=0, neginf=0)
+
+    onto = Monotone(lambda u: at(sign * u)[0], inverse, lambda u: at(sign * u)[2 if sign > 0 else 3])
+    return tables.curve(places, logs, onto)
 
 
 def _outer_line(posterior: Posterior, axis: int, what: str) -> Lines:
@@ -69,6 +98,7 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
     values = function(posterior.points)[0]
     nudge = np.where(target.integer, 0, 1e-3 * posterior.rays.sds * np.sqrt(np.arange(2, target.size + 2)))
     flat = function(posterior.points + nudge[:, None])[0] == values
+    flat &= bool(switches(node)) or target.integer.any()  # else it is only rounding
     atoms, which = np.unique(values[flat], return_inverse=True)
     heaviest = np.argsort(-(rough := np.bincount(which, weights[flat], len(atoms))))[:_MOST_ATOMS]
     atoms = np.sort(atoms[heaviest[rough[heaviest] > 1e-9]])
@@ -79,11 +109,9 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
         return Table(atoms, masses) if len(atoms) else Table([np.nan], [1.0])
     below = cumulative(posterior, node, what)
 
-    def without_atoms(levels: Array) -> Array:
-        return (below(levels) - np.append(0, masses.cumsum())[np.searchsorted(atoms, levels, "right")]) / rest
+    def without_atoms(x: Array) -> Array:
+        return (below(x) - np.append(0, masses.cumsum())[np.searchsorted(atoms, x, "right")]) / rest
 
     onto, size = tables.link(*interval(node, {})), target.size - 1
-    curve = tables.of_cumulative(
-        without_atoms, values[moving], weights[moving], onto, _ROUNDS[size], _NOISE[size] / rest
-    )
+    curve = levels.density_of(without_atoms, values[moving], weights[moving], onto, _ROUNDS[size], _NOISE[size] / rest)
     return Mixture([1 - rest, rest], [Table(atoms, masses), curve]) if len(atoms) else curve

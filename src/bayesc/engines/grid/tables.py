@@ -1,4 +1,4 @@
-"""Marginals from what a pass leaves behind: a lattice's sums, an outermost line, or a distribution function."""
+"""Marginals from what a pass leaves behind: a lattice's sums, or an outermost line."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,17 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from bayesc.engines.grid import panels
+from bayesc.engines.grid.lattice import Lattice
 from bayesc.engines.grid.lines import Lines
 from bayesc.expr import Array, numeric
 from bayesc.marginals import Marginal
-from bayesc.marginals.curve import Curve, interpolated, subdivided
+from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
 from bayesc.marginals.table import Table
 from bayesc.marginals.transform import IDENTITY, Monotone
 
-_CURVE_NODES = 4000
+_CURVE_NODES = 8000
+_LATTICE_CURVE_NODES = 800
 _MOST_INTEGERS = 1 << 21
-_SCORES = np.linspace(-5.6, 5.6, 113)  # of the first levels at which a distribution function is found
 
 
 def link(lower: float, upper: float) -> Monotone:
@@ -34,7 +35,23 @@ def link(lower: float, upper: float) -> Monotone:
     )
 
 
-def of_line(outer: Lines, onto: Monotone) -> Marginal:
+def curve(places: Array, logs: Array, onto: Monotone) -> Marginal:
+    """From a log density that may be taken as linear between the places."""
+    alive = np.flatnonzero(logs > -np.inf)
+    used = slice(alive[0], alive[-1] + 1)
+    return Curve(places[None, used], logs[None, used], onto).reshape(())
+
+
+def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
+    alive = np.flatnonzero(grid.margins[axis] > 1e-30)
+    used = slice(alive[0], alive[-1] + 1)
+    places = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis][used]
+    logs = np.log(np.maximum(grid.margins[axis] / grid.widths[axis], 1e-40)[used])
+    times = max(4, _LATTICE_CURVE_NODES // len(places))
+    return subdivided(places, times), tamed(interpolated(places, logs, times)[None], logs[None], times)[0]
+
+
+def of_line(outer: Lines) -> tuple[Array, Array]:
     points = _in_order(outer)
     at = outer.at[points]
     places = np.linspace(-1, 1, max(4, _CURVE_NODES // len(at)))
@@ -46,9 +63,7 @@ def of_line(outer: Lines, onto: Monotone) -> Marginal:
     edges = np.append(np.nextafter(at[apart, -1], np.inf), np.nextafter(at[apart + 1, 0], -np.inf))
     nodes, order = np.unique(np.append(nodes[:, :-1], [*at[apart, -1], at[-1, -1], *edges]), return_index=True)
     logs = np.append(logs[:, :-1], [*logs[apart, -1], logs[-1, -1], *np.full(len(edges), -np.inf)])[order]
-    alive = np.flatnonzero(logs > -np.inf)
-    used = slice(alive[0], alive[-1] + 1)
-    return Curve(nodes[None, used], logs[None, used], onto).reshape(())
+    return nodes, logs
 
 
 def integers_of(outer: Lines, exactly: Callable[[Array], Array] | None) -> tuple[Array, Array]:
@@ -97,38 +112,3 @@ def _between_nodes(outer: Lines, points: Array, rows: Array, where: Array) -> Ar
         short = np.flatnonzero((at[:, -1] - at[:, 0] <= panels.ORDER)[rows])
         found[short] = log[rows[short], (where[short] - at[rows[short], 0]).astype(np.intp)]
     return found
-
-
-def of_cumulative(
-    cumulative: Callable[[Array], Array], values: Array, weights: Array, onto: Monotone, rounds: int, noise: float
-) -> Marginal:
-    """Levels begin at the quantiles of weighted values, and are added where half of them cannot predict the rest."""
-    order = np.argsort(values)
-    values, weights = onto.inverse(values[order]), weights[order] / weights.sum()
-    finite = np.isfinite(values)
-    levels = np.interp(special.ndtr(_SCORES), (weights.cumsum() - weights / 2)[finite], values[finite])
-    for left in reversed(range(rounds)):
-        levels = levels[np.unique(onto.forward(levels), return_index=True)[1]]
-        shares = np.maximum.accumulate(cumulative(onto.forward(levels)))
-        predicted = _monotone(levels[::2], shares[::2], 16)
-        misses = np.abs(np.interp(levels[1:-1:2], subdivided(levels[::2], 16), predicted) - shares[1:-1:2])
-        bad = 1 + 2 * np.flatnonzero(misses > noise * (1 + 200 * np.minimum(shares, 1 - shares)[1:-1:2] ** 0.5))
-        if not left or not len(bad) or len(levels) > 1500:
-            break
-        gaps = np.append(bad - 1, bad)
-        levels = np.append(levels, levels[gaps, None] + np.diff(levels)[gaps, None] * [1 / 3, 2 / 3])
-    fine = subdivided(levels, 8)
-    masses = np.diff(_monotone(levels, shares, 8))
-    logs = np.log(np.maximum(masses, 1e-300) / np.diff(fine))
-    alive = np.flatnonzero(masses > 1e-13)
-    start, stop = alive[0], alive[-1] + 1
-    nodes = np.concatenate([fine[start : start + 1], (fine[start:stop] + fine[start + 1 : stop + 1]) / 2, [fine[stop]]])
-    nodes, order = np.unique(nodes, return_index=True)
-    return Curve(nodes[None], np.pad(logs[start:stop], 1, mode="edge")[None, order], onto).reshape(())
-
-
-def _monotone(levels: Array, shares: Array, times: int) -> Array:
-    """At the subdivided levels: by local polynomials, but by a straight line across any step in which they turn."""
-    curved = interpolated(levels, shares, times)
-    turns = ~(np.diff(curved) > 0).reshape(-1, times).all(1)
-    return np.where(np.append(np.repeat(turns, times), False), subdivided(shares, times), curved)
