@@ -57,7 +57,7 @@ class Domain(NamedTuple):
         if self.discrete and x.dtype.kind == "f":
             inside &= x == np.floor(x)
         if self.rank:
-            inside = inside.all(axis=tuple(range(-self.rank, 0)))
+            inside = np.asarray(inside.all(axis=tuple(range(-self.rank, 0))))
         if self.kind == "simplex":
             inside &= np.abs(x.sum(axis=-1) - 1) <= SUM_TOLERANCE
         elif self.kind == "positive_definite":

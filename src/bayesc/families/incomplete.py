@@ -54,12 +54,13 @@ def beta_inverse(log_p: Array, log_q: Array, a: Array, b: Array) -> Array:
 @opaque
 def log_student_cdf(nu: Array, z: Array) -> Array:
     result = np.log(special.stdtr(nu, z))
-    return patched(result, (result < _UNDERFLOW) & np.isfinite(z), _log_student_tail, nu, z)
+    return patched(result, ((result < _UNDERFLOW) | (z < -1e100)) & np.isfinite(z), _log_student_tail, nu, z)
 
 
 def student_inverse(log_p: Array, log_q: Array, nu: Array) -> Array:
     smaller = np.minimum(log_p, log_q)
-    z = np.where(smaller > -100, special.stdtrit(nu, np.exp(smaller)), np.nan)
+    z = special.stdtrit(nu, np.exp(smaller))
+    z = np.where((smaller > -100) & (z > -1e100), z, np.nan)
     return np.where(log_p <= log_q, z, -z)
 
 

@@ -50,7 +50,7 @@ def _log_integral(a: Array, b: Array, c: Array, d: Array) -> Array:
     for _ in range(20):
         t = centre + scale * np.sinh(_NODES)
         x, y = special.expit(t), special.expit(-t)
-        logs = log_beta_front(c, d, x, y) + log_beta_cdf(numeric, a, b, x, y)
+        logs = np.fmax(log_beta_front(c, d, x, y) + log_beta_cdf(numeric, a, b, x, y), -np.inf)
         peak = np.argmax(logs, axis=1, keepdims=True)
         if (np.abs(_NODES[peak]) < 1.5).all():
             break

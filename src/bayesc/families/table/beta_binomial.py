@@ -20,8 +20,8 @@ def log_density(m: Math, x: Value, n: Value, alpha: Value, beta: Value) -> Value
 
 @opaque
 def log_beta_binomial_cdf(x: Array, n: Array, alpha: Array, beta: Array) -> Array:
-    summed = patched(0, (x < FEW_TERMS) & (x >= 0), partial(log_sum, log_density), np.zeros(()), x, n, alpha, beta)
-    return patched(summed, (x >= FEW_TERMS) & (x < n), log_beta_below, alpha, beta, x + 1, n - x)
+    summed = patched(0, (n <= FEW_TERMS) & (x >= 0), partial(log_sum, log_density), np.zeros(()), x, n, alpha, beta)
+    return patched(summed, (n > FEW_TERMS) & (x >= 0) & (x < n), log_beta_below, alpha, beta, x + 1, n - x)
 
 
 def variance(n: Array, alpha: Array, beta: Array) -> Array:

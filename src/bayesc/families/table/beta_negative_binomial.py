@@ -19,12 +19,14 @@ def log_density(m: Math, x: Value, r: Value, alpha: Value, beta: Value) -> Value
 
 
 def _summed(x: Array, r: Array, alpha: Array, beta: Array) -> Array:
-    return patched(0, x < FEW_TERMS, partial(log_sum, log_density), np.zeros(()), x, r, alpha, beta)
+    """The log CDF where a sum is both quick and precise, and nan elsewhere."""
+    return patched(np.nan, (x < FEW_TERMS) & (r < 1e5), partial(log_sum, log_density), np.zeros(()), x, r, alpha, beta)
 
 
 @opaque
 def log_beta_negative_binomial_cdf(x: Array, r: Array, alpha: Array, beta: Array) -> Array:
-    return patched(_summed(x, r, alpha, beta), (x >= FEW_TERMS) & (x < np.inf), log_beta_below, r, x + 1, alpha, beta)
+    summed = _summed(x, r, alpha, beta)
+    return patched(summed, np.isnan(summed) & (x < np.inf), log_beta_below, r, x + 1, alpha, beta)
 
 
 @opaque

@@ -16,7 +16,8 @@ def log_density(m: Math, x: Value, alpha: Value, beta: Value, scale: Value) -> V
 
 
 def inverse(log_p: Array, log_q: Array, alpha: Array, beta: Array, scale: Array) -> Array:
-    return scale * beta_inverse(log_p, log_q, alpha, beta) / beta_inverse(log_q, log_p, beta, alpha)
+    share, rest = beta_inverse(log_p, log_q, alpha, beta), beta_inverse(log_q, log_p, beta, alpha)
+    return np.where(np.minimum(share, rest) > 1e-300, scale * share / rest, np.nan)
 
 
 def variance(alpha: Array, beta: Array, scale: Array) -> Array:

@@ -1,6 +1,7 @@
 """The size of a Student's t variable that is centred on zero."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -46,6 +47,22 @@ def variance(nu: Array, sigma: Array) -> Array:
     return infinite_unless(nu > 2, sigma**2 * nu, nu - 2) - np.where(nu > 2, mean(nu, sigma), 0) ** 2
 
 
+def to_scipy(stats: Any, nu: Array, sigma: Array) -> Any:
+    """SciPy has no such family, so this is one made of its t."""
+
+    class HalfT(stats.rv_continuous):
+        def _pdf(self, x: Array, nu: Array) -> Array:
+            return 2 * stats.t.pdf(x, nu)
+
+        def _cdf(self, x: Array, nu: Array) -> Array:
+            return stats.f.cdf(x**2, 1, nu)
+
+        def _ppf(self, p: Array, nu: Array) -> Array:
+            return stats.t.isf((1 - p) / 2, nu)
+
+    return HalfT(a=0, name="half_t")(nu, scale=sigma)
+
+
 HALF_STUDENT_T = Family(
     "HalfStudentT",
     log_density,
@@ -60,6 +77,7 @@ HALF_STUDENT_T = Family(
     mode=lambda nu, sigma: filled(0, nu, sigma),
     tail_index=filled,
     draw=lambda rng, size, nu, sigma: sigma * np.abs(rng.standard_t(nu, size)),
+    to_scipy=to_scipy,
     scaled=lambda c, nu, sigma: named("HalfStudentT")(nu, c * sigma),
     compounds=[
         Compound("HalfNormal", "var", "InverseGamma", lambda a, b: named("HalfStudentT")(2 * a, (b / a) ** 0.5)),

@@ -56,7 +56,8 @@ def draw(rng: np.random.Generator, size: tuple[int, ...], population: Array, mar
     if np.max(population) >= 1e9:  # more than NumPy takes
         assert HYPERGEOMETRIC.tails
         return HYPERGEOMETRIC.tails.quantile(rng.random(size), population, marked, drawn)
-    return rng.hypergeometric(*(np.asarray(count, np.int64) for count in (marked, population - marked, drawn)), size)
+    good, bad, sample = (np.asarray(count, np.int64) for count in (marked, population - marked, drawn))
+    return rng.hypergeometric(good, bad, sample, size)
 
 
 HYPERGEOMETRIC = Family(
