@@ -22,7 +22,7 @@ By quadrature or summation:
 
 From draws:
     Draws(draws, lower, upper, discrete, extra)     shaped (*elements, chains, draws); `extra` holds entries for the
-                                                    summaries, or is a function that gives them: a value or an array each
+                                                    summaries, a value or an array each, or is a function for them
 
 `marginal.with_moments(mean, sd)` replaces the moments, as when the tails make one infinite, and
 `marginal.with_method(method)` says that it was found less exactly than its kind suggests.

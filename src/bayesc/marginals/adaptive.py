@@ -31,7 +31,7 @@ _MASS = _INTEGRAL.sum(axis=1)
 def from_log_density(
     function: Function, lower: float = -np.inf, upper: float = np.inf, near: ArrayLike = (), tolerance: float = 1e-11
 ) -> Marginal:
-    """`function` takes a vector and may omit a constant. `near` are points that span the mass, and any sharp features."""
+    """`function` takes a vector and may omit a constant. `near` are points that span the mass."""
     edges = _first_edges(lower, upper, near if np.size(near) else _search(function, lower, upper))
     seen = function(_places(edges[:-1], edges[1:], _INNER).ravel())
     peak = np.max(seen, where=np.isfinite(seen), initial=-np.inf)

@@ -9,6 +9,7 @@ from bayesc.marginals.intervals import Intervals, interpolated_set
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 from bayesc.marginals.transform import IDENTITY, Monotone
 
+_OUTWARD = np.array([-1.0, 1.0])
 _POINTS = 6  # that a local polynomial passes through
 _DEPTH = 700.0  # below the peak, a log density is as good as minus infinity
 
@@ -80,14 +81,17 @@ class Curve(Rowwise):
         self._nodes, self._map = nodes, map
         logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEPTH)
         self._rise = logs[:, 1:] - logs[:, :-1] + 1e-200
-        masses = (nodes[:, 1:] - nodes[:, :-1]) * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
+        widths = nodes[:, 1:] - nodes[:, :-1]
+        masses = widths * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
+        # A chord lies under a curve that bends down, by a twelfth of the second difference on average.
+        slopes, inner = self._rise / widths, widths[:, 1:-1]
+        bend = (slopes[:, 2:] - slopes[:, :-2]) * inner * (inner / (inner + (widths[:, 2:] + widths[:, :-2]) / 2))
+        masses[:, 1:-1] *= 1 - np.clip(bend, -0.1, 0.1) / 12
         self._below = np.zeros(logs.shape)
         np.cumsum(masses, axis=1, out=self._below[:, 1:])
         total = self._below[:, -1:].copy()
         self._below /= total
         self._logs, self._masses = logs - np.log(total), masses / total
-        # Where the density has died away, the grid was cut short of the end of the support.
-        self._limits = np.where(logs[:, [0, -1]] < -10, [-np.inf, np.inf], nodes[:, [0, -1]])
 
     def _cell(self, u: Array) -> tuple[Array, Array]:
         """The cell that holds each point, and how far across it the point lies."""
@@ -126,8 +130,15 @@ class Curve(Rowwise):
         return self._quantile(p, upper), self._mean_and_sd()[1]
 
     def _support(self) -> tuple[Array, Array]:
-        ends = self._map.forward(self._limits[self._rows])
-        return np.fmax(ends[..., 0], -np.inf), np.fmin(ends[..., 1], np.inf)
+        """Where the density has died away, the grid was cut short: the support ends where the map does."""
+        logs = self._logs[self._rows]
+        last, limits = self._last_values(), self._map.forward(_OUTWARD * np.inf)
+        cut = (logs[..., [0, -1]] < logs.max(axis=-1, keepdims=True) - 10) & ((limits - last) * _OUTWARD > 0)
+        ends = np.where(cut, limits, last)
+        return ends[..., 0], ends[..., 1]
+
+    def _last_values(self) -> Array:
+        return self._map.forward(self._nodes[self._rows[..., None], [0, -1]])
 
     def _rule(self) -> tuple[Array, Array]:
         """At the centre of mass of each cell."""
@@ -143,10 +154,10 @@ class Curve(Rowwise):
         nodes, logs = self._nodes[self._rows], self._logs[self._rows]
         return nodes, logs if self._map is IDENTITY else logs - self._map.log_slope(nodes)
 
-    def _ends(self, rows: Array) -> Array:
-        """The ends of the support, or of the grid where those are infinite."""
-        ends = self._map.forward(self._limits[rows])
-        return np.where(np.isfinite(ends), ends, self._map.forward(self._nodes[rows[:, None], [0, -1]]))
+    def _ends(self) -> Array:
+        """The ends of the support, or of the grid where those are infinite, in a new last axis."""
+        ends = np.array(self._support()).T
+        return np.where(np.isfinite(ends), ends, self._last_values())
 
     def _mode(self) -> Array:
         nodes, heights = self._heights()
@@ -158,7 +169,7 @@ class Curve(Rowwise):
         found = self._map.forward(np.fmin(np.fmax(peak, u[0]), u[2]))
         edges = heights[:, [0, -1]]
         if (on_edge := edges.max(axis=1) > h[1] - 1e-4).any():
-            return np.where(on_edge, self._ends(self._rows)[rows[:, 0], edges.argmax(axis=1)], found)
+            return np.where(on_edge, self._ends()[rows[:, 0], edges.argmax(axis=1)], found)
         return found
 
     def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
@@ -166,7 +177,6 @@ class Curve(Rowwise):
         found = interpolated_set(heights, self._below[self._rows], nodes, level)
         u = np.array(found[1:])
         x = self._map.forward(u)
-        return Intervals(
-            found.owner,
-            *(x if np.isfinite(u).all() else np.where(np.isinf(u), self._ends(self._rows[found.owner]).T, x)),
-        )
+        if not np.isfinite(u).all():
+            x = np.where(np.isinf(u), self._ends()[found.owner].T, x)
+        return Intervals(found.owner, *x)

@@ -73,7 +73,7 @@ def level_set(height: Array, locate: Locate, level: Array, start: Array, toleran
 
 
 def interpolated_set(height: Array, below: Array, places: Array, level: Array) -> Intervals:
-    """The level set for nodes so close that the log density and the CDF, `below`, are as good as linear between them."""
+    """The level set for nodes so close that the log density and the CDF, `below`, are all but linear between."""
     height = height - 1e-7 * np.abs(below - 0.5)  # of a flat density, take the middle
 
     def locate(row: Array, node: Array, threshold: Array) -> tuple[Array, Array]:
@@ -84,4 +84,4 @@ def interpolated_set(height: Array, below: Array, places: Array, level: Array) -
 
     rows, tail = np.arange(len(height)), (1 - level[:, None]) / 2
     start = (height[rows, (below >= tail).argmax(axis=1)] + height[rows, (below >= 1 - tail).argmax(axis=1) - 1]) / 2
-    return level_set(height, locate, level, start, 1e-2)[0]
+    return level_set(height, locate, level, start, 2e-3)[0]

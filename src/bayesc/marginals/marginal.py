@@ -206,7 +206,7 @@ class Marginal(ABC):
     # These are asked only of a marginal with one axis.
 
     def _landmarks(self) -> Array:
-        """Points, in a new first axis, so close that the density turns at most once between one and the next but one."""
+        """Points, in a new first axis, so close that they show every turn of the density."""
         return quantiles.ladder(self)
 
     def _mode(self) -> Array:

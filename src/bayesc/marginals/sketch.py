@@ -159,7 +159,7 @@ def _densities(compound: Compound, link: Link, u: Array) -> Array:
 
 
 def _factors(parts: Parametric, arguments: list[Array], link: Link, u: Array, count: int) -> tuple[Array, Array] | None:
-    """The log densities as a product of matrices, if the family is exponential: three points then fix all the others."""
+    """The log densities as a product of matrices, if the family is exponential: three points then fix the rest."""
     middle, step = u.shape[1] // 2, u.shape[1] // 6
     anchors, witness = [middle - step, middle, middle + step], middle + 2 * step
     at_anchors = parts.family.log_density(numeric, link.map.forward(u[:, anchors, None]), *arguments)

@@ -50,7 +50,7 @@ def root(equation: Equation, lower: Array, upper: Array, start: Array, slope: Ar
 
 
 def summit(function: Function, lower: Array, x: Array, upper: Array, best: Array) -> tuple[Array, Array]:
-    """The place and height of a peak in each bracket, given its `best` value so far, at `x`. A kink or a jump is fine."""
+    """The place and height of a peak in each bracket, given its `best` value so far, at `x`. It may be a kink."""
     x, best, unsolved = x.copy(), best.copy(), np.arange(len(x))
     for _ in range(40):
         if not len(unsolved):

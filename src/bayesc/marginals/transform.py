@@ -52,7 +52,8 @@ class Transformed(Marginal):
         """The inverse, which is infinite beyond the range, and exact at an atom in spite of rounding."""
         lowest, highest = self._support()
         x = self.function.inverse(np.clip(y, lowest, highest), *self.function.arguments)
-        x = np.where((y < lowest) | (y > highest), np.where((y > highest) == self._rising, np.inf, -np.inf), x)
+        under, over = (y < lowest) | (y == -np.inf), (y > highest) | (y == np.inf)
+        x = np.where(under | over, np.where(over == self._rising, np.inf, -np.inf), x)
         atoms = self.base if self.discrete else parts[1] if (parts := self.base._split()) else None
         if atoms is None:
             return x
