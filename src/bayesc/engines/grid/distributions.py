@@ -54,7 +54,7 @@ def _along(posterior: Posterior, axis: int, outer: Lines | None, what: str) -> t
     """Close places on an axis, and the log of its marginal density at them."""
     grid = None if outer or posterior.target.tests else posterior.lattice
     if grid and np.count_nonzero(grid.basis[axis]) > 1:
-        grid = lattice.fit(posterior.target, posterior.layout.modes[0], posterior.rays, axis)
+        grid = lattice.fit(posterior.target, posterior.rays, axis)
     return tables.of_lattice(grid, axis) if grid else tables.of_line(outer or _outer_line(posterior, axis, what))
 
 

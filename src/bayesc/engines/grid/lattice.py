@@ -71,9 +71,9 @@ class Lattice:
         return np.abs(sums.reshape(len(values), -1)[:, 1:])
 
 
-def fit(target: Target, mode: Mode, rays: Rays, first: int = 0) -> Lattice | None:
+def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     """A lattice that has converged, if there is one of a fair size. Its coordinate `first` is that axis alone."""
-    size = target.size
+    size, mode = target.size, rays.mode
     basis, steps = _frame(mode, rays.sds, first)
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
     tolerance = _ROUGH_TOLERANCE if target.tests else _TOLERANCE

@@ -17,6 +17,7 @@ _DEPTH = 40  # below a line's highest point, a log density is of no account
 _RESOLVED_DROP = 2.2  # from a peak to its neighbour
 _HIDDEN_HEIGHT = 25  # a peak may be this many times its drop higher than it seems
 _MOST_ROUNDS = 60
+_ALL_ROUNDING = 1e13  # a log density so large has no digits after the point
 
 
 class Sample(NamedTuple):
@@ -41,10 +42,10 @@ class Lines:
     """The integral of `integrand(line, at)` along each line, to `tolerance` of itself or to exp(`floors`)."""
 
     def __init__(
-        self, integrand: Callable[[Array, Array], Sample], floors: Array, tolerance: float, integer: bool
+        self, integrand: Callable[[Array, Array], Sample], floors: Array, tolerance: float, scale: float, integer: bool
     ) -> None:
         self._integrand, self._floors, self._tolerance, self.integer = integrand, floors, tolerance, integer
-        self.count = len(floors)
+        self.count, self._scale = len(floors), scale
         self.line, self.at = np.zeros(0, np.intp), np.zeros(0)
         self._suspect = np.zeros(0, bool)  # a peak may lie just beside this point
         self._beyond = np.full(self.count, -np.inf)  # the log of the mass that may lie past the ends of the survey
@@ -57,7 +58,7 @@ class Lines:
         self._suspect = np.concatenate([self._suspect, np.zeros(len(at), bool)])
         return np.arange(start, len(self.at))
 
-    def extend(self, centres: Array, scale: float) -> None:
+    def extend(self, centres: Array) -> None:
         """Carries a survey outward, wherever it ends on a rise or with mass left. It must have been added in order."""
         first = np.flatnonzero(np.diff(self.line, prepend=-1))
         last = np.append(first[1:], len(self.line)) - 1
@@ -66,10 +67,10 @@ class Lines:
         stages = 3
         while True:
             line, log = self.line[ends], self.sample.log[ends]
-            distance = np.abs(self.at[ends] - centres[line]) + scale
+            distance = np.abs(self.at[ends] - centres[line]) + self._scale
             left = self._sized(ends) + np.log(distance)
-            unfinished = left > self._cutoffs(scale)[line]
-            spent = distance > _FARTHEST * scale
+            unfinished = left > self._cutoffs()[line]
+            spent = distance > _FARTHEST * self._scale
             np.logaddexp.at(self._beyond, line[unfinished & spent], left[unfinished & spent])
             going = (unfinished | (log > self.sample.log[inner])) & ~spent
             if not going.any():
@@ -79,16 +80,18 @@ class Lines:
             added = self.add(np.repeat(line[going], stages), at.ravel()).reshape(at.shape)
             ends, inner, stages = added[:, -1], added[:, -2], min(2 * stages, 24)
 
-    def refine(self, scale: float, affordable: Callable[[], bool]) -> None:
+    def refine(self, most_panels: int, affordable: Callable[[], bool]) -> None:
         lower, upper, hopes = self._surveyed_gaps()
         kept: _Panels | None = None
         for round_ in range(_MOST_ROUNDS):
             widths = self.at[upper] - self.at[lower]
             bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
-            needed = bound + np.log(widths) > self._cutoffs(scale)[self.line[lower]]
+            needed = bound + np.log(widths) > self._cutoffs()[self.line[lower]]
             filled = self._fill(lower[needed], upper[needed])
             self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
             failed, wild = self._failures(kept)
+            line = self.line[kept.points[:, 0]]
+            failed &= np.bincount(line)[line] < most_panels
             if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
                 return
             halved, burst = kept.points[failed & ~wild][:, :: panels.ORDER // 2], kept.points[failed & wild]
@@ -104,6 +107,7 @@ class Lines:
         return np.log(np.bincount(self.panels.points.ravel(), self.panels.weights.ravel(), len(self.at)))
 
     def totals(self) -> Sample:
+        """A line that is all below its floor is given a rough value, which still shows the way uphill."""
         found, sample = self.panels, self.sample
         line, units, shifts = self._units(found)
         mass = np.bincount(line, units * found.sums[:, 0], self.count)
@@ -114,17 +118,21 @@ class Lines:
             shares *= (units / mass[line])[:, None]
             np.add.at(means, line, (shares[:, None, :] @ sample.features[found.points])[:, 0])
         error = np.minimum((error + np.exp(self._beyond - shifts)) / mass, 1e300)
-        return Sample(shifts + np.log(mass), means, np.where(mass > 0, error, 0))
+        log = np.where(mass > 0, shifts + np.log(mass), self._rough_logs())
+        return Sample(log, means, np.where(mass > 0, error, 1))
 
     def _sized(self, points: Array) -> Array:
         """The log of the density times the size of the features."""
         log, features = self.sample.log[points], self.sample.features
         return log + np.log(np.abs(features[points]).max(-1, initial=1)) if features.size else log
 
-    def _cutoffs(self, scale: float) -> Array:
+    def _rough_logs(self) -> Array:
         highest = np.full(self.count, -np.inf)
         np.maximum.at(highest, self.line, self.sample.log)
-        return np.maximum(self._floors - 2, highest + np.log(scale) - _DEPTH)
+        return highest + np.log(self._scale)
+
+    def _cutoffs(self) -> Array:
+        return np.maximum(self._floors - 2, self._rough_logs() - _DEPTH)
 
     def _surveyed_gaps(self) -> tuple[Array, Array, Array]:
         order = np.lexsort((self.at, self.line))
@@ -180,10 +188,11 @@ class Lines:
         hidden = found.hopes.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
         inexact = (np.log(units[:, None] * (found.errors - found.inherited[:, None])) > allowed).any(1)
         divisible = upper - lower > np.maximum(panels.ORDER * self.integer, 1e-14 * np.abs(upper))
+        inexact &= np.abs(found.top) < _ALL_ROUNDING
         return (hidden | inexact) & divisible, hidden | (found.errors > 3e-3 * found.sums).any(1)
 
 
 def _hopes(log: Array, above_last: Array, above_next: Array) -> Array:
     drop = np.maximum(np.where(above_last < np.inf, above_last, 0), np.where(above_next < np.inf, above_next, 0))
-    unresolved = (above_last >= 0) & (above_next >= 0) & (drop > _RESOLVED_DROP)
+    unresolved = (above_last >= 0) & (above_next >= 0) & (drop > _RESOLVED_DROP + np.abs(log) / _ALL_ROUNDING)
     return np.where(unresolved, log + _HIDDEN_HEIGHT * (drop - _RESOLVED_DROP), -np.inf)

@@ -17,10 +17,11 @@ from bayesc.expr import Array, Node
 # Computes features for whole lines of the last axis; it is given a function from lines and places to points.
 Reader: TypeAlias = Callable[[Lines, Callable[[Array, Array], Array]], Array]
 
-TOLERANCES = (1e-9, 2e-7, 2e-6)  # of a panel, by the number of axes
+TOLERANCES = (1e-9, 2e-7, 1e-5)  # of a panel, by the number of axes
 _SURVEY = np.array([-40, -14, -7, -4.2, -2, 0, 2, 4.2, 7, 14, 40])  # in standard deviations
 _FAR = np.append(np.linspace(0.5, 8, 16), 8 * 4.0 ** np.arange(1, 15))
 _CROSSING_SURVEY = np.concatenate([-_FAR[::-1], [0], _FAR])
+_STRAIGHT = 12  # standard deviations
 _ELEMENTS_AT_ONCE = 1 << 22
 
 
@@ -55,15 +56,16 @@ class Nested:
         width: int = 0,
         tests: Sequence[Node] = (),
         tolerance: float | None = None,
+        most_panels: int = 200_000,
         keep_nodes: bool = False,
     ) -> None:
         self._target, self._layout, self._basis = target, layout, basis
         self._features, self._reader, self._keep_nodes = features, reader, keep_nodes
-        self._tolerance = tolerance or TOLERANCES[target.size - 1]
+        self._tolerance, self._most_panels = tolerance or TOLERANCES[target.size - 1], most_panels
         self._chunk = max(1, _ELEMENTS_AT_ONCE // (100 * (width + 4)))
         self._pieces = target.pieces(list(tests))
         self._axes = np.abs(basis).argmax(0)
-        self._integer = target.integer[self._axes]
+        self._integer, self._logarithmic = target.integer[self._axes], target.logarithmic[self._axes]
         inverse = np.linalg.inv(basis)
         self._centres = np.array([inverse @ mode.point for mode in layout.modes])
         self._roots = np.linalg.qr(np.array([inverse @ mode.root for mode in layout.modes]).mT, mode="r").mT
@@ -75,9 +77,9 @@ class Nested:
         floor = self._layout.log_mass + np.log(self._tolerance) - 1
         return self._integrate(np.zeros((0, 1)), np.array([floor]))
 
-    def across(self, at: Array) -> Sample:
-        """The integrals over all the other coordinates, at these values of the first, however small they are."""
-        return self._sample(at[None], np.full(len(at), -np.inf), [])
+    def across(self, at: Array, floor: float) -> Sample:
+        """The integrals over all the other coordinates, at these values of the first."""
+        return self._sample(at[None], np.full(len(at), floor), [])
 
     def _sample(self, fixed: Array, floors: Array, nodes: list[Nodes | None]) -> Sample:
         count = fixed.shape[1]
@@ -115,15 +117,15 @@ class Nested:
             known = np.vstack([fixed[:, line], at])
             return self._basis @ (known if len(known) == self._target.size else self._expected(known)[0])
 
-        lines = Lines(integrand, floors, self._tolerance, self._integer[level])
+        lines = Lines(integrand, floors, self._tolerance, scales.min(), self._integer[level])
         lines.add(*self._survey(level, centres, scales))
-        lines.extend(centres[:, 0], scales[0])
+        lines.extend(centres[:, 0])
         if (pieces := self._pieces) and not lines.integer:
             survey = np.sort((centres[:, :, None] + scales[:, None] * _CROSSING_SURVEY).reshape(lines.count, -1))
             line, pairs = crossings(lambda *where: pieces(locate(*where)), survey, self._tolerance * scales.min() / 100)
             if len(line):
                 lines.add(np.repeat(line, 2), pairs.ravel())
-        lines.refine(scales.min(), self._target.affordable)
+        lines.refine(self._most_panels, self._target.affordable)
         totals = lines.totals()
         if self._reader and level == self._target.size - 1:
             totals = totals._replace(features=self._reader(lines, locate))
@@ -139,7 +141,10 @@ class Nested:
         if not known:
             return self._centres[:, :, None]
         whitened = np.linalg.inv(self._roots[:, :known, :known]) @ (fixed - self._centres[:, :known, None])
-        expected = self._centres[:, :, None] + self._roots[:, :, :known] @ whitened
+        lean = self._roots[:, :, :known]
+        # Followed far along a logarithmic axis, a straight line would only lead to an overflow.
+        shifts = np.where(self._logarithmic[:, None], lean @ whitened.clip(-_STRAIGHT, _STRAIGHT), lean @ whitened)
+        expected = self._centres[:, :, None] + shifts
         expected[:, :known] = fixed
         return expected
 

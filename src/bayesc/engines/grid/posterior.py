@@ -27,8 +27,8 @@ class Posterior:
         if alarmed := bool(self.tails.along_rays()[0]):
             self._check_proper(alarmed)
         modes = self.layout.modes
-        if len(modes) == 1 and modes[0].converged and not target.integer.any():
-            self.lattice = lattice.fit(target, modes[0], self.rays)
+        if len(modes) == 1 and self.rays.mode.converged and not target.integer.any():
+            self.lattice = lattice.fit(target, self.rays)
         if self.lattice:
             self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
             self.error = self.lattice.error

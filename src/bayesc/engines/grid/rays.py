@@ -19,7 +19,7 @@ class Rays:
 
     def __init__(self, target: Target, mode: Mode) -> None:
         covariance = mode.root @ mode.root.T
-        self.centre, self.sds = mode.point, np.sqrt(covariance.diagonal())
+        self.mode, self.centre, self.sds = mode, mode.point, np.sqrt(covariance.diagonal())
         self.units = np.maximum(self.sds, 1)
         signs = _signs(target.size)
         slopes = covariance / self.sds / self.sds[:, None]

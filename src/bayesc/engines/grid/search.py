@@ -30,13 +30,13 @@ def search(target: Target) -> tuple[Layout, Rays]:
     points, heights = _scan(target, listed, rng)
     modes = _climb(target, points, heights)
     best = modes[0]
-    if not _tame(target, best.point[:, None])[0]:  # the search ran off to where numbers overflow
+    if _ran_away(target, best):
         start = np.where(_tame(target, points), heights, -np.inf).argmax()
         best = Mode(points[:, start], heights[start], np.eye(target.size), False)
     rays = Rays(target, best)
     if (others := _other_starts(target, modes, rays)).size:
         modes = _weightiest(target, _newton(target, others, rays.sds[:, None], modes))
-        if modes[0].log_mass > best.log_mass + 1 and _tame(target, modes[0].point[:, None])[0]:
+        if modes[0].log_mass > best.log_mass + 1 and not _ran_away(target, modes[0]):
             rays = Rays(target, modes[0])
     return Layout(modes, modes[0].log_mass, listed), rays
 
@@ -158,6 +158,17 @@ def _weightiest(target: Target, modes: list[Mode]) -> list[Mode]:
 
 def _tame(target: Target, points: Array) -> Array:
     return (np.abs(points.T) < np.where(target.logarithmic, 100, 1e40)).all(1)
+
+
+def _ran_away(target: Target, mode: Mode) -> bool:
+    """Whether a search ended where numbers overflow, or on a ridge so long that they cannot tell its width."""
+    if not _tame(target, mode.point[:, None])[0]:
+        return True
+    return np.abs(mode.root).max() > 1e40 or _thinness(mode.root) > 1e8
+
+
+def _thinness(root: Array) -> float:
+    return float(np.linalg.cond(root / np.linalg.norm(root, axis=1, keepdims=True))) if len(root) > 1 else 1.0
 
 
 def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:

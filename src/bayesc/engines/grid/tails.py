@@ -9,9 +9,9 @@ from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node, ops, walk
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
+_DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
 _HUGE = np.log(1e299)
 _PROBES = FAR[[0, 1, 2, 3, 4, 6, 8, 10]]
-_PROBE_TOLERANCE = 1e-4
 
 
 class Tails:
@@ -19,9 +19,9 @@ class Tails:
 
     def __init__(self, target: Target, layout: Layout, rays: Rays) -> None:
         self._target, self._rays = target, rays
+        self._lowest = rays.mode.height  # of the places where a ray has levelled off
         # Far from a mode, the lean of its Gaussian may mislead, so the search also begins straight across from it.
-        upright = layout.modes[0]._replace(point=rays.centre, root=np.diag(rays.sds))
-        self._layout = layout._replace(modes=[*layout.modes[:2], upright])
+        self._layout = layout._replace(modes=[rays.mode, rays.mode._replace(root=np.diag(rays.sds))])
 
     def along_rays(self, log_sizes: Array | float = 0.0) -> Array:
         """Given the functions' logarithms at the rays' points. With several axes this is a sign, not a proof."""
@@ -35,6 +35,9 @@ class Tails:
             pieces = target.function(signature(walls))(rays.points).reshape(rays.log.shape)[:, -len(FAR) :]
             each, following = np.arange(len(pieces)), np.minimum(last + 1, len(FAR) - 1)
             level &= (pieces[each, last] == pieces[each, following]) | (rays.log[each, following - len(FAR)] > -np.inf)
+        if level.any():
+            ends = rays.log[np.arange(len(rays.log)), last - len(FAR)]
+            self._lowest = min(self._lowest, ends[level].min())
         return level.any(1)
 
     def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Array, bool]:
@@ -42,18 +45,21 @@ class Tails:
         target, rays = self._target, self._rays
         at = rays.centre[axis] + rays.units[axis] * np.outer([-1, 1], _PROBES)
         basis = axes_in_order(target, axis)
-        nested = Nested(target, self._layout, basis, features=sizes, width=width, tolerance=_PROBE_TOLERANCE)
-        found = nested.across((np.round(at) if target.integer[axis] else at).ravel())
-        means = found.features.T if sizes else np.ones((1, at.size))
-        exact = found.error < 0.01 * np.maximum(means.max(0), 1)
-        usable = exact & (np.log(means) < _HUGE) & (np.abs(found.log) < 1e12)
+        nested = Nested(target, self._layout, basis, features=sizes, width=width, tolerance=1e-3, most_panels=60)
+        floor = self._lowest - _DEEPEST
+        found = nested.across((np.round(at) if target.integer[axis] else at).ravel(), floor)
+        fallen = found.log < floor + 10
+        means = np.where(fallen, 1, found.features.T if sizes else np.ones((1, at.size)))
+        exact = found.error < 0.03 * np.maximum(means.max(0), 1)
+        usable = (exact | fallen) & (np.log(means) < _HUGE)
         if target.logarithmic[axis]:
             usable &= np.tile(_PROBES <= _FARTHEST_LOGARITHM, 2)
         log = np.where(usable, found.log + np.log(means), np.nan).reshape(-1, *at.shape)
-        level = _levels_off(log, ~target.logarithmic[axis], _PROBES)[0]
+        level, last = _levels_off(log, ~target.logarithmic[axis], _PROBES)
+        level &= ~fallen.reshape(at.shape)[[0, 1], last]
         if switches(target.density, kinks=False):  # a tail that ends at a wall is no tail
             level &= (found.log.reshape(at.shape)[:, -1] > -np.inf) | target.logarithmic[axis]
-        return level.any(1), bool(exact.reshape(at.shape)[:, :2].all())
+        return level.any(1), bool((exact | fallen).reshape(at.shape)[:, :2].all())
 
     def at_poles(self, node: Node, log_sizes: Function) -> Array | bool:
         """From the places where something by which `node` divides passes through 0."""
