@@ -1,0 +1,12 @@
+"""Marginals, predictions, derived quantities and queries, from the parts of a posterior.
+
+joint = Joint(graph, [(part, result), ...], options)    # the result is None for a closed form
+joint.marginal(node)        # a Marginal, for any expression of parameters and predictions
+joint.answer(query)         # Answer(value, error, method)
+joint.draw(count, rng)      # every variable by name, draws last; a count of None follows the sampler's chains
+joint.problems              # the accuracy checks that have failed so far
+"""
+
+from bayesc.queries.joint import Answer, Joint
+
+__all__ = ["Answer", "Joint"]

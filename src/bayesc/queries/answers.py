@@ -1,0 +1,62 @@
+"""P, E and Q without draws."""
+
+import numpy as np
+
+from bayesc.expr import Array, Node, Program, ops
+from bayesc.families.search import least
+from bayesc.queries.distributions import Distributions
+from bayesc.queries.integrals import Integral, Ledger, Template, cost_of
+from bayesc.queries.network import Network
+
+_FAR = 1e-4  # a table serves for quantiles no further into a tail than this
+
+
+def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network: Network, ledger: Ledger) -> Node:
+    """The query's value under the network's law, reweighted. It is a function of any unknowns that are held fixed."""
+    distributions = Distributions(ledger)
+    integrator = distributions.integrator()
+    weight = ops.mul(event, weight)
+    if kind != "Q":
+        if ops.core(weight) is ops.ONE:
+            return integrator.mean(body, network)
+        product = body * weight if kind == "P" or network.interval(body)[0] > -np.inf else ops.weigh(weight, body)
+        return integrator.mean(product, network) / integrator.mean(weight, network)
+    if ops.core(weight) is ops.ONE and body.unknowns | network.mentioned(body) <= network.ancestors(body):
+        marginal = distributions.of(body, network)
+        if marginal.method == "exact":
+            return ledger.estimate(np.asarray(marginal.quantile(p.value)), np.zeros(()))
+        ledger.exact = False
+        slack = max((max(result.log_evidence_error, 1e-5) for result in network.engines(body)), default=1e-9)
+        tail = np.minimum(p.value, 1 - p.value)
+        if (tail > _FAR).all() or network.engines(body):
+            low, value, high = (marginal.quantile(p.value + k * np.minimum(slack, tail / 2)) for k in (-1, 0, 1))
+            return ledger.estimate(np.asarray(value), np.asarray(high - low) / 2)
+    level = network.fresh(np.broadcast_shapes(body.shape, weight.shape, p.shape))
+    inner = Network(
+        network.variables, network.results, {**network.typical, level.attr: np.zeros((*level.shape, 1))}, network
+    )
+    total = integrator.mean(weight, inner)
+    if (p.value > 0.5).all():  # from the nearer tail, which keeps its digits
+        excess = (1 - p) * total - integrator.mean((body > level) * weight, inner)
+    else:
+        excess = integrator.mean((body <= level) * weight, inner) - p * total
+    ledger.exact = False
+    return _least_level(excess, level, np.median(Program([body])(network.pilot(body))[0], axis=-1), ledger)
+
+
+def _least_level(excess: Node, level: Node, guess: Array, ledger: Ledger) -> Node:
+    """The least level at which `excess`, which rises with it, is not negative."""
+    template = Template([excess], frozenset([level.attr]))
+    program, names = Program(template.roots), [node.attr for node in template.parameters.values()]
+
+    def estimate(columns: list[Array], count: int) -> tuple[Array, Array]:
+        *columns, start = np.broadcast_arrays(*columns, np.empty(count))[:-1]
+
+        def reached(x: Array, at: Array) -> Array:
+            return program({level.attr: x, **{name: c[at] for name, c in zip(names, columns, strict=True)}})[0] >= 0
+
+        ends = np.full(count, np.inf)
+        found = least(reached, -ends, ends, start, np.abs(start), False)
+        return found, 1e-9 * np.abs(found)
+
+    return Integral(estimate, 70 * cost_of(excess), False, 1024).of([*template.parameters, ops.as_node(guess)], ledger)

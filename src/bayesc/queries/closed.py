@@ -1,0 +1,237 @@
+"""Closed forms: the law of each element of an expression, from what the families declare about themselves."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesc import families
+from bayesc.expr import Node, gather, leaves, ops, push_takes, substitute, variable_of, walk
+from bayesc.families import Compound, Law, Plain
+from bayesc.queries.crossings import passes
+from bayesc.queries.network import Network, is_family
+from bayesc.queries.normals import normal_law
+from bayesc.queries.values import Kind, kind_of
+
+_POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
+_KEYWORDS = {("sigma", "var"): 2, ("sigma", "precision"): -2, ("rate", "scale"): -1}  # each is a power of the other
+_ADDITIVE = ("Binomial", "Gamma", "NegativeBinomial", "Poisson")  # the first argument adds, if the others agree
+_DEGREES = {"inv": -1, "cholesky": 0.5} | dict.fromkeys(("take", "broadcast", "reshape", "transpose", "sum"), 1)
+
+
+def law_of(node: Node, network: Network) -> Law | None:
+    """The law of each element, with as many of the network's variables integrated out as closed forms allow.
+
+    It holds given the unknowns in its arguments, and says nothing of how the elements depend on each other.
+    """
+    node = ops.core(node)
+    if not network.hides(node):
+        return None
+    if node.op != "unknown" or is_family(network.variables[node.attr].law, "Normal", "MvNormal"):
+        normal = normal_law(node, network)
+        if normal and (law := _collapsed(*normal)).unknowns <= node.unknowns | network.mentioned(node):
+            return law
+    found = _given_the_rest(push_takes(node), network)
+    return found and _collapsed(found, network)
+
+
+def _given_the_rest(node: Node, network: Network) -> Law | None:
+    op = node.op
+    if op == "unknown":
+        return _of_elements(network.variables[node.attr].law, node)
+    if op in ("take", "reshape"):
+        index = node.args[1] if op == "take" else ops.as_node(ops.positions(node.shape))
+        law = law_of(node.args[0], network) if index.settled else None
+        return law and _gathered(law, node.args[0].shape, index)
+    if op in ("exp", "log"):
+        return _image(law_of(node.args[0], network), op)
+    if op == "pow":
+        base, k = ops.split_power(node)
+        law = law_of(_as_monomial(base, network), network) if k in _POWERS else None
+        return _image(law, *_POWERS.get(k, ()))
+    if op == "mul":
+        return _through_one(node, network, _scaled)
+    if op in ("add", "sum"):
+        return _of_total(node, network) or (_through_one(node, network, _shifted) if op == "add" else None)
+    return None
+
+
+def _of_elements(law: Law, x: Node) -> Law | None:
+    if not law.domain.rank:
+        return law
+    if not isinstance(law, Plain):
+        return None
+    if law.name == "Multinomial":
+        return families.BINOMIAL(_column(law.args[0]), law.args[1])
+    if law.name in ("Dirichlet", "DirichletMultinomial"):
+        alpha = ops.broadcast(law.args[-1], x.shape[-1:])
+        shapes = alpha, _column(ops.total_last(alpha)) - alpha
+        return (
+            families.BETA(*shapes) if law.name == "Dirichlet" else families.BETA_BINOMIAL(_column(law.args[0]), *shapes)
+        )
+    if law.name == "MvStudentT":
+        nu, mu, scale = law.args
+        diagonal = ops.take(scale, ops.positions(scale.shape).diagonal(0, -2, -1))
+        return families.STUDENT_T(_column(nu), mu, ops.sqrt(diagonal))
+    return None
+
+
+def _column(x: Node) -> Node:
+    return ops.reshape(x, (*x.shape, 1)) if x.shape else x
+
+
+def _gathered(law: Law, shape: tuple[int, ...], index: Node) -> Law:
+    def at_index(part: Node, rank: int) -> Node:
+        if part.ndim <= rank:
+            return part
+        if rank:
+            rows = ops.positions((*shape, part.shape[-1])).reshape(-1, part.shape[-1])[index.value.astype(np.intp)]
+            return ops.take(ops.broadcast(part, (*shape, part.shape[-1])), rows)
+        return gather(ops.broadcast(part, shape), index)
+
+    return law.map_ranked(at_index)
+
+
+def _image(law: Law | None, *maps: str) -> Law | None:
+    for name in maps:
+        law = _general(law) if isinstance(law, Plain) and name not in law.family.images else law
+        law = law.family.images[name](*law.args) if isinstance(law, Plain) and name in law.family.images else None
+    return law
+
+
+def _general(law: Plain) -> Law:
+    """As a member of the widest family that holds it: an Exponential as a Gamma."""
+    if law.name == "Bernoulli":
+        return families.BINOMIAL(1, *law.args)
+    return ("identity" in law.family.images and law.family.images["identity"](*law.args)) or law
+
+
+def _through_one(node: Node, network: Network, change: Callable[[Node, Node, Network], Law | None]) -> Law | None:
+    """Takes each random operand of a sum or product in turn as the variable, with the others held fixed."""
+    random = [arg for arg in node.args if network.hides(arg)]
+    for arg in random if len(random) < 3 else ():
+        rest = ops.build(node.op, *(other for other in node.args if other is not arg))
+        if law := change(arg, rest, network.given(rest)):
+            return law
+    return None
+
+
+def _scaled(x: Node, scale: Node, network: Network) -> Law | None:
+    low, high = network.interval(scale)
+    never_zero = scale.value.all() if scale.settled else kind_of(scale, network) == Kind.CONTINUOUS
+    if low < 0 < high or not never_zero:
+        return None
+    law = law_of(x, network)
+    if low < 0:
+        law, scale = _image(law, "negative"), -scale
+    if scale is ops.ONE or not isinstance(law, Plain):
+        return law if scale is ops.ONE else None
+    return law.family.scaled(scale, *law.args) if law.family.scaled else None
+
+
+def _shifted(x: Node, shift: Node, network: Network) -> Law | None:
+    if shift is ops.ONE and ops.split_number(x)[0] == -1 and (law := _image(law_of(-x, network), "complement")):
+        return law
+    law = law_of(x, network)
+    return law.family.shifted(shift, *law.args) if isinstance(law, Plain) and law.family.shifted else None
+
+
+def _of_total(node: Node, network: Network) -> Law | None:
+    """The sum of distinct elements of variables of one family, or of one Dirichlet."""
+    terms = node.args if node.op == "add" or not node.shape else ()
+    if not terms or any(variable_of(term).attr not in network.variables or _is_random_pick(term) for term in terms):
+        return None
+    names = [variable_of(term).attr for term in terms]
+    if any(term.shape for term in terms) and node.op == "add":
+        return None
+    picks = [(name, int(i)) for name, term in zip(names, terms, strict=True) for i in np.ravel(_picked(term))]
+    laws = [network.variables[name].law for name in names]
+    if len(set(picks)) < len(picks) or not network.ancestors(*laws).isdisjoint(names):
+        return None
+    if len(set(names)) == 1 and is_family(laws[0], "Dirichlet") and (x := variable_of(terms[0])).ndim == 1:
+        inside = np.isin(np.arange(x.size), [i for _, i in picks])
+        shapes = (ops.total(laws[0].args[0] * chosen) for chosen in (inside, ~inside))
+        return None if inside.all() else families.BETA(*shapes)
+    parts = [
+        _general(_gathered(law, variable_of(term).shape, ops.as_node(_picked(term))))  # type: ignore[arg-type]
+        if isinstance(law, Plain) and not law.domain.rank
+        else None
+        for law, term in zip(laws, terms, strict=True)
+    ]
+    plain = [part for part in parts if is_family(part, *_ADDITIVE)]
+    common = {(part.name, *map(ops.core, part.args[1:])) for part in plain}
+    if len(plain) < len(terms) or len(common) > 1 or any(ops.core(arg).shape for arg in plain[0].args[1:]):
+        return None
+    total = ops.add(*(_total(part.args[0], term.shape) for part, term in zip(plain, terms, strict=True)))
+    return Plain(plain[0].family, [total, *map(ops.core, plain[0].args[1:])])
+
+
+def _is_random_pick(term: Node) -> bool:
+    return variable_of(term).op != "unknown" or (term.op == "take" and not term.args[1].settled)
+
+
+def _picked(term: Node) -> np.ndarray:
+    return term.args[1].value if term.op == "take" else ops.positions(term.shape)
+
+
+def _total(x: Node, shape: tuple[int, ...]) -> Node:
+    scale, rest = ops.split_scalar(ops.core(x))
+    return scale * ops.total(ops.broadcast(rest, shape))
+
+
+def _collapsed(law: Law, network: Network) -> Law:
+    """With the variables in its arguments integrated out, one after another, for as long as a compound is known."""
+    while isinstance(law, Plain) and network.hides(law):
+        facts = [fact for fact in families.compounds() if fact.likelihood == law.name]
+        found = next(filter(None, (_compounded(law, fact, network) for fact in facts)), None)
+        if not found:
+            break
+        law = found
+    return law
+
+
+def _compounded(law: Plain, fact: Compound, network: Network) -> Law | None:
+    arguments = dict(zip(law.family.arguments, law.args, strict=True))
+    powers = {name: _KEYWORDS.get((name, fact.argument), name == fact.argument) for name in arguments}
+    name = next((name for name, k in powers.items() if k), None)
+    if name is None:
+        return None
+    value = arguments.pop(name) ** float(powers[name])
+    local = network.given(*arguments.values())
+    if law.family.arguments[name].rank:
+        mixing = local.variables[value.attr].law if value.op == "unknown" and local.hides(value) else None
+    else:
+        mixing = law_of(_as_monomial(value, local), local)
+    if isinstance(mixing, Plain) and mixing.name != fact.mixing:
+        mixing = _general(mixing)
+    return fact.law(*mixing.args, *arguments.values()) if is_family(mixing, fact.mixing) else None
+
+
+def _as_monomial(node: Node, network: Network) -> Node:
+    """As a power of one positive variable times the rest, if it is homogeneous in that variable."""
+    variables = [part for part in walk([node], network.hides) if part.op == "unknown" and network.hides(part)]
+    if len(variables) != 1 or network.interval(variables[0])[0] < 0:
+        return node
+    leaf = next(part for part in leaves(node) if network.hides(part)) if variables[0].shape else variables[0]
+    degrees: dict[Node, float | None] = {leaf: 1}
+    for part in walk([node], lambda part: part is not leaf and network.hides(part)):
+        if part is not leaf and network.hides(part):
+            moves = bool(leaf.shape) and not passes(part)
+            degrees[part] = None if moves else _degree(part, [degrees.get(arg, 0) for arg in part.args])
+    degree = degrees[node]
+    return leaf**degree * substitute(node, {leaf: ops.broadcast(1, leaf.shape)}) if degree else node
+
+
+def _degree(node: Node, degrees: list[float | None]) -> float | None:
+    known = [degree for degree in degrees if degree is not None]
+    if len(known) < len(degrees) or not known:
+        return None
+    if node.op in ("mul", "matmul", "weigh"):
+        return sum(known)
+    if node.op in ("add", "concatenate", "abs"):
+        alike = {degree for degree, arg in zip(known, node.args, strict=True) if ops.core(arg) is not ops.ZERO}
+        return alike.pop() if len(alike) == 1 else None
+    if any(known[1:]):
+        return None
+    if node.op == "pow" and node.args[1].op == "number":
+        return known[0] * node.args[1].attr
+    return known[0] * _DEGREES[node.op] if node.op in _DEGREES else None

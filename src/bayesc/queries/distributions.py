@@ -1,0 +1,124 @@
+"""The marginal of an expression without draws, by the most exact way that serves."""
+
+import numpy as np
+
+from bayesc import families, marginals
+from bayesc.expr import Node, ops, push_takes, substitute, variable_of
+from bayesc.families import Law, Mixture, Point
+from bayesc.marginals import Marginal
+from bayesc.plan.part import Conditional
+from bayesc.queries import extremes, folding, mixing
+from bayesc.queries.closed import law_of
+from bayesc.queries.crossings import bottlenecks
+from bayesc.queries.expectation import Integrator
+from bayesc.queries.integrals import Ledger
+from bayesc.queries.lanes import in_lanes, lane_order
+from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
+from bayesc.queries.tables import Tables
+from bayesc.queries.transforms import transformed
+
+_FLOOR = 1e-13  # the absolute error that is of no account in a tabulated CDF
+_MOST_TABLES = 300  # for one array
+_MOST_MIXTURES = 4
+
+
+class Distributions:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def integrator(self, floor: float = 0.0) -> Integrator:
+        return Integrator(self._ledger, self.of, floor)
+
+    def of(self, node: Node, network: Network) -> Marginal:
+        """Raises Intractable if only draws will do."""
+        if found := self._whole(node, network):
+            return found
+        if node.size > _MOST_TABLES:
+            raise Intractable
+        lanes = in_lanes(node, network, singly=True)
+        parts = [self._of_number(ops.core(one.node), one.network, node.size) for one in lanes]
+        return marginals.stack([parts[i] for i in lane_order(lanes)], node.shape) if node.shape else parts[0]
+
+    def _whole(self, node: Node, network: Network) -> Marginal | None:
+        """For all the elements at once."""
+        if node.settled:
+            return marginals.Point(node.value)
+        if not network.hides(node):
+            results = network.engines(node)
+            return results[0].marginal(node) if len(results) == 1 else None
+        if node.op == "broadcast":
+            return self.of(node.args[0], network).broadcast_to(node.shape)
+        x = variable_of(node)
+        if x.op == "unknown" and network.hides(x) and not (law := network.variables[x.attr].law).unknowns:
+            if node is x or node.args[1].settled:
+                found = distribution(law, x.shape)
+                return found if node is x else found.reshape((x.size,))[node.args[1].value.astype(np.intp)]
+        law = law_of(node, network)
+        found = law and self._of_law(law, node, network)
+        return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)
+
+    def _of_law(self, law: Law, node: Node, network: Network) -> Marginal | None:
+        if not law.unknowns:
+            spreads = (arg.value for name, arg in _arguments(law) if name == "sigma")
+            return distribution(law, node.shape) if all(spread.all() for spread in spreads) else None
+        if is_family(law, "Bernoulli", "Categorical"):
+            chance = self.integrator().mean(law.args[0], network)
+            return marginals.of_law(law.family(np.clip(chance.value, 0, 1)), node.shape).with_method("grid")
+        results = network.engines(law)
+        return mixing.over_nodes(law, node.shape, results[0]) if len(results) == 1 and not network.hides(law) else None
+
+    def _of_mixture(self, node: Node, network: Network) -> Marginal | None:
+        """As a mixture of what it is under each component of a mixture behind it."""
+        variables = network.conditionals(node)
+        mixtures = [one for one in variables if isinstance(one.law, Mixture | Point)]
+        if not 0 < len(mixtures) <= _MOST_MIXTURES or mixtures[0].node.shape:
+            return None
+        x, law = mixtures[0].node, mixtures[0].law
+        if isinstance(law, Point):
+            fixed = {x: law.value}
+            others = (Conditional(one.node, substituted(one.law, fixed)) for one in variables if one.node is not x)
+            return self.of(substitute(node, fixed), network.holding(others))
+        assert isinstance(law, Mixture)
+        branches = [network.adding(Conditional(x, part)) for part in law.parts]
+        weights = ops.stack(law.weights)
+        if any(not network.ancestors(weights).isdisjoint(branch.ancestors(node)) for branch in branches):
+            return None
+        chances = self.integrator().mean(weights, network).value
+        return marginals.Mixture(chances, [self.of(node, branch) for branch in branches])
+
+    def _of_transform(self, node: Node, network: Network) -> Marginal | None:
+        necks = list(bottlenecks(node, lambda part: bool(part.unknowns)))
+        if extremes.is_contest(node, network):
+            found = extremes.Extreme(self.of(node.args[0], network), node.op == "max")
+            stand_in = network.fresh(())
+            return self._with_moments(found, stand_in, folding.known(stand_in, found, network))
+        if len(necks) < 2:
+            return None
+        inner = next((neck for neck in necks[1:] if _is_known(law_of(neck, network))), necks[-1])
+        if len(network.ancestors(inner)) > 1 and not _is_known(law_of(inner, network), network):
+            if not extremes.is_contest(inner, network):
+                return None
+        return transformed(node, inner, self.of(inner, network))
+
+    def _of_number(self, node: Node, network: Network, lanes: int) -> Marginal:
+        if found := self._whole(node, network):
+            return found
+        table = Tables(self.integrator(_FLOOR), network, lanes).of(node).with_method("grid")
+        return self._with_moments(table, node, network)
+
+    def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
+        """Those of a table would be finite, whatever lies beyond its ends."""
+        integrator = self.integrator()
+        mean = integrator.mean(node, network)
+        if not np.isfinite(mean.value):
+            return marginal.with_moments(mean.value, np.nan)
+        return marginal.with_moments(mean.value, np.sqrt(integrator.variance(node, mean, network).value))
+
+
+def _arguments(law: Law) -> list[tuple[str, Node]]:
+    return list(zip(law.family.arguments, law.args, strict=True)) if isinstance(law, families.Plain) else []
+
+
+def _is_known(law: Law | None, network: Network | None = None) -> bool:
+    """Whether it is settled; or, given the network, depends on an engine's unknowns at most."""
+    return law is not None and not (network.hides(law) if network else law.unknowns)

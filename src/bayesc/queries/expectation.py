@@ -1,0 +1,210 @@
+"""Means without draws: split what is independent, fold what is private, and integrate the rest one variable at a time.
+
+A mean is a node. It is settled unless the expression holds unknowns that the network does not, which stay as they are.
+"""
+
+import numpy as np
+
+from bayesc.expr import Callback, Node, Program, leaves, ops, push_takes, substitute, walk
+from bayesc.families import Law, Mixture, Plain, Point
+from bayesc.plan.part import Conditional
+from bayesc.queries import events, extremes, folding
+from bayesc.queries.closed import law_of
+from bayesc.queries.crossings import COMPARISONS
+from bayesc.queries.folding import Tabulator, independent_groups
+from bayesc.queries.integrals import Elimination, Ledger, is_probability, over_grid
+from bayesc.queries.lanes import assembled, in_lanes
+from bayesc.queries.network import Known, Network, distribution
+from bayesc.queries.normals import compressed
+
+_WAYS = ("cells", "search", "sum", "quadrature")  # from the cheapest
+
+
+class Integrator:
+    """Errors below `floor` in a probability do not matter; with no floor, a small one keeps its digits."""
+
+    def __init__(self, ledger: Ledger, tabulate: Tabulator, floor: float = 0.0) -> None:
+        self.ledger, self._tabulate, self._floor = ledger, tabulate, floor
+
+    def mean(self, node: Node, network: Network) -> Node:
+        """Of each element of any expression."""
+        return ops.broadcast(self._of_array(ops.core(push_takes(node)), network), node.shape)
+
+    def variance(self, node: Node, mean: Node, network: Network) -> Node:
+        """Of one lane. Independent terms and factors are taken apart, so that an infinite one shows."""
+        groups = independent_groups(events.operands(node), network) if node.op in ("add", "mul") else []
+        parts = [ops.build(node.op, *group) for group in groups]
+        if node.op == "exp" and len(terms := independent_groups(list(ops.terms_of(node.args[0])), network)) > 1:
+            parts = [ops.apply("exp", ops.add(*group)) for group in terms]
+        if len(parts) < 2:
+            return self.mean((node - mean) ** 2, network) if network.ancestors(node) else ops.ZERO
+        means = [self.mean(part, network) for part in parts]
+        variances = [self.variance(*pair, network) for pair in zip(parts, means, strict=True)]
+        if node.op == "add":
+            return ops.add(*variances)
+        total, square = ops.ZERO, ops.ONE
+        for part_mean, variance in zip(means, variances, strict=True):
+            total = ops.weigh(total, variance + part_mean**2) + ops.weigh(square, variance)
+            square = square * part_mean**2
+        return total
+
+    def _of_array(self, node: Node, network: Network) -> Node:
+        if not network.ancestors(node):
+            return node
+        engines = network.engines(node)
+        if len(engines) == 1 and node.unknowns <= engines[0].values.keys():
+            return over_grid(node, engines[0], self.ledger)
+        law = law_of(node, network)
+        if law and not network.hides(law) and (mean := self._of_law(law, node)):
+            return self.mean(mean, network)
+        random = [arg for arg in node.args if network.ancestors(arg)]
+        linear = node.op in ("mul", "matmul") and len(random) == 1
+        if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
+            return ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
+        if won := self._of_winning(node, network):
+            return won
+        if folded := self._with_extreme_folded(node, network) or _in_closed_form(node, network):
+            return self.mean(*folded)
+        lanes = in_lanes(node, network)
+        means = [self._of_lane(*compressed(events.normalised(one.node), one.network)) for one in lanes]
+        return assembled(lanes, means, node.shape)
+
+    def _of_law(self, law: Law, node: Node) -> Node | None:
+        if not law.unknowns:
+            marginal = distribution(law, node.shape)
+            self.ledger.exact &= marginal.method == "exact"
+            if isinstance(marginal, extremes.Extreme):
+                return None
+            mean = np.asarray(marginal.mean())
+            return self.ledger.estimate(mean, np.nan_to_num(1e-9 * np.abs(mean) * (marginal.method != "exact")))
+        if isinstance(law, Plain) and law.family.mean and not any(rank for _, rank in law.ranked_nodes()):
+            return ops.call(Callback("mean", law.family.mean), *law.args)
+        return None
+
+    def _of_winning(self, node: Node, network: Network) -> Node | None:
+        if not (winner := extremes.winner_of(node)):
+            return None
+        entrants = extremes.same_order(winner.args[0], network)
+        if not entrants and not extremes.is_contest(winner, network):
+            return None
+        self.ledger.exact = False
+        extreme = extremes.Extreme(entrants or self._tabulate(winner.args[0], network), winner.op == "max")
+        return self.ledger.estimate(*(x.reshape(node.shape) for x in extremes.chances_to_win(extreme)))
+
+    def _with_extreme_folded(self, node: Node, network: Network) -> tuple[Node, Network] | None:
+        for leaf in leaves(node):
+            if extremes.is_contest(leaf, network):
+                stand_in = network.fresh(())
+                remainder = substitute(node, {leaf: stand_in})
+                if network.ancestors(remainder).isdisjoint(network.ancestors(leaf)):
+                    extreme = extremes.Extreme(self._tabulate(leaf.args[0], network), leaf.op == "max")
+                    return remainder, folding.known(stand_in, extreme, network)
+        return None
+
+    def _of_lane(self, node: Node, network: Network) -> Node:
+        node = ops.core(node)
+        if not network.ancestors(node):
+            return node
+        if node.op == "unknown" and network.hides(node):
+            if mean := self._of_law(network.variables[node.attr].law, node):
+                return self._of_lane(mean, network)
+        if node.op == "add" and network.hides(node):
+            return ops.add(*(self._of_lane(term, network) for term in node.args))
+        factors = [part for factor in events.factors(node) for part in _exponentials(factor, network)]
+        groups = [ops.mul(*group) for group in independent_groups(factors, network)]
+        if len(groups) > 1:
+            return _product([self._of_lane(group, network) for group in groups], groups, network)
+        if len(network.conditionals(node)) > 1:
+            if node.op == "or" and (terms := events.as_sum(node)):
+                return ops.add(*(self._of_lane(term, network) for term in terms))
+            if folded := folding.by_closed_form(node, network):
+                return self._of_lane(*folded)
+        dimension = len(network.conditionals(node)) + 2 * len(network.engines(node))
+        if dimension > (2 if is_probability(node) else 3):
+            if folded := folding.by_table(node, network, self._tabulate):
+                self.ledger.exact = False
+                return self._of_lane(*folded)
+            for i, factor in enumerate(factors):
+                if terms := events.as_sum(factor):
+                    rest = ops.mul(*factors[:i], *factors[i + 1 :])
+                    return ops.add(*(self._of_lane(rest * term, network) for term in terms))
+        return self._of_lane(self._with_one_gone(factors, network), network)
+
+    def _with_one_gone(self, factors: list[Node], network: Network) -> Node:
+        """The product, averaged over one variable on which no other depends."""
+        variables = network.conditionals(*factors)
+        if not variables:
+            result = network.engines(*factors)[0]
+            own, rest = _apart(factors, set(result.values))
+            return rest * over_grid(own, result, self.ledger)
+        parents = frozenset().union(*(variable.law.unknowns for variable in variables))
+        childless = [variable for variable in variables if variable.node.attr not in parents]
+        variable = self._best(childless, factors, network) if len(childless) > 1 else childless[0]
+        own, rest = _apart(factors, {variable.node.attr})
+        return rest * self._over(own, variable)
+
+    def _over(self, node: Node, variable: Conditional) -> Node:
+        x, law = variable.node, variable.law
+        if isinstance(law, Point):
+            return substitute(node, {x: law.value})
+        if isinstance(law, Mixture):
+            means = (self._over(node, Conditional(x, part)) for part in law.parts)
+            return ops.add(*map(ops.weigh, law.weights, means))
+        self.ledger.exact &= not isinstance(law, Known) or law.marginal.method == "exact"
+        return Elimination(node, variable, self.ledger, self._floor).node()
+
+    def _best(self, variables: list[Conditional], factors: list[Node], network: Network) -> Conditional:
+        """One in few factors, whose CDF serves if any does; of those the one that most widely sways a comparison.
+
+        Its CDF is then a gentle function of the others, which their quadrature needs.
+        """
+        ranks = {}
+        for variable in variables:
+            own = _apart(factors, {variable.node.attr})[0]
+            way = Elimination(own, variable, self.ledger, self._floor).way
+            ranks[variable] = len(network.ancestors(own)), _WAYS.index(way), variable.law.domain.discrete
+        best = [variable for variable in variables if ranks[variable] == min(ranks.values())]
+        names = {variable.node.attr for variable in best}
+        tests = [node for node in walk(factors) if node.op in COMPARISONS and len(names & node.unknowns) > 1]
+        if not tests or any(node.op == "call" for node in walk(tests)):
+            return best[0]
+        gaps, pilot = Program([test.args[0] - test.args[1] for test in tests]), network.pilot(*tests)
+        usual = gaps(pilot)
+
+        def sway(variable: Conditional) -> float:
+            name = variable.node.attr
+            moved = gaps(pilot | {name: np.roll(pilot[name], 1, axis=-1)}) if name in pilot else usual
+            with np.errstate(all="ignore"):
+                shares = (np.abs(a - b) / np.abs(b - np.roll(b, 1, axis=-1)) for a, b in zip(moved, usual, strict=True))
+                return sum(float(np.median(np.nan_to_num(share))) for share in shares)
+
+        return max(best, key=sway)
+
+
+def _in_closed_form(node: Node, network: Network) -> tuple[Node, Network] | None:
+    return folding.by_closed_form(node, network) or folding.by_closed_form(events.normalised(node), network)
+
+
+def _apart(factors: list[Node], names: set[str]) -> tuple[Node, Node]:
+    """The product of the factors that hold any of these unknowns, and that of the others."""
+    own = [factor for factor in factors if not names.isdisjoint(factor.unknowns)]
+    return ops.mul(*own), ops.mul(*(factor for factor in factors if names.isdisjoint(factor.unknowns)))
+
+
+def _exponentials(node: Node, network: Network) -> list[Node]:
+    """exp(a + b) as exp(a) * exp(b), where those are independent."""
+    groups = independent_groups(list(ops.terms_of(node.args[0])), network) if node.op == "exp" else []
+    random = [group for group in groups if network.ancestors(*group)]
+    if len(random) < 2:
+        return [node]
+    random[0] += [term for group in groups if not network.ancestors(*group) for term in group]
+    return [ops.apply("exp", ops.add(*group)) for group in random]
+
+
+def _product(means: list[Node], factors: list[Node], network: Network) -> Node:
+    """An infinite mean times something of either sign is infinite in both tails, and so undefined."""
+    product = ops.mul(*means)
+    bounds = [network.interval(factor) for factor in factors if network.ancestors(factor)]
+    if len(bounds) > 1 and any(low < 0 < high for low, high in bounds):
+        return ops.where(ops.equal(ops.abs(product), ops.INFINITY), np.nan, product)
+    return product

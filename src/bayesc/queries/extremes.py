@@ -1,0 +1,138 @@
+"""The greatest or least of many independent things: its distribution, and the chance that each one is it."""
+
+import numpy as np
+
+from bayesc import families, marginals
+from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
+from bayesc.marginals import Marginal
+from bayesc.queries import quadrature
+from bayesc.queries.network import Network, is_family
+from bayesc.queries.values import Kind, kind_of
+
+_TOLERANCE = 1e-11
+_MOST_PANELS = 400
+_NUMBERS_AT_ONCE = 1 << 20
+
+
+def is_contest(node: Node, network: Network) -> bool:
+    """Whether it is the `max` or `min` of a whole array of independent continuous elements."""
+    if node.op not in ("max", "min") or node.shape or kind_of(node.args[0], network) != Kind.CONTINUOUS:
+        return False
+    entrants = node.args[0]
+    mentions: dict[Node, Node] = {}
+    pending = leaves(entrants)
+    while pending:
+        leaf = pending.pop()
+        x = variable_of(leaf)
+        if x.op != "unknown" or not network.hides(x) or leaf.shape != entrants.shape:
+            return False
+        law = network.variables[x.attr].law
+        if mentions.setdefault(x, leaf) is not leaf or law.domain.rank:
+            return False
+        if leaf is not x and (law.unknowns or not leaf.args[1].settled or _repeats(element_index(leaf, leaf.shape))):
+            return False
+        pending += [inner for part in law.nodes() for inner in leaves(part)]
+    return True
+
+
+def _repeats(index: Array) -> bool:
+    return len(np.unique(index)) < index.size
+
+
+def same_order(node: Node, network: Network) -> Marginal | None:
+    """Independent variables that fall in the same order as the elements of a Dirichlet."""
+    law = network.variables[node.attr].law if node.op == "unknown" and network.hides(node) else None
+    if is_family(law, "Dirichlet") and node.ndim == 1 and not law.unknowns:
+        return marginals.of_law(families.GAMMA(law.args[0], 1), node.shape)
+    return None
+
+
+class Extreme(Marginal):
+    """The greatest of independent continuous `entrants`, or the least."""
+
+    def __init__(self, entrants: Marginal, greatest: bool, shape: tuple[int, ...] = ()) -> None:
+        self.entrants, self.greatest, self.shape = entrants.reshape((entrants.size,)), greatest, shape
+        self.method = "grid"
+
+    def log_beaten(self, x: Array) -> Array:
+        """For each entrant, in a new last axis, the log probability that `x` beats it."""
+        return (self.entrants.log_cdf if self.greatest else self.entrants.log_sf)(x[..., None])
+
+    def _log_density(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.log(np.exp(self.entrants.log_density(x[..., None]) + _others(self.log_beaten(x))).sum(axis=-1))
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        log_all = self.log_beaten(np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shape))).sum(axis=-1)
+        return -np.expm1(log_all) if upper == self.greatest else np.exp(log_all)
+
+    def _support(self) -> tuple[Array, Array]:
+        lower, upper = (self._pick_extreme(end) for end in self.entrants.support())
+        return lower, upper
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        quartiles = self._pick_extreme(self.entrants.quantile(np.array([[0.25], [0.75]])))
+        start = self._pick_extreme((self.entrants.isf if upper else self.entrants.quantile)(p[..., None]))
+        return start, quartiles[1] - quartiles[0]
+
+    def _pick_extreme(self, values: Array) -> Array:
+        return np.asarray(values.max(axis=-1) if self.greatest else values.min(axis=-1))
+
+    def _narrow(self, index: Array) -> None:
+        """Every element is the same distribution."""
+
+
+def _others(logs: Array) -> Array:
+    """For each entry along the last axis, the sum of all the others. No entry is subtracted: it may be infinite."""
+    zero = np.zeros((*logs.shape[:-1], 1))
+    before = np.concatenate([zero, logs[..., :-1].cumsum(axis=-1)], axis=-1)
+    return before + np.concatenate([logs[..., :0:-1].cumsum(axis=-1)[..., ::-1], zero], axis=-1)
+
+
+@np.errstate(all="ignore")
+def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
+    """For each entrant, the integral of its density times the chance that it beats the others; and the error.
+
+    All share one set of panels. Each entrant's mass in a panel is known, so a narrow one cannot slip between nodes.
+    """
+    chances, errors = np.zeros((2, extreme.entrants.size))
+    edges = np.unique(quadrature.at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4])))
+    edges = np.clip(edges, -1e300, 1e300)
+    low, high = edges[:-1], edges[1:]
+    step = max(1, _NUMBERS_AT_ONCE // (quadrature.NODES * len(chances)))
+    while len(low):
+        found = [_in_panels(extreme, low[i : i + step], high[i : i + step]) for i in range(0, len(low), step)]
+        value, error = (np.concatenate(column) for column in zip(*found, strict=True))
+        geometric = np.sign(low) * np.sqrt(np.abs(low)) * np.sqrt(np.abs(high))
+        middle = np.where(np.abs(np.log(high / low)) > 4, geometric, low / 2 + high / 2)
+        middle = np.where(low * high == 0, (low + high) / 1e3, middle)
+        rough = (error.max(axis=1) > _TOLERANCE) & (low < middle) & (middle < high) & (len(low) < _MOST_PANELS)
+        chances += value[~rough].sum(axis=0)
+        errors += error[~rough].sum(axis=0)
+        low, high = np.concatenate([low[rough], middle[rough]]), np.concatenate([middle[rough], high[rough]])
+    return chances, errors + abs(1 - chances.sum())
+
+
+def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]:
+    nodes = np.concatenate([[0], quadrature.rule()[0][1:-1], [1]])
+    x = low[:, None] * (1 - nodes) + high[:, None] * nodes
+    beaten = extreme.log_beaten(x)
+    wins = np.exp(_others(beaten)).swapaxes(1, 2)
+    density = (
+        np.nan_to_num(extreme.entrants.density(x[..., None]), posinf=0).swapaxes(1, 2) * (high - low)[:, None, None]
+    )
+    mass = np.abs(np.expm1(beaten[:, -1]) - np.expm1(beaten[:, 0]))
+    value, error = quadrature.panel_sums(density * wins)
+    missed = mass - quadrature.panel_sums(density)[0]
+    spread = np.abs(wins[..., -1] - wins[..., 0])
+    value += missed * (wins[..., 0] + wins[..., -1]) / 2
+    return value, np.minimum(np.abs(missed) * spread + error, mass * spread)
+
+
+def winner_of(node: Node) -> Node | None:
+    """The `max(x)` in `x == max(x)` and its like."""
+    if node.op in ("equal", "less_equal"):
+        for side, (extreme, entrants) in zip(("max", "min"), (node.args, node.args[::-1]), strict=True):
+            if extreme.op in (("max", "min") if node.op == "equal" else (side,)) and extreme.args[0] is entrants:
+                return None if ops.core(extreme).shape else extreme
+    return None

@@ -1,0 +1,99 @@
+"""Replaces a subexpression by one new variable, so that fewer are left to integrate over."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from bayesc.expr import Node, leaves, ops, substitute, walk
+from bayesc.marginals import Marginal
+from bayesc.plan.blocks import connected
+from bayesc.plan.part import Conditional
+from bayesc.queries import events
+from bayesc.queries.closed import law_of
+from bayesc.queries.crossings import passes
+from bayesc.queries.network import Known, Network
+from bayesc.queries.values import Kind, kind_of
+
+_MOST_TRIALS = 60
+
+Tabulator = Callable[[Node, Network], Marginal]
+
+
+def independent_groups(nodes: list[Node], network: Network) -> list[list[Node]]:
+    """The nodes, in groups that share no random variable."""
+    links = [[f"\t{i}", *network.ancestors(node)] for i, node in enumerate(nodes)]
+    groups = connected(list(dict.fromkeys(name for link in links for name in link)), links)
+    return [[nodes[int(name)] for name in group if name[0] == "\t"] for group in groups]
+
+
+def _pieces(root: Node, network: Network) -> Iterator[tuple[Node, Node, Node]]:
+    """From the top down: a random subexpression, a new unknown, and the root with the one in place of the other."""
+
+    def is_open(node: Node) -> bool:
+        return passes(node) and bool(network.ancestors(node))
+
+    for node in islice(reversed(list(walk([root], is_open))), 10 * _MOST_TRIALS):
+        if node.op != "broadcast" and network.ancestors(node):
+            for piece, rest in [(node, []), *_halves(node, network)]:
+                stand_in = network.fresh(piece.shape)
+                remainder = substitute(root, {node: _joined(node.op, [stand_in, *rest])})
+                if all(leaf is stand_in or stand_in.attr not in leaf.unknowns for leaf in leaves(remainder)):
+                    yield piece, stand_in, remainder
+
+
+def _halves(node: Node, network: Network) -> list[tuple[Node, list[Node]]]:
+    """Parts of a long sum, product or extreme that are independent of its other operands, which come second."""
+    if node.op not in ("add", "mul", *events.EXTREMES):
+        return []
+    operands = events.operands(node)
+    own = [group for group in independent_groups(operands, network) if network.ancestors(*group)]
+    choices = [own, own[: (len(own) + 1) // 2], own[len(own) // 2 :], *([group] for group in own[:3])]
+    choices += [own[:i] + own[i + 1 :] for i in range(len(own)) if len(own) < 8 or node.op in events.EXTREMES]
+    chosen = dict.fromkeys(tuple(operand for group in choice for operand in group) for choice in choices)
+    return [
+        (_joined(node.op, list(part)), [operand for operand in operands if operand not in part])
+        for part in chosen
+        if 1 < len(part) < len(operands)
+    ]
+
+
+def _joined(op: str, operands: list[Node]) -> Node:
+    while len(operands) > 1:
+        operands = [ops.build(op, *operands)] if op in ("add", "mul") else [ops.build(op, *operands[:2]), *operands[2:]]
+    return operands[0]
+
+
+def by_closed_form(root: Node, network: Network) -> tuple[Node, Network] | None:
+    """Folds a subexpression that has a closed form, given the variables that are used elsewhere as well."""
+    before = network.conditionals(root)
+    if len(before) == 1 and all(leaf.op == "unknown" for leaf in leaves(root)) and not network.hides(before[0].law):
+        return None
+    for piece, stand_in, remainder in islice(_pieces(root, network), _MOST_TRIALS):
+        local = network.given(remainder)
+        if law := law_of(piece, local):
+            folded = network.adding(Conditional(stand_in, law))
+            after = folded.conditionals(remainder)
+            if len(after) < len(before) or (len(after) == 1 and piece.op != "unknown" and not passes(piece)):
+                return remainder, folded
+    return None
+
+
+def by_table(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, Network] | None:
+    """Folds a subexpression that is independent of all the rest into a table of its distribution."""
+    everything = network.ancestors(root)
+    for piece, stand_in, remainder in _pieces(root, network):
+        own = network.ancestors(piece)
+        if len(own) < 2 and not network.engines(piece):
+            continue
+        closed = piece.unknowns | network.mentioned(piece) <= own
+        if closed and own != everything and own.isdisjoint(network.ancestors(remainder)):
+            kind = kind_of(piece, network)
+            if kind == Kind.CONTINUOUS or (kind == Kind.WHOLE and piece.op not in events.CONDITIONS):
+                return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.WHOLE)
+    return None
+
+
+def known(stand_in: Node, marginal: Marginal, network: Network, whole: bool = False) -> Network:
+    index = ops.as_node(np.arange(marginal.size).reshape(marginal.shape))
+    return network.adding(Conditional(stand_in, Known(marginal, index, whole)))

@@ -1,0 +1,160 @@
+"""The posterior as one object, which gives marginals, answers and draws."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.engines.result import Options, Result
+from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.marginals import Marginal
+from bayesc.model.graph import Graph
+from bayesc.plan.part import Conditional, Part
+from bayesc.queries import nested, sampling
+from bayesc.queries.answers import answered
+from bayesc.queries.distributions import Distributions
+from bayesc.queries.integrals import Ledger, propagated
+from bayesc.queries.network import Intractable, Network, substituted
+from bayesc.queries.values import with_exact_ties
+
+_BY_EXACTNESS = ("exact", "grid", "mcmc")
+
+
+class Answer(NamedTuple):
+    value: Array
+    error: Array  # absolute, as estimated; a standard error if the method is mcmc
+    method: str
+
+
+class Joint:
+    """Everything is computed when it is first asked for."""
+
+    def __init__(self, graph: Graph, solved: Sequence[tuple[Part, Result | None]], options: Options) -> None:
+        self.graph, self.solved, self.options = graph, solved, options
+        self.problems: list[str] = []
+        self._marginals: dict[Node, Marginal] = {}
+        self._answers: dict[Node, Answer] = {}
+
+    @cached_property
+    def _definitions(self) -> dict[Node, Node]:
+        found = {name: node for part, _ in self.solved for name, node in part.definitions.items()}
+        return {self.graph.quantities[name].node: node for name, node in found.items() if name in self.graph.quantities}
+
+    @cached_property
+    def _network(self) -> Network:
+        variables = [variable for part, _ in self.solved for variable in part.conditionals]
+        for quantity in self.graph.having("prediction"):
+            assert quantity.law is not None
+            variables.append(Conditional(quantity.node, substituted(quantity.law, self._definitions)))
+        results = {name: result for _, result in self.solved if result for name in result.values}
+        return Network({variable.node.attr: variable for variable in variables}, results)
+
+    def marginal(self, node: Node) -> Marginal:
+        """The distribution of each element of an expression of parameters and predictions."""
+        if node not in self._marginals:
+            self._marginals[node] = self._marginal(node)
+        return self._marginals[node]
+
+    def answer(self, node: Node) -> Answer:
+        """The value of a query, or of an expression of queries."""
+        if node not in self._answers:
+            self._answers[node] = self._query(node) if node.op == "query" else self._of_queries(node)
+        return self._answers[node]
+
+    def draw(self, count: int | None, rng: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of every variable, in the last axis. With no count: one at each of the samplers' own points."""
+        names, roots, program = self._drawing
+        start, count = (
+            sampling.along_chains(self._network, roots, self.options.chains) if count is None else ({}, count)
+        )
+        values = program(self._network.draw(roots, count, rng, start))
+        return {name: np.broadcast_to(x, (*x.shape[:-1], count)) for name, x in zip(names, values, strict=True)}
+
+    @cached_property
+    def _drawing(self) -> tuple[list[str], list[Node], Program]:
+        variables = [quantity for quantity in self.graph.quantities.values() if quantity.role != "query"]
+        roots = [self._resolved(quantity.node, _unlimited()) for quantity in variables]
+        return [quantity.name for quantity in variables], roots, Program(roots)
+
+    def _marginal(self, node: Node) -> Marginal:
+        if node in self._definitions or node.op == "unknown":
+            ledger, resolved = Ledger(), self._definitions.get(node, node)
+        else:
+            ledger = Ledger()
+            resolved = self._resolved(node, ledger)
+        network = self._network
+        if not sampling.is_sampled(network, resolved):
+            try:
+                return Distributions(ledger).of(resolved, network)
+            except Intractable:
+                ledger.left = np.inf
+        elif not network.hides(resolved) and len(results := network.engines(resolved)) == 1:
+            return results[0].marginal(resolved)
+        return sampling.marginal_by_draws(resolved, network, self.options, self.problems)
+
+    def _resolved(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
+        """In the network's own variables, with the queries in it answered."""
+        queries = _queries_in(node)
+        values = {
+            query: self._given(query, ledger, shift) if query.attr.given else ops.as_node(self.answer(query).value)
+            for query in queries
+        }
+        stand_ins = {query: ops.unknown(f"\tquery{i}", query.shape) for i, query in enumerate(queries)}
+        node = substitute(substitute(node, stand_ins), self._definitions)
+        return with_exact_ties(substitute(node, {stand_ins[query]: values[query] for query in queries}), self._network)
+
+    def _given(self, query: Node, ledger: Ledger, shift: float) -> Node:
+        roots = [self._resolved(arg, ledger, shift) for arg in query.args]
+        given = nested.seeing(query.attr.given, roots, self._network)
+        if not sampling.is_sampled(given.network, *given.roots, given.weight):
+            try:
+                return answered(query.attr.kind, *given.roots, given.weight, given.network, ledger)
+            except Intractable:
+                pass
+        ledger.sampled = True
+        names = [self._network.variables[name].node for name in query.attr.given]
+        rng = np.random.default_rng(None if self.options.seed is None else [self.options.seed, 2])
+        return nested.by_weighted_draws(query.attr.kind, given, names, ledger, rng, shift)
+
+    def _query(self, query: Node) -> Answer:
+        ledger = Ledger()
+        found = self._shifted(query, ledger, 0)
+        if ledger.sampled:
+            low, high = (self._shifted(query, Ledger(), shift).value for shift in (-1, 1))
+            found = Answer(found.value, found.error + np.abs(high - low) / 2, "mcmc")
+        value = np.clip(found.value, 0, 1) if query.attr.kind == "P" else found.value
+        return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(found.error, query.shape), found.method)
+
+    def _shifted(self, query: Node, ledger: Ledger, shift: float) -> Answer:
+        """The answer, with each inner query that comes from draws moved by `shift` times its error."""
+        kind, network = query.attr.kind, self._network
+        body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
+        if not sampling.is_sampled(network, body, event):
+            try:
+                found = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
+                return Answer(*found, "exact" if ledger.exact else "grid")
+            except Intractable:
+                ledger.left = np.inf
+        draws, holds = sampling.sampled([body, event], network, self.options)
+        if kind == "Q":
+            return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
+        return Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
+
+    def _of_queries(self, node: Node) -> Answer:
+        answers = {query: self.answer(query) for query in _queries_in(node)}
+        leaves = {query: ops.data("", answer.value) for query, answer in answers.items()}
+        errors = {leaves[query]: answer.error for query, answer in answers.items()}
+        method = max((answer.method for answer in answers.values()), key=_BY_EXACTNESS.index, default="exact")
+        return Answer(*propagated(substitute(node, leaves), errors), method)
+
+
+def _queries_in(node: Node) -> list[Node]:
+    """The outermost ones."""
+    return [part for part in walk([node], lambda part: not part.settled and part.op != "query") if part.op == "query"]
+
+
+def _unlimited() -> Ledger:
+    ledger = Ledger()
+    ledger.left = np.inf
+    return ledger

@@ -1,0 +1,85 @@
+"""What kind of values an expression takes, and comparisons that respect it."""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+
+from bayesc.expr import CONDITIONS, Node, evaluate, ops, walk
+from bayesc.queries.crossings import COMPARISONS
+from bayesc.queries.network import Network
+
+_CHOICES = frozenset({"maximum", "minimum", "where", "concatenate"})
+_KEEPS_WHOLE = _CHOICES | {"add", "mul", "weigh", "abs", "take", "broadcast", "reshape", "transpose", "matmul"}
+_KEEPS_WHOLE |= {"sum", "prod", "max", "min", "segment_sum"}
+
+
+class Kind(IntEnum):
+    WHOLE = 0
+    DISCRETE = 1
+    CONTINUOUS = 2
+    MIXED = 3  # some values may have a probability
+
+
+def kinds_in(root: Node, network: Network) -> dict[Node, Kind]:
+    kinds: dict[Node, Kind] = {}
+    for node in walk([root], lambda node: not node.settled):
+        if node.settled:
+            kinds[node] = Kind.WHOLE if (node.value % 1 == 0).all() else Kind.DISCRETE
+        elif node.op == "unknown":
+            law = network.variables[node.attr].law if network.hides(node) else None
+            mixed = law and law.has_points
+            kinds[node] = Kind.WHOLE if network.domain(node.attr).discrete else Kind(Kind.CONTINUOUS + bool(mixed))
+        else:
+            kinds[node] = _kind(node, kinds)
+    return kinds
+
+
+def kind_of(node: Node, network: Network) -> Kind:
+    return kinds_in(node, network)[node]
+
+
+def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
+    if node.op in CONDITIONS or node.op in ("sign", "floor"):
+        return Kind.WHOLE
+    args = node.args[1:] if node.op == "where" else node.args[:1] if node.op == "take" else node.args
+    found = [kinds[arg] for arg in args]
+    if max(found) <= Kind.DISCRETE:
+        whole = node.op in _KEEPS_WHOLE or (ops.split_power(node)[1] in (2, 3))
+        return max(found) if whole else Kind.DISCRETE
+    if node.op == "add" and Kind.CONTINUOUS in found:
+        return Kind.CONTINUOUS
+    if node.op in _CHOICES:
+        return Kind.CONTINUOUS if set(found) == {Kind.CONTINUOUS} else Kind.MIXED
+    vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.WHOLE and not arg.settled for arg in args)
+    return Kind.MIXED if vanishes else max(found)
+
+
+def rewritten(root: Node, change: Callable[[Node], Node]) -> Node:
+    """With `change` applied to each random node, arguments first."""
+    done: dict[Node, Node] = {}
+    for node in walk([root], lambda node: not node.settled):
+        if node.args and not node.settled:
+            args = [done.get(arg, arg) for arg in node.args]
+            done[node] = change(node if args == list(node.args) else ops.rebuild(node, args))
+    return done.get(root, root)
+
+
+def with_exact_ties(root: Node, network: Network) -> Node:
+    """`k / 35 > 0.4` must be false at k = 14, however the quotient is rounded."""
+
+    def tolerant(node: Node) -> Node:
+        if node.op not in COMPARISONS or not network.ancestors(node):
+            return node
+        kinds = [kind_of(arg, network) for arg in node.args]
+        random = [kind for kind, arg in zip(kinds, node.args, strict=True) if not arg.settled]
+        if max(random) != Kind.DISCRETE or any(part.op in ("call", "query") for part in walk([node])):
+            return node
+        left, right = node.args
+        sizes = ops.add(*(ops.abs(term) for side in node.args for term in ops.terms_of(side)))
+        slack = 1e-13 * np.nan_to_num(np.quantile(evaluate(sizes, network.pilot(node)), 0.9, axis=-1), posinf=0)
+        if node.op == "equal":
+            return ops.logical_and(left <= right + slack, right <= left + slack)
+        return left + slack < right if node.op == "less" else left <= right + slack
+
+    return rewritten(root, tolerant)
