@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from bayesc.errors import Span
 from bayesc.expr import Array, Node
 from bayesc.families import Law
+
+# The lengths that only data would give, in a model that has none. They are primes, to be told from a spec's own sizes.
+SYMBOLIC_ROWS, SYMBOLIC_LEVELS, SYMBOLIC_WIDTH = 101, 97, 23
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,10 @@ class Axis:
     labels: Sequence[str] | None = None  # as printed in a key (`North,young`); None counts from 0
     columns: tuple[str, ...] = ()  # the data columns whose levels these are
     rows: bool = False  # one position for each data row
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels or ())}
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,14 @@ class Quantity:
     axes: tuple[Axis, ...]
     span: Span
     law: Law | None = None  # of a parameter or a prediction; its arguments broadcast to the node's shape
+    levels: Sequence[str] | None = None  # of a Categorical variable: the label that each of its values stands for
+    shown: str | None = None  # the name to print, if not `name`: a forecast's new levels print as the fitted ones do
+
+    def keys(self) -> list[str]:
+        """How each element is printed, in the order of the flattened node: `a[Aitkin]`, `S[0,1]`."""
+        name = self.shown or self.name
+        labels = [axis.labels or list(map(str, range(axis.length))) for axis in self.axes]
+        return [f"{name}[{','.join(parts)}]" for parts in product(*labels)] if labels else [name]
 
 
 @dataclass(frozen=True)
@@ -42,7 +59,10 @@ class Summary:
 
 @dataclass(frozen=True)
 class Observation:
-    """One observed statement. `value`, `weight` and the law's arguments hold just the rows in use."""
+    """One observed statement. `value`, `weight` and the law's arguments hold just the rows in use.
+
+    A statement with no row in use makes no observation.
+    """
 
     name: str
     law: Law
@@ -63,6 +83,7 @@ class Graph:
     roles: dict[str, str] = field(default_factory=dict)  # data name: outcome, predictor, group, weight, constant...
     warnings: tuple[str, ...] = ()
     symbolic: bool = False  # no data: each free name is a `data` node with no value
+    reduced: frozenset[str] = frozenset()  # data whose rows act together, as in mean(x), x[0] or x[x > 0]
 
     def having(self, role: str) -> list[Quantity]:
         return [quantity for quantity in self.quantities.values() if quantity.role == role]

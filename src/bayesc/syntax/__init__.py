@@ -1,8 +1,8 @@
 """Text to a tree with source spans.
 
-    spec = parse("theta ~ Beta(2, 2); k ~ Binomial(20, theta)")
-    spec.statements[0].name, spec.statements[0].body.span.excerpt    # "theta", "Beta(2, 2)"
-    parse_expression("theta > 0.5")
+spec = parse("theta ~ Beta(2, 2); k ~ Binomial(20, theta)")
+spec.statements[0].name, spec.statements[0].body.span.excerpt    # "theta", "Beta(2, 2)"
+parse_expression("theta > 0.5")
 """
 
 import sys

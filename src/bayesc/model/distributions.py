@@ -1,0 +1,213 @@
+"""Reads the right side of `~`: which family, and which expression is which of its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bayesc import families
+from bayesc.errors import SpecError, nearest
+from bayesc.families import FLAG, REAL, SIMPLEX, Domain, Family
+from bayesc.syntax import Tree
+
+_DEEPEST = 8
+
+# The arguments of what is no family, in their positional order. `D` is a distribution, and `parts` a list of them.
+_WRAPPERS: dict[str, tuple[dict[str, Domain], int, str]] = {  # domains, how many are required, usage
+    "Flat": ({"lower": REAL, "upper": REAL}, 0, "Flat() or Flat(lower=0)"),
+    "Jeffreys": ({}, 0, "Jeffreys()"),
+    "Point": ({"value": REAL}, 1, "Point(value)"),
+    "Truncated": ({"D": REAL, "lower": REAL, "upper": REAL}, 1, "Truncated(D, lower=, upper=)"),
+    "Censored": (
+        {"D": REAL, "right": FLAG, "left": FLAG, "event": FLAG, "upper": REAL},
+        1,
+        "Censored(D, right=flag), or with left=flag, event=flag or upper=bound",
+    ),
+    "Mixture": ({"weights": SIMPLEX, "parts": REAL}, 2, "Mixture(weights, [D1, D2])"),
+}
+
+_TRANSLATIONS = {
+    "dnorm": "Normal(mu, precision=tau): in BUGS the second argument is a precision (in R it is sigma)",
+    "dlnorm": "LogNormal(mu, precision=tau)",
+    "dt": "StudentT(k, mu, 1 / sqrt(tau)) for dt(mu, tau, k), whose tau is a precision",
+    "dlogis": "Logistic(mu, 1 / tau)",
+    "ddexp": "Laplace(mu, 1 / tau)",
+    "dmnorm": "MvNormal(mu, precision=T)",
+    "dmt": "MvStudentT(k, mu, scale), where scale is the inverse of the precision matrix",
+    "dwish": "Wishart(k, scale) for dwish(R, k), where scale is the inverse of R",
+    "dbeta": "Beta(alpha, beta)",
+    "dgamma": "Gamma(shape, rate)",
+    "dexp": "Exponential(rate)",
+    "dchisqr": "ChiSquared(nu)",
+    "dunif": "Uniform(lower, upper)",
+    "dpar": "Pareto(shape, minimum)",
+    "dweib": "Weibull(shape, rate=lambda)",
+    "dflat": "Flat()",
+    "dbern": "Bernoulli(p)",
+    "dbin": "Binomial(n, p): dbin(p, n) has them the other way round",
+    "dbinom": "Binomial(n, p)",
+    "dpois": "Poisson(rate)",
+    "dnegbin": "NegativeBinomial(r=r, p=p) for dnegbin(p, r)",
+    "dhyper": "Hypergeometric(population, marked, drawn)",
+    "dcat": "Categorical(p), which counts from 0",
+    "dmulti": "Multinomial(n, p): dmulti(p, n) has them the other way round",
+    "ddirch": "Dirichlet(alpha)",
+    "ddirich": "Dirichlet(alpha)",
+    "n": "Normal(mu, sigma), or Normal(mu, var=v)",
+    "gaussian": "Normal(mu, sigma)",
+    "t": "StudentT(nu, mu, sigma)",
+    "u": "Uniform(lower, upper)",
+    "bin": "Binomial(n, p)",
+    "exp": "Exponential(rate)",
+    "ig": "InverseGamma(shape, scale)",
+    "mvn": "MvNormal(mu, cov)",
+    "multivariatenormal": "MvNormal(mu, cov)",
+    "multi_normal": "MvNormal(mu, cov)",
+    "bernoulli_logit": "Bernoulli(logit=x)",
+    "binomial_logit": "Binomial(n, logit=x)",
+    "poisson_log": "Poisson(log_rate=x)",
+    "neg_binomial_2": "NegativeBinomial(mu=mu, phi=phi)",
+    "double_exponential": "Laplace(mu, scale)",
+    "halfflat": "Flat(lower=0)",
+    "truncatednormal": "Truncated(Normal(mu, sigma), lower=, upper=)",
+    "zeroinflatedpoisson": "Mixture([1 - psi, psi], [Point(0), Poisson(rate)])",
+}
+
+
+class Argument(NamedTuple):
+    keyword: str
+    tree: Tree
+    domain: Domain
+    positional: bool
+
+
+class Distribution(NamedTuple):
+    """A family with its arguments, or a wrapper with its arguments and the distributions that it wraps."""
+
+    tree: Tree
+    family: Family | None
+    arguments: list[Argument]
+    parts: list[Distribution]
+    options: dict[str, Tree]  # size and weight
+
+    @property
+    def name(self) -> str:
+        return self.tree.value
+
+    @property
+    def rank(self) -> int:
+        """How many axes one value has."""
+        return self.family.support.rank if self.family else self.parts[0].rank if self.parts else 0
+
+    @property
+    def uncensored(self) -> Distribution:
+        return self.parts[0] if self.name == "Censored" else self
+
+    def nested(self) -> Iterator[Distribution]:
+        yield self
+        for part in self.parts:
+            yield from part.nested()
+
+
+def is_distribution(name: str) -> bool:
+    return name in _WRAPPERS or families.find(name) is not None
+
+
+def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
+    if tree.kind != "call":
+        raise _not_a_call(tree)
+    if depth > _DEEPEST:
+        raise SpecError(f"distributions are nested deeper than {_DEEPEST} levels", tree.span, "write a flat Mixture")
+    if tree.args and tree.args[-1].kind == "given":
+        raise SpecError("a bar stands only in a query", tree.args[-1].span, "part the arguments with commas")
+    family = None if tree.value in _WRAPPERS else families.find(tree.value) or _refuse_unknown(tree)
+    positional, keywords = tree.positional, tree.keywords
+    domains = family.keywords if family else _WRAPPERS[tree.value][0]
+    options = {key: keywords.pop(key) for key in ("size", "weight") if key in keywords and key not in domains}
+    try:
+        names = _bind_family(family, positional, keywords) if family else _bind_wrapper(tree, positional, keywords)
+    except SpecError as fault:
+        raise SpecError(fault.cause, tree.span, fault.fix) from None
+    given = dict(zip(names, [*positional, *keywords.values()], strict=True))
+    parts = [] if family else [read_distribution(part, depth + 1) for part in _take_parts(given)]
+    arguments = [Argument(key, value, domains[key], key not in keywords) for key, value in given.items()]
+    distribution = Distribution(tree, family, arguments, parts, options)
+    _check_parts(distribution)
+    return distribution
+
+
+def _bind_family(family: Family, positional: list[Tree], keywords: dict[str, Tree]) -> list[str]:
+    if family.keywords_only and positional:
+        forms = [family.arguments, *(form.takes for form in family.spellings)]
+        usages = [f"{family.name}({', '.join(f'{key}=' for key in form)})" for form in forms]
+        cause = f"{family.name} needs keywords, as libraries disagree on the order and meaning of its arguments"
+        raise SpecError(cause, fix=f"write {' or '.join(usages)}")
+    return family.bind(len(positional), list(keywords))[0]
+
+
+def _bind_wrapper(tree: Tree, positional: list[Tree], keywords: dict[str, Tree]) -> list[str]:
+    name = tree.value
+    domains, required, usage = _WRAPPERS[name]
+    fix = f"write {usage}"
+    if len(positional) > (1 if name == "Censored" else len(domains)):
+        raise SpecError(f"{name} has too many positional arguments", fix=fix)
+    names = [*list(domains)[: len(positional)], *keywords]
+    for keyword in keywords:
+        if keyword not in domains:
+            close = nearest(keyword, domains)
+            raise SpecError(f"{name} has no argument {keyword}", fix=f"did you mean {close}=?" if close else fix)
+        if names.count(keyword) > 1:
+            raise SpecError(f"{name}'s {keyword} is given twice", fix="keep one")
+    if any(key not in names for key in list(domains)[:required]) or names == ["D"]:
+        raise SpecError(f"{name} is missing an argument", fix=fix)
+    if "right" in names and "event" in names:
+        raise SpecError("Censored is given both right and event, which set the same thing", fix="keep one")
+    return names
+
+
+def _take_parts(given: dict[str, Tree]) -> list[Tree]:
+    if "parts" not in given:
+        return [given.pop("D")] if "D" in given else []
+    parts = given.pop("parts")
+    if parts.kind != "list" or not parts.args:
+        raise SpecError("Mixture's second argument is a list of distributions", parts.span, "write [D1, D2]")
+    return list(parts.args)
+
+
+def _check_parts(whole: Distribution) -> None:
+    name, first = whole.name, whole.parts[:1]
+    for part in whole.parts:
+        span = part.tree.span
+        if part.name == "Censored":
+            raise SpecError(f"Censored cannot stand inside {name}", span, f"write Censored({name}(...), ...)")
+        if part.name == "Jeffreys" and name != "Truncated":
+            raise SpecError(f"Jeffreys() cannot stand inside {name}", span, "write the distribution that is meant")
+        if part.name == "Flat" and len(part.arguments) < 2 and name == "Mixture":
+            raise SpecError("an improper part has no weight in a Mixture", span, "give it a proper distribution")
+        if part.rank and name != "Mixture":
+            raise SpecError(f"{name} needs a distribution of single numbers, which {part.name} is not", span)
+        if part.rank != first[0].rank:
+            raise SpecError(f"{first[0].name} and {part.name} have values of different shapes", span)
+        for key, option in part.options.items():
+            if name == "Mixture" or whole.options.setdefault(key, option) is not option:
+                raise SpecError(f"{key}= belongs to the whole {name}", option.span, "give it once, in the outer call")
+
+
+def _not_a_call(tree: Tree) -> SpecError:
+    if tree.kind == "name" and is_distribution(tree.value):
+        return SpecError(f"{tree.value} needs brackets", tree.span, f"write {tree.value}(...)")
+    return SpecError(
+        f"{tree.text} is not a distribution",
+        tree.span,
+        "write one, such as Normal(mu, sigma), with any arithmetic in its arguments; = defines a derived quantity",
+    )
+
+
+def _refuse_unknown(tree: Tree) -> Family:
+    name, known = tree.value, [*families.names(), *_WRAPPERS]
+    close = nearest(name.replace("_", ""), known)
+    if name.lower() in _TRANSLATIONS:
+        fix = f"write {_TRANSLATIONS[name.lower()]}"
+    else:
+        fix = f"did you mean {close}?" if close else f"the distributions are {', '.join(sorted(known))}"
+    raise SpecError(f"there is no distribution {name}", tree.span._replace(end=tree.span.start + len(name)), fix)

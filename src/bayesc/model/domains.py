@@ -1,0 +1,210 @@
+"""Checks that arguments lie in their domains, and observed values in their supports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.data import label_of
+from bayesc.errors import BayesError, DataError, SpecError
+from bayesc.expr import Array, Node, evaluate, ops, show, walk
+from bayesc.families import REAL, Censored, Domain, Law, Mixture, Plain
+from bayesc.families.domain import SUM_TOLERANCE
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.evaluator import Evaluator
+    from bayesc.model.inputs import Inputs
+
+_MOVES = ("take", "broadcast", "reshape")
+
+
+def unknown_behind(node: Node) -> str | None:
+    """The random variable that `node` is, or is some elements of."""
+    while node.op in _MOVES:
+        node = node.args[0]
+    return node.attr if node.op == "unknown" else None
+
+
+def refusal(inputs: Inputs, node: Node, position: int, cause: str, tree: Tree, fix: str | None) -> BayesError:
+    """A fault in one element of `node`: of the data if it comes from there, else of the spec."""
+    if place := inputs.place(node, position):
+        return DataError(f"{place}: {cause}", tree.span, fix)
+    return SpecError(cause + f" (element {position}, from 0)" * (node.size > 1), tree.span, fix)
+
+
+def first_outside(values: Array, domain: Domain) -> int | None:
+    """The flat position of the first value that `domain` lacks. The values must be finite."""
+    if not domain.rank and values.size:
+        if values.ndim:
+            low = values.min() if domain.lower > -math.inf else 0
+            high = values.max() if domain.upper < math.inf else 0
+            whole = not domain.discrete or values.dtype.kind != "f" or (values == np.floor(values)).all()
+        else:
+            low = high = float(values)
+            whole = not domain.discrete or low % 1 == 0
+        above = low >= domain.lower if domain.lower_included else low > domain.lower
+        if whole and above and (high <= domain.upper if domain.upper_included else high < domain.upper):
+            return None
+    inside = domain.contains(values)
+    return None if inside.all() else int(np.argmin(inside)) * (values.size // inside.size)
+
+
+def check_finite(inputs: Inputs, roots: Iterable[Node], tree: Tree) -> None:
+    """Of the data in `roots`, and of what is computed from them alone. A branch of `where` may go unused."""
+    finite = inputs.finite
+    roots = [root for root in roots if root.op not in ("number", "unknown") and root not in finite]
+    if not roots:
+        return
+    inputs.refuse_gaps(roots)
+    for node in walk(roots, lambda node: not (node.settled or node.op == "where" or node in finite)):
+        if node in finite or not node.settled or np.isfinite(node.value).all():
+            finite.add(node)
+        else:
+            position = int(np.argmin(np.isfinite(node.value)))
+            what = "undefined" if np.isnan(node.value.flat[position]) else "infinite"
+            text = tree.text if node in roots or node.op == "number" else show(node)
+            fix = "correct the value, or leave its row out with `if`" if node.shape else "keep it finite"
+            raise refusal(inputs, node, position, f"{text} is {what}", tree, fix)
+
+
+def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tree: Tree) -> None:
+    if domain is REAL:
+        return
+    if node.settled:
+        position = first_outside(node.value, domain)
+        if position is not None:
+            shown = _shown(node.value, position, domain)
+            cause = f"{title} must be {domain.words}, but {'it' if tree.kind == 'number' else tree.text} is {shown}"
+            raise refusal(scope.inputs, node, position, cause, tree, _fix_for_constant(domain, title, shown))
+    elif (name := unknown_behind(node)) is not None:
+        if name not in scope.observed and _exceeds(scope, name, domain):
+            cause = f"{title} must be {domain.words}, but the prior of {name} allows other values"
+            raise SpecError(cause, tree.span, f"give {name} a prior such as {_priors_on(domain)}")
+    elif domain.kind == "simplex" and node.unknowns:
+        _check_sum(scope, node, title, tree)
+
+
+def _shown(values: Array, position: int, domain: Domain) -> str:
+    if domain.rank == 2:
+        return "not"
+    if domain.rank:
+        vector = values.reshape(-1, values.shape[-1])[position // values.shape[-1]]
+        return f"[{', '.join(f'{x:.10g}' for x in vector[:8])}{', ...' * (len(vector) > 8)}]"
+    return label_of(values.flat[position])
+
+
+def _fix_for_constant(domain: Domain, title: str, shown: str) -> str:
+    if title.startswith("Censored"):
+        return "only 0 and 1 are flags: write a condition, such as right=(status == 1)"
+    if domain.kind == "simplex":
+        return "nothing is normalised for you: write w / sum(w)"
+    if shown == "0" and title.startswith(("Beta", "Gamma", "InverseGamma", "Dirichlet")):
+        return "use a value above 0; for a vague prior, write Jeffreys() or Flat()"
+    return "give a value that is"
+
+
+def _exceeds(scope: Evaluator, name: str, domain: Domain) -> bool:
+    law = scope.laws[name]
+    own, (low, high) = law.domain, scope.ranges[name]
+    if "Jeffreys" in (law.name, getattr(law, "base", law).name):
+        return False
+    if own.kind == "positive_definite" and not domain.rank:
+        return False
+    if domain.kind not in ("real", own.kind) or low < domain.lower or high > domain.upper:
+        return True
+    ends = [end for end, included in ((low, own.lower_included), (high, own.upper_included)) if included]
+    atoms = [end for end in ends if own.discrete or (law.has_points and _has_point(law, end))]
+    return any(first_outside(np.asarray(end), domain._replace(rank=0, kind="real")) is not None for end in atoms)
+
+
+def _has_point(law: Law, value: float) -> bool:
+    parts = law.parts if isinstance(law, Mixture) else [law]
+    return any(part.name == "Point" and part.domain.lower == value for part in parts)
+
+
+def _priors_on(domain: Domain) -> str:
+    if domain.kind != "real":
+        return {"integer": "Poisson or DiscreteUniform", "simplex": "Dirichlet"}.get(domain.kind, "InverseWishart")
+    if (domain.lower, domain.upper) == (0, 1):
+        return "Beta, or Truncated(D, lower=0, upper=1); or pass logistic(x)"
+    return "HalfNormal, Gamma, Flat(lower=0) or Truncated(D, lower=0); or pass exp(x)"
+
+
+def _check_sum(scope: Evaluator, node: Node, title: str, tree: Tree) -> None:
+    """Computed probabilities must sum to 1 wherever the unknowns are, so one arbitrary point is a fair test."""
+    point = {}
+    for leaf in walk([node], lambda node: not node.settled):
+        if leaf.op == "data" and not leaf.settled:
+            return
+        if leaf.op == "unknown":
+            domain, (low, high) = scope.laws[leaf.attr].domain, scope.ranges[leaf.attr]
+            low = low if low > -math.inf else min(high, 1.0) - 1
+            shares = 0.1 + 0.8 * ((ops.positions(leaf.shape) + len(point) + 1) * 0.618034 % 1)
+            values = np.asarray(low + shares * min(high - low, 1.0))
+            if domain.kind == "simplex":
+                values = values / values.sum(axis=-1, keepdims=True)
+            point[leaf.attr] = (np.round(values) if domain.discrete else values)[..., None]
+    if (np.abs(evaluate(ops.total_last(node), point) - 1) > SUM_TOLERANCE).any():
+        fix = "give them a Dirichlet prior, or write [w, 1 - w], w / sum(w) or softmax(x)"
+        raise SpecError(f"{title} must sum to 1, which {tree.text} need not", tree.span, fix)
+
+
+def check_order(inputs: Inputs, slack: Node, strict: bool, cause: str, tree: Tree) -> None:
+    """A relation between arguments, where the data decide it."""
+    if slack.settled and not (holds := slack.value > 0 if strict else slack.value >= 0).all():
+        raise refusal(inputs, slack, int(np.argmin(holds)), cause, tree, None)
+
+
+def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
+    """Data of probability 0 whatever the unknowns are."""
+    fault = _outside(law, x)
+    if fault:
+        position, words = fault
+        shown = _shown(x.value, position, law.domain)
+        cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
+        cause += f", but under {getattr(law, 'base', law).name} it must be {words}"
+        raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
+
+
+def _outside(law: Law, x: Node) -> tuple[int, str] | None:
+    """The first value that the law rules out, and what a value must be."""
+    if isinstance(law, Censored):
+        return _outside_censored(law, x)
+    values, domain = x.value, law.domain
+    if (position := first_outside(values, domain)) is not None:
+        return position, domain.words
+    if isinstance(law, Mixture) and not domain.rank:
+        allowed = ops.add(*(part.allows(x) for part in law.parts))
+        return _first_false(allowed.value > 0, x, "a value that one of its parts allows") if allowed.settled else None
+    if not isinstance(law, Plain) or (law.family.bounds and not law.family.periodic):
+        for bound, holds, words in zip(law.bounds(), (np.greater_equal, np.less_equal), ("least", "most"), strict=True):
+            if bound.settled and bound.shape and (fault := _first_false(holds(values, bound.value), x, words)):
+                return fault[0], f"at {words} {label_of(np.broadcast_to(bound.value, x.shape).flat[fault[0]])}"
+    if isinstance(law, Plain) and law.family.total and (total := ops.as_node(law.family.total(ops, *law.args))).settled:
+        totals = np.broadcast_to(total.value, x.shape[:-1])
+        if (wrong := values.sum(axis=-1) != totals).any():
+            return int(np.argmax(wrong)) * x.shape[-1], f"a vector that sums to {label_of(totals[wrong].flat[0])}"
+    return None
+
+
+def _outside_censored(law: Censored, x: Node) -> tuple[int, str] | None:
+    """A bound may lie on the edge of the support, where an exact value may not."""
+    values, domain = x.value, law.base.domain
+    closed = domain._replace(lower_included=True, upper_included=True)
+    cases = {case: flag.value != 0 for case, flag in law.cases(x).items()}
+    inside = np.where(cases.get("exact", False), domain.contains(values), closed.contains(values))
+    fault = _first_false(inside, x, domain.words)
+    for bound, holds in zip(law.base.bounds(), (np.greater_equal, np.less_equal), strict=True):
+        if bound.settled and bound.shape:
+            fault = fault or _first_false(holds(values, bound.value), x, "within its bounds")
+    if law.upper is not None:
+        fault = fault or _first_false(values <= law.upper.value, x, "at most its upper bound")
+    return fault
+
+
+def _first_false(holds: Array, x: Node, words: str) -> tuple[int, str] | None:
+    return None if holds.all() else (int(np.argmin(np.broadcast_to(holds, x.shape))), words)

@@ -1,0 +1,303 @@
+"""A program and its data to a graph: decides each variable's role, and takes the statements in order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from bayesc import syntax
+from bayesc.data import Column
+from bayesc.data.labels import in_order
+from bayesc.errors import DataError, SpecError
+from bayesc.expr import ops
+from bayesc.model import observations, variables
+from bayesc.model.calls import check_calls
+from bayesc.model.distributions import Distribution
+from bayesc.model.evaluator import Evaluator
+from bayesc.model.graph import Axis, Graph, Observation, Quantity
+from bayesc.model.inputs import Absent, Inputs
+from bayesc.model.program import Program, Variable, choices, has_family
+from bayesc.model.values import Axes, Cells, Item, Value, shape_of
+from bayesc.syntax import Statement, quoted
+
+Mode: TypeAlias = Literal["posterior", "prior", "start"]
+
+
+def elaborate(
+    program: Program,
+    dataset: Mapping[str, Column],
+    *,
+    mode: Mode = "posterior",
+    constants: Mapping[str, float] | None = None,
+    laws: Mapping[str, Statement] | None = None,
+    predict: Mapping[str, Column] | None = None,
+    sample: bool = False,
+) -> Graph:
+    """With no data, the graph is symbolic; `sample` then gives every outcome rows, and makes its data columns.
+
+    In the mode `prior` outcomes are predictions. The mode `start` is for rows that more will follow: outcomes may be
+    absent or all missing, and a label that the spec compares with need not occur. `constants` replace constants or
+    data, and `laws` replace distributions. `predict` holds new rows, at which each outcome is to be predicted.
+    """
+    program = program.replacing(laws) if laws else program
+    known = {name: Column.of(name, value) for name, value in (constants or {}).items()}
+    for name in known:
+        if name not in program.constants and name not in program.free:
+            raise SpecError(
+                f"{name} is not a constant of the spec", fix=choices(name, program.constants + program.free)
+            )
+    dataset = (
+        {**dataset, **{name: column for name, column in known.items() if name in program.free}} if known else dataset
+    )
+    work = Elaboration(Inputs(program, dataset, lenient=mode != "posterior"), mode, known)
+    if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys():
+        from bayesc.model.symbols import in_symbols
+
+        work = in_symbols(work, sample)
+    work.run()
+    if predict is not None:
+        from bayesc.model.forecasts import forecast
+
+        forecast(work, predict)
+    return work.graph()
+
+
+class Elaboration:
+    """`facts` knows only data. `scope` also knows the unknowns, and in it an outcome may be a prediction."""
+
+    def __init__(self, inputs: Inputs, mode: Mode, constants: Mapping[str, Column]) -> None:
+        self.inputs, self.program, self.mode, self.constants = inputs, inputs.program, mode, constants
+        self.facts, self.scope = Evaluator(inputs), Evaluator(inputs)
+        self.outcomes: dict[str, Item | None] = {}  # the data of each; None for a summary, or when there are none
+        self.quantities: dict[str, Quantity] = {}
+        self.observations: list[Observation] = []
+        self.warnings: list[str] = []
+        self.learn_facts()
+
+    def learn_facts(self) -> None:
+        for variable in self.program.data_order:
+            name, observe = variable.name, variable.observe
+            try:
+                if not variable.random:
+                    self.facts.names[name] = self.define(self.facts, variable)
+                elif observe and observe.body.kind == "call" and observe.body.value == "summary":
+                    self.outcomes[name] = None
+                    cause = f"only a summary of {name} is known, so nothing can use its values"
+                    self.facts.absent[name] = Absent(cause, observe.body.span, "give the rows themselves")
+                elif observe or name in self.inputs.dataset:
+                    tree = observe.body if observe else observations.name_of(variable.first)
+                    self.outcomes[name] = self.facts.names[name] = self.facts.item(tree)
+            except Absent as fault:
+                self.facts.absent[name] = fault
+
+    def define(self, scope: Evaluator, variable: Variable) -> Item:
+        if variable.name not in self.constants:
+            return variables.defined(scope, variable.first)
+        values = self.constants[variable.name].numbers()
+        return Value(ops.data(variable.name, values), tuple(map(Axis, values.shape)))
+
+    def run(self) -> None:
+        program, scope = self.program, self.scope
+        self._settle_outcomes()
+        scope.observed.update(self.outcomes)
+        needs = [name for outcome in self.outcomes for name in program.variables[outcome].needs]
+        parameters = program.behind(needs) if self.outcomes else program.variables
+        for variable in program.order:
+            name = variable.name
+            if not variable.random:
+                self._derive(variable)
+            elif name not in self.outcomes:
+                self._unobserved(variable, "parameter" if name in parameters else "prediction")
+            elif self.mode == "prior":
+                self._prior_predictive(variable)
+            else:
+                self._observe(variable)
+        if self.mode == "posterior" and self.outcomes and not self.observations and not self._weighted():
+            cause = f"the data observe nothing: no row of {', '.join(self.outcomes)} is in use"
+            raise DataError("; ".join([cause, *self.warnings]), fix="give at least one value that the spec can use")
+
+    def _weighted(self) -> bool:
+        """A weight of 0 is a fair way to ask for the prior."""
+        return any("weight" in law.options for name in self.outcomes for _, law in self.program.variables[name].laws)
+
+    def _settle_outcomes(self) -> None:
+        program = self.program
+        pending = [
+            variable.name for variable in program.order if variable.observe and variable.name not in self.outcomes
+        ]
+        if self.mode != "posterior":
+            leaves = [] if self.outcomes else [name for name in program.leaves if program.has_random_parent(name)]
+            self.outcomes.update(dict.fromkeys([*pending, *leaves]))
+        elif pending:
+            raise self.facts.absent[pending[0]]
+        elif not self.outcomes and self.inputs.dataset.keys() - self.constants.keys():
+            given, leaves = ", ".join(self.inputs.dataset), " or ".join(program.leaves[:12])
+            raise DataError(
+                f"the data observe nothing: they give {given}, but not {leaves}",
+                program.variables[program.leaves[0]].first.span,
+                f"give {leaves} as a column, with --set or with `observe`; `bayesc prior` shows the prior",
+            )
+
+    def _derive(self, variable: Variable) -> None:
+        scope, name, statement = self.scope, variable.name, variable.first
+        try:
+            item = scope.names[name] = self.define(scope, variable)
+        except Absent as fault:
+            if not self.inputs.lenient:
+                raise
+            scope.absent[name] = fault
+            return
+        if isinstance(item, Cells) or item.node.settled or not (item.node.unknowns or variable.query):
+            return
+        by_row = item.axes and item.axes[0].rows and item.axes[0].length in self._row_counts()
+        if not by_row or (variable.query and not item.node.unknowns):
+            self.quantities[name] = variables.derived(scope, name, item, statement.body)
+
+    def _row_counts(self) -> set[int]:
+        """The lengths that mean "one for each data row", and not the length of some other vector."""
+        columns = [column for column in self.inputs.dataset.values() if column.shape and column.origin.tabular]
+        outcomes = [item.axes[0].length for item in self.outcomes.values() if item and item.axes]
+        return {*outcomes, *(column.shape[0] for column in columns)}
+
+    def _unobserved(self, variable: Variable, role: Literal["parameter", "prediction"]) -> None:
+        name, (statement, distribution) = variable.name, variable.laws[0]
+        weight = distribution.options.get("weight")
+        for what, tree in (("`if`", statement.condition), ("weight=", weight), ("Censored", distribution.tree)):
+            if tree and (what != "Censored" or distribution.name == what):
+                raise SpecError(
+                    f"{what} is only for an observed variable, and no data give {name}",
+                    tree.span,
+                    f"remove it, or give the data: as a column {name}, with --set, or as observe {quoted(name)} = ...",
+                )
+        categories = self._categories(variable) if name in self.program.categories else None
+        unknown = variables.Unknown(self.scope, self.facts, statement, distribution, categories)
+        if role == "parameter":
+            unknown.drop_single_row()
+            if unknown.axes and unknown.axes[0].rows:
+                self.inputs.reduced.update(self.inputs.dataset.keys() & self.program.columns_of(name))
+        self.scope.names[name] = self.add(unknown.declare(name, role))
+
+    def add(self, quantity: Quantity) -> Value:
+        self.quantities[quantity.name] = quantity
+        if quantity.levels and list(quantity.levels) != list(map(str, range(len(quantity.levels)))):
+            order = ", ".join(f"{i} for {label}" for i, label in enumerate(quantity.levels[:6]))
+            self.warnings.append(
+                f"{quantity.name} is summarised by number: {order}{', ...' * (len(quantity.levels) > 6)}"
+            )
+        return Value(quantity.node, quantity.axes, levels=quantity.levels)
+
+    def _categories(self, variable: Variable) -> Axis | None:
+        """The levels, or just the length, that the data of its outcomes give to a Dirichlet."""
+        found: list[Sequence[str]] = []
+        for outcome in self.program.categories[variable.name]:
+            item = self.outcomes.get(outcome.name)
+            if self.inputs.symbolic:
+                return self.inputs.vector_symbol(Cells(variable.name, None), 1, None).axes[0]
+            if item and has_family(outcome, "Categorical"):
+                cells = (
+                    item if isinstance(item, Cells) else self.inputs.as_cells(item, observations.name_of(outcome.first))
+                )
+                found.append(cells.column.labels().levels if cells.column else ())
+            elif item and item.axes:
+                return Axis(item.axes[-1].length, item.axes[-1].labels)
+        labels = found[0] if len(found) == 1 else in_order(list(set().union(*found)))
+        return Axis(len(labels), labels) if labels else None
+
+    def _observe(self, variable: Variable) -> None:
+        scope, name, data = self.scope, variable.name, self.outcomes[variable.name]
+        if data is None and not self.inputs.symbolic:
+            fault = self.facts.absent.get(name)
+            scope.absent[name] = fault or Absent(f"no data give {name}", variable.first.span)
+            if fault and variable.observe and variable.observe.body.value == "summary":
+                found = observations.summarised(scope, self.facts, *variable.laws[0], variable.observe.body)
+                self.observations.append(found)
+            return
+        made = []
+        for statement, distribution in variable.laws:
+            item = data or self.stand_in(variable, distribution)
+            by_level = isinstance(item, Value) and item.axes and item.axes[0].columns
+            with scope.grouped(statement.groups if by_level else ()):
+                made.append(observations.observation(scope, self.facts, statement, distribution, item))
+        scope.names[name] = item
+        if len(made) > 1 and not self.inputs.symbolic:
+            self._refuse_overlap(made, item)
+        self.observations += [found for found in made if found.value.size]
+        if missing := sum(found.missing for found in made):
+            self.warnings.append(
+                f"{missing} row{'s' * (missing > 1)} left out for {name}, whose value is missing there"
+            )
+        for found, (statement, _) in zip(made, variable.laws, strict=True):
+            if statement.condition and not (found.value.size or found.missing or self.inputs.lenient):
+                self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
+
+    def stand_in(self, variable: Variable, distribution: Distribution) -> Item:
+        """The data of an outcome in a model that has none."""
+        raise NotImplementedError
+
+    def _refuse_overlap(self, made: list[Observation], item: Item) -> None:
+        owner = np.full(int(np.prod(shape_of(item.axes))), -1)
+        for position, found in enumerate(made):
+            rows = np.arange(len(owner)) if found.rows is None else found.rows
+            if (taken := owner[rows] >= 0).any():
+                row = int(rows[np.argmax(taken)])
+                where = item.column.place(row) if isinstance(item, Cells) and item.column else f"row {row}, from 0"
+                raise DataError(
+                    f"{where}: it meets two conditions of {found.name}, here and on line {made[owner[row]].span.line}",
+                    found.span,
+                    "write conditions that no row meets twice",
+                )
+            owner[rows] = position
+
+    def _prior_predictive(self, variable: Variable) -> None:
+        data = self.outcomes[variable.name]
+        axes = data.axes[: max(0, len(data.axes) - variable.laws[0][1].rank)] if data else None
+        self.predict(variable, axes)
+
+    def predict(self, variable: Variable, axes: Axes | None) -> None:
+        """Predictions of an outcome, with these axes or else with those of its arguments."""
+        for statement, distribution in variable.laws:
+            unknown = variables.Unknown(self.scope, self.facts, statement, distribution.uncensored, None, axes)
+            try:
+                holds = observations.rows_meeting(self.facts, statement, unknown.axes) if unknown.axes else None
+            except Absent:  # a condition on the outcome itself, or on data that are yet to come
+                if len(variable.laws) > 1 and unknown.axes:
+                    raise
+                holds = None
+            if holds is not None and not holds.any():
+                continue
+            if holds is not None:
+                unknown.keep(holds)
+            name = self.unused(variable.name)
+            value = self.add(unknown.declare(name, "prediction", variable.name if unknown.axes else None))
+            self.scope.observed.add(name)
+            self.scope.names.setdefault(variable.name, value)
+
+    def unused(self, name: str) -> str:
+        """The name, or a like one that no quantity has."""
+        count, candidate = 1, name
+        while candidate in self.quantities or (count > 1 and candidate in self.program.variables):
+            count += 1
+            candidate = f"{name}_{count}"
+        return candidate
+
+    def read(self, text: str) -> Quantity:
+        tree = syntax.parse_expression(text)
+        check_calls(tree)
+        item = self.scope.item(tree)
+        return variables.derived(self.scope, text, self.scope.numbers(item, tree), tree)
+
+    def graph(self) -> Graph:
+        inputs, uses = self.inputs, self.program.uses
+        roles = {
+            name: "outcome" if name in self.outcomes else uses.get(name, "predictor" if column.shape else "constant")
+            for name, column in inputs.dataset.items()
+        }
+        return Graph(
+            self.quantities,
+            tuple(self.observations),
+            self.read,
+            roles,
+            tuple(self.warnings),
+            inputs.symbolic,
+            frozenset(inputs.reduced & inputs.dataset.keys()),
+        )

@@ -1,0 +1,117 @@
+"""The functions that an expression may call, and the matrix product."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Callback, Node, interval, ops
+from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.evaluator import Evaluator
+
+
+def _exact_on_data(name: str, exact: Callable[[Array], Array], formula: Callable[[Node], Node]) -> Callable[..., Node]:
+    """By its formula, log10(1000) would not be 3, nor gamma(5) a whole number."""
+
+    def function(x: Node) -> Node:
+        if x.op == "number":
+            with np.errstate(all="ignore"):
+                return ops.number(float(exact(x.value)))
+        return ops.call(Callback(name, exact), x) if x.settled else formula(x)
+
+    return function
+
+
+def _mean(x: Node) -> Node:
+    return ops.total(x) / x.size
+
+
+ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
+    **{name: getattr(ops, name) for name in ("exp", "log", "log1p", "sqrt", "abs", "logit", "logistic", "Phi")},
+    "log10": _exact_on_data("log10", np.log10, lambda x: ops.log(x) / math.log(10)),
+    "gamma": _exact_on_data("gamma", special.gamma, lambda x: ops.exp(ops.lgamma(x))),
+    "lgamma": ops.lgamma,
+}
+
+REDUCTIONS: dict[str, Callable[[Node], Node]] = {
+    "sum": ops.total,
+    "prod": lambda x: ops.reduce("prod", x),
+    "mean": _mean,
+    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (x.size - 1)),
+    "min": lambda x: ops.reduce("min", x),
+    "max": lambda x: ops.reduce("max", x),
+    "len": lambda x: ops.number(x.shape[0] if x.shape else 1),
+}
+
+
+def call(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
+    name = tree.value
+    if name in REDUCTIONS and len(items) == 1:
+        scope.reductions[tree] = _reduction(scope, tree, items[0])
+        return scope.reductions[tree]
+    nodes, axes = scope.operands(items, tree.args)
+    if name == "where":
+        conditions = all(isinstance(item, Value) and item.condition for item in items[1:])
+        return Value(ops.where(*nodes), axes, conditions)
+    if name in ("min", "max"):
+        return Value(reduce(ops.minimum if name == "min" else ops.maximum, nodes), axes)
+    x = nodes[0]
+    if name == "softmax":
+        if not axes:
+            raise SpecError("softmax needs a vector", tree.span, "for one number, write logistic(x)")
+        if axes[-1].rows:
+            scope.inputs.reduce(x)
+        return Value(ops.softmax(x), axes)
+    result = ELEMENTWISE[name](x)
+    if name == "gamma" and x.unknowns and interval(x, scope.ranges)[0] < 0:
+        result = result * ops.where(x > 0, 1, ops.sign(ops.sin(math.pi * x)))
+    return Value(result, axes)
+
+
+def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
+    name, operand = tree.value, tree.args[0]
+    as_labels = name == "len" and isinstance(item, Cells) and item.column is not None
+    x = (scope.inputs.labels(item) if isinstance(item, Cells) and as_labels else scope.numbers(item, operand)).node
+    if x.unknowns and not x.shape:
+        spread = f"; its posterior sd is in the summary of {operand.text}" * (name == "sd")
+        raise SpecError(
+            f"{name} runs over the elements of a vector, but {operand.text} is one random number",
+            tree.span,
+            f"for its posterior mean, write E({operand.text}){spread}",
+        )
+    if x.size < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
+        raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(item.axes)}", tree.span)
+    if item.axes and item.axes[0].rows:
+        scope.inputs.reduce(x)
+    return Value(REDUCTIONS[name](x))
+
+
+def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> Value:
+    b = scope.numbers(right, trees[1])
+    a = scope.numbers(left, trees[0], b.node.shape[:1])
+    span = trees[0].span._replace(end=trees[1].span.end)
+    if len(a.axes) == 2 and a.node.shape == b.node.shape and a.axes[0].rows and b.axes[0].rows and b.node.unknowns:
+        return Value(ops.total_last(a.node * b.node), a.axes[:1])  # X @ beta[group]: each row has its own vector
+    if not (0 < len(a.axes) <= 2 and 0 < len(b.axes) <= 2) or a.axes[-1].length != b.axes[0].length:
+        raise SpecError(
+            f"{trees[0].text} has {describe(a.axes)} and {trees[1].text} has {describe(b.axes)}, so @ cannot join them",
+            span,
+            "the last length of the first must be the first length of the second; * multiplies element by element",
+        )
+    if a.axes[-1].labels and b.axes[0].labels:
+        joined(a.axes[-1:], b.axes[:1], (trees[0], trees[1]))
+    for value, inner in ((a, a.axes[-1]), (b, b.axes[0])):
+        if inner.rows:
+            scope.inputs.reduce(value.node)
+    axes = (*a.axes[:-1], *b.axes[1:])
+    scope.check_size(shape_of(axes), trees[1])
+    return Value(ops.matmul(a.node, b.node), axes)

@@ -1,0 +1,262 @@
+"""Indexes: by label, by position from 0, and by mask."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.data import label_of
+from bayesc.errors import BayesError, DataError, SpecError
+from bayesc.expr import Array, interval, ops
+from bayesc.model.domains import unknown_behind
+from bayesc.model.graph import Axis
+from bayesc.model.program import choices
+from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.evaluator import Evaluator
+
+
+def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
+    (base, *indexes), (name, *trees) = items, tree.args
+    if _is_own_row(scope, base, indexes):
+        return base
+    if scope.inputs.symbolic and _needs_data(base, indexes):
+        raise scope.inputs.needs_data(tree)
+    if not base.axes:
+        fix = f"drop the index, or declare {name.text}[column] ~ ... or size=K"
+        raise SpecError(f"{name.text} has one value, so it takes no index", tree.span, fix)
+    mask = indexes[0]
+    if len(indexes) == 1 and isinstance(mask, Value) and mask.condition and mask.axes:
+        return _masked(scope, base, mask, tree)
+    value = base if isinstance(base, Value) else scope.numbers(base, name)
+    if name.kind == "index" and len(value.axes) > 1 and value.axes[0].rows and value.node.unknowns:
+        # beta[group][0] is the first element of each row's own vector
+        indexes, trees = (
+            [Value(ops.data("", np.arange(value.axes[0].length)), value.axes[:1]), *indexes],
+            [name, *trees],
+        )
+    elif value.axes[0].rows:
+        scope.inputs.reduce(value.node)
+
+    positions, places, used = [], [], 0
+    for axis in value.axes:
+        count = len(axis.columns) or 1
+        if used == len(indexes):
+            break
+        if used + count > len(indexes):
+            fix = f"write {name.text}[{', '.join(axis.columns)}], or a label for each"
+            raise SpecError(f"{name.text} needs {count} indexes", tree.span, fix)
+        chosen = slice(used, used + count)
+        if axis.labels is None or axis.rows:
+            positions.append(by_position(scope, axis, indexes[used], trees[used], name.text))
+        else:
+            positions.append(by_label(scope, axis, indexes[chosen], trees[chosen], name.text))
+        places.append(trees[used])
+        used += count
+    if used < len(indexes):
+        raise SpecError(f"{name.text} has {describe(value.axes)}, so this is one index too many", trees[used].span)
+    return _taken(scope, value, positions, places)
+
+
+def _taken(scope: Evaluator, value: Value, positions: list[Value], trees: list[Tree]) -> Value:
+    nodes, axes = scope.aligned(positions, trees)
+    shape, rest = value.node.shape, value.axes[len(positions) :]
+    flat = nodes[0]
+    if len(shape) > 1:
+        scope.check_size(shape_of(axes + rest), trees[0])
+        flat = ops.add(*(node * math.prod(shape[i + 1 :]) for i, node in enumerate(nodes)))
+    if rest:
+        flat = ops.reshape(flat, flat.shape + (1,) * len(rest) * bool(flat.shape)) + ops.positions(shape_of(rest))
+    return value._replace(node=ops.take(value.node, flat), axes=axes + rest)
+
+
+def _needs_data(base: Item, indexes: list[Item]) -> bool:
+    """In symbols, a grouped variable is indexed only by its own columns, and other vectors only by numbers."""
+    if isinstance(base, Cells) and base.column is None:
+        return True
+    if base.axes and (columns := base.axes[0].columns):
+        return tuple(item.name if isinstance(item, Cells) else "" for item in indexes[: len(columns)]) != columns
+    return any(
+        item.name if isinstance(item, Cells) else not (item.node.settled or item.node.unknowns) for item in indexes
+    )
+
+
+def _is_own_row(scope: Evaluator, base: Item, indexes: list[Item]) -> bool:
+    """As in uranium[county] with both in one table, where the column already gives each row its own."""
+    return isinstance(base, Cells) and all(
+        isinstance(item, Cells)
+        and item.name in scope.inputs.program.group_columns
+        and base.column is not None
+        and item.column is not None
+        and (item.column.origin, item.column.shape) == (base.column.origin, base.column.shape)
+        and (item.column.origin.tabular or not item.column.numeric)
+        for item in indexes
+    )
+
+
+def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequence[Tree], name: str) -> Value:
+    """The positions on `axis` that the items name."""
+    if len(items) == 1 and isinstance(items[0], Value) and not items[0].node.settled:
+        return _by_random_label(scope, axis, items[0], trees[0], name)
+    columns = []
+    for item, tree in zip(items, trees, strict=True):
+        if isinstance(item, Value) and not item.node.settled:
+            raise SpecError(f"{tree.text} is random, so it cannot pick one of several labels", tree.span)
+        columns.append(item if isinstance(item, Cells) else scope.inputs.as_cells(scope.numbers(item, tree), tree))
+    if len(columns) > 1:
+        axes = next((cells.axes for cells in columns if cells.axes), ())
+        for cells, tree in zip(columns, trees, strict=True):
+            joined(axes, cells.axes, (trees[0], tree))
+        written = scope.inputs.combined([scope.inputs.labels(cells) for cells in columns])._replace(axes=axes)
+    else:
+        written = scope.inputs.labels(columns[0])
+    labels = written.levels or ()
+    if labels is axis.labels:
+        return Value(written.node, written.axes)
+    by_number = any(cells.column is not None and cells.column.texts is None for cells in columns)
+    table = _positions(axis, labels, by_number)
+    found = table[written.node.value]
+    source = scope.inputs.sources[written.node]
+
+    def fault(position: int) -> BayesError:
+        label = labels[written.node.value.flat[position]]
+        fix = choices(label, axis.labels or ())
+        if source.column.origin.name == "the spec":
+            return SpecError(f"{name} has no level {label}", trees[0].span, fix)
+        return DataError(f"{source.column.place(position)}: {name} has no level {label}", trees[0].span, fix)
+
+    return _checked(scope, written, found, found < 0, fault)
+
+
+def _positions(axis: Axis, labels: Sequence[str], by_number: bool) -> Array:
+    """-1 for a label that the axis lacks. The number 2 also finds `2.0`, if that is the only label of its value."""
+    table = np.array([axis.positions.get(label, -1) for label in labels], np.intp)
+    if by_number and (table < 0).any():
+        plain: dict[str, int] = {}
+        for label, position in axis.positions.items():
+            key = ",".join(map(_plain_number, label.split(",")))
+            plain[key] = -1 if key in plain else position
+        table = np.where(table < 0, [plain.get(label, -1) for label in labels], table)
+    return table
+
+
+def _plain_number(label: str) -> str:
+    with suppress(ValueError):
+        return label_of(float({"true": "1", "false": "0"}.get(label.lower(), label)))
+    return label
+
+
+def _by_random_label(scope: Evaluator, axis: Axis, value: Value, tree: Tree, name: str) -> Value:
+    labels, low = value.levels, 0.0
+    if labels is None:
+        low, high = _whole_range(scope, value, tree)
+        labels = [label_of(low + i) for i in range(int(min(high - low, axis.length)) + 1)] if low > -np.inf else [""]
+    table = _positions(axis, labels, by_number=True)
+    if (table < 0).any():
+        label = labels[np.argmin(table)] or "any number"
+        raise SpecError(f"{tree.text} can be {label}, which is no level of {name}", tree.span, "narrow its prior")
+    return Value(ops.take(table, value.node - low), value.axes)
+
+
+def _whole_range(scope: Evaluator, value: Value, tree: Tree) -> tuple[float, float]:
+    name = unknown_behind(value.node)
+    names = [name] if name else value.node.unknowns
+    if not value.node.unknowns or not (value.condition or any(scope.laws[name].domain.discrete for name in names)):
+        raise SpecError(f"an index must be a whole number, which {tree.text} need not be", tree.span)
+    return interval(value.node, scope.ranges)
+
+
+def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str) -> Value:
+    extent = f"its {axis.length} elements are numbered from 0 to {axis.length - 1}"
+    if isinstance(item, Cells) and item.column is not None and not (item.name and item.column.numeric):
+        fix = f"{extent}; to index it by label, declare it as {name}[{item.name or 'column'}]"
+        raise SpecError(f"{name} has no labels, so {tree.text} cannot index it", tree.span, fix)
+    value = scope.numbers(item, tree)
+    if not value.node.settled:
+        low, high = _whole_range(scope, value, tree)
+        if low < 0 or high >= axis.length:
+            cause = f"{tree.text} runs from {low:g} to {high:g}, which is out of range for {name}"
+            raise SpecError(cause, tree.span, extent)
+        return Value(value.node, value.axes)
+    found = value.node.value
+    if not found.size or (0 <= found.min() <= found.max() < axis.length and _are_whole(found)):
+        return Value(value.node, value.axes)
+    source = scope.inputs.source_of(value.node)
+
+    def fault(position: int) -> BayesError:
+        at = position if source is None or source.rows is None else int(np.argmax(source.rows == position))
+        wrong = "is out of range for" if found.flat[at] % 1 == 0 else "is not a whole number, so it cannot index"
+        cause = f"index {label_of(found.flat[at])} {wrong} {name}"
+        if source is None:
+            return SpecError(cause, tree.span, extent)
+        return DataError(f"{source.column.place(position)}: {cause}", tree.span, extent)
+
+    with np.errstate(invalid="ignore"):
+        return _checked(scope, value, found, ~((found >= 0) & (found < axis.length) & (found % 1 == 0)), fault)
+
+
+def _are_whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool((values == np.floor(values)).all())
+
+
+def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: Callable[[int], BayesError]) -> Value:
+    """The positions as a leaf. A bad one is refused only if its row is used."""
+    inputs = scope.inputs
+    source, missing = inputs.source_of(written.node), inputs.missing(written.node)
+    if source is None or not found.shape or source.column.origin.name == "the spec":
+        inputs.refuse_gaps([written.node])
+        if bad.any():
+            raise fault(int(np.argmax(bad)))
+        return Value(ops.data("", found) if found.shape else ops.number(float(found)), written.axes)
+    if missing is not None:
+        bad = bad & ~missing
+    if bad.any():
+        gaps = bad if missing is None else bad | missing
+        first = source
+        source = source._replace(gaps=gaps, fault=lambda at: fault(at) if not first.lacks(at) else first.refusal(at))
+    elif source.fault is None:
+        source = source._replace(gaps=missing)
+    positions = found if source.gaps is None else np.where(source.gaps, 0, found)
+    return Value(inputs.leaf(source.column.header, positions.astype(np.intp, copy=False), source), written.axes)
+
+
+def _masked(scope: Evaluator, base: Item, mask: Value, tree: Tree) -> Item:
+    name, condition = tree.args
+    inputs = scope.inputs
+    if not mask.node.settled:
+        fix = f"write where({condition.text}, {name.text}, 0), or multiply by the condition"
+        raise SpecError(f"a mask must be known from the data, which {condition.text} is not", condition.span, fix)
+    if shape_of(mask.axes) != shape_of(base.axes)[: len(mask.axes)]:
+        cause = f"{name.text} has {describe(base.axes)}, but its mask has {describe(mask.axes)}"
+        raise SpecError(cause, condition.span, f"to index by 0 and 1, write {name.text}[1 * ({condition.text})]")
+    joined(base.axes[: len(mask.axes)], mask.axes, (name, condition))
+    text = isinstance(base, Cells) and base.column is not None and base.column.texts is not None
+    value = inputs.labels(base) if isinstance(base, Cells) and text else base
+    value = value if isinstance(value, Value) else scope.numbers(value, name)
+    if value.axes[0].rows:
+        inputs.reduce(value.node)
+        inputs.reduce(mask.node)
+    keep = mask.node.value != 0
+    if len(mask.axes) > 1:
+        inputs.refuse_gaps([mask.node, value.node])
+        node = ops.subscript(scope.numbers(base, name).node, keep)
+        return Value(node, (Axis(node.shape[0]), *value.axes[len(mask.axes) :]))
+    # A row that the mask cannot judge stays if its value is missing too, and so is counted as missing.
+    undecided = inputs.missing(mask.node)
+    absent = None if undecided is None else inputs.missing(scope.numbers(base, name).node)
+    both = np.zeros_like(keep) if undecided is None or absent is None or absent.ndim > 1 else undecided & absent
+    if inputs.has_gaps:
+        inputs.refuse_gaps([inputs.select(mask.node, np.flatnonzero(~both))])
+    rows = np.flatnonzero(keep | both)
+    axis = value.axes[0]
+    labels = None if axis.labels is None else [axis.labels[row] for row in rows.tolist()]
+    axes = (Axis(len(rows), labels, axis.columns, axis.rows), *value.axes[1:])
+    if isinstance(base, Cells) and base.column is not None:
+        return Cells(base.name, base.column.select(rows), axes)
+    return value._replace(node=inputs.select(value.node, rows), axes=axes)

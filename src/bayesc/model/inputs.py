@@ -1,0 +1,254 @@
+"""Turns data into leaves of the graph, and remembers where each came from so that a fault can name its row."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.data import Column
+from bayesc.data.labels import tally
+from bayesc.errors import BayesError, DataError, SpecError, nearest
+from bayesc.expr import Array, Node, Shape, ops, walk
+from bayesc.model.graph import Axis
+from bayesc.model.program import Program
+from bayesc.model.rows import row_leaves, select_rows
+from bayesc.model.values import Cells, Value, plain_axes
+from bayesc.syntax import Tree, quoted
+
+_HINTS = {
+    **dict.fromkeys(("true", "false"), "there are no built-in constants: write 1 or 0"),
+    **dict.fromkeys(("inf", "infinity", "none"), "there are no built-in constants: leave an open bound out"),
+    **dict.fromkeys(("pi", "π"), "there are no built-in constants: define it as 3.141592653589793"),
+    "e": "there are no built-in constants: write exp(x)",
+}
+
+
+class Absent(DataError):
+    """A name has no data. That is a fault only where something needs it."""
+
+
+class Source(NamedTuple):
+    """Where a leaf came from. A gap is a fault only in a row that turns out to be used."""
+
+    column: Column
+    rows: Array | None = None  # the column's rows that the leaf holds; None for all
+    gaps: Array | None = None  # true for each value of the leaf that is missing, or that `fault` refuses
+    fault: Callable[[int], BayesError] | None = None  # of a flat position in the column
+
+    def position(self, flat: int) -> int:
+        width = self.column.values[:1].size if self.column.shape else 1
+        return flat if self.rows is None else int(self.rows[flat // width]) * width + flat % width
+
+    def lacks(self, position: int) -> bool:
+        """Whether it has a gap at a flat position of its column."""
+        if self.gaps is None:
+            return False
+        return bool(self.gaps.flat[position] if self.rows is None else self.gaps[self.rows == position].any())
+
+    def refusal(self, position: int) -> BayesError:
+        if self.fault:
+            return self.fault(position)
+        fix = "fill it in or remove the row: only an outcome may be missing"
+        return DataError(f"{self.column.place(position)}: the value is missing", fix=fix)
+
+    def cut(self, rows: Array) -> "Source":
+        gaps = self.gaps[rows] if self.gaps is not None and self.gaps[rows].any() else None
+        return self._replace(rows=rows if self.rows is None else self.rows[rows], gaps=gaps)
+
+
+class Grouping(NamedTuple):
+    """The distinct values of some columns, and the level of each row."""
+
+    axis: Axis
+    index: Value
+
+
+class Inputs:
+    symbolic = False
+
+    def __init__(self, program: Program, dataset: Mapping[str, Column], *, lenient: bool = False) -> None:
+        self.program, self.dataset = program, dataset
+        self.lenient = lenient  # these rows are a part of the data, so a label of the spec may be absent from them
+        self.sources: dict[Node, Source] = {}
+        self.reduced: set[str] = set()
+        self.has_gaps = False
+        self.finite: set[Node] = set()  # nodes that need no further check
+        self.largest = max((column.values.size for column in dataset.values()), default=0)
+        self._complete: set[Node] = set()
+        self._leaves: dict[tuple[Column, bool], Node] = {}
+        self._computed: dict[Node, Column] = {}
+        self._pairs: dict[tuple[Node, Node], Value] = {}
+        self._groupings: dict[tuple[Column | None, ...], Grouping] = {}
+
+    def cells(self, tree: Tree) -> Cells:
+        column = self.dataset.get(tree.value)
+        if column is None:
+            raise self._undefined(tree)
+        if not column.values.size and not self.lenient:
+            raise DataError(f"{column.place()}: it has no values", tree.span, "give at least one")
+        shape = column.shape
+        rows = 2 if len(shape) == 2 and shape[0] == shape[1] else 1  # a square matrix is rows by rows
+        return Cells(tree.value, column, (*(Axis(n, rows=True) for n in shape[:rows]), *plain_axes(shape[rows:])))
+
+    def numbers(self, cells: Cells, tree: Tree, shape: Shape | None = None) -> Value:
+        """`shape` is that of each row, should the cells be a symbol."""
+        column = cells.column
+        assert column is not None
+        if (column, False) not in self._leaves:
+            if not cells.name and column.texts is not None:
+                raise SpecError(f"{tree.text} is text, where a number is needed", tree.span, "drop the quotes")
+            values = column.numbers()
+            with np.errstate(over="ignore", invalid="ignore"):
+                finite = values.dtype.kind != "f" or math.isfinite(np.vdot(values, values))  # the quickest single pass
+            gaps = None if finite or not np.isnan(values).any() else np.isnan(values)
+            self._leaves[column, False] = self.leaf(cells.name, values, Source(column, gaps=gaps))
+            if finite:
+                self.finite.add(self._leaves[column, False])
+        return Value(self._leaves[column, False], cells.axes)
+
+    def vector_symbol(self, cells: Cells, rank: int, width: int | None) -> Value:
+        raise NotImplementedError
+
+    def needs_data(self, tree: Tree) -> Absent:
+        return Absent(f"{tree.text} has no meaning without data", tree.span, "give them with --data or --set")
+
+    def labels(self, cells: Cells) -> Value:
+        column = cells.column
+        assert column is not None
+        codes, levels = column.labels()
+        if (column, True) not in self._leaves:
+            gaps = codes < 0 if codes.size and codes.min() < 0 else None
+            codes = codes if gaps is None else np.maximum(codes, 0)
+            self._leaves[column, True] = self.leaf(cells.name, codes, Source(column, gaps=gaps))
+        return Value(self._leaves[column, True], cells.axes, levels=levels or [""])
+
+    def as_cells(self, value: Value, tree: Tree) -> Cells:
+        """Computed numbers, so that they can serve as labels."""
+        if value.node not in self._computed:
+            self.refuse_gaps([value.node])
+            self._computed[value.node] = Column.of(tree.text, value.node.value)
+        return Cells(tree.text, self._computed[value.node], value.axes)
+
+    def leaf(self, name: str, values: Array, source: Source | None) -> Node:
+        node = ops.data(name, values)
+        if node.value.dtype.kind != "f" and (source is None or source.gaps is None):
+            self.finite.add(node)
+        if source:
+            self.sources[node] = source
+            self.has_gaps |= source.gaps is not None
+        return node
+
+    def grouping(self, columns: Sequence[Cells], trees: Sequence[Tree]) -> Grouping:
+        key = tuple(cells.column for cells in columns)
+        if key not in self._groupings:
+            for cells, tree in zip(columns, trees, strict=True):
+                assert cells.column is not None
+                if len(cells.axes) > 1 or cells.column.shape != getattr(key[0], "shape", None):
+                    cause = f"{cells.column.place()}: groups need columns of labels, all of one length"
+                    raise DataError(cause, tree.span, "give one label for each row")
+                if not cells.column.labels().levels:
+                    raise DataError(f"{cells.column.place()}: every group is missing", tree.span, "fill them in")
+            index = self.combined([self.labels(cells) for cells in columns])
+            assert index.levels is not None
+            axis = Axis(len(index.levels), index.levels, tuple(tree.value for tree in trees))
+            self._groupings[key] = Grouping(axis, index)
+        return self._groupings[key]
+
+    def combined(self, columns: list[Value]) -> Value:
+        """One label, such as `North,young`, for each combination that occurs."""
+        whole = columns[0]
+        for column in columns[1:]:
+            key = (whole.node, column.node)
+            if key not in self._pairs:
+                self._pairs[key] = self._paired(whole, column)
+            whole = self._pairs[key]
+        return whole
+
+    def _paired(self, first: Value, second: Value) -> Value:
+        outer, inner = first.levels or (), second.levels or ()
+        keys = np.asarray(first.node.value * np.int64(len(inner)) + second.node.value)
+        self.refuse_gaps(value.node for value in (first, second) if value.node.shape != keys.shape)
+        sources = [self.sources[value.node] for value in (first, second) if value.node.shape == keys.shape]
+        source, gaps = sources[0], [source.gaps for source in sources if source.gaps is not None]
+        if gaps:
+            missing = np.logical_or.reduce(gaps)
+            keys = np.where(missing, keys.flat[np.argmin(missing)], keys)
+            source = Source(source.column, gaps=missing, fault=_first_missing(sources))
+        codes, distinct = tally(keys)
+        pairs = zip(*(part.tolist() for part in np.divmod(distinct, len(inner))), strict=True)
+        leaf = self.leaf(f"{first.node.attr}, {second.node.attr}", codes, source)
+        return Value(leaf, first.axes or second.axes, levels=[f"{outer[i]},{inner[j]}" for i, j in pairs])
+
+    def select(self, node: Node, rows: Array, memo: dict[Node, Node] | None = None) -> Node:
+        """`node[rows]`. Calls that share a `memo` share the leaves that they cut."""
+        memo = {} if memo is None else memo
+
+        def cut(leaf: Node) -> Node:
+            if leaf in memo:
+                return memo[leaf]
+            if leaf.op == "data" and leaf.settled:
+                source = self.sources.get(leaf)
+                memo[leaf] = self.leaf(leaf.attr, leaf.value[rows], source.cut(rows) if source else None)
+            else:
+                memo[leaf] = ops.subscript(leaf, rows)
+            return memo[leaf]
+
+        return select_rows(node, rows, cut)
+
+    def missing(self, node: Node) -> Array | None:
+        """Which elements of `node` come from missing data; None if none does."""
+        found = None
+        for leaf in (row_leaves(node) if node.shape else walk([node])) if self.has_gaps else ():
+            source = self.sources.get(leaf)
+            if source and source.gaps is not None and not source.fault and (node.shape or not leaf.shape):
+                gaps = source.gaps
+                if gaps.shape != node.shape:
+                    gaps = gaps.reshape(len(gaps), -1).any(axis=1).reshape(-1, *(1,) * (node.ndim - 1))
+                found = np.broadcast_to(gaps if found is None else gaps | found, node.shape)
+        return found
+
+    def refuse_gaps(self, nodes: Iterable[Node]) -> None:
+        for node in walk(nodes, lambda node: node not in self._complete) if self.has_gaps else ():
+            source = self.sources.get(node)
+            if source and source.gaps is not None:
+                raise source.refusal(source.position(int(np.argmax(source.gaps))))
+            self._complete.add(node)
+
+    def source_of(self, node: Node) -> Source | None:
+        """That of the first column whose values go to make the like values of `node`."""
+        leaves = row_leaves(node) if node.shape else walk([node])
+        sources = [self.sources[leaf] for leaf in leaves if leaf in self.sources and leaf.shape == node.shape]
+        return sources[-1] if sources else None
+
+    def place(self, node: Node, position: int) -> str | None:
+        """Where in the data the element of `node` at a flat position comes from."""
+        if source := self.source_of(node):
+            return source.column.place(source.position(position))
+        for leaf in reversed(row_leaves(node)) if node.shape else ():
+            if source := self.sources.get(leaf):
+                row = position // (node.size // len(leaf.value))
+                return source.column.place(source.position(row * leaf.value[0].size))
+        return None
+
+    def reduce(self, node: Node) -> None:
+        """Notes that the rows behind `node` act together."""
+        self.reduced.update(leaf.attr for leaf in row_leaves(node) if leaf in self.sources)
+
+    def _undefined(self, tree: Tree) -> Absent:
+        name, program = tree.value, self.program
+        give = f"give it with --data or --set, or in the spec: {'observe ' * (name in program.variables)}{quoted(name)} = ..."
+        if name in program.variables:
+            return Absent(
+                f"the values of {name} are needed here, but it is random and no data give it", tree.span, give
+            )
+        headers = {header for column in self.dataset.values() for header in getattr(column.origin, "headers", ())}
+        close = nearest(name, [*program.variables, *self.dataset, *sorted(headers - {name})][:5000])
+        fix = _HINTS.get(name.lower()) or (f"did you mean {close}? Otherwise {give}" if close else give)
+        if name[-1:] in "²³":
+            fix = f"for a power, write {name[:-1]}^{'²³'.index(name[-1]) + 2}"
+        return Absent(f"no statement defines {name}, and no data give it", tree.span, fix)
+
+
+def _first_missing(sources: list[Source]) -> Callable[[int], BayesError]:
+    return lambda position: next(source for source in sources if source.lacks(position)).refusal(position)

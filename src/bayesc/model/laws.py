@@ -1,0 +1,190 @@
+"""Evaluates a distribution's arguments, and builds its law once the rows in use are known."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.errors import SpecError
+from bayesc.expr import Node, ops
+from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated
+from bayesc.model.distributions import Argument, Distribution
+from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
+from bayesc.model.evaluator import Evaluator
+from bayesc.model.graph import Axis
+from bayesc.model.values import Axes, Cells, Value, describe, joined
+from bayesc.syntax import Tree
+
+_VARIANCE_PRIORS = ("InverseGamma", "ScaledInvChiSquared")
+
+
+class Draft(NamedTuple):
+    """The arguments of a distribution and of its parts, in the order of `nested`."""
+
+    values: list[Value]
+    trees: list[Tree]
+    ranks: list[int]
+    vector: Axis | None  # what its vector and matrix arguments run over
+
+
+def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, categories: Axis | None = None) -> Draft:
+    """`categories` are those that data give to a Dirichlet."""
+    values, trees, ranks = [], [], []
+    vectors: list[int] = []
+    for part in distribution.nested():
+        for argument in part.arguments:
+            tree, rank = argument.tree, argument.domain.rank
+            owner = facts if part.name == "Censored" else scope
+            item = owner.item(tree)
+            if rank and isinstance(item, Cells) and item.column is None:
+                width = len(part.parts) or (values[vectors[0]].axes[-1].length if vectors else None)
+                item = scope.inputs.vector_symbol(item, rank, width)
+            value = owner.numbers(item, tree)
+            if rank and part.name == "Dirichlet":
+                value = _concentration(value, categories, tree)
+            if rank and part.family:
+                vectors.append(len(values))
+            elif rank and value.node.shape[-1:] != (len(part.parts),):
+                cause = f"Mixture has {len(part.parts)} parts, but its weights have {describe(value.axes)}"
+                raise SpecError(cause, tree.span, "give one weight for each part, as in [w, 1 - w]")
+            elif argument.keyword == "sigma" and argument.positional and part.family and "var" in part.family.keywords:
+                _refuse_variance(scope, part, tree, value.node)
+            values.append(value)
+            trees.append(tree)
+            ranks.append(rank)
+    found = Draft(values, trees, ranks, None)
+    return found._replace(vector=_common_vector(scope, found, vectors, distribution)) if vectors else found
+
+
+def _concentration(value: Value, categories: Axis | None, tree: Tree) -> Value:
+    if not value.axes:
+        if categories is None:
+            raise SpecError(
+                "Dirichlet is given one number, and no data say how many categories there are",
+                tree.span,
+                f"give one for each category, as in Dirichlet([{tree.text}, {tree.text}, {tree.text}])",
+            )
+        return Value(ops.broadcast(value.node, (categories.length,)), (categories,))
+    last = value.axes[-1]
+    if categories and categories.labels and not last.labels and names_categories(categories.labels, last.length):
+        if categories.length != last.length:
+            shown = ", ".join(categories.labels[:12])
+            cause = f"Dirichlet has {last.length} categories, but the data have {categories.length} levels: {shown}"
+            raise SpecError(cause, tree.span, "give one number for each level, in sorted order, or one for all")
+        return value._replace(axes=(*value.axes[:-1], categories))
+    return value
+
+
+def names_categories(labels: Sequence[str], count: int) -> bool:
+    """Whether data with these labels name `count` categories, as against numbering them from 0."""
+    try:
+        numbers = np.array(labels, float)
+    except ValueError:
+        return True
+    return len(labels) == count and not (numbers == np.arange(count)).all()
+
+
+def _common_vector(scope: Evaluator, found: Draft, vectors: list[int], distribution: Distribution) -> Axis:
+    values, trees, ranks, _ = found
+    axes: Axes = ()
+    for i in sorted(vectors, key=lambda i: -ranks[i]):
+        node, own, tree = values[i].node, values[i].axes, trees[i]
+        if not own and axes:  # one mean for every element
+            values[i] = Value(ops.broadcast(node, (axes[0].length,)), axes)
+            continue
+        if len(own) < ranks[i] or own[-1].length != own[-ranks[i]].length or not own[-1].length:
+            wanted = "a square matrix, such as [[1, 0], [0, 1]]" if ranks[i] == 2 else "a vector, such as [0.2, 0.8]"
+            raise SpecError(f"{tree.text} has {describe(own)}, where {distribution.name} needs {wanted}", tree.span)
+        if len(own) == ranks[i] and own[0].rows:
+            scope.inputs.reduce(node)
+            if scope.group and node.unknowns and own[0].length == scope.group.index.node.size:
+                raise SpecError(f"{tree.text} is one number for each group, where a vector is needed", tree.span)
+        last = own[-1] if own[-1].labels else Axis(own[-1].length)
+        if axes and axes[0].length != last.length:
+            cause = f"{tree.text} runs over {last.length} elements, but the other argument over {axes[0].length}"
+            raise SpecError(cause, tree.span, "give them the same length")
+        axes = joined(axes, (last,), (trees[vectors[0]], tree)) if axes else (last,)
+    if axes[0].length < 2 and distribution.name == "Dirichlet":
+        raise SpecError("a Dirichlet needs at least two categories, and has one", trees[0].span, "list them all")
+    return axes[0]
+
+
+def _refuse_variance(scope: Evaluator, part: Distribution, tree: Tree, node: Node) -> None:
+    """Textbooks write N(0, 10^2), and put an InverseGamma prior on that second argument."""
+    random = [factor for factor in ops.factors_of(node) if factor.unknowns]
+    name = unknown_behind(random[0]) if len(random) == 1 else None
+    if name and scope.laws[name].name in _VARIANCE_PRIORS:
+        reason = f"{tree.text} reads as a variance, since {name} has the prior {scope.laws[name].name}"
+    elif _is_a_square(scope, tree):
+        reason = f"{tree.text} reads as a variance"
+    else:
+        return
+    raise SpecError(
+        f"{part.name}'s positional argument is a standard deviation, but {reason}",
+        tree.span,
+        f"write var={tree.text} if it is the variance, or sigma={tree.text} if it is the standard deviation",
+    )
+
+
+def _is_a_square(scope: Evaluator, tree: Tree) -> bool:
+    while True:
+        variable = scope.inputs.program.variables.get(tree.value) if tree.kind == "name" else None
+        if variable and not variable.random:
+            tree = variable.first.body
+        elif tree.kind == "product" and set(tree.value) == {"/"}:
+            tree = tree.args[0]
+        else:
+            return tree.kind == "power" and tree.args[1].kind == "number" and tree.args[1].value == 2
+
+
+def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
+    """The law, checked, from the nodes of a draft."""
+    given = {argument.keyword: _checked(scope, part, argument, next(nodes)) for argument in part.arguments}
+    if part.family:
+        law = Plain(part.family, (), given)
+        for condition in part.family.conditions:
+            slack = ops.as_node(condition.slack(ops, *law.args))
+            check_order(scope.inputs, slack, condition.strict, f"{part.name}'s {condition.words}", part.tree)
+        return law
+    parts = [build(scope, inner, nodes) for inner in part.parts]
+    if part.name == "Mixture":
+        return Mixture(_columns(given["weights"]), parts)
+    if part.name == "Censored":
+        return _censored(scope, part, parts[0], given)
+    if part.name == "Point":
+        return Point(given["value"])
+    if part.name == "Jeffreys":
+        return Jeffreys()
+    bounded = Truncated(parts[0], **given) if parts else Flat(**given)
+    lower, upper = bounded.bounds()
+    strict = not (bounded.domain.discrete or bounded.has_points)
+    cause = f"{part.name}'s bounds leave it no values: lower must be below upper, and within the support"
+    check_order(scope.inputs, upper - lower, strict, cause, part.tree)
+    return bounded
+
+
+def _checked(scope: Evaluator, part: Distribution, argument: Argument, node: Node) -> Node:
+    if part.family or argument.keyword not in ("lower", "upper"):
+        check_finite(scope.inputs, [node], argument.tree)
+        check_argument(scope, node, argument.domain, f"{part.name}'s {argument.keyword}", argument.tree)
+    elif part.name != "Censored":  # a bound may be infinite, and a censoring bound empty
+        check_finite(scope.inputs, [ops.atan(node) if node.settled and node.shape else node], argument.tree)
+    return node
+
+
+def _columns(weights: Node) -> list[Node]:
+    count = weights.shape[-1]
+    if weights.op == "concatenate" and weights.attr == weights.ndim - 1 and len(weights.args) == count:
+        return [ops.reshape(part, weights.shape[:-1]) for part in weights.args]
+    if weights.op == "data" and weights.ndim == 1 and not weights.attr:
+        return list(map(ops.number, weights.value.tolist()))
+    return [ops.subscript(weights, (..., i)) for i in range(count)]
+
+
+def _censored(scope: Evaluator, part: Distribution, base: Law, given: dict[str, Node]) -> Censored:
+    if "event" in given:
+        given["right"] = 1 - given.pop("event")
+    if "right" in given and "left" in given:
+        slack = 1 - given["right"] - given["left"]
+        check_order(scope.inputs, slack, False, "a value cannot be censored both right and left", part.tree)
+    return Censored(base, **given)

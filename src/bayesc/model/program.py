@@ -1,0 +1,278 @@
+"""All that a spec means without data: what each name is, what it depends on, and which names data may give."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Literal
+
+from bayesc.data import Want
+from bayesc.errors import Span, SpecError, nearest
+from bayesc.model.calls import check_calls
+from bayesc.model.distributions import Distribution, read_distribution
+from bayesc.syntax import Spec, Statement, Tree, quoted
+
+
+class Variable:
+    """A name that statements define. Several may, if each has a condition."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.name, self.first, self.random = statement.name, statement, statement.kind == "random"
+        self.laws: list[tuple[Statement, Distribution]] = []
+        self.observe: Statement | None = None
+        self.needs: dict[str, None] = {}  # the names in its definition or in its distribution's arguments
+        self.reads: dict[str, None] = {}  # those that must be data: in a condition, a weight or a censoring flag
+        self.source: dict[str, None] = {}  # those in its `observe`
+        self.query: Tree | None = None  # one that it holds, itself or through other names
+
+
+class Program:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.variables: dict[str, Variable] = {}
+        self.mentions: dict[str, Span] = {}  # where each name is first used
+        self.uses: dict[str, str] = {}  # for a name used as more than a predictor: group, outcome, weight...
+        self._labelled: set[str] = set()
+        self._columns: dict[str, tuple[str, ...]] = {}
+        for statement in sorted(spec.statements, key=lambda statement: statement.kind == "observe"):
+            self._declare(statement)
+        if not any(variable.random for variable in self.variables.values()):
+            raise SpecError(f"{spec.source} has no random variable", fix="declare one, as in theta ~ Beta(2, 2)")
+        self.order = self._sorted(self.variables, lambda variable: variable.needs)
+        self._check_uses()
+        random = [variable for variable in self.order if variable.random]
+        self.parents = self.behind(name for variable in random for name in variable.needs)
+        self.leaves = [variable.name for variable in random if variable.name not in self.parents]
+        # What must be known before any law is built, in the order in which it can be.
+        self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], _data_needs)
+        self.free = [name for name in self.mentions if name not in self.variables]
+        self.group_columns = {column for variable in self.order for column in variable.first.columns}
+        self.categories = self._categories(random)
+        self.wants = self._wants(random)
+
+    def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
+        """These names and all that they need, looking behind only the variables that pass `enter`."""
+        found = dict.fromkeys(names)
+        pending = list(found)
+        while pending:
+            variable = self.variables.get(pending.pop())
+            if variable and (enter is None or enter(variable)):
+                pending += [name for name in variable.needs if name not in found]
+                found.update(variable.needs)
+        return found
+
+    def columns_of(self, name: str) -> tuple[str, ...]:
+        """The names that the statements of an observed variable could take from data, leaving out those of priors."""
+        if name not in self._columns:
+            variable = self.variables[name]
+            found = self.behind([name, *variable.source, *variable.reads, *variable.needs], lambda v: not v.random)
+            self._columns[name] = tuple(found)
+        return self._columns[name]
+
+    def has_random_parent(self, name: str) -> bool:
+        return not self.downstream.isdisjoint(self.variables[name].needs)
+
+    def prior_data(self, outcomes: Iterable[str]) -> list[str]:
+        """The data that no statement of these observed variables reads."""
+        read = {name for outcome in outcomes for name in self.columns_of(outcome)}
+        return [name for name in self.free if name not in read]
+
+    @cached_property
+    def constants(self) -> list[str]:
+        """The defined names that depend on nothing random."""
+        return [name for name in self.variables if name not in self.downstream]
+
+    @cached_property
+    def downstream(self) -> set[str]:
+        """The random variables, and the names derived from them."""
+        found: set[str] = set()
+        for variable in self.order:
+            if variable.random or not found.isdisjoint(variable.needs):
+                found.add(variable.name)
+        return found
+
+    def replacing(self, laws: Mapping[str, Statement]) -> "Program":
+        """The same spec with other distributions for some of its random variables."""
+        random = [name for name, variable in self.variables.items() if variable.random]
+        for name, statement in laws.items():
+            if statement.kind != "random":
+                raise SpecError("this is no prior", statement.span, f"write {quoted(name)} ~ Distribution(...)")
+            if name not in random:
+                raise SpecError(f"the spec has no random variable {name}", statement.name_span, choices(name, random))
+        replaced = {
+            name: law._replace(groups=law.groups or self.variables[name].first.groups) for name, law in laws.items()
+        }
+        statements = [replaced.get(s.name, s) if s.kind == "random" else s for s in self.spec.statements]
+        return Program(self.spec._replace(statements=tuple(statements)))
+
+    def _declare(self, statement: Statement) -> None:
+        variable = self.variables.get(statement.name)
+        if statement.kind == "observe":
+            self._observe(statement, variable)
+            return
+        if variable is None:
+            variable = self.variables[statement.name] = Variable(statement)
+        elif not (statement.condition and variable.first.condition):
+            raise _defined_twice(variable.first, statement)
+        for group in statement.groups:
+            self._mention(group, variable, variable.needs, "group")
+            self._labelled.add(group.value)
+        if statement.kind == "define":
+            self._mention(statement.body, variable, variable.needs)
+            return
+        distribution = read_distribution(statement.body)
+        variable.laws.append((statement, distribution))
+        for part in distribution.nested():
+            for argument in part.arguments:
+                if part.name == "Censored":
+                    self._mention(argument.tree, variable, variable.reads, "censoring")
+                else:
+                    self._mention(argument.tree, variable, variable.needs)
+        for key, option in distribution.options.items():
+            self._mention(option, variable, variable.reads, key)
+        if statement.condition:
+            self._mention(statement.condition, variable, variable.reads, "condition")
+
+    def _observe(self, statement: Statement, variable: Variable | None) -> None:
+        name, span = statement.name, statement.name_span
+        if variable is None or not variable.random:
+            random = [name for name, variable in self.variables.items() if variable.random]
+            close = None if variable else nearest(name, random)
+            fix = f"did you mean {close}?" if close else f"give it a distribution: {quoted(name)} ~ ..."
+            raise SpecError(f"{name} is observed, but it is not a random variable", span, fix)
+        if variable.observe:
+            cause = f"{name} is observed twice: here and on line {variable.observe.span.line}"
+            raise SpecError(cause, span, "give all of its data in one list")
+        variable.observe = statement
+        self._mention(statement.body, variable, variable.source, "outcome")
+
+    def _mention(self, root: Tree, variable: Variable, names: dict[str, None], use: str | None = None) -> None:
+        if root.kind == "number":
+            return
+        for tree in check_calls(root, observing=use == "outcome"):
+            if tree.kind == "call":
+                variable.query = tree
+                continue
+            names[tree.value] = None
+            self.mentions.setdefault(tree.value, tree.span)
+            if use and (use in ("outcome", "group") or tree.value not in self.uses):
+                self.uses[tree.value] = use
+        for tree in root.walk():
+            if tree.kind in ("index", "comparison"):
+                operands = tree.args[tree.kind == "index" :]
+                if not any(operand.kind == "number" for operand in operands) or tree.kind == "index":
+                    self._labelled.update(operand.value for operand in operands if operand.kind == "name")
+
+    def _sorted(self, names: Iterable[str], needs: Callable[[Variable], Iterable[str]]) -> list[Variable]:
+        """The variables among `names` and behind them, each after those that it needs; else in the order given."""
+        done: dict[str, Variable] = {}
+        path = {"": iter(names)}
+        last = ""
+        while path:
+            name = next(path[last], None)
+            if name is None:
+                del path[last]
+                if last:
+                    done[last] = self.variables[last]
+                    last = next(reversed(path))
+            elif name in path:
+                raise _cycle([self.variables[member] for member in list(path)[list(path).index(name) :]])
+            elif name in self.variables and name not in done:
+                path[name], last = iter(needs(self.variables[name])), name
+        return list(done.values())
+
+    def _check_uses(self) -> None:
+        for variable in self.order:
+            for name in variable.needs:
+                variable.query = variable.query or (self.variables[name].query if name in self.variables else None)
+        for variable in self.order:
+            others = [self.variables[name] for name in (*variable.reads, *variable.source) if name in self.variables]
+            query = next(filter(None, [other.query for other in (variable, *others)]), None)
+            if variable.random and query:
+                raise SpecError(
+                    f"{variable.name} depends on the query {query.text}, which is known only after the fit",
+                    variable.first.span,
+                    "use the random quantity itself, without P, E or Q",
+                )
+            if len(set(columns := variable.first.columns)) < len(columns):
+                raise SpecError(f"{variable.name} is grouped by one column twice", variable.first.span, "name it once")
+
+    def _categories(self, random: list[Variable]) -> dict[str, list[Variable]]:
+        """For each Dirichlet variable, the Categorical and Multinomial variables that it gives probabilities to."""
+        found: dict[str, list[Variable]] = {}
+        for variable in random:
+            if has_family(variable, "Categorical", "Multinomial"):
+                for name in self._dirichlets_behind(variable):
+                    found.setdefault(name, []).append(variable)
+            if has_family(variable, "Categorical"):
+                self._labelled.update(variable.source or [variable.name])
+        return found
+
+    def _dirichlets_behind(self, variable: Variable) -> list[str]:
+        """Those that are used whole: not a Mixture's weights, nor one of which an element is picked."""
+        found: dict[str, None] = {}
+        pending = [variable]
+        while pending:
+            current = pending.pop()
+            parts = [part for _, distribution in current.laws for part in distribution.nested() if part.family]
+            roots = [argument.tree for part in parts for argument in part.arguments if argument.domain.rank]
+            for root in roots if current.random else [current.first.body]:
+                for tree in root.walk(lambda tree: not self._picks_an_element(tree)):
+                    other = self.variables.get(tree.value) if tree.kind == "name" else None
+                    if other and other.name not in found and (not other.random or has_family(other, "Dirichlet")):
+                        found[other.name] = None
+                        pending.append(other)
+        return [name for name in found if self.variables[name].random]
+
+    def _picks_an_element(self, tree: Tree) -> bool:
+        base = self.variables.get(tree.args[0].value) if tree.kind == "index" and tree.args[0].kind == "name" else None
+        return bool(base and base.random and not base.first.groups and not base.laws[0][1].options)
+
+    def _wants(self, random: list[Variable]) -> list[Want]:
+        labelled = self.behind(self._labelled, lambda v: not v.random and v.first.body.kind in ("name", "index"))
+        wants = [Want(name, "data", name in labelled, self.mentions[name]) for name in self.free]
+        for variable in random:
+            name = variable.name
+            if not variable.observe or name in variable.source:
+                kind: Literal["leaf", "parent"] = "parent" if name in self.parents and not variable.observe else "leaf"
+                wants.append(Want(name, kind, name in labelled, variable.first.name_span))
+        return wants
+
+
+def check(spec: Spec) -> Program:
+    return Program(spec)
+
+
+def has_family(variable: Variable, *names: str) -> bool:
+    return any(part.name in names for _, distribution in variable.laws for part in distribution.nested())
+
+
+def choices(name: str, known: Iterable[str]) -> str:
+    """The fix for a name or a label that is not among those known."""
+    known = list(known)
+    close = nearest(name, known[:2000])
+    listed = ", ".join(other[:60] for other in known[:12]) + (f" and {len(known) - 12} more" if known[12:] else "")
+    return f"did you mean {close}?" if close else f"choose from {listed}" if known else "there is none to choose"
+
+
+def _data_needs(variable: Variable) -> Iterable[str]:
+    """In its own `observe`, a variable's name means the data of that name."""
+    return [name for name in variable.source if name != variable.name] if variable.random else variable.needs
+
+
+def _defined_twice(first: Statement, second: Statement) -> SpecError:
+    name = first.name
+    if first.kind != second.kind:
+        constant = first if first.kind == "define" else second
+        return SpecError(
+            f"{name} is a random variable, so it cannot also be defined with =",
+            constant.span,
+            f"to give its data, write observe {quoted(name)} = {constant.body.text}",
+        )
+    cause = f"{name} is defined twice: here and on line {first.span.line}"
+    fix = "remove one, or rename it" + "; to split an outcome's rows, give each an `if`" * (first.kind == "random")
+    return SpecError(cause, second.name_span, fix)
+
+
+def _cycle(members: list[Variable]) -> SpecError:
+    names = [member.name for member in members]
+    chain = " -> ".join([*names[:20], *["..."] * (len(names) > 20), names[0]])
+    return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, "break one link")
