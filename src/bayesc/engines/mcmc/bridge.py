@@ -1,0 +1,40 @@
+"""The evidence by bridge sampling (Meng and Wong 1996), between the draws and a Normal fitted to other draws."""
+
+import numpy as np
+from scipy.special import expit
+
+from bayesc.engines.mcmc import metric
+from bayesc.engines.mcmc.diagnostics import mean_error
+from bayesc.engines.mcmc.target import Differentiable
+from bayesc.expr import Array
+
+_MOST_POINTS = 4000  # on each side
+
+
+def bridge(target: Differentiable, points: Array, heights: Array, rng: np.random.Generator) -> tuple[float, float]:
+    """The log evidence and its standard error, from `points[chain, draw]` and the log density at each."""
+    chains, draws, size = points.shape
+    if draws < 8:
+        return np.nan, np.nan
+    stride = -(-chains * draws // (2 * _MOST_POINTS))
+    fitted, kept = points[:, : draws // 2 : stride].reshape(-1, size), np.s_[:, draws // 2 :: stride]
+    shape = metric.fit(fitted, target.slopes(fitted)[1], cost=1e12 if size < 500 else target.cost)
+    white = shape.whiten(fitted)
+    spread = white.std(0) if size < 100 else np.full(size, white.std())  # many estimates would add more noise than fit
+
+    def log_normal(z: Array) -> Array:
+        return -0.5 * (np.vecdot(z, z) + size * np.log(2 * np.pi)) - np.log(spread).sum() - shape.log_volume
+
+    with np.errstate(all="ignore"):
+        at_draws = heights[kept] - log_normal(shape.whiten(points[kept]) / spread)
+        z = rng.standard_normal((at_draws.size, size))
+        at_proposals = target.log_density(shape.colour(z * spread)) - log_normal(z)
+        estimate = float(np.median(at_draws))
+        for _ in range(200):
+            forth, back = expit(at_proposals - estimate), expit(estimate - at_draws)
+            change = np.clip(np.log(forth.mean() / back.mean()), -20, 20)
+            estimate += change
+            if not abs(change) > 1e-6:
+                break
+        error = np.hypot(forth.std() / forth.mean() / np.sqrt(forth.size), mean_error(back) / back.mean())
+    return float(estimate), float(error)

@@ -1,0 +1,53 @@
+"""What both samplers offer to the loop that decides how long they work."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from bayesc.engines.mcmc.target import Target
+from bayesc.expr import Array
+
+
+class Chains(ABC):
+    name: str
+    points: Array  # (chain, draw, axis)
+    statistics: dict[str, Array]  # (chain, draw) each, under ArviZ's names
+    work = 0.0  # instructions so far
+
+    def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
+        self.target, self.count, self.rng = target, count, rng
+        self.forget()
+
+    def forget(self) -> None:
+        self.points, self.statistics = np.empty((self.count, 0, self.target.size)), {}
+
+    def extend(self, draws: int) -> None:
+        """Add that many draws to each chain."""
+        points, statistics = self._advance(draws)
+        if self.statistics:
+            points = np.concatenate([self.points, points], 1)
+            statistics = {name: np.hstack([self.statistics[name], new]) for name, new in statistics.items()}
+        self.points, self.statistics = points, statistics
+
+    @property
+    def divergences(self) -> int:
+        return int(np.sum(self.statistics.get("diverging", 0)))
+
+    @abstractmethod
+    def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]: ...
+
+    @abstractmethod
+    def log_evidence(self) -> tuple[float, float]:
+        """With its standard error."""
+
+
+class Direct(Chains):
+    """For a part with nothing left once its discrete unknowns are summed out: they are all drawn exactly, later."""
+
+    name = "direct"
+
+    def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
+        return np.empty((self.count, draws, 0)), {"lp": np.full((self.count, draws), self.log_evidence()[0])}
+
+    def log_evidence(self) -> tuple[float, float]:
+        return float(self.target.part.log_density.value), 0.0

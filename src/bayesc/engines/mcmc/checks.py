@@ -1,0 +1,87 @@
+"""Whether the chains can be trusted; and if not, which variable shows it and what is likely to be the cause."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.diagnostics import Diagnostics, diagnose
+from bayesc.expr import Array
+
+WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
+APART = 1.3  # an R-hat that no more draws will mend
+
+
+class Worst(NamedTuple):
+    name: str
+    value: float
+
+
+class Review:
+    """The draws of the free unknowns on their own scale, and the worst of their diagnostics."""
+
+    def __init__(self, chains: Chains) -> None:
+        self._chains = chains
+        count, draws, size = chains.points.shape
+        self.values = chains.target.natural(chains.points.reshape(count * draws, size))
+        self.diagnostics: dict[str, Diagnostics] = {
+            name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self.values.items()
+        }
+        self.r_hat, self.bulk, self.tail = self._worst("r_hat", -1), self._worst("ess_bulk"), self._worst("ess_tail")
+
+    def _worst(self, field: str, sign: int = 1) -> Worst:
+        least = {name: np.min(sign * getattr(found, field)) for name, found in self.diagnostics.items()}
+        name = min(least, key=lambda name: np.nan_to_num(least[name], nan=-np.inf), default="")
+        return Worst(name, sign * float(least[name]) if least else np.inf * sign)
+
+    @property
+    def shortfall(self) -> float:
+        """By what factor the chains should be longer."""
+        unmixed = 1.6 if self.r_hat.value > MOST_R_HAT else 0
+        return max(WANTED_ESS / self.bulk.value, 2 * LEAST_ESS / self.tail.value, unmixed)
+
+    def problems(self, fixed_length: bool) -> list[str]:
+        found, chains = [], self._chains
+        cause = "leave the number of draws to the sampler, or raise it" if fixed_length else self._slowness()
+        if not self.r_hat.value <= MOST_R_HAT:
+            name = self.r_hat.name
+            found.append(
+                f"the chains disagree about {name} (R-hat {self.r_hat.value:.3f}): {self._parting(name) or cause}"
+            )
+        kind, least = min(("bulk", self.bulk), ("tail", self.tail), key=lambda pair: pair[1].value)
+        if not least.value >= LEAST_ESS:
+            why = "" if found else f": {cause}"
+            found.append(f"{least.name} has a {kind} ESS of {least.value:.0f}, below {LEAST_ESS}{why}")
+        if chains.divergences:
+            name, side = self._where_divergent(chains.statistics["diverging"].ravel() > 0)
+            found.append(
+                f"{chains.divergences} of {chains.points[..., 0].size} transitions diverged, mostly where {name} is {side}: "
+                f"the posterior narrows or jumps there, and the draws may miss that part; a tighter prior on {name} may help"
+            )
+        return found
+
+    def _slowness(self) -> str:
+        if not self._chains.target.part.proper_prior:
+            return "the posterior may be improper; give every unknown a proper prior"
+        return "the data may leave a curved ridge or several modes; drop a redundant unknown, or tighten the priors"
+
+    def _parting(self, name: str) -> str | None:
+        """Chains that each mix well, but in different places, have found different modes."""
+        values, r_hat = self.values[name], self.diagnostics[name].r_hat
+        draws = values.reshape(r_hat.size, self._chains.count, 1, -1)[np.argmax(r_hat)]
+        if self.r_hat.value > APART and diagnose(draws).r_hat.max() < 1.1:
+            return (
+                "the posterior has several modes; if they differ only in their labels, order the parts of the mixture"
+            )
+        return None
+
+    def _where_divergent(self, divergent: Array) -> tuple[str, str]:
+        """The unknown whose rank among its draws is the most extreme at the divergences."""
+        leanings = {}
+        for name, values in self.values.items():
+            flat = values.reshape(-1, values.shape[-1])
+            shares = (flat < np.median(flat[:, divergent], axis=1, keepdims=True)).mean(1) - 0.5
+            # Of many elements, some are extreme by chance.
+            leanings[name] = shares[np.abs(shares).argmax()] / len(flat) ** 0.25
+        name = max(leanings, key=lambda name: abs(leanings[name]))
+        return name, "large" if leanings[name] > 0 else "small"

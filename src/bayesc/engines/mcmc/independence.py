@@ -1,0 +1,85 @@
+"""Independence Metropolis, for a posterior that a pilot shows to be close to a proposal. It works on whole batches."""
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.proposal import Proposal
+from bayesc.engines.mcmc.target import Target
+from bayesc.engines.modes import Mode
+from bayesc.expr import Array
+
+_ROUNDS = 4
+_GOOD, _FAIR, _POOR = 0.87, 0.6, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
+_HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
+_BURN_IN = 30
+_BENT_DIMENSIONS = 6
+
+
+class Independence(Chains):
+    name = "independence"
+
+    def __init__(self, target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> None:
+        super().__init__(target, count, rng)
+        self._proposal, self._log_weights = proposal, np.empty(0)
+        self._held = np.full(count, -np.inf)  # the log weight of each chain's last point
+
+    @property
+    def sound(self) -> bool:
+        """Whether the proposal still passes its gate, on all that it has proposed."""
+        return softmax(self._log_weights).max() * len(self._log_weights) < _HEAVIEST
+
+    def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
+        length = draws if self.statistics else draws + _BURN_IN
+        points, heights, log_weights = _weighted(self.target, self._proposal, self.count * length, self.rng)
+        self._log_weights = np.append(self._log_weights, log_weights)
+        self.work += self.target.cost * len(points)
+        weights, bids = log_weights.tolist(), (log_weights + self.rng.standard_exponential(len(points))).tolist()
+        taken = []
+        for chain, held in enumerate(self._held.tolist()):
+            at = chain - self.count  # where its last point is about to be put
+            for k in range(chain * length, (chain + 1) * length):
+                if bids[k] >= held:
+                    at, held = k, weights[k]
+                taken.append(at)
+            self._held[chain] = held
+        if self.statistics:
+            points, heights = np.vstack([points, self.points[:, -1]]), np.append(heights, self.statistics["lp"][:, -1])
+        index = np.array(taken)
+        accepted = (index == np.arange(len(index))).reshape(self.count, -1)[:, -draws:]
+        index = index.reshape(self.count, -1)[:, -draws:]
+        return points[index], {"lp": heights[index], "accepted": accepted}
+
+    def log_evidence(self) -> tuple[float, float]:
+        peak = self._log_weights.max()
+        weights = np.exp(self._log_weights - peak)
+        return float(peak + np.log(weights.mean())), float(weights.std() / weights.mean() / np.sqrt(len(weights)))
+
+
+def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal | None:
+    """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
+    proposal = best = Proposal.at(modes, 1.0)
+    record, count = 0.0, 200 + 10 * target.size
+    for attempt in range(_ROUNDS):
+        points, _, log_weights = _weighted(target, proposal, count, rng)
+        if log_weights.max() == -np.inf:
+            return None
+        weights = softmax(log_weights)
+        # The mean of min(w, w') over all pairs, over the mean of w.
+        acceptance = float(np.sort(weights) @ np.arange(2 * count - 1, 0, -2)) / count
+        if acceptance > record or (attempt and acceptance > record - 0.03):
+            best, record = proposal, acceptance
+        if acceptance > _GOOD - 0.05 * attempt or acceptance < _POOR or attempt == _ROUNDS - 1:
+            break
+        if not attempt:  # the first pilot is kept small, since Laplace's approximation often needs no mending
+            more, _, more_weights = _weighted(target, proposal, count := 400 + 60 * target.size * len(modes), rng)
+            points, weights = np.vstack([points, more]), softmax(np.append(log_weights, more_weights))
+        proposal = proposal.refit(points, weights, bend=target.size <= _BENT_DIMENSIONS)
+    return best if record > _FAIR else None
+
+
+def _weighted(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Proposed points, the target's log density there, and their log weights."""
+    points, log_proposal = proposal.draw(count, rng)
+    heights = target.log_density(points)
+    return points, heights, heights - log_proposal

@@ -1,0 +1,111 @@
+"""No-U-Turn chains that warm up together: one metric and one standardisation, from the draws of them all."""
+
+from functools import partial
+
+import numpy as np
+
+from bayesc.engines.mcmc import metric
+from bayesc.engines.mcmc.bridge import bridge
+from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.diagnostics import diagnose
+from bayesc.engines.mcmc.target import Differentiable
+from bayesc.engines.mcmc.trajectory import STATISTICS, advance
+from bayesc.expr import Array
+
+DEEPEST = 10
+_WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
+_FURTHER_WINDOWS = (100, 150, 200, 300)
+_STEP_WINDOW = 40
+_GOALS = (0.8, 0.93, 0.985)  # acceptance rates, each tried if the one before diverges
+_HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
+_MOST_DRAWS_FOR_METRIC = 2000
+
+
+class Nuts(Chains):
+    name = "nuts"
+    target: Differentiable
+
+    def __init__(self, target: Differentiable, starts: Array, rng: np.random.Generator) -> None:
+        super().__init__(target, len(starts), rng)
+        self._positions, self._rngs = starts, rng.spawn(self.count)
+        self._workspaces = [target.compiled.workspace() for _ in starts]
+        self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
+        with np.errstate(all="ignore"):
+            self._metric = metric.diagonal(
+                starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5
+            )
+
+    def warm_up(self) -> None:
+        for length, deepest in _WINDOWS:
+            settled = self._window(length, deepest)
+        for length in _FURTHER_WINDOWS:
+            settled = settled or self._window(length, DEEPEST)
+        self._tune_step()
+
+    def retune(self) -> bool:
+        """Start afresh, with what the draws have taught and a shorter step if they diverged; False if none is left."""
+        if self.divergences and self._caution == len(_GOALS) - 1:
+            return False
+        self._caution += self.divergences > 0
+        self._learn(
+            self.points[:, :: -(-self.points[..., 0].size // _MOST_DRAWS_FOR_METRIC)][:, 1:], keep_positions=True
+        )
+        self.forget()
+        self._tune_step(3)
+        return True
+
+    def _window(self, length: int, deepest: int) -> bool:
+        """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
+        points, statistics = self._run(length, _GOALS[0], deepest, "warming up")
+        points, heights = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
+        with np.errstate(all="ignore"):
+            # A chain that is stuck where there is next to no mass takes the place of another.
+            masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
+            lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
+            if length >= 50 and len(lost):
+                others = np.resize(np.setdiff1d(np.arange(self.count), lost), len(lost))
+                points[lost], self._steps[lost] = points[others], self._steps[others]
+        self._learn(points)
+        if length < _WINDOWS[-1][0]:
+            return False
+        return not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7
+
+    def _learn(self, points: Array, keep_positions: bool = False) -> None:
+        last = self._positions if keep_positions else points[:, -1]
+        with np.errstate(all="ignore"):
+            flat = self.target.restandardise(np.vstack([last, *points]), self.rng)
+        self._positions = flat[: self.count]
+        self._metric = metric.fit(flat, self.target.slopes(flat)[1], self.target.cost)
+
+    def _tune_step(self, windows: int = 1) -> None:
+        self._steps[:] = np.median(self._steps)
+        steps = self._run(_STEP_WINDOW * windows, _GOALS[self._caution], DEEPEST, "warming up")[1]["step_size"]
+        self._steps[:] = np.exp(np.log(steps[:, _STEP_WINDOW // 2 :]).mean())
+
+    def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
+        return self._run(draws, 0.0, DEEPEST, "sampling")
+
+    def _run(self, length: int, goal: float, deepest: int, task: str) -> tuple[Array, dict[str, Array]]:
+        target, workers = self.target, self.target.workers
+        points, records = np.empty((self.count, length, target.size)), np.empty((self.count, length, len(STATISTICS)))
+        done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
+        jobs = [
+            partial(
+                advance, (target.compiled.address, self._workspaces[k].ctypes.data), tuple(self._metric), z,
+                self._steps[k], goal, deepest, self._rngs[k], points[k], records[k], done[k], workers.stop,
+            )
+            for k, z in enumerate(self._metric.whiten(self._positions))
+        ]  # fmt: skip
+        step_cost = target.cost + 60 * target.size + 2 * self._metric.directions.size + 600
+        workers.run(
+            jobs, step_cost * records[..., 0].size * 2**deepest, task, lambda: done.sum() / records[..., 0].size
+        )
+        if target.compiled.failure:
+            raise target.compiled.failure
+        statistics = dict(zip(STATISTICS, np.moveaxis(records, -1, 0), strict=True))
+        self.work += step_cost * statistics["n_steps"].sum()
+        self._positions, self._steps = points[:, -1].copy(), statistics["step_size"][:, -1].copy()
+        return points, statistics
+
+    def log_evidence(self) -> tuple[float, float]:
+        return bridge(self.target, self.points, self.statistics["lp"], self.rng)

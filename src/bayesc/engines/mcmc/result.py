@@ -1,0 +1,117 @@
+"""A sampler's draws, as the later stages see them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.checks import Review
+from bayesc.engines.mcmc.diagnostics import Diagnostics, diagnose, mean_error
+from bayesc.engines.mcmc.tails import Rays, too_heavy
+from bayesc.engines.result import Result
+from bayesc.expr import Array, Node, evaluate, interval
+from bayesc.marginals import Draws, Marginal
+
+
+class Sampled(Result):
+    method = "mcmc"
+
+    def __init__(self, chains: Chains, review: Review, problems: list[str], seconds: float) -> None:
+        self._chains, self._review = chains, review
+        self.part, self.values, self.problems = chains.target.part, review.values, problems
+        self.sampler, self.divergences, self.statistics = chains.name, chains.divergences, chains.statistics
+        self.sampling_seconds = seconds  # warm-up, pilots and draws, but no compiling and no diagnostics
+        self.chains, self.draws = chains.points.shape[:2]
+        self.weights = np.full(self.chains * self.draws, 1 / (self.chains * self.draws))
+        if not self.part.proper_prior and self.part.free:
+            self.problems[:0] = [
+                f"the posterior may be improper: its density does not fall away toward an end of the range of {name}; "
+                "give that a proper prior"
+                for name in self._rays.open_ended()
+            ]
+
+    @cached_property
+    def _rays(self) -> Rays:
+        rays = Rays(self._chains.target, self._chains.points.reshape(len(self.weights), -1))
+        self._chains.target.workers.close()
+        return rays
+
+    @cached_property
+    def _evidence(self) -> tuple[float, float]:
+        found = self._chains.log_evidence()
+        self._chains.target.workers.close()
+        return found
+
+    @property
+    def log_evidence(self) -> float:  # type: ignore[override]
+        return self._evidence[0]
+
+    @property
+    def log_evidence_error(self) -> float:  # type: ignore[override]
+        return self._evidence[1]
+
+    def marginal(self, node: Node) -> Marginal:
+        ranges = {}
+        for free in self.part.free:
+            ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
+        bounds: Any = interval(node, ranges)
+        for free in self.part.free:
+            if free.node is node:
+                ends = zip((free.lower, free.upper), bounds, strict=True)
+                bounds = [end.value if end.settled else loose for end, loose in ends]
+        draws = self._at(node, self.values, len(self.weights))
+        if np.isfinite(bounds[0]).all() and np.isfinite(bounds[1]).all():
+            return self._marginal(draws, *bounds, False, self._known(node))
+        mean, sd = self._rays.moments(self._at(node, self._rays.values, 3 * len(self._rays.names)))
+        self._doubt(draws, repr(node), sd == 0)
+        found = self._marginal(draws, *bounds, False, self._known(node))
+        return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
+
+    def of_draws(
+        self, draws: Array, name: str, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf, discrete: bool = False
+    ) -> Marginal:
+        """The marginal of anything that was drawn at the sampler's points, which are in the last axis."""
+        self._doubt(draws, name, np.isinf(np.subtract(upper, lower)))
+        return self._marginal(draws, lower, upper, discrete, None)
+
+    def mean_of(self, draws: Array) -> tuple[Array, Array]:
+        """The mean of anything that was drawn at the sampler's points, and its error."""
+        return draws.mean(-1), mean_error(self._by_chain(draws))
+
+    def expectation(self, function: Node) -> tuple[Array, Array]:
+        return self.mean_of(self._at(function, self.values, len(self.weights)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        rounds = -(-count // len(self.weights))  # each draw is used before any is repeated
+        chosen = rng.choice(rounds * len(self.weights), count, replace=False) % len(self.weights)
+        return {name: values[..., chosen] for name, values in self.values.items()}
+
+    @staticmethod
+    def _at(node: Node, values: dict[str, Array], count: int) -> Array:
+        return np.broadcast_to(evaluate(node, values), (*node.shape, count))
+
+    def _by_chain(self, draws: Array) -> Array:
+        return draws.reshape(*draws.shape[:-1], self.chains, self.draws)
+
+    def _known(self, node: Node) -> Diagnostics | None:
+        return self._review.diagnostics[node.attr] if node.op == "unknown" else None
+
+    def _doubt(self, draws: Array, name: str, open_to_doubt: Array) -> None:
+        problem = (
+            f"the tails of {name} are so heavy that its mean or sd may not exist, and the draws cannot estimate them: "
+            "rely on its median and intervals, or give a prior with lighter tails"
+        )
+        if problem not in self.problems and np.any(open_to_doubt) and (too_heavy(draws) & open_to_doubt).any():
+            self.problems.append(problem)
+
+    def _marginal(
+        self, draws: Array, lower: ArrayLike, upper: ArrayLike, discrete: bool, known: Diagnostics | None
+    ) -> Marginal:
+        by_chain = self._by_chain(draws)
+
+        def extra() -> dict[str, Any]:
+            return {"sampler": self.sampler, **(known or diagnose(by_chain))._asdict()}
+
+        return Draws(by_chain, lower, upper, discrete, extra)

@@ -1,0 +1,139 @@
+"""Chooses the sampler, and keeps it at work until its checks pass or more work would not help."""
+
+import math
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from bayesc.engines.mcmc.chains import Chains, Direct
+from bayesc.engines.mcmc.checks import APART, Review
+from bayesc.engines.mcmc.climbing import climb
+from bayesc.engines.mcmc.independence import Independence, fit_proposal
+from bayesc.engines.mcmc.result import Sampled
+from bayesc.engines.mcmc.target import Differentiable, Target
+from bayesc.engines.mcmc.workers import Workers
+from bayesc.engines.modes import Mode, find_modes
+from bayesc.engines.result import Options
+from bayesc.errors import MethodError
+from bayesc.expr import Array
+from bayesc.plan.part import Part
+from bayesc.plan.summing import sum_out
+
+_DRAWS = 4000  # in all chains, at first
+_MOST_DRAWS = 80_000
+_MOST_NUMBERS = 2e9  # in the draws
+_MOST_WORK = 3e11  # instructions, after which no more are begun: about a minute
+
+# Without gradients: the most dimensions, and the greatest cost of a point with nothing collapsed and with something.
+_FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
+_NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
+_WORTH_COMPILING_TWICE = 1e4
+_SEARCHES = 8
+_NEGLIGIBLE = 12.0  # a deficit of log mass
+
+
+def sample(part: Part, options: Options) -> Sampled:
+    # Independent parts of one model must not share a stream.
+    key = zlib.crc32(repr([free.name for free in part.free]).encode())
+    rng = np.random.default_rng(np.random.SeedSequence(options.seed, spawn_key=[key]))
+    with closing(Workers(options)) as workers:
+        run = _Run(options, rng)
+        direct = None
+        if part.dimension <= _FEW_DIMENSIONS and not any(free.domain.discrete for free in part.free):
+            direct = Target(part, workers)
+            if direct.cost > (_AFFORDABLE if part.conditionals else _CHEAP):
+                direct = None
+            elif result := run.by_independence(direct):
+                return result
+        smooth = sum_out(part.for_gradients() if part.for_gradients else part)
+        if not smooth.free:
+            return run.finish(Direct(Target(smooth, workers), options.chains, rng))
+        target = Differentiable(smooth, workers)
+        if not direct and not target.latents and target.size <= _NORMAL_DIMENSIONS:
+            if result := run.by_independence(target):
+                return result
+        return run.by_nuts(target)
+
+
+class _Run:
+    def __init__(self, options: Options, rng: np.random.Generator) -> None:
+        self.options, self.rng, self.seconds = options, rng, 0.0
+        self.draws = options.draws or max(100, _DRAWS // options.chains)
+        self.rivals: dict[str, Array] = {}  # the unknowns at each mode, if a search found several that matter
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+
+    def by_independence(self, target: Target) -> Sampled | None:
+        with self.timed():
+            modes = self._modes(target)
+        if not modes:
+            return None
+        if isinstance(target, Differentiable) and target.cost > _WORTH_COMPILING_TWICE:
+            target.compile_values()
+        with self.timed():
+            proposal = fit_proposal(target, modes, self.rng)
+        if proposal is None:
+            return None
+        chains = Independence(target, proposal, self.options.chains, self.rng)
+        result = self.finish(chains)
+        return result if chains.sound else None
+
+    def _modes(self, target: Target) -> list[Mode]:
+        """Those that hold any mass; none unless they are all smooth peaks, and a wider search finds no more."""
+
+        def search(count: int) -> list[Mode]:
+            if isinstance(target, Differentiable):
+                found = climb(target, target.starts(count, self.rng, 2))
+            else:
+                found = find_modes(lambda points: target.log_density(points.T), target.starts(count, self.rng, 1).T)
+            least = max((mode.log_mass for mode in found), default=0) - _NEGLIGIBLE
+            return [mode for mode in found if mode.log_mass > least or mode is found[0]]
+
+        modes = search(_SEARCHES)
+        if len(modes) > 1:
+            modes = search(8 * _SEARCHES)
+        if len(peaks := [mode.point for mode in modes if mode.converged]) > 1:
+            self.rivals = target.natural(np.array(peaks))
+        return modes if len(modes) <= _SEARCHES and all(mode.converged for mode in modes) else []
+
+    def by_nuts(self, target: Differentiable) -> Sampled:
+        from bayesc.engines.mcmc.nuts import Nuts
+
+        with self.timed():
+            chains = Nuts(target, target.starts(self.options.chains, self.rng), self.rng)
+            chains.warm_up()
+        review, stalled = self._extend(chains, self.draws), False
+        while chains.work < _MOST_WORK and (chains.divergences or (review.shortfall > 10 and not stalled)):
+            stalled = review.shortfall > 10
+            with self.timed():
+                if not chains.retune():
+                    break
+            review = self._extend(chains, self.draws)
+        return self.finish(chains, review)
+
+    def _extend(self, chains: Chains, draws: int) -> Review:
+        if chains.count * draws * max(chains.target.size, 10) > _MOST_NUMBERS:
+            cause = f"{chains.count} chains of {draws} draws in {chains.target.size} dimensions would not fit in memory"
+            raise MethodError(cause, fix="ask for fewer draws or chains")
+        with self.timed():
+            chains.extend(draws)
+        return Review(chains)
+
+    def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
+        """Lengthen the chains until they are long enough, unless the user has said how long they are to be."""
+        review = review or self._extend(chains, self.draws)
+        most = int(min(_MOST_DRAWS, _MOST_NUMBERS / 10 / max(chains.target.size, 1))) // chains.count
+        while not self.options.draws and review.shortfall > 1 and review.r_hat.value < APART:
+            length = chains.points.shape[1]
+            wanted = min(most, math.ceil(length * min(1.15 * review.shortfall, 4) / 100) * 100)
+            if wanted <= length or chains.work > _MOST_WORK:
+                break
+            review = self._extend(chains, wanted - length)
+        return Sampled(chains, review, review.problems(self.options.draws is not None), self.seconds)

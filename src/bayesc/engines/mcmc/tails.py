@@ -1,0 +1,64 @@
+"""Infinite mass and infinite moments. Draws always give a number; the density far out along each axis tells more."""
+
+import numpy as np
+
+from bayesc.engines.mcmc.target import Target
+from bayesc.expr import Array
+
+_MOST_AXES = 500
+_LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
+_LEVEL = 1e-2  # a fall between two distances that counts as none
+_TAIL_SHARE = 0.02
+
+
+class Rays:
+    """Three far points each way along each axis, from the middle of the draws."""
+
+    def __init__(self, target: Target, points: Array) -> None:
+        changes = target.scale.changes
+        owners = np.repeat(np.arange(len(changes)), [change.unknown.size for change in changes])
+        axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: min(_MOST_AXES, 1_000_000 // target.size + 8)]
+        self.names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
+        linear = np.array([change.value is change.unknown for change in changes])[owners[axes], None, None]
+        sample = points[:: len(points) // 200 + 1]
+        reach = np.where(linear, _LINEAR, _LOGARITHMIC) * np.maximum(sample.std(0)[axes], 1)[:, None, None]
+        far = np.tile(sample.mean(0), (len(axes), 2, 3, 1))
+        far[np.arange(len(axes)), :, :, axes] += reach * np.array([[-1], [1]])
+        far = far.reshape(-1, target.size)
+        # The mass in a slice whose width keeps step with the spacing of the points.
+        self._log_mass = (target.log_density(far).reshape(-1, 2, 3) + linear * np.log(reach)).reshape(-1, 3)
+        self.values = target.natural(far)
+
+    def open_ended(self) -> list[str]:
+        """The unknowns along which the mass does not fall away."""
+        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(_levels_off(self._log_mass))))
+
+    def moments(self, values: Array) -> tuple[Array, Array]:
+        """What to add to the mean and the sd of a quantity that has these values at the far points: 0, inf or nan."""
+        values = values.reshape(*values.shape[:-1], -1, 3)
+        with np.errstate(all="ignore"):
+            logs = np.log(np.abs(values))
+            growing = np.diff(logs).min(-1) > _LEVEL
+            first, second = (growing & _levels_off(self._log_mass + power * logs) for power in (1, 2))
+            mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
+        return mean, np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
+
+
+def _levels_off(logs: Array) -> Array:
+    """Whether three values fail to fall, and are not curving down toward a fall further on."""
+    with np.errstate(invalid="ignore"):
+        rises = np.diff(logs)
+        return np.isfinite(rises).all(-1) & (rises[..., 1] > np.maximum(rises[..., 0] * 0.99, 0) - _LEVEL)
+
+
+def too_heavy(draws: Array) -> Array:
+    """For each element, whether Hill's estimate of its tail is clearly that of an infinite variance."""
+    count = int(_TAIL_SHARE * draws.shape[-1])
+    if count < 20:
+        return np.zeros(draws.shape[:-1], bool)
+    with np.errstate(all="ignore"):
+        distances = np.abs(draws - np.median(draws[..., ::16], axis=-1, keepdims=True))
+        distances.partition(-count - 1)
+        index = np.log(distances[..., -count:] / distances[..., -count - 1, None]).mean(-1)
+    margin = (2.5 + 0.7 * np.log10(index.size)) / np.sqrt(count)
+    return (index * (1 - margin) > 0.5) & (index < np.inf)

@@ -1,0 +1,178 @@
+"""The density that a sampler follows, at points on the unconstrained scale: one point to a row."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.engines.mcmc.latents import standardise
+from bayesc.engines.mcmc.workers import Workers
+from bayesc.errors import MethodError
+from bayesc.expr import Array, Node, Program, ops, substitute_all
+from bayesc.plan.part import Part
+from bayesc.plan.starts import starting_points
+from bayesc.plan.unconstrain import unconstrain
+
+if TYPE_CHECKING:
+    from bayesc.codegen import Compiled
+
+_CHUNK = 5e7  # instructions in one job
+_PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
+_NUDGE = 1e-4
+
+
+class Target:
+    """Evaluated by NumPy, with no gradient."""
+
+    def __init__(self, part: Part, workers: Workers) -> None:
+        self.part, self.workers, self.scale = part, workers, unconstrain(part, rings=True)
+        self.size = self.scale.size
+        self._naturals = [change.value for change in self.scale.changes]
+        self._settings: dict[str, Array] = {}
+
+    @cached_property
+    def _density(self) -> Program:
+        return Program([self.scale.log_density])
+
+    @property
+    def cost(self) -> int:
+        """About how many instructions one point takes."""
+        return _PER_ELEMENT * self._density.cost
+
+    def _evaluate(self, points: Array) -> Array:
+        return np.broadcast_to(self._density(self._values(points))[0], len(points))
+
+    def _values(self, points: Array) -> dict[str, Array]:
+        return self.scale.split(points.T) | self._settings
+
+    def _chunks(self, points: Array) -> list[Array]:
+        length = max(1, int(_CHUNK / max(self.cost, 1)))
+        return [points[start : start + length] for start in range(0, len(points), length)]
+
+    def log_density(self, points: Array) -> Array:
+        jobs = [partial(self._evaluate, chunk) for chunk in self._chunks(points)]
+        values = np.concatenate(self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "sampling"))
+        return np.where(values < np.inf, values, -np.inf)
+
+    @cached_property
+    def _to_natural(self) -> Program:
+        return Program(self._naturals)
+
+    def natural(self, points: Array) -> dict[str, Array]:
+        """The free unknowns on their own scale, with the points in the last axis."""
+        found = zip(self.part.free, self._to_natural(self._values(points)), strict=True)
+        return {free.name: np.broadcast_to(value, (*free.node.shape, len(points))) for free, value in found}
+
+    def candidates(self, count: int, rng: np.random.Generator) -> Array:
+        """Dispersed points, at some of which the density may be 0."""
+        return np.ascontiguousarray(starting_points(self.scale, count, rng).T)
+
+    def starts(self, count: int, rng: np.random.Generator, among: int = 4) -> Array:
+        """Dispersed points of positive density, each the best `among` some, since some sources give wild ones."""
+        found: list[Array] = []
+        for tries in (1, 4, 16, 64, 64, 64):
+            points = self.candidates(count * among * tries, rng)
+            heights = self.log_density(points).reshape(-1, among)
+            best = heights.argmax(1) + np.arange(0, len(points), among)
+            found += list(points[best[heights.max(1) > -np.inf]])
+            if len(found) >= count:
+                break
+        if not found:
+            raise MethodError(
+                f"the sampler found no value of {', '.join(free.name for free in self.part.free)} that makes the data possible",
+                fix="check that the data are possible under the model, and give priors that keep every argument in its domain",
+            )
+        return np.array([found[k % len(found)] for k in range(count)])
+
+
+class Differentiable(Target):
+    """Compiled, with its gradient, and with its Normal latents standardised."""
+
+    def __init__(self, part: Part, workers: Workers) -> None:
+        super().__init__(part, workers)
+        self.latents, moved, self._expression = standardise(self.scale)
+        self._naturals = substitute_all(self._naturals, moved)
+        self._setting_nodes = [node for latent in self.latents for node in (latent.precision, latent.observation)]
+        self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in self._setting_nodes}
+        self.compiled = self._values_only = self._compile(slopes=True)
+        ends = np.cumsum([unknown.size for unknown in self.scale.unknowns]).tolist()
+        self._axes = {z: slice(end - z.size, end) for z, end in zip(self.scale.unknowns, ends, strict=True)}
+        self._unstandardised = Program(list(moved.values()))
+        self._standardised = Program([latent.standardised for latent in self.latents])
+        parts = [(x.unknown, part) for x in self.latents for part in (x.effect, x.mean, x.prior_precision)]
+        self._priors = Program([ops.broadcast(part, unknown.shape) for unknown, part in parts])
+
+    def _compile(self, slopes: bool) -> Compiled:
+        from bayesc.codegen import Compiled
+
+        return Compiled(self._expression, self.scale.unknowns, self._setting_nodes, slopes)
+
+    def compile_values(self) -> None:
+        """Prepare for many points at which no gradient is wanted. For a target with no latents."""
+        self._values_only = self._compile(slopes=False)
+
+    @property
+    def cost(self) -> int:
+        return self.compiled.cost
+
+    def _evaluate(self, points: Array) -> Array:
+        return self._values_only(points)[0]
+
+    def slopes(self, points: Array) -> tuple[Array, Array]:
+        """The log density and its gradient."""
+        jobs = [partial(self.compiled, chunk) for chunk in self._chunks(points)]
+        values, slopes = zip(
+            *self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "warming up"), strict=True
+        )
+        return np.concatenate(values), np.concatenate(slopes)
+
+    def candidates(self, count: int, rng: np.random.Generator) -> Array:
+        points = super().candidates(count, rng)
+        for latent in self.latents:
+            points[:, self._axes[latent.unknown]] = rng.uniform(-2, 2, (count, latent.unknown.size))
+        return points
+
+    def restandardise(self, points: Array, rng: np.random.Generator) -> Array:
+        """Fit each latent's stand-in to the likelihood near `points`, and return those in the new coordinates."""
+        if not self.latents:
+            return points
+        plain = self._replaced(points, self._unstandardised)
+        probes = np.linspace(0, len(points) - 1, min(len(points), 24)).astype(int)
+        slopes = self.slopes(points[probes])[1]
+        priors = iter(self._priors(self._values(plain[probes])))
+        updates: dict[Node, Array] = {}
+        for latent in self.latents:
+            axes, size = self._axes[latent.unknown], latent.unknown.size
+            effect, mean, prior_precision = (next(priors).reshape(size, -1).T for _ in range(3))
+            # The curvature is taken with the other z held still, which integrates a nested latent out of its parent.
+            nudge = np.where(rng.random((len(probes), size)) < 0.5, -_NUDGE, _NUDGE)
+            nudged = points[probes]
+            nudged[:, axes] += nudge
+            curvature = (slopes[:, axes] - self.slopes(nudged)[1][:, axes]) / nudge
+            p = self._settings[latent.precision.attr].ravel() + prior_precision
+            h = np.mean(curvature * p - prior_precision, axis=0)
+            score = slopes[:, axes] * np.sqrt(p) + (effect - mean) * prior_precision
+            y = effect.mean(0) + score.mean(0) / h
+            informed = (h * np.median(1 / prior_precision, axis=0) > 1e-4) & np.isfinite(h + y)
+            updates |= {latent.precision: np.where(informed, h, 0), latent.observation: np.where(informed, y, 0)}
+        before = {node: self._settings[node.attr] for node in updates}
+        self._set(updates)
+        moved = self._replaced(plain, self._standardised)
+        if np.isfinite(self.log_density(moved)).all():
+            return moved
+        self._set(before)  # rounding spoiled the way there and back, as it can far from the posterior
+        return points
+
+    def _set(self, settings: dict[Node, Array]) -> None:
+        for node, values in settings.items():
+            self._settings[node.attr] = values.reshape(*node.shape, 1)
+            self.compiled.set(node, values)
+
+    def _replaced(self, points: Array, program: Program) -> Array:
+        """The points, with each latent's coordinates as the program gives them."""
+        result = points.copy()
+        for latent, values in zip(self.latents, program(self._values(points)), strict=True):
+            result[:, self._axes[latent.unknown]] = values.reshape(latent.unknown.size, -1).T
+        return result

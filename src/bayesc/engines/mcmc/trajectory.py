@@ -1,0 +1,191 @@
+"""The No-U-Turn sampler's transitions, compiled by numba. It sees a function pointer and a metric, never a model.
+
+It moves in whitened coordinates z, where x = centre + scale * (z + directions' (stretch * (directions z))).
+Arrays are indexed in place throughout, since a view costs more than a small model's gradient.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from bayesc.expr import Array
+
+DEEPEST = 12
+STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
+_DIVERGENT = 1000.0
+
+# A point has these rows. The points in use are the trajectory's two ends (0 and 1) and then these two.
+_X, _SLOPE, _Z, _FORCE, _MOMENTUM = range(5)
+_OFFERED, _CHOSEN = 2, 3
+# A subtree is kept as the sum of its momenta, its first momentum and its last.
+_SUM, _FIRST, _LAST = range(3)
+
+_EXACT_LIMITS = {"reassoc", "contract"}  # lets sums be vectorised, and leaves inf and nan their meaning
+_step = njit(fastmath=_EXACT_LIMITS, error_model="numpy", forceinline=True, _nrt=False)
+
+
+@intrinsic
+def _call(context: Any, function: Any, inputs: Any, outputs: Any, workspace: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        prototype = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * 3)
+        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), args[1:])
+
+    return types.float64(types.int64, types.int64, types.int64, types.int64), emit
+
+
+@_step
+def _stretch(points: Array, at: int, source: int, target: int, directions: Array, stretch: Array) -> None:
+    for k in range(len(stretch)):
+        along = 0.0
+        for i in range(points.shape[2]):
+            along += directions[k, i] * points[at, source, i]
+        along *= stretch[k]
+        for i in range(points.shape[2]):
+            points[at, target, i] += along * directions[k, i]
+
+
+@_step
+def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> float:
+    """Fill in a point's x, slope and force from its z, and return its log density."""
+    centre, scale, directions, stretch = metric
+    size = len(centre)
+    for i in range(size):
+        points[at, _X, i] = points[at, _Z, i]
+    _stretch(points, at, _Z, _X, directions, stretch)
+    for i in range(size):
+        points[at, _X, i] = centre[i] + scale[i] * points[at, _X, i]
+    address = np.int64(points.ctypes.data) + at * points.strides[0]
+    log_density = _call(density[0], address, address + _SLOPE * points.strides[1], density[1])
+    for i in range(size):
+        points[at, _FORCE, i] = scale[i] * points[at, _SLOPE, i]
+    _stretch(points, at, _FORCE, _FORCE, directions, stretch)  # in place, as the directions are orthogonal
+    return log_density
+
+
+@_step
+def _leapfrog(points: Array, at: int, step: float, density: tuple[int, int], metric: Any) -> tuple[float, float]:
+    """Advance one end, and return its log density and energy."""
+    for i in range(points.shape[2]):
+        points[at, _MOMENTUM, i] += 0.5 * step * points[at, _FORCE, i]
+        points[at, _Z, i] += step * points[at, _MOMENTUM, i]
+    log_density = _evaluate(points, at, density, metric)
+    squares = 0.0
+    for i in range(points.shape[2]):
+        points[at, _MOMENTUM, i] += 0.5 * step * points[at, _FORCE, i]
+        squares += points[at, _MOMENTUM, i] ** 2
+    return log_density, 0.5 * squares - log_density
+
+
+@_step
+def _copy(points: Array, source: int, target: int) -> None:
+    for row in range(5):
+        for i in range(points.shape[2]):
+            points[target, row, i] = points[source, row, i]
+
+
+@_step
+def _merge(trees: Array, top: int) -> bool:
+    """Join the top subtree to the one below. Has the whole turned back, or either half with its neighbouring point?"""
+    a = b = c = d = e = f = 0.0
+    for i in range(trees.shape[2]):
+        old, start, before = trees[top - 1, _SUM, i], trees[top - 1, _FIRST, i], trees[top - 1, _LAST, i]
+        new, after, end = trees[top, _SUM, i], trees[top, _FIRST, i], trees[top, _LAST, i]
+        a, b = a + (old + new) * start, b + (old + new) * end
+        c, d = c + (old + after) * start, d + (old + after) * after
+        e, f = e + (new + before) * before, f + (new + before) * end
+    for i in range(trees.shape[2]):
+        trees[top - 1, _SUM, i] += trees[top, _SUM, i]
+        trees[top - 1, _LAST, i] = trees[top, _LAST, i]
+    return min(a, b, c, d, e, f) <= 0
+
+
+@njit(fastmath=_EXACT_LIMITS, error_model="numpy", nogil=True, cache=True)
+def advance(
+    density: tuple[int, int],
+    metric: Any,
+    z: Array,
+    step: float,
+    goal: float,
+    deepest: int,
+    rng: np.random.Generator,
+    draws: Array,
+    statistics: Array,
+    done: Array,
+    stop: Array,
+) -> None:
+    """Fill `draws` and `statistics`, starting from `z`.
+
+    `density` holds the addresses of the function and its workspace. A `goal` above 0 is the acceptance rate that the
+    step is tuned toward. `done[0]` counts the transitions, and a set `stop[0]` ends them.
+    """
+    size = len(z)
+    points, trees = np.zeros((4, 5, size)), np.zeros((DEEPEST + 2, 3, size))
+    for i in range(size):
+        points[_CHOSEN, _Z, i] = z[i]
+    chosen = _evaluate(points, _CHOSEN, density, metric)
+    reversals, last_miss = 0, 0.0
+    for draw in range(len(draws)):
+        start = -chosen
+        for i in range(size):
+            momentum = rng.standard_normal()
+            points[_CHOSEN, _MOMENTUM, i] = trees[0, _SUM, i] = trees[0, _FIRST, i] = trees[0, _LAST, i] = momentum
+            start += 0.5 * momentum**2
+        _copy(points, _CHOSEN, 0)
+        _copy(points, _CHOSEN, 1)
+        weight, accepted, steps, depth, side = 1.0, 0.0, 0, 0, 0
+        offered, offered_energy, chosen_energy = chosen, start, start
+        ended = diverged = False
+        while depth < deepest and not ended:
+            if rng.random() < 0.5:
+                side = 1 - side
+                for i in range(size):
+                    trees[0, _FIRST, i], trees[0, _LAST, i] = trees[0, _LAST, i], trees[0, _FIRST, i]
+            top, new_weight = 0, 0.0
+            for leaf in range(1 << depth):
+                if stop[0]:
+                    return
+                log_density, energy = _leapfrog(points, side, step if side else -step, density, metric)
+                steps += 1
+                if not abs(energy - start) < (np.inf if energy < start else _DIVERGENT):
+                    # A step out of the support ends the trajectory, but is no failure of the integrator.
+                    ended, diverged = True, log_density != -np.inf
+                    break
+                leaf_weight = math.exp(min(start - energy, 600.0))
+                accepted += min(1.0, leaf_weight)
+                new_weight += leaf_weight
+                if leaf == 0 or rng.random() * new_weight < leaf_weight:
+                    _copy(points, side, _OFFERED)
+                    offered, offered_energy = log_density, energy
+                top += 1
+                for row in range(3):
+                    for i in range(size):
+                        trees[top, row, i] = points[side, _MOMENTUM, i]
+                while leaf & 1 and not ended:  # each trailing 1 of its number completes a subtree
+                    ended = _merge(trees, top)
+                    top, leaf = top - 1, leaf >> 1
+                if ended:
+                    break
+            if ended:
+                break
+            if rng.random() * weight < new_weight:
+                _copy(points, _OFFERED, _CHOSEN)
+                chosen, chosen_energy = offered, offered_energy
+            weight += new_weight
+            depth += 1
+            ended = _merge(trees, 1)
+
+        for i in range(size):
+            draws[draw, i] = points[_CHOSEN, _X, i]
+        record = (chosen, chosen_energy, accepted / steps, step, float(steps), float(depth), 1.0 if diverged else 0.0)
+        for i in range(len(record)):
+            statistics[draw, i] = record[i]
+        done[0] += 1
+        if goal > 0:
+            # Kesten's rule: the gain falls only as the miss changes sign, so a step of the wrong order is soon left.
+            miss = accepted / steps - goal
+            reversals += miss * last_miss < 0
+            step, last_miss = step * math.exp(miss * 3.0 / (2 + reversals)), miss

@@ -1,0 +1,47 @@
+"""Threads whose work can be watched and interrupted. What they compute never depends on how many there are."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import numpy as np
+
+from bayesc.engines.result import Options
+
+T = TypeVar("T")
+
+_WORTH_A_THREAD = 5e6  # instructions
+_GLANCE = 0.1  # seconds between reports of progress
+
+
+class Workers:
+    def __init__(self, options: Options) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._threads, self._progress = options.threads or cores or 1, options.progress
+        self._pool: ThreadPoolExecutor | None = None
+        self.stop = np.zeros(1, bool)  # a job that may run long looks at this
+
+    def run(
+        self, jobs: Sequence[Callable[[], T]], cost: float, task: str, progress: Callable[[], float] | None = None
+    ) -> list[T]:
+        """`cost` bounds the instructions that they take, and `progress` gives the share of the task that is done."""
+        if cost < _WORTH_A_THREAD:
+            return [job() for job in jobs]
+        self._pool = self._pool or ThreadPoolExecutor(self._threads)
+        futures = [self._pool.submit(job) for job in jobs]
+        try:
+            while pending := wait(futures, _GLANCE).not_done:
+                if self._progress:
+                    self._progress(task, int(100 * (progress() if progress else 1 - len(pending) / len(jobs))), 100)
+        except BaseException:
+            self.stop[0] = True
+            self.close()
+            raise
+        return [future.result() for future in futures]
+
+    def close(self) -> None:
+        """End the threads; more work would start new ones."""
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._pool, self.stop[0] = None, False
