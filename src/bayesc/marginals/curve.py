@@ -174,7 +174,7 @@ class Curve(Rowwise):
 
     def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
         nodes, heights = self._heights()
-        found = interpolated_set(heights, self._below[self._rows], nodes, level)
+        found = interpolated_set(heights, self._below[self._rows], nodes, level, self._rise[self._rows])
         u = np.array(found[1:])
         x = self._map.forward(u)
         if not np.isfinite(u).all():

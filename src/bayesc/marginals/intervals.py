@@ -72,15 +72,19 @@ def level_set(height: Array, locate: Locate, level: Array, start: Array, toleran
     return cut(threshold, np.arange(count))
 
 
-def interpolated_set(height: Array, below: Array, places: Array, level: Array) -> Intervals:
-    """The level set for nodes so close that the log density and the CDF, `below`, are all but linear between."""
+def interpolated_set(height: Array, below: Array, places: Array, level: Array, rise: Array | None = None) -> Intervals:
+    """The level set for nodes so close that the log density is all but linear between them. `below` is the CDF.
+
+    `rise` is by how much the log density of `places` grows across each cell, unless they are uniform.
+    """
     height = height - 1e-7 * np.abs(below - 0.5)  # of a flat density, take the middle
 
     def locate(row: Array, node: Array, threshold: Array) -> tuple[Array, Array]:
         at = row * height.shape[1] + node
         share = (threshold - height.take(at)) / (height.take(at + 1) - height.take(at))
+        part = share if rise is None else np.expm1(share * rise[row, node]) / np.expm1(rise[row, node])
         x, mass = places.take(at), below.take(at)
-        return x + share * (places.take(at + 1) - x), mass + share * (below.take(at + 1) - mass)
+        return x + share * (places.take(at + 1) - x), mass + part * (below.take(at + 1) - mass)
 
     rows, tail = np.arange(len(height)), (1 - level[:, None]) / 2
     start = (height[rows, (below >= tail).argmax(axis=1)] + height[rows, (below >= 1 - tail).argmax(axis=1) - 1]) / 2

@@ -111,7 +111,7 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
         density = _densities(light, link, u) * np.exp(link.map.log_slope(u)) * scale[:, None]
         logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
         doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
-        good = (np.abs(masses.sum(axis=1) - 1) < tolerance) & (doubt < 40 * tolerance)
+        good = (np.abs(masses.sum(axis=1) - 1) < tolerance) & (doubt < 12 * tolerance)
         if good.any():
             nodes = centre[good, None] + scale[good, None] * ladder.fine
             yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), link.map)

@@ -1,0 +1,199 @@
+"""The tables and sentences of an answer, which the terminal and the HTML report both show."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from bayesc.marginals import spell
+from bayesc.report import numbers
+from bayesc.report.tables import Table
+
+Answer = Mapping[str, Any]  # what `run --json` prints
+Entry = Mapping[str, Any]
+
+_LONGEST_LABEL = 44
+_MOST_INTERVALS = 3
+
+
+def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
+    """The keys of each variable's elements."""
+    return (list(keys) for _, keys in groupby(entries, lambda key: key.partition("[")[0]))
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    return (
+        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    )
+
+
+def methods(answer: Answer, most: int = 12) -> list[str]:
+    """How each unknown was found, and why one has no closed form."""
+    sentences: dict[tuple[str, str], list[str]] = {}
+    for step in answer.get("steps", ()):
+        if step["rule"]:
+            how = "exact" if step["method"] == "exact" else "integrated out"
+            key = f"{how}: {step['title'] or step['rule']}", ""
+        elif step["obstacle"]:
+            source = f", in the density of {step['source']}," if step.get("source") else ""
+            key = f"{step['method']}: not conjugate", f": the term {step['obstacle']}{source} fits no kernel"
+        else:
+            key = step["method"] + ("" if answer["conjugate"] else ": not conjugate"), ""
+        sentences.setdefault(key, []).extend(step["names"])
+    lines = [
+        f"{listed(list(dict.fromkeys(names)))}: {how.replace(': ', ', ', 1)}{why}"
+        for (how, why), names in sentences.items()
+    ]
+    return (
+        lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1} more: see `bayesc explain`"]
+    )
+
+
+def formulas(answer: Answer) -> list[tuple[str, str]]:
+    """With no data: each posterior in symbols, and its rule."""
+    seen = ", ".join(dict.fromkeys(one["name"] for one in answer["data"]["observed"]))
+    titles = {name: step["title"] for step in answer["steps"] if step["rule"] for name in step["names"]}
+    found = []
+    for key, entry in answer["variables"].items():
+        if label := spell(entry):
+            title = titles.get(key.partition("[")[0])
+            found.append((f"{key}{f' | {seen}' if seen else ''} ~ {label}", f"exact: {title}" if title else "exact"))
+    return found
+
+
+def variables(answer: Answer, most: int, sketches: Callable[[list[str]], list[str]] | None = None) -> Table:
+    """A vector of more than `most` elements is abridged. `sketches` draws the density for some keys of one variable."""
+    entries, rows = answer["variables"], []
+    for keys in by_variable(entries):
+        shown, remark = _abridged(keys, most)
+        pictures = sketches(shown) if sketches else [""] * len(shown)
+        block = [[key, *_cells(entries[key]), picture] for key, picture in zip(shown, pictures, strict=True)]
+        rows += _with_remark(block, remark)
+    hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
+    header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
+    return Table(header, rows, "<<<>>><>><").without_empty_columns()
+
+
+def _cells(entry: Entry) -> list[str]:
+    sampled = entry["method"] == "mcmc"
+    unit, digits = _unit(entry), 2 if sampled else 3
+    label = spell(entry, 6) or f"({entry['method']})"
+    hdi = entry["hdi"]
+    return [
+        "" if entry.get("role", "parameter") == "parameter" else entry["role"],
+        label if len(label) <= _LONGEST_LABEL else f"{entry['family']}(...)",
+        *(numbers.against(entry[key], unit, digits) for key in ("mean", "sd")),
+        _median(entry, unit, digits),
+        numbers.intervals(hdi[:_MOST_INTERVALS], _finer(hdi, unit), digits) + " ..." * (len(hdi) > _MOST_INTERVALS),
+        f"{entry['ess_bulk']:.0f}" if isinstance(entry.get("ess_bulk"), float | int) else "",
+        f"{entry['r_hat']:.3f}" if isinstance(entry.get("r_hat"), float | int) else entry.get("r_hat") or "",
+    ]
+
+
+def _unit(entry: Entry) -> float:
+    """The sd, unless the tails make it useless as a measure of the bulk."""
+    lower, upper = (math.nan if end is None else float(end) for end in entry["eti"])
+    sd = math.inf if entry["sd"] is None else float(entry["sd"])
+    return sd if sd <= upper - lower or not upper > lower or isinstance(entry["median"], int) else (upper - lower) / 4
+
+
+def _finer(hdi: Sequence[Sequence[numbers.Value]], unit: float) -> float:
+    """Short intervals that lie far apart need more digits than the sd suggests."""
+    return min([unit, *(b - a for a, b in hdi if isinstance(a, float) and isinstance(b, float) and b > a)])
+
+
+def _median(entry: Entry, unit: float, digits: int) -> str:
+    """That of a very skewed positive variable is not 0, however small beside the sd."""
+    median, lower = entry["median"], entry["eti"][0]
+    tiny = isinstance(median, float) and isinstance(lower, float) and 0 <= lower < median < unit / 10
+    return numbers.number(median, digits) if tiny else numbers.against(median, unit, digits)
+
+
+def queries(answer: Answer, most: int) -> Table:
+    entries, rows = answer.get("queries", {}), []
+    for keys in by_variable(entries):
+        shown, remark = _abridged(keys, most)
+        rows += _with_remark([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], remark)
+    return Table(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
+
+
+def query_cells(entry: Entry) -> tuple[str, str]:
+    """The value, and its error if that shows in the digits printed."""
+    value, error = entry["value"], entry["error"]
+    if not isinstance(value, float | int):
+        return numbers.number(value), ""
+    if isinstance(error, float) and error > 1e-6 * abs(value) and (error > 1e-9 or entry["method"] == "mcmc"):
+        return numbers.against(value, error, 2), f"± {error:.2g}"
+    if 0 < 1 - value < 1e-4:  # a probability that is not quite 1
+        return f"{value:.{min(2 - math.floor(math.log10(1 - value)), 15)}f}", ""
+    return numbers.number(value, 6), ""
+
+
+def _abridged(keys: list[str], most: int) -> tuple[list[str], str]:
+    if len(keys) <= most:
+        return keys, ""
+    kept = most // 4
+    return keys[:kept] + keys[-kept:], f"... {len(keys) - 2 * kept:,} more: --csv and --json list them all"
+
+
+def _with_remark(rows: list[list[str]], remark: str) -> list[list[str]]:
+    return [*rows[: len(rows) // 2], [remark], *rows[len(rows) // 2 :]] if remark else rows
+
+
+def observed(answer: Answer) -> str:
+    rows: dict[str, list[int]] = {}
+    for one in answer.get("data", {}).get("observed", ()):
+        used, missing = rows.get(one["name"], (0, 0))
+        rows[one["name"]] = [used + one["rows"], missing + one["missing"]]
+    return listed(
+        [
+            f"{name} on {numbers.counted(used, 'row')}" + (f" ({missing:,} missing)" if missing else "")
+            for name, (used, missing) in rows.items()
+        ]
+    )
+
+
+def roles(answer: Answer) -> str:
+    names: dict[str, list[str]] = {}
+    for name, role in answer.get("data", {}).get("roles", {}).items():
+        names.setdefault(role, []).append(name)
+    return "; ".join(f"{listed(these, 12)} ({role})" for role, these in names.items())
+
+
+def evidence(answer: Answer) -> str:
+    value, error = answer.get("log_evidence"), answer.get("log_evidence_error")
+    if not isinstance(value, float | int):
+        return "none" if observed(answer) else ""
+    if isinstance(error, float) and error > 1e-4:
+        return f"{numbers.against(value, error, 2)} ± {error:.2g}"
+    return f"{value:z.4f}"
+
+
+def diagnostics(answer: Answer) -> str:
+    """The worst of the sampler's checks."""
+    sampled = [entry for entry in answer["variables"].values() if entry.get("r_hat") is not None]
+    if not sampled:
+        return ""
+    bulk, tail = (
+        min((float(e[key]) for e in sampled if e[key] is not None), default=0) for key in ("ess_bulk", "ess_tail")
+    )
+    found = [
+        ", ".join(dict.fromkeys(entry["sampler"] for entry in sampled)),
+        f"greatest R-hat {max(float(entry['r_hat']) for entry in sampled):.3f}",
+        f"least ESS {bulk:,.0f} in the bulk and {tail:,.0f} in the tails",
+    ]
+    return "; ".join(
+        found + ([numbers.counted(answer["divergences"], "divergence")] if "divergences" in answer else [])
+    )
+
+
+def facts(answer: Answer) -> list[tuple[str, str]]:
+    """What goes under the tables."""
+    found = [
+        ("observed", observed(answer)),
+        ("data", roles(answer)),
+        ("log evidence", evidence(answer)),
+        ("sampler", diagnostics(answer)),
+        *(("warning", text) for text in answer.get("warnings", ())),
+    ]
+    return [(name, text) for name, text in found if text]
