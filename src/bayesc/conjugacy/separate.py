@@ -15,6 +15,7 @@ _ALGEBRAIC = frozenset(
     {"add", "mul", "weigh", "pow", "div", "exp", "expm1", "log", "log1p", "log1mexp", "softplus"}
     | {"logistic", "logit", "sin", "cos", "abs"}
 )
+_LOGARITHMS = frozenset({"log", "log1p", "logit", "softplus", "log1mexp"})
 _MOST_NODES, _MOST_SYMBOLS, _MOST_CONDITIONS, _HIGHEST_POWER, _LONGEST_LIST = 40, 5, 4, 8, 64
 
 
@@ -84,13 +85,11 @@ def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> 
     for node in nodes:
         if _is_short_list(node) and not names.isdisjoint(node.unknowns):
             return _by_elements(piece, node, names, ranges)
-    if is_normal(function):
-        return [piece]
     tests = [node.args[0] for node in nodes if node.op == "where" and opens(node)]
     tests += [node for node in nodes if node.op in CONDITIONS and not opens(node)]
     if tests and len(set(tests)) <= _MOST_CONDITIONS and names.isdisjoint(tests[0].unknowns):
         return _by_cases(piece, tests[0], names, ranges)
-    if any(opens(node) and not _is_algebraic(node) for node in nodes):
+    if is_normal(function, names) or any(opens(node) and not _is_algebraic(node) for node in nodes):
         return [piece]
 
     symbols: dict[Node, str] = {}
@@ -104,16 +103,15 @@ def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> 
     return split(ops.broadcast(ops.weigh(piece.coefficient, total), piece.shape), names)
 
 
-def is_normal(function: Node) -> bool:
-    """Whether it is x, a power of x, or a log, sine or cosine of x or 1 ± x, which sympy would leave as they are."""
-    inner = function
-    if function.op == "log1p":
+def is_normal(function: Node, names: Set[str]) -> bool:
+    """Whether sympy would leave it as it is, which is so of most functions, and spares importing it."""
+    if function.op in ("exp", "softplus"):
+        return not any(node.op in _LOGARITHMS and node.unknowns for node in walk(function.args))
+    if function.op == "log1p":  # of a multiple of x^k, or of a square
         scale, rest = ops.split_number(function.args[0])
-        inner = rest if abs(scale) == 1 else function
-    elif function.op in ("log", "sin", "cos", "lgamma"):
-        inner = function.args[0]
-    elif function.op == "pow":
-        inner = ops.split_power(function)[0]
+        powers = [ops.split_power(f) for f in ops.factors_of(rest) if not names.isdisjoint(f.unknowns)]
+        return all((k > 0 and base.op not in ELEMENTWISE) or (k == 2 and scale > 0) for base, k in powers)
+    inner = function.args[0] if function.op in ("log", "sin", "cos") else ops.split_power(function)[0]
     return inner.op not in ELEMENTWISE
 
 

@@ -1,6 +1,8 @@
 """An expression as it could be written in a spec."""
 
-from bayesc.expr.algebra import factors_of, split_number, split_power
+import math
+
+from bayesc.expr.algebra import core, factors_of, split_power
 from bayesc.expr.node import Node, walk
 
 _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(8)
@@ -10,7 +12,6 @@ _INFIX = {
     "less": (" < ", _COMPARISON),
     "less_equal": (" <= ", _COMPARISON),
     "equal": (" == ", _COMPARISON),
-    "weigh": (" * ", _PRODUCT),
     "div": (" / ", _PRODUCT),
     "matmul": (" @ ", _PRODUCT),
     "pow": ("^", _POWER),
@@ -54,11 +55,15 @@ def _text(node: Node, texts: dict[Node, Text]) -> Text:
         return node.attr or "data", _ATOM
     if op in ("broadcast", "reshape"):
         return args[0]
+    if op == "sum" and node.settled and core(node.args[0]).op == "number" and not node.shape:
+        return _number(float(node.value))
     if op == "add":
         terms = sorted((_within(arg, _SUM) for arg in args), key=lambda term: term.startswith("-"))
         return terms[0] + "".join(f" - {t[1:]}" if t.startswith("-") else f" + {t}" for t in terms[1:]), _SUM
+    if op == "weigh":
+        return _product(node.args, texts)
     if op == "mul" or split_power(node)[0] is not node:
-        return _product(node, texts)
+        return _product((node,), texts)
     if op == "log1p":
         inner = _within(args[0], _SUM)
         return f"log(1 - {inner[1:]})" if inner.startswith("-") else f"log(1 + {inner})", _ATOM
@@ -80,10 +85,11 @@ def _text(node: Node, texts: dict[Node, Text]) -> Text:
     return f"{node.attr.name if op == 'call' else op}({', '.join(plain)})", _ATOM
 
 
-def _product(node: Node, texts: dict[Node, Text]) -> Text:
-    scale, rest = split_number(node)
+def _product(operands: tuple[Node, ...], texts: dict[Node, Text]) -> Text:
+    factors = [factor for operand in operands for factor in factors_of(operand)]
+    scale = math.prod(factor.attr for factor in factors if factor.op == "number")
     above, below = [] if abs(scale) == 1 else [_number(abs(scale))], []
-    for factor in factors_of(rest):
+    for factor in (factor for factor in factors if factor.op != "number"):
         base, exponent = split_power(factor)
         text = texts[base]
         if abs(exponent) == 0.5:

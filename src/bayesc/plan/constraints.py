@@ -56,6 +56,10 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
     """Returns whether the constraint rules anything out."""
     if not can_fail(slack, problem):
         return False
+    for term in ops.terms_of(slack):
+        scale, extreme = ops.split_number(term)
+        if extreme.op == ("maximum" if scale < 0 else "minimum"):  # it must hold for each of the two
+            return max(_impose(problem, name, span, slack - term + scale * arg, counted) for arg in extreme.args)
     slack = push_takes(slack)
     bound = as_bound(slack)
     if bound and problem.free[variable_of(bound[0]).attr].domain.kind in ("real", "integer"):

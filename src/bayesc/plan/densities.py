@@ -17,6 +17,7 @@ from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.single import is_mixed
 
+_LARGE = 1e5
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
 
@@ -25,7 +26,7 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
         if law.unknowns:
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
-        problem.add(Factor(push_takes(law.log_density(variable)), (variable.attr,), is_prior=True))
+        problem.add(Factor(push_takes(_unfolded_law(law).log_density(variable)), (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
             constrain(problem, variable.attr, span, law, variable)
 
@@ -37,9 +38,18 @@ def _without_idle_gathers(node: Node) -> Node:
     return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
 
 
+def _unfolded(node: Node) -> Node:
+    """A large number as data, since folding it into its log-gamma would round away digits that later cancel."""
+    return ops.data(repr(node), node.attr) if node.op == "number" and _LARGE < abs(node.attr) < math.inf else node
+
+
+def _unfolded_law(law: Law) -> Law:
+    return law.map(_unfolded) if any(_unfolded(node) is not node for node in law.nodes()) else law
+
+
 def row_density(observation: Observation) -> Node:
     """The weighted log density of each row."""
-    density = push_takes(observation.law.log_density(observation.value))
+    density = push_takes(_unfolded_law(observation.law).log_density(_unfolded(observation.value)))
     return density if observation.weight is None else ops.weigh(observation.weight, density)
 
 

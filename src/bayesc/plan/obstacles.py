@@ -11,9 +11,18 @@ from bayesc.plan.problem import Problem
 Misfit = tuple[Factor, Piece]
 
 
-def obstacle(problem: Problem, free: Free) -> Step:
+def obstacle(name: str, written: Problem, left: Problem) -> Step:
+    """From the model as written if it has one; else the unknown was conjugate only until others were integrated out."""
+    for problem in (written, left):
+        factors = sorted(problem.holding([name]), key=lambda factor: name not in factor.sources)
+        if misfits := _misfits(problem, problem.free[name], factors):
+            factor, piece = misfits[0]
+            return Step((name,), obstacle=ops.core(piece.node), source=factor.sources[0], factors=tuple(factors))
+    return Step((name,), factors=tuple(factors))
+
+
+def _misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:
     names = free.node.unknowns
-    factors = sorted(problem.holding(names), key=lambda factor: free.name not in factor.sources)
     pieces = [(f, piece) for f in factors for piece in split(f.node, names) if piece.function is not ops.ONE]
     terms = [(factor, matching.terms([piece], free.node, problem.ranges)) for factor, piece in pieces]
     lower, upper = problem.ranges[free.name]
@@ -26,8 +35,4 @@ def obstacle(problem: Problem, free: Free) -> Step:
         (f, p) for f, p in pieces if variable_of(p.function) is not free.node and not affine_squares([p], names)
     ]
     choices.append(pieces if free.domain.discrete else not_squares)
-    nearest = min(choices, key=lambda found: (sum(f.is_prior and free.name in f.sources for f, _ in found), len(found)))
-    if not (nearest := nearest or pieces):
-        return Step((free.name,), factors=tuple(factors))
-    factor, piece = nearest[0]
-    return Step((free.name,), obstacle=ops.core(piece.node), source=factor.sources[0], factors=tuple(factors))
+    return min(choices, key=lambda found: (sum(free.name in f.sources[:1] for f, _ in found), len(found)))

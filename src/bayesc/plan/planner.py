@@ -129,7 +129,7 @@ class _Section:
 
     def _finish(self, collapse: Collapse, for_gradients: Callable[[], Part] | None, explained: bool = True) -> Part:
         problem = collapse.problem
-        misses = [obstacle(problem, free) for free in problem.free.values()] if explained else []
+        misses = [obstacle(name, self.problem, problem) for name in problem.free] if explained else []
         summaries = [observation for observation in self.observations if observation.summary]
         has_evidence = all(law.proper for law in self.laws) and all(map(densities.summary_has_evidence, summaries))
         return replace(

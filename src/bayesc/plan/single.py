@@ -9,7 +9,7 @@ from bayesc.conjugacy import matching
 from bayesc.conjugacy.kernels import Kernel
 from bayesc.conjugacy.matching import Term
 from bayesc.conjugacy.registry import rules
-from bayesc.conjugacy.separate import Piece, split
+from bayesc.conjugacy.separate import Piece, is_normal, split
 from bayesc.errors import ImproperError
 from bayesc.expr import Node, affine, leaves, ops, substitute, variable_of
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
@@ -38,6 +38,10 @@ def integrate(problem: Problem, free: Free, pieces: list[Piece]) -> tuple[Integr
         return None
     if found := _over_prior(free, pieces, _by_squares):
         return found, []
+    # The plain pieces alone rule out most unknowns, and need no algebra.
+    plain = matching.terms([p for p in pieces if is_normal(p.function, free.node.unknowns)], free.node, problem.ranges)
+    if all(matching.misfits(plain, kernel) for kernel in rules()):
+        return None
     terms = matching.terms(pieces, free.node, problem.ranges)
     bound = [term for term in terms if term.form != "1"]
 
