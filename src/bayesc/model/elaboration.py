@@ -9,12 +9,12 @@ from bayesc import syntax
 from bayesc.data import Column
 from bayesc.data.labels import in_order
 from bayesc.errors import DataError, SpecError
-from bayesc.expr import ops
+from bayesc.expr import Array, ops
 from bayesc.model import observations, variables
 from bayesc.model.calls import check_calls
 from bayesc.model.distributions import Distribution
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.graph import Axis, Graph, Observation, Quantity
+from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.program import Program, Variable, choices, has_family
 from bayesc.model.values import Axes, Cells, Item, Value, shape_of
@@ -71,6 +71,7 @@ class Elaboration:
         self.outcomes: dict[str, Item | None] = {}  # the data of each; None for a summary, or when there are none
         self.quantities: dict[str, Quantity] = {}
         self.observations: list[Observation] = []
+        self.missing: dict[str, Array] = {}
         self.warnings: list[str] = []
         self.learn_facts()
 
@@ -217,15 +218,16 @@ class Elaboration:
             item = data or self.stand_in(variable, distribution)
             by_level = isinstance(item, Value) and item.axes and item.axes[0].columns
             with scope.grouped(statement.groups if by_level else ()):
-                made.append(observations.observation(scope, self.facts, statement, distribution, item))
+                found, rows = observations.observation(scope, self.facts, statement, distribution, item)
+            made.append(found)
+            if len(rows):
+                self.missing[name] = np.union1d(self.missing[name], rows) if name in self.missing else rows
         scope.names[name] = item
         if len(made) > 1 and not self.inputs.symbolic:
             self._refuse_overlap(made, item)
         self.observations += [found for found in made if found.value.size]
-        if missing := sum(found.missing for found in made):
-            self.warnings.append(
-                f"{missing} row{'s' * (missing > 1)} left out for {name}, whose value is missing there"
-            )
+        if name in self.missing:
+            self.warnings.append(missing_warning(name, len(self.missing[name])))
         for found, (statement, _) in zip(made, variable.laws, strict=True):
             if statement.condition and not (found.value.size or found.missing or self.inputs.lenient):
                 self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
@@ -300,4 +302,5 @@ class Elaboration:
             tuple(self.warnings),
             inputs.symbolic,
             frozenset(inputs.reduced & inputs.dataset.keys()),
+            self.missing,
         )

@@ -73,6 +73,8 @@ class Observation:
     columns: tuple[str, ...] = ()  # every data name that the statement reads; none if its data are in the spec
     summary: Summary | None = None  # then `value` is a placeholder of one row, and the law is alike for all rows
     missing: int = 0  # rows left out for a missing outcome
+    densities: tuple[Node, ...] | None = None  # of statistics that stand for many rows; those held then only confine
+    count: int | None = None  # how many rows those statistics stand for
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ class Graph:
     warnings: tuple[str, ...] = ()
     symbolic: bool = False  # no data: each free name is a `data` node with no value
     reduced: frozenset[str] = frozenset()  # data whose rows act together, as in mean(x), x[0] or x[x > 0]
+    missing: dict[str, Array] = field(default_factory=dict)  # for each outcome, the rows left out for lack of it
 
     def having(self, role: str) -> list[Quantity]:
         return [quantity for quantity in self.quantities.values() if quantity.role == role]
+
+
+def missing_warning(name: str, count: int) -> str:
+    return f"{count} row{'s' * (count > 1)} left out for {name}, whose value is missing there"

@@ -23,8 +23,8 @@ def name_of(statement: Statement) -> Tree:
 
 def observation(
     scope: Evaluator, facts: Evaluator, statement: Statement, distribution: Distribution, data: Item
-) -> Observation:
-    """It may turn out to have no rows."""
+) -> tuple[Observation, Array]:
+    """It may turn out to have no rows. With it come the rows that are left out because the outcome is missing."""
     inputs, name, rank = scope.inputs, name_of(statement), distribution.rank
     draft = laws.draft(scope, facts, distribution)
     outcome = _outcome(scope, data, distribution, draft.vector, name)
@@ -40,7 +40,7 @@ def observation(
         inputs.refuse_gaps(nodes[:1])
     absent = absent if absent is None or not rank else absent.reshape(*shape, -1).any(axis=-1)
     keep = rows_meeting(facts, statement, axes, absent) if statement.condition else None
-    missing = 0 if absent is None else int(np.count_nonzero(absent if keep is None else absent & keep))
+    missing = np.flatnonzero(() if absent is None else absent if keep is None else absent & keep)
     if absent is not None:
         keep = ~absent if keep is None else keep & ~absent
     if weight and nodes[-1].settled and not nodes[-1].value.all():  # such a row may hold anything
@@ -57,7 +57,8 @@ def observation(
     if value.settled and value.size:
         check_finite(inputs, [value], name)
         check_outcome(inputs, law, value, statement.name, name)
-    return Observation(statement.name, law, value, statement.span, weights, rows, _columns(inputs, name), None, missing)
+    columns = _columns(inputs, name)
+    return Observation(name.value, law, value, statement.span, weights, rows, columns, missing=len(missing)), missing
 
 
 def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:

@@ -49,15 +49,10 @@ def select_rows(root: Node, rows: Array, cut: Callable[[Node], Node]) -> Node:
         elif node.op in ("broadcast", "reshape"):
             done[node] = getattr(ops, node.op)(done[inner[0]] if inner else node.args[0], shape)
         elif node.op == "take":
-            done[node] = _take(node.args[0], done[node.args[1]])
+            done[node] = ops.take(node.args[0], done[node.args[1]])
         elif node.op == "matmul":
             done[node] = ops.matmul(done[node.args[0]], node.args[1])
         else:
             chosen = set(inner)
             done[node] = ops.rebuild(node, [done[arg] if arg in chosen else arg for arg in node.args])
     return done[root]
-
-
-def _take(source: Node, index: Node) -> Node:
-    whole = source.unknowns and index.settled and index.shape == source.shape
-    return source if whole and (index.value == ops.positions(source.shape)).all() else ops.take(source, index)
