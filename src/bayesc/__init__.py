@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "api.model": ("Model", "compile", "load"),
     "api.posterior": ("Posterior",),
+    "api.learning": ("restore",),
     "api.lookup": ("lookup",),
     "conjugacy.kernels": ("Kernel",),
     "conjugacy.plugins": ("register",),

@@ -71,3 +71,17 @@ def test_a_summary_that_is_not_sufficient_is_refused():
 def test_a_summary_that_leaves_a_constant_open_has_no_evidence():
     post = bayesc.compile("r ~ Gamma(2, 1); y ~ Poisson(r); observe y = summary(n=5, mean=1.4)").fit()
     assert (post["r"].mean(), post.log_evidence) == (pytest.approx(9 / 6), None)
+
+
+def test_groups_that_share_nothing_each_get_a_grid():
+    groups, y = np.arange(40) % 5, np.random.default_rng(0).poisson(3, 40)
+    post = bayesc.compile("r[g] ~ LogNormal(0, 1); y ~ Poisson(r[g])").fit({"g": groups, "y": y})
+
+    def moment(g, k):
+        return integrate.quad(
+            lambda r: r**k * stats.lognorm.pdf(r, 1) * stats.poisson.pmf(y[groups == g], r).prod(), 0, 20, epsabs=0
+        )[0]
+
+    assert post.method == "grid"
+    assert post.log_evidence == pytest.approx(sum(np.log(moment(g, 0)) for g in range(5)), abs=1e-4)
+    np.testing.assert_allclose(post["r"].mean(), [moment(g, 1) / moment(g, 0) for g in range(5)], rtol=1e-5)

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, NamedTuple
 
 from bayesc.engines.result import Options, Result
 from bayesc.errors import ImproperError, MethodError, nearest
-from bayesc.expr import Node, precise_value
+from bayesc.expr import precise_value
 from bayesc.model.graph import Graph
 from bayesc.plan import GRID_DIMENSIONS, plan
 from bayesc.plan.part import Part
@@ -62,15 +62,10 @@ def checked_level(level: float) -> float:
     return level
 
 
-def fit_graph(
-    graph: Graph,
-    options: Options,
-    timings: Timings | None = None,
-    reduced: Mapping[int, Sequence[Node]] | None = None,
-) -> Fit:
+def fit_graph(graph: Graph, options: Options, timings: Timings | None = None) -> Fit:
     timings = Timings() if timings is None else timings
     with timings.of("planning"):
-        parts = plan(graph, options.method in ("grid", "mcmc"), reduced)
+        parts = plan(graph, options.method in ("grid", "mcmc"))
         evidence = 0.0 if graph.symbolic else sum(_closed_evidence(part, graph) for part in parts if not part.free)
     solved = [_solve(part, options, timings) if part.free and not graph.symbolic else (part, None) for part in parts]
     timings["sampling"] = sum(getattr(result, "sampling_seconds", 0.0) for _, result in solved)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +14,12 @@ from bayesc import syntax
 from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, Want, bind
+from bayesc.data.binding import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, SpecError
 
 if TYPE_CHECKING:
     from bayesc.api.explain import Explanation
-
-Settings = Mapping[str, Any] | Sequence[str]
 
 
 class Model:
@@ -32,6 +31,11 @@ class Model:
 
     def __repr__(self) -> str:
         return self.text.strip()
+
+    def _repr_html_(self) -> str:
+        from bayesc.api import pictures
+
+        return pictures.display(self)
 
     def bind(self, data: Any = None, set: Settings = (), encoding: str | None = None) -> Dataset:
         """The columns that this spec takes from one source of data, or from a list of them."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesc.api.fitting import Fit, checked_level, method_for
 from bayesc.data import Dataset
+from bayesc.data.binding import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError, SpecError, nearest
 from bayesc.expr import Array
@@ -18,13 +20,40 @@ from bayesc.marginals import Marginal
 from bayesc.model.graph import Graph, Observation
 
 if TYPE_CHECKING:
+    from bayesc.api.learning import History
     from bayesc.api.model import Model
 
 FORMAT = 1
 _BY_EXACTNESS = ("exact", "grid", "mcmc")
 
 
-class Posterior:
+class Shown:
+    """What a posterior and a set of them have in common: a table, pictures and a report."""
+
+    summary: Callable[..., str]
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        from bayesc.api import pictures
+
+        return pictures.display(self)
+
+    def plot(self, kind: str = "posterior", names: Any = None, path: Any = None, **more: Any) -> Any:
+        """A matplotlib figure: posterior, forest, batches, predictive, trace or joint. A `path` saves it too."""
+        from bayesc.api import pictures
+
+        return pictures.plot(self, kind, names, path, **more)
+
+    def report(self, path: str | PathLike[str]) -> None:
+        """Writes one HTML file that needs no network."""
+        from bayesc.api import pictures
+
+        pictures.report(self, path)
+
+
+class Posterior(Shown):
     def __init__(self, model: Model, dataset: Dataset, options: Options, fit: Fit) -> None:
         self.model, self.dataset, self.options, self.fit = model, dataset, options, fit
 
@@ -172,17 +201,41 @@ class Posterior:
             for step in part.steps
         ]
 
-    def summary(self, level: float | None = None) -> str:
-        """The table that `bayesc run` prints."""
+    def summary(self, level: float | None = None, sketches: bool = False) -> str:
+        """The table that `bayesc run` prints; `sketches` draws each density in block characters."""
         from bayesc.report import text
 
-        return text.render(self.to_dict(level))
+        return text.render(self.to_dict(level), self.__getitem__ if sketches else None)
 
-    def __repr__(self) -> str:
-        return self.summary()
+    def to_arviz(self) -> Any:
+        """Draws, sampler statistics, observed data and the pointwise log likelihood, for ArviZ."""
+        from bayesc.api.arviz import to_arviz
+
+        return to_arviz(self)
+
+    def update(self, data: Any = None, *, set: Settings = (), encoding: str | None = None, **options: Any) -> Posterior:
+        """The posterior that one fit on all the data so far would give. This one is unchanged."""
+        from bayesc.api import learning
+
+        return learning.update(self, data, set, encoding, options)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`."""
+        from bayesc.api import learning
+
+        learning.save(self, path)
+
+    @cached_property
+    def history(self) -> History:
+        """What an update needs of the data seen so far."""
+        from bayesc.api import learning
+
+        return learning.History.of(self.model.program, self.dataset, self.graph)
 
 
 def rows_of(observation: Observation) -> int:
+    if observation.count is not None:
+        return observation.count
     value, rank = observation.value, observation.law.domain.rank
     return int(observation.summary.n) if observation.summary else value.shape[0] if value.ndim > rank else 1
 
@@ -198,7 +251,7 @@ def strict(value: Any) -> Any:
     return value
 
 
-class Groups(dict[str, Posterior]):
+class Groups(Shown, dict[str, Posterior]):
     """A separate posterior for each level of the column `by`."""
 
     def __init__(self, by: str, posteriors: Mapping[str, Posterior]) -> None:
@@ -212,8 +265,5 @@ class Groups(dict[str, Posterior]):
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         return {"format": FORMAT, "by": self.by, "groups": {key: one.to_dict(level) for key, one in self.items()}}
 
-    def summary(self, level: float | None = None) -> str:
-        return "\n\n".join(f"{self.by} = {key}\n{posterior.summary(level)}" for key, posterior in self.items())
-
-    def __repr__(self) -> str:
-        return self.summary()
+    def summary(self, level: float | None = None, sketches: bool = False) -> str:
+        return "\n\n".join(f"{self.by} = {key}\n{one.summary(level, sketches)}" for key, one in self.items())

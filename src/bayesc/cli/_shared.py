@@ -12,6 +12,7 @@ from bayesc.cli import INACCURATE
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
+    from bayesc.api.posterior import Groups, Posterior
 
 
 def add_spec(parser: ArgumentParser) -> None:
@@ -43,6 +44,18 @@ def add_json(parser: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print strict JSON")
 
 
+def add_output(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    form = group.add_mutually_exclusive_group()
+    add_json(form)
+    form.add_argument("--csv", action="store_true", help="print one row for each variable and query")
+    group.add_argument("--plot", metavar="FILE", help="draw a picture: .png, .svg or .pdf")
+    kinds = ("posterior", "forest", "batches", "predictive", "trace", "joint")
+    group.add_argument("--plot-kind", choices=kinds, default="posterior", help="(default: posterior)")
+    group.add_argument("--plot-var", action="append", metavar="NAME", help="what to draw (default: the parameters)")
+    group.add_argument("--report", metavar="FILE", help="write one HTML file that needs no network")
+
+
 def model_of(arguments: Namespace) -> Model:
     from bayesc.api import model
 
@@ -66,6 +79,23 @@ def options_of(arguments: Namespace) -> dict[str, Any]:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+def show(posterior: Posterior | Groups, arguments: Namespace) -> int:
+    """Prints and draws what the arguments of `add_output` ask for, and returns the exit status."""
+    if arguments.json:
+        print_json(posterior.to_dict())
+    elif arguments.csv:
+        from bayesc.report import spreadsheet
+
+        print(spreadsheet.render(posterior.to_dict()), end="")
+    else:
+        print(posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"))
+    if arguments.plot:
+        posterior.plot(arguments.plot_kind, arguments.plot_var, arguments.plot)
+    if arguments.report:
+        posterior.report(arguments.report)
+    return status_of(posterior.problems)
 
 
 def status_of(problems: Sequence[str]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops, substitute
 from bayesc.plan import blocks, single
-from bayesc.plan.part import Conditional, Factor, Step
+from bayesc.plan.part import Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 
 
@@ -80,8 +80,8 @@ class Collapse:
         self.steps.append(Step(tuple(names), rule, title, factors=tuple(factors), laws=tuple(conditionals)))
         self._removed.append((conditionals, definitions))
 
-    def program(self) -> tuple[tuple[Conditional, ...], dict[Node, Node]]:
-        """What was integrated out, in the order in which it can be drawn, with the definitions written in."""
+    def part(self) -> Part:
+        """What is left; then what was integrated out, in the order in which it can be drawn."""
         conditionals: list[Conditional] = []
         definitions: dict[Node, Node] = {}
 
@@ -91,7 +91,13 @@ class Collapse:
         for own_conditionals, own_definitions in reversed(self._removed):
             conditionals += [Conditional(c.node, c.law.map(resolved)) if definitions else c for c in own_conditionals]
             definitions |= {variable: resolved(node) for variable, node in own_definitions.items()}
-        return tuple(conditionals), definitions
+        return Part(
+            tuple(self.problem.free.values()),
+            ops.add(*(ops.total(factor.node) for factor in self.problem.factors)),
+            tuple(conditionals),
+            {variable.attr: node for variable, node in definitions.items()},
+            warnings=tuple(dict.fromkeys(self.problem.warnings)),
+        )
 
 
 def _take_apart(factors: list[Factor], names: frozenset[str]) -> tuple[list[Piece], list[Factor]]:

@@ -53,9 +53,8 @@ def row_density(observation: Observation) -> Node:
     return density if observation.weight is None else ops.weigh(observation.weight, density)
 
 
-def add_observation(problem: Problem, observation: Observation, reduced: Sequence[Node] | None = None) -> None:
-    """`reduced`, if given, stands for the density of the rows, which then only confine the unknowns."""
-    name, law = observation.name, observation.law
+def add_observation(problem: Problem, observation: Observation) -> None:
+    name, law, reduced = observation.name, observation.law, observation.densities
     constrain(problem, name, observation.span, law, observation.value, observation.weight)
     if reduced is None:
         density = _summary_density(observation) if observation.summary else row_density(observation)

@@ -1,0 +1,90 @@
+"""Decides, for parameters that are tied together, what is integrated out and what is left to an engine."""
+
+from dataclasses import replace
+
+from bayesc.expr import Node, ops, substitute
+from bayesc.plan import densities, elements, spikes
+from bayesc.plan.collapse import Collapse
+from bayesc.plan.obstacles import obstacle
+from bayesc.plan.part import Part, Step
+from bayesc.plan.problem import Problem
+
+GRID_DIMENSIONS = 3
+_MOST_IN_TURN = 4
+
+
+class Section:
+    def __init__(self, problem: Problem, families: dict[str, str], has_evidence: bool) -> None:
+        self.problem, self.families, self.has_evidence = problem, families, has_evidence
+        self.definitions: dict[Node, Node] = {}
+
+    def parts(self, collapsing: bool = True, in_turn: bool = False) -> list[Part]:
+        """`in_turn` takes a few unknowns one by one: a chain of formulas can be printed, and a QR factor cannot."""
+        collapse = self._best(in_turn) if collapsing else self._fresh()
+        if self._separate_spikes(collapse):
+            return self.parts(collapsing, in_turn)
+        left = collapse.problem
+        misses = [obstacle(name, self.problem, left) for name in left.free] if collapsing else []
+        steps = (*collapse.steps, *misses)
+        if not in_turn and left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
+            return apart
+        for_gradients = self._for_gradients if left.free and collapse.steps else None
+        return [replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)]
+
+    def _fresh(self) -> Collapse:
+        return Collapse(self.problem, self.families)
+
+    def _best(self, in_turn: bool) -> Collapse:
+        blocks_first = not (in_turn and self.problem.dimension <= _MOST_IN_TURN)
+        first = self._fresh().run(blocks_first)
+        if first.problem.dimension <= (GRID_DIMENSIONS if blocks_first else 0) or not first.steps:
+            return first
+        # A Gaussian block can tie together unknowns that were each conjugate before it went.
+        return min(first, self._fresh().run(not blocks_first), key=lambda collapse: collapse.problem.dimension)
+
+    def _for_gradients(self) -> Part:
+        """Only whole layers of groups pay: the sampler loses dimensions, and meets a density as simple as before."""
+        free = self.problem.free
+        parents = frozenset().union(*(other.prior.unknowns for other in free.values()))
+        layers = {name for name, one in free.items() if one.node.size > 1 and one.domain.lower == 0} - parents
+        collapse = self._fresh()
+        collapse.take_singles(layers.__contains__)
+        return self._for_gradients() if self._separate_spikes(collapse) else self._finished(collapse)
+
+    def _by_element(self, collapsing: bool, steps: tuple[Step, ...]) -> list[Part] | None:
+        """A part for each element, and a last one that puts the vectors together again."""
+        problems = elements.by_element(self.problem)
+        if problems is None:
+            return None
+        variables = [free.node for free in self.problem.free.values()]
+        parts: list[Part] = []
+        for position, problem in enumerate(problems):
+            families = {elements.element_of(x, position).attr: self.families[x.attr] for x in variables}
+            (part,) = Section(problem, self.families | families, self.has_evidence).parts(collapsing)
+            if part.dimension > GRID_DIMENSIONS:
+                return None
+            parts.append(replace(part, steps=() if parts else steps))
+        vectors = {}
+        for x in variables:
+            own = [elements.element_of(x, position) for position in range(x.size)]
+            found = [part.definitions.get(one.attr, one) for part, one in zip(parts, own, strict=True)]
+            vectors[x] = ops.reshape(ops.stack(found), x.shape)
+        constant = ops.add(*(ops.total(factor.node) for factor in self.problem.factors if not factor.node.unknowns))
+        return [*parts, Part((), constant, definitions=self._named(vectors))]
+
+    def _separate_spikes(self, collapse: Collapse) -> bool:
+        spiked = [self.problem.free[name] for name, free in collapse.problem.free.items() if spikes.has_spikes(free)]
+        for free in spiked:
+            self.definitions[free.node], priors = spikes.separate_spikes(self.problem, free)
+            densities.add_priors(self.problem, [(node, law, None) for node, law in priors.items()])
+            self.families |= {node.attr: law.name for node, law in priors.items()}
+        return bool(spiked)
+
+    def _finished(self, collapse: Collapse) -> Part:
+        part = collapse.part()
+        defined = {self.problem.free[name].node: node for name, node in part.definitions.items()}
+        return replace(part, definitions=self._named(defined), proper_prior=self.has_evidence)
+
+    def _named(self, defined: dict[Node, Node]) -> dict[str, Node]:
+        earlier = {variable: substitute(node, defined) for variable, node in self.definitions.items()}
+        return {variable.attr: node for variable, node in (defined | earlier).items()}
