@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import FUNCTIONS, Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
 from bayesc.families import Law
@@ -71,9 +72,22 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
     values = evaluate(slack, problem.probes((node for node in nodes if node.op == "unknown"), count))
     if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
         return False  # an identity, such as p + (1 - p) = 1
+    if (values >= -1e-12).all() and len(slack.unknowns) == 1 and _has_positive_factors(slack, problem):
+        return False
     guard = ops.where(slack >= 0, 0, -np.inf)
     problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
     return not (values >= -1e-12).all()
+
+
+def _has_positive_factors(slack: Node, problem: Problem) -> bool:
+    """As 1 - x / (1 + x) has: its logarithm, in normal form, is defined everywhere."""
+    logs = [
+        part
+        for piece in split(ops.log(slack), slack.unknowns)
+        for part in normalise(piece, slack.unknowns, problem.ranges)
+    ]
+    defined = not any(can_fail(inner, problem) for inner in function_domains(piece.function for piece in logs))
+    return defined and all(np.isfinite(piece.coefficient.value).all() for piece in logs)
 
 
 def _tighten(
