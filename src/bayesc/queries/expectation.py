@@ -55,13 +55,13 @@ class Integrator:
         if len(engines) == 1 and node.unknowns <= engines[0].values.keys():
             return over_grid(node, engines[0], self.ledger)
         law = law_of(node, network)
-        if law and not network.hides(law) and (mean := self._of_law(law, node)):
+        if law and not network.hides(law) and (mean := self._of_law(law, node)) is not None:
             return self.mean(mean, network)
         random = [arg for arg in node.args if network.ancestors(arg)]
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
             return ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
-        if won := self._of_winning(node, network):
+        if (won := self._of_winning(node, network)) is not None:
             return won
         if folded := self._with_extreme_folded(node, network) or _in_closed_form(node, network):
             return self.mean(*folded)
@@ -82,7 +82,7 @@ class Integrator:
         return None
 
     def _of_winning(self, node: Node, network: Network) -> Node | None:
-        if not (winner := extremes.winner_of(node)):
+        if (winner := extremes.winner_of(node)) is None:
             return None
         entrants = extremes.same_order(winner.args[0], network)
         if not entrants and not extremes.is_contest(winner, network):
@@ -105,9 +105,9 @@ class Integrator:
         node = ops.core(node)
         if not network.ancestors(node):
             return node
-        if node.op == "unknown" and network.hides(node):
-            if mean := self._of_law(network.variables[node.attr].law, node):
-                return self._of_lane(mean, network)
+        law = network.law(node)
+        if law and (mean := self._of_law(law, node)) is not None:
+            return self._of_lane(mean, network)
         if node.op == "add" and network.hides(node):
             return ops.add(*(self._of_lane(term, network) for term in node.args))
         factors = [part for factor in events.factors(node) for part in _exponentials(factor, network)]

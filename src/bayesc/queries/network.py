@@ -68,6 +68,10 @@ class Network:
         """Whether it holds a variable that has a law."""
         return not self.variables.keys().isdisjoint(root.unknowns)
 
+    def law(self, node: Node) -> Law | None:
+        """Of a node that is a variable."""
+        return self.variables[node.attr].law if node.op == "unknown" and node.attr in self.variables else None
+
     def holding(self, variables: Iterable[Conditional]) -> Network:
         return Network({variable.node.attr: variable for variable in variables}, self.results, self.typical, self)
 

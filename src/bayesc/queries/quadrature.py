@@ -58,8 +58,10 @@ def at_scores(law: Marginal, z: Array) -> Array:
     """The values with these normal scores, which broadcast against the law."""
     rows, z = np.broadcast_arrays(np.arange(law.size).reshape(law.shape), z)
     flat, x, upper = law.reshape((law.size,)), np.empty(z.shape), z > 0
-    x[upper] = flat[rows[upper]].isf(special.ndtr(-z[upper]))
-    x[~upper] = flat[rows[~upper]].quantile(special.ndtr(z[~upper]))
+    if upper.any():
+        x[upper] = flat[rows[upper]].isf(special.ndtr(-z[upper]))
+    if not upper.all():
+        x[~upper] = flat[rows[~upper]].quantile(special.ndtr(z[~upper]))
     return x
 
 
@@ -239,18 +241,15 @@ def sum_cells(batch: Batch, f: Integrand, points: Array, within: tuple[Array, Ar
 
 def _between(law: Marginal, low: Array, high: Array) -> Array:
     """The mass of an interval, to full relative precision."""
-    outer = law.cdf(high)
-    right = outer > 0.5
-    mass = np.empty(len(low))
-    outer[right] = law[right].sf(low[right])
-    mass[right] = outer[right] - law[right].sf(high[right])
-    mass[~right] = outer[~right] - law[~right].cdf(low[~right])
+    outer = np.array(law.cdf(high))
+    mass = outer - law.cdf(low)
+    if (right := mass < outer - 0.9).any():
+        outer[right] = law[right].sf(low[right])
+        mass[right] = outer[right] - law[right].sf(high[right])
     if law.discrete:
-        single = high - low == 1
-        mass[single] = law[single].atom(low[single] + 0.5)
+        mass = np.where(high - low == 1, law.atom(low + 0.5), mass)
     elif (thin := mass < 1e-4 * outer).any():
-        nodes, weights, _ = rule()
-        width = (high - low)[thin]
+        nodes, width = rule()[0], (high - low)[thin]
         mean, error = panel_sums(law[thin].density(low[thin] + width * nodes[:, None]).T)
         mass[thin] = np.where(error < 1e-12 * mean, width * mean, mass[thin])
     return np.maximum(mass, 0)
