@@ -65,8 +65,8 @@ def test_levels(values, levels):
 
 
 @pytest.mark.parametrize("dtype", [float, int, np.int32])
-def test_arrays_are_not_copied(dtype):
-    y = np.arange(5, dtype=dtype)
+def test_large_arrays_are_not_copied(dtype):
+    y = np.arange(200_000, dtype=dtype)
     assert np.shares_memory(bind(WANTS, [{"y": y}])["y"].numbers(), y)
 
 

@@ -49,10 +49,16 @@ class Model:
         `predict` gives new rows at which to predict the outcome. The options are those of `bayesc run`: method, level,
         seed, draws, chains and threads.
         """
-        checked, timings = checked_options(**options), Timings()
-        with timings.of("data"):
-            dataset = self.bind(data, set, encoding)
-        return self.fit_dataset(dataset, checked, timings, predict=self._new_rows(predict, encoding))
+        from bayesc.api import learning
+
+        checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
+        return learning.fit(self, sources_of(data), set, encoding, checked, new_rows)
+
+    def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
+        """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
+        from bayesc.api import learning
+
+        return learning.start(self, sources_of(levels), set, checked_options(**options))
 
     def fit_by(
         self,

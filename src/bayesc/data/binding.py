@@ -1,7 +1,7 @@
 """The names of a spec, each bound to the column that gives it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,14 @@ def bind(
     for source in sources:
         with open_table(source, wants, encoding) as table:
             chosen = choose(wants, table, dataset)
-            columns = stack(list(table.batches(chosen)))
-        dataset.update(zip([want.name for want in chosen], columns, strict=True))
+            dataset |= whole(chosen, table.batches(chosen))
     return dataset
+
+
+def whole(chosen: Mapping[Want, int], batches: Iterable[Sequence[Column]]) -> Dataset:
+    """Batches of the chosen columns as one dataset."""
+    columns = stack(list(batches), [want.labels for want in chosen])
+    return Dataset(zip([want.name for want in chosen], columns, strict=True))
 
 
 def choose(wants: Sequence[Want], table: Table, taken: Dataset) -> dict[Want, int]:

@@ -9,13 +9,15 @@ from bayesc.data.cells import Unreadable, read_numbers
 from bayesc.data.labels import Array, Labels, factorize, label_of, labels_of_numbers, labels_of_texts, tally
 from bayesc.errors import DataError
 
+MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
 _NUMBER_TYPES = frozenset({int, float, bool})
 
 
 class Origin:
     """A table, or a setting. Columns that share one go together row by row."""
 
-    __slots__ = ("marks", "name", "rows", "tabular")
+    headers: Sequence[str] = ()  # all that its table has, wanted or not
+    counts: Array | None = None  # how often each row occurs, where only the distinct rows are held
 
     def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, marks: str = "") -> None:
         self.name = name
@@ -60,7 +62,7 @@ class Column:
         else:
             array = _array_of(values, f"{origin.name}, column {header}")
         if array.dtype.kind in "biuf":
-            return Column(header, origin, array)
+            return Column(header, origin, array.copy() if array.size <= MOST_COPIED else array)
         codes, texts = _coded(array, f"{origin.name}, column {header}")
         return Column.of_texts(header, origin, codes.reshape(array.shape), texts)
 
@@ -113,6 +115,11 @@ class Column:
         if self.texts is not None and self._numbers is not None:  # the whole column settled its decimal mark
             chosen._numbers = self._numbers[rows]
         return chosen
+
+    def within(self, origin: Origin, shape: tuple[int, ...] | None = None) -> "Column":
+        """The same values as part of another table, broadcast to `shape`."""
+        values = self.values if shape is None else np.broadcast_to(self.values, shape)
+        return Column(self.header, origin, values, self.texts)
 
     def _read_numbers(self) -> Array:
         values = self.values

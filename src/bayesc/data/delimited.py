@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from bayesc.data.cells import MISSING, is_number
 from bayesc.data.column import Column, Origin
-from bayesc.data.grid import TOP_ROWS, Row, find_header, top_marks, read_rows
+from bayesc.data.grid import TOP_ROWS, Row, find_header, read_rows, top_marks
 from bayesc.data.stream import Stream
 from bayesc.data.table import Chosen, Table
 from bayesc.data.wants import Want
@@ -32,7 +32,7 @@ class DelimitedTable(Table):
         self._rows_read = 0
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
-        above = self._header.number
+        above, self.done = self._header.number, self._stream.done
         rows = islice(self._rows(self._text, lenient=above), above, None)
         yield read_rows(self.name, self.headers, rows, chosen, self._marks)
         for block in self._stream.blocks():
@@ -57,7 +57,7 @@ class DelimitedTable(Table):
         """The block's columns, or None if it holds anything that the rules for rows and cells have to judge."""
         import polars as pl
 
-        from bayesc.data.series import from_polars
+        from bayesc.data.series import read_frame
 
         separator, width = self._separator, len(self.headers)
         if not _is_regular(block, separator.encode(), width):
@@ -69,7 +69,7 @@ class DelimitedTable(Table):
                 block,
                 has_header=False,
                 separator=separator,
-                schema={str(at): pl.Float64 if str(at) in numeric else pl.Categorical for at in range(width)},
+                schema={str(at): pl.Float64 if str(at) in numeric else pl.String for at in range(width)},
                 columns=sorted(set(chosen.values())),
                 null_values=dict.fromkeys(numeric, "NA"),
                 decimal_comma="," in self._marks,
@@ -79,9 +79,8 @@ class DelimitedTable(Table):
         if all(series.has_nulls() for series in frame) and re.search(rb'(?m)^[,;\t|"\r]*\n', block):
             return None
         origin = Origin(self.name, self._rows_read + 1, tabular=True, marks=self._marks)
-        columns = [from_polars(self.headers[at].strip(), frame[str(at)], origin) for at in chosen.values()]
         self._rows_read += len(frame)
-        return columns
+        return read_frame(self, frame.lazy(), chosen, origin)
 
     def _looks_numeric(self, at: int) -> bool:
         return all(is_number(row[at]) or row[at] in MISSING for row in self._top if at < len(row))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.series import from_polars
+from bayesc.data.series import read_frame
 from bayesc.data.table import Chosen, MappingTable, Table
 from bayesc.errors import DataError
 
-_BATCH_VALUES = 1 << 22
+_FIRST_VALUES, _BATCH_VALUES, _TALLIED_VALUES = 1 << 18, 1 << 22, 1 << 24
 
 
 class LazyTable(Table):
@@ -36,15 +36,14 @@ class ParquetTable(Table):
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         import polars as pl
 
-        headers = [self.headers[at] for at in chosen.values()]
-        wanted = self._frame.select(pl.nth(sorted(set(chosen.values()))))
-        size = _BATCH_VALUES // len(headers) + 1
+        wanted = self._frame.select(pl.nth(at).alias(str(at)) for at in set(chosen.values()))
         try:
-            rows = self._frame.select(pl.len()).collect().item()
-            for start in range(0, rows, size):
-                frame = wanted.slice(start, size).collect()
-                origin, self.done = Origin(self.name, start + 1, tabular=True), (start + len(frame)) / rows
-                yield [from_polars(header, frame[header], origin) for header in headers]
+            start, rows = 0, self._frame.select(pl.len()).collect().item()
+            while start < rows:
+                size = (_TALLIED_VALUES if self.tallying else _BATCH_VALUES if start else _FIRST_VALUES) // len(chosen)
+                origin, self.done = Origin(self.name, start + 1, tabular=True), min(1.0, (start + size) / rows)
+                yield read_frame(self, wanted.slice(start, size), chosen, origin)
+                start += size
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise self._damaged(error) from None
 

@@ -6,9 +6,13 @@ import numpy as np
 
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import Array, label_of
+from bayesc.data.table import Chosen, Table
 
 if TYPE_CHECKING:
     import polars as pl
+
+_COUNT = "count"
+_LEAST_SAVING = 4  # tallying goes on while it shortens a batch this many times
 
 
 def from_series(header: str, native: Any, origin: Origin) -> Column | None:
@@ -22,6 +26,32 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
 
         return from_polars(header, native if isinstance(native, pl.Series) else pl.Series(native), origin)
     return None
+
+
+class _Tally(Origin):
+    """The distinct rows of a batch. Where one first stands is looked up only if a message needs it."""
+
+    def __init__(self, origin: Origin, rows: "pl.LazyFrame", distinct: "pl.DataFrame") -> None:
+        super().__init__(origin.name, origin.rows, tabular=True, marks=origin.marks)
+        self._all, self._distinct, self.counts = rows, distinct.drop(_COUNT), distinct[_COUNT].to_numpy()
+
+    def locate(self, position: int) -> tuple[str, int]:
+        row = self._distinct.slice(position, 1)
+        alike = self._all.with_row_index(_COUNT).join(row.lazy(), on=row.columns, nulls_equal=True)
+        return super().locate(alike.select(_COUNT).min().collect().item())
+
+
+def read_frame(table: Table, rows: "pl.LazyFrame", chosen: Chosen, origin: Origin) -> list[Column]:
+    """The chosen columns of a batch, whose own are named by their positions in the table."""
+    import polars as pl
+
+    if table.tallying:
+        frame = rows.group_by(pl.all()).len(_COUNT).collect(engine="streaming")
+        origin = _Tally(origin, rows, frame)
+        table.tallying = len(frame) * _LEAST_SAVING < frame[_COUNT].sum()
+    else:
+        frame = rows.collect()
+    return [from_polars(table.headers[at].strip(), frame[str(at)], origin) for at in chosen.values()]
 
 
 def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:

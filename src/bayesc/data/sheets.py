@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bayesc.data.column import Column
-from bayesc.data.grid import TOP_ROWS, Row, find_header, top_marks, read_rows
+from bayesc.data.grid import TOP_ROWS, Row, find_header, read_rows, top_marks
 from bayesc.data.labels import label_of
 from bayesc.data.table import Chosen, Table
 from bayesc.data.wants import Want

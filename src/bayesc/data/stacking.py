@@ -17,6 +17,7 @@ class _Stacked(Origin):
     def __init__(self, pieces: Sequence[Column]) -> None:
         last = pieces[-1].origin
         super().__init__(last.name, tabular=True, marks=last.marks)
+        self.headers = last.headers
         self._origins = [piece.origin for piece in pieces]
         self._starts = list(accumulate((len(piece.values) for piece in pieces), initial=0))
 
@@ -25,21 +26,21 @@ class _Stacked(Origin):
         return self._origins[batch].locate(position - self._starts[batch])
 
 
-def stack(batches: Sequence[Sequence[Column]]) -> Sequence[Column]:
-    """The columns of one table, from batches that each hold the same columns in the same order."""
+def stack(batches: Sequence[Sequence[Column]], labelled: Sequence[bool]) -> Sequence[Column]:
+    """One table, from batches that each hold the same columns. The text of those that are `labelled` is kept."""
     if len(batches) == 1:
         return batches[0]
     origin = _Stacked([batch[0] for batch in batches])
-    return [_stack(pieces, origin) for pieces in zip(*batches, strict=True)]
+    return [_stack(pieces, origin, text) for pieces, text in zip(zip(*batches, strict=True), labelled, strict=True)]
 
 
-def _stack(pieces: Sequence[Column], origin: Origin) -> Column:
+def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
     first, header = pieces[0], pieces[-1].header
     for piece in pieces:
         if piece.shape[1:] != first.shape[1:]:
             cause = f"{piece.place()}: each row has the shape {piece.shape[1:]}, and had {first.shape[1:]} before"
             raise DataError(cause, fix="give rows of the same shape")
-    if any(piece.texts is None for piece in pieces) and all(piece.numeric for piece in pieces):
+    if all(piece.texts is None and piece.values.dtype != bool if labelled else piece.numeric for piece in pieces):
         return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]))
     coded = [_coded(piece) for piece in pieces]
     merged, texts = factorize([text for _, texts in coded for text in texts])

@@ -24,7 +24,7 @@ class Stream:
 
     @property
     def done(self) -> float | None:
-        return self._file.tell() / self._size if self._size else None
+        return min(1.0, self._file.tell() / self._size) if self._size else None
 
     def blocks(self) -> Iterator[bytes]:
         while block := self._block(_BLOCK):

@@ -16,13 +16,14 @@ class Table:
     name: str
     headers: Sequence[str]
     done: float | None = None  # the share read so far, where that is known
+    tallying = False  # while it is set, a batch may hold just its distinct rows, with counts in their origin
 
     def batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         """The columns at the chosen positions, some rows at a time. No batch is empty, and there is at least one."""
         empty = True
         for batch in self._batches(chosen):
             if any(column.values.size for column in batch):
-                empty = False
+                empty, batch[0].origin.headers = False, self.headers
                 yield batch
         if empty:
             raise DataError(f"{self.name} has no rows", fix="give at least one row of data")

@@ -1,17 +1,23 @@
-"""Reduces an observation's rows to sufficient statistics, cell by cell.
+"""Reduces rows to the statistics of a layout, and turns those back into a log density.
 
-A cell is a distinct combination of the elements that the rows gather. Each statistic names a row that stands for its
-cell, so a few kept rows and their statistics stand for all the rows, in a fit and in a merge with further rows.
+Each statistic names a row that stands for its cell, so a few rows and their statistics stand for all the rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.conjugacy.separate import Piece, normalise, split
-from bayesc.expr import ELEMENTWISE, Array, Interval, Node, ops, substitute, walk
-from bayesc.plan.squares import Square, compress, square_of
+from bayesc.conjugacy.separate import Piece
+from bayesc.data.labels import tally
+from bayesc.expr import Array, Node, ops, substitute
+from bayesc.model.rows import select_rows
+from bayesc.plan.layout import Layout, Squared, Summed, layout
+from bayesc.plan.squares import Table, compress
+
+__all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
+
+_BLOCK = 1 << 17  # rows at a time: they stay in the processor's cache, and memory does not grow with the rows
 
 
 class Statistic(NamedTuple):
@@ -25,66 +31,28 @@ class Statistics(NamedTuple):
     entries: list[Statistic]  # one for each part of the layout
 
 
-class Summed(NamedTuple):
-    """A piece whose function is the same throughout a cell."""
-
-    piece: Piece
-    indices: tuple[Node, ...]  # the gathers that make its cells
+class Cells(NamedTuple):
+    codes: Array | None  # of each row; None if there is one cell
+    rows: Array  # a row of each cell, or -1 if it has none
 
 
-class Squared(NamedTuple):
-    """A square whose residual is the sum of coefficient * feature, where a feature is the same throughout a cell."""
-
-    square: Square
-    features: list[Piece]  # those that vary by cell come first, and the offset, whose function is 1, last
-    local: int  # how many are resolved within each cell
-    indices: tuple[Node, ...]
+def reduce(plan: Layout) -> Statistics:
+    cells = {indices: cells_of([index.value for index in indices]) for indices in {p.indices for p in plan.parts}}
+    entries = [(_sum if isinstance(part, Summed) else _triangulate)(part, cells[part.indices]) for part in plan.parts]
+    return Statistics(ops.add(*map(_constant, plan.constant)), entries)
 
 
-class Layout(NamedTuple):
-    """Which statistics suffice for a log density with one row in each position of its first axis."""
-
-    count: int
-    constant: list[Piece]
-    parts: list[Summed | Squared]
-
-
-def layout(density: Node, ranges: Mapping[str, Interval]) -> Layout | None:
-    """None where no statistics of a fixed size suffice."""
-    if not density.shape:
-        return None
-    names, found = density.unknowns, Layout(density.shape[0], [], [])
-    for whole in split(density, names):
-        if (square := square_of(whole, names)) and _indices(whole.function, len(whole.shape)) is None:
-            if (squared := _squared(square, names)) is None:
-                return None
-            found.parts.append(squared)
-            continue
-        separate = _indices(whole.function, len(whole.shape)) is not None
-        for piece in [whole] if separate else normalise(whole, names, ranges):
-            if piece.function is ops.ONE:
-                found.constant.append(piece)
-            elif (indices := _indices(piece.function, len(piece.shape))) is not None:
-                found.parts.append(Summed(piece, indices))
-            else:
-                return None
-    return found
-
-
-def reduce(plan: Layout, carried: Statistics | None = None, kept: int = 0) -> Statistics:
-    """The first `kept` rows count for nothing themselves: they are those that the `carried` statistics name."""
-    constants = [
-        ops.total(ops.subscript(piece.node, slice(kept, None)) if kept else piece.node) for piece in plan.constant
-    ]
-    cells = {indices: _cells(indices, plan.count) for indices in {part.indices for part in plan.parts}}
-    earlier = carried.entries if carried else [None] * len(plan.parts)
-    entries = [
-        _sum(part, *cells[part.indices], old, kept)
-        if isinstance(part, Summed)
-        else _triangulate(part, *cells[part.indices], old, kept)
-        for part, old in zip(plan.parts, earlier, strict=True)
-    ]
-    return Statistics(ops.add(*constants, carried.constant if carried else 0), entries)
+def merge(batches: Sequence[tuple[Summed | Squared, Statistic]]) -> Statistic:
+    """One statistic for several batches of the same term. Its rows count through their entries, one after another."""
+    part = batches[0][0]
+    keys = zip(*([index.value[entry.rows] for index in own.indices] for own, entry in batches), strict=True)
+    cells = cells_of([np.concatenate(key) for key in keys])
+    values = np.concatenate([entry.values for _, entry in batches])
+    if isinstance(part, Squared):
+        weights = np.concatenate([np.asarray(entry.weights) for _, entry in batches])
+        return _entry(_compress(part, weights, cells.codes, len(cells.rows), list(values.T)), cells)
+    totals = _totals(values, cells.codes, len(cells.rows))
+    return Statistic(cells.rows[cells.rows >= 0], totals[cells.rows >= 0])
 
 
 def densities(plan: Layout, statistics: Statistics) -> list[Node]:
@@ -95,81 +63,80 @@ def densities(plan: Layout, statistics: Statistics) -> list[Node]:
         if isinstance(part, Squared):
             nodes.append(_square_density(part, entry, at_rows))
         else:
-            total = ops.data(f"sum({part.piece.coefficient!r})", entry.values if at_rows else entry.values[0])
+            total = ops.data(f"sum({part.piece.coefficient!r})", entry.values if at_rows else entry.values.sum(axis=0))
             nodes.append(ops.weigh(total, substitute(part.piece.function, at_rows)))
     return nodes
 
 
-def _indices(function: Node, rank: int) -> tuple[Node, ...] | None:
-    """The gathers through which alone a function varies by row; None if it varies in any other way."""
-    indices = []
-    for node in walk([function], lambda node: _opens(node) and node.ndim == rank):
-        if node.ndim == rank and not _opens(node):
-            if node.op != "take" or not node.unknowns or not node.args[1].settled:
-                return None
-            indices.append(node.args[1])
-    return tuple(dict.fromkeys(indices))
+def fits(part: Summed | Squared, entry: Statistic) -> bool:
+    """Whether a statistic from elsewhere has the shape that the part gives its own."""
+    inner = part.piece.shape[1:] if isinstance(part, Summed) else (sum(_widths(part)),)
+    return entry.values.shape == (len(entry.rows), *inner) and (entry.weights is None) == isinstance(part, Summed)
 
 
-def _opens(node: Node) -> bool:
-    return bool(node.unknowns) and node.op in ELEMENTWISE
-
-
-def _squared(square: Square, names: frozenset[str]) -> Squared | None:
-    rank = 1 + (square.covariance is not None)
-    outer = _indices(square.scale, 1)
-    if len(square.shape) != 1 or outer is None or (square.covariance is not None and square.covariance.ndim > 2):
-        return None
-    if not (square.weight.value >= 0).all():
-        return None
-    local, shared, offsets, indices = [], [], [], list(outer)
-    for piece in split(square.residual, names):
-        function = piece.function
-        if function is ops.ONE:
-            offsets.append(piece.coefficient)
-        elif rank == 2 and piece.coefficient.shape[-1:] not in ((), (1,)):
-            return None
-        elif rank == 1 and function.op == "matmul" and function.args[0].settled and function.args[1].ndim == 1:
-            shared.append(
-                Piece(
-                    ops.reshape(piece.coefficient, (*piece.coefficient.shape, 1)) * function.args[0],
-                    function.args[1],
-                    (),
-                )
-            )
-        elif (own := _indices(function, rank)) is not None:
-            (local if own else shared).append(piece._replace(shape=square.shape))
-            indices += own
-        else:
-            return None
-    features = [*local, *shared, Piece(ops.add(*offsets), ops.ONE, square.shape)]
-    return Squared(square, features, len(features) if outer else len(local), tuple(dict.fromkeys(indices)))
-
-
-def _cells(indices: tuple[Node, ...], count: int) -> tuple[Array | None, Array]:
-    """The cell of each row, and a row of each cell: -1 if it has none."""
-    if not indices:
-        return None, np.zeros(1, np.intp)
-    keys = [np.broadcast_to(index.value, (count, *index.shape[1:])).reshape(count, -1) for index in indices]
-    first, *others = (column.astype(np.intp, copy=False) for key in keys for column in key.T)
-    codes = first
+def cells_of(keys: Sequence[Array]) -> Cells:
+    """The distinct combinations of positions, where each key has one or several for each row."""
+    if not keys:
+        return Cells(None, np.zeros(1, np.intp))
+    codes, *others = (column.astype(np.intp, copy=False) for key in keys for column in _columns(key))
     for other in others:
-        codes = np.unique(codes * (other.max(initial=0) + 1) + other, return_inverse=True)[1]
+        codes = tally(codes * (other.max(initial=0) + 1) + other)[0]
     rows = np.full(codes.max(initial=-1) + 1, -1)
-    rows[codes] = np.arange(count)
-    return codes, rows
+    for start in range(0, len(codes), step := max(_BLOCK, len(rows))):
+        block = codes[start : start + step]
+        fresh = np.flatnonzero(rows[block] < 0)[::-1]  # backwards, so that a cell's first row is written last
+        rows[block[fresh]] = start + fresh
+        if rows.min() >= 0:
+            break
+    return Cells(codes, rows)
 
 
-def _sum(part: Summed, codes: Array | None, rows: Array, old: Statistic | None, kept: int) -> Statistic:
-    shape = part.piece.shape
-    values = np.broadcast_to(part.piece.coefficient.value, shape)[kept:]
+def rows_between(node: Node, start: int, stop: int, cuts: dict[Node, Node]) -> Node:
+    """`node[start:stop]`, made of views of its data. Calls that share `cuts` share those views."""
+
+    def cut(leaf: Node) -> Node:
+        if leaf not in cuts:
+            name = leaf.attr if leaf.op == "data" else ""
+            cuts[leaf] = ops.data(name, leaf.value[start:stop]) if leaf.settled else ops.subscript(leaf, rows)
+        return cuts[leaf]
+
+    rows = range(start, stop)
+    return select_rows(node, rows, cut)  # type: ignore[arg-type]
+
+
+def _blocks(nodes: Sequence[Node], count: int, cells: Cells) -> Iterator[tuple[list[Array], Array | None]]:
+    """The values of nodes that have `count` rows each, with the cell of each row, some rows at a time."""
+    step = max(_BLOCK, 4 * len(cells.rows))
+    for start in range(0, max(count, 1), step):
+        stop, cuts = min(start + step, count), dict[Node, Node]()
+        pieces = nodes if count <= step else [rows_between(node, start, stop, cuts) for node in nodes]
+        yield [piece.value for piece in pieces], None if cells.codes is None else cells.codes[start:stop]
+
+
+def _columns(values: Array) -> Array:
+    return values.reshape(len(values), values[:1].size).T
+
+
+def _totals(values: Array, codes: Array | None, count: int) -> Array:
     if codes is None:
-        return Statistic(rows, values.sum(axis=0, keepdims=True, dtype=float) + (old.values if old else 0))
-    totals = np.stack([np.bincount(codes[kept:], v, len(rows)) for v in values.reshape(len(values), -1).T], axis=1)
-    totals = totals.reshape(len(rows), *shape[1:])
-    if old:
-        np.add.at(totals, codes[old.rows], old.values)
-    return Statistic(rows[rows >= 0], totals[rows >= 0])
+        return values.sum(axis=0, keepdims=True, dtype=float)
+    totals = np.array([np.bincount(codes, column, count) for column in _columns(values)])
+    return totals.T.reshape(count, *values.shape[1:])
+
+
+def _constant(piece: Piece) -> Node:
+    """A few rows stay an expression, whose sum can be taken in many digits if its terms are huge."""
+    if piece.shape[0] <= _BLOCK:
+        return ops.total(piece.node)
+    blocks = _blocks([piece.node], piece.shape[0], cells_of([]))
+    return ops.number(sum(float(values.sum(dtype=float)) for (values,), _ in blocks))
+
+
+def _sum(part: Summed, cells: Cells) -> Statistic:
+    shape, used = part.piece.shape, cells.rows >= 0
+    blocks = _blocks([ops.broadcast(part.piece.coefficient, shape)], shape[0], cells)
+    totals = sum(_totals(values, codes, len(used)) for (values,), codes in blocks)
+    return Statistic(cells.rows[used], np.asarray(totals)[used])
 
 
 def _widths(part: Squared) -> list[int]:
@@ -178,23 +145,32 @@ def _widths(part: Squared) -> list[int]:
     return [1 if feature.shape else feature.function.size for feature in part.features[:-1]] + [offset]
 
 
-def _triangulate(part: Squared, codes: Array | None, rows: Array, old: Statistic | None, kept: int) -> Statistic:
-    count, widths = part.square.shape[0], _widths(part)
-    columns: list[Array] = []
-    for feature, width in zip(part.features, widths, strict=True):
-        values = np.asarray(feature.coefficient.value, dtype=float)
-        flat = part.square.covariance is None and feature.shape
-        columns += [np.broadcast_to(values, count)] if flat else list(np.broadcast_to(values, (count, width)).T)
-    weights = np.broadcast_to(part.square.weight.value, count)
-    if old:
-        assert old.weights is not None
-        weights = np.concatenate([old.weights, weights[kept:]])
-        columns = [np.concatenate([before, now[kept:]]) for before, now in zip(old.values.T, columns, strict=True)]
-        codes = None if codes is None else np.concatenate([codes[old.rows], codes[kept:]])
+def _triangulate(part: Squared, cells: Cells) -> Statistic:
+    count, flat = part.square.shape[0], part.square.covariance is None
+    nodes = [
+        ops.broadcast(feature.coefficient, (count,) if flat and feature.shape else (count, width))
+        for feature, width in zip(part.features, _widths(part), strict=True)
+    ]
+    tables = [
+        _compress(part, weights, codes, len(cells.rows), [column for block in blocks for column in _columns(block)])
+        for (weights, *blocks), codes in _blocks([ops.broadcast(part.square.weight, (count,)), *nodes], count, cells)
+    ]
+    if len(tables) > 1:
+        codes, weights, values = map(np.concatenate, zip(*tables, strict=True))
+        own = None if cells.codes is None else np.maximum(codes, 0)  # a row of no cell has no local column either
+        tables = [_compress(part, weights, own, len(cells.rows), list(values.T))]
+    return _entry(tables[0], cells)
+
+
+def _compress(part: Squared, weights: Array, codes: Array | None, count: int, columns: list[Array]) -> Table:
     # Without cells the first column is resolved on its own too, which centres the others on an intercept.
-    local = sum(widths[: part.local]) or 1
-    table = compress(weights, codes, len(rows), columns[:local], columns[local:])
-    return Statistic(np.where(table.cells < 0, rows.max(), rows[table.cells]), table.columns, table.weights)
+    local = sum(_widths(part)[: part.local]) or 1
+    columns = [np.asarray(column, float) for column in columns]
+    return compress(np.asarray(weights, float), codes, count, columns[:local], columns[local:])
+
+
+def _entry(table: Table, cells: Cells) -> Statistic:
+    return Statistic(np.where(table.cells < 0, cells.rows.max(), cells.rows[table.cells]), table.columns, table.weights)
 
 
 def _square_density(part: Squared, entry: Statistic, at_rows: dict[Node, Node]) -> Node:

@@ -1,0 +1,154 @@
+"""Posteriors that keep learning: from further batches, from files larger than memory, from a cluster, across runs.
+
+All of these are one operation on a `History`: put new rows under those that are kept, and condense them again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from bayesc.api.fitting import Timings, checked_options, fit_graph
+from bayesc.api.learning import state, streaming
+from bayesc.api.learning.condensing import condense, elaborated, entered
+from bayesc.api.learning.history import History, Rowwise
+from bayesc.api.model import Model, Settings, sources_of
+from bayesc.api.posterior import Posterior
+from bayesc.data import Dataset, bind
+from bayesc.data.column import MOST_COPIED
+from bayesc.engines.result import Options
+from bayesc.errors import BayesError, DataError, MethodError, StateError
+from bayesc.model import Graph
+
+_SAVED_OPTIONS = ("method", "level", "seed", "draws", "chains")
+
+
+def fit(
+    model: Model,
+    sources: Sequence[Any],
+    settings: Settings,
+    encoding: str | None,
+    options: Options,
+    predict: Dataset | None,
+) -> Posterior:
+    program, timings = model.program, Timings()
+    with timings.of("data"):
+        found = streaming.read(program, None, sources, settings, encoding, options.progress)
+    if isinstance(found, History):
+        return _solved(model, found, options, timings, predict)
+    if all(column.values.size <= MOST_COPIED for column in found.values()):
+        return model.fit_dataset(found, options, timings, predict=predict)
+    # Large arrays are the caller's own, so their statistics are taken now. The graph still holds every row.
+    with timings.of("model"):
+        graph = elaborated(program, History(found, {}), predict=predict)
+        history, condensed, _ = condense(program, History.of(program, found, graph), graph)
+        pairs = zip(graph.observations, condensed.observations, strict=True)
+        graph = replace(
+            graph, observations=tuple(replace(all_rows, densities=few.densities) for all_rows, few in pairs)
+        )
+    return _posterior(model, found, history, options, graph, timings)
+
+
+def start(model: Model, sources: Sequence[Any], settings: Settings, options: Options) -> Posterior:
+    """The prior, with the levels that the data name."""
+    program = model.program
+    dataset = bind(program.wants, sources, settings)
+    history = History.of(program, dataset)
+    if outcomes := [want.name for want in program.wants if want.kind == "leaf" and want.name in dataset]:
+        raise DataError(f"a start takes levels and constants, and {outcomes[0]} is an outcome", fix="give it to update")
+    rows = {name: Rowwise(rowwise.rank, history.length(name)) for name, rowwise in history.rows.items()}
+    return _solved(model, history._replace(rows=rows, started=True), options, Timings())
+
+
+def update(
+    posterior: Posterior, data: Any, settings: Settings, encoding: str | None, changes: dict[str, Any]
+) -> Posterior:
+    options = checked_options(**vars(posterior.options) | changes)
+    return learn(posterior.model, posterior.history, sources_of(data), settings, encoding, options)
+
+
+def learn(
+    model: Model, earlier: History, sources: Sequence[Any], settings: Settings, encoding: str | None, options: Options
+) -> Posterior:
+    """The posterior of a history and of one more batch."""
+    program, timings, earlier = model.program, Timings(), earlier.aged()
+    with timings.of("data"):
+        found = streaming.read(program, earlier, sources, settings, encoding, options.progress)
+        if not isinstance(found, History):
+            if not earlier.batch(program, found).rows:
+                wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
+                raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
+            found = streaming.extended(program, earlier, found)
+    return _solved(model, found, options, timings, noted=True)
+
+
+def _solved(
+    model: Model,
+    history: History,
+    options: Options,
+    timings: Timings,
+    predict: Dataset | None = None,
+    noted: bool = False,
+) -> Posterior:
+    """With `noted`, a warning says so if rows have to be kept."""
+    program = model.program
+    with timings.of("model"):
+        history, graph, note = condense(program, history, elaborated(program, history))
+        if predict is not None:
+            graph = entered(program, history, elaborated(program, history, predict=predict))
+    graph = replace(graph, warnings=(*graph.warnings, note)) if note and noted else graph
+    return _posterior(model, history.dataset, history, options, graph, timings)
+
+
+def _posterior(
+    model: Model, dataset: Dataset, history: History, options: Options, graph: Graph, timings: Timings
+) -> Posterior:
+    posterior = Posterior(model, dataset, options, fit_graph(graph, options, timings))
+    posterior.history = history
+    return posterior
+
+
+def save(posterior: Posterior, path: state.File) -> str | None:
+    """Returns why the file has to hold rows, if it does."""
+    saved = state_of(posterior)
+    with state.locked(path):
+        state.write(path, saved)
+    return saved.note
+
+
+def state_of(posterior: Posterior) -> state.State:
+    model, history = posterior.model, posterior.history
+    if posterior.graph.symbolic:
+        raise MethodError("with no data the posterior is a formula, so there is nothing to save", fix="give it data")
+    history, _, note = condense(model.program, history, elaborated(model.program, history))
+    given = {name: getattr(posterior.options, name) for name in _SAVED_OPTIONS}
+    options = {name: int(value) if hasattr(value, "__index__") else value for name, value in given.items()}
+    return state.State(model.source, model.text, options, history, note)
+
+
+def restore(path: state.File, **options: Any) -> Posterior:
+    """The posterior that `save` wrote. The options of its fit hold, but for those given here."""
+    model, history, saved = _opened(path)
+    return _solved(model, history, checked_options(**saved | options), Timings())
+
+
+def update_file(
+    path: state.File, data: Any, set: Settings = (), encoding: str | None = None, **options: Any
+) -> Posterior:
+    """Adds a batch to a saved posterior, and rewrites it once the fit has succeeded. Updates of one file take turns."""
+    state.read(path)  # so that a wrong path leaves no lock behind
+    with state.locked(path):
+        model, history, saved = _opened(path)
+        posterior = learn(model, history, sources_of(data), set, encoding, checked_options(**saved | options))
+        state.write(path, state_of(posterior))
+    return posterior
+
+
+def _opened(path: state.File) -> tuple[Model, History, dict[str, Any]]:
+    saved = state.read(path)
+    try:
+        return Model(saved.spec, saved.source), saved.history, saved.options
+    except BayesError as fault:
+        fix = "install the plugin that it was saved with" + (f"; or, of the spec: {fault.fix}" if fault.fix else "")
+        raise StateError(f"the spec in {path} cannot be used: {fault.cause}", fault.span, fix) from None

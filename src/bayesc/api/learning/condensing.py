@@ -1,0 +1,215 @@
+"""Trades the rows of a history for statistics wherever those suffice, and gives the graph of a history."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc import syntax
+from bayesc.api.learning.history import EARLIER, History, Rowwise, outcome_of, readers, statement_key
+from bayesc.data import Dataset, Origin
+from bayesc.errors import BayesError, DataError, SpecError
+from bayesc.expr import Array
+from bayesc.families import Jeffreys, Law
+from bayesc.model import Graph, Observation, Program, Quantity, elaborate, missing_warning
+from bayesc.plan.carrying import Rows, Unreadable, declared
+from bayesc.plan.planner import prior_law
+from bayesc.plan.statistics import cells_of
+
+
+class Condensed(NamedTuple):
+    history: History
+    graph: Graph  # with the statistics in it
+    note: str | None  # why some rows have to be kept, if they do
+
+
+class _Insufficient(Exception):
+    """The reason why a table keeps its rows."""
+
+
+def elaborated(program: Program, history: History, partial: bool = False, predict: Dataset | None = None) -> Graph:
+    """The graph of the rows as they stand. With `partial`, more are to come."""
+    return elaborate(
+        program, history.dataset, mode="start" if partial or history.started else "posterior", predict=predict
+    )
+
+
+def condense(
+    program: Program, history: History, graph: Graph, *, partial: bool = False, counts: Array | None = None
+) -> Condensed:
+    """`graph` is that of the rows as they stand. `counts` says how often each row occurs that follows spent ones."""
+    notes = []
+    for table in history.tables(program):
+        try:
+            shorter = _shortened(program, history, graph, table, counts if history.rows[table[0]].spent else None)
+            if shorter is not history:
+                history, graph = shorter, _verified(program, shorter, graph, partial)
+        except _Insufficient as reason:
+            notes.append(f"every row of {', '.join(table)} is kept for updates, since {reason}")
+    return Condensed(history, entered(program, history, graph), "; ".join(notes) or None)
+
+
+def entered(program: Program, history: History, graph: Graph) -> Graph:
+    """The graph of all the rows that a history stands for, from that of the rows which it holds."""
+    if not (history.missing or any(rowwise.spent for rowwise in history.rows.values())):
+        return graph
+    missing = _missing(program, history, graph)
+    problem, observations, pending = declared(_priors(graph)), [], dict(history.carried)
+    uncounted = dict(missing)
+    for observation in graph.observations:
+        observation = replace(observation, missing=uncounted.pop(observation.name, 0))
+        spent = _spent(program, history, observation.name)
+        carried = pending.pop(_statement(program, observation), None)
+        if carried or (spent and (observation.rows is None or observation.rows[0] < spent)):
+            try:
+                observation = Rows(observation, problem, spent).entered(carried or [])
+            except Unreadable as term:
+                raise _changed(observation.name, f"the term {term}") from None
+        observations.append(observation)
+    if pending:
+        raise _changed(outcome_of(next(iter(pending))), "a statement")
+    stale = {missing_warning(name, len(rows)) for name, rows in graph.missing.items()}
+    warnings = [text for text in graph.warnings if text not in stale]
+    warnings += [missing_warning(name, count) for name, count in missing.items() if count]
+    gone = {name for name, rowwise in history.rows.items() if rowwise.spent}
+
+    def read(text: str) -> Quantity:
+        names = [tree.value for tree in syntax.parse_expression(text).walk() if tree.kind == "name"]
+        if needed := sorted(gone & _read_by_row(program, names)):
+            cause = f"{text} reads the rows of {needed[0]}, and this posterior has kept only their statistics"
+            raise SpecError(cause, fix="write a value in its place, or fit the rows in memory and at once")
+        return graph.read(text)
+
+    return replace(graph, observations=tuple(observations), warnings=tuple(warnings), read=read)
+
+
+def _shortened(program: Program, history: History, graph: Graph, table: list[str], counts: Array | None) -> History:
+    spent, length = history.rows[table[0]].spent, history.length(table[0])
+    observations = [one for one in graph.observations if not set(table).isdisjoint(one.columns)]
+    if spent == length or any(len(history.dataset[name].shape) == history.rows[name].rank for name in table):
+        return history  # nothing new, or one row given as plain values
+    _refuse_other_uses(program, history, graph, table, observations)
+    problem, carried, needed = declared(_priors(graph)), dict(history.carried), [np.zeros(1, np.intp)]
+    for observation in observations:
+        statement = _statement(program, observation)
+        try:
+            found = Rows(observation, problem, spent).condensed(carried.get(statement, []), counts)
+        except Unreadable as term:
+            raise _changed(observation.name, f"the term {term}") from None
+        if found is None:
+            raise _Insufficient(f"the likelihood of {observation.name} has no sufficient statistics")
+        carried[statement] = [found[0]]
+        needed.append(found[1])
+    kept = _with_every_level(program, history, table, np.unique(np.concatenate(needed)))
+    if len(kept) == length and not spent:
+        return history  # rows say as much as their statistics, and in every digit
+    positions = np.zeros(kept[-1] + 1, np.intp)
+    positions[kept] = np.arange(len(kept))
+    for observation in observations:
+        statement = _statement(program, observation)
+        carried[statement] = [one.moved(positions) for one in carried[statement]]
+    origin = Origin(EARLIER, tabular=True, marks=history.dataset[table[0]].origin.marks)
+    columns = {name: history.dataset[name].select(kept).within(origin) for name in table}
+    counted = _missing(program, history, graph, counts)
+    own = {reader.name for reader in readers(program) if reader.outcome and set(reader.anchors) & set(table)}
+    return history._replace(
+        dataset=Dataset(history.dataset | columns),
+        rows={**history.rows, **{name: Rowwise(history.rows[name].rank, len(kept)) for name in table}},
+        carried=carried,
+        missing={**history.missing, **{name: counted.get(name, 0) for name in own}},
+    )
+
+
+def _refuse_other_uses(
+    program: Program, history: History, graph: Graph, table: list[str], observations: Sequence[Observation]
+) -> None:
+    """Statistics stand for the rows in a likelihood, and nowhere else."""
+    if reduced := sorted(graph.reduced.intersection(table)):
+        raise _Insufficient(f"the spec uses the rows of {reduced[0]} together")
+    outcomes = {observation.name for observation in observations}
+    for name, quantity in graph.quantities.items():
+        if name in program.variables and name not in outcomes and any(axis.rows for axis in quantity.axes):
+            if not set(table).isdisjoint(program.columns_of(name)):
+                raise _Insufficient(f"{name} has a value for each row")
+        elif isinstance(quantity.law, Jeffreys):
+            users = [v for v in program.variables.values() if v.random and name in program.columns_of(v.name)[1:]]
+            if sum(len(variable.laws) for variable in users if variable.name in program.leaves) > 1:
+                raise _Insufficient(f"the Jeffreys prior of {name} weighs several likelihoods by their rows")
+    for reader in readers(program):
+        if reader.outcome and reader.name in outcomes:
+            sized = any("size" in law.options for _, law in program.variables[reader.name].laws)
+            if sized or any(history.rows.get(name, Rowwise(0)).rank > reader.rank for name in reader.anchors):
+                raise _Insufficient(f"the shape of {reader.name} is part of the model")
+    for observation in observations:
+        if observation.summary or observation.value.ndim != observation.law.domain.rank + 1:
+            raise _Insufficient(f"{observation.name} does not have one value for each row")
+
+
+def _with_every_level(program: Program, history: History, table: list[str], kept: Array) -> Array:
+    """These rows, and one more for each level that they lack."""
+    groups = {reader.anchors for reader in readers(program) if not reader.outcome}
+    labelled = [want.name for want in program.wants if want.labels and want.name in table]
+    groups |= {(name,) for name in labelled if history.dataset[name].texts and not history.dataset[name].numeric}
+    for names in sorted(groups):
+        if set(names) <= set(table):
+            labels = [history.dataset[name].labels() for name in names]
+            if len(labels) == 1 and len(set(labels[0].codes[kept].ravel().tolist()) - {-1}) == len(labels[0].levels):
+                continue
+            codes, rows = cells_of([one.codes + 1 for one in labels])
+            assert codes is not None
+            rows[codes[kept]] = -1
+            kept = np.union1d(kept, rows[rows >= 0])
+    return kept
+
+
+def _verified(program: Program, shorter: History, before: Graph, partial: bool) -> Graph:
+    """The graph of the rows that are left, which must show the same unknowns, priors and terms as all of them did."""
+    try:
+        graph = elaborated(program, shorter, partial)
+        entered(program, shorter, graph)
+    except BayesError:
+        raise _Insufficient("the model is not the same for some of them as for all") from None
+    for (old, old_law), (new, new_law) in zip(_priors(before), _priors(graph), strict=True):
+        derived = isinstance(old.law, Jeffreys) and old_law.log_density(old.node) is not new_law.log_density(new.node)
+        if derived or old.node is not new.node:
+            raise _Insufficient(f"the prior of {old.name} depends on them")
+    return graph
+
+
+def _priors(graph: Graph) -> list[tuple[Quantity, Law]]:
+    parameters = graph.having("parameter")
+    return [(quantity, prior_law(quantity, parameters, graph.observations)) for quantity in parameters]
+
+
+def _statement(program: Program, observation: Observation) -> str:
+    spans = [statement.span for statement, _ in program.variables[observation.name].laws]
+    return statement_key(observation.name, spans.index(observation.span))
+
+
+def _spent(program: Program, history: History, outcome: str) -> int:
+    return max((history.rows[name].spent for name in program.columns_of(outcome) if name in history.rows), default=0)
+
+
+def _missing(program: Program, history: History, graph: Graph, counts: Array | None = None) -> dict[str, int]:
+    """For each outcome, the rows of all batches that were left out."""
+    found = dict(history.missing)
+    for name, rows in graph.missing.items():
+        spent = _spent(program, history, name)
+        rows = rows[rows >= spent] - spent
+        found[name] = found.get(name, 0) + int(len(rows) if counts is None or not spent else counts[rows].sum())
+    return {name: max(count, 0) for name, count in found.items()}
+
+
+def _read_by_row(program: Program, names: Sequence[str]) -> set[str]:
+    """The data behind these names, short of what is random or has one value for each group."""
+    found = program.behind(names, lambda variable: not (variable.random or variable.first.groups))
+    sources = [reader.anchors for reader in readers(program) if reader.outcome and reader.name in found]
+    return set(found).union(*sources)
+
+
+def _changed(name: str, what: str) -> BayesError:
+    return DataError(
+        f"the statistics kept for {name} hold {what}, which the model no longer shows",
+        fix="give constants as they were, and use the release of bayesc that began the state; or fit all the data again",
+    )

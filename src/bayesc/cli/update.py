@@ -1,0 +1,29 @@
+"""Adds data to a posterior that `run --save` kept, rewrites it, and prints it.
+
+example:
+  bayesc run specs/ab_test.bayes --data specs/ab_test.csv --save ab.json
+  bayesc update ab.json --data today.csv
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from bayesc.cli import _shared
+from bayesc.errors import BayesError
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("state", metavar="STATE", help="a file that --save wrote")
+    _shared.add_data(parser)
+    _shared.add_fitting(parser)
+    _shared.add_output(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from bayesc.api.learning import update_file
+
+    posterior = update_file(arguments.state, **_shared.data_of(arguments), **_shared.options_of(arguments))
+    try:
+        return _shared.show(posterior, arguments)
+    except BayesError as error:
+        cause = f"{arguments.state} now holds the new data, so do not add them again; but {error.cause}"
+        raise type(error)(cause, error.span, error.fix) from None
