@@ -10,10 +10,10 @@ from bayesc.engines.modes import Mode
 from bayesc.expr import Array
 
 _ROUNDS = 4
-_GOOD, _FAIR, _POOR = 0.87, 0.6, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
+_GOOD, _FAIR, _POOR = 0.9, 0.6, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
 _BURN_IN = 30
-_BENT_DIMENSIONS = 6
+_MAPPED_DIMENSIONS, _BENT_DIMENSIONS = 3, 8
 
 
 class Independence(Chains):
@@ -58,28 +58,31 @@ class Independence(Chains):
 
 def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal | None:
     """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
-    proposal = best = Proposal.at(modes, 1.0)
-    record, count = 0.0, 200 + 10 * target.size
+    size, best, record = target.size, None, _FAIR
+    # In a few dimensions a wide pilot maps the whole posterior, so it is always worth a refit.
+    mapping = size <= _MAPPED_DIMENSIONS
+    proposal = Proposal.at(modes, wide=mapping)
+    count = 300 * size * len(modes) if mapping else 150 + 5 * size
     for attempt in range(_ROUNDS):
-        points, _, log_weights = _weighted(target, proposal, count, rng)
+        points, _, log_weights = _weighted(target, proposal, count, rng, even=True)
         if log_weights.max() == -np.inf:
-            return None
+            break
         weights = softmax(log_weights)
         # The mean of min(w, w') over all pairs, over the mean of w.
         acceptance = float(np.sort(weights) @ np.arange(2 * count - 1, 0, -2)) / count
-        if acceptance > record or (attempt and acceptance > record - 0.03):
-            best, record = proposal, acceptance
-        if acceptance > _GOOD - 0.05 * attempt or acceptance < _POOR or attempt == _ROUNDS - 1:
+        if acceptance > record:
+            best, record = proposal, acceptance - 0.02  # a later fit has seen more of the tails
+        if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
             break
-        if not attempt:  # the first pilot is kept small, since Laplace's approximation often needs no mending
-            more, _, more_weights = _weighted(target, proposal, count := 400 + 60 * target.size * len(modes), rng)
-            points, weights = np.vstack([points, more]), softmax(np.append(log_weights, more_weights))
-        proposal = proposal.refit(points, weights, bend=target.size <= _BENT_DIMENSIONS)
-    return best if record > _FAIR else None
+        proposal = proposal.refit(points, weights, bend=size <= _BENT_DIMENSIONS and count >= 100 * size)
+        count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
+    return best
 
 
-def _weighted(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def _weighted(
+    target: Target, proposal: Proposal, count: int, rng: np.random.Generator, even: bool = False
+) -> tuple[Array, Array, Array]:
     """Proposed points, the target's log density there, and their log weights."""
-    points, log_proposal = proposal.draw(count, rng)
+    points, log_proposal = proposal.draw(count, rng, even)
     heights = target.log_density(points)
     return points, heights, heights - log_proposal

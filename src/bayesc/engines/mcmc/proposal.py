@@ -4,13 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from bayesc.engines.modes import Mode
 from bayesc.expr import Array
 
-_HEAVY_SHARE, _HEAVY_DEGREES = 0.06, 3  # of the Student-t that keeps the weights bounded
-_KNOTS = np.array([-2.3, -1.5, -0.75, 0.0, 0.75, 1.5, 2.3])
+_HEAVY_SHARE, _HEAVY_DEGREES = 0.05, 3  # of the Student-t that keeps the weights bounded
+_KNOTS = np.array([-2.6, -1.9, -1.25, -0.6, 0.0, 0.6, 1.25, 1.9, 2.6])
 _FAR = 1e9
 _ENDS = np.array([-_FAR, *_KNOTS, _FAR])
 
@@ -56,10 +56,7 @@ class Lobe(NamedTuple):
         for axis in lobe.whiten(points).T:
             order = np.argsort(axis)
             found = np.interp(ndtr(_KNOTS), np.cumsum(weights[order]) - weights[order] / 2, axis[order])
-            knots = 0.95 * trust * found + (1 - 0.95 * trust) * _KNOTS
-            # The tails go on a little wider than they were heading.
-            low, high = 1.2 * _FAR * (np.diff(knots) / np.diff(_KNOTS))[[0, -1]]
-            bends.append([-low, *knots, high])
+            bends.append(_ends(trust * found + (1 - trust) * _KNOTS))
         return lobe._replace(bends=np.array(bends))
 
 
@@ -68,19 +65,22 @@ class Proposal(NamedTuple):
     shares: Array
 
     @classmethod
-    def at(cls, modes: list[Mode], width: float) -> "Proposal":
+    def at(cls, modes: list[Mode], wide: bool) -> "Proposal":
+        """Laplace's approximation, or one with tails that reach much further."""
+        bends = np.tile(_ends(_KNOTS + 0.3 * _KNOTS**3), (len(modes[0].point), 1)) if wide else None
         shares = 0.9 * softmax([mode.log_mass for mode in modes]) + 0.1 / len(modes)
-        return cls([Lobe(mode.point, width * mode.root) for mode in modes], shares)
+        return cls([Lobe(mode.point, mode.root, bends) for mode in modes], shares)
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Points, and the log density at each."""
-        z = rng.standard_normal((count, len(self.lobes[0].centre)))
-        heavy = np.flatnonzero(rng.random(count) < _HEAVY_SHARE)
+    def draw(self, count: int, rng: np.random.Generator, even: bool = False) -> tuple[Array, Array]:
+        """Points, and the log density at each. `even` ones are not independent, but make a better pilot."""
+        columns = len(self.lobes[0].centre) + 2
+        shares = _kronecker(count, rng.random(columns)) if even else rng.random((count, columns))
+        z, heavy = ndtri(shares[:, :-2]), np.flatnonzero(shares[:, -2] < _HEAVY_SHARE)
         z[heavy] *= np.sqrt(_HEAVY_DEGREES / rng.chisquare(_HEAVY_DEGREES, (len(heavy), 1)))
         if len(self.lobes) == 1:
             points = self.lobes[0].place(z)
             return points, self.lobes[0].log_density(points)
-        chosen = rng.choice(len(self.lobes), count, p=self.shares)
+        chosen = np.searchsorted(self.shares.cumsum()[:-1], shares[:, -1])
         for k, lobe in enumerate(self.lobes):
             z[chosen == k] = lobe.place(z[chosen == k])
         return z, np.logaddexp.reduce(self._by_lobe(z))
@@ -93,6 +93,18 @@ class Proposal(NamedTuple):
         masses = owned.sum(1)
         lobes = [lobe.refit(points, own / own.sum(), bend) for lobe, own in zip(self.lobes, owned, strict=True)]
         return Proposal(lobes, 0.97 * masses / masses.sum() + 0.03 / len(lobes))
+
+
+def _ends(knots: Array) -> Array:
+    """The tails go on a little wider than they were heading."""
+    low, high = 1.25 * _FAR * (np.diff(knots) / np.diff(_KNOTS))[[0, -1]]
+    return np.array([-low, *knots, high])
+
+
+def _kronecker(count: int, start: Array) -> Array:
+    """Points that fill the unit cube evenly, in steps of the roots of the primes."""
+    primes = [n for n in range(2, 8 * len(start)) if all(n % k for k in range(2, math.isqrt(n) + 1))]
+    return (start + np.arange(count)[:, None] * np.sqrt(primes[: len(start)])) % 1
 
 
 def _log_base(squares: Array, size: int) -> Array:

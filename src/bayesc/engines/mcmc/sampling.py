@@ -92,7 +92,7 @@ class _Run:
             if isinstance(target, Differentiable):
                 found = climb(target, target.starts(count, self.rng, 2))
             else:
-                found = find_modes(lambda points: target.log_density(points.T), target.starts(count, self.rng, 1).T)
+                found = find_modes(lambda points: target.log_density(points.T), target.starts(count, self.rng, 2).T)
             least = max((mode.log_mass for mode in found), default=0) - _NEGLIGIBLE
             return [mode for mode in found if mode.log_mass > least or mode is found[0]]
 
