@@ -1,0 +1,102 @@
+"""The Python interface and the `run` command, as a user calls them."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesc
+from bayesc.cli import commands, execute
+
+COIN = "theta ~ Beta(2, 2); k ~ Binomial(n, theta)"
+ARMS = "ctr[arm] ~ Beta(1, 1); clicks ~ Binomial(views, ctr[arm]); best = P(ctr == max(ctr))"
+ADS = {"arm": ["B", "A", "B"], "views": [100, 100, 50], "clicks": [12, 9, 8]}
+
+
+def test_the_coin():
+    post, truth = bayesc.compile(COIN).fit({"n": 20, "k": 14}), stats.beta(16, 8)
+    assert post["theta"].mean() == pytest.approx(truth.mean())
+    assert post["theta"].to_scipy().cdf(0.6) == pytest.approx(truth.cdf(0.6))
+    assert post.prob("theta > 0.5") == pytest.approx(truth.sf(0.5))
+    assert post.expect("theta / (1 - theta)") == pytest.approx(16 / 7)
+    assert post.query("Q(theta, 0.1)") == pytest.approx(truth.ppf(0.1))
+    assert post.log_evidence == pytest.approx(stats.betabinom.logpmf(14, 20, 2, 2))
+    assert stats.kstest(post.sample(4000, seed=1)["theta"], truth.cdf).pvalue > 0.01
+    assert "Beta(16, 8)" in post.summary()
+
+
+def test_elements_and_expressions_are_found_by_the_names_that_are_printed():
+    post = bayesc.compile(ARMS).fit(ADS)
+    assert post.labels("ctr") == ["ctr[A]", "ctr[B]"]
+    assert post["ctr[B]"].mean() == post["ctr['B']"].mean() == pytest.approx(21 / 152)
+    assert post["ctr['B'] - ctr['A']"].mean() == pytest.approx(21 / 152 - 10 / 102)
+    assert post.query("best").sum() == pytest.approx(1)
+    with pytest.raises(bayesc.SpecError, match="did you mean ctr"):
+        post["crt"]
+
+
+def test_a_list_of_records_is_one_table():
+    records = [dict(zip(ADS, row, strict=True)) for row in zip(*ADS.values(), strict=True)]
+    assert bayesc.compile(ARMS).fit(records).to_dict() == bayesc.compile(ARMS).fit(ADS).to_dict()
+
+
+def test_a_fit_for_each_level():
+    groups = bayesc.compile("p ~ Beta(1, 1); clicks ~ Binomial(views, p)").fit_by("arm", ADS)
+    assert {arm: post["p"].mean() for arm, post in groups.items()} == pytest.approx({"A": 10 / 102, "B": 21 / 152})
+
+
+def test_new_rows_and_a_new_level_are_predicted():
+    post = bayesc.compile(ARMS).fit(ADS, predict={"arm": ["A", "C"], "views": [10, 4]})
+    means = [entry["mean"] for entry in post.to_dict()["variables"].values() if entry["role"] == "prediction"]
+    assert means[-2:] == pytest.approx([10 * 10 / 102, 2])
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+def test_a_forced_method_agrees_with_the_closed_form(method):
+    post = bayesc.compile(COIN).fit({"n": 20, "k": 14}, method=method, seed=1)
+    assert post.method == method
+    assert post["theta"].mean() == pytest.approx(2 / 3, abs=1e-5 if method == "grid" else 0.01)
+    assert post.log_evidence == pytest.approx(stats.betabinom.logpmf(14, 20, 2, 2), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sede": 1}, "did you mean seed"),
+        ({"method": "nuts"}, "auto, exact"),
+        ({"level": 95}, "between 0 and 1"),
+        ({"chains": 0}, "at least 1"),
+        ({"seed": -1}, "at least 0"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(bayesc.MethodError, match=message):
+        bayesc.compile(COIN).fit({"n": 20, "k": 14}, **options)
+
+
+def test_json_is_strict_where_moments_are_not_finite(capsys):
+    assert (
+        execute(["run", "-e", "v ~ InverseGamma(0.25, 1); y ~ Normal(0, var=v); m = E(v)", "--set", "y=1", "--json"])
+        == 0
+    )
+    answer = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert (answer["variables"]["v"]["mean"], answer["variables"]["v"]["sd"]) == ("inf", None)
+    assert answer["queries"]["m"]["value"] == "inf"
+
+
+def test_a_fault_exits_2_with_its_message(capsys, tmp_path):
+    assert execute(["run", str(tmp_path / "none.bayes")]) == 2
+    assert "none.bayes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", commands())
+def test_help_gives_an_example(command, capsys):
+    with pytest.raises(SystemExit):
+        execute([command, "--help"])
+    assert f"  bayesc {command} " in capsys.readouterr().out
+
+
+def test_one_seed_gives_one_sample():
+    post = bayesc.compile(ARMS).fit(ADS)
+    np.testing.assert_array_equal(post.sample(5, seed=3)["ctr"], post.sample(5, seed=3)["ctr"])
