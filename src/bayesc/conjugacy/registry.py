@@ -2,11 +2,23 @@
 
 from collections.abc import Iterator
 
+from bayesc import families
 from bayesc.conjugacy.kernels import BUILT_IN, Kernel
 
-_rules: dict[str, Kernel] = {kernel.name: kernel for kernel in BUILT_IN}
+added: dict[str, Kernel] = {}  # by `plugins.register`, which proves them
 
 
 def rules() -> Iterator[Kernel]:
     """Callers stop at the first rule that fits, so plugins need be loaded only once the built-in ones run out."""
-    yield from _rules.values()
+    yield from BUILT_IN
+    load_plugins()
+    yield from (added[name] for name in sorted(added))  # the order of registration decides nothing
+
+
+def load_plugins() -> None:
+    from bayesc.conjugacy import plugins
+
+    plugins.load()
+
+
+families.on_unknown_name(load_plugins)

@@ -22,11 +22,13 @@ TO_SYMPY: dict[str, Callable[..., Expr]] = {
     "log1p": lambda x: sympy.log(1 + x),
     "log1mexp": lambda x: sympy.log(1 - sympy.exp(x)),
     "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
+    "logaddexp": lambda x, y: sympy.log(sympy.exp(x) + sympy.exp(y)),
     "logistic": lambda x: 1 / (1 + sympy.exp(-x)),
     "logit": lambda x: sympy.log(x) - sympy.log(1 - x),
     "sin": sympy.sin,
     "cos": sympy.cos,
     "abs": sympy.Abs,
+    "atan2": sympy.atan2,
 }
 FROM_SYMPY = {TO_SYMPY[op]: op for op in ("add", "mul", "pow", "exp", "log", "sin", "cos", "abs")}
 
