@@ -1,9 +1,10 @@
 """Names, roles, axes and domains: from a spec's tree to a checked graph.
 
-program = check(syntax.parse(text))              # once for a spec
-dataset = data.bind(program.wants, ["ads.csv"])
-graph = elaborate(program, dataset)              # once for each fit
-graph.quantities["ctr"].keys(), graph.observations, graph.read("ctr['B'] > 0.1")
+A spec is checked once, and elaborated for each fit:
+
+    program = check(syntax.parse(text))
+    graph = elaborate(program, data.bind(program.wants, ["ads.csv"]))
+    graph.quantities["ctr"].keys(), graph.observations, graph.read("ctr['B'] > 0.1")
 """
 
 from bayesc.model.elaboration import Mode, elaborate
@@ -16,6 +17,7 @@ from bayesc.model.graph import (
     Observation,
     Quantity,
     Summary,
+    missing_warning,
 )
 from bayesc.model.program import Program, check
 
@@ -32,4 +34,5 @@ __all__ = [
     "Summary",
     "check",
     "elaborate",
+    "missing_warning",
 ]

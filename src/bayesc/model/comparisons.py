@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.errors import SpecError
+from bayesc.errors import SpecError, nearest
 from bayesc.expr import Node, ops
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value
@@ -60,7 +60,7 @@ def _ranked(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
     if not scope.inputs.lenient and tree.value in (["=="], ["!="]):
         for literal, other, value in ((tree.args[0], tree.args[1], values[1]), (tree.args[1], tree.args[0], values[0])):
             if literal.kind == "string" and (value.axes or value.node.unknowns):
-                _check_label(literal, other, value.levels or ())
+                _check_label(scope, literal, other, value.levels or ())
     labels = sorted({label for value in values for label in value.levels or ()}, key=_order)
     rank = {label: position for position, label in enumerate(labels)}
     ranked: list[Item] = []
@@ -79,6 +79,12 @@ def _order(label: str) -> tuple[bool, int, str]:
     return not label.isdecimal(), len(label.lstrip("0")) * label.isdecimal(), label
 
 
-def _check_label(literal: Tree, other: Tree, levels: Sequence[str]) -> None:
-    if literal.value.strip() not in levels:
-        raise SpecError(f"{other.text} is never {literal.text}", literal.span, choices(literal.value, levels))
+def _check_label(scope: Evaluator, literal: Tree, other: Tree, levels: Sequence[str]) -> None:
+    """A column of one label may just lack the other, as when no patient died; any other stranger is a slip."""
+    if literal.value.strip() in levels:
+        return
+    cause = f"{other.text} is never {literal.text}"
+    if len(levels) > 1 or nearest(literal.value, levels):
+        raise SpecError(cause, literal.span, choices(literal.value, levels))
+    if cause not in scope.inputs.warnings:
+        scope.inputs.warnings.append(cause)

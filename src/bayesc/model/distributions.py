@@ -123,7 +123,9 @@ def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
     family = None if tree.value in _WRAPPERS else families.find(tree.value) or _refuse_unknown(tree)
     positional, keywords = tree.positional, tree.keywords
     domains = family.keywords if family else _WRAPPERS[tree.value][0]
-    options = {key: keywords.pop(key) for key in ("size", "weight") if key in keywords and key not in domains}
+    options: dict[str, Tree] = {
+        key: keywords.pop(key) for key in ("size", "weight") if key in keywords and key not in domains
+    }
     try:
         names = _bind_family(family, positional, keywords) if family else _bind_wrapper(tree, positional, keywords)
     except SpecError as fault:

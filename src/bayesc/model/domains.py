@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bayesc.model.evaluator import Evaluator
     from bayesc.model.inputs import Inputs
 
+_PIECE = 1 << 15  # as many values as stay in the processor's cache
 _MOVES = ("take", "broadcast", "reshape")
 
 
@@ -33,7 +34,7 @@ def refusal(inputs: Inputs, node: Node, position: int, cause: str, tree: Tree, f
     """A fault in one element of `node`: of the data if it comes from there, else of the spec."""
     if place := inputs.place(node, position):
         return DataError(f"{place}: {cause}", tree.span, fix)
-    return SpecError(cause + f" (element {position}, from 0)" * (node.size > 1), tree.span, fix)
+    return SpecError(cause + f" (element {position}, from 0)" * (node.size > 1 and position > 0), tree.span, fix)
 
 
 def first_outside(values: Array, domain: Domain) -> int | None:
@@ -42,7 +43,7 @@ def first_outside(values: Array, domain: Domain) -> int | None:
         if values.ndim:
             low = values.min() if domain.lower > -math.inf else 0
             high = values.max() if domain.upper < math.inf else 0
-            whole = not domain.discrete or values.dtype.kind != "f" or (values == np.floor(values)).all()
+            whole = not domain.discrete or are_whole(values)
         else:
             low = high = float(values)
             whole = not domain.discrete or low % 1 == 0
@@ -51,6 +52,12 @@ def first_outside(values: Array, domain: Domain) -> int | None:
             return None
     inside = domain.contains(values)
     return None if inside.all() else int(np.argmin(inside)) * (values.size // inside.size)
+
+
+def are_whole(values: Array) -> bool:
+    flat = values.ravel()
+    pieces = (flat[start : start + _PIECE] for start in range(0, len(flat), _PIECE))
+    return values.dtype.kind != "f" or all((piece == np.floor(piece)).all() for piece in pieces)
 
 
 def check_finite(inputs: Inputs, roots: Iterable[Node], tree: Tree) -> None:
@@ -104,7 +111,7 @@ def _fix_for_constant(domain: Domain, title: str, shown: str) -> str:
         return "nothing is normalised for you: write w / sum(w)"
     if shown == "0" and title.startswith(("Beta", "Gamma", "InverseGamma", "Dirichlet")):
         return "use a value above 0; for a vague prior, write Jeffreys() or Flat()"
-    return "give a value that is"
+    return "correct the value"
 
 
 def _exceeds(scope: Evaluator, name: str, domain: Domain) -> bool:
@@ -136,7 +143,7 @@ def _priors_on(domain: Domain) -> str:
 
 def _check_sum(scope: Evaluator, node: Node, title: str, tree: Tree) -> None:
     """Computed probabilities must sum to 1 wherever the unknowns are, so one arbitrary point is a fair test."""
-    point = {}
+    point: dict[str, Array] = {}
     for leaf in walk([node], lambda node: not node.settled):
         if leaf.op == "data" and not leaf.settled:
             return
@@ -194,15 +201,16 @@ def _outside(law: Law, x: Node) -> tuple[int, str] | None:
 def _outside_censored(law: Censored, x: Node) -> tuple[int, str] | None:
     """A bound may lie on the edge of the support, where an exact value may not."""
     values, domain = x.value, law.base.domain
-    closed = domain._replace(lower_included=True, upper_included=True)
-    cases = {case: flag.value != 0 for case, flag in law.cases(x).items()}
-    inside = np.where(cases.get("exact", False), domain.contains(values), closed.contains(values))
-    fault = _first_false(inside, x, domain.words)
+    fault = None
+    if first_outside(values, domain) is not None:
+        exact = law.cases(x).get("exact", ops.ZERO).value != 0
+        closed = domain._replace(lower_included=True, upper_included=True)
+        fault = _first_false(np.where(exact, domain.contains(values), closed.contains(values)), x, domain.words)
     for bound, holds in zip(law.base.bounds(), (np.greater_equal, np.less_equal), strict=True):
         if bound.settled and bound.shape:
             fault = fault or _first_false(holds(values, bound.value), x, "within its bounds")
     if law.upper is not None:
-        fault = fault or _first_false(values <= law.upper.value, x, "at most its upper bound")
+        fault = fault or _first_false(values <= law.upper.value, x, "at most Censored's upper")
     return fault
 
 

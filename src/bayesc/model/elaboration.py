@@ -12,12 +12,11 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model import observations, variables
 from bayesc.model.calls import check_calls
-from bayesc.model.distributions import Distribution
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.program import Program, Variable, choices, has_family
-from bayesc.model.values import Axes, Cells, Item, Value, shape_of
+from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, quoted
 
 Mode: TypeAlias = Literal["posterior", "prior", "start"]
@@ -41,14 +40,12 @@ def elaborate(
     """
     program = program.replacing(laws) if laws else program
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}
-    for name in known:
-        if name not in program.constants and name not in program.free:
-            raise SpecError(
-                f"{name} is not a constant of the spec", fix=choices(name, program.constants + program.free)
-            )
-    dataset = (
-        {**dataset, **{name: column for name, column in known.items() if name in program.free}} if known else dataset
-    )
+    for name, column in known.items():
+        if name in program.free:
+            dataset = {**dataset, name: column}
+        elif name not in program.constants:
+            fix = choices(name, program.constants + program.free)
+            raise SpecError(f"{name} is not a constant of the spec", fix=fix)
     work = Elaboration(Inputs(program, dataset, lenient=mode != "posterior"), mode, known)
     if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys():
         from bayesc.model.symbols import in_symbols
@@ -72,7 +69,7 @@ class Elaboration:
         self.quantities: dict[str, Quantity] = {}
         self.observations: list[Observation] = []
         self.missing: dict[str, Array] = {}
-        self.warnings: list[str] = []
+        self.warnings = inputs.warnings
         self.learn_facts()
 
     def learn_facts(self) -> None:
@@ -81,13 +78,13 @@ class Elaboration:
             try:
                 if not variable.random:
                     self.facts.names[name] = self.define(self.facts, variable)
-                elif observe and observe.body.kind == "call" and observe.body.value == "summary":
+                elif call := variable.summary:
                     self.outcomes[name] = None
                     cause = f"only a summary of {name} is known, so nothing can use its values"
-                    self.facts.absent[name] = Absent(cause, observe.body.span, "give the rows themselves")
+                    self.facts.absent[name] = Absent(cause, call.span, "give the rows themselves")
                 elif observe or name in self.inputs.dataset:
                     tree = observe.body if observe else observations.name_of(variable.first)
-                    self.outcomes[name] = self.facts.names[name] = self.facts.item(tree)
+                    self.outcomes[name] = self.facts.names[name] = variables.named(name, self.facts.item(tree))
             except Absent as fault:
                 self.facts.absent[name] = fault
 
@@ -112,7 +109,7 @@ class Elaboration:
             elif self.mode == "prior":
                 self._prior_predictive(variable)
             else:
-                self._observe(variable)
+                self.observe(variable)
         if self.mode == "posterior" and self.outcomes and not self.observations and not self._weighted():
             cause = f"the data observe nothing: no row of {', '.join(self.outcomes)} is in use"
             raise DataError("; ".join([cause, *self.warnings]), fix="give at least one value that the spec can use")
@@ -132,11 +129,11 @@ class Elaboration:
         elif pending:
             raise self.facts.absent[pending[0]]
         elif not self.outcomes and self.inputs.dataset.keys() - self.constants.keys():
-            given, leaves = ", ".join(self.inputs.dataset), " or ".join(program.leaves[:12])
+            given, wanted = ", ".join(self.inputs.dataset), " or ".join(program.leaves[:12])
             raise DataError(
-                f"the data observe nothing: they give {given}, but not {leaves}",
+                f"the data observe nothing: they give {given}, but not {wanted}",
                 program.variables[program.leaves[0]].first.span,
-                f"give {leaves} as a column, with --set or with `observe`; `bayesc prior` shows the prior",
+                f"give {wanted} as a column, with --set or with `observe`; `bayesc prior` shows the prior",
             )
 
     def _derive(self, variable: Variable) -> None:
@@ -170,7 +167,7 @@ class Elaboration:
                     tree.span,
                     f"remove it, or give the data: as a column {name}, with --set, or as observe {quoted(name)} = ...",
                 )
-        categories = self._categories(variable) if name in self.program.categories else None
+        categories = self.categories(variable) if name in self.program.categories else None
         unknown = variables.Unknown(self.scope, self.facts, statement, distribution, categories)
         if role == "parameter":
             unknown.drop_single_row()
@@ -180,75 +177,50 @@ class Elaboration:
 
     def add(self, quantity: Quantity) -> Value:
         self.quantities[quantity.name] = quantity
-        if quantity.levels and list(quantity.levels) != list(map(str, range(len(quantity.levels)))):
+        if quantity.levels:
             order = ", ".join(f"{i} for {label}" for i, label in enumerate(quantity.levels[:6]))
-            self.warnings.append(
-                f"{quantity.name} is summarised by number: {order}{', ...' * (len(quantity.levels) > 6)}"
-            )
+            more = ", ..." * (len(quantity.levels) > 6)
+            self.warnings.append(f"{quantity.name} takes labels, and is summarised by their places: {order}{more}")
         return Value(quantity.node, quantity.axes, levels=quantity.levels)
 
-    def _categories(self, variable: Variable) -> Axis | None:
+    def categories(self, variable: Variable) -> Axis | None:
         """The levels, or just the length, that the data of its outcomes give to a Dirichlet."""
         found: list[Sequence[str]] = []
         for outcome in self.program.categories[variable.name]:
             item = self.outcomes.get(outcome.name)
-            if self.inputs.symbolic:
-                return self.inputs.vector_symbol(Cells(variable.name, None), 1, None).axes[0]
             if item and has_family(outcome, "Categorical"):
-                cells = (
-                    item if isinstance(item, Cells) else self.inputs.as_cells(item, observations.name_of(outcome.first))
-                )
+                cells = self.inputs.as_cells(item, observations.name_of(outcome.first))
                 found.append(cells.column.labels().levels if cells.column else ())
             elif item and item.axes:
                 return Axis(item.axes[-1].length, item.axes[-1].labels)
         labels = found[0] if len(found) == 1 else in_order(list(set().union(*found)))
         return Axis(len(labels), labels) if labels else None
 
-    def _observe(self, variable: Variable) -> None:
-        scope, name, data = self.scope, variable.name, self.outcomes[variable.name]
-        if data is None and not self.inputs.symbolic:
-            fault = self.facts.absent.get(name)
-            scope.absent[name] = fault or Absent(f"no data give {name}", variable.first.span)
-            if fault and variable.observe and variable.observe.body.value == "summary":
-                found = observations.summarised(scope, self.facts, *variable.laws[0], variable.observe.body)
-                self.observations.append(found)
+    def data_of(self, variable: Variable) -> Item | None:
+        return self.outcomes[variable.name]
+
+    def observe(self, variable: Variable) -> None:
+        scope, name, data = self.scope, variable.name, self.data_of(variable)
+        if data is None:
+            scope.absent[name] = self.facts.absent.get(name) or Absent(f"no data give {name}", variable.first.span)
+            if call := variable.summary:
+                self.observations.append(observations.summarised(scope, self.facts, *variable.laws[0], call))
             return
-        made = []
+        scope.names[name], made = data, []
+        by_level = data.axes and data.axes[0].columns  # else its rows are its cases, whatever groups it is written with
         for statement, distribution in variable.laws:
-            item = data or self.stand_in(variable, distribution)
-            by_level = isinstance(item, Value) and item.axes and item.axes[0].columns
             with scope.grouped(statement.groups if by_level else ()):
-                found, rows = observations.observation(scope, self.facts, statement, distribution, item)
+                found, absent = observations.observation(scope, self.facts, statement, distribution, data)
             made.append(found)
-            if len(rows):
-                self.missing[name] = np.union1d(self.missing[name], rows) if name in self.missing else rows
-        scope.names[name] = item
+            if len(absent):
+                self.missing[name] = np.union1d(self.missing[name], absent) if name in self.missing else absent
+            elif statement.condition and not (found.value.size or self.inputs.lenient):
+                self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
         if len(made) > 1 and not self.inputs.symbolic:
-            self._refuse_overlap(made, item)
+            observations.refuse_overlap(made, data)
         self.observations += [found for found in made if found.value.size]
         if name in self.missing:
             self.warnings.append(missing_warning(name, len(self.missing[name])))
-        for found, (statement, _) in zip(made, variable.laws, strict=True):
-            if statement.condition and not (found.value.size or found.missing or self.inputs.lenient):
-                self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
-
-    def stand_in(self, variable: Variable, distribution: Distribution) -> Item:
-        """The data of an outcome in a model that has none."""
-        raise NotImplementedError
-
-    def _refuse_overlap(self, made: list[Observation], item: Item) -> None:
-        owner = np.full(int(np.prod(shape_of(item.axes))), -1)
-        for position, found in enumerate(made):
-            rows = np.arange(len(owner)) if found.rows is None else found.rows
-            if (taken := owner[rows] >= 0).any():
-                row = int(rows[np.argmax(taken)])
-                where = item.column.place(row) if isinstance(item, Cells) and item.column else f"row {row}, from 0"
-                raise DataError(
-                    f"{where}: it meets two conditions of {found.name}, here and on line {made[owner[row]].span.line}",
-                    found.span,
-                    "write conditions that no row meets twice",
-                )
-            owner[rows] = position
 
     def _prior_predictive(self, variable: Variable) -> None:
         data = self.outcomes[variable.name]
@@ -286,7 +258,7 @@ class Elaboration:
         tree = syntax.parse_expression(text)
         check_calls(tree)
         item = self.scope.item(tree)
-        return variables.derived(self.scope, text, self.scope.numbers(item, tree), tree)
+        return variables.derived(self.scope, text, item, tree)
 
     def graph(self) -> Graph:
         inputs, uses = self.inputs, self.program.uses

@@ -59,9 +59,9 @@ class Evaluator:
     def value(self, tree: Tree) -> Value:
         return self.numbers(self.item(tree), tree)
 
-    def numbers(self, item: Item, tree: Tree, shape: Shape | None = None) -> Value:
+    def numbers(self, item: Item, tree: Tree, axes: Axes | None = None) -> Value:
         if isinstance(item, Cells):
-            return self.inputs.numbers(item, tree, shape)
+            return self.inputs.numbers(item, tree, axes)
         if item.levels is None:
             return item
         column = Column.of(tree.text, list(item.levels))
@@ -90,7 +90,8 @@ class Evaluator:
             value = self.by_group(values[i], trees[i]) if self.group and levels else values[i]
             nodes[i], outer[i] = value.node, _outer(self._as_table(value.axes, levels), ranks[i])
         longest = max(outer.values(), key=len)
-        axes, widest = (), trees[shaped[0]]
+        axes: Axes = ()
+        widest = trees[shaped[0]]
         for i, own in outer.items():
             # What has one value for each row or group stays so beside what has a vector for each.
             if len(own) < len(longest) and is_keyed(own[0]) and _leads(own[0], longest):
@@ -170,15 +171,7 @@ class Evaluator:
             self.group = None
 
     def grouping(self, trees: Sequence[Tree]) -> Grouping:
-        columns = []
-        for tree in trees:
-            item = self.item(tree)
-            if isinstance(item, Value):
-                if not item.node.settled:
-                    raise SpecError(f"{tree.text} is random, so it cannot name groups", tree.span, "use size=K")
-                item = self.inputs.as_cells(item, tree)
-            columns.append(item)
-        return self.inputs.grouping(columns, trees)
+        return self.inputs.grouping([self.inputs.as_cells(self.item(tree), tree) for tree in trees], trees)
 
 
 def _outer(axes: Axes, rank: int) -> Axes:

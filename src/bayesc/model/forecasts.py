@@ -26,13 +26,6 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
         cause = f"the rows to predict at give {', '.join(rows) or 'nothing'}, which no observed variable uses"
         raise DataError(cause, fix=f"give the predictors among {', '.join(wanted) or 'the data'}")
     _Forecast(fit, rows, targets).extend()
-    fit.scope.names.update(
-        {
-            name: Value(q.node, q.axes, levels=q.levels)
-            for name, q in fit.quantities.items()
-            if q.shown and name not in program.variables
-        }
-    )
 
 
 class _Forecast(Elaboration):
@@ -76,6 +69,8 @@ class _Forecast(Elaboration):
             missing = fault.span.excerpt if fault.span else name
             cause = f"to predict {name}, the new rows need {missing}"
             raise DataError(cause, fault.span, "add that column to the rows to predict at") from None
+        if name in self.scope.names:
+            self.fit.scope.names[name] = self.scope.names[name]  # a later query of the outcome asks of these
         if name in self.facts.names:  # what depends on it takes its new data, where there are any
             self.scope.names[name] = self.facts.names[name]
 
@@ -112,4 +107,6 @@ class _Forecast(Elaboration):
             whole = self.scope.numbers(variables.defined(self.scope, statement), statement.body)
             node = self.inputs.select(whole.node, np.flatnonzero(fresh))
         axis = Axis(known.length + len(added), [*(known.labels or ()), *added], known.columns)
-        return old._replace(node=ops.concatenate([old.node, node]), axes=(axis, *old.axes[1:]))
+        both = old._replace(node=ops.concatenate([old.node, node]), axes=(axis, *old.axes[1:]))
+        self.fit.scope.names[variable.name] = both
+        return both

@@ -12,6 +12,7 @@ from scipy import special
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Callback, Node, interval, ops
+from bayesc.model.graph import SYMBOLIC_ROWS, Axis
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
 
@@ -97,7 +98,7 @@ def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
 
 def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> Value:
     b = scope.numbers(right, trees[1])
-    a = scope.numbers(left, trees[0], b.node.shape[:1])
+    a = scope.numbers(left, trees[0], (Axis(SYMBOLIC_ROWS, rows=True), *b.axes[:1]))
     span = trees[0].span._replace(end=trees[1].span.end)
     if len(a.axes) == 2 and a.node.shape == b.node.shape and a.axes[0].rows and b.axes[0].rows and b.node.unknowns:
         return Value(ops.total_last(a.node * b.node), a.axes[:1])  # X @ beta[group]: each row has its own vector

@@ -12,7 +12,7 @@ import numpy as np
 from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, interval, ops
-from bayesc.model.domains import unknown_behind
+from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.graph import Axis
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
@@ -53,7 +53,7 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
             fix = f"write {name.text}[{', '.join(axis.columns)}], or a label for each"
             raise SpecError(f"{name.text} needs {count} indexes", tree.span, fix)
         chosen = slice(used, used + count)
-        if axis.labels is None or axis.rows:
+        if axis.labels is None:
             positions.append(by_position(scope, axis, indexes[used], trees[used], name.text))
         else:
             positions.append(by_label(scope, axis, indexes[chosen], trees[chosen], name.text))
@@ -104,11 +104,7 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
     """The positions on `axis` that the items name."""
     if len(items) == 1 and isinstance(items[0], Value) and not items[0].node.settled:
         return _by_random_label(scope, axis, items[0], trees[0], name)
-    columns = []
-    for item, tree in zip(items, trees, strict=True):
-        if isinstance(item, Value) and not item.node.settled:
-            raise SpecError(f"{tree.text} is random, so it cannot pick one of several labels", tree.span)
-        columns.append(item if isinstance(item, Cells) else scope.inputs.as_cells(scope.numbers(item, tree), tree))
+    columns = [scope.inputs.as_cells(item, tree) for item, tree in zip(items, trees, strict=True)]
     if len(columns) > 1:
         axes = next((cells.axes for cells in columns if cells.axes), ())
         for cells, tree in zip(columns, trees, strict=True):
@@ -159,7 +155,7 @@ def _by_random_label(scope: Evaluator, axis: Axis, value: Value, tree: Tree, nam
         labels = [label_of(low + i) for i in range(int(min(high - low, axis.length)) + 1)] if low > -np.inf else [""]
     table = _positions(axis, labels, by_number=True)
     if (table < 0).any():
-        label = labels[np.argmin(table)] or "any number"
+        label = labels[int(np.argmin(table))] or "any number"
         raise SpecError(f"{tree.text} can be {label}, which is no level of {name}", tree.span, "narrow its prior")
     return Value(ops.take(table, value.node - low), value.axes)
 
@@ -185,7 +181,7 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
             raise SpecError(cause, tree.span, extent)
         return Value(value.node, value.axes)
     found = value.node.value
-    if not found.size or (0 <= found.min() <= found.max() < axis.length and _are_whole(found)):
+    if not found.size or (0 <= found.min() <= found.max() < axis.length and are_whole(found)):
         return Value(value.node, value.axes)
     source = scope.inputs.source_of(value.node)
 
@@ -199,10 +195,6 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
 
     with np.errstate(invalid="ignore"):
         return _checked(scope, value, found, ~((found >= 0) & (found < axis.length) & (found % 1 == 0)), fault)
-
-
-def _are_whole(values: Array) -> bool:
-    return values.dtype.kind != "f" or bool((values == np.floor(values)).all())
 
 
 def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: Callable[[int], BayesError]) -> Value:

@@ -9,11 +9,11 @@ import numpy as np
 from bayesc.data import Column
 from bayesc.data.labels import tally
 from bayesc.errors import BayesError, DataError, SpecError, nearest
-from bayesc.expr import Array, Node, Shape, ops, walk
+from bayesc.expr import Array, Node, ops, walk
 from bayesc.model.graph import Axis
 from bayesc.model.program import Program
 from bayesc.model.rows import row_leaves, select_rows
-from bayesc.model.values import Cells, Value, plain_axes
+from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
 from bayesc.syntax import Tree, quoted
 
 _HINTS = {
@@ -61,7 +61,7 @@ class Grouping(NamedTuple):
     """The distinct values of some columns, and the level of each row."""
 
     axis: Axis
-    index: Value
+    codes: Value
 
 
 class Inputs:
@@ -72,6 +72,7 @@ class Inputs:
         self.lenient = lenient  # these rows are a part of the data, so a label of the spec may be absent from them
         self.sources: dict[Node, Source] = {}
         self.reduced: set[str] = set()
+        self.warnings: list[str] = []
         self.has_gaps = False
         self.finite: set[Node] = set()  # nodes that need no further check
         self.largest = max((column.values.size for column in dataset.values()), default=0)
@@ -91,8 +92,8 @@ class Inputs:
         rows = 2 if len(shape) == 2 and shape[0] == shape[1] else 1  # a square matrix is rows by rows
         return Cells(tree.value, column, (*(Axis(n, rows=True) for n in shape[:rows]), *plain_axes(shape[rows:])))
 
-    def numbers(self, cells: Cells, tree: Tree, shape: Shape | None = None) -> Value:
-        """`shape` is that of each row, should the cells be a symbol."""
+    def numbers(self, cells: Cells, tree: Tree, axes: Axes | None = None) -> Value:
+        """`axes` are those that the cells should have if they are a symbol."""
         column = cells.column
         assert column is not None
         if (column, False) not in self._leaves:
@@ -107,9 +108,6 @@ class Inputs:
                 self.finite.add(self._leaves[column, False])
         return Value(self._leaves[column, False], cells.axes)
 
-    def vector_symbol(self, cells: Cells, rank: int, width: int | None) -> Value:
-        raise NotImplementedError
-
     def needs_data(self, tree: Tree) -> Absent:
         return Absent(f"{tree.text} has no meaning without data", tree.span, "give them with --data or --set")
 
@@ -123,11 +121,20 @@ class Inputs:
             self._leaves[column, True] = self.leaf(cells.name, codes, Source(column, gaps=gaps))
         return Value(self._leaves[column, True], cells.axes, levels=levels or [""])
 
-    def as_cells(self, value: Value, tree: Tree) -> Cells:
-        """Computed numbers, so that they can serve as labels."""
+    def as_cells(self, value: Item, tree: Tree) -> Cells:
+        """Computed numbers too can serve as labels."""
+        if isinstance(value, Cells):
+            return value
+        if not value.node.settled:
+            raise SpecError(f"{tree.text} is random, where labels known from the data are needed", tree.span)
         if value.node not in self._computed:
-            self.refuse_gaps([value.node])
-            self._computed[value.node] = Column.of(tree.text, value.node.value)
+            missing, source = self.missing(value.node), self.source_of(value.node)
+            whole = source is not None and source.rows is None  # so it can name the rows of that table
+            if missing is None or not whole:
+                self.refuse_gaps([value.node])
+            values = value.node.value if missing is None else np.where(missing, np.nan, value.node.value)
+            origin = source.column.origin if source and whole else None
+            self._computed[value.node] = Column.of(tree.text, values, origin)
         return Cells(tree.text, self._computed[value.node], value.axes)
 
     def leaf(self, name: str, values: Array, source: Source | None) -> Node:
@@ -237,15 +244,16 @@ class Inputs:
 
     def _undefined(self, tree: Tree) -> Absent:
         name, program = tree.value, self.program
-        give = f"give it with --data or --set, or in the spec: {'observe ' * (name in program.variables)}{quoted(name)} = ..."
         if name in program.variables:
-            return Absent(
-                f"the values of {name} are needed here, but it is random and no data give it", tree.span, give
-            )
+            cause = f"the values of {name} are needed here, but it is random and no data give it"
+            return Absent(cause, tree.span, f"use data here, or give it some: observe {quoted(name)} = ...")
+        give = f"give it with --data or --set, or define it: {quoted(name)} = ..."
         headers = {header for column in self.dataset.values() for header in getattr(column.origin, "headers", ())}
         close = nearest(name, [*program.variables, *self.dataset, *sorted(headers - {name})][:5000])
         fix = _HINTS.get(name.lower()) or (f"did you mean {close}? Otherwise {give}" if close else give)
-        if name[-1:] in "²³":
+        if any(name in grouping.axis.positions for grouping in self._groupings.values()):
+            fix = f'a label goes between quotes: "{name}"'
+        elif name[-1:] in "²³":
             fix = f"for a power, write {name[:-1]}^{'²³'.index(name[-1]) + 2}"
         return Absent(f"no statement defines {name}, and no data give it", tree.span, fix)
 

@@ -11,8 +11,8 @@ from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point
 from bayesc.model.distributions import Argument, Distribution
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.graph import Axis
-from bayesc.model.values import Axes, Cells, Value, describe, joined
+from bayesc.model.graph import SYMBOLIC_WIDTH, Axis
+from bayesc.model.values import Axes, Value, describe, joined
 from bayesc.syntax import Tree
 
 _VARIANCE_PRIORS = ("InverseGamma", "ScaledInvChiSquared")
@@ -29,17 +29,15 @@ class Draft(NamedTuple):
 
 def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, categories: Axis | None = None) -> Draft:
     """`categories` are those that data give to a Dirichlet."""
-    values, trees, ranks = [], [], []
+    values: list[Value] = []
+    trees, ranks = [], []
     vectors: list[int] = []
     for part in distribution.nested():
         for argument in part.arguments:
             tree, rank = argument.tree, argument.domain.rank
             owner = facts if part.name == "Censored" else scope
-            item = owner.item(tree)
-            if rank and isinstance(item, Cells) and item.column is None:
-                width = len(part.parts) or (values[vectors[0]].axes[-1].length if vectors else None)
-                item = scope.inputs.vector_symbol(item, rank, width)
-            value = owner.numbers(item, tree)
+            hint = (_likely_vector(part, [values[i] for i in vectors]),) * rank if rank else None
+            value = owner.numbers(owner.item(tree), tree, hint)
             if rank and part.name == "Dirichlet":
                 value = _concentration(value, categories, tree)
             if rank and part.family:
@@ -54,6 +52,13 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
             ranks.append(rank)
     found = Draft(values, trees, ranks, None)
     return found._replace(vector=_common_vector(scope, found, vectors, distribution)) if vectors else found
+
+
+def _likely_vector(part: Distribution, earlier: list[Value]) -> Axis:
+    """What a symbol runs over, where a vector or a matrix is wanted."""
+    if part.parts:
+        return Axis(len(part.parts))
+    return next((value.axes[-1] for value in earlier if value.axes), Axis(SYMBOLIC_WIDTH))
 
 
 def _concentration(value: Value, categories: Axis | None, tree: Tree) -> Value:
@@ -97,7 +102,7 @@ def _common_vector(scope: Evaluator, found: Draft, vectors: list[int], distribut
             raise SpecError(f"{tree.text} has {describe(own)}, where {distribution.name} needs {wanted}", tree.span)
         if len(own) == ranks[i] and own[0].rows:
             scope.inputs.reduce(node)
-            if scope.group and node.unknowns and own[0].length == scope.group.index.node.size:
+            if scope.group and node.unknowns and own[0].length == scope.group.codes.node.size:
                 raise SpecError(f"{tree.text} is one number for each group, where a vector is needed", tree.span)
         last = own[-1] if own[-1].labels else Axis(own[-1].length)
         if axes and axes[0].length != last.length:
@@ -148,7 +153,7 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
         return law
     parts = [build(scope, inner, nodes) for inner in part.parts]
     if part.name == "Mixture":
-        return Mixture(_columns(given["weights"]), parts)
+        return Mixture(columns(given["weights"]), parts)
     if part.name == "Censored":
         return _censored(scope, part, parts[0], given)
     if part.name == "Point":
@@ -172,11 +177,11 @@ def _checked(scope: Evaluator, part: Distribution, argument: Argument, node: Nod
     return node
 
 
-def _columns(weights: Node) -> list[Node]:
+def columns(weights: Node) -> list[Node]:
     count = weights.shape[-1]
     if weights.op == "concatenate" and weights.attr == weights.ndim - 1 and len(weights.args) == count:
         return [ops.reshape(part, weights.shape[:-1]) for part in weights.args]
-    if weights.op == "data" and weights.ndim == 1 and not weights.attr:
+    if weights.op == "data" and weights.ndim == 1 and weights.settled:
         return list(map(ops.number, weights.value.tolist()))
     return [ops.subscript(weights, (..., i)) for i in range(count)]
 

@@ -1,15 +1,17 @@
 """An observed statement: which rows it uses, and its law and data on those rows."""
 
+import math
+
 import numpy as np
 
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
-from bayesc.families import COUNT, NON_NEGATIVE, REAL
+from bayesc.families import COUNT, NON_NEGATIVE, REAL, Flat
 from bayesc.model import laws
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, check_outcome, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.graph import Axis, Observation, Summary
+from bayesc.model.graph import SYMBOLIC_WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
 from bayesc.model.queries import condition
@@ -38,7 +40,8 @@ def observation(
     absent = inputs.missing(nodes[0])
     if absent is not None and rank and not shape:
         inputs.refuse_gaps(nodes[:1])
-    absent = absent if absent is None or not rank else absent.reshape(*shape, -1).any(axis=-1)
+    if absent is not None and rank:
+        absent = np.asarray(absent.reshape(*shape, -1).any(axis=-1))
     keep = rows_meeting(facts, statement, axes, absent) if statement.condition else None
     missing = np.flatnonzero(() if absent is None else absent if keep is None else absent & keep)
     if absent is not None:
@@ -50,7 +53,7 @@ def observation(
         nodes, rows = kept(inputs, nodes, ranks, np.broadcast_to(keep, shape))
 
     value, weights = nodes[0], nodes.pop() if weight else None
-    law = laws.build(scope, distribution, iter(nodes[1:])) if value.size else laws.Flat()
+    law = laws.build(scope, distribution, iter(nodes[1:])) if value.size else Flat()
     if weight and weights is not None and value.size:
         check_finite(inputs, [weights], weight)
         check_argument(scope, weights, NON_NEGATIVE, "a weight", weight)
@@ -68,7 +71,7 @@ def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:
 def _outcome(scope: Evaluator, data: Item, distribution: Distribution, vector: Axis | None, name: Tree) -> Value:
     rank = distribution.rank
     if vector and not rank and (data.column is not None if isinstance(data, Cells) else data.node.settled):
-        cells = data if isinstance(data, Cells) else scope.inputs.as_cells(data, name)
+        cells = scope.inputs.as_cells(data, name)
         if not vector.labels and cells.column and laws.names_categories(cells.column.labels().levels, vector.length):
             levels = cells.column.labels().levels
             if len(levels) != vector.length:
@@ -103,9 +106,9 @@ def _check_shape(
 ) -> Shape:
     """An observed variable takes the shape of its data, so nothing else may be larger."""
     own, shape, name = values[0].axes[: len(values[0].axes) - ranks[0]], shape_of(axes), trees[0]
-    if shape_of(own) != shape and np.prod(shape) != np.prod(shape_of(own)):
+    if shape_of(own) != shape and math.prod(shape) != math.prod(shape_of(own)):
         outers = [value.axes[: len(value.axes) - rank] for value, rank in zip(values, ranks, strict=True)]
-        outer, tree = max(zip(outers, trees, strict=True), key=lambda pair: np.prod(shape_of(pair[0])))
+        outer, tree = max(zip(outers, trees, strict=True), key=lambda pair: math.prod(shape_of(pair[0])))
         raise DataError(
             f"the data of {name.text} have {describe(own)}, but {tree.text} has {describe(outer)}",
             tree.span,
@@ -121,7 +124,7 @@ def _check_shape(
 def size_of(facts: Evaluator, tree: Tree) -> Shape:
     item = facts.item(tree)
     if isinstance(item, Cells) and item.column is None:
-        return facts.inputs.vector_symbol(item._replace(name="size"), 1, None).node.shape
+        return (SYMBOLIC_WIDTH,)
     node = facts.numbers(item, tree).node
     if node.settled:
         check_finite(facts.inputs, [node], tree)
@@ -175,6 +178,22 @@ def kept(inputs: Inputs, nodes: list[Node], ranks: list[int], keep: Array) -> tu
     return cut, rows
 
 
+def refuse_overlap(made: list[Observation], data: Item) -> None:
+    """Of the statements of one variable."""
+    owner = np.full(math.prod(shape_of(data.axes)), -1)
+    for position, found in enumerate(made):
+        rows = np.arange(len(owner)) if found.rows is None else found.rows
+        if (taken := owner[rows] >= 0).any():
+            row = int(rows[np.argmax(taken)])
+            where = data.column.place(row) if isinstance(data, Cells) and data.column else f"row {row}, from 0"
+            raise DataError(
+                f"{where}: it meets two conditions of {found.name}, here and on line {made[owner[row]].span.line}",
+                found.span,
+                "write conditions that no row meets twice",
+            )
+        owner[rows] = position
+
+
 def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: Distribution, call: Tree) -> Observation:
     """`observe y = summary(...)`. Whether the statistics suffice for the law is the planner's to say."""
     found = {}
@@ -190,8 +209,8 @@ def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: D
         found[key] = float(node.value.item())
     draft = laws.draft(scope, facts, part)
     nodes, axes = scope.aligned(draft.values, draft.trees, draft.ranks)
-    if statement.condition or part.options or part.family is None or part.rank or np.prod(shape_of(axes)) != 1:
-        cause = f"a summary stands for rows that are all alike, under one plain family, and those of {statement.name} are not"
+    if statement.condition or part.options or part.family is None or part.rank or math.prod(shape_of(axes)) != 1:
+        cause = f"a summary stands for rows that are alike under one plain family, which {statement.name}'s are not"
         raise SpecError(cause, call.span, "give the rows themselves")
     law = laws.build(scope, part, iter(nodes))
     value = ops.data(statement.name, [found["mean"]])

@@ -23,6 +23,12 @@ class Variable:
         self.source: dict[str, None] = {}  # those in its `observe`
         self.query: Tree | None = None  # one that it holds, itself or through other names
 
+    @property
+    def summary(self) -> Tree | None:
+        """The call that gives published statistics in place of its data."""
+        body = self.observe.body if self.observe else None
+        return body if body and (body.kind, body.value) == ("call", "summary") else None
+
 
 class Program:
     def __init__(self, spec: Spec) -> None:
@@ -275,4 +281,7 @@ def _defined_twice(first: Statement, second: Statement) -> SpecError:
 def _cycle(members: list[Variable]) -> SpecError:
     names = [member.name for member in members]
     chain = " -> ".join([*names[:20], *["..."] * (len(names) > 20), names[0]])
-    return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, "break one link")
+    fix = "break one link"
+    if sum(member.random for member in members) > 1:
+        fix += "; for a prior that uses an outcome's column y, rename the outcome: z ~ ... with observe z = y"
+    return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, fix)

@@ -31,6 +31,9 @@ def query(scope: Evaluator, tree: Tree, items: list[Any]) -> Value:
             pairs.append((condition(scope, item, part), part))
     if kind == "P":
         condition(scope, *pairs[0])
+    if kind == "Q" and pairs[0][0].axes and pairs[1][0].axes:
+        cause = "Q takes several probabilities only for one number"
+        raise SpecError(cause, tree.span, "write one query for each probability")
     (body, *events), axes = scope.operands(*zip(*pairs, strict=True))
     probability = _probability(events.pop(0), pairs[1][1]) if kind == "Q" else ops.ZERO
     event = reduce(ops.logical_and, events) if events else ops.ONE

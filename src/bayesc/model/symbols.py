@@ -3,14 +3,14 @@
 import numpy as np
 
 from bayesc.data import Column
-from bayesc.expr import Node, Shape, ops
+from bayesc.expr import ops
 from bayesc.model import laws
-from bayesc.model.distributions import Distribution
 from bayesc.model.elaboration import Elaboration
+from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Axis
-from bayesc.model.inputs import Inputs
+from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.program import Program, Variable, has_family
-from bayesc.model.values import Axes, Cells, Item, Value, plain_axes, shape_of
+from bayesc.model.values import Axes, Cells, Item, Value, shape_of
 from bayesc.syntax import Tree
 
 _ROWS = (Axis(SYMBOLIC_ROWS, rows=True),)
@@ -19,10 +19,9 @@ _ROWS = (Axis(SYMBOLIC_ROWS, rows=True),)
 def in_symbols(plain: Elaboration, sample: bool) -> Elaboration:
     """`plain` itself if no leaf depends on anything random, for then there is only a prior."""
     program = plain.program
-    names = [
-        v.name for v in program.order if v.observe or (v.name in program.leaves and program.has_random_parent(v.name))
-    ]
-    return _InSymbols(plain, [program.variables[name] for name in names], sample) if names else plain
+    leaves = [program.variables[name] for name in program.leaves if program.has_random_parent(name)]
+    outcomes = list(dict.fromkeys([*leaves, *(variable for variable in program.order if variable.observe)]))
+    return _InSymbols(plain, outcomes, sample) if outcomes else plain
 
 
 class _Symbols(Inputs):
@@ -42,26 +41,22 @@ class _Symbols(Inputs):
             return super().cells(tree)
         return Cells(name, self._groups.get(name), _ROWS if name in self.columns or name in self._groups else ())
 
-    def numbers(self, cells: Cells, tree: Tree, shape: Shape | None = None) -> Value:
+    def numbers(self, cells: Cells, tree: Tree, axes: Axes | None = None) -> Value:
         if cells.column is not None and cells.name not in self._groups:
             return super().numbers(cells, tree)
-        return self.symbol(cells.name, (*_ROWS, *plain_axes(shape)) if shape is not None else cells.axes)
-
-    def vector_symbol(self, cells: Cells, rank: int, width: int | None) -> Value:
-        return self.symbol(cells.name, (Axis(width or SYMBOLIC_WIDTH),) * rank)
+        return self.symbol(cells.name, axes or cells.axes)
 
     def symbol(self, name: str, axes: Axes) -> Value:
         """Its first use settles its shape."""
         if name not in self._symbols:
-            node: Node = ops.data(name, None, shape_of(axes))
-            self._symbols[name] = Value(node, axes)
+            self._symbols[name] = Value(ops.data(name, None, shape_of(axes)), axes)
         return self._symbols[name]
 
 
 class _InSymbols(Elaboration):
     def __init__(self, plain: Elaboration, outcomes: list[Variable], sample: bool) -> None:
         program = plain.program
-        self._samples = [variable for variable in outcomes if sample or _is_sample(program, variable)]
+        self._samples = {variable for variable in outcomes if sample or _is_sample(program, variable)}
         self._symbols = _Symbols(plain.inputs, _columns(program, outcomes, self._samples, sample))
         super().__init__(self._symbols, "posterior", plain.constants)
         self.outcomes = dict.fromkeys(variable.name for variable in outcomes)
@@ -72,7 +67,7 @@ class _InSymbols(Elaboration):
                 if statement.condition
             ]
 
-    def define(self, scope: "laws.Evaluator", variable: Variable) -> Item:
+    def define(self, scope: Evaluator, variable: Variable) -> Item:
         """What no distribution needs is left out if it would need data: it has no closed form to show."""
         program = self.program
         if variable.name not in program.parents and scope is self.scope:
@@ -82,7 +77,21 @@ class _InSymbols(Elaboration):
                     raise self.inputs.needs_data(variable.first.body)
         return super().define(scope, variable)
 
-    def stand_in(self, variable: Variable, distribution: Distribution) -> Item:
+    def observe(self, variable: Variable) -> None:
+        """A later leaf that picks a level, as a prediction does, is left out: only data have levels."""
+        try:
+            super().observe(variable)
+        except Absent as fault:
+            if not self.observations or variable.observe:
+                raise
+            self.scope.absent[variable.name] = fault
+            self.warnings.append(f"{variable.name} is left out: {fault.cause}")
+
+    def categories(self, variable: Variable) -> Axis:
+        return Axis(SYMBOLIC_WIDTH)
+
+    def data_of(self, variable: Variable) -> Item:
+        distribution = variable.laws[0][1]
         draft = laws.draft(self.scope, self.facts, distribution)
         _, axes = self.scope.aligned(draft.values, draft.trees, draft.ranks)
         vector = (draft.vector,) * distribution.rank if draft.vector else ()
@@ -94,16 +103,19 @@ def _is_sample(program: Program, variable: Variable) -> bool:
     return grouped or not has_family(variable, "Binomial", "Multinomial")
 
 
-def _columns(program: Program, outcomes: list[Variable], samples: list[Variable], every: bool) -> set[str]:
+def _columns(program: Program, outcomes: list[Variable], samples: set[Variable], every: bool) -> set[str]:
     """The names that stand for a column: those of a sample that meet an unknown in arithmetic, and no prior."""
     found = {variable.name for variable in samples}
     for variable in samples:
-        found.update(program.behind(variable.reads, lambda other: not other.random))
+        reads = program.behind(variable.reads, lambda other: not other.random)
+        found.update(name for name in reads if name not in program.variables)
         whole = every or has_family(variable, "Binomial", "Multinomial")
         for _, distribution in variable.laws:
             for argument in [argument for part in distribution.nested() for argument in part.arguments]:
                 names = [tree.value for tree in argument.tree.walk() if tree.kind == "name"]
                 if (whole and not argument.domain.rank) or not program.downstream.isdisjoint(names):
-                    found.update(name for name in program.behind(names, lambda v: not v.random) if name in program.free)
-    priors = [name for v in program.order if v.random and v not in outcomes for name in (*v.needs, *v.reads)]
+                    behind = program.behind(names, lambda other: not other.random)
+                    found.update(name for name in behind if name not in program.variables)
+    observed = set(outcomes)
+    priors = [name for v in program.order if v.random and v not in observed for name in (*v.needs, *v.reads)]
     return found - (program.behind(priors, lambda other: not other.random).keys() & set(program.free))

@@ -84,5 +84,5 @@ def _mismatch(first: Axes, second: Axes, trees: tuple[Tree, Tree]) -> SpecError:
         if axes[0].columns and is_keyed(others[0]):
             index = ", ".join(map(quoted, axes[0].columns))
             fix = f"write {tree.text if tree.kind == 'name' else 'x'}[{index}] to give each row its own"
-            return SpecError(cause + ", one for each row" * others[0].rows, tree.span, fix)
+            return SpecError(cause, tree.span, fix)
     return SpecError(cause, trees[1].span, "give them the same length and labels: nothing is recycled or cut")

@@ -1,14 +1,14 @@
 """Declares what is not observed: random variables and derived quantities."""
 
 import math
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
+from bayesc.data import Column
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Interval, Node, interval, ops
-from bayesc.families import Law
+from bayesc.expr import Array, Interval, interval, ops
+from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.model import laws
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_finite
@@ -19,9 +19,16 @@ from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_o
 from bayesc.syntax import Statement, Tree
 
 
+def named(name: str, item: Item) -> Item:
+    """A list of numbers takes the name that it is given, by which a formula then shows it."""
+    if isinstance(item, Value) and item.node.op == "data" and not item.node.attr:
+        return item._replace(node=ops.data(name, item.node.value))
+    return item
+
+
 def defined(scope: Evaluator, statement: Statement) -> Item:
     if not statement.groups:
-        return scope.item(statement.body)
+        return named(statement.name, scope.item(statement.body))
     with scope.grouped(statement.groups) as group:
         item = scope.item(statement.body)
         value = scope.by_group(scope.numbers(item, statement.body), statement.body)
@@ -33,9 +40,9 @@ def defined(scope: Evaluator, statement: Statement) -> Item:
     return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
 
 
-def derived(scope: Evaluator, name: str, value: Value, tree: Tree) -> Quantity:
+def derived(scope: Evaluator, name: str, item: Item, tree: Tree) -> Quantity:
     """A name or an expression, as it is reported."""
-    value = scope.numbers(value, tree)
+    value = scope.numbers(item, tree)
     check_finite(scope.inputs, [value.node], tree)
     role: Literal["derived", "query"] = "derived" if value.node.unknowns or value.node.settled else "query"
     return Quantity(name, role, value.node, value.axes, tree.span)
@@ -93,6 +100,9 @@ class Unknown:
         scope.count += math.prod(shape_of(axes))
         check_count(scope.count, self.statement)
         law = laws.build(scope, self.distribution, iter(self.nodes))
+        levels = vector.labels if vector and not rank else None
+        if levels and isinstance(law, Plain) and (numbers := Column.of(name, list(levels))).numeric:
+            law, levels = _on_numbers(law, numbers.numbers()), None
         if role == "prediction":
             if not law.proper:
                 raise SpecError(
@@ -102,9 +112,14 @@ class Unknown:
                 )
             scope.predictions.add(name)
         scope.laws[name], scope.ranges[name] = law, _range(law, scope.ranges)
-        levels: Sequence[str] | None = vector.labels if vector and not rank else None
-        node: Node = ops.unknown(name, shape_of(axes))
-        return Quantity(name, role, node, axes, self.statement.span, law, levels, shown)
+        return Quantity(name, role, ops.unknown(name, shape_of(axes)), axes, self.statement.span, law, levels, shown)
+
+
+def _on_numbers(law: Plain, numbers: Array) -> Law:
+    """A Categorical whose labels are numbers, as the faces of a die are, takes those numbers as its values."""
+    if (numbers == np.arange(len(numbers))).all():
+        return law
+    return Mixture(laws.columns(law.args[0]), [Point(float(number)) for number in numbers])
 
 
 def check_count(count: int, statement: Statement) -> None:
@@ -115,7 +130,7 @@ def check_count(count: int, statement: Statement) -> None:
 
 def _range(law: Law, ranges: dict[str, Interval]) -> Interval:
     domain = law.domain
-    if isinstance(law, laws.Plain) and (not law.family.bounds or law.family.periodic):
+    if isinstance(law, Plain) and (not law.family.bounds or law.family.periodic):
         return domain.lower, domain.upper
     lower, upper = law.bounds()
     return max(domain.lower, interval(lower, ranges)[0]), min(domain.upper, interval(upper, ranges)[1])

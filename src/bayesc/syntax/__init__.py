@@ -1,8 +1,9 @@
 """Text to a tree with source spans.
 
-spec = parse("theta ~ Beta(2, 2); k ~ Binomial(20, theta)")
-spec.statements[0].name, spec.statements[0].body.span.excerpt    # "theta", "Beta(2, 2)"
-parse_expression("theta > 0.5")
+`parse` gives a spec's statements, and `parse_expression` one tree:
+
+    first = parse("theta ~ Beta(2, 2); k ~ Binomial(20, theta)").statements[0]
+    first.name, first.body.span.excerpt    # "theta", "Beta(2, 2)"
 """
 
 import sys

@@ -40,13 +40,13 @@ def tree_of(text: str, source: str, start: str) -> Tree:
 @cache
 def _parser() -> Lark:
     tables = remember("parser", "", _tables, (GRAMMAR, __file__))
-    # `Lark.load` takes no options, and the saved tables must not hold the builder.
-    return Lark.__new__(Lark)._load(io.BytesIO(base64.b64decode(tables)), transformer=_Builder(), postlex=_Brackets())
+    return Lark.load(io.BytesIO(base64.b64decode(tables)))
 
 
 def _tables() -> str:
     saved = io.BytesIO()
-    Lark(GRAMMAR.read_text("utf-8"), parser="lalr", lexer="basic", start=["spec", "expression"]).save(saved)
+    grammar, starts = GRAMMAR.read_text("utf-8"), ["spec", "expression"]
+    Lark(grammar, parser="lalr", lexer="basic", start=starts, transformer=_Builder(), postlex=_Brackets()).save(saved)
     return base64.b64encode(saved.getvalue()).decode()
 
 
