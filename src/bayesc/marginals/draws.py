@@ -81,7 +81,7 @@ class Draws(Rowwise):
         mean, sd = np.empty(self.size), np.empty(self.size)
         for start in range(0, self.size, _ROWS):
             block = self._shared.pooled[self._rows.ravel()[start : start + _ROWS]]
-            mean[start : start + _ROWS], sd[start : start + _ROWS] = block.mean(axis=1), block.std(axis=1, ddof=1)
+            mean[start : start + _ROWS], sd[start : start + _ROWS] = block.mean(axis=1), block.std(axis=1)
         return mean.reshape(self.shape), sd.reshape(self.shape)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:

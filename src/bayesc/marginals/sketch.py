@@ -52,7 +52,7 @@ class Ladder(NamedTuple):
 
 
 # The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
-_LADDERS = ((23, 2.0, 8.0, 6), (61, 0.6, 60.0, 5), (241, 0.01, 1e5, 3))
+_LADDERS = ((23, 2.0, 8.0, 6), (61, 0.6, 60.0, 8), (241, 0.01, 1e5, 8))
 
 
 @cache
@@ -104,14 +104,15 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
     link = None if lowest.ndim or highest.ndim or block.discrete else _LINKS.get((float(lowest), float(highest)))
     if link is None:
         return
-    light = block.pruned(tolerance / 20)
+    light = block.pruned(tolerance / 10)
     centre, scale = _placement(block, light, link.map)
     for ladder in (_ladder(*each) for each in _LADDERS):
         u = centre[:, None] + scale[:, None] * ladder.points
         density = _densities(light, link, u) * np.exp(link.map.log_slope(u)) * scale[:, None]
         logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
         doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
-        good = (np.abs(masses.sum(axis=1) - 1) < tolerance) & (doubt < 12 * tolerance)
+        bend = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
+        good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (bend < 0.01)
         if good.any():
             nodes = centre[good, None] + scale[good, None] * ladder.fine
             yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), link.map)

@@ -11,7 +11,7 @@ _PAUSE = 0.1  # seconds between redrawings
 
 
 def progress_bar(stream: TextIO | None = None, delay: float = 0.5) -> Callable[[str, int, int], None]:
-    """A callback for `Options.progress`. Work that takes less than `delay` seconds shows nothing; the bar leaves no trace."""
+    """A callback for `Options.progress`. Nothing shows in the first `delay` seconds, and the bar leaves no trace."""
     out = stream or sys.stderr
     due, visible = None, False
 

@@ -14,6 +14,7 @@ Entry = Mapping[str, Any]
 
 _LONGEST_LABEL = 44
 _MOST_INTERVALS = 3
+_HINT = ": --csv and --json list them all"
 
 
 def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
@@ -61,11 +62,13 @@ def formulas(answer: Answer) -> list[tuple[str, str]]:
     return found
 
 
-def variables(answer: Answer, most: int, sketches: Callable[[list[str]], list[str]] | None = None) -> Table:
+def variables(
+    answer: Answer, most: int, sketches: Callable[[list[str]], list[str]] | None = None, hint: str = _HINT
+) -> Table:
     """A vector of more than `most` elements is abridged. `sketches` draws the density for some keys of one variable."""
     entries, rows = answer["variables"], []
     for keys in by_variable(entries):
-        shown, remark = _abridged(keys, most)
+        shown, remark = _abridged(keys, most, hint)
         pictures = sketches(shown) if sketches else [""] * len(shown)
         block = [[key, *_cells(entries[key]), picture] for key, picture in zip(shown, pictures, strict=True)]
         rows += _with_remark(block, remark)
@@ -109,10 +112,10 @@ def _median(entry: Entry, unit: float, digits: int) -> str:
     return numbers.number(median, digits) if tiny else numbers.against(median, unit, digits)
 
 
-def queries(answer: Answer, most: int) -> Table:
+def queries(answer: Answer, most: int, hint: str = _HINT) -> Table:
     entries, rows = answer.get("queries", {}), []
     for keys in by_variable(entries):
-        shown, remark = _abridged(keys, most)
+        shown, remark = _abridged(keys, most, hint)
         rows += _with_remark([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], remark)
     return Table(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
 
@@ -129,11 +132,11 @@ def query_cells(entry: Entry) -> tuple[str, str]:
     return numbers.number(value, 6), ""
 
 
-def _abridged(keys: list[str], most: int) -> tuple[list[str], str]:
+def _abridged(keys: list[str], most: int, hint: str) -> tuple[list[str], str]:
     if len(keys) <= most:
         return keys, ""
     kept = most // 4
-    return keys[:kept] + keys[-kept:], f"... {len(keys) - 2 * kept:,} more: --csv and --json list them all"
+    return keys[:kept] + keys[-kept:], f"... {len(keys) - 2 * kept:,} more{hint}"
 
 
 def _with_remark(rows: list[list[str]], remark: str) -> list[list[str]]:

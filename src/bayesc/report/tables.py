@@ -34,9 +34,10 @@ class Table(NamedTuple):
 
         def row(cells: Sequence[str], tag: str) -> str:
             span = f' colspan="{len(self.header)}"' if len(cells) < len(self.header) else ""
+            sides = ("left" if side == "<" else "right" for side in self._sides())
             return "".join(
-                f'<{tag}{span} style="text-align:{"left" if side == "<" else "right"}">{escape(printable(cell))}</{tag}>'
-                for cell, side in zip(cells, self._sides(), strict=False)
+                f'<{tag}{span} style="text-align:{side}">{escape(printable(cell))}</{tag}>'
+                for cell, side in zip(cells, sides, strict=False)
             )
 
         body = "".join(f"<tr>{row(cells, 'td')}</tr>\n" for cells in self.rows)

@@ -1,0 +1,112 @@
+"""Answers as HTML: fragments for a notebook, and one page that needs no network. Each function escapes its text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from bayesc.report import summary
+from bayesc.report.summary import Answer
+from bayesc.report.tables import Table, printable
+from bayesc.report.text import LONGEST_VECTOR
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LONGEST_LISTING = 2000
+# Whatever a label holds, the browser is told to run nothing and to fetch nothing.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:
+    """`lead` and the sections' bodies are HTML. An empty section is left out."""
+    kept = [(f"section-{number}", escape(name), body) for number, (name, body) in enumerate(sections) if body]
+    links = "".join(f'<a href="#{anchor}">{name}</a>' for anchor, name, _ in kept)
+    bodies = "\n".join(f'<section id="{anchor}">\n<h2>{name}</h2>\n{body}\n</section>' for anchor, name, body in kept)
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{escape(title)}</title>
+<style>
+{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
+</head>
+<body>
+<main>
+<h1>{escape(title)}</h1>
+<nav>{links}</nav>
+{lead}
+{bodies}
+</main>
+</body>
+</html>
+"""
+
+
+def results(answer: Answer, complete: bool = False) -> str:
+    """The methods and the tables. If `complete`, what an abridged table leaves out is folded away under it."""
+    if answer["method"] == "symbolic":
+        return table(Table(["posterior", "rule"], summary.formulas(answer), "<<"))
+    parts = [paragraph(line) for line in summary.methods(answer)]
+    for tabulate in (summary.variables, summary.queries):
+        parts.append(table(short := tabulate(answer, LONGEST_VECTOR, hint="")))
+        if complete and len((full := tabulate(answer, _LONGEST_LISTING)).rows) > len(short.rows):
+            parts.append(f"<details><summary>The full table</summary>{table(full)}</details>")
+    return "\n".join(parts)
+
+
+def fragment(answer: Answer) -> str:
+    """All that `bayesc run` prints. A notebook is told that dollar signs here start no formula."""
+    facts = "".join(paragraph(f"{name}: {text}") for name, text in summary.facts(answer))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{alerts(answer["problems"])}{results(answer)}{facts}</div>'
+
+
+def alerts(problems: Iterable[str]) -> str:
+    return "".join(f'<p class="alert"><b>Accuracy check failed:</b> {escape(text)}</p>' for text in problems)
+
+
+def heading(text: str) -> str:
+    return f"<h3>{escape(printable(text))}</h3>"
+
+
+def paragraph(text: str) -> str:
+    return f"<p>{escape(printable(text))}</p>"
+
+
+def code(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
+
+
+def table(content: Table) -> str:
+    return f'<div class="wide">{content.html()}</div>' if content.rows else ""
+
+
+def definitions(pairs: Iterable[tuple[str, str]]) -> str:
+    items = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in pairs if text)
+    return f"<dl>{items}</dl>" if items else ""
+
+
+def figures(pictures: Iterable[Figure], small: bool = False) -> str:
+    """Side by side, as many as the window has room for."""
+    from bayesc.report.plots import svg
+
+    items = "".join(f"<figure>{svg(each)}</figure>" for each in pictures)
+    return f'<div class="figures{" small" * small}">{items}</div>' if items else ""
+
+
+def mathml(latex: str) -> str:
+    """A formula, typeset by the browser itself."""
+    from html import unescape
+    from xml.etree.ElementTree import tostring
+
+    from latex2mathml.converter import convert_to_element
+
+    # The converter's own text output would turn a `<` in a name back into markup.
+    tree = convert_to_element(latex, display="block")
+    for element in tree.iter():
+        element.text = element.text and unescape(element.text)
+    return f'<div class="wide">{tostring(tree, encoding="unicode", short_empty_elements=False)}</div>'

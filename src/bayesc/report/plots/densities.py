@@ -1,0 +1,207 @@
+"""Densities: prior, likelihood and posterior; alternatives; and one batch after another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayesc.expr import Array
+from bayesc.marginals import Marginal, spell
+from bayesc.report import numbers
+from bayesc.report.plots import canvas
+from bayesc.report.plots.canvas import BLUE, GREY, RED, literal, styled
+
+_POINTS = 400
+_MOST_BARS = 120
+_TAIL = 0.001
+
+
+class Updating(NamedTuple):
+    """An improper prior has no marginal, but may have a `log_prior`."""
+
+    posterior: Marginal
+    prior: Marginal | None = None
+    log_prior: Callable[[Array], Array] | None = None
+
+
+@styled
+def updating(variables: Mapping[str, Updating], level: float = 0.95, size: tuple[float, float] | None = None) -> Figure:
+    """The likelihood is the posterior over the prior: that of this variable, with the others averaged out."""
+    figure, panels = canvas.panels(len(variables), size=size)
+    for axes, (key, variable) in zip(panels, variables.items(), strict=True):
+        _update(axes, key, variable, level)
+    canvas.legend(figure, panels)
+    return figure
+
+
+def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
+    posterior, prior = variable.posterior, variable.prior
+    log_prior = prior.log_density if prior else variable.log_prior
+    (summary,) = posterior.summaries(level)
+    lower, upper = _bulk(posterior)
+    if prior:  # show as much of it as leaves the posterior readable
+        room, (start, end) = 1.2 * (upper - lower), _bulk(prior)
+        lower, upper = min(lower, max(start, lower - room)), max(upper, min(end, upper + room))
+    hdi = np.array(summary["hdi"], dtype=float)
+    x = _points([posterior], lower, upper, hdi.ravel())
+    height = _heights(posterior, x)
+    tops = [_top(posterior, x, height)]
+
+    if log_prior:
+        before = np.exp(log_prior(x))
+        likelihood = _likelihood(posterior, log_prior, x, np.trapezoid(np.nan_to_num(height, posinf=0), x))
+        if not prior:
+            before *= 0.15 * tops[0] / np.nanmedian(before)
+        _draw(axes, posterior, x, before, color=GREY, linestyle="--", label="prior" if prior else "improper prior")
+        _draw(axes, posterior, x, likelihood, color=RED, linestyle=":", label="likelihood (scaled)", zorder=3)
+        tops += [min(np.nanquantile(np.nan_to_num(each), 0.99), 2 * tops[0]) for each in (before, likelihood)]
+
+    inside = ((x[:, None] >= hdi[:, 0]) & (x[:, None] <= hdi[:, 1])).any(axis=1)
+    shade = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{numbers.percent(level)} HDI"}
+    _draw(axes, posterior, x, height, color=BLUE, label="posterior")
+    if _has_bars(posterior, x):
+        axes.bar(x[inside], height[inside], np.diff(x).min(initial=1), **shade)
+    else:
+        axes.fill_between(x, np.minimum(height, 3 * tops[0]), where=inside, **shade)
+    _mark_atoms(axes, posterior, hdi[hdi[:, 0] == hdi[:, 1], 0].tolist() + [summary["mode"]], tops[0])
+    _finish(axes, posterior, x, key, max(tops))
+    name = spell(summary, 4) or ""
+    axes.set_title(
+        name if len(name) + len(key) < 42 else "", loc="right", fontweight="normal", fontsize=9.5, color=GREY
+    )
+
+
+@styled
+def overlay(variables: Mapping[str, Mapping[str, Marginal]]) -> Figure:
+    """For each variable, its marginals under several labels."""
+    figure, panels = canvas.panels(len(variables))
+    labels = list(dict.fromkeys(label for runs in variables.values() for label in runs))
+    colours = dict(
+        zip(labels, canvas.COLOURS if len(labels) <= len(canvas.COLOURS) else _ramp(len(labels)), strict=False)
+    )
+    for axes, (key, runs) in zip(panels, variables.items(), strict=True):
+        _together(axes, key, runs, colours)
+    canvas.legend(figure, panels)
+    return figure
+
+
+@styled
+def batches(variables: Mapping[str, Mapping[str, Marginal]], level: float = 0.95, axis: str = "batch") -> Figure:
+    """For each variable, its marginal after each labelled batch: the densities, and the median and HDI in order."""
+    figure, panels = canvas.panels(2 * len(variables), columns=2)
+    for left, right, (key, steps) in zip(panels[::2], panels[1::2], variables.items(), strict=True):
+        labels = list(steps)
+        colours = dict(zip(labels, _ramp(len(labels)), strict=True))
+        few = [labels[i] for i in np.unique(np.linspace(0, len(labels) - 1, 12).round().astype(int))]
+        _together(left, key, {label: steps[label] for label in few}, colours)
+        for position, (label, marginal) in enumerate(steps.items()):
+            right.vlines([position] * len(hdi := marginal.hdi(level)), *np.transpose(hdi), color=colours[label])
+            right.plot(position, marginal.median(), "o", color=colours[label], markersize=5)
+        right.set_xticks([labels.index(label) for label in few], map(literal, few))
+        if sum(map(len, few)) > 40:
+            right.tick_params(axis="x", labelrotation=45)
+        right.set(xlabel=literal(axis), ylabel=literal(key))
+        right.set_title(f"median and {numbers.percent(level)} HDI", fontweight="normal")
+    return figure
+
+
+def _together(axes: Axes, key: str, runs: Mapping[str, Marginal], colours: Mapping[str, Any]) -> None:
+    marginals = list(runs.values())
+    ends = np.array([_bulk(each) for each in marginals])
+    # One vague alternative must not squeeze all the others into a line.
+    usual = np.diff(ends)[:, 0] <= 8 * np.median(np.diff(ends))
+    x = _points(marginals, ends[usual].min(), ends[usual].max())
+    tops = []
+    for label, marginal in runs.items():
+        height = _heights(marginal, x)
+        _draw(axes, marginal, x, height, color=colours[label], label=canvas.entry(label))
+        tops.append(_top(marginal, x, height))
+    _finish(axes, marginals[0], x, key, max(tops))
+
+
+def _ramp(count: int) -> list[Any]:
+    return list(mpl.colormaps["viridis"](np.linspace(0.88, 0.0, count) if count > 1 else [0.0]))
+
+
+def _bulk(marginal: Marginal) -> tuple[float, float]:
+    """Where nearly all the mass is, but for a heavy tail; a bound that is near is included."""
+    far_low, low, high, far_high = np.clip(marginal.quantile([_TAIL, 0.025, 0.975, 1 - _TAIL]), -1e300, 1e300)
+    width = (high - low) or (far_high - far_low) or abs(high) / 10 or 1.0
+    lower, upper = max(far_low, low - width / 3), min(far_high, high + width / 3)
+    least, most = marginal.support()
+    if lower == upper:
+        return lower - width, upper + width
+    return (
+        least if lower - least < width / 4 else lower - width / 30,
+        most if most - upper < width / 4 else upper + width / 30,
+    )
+
+
+def _points(marginals: Sequence[Marginal], lower: float, upper: float, more: Sequence[float] | Array = ()) -> Array:
+    """Evenly spaced, and closer where a marginal has its mass."""
+    own = np.concatenate([each.quantile(np.linspace(0.0005, 0.9995, 101)) for each in marginals])
+    if not all(each.discrete for each in marginals):
+        x = np.concatenate([np.linspace(lower, upper, _POINTS), own, more])
+    elif (own == np.round(own)).all():
+        x = np.round(np.linspace(lower, upper, _POINTS))
+    else:
+        x = own
+    return np.unique(x[(x >= lower) & (x <= upper)])
+
+
+def _heights(marginal: Marginal, x: Array) -> Array:
+    if marginal.discrete:
+        return np.asarray(marginal.density(x))
+    least, most = marginal.support()  # a density may have no value on its bound
+    inner = np.clip(x, np.nextafter(least, most) + 1e-300, np.nextafter(most, least))
+    return np.minimum(marginal.density(np.where((x == least) | (x == most), inner, x)), 1e300)
+
+
+def _top(marginal: Marginal, x: Array, height: Array) -> float:
+    """The peak, or a height that leaves the rest readable if the peak is a pole."""
+    if marginal.discrete or (0 < height.argmax() < len(x) - 1 and height.max() < 1e6 / (x[-1] - x[0])):
+        return float(height.max())
+    even = np.interp(np.linspace(x[0], x[-1], 100)[1:-1], x, height)
+    return float(min(height.max(), 1.3 * even.max())) or 1.0
+
+
+def _likelihood(posterior: Marginal, log_prior: Callable[[Array], Array], x: Array, area: float) -> Array:
+    logs = posterior.log_density(x) - log_prior(x)
+    known = np.isfinite(logs)
+    if posterior.method == "mcmc":  # too few draws lie further out
+        known &= np.abs(posterior.cdf(x) - 0.5) < 0.495
+    curve = np.where(known, np.exp(logs - logs.max(where=known, initial=-np.inf)), np.nan)
+    return curve * area / np.trapezoid(np.nan_to_num(curve), x)
+
+
+def _has_bars(marginal: Marginal, x: Array) -> bool:
+    return marginal.discrete and len(x) <= _MOST_BARS
+
+
+def _draw(axes: Axes, marginal: Marginal, x: Array, height: Array, **style: Any) -> None:
+    if _has_bars(marginal, x):
+        style |= {"marker": "o", "markersize": 4 if len(x) < 40 else 2, "linewidth": 0.8}
+    axes.plot(
+        x, np.minimum(height, 1e6 * np.nanmedian(height[height > 0])) if np.isinf(height).any() else height, **style
+    )
+
+
+def _mark_atoms(axes: Axes, marginal: Marginal, candidates: list[float], top: float) -> None:
+    for value in set() if marginal.discrete else set(candidates):
+        if (mass := marginal.atom(value)) > (0.01 if marginal.method == "mcmc" else 0):
+            axes.plot([value, value], [0, 0.9 * top], color=BLUE, marker="^", markevery=[1])
+            axes.annotate(f"probability {mass:.3g}", (value, 0.9 * top), (5, 4), textcoords="offset points", color=BLUE)
+
+
+def _finish(axes: Axes, marginal: Marginal, x: Array, key: str, top: float) -> None:
+    margin = 0.6 * np.diff(x).min(initial=1) if _has_bars(marginal, x) else 0.005 * (x[-1] - x[0])
+    axes.set(xlim=(x[0] - margin, x[-1] + margin), ylim=(0, 1.08 * top or 1), title=literal(key))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=marginal.discrete))
+    if marginal.discrete:
+        axes.set_ylabel("probability")
+    else:
+        canvas.without_heights(axes)
