@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.expr import Array, Node, ops, walk
+from bayesc.expr import Array, Node, ops, variable_of, walk
 from bayesc.expr.algebra import never_negative
 
 _POINTS_PER_ROUND = 4096
@@ -20,7 +20,10 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
         if node.op in ("less", "less_equal", "equal"):
             found.append(node)
         elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
-            found += [] if never_negative(node.args[0]) else [node.args[0] > 0]
+            # The signs on the diagonal of a QR factor are arbitrary.
+            found += (
+                [] if never_negative(node.args[0]) or variable_of(node.args[0]).op == "triangle" else [node.args[0] > 0]
+            )
         elif kinks and node.op in ("maximum", "minimum"):
             found.append(node.args[0] < node.args[1])
         elif kinks and node.op in ("max", "min") and not node.shape:

@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from bayesc.engines.grid.crossings import signature
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
 from bayesc.engines.modes import Mode
@@ -27,7 +28,6 @@ class Lattice:
     """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`."""
 
     def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
-        self._rough = bool(target.tests)
         self.centre, self.basis = centre, basis
         even = [step * np.arange(low, high + 1) / _CORE for step, (low, high) in zip(steps, ends, strict=True)]
         self.axes = [_CORE * np.sinh(u) for u in even]
@@ -41,11 +41,19 @@ class Lattice:
         total = masses.sum()
         self.weights = (masses / total).ravel()
         self.log_mass = float(top + np.log(total) + np.linalg.slogdet(basis)[1])
-        # The square of a coordinate shows a ripple whose phase hides it from the plain sum.
+        self.rough = False  # a kink or a wall passes through the mass
+        if target.tests:
+            pieces = target.function(signature(target.tests))(self.points)[0]
+            self.rough = self.weights @ (pieces != pieces[self.weights.argmax()]) > 1e-9 or self._meets_wall()
+        # A coordinate shows a ripple whose phase hides it from the plain sum.
         self.ripples = self._ripples(np.vstack([np.ones(self.weights.shape), *grids.reshape(len(centre), -1) / 2]))
         self.margins = [self.margin(self.weights, axis) for axis in range(len(centre))]
         ripple = self.ripples[0].max()
-        self.error = float(ripple * (1 if self._rough else 0.01) + sum(m[0] + m[-1] for m in self.margins))
+        self.error = float(ripple * (1 if self.rough else 0.01) + sum(m[0] + m[-1] for m in self.margins))
+
+    def _meets_wall(self) -> bool:
+        dead, weights = self.log == -np.inf, self.weights.reshape(self.shape)
+        return any((weights * np.roll(dead, step, axis)).sum() > 1e-9 for axis in range(dead.ndim) for step in (-1, 1))
 
     def margin(self, values: Array, axis: int) -> Array:
         others = tuple(other for other in range(len(self.shape)) if other != axis)
@@ -60,7 +68,7 @@ class Lattice:
         sizes = np.abs(centred) * self.weights
         shaped = sizes.reshape(-1, *self.shape)
         edges = sum(shaped.take([0, -1], axis).reshape(len(means), -1).sum(1) for axis in range(1, shaped.ndim))
-        gain = 1 if self._rough else np.clip(30 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
+        gain = 1 if self.rough else np.clip(30 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
         return means, gain * ripples + 2 * edges
 
     def _ripples(self, values: Array) -> Array:
@@ -76,7 +84,6 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     size, mode = target.size, rays.mode
     basis, steps = _frame(mode, rays.sds, first)
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
-    tolerance = _ROUGH_TOLERANCE if target.tests else _TOLERANCE
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = np.prod(np.diff(ends) + 1)
@@ -84,7 +91,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
             return None
         lattice = Lattice(target, mode.point, basis, steps, ends)
         unclosed = np.array([margin[[0, -1]] for margin in lattice.margins]) > _EDGE_SHARES[size - 1]
-        ripples = lattice.ripples.max(0)
+        ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():
             return lattice
         if not ripples.max() < 0.1:

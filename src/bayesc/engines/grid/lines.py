@@ -17,6 +17,7 @@ _DEPTH = 40  # below a line's highest point, a log density is of no account
 _RESOLVED_DROP = 2.2  # from a peak to its neighbour
 _HIDDEN_HEIGHT = 25  # a peak may be this many times its drop higher than it seems
 _MOST_ROUNDS = 60
+_LOUDEST_NOISE = 1e-4
 _ALL_ROUNDING = 1e13  # a log density so large has no digits after the point
 
 
@@ -83,15 +84,18 @@ class Lines:
     def refine(self, most_panels: int, affordable: Callable[[], bool]) -> None:
         lower, upper, hopes = self._surveyed_gaps()
         kept: _Panels | None = None
+        history = [np.full(self.count, np.inf)] * 2
         for round_ in range(_MOST_ROUNDS):
             widths = self.at[upper] - self.at[lower]
             bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
             needed = bound + np.log(widths) > self._cutoffs()[self.line[lower]]
             filled = self._fill(lower[needed], upper[needed])
             self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
-            failed, wild = self._failures(kept)
+            failed, wild, errors = self._failures(kept)
             line = self.line[kept.points[:, 0]]
-            failed &= np.bincount(line)[line] < most_panels
+            noisy = (errors < _LOUDEST_NOISE) & (errors > history[-2] / 2)  # two rounds have not helped
+            history.append(np.where(noisy, 0, errors))
+            failed &= (np.bincount(line)[line] < most_panels) & (wild | ~noisy[line])
             if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
                 return
             halved, burst = kept.points[failed & ~wild][:, :: panels.ORDER // 2], kept.points[failed & wild]
@@ -179,8 +183,8 @@ class Lines:
         np.maximum.at(shifts, line, found.top)
         return line, np.exp(found.top - shifts[line]), shifts
 
-    def _failures(self, found: _Panels) -> tuple[Array, Array]:
-        """Which panels fail, and which are so rough that to halve them would not do."""
+    def _failures(self, found: _Panels) -> tuple[Array, Array, Array]:
+        """Which panels fail; which are so rough that to halve them would not do; and each line's relative error."""
         line, units, shifts = self._units(found)
         totals = np.stack([np.bincount(line, units * sums, self.count) for sums in found.sums.T], axis=1)
         allowed = np.maximum(np.log(self._tolerance * totals), (self._floors - shifts)[:, None])[line]
@@ -188,8 +192,9 @@ class Lines:
         hidden = found.hopes.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
         inexact = (np.log(units[:, None] * (found.errors - found.inherited[:, None])) > allowed).any(1)
         divisible = upper - lower > np.maximum(panels.ORDER * self.integer, 1e-14 * np.abs(upper))
+        errors = np.bincount(line, units * (found.errors / totals[line]).max(1), self.count)
         inexact &= np.abs(found.top) < _ALL_ROUNDING
-        return (hidden | inexact) & divisible, hidden | (found.errors > 3e-3 * found.sums).any(1)
+        return (hidden | inexact) & divisible, hidden | (found.errors > 3e-3 * found.sums).any(1), errors
 
 
 def _hopes(log: Array, above_last: Array, above_next: Array) -> Array:

@@ -21,6 +21,7 @@ TOLERANCES = (1e-9, 2e-7, 1e-5)  # of a panel, by the number of axes
 _SURVEY = np.array([-40, -14, -7, -4.2, -2, 0, 2, 4.2, 7, 14, 40])  # in standard deviations
 _FAR = np.append(np.linspace(0.5, 8, 16), 8 * 4.0 ** np.arange(1, 15))
 _CROSSING_SURVEY = np.concatenate([-_FAR[::-1], [0], _FAR])
+_NEIGHBOURS = 40
 _STRAIGHT = 12  # standard deviations
 _ELEMENTS_AT_ONCE = 1 << 22
 
@@ -31,6 +32,7 @@ class Layout(NamedTuple):
     modes: Sequence[Mode]
     log_mass: float  # a rough figure
     listed: dict[int, Array]  # for an axis of few integers, all of them, and one more at each end
+    seeds: Array | None = None  # points all over the mass, from an earlier pass
 
 
 class Nodes(NamedTuple):
@@ -70,6 +72,7 @@ class Nested:
         self._centres = np.array([inverse @ mode.point for mode in layout.modes])
         self._roots = np.linalg.qr(np.array([inverse @ mode.root for mode in layout.modes]).mT, mode="r").mT
         self._scales = np.abs(np.diagonal(self._roots, axis1=1, axis2=2))
+        self._seeds = None if layout.seeds is None else inverse @ layout.seeds
         self._log_volume = np.linalg.slogdet(basis)[1]
 
     def whole(self) -> tuple[Lines, Sample, Nodes | None]:
@@ -118,7 +121,7 @@ class Nested:
             return self._basis @ (known if len(known) == self._target.size else self._expected(known)[0])
 
         lines = Lines(integrand, floors, self._tolerance, scales.min(), self._integer[level])
-        lines.add(*self._survey(level, centres, scales))
+        lines.add(*self._survey(fixed, centres, scales))
         lines.extend(centres[:, 0])
         if (pieces := self._pieces) and not lines.integer:
             survey = np.sort((centres[:, :, None] + scales[:, None] * _CROSSING_SURVEY).reshape(lines.count, -1))
@@ -148,8 +151,9 @@ class Nested:
         expected[:, :known] = fixed
         return expected
 
-    def _survey(self, level: int, centres: Array, scales: Array) -> tuple[Array, Array]:
+    def _survey(self, fixed: Array, centres: Array, scales: Array) -> tuple[Array, Array]:
         """Lines and ascending places on them. Where modes compete, the one that asks for finer steps has its way."""
+        level = len(fixed)
         listed = self._layout.listed.get(self._axes[level])
         if listed is not None:
             return np.repeat(np.arange(len(centres)), len(listed)), np.tile(listed, len(centres))
@@ -157,7 +161,15 @@ class Nested:
         if len(scales) > 1:
             steps = np.hypot(scales[:, None, None, None], at - centres.T[:, :, None, None]).min(0)
             at = np.where(steps > 0.9 * scales[:, None] * np.hypot(1, _SURVEY), at, np.nan)
-        at = np.sort((np.round(at) if self._integer[level] else at).reshape(len(at), -1))
+        at = at.reshape(len(at), -1)
+        if level and self._seeds is not None:
+            near = _nearest(self._seeds[: level + 1], fixed)
+            middle = near[:, _NEIGHBOURS // 2, None]
+            expected = (np.abs(middle - centres) < 5 * scales).any(1, keepdims=True)
+            wide = np.diff(near) > (near[:, -1:] - near[:, :1]) / 4  # a valley may lie in such a gap
+            sown = (near[:, :-1], near[:, 1:], (near[:, :-1] + near[:, 1:]) / 2)
+            at = np.hstack([at, np.where(expected, np.nan, middle), *(np.where(wide, x, np.nan) for x in sown)])
+        at = np.sort(np.round(at) if self._integer[level] else at)
         distinct = np.diff(at, prepend=-np.inf) > 0
         distinct[:, 1] = True  # a line has two ends, even where doubles cannot tell them apart
         return np.nonzero(distinct)[0], at[distinct]
@@ -167,6 +179,17 @@ def axes_in_order(target: Target, first: int | None = None) -> Array:
     """A basis of the axes themselves: `first`, then the integers, then the rest."""
     order = sorted(range(target.size), key=lambda axis: (axis != first, not target.integer[axis]))
     return np.eye(target.size)[:, order]
+
+
+def _nearest(seeds: Array, fixed: Array) -> Array:
+    """For each line, the ascending last coordinates of the seeds whose others are nearest to it, in rank."""
+    distances = np.zeros((fixed.shape[1], seeds.shape[1]), np.int32)
+    for own, at in zip(seeds, fixed, strict=False):
+        ranked = np.sort(own)
+        distances += np.abs(
+            ranked.searchsorted(at).astype(np.int32)[:, None] - ranked.searchsorted(own).astype(np.int32)
+        )
+    return np.sort(seeds[-1][np.argpartition(distances, _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]])
 
 
 def _joined(parts: list[Nodes | None]) -> Nodes | None:

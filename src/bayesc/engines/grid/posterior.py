@@ -13,6 +13,7 @@ from bayesc.errors import ImproperError
 from bayesc.expr import Array
 
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
+_SEEDS = 300
 _OVERFLOW = 340  # exp(z) squared is no double soon after
 
 
@@ -49,9 +50,10 @@ class Posterior:
             self.complain(f"the grid could not resolve {what}: its relative error may be {error:.1g}")
         return float(error)
 
-    def resampled(self, count: int) -> Array:
-        """Nodes that stand for equal shares of the mass."""
-        return self.points[:, np.searchsorted(self.weights.cumsum(), (np.arange(count) + 0.5) / count)]
+    def resampled(self, count: int, power: float = 1) -> Array:
+        """Nodes that stand for equal shares of the mass; with a lower power of the weights, more lie in the tails."""
+        sums = (self.weights**power).cumsum()
+        return self.points[:, np.searchsorted(sums, (np.arange(count) + 0.5) / count * sums[-1])]
 
     def _check_proper(self, alarmed: bool) -> None:
         target, sure = self.target, True
@@ -70,16 +72,31 @@ class Posterior:
         target.begin()
 
     def _integrate(self) -> None:
+        """A line can miss one of several peaks, so passes in other orders must find the same mass."""
         target = self.target
-        for _ in range(3):
-            _, total, nodes = Nested(target, self.layout, axes_in_order(target), keep_nodes=True).whole()
-            self.log_mass, self.error = float(total.log[0]), float(total.error[0])
-            if not -np.inf < self.log_mass < self.layout.log_mass - 2:
+        several = target.size == 2 or len(self.layout.modes) > 1
+        firsts = [None, *np.flatnonzero(~target.integer).tolist()[1:]] if several else [None]
+        agreed, self.log_mass = 0, -np.inf
+        for first in firsts * 3:
+            target.begin()
+            _, total, nodes = Nested(target, self.layout, axes_in_order(target, first), keep_nodes=True).whole()
+            log_mass, error = float(total.log[0]), float(total.error[0])
+            if log_mass < self.layout.log_mass - 2 and not agreed:  # the guess was high, so too much was skipped
+                self.layout = self.layout._replace(log_mass=log_mass)
+                continue
+            if not nodes or not len(nodes.line) or not error < ACCEPTED:
+                raise NotConverged(f"the grid does not converge: its relative error is still {error:.1g}")
+            gain = log_mass - self.log_mass
+            if gain > ACCEPTED / 3:
+                agreed, self.log_mass, self.error = 1, log_mass, error
+                self.points, self.weights = nodes.points, special.softmax(nodes.log_weights)
+                self.layout = self.layout._replace(log_mass=log_mass, seeds=self.resampled(_SEEDS, 0.25))
+            elif gain > -ACCEPTED / 3:
+                agreed, self.error = agreed + 1, max(self.error, abs(gain))
+            if agreed == len(firsts):
                 break
-            self.layout = self.layout._replace(log_mass=self.log_mass)  # the guess was high, so too much was skipped
-        if not nodes or not len(nodes.line) or not self.error < ACCEPTED:
-            raise NotConverged(f"the grid does not converge: its relative error is still {self.error:.1g}")
-        self.points, self.weights = nodes.points, special.softmax(nodes.log_weights)
+        else:
+            raise NotConverged("the grid does not converge: it finds different masses along different axes")
         self.strided = bool(target.integer.any()) and _strided(self.points[target.integer])
         for axis in np.flatnonzero(target.logarithmic):
             self._check_overflow(axis)
@@ -89,9 +106,10 @@ class Posterior:
         for side in (-1, 1):
             far = side * self.points[axis]
             edge = far.argmax()
-            if _OVERFLOW < far[edge] < 800 and self.weights[far > far[edge] - 20].sum() > 1e-6:
+            limit = min(_OVERFLOW, self.target.ceilings[axis] - 1) if side > 0 else _OVERFLOW
+            if limit < far[edge] < 800 and self.weights[far > 0.95 * far[edge]].sum() > 1e-6:
                 beyond = self.points[:, edge : edge + 1].copy()
-                beyond[axis] += side * 20
+                beyond[axis] *= 1.05
                 if self.target.log_density(beyond)[0] == -np.inf:
                     raise NotConverged(f"the grid cannot follow {self.target.name(axis)} beyond double precision")
 

@@ -61,6 +61,8 @@ def _shares_below(
 ) -> Array:
     """(lines, levels)."""
     points = lines.panels.points
+    if not len(points):
+        return np.zeros((lines.count, len(levels)))
     line, start, width = lines.line[points[:, 0]], lines.at[points[:, 0]], np.ptp(lines.at[points], axis=1)
     density = np.exp(lines.sample.log[points] - lines.totals().log[line, None])
     series = np.nan_to_num(density) @ _TO_INTEGRAL.T * width[:, None] / 2
@@ -79,6 +81,8 @@ def _shares_below(
     # Each level that passes through a cell gains the part of the cell that is below it.
     counts = highest - lowest
     cut = np.repeat(np.arange(len(counts)), counts)
+    if not len(cut):
+        return shares[:, :-1]
     level = np.arange(len(cut)) - np.repeat(counts.cumsum() - counts - lowest, counts)
     panel, cell = np.divmod(cut, cells)
     ends = values[panel, cell], values[panel, cell + 1]

@@ -9,9 +9,10 @@ from bayesc.engines.grid.target import Target
 from bayesc.engines.modes import Mode
 from bayesc.expr import Array
 
-_NEAR = np.array([3.0, 5.0, 7.5, 11.0])  # in standard deviations
-_BRIDGE = 4  # points between those and the far ones
-FAR = 2.0 ** np.array([4, 5, 6, 7, 8, 11, 15, 20, 28, 36, 44])  # in standard deviations or units, the larger
+_NEAR = np.array([3.0, 5.0, 7.5])  # in standard deviations
+_BRIDGE = 3  # points between those and the far ones
+# In units: standard deviations, but no less than 1, and on a logarithmic axis no more unless they are very large.
+FAR = np.array([9, 13, 17, 22, 32, 64, 128, 256, 2**11, 2**15, 2**20, 2**28, 2**36, 2**44], float)
 
 
 class Rays:
@@ -20,17 +21,19 @@ class Rays:
     def __init__(self, target: Target, mode: Mode) -> None:
         covariance = mode.root @ mode.root.T
         self.mode, self.centre, self.sds = mode, mode.point, np.sqrt(covariance.diagonal())
-        self.units = np.maximum(self.sds, 1)
+        self.units = np.maximum(np.where(target.logarithmic & (self.sds < 5), 1, self.sds), 1)
         signs = _signs(target.size)
         slopes = covariance / self.sds / self.sds[:, None]
         self.directions = np.hstack([signs, slopes, -slopes]) if target.size > 1 else signs
         # A ray along a ridge must keep its direction, so it has one unit for all the axes.
-        stretch = np.repeat(self.units[:, None] / self.sds[:, None], self.directions.shape[1], axis=1)
+        ratios = self.units / self.sds
+        stretch = np.repeat(ratios[:, None], self.directions.shape[1], axis=1)
         if target.size > 1:
-            stretch[:, signs.shape[1] :] = np.tile(self.units / self.sds, 2)
+            stretch[:, signs.shape[1] :] = np.tile(ratios, 2)
         stretch = stretch[:, :, None]
-        bridge = _NEAR[-1] * (stretch * FAR[0] / _NEAR[-1]) ** (np.arange(1, _BRIDGE + 1) / (_BRIDGE + 1))
-        reach = np.concatenate([np.broadcast_to(_NEAR, (*stretch.shape[:2], len(_NEAR))), bridge, stretch * FAR], 2)
+        near = _NEAR * np.minimum(stretch, 1)
+        bridge = near[..., -1:] * (stretch * FAR[0] / near[..., -1:]) ** (np.arange(1, _BRIDGE + 1) / (_BRIDGE + 1))
+        reach = np.concatenate([near, bridge, stretch * FAR], 2)
         self.offsets = (self.sds[:, None] * self.directions)[:, :, None] * reach  # (axes, rays, points)
         points = self.centre[:, None, None] + self.offsets
         points[target.integer] = np.round(points[target.integer])

@@ -14,6 +14,7 @@ from bayesc.plan.part import Part
 
 _PRUNED = 1e-10  # the share of the mass that the nodes which are left out may have
 _ELEMENTS_AT_ONCE = 1 << 22
+_PATIENCE_ONCE_SOLVED = 4  # as no sampler can take over any more
 _quietly = np.errstate(all="ignore")
 
 
@@ -24,6 +25,7 @@ class GridResult(Result):
         self.part, self._posterior, self._target = part, posterior, posterior.target
         self.log_evidence, self.log_evidence_error = posterior.log_mass, posterior.error
         self.problems = posterior.problems
+        self._target.allowed *= _PATIENCE_ONCE_SOLVED
         self._natural = Program([change.value for change in self._target.scale.changes])
         kept = posterior.weights > _PRUNED / len(posterior.weights)
         self.values = self._on_own_scale(posterior.points[:, kept])

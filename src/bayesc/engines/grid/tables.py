@@ -43,7 +43,7 @@ def curve(places: Array, logs: Array, onto: Monotone) -> Marginal:
 
 
 def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
-    alive = np.flatnonzero(grid.margins[axis] > 1e-30)
+    alive = np.flatnonzero(grid.margins[axis] > 1e-14)
     used = slice(alive[0], alive[-1] + 1)
     places = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis][used]
     logs = np.log(np.maximum(grid.margins[axis] / grid.widths[axis], 1e-40)[used])
@@ -53,6 +53,10 @@ def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
 
 def of_line(outer: Lines) -> tuple[Array, Array]:
     points = _in_order(outer)
+    # Far out, the inner integrals are only as good as their share of the mass asks, which would not do for a density.
+    faint = outer.sample.log[points].max(1) + np.log(np.ptp(outer.at[points], axis=1)) < outer.totals().log[0] - 14
+    sound = np.flatnonzero(~faint | (outer.sample.error[points] < 0.01).all(1))
+    points = points[sound[0] : sound[-1] + 1]
     at = outer.at[points]
     places = np.linspace(-1, 1, max(4, _CURVE_NODES // len(at)))
     rows = np.repeat(np.arange(len(at)), len(places))

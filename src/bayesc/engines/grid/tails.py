@@ -11,7 +11,7 @@ from bayesc.expr import Array, Node, ops, walk
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
 _HUGE = np.log(1e299)
-_PROBES = FAR[[0, 1, 2, 3, 4, 6, 8, 10]]
+_PROBES = FAR[[1, 2, 3, 5, 6, 7, 9, 11, 13]]
 
 
 class Tails:
@@ -98,6 +98,6 @@ def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Arra
     rises = np.diff(log)
     usable = np.isfinite(rises)
     last = usable.shape[-1] - 1 - usable[..., ::-1].argmax(-1)
-    slack = np.where(linear, 1e-3 * np.diff(np.log(distances)), 1e-5 * np.diff(distances))
+    slack = np.where(linear, 1e-3 * np.diff(np.log(distances)), 0.02 + 1e-5 * np.diff(distances))
     level = np.take_along_axis(usable & (rises > -slack), last[..., None], -1)[..., 0]
     return level, last + 1

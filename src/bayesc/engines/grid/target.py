@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesc.engines.grid.crossings import signature, switches
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, Program, ops, substitute
+from bayesc.expr import Array, Node, Program, ops, substitute, walk
 from bayesc.plan.part import Part
-from bayesc.plan.unconstrain import unconstrain
+from bayesc.plan.unconstrain import Change, unconstrain
 
 Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elements, points)
 
@@ -18,6 +18,7 @@ _WORK = 2e9
 _WORK_PER_POINT = 300  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
 _MOST_POINTS = 6e6  # for the sake of memory
+_LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (2000, 32, 8)  # whose crossings are worth finding, by the number of axes
 
 
@@ -44,8 +45,11 @@ class Target:
                 density = ops.where(ops.reduce("min", inside), density, -np.inf)
         self.density, self._program = density, Program([density])
         self.cost = self._program.cost
+        # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
+        fragile = {name for node in walk([density], _random) if node.op == "lgamma" for name in node.unknowns}
+        self.ceilings = np.array([_ceiling(change, fragile) for change in self.changes])
         self.tests = self.continuous(switches(scale.log_density))
-        self._allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
+        self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
     def begin(self) -> None:
@@ -54,15 +58,15 @@ class Target:
 
     def affordable(self, points: int = 0) -> bool:
         work = self._work + points * (self.cost + _WORK_PER_POINT)
-        return work < self._allowed and self._points + points < _MOST_POINTS
+        return work < self.allowed and self._points + points < _MOST_POINTS
 
     def log_density(self, points: Array) -> Array:
         self._points += points.shape[1]
         self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
-        if self._work > 2 * self._allowed or self._points > 2 * _MOST_POINTS:
+        if self._work > 2 * self.allowed or self._points > 2 * _MOST_POINTS:
             raise NotConverged("the grid would need too many points")
         values = self._program(self.scale.split(points))[0]
-        return np.where(values < np.inf, values, np.full(points.shape[1], -np.inf))
+        return np.where((values < np.inf) & (points.T < self.ceilings).all(1), values, -np.inf)
 
     def unconstrained(self, node: Node) -> Node:
         """An expression of the free unknowns, as one of the grid's coordinates."""
@@ -91,3 +95,12 @@ class Target:
 
     def name(self, axis: int) -> str:
         return self.changes[axis].free.name
+
+
+def _random(node: Node) -> bool:
+    return not node.settled
+
+
+def _ceiling(change: Change, fragile: set[str]) -> float:
+    grows = change.value is not change.unknown and change.upper is ops.INFINITY
+    return _LOG_OF_LARGEST_SHAPE if grows and change.unknown.attr in fragile else np.inf
