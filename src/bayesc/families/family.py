@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from bayesc.errors import SpecError, nearest
@@ -143,6 +144,14 @@ class Family:
         from bayesc.families.laws import Plain
 
         return Plain(self, args, keywords)
+
+    @cached_property
+    def tails_or_quadrature(self) -> Tails:
+        if self.tails:
+            return self.tails
+        from bayesc.families.quadrature import tails_by_quadrature
+
+        return tails_by_quadrature(self)
 
     def limits(self, m: Math, *args: Value) -> tuple[Value, Value]:
         """The ends of the support, whether or not they move."""

@@ -79,7 +79,7 @@ def variables(
 
 def _cells(entry: Entry) -> list[str]:
     sampled = entry["method"] == "mcmc"
-    unit, digits = _unit(entry), 2 if sampled else 3
+    unit, digits = unit_of(entry), 2 if sampled else 3
     label = spell(entry, 6) or f"({entry['method']})"
     hdi = entry["hdi"]
     return [
@@ -93,7 +93,7 @@ def _cells(entry: Entry) -> list[str]:
     ]
 
 
-def _unit(entry: Entry) -> float:
+def unit_of(entry: Entry) -> float:
     """The sd, unless the tails make it useless as a measure of the bulk."""
     lower, upper = (math.nan if end is None else float(end) for end in entry["eti"])
     sd = math.inf if entry["sd"] is None else float(entry["sd"])

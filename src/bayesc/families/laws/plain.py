@@ -12,7 +12,6 @@ from bayesc.families.domain import SUM_TOLERANCE, Domain
 from bayesc.families.family import Family
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
-from bayesc.families.tails import Tails
 
 
 class Plain(Law):
@@ -86,7 +85,7 @@ class Plain(Law):
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         if self.family.support.rank:
             return super().log_mass(lower, upper)
-        tails, args, (least, most) = _tails(self._traced), self._traced_args, self.bounds()
+        tails, args, (least, most) = self._traced.tails_or_quadrature, self._traced_args, self.bounds()
         lower, upper = node(lower), node(upper)
         from_start = (is_infinite(lower) and is_always(lower < 0)) or is_always(lower <= least)
         to_end = (is_infinite(upper) and is_always(upper > 0)) or is_always(upper >= most)
@@ -124,15 +123,7 @@ class Plain(Law):
     def _draw(self, rng: np.random.Generator, size: Shape, args: list[Array], lower: Array, upper: Array) -> Array:
         if self.family.draw and np.isinf(lower).all() and np.isinf(upper).all():
             return self.family.draw(rng, size, *args)
-        return _tails(self.family).quantile_between(1 - rng.random(size), lower, upper, *args)
-
-
-def _tails(family: Family) -> Tails:
-    if family.tails:
-        return family.tails
-    from bayesc.families.quadrature import tails_by_quadrature
-
-    return tails_by_quadrature(family)
+        return self.family.tails_or_quadrature.quantile_between(1 - rng.random(size), lower, upper, *args)
 
 
 def _sums_to_one(probabilities: Node) -> bool:

@@ -1,0 +1,29 @@
+"""Rival models of the same data: evidence, Bayes factors, probabilities and leave-one-out scores.
+
+example:
+  bayesc compare specs/admissions.bayes specs/admissions_overdispersed.bayes --data specs/admissions.csv
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from bayesc.cli import _shared, _workbench
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("specs", nargs="*", metavar="SPEC", help=".bayes files")
+    parser.add_argument("-e", dest="texts", action="append", default=[], metavar="TEXT", help="a spec, after the files")
+    _shared.add_data(parser)
+    _shared.add_fitting(parser)
+    parser.add_argument("--probabilities", type=float, nargs="+", metavar="P", help="before the data (default: equal)")
+    parser.add_argument("--scores", choices=("both", "evidence", "loo"), default="both", help="(default: both)")
+    _shared.add_json(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from bayesc import priors
+    from bayesc.api.model import Model, load
+
+    models = [*map(load, arguments.specs), *(Model(text, f"-e {i}") for i, text in enumerate(arguments.texts, 1))]
+    keywords = _shared.data_of(arguments) | _shared.options_of(arguments)
+    found = priors.compare(models, probabilities=arguments.probabilities, scores=arguments.scores, **keywords)
+    return _workbench.show(found, arguments)

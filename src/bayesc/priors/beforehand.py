@@ -1,0 +1,134 @@
+"""The model before any data are seen."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from bayesc.api.fitting import checked_options, fit_graph
+from bayesc.api.model import Model, Settings
+from bayesc.api.posterior import Posterior
+from bayesc.data import Column, Dataset, Origin
+from bayesc.errors import MethodError
+from bayesc.expr import Array, Node
+from bayesc.families import Law, Mixture, Plain, Point, Truncated
+from bayesc.families.laws.law import Drawing
+from bayesc.model import elaborate
+
+_POINTS = 200
+_MOST_PANELS = 6
+
+
+class Curves(NamedTuple):
+    """An outcome's expected value along one predictor, with a row of `y` for each draw from the prior."""
+
+    x: Array
+    y: Array
+    observed_x: Array | None
+    observed_y: Array | None
+
+
+class Supposed(Posterior):
+    """A fit of something other than the spec as it stands, which `update` and `save` would not keep."""
+
+    @cached_property
+    def history(self) -> NoReturn:
+        fix = "write the spec that you want, and use its `fit`, or `start` for a prior that will be updated"
+        raise MethodError("a prior, or one run of a sensitivity analysis, cannot be updated or saved", fix=fix)
+
+
+class Prior(Supposed):
+    def plot(self, kind: str = "prior", names: Any = None, path: Any = None, **more: Any) -> Any:
+        """By default, a regression's curves, or else each variable's density."""
+        from bayesc.report import plots
+
+        if kind != "prior":
+            return super().plot(kind, names, path, **more)
+        if not names and (curves := prior_curves(self)):
+            figure = plots.curves(curves)
+        else:
+            keys = [names] if isinstance(names, str) else names or [self.labels(name)[0] for name in self]
+            figure = plots.overlay({key: {"prior": self[key]} for key in keys[: 2 * _MOST_PANELS]})
+        if path is not None:
+            plots.save(figure, path)
+        return figure
+
+
+def prior(model: Model, data: Any = None, *, set: Settings = (), encoding: str | None = None, **options: Any) -> Prior:
+    """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
+    checked, dataset = checked_options(**options), model.bind(data, set, encoding)
+    return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
+
+
+def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
+    """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
+    roles, dataset, program = before.graph.roles, before.dataset, before.model.program
+    rng, found = np.random.default_rng(before.options.seed), {}
+    pairs = [
+        (outcome, name)
+        for outcome in program.leaves
+        for name in program.columns_of(outcome)
+        if roles.get(name) == "predictor" and len(dataset[name].shape) == 1 and dataset[name].numeric
+    ]
+    for outcome, name in pairs:
+        x = dataset[name].numbers()
+        if not np.ptp(x) or len(found) == _MOST_PANELS or _counts_trials(before, outcome, x):
+            continue
+        distinct = np.unique(x)
+        whole = len(distinct) == 2 or name in _indexes(before)
+        grid = distinct if whole else np.linspace(distinct[0], distinct[-1], _POINTS)
+        rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
+        extended = fit_graph(elaborate(program, dataset, mode="prior", predict=rows), before.options)
+        values = extended.joint.draw(count, rng)
+        new = [q for q in extended.graph.quantities.values() if q.name not in before.graph.quantities]
+        for law in [q.law for q in new if q.law and q.shown == outcome and q.node.shape == grid.shape]:
+            with np.errstate(all="ignore"):
+                y = np.broadcast_to(_centre(law, Drawing(values, (count, len(grid)), rng)), (count, len(grid)))
+            shown = outcome in dataset and dataset[outcome].shape == x.shape and law.name != "Binomial"
+            seen = (x, dataset[outcome].numbers()) if shown and dataset[outcome].numeric else (None, None)
+            found[f"{outcome} against {name}"] = Curves(grid, y, *seen)
+    return found
+
+
+def _counts_trials(before: Posterior, outcome: str, x: Array) -> bool:
+    law = before.graph.quantities[outcome].law if outcome in before.graph.quantities else None
+    trials = law.written.get("n") if isinstance(law, Plain) else None
+    return trials is not None and trials.settled and np.array_equal(trials.value, x)
+
+
+def _indexes(before: Posterior) -> set[str]:
+    """The columns that index something."""
+    return {want.name for want in before.model.program.wants if want.labels}
+
+
+def _rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Array) -> Dataset:
+    rows, origin, length = Dataset(), Origin("the curve"), dataset[varied].shape[0]
+    for name in names:
+        if name == varied:
+            rows[name] = Column.of(name, grid, origin)
+        elif name in dataset and dataset[name].shape[:1] == (length,):
+            column = dataset[name]
+            keys = column.numbers() if column.numeric and len(column.shape) == 1 else np.zeros(length)
+            rows[name] = column.select(np.full(len(grid), np.argsort(keys)[length // 2])).within(origin)
+    return rows
+
+
+def _centre(law: Law, drawing: Drawing) -> Array:
+    """The mean, or the median if there is none; of a Binomial, the chance of a success."""
+
+    def of(node: Node, rank: int = 0) -> Array:
+        return drawing.array(node, rank)
+
+    if isinstance(law, Mixture):
+        return np.asarray(sum(of(w) * _centre(part, drawing) for w, part in zip(law.weights, law.parts, strict=True)))
+    if isinstance(law, Point):
+        return of(law.value)
+    if isinstance(law, Truncated):
+        return _centre(law.base, drawing)
+    assert isinstance(law, Plain)
+    family = law.family
+    args = [of(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)]
+    if family.name == "Binomial":
+        return args[1]
+    mean = family.mean(*args) if family.mean else np.nan
+    return mean if np.isfinite(mean).any() else family.tails_or_quadrature.quantile(0.5, *args)

@@ -1,0 +1,207 @@
+"""Rival models of the same observations."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesc.api.fitting import Timings, checked_options
+from bayesc.api.model import Model, Settings, sources_of
+from bayesc.api.posterior import Posterior
+from bayesc.data import Dataset, bind
+from bayesc.errors import BayesError, DataError, ImproperError, SpecError
+from bayesc.expr import Array
+from bayesc.families import Censored
+from bayesc.model import Observation
+from bayesc.priors.draws import observations_of
+from bayesc.priors.findings import Findings
+from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error, weights_of
+from bayesc.report import summary
+from bayesc.report.numbers import number
+from bayesc.report.tables import Table
+
+SCORES = ("both", "evidence", "loo")
+
+
+class Comparison(Findings):
+    """`models` holds a row of figures for each model, in the order given, and `posteriors` holds their fits."""
+
+    def __init__(self, posteriors: dict[str, Posterior], probabilities: Array, scores: str) -> None:
+        self.posteriors = posteriors
+        self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
+        self.warnings, self.problems = list(_unlike_measures(posteriors)), []
+        if scores != "loo":
+            self._weigh_evidence(probabilities)
+        if scores == "loo" or (scores == "both" and not self._is_summarised()):
+            self._cross_validate()
+        for name, posterior in posteriors.items():
+            self.warnings += [f"{name}: {text}" for text in posterior.warnings]
+            self.problems += [f"{name}: {text}" for text in posterior.problems]
+
+    def _is_summarised(self) -> bool:
+        return any(one.summary for fit in self.posteriors.values() for one in fit.graph.observations)
+
+    def _weigh_evidence(self, probabilities: Array) -> None:
+        for name, posterior in self.posteriors.items():
+            if posterior.log_evidence is None:
+                raise _no_evidence(name, posterior)
+        logs = np.array([posterior.log_evidence for posterior in self.posteriors.values()])
+        after = special.softmax(logs + np.log(probabilities)).tolist()
+        for row, posterior, log, chance in zip(
+            self.models, self.posteriors.values(), logs.tolist(), after, strict=True
+        ):
+            error = math.hypot(*(result.log_evidence_error for _, result in posterior.fit.solved if result))
+            against_best = log - float(logs.max())
+            row |= {"log_evidence": log, "log_evidence_error": error, "log_bayes_factor": against_best}
+            row |= {"bayes_factor": math.exp(against_best), "probability": chance}
+
+    def _cross_validate(self) -> None:
+        found = [leave_one_out(posterior) for posterior in self.posteriors.values()]
+        paired = [_in_row_order(posterior, one) for posterior, one in zip(self.posteriors.values(), found, strict=True)]
+        best = int(np.argmax([one.elpd for one in found]))
+        for row, one, (rows, pointwise, counts) in zip(self.models, found, paired, strict=True):
+            error = math.nan
+            if np.array_equal(rows, paired[best][0]) and math.isfinite(one.elpd):
+                error = total_and_error(pointwise - paired[best][1], counts)[1]
+            row["loo"] = one._fields() | {"difference": one.elpd - found[best].elpd, "difference_se": error}
+            self.problems += [f"{row['name']}: {text}" for text in one.problems]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"models": [{"log_evidence": None, "probability": None} | row for row in self.models]}
+
+    def _sections(self) -> list[str | Table]:
+        header = ["model", "method", "log evidence", "Bayes factor", "probability", "LOO", "difference", "LOO by"]
+        rows = [[row["name"], row["method"], *_evidence_cells(row), *_loo_cells(row)] for row in self.models]
+        return [Table(header, rows, "<<>>>>><").without_empty_columns()]
+
+
+def _evidence_cells(row: Mapping[str, Any]) -> list[str]:
+    if "probability" not in row:
+        return [""] * 3
+    log = row["log_bayes_factor"]
+    factor = number(row["bayes_factor"]) if log > -700 else f"10^{log / math.log(10):.0f}"
+    return [summary.evidence(row), factor, f"{row['probability']:.4f}"]
+
+
+def _loo_cells(row: Mapping[str, Any]) -> list[str]:
+    if "loo" not in row:
+        return [""] * 3
+    loo = row["loo"]
+
+    def with_error(value: float, error: float) -> str:
+        return f"{value:z.2f}" + (f" ± {error:.2f}" if error > 0 else "")
+
+    return [with_error(loo["elpd"], loo["se"]), with_error(loo["difference"], loo["difference_se"]), loo["method"]]
+
+
+def compare(
+    models: Sequence[Model] | Mapping[str, Model],
+    data: Any = None,
+    *,
+    probabilities: Sequence[float] | None = None,
+    scores: str = "both",
+    set: Settings = (),
+    encoding: str | None = None,
+    **options: Any,
+) -> Comparison:
+    """Evidence and leave-one-out scores, or just the one that `scores` names: `evidence` or `loo`.
+
+    `probabilities` are those of the models before the data, and by default equal. Each Bayes factor, and each
+    difference of scores, is against the best model.
+    """
+    named = dict(models) if isinstance(models, Mapping) else _named(models)
+    if len(named) < 2:
+        raise SpecError("a comparison needs at least two models", fix="give a rival spec")
+    if scores not in SCORES:
+        raise SpecError(f"there are no scores {scores!r}", fix=f"choose from {', '.join(SCORES)}")
+    before = np.ones(len(named)) if probabilities is None else np.asarray(probabilities, dtype=float)
+    if before.shape != (len(named),) or not ((before > 0) & (before < np.inf)).all():
+        raise SpecError(f"the models' probabilities are {before.tolist()}", fix="give one positive number for each")
+    checked = checked_options(**options)
+    wants = [want for model in named.values() for want in model.program.wants]
+    wants.sort(key=lambda want: (want.kind != "parent", want.labels))  # the fullest reading of a name goes last
+    dataset = bind(list({want.name: want for want in wants}.values()), sources_of(data), set, encoding)
+    posteriors = {}
+    for name, model in named.items():
+        own = [want.name for want in model.program.wants if want.kind != "parent" and want.name in dataset]
+        try:
+            posteriors[name] = model.fit_dataset(Dataset({key: dataset[key] for key in own}), checked, Timings())
+            observations_of(posteriors[name], "a comparison")
+        except BayesError as error:
+            raise error if error.span else type(error)(f"{name}: {error.cause}", None, error.fix) from None
+    _refuse_other_observations(posteriors)
+    return Comparison(posteriors, before, scores)
+
+
+def _named(models: Sequence[Model]) -> dict[str, Model]:
+    sources = [model.source for model in models]
+    distinct = len({*sources}) == len(sources)
+    return {model.source if distinct else f"model {i}": model for i, model in enumerate(models, 1)}
+
+
+def _no_evidence(name: str, posterior: Posterior) -> BayesError:
+    fix = "or compare by leave-one-out alone, with --scores loo"
+    for quantity in posterior.graph.having("parameter"):
+        if quantity.law and not quantity.law.proper:
+            cause = f"the prior of {quantity.name} is improper, so {name} has no evidence and no Bayes factor"
+            return ImproperError(cause, quantity.span, f"give it a proper prior, {fix}")
+    return DataError(f"{name} has no evidence: a summary does not fix its data's whole density", fix="give the rows")
+
+
+def _rows_of(observation: Observation) -> Array:
+    """What was seen of each value, and last its weight, in a form that does not depend on the model."""
+    if published := observation.summary:
+        return np.array([[published.mean, 4, published.sd or 0, published.n]])
+    x, law = observation.value, observation.law
+    shape = x.shape[: x.ndim - law.domain.rank]
+    weights = weights_of(observation, shape).reshape(*shape, *(1,) * law.domain.rank)
+    case, upper = np.zeros(()), np.zeros(())
+    for name, flag in law.cases(x).items() if isinstance(law, Censored) else ():
+        case = case + flag.value * ("exact", "right", "left", "between").index(name)
+        if name == "between":
+            upper = np.where(flag.value, law.upper.value, 0)  # type: ignore[attr-defined]
+    rows = np.stack([column.ravel() for column in np.broadcast_arrays(x.value, case, upper, weights)], axis=-1)
+    return rows[rows[:, -1] > 0]
+
+
+def _tally(posterior: Posterior) -> Array:
+    """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
+    rows = np.concatenate([_rows_of(observation) for observation in posterior.graph.observations])
+    rows = rows[np.lexsort(rows.T[2::-1])]
+    starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
+    return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
+
+
+def _refuse_other_observations(posteriors: Mapping[str, Posterior]) -> None:
+    def seen(name: str) -> str:
+        return f"{name} observes {summary.listed(list({one.name: 0 for one in posteriors[name].graph.observations}))}"
+
+    (first, expected), *others = ((name, _tally(posterior)) for name, posterior in posteriors.items())
+    for name, found in others:
+        if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-12, atol=0):
+            raise DataError(
+                f"these are models of different observations: {seen(first)} ({number(expected[:, -1].sum())} values), "
+                f"and {seen(name)} ({number(found[:, -1].sum())} values), which are not the same values",
+                fix="observe the same rows on the same scale in each: LogNormal, say, rather than a Normal of logs",
+            )
+
+
+def _unlike_measures(posteriors: Mapping[str, Posterior]) -> list[str]:
+    kinds = {frozenset(one.law.domain.discrete for one in fit.graph.observations) for fit in posteriors.values()}
+    text = "some models give the data probabilities and others densities, which compare only roughly"
+    return [text] if len(kinds) > 1 else []
+
+
+def _in_row_order(posterior: Posterior, found: LeaveOneOut) -> tuple[Array, Array, Array]:
+    """Each scored row's variable and place, its score and its count, however `if` has split the statements."""
+    observations = posterior.graph.observations
+    names = sorted({observation.name for observation in observations})
+    places = []
+    for one in observations:
+        weights = weights_of(one, one.value.shape[: one.value.ndim - one.law.domain.rank]).ravel()
+        rows = one.rows if one.rows is not None and len(one.rows) == len(weights) else np.arange(len(weights))
+        places.append((names.index(one.name) * 2**40 + rows)[weights != 0])
+    order = np.argsort(np.concatenate(places))
+    return np.concatenate(places)[order], found.pointwise[order], found.counts[order]

@@ -1,0 +1,50 @@
+"""What every result of the workbench can do: print itself, in a terminal or a notebook, and become JSON."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from bayesc.report.tables import Table, printable
+
+_MOST_ROWS = 60
+
+
+class Findings(ABC):
+    warnings: Sequence[str] = ()
+    problems: Sequence[str] = ()  # accuracy checks that failed
+
+    @abstractmethod
+    def _fields(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _sections(self) -> list[str | Table]:
+        """Lines and tables. A table with no rows is left out."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        from bayesc.api.posterior import FORMAT, strict
+
+        fields = self._fields()
+        return strict({"format": FORMAT, **fields, "warnings": list(self.warnings), "problems": list(self.problems)})
+
+    def summary(self) -> str:
+        return "\n\n".join(part.text() if isinstance(part, Table) else printable(part) for part in self._shown())
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        parts = self._shown()
+        return "\n".join(part.html() if isinstance(part, Table) else f"<p>{escape(part)}</p>" for part in parts)
+
+    def _shown(self) -> list[str | Table]:
+        sections = [part for part in self._sections() if not isinstance(part, Table) or part.rows]
+        return [*sections, *(f"warning: {text}" for text in self.warnings)]
+
+
+def abridged(rows: list[list[str]]) -> list[list[str]]:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    kept = _MOST_ROWS // 3
+    return [*rows[:kept], [f"... {len(rows) - 2 * kept:,} more: --json lists them all"], *rows[-kept:]]
