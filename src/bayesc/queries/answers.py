@@ -21,7 +21,7 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
             return integrator.mean(body, network)
         product = body * weight if kind == "P" or network.interval(body)[0] > -np.inf else ops.weigh(weight, body)
         return integrator.mean(product, network) / integrator.mean(weight, network)
-    if ops.core(weight) is ops.ONE and body.unknowns | network.mentioned(body) <= network.ancestors(body):
+    if ops.core(weight) is ops.ONE and network.is_closed(body):
         marginal = distributions.of(body, network)
         if marginal.method == "exact":
             return ledger.estimate(np.asarray(marginal.quantile(p.value)), np.zeros(()))
@@ -32,9 +32,7 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
             low, value, high = (marginal.quantile(p.value + k * np.minimum(slack, tail / 2)) for k in (-1, 0, 1))
             return ledger.estimate(np.asarray(value), np.asarray(high - low) / 2)
     level = network.fresh(np.broadcast_shapes(body.shape, weight.shape, p.shape))
-    inner = Network(
-        network.variables, network.results, {**network.typical, level.attr: np.zeros((*level.shape, 1))}, network
-    )
+    inner = network.fixing({level.attr: np.zeros((*level.shape, 1))})
     total = integrator.mean(weight, inner)
     if (p.value > 0.5).all():  # from the nearer tail, which keeps its digits
         excess = (1 - p) * total - integrator.mean((body > level) * weight, inner)

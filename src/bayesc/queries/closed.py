@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, gather, leaves, ops, push_takes, substitute, variable_of, walk
+from bayesc.expr import Node, Shape, element_index, gather, leaves, ops, push_takes, substitute, variable_of, walk
 from bayesc.families import Compound, Law, Plain
 from bayesc.queries.crossings import passes
 from bayesc.queries.network import Network, is_family
@@ -79,16 +79,18 @@ def _column(x: Node) -> Node:
     return ops.reshape(x, (*x.shape, 1)) if x.shape else x
 
 
-def _gathered(law: Law, shape: tuple[int, ...], index: Node) -> Law:
+def _gathered(law: Law, shape: Shape, index: Node) -> Law:
     def at_index(part: Node, rank: int) -> Node:
-        if part.ndim <= rank:
-            return part
-        if rank:
-            rows = ops.positions((*shape, part.shape[-1])).reshape(-1, part.shape[-1])[index.value.astype(np.intp)]
-            return ops.take(ops.broadcast(part, (*shape, part.shape[-1])), rows)
-        return gather(ops.broadcast(part, shape), index)
+        if not rank or part.ndim == 1:
+            return part if rank else _at(part, shape, index)
+        rows = ops.positions((*shape, part.shape[-1])).reshape(-1, part.shape[-1])[index.value.astype(np.intp)]
+        return ops.take(ops.broadcast(part, (*shape, part.shape[-1])), rows)
 
     return law.map_ranked(at_index)
+
+
+def _at(part: Node, shape: Shape, index: Node) -> Node:
+    return ops.core(gather(ops.broadcast(part, shape), index) if ops.core(part).shape else part)
 
 
 def _image(law: Law | None, *maps: str) -> Law | None:
@@ -98,7 +100,7 @@ def _image(law: Law | None, *maps: str) -> Law | None:
     return law
 
 
-def _general(law: Plain) -> Law:
+def _general(law: Plain) -> Plain:
     """As a member of the widest family that holds it: an Exponential as a Gamma."""
     if law.name == "Bernoulli":
         return families.BINOMIAL(1, *law.args)
@@ -137,44 +139,30 @@ def _shifted(x: Node, shift: Node, network: Network) -> Law | None:
 
 def _of_total(node: Node, network: Network) -> Law | None:
     """The sum of distinct elements of variables of one family, or of one Dirichlet."""
-    terms = node.args if node.op == "add" or not node.shape else ()
-    if not terms or any(variable_of(term).attr not in network.variables or _is_random_pick(term) for term in terms):
+    terms, laws = node.args, [network.law(variable_of(term)) for term in node.args]
+    plain = [law for law in laws if isinstance(law, Plain)]
+    if node.shape or len(plain) < len(terms) or not all(term.args[1].settled for term in terms if term.op == "take"):
         return None
-    names = [variable_of(term).attr for term in terms]
-    if any(term.shape for term in terms) and node.op == "add":
+    picks = [(variable_of(term), ops.as_node(element_index(term, term.shape))) for term in terms]
+    elements = [(x, i) for x, index in picks for i in index.value.ravel().tolist()]
+    if len(set(elements)) < len(elements) or not network.ancestors(*plain).isdisjoint(node.unknowns):
         return None
-    picks = [(name, int(i)) for name, term in zip(names, terms, strict=True) for i in np.ravel(_picked(term))]
-    laws = [network.variables[name].law for name in names]
-    if len(set(picks)) < len(picks) or not network.ancestors(*laws).isdisjoint(names):
-        return None
-    if len(set(names)) == 1 and is_family(laws[0], "Dirichlet") and (x := variable_of(terms[0])).ndim == 1:
-        inside = np.isin(np.arange(x.size), [i for _, i in picks])
-        shapes = (ops.total(laws[0].args[0] * chosen) for chosen in (inside, ~inside))
+    if len(node.unknowns) == 1 and plain[0].name == "Dirichlet" and picks[0][0].ndim == 1:
+        inside = np.isin(np.arange(picks[0][0].size), [i for _, i in elements])
+        shapes = (ops.total(plain[0].args[0] * chosen) for chosen in (inside, ~inside))
         return None if inside.all() else families.BETA(*shapes)
-    parts = [
-        _general(_gathered(law, variable_of(term).shape, ops.as_node(_picked(term))))  # type: ignore[arg-type]
-        if isinstance(law, Plain) and not law.domain.rank
-        else None
-        for law, term in zip(laws, terms, strict=True)
-    ]
-    plain = [part for part in parts if is_family(part, *_ADDITIVE)]
-    common = {(part.name, *map(ops.core, part.args[1:])) for part in plain}
-    if len(plain) < len(terms) or len(common) > 1 or any(ops.core(arg).shape for arg in plain[0].args[1:]):
+    parts = [_general(law) for law in plain]
+    if not all(is_family(part, *_ADDITIVE) for part in parts):
         return None
-    total = ops.add(*(_total(part.args[0], term.shape) for part, term in zip(plain, terms, strict=True)))
-    return Plain(plain[0].family, [total, *map(ops.core, plain[0].args[1:])])
+    args = [[_at(arg, x.shape, index) for arg in part.args] for part, (x, index) in zip(parts, picks, strict=True)]
+    if len({(part.name, *rest) for part, (_, *rest) in zip(parts, args, strict=True)}) > 1:
+        return None
+    total = ops.add(*(_total(first, term.shape) for (first, *_), term in zip(args, terms, strict=True)))
+    return None if any(arg.shape for arg in args[0][1:]) else Plain(parts[0].family, [total, *args[0][1:]])
 
 
-def _is_random_pick(term: Node) -> bool:
-    return variable_of(term).op != "unknown" or (term.op == "take" and not term.args[1].settled)
-
-
-def _picked(term: Node) -> np.ndarray:
-    return term.args[1].value if term.op == "take" else ops.positions(term.shape)
-
-
-def _total(x: Node, shape: tuple[int, ...]) -> Node:
-    scale, rest = ops.split_scalar(ops.core(x))
+def _total(x: Node, shape: Shape) -> Node:
+    scale, rest = ops.split_scalar(x) if x.shape else (x, ops.ONE)
     return scale * ops.total(ops.broadcast(rest, shape))
 
 

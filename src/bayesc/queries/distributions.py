@@ -11,13 +11,12 @@ from bayesc.queries import extremes, folding, mixing
 from bayesc.queries.closed import law_of
 from bayesc.queries.crossings import bottlenecks
 from bayesc.queries.expectation import Integrator
-from bayesc.queries.integrals import Ledger
+from bayesc.queries.integrals import FLOOR, Ledger
 from bayesc.queries.lanes import in_lanes, lane_order
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
 from bayesc.queries.tables import Tables
 from bayesc.queries.transforms import transformed
 
-_FLOOR = 1e-13  # the absolute error that is of no account in a tabulated CDF
 _MOST_TABLES = 300  # for one array
 _MOST_MIXTURES = 4
 
@@ -43,16 +42,16 @@ class Distributions:
         """For all the elements at once."""
         if node.settled:
             return marginals.Point(node.value)
-        if not network.hides(node):
-            results = network.engines(node)
-            return results[0].marginal(node) if len(results) == 1 else None
+        if not network.hides(node) and len(results := network.engines(node)) == 1:
+            return results[0].marginal(node)
+        if node.op == "reshape" or (node.op == "concatenate" and node.attr == 0):
+            return marginals.stack([self.of(part, network) for part in node.args], node.shape)
         if node.op == "broadcast":
             return self.of(node.args[0], network).broadcast_to(node.shape)
         x = variable_of(node)
-        if x.op == "unknown" and network.hides(x) and not (law := network.variables[x.attr].law).unknowns:
-            if node is x or node.args[1].settled:
-                found = distribution(law, x.shape)
-                return found if node is x else found.reshape((x.size,))[node.args[1].value.astype(np.intp)]
+        if (law := network.law(x)) and not law.unknowns and (node is x or node.args[1].settled):
+            whole = distribution(law, x.shape)
+            return whole if node is x else whole.reshape((x.size,))[node.args[1].value.astype(np.intp)]
         law = law_of(node, network)
         found = law and self._of_law(law, node, network)
         return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)
@@ -95,24 +94,30 @@ class Distributions:
         if len(necks) < 2:
             return None
         inner = next((neck for neck in necks[1:] if _is_known(law_of(neck, network))), necks[-1])
-        if len(network.ancestors(inner)) > 1 and not _is_known(law_of(inner, network), network):
-            if not extremes.is_contest(inner, network):
-                return None
-        return transformed(node, inner, self.of(inner, network))
+        is_simple = len(network.ancestors(inner)) == 1 or _is_known(law_of(inner, network), network)
+        return (
+            transformed(node, inner, self.of(inner, network))
+            if is_simple or extremes.is_contest(inner, network)
+            else None
+        )
 
     def _of_number(self, node: Node, network: Network, lanes: int) -> Marginal:
         if found := self._whole(node, network):
             return found
-        table = Tables(self.integrator(_FLOOR), network, lanes).of(node).with_method("grid")
+        table = Tables(self.integrator(FLOOR), network, lanes).of(node).with_method("grid")
         return self._with_moments(table, node, network)
 
     def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
-        """Those of a table would be finite, whatever lies beyond its ends."""
-        integrator = self.integrator()
-        mean = integrator.mean(node, network)
-        if not np.isfinite(mean.value):
-            return marginal.with_moments(mean.value, np.nan)
-        return marginal.with_moments(mean.value, np.sqrt(integrator.variance(node, mean, network).value))
+        """A table ends, and so can only guess at infinite moments."""
+        if np.isfinite(network.interval(node)).all():
+            return marginal
+        integrator = Distributions(Ledger()).integrator()
+        try:
+            mean = integrator.mean(node, network)
+            variance = integrator.variance(node, mean, network).value if np.isfinite(mean.value) else np.nan
+        except Intractable:
+            return marginal
+        return marginal.with_moments(mean.value, np.sqrt(variance))
 
 
 def _arguments(law: Law) -> list[tuple[str, Node]]:

@@ -141,17 +141,17 @@ class Integrator:
         childless = [variable for variable in variables if variable.node.attr not in parents]
         variable = self._best(childless, factors, network) if len(childless) > 1 else childless[0]
         own, rest = _apart(factors, {variable.node.attr})
-        return rest * self._over(own, variable)
+        return rest * self._over(own, variable, len(network.ancestors(own)) > 1)
 
-    def _over(self, node: Node, variable: Conditional) -> Node:
+    def _over(self, node: Node, variable: Conditional, is_inner: bool) -> Node:
         x, law = variable.node, variable.law
         if isinstance(law, Point):
             return substitute(node, {x: law.value})
         if isinstance(law, Mixture):
-            means = (self._over(node, Conditional(x, part)) for part in law.parts)
+            means = (self._over(node, Conditional(x, part), is_inner) for part in law.parts)
             return ops.add(*map(ops.weigh, law.weights, means))
         self.ledger.exact &= not isinstance(law, Known) or law.marginal.method == "exact"
-        return Elimination(node, variable, self.ledger, self._floor).node()
+        return Elimination(node, variable, self.ledger, self._floor, is_inner).node()
 
     def _best(self, variables: list[Conditional], factors: list[Node], network: Network) -> Conditional:
         """One in few factors, whose CDF serves if any does; of those the one that most widely sways a comparison.
@@ -161,7 +161,7 @@ class Integrator:
         ranks = {}
         for variable in variables:
             own = _apart(factors, {variable.node.attr})[0]
-            way = Elimination(own, variable, self.ledger, self._floor).way
+            way = Elimination(own, variable, self.ledger, self._floor, True).way
             ranks[variable] = len(network.ancestors(own)), _WAYS.index(way), variable.law.domain.discrete
         best = [variable for variable in variables if ranks[variable] == min(ranks.values())]
         names = {variable.node.attr for variable in best}

@@ -19,6 +19,10 @@ def is_contest(node: Node, network: Network) -> bool:
     if node.op not in ("max", "min") or node.shape or kind_of(node.args[0], network) != Kind.CONTINUOUS:
         return False
     entrants = node.args[0]
+    singles = entrants.args[0] if entrants.op == "reshape" else entrants
+    if singles.op == "concatenate" and len(singles.args) == singles.size:
+        behind = [network.ancestors(part) for part in singles.args]
+        return sum(map(len, behind)) == len(set().union(*behind))
     mentions: dict[Node, Node] = {}
     pending = leaves(entrants)
     while pending:
@@ -41,7 +45,7 @@ def _repeats(index: Array) -> bool:
 
 def same_order(node: Node, network: Network) -> Marginal | None:
     """Independent variables that fall in the same order as the elements of a Dirichlet."""
-    law = network.variables[node.attr].law if node.op == "unknown" and network.hides(node) else None
+    law = network.law(node)
     if is_family(law, "Dirichlet") and node.ndim == 1 and not law.unknowns:
         return marginals.of_law(families.GAMMA(law.args[0], 1), node.shape)
     return None

@@ -29,16 +29,15 @@ def independent_groups(nodes: list[Node], network: Network) -> list[list[Node]]:
 
 def _pieces(root: Node, network: Network) -> Iterator[tuple[Node, Node, Node]]:
     """From the top down: a random subexpression, a new unknown, and the root with the one in place of the other."""
-
-    def is_open(node: Node) -> bool:
-        return passes(node) and bool(network.ancestors(node))
-
-    for node in islice(reversed(list(walk([root], is_open))), 10 * _MOST_TRIALS):
-        if node.op != "broadcast" and network.ancestors(node):
+    elementwise = set(walk([root], passes))
+    for node in islice(reversed(list(walk([root], network.ancestors))), 10 * _MOST_TRIALS):
+        if node.op != "broadcast" and network.ancestors(node) and (not node.shape or node in elementwise):
             for piece, rest in [(node, []), *_halves(node, network)]:
                 stand_in = network.fresh(piece.shape)
                 remainder = substitute(root, {node: _joined(node.op, [stand_in, *rest])})
-                if all(leaf is stand_in or stand_in.attr not in leaf.unknowns for leaf in leaves(remainder)):
+                # The elements of the piece may depend on each other, so they must not meet.
+                apart = (leaf is stand_in or stand_in.attr not in leaf.unknowns for leaf in leaves(remainder))
+                if not piece.shape or all(apart):
                     yield piece, stand_in, remainder
 
 
@@ -86,8 +85,7 @@ def by_table(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, N
         own = network.ancestors(piece)
         if len(own) < 2 and not network.engines(piece):
             continue
-        closed = piece.unknowns | network.mentioned(piece) <= own
-        if closed and own != everything and own.isdisjoint(network.ancestors(remainder)):
+        if network.is_closed(piece) and own != everything and own.isdisjoint(network.ancestors(remainder)):
             kind = kind_of(piece, network)
             if kind == Kind.CONTINUOUS or (kind == Kind.WHOLE and piece.op not in events.CONDITIONS):
                 return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.WHOLE)

@@ -14,8 +14,9 @@ from bayesc.queries.crossings import COMPARISONS, breaks, passes
 from bayesc.queries.network import Intractable, distribution
 from bayesc.queries.quadrature import Batch, distinct
 
-BUDGET = 3e7  # evaluations of an integrand, for one answer
-_POINTS = {"cells": 2, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
+BUDGET = 2e7  # evaluations of an integrand, for one answer
+FLOOR = 1e-13  # an absolute error of no account in a probability
+_POINTS = {"cells": 1, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
 
 Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of parameters, and their length
 
@@ -23,8 +24,8 @@ Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of p
 class Ledger:
     """What one answer has cost, and how far it can be trusted."""
 
-    def __init__(self) -> None:
-        self.left = BUDGET
+    def __init__(self, budget: float = BUDGET) -> None:
+        self.left = budget
         self.exact, self.sampled = True, False
         self.errors: dict[Node, Array] = {}  # of the estimates, which are data leaves
 
@@ -118,14 +119,13 @@ class Template:
 class Elimination:
     """The mean of `body` over one variable, given every other."""
 
-    def __init__(self, body: Node, variable: Conditional, ledger: Ledger, floor: float) -> None:
+    def __init__(self, body: Node, variable: Conditional, ledger: Ledger, floor: float, is_inner: bool) -> None:
         self._name, self._ledger = variable.node.attr, ledger
         template = Template([body], frozenset([self._name]))
         self._law: Law = variable.law.map(template.hold)
         self.parameters = list(template.parameters)
         self._names = [node.attr for node in template.parameters.values()]
         self._body, self._is_probability = template.roots[0], is_probability(body)
-        self._floor = floor if self._is_probability else 0
         self._breaks = breaks(self._body, ops.unknown(self._name))
         inner = cost_of(self._body)
         outside_comparisons = walk([self._body], lambda node: node.op not in COMPARISONS)
@@ -135,7 +135,10 @@ class Elimination:
                 self.way = "cells"
             elif self.way == "quadrature" or inner > 20:
                 self.way = "search"
-        self.cost = _POINTS[self.way] * inner
+        self.cost = (_POINTS[self.way] + len(self._breaks.points) * (self.way == "cells")) * inner
+        # Within nested integrals, the digits of a tiny probability cost too much.
+        nested = inner > 20 or is_inner
+        self._floor = max(floor, FLOOR * nested) * self._is_probability
 
     def node(self) -> Node:
         self._ledger.exact &= self.way in ("cells", "search")
@@ -166,7 +169,7 @@ class Elimination:
         return quadrature.sum_cells(batch, f, points, within), np.full(count, 1e-15 * bool(unsolved))
 
     def _evaluate(self, program: Program, values: dict[str, Array], x: Array, owner: Array) -> Array:
-        self._ledger.spend(x.size)
+        self._ledger.spend(x.size * max(1, program.cost / 30))
         if not x.size:
             return np.zeros(x.shape)
         rows = np.broadcast_to(owner, x.shape).ravel()

@@ -1,24 +1,27 @@
 """The posterior as one object, which gives marginals, answers and draws."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.engines.result import Options, Result
-from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import nested, sampling
 from bayesc.queries.answers import answered
 from bayesc.queries.distributions import Distributions
-from bayesc.queries.integrals import Ledger, propagated
+from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.network import Intractable, Network, substituted
 from bayesc.queries.values import with_exact_ties
 
 _BY_EXACTNESS = ("exact", "grid", "mcmc")
+_ROUGH = 1e-3  # a quadrature with a greater error than this has failed
 
 
 class Answer(NamedTuple):
@@ -62,36 +65,43 @@ class Joint:
             self._answers[node] = self._query(node) if node.op == "query" else self._of_queries(node)
         return self._answers[node]
 
-    def draw(self, count: int | None, rng: np.random.Generator) -> dict[str, Array]:
-        """Joint draws of every variable, in the last axis. With no count: one at each of the samplers' own points."""
+    def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Joint draws of every variable, in the last axis."""
+        return self._drawn(count, rng, {})
+
+    def at_points(self, rng: np.random.Generator) -> dict[str, Array]:
+        """As `draw`, with one draw at each of the samplers' own points, chain by chain."""
+        start, count = sampling.along_chains(self._network, self._drawing[1], self.options.chains)
+        return self._drawn(count, rng, start)
+
+    def _drawn(self, count: int, rng: np.random.Generator, start: dict[str, Array]) -> dict[str, Array]:
         names, roots, program = self._drawing
-        start, count = (
-            sampling.along_chains(self._network, roots, self.options.chains) if count is None else ({}, count)
-        )
-        values = program(self._network.draw(roots, count, rng, start))
-        return {name: np.broadcast_to(x, (*x.shape[:-1], count)) for name, x in zip(names, values, strict=True)}
+        values = zip(names, program(self._network.draw(roots, count, rng, start)), strict=True)
+        return {name: x if x.shape[-1] == count else x.repeat(count, axis=-1) for name, x in values}
 
     @cached_property
     def _drawing(self) -> tuple[list[str], list[Node], Program]:
         variables = [quantity for quantity in self.graph.quantities.values() if quantity.role != "query"]
-        roots = [self._resolved(quantity.node, _unlimited()) for quantity in variables]
+        roots = [self._resolved(quantity.node, Ledger(np.inf)) for quantity in variables]
         return [quantity.name for quantity in variables], roots, Program(roots)
 
     def _marginal(self, node: Node) -> Marginal:
-        if node in self._definitions or node.op == "unknown":
-            ledger, resolved = Ledger(), self._definitions.get(node, node)
-        else:
-            ledger = Ledger()
-            resolved = self._resolved(node, ledger)
-        network = self._network
-        if not sampling.is_sampled(network, resolved):
-            try:
-                return Distributions(ledger).of(resolved, network)
-            except Intractable:
-                ledger.left = np.inf
-        elif not network.hides(resolved) and len(results := network.engines(resolved)) == 1:
+        ledger, network = Ledger(), self._network
+        resolved = self._definitions.get(node, node) if node.op == "unknown" else self._resolved(node, ledger)
+        results = network.engines(resolved)
+        if len(results) == 1 and not network.hides(resolved):
             return results[0].marginal(resolved)
-        return sampling.marginal_by_draws(resolved, network, self.options, self.problems)
+        if not ledger.sampled and not sampling.is_sampled(network, resolved):
+            with suppress(Intractable):
+                return Distributions(ledger).of(resolved, network)
+        ledger.left = np.inf
+        marginal, doubt = sampling.marginal_by_draws(resolved, network, self.options)
+        if doubt:
+            self.problems.append(f"{self._name(node)} {doubt}")
+        return marginal
+
+    def _name(self, node: Node) -> str:
+        return next((name for name, one in self.graph.quantities.items() if one.node is node), None) or show(node)
 
     def _resolved(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
         """In the network's own variables, with the queries in it answered."""
@@ -108,34 +118,45 @@ class Joint:
         roots = [self._resolved(arg, ledger, shift) for arg in query.args]
         given = nested.seeing(query.attr.given, roots, self._network)
         if not sampling.is_sampled(given.network, *given.roots, given.weight):
-            try:
+            with suppress(Intractable):
                 return answered(query.attr.kind, *given.roots, given.weight, given.network, ledger)
-            except Intractable:
-                pass
-        ledger.sampled = True
-        names = [self._network.variables[name].node for name in query.attr.given]
-        rng = np.random.default_rng(None if self.options.seed is None else [self.options.seed, 2])
-        return nested.by_weighted_draws(query.attr.kind, given, names, ledger, rng, shift)
+        ledger.sampled, ledger.left = True, BUDGET * 10
+        seed = int(np.random.default_rng(self.options.seed).integers(1 << 62))
+        return nested.by_weighted_draws(query.attr.kind, given, ledger, seed, shift)
 
     def _query(self, query: Node) -> Answer:
         ledger = Ledger()
-        found = self._shifted(query, ledger, 0)
+        value, error, method = self._shifted(query, ledger, 0)
         if ledger.sampled:
             low, high = (self._shifted(query, Ledger(), shift).value for shift in (-1, 1))
-            found = Answer(found.value, found.error + np.abs(high - low) / 2, "mcmc")
-        value = np.clip(found.value, 0, 1) if query.attr.kind == "P" else found.value
-        return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(found.error, query.shape), found.method)
+            error, method = error + np.abs(high - low) / 2, "mcmc"
+        elif method == "grid" and (error > _ROUGH * np.maximum(np.abs(value), 1)).any():
+            self.problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
+        if np.isnan(value).all() and query.args[1] is not ops.ONE:
+            self._check_event(query)
+        value = np.clip(value, 0, 1) if query.attr.kind == "P" else value
+        return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(error, query.shape), method)
+
+    def _check_event(self, query: Node) -> None:
+        chance = self.answer(ops.query("P", query.args[1]))
+        if chance.value.any():
+            return
+        if chance.method == "mcmc":
+            self.problems.append(f"no draw met the condition of {self._name(query)}, which is too rare for draws")
+            return
+        span = next((one.span for one in self.graph.quantities.values() if one.node is query), None)
+        cause = f"the condition of {self._name(query)} has probability zero, or one too small to compute"
+        raise SpecError(cause, span, "give an event that can happen, such as an interval in place of a single value")
 
     def _shifted(self, query: Node, ledger: Ledger, shift: float) -> Answer:
         """The answer, with each inner query that comes from draws moved by `shift` times its error."""
         kind, network = query.attr.kind, self._network
         body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
         if not sampling.is_sampled(network, body, event):
-            try:
+            with suppress(Intractable):
                 found = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
                 return Answer(*found, "exact" if ledger.exact else "grid")
-            except Intractable:
-                ledger.left = np.inf
+        ledger.left = np.inf
         draws, holds = sampling.sampled([body, event], network, self.options)
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
@@ -152,9 +173,3 @@ class Joint:
 def _queries_in(node: Node) -> list[Node]:
     """The outermost ones."""
     return [part for part in walk([node], lambda part: not part.settled and part.op != "query") if part.op == "query"]
-
-
-def _unlimited() -> Ledger:
-    ledger = Ledger()
-    ledger.left = np.inf
-    return ledger

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Array, Node, Shape, ops, walk
+from bayesc.expr import Array, Callback, Node, Program, Shape, ops, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.plan.part import Conditional
 from bayesc.queries.crossings import passes
@@ -20,6 +20,7 @@ from bayesc.queries.normals import standardised
 
 _MOST_VARIABLES = 120
 _MOST_STEPS = 20_000
+_MOST_OPAQUE = 2  # random numbers
 _FOLDS = {"max": ops.maximum, "min": ops.minimum}
 
 
@@ -64,6 +65,12 @@ def assembled(lanes: list[Lanes], values: list[Node], shape: Shape) -> Node:
         if len(parts) == 1
         else ops.take(ops.concatenate(parts), lane_order(lanes).reshape(shape))
     )
+
+
+def packed(unknowns: list[Node], numbers: list[Array]) -> dict[str, Array]:
+    """The values of some unknowns, from a batch for each of their elements in turn."""
+    blocks = np.split(np.array(numbers), np.cumsum([x.size for x in unknowns])[:-1])
+    return {x.attr: block.reshape(*x.shape, -1) for x, block in zip(unknowns, blocks, strict=True)}
 
 
 def _same(kinds: Array) -> int:
@@ -138,7 +145,24 @@ class _Lowering:
         if op in ops.REDUCTIONS:
             order = np.moveaxis(ops.positions(args[0].shape), node.attr, range(len(node.attr)))
             return _reduced(op, [self.at(args[0], row[index]) for row in order.reshape(-1, node.size)])
-        raise Intractable
+        return self._opaque(node, index)
+
+    def _opaque(self, node: Node, index: Array) -> Node:
+        """Any function of a few random numbers can be called on them, though nothing more is then known of it."""
+        unknowns = [part for part in walk([node], lambda part: not part.settled) if part.op == "unknown"]
+        if sum(x.size for x in unknowns) > _MOST_OPAQUE:
+            raise Intractable
+        program = Program([node])
+
+        def compute(*arrays: Array) -> Array:
+            position, *numbers = np.broadcast_arrays(*arrays)
+            found = program(packed(unknowns, [x.ravel() for x in numbers]))[0].reshape(node.size, -1)
+            return found[position.ravel().astype(np.intp), np.arange(position.size) % found.shape[1]].reshape(
+                position.shape
+            )
+
+        numbers = (self.at(x, np.full(len(index), i)) for x in unknowns for i in range(x.size))
+        return ops.call(Callback(node.op, compute), self.at(ops.as_node(ops.positions(node.shape)), index), *numbers)
 
     def _taken(self, source: Node, where: Node, index: Array) -> Node:
         if where.settled:

@@ -1,6 +1,6 @@
 """A query that is given predictions, as a function of their values."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,15 +8,17 @@ from bayesc import plan
 from bayesc.expr import Array, Node, Program, ops, substitute_all
 from bayesc.plan.part import Conditional
 from bayesc.queries.integrals import Integral, Ledger
-from bayesc.queries.network import Intractable, Network, substituted
+from bayesc.queries.lanes import packed
+from bayesc.queries.network import Network, substituted
+from bayesc.queries.sampling import along_chains
 
 _DRAWS = 20_000
 
 
-@dataclass
-class Given:
-    """The posterior once some predictions are seen: `network`, reweighted by `weight`, with `roots` in its terms."""
+class Given(NamedTuple):
+    """The posterior once the predictions are `seen`: `network`, reweighted by `weight`, with `roots` in its terms."""
 
+    seen: list[Node]
     roots: list[Node]
     weight: Node
     network: Network
@@ -37,43 +39,39 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
     else:
         log_weight = ops.add(*(ops.total(one.law.log_density_anywhere(one.node)) for one in seen))
     pilot = network.pilot(*nodes)
-    inner = Network(
-        network.holding([*priors, *others]).variables, network.results, {x: pilot[x] for x in names}, network
-    )
-    return Given(roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
+    inner = network.holding([*priors, *others]).fixing({name: pilot[name] for name in names})
+    return Given(nodes, roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
 
 
-def by_weighted_draws(
-    kind: str, given: Given, names: list[Node], ledger: Ledger, rng: np.random.Generator, shift: float
-) -> Node:
+def by_weighted_draws(kind: str, given: Given, ledger: Ledger, seed: int, shift: float) -> Node:
     """Bayes' rule over one set of draws. The answer is moved by `shift` times its standard error."""
-    from bayesc.queries.sampling import along_chains
-
-    roots = [*given.roots, given.weight]
-    if any(
-        not names_of.isdisjoint(one.law.unknowns)
-        for names_of in [{x.attr for x in names}]
-        for one in given.network.conditionals(*roots)
-    ):
-        raise Intractable
-    start, count = along_chains(given.network, roots, 1)
-    draws = given.network.draw(roots, count or _DRAWS, rng, start)
+    network, roots = given.network, [*given.roots, given.weight]
+    start, size = along_chains(network, roots, 1)
+    size = size or _DRAWS
+    start |= {x.attr: network.typical[x.attr][..., :1] for x in given.seen}
+    draws = network.draw(roots, size, np.random.default_rng(seed), start)
+    unmoved = {name: x for name, x in draws.items() if name not in network.variables or _is_fixed(name, given)}
     shape = np.broadcast_shapes(*(root.shape for root in given.roots))
     program = Program([ops.broadcast(root, shape) for root in roots])
-    stops = np.cumsum([x.size for x in names])[:-1]
 
     def estimate(columns: list[Array], count: int) -> tuple[Array, Array]:
-        *values, element = np.broadcast_arrays(*columns, np.empty(count))[:-1]
+        element, *numbers = (np.broadcast_to(column, count) for column in columns)
         found = np.empty(count)
-        for i, row in enumerate(np.transpose(values)):
-            seen = {x.attr: part.reshape(*x.shape, 1) for x, part in zip(names, np.split(row, stops), strict=True)}
-            body, event, p, weight = (x.reshape(-1, x.shape[-1])[int(element[i])] for x in program(draws | seen))
-            found[i] = _weighted(kind, *np.broadcast_arrays(body, weight * event), p[0], shift)
+        for i in range(count):
+            values = unmoved | packed(given.seen, [column[i] for column in numbers])
+            if len(values) < len(draws):
+                values = network.draw(roots, size, np.random.default_rng(seed + 1), values)
+            body, event, p, weight = (x.reshape(-1, x.shape[-1])[int(element[i])] for x in program(values))
+            found[i] = _weighted(kind, np.broadcast_to(body, size), np.broadcast_to(weight * event, size), p[0], shift)
         return found, np.zeros(count)
 
-    parameters = [ops.take(x, i) for x in names for i in range(x.size)]
-    integral = Integral(estimate, (count or _DRAWS) / 20, kind == "P", 1024)
-    return integral.of([*parameters, ops.as_node(ops.positions(shape))], ledger)
+    numbers = (ops.take(x, i) for x in given.seen for i in range(x.size))
+    return Integral(estimate, size, kind == "P", 1024).of([ops.as_node(ops.positions(shape)), *numbers], ledger)
+
+
+def _is_fixed(name: str, given: Given) -> bool:
+    """Whether a variable's law is the same whatever is seen."""
+    return given.network.is_closed(given.network.variables[name].node)
 
 
 def _weighted(kind: str, values: Array, weights: Array, p: float, shift: float) -> float:

@@ -79,6 +79,14 @@ class Network:
         """With more variables, or with other laws for some."""
         return self.holding([*self.variables.values(), *variables])
 
+    def fixing(self, typical: Mapping[str, Array]) -> Network:
+        """With more constants, of which these are some likely values."""
+        return Network(self.variables, self.results, {**self.typical, **typical}, self)
+
+    def is_closed(self, root: Node) -> bool:
+        """Whether no constant that is still unknown lies behind the root."""
+        return root.unknowns | self.mentioned(root) <= self.ancestors(root)
+
     def given(self, *roots: Node) -> Network:
         """With the roots, and all that they depend on, held constant."""
         names = self.ancestors(*roots)
@@ -117,13 +125,13 @@ class Network:
             if result.values.keys().isdisjoint(values):
                 values |= result.draw(count, rng)
         for variable in self.conditionals(*roots):
-            values[variable.node.attr] = variable.law.draw(values, variable.node.shape, count, rng)
+            if variable.node.attr not in values:
+                values[variable.node.attr] = variable.law.draw(values, variable.node.shape, count, rng)
         return values
 
     def pilot(self, *roots: Node, count: int = PILOT_DRAWS) -> dict[str, Array]:
         """Draws that steer a quadrature. They are the same under every seed."""
-        start = {name: np.resize(np.moveaxis(x, -1, 0), (count, *x.shape[:-1])) for name, x in self.typical.items()}
-        start = {name: np.moveaxis(x, 0, -1) for name, x in start.items()}
+        start = {name: x.take(np.arange(count), axis=-1, mode="wrap") for name, x in self.typical.items()}
         return self.draw(roots, count, np.random.default_rng(0), start)
 
 

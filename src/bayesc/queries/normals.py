@@ -142,22 +142,48 @@ def compressed(node: Node, network: Network) -> tuple[Node, Network]:
     for part in walk([node, *(argument for variable in variables for argument in variable.law.nodes())], is_curved):
         if part.op == "unknown":
             is_curved(part)
-    alike: dict[tuple[Node, ...], list[Node]] = {}
-    for z in dict.fromkeys(z for form in forms.values() for z in form.slopes):
-        alike.setdefault(tuple(part for part, form in forms.items() if z in form.slopes), []).append(z)
-    for parts, normals in alike.items():
-        if len(normals) > 1:
-            rows = _triangular([[forms[part].slopes[z] for z in normals] for part in parts], network)
-            for part, row in zip(parts, rows, strict=True):
-                forms[part].slopes.update(dict.fromkeys(normals, ops.ZERO) | dict(zip(normals, row, strict=False)))
+    groups = [(parts, normals) for parts, normals in _entering_alike(forms).items() if len(normals) > 1]
+    for parts, normals in groups:
+        rows = _triangular([[forms[part].slopes.get(z, ops.ZERO) for z in normals] for part in parts], network)
+        for part, row in zip(parts, rows, strict=True):
+            forms[part].slopes.update(dict.fromkeys(normals, ops.ZERO) | dict(zip(normals, row, strict=False)))
     changed = {
         part: ops.add(forms[part].offset, *(slope * z for z, slope in forms[part].slopes.items()))
-        for parts, normals in alike.items()
-        for part in parts * (len(normals) > 1)
+        for parts, _ in groups
+        for part in parts
     }
     in_order = sorted(variables, key=lambda variable: variable.node.attr not in names)
-    return substitute(node, changed), network.holding(
-        Conditional(variable.node, substituted(variable.law, changed)) for variable in in_order
+    network = network.holding(Conditional(one.node, substituted(one.law, changed)) for one in in_order)
+    return _studentised(substitute(node, changed), network)
+
+
+def _entering_alike(forms: dict[Node, Affine]) -> dict[tuple[Node, ...], list[Node]]:
+    """The Normals, by the forms that they enter; or all together, if that leaves no more integrals one within another."""
+    normals = list(dict.fromkeys(z for form in forms.values() for z in form.slopes))
+    alike: dict[tuple[Node, ...], list[Node]] = {}
+    for z in normals:
+        alike.setdefault(tuple(part for part, form in forms.items() if z in form.slopes), []).append(z)
+    shared = sum(min(len(parts), len(group)) for parts, group in alike.items() if len(parts) > 1)
+    depth = shared + any(len(parts) == 1 for parts in alike)
+    return {tuple(forms): normals} if 1 < len(forms) <= depth else alike
+
+
+def _studentised(node: Node, network: Network) -> tuple[Node, Network]:
+    """Two Normals with a random variance that enters nowhere else are a StudentT, and another given the first."""
+    variables = network.conditionals(node)
+    if len(variables) != 3 or not all(is_standard(one.law) for one in variables[:2]):
+        return node, network
+    first, second, mixing = (one.node for one in variables)
+    law = variables[2].law
+    if not is_family(law, "Gamma", "InverseGamma"):
+        return node, network
+    (a, b), spread = law.args, mixing ** (0.5 if law.name == "InverseGamma" else -0.5)
+    rescaled = substitute(node, {first: first / spread, second: second / spread})
+    if mixing.attr in rescaled.unknowns or network.hides(law):
+        return node, network
+    return rescaled, network.adding(
+        Conditional(first, families.STUDENT_T(2 * a, 0, ops.sqrt(b / a))),
+        Conditional(second, families.STUDENT_T(2 * a + 1, 0, ops.sqrt((2 * b + first**2) / (2 * a + 1)))),
     )
 
 
@@ -171,8 +197,9 @@ def _triangular(rows: list[list[Node]], network: Network) -> list[list[Node]]:
             short.append(ops.add(*(x * u for x, u in zip(row, unit, strict=True))))
             row = [x - short[-1] * u for x, u in zip(row, unit, strict=True)]
         left = ops.add(*(x * x for x in row))
-        if not units or evaluate(left > 1e-26 * whole, network.pilot(left, whole, count=4)).any():
+        is_new = evaluate(left > 1e-26 * whole, network.pilot(left, whole, count=4))
+        if is_new.any():
             short.append(ops.sqrt(left))
-            units.append([x / (short[-1] + 1e-300) for x in row])
+            units.append([x / (short[-1] if is_new.all() else short[-1] + 1e-300) for x in row])
         shorter.append(short)
     return shorter

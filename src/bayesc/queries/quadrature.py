@@ -173,7 +173,7 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
         totals.add_tail(-1, start)
         totals.add_tail(1, stop)
         totals.add_poles(poles)
-    return np.where(totals.undefined > _NEGLIGIBLE, np.nan, totals.value), totals.error + 1e-12 * totals.size
+    return np.where(totals.undefined > _NEGLIGIBLE, np.nan, totals.value), totals.error + 1e-12 * totals.size + floor
 
 
 def _resolved(law: Marginal) -> Array:

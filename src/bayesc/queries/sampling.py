@@ -50,17 +50,23 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
     return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
 
 
-def marginal_by_draws(node: Node, network: Network, options: Options, problems: list[str]) -> Marginal:
+def marginal_by_draws(node: Node, network: Network, options: Options) -> tuple[Marginal, str | None]:
+    """With what is wrong with it, if anything is."""
     from bayesc.engines.mcmc.diagnostics import diagnose
+    from bayesc.engines.mcmc.tails import too_heavy
 
     (draws,) = sampled([node], network, options)
-    samplers = (getattr(result, "sampler", None) for result in network.engines(node))
-    sampler = next(filter(None, samplers), "independent")
+    sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
+    bounds, doubt = network.interval(node), None
+    if undefined := np.isnan(draws).mean(axis=(-2, -1)).max():
+        doubt = f"is undefined with a probability of about {undefined:.2g}, as the logarithm of a negative number is"
+    elif np.isinf(bounds).any() and too_heavy(draws.reshape(*node.shape, -1)).any():
+        doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:
         return {"sampler": sampler, **diagnose(draws)._asdict()}
 
-    return marginals.Draws(draws, *network.interval(node), kind_of(node, network) <= Kind.DISCRETE, extra)
+    return marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra), doubt
 
 
 def mean_by_draws(draws: Array, event: Array) -> tuple[Array, Array]:

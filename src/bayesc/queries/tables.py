@@ -46,8 +46,7 @@ class Tables:
 
     def _chance(self, event: Node) -> Function:
         """The probability of an event, as a function of the level in it."""
-        network = Network(self._network.variables, self._network.results, {_LEVEL.attr: np.zeros(1)}, self._network)
-        chance = self._integrator.mean(event, network)
+        chance = self._integrator.mean(event, self._network.fixing({_LEVEL.attr: np.zeros(1)}))
         if cost_of(chance) * POINTS * self._lanes > self._integrator.ledger.left:
             raise Intractable
         program = Program([chance])

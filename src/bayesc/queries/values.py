@@ -25,9 +25,9 @@ def kinds_in(root: Node, network: Network) -> dict[Node, Kind]:
     kinds: dict[Node, Kind] = {}
     for node in walk([root], lambda node: not node.settled):
         if node.settled:
-            kinds[node] = Kind.WHOLE if (node.value % 1 == 0).all() else Kind.DISCRETE
+            kinds[node] = Kind.WHOLE if (node.value == np.floor(node.value)).all() else Kind.DISCRETE
         elif node.op == "unknown":
-            law = network.variables[node.attr].law if network.hides(node) else None
+            law = network.law(node)
             mixed = law and law.has_points
             kinds[node] = Kind.WHOLE if network.domain(node.attr).discrete else Kind(Kind.CONTINUOUS + bool(mixed))
         else:
@@ -71,13 +71,14 @@ def with_exact_ties(root: Node, network: Network) -> Node:
     def tolerant(node: Node) -> Node:
         if node.op not in COMPARISONS or not network.ancestors(node):
             return node
-        kinds = [kind_of(arg, network) for arg in node.args]
-        random = [kind for kind, arg in zip(kinds, node.args, strict=True) if not arg.settled]
-        if max(random) != Kind.DISCRETE or any(part.op in ("call", "query") for part in walk([node])):
-            return node
         left, right = node.args
-        sizes = ops.add(*(ops.abs(term) for side in node.args for term in ops.terms_of(side)))
-        slack = 1e-13 * np.nan_to_num(np.quantile(evaluate(sizes, network.pilot(node)), 0.9, axis=-1), posinf=0)
+        if max(kind_of(side, network) for side in node.args if not side.settled) != Kind.DISCRETE:
+            return node
+        terms = [term for side in node.args for term in ops.terms_of(side)]
+        if sum(not term.settled for term in terms) == 1:  # nothing random cancels
+            terms = [term for term in terms if term.settled]
+        size = ops.add(*map(ops.abs, terms))
+        slack = 1e-11 * np.nan_to_num(np.quantile(evaluate(size, network.pilot(size)), 0.9, axis=-1), posinf=0)
         if node.op == "equal":
             return ops.logical_and(left <= right + slack, right <= left + slack)
         return left + slack < right if node.op == "less" else left <= right + slack
