@@ -1,8 +1,10 @@
 """The grid's answers, for expressions of the free unknowns on their own scales."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from bayesc.engines.grid import distributions
+from bayesc.engines.grid import distributions, mixing
 from bayesc.engines.grid.averages import averages
 from bayesc.engines.grid.draws import draw_points
 from bayesc.engines.grid.posterior import Posterior
@@ -49,6 +51,10 @@ class GridResult(Result):
             found.append(averages(self._posterior, self._target.unconstrained(block), _described(function))[:2])
         means, errors = (np.concatenate(column).reshape(function.shape) for column in zip(*found, strict=True))
         return means, errors
+
+    @_quietly
+    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> tuple[Marginal, Array] | None:
+        return mixing.mixture(self._posterior, lambda points: components(self._on_own_scale(points)))
 
     @_quietly
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:

@@ -52,21 +52,21 @@ class Target:
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
-    def begin(self) -> None:
+    def begin(self, most_points: float = _MOST_POINTS) -> None:
         """Starts a new task, with its whole allowance of work."""
-        self._work = self._points = 0.0
+        self._work, self._points, self._most_points = 0.0, 0, most_points
 
     def affordable(self, points: int = 0) -> bool:
         work = self._work + points * (self.cost + _WORK_PER_POINT)
-        return work < self.allowed and self._points + points < _MOST_POINTS
+        return work < self.allowed and self._points + points < self._most_points
 
     def log_density(self, points: Array) -> Array:
         self._points += points.shape[1]
         self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
-        if self._work > 2 * self.allowed or self._points > 2 * _MOST_POINTS:
+        if self._work > 2 * self.allowed or self._points > 2 * self._most_points:
             raise NotConverged("the grid would need too many points")
         values = self._program(self.scale.split(points))[0]
-        return np.where((values < np.inf) & (points.T < self.ceilings).all(1), values, -np.inf)
+        return np.where((values < np.inf) & (self.ceilings > points.T).all(1), values, -np.inf)
 
     def unconstrained(self, node: Node) -> Node:
         """An expression of the free unknowns, as one of the grid's coordinates."""

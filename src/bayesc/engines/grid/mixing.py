@@ -1,0 +1,133 @@
+"""As few nodes as will do for a mixture: one whose components stand too far apart would be a comb."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from bayesc.engines.grid.lattice import Lattice
+from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.posterior import Posterior
+from bayesc.engines.grid.target import NotConverged
+from bayesc.expr import Array
+from bayesc.marginals import Marginal
+
+Components: TypeAlias = Callable[[Array], Marginal]  # at points, which become the last axis
+
+_STRIDES = (8, 5, 4, 3, 2)
+_MOMENT_TOLERANCE = 2e-5
+_RIPPLE_TOLERANCE = 1e-4  # of a mixture's density
+_LIGHTEST = 1e-9
+_MOST_NODES = 40_000
+_MOST_LISTED = 3000
+_WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
+
+
+def mixture(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
+    """The components and their weights; None if that would take too many."""
+    if grid := posterior.lattice:
+        for strides in dict.fromkeys([_strides(posterior, grid), (1,) * len(grid.shape)]):
+            if found := _on_lattice(grid, strides, components):
+                return found
+    elif posterior.target.integer.all() and not posterior.strided and len(posterior.weights) <= _MOST_LISTED:
+        return components(posterior.points), posterior.weights
+    return _adapted(posterior, components)
+
+
+def _strides(posterior: Posterior, grid: Lattice) -> tuple[int, ...]:
+    """The longest along each axis that keep two moments: of its exponential, if that is nearer the unknown."""
+    found = []
+    for axis, (w, margin) in enumerate(zip(grid.axes, grid.margins, strict=True)):
+        x = w
+        if posterior.target.logarithmic[axis] and (sd := grid.basis[axis, axis]) < 0.5:
+            x = np.expm1(sd * w) / sd
+        moments = np.array([margin, margin * x, margin * x * x]) / [[1], [1], [max(margin @ (x * x), 1)]]
+        # Taking every k-th node adds the Fourier coefficient of period k, at some phase.
+        errors = 2 * np.abs(
+            moments @ np.exp(2j * np.pi * np.outer(np.arange(len(w)), np.reciprocal(_STRIDES, dtype=float)))
+        )
+        good = np.flatnonzero(errors.max(0) < _MOMENT_TOLERANCE)
+        found.append(_STRIDES[good[0]] if len(good) else 1)
+    # What each axis allows alone may be too coarse along a diagonal.
+    while max(found) > 1:
+        share = grid.weights.reshape(grid.shape)[tuple(slice(None, None, k) for k in found)] * np.prod(found)
+        squares = reduce(np.add.outer, [w[::k] ** 2 for w, k in zip(grid.axes, found, strict=True)])
+        exact = sum(margin @ w**2 for w, margin in zip(grid.axes, grid.margins, strict=True))
+        if abs(share.sum() - 1) + abs((share * squares).sum() / exact - 1) < 2 * _MOMENT_TOLERANCE:
+            break
+        found[found.index(max(found))] -= 1
+    return tuple(found)
+
+
+def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Marginal, Array] | None:
+    nodes = np.arange(len(grid.weights)).reshape(grid.shape)[tuple(slice(None, None, k) for k in strides)]
+    kept = grid.weights[nodes] > _LIGHTEST / np.prod(strides) / np.sqrt(nodes.size)
+    weights = grid.weights[nodes[kept]]
+    weights /= weights.sum()
+    parts = components(grid.points[:, nodes[kept]])
+    places, spreads = _places_and_spreads(parts)
+    position = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
+    rows = [position.swapaxes(0, axis) for axis in range(kept.ndim)]
+    pairs = np.hstack([[row[:-1].ravel(), row[1:].ravel()] for row in rows])
+    one, other = pairs[:, pairs.min(0) >= 0]
+    # The trapezoid rule's error, for a bell that shifts or that widens by so much from node to node.
+    shifts = (places[:, one] - places[:, other]) ** 2 / (spreads[:, one] * spreads[:, other])
+    growths = np.abs(np.log(spreads[:, one] / spreads[:, other]))
+    ripples = np.exp(-np.minimum(2 * np.pi**2 / np.fmax(shifts, 0.5), np.pi**2 / 2 / np.fmax(growths, 0.1)))
+    return (parts, weights) if (ripples @ np.minimum(weights[one], weights[other]) < _RIPPLE_TOLERANCE).all() else None
+
+
+def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
+    """Nodes that get the mixture's characteristic function right, taking each component for a Gaussian."""
+    target = posterior.target
+    places, spreads = _places_and_spreads(components(posterior.resampled(200, 0.5)))
+    widest = np.hypot(np.nanstd(places, axis=1), np.nanmedian(spreads, axis=1))
+    narrowest = np.fmax(np.nanquantile(spreads, 0.02, axis=1), 1e-6 * widest)
+    watched = np.argsort(-np.nan_to_num(widest / narrowest))[:_WATCHED]
+    count = 2 + int(np.log(np.nan_to_num(widest / narrowest, nan=1).max()) / np.log(2.5))
+    frequencies = 1 / widest[watched, None, None] * 2.5 ** np.arange(count)[:, None]
+    centres = np.nanmedian(places[watched], axis=1)[:, None, None]
+    chunk = max(1, (1 << 20) // len(places))
+
+    def waves(points: Array) -> Array:
+        blocks = (_places_and_spreads(components(points[:, k : k + chunk])) for k in range(0, points.shape[1], chunk))
+        at, spread = np.concatenate([np.array(block)[:, watched, None] for block in blocks], axis=-1)
+        phases, sizes = frequencies * (at - centres), np.exp(-0.5 * (frequencies * spread) ** 2)
+        return np.array([sizes * np.cos(phases), sizes * np.sin(phases)]).reshape(-1, points.shape[1])
+
+    few = {axis: values for axis, values in posterior.layout.listed.items() if len(values) <= _MOST_LISTED}
+    target.begin(most_points=10 * _MOST_NODES)
+    nested = Nested(
+        target,
+        posterior.layout._replace(listed=few),
+        axes_in_order(target),
+        features=waves,
+        width=2 * count * len(watched),
+        tolerance=(1e-7, 2e-6, 3e-5)[target.size - 1],
+        keep_nodes=True,
+    )
+    try:
+        _, total, nodes = nested.whole()
+    except NotConverged:
+        return None
+    if not nodes or total.error[0] > 3e-4 or abs(total.log[0] - posterior.log_mass) > 1e-4:
+        return None
+    weights = special.softmax(nodes.log_weights)
+    kept = weights > _LIGHTEST / np.sqrt(len(weights))
+    return (
+        (components(nodes.points[:, kept]), weights[kept] / weights[kept].sum())
+        if kept.sum() < 4 * _MOST_NODES
+        else None
+    )
+
+
+def _places_and_spreads(parts: Marginal) -> tuple[Array, Array]:
+    """(elements, nodes) each."""
+    places, spreads = parts.mean(), parts.sd()
+    if not np.isfinite(spreads).all():
+        low, high = parts.quantile(0.25), parts.isf(0.25)
+        places, spreads = (low + high) / 2, (high - low) / 1.35
+    spreads = np.maximum(spreads, 1) if parts.discrete else spreads
+    return np.reshape(places, (-1, parts.shape[-1])), np.reshape(spreads, (-1, parts.shape[-1]))
