@@ -205,7 +205,7 @@ def test_elements_of_a_matrix(name, reference):
     ("name", "arguments"),
     [
         ("Beta", lambda t, c: [3 + c * np.exp(t), 40 * np.exp(t) + 0 * c]),
-        ("Beta", lambda t, c: [0.3 * c * np.exp(t), 0.7 + 0 * c * t]),
+        ("Beta", lambda t, c: [0.3 * c * np.exp(t), 1.7 + 0 * c * t]),
         ("Gamma", lambda t, c: [c + np.exp(t), 5 * np.exp(t / 2)[None]]),
         ("InverseGamma", lambda t, c: [c + 0.5, np.exp(t)[None]]),
         ("Normal", lambda t, c: [1e9 + c * t / 5, np.exp(t)[None]]),

@@ -216,7 +216,8 @@ def replicated(posterior: Posterior, count: int = 1000) -> dict[str, tuple[Array
     """For each outcome whose plain rows are at hand: its values, and a row of replicates for each posterior draw."""
     usable = [
         one for one in posterior.graph.observations
-        if one.densities is None and not one.summary and one.weight is None and one.law.proper and one.law.name != "Censored"
+        if one.densities is None and not one.summary and one.weight is None
+        and one.law.proper and one.law.name != "Censored"
     ]  # fmt: skip
     count = int(np.clip(_MOST_REPLICATES // max(sum(one.value.size for one in usable), 1), 20, count))
     rng = np.random.default_rng(posterior.options.seed)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +32,19 @@ def names(family: str, params: Mapping[str, Array]) -> list[dict[str, Any]]:
     return [{"family": family, "params": dict(zip(params, row, strict=False))} for row in rows]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A million small lists hold no garbage, and looking through them for some would take longer than making them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def entries(marginal: Marginal, level: float) -> list[dict[str, Any]]:
     points, mode, hdi = marginal._positions(level)
     method, whole = marginal.method, marginal._whole

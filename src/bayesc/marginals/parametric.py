@@ -22,11 +22,7 @@ class Parametric(Marginal):
 
     @property
     def tails(self) -> Tails:
-        if self.family.tails:
-            return self.family.tails
-        from bayesc.families.quadrature import tails_by_quadrature
-
-        return tails_by_quadrature(self.family)
+        return self.family.tails_or_quadrature
 
     def to_scipy(self) -> Any:
         from scipy import stats

@@ -26,11 +26,27 @@ def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
     from_above, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
     lowest, highest = (marginal._pick(end, owner) for end in marginal._support())
     found = np.where(tail >= 0, np.where(from_above, highest, lowest), np.nan)
+    partly_discrete = marginal._split() is not None
     for side in (False, True):
         which = np.flatnonzero((from_above == side) & (tail > 0) & (lowest < highest))
+        if len(which) and partly_discrete:
+            found[which] = _on_atoms(marginal._take(owner[which]), tail[which], side)
+            which = which[np.isnan(found[which])]
         if len(which):
             found[which] = _search(marginal, owner[which], tail[which], side, lowest[which], highest[which])
     return found.reshape(shape)
+
+
+def _on_atoms(marginal: Marginal, tail: Array, upper: bool) -> Array:
+    """The atom at which the CDF jumps over each probability, or nan if there is none."""
+    parts = marginal._split()
+    if parts is None:
+        return np.full(len(tail), np.nan)
+    atoms = parts[1]._rule()[0]
+    mass, jump = marginal._tail(atoms, upper), marginal._atom(atoms)
+    start = mass if upper else mass - jump
+    hit = (jump > 0) & (start <= tail * (1 + TIE)) & (start + jump >= tail * (1 - TIE))
+    return np.fmin.reduce(np.where(hit, atoms, np.nan), axis=0)
 
 
 def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: Array, highest: Array) -> Array:
@@ -40,7 +56,7 @@ def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: 
     start = np.where(np.isfinite(start), start, 0.0)
     start = np.where(start <= lowest, lowest + margin, np.where(start >= highest, highest - margin, start))
 
-    if marginal.discrete or marginal._split():
+    if marginal.discrete:
 
         def reached(x: Array, which: Array) -> Array:
             mass = marginal._among(owner[which])._tail(x, upper)

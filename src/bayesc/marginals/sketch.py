@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bayesc.marginals.compounds import Compound
 
 _ROWS = 512  # elements at once
-_CACHED = 2**15  # numbers that stay in the processor's cache
+_CACHED = 2**16  # numbers that stay in the processor's cache
 _WIDEST_TABLE = 2048
 
 
@@ -52,7 +52,7 @@ class Ladder(NamedTuple):
 
 
 # The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
-_LADDERS = ((23, 2.0, 8.0, 6), (61, 0.6, 60.0, 8), (241, 0.01, 1e5, 8))
+_LADDERS = ((25, 1.7, 12.0, 5), (53, 0.7, 50.0, 6), (241, 0.01, 1e5, 8))
 
 
 @cache
@@ -106,7 +106,8 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
         return
     light = block.pruned(tolerance / 10)
     centre, scale = _placement(block, light, link.map)
-    for ladder in (_ladder(*each) for each in _LADDERS):
+    few = light.parts.size <= 1200  # then a finer ladder costs no more than a coarse one
+    for ladder in (_ladder(*each) for each in _LADDERS[few:]):
         u = centre[:, None] + scale[:, None] * ladder.points
         density = _densities(light, link, u) * np.exp(link.map.log_slope(u)) * scale[:, None]
         logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
@@ -118,22 +119,16 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
             yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), link.map)
             if good.all():
                 return
-            light.parts, light.shape = light.parts._take_rows(np.flatnonzero(~good)), ((~good).sum(),)
-            centre, scale = centre[~good], scale[~good]
+            light, centre, scale = light._take(np.flatnonzero(~good)), centre[~good], scale[~good]
 
 
 def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:
     """Roughly where each element lies on the real line, and how widely."""
     mean, sd = block._mean_and_sd()
     if not np.isfinite(sd).all():
-        low, high = (
-            light._at(np.asarray(light.weights.argmax()))._quantile(np.array(0.16), side) for side in (False, True)
-        )
-        mean, sd = np.where(
-            np.isfinite(sd),
-            [mean, sd],
-            [(low + high) / 2 + 0 * np.zeros(block.shape), (high - low) / 2 + np.zeros(block.shape)],
-        )
+        heaviest = light._at(np.asarray(light.weights.argmax()))
+        low, high = (block._spread(heaviest._quantile(np.array(0.16), side)) for side in (False, True))
+        mean, sd = np.where(np.isfinite(sd), [mean, sd], [(low + high) / 2, (high - low) / 2])
     if map is IDENTITY:
         return mean, sd
     centre = map.inverse(mean)
@@ -146,16 +141,23 @@ def _densities(compound: Compound, link: Link, u: Array) -> Array:
     if not isinstance(parts, Parametric) or any(rank for _, rank in parts._ranked()):
         return np.exp(compound._log_density(link.map.forward(u).T)).T
     arguments = [each[:, None] if each.ndim == 2 else each for each in parts.arguments]
-    x, count = link.map.forward(u)[..., None], len(compound.weights)
-    factors = _factors(parts, arguments, link, u, count) if u.size * count > _CACHED else None
+    count = len(compound.weights)
     step = max(1, _CACHED // (u.shape[1] * count))
-    for rows in (slice(start, start + step) for start in range(0, len(u), step)):
-        if factors:
-            logs = factors[0][rows] @ factors[1][rows]
-        else:
-            some = (each[rows] if each.ndim == 3 and len(each) > 1 else each for each in arguments)
-            logs = np.broadcast_to(parts.family.log_density(numeric, x[rows], *some), (*u[rows].shape, count))
-        found[rows] = np.exp(np.maximum(logs, -700.0)) @ compound.weights  # exp is slow where it underflows
+    blocks = [slice(start, start + step) for start in range(0, len(u), step)]
+    if len(blocks) > 1 and (factors := _factors(parts, arguments, link, u, count)):
+        # Single precision is enough once each element's typical log density is taken out.
+        typical = factors[1][:, 1, compound.weights.argmax(), None]
+        mixing, anchors, weights = (
+            each.astype(np.float32) for each in (factors[0], factors[1] - typical[..., None], compound.weights)
+        )
+        for rows in blocks:
+            found[rows] = np.exp(mixing[rows] @ anchors[rows]) @ weights
+        return found * np.exp(typical)
+    x = link.map.forward(u)[..., None]
+    for rows in blocks:
+        some = (each[rows] if each.ndim == 3 and len(each) > 1 else each for each in arguments)
+        logs = np.broadcast_to(parts.family.log_density(numeric, x[rows], *some), (*u[rows].shape, count))
+        found[rows] = np.exp(np.maximum(logs, -600.0)) @ compound.weights  # exp is slow where it underflows
     return found
 
 

@@ -33,6 +33,8 @@ _STYLE = {
     "axes.titlesize": 11,
     "axes.titleweight": "bold",
     "axes.formatter.limits": (-4, 6),
+    "figure.constrained_layout.wspace": 0.06,
+    "figure.constrained_layout.hspace": 0.06,
     "font.size": 9.5,
     "legend.frameon": False,
     "lines.linewidth": 1.7,
@@ -81,8 +83,8 @@ def literal(label: str) -> str:
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
     """One for all the panels, under them."""
     found = {line.get_label(): line for each in axes for line in each.get_legend_handles_labels()[0]}
-    widest = max(map(len, found), default=0)
-    columns = max(1, min(len(found), int(figure.get_figwidth() / (0.45 + 0.06 * widest))))
+    widths = [0.42 + 0.068 * len(label) for label in found] or [1.0]  # inches
+    columns = len(widths) if sum(widths) < figure.get_figwidth() else max(1, int(figure.get_figwidth() / max(widths)))
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(found) / columns))
     figure.legend(found.values(), found, loc="outside lower center", ncols=columns, handlelength=1.6, columnspacing=1)
 

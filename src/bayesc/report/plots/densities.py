@@ -30,7 +30,10 @@ class Updating(NamedTuple):
 
 @styled
 def updating(variables: Mapping[str, Updating], level: float = 0.95, size: tuple[float, float] | None = None) -> Figure:
-    """The likelihood is the posterior over the prior: that of this variable, with the others averaged out."""
+    """The likelihood is the posterior over the prior: that of this variable, with the others averaged out.
+
+    It is scaled to the posterior's area.
+    """
     figure, panels = canvas.panels(len(variables), size=size)
     for axes, (key, variable) in zip(panels, variables.items(), strict=True):
         _update(axes, key, variable, level)
@@ -44,7 +47,8 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
     (summary,) = posterior.summaries(level)
     lower, upper = _bulk(posterior)
     if prior:  # show as much of it as leaves the posterior readable
-        room, (start, end) = 1.2 * (upper - lower), _bulk(prior)
+        start, end = _bulk(prior)
+        room = (upper - lower) * (1.2 if end - start < 8 * (upper - lower) else 0.15)
         lower, upper = min(lower, max(start, lower - room)), max(upper, min(end, upper + room))
     hdi = np.array(summary["hdi"], dtype=float)
     x = _points([posterior], lower, upper, hdi.ravel())
@@ -55,10 +59,13 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
         before = np.exp(log_prior(x))
         likelihood = _likelihood(posterior, log_prior, x, np.trapezoid(np.nan_to_num(height, posinf=0), x))
         if not prior:
-            before *= 0.15 * tops[0] / np.nanmedian(before)
+            before *= 0.15 * tops[0] / np.interp(summary["median"], x, before)
         _draw(axes, posterior, x, before, color=GREY, linestyle="--", label="prior" if prior else "improper prior")
-        _draw(axes, posterior, x, likelihood, color=RED, linestyle=":", label="likelihood (scaled)", zorder=3)
-        tops += [min(np.nanquantile(np.nan_to_num(each), 0.99), 2 * tops[0]) for each in (before, likelihood)]
+        _draw(axes, posterior, x, likelihood, color=RED, linestyle=":", label="likelihood", zorder=3)
+        tops += [
+            min(np.nanquantile(np.nan_to_num(each), 0.99), 2 * tops[0])
+            for each in [likelihood, before][: 2 if prior else 1]
+        ]
 
     inside = ((x[:, None] >= hdi[:, 0]) & (x[:, None] <= hdi[:, 1])).any(axis=1)
     shade = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{numbers.percent(level)} HDI"}
@@ -67,7 +74,8 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
         axes.bar(x[inside], height[inside], np.diff(x).min(initial=1), **shade)
     else:
         axes.fill_between(x, np.minimum(height, 3 * tops[0]), where=inside, **shade)
-    _mark_atoms(axes, posterior, hdi[hdi[:, 0] == hdi[:, 1], 0].tolist() + [summary["mode"]], tops[0])
+    if _marked_atoms(axes, posterior, {summary["mode"], *hdi[hdi[:, 0] == hdi[:, 1], 0]}, 1.05 * max(tops)):
+        tops.append(1.1 * max(tops))
     _finish(axes, posterior, x, key, max(tops))
     name = spell(summary, 4) or ""
     axes.set_title(
@@ -129,9 +137,9 @@ def _ramp(count: int) -> list[Any]:
 
 def _bulk(marginal: Marginal) -> tuple[float, float]:
     """Where nearly all the mass is, but for a heavy tail; a bound that is near is included."""
-    far_low, low, high, far_high = np.clip(marginal.quantile([_TAIL, 0.025, 0.975, 1 - _TAIL]), -1e300, 1e300)
+    far_low, low, high, far_high = np.clip(marginal.quantile([_TAIL, 0.05, 0.95, 1 - _TAIL]), -1e300, 1e300)
     width = (high - low) or (far_high - far_low) or abs(high) / 10 or 1.0
-    lower, upper = max(far_low, low - width / 3), min(far_high, high + width / 3)
+    lower, upper = max(far_low, low - width / 2), min(far_high, high + width / 2)
     least, most = marginal.support()
     if lower == upper:
         return lower - width, upper + width
@@ -185,16 +193,17 @@ def _has_bars(marginal: Marginal, x: Array) -> bool:
 def _draw(axes: Axes, marginal: Marginal, x: Array, height: Array, **style: Any) -> None:
     if _has_bars(marginal, x):
         style |= {"marker": "o", "markersize": 4 if len(x) < 40 else 2, "linewidth": 0.8}
-    axes.plot(
-        x, np.minimum(height, 1e6 * np.nanmedian(height[height > 0])) if np.isinf(height).any() else height, **style
-    )
+    axes.plot(x, height, **style)
 
 
-def _mark_atoms(axes: Axes, marginal: Marginal, candidates: list[float], top: float) -> None:
-    for value in set() if marginal.discrete else set(candidates):
-        if (mass := marginal.atom(value)) > (0.01 if marginal.method == "mcmc" else 0):
-            axes.plot([value, value], [0, 0.9 * top], color=BLUE, marker="^", markevery=[1])
-            axes.annotate(f"probability {mass:.3g}", (value, 0.9 * top), (5, 4), textcoords="offset points", color=BLUE)
+def _marked_atoms(axes: Axes, marginal: Marginal, candidates: set[float], top: float) -> bool:
+    """Draws an arrow at each value that has a probability of its own, and says whether there is one."""
+    least = 0.01 if marginal.method == "mcmc" else 0
+    atoms = {} if marginal.discrete else {x: mass for x in candidates if (mass := marginal.atom(x)) > least}
+    for x, mass in atoms.items():
+        axes.plot([x, x], [0, top], color=BLUE, marker="^", markevery=[1])
+        axes.annotate(f"probability {mass:.3g}", (x, top), (6, 0), textcoords="offset points", color=BLUE)
+    return bool(atoms)
 
 
 def _finish(axes: Axes, marginal: Marginal, x: Array, key: str, top: float) -> None:

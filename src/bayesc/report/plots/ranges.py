@@ -80,7 +80,7 @@ def sweep(name: str, values: ArrayLike, series: Mapping[str, tuple[ArrayLike, An
 
 @styled
 def curves(regressions: Mapping[str, tuple[Array, Array, Array | None, Array | None]]) -> Figure:
-    """For each title: a grid of x, a row of the outcome's mean on it for each draw, and the observed x and y or None."""
+    """For each title: a grid of x, a row of the outcome's mean on it for each draw, and any observed x and y."""
     figure, panels = canvas.panels(len(regressions))
     for axes, (title, (x, lines, seen_x, seen_y)) in zip(panels, regressions.items(), strict=True):
         axes.plot(x, np.transpose(lines), color=BLUE, linewidth=0.7, alpha=0.3)[0].set_label("a draw from the prior")

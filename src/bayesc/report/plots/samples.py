@@ -116,10 +116,10 @@ def joint(names: tuple[str, str], draws: Array) -> Figure:
     draws = draws[:, np.isfinite(draws).all(axis=0)]
     far_low, low, high, far_high = np.quantile(draws, [0.001, 0.025, 0.975, 0.999], axis=1)
     width = np.where(high > low, high - low, 1.0)
-    lower, upper = (
-        np.maximum(far_low, low - width / 2) - width / 20,
-        np.minimum(far_high, high + width / 2) + width / 20,
-    )
+    lower, upper = np.maximum(far_low, low - width / 2), np.minimum(far_high, high + width / 2)
+    # The view ends where the draws do, so that no region seems to cross a bound.
+    lower = np.maximum(lower - width / 20, draws.min(axis=1) - width / 200)
+    upper = np.minimum(upper + width / 20, draws.max(axis=1) + width / 200)
     axes.plot(*draws[:, :1500], ".", color=GREY, markersize=2, alpha=0.35, rasterized=True, zorder=0)
 
     # The density is smoothed across the regression line, not across the axes, so that a thin ridge stays thin.
@@ -128,7 +128,7 @@ def joint(names: tuple[str, str], draws: Array) -> Figure:
     residual = y - slope * (x - x.mean())
     if min(len(np.unique(x)), len(np.unique(y))) > _MOST_COUNTS and residual.std() > 1e-9 * y.std():
         counts, across, along = np.histogram2d(x, residual, 90)
-        density = ndimage.gaussian_filter(counts, 2.0)
+        density = ndimage.gaussian_filter(counts, 2.5 * (60_000 / len(x)) ** (1 / 6))
         ranked = np.sort(density, axis=None)[::-1]
         levels = ranked[
             np.minimum(np.searchsorted(ranked.cumsum(), np.multiply(_SHARES, draws.shape[1])), ranked.size - 1)
