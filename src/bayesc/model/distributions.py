@@ -11,6 +11,7 @@ from bayesc.families import FLAG, REAL, SIMPLEX, Domain, Family
 from bayesc.syntax import Tree
 
 _DEEPEST = 8
+_OPTIONS = ["size", "weight"]
 
 # The arguments of what is no family, in their positional order. `D` is a distribution, and `parts` a list of them.
 _WRAPPERS: dict[str, tuple[dict[str, Domain], int, str]] = {  # domains, how many are required, usage
@@ -123,9 +124,7 @@ def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
     family = None if tree.value in _WRAPPERS else families.find(tree.value) or _refuse_unknown(tree)
     positional, keywords = tree.positional, tree.keywords
     domains = family.keywords if family else _WRAPPERS[tree.value][0]
-    options: dict[str, Tree] = {
-        key: keywords.pop(key) for key in ("size", "weight") if key in keywords and key not in domains
-    }
+    options = {key: keywords.pop(key) for key in _OPTIONS if key in keywords and key not in domains}
     try:
         names = _bind_family(family, positional, keywords) if family else _bind_wrapper(tree, positional, keywords)
     except SpecError as fault:
@@ -187,9 +186,13 @@ def _check_parts(whole: Distribution) -> None:
         if part.name == "Flat" and len(part.arguments) < 2 and name == "Mixture":
             raise SpecError("an improper part has no weight in a Mixture", span, "give it a proper distribution")
         if part.rank and name != "Mixture":
-            raise SpecError(f"{name} needs a distribution of single numbers, which {part.name} is not", span)
+            raise SpecError(
+                f"{name} needs a distribution of single numbers, which {part.name} is not", span, f"drop {name}"
+            )
         if part.rank != first[0].rank:
-            raise SpecError(f"{first[0].name} and {part.name} have values of different shapes", span)
+            raise SpecError(
+                f"{first[0].name} and {part.name} have values of different shapes", span, "mix like with like"
+            )
         for key, option in part.options.items():
             if name == "Mixture" or whole.options.setdefault(key, option) is not option:
                 raise SpecError(f"{key}= belongs to the whole {name}", option.span, "give it once, in the outer call")

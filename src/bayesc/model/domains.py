@@ -11,7 +11,7 @@ import numpy as np
 from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, Node, evaluate, ops, show, walk
-from bayesc.families import REAL, Censored, Domain, Law, Mixture, Plain
+from bayesc.families import REAL, Censored, Domain, Law, Mixture, Plain, Truncated
 from bayesc.families.domain import SUM_TOLERANCE
 from bayesc.syntax import Tree
 
@@ -85,7 +85,8 @@ def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tre
         position = first_outside(node.value, domain)
         if position is not None:
             shown = _shown(node.value, position, domain)
-            cause = f"{title} must be {domain.words}, but {'it' if tree.kind == 'number' else tree.text} is {shown}"
+            subject = "it" if tree.kind in ("number", "numbers") else tree.text
+            cause = f"{title} must be {domain.words}, but {subject} is {shown}"
             raise refusal(scope.inputs, node, position, cause, tree, _fix_for_constant(domain, title, shown))
     elif (name := unknown_behind(node)) is not None:
         if name not in scope.observed and _exceeds(scope, name, domain):
@@ -163,7 +164,7 @@ def _check_sum(scope: Evaluator, node: Node, title: str, tree: Tree) -> None:
 def check_order(inputs: Inputs, slack: Node, strict: bool, cause: str, tree: Tree) -> None:
     """A relation between arguments, where the data decide it."""
     if slack.settled and not (holds := slack.value > 0 if strict else slack.value >= 0).all():
-        raise refusal(inputs, slack, int(np.argmin(holds)), cause, tree, None)
+        raise refusal(inputs, slack, int(np.argmin(holds)), cause, tree, "correct the arguments")
 
 
 def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
@@ -173,8 +174,12 @@ def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> N
         position, words = fault
         shown = _shown(x.value, position, law.domain)
         cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
-        cause += f", but under {getattr(law, 'base', law).name} it must be {words}"
+        cause += f", but under {_title(law)} it must be {words}"
         raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
+
+
+def _title(law: Law) -> str:
+    return f"{law.name}({_title(law.base)})" if isinstance(law, Censored | Truncated) else law.name
 
 
 def _outside(law: Law, x: Node) -> tuple[int, str] | None:
@@ -210,7 +215,7 @@ def _outside_censored(law: Censored, x: Node) -> tuple[int, str] | None:
         if bound.settled and bound.shape:
             fault = fault or _first_false(holds(values, bound.value), x, "within its bounds")
     if law.upper is not None:
-        fault = fault or _first_false(values <= law.upper.value, x, "at most Censored's upper")
+        fault = fault or _first_false(values <= law.upper.value, x, "at most its upper bound")
     return fault
 
 

@@ -118,7 +118,7 @@ class Evaluator:
         if not value.axes or value.axes[0].labels is axis.labels or not is_keyed(value.axes[0]):
             return value
         if columns := value.axes[0].columns:
-            if not set(columns) < set(axis.columns):
+            if not set(columns) <= set(axis.columns):
                 return value
             names = [Tree("name", column, (), tree.span) for column in columns]
             whole = Tree("index", None, (tree, *names), tree.span)

@@ -60,7 +60,8 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
         places.append(trees[used])
         used += count
     if used < len(indexes):
-        raise SpecError(f"{name.text} has {describe(value.axes)}, so this is one index too many", trees[used].span)
+        cause = f"{name.text} has {describe(value.axes)}, so this is one index too many"
+        raise SpecError(cause, trees[used].span, "drop it; a list of positions takes its own brackets, as in x[[0, 1]]")
     return _taken(scope, value, positions, places)
 
 

@@ -246,7 +246,7 @@ class Inputs:
         name, program = tree.value, self.program
         if name in program.variables:
             cause = f"the values of {name} are needed here, but it is random and no data give it"
-            return Absent(cause, tree.span, f"use data here, or give it some: observe {quoted(name)} = ...")
+            return Absent(cause, tree.span, f"if it is known, use --data, --set or observe {quoted(name)} = ...")
         give = f"give it with --data or --set, or define it: {quoted(name)} = ..."
         headers = {header for column in self.dataset.values() for header in getattr(column.origin, "headers", ())}
         close = nearest(name, [*program.variables, *self.dataset, *sorted(headers - {name})][:5000])

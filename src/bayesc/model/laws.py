@@ -43,7 +43,7 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
             if rank and part.family:
                 vectors.append(len(values))
             elif rank and value.node.shape[-1:] != (len(part.parts),):
-                cause = f"Mixture has {len(part.parts)} parts, but its weights have {describe(value.axes)}"
+                cause = f"Mixture's weights have {describe(value.axes)}, and its parts number {len(part.parts)}"
                 raise SpecError(cause, tree.span, "give one weight for each part, as in [w, 1 - w]")
             elif argument.keyword == "sigma" and argument.positional and part.family and "var" in part.family.keywords:
                 _refuse_variance(scope, part, tree, value.node)

@@ -54,6 +54,9 @@ def observation(
 
     value, weights = nodes[0], nodes.pop() if weight else None
     law = laws.build(scope, distribution, iter(nodes[1:])) if value.size else Flat()
+    if value.size and not law.proper:
+        cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
+        raise SpecError(cause, statement.body.span, f"give {name.text} a proper distribution, or no data")
     if weight and weights is not None and value.size:
         check_finite(inputs, [weights], weight)
         check_argument(scope, weights, NON_NEGATIVE, "a weight", weight)
@@ -134,7 +137,7 @@ def size_of(facts: Evaluator, tree: Tree) -> Shape:
         or node.size > 8
         or first_outside(node.value, COUNT._replace(lower=1)) is not None
     ):
-        raise SpecError(f"size must be a whole number from 1 up, which {tree.text} is not", tree.span)
+        raise SpecError(f"size must be a whole number from 1 up, which {tree.text} is not", tree.span, "write size=K")
     return tuple(int(length) for length in node.value.ravel())
 
 

@@ -27,6 +27,7 @@ _HABITS = [
     (r"[^~=]*\[[^~=\]]*", r"[0-9\"']", "a statement defines a whole variable, not one element",
      "write `x[column] ~ ...` for one to each group, or `x ~ Distribution(..., size=K)`"),
     (r"[^~=]*", r"\|", "a statement does not list what a variable depends on", "drop the bar and what follows it"),
+    ("", "=[<>]", "this is no comparison", "write >= or <="),
     (r".*[<>]|.*=", r"[=<>]", "this is no comparison", "the comparisons are == != < <= > >="),
     (r".*\bif\b.*|.*[(\[].*", "=(?!=)", "= defines a name, and compares nothing", "write =="),
     ("", "&", "& is no operator", "write `and`"),
@@ -71,7 +72,7 @@ def diagnose(fault: UnexpectedInput, whole: Span) -> SpecError:
             return SpecError("this statement says nothing of its name", span, _FORMS)
         return SpecError("this ends too soon", span, "finish it; it runs on to the next line only inside brackets")
     word = token.value if token else text[at]
-    if word == "~" and before.strip() == "observe" or word == "=" and before.strip() in RESERVED:  # noqa: RUF021
+    if word in ("~", "=") and before.strip() in RESERVED:
         word = before.strip()
     for earlier, later, cause, fix in _HABITS:
         if word not in ("and", "or", "not", "observe") and re.match(later, after) and _fits(earlier, before):
