@@ -94,7 +94,7 @@ def test_function_on_its_whole_range(op):
     arguments = np.abs(ARGUMENTS[6:]) if positive else ARGUMENTS
     pair = ops.unknown("pair", (3,))
     root = ops.total(ops.where(np.arange(3) == 1, ops.apply(op, ops.abs(pair) if positive else pair), 0))
-    values, _ = Compiled(root, [pair], slopes=False)(np.repeat(arguments[:, None], 3, 1))
+    values, _ = Compiled(root, [pair])(np.repeat(arguments[:, None], 3, 1))
     with np.errstate(all="ignore"):
         expected = FUNCTIONS[op].compute(arguments)
     np.testing.assert_allclose(values, expected, rtol=2e-13, atol=2e-14 if positive or op == "log_Phi" else 1e-300)

@@ -37,7 +37,7 @@ def _padded(count: int) -> int:
 class Module:
     """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
 
-    def __init__(self, point: Value, log_density: Value, slope: Value | None) -> None:
+    def __init__(self, point: Value, log_density: Value, slope: Value) -> None:
         self.table: list[Any] = []
         self.size = LANES
         self.offsets: dict[Value, int] = {}  # of the buffers in the workspace
@@ -48,14 +48,13 @@ class Module:
         self._registers: dict[Value, str] = {}
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        for tasks in passes([log_density] if slope is None else [log_density, slope]):
+        for tasks in passes([log_density, slope]):
             if tasks[0].length:
                 self._pass(tasks)
             else:
                 for task in tasks:
                     self._single(task)
-        if slope is not None:
-            code.copy(self._buffer(slope), "%slope", point.length)
+        code.copy(self._buffer(slope), "%slope", point.length)
         code.do(f"ret double {self._scalar(log_density)}")
         self.cost += len(code.lines)
         self.text = "\n".join([

@@ -140,13 +140,13 @@ class _Rules:
         tape, source = self.tape, node.args[0]
         if not source.size:
             return tape.literal({"sum": 0, "prod": 1, "min": math.inf}.get(node.op, -math.inf))
+        if node.op == "sum" and node.size == 1 and source.size > 2:
+            return (yield from self._total(source))
         table = np.moveaxis(ops.positions(source.shape), node.attr, range(-len(node.attr), 0)).reshape(node.size, -1)
         count = table.shape[1]
         if count <= (_UNROLLED if node.size >= count or node.op != "sum" else 2):
             terms = yield from _each(self._moved(source, column, where) for column in table.T)
             return self._across(node.op, terms)
-        if node.op == "sum" and node.size == 1:
-            return (yield from self._total(source))
         if node.op == "sum" and isinstance(where, int):
             return tape.total((yield source, tape.locate(table[where])), count)
         if node.op == "sum" and node.size <= _UNROLLED:

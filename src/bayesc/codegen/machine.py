@@ -24,9 +24,7 @@ _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 class Compiled:
     """A log density of `unknowns`. The `settings` are unknowns too, but stay as they are `set` between calls."""
 
-    def __init__(
-        self, log_density: Node, unknowns: Sequence[Node], settings: Sequence[Node] = (), slopes: bool = True
-    ) -> None:
+    def __init__(self, log_density: Node, unknowns: Sequence[Node], settings: Sequence[Node] = ()) -> None:
         tape = Tape()
         offsets = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
         self.size: int = offsets[-1]
@@ -35,8 +33,8 @@ class Compiled:
         self._settings = {node: aligned_zeros(node.size) for node in settings}
         inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in self._settings.items()}
         root = lower(tape, log_density, inputs)
-        value, *slope = expand(tape, [root, gradient(tape, root, point)] if slopes else [root])
-        module = Module(point, value, slope[0] if slopes else None)
+        module = Module(point, *expand(tape, [root, gradient(tape, root, point)]))
+        tape.close()
 
         self.text, self.cost, self._workspace_size = module.text, module.cost, module.size
         self.failure: Exception | None = None  # what a callback raised, which machine code cannot pass on

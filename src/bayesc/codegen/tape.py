@@ -24,6 +24,7 @@ import numpy as np
 from bayesc.expr import FUNCTIONS, Array, Callback
 
 BUFFERS = frozenset({"constant", "setting", "point", "place", "peak", "kernel", "callback"})
+_CHEAP = frozenset({"add", "mul", "less", "less_equal", "equal"})
 _COMPUTE: dict[str, Callable[..., Array]] = {"add": np.add, "mul": np.multiply, "sqrt": np.sqrt}
 _COMPUTE |= {op: function.compute for op, function in FUNCTIONS.items()}
 
@@ -116,7 +117,12 @@ class Tape:
         self.count = 0
         self.formulas: dict[str, Callable[..., Value]] = {}  # functions to be replaced by their formulas from now on
         self._values: dict[Hashable, Value] = {}
+        self._folded: dict[Hashable, Value | None] = {}
         self._rows: dict[bytes, Rows] = {}
+
+    def close(self) -> None:
+        """Let go of the values, each of which holds the tape, so that their arrays are freed at once."""
+        self._values, self._folded = {}, {}
 
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return partial(self.apply, op)
@@ -149,21 +155,23 @@ class Tape:
 
     def apply(self, op: str, *operands: Operand) -> Value:
         args = tuple(map(self.literal, operands))
-        if op in _COMPUTE and all(arg.known for arg in args):
-            return self._fold(op, args)
+        if op in _COMPUTE and all(arg.known for arg in args) and (folded := self._fold(op, args)):
+            return folded
         if simpler := self._simplify(op, *args):
             return simpler
         if op in self.formulas:
             return self.formulas[op](self, *args)
         return self.make(op, args, max(arg.length for arg in args))
 
-    def _fold(self, op: str, args: tuple[Value, ...]) -> Value:
-        if (op, args) not in self._values:
+    def _fold(self, op: str, args: tuple[Value, ...]) -> Value | None:
+        """None if the result would be one more column to store and load, where one instruction gives it."""
+        if (op, args) not in self._folded:
             with np.errstate(all="ignore"):
                 result = np.asarray(_COMPUTE[op](*(np.asarray(arg.attr, float) for arg in args)))
-            literal = all(arg.op == "literal" for arg in args)
-            self._values[op, args] = self.literal(float(result)) if literal else self.constant(result)
-        return self._values[op, args]
+            value = self.literal(float(result)) if all(arg.op == "literal" for arg in args) else self.constant(result)
+            idle = value.length and op in _CHEAP and not all(arg.length for arg in args)
+            self._folded[op, args] = None if idle else value
+        return self._folded[op, args]
 
     def _simplify(self, op: str, x: Value, *others: Value) -> Value | None:
         if op == "abs" and x.op == "mul" and x.args[0].equals(-1):

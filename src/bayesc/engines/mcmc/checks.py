@@ -10,6 +10,7 @@ from bayesc.expr import Array
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
+_SEVERAL_MODES = "the posterior has several modes; if they differ only in their labels, order the parts of the mixture"
 
 
 class Worst(NamedTuple):
@@ -55,10 +56,19 @@ class Review:
         if chains.divergences:
             name, side = self._where_divergent(chains.statistics["diverging"].ravel() > 0)
             found.append(
-                f"{chains.divergences} of {chains.points[..., 0].size} transitions diverged, mostly where {name} is {side}: "
-                f"the posterior narrows or jumps there, and the draws may miss that part; a tighter prior on {name} may help"
+                f"{chains.divergences} of {chains.points[..., 0].size} transitions diverged, mostly where {name} is "
+                f"{side}: the posterior narrows or jumps there, and the draws may miss that part; a tighter prior on "
+                f"{name} may help"
             )
         return found
+
+    def unvisited(self, modes: dict[str, Array]) -> list[str]:
+        """A problem if any of these points, in the last axis, lies beyond all the draws."""
+        for name in sorted(self.values.keys() & modes.keys()):
+            draws = self.values[name]
+            if ((modes[name] < draws.min(-1, keepdims=True)) | (modes[name] > draws.max(-1, keepdims=True))).any():
+                return [f"the chains never reached one of the modes of {name}: {_SEVERAL_MODES}"]
+        return []
 
     def _slowness(self) -> str:
         if not self._chains.target.part.proper_prior:

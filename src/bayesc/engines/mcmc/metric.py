@@ -25,6 +25,12 @@ class Metric(NamedTuple):
     def log_volume(self) -> float:
         return float(np.log(self.scale).sum() + np.log1p(self.stretch).sum())
 
+    def misfit(self, points: Array, slopes: Array) -> float:
+        """The Fisher divergence from the Normal, for each dimension."""
+        forces = slopes * self.scale
+        forces += (forces @ self.directions.T * self.stretch) @ self.directions
+        return float(np.mean((self.whiten(points) + forces) ** 2))
+
     def colour(self, z: Array) -> Array:
         return self.centre + self.scale * (z + (z @ self.directions.T * self.stretch) @ self.directions)
 

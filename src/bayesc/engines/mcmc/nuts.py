@@ -1,5 +1,6 @@
 """No-U-Turn chains that warm up together: one metric and one standardisation, from the draws of them all."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -16,9 +17,10 @@ DEEPEST = 10
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)
 _STEP_WINDOW = 40
-_GOALS = (0.8, 0.93, 0.985)  # acceptance rates, each tried if the one before diverges
+_GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
-_MOST_DRAWS_FOR_METRIC = 2000
+_MOST_DRAWS_FOR_METRIC = 1000
+_TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
 
 
 class Nuts(Chains):
@@ -28,6 +30,7 @@ class Nuts(Chains):
     def __init__(self, target: Differentiable, starts: Array, rng: np.random.Generator) -> None:
         super().__init__(target, len(starts), rng)
         self._positions, self._rngs = starts, rng.spawn(self.count)
+        self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.workspace() for _ in starts]
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
         with np.errstate(all="ignore"):
@@ -43,16 +46,30 @@ class Nuts(Chains):
         self._tune_step()
 
     def retune(self) -> bool:
-        """Start afresh, with what the draws have taught and a shorter step if they diverged; False if none is left."""
+        """Start afresh, with what the draws have taught, or else a shorter step; False if nothing is left to try."""
         if self.divergences and self._caution == len(_GOALS) - 1:
             return False
-        self._caution += self.divergences > 0
-        self._learn(
-            self.points[:, :: -(-self.points[..., 0].size // _MOST_DRAWS_FOR_METRIC)][:, 1:], keep_positions=True
-        )
+        points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)][:, ::-1]
+        points, changed = self._reconsider(points) if self._fresh else (points, False)
+        self._caution += self.divergences > 0 and not changed
+        self._fresh = False
+        self._learn(points)
         self.forget()
         self._tune_step(3)
         return True
+
+    def _reconsider(self, points: Array) -> tuple[Array, bool]:
+        """Where the data bind sums of a latent's effects, and not each, a weaker stand-in leaves a simpler shape."""
+        target, flat = self.target, points.reshape(-1, self.target.size)
+        for latent in range(len(target.latents)):
+            misfits = []
+            for target.trust[latent] in _TRUSTS:
+                flat = target.restandardise(flat, self.rng)
+                slopes = target.slopes(flat)[1]
+                misfits.append(metric.fit(flat, slopes, target.cost).misfit(flat, slopes))
+            misfits[0] *= 0.9
+            target.trust[latent] = _TRUSTS[np.argmin(np.nan_to_num(misfits, nan=np.inf))]
+        return flat.reshape(points.shape), any(trust < 1 for trust in target.trust)
 
     def _window(self, length: int, deepest: int) -> bool:
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
@@ -70,11 +87,10 @@ class Nuts(Chains):
             return False
         return not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7
 
-    def _learn(self, points: Array, keep_positions: bool = False) -> None:
-        last = self._positions if keep_positions else points[:, -1]
-        with np.errstate(all="ignore"):
-            flat = self.target.restandardise(np.vstack([last, *points]), self.rng)
-        self._positions = flat[: self.count]
+    def _learn(self, points: Array) -> None:
+        """Each chain goes on from the last of its points."""
+        flat = self.target.restandardise(points.reshape(-1, self.target.size), self.rng)
+        self._positions = flat.reshape(points.shape)[:, -1]
         self._metric = metric.fit(flat, self.target.slopes(flat)[1], self.target.cost)
 
     def _tune_step(self, windows: int = 1) -> None:

@@ -1,5 +1,6 @@
 """Chooses the sampler, and keeps it at work until its checks pass or more work would not help."""
 
+import itertools
 import math
 import time
 import zlib
@@ -30,9 +31,9 @@ _MOST_WORK = 3e11  # instructions, after which no more are begun: about a minute
 # Without gradients: the most dimensions, and the greatest cost of a point with nothing collapsed and with something.
 _FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
-_WORTH_COMPILING_TWICE = 1e4
+_SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
 _SEARCHES = 8
-_NEGLIGIBLE = 12.0  # a deficit of log mass
+_NOTICEABLE, _NEGLIGIBLE = 4.0, 12.0  # deficits of log mass
 
 
 def sample(part: Part, options: Options) -> Sampled:
@@ -52,10 +53,8 @@ def sample(part: Part, options: Options) -> Sampled:
         if not smooth.free:
             return run.finish(Direct(Target(smooth, workers), options.chains, rng))
         target = Differentiable(smooth, workers)
-        if not direct and not target.latents and target.size <= _NORMAL_DIMENSIONS:
-            if result := run.by_independence(target):
-                return result
-        return run.by_nuts(target)
+        hopeful = not direct and not target.latents and target.size <= _NORMAL_DIMENSIONS
+        return (run.by_independence(target) if hopeful else None) or run.by_nuts(target)
 
 
 class _Run:
@@ -73,12 +72,7 @@ class _Run:
     def by_independence(self, target: Target) -> Sampled | None:
         with self.timed():
             modes = self._modes(target)
-        if not modes:
-            return None
-        if isinstance(target, Differentiable) and target.cost > _WORTH_COMPILING_TWICE:
-            target.compile_values()
-        with self.timed():
-            proposal = fit_proposal(target, modes, self.rng)
+            proposal = fit_proposal(target, modes, self.rng) if modes else None
         if proposal is None:
             return None
         chains = Independence(target, proposal, self.options.chains, self.rng)
@@ -96,10 +90,11 @@ class _Run:
             least = max((mode.log_mass for mode in found), default=0) - _NEGLIGIBLE
             return [mode for mode in found if mode.log_mass > least or mode is found[0]]
 
-        modes = search(_SEARCHES)
+        modes = search(_SEARCHES * (2 if target.cost < _CHEAP else 1))
         if len(modes) > 1:
             modes = search(8 * _SEARCHES)
-        if len(peaks := [mode.point for mode in modes if mode.converged]) > 1:
+        least = max((mode.log_mass for mode in modes), default=0) - _NOTICEABLE
+        if len(peaks := [mode.point for mode in modes if mode.converged and mode.log_mass > least]) > 1:
             self.rivals = target.natural(np.array(peaks))
         return modes if len(modes) <= _SEARCHES and all(mode.converged for mode in modes) else []
 
@@ -109,13 +104,14 @@ class _Run:
         with self.timed():
             chains = Nuts(target, target.starts(self.options.chains, self.rng), self.rng)
             chains.warm_up()
-        review, stalled = self._extend(chains, self.draws), False
-        while chains.work < _MOST_WORK and (chains.divergences or (review.shortfall > 10 and not stalled)):
-            stalled = review.shortfall > 10
-            with self.timed():
-                if not chains.retune():
-                    break
+        for attempt in itertools.count():
             review = self._extend(chains, self.draws)
+            slow = attempt == 0 and review.shortfall * self.draws * chains.count > _SLOW * _DRAWS
+            if not slow:
+                review = self._lengthen(chains, review, while_smooth=True)
+            with self.timed():
+                if not ((slow or chains.divergences) and chains.work < _MOST_WORK and chains.retune()):
+                    break
         return self.finish(chains, review)
 
     def _extend(self, chains: Chains, draws: int) -> Review:
@@ -126,14 +122,18 @@ class _Run:
             chains.extend(draws)
         return Review(chains)
 
-    def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
-        """Lengthen the chains until they are long enough, unless the user has said how long they are to be."""
-        review = review or self._extend(chains, self.draws)
+    def _lengthen(self, chains: Chains, review: Review, while_smooth: bool = False) -> Review:
+        """Until the chains are long enough, unless the user has said how long they are to be."""
         most = int(min(_MOST_DRAWS, _MOST_NUMBERS / 10 / max(chains.target.size, 1))) // chains.count
         while not self.options.draws and review.shortfall > 1 and review.r_hat.value < APART:
             length = chains.points.shape[1]
             wanted = min(most, math.ceil(length * min(1.15 * review.shortfall, 4) / 100) * 100)
-            if wanted <= length or chains.work > _MOST_WORK:
+            if wanted <= length or chains.work > _MOST_WORK or (while_smooth and chains.divergences):
                 break
             review = self._extend(chains, wanted - length)
-        return Sampled(chains, review, review.problems(self.options.draws is not None), self.seconds)
+        return review
+
+    def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
+        review = self._lengthen(chains, review or self._extend(chains, self.draws))
+        problems = review.problems(self.options.draws is not None) or review.unvisited(self.rivals)
+        return Sampled(chains, review, problems, self.seconds)

@@ -1,26 +1,20 @@
 """The density that a sampler follows, at points on the unconstrained scale: one point to a row."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.engines.mcmc.latents import standardise
+from bayesc.engines.mcmc.latents import Latent, standardise
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, Program, ops, substitute_all
+from bayesc.expr import Array, Node, Program, substitute_all
 from bayesc.plan.part import Part
 from bayesc.plan.starts import starting_points
 from bayesc.plan.unconstrain import unconstrain
 
-if TYPE_CHECKING:
-    from bayesc.codegen import Compiled
-
 _CHUNK = 5e7  # instructions in one job
 _PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
-_NUDGE = 1e-4
+_NUDGE, _PROBES = 1e-4, 24  # in measuring the likelihood of a latent
 
 
 class Target:
@@ -80,45 +74,39 @@ class Target:
             if len(found) >= count:
                 break
         if not found:
+            names = ", ".join(free.name for free in self.part.free)
             raise MethodError(
-                f"the sampler found no value of {', '.join(free.name for free in self.part.free)} that makes the data possible",
-                fix="check that the data are possible under the model, and give priors that keep every argument in its domain",
+                f"the sampler found no value of {names} that makes the data possible",
+                fix="check the data against the model, and give priors that keep every argument in its domain",
             )
         return np.array([found[k % len(found)] for k in range(count)])
 
 
 class Differentiable(Target):
-    """Compiled, with its gradient, and with its Normal latents standardised."""
+    """Compiled, with its gradient, and with its latents standardised."""
 
     def __init__(self, part: Part, workers: Workers) -> None:
+        from bayesc.codegen import Compiled
+
         super().__init__(part, workers)
-        self.latents, moved, self._expression = standardise(self.scale)
+        self.latents, moved, density = standardise(self.scale)
         self._naturals = substitute_all(self._naturals, moved)
-        self._setting_nodes = [node for latent in self.latents for node in (latent.precision, latent.observation)]
-        self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in self._setting_nodes}
-        self.compiled = self._values_only = self._compile(slopes=True)
+        settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
+        self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}
+        self.compiled = Compiled(density, self.scale.unknowns, settings)
         ends = np.cumsum([unknown.size for unknown in self.scale.unknowns]).tolist()
         self._axes = {z: slice(end - z.size, end) for z, end in zip(self.scale.unknowns, ends, strict=True)}
         self._unstandardised = Program(list(moved.values()))
         self._standardised = Program([latent.standardised for latent in self.latents])
-        parts = [(x.unknown, part) for x in self.latents for part in (x.effect, x.mean, x.prior_precision)]
-        self._priors = Program([ops.broadcast(part, unknown.shape) for unknown, part in parts])
-
-    def _compile(self, slopes: bool) -> Compiled:
-        from bayesc.codegen import Compiled
-
-        return Compiled(self._expression, self.scale.unknowns, self._setting_nodes, slopes)
-
-    def compile_values(self) -> None:
-        """Prepare for many points at which no gradient is wanted. For a target with no latents."""
-        self._values_only = self._compile(slopes=False)
+        self.trust = [1.0] * len(self.latents)  # the share of each latent's likelihood that its stand-in is given
+        self._priors = [Program(latent.prior) for latent in self.latents]
 
     @property
     def cost(self) -> int:
         return self.compiled.cost
 
     def _evaluate(self, points: Array) -> Array:
-        return self._values_only(points)[0]
+        return self.compiled(points)[0]
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
@@ -134,29 +122,17 @@ class Differentiable(Target):
             points[:, self._axes[latent.unknown]] = rng.uniform(-2, 2, (count, latent.unknown.size))
         return points
 
+    @np.errstate(all="ignore")
     def restandardise(self, points: Array, rng: np.random.Generator) -> Array:
         """Fit each latent's stand-in to the likelihood near `points`, and return those in the new coordinates."""
         if not self.latents:
             return points
         plain = self._replaced(points, self._unstandardised)
-        probes = np.linspace(0, len(points) - 1, min(len(points), 24)).astype(int)
-        slopes = self.slopes(points[probes])[1]
-        priors = iter(self._priors(self._values(plain[probes])))
+        probes = points[np.linspace(0, len(points) - 1, min(len(points), _PROBES)).astype(int)]
         updates: dict[Node, Array] = {}
-        for latent in self.latents:
-            axes, size = self._axes[latent.unknown], latent.unknown.size
-            effect, mean, prior_precision = (next(priors).reshape(size, -1).T for _ in range(3))
-            # The curvature is taken with the other z held still, which integrates a nested latent out of its parent.
-            nudge = np.where(rng.random((len(probes), size)) < 0.5, -_NUDGE, _NUDGE)
-            nudged = points[probes]
-            nudged[:, axes] += nudge
-            curvature = (slopes[:, axes] - self.slopes(nudged)[1][:, axes]) / nudge
-            p = self._settings[latent.precision.attr].ravel() + prior_precision
-            h = np.mean(curvature * p - prior_precision, axis=0)
-            score = slopes[:, axes] * np.sqrt(p) + (effect - mean) * prior_precision
-            y = effect.mean(0) + score.mean(0) / h
-            informed = (h * np.median(1 / prior_precision, axis=0) > 1e-4) & np.isfinite(h + y)
-            updates |= {latent.precision: np.where(informed, h, 0), latent.observation: np.where(informed, y, 0)}
+        for latent, prior, trust in zip(self.latents, self._priors, self.trust, strict=True):
+            h, updates[latent.observation] = self._stand_in(latent, prior, probes, rng)
+            updates[latent.precision] = trust * h
         before = {node: self._settings[node.attr] for node in updates}
         self._set(updates)
         moved = self._replaced(plain, self._standardised)
@@ -164,6 +140,19 @@ class Differentiable(Target):
             return moved
         self._set(before)  # rounding spoiled the way there and back, as it can far from the posterior
         return points
+
+    def _stand_in(self, latent: Latent, prior: Program, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The curvature is taken with every other z held still, which integrates a nested latent out of its parent."""
+        axes, size, count = self._axes[latent.unknown], latent.unknown.size, len(points)
+        points = np.vstack([points, points])
+        points[count:, axes] += np.where(rng.random((count, size)) < 0.5, -_NUDGE, _NUDGE)
+        effects, precisions, prior_scores = (values.reshape(size, -1).T for values in prior(self._values(points)))
+        p = self._settings[latent.precision.attr].ravel() + precisions
+        scores = self.slopes(points)[1][:, axes] * np.sqrt(p) - prior_scores
+        h = np.mean((scores[:count] - scores[count:]) / (effects[count:] - effects[:count]), axis=0)
+        y = effects.mean(0) + scores.mean(0) / h
+        informed = (h > 1e-4 * np.median(precisions, axis=0)) & np.isfinite(h + y)
+        return np.where(informed, h, 0), np.where(informed, y, 0)
 
     def _set(self, settings: dict[Node, Array]) -> None:
         for node, values in settings.items():
