@@ -82,7 +82,9 @@ def tally(values: Array) -> tuple[Array, Array]:
         if high - low <= max(values.size, _DENSE_RANGE) and high < _WHOLE_LIMIT:
             offsets = np.subtract(values, low, dtype=np.intp) if low else values.astype(np.intp, copy=False)
             occurs = np.zeros(high - low + 1, bool)
-            occurs[offsets] = True
+            occurs[offsets.ravel()[: 64 * len(occurs)]] = True  # these usually show every level
+            if not occurs.all():
+                occurs[offsets] = True
             codes = offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets]
             return codes, np.flatnonzero(occurs) + low
     distinct, codes = np.unique(values, return_inverse=True)

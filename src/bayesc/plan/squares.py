@@ -1,12 +1,16 @@
 """Gaussian squares: finding them in a density, and shortening their rows without expanding them."""
 
+import math
 from collections.abc import Set
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.conjugacy.separate import Piece
 from bayesc.expr import Array, Node, Shape, ops
+
+_LEAST_EIGENVALUE = 1e-3  # of the columns' correlations, below which their products would lose too many digits
 
 
 class Square(NamedTuple):
@@ -41,27 +45,59 @@ class Table(NamedTuple):
 def compress(weights: Array, cells: Array | None, count: int, local: list[Array], shared: list[Array]) -> Table:
     """A few rows that stand for all: a weighted Gram-Schmidt on each cell's own columns, then a QR of the shared ones.
 
-    `weights` has one entry for each row; a column may be a single number. With no `cells`, all rows are in cell 0.
+    `weights` and the columns have one entry for each row, or are single numbers, which cost nothing; but not all are.
+    With no `cells`, all rows are in cell 0.
     """
     columns, width = [*local, *shared], len(local) + len(shared)
+    length = max(np.size(values) for values in (weights, cells, *columns))
     tables = []
 
-    def totals(values: Array) -> Array:
-        return values.sum(keepdims=True) if cells is None else np.bincount(cells, values, count)
+    def totals(*factors: Array) -> Array:
+        scale = math.prod(factor for factor in factors if not np.ndim(factor))
+        *others, last = [factor for factor in factors if np.ndim(factor)] or [None]
+        if last is None:
+            return scale * (np.array([length]) if cells is None else np.bincount(cells, minlength=count))
+        if cells is None:
+            return scale * np.array([reduce(np.multiply, others) @ last if others else last.sum()])
+        return scale * np.bincount(cells, reduce(np.multiply, others, last), count)
 
     for j in range(len(local)):
-        weighted = weights * columns[j]
-        norms = totals(weighted * columns[j])
+        norms = totals(weights, columns[j], columns[j])
         rows = np.zeros((count, width))
         rows[:, j] = 1
         for k in range(j + 1, width):
-            rows[:, k] = totals(weighted * columns[k]) / np.where(norms > 0, norms, 1)
-            columns[k] = columns[k] - columns[j] * (rows[0, k] if cells is None else rows[:, k][cells])
+            rows[:, k] = totals(weights, columns[j], columns[k]) / np.where(norms > 0, norms, 1)
+            if cells is None:
+                columns[k] = columns[k] - columns[j] * rows[0, k]
+            else:
+                fitted = columns[j] * rows[:, k][cells] if np.ndim(columns[j]) else (columns[j] * rows[:, k])[cells]
+                columns[k] = np.subtract(columns[k], fitted, out=fitted)
         used = np.flatnonzero(norms > 0)
-        tables.append(Table(used, norms[used], rows[used]))
+        tables.append(Table(used, norms[used].astype(float), rows[used]))
     if shared:
-        roots = np.sqrt(weights)
-        factor = np.linalg.qr(np.array([roots * column for column in columns[len(local) :]]).T, mode="r")
+        rest = [np.broadcast_to(column, length) for column in columns[len(local) :]]
+        rest = [np.sqrt(weights) * column for column in rest] if np.ndim(weights) else rest
+        factor = np.sqrt([[rest[0] @ rest[0]]]) if len(rest) == 1 else np.linalg.qr(np.array(rest).T, mode="r")
         rows = np.concatenate([np.zeros((len(factor), len(local))), factor], axis=1)
-        tables.append(Table(np.full(len(rows), -1), np.ones(len(rows)), rows))
+        tables.append(Table(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows))
     return Table(*map(np.concatenate, zip(*tables, strict=True)))
+
+
+def regress(weights: Array, matrices: list[Array], last: Array) -> Table | None:
+    """`compress` for one cell, several times sooner; None if the columns of the matrices are too nearly dependent.
+
+    Their products are formed, which costs few digits then. The `last` column's square is not: its residual is taken.
+    """
+    weighted = [matrix * weights[:, None] for matrix in matrices] if np.ndim(weights) else matrices
+    products = np.block([[left.T @ right for right in matrices] for left in weighted])
+    lengths = np.sqrt(products.diagonal())
+    if not (np.isfinite(products).all() and lengths.all()):
+        return None
+    if np.linalg.eigvalsh(products / lengths / lengths[:, None])[0] < _LEAST_EIGENVALUE:
+        return None
+    slopes = np.linalg.solve(products, np.concatenate([last @ matrix for matrix in weighted]))
+    for matrix, own in zip(matrices, np.split(slopes, np.cumsum([m.shape[1] for m in matrices])), strict=False):
+        last = last - matrix @ own
+    factor, squares = np.linalg.cholesky(products).T, last @ (weights * last if np.ndim(weights) else last)
+    rows = np.block([[factor, (factor @ slopes)[:, None]], [np.zeros(len(slopes)), np.sqrt(squares)]])
+    return Table(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)

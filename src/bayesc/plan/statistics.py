@@ -3,17 +3,19 @@
 Each statistic names a row that stands for its cell, so a few rows and their statistics stand for all the rows.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bayesc.conjugacy.separate import Piece
 from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
 from bayesc.plan.layout import Layout, Squared, Summed, layout
-from bayesc.plan.squares import Table, compress
+from bayesc.plan.squares import Table, compress, regress
 
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
 
@@ -38,7 +40,11 @@ class Cells(NamedTuple):
 
 def reduce(plan: Layout) -> Statistics:
     cells = {indices: cells_of([index.value for index in indices]) for indices in {p.indices for p in plan.parts}}
-    entries = [(_sum if isinstance(part, Summed) else _triangulate)(part, cells[part.indices]) for part in plan.parts]
+    known: dict[Hashable, Array] = {}
+    entries = [
+        _sum(part, cells[part.indices], known) if isinstance(part, Summed) else _triangulate(part, cells[part.indices])
+        for part in plan.parts
+    ]
     return Statistics(ops.add(*map(_constant, plan.constant)), entries)
 
 
@@ -82,7 +88,7 @@ def cells_of(keys: Sequence[Array]) -> Cells:
     for other in others:
         codes = tally(codes * (other.max(initial=0) + 1) + other)[0]
     rows = np.full(codes.max(initial=-1) + 1, -1)
-    for start in range(0, len(codes), step := max(_BLOCK, len(rows))):
+    for start in range(0, len(codes), step := max(_BLOCK // 8, len(rows))):
         block = codes[start : start + step]
         fresh = np.flatnonzero(rows[block] < 0)[::-1]  # backwards, so that a cell's first row is written last
         rows[block[fresh]] = start + fresh
@@ -109,8 +115,13 @@ def _blocks(nodes: Sequence[Node], count: int, cells: Cells) -> Iterator[tuple[l
     step = max(_BLOCK, 4 * len(cells.rows))
     for start in range(0, max(count, 1), step):
         stop, cuts = min(start + step, count), dict[Node, Node]()
-        pieces = nodes if count <= step else [rows_between(node, start, stop, cuts) for node in nodes]
-        yield [piece.value for piece in pieces], None if cells.codes is None else cells.codes[start:stop]
+        values = [
+            node.value[start:stop]
+            if count <= step or node.held is not None or not ops.core(node).shape
+            else rows_between(node, start, stop, cuts).value
+            for node in nodes
+        ]
+        yield values, None if cells.codes is None else cells.codes[start:stop]
 
 
 def _columns(values: Array) -> Array:
@@ -128,15 +139,46 @@ def _constant(piece: Piece) -> Node:
     """A few rows stay an expression, whose sum can be taken in many digits if its terms are huge."""
     if piece.shape[0] <= _BLOCK:
         return ops.total(piece.node)
-    blocks = _blocks([piece.node], piece.shape[0], cells_of([]))
-    return ops.number(sum(float(values.sum(dtype=float)) for (values,), _ in blocks))
+    total, whole = 0.0, Cells(None, np.zeros(1))
+    for scale, term in map(ops.split_number, ops.terms_of(piece.coefficient)):
+        inner, summed = (term.args[0], _sum_log_gamma) if term.op == "lgamma" else (term, np.sum)
+        if term.shape:
+            blocks = _blocks([ops.broadcast(inner, piece.shape)], piece.shape[0], whole)
+            total += scale * math.fsum(summed(values.astype(float, copy=False)) for (values,), _ in blocks)
+        else:
+            total += scale * float(term.value) * math.prod(piece.shape)
+    return ops.number(total)
 
 
-def _sum(part: Summed, cells: Cells) -> Statistic:
-    shape, used = part.piece.shape, cells.rows >= 0
-    blocks = _blocks([ops.broadcast(part.piece.coefficient, shape)], shape[0], cells)
-    totals = sum(_totals(values, codes, len(used)) for (values,), codes in blocks)
-    return Statistic(cells.rows[used], np.asarray(totals)[used])
+def _sum_log_gamma(values: Array) -> float:
+    """Counts repeat, so each is looked up once."""
+    if values.min() >= 1 and values.max() < values.size and ((counts := values.astype(np.intp)) == values).all():
+        occurrences = np.bincount(counts.ravel())[1:]
+        return float(occurrences @ special.gammaln(np.arange(1, len(occurrences) + 1)))
+    return float(special.gammaln(values).sum())
+
+
+def _sum(part: Summed, cells: Cells, known: dict[Hashable, Array]) -> Statistic:
+    """Whole numbers add exactly, so the sums of k and of n - k share one pass over k, which is kept in `known`."""
+    coefficient, shape, used = part.piece.coefficient, part.piece.shape, cells.rows >= 0
+    terms = [ops.split_number(term) for term in ops.terms_of(coefficient)]
+    if len(terms) > 1 and not all(term is ops.ONE or _is_whole(term) for _, term in terms):
+        terms = [(1.0, coefficient)]
+    for _, term in terms:
+        key = (part.indices, shape, term)
+        if key in known:
+            continue
+        if term is ops.ONE and len(shape) == 1:
+            known[key] = np.array(shape) if cells.codes is None else np.bincount(cells.codes, minlength=len(used))
+        else:
+            blocks = _blocks([ops.broadcast(term, shape)], shape[0], cells)
+            known[key] = np.asarray(sum(_totals(values, codes, len(used)) for (values,), codes in blocks))
+    totals = np.asarray(sum(scale * known[part.indices, shape, term] for scale, term in terms), float)
+    return Statistic(cells.rows[used], totals[used])
+
+
+def _is_whole(node: Node) -> bool:
+    return node.op == "data" and node.value.dtype.kind in "iu"
 
 
 def _widths(part: Squared) -> list[int]:
@@ -146,15 +188,14 @@ def _widths(part: Squared) -> list[int]:
 
 
 def _triangulate(part: Squared, cells: Cells) -> Statistic:
-    count, flat = part.square.shape[0], part.square.covariance is None
-    nodes = [
-        ops.broadcast(feature.coefficient, (count,) if flat and feature.shape else (count, width))
-        for feature, width in zip(part.features, _widths(part), strict=True)
-    ]
-    tables = [
-        _compress(part, weights, codes, len(cells.rows), [column for block in blocks for column in _columns(block)])
-        for (weights, *blocks), codes in _blocks([ops.broadcast(part.square.weight, (count,)), *nodes], count, cells)
-    ]
+    count, flat, widths = part.square.shape[0], part.square.covariance is None, _widths(part)
+    scales, nodes = [], [ops.broadcast(part.square.weight, (count,))]
+    for feature, width in zip(part.features, widths, strict=True):
+        scale, rest = ops.split_number(feature.coefficient)  # so that -y is read in place
+        scales += [scale] * width
+        nodes.append(ops.broadcast(rest, (count,) if flat and feature.shape else (count, width)))
+    tables = [_shortened(part, cells, *block) for block in _blocks(nodes, count, cells)]
+    tables = [table._replace(columns=table.columns * scales) for table in tables]
     if len(tables) > 1:
         codes, weights, values = map(np.concatenate, zip(*tables, strict=True))
         own = None if cells.codes is None else np.maximum(codes, 0)  # a row of no cell has no local column either
@@ -162,11 +203,22 @@ def _triangulate(part: Squared, cells: Cells) -> Statistic:
     return _entry(tables[0], cells)
 
 
+def _shortened(part: Squared, cells: Cells, blocks: list[Array], codes: Array | None) -> Table:
+    weights, *blocks = (np.asarray(block, float) for block in blocks)
+    weights = weights if weights.strides[0] else weights[0]  # a stride of 0 repeats one number
+    columns = [column for block in blocks for column in _columns(block)]
+    if codes is None and len(columns) > 2 and blocks[-1].ndim == 1 and len(blocks[-1]) > _BLOCK // 8:
+        matrices = [np.ascontiguousarray(block).reshape(len(block), -1) for block in blocks[:-1]]
+        if table := regress(weights, matrices, blocks[-1]):
+            return table
+    others = [column if column.strides[0] else column[0] for column in columns[:-1]]
+    return _compress(part, weights, codes, len(cells.rows), [*others, columns[-1]])
+
+
 def _compress(part: Squared, weights: Array, codes: Array | None, count: int, columns: list[Array]) -> Table:
     # Without cells the first column is resolved on its own too, which centres the others on an intercept.
     local = sum(_widths(part)[: part.local]) or 1
-    columns = [np.asarray(column, float) for column in columns]
-    return compress(np.asarray(weights, float), codes, count, columns[:local], columns[local:])
+    return compress(weights, codes, count, columns[:local], columns[local:])
 
 
 def _entry(table: Table, cells: Cells) -> Statistic:

@@ -36,7 +36,7 @@ def fit(
     with timings.of("data"):
         found = streaming.read(program, None, sources, settings, encoding, options.progress)
     if isinstance(found, History):
-        return _solved(model, found, options, timings, predict)
+        return solved(model, found, options, timings, predict)
     if all(column.values.size <= MOST_COPIED for column in found.values()):
         return model.fit_dataset(found, options, timings, predict=predict)
     # Large arrays are the caller's own, so their statistics are taken now. The graph still holds every row.
@@ -58,12 +58,16 @@ def start(model: Model, sources: Sequence[Any], settings: Settings, options: Opt
     if outcomes := [want.name for want in program.wants if want.kind == "leaf" and want.name in dataset]:
         raise DataError(f"a start takes levels and constants, and {outcomes[0]} is an outcome", fix="give it to update")
     rows = {name: Rowwise(rowwise.rank, history.length(name)) for name, rowwise in history.rows.items()}
-    return _solved(model, history._replace(rows=rows, started=True), options, Timings())
+    return solved(model, history._replace(rows=rows, started=True), options)
 
 
 def update(
     posterior: Posterior, data: Any, settings: Settings, encoding: str | None, changes: dict[str, Any]
 ) -> Posterior:
+    from bayesc.api.learning import bandit
+
+    if not (settings or changes) and (live := bandit.begin(posterior, data)):
+        return live
     options = checked_options(**vars(posterior.options) | changes)
     return learn(posterior.model, posterior.history, sources_of(data), settings, encoding, options)
 
@@ -80,19 +84,19 @@ def learn(
                 wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
                 raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
             found = streaming.extended(program, earlier, found)
-    return _solved(model, found, options, timings, noted=True)
+    return solved(model, found, options, timings, noted=True)
 
 
-def _solved(
+def solved(
     model: Model,
     history: History,
     options: Options,
-    timings: Timings,
+    timings: Timings | None = None,
     predict: Dataset | None = None,
     noted: bool = False,
 ) -> Posterior:
     """With `noted`, a warning says so if rows have to be kept."""
-    program = model.program
+    program, timings = model.program, Timings() if timings is None else timings
     with timings.of("model"):
         history, graph, note = condense(program, history, elaborated(program, history))
         if predict is not None:
@@ -130,7 +134,7 @@ def state_of(posterior: Posterior) -> state.State:
 def restore(path: state.File, **options: Any) -> Posterior:
     """The posterior that `save` wrote. The options of its fit hold, but for those given here."""
     model, history, saved = _opened(path)
-    return _solved(model, history, checked_options(**saved | options), Timings())
+    return solved(model, history, checked_options(**saved | options))
 
 
 def update_file(

@@ -211,5 +211,5 @@ def _read_by_row(program: Program, names: Sequence[str]) -> set[str]:
 def _changed(name: str, what: str) -> BayesError:
     return DataError(
         f"the statistics kept for {name} hold {what}, which the model no longer shows",
-        fix="give constants as they were, and use the release of bayesc that began the state; or fit all the data again",
+        fix="keep the constants and the release of bayesc that the state began with, or fit all the data again",
     )
