@@ -4,11 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
-from bayesc.engines.mcmc.diagnostics import Diagnostics, diagnose, mean_error
+from bayesc.engines.mcmc.diagnostics import diagnose, mean_error
 from bayesc.engines.mcmc.tails import Rays, too_heavy
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, evaluate, interval
@@ -62,26 +61,25 @@ class Sampled(Result):
                 ends = zip((free.lower, free.upper), bounds, strict=True)
                 bounds = [end.value if end.settled else loose for end, loose in ends]
         draws = self._at(node, self.values, len(self.weights))
+        by_chain = self._by_chain(draws)
+
+        def extra() -> dict[str, Any]:
+            checked = self._review.diagnostics[node.attr] if node.op == "unknown" else diagnose(by_chain)
+            return {"sampler": self.sampler, **checked._asdict()}
+
+        found = Draws(by_chain, *bounds, False, extra)
         if np.isfinite(bounds[0]).all() and np.isfinite(bounds[1]).all():
-            return self._marginal(draws, *bounds, False, self._known(node))
+            return found
         mean, sd = self._rays.moments(self._at(node, self._rays.values, 3 * len(self._rays.names)))
-        self._doubt(draws, repr(node), sd == 0)
-        found = self._marginal(draws, *bounds, False, self._known(node))
+        if (too_heavy(draws) & (sd == 0)).any():
+            self.problems.append(
+                f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
+            )
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
 
-    def of_draws(
-        self, draws: Array, name: str, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf, discrete: bool = False
-    ) -> Marginal:
-        """The marginal of anything that was drawn at the sampler's points, which are in the last axis."""
-        self._doubt(draws, name, np.isinf(np.subtract(upper, lower)))
-        return self._marginal(draws, lower, upper, discrete, None)
-
-    def mean_of(self, draws: Array) -> tuple[Array, Array]:
-        """The mean of anything that was drawn at the sampler's points, and its error."""
-        return draws.mean(-1), mean_error(self._by_chain(draws))
-
     def expectation(self, function: Node) -> tuple[Array, Array]:
-        return self.mean_of(self._at(function, self.values, len(self.weights)))
+        draws = self._by_chain(self._at(function, self.values, len(self.weights)))
+        return draws.mean((-2, -1)), mean_error(draws)
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         rounds = -(-count // len(self.weights))  # each draw is used before any is repeated
@@ -94,24 +92,3 @@ class Sampled(Result):
 
     def _by_chain(self, draws: Array) -> Array:
         return draws.reshape(*draws.shape[:-1], self.chains, self.draws)
-
-    def _known(self, node: Node) -> Diagnostics | None:
-        return self._review.diagnostics[node.attr] if node.op == "unknown" else None
-
-    def _doubt(self, draws: Array, name: str, open_to_doubt: Array) -> None:
-        problem = (
-            f"the tails of {name} are so heavy that its mean or sd may not exist, and the draws cannot estimate them: "
-            "rely on its median and intervals, or give a prior with lighter tails"
-        )
-        if problem not in self.problems and np.any(open_to_doubt) and (too_heavy(draws) & open_to_doubt).any():
-            self.problems.append(problem)
-
-    def _marginal(
-        self, draws: Array, lower: ArrayLike, upper: ArrayLike, discrete: bool, known: Diagnostics | None
-    ) -> Marginal:
-        by_chain = self._by_chain(draws)
-
-        def extra() -> dict[str, Any]:
-            return {"sampler": self.sampler, **(known or diagnose(by_chain))._asdict()}
-
-        return Draws(by_chain, lower, upper, discrete, extra)

@@ -14,7 +14,7 @@ from bayesc.plan.unconstrain import unconstrain
 
 _CHUNK = 5e7  # instructions in one job
 _PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
-_NUDGE, _PROBES = 1e-4, 24  # in measuring the likelihood of a latent
+_NUDGE, _PROBES = 1e-4, 48  # in measuring the likelihood of a latent
 
 
 class Target:
@@ -149,7 +149,8 @@ class Differentiable(Target):
         effects, precisions, prior_scores = (values.reshape(size, -1).T for values in prior(self._values(points)))
         p = self._settings[latent.precision.attr].ravel() + precisions
         scores = self.slopes(points)[1][:, axes] * np.sqrt(p) - prior_scores
-        h = np.mean((scores[:count] - scores[count:]) / (effects[count:] - effects[:count]), axis=0)
+        moves = effects[count:] - effects[:count]
+        h = np.sum((scores[:count] - scores[count:]) * moves, axis=0) / np.sum(moves**2, axis=0)
         y = effects.mean(0) + scores.mean(0) / h
         informed = (h > 1e-4 * np.median(precisions, axis=0)) & np.isfinite(h + y)
         return np.where(informed, h, 0), np.where(informed, y, 0)
