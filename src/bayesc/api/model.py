@@ -33,25 +33,35 @@ class Model:
         return self.text.strip()
 
     def _repr_html_(self) -> str:
-        from bayesc.api import pictures
+        from bayesc.api import pages
 
-        return pictures.display(self)
+        return pages.display(self)
 
     def bind(self, data: Any = None, set: Settings = (), encoding: str | None = None) -> Dataset:
         """The columns that this spec takes from one source of data, or from a list of them."""
         return bind(self.program.wants, sources_of(data), set, encoding)
 
     def fit(
-        self, data: Any = None, *, set: Settings = (), encoding: str | None = None, predict: Any = None, **options: Any
+        self,
+        data: Any = None,
+        *,
+        set: Settings = (),
+        encoding: str | None = None,
+        predict: Any = None,
+        keep_rows: bool = False,
+        **options: Any,
     ) -> Posterior:
         """The posterior, given a mapping, a pandas, polars or Arrow table, a path, or a list of these.
 
-        `predict` gives new rows at which to predict the outcome. The options are those of `bayesc run`: method, level,
-        seed, draws, chains and threads.
+        `predict` gives new rows at which to predict the outcome. A large file is reduced to statistics as it is read,
+        unless `keep_rows` is set for checks and plots that need the rows. The options are those of `bayesc run`:
+        method, level, seed, draws, chains and threads.
         """
         from bayesc.api import learning
 
         checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
+        if keep_rows:
+            return self.fit_dataset(self.bind(data, set, encoding), checked, Timings(), predict=new_rows)
         return learning.fit(self, sources_of(data), set, encoding, checked, new_rows)
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:

@@ -41,6 +41,10 @@ class Result(ABC):
     def expectation(self, function: Node) -> tuple[Array, Array]:
         """The mean of an expression of the free unknowns, which may jump (a comparison does), and its error."""
 
+    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> tuple[Marginal, Array] | None:
+        """A law's components, at points chosen to suit it, and their weights; None if no points are close enough."""
+        return components(self.values), self.weights
+
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Joint draws of the free unknowns, in the last axis."""
