@@ -57,7 +57,10 @@ def plot(
     for posterior in subject.values() if isinstance(subject, Groups) else [subject]:
         if posterior.graph.symbolic:
             raise MethodError("with no data the posterior is a formula, and cannot be drawn", fix="give the data")
-    figure = kinds[kind](subject, [names] if isinstance(names, str) else list(names or ()), **more)
+    names = list(names) if isinstance(names, list | tuple) else [] if names is None else [names]
+    if not all(isinstance(name, str) for name in names):
+        raise MethodError(f"cannot draw {names!r}", fix='give the names of variables, as in ["mu", "a[Aitkin]"]')
+    figure = kinds[kind](subject, names, **more)
     if path is not None:
         plots.save(figure, path)
     return figure
@@ -163,7 +166,9 @@ def _batches(posterior: Posterior, names: list[str], batches: Any = _MOST_BATCHE
     elif isinstance(batches, Mapping):
         steps = {str(label): step for label, step in batches.items()}
     else:
-        steps = {str(number): step for number, step in enumerate(batches, 1)}
+        steps = {
+            str(number): step for number, step in enumerate(batches if isinstance(batches, Sequence) else [batches], 1)
+        }
     if not all(isinstance(step, Posterior) for step in steps.values()):
         raise MethodError("each batch must be a posterior", fix="keep what each `update` returns")
     if posterior not in steps.values():
@@ -269,7 +274,9 @@ def _joint(posterior: Posterior, names: list[str]) -> Figure:
 
 
 def _draws(posterior: Posterior, chosen: Sequence[Element], count: int | None) -> Array:
-    draws = posterior.fit.joint.draw(count, np.random.default_rng(posterior.options.seed))
+    """With no `count`, the sampler's own draws, chain by chain."""
+    joint, rng = posterior.fit.joint, np.random.default_rng(posterior.options.seed)
+    draws = joint.at_points(rng) if count is None else joint.draw(count, rng)
     rows = [
         draws[each.name] if each.name in draws else evaluate(_quantity(posterior, each.name).node, draws)
         for each in chosen

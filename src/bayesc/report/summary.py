@@ -52,13 +52,16 @@ def methods(answer: Answer, most: int = 12) -> list[str]:
 
 def formulas(answer: Answer) -> list[tuple[str, str]]:
     """With no data: each posterior in symbols, and its rule."""
-    seen = ", ".join(dict.fromkeys(one["name"] for one in answer["data"]["observed"]))
+    seen = list(dict.fromkeys(one["name"] for one in answer["data"]["observed"]))
     titles = {name: step["title"] for step in answer["steps"] if step["rule"] for name in step["names"]}
     found = []
     for key, entry in answer["variables"].items():
         if label := spell(entry):
-            title = titles.get(key.partition("[")[0])
-            found.append((f"{key}{f' | {seen}' if seen else ''} ~ {label}", f"exact: {title}" if title else "exact"))
+            given, title = ", ".join([*entry.get("given", ()), *seen]), titles.get(key.partition("[")[0])
+            found.append((f"{key}{f' | {given}' if given else ''} ~ {label}", f"exact: {title}" if title else "exact"))
+        elif entry.get("note"):
+            found.append((f"{key}: {entry['note']}", ""))
+        found += [(f"    where {text}", "") for text in entry.get("where", ())]
     return found
 
 
@@ -70,17 +73,20 @@ def variables(
     for keys in by_variable(entries):
         shown, remark = _abridged(keys, most, hint)
         pictures = sketches(shown) if sketches else [""] * len(shown)
-        block = [[key, *_cells(entries[key]), picture] for key, picture in zip(shown, pictures, strict=True)]
+        block = [
+            [key, *_cells(entries[key], answer["method"]), picture]
+            for key, picture in zip(shown, pictures, strict=True)
+        ]
         rows += _with_remark(block, remark)
     hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
     header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
     return Table(header, rows, "<<<>>><>><").without_empty_columns()
 
 
-def _cells(entry: Entry) -> list[str]:
+def _cells(entry: Entry, usual_method: str) -> list[str]:
     sampled = entry["method"] == "mcmc"
     unit, digits = unit_of(entry), 2 if sampled else 3
-    label = spell(entry, 6) or f"({entry['method']})"
+    label = spell(entry, 6) or ("" if entry["method"] == usual_method != "exact" else f"({entry['method']})")
     hdi = entry["hdi"]
     return [
         "" if entry.get("role", "parameter") == "parameter" else entry["role"],

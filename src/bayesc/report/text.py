@@ -19,8 +19,8 @@ def render(answer: Answer, marginal_of: Callable[[str], Marginal] | None = None)
     """Given `marginal_of`, which takes a key of the answer's variables, each row gets a sketch of its density."""
     if answer["method"] == "symbolic":
         formulas = summary.formulas(answer)
-        width = max((len(formula) for formula, _ in formulas), default=0)
-        lines = [f"{formula:{width}}        {rule}" for formula, rule in formulas]
+        width = max((len(formula) for formula, rule in formulas if rule), default=0)
+        lines = [f"{formula:{width}}        {rule}".rstrip() for formula, rule in formulas]
         lines += [line for line in summary.methods(answer) if "not conjugate" in line]
         return _lines(lines + [f"warning: {text}" for text in answer["warnings"]])
     tables = (

@@ -1,0 +1,102 @@
+"""The report, as a file and in a browser."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+
+import pytest
+
+import bayesc
+from bayesc.report import page
+
+LABELS = ["<script>document.title='ran'</script>", "$x_1$", "<img src=x>", "a&amp;b", "</svg></table>"]
+SPEC = """# <h1>a comment</h1>
+`<i>p</i>`[arm] ~ Beta(1, 1)
+`$k$` ~ Binomial(10, `<i>p</i>`[arm])
+"""
+CHROMIUM = shutil.which("chromium")
+
+# Reads the report as the browser laid it out, in a frame as narrow as a phone.
+INSPECTOR = """<iframe src="report.html" width="360" onload="
+  const page = this.contentDocument, texts = query => [...page.querySelectorAll(query)].map(e => e.textContent);
+  document.querySelector('output').textContent = JSON.stringify({
+    title: page.title, cells: texts('td'), drawn: texts('svg text'), typeset: texts('math').join(' '),
+    intruders: page.querySelectorAll('script, img, i').length, headings: texts('h1'),
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+  })"></iframe><output></output>"""
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return bayesc.compile(SPEC).fit({"arm": LABELS, "$k$": [1, 2, 3, 4, 5]}, seed=7)
+
+
+@pytest.fixture(scope="module")
+def report(posterior, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    posterior.report(path)
+    return path
+
+
+def test_it_has_every_section_and_fetches_nothing(report):
+    html = report.read_text(encoding="utf-8")
+    assert re.findall("<h2>(.*?)</h2>", html) == [
+        "Model", "Data", "Posterior", "Pictures", "Derivation", "Checks", "To repeat it"
+    ]  # fmt: skip
+    assert "seed=7" in html
+    assert all(target.startswith(("#", "data:")) for target in re.findall(r'(?:href|src)="([^"]*)"', html))
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
+def test_labels_stay_text_in_a_browser(report):
+    (report.parent / "inspector.html").write_text(INSPECTOR, encoding="utf-8")
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+        *("--disable-component-update", "--disable-sync", "--allow-file-access-from-files", "--dump-dom"),
+        f"--user-data-dir={report.parent / 'profile'}",
+        *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+    ]
+    address = (report.parent / "inspector.html").as_uri()
+    dump = subprocess.run([CHROMIUM, *flags, address], capture_output=True, encoding="utf-8", timeout=120, check=True)
+    seen = json.loads(unescape(re.search("<output>(.*)</output>", dump.stdout, re.DOTALL)[1]))
+    assert set(seen["cells"]) >= {f"<i>p</i>[{label}]" for label in LABELS}
+    assert set(seen["drawn"]) >= {*LABELS, "$k$"}
+    assert "<i>p</i>" in seen["typeset"]
+    assert "$k$" in seen["typeset"]
+    assert seen["headings"] == [seen["title"]] == ["A Bayesian analysis"]
+    assert seen["intruders"] == seen["overflow"] == 0
+
+
+def test_a_notebook_gets_escaped_tables(posterior):
+    for html in (posterior._repr_html_(), posterior.model._repr_html_()):
+        assert "&lt;i&gt;p&lt;/i&gt;" in html
+        assert "<script>" not in html
+    assert posterior.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_formula_cannot_carry_markup():
+    html = page.mathml(r"\text{<script>} < \alpha")
+    assert "&lt;script&gt;" in html
+    assert "α" in html
+
+
+@pytest.mark.parametrize(
+    ("fit", "expected"),
+    [
+        (lambda model: model.fit(), "sum(y)"),
+        (lambda model: model.fit({"y": [1, 2]}).update({"y": [4]}), "Gamma(9, rate=4)"),
+        (lambda model: model.fit_by("site", {"site": ["a", "b"], "y": [1, 2]}), "site = b"),
+        (lambda model: model.fit({"y": [1, 2]}, method="mcmc", draws=8, seed=1), "Accuracy check failed"),
+    ],
+)
+def test_every_kind_of_answer_has_a_report(tmp_path, fit, expected):
+    fit(bayesc.compile("lam ~ Gamma(2, 1); y ~ Poisson(lam)")).report(tmp_path / "report.html")
+    assert expected in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_is_not_written_over_a_spec(posterior, tmp_path):
+    with pytest.raises(bayesc.BayesError, match=r"\.html"):
+        posterior.report(tmp_path / "model.bayes")
