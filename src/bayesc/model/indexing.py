@@ -188,7 +188,9 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
 
     def fault(position: int) -> BayesError:
         at = position if source is None or source.rows is None else int(np.argmax(source.rows == position))
-        wrong = "is out of range for" if found.flat[at] % 1 == 0 else "is not a whole number, so it cannot index"
+        wrong = (
+            "is out of range for" if float(found.flat[at]).is_integer() else "is not a whole number, so it cannot index"
+        )
         cause = f"index {label_of(found.flat[at])} {wrong} {name}"
         if source is None:
             return SpecError(cause, tree.span, extent)
