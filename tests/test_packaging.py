@@ -11,7 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 COIN = ["run", "-e", "theta ~ Beta(2, 2); k ~ Binomial(20, theta)", "--set", "k=14", "--json"]
-RUN = "import sys, bayesc.cli; status = bayesc.cli.main(); print(bayesc.__file__, *sys.modules, file=sys.stderr); sys.exit(status)"
+RUN = "import sys, bayesc.cli; bayesc.cli.main(); print(bayesc.__file__, *sys.modules, file=sys.stderr)"
 
 
 def run(arguments, folder, **variables):

@@ -6,27 +6,32 @@ from typing import TYPE_CHECKING, Any
 from bayesc.errors import BayesError, DataError, ImproperError, MethodError, PluginError, SpecError, StateError
 
 if TYPE_CHECKING:
+    from bayesc.api.learning import restore
+    from bayesc.api.lookup import lookup
     from bayesc.api.model import Model, compile, load
     from bayesc.api.posterior import Posterior
+    from bayesc.conjugacy.kernels import Kernel
+    from bayesc.conjugacy.plugins import register
 
 # Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
-    "api.model": ("Model", "compile", "load"),
-    "api.posterior": ("Posterior",),
-    "api.learning": ("restore",),
-    "api.lookup": ("lookup",),
-    "conjugacy.kernels": ("Kernel",),
-    "conjugacy.plugins": ("register",),
+    "Kernel": "conjugacy.kernels",
+    "Model": "api.model",
+    "Posterior": "api.posterior",
+    "compile": "api.model",
+    "load": "api.model",
+    "lookup": "api.lookup",
+    "register": "conjugacy.plugins",
+    "restore": "api.learning",
 }
 
 __all__ = [
-    "BayesError", "DataError", "ImproperError", "MethodError", "Model", "PluginError", "Posterior", "SpecError",
-    "StateError", "compile", "load",
+    "BayesError", "DataError", "ImproperError", "Kernel", "MethodError", "Model", "PluginError", "Posterior",
+    "SpecError", "StateError", "compile", "load", "lookup", "register", "restore",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"bayesc.{home}"), name)
-    raise AttributeError(f"module 'bayesc' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesc' has no attribute {name!r}")
+    return getattr(import_module(f"bayesc.{_HOMES[name]}"), name)

@@ -5,6 +5,9 @@ import pytest
 from scipy import integrate, stats
 
 import bayesc
+from bayesc.expr import evaluate
+from bayesc.model import elaborate
+from bayesc.plan import plan
 
 T = np.array([0.5, 2.0, 1.25])
 
@@ -85,3 +88,29 @@ def test_groups_that_share_nothing_each_get_a_grid():
     assert post.method == "grid"
     assert post.log_evidence == pytest.approx(sum(np.log(moment(g, 0)) for g in range(5)), abs=1e-4)
     np.testing.assert_allclose(post["r"].mean(), [moment(g, 1) / moment(g, 0) for g in range(5)], rtol=1e-5)
+
+
+def test_a_mean_alone_is_sufficient_when_the_spread_is_known():
+    post = bayesc.compile("mu ~ Normal(0, 1); y ~ Normal(mu, 1); observe y = summary(n=9, mean=2)").fit()
+    assert (post["mu"].mean(), post.log_evidence) == (pytest.approx(1.8), None)
+
+
+COUNTS = np.array([5, 20, 35, 60, 12])
+
+
+@pytest.mark.parametrize(
+    ("groups", "limit"),
+    [
+        ("p ~ Beta(mean=0.3, kappa=k, size=5); y ~ Binomial(100, p)", stats.binom.logpmf(COUNTS, 100, 0.3).sum()),
+        ("r ~ Gamma(k, k / 20, size=5); y ~ Poisson(r)", stats.poisson.logpmf(COUNTS, 20).sum()),
+        (
+            "p ~ Dirichlet(k * [1, 1, 2, 3, 1]); y ~ Multinomial(132, p)",
+            stats.multinomial.logpmf(COUNTS, 132, np.array([1, 1, 2, 3, 1]) / 8),
+        ),
+    ],
+)
+def test_collapsed_groups_keep_their_digits_as_the_prior_becomes_a_point(groups, limit):
+    model = bayesc.compile(f"k ~ HalfCauchy(10); {groups}")
+    (part,) = plan(elaborate(model.program, model.bind({"y": COUNTS})))
+    found = evaluate(part.log_density, {"k": np.array([1e18])})[0]
+    assert found == pytest.approx(limit + stats.halfcauchy.logpdf(1e18, scale=10), abs=1e-8)

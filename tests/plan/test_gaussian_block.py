@@ -103,3 +103,21 @@ def test_flat_priors_on_a_direction_that_the_data_leave_open_are_refused(effects
     data = {name: values for name, values in table(rows).items() if name in "xy" or f"[{name}]" in effects}
     with pytest.raises(bayesc.ImproperError, match="improper"):
         bayesc.compile(f"a ~ Flat(); {effects}; {scale}; y ~ Normal(m, s)").fit(data)
+
+
+def test_a_covariance_for_each_group_adds_up_like_separate_fits():
+    data = table(60)
+    spec = "S{g} ~ InverseWishart(5, [[2, 1, 0], [1, 2, 0], [0, 0, 1]]); X ~ MvNormal([0, 0, 0], S{g})"
+    grouped = bayesc.compile(spec.format(g="[g]")).fit({"g": data["g"], "X": data["X"]})
+    scale = np.array([[2, 1, 0], [1, 2, 0], [0, 0, 1]])
+    wanted = [(scale + rows.T @ rows) / (15 - 4) for rows in (data["X"][data["g"] == g] for g in range(6))]
+    np.testing.assert_allclose(grouped["S"].mean(), wanted)
+
+
+def test_known_correlations_under_one_unknown_variance_stay_conjugate():
+    y, shape = table(40)["X"][:, :2], np.array([[2.0, 1], [1, 2]])
+    spec = "v ~ InverseGamma(3, 2); mu ~ MvNormal([0, 0], v * [[1, 0], [0, 1]]); y ~ MvNormal(mu, v * [[2, 1], [1, 2]])"
+    post = bayesc.compile(spec).fit({"y": y})
+    joint = np.kron(np.eye(40), shape) + np.kron(np.ones((40, 40)), np.eye(2))
+    assert post.method == "exact"
+    assert post.log_evidence == pytest.approx(stats.multivariate_t.logpdf(y.ravel(), shape=joint * 2 / 3, df=6))

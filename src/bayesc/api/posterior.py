@@ -36,9 +36,9 @@ class Shown:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from bayesc.api import pictures
+        from bayesc.api import pages
 
-        return pictures.display(self)
+        return pages.display(self)
 
     def plot(self, kind: str = "posterior", names: Any = None, path: Any = None, **more: Any) -> Any:
         """A matplotlib figure: posterior, forest, batches, predictive, trace or joint. A `path` saves it too."""
@@ -48,9 +48,9 @@ class Shown:
 
     def report(self, path: str | PathLike[str]) -> None:
         """Writes one HTML file that needs no network."""
-        from bayesc.api import pictures
+        from bayesc.api import pages
 
-        pictures.report(self, path)
+        pages.report(self, path)
 
 
 class Posterior(Shown):
@@ -70,11 +70,14 @@ class Posterior(Shown):
         """The least exact method among the parameters."""
         if self.graph.symbolic:
             return "symbolic"
-        return max((result.method for _, result in self.fit.solved if result), key=_BY_EXACTNESS.index, default="exact")
+        methods = [result.method for _, result in self.fit.solved if result]
+        if "mcmc" not in methods:  # what was integrated out may have no marginal in closed form
+            methods += [self[quantity.name].method for quantity in self.graph.having("parameter")]
+        return max(methods, key=_BY_EXACTNESS.index, default="exact")
 
     @property
     def conjugate(self) -> bool:
-        return not any(part.free for part in self.fit.planned)
+        return self.method in ("exact", "symbolic") and not any(part.free for part in self.fit.planned)
 
     @property
     def log_evidence(self) -> float | None:

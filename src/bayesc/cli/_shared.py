@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesc.cli import INACCURATE
@@ -81,16 +81,18 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def show(posterior: Posterior | Groups, arguments: Namespace) -> int:
+def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Mapping[str, Any] | None = None) -> int:
     """Prints and draws what the arguments of `add_output` ask for, and returns the exit status."""
+    appendices = appendices or {}
     if arguments.json:
-        print_json(posterior.to_dict())
+        print_json(posterior.to_dict() | {name: part.to_dict() for name, part in appendices.items()})
     elif arguments.csv:
         from bayesc.report import spreadsheet
 
         print(spreadsheet.render(posterior.to_dict()), end="")
     else:
-        print(posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"))
+        table = posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8")
+        print(table, *(part.summary() for part in appendices.values()), sep="\n\n")
     if arguments.plot:
         posterior.plot(arguments.plot_kind, arguments.plot_var, arguments.plot)
     if arguments.report:

@@ -7,7 +7,9 @@ example:
 
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
+from bayesc import priors
 from bayesc.cli import _shared
 from bayesc.errors import MethodError
 
@@ -18,22 +20,34 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_fitting(parser)
     parser.add_argument("--by", metavar="COLUMN", help="a separate fit for each level")
     parser.add_argument("--predict", metavar="FILE", help="predict the outcome at these rows")
-    _shared.add_output(parser)
+    parser.add_argument("--classical", action="store_true", help="add the maximum-likelihood estimates")
+    parser.add_argument("--check", action="store_true", help="add a posterior predictive check")
     parser.add_argument("--save", metavar="FILE", help="keep the posterior, for `bayesc update`")
+    _shared.add_output(parser)
 
 
 def run(arguments: Namespace) -> int:
     model = _shared.model_of(arguments)
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
     if arguments.by is not None:
-        if arguments.save:
-            raise MethodError("--save keeps one posterior, and --by makes several", fix="index the spec by the column")
+        if single := [option for option in ("save", "classical", "check") if getattr(arguments, option)]:
+            cause = f"--{single[0]} takes one posterior, and --by makes several"
+            raise MethodError(cause, fix=f"index the parameters by the column instead, as in theta[{arguments.by}]")
         return _shared.show(model.fit_by(arguments.by, **keywords), arguments)
-    posterior = model.fit(**keywords)
-    status = _shared.show(posterior, arguments)
+
+    needs_rows = arguments.check or arguments.plot_kind in ("batches", "predictive")
+    posterior = model.fit(**keywords, keep_rows=needs_rows)
+    status = _shared.show(posterior, arguments, _appendices(posterior, arguments))
     if arguments.save:
         from bayesc.api import learning
 
         if note := learning.save(posterior, arguments.save):
             print(note, file=sys.stderr)
     return status
+
+
+def _appendices(posterior: Any, arguments: Namespace) -> dict[str, Any]:
+    wanted = [name for name in ("classical", "check") if getattr(arguments, name)]
+    if wanted and arguments.csv:
+        raise MethodError(f"--csv has no columns for --{wanted[0]}", fix="use --json, or the plain table")
+    return {name: getattr(priors, name)(posterior) for name in wanted}

@@ -55,6 +55,8 @@ def _form(node: Node, variable: Node, mentions: set[Node]) -> str:
         return "x"
     if node.op not in ("add", "mul") and (not node.args or node.attr is not None or node.op in ("take", "reshape")):
         return "?"
+    if node.op in ("logdet", "inv") and node.args[0].shape[-2:] != variable.shape[-2:]:
+        return "?"
     forms = [_form(arg, variable, mentions) for arg in node.args]
     return f"{node.op}({', '.join(sorted(forms) if node.op in ('add', 'mul') else forms)})"
 
@@ -87,8 +89,11 @@ def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[
             position, scale = forms[term.form]
             piece = term.piece
             values = ops.broadcast(piece.coefficient, piece.shape)
-            whole = piece.function.op == "logdet"
-            total = ops.total_to(values, piece.function.shape) if whole else collect(values, term.leaf)
+            if piece.function.op == "logdet":  # one coefficient for each matrix, collected at its first entry
+                entries = ops.broadcast(with_last_axes(values, 2), term.leaf.shape)
+                total = ops.subscript(collect(entries, term.leaf), (..., 0, 0))
+            else:
+                total = collect(values, term.leaf)
             totals[position].append(total / scale)
     return [ops.add(*parts) for parts in totals]
 

@@ -63,7 +63,11 @@ def split(density: Node, names: Set[str]) -> list[Piece]:
 
 
 def with_last_axes(x: Node, count: int) -> Node:
-    return ops.reshape(x, x.shape + (1,) * count) if x.shape else x
+    """`x` with axes of length 1 after its own. A factor that is one number stays in sight."""
+    if not count or not x.shape:
+        return x
+    scale, rest = ops.split_scalar(x)
+    return scale * ops.reshape(rest, x.shape + (1,) * count)
 
 
 def _partition(nodes: tuple[Node, ...], names: Set[str]) -> tuple[list[Node], list[Node]]:

@@ -19,18 +19,27 @@ _FIXED |= dict.fromkeys(CONDITIONS, (0, 1))
 def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
     """Bounds on `root`, given bounds on its unknowns. They may be loose, and are never too tight."""
     found: dict[Node, Interval] = {}
+
+    def of(node: Node) -> Interval:
+        # A settled array is scanned only if it is asked about, which an index never is.
+        if node.op == "number":
+            return node.attr, node.attr
+        if node not in found:
+            found[node] = _widened(float(node.value.min()), float(node.value.max())) if node.size else EVERYTHING
+        return found[node]
+
     with np.errstate(all="ignore"):
         for node in walk([root], lambda node: not node.settled):
-            if node.op == "number":
-                low = high = node.attr
-            elif node.settled:
-                low, high = (float(node.value.min()), float(node.value.max())) if node.size else EVERYTHING
-            elif node.op == "unknown":
-                low, high = ranges.get(node.attr, EVERYTHING)
-            else:
-                low, high = _bound(node, [found[arg] for arg in node.args])
-            found[node] = (-math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high)
-    return found[root]
+            if node.op == "unknown":
+                found[node] = ranges.get(node.attr, EVERYTHING)
+            elif not node.settled:
+                asked = node.args[:1] if node.op in _KEEPS_VALUES else node.args
+                found[node] = _widened(*_bound(node, [of(arg) for arg in asked]))
+    return of(root)
+
+
+def _widened(low: float, high: float) -> Interval:
+    return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 
 
 def _product(x: Interval, y: Interval) -> Interval:

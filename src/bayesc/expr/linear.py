@@ -125,8 +125,10 @@ def _total(form: Affine, shape: Shape) -> Affine:
     for leaf, slope in form.slopes.items():
         x = variable_of(leaf)
         rows.append((x, ops.segment_sum(slope, element_index(leaf, shape), (x.size,))))
-    offset = Affine(ops.total(ops.broadcast(form.offset, shape)), {}, {})
-    return _sum([offset, *(Affine(ops.ZERO, {}, {x: row}) for x, row in rows)])
+    parts = [
+        Affine(ops.ZERO, {}, {x: row}) if x.shape else Affine(ops.ZERO, {x: ops.take(row, 0)}, {}) for x, row in rows
+    ]
+    return _sum([Affine(ops.total(ops.broadcast(form.offset, shape)), {}, {}), *parts])
 
 
 def _through(node: Node, forms: list[Affine], on_matrices: Callable[[list[Node]], Node]) -> Affine:

@@ -14,6 +14,7 @@ Step = Callable[..., Array]
 
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
+_NARROW = 12
 _POWERS: dict[float, Step] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, -2: lambda x: 1 / (x * x)}
 _MATRIX_OPS = frozenset({"transpose", "inv", "logdet", "cholesky", "triangle", "mahalanobis"})
 
@@ -120,6 +121,8 @@ def _step(node: Node) -> tuple[Step, Sequence[Node]]:
         return partial(_concatenate, node.attr), args
     if op == "matmul":
         return partial(_matmul, node), args
+    if op == "triangle" and node.ndim == 2 and shape[0] <= _NARROW:
+        return _gram_schmidt, args
     if op in _MATRIX_OPS:
         return partial(_on_matrices, node), args
     if op == "query":
@@ -193,6 +196,19 @@ def _on_matrices(node: Node, *arrays: Array) -> Array:
     ranks = (node.ndim + 1, node.ndim + 2) if node.op == "mahalanobis" else (node.args[0].ndim,)
     moved = [_batch_first(x, rank) for x, rank in zip(arrays, ranks, strict=True)]
     return np.moveaxis(_inverse(*moved) if node.op == "inv" else getattr(numeric, node.op)(*moved), 0, -1)
+
+
+def _gram_schmidt(matrix: Array) -> Array:
+    """The R of a QR factorisation, a column at a time for the whole batch: LAPACK would take one matrix at a time."""
+    width = matrix.shape[1]
+    columns = np.array(matrix.swapaxes(0, 1), order="C")
+    factor = np.zeros((width, width, matrix.shape[-1]))
+    for j, column in enumerate(columns):
+        products = np.einsum("kib,ib->kb", columns[j:], column)
+        square = np.where(products[0] == 0, 1, products[0])
+        factor[j, j:] = products / np.sqrt(square)
+        columns[j + 1 :] -= (products[1:] / square)[:, None] * column
+    return factor
 
 
 def _inverse(matrices: Array) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops, substitute
 from bayesc.plan import blocks, single
+from bayesc.plan.cancellation import merged
 from bayesc.plan.part import Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 
@@ -53,7 +54,10 @@ class Collapse:
                 definitions = {free.node: integral.outer(ops, variable)} if integral.outer else {}
                 log_mass = ops.broadcast(integral.log_mass, free.node.shape[: free.node.ndim - free.domain.rank])
                 conditionals = [Conditional(variable, integral.law)]
-                self._replace([name], integral.rule, factors, rest, [log_mass, *beside], conditionals, definitions)
+                own = [factor for factor in rest if factor.sources == (name,)]
+                log_masses = [*merged([log_mass, *(factor.node for factor in own)], free.prior, integral.law), *beside]
+                rest = [factor for factor in rest if factor not in own]
+                self._replace([name], integral.rule, factors, rest, log_masses, conditionals, definitions)
                 taken = True
         return taken
 

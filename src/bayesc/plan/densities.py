@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesc.conjugacy.matching import in_order
-from bayesc.conjugacy.separate import split
+from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
-from bayesc.expr import Node, affine, ops, push_takes, substitute, walk
+from bayesc.expr import Node, affine, derivative, ops, push_takes, substitute, walk
 from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
@@ -70,7 +70,7 @@ def summary_has_evidence(observation: Observation) -> bool:
     return all(_degree(piece.function, y) <= _known_degree(observation) for y, piece in _pieces_in_y(observation))
 
 
-def _pieces_in_y(observation: Observation) -> list:
+def _pieces_in_y(observation: Observation) -> list[tuple[Node, Piece]]:
     y = ops.unknown(f"{observation.name}.row")
     return [(y, piece) for piece in split(observation.law.log_density(y), y.unknowns)]
 
@@ -94,7 +94,9 @@ def _summary_density(observation: Observation) -> Node:
     moving = any(slack.unknowns > y.unknowns for slack in observation.law.support_constraints(y))
     for _, piece in pieces:
         degree = _degree(piece.function, y)
-        if degree <= _known_degree(observation) and not moving:
+        # What a square adds beyond its linear part may be the same for every value of the unknowns.
+        curved = degree == 2 and derivative(derivative(piece.node, y), y).unknowns
+        if degree <= 2 and not moving and not (curved and summary.sd is None):
             kept.append(piece.node)
         elif moving or piece.node.unknowns > y.unknowns:
             needs_sd = degree == 2 and not moving

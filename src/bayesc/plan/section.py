@@ -1,12 +1,14 @@
 """Decides, for parameters that are tied together, what is integrated out and what is left to an engine."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute
 from bayesc.plan import densities, elements, spikes
 from bayesc.plan.collapse import Collapse
 from bayesc.plan.obstacles import obstacle
-from bayesc.plan.part import Part, Step
+from bayesc.plan.part import Free, Part, Step
 from bayesc.plan.problem import Problem
 
 GRID_DIMENSIONS = 3
@@ -29,7 +31,8 @@ class Section:
         if not in_turn and left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
             return apart
         for_gradients = self._for_gradients if left.free and collapse.steps else None
-        return [replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)]
+        part = replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)
+        return [part if in_turn else _with_labels_summed(part)]
 
     def _fresh(self) -> Collapse:
         return Collapse(self.problem, self.families)
@@ -88,3 +91,25 @@ class Section:
     def _named(self, defined: dict[Node, Node]) -> dict[str, Node]:
         earlier = {variable: substitute(node, defined) for variable, node in self.definitions.items()}
         return {variable.attr: node for variable, node in (defined | earlier).items()}
+
+
+def _with_labels_summed(part: Part) -> Part:
+    """With its vectors of discrete unknowns summed out, if that brings the part within reach of a grid."""
+
+    def is_labels(free: Free) -> bool:
+        return free.domain.discrete and free.node.size > 1
+
+    if part.dimension <= GRID_DIMENSIONS or not any(map(is_labels, part.free)):
+        return part
+    from bayesc.plan.summing import sum_out
+
+    # Integrating out the labels' probabilities ties the labels together, so the less collapsed part may do better.
+    for candidate in [part, *([part.for_gradients()] if part.for_gradients else [])]:
+        names = tuple(free.name for free in candidate.free if is_labels(free))
+        mixed = any(one.law.unknowns & set(names) for one in candidate.conditionals) or candidate.definitions
+        if not mixed and sum(free.dimension for free in candidate.free if not is_labels(free)) <= GRID_DIMENSIONS:
+            with suppress(MethodError):
+                kept = part.steps if candidate is part else ()
+                steps = (Step(names, "sum", "summed out"), *(step for step in kept if set(step.names) - set(names)))
+                return replace(sum_out(candidate, is_labels), steps=steps)
+    return part

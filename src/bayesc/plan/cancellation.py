@@ -1,0 +1,38 @@
+"""A prior's normaliser and its posterior's nearly cancel at large hyperparameters, so they are taken together."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from bayesc.conjugacy.separate import split
+from bayesc.expr import Node, Shape, ops, substitute_all, walk
+from bayesc.families import Law, Plain
+
+
+def merged(nodes: Sequence[Node], prior: Law, posterior: Law) -> list[Node]:
+    """Nodes with the same total, in which lgamma(a + k) meets lgamma(a), and (a + k) log(b + n) meets a log(b)."""
+    if not (isinstance(prior, Plain) and isinstance(posterior, Plain) and prior.unknowns):
+        return list(nodes)
+    sums = [node.args[0] for node in walk(nodes, lambda node: bool(node.unknowns)) if node.op == "lgamma"]
+    spread = {node: _term_by_term(node) for node in sums if node.op == "sum" and node.args[0].op == "add"}
+    by_shape: dict[Shape, list[Node]] = {}
+    for node in substitute_all(nodes, spread):
+        for piece in split(node, node.unknowns):
+            by_shape.setdefault(piece.shape, []).append(ops.weigh(piece.coefficient, piece.function))
+    return [ops.broadcast(_pair_logs(ops.add(*terms), prior, posterior), shape) for shape, terms in by_shape.items()]
+
+
+def _term_by_term(total: Node) -> Node:
+    inner = total.args[0]
+    return ops.add(*(ops.total(ops.broadcast(term, inner.shape), total.attr) for term in inner.args))
+
+
+def _pair_logs(total: Node, prior: Plain, posterior: Plain) -> Node:
+    if prior.family is not posterior.family or not any(node.op == "log" for node in walk([total])):
+        return total
+    for (a, a_k), (b, b_n) in permutations(zip(prior.args, posterior.args, strict=True), 2):
+        k, n = a_k - a, b_n - b
+        rest = total - a * ops.log(b) + a_k * ops.log(b_n)
+        both_gone = len(ops.terms_of(ops.core(rest))) <= len(ops.terms_of(ops.core(total))) - 2
+        if a.unknowns and b.unknowns and not k.unknowns and not n.unknowns and both_gone:
+            return rest - a * ops.log1p(n / b) - ops.weigh(k, ops.log(b_n))
+    return total
