@@ -17,9 +17,10 @@ from bayesc.expr import Array
 LogDensity: TypeAlias = Callable[[Array], Array]
 
 _STEP = 0.1  # of a difference, in standard deviations
-_LENGTHS = np.array([1, 2, 5, 16, 0.5, 0.2, 0.05, 0.01, 1e-3])  # tried along each Newton step
+_LENGTHS = np.array([1, 2, 6, 0.5, 0.15, 0.03, 3e-3])  # tried along each Newton step
 _FASTEST_GROWTH = 30.0  # of a scale, in one iteration
 _FASTEST_SHRINKAGE = 1e3
+_HOPELESS = 60.0
 _FARTHEST = 1e100
 
 
@@ -73,6 +74,9 @@ def find_modes(
                 heights = np.where(rise > 0, values[rows, best], heights)
                 done |= (rise < 1e-3) & (rescaled < 4) | (np.abs(points).max(1) > _FARTHEST) | (left == 0)
             going = _distinct(points, heights, roots, found)
+            if found and not converged.all():  # a search that is far below a mode, and barely climbing, is given up
+                lowest = max(mode.height for mode in found) - _HOPELESS
+                going = [k for k in going if heights[k] + 10 * max(rise[k], 0) > lowest]
             found += [Mode(points[k], float(heights[k]), roots[k], bool(converged[k])) for k in going if done[k]]
             going = [k for k in going if not done[k]]
             if not going:

@@ -37,9 +37,8 @@ def signature(tests: list[Node]) -> Node:
     return ops.add(*(ops.total(test * ops.as_node(rng.integers(1, 1 << 30, test.shape) * 1.0)) for test in tests))
 
 
-def crossings(piece: Callable[[Array, Array], Array], at: Array, precision: float) -> tuple[Array, Array]:
-    """Lines, and pairs of close points on them between which `piece(line, at)` changes. `at` has a row to a line."""
-    line = np.arange(len(at))
+def crossings(piece: Callable[[Array, Array], Array], line: Array, at: Array, precision: float) -> tuple[Array, Array]:
+    """Lines, and pairs of close places between which `piece(line, at)` changes. It looks along each row of `at`."""
     found_lines, found = [line[:0]], [at[:0, :2]]
     while 0 < len(line) < _MOST_GAPS:
         pieces = piece(np.repeat(line, at.shape[1]), at.ravel()).reshape(at.shape)

@@ -52,7 +52,7 @@ def of_expression(posterior: Posterior, node: Node, what: str) -> Marginal:
 
 def _along(posterior: Posterior, axis: int, outer: Lines | None, what: str) -> tuple[Array, Array]:
     """Close places on an axis, and the log of its marginal density at them."""
-    grid = None if outer or not posterior.lattice or posterior.lattice.rough else posterior.lattice
+    grid = None if outer else posterior.lattice
     if grid and np.count_nonzero(grid.basis[axis]) > 1:
         grid = lattice.fit(posterior.target, posterior.rays, axis)
     return tables.of_lattice(grid, axis) if grid else tables.of_line(outer or _outer_line(posterior, axis, what))

@@ -15,12 +15,12 @@ from bayesc.engines.modes import Mode
 from bayesc.expr import Array
 
 _CORE = 3.0  # within about this many standard deviations, steps are even
-_STEPS = (0.1, 0.33, 0.36)  # in standard deviations, by the number of axes
+_STEPS = (0.12, 0.44, 0.46)  # in standard deviations, by the number of axes
 _DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
 _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
 _MOST_NODES = (1500, 30_000, 700_000)
 _TOLERANCE = 2e-4  # between sub-lattices, of which the error of the whole is about the square
-_ROUGH_TOLERANCE = 2e-6  # at a kink or a wall it is not
+_ROUGH_TOLERANCE = 3e-7  # at a kink or a wall it is not
 _LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width; below that the lattice is sheared
 
 
@@ -84,6 +84,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     size, mode = target.size, rays.mode
     basis, steps = _frame(mode, rays.sds, first)
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
+    previous = np.inf
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = np.prod(np.diff(ends) + 1)
@@ -94,8 +95,9 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
         ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():
             return lattice
-        if not ripples.max() < 0.1:
+        if not ripples.max() < min(0.1, previous / 4):  # it is not converging as it would on a smooth hill
             return None
+        previous = np.inf if unclosed.any() else ripples.max()
         reach = np.where(unclosed, 1.8 * reach, reach)
         worst = (ripples * _sets_of_axes(size)).max(1)
         steps = steps * np.where(worst < tolerance, 1, np.clip(0.85 * np.log(worst) / np.log(tolerance), 0.4, 0.8))
@@ -124,7 +126,8 @@ def _reach(rays: Rays, mode: Mode, basis: Array, depth: float) -> Array:
     share = np.clip((np.log(depth) - falls[each, last]) / (falls[each, last + 1] - falls[each, last] + 1e-9), 0, 1)
     near, far = rays.offsets[:, each, last], rays.offsets[:, each, last + 1]
     ends = np.linalg.solve(basis, np.sign(near) * np.abs(near) ** (1 - share) * np.abs(far) ** share)
-    return np.maximum(np.column_stack([-ends.min(1), ends.max(1)]), 3)
+    reach = np.maximum(np.column_stack([-ends.min(1), ends.max(1)]), 3)
+    return reach * np.clip(reach / 7, 1, 1.25)  # a slow tail is slower still off the rays, and costs few nodes
 
 
 @cache

@@ -81,21 +81,24 @@ class Lines:
             added = self.add(np.repeat(line[going], stages), at.ravel()).reshape(at.shape)
             ends, inner, stages = added[:, -1], added[:, -2], min(2 * stages, 24)
 
+    def promising_gaps(self) -> tuple[Array, Array, Array]:
+        """The lines and ends of the gaps in the survey that may hold mass."""
+        lower, upper = self._needed(*self._surveyed_gaps())
+        return self.line[lower], self.at[lower], self.at[upper]
+
     def refine(self, most_panels: int, affordable: Callable[[], bool]) -> None:
         lower, upper, hopes = self._surveyed_gaps()
         kept: _Panels | None = None
         history = [np.full(self.count, np.inf)] * 2
         for round_ in range(_MOST_ROUNDS):
-            widths = self.at[upper] - self.at[lower]
-            bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
-            needed = bound + np.log(widths) > self._cutoffs()[self.line[lower]]
-            filled = self._fill(lower[needed], upper[needed])
+            filled = self._fill(*self._needed(lower, upper, hopes))
             self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
-            failed, wild, errors = self._failures(kept)
+            failed, hidden, errors = self._failures(kept)
+            wild = hidden | (kept.errors > 3e-3 * kept.sums).any(1)  # too rough to mend by halving
             line = self.line[kept.points[:, 0]]
             noisy = (errors < _LOUDEST_NOISE) & (errors > history[-2] / 2)  # two rounds have not helped
             history.append(np.where(noisy, 0, errors))
-            failed &= (np.bincount(line)[line] < most_panels) & (wild | ~noisy[line])
+            failed &= (np.bincount(line)[line] < most_panels) & (hidden | ~noisy[line])
             if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
                 return
             halved, burst = kept.points[failed & ~wild][:, :: panels.ORDER // 2], kept.points[failed & wild]
@@ -122,7 +125,7 @@ class Lines:
             shares *= (units / mass[line])[:, None]
             np.add.at(means, line, (shares[:, None, :] @ sample.features[found.points])[:, 0])
         error = np.minimum((error + np.exp(self._beyond - shifts)) / mass, 1e300)
-        log = np.where(mass > 0, shifts + np.log(mass), self._rough_logs())
+        log = np.where(mass > 0, shifts + np.log(mass), self.rough_logs())
         return Sample(log, means, np.where(mass > 0, error, 1))
 
     def _sized(self, points: Array) -> Array:
@@ -130,13 +133,18 @@ class Lines:
         log, features = self.sample.log[points], self.sample.features
         return log + np.log(np.abs(features[points]).max(-1, initial=1)) if features.size else log
 
-    def _rough_logs(self) -> Array:
+    def rough_logs(self) -> Array:
         highest = np.full(self.count, -np.inf)
         np.maximum.at(highest, self.line, self.sample.log)
         return highest + np.log(self._scale)
 
     def _cutoffs(self) -> Array:
-        return np.maximum(self._floors - 2, self._rough_logs() - _DEPTH)
+        return np.maximum(self._floors - 2, self.rough_logs() - _DEPTH)
+
+    def _needed(self, lower: Array, upper: Array, hopes: Array) -> tuple[Array, Array]:
+        bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
+        needed = bound + np.log(self.at[upper] - self.at[lower]) > self._cutoffs()[self.line[lower]]
+        return lower[needed], upper[needed]
 
     def _surveyed_gaps(self) -> tuple[Array, Array, Array]:
         order = np.lexsort((self.at, self.line))
@@ -184,7 +192,7 @@ class Lines:
         return line, np.exp(found.top - shifts[line]), shifts
 
     def _failures(self, found: _Panels) -> tuple[Array, Array, Array]:
-        """Which panels fail; which are so rough that to halve them would not do; and each line's relative error."""
+        """Which panels fail; which may hide a peak; and each line's relative error."""
         line, units, shifts = self._units(found)
         totals = np.stack([np.bincount(line, units * sums, self.count) for sums in found.sums.T], axis=1)
         allowed = np.maximum(np.log(self._tolerance * totals), (self._floors - shifts)[:, None])[line]
@@ -194,7 +202,7 @@ class Lines:
         divisible = upper - lower > np.maximum(panels.ORDER * self.integer, 1e-14 * np.abs(upper))
         errors = np.bincount(line, units * (found.errors / totals[line]).max(1), self.count)
         inexact &= np.abs(found.top) < _ALL_ROUNDING
-        return (hidden | inexact) & divisible, hidden | (found.errors > 3e-3 * found.sums).any(1), errors
+        return (hidden | inexact) & divisible, hidden, errors
 
 
 def _hopes(log: Array, above_last: Array, above_next: Array) -> Array:

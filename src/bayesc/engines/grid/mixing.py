@@ -1,7 +1,7 @@
 """As few nodes as will do for a mixture: one whose components stand too far apart would be a comb."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from bayesc.marginals import Marginal
 Components: TypeAlias = Callable[[Array], Marginal]  # at points, which become the last axis
 
 _STRIDES = (8, 5, 4, 3, 2)
-_MOMENT_TOLERANCE = 2e-5
+_MOMENT_TOLERANCE = 1e-4
 _RIPPLE_TOLERANCE = 1e-4  # of a mixture's density
 _LIGHTEST = 1e-9
 _MOST_NODES = 40_000
@@ -28,7 +28,7 @@ _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 def mixture(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
     """The components and their weights; None if that would take too many."""
     if grid := posterior.lattice:
-        for strides in dict.fromkeys([_strides(posterior, grid), (1,) * len(grid.shape)]):
+        for strides in dict.fromkeys([_strides(grid, tuple(posterior.target.logarithmic)), (1,) * len(grid.shape)]):
             if found := _on_lattice(grid, strides, components):
                 return found
     elif posterior.target.integer.all() and not posterior.strided and len(posterior.weights) <= _MOST_LISTED:
@@ -36,12 +36,13 @@ def mixture(posterior: Posterior, components: Components) -> tuple[Marginal, Arr
     return _adapted(posterior, components)
 
 
-def _strides(posterior: Posterior, grid: Lattice) -> tuple[int, ...]:
+@lru_cache(maxsize=1)
+def _strides(grid: Lattice, logarithmic: tuple[bool, ...]) -> tuple[int, ...]:
     """The longest along each axis that keep two moments: of its exponential, if that is nearer the unknown."""
     found = []
     for axis, (w, margin) in enumerate(zip(grid.axes, grid.margins, strict=True)):
         x = w
-        if posterior.target.logarithmic[axis] and (sd := grid.basis[axis, axis]) < 0.5:
+        if logarithmic[axis] and (sd := grid.basis[axis, axis]) < 0.5:
             x = np.expm1(sd * w) / sd
         moments = np.array([margin, margin * x, margin * x * x]) / [[1], [1], [max(margin @ (x * x), 1)]]
         # Taking every k-th node adds the Fourier coefficient of period k, at some phase.
@@ -55,7 +56,7 @@ def _strides(posterior: Posterior, grid: Lattice) -> tuple[int, ...]:
         share = grid.weights.reshape(grid.shape)[tuple(slice(None, None, k) for k in found)] * np.prod(found)
         squares = reduce(np.add.outer, [w[::k] ** 2 for w, k in zip(grid.axes, found, strict=True)])
         exact = sum(margin @ w**2 for w, margin in zip(grid.axes, grid.margins, strict=True))
-        if abs(share.sum() - 1) + abs((share * squares).sum() / exact - 1) < 2 * _MOMENT_TOLERANCE:
+        if abs(share.sum() - 1) + abs((share * squares).sum() / exact - 1) < _MOMENT_TOLERANCE:
             break
         found[found.index(max(found))] -= 1
     return tuple(found)
@@ -105,17 +106,17 @@ def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Ar
         axes_in_order(target),
         features=waves,
         width=2 * count * len(watched),
-        tolerance=(1e-7, 2e-6, 3e-5)[target.size - 1],
+        tolerance=(3e-6, 2e-5, 5e-5)[target.size - 1],
         keep_nodes=True,
     )
     try:
         _, total, nodes = nested.whole()
     except NotConverged:
         return None
-    if not nodes or total.error[0] > 3e-4 or abs(total.log[0] - posterior.log_mass) > 1e-4:
+    if not nodes or total.error[0] > 1e-3 or abs(total.log[0] - posterior.log_mass) > 1e-4:
         return None
     weights = special.softmax(nodes.log_weights)
-    kept = weights > _LIGHTEST / np.sqrt(len(weights))
+    kept = weights > _LIGHTEST
     return (
         (components(nodes.points[:, kept]), weights[kept] / weights[kept].sum())
         if kept.sum() < 4 * _MOST_NODES

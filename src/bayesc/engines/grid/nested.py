@@ -14,12 +14,12 @@ from bayesc.engines.grid.target import Function, Target
 from bayesc.engines.modes import Mode
 from bayesc.expr import Array, Node
 
-# Computes features for whole lines of the last axis; it is given a function from lines and places to points.
-Reader: TypeAlias = Callable[[Lines, Callable[[Array, Array], Array]], Array]
+Locator: TypeAlias = Callable[[Array, Array], Array]  # from lines, and places on them, to points
+Reader: TypeAlias = Callable[[Lines, Locator], Array]  # computes features for whole lines of the last axis
 
 TOLERANCES = (1e-9, 2e-7, 1e-5)  # of a panel, by the number of axes
 _SURVEY = np.array([-40, -14, -7, -4.2, -2, 0, 2, 4.2, 7, 14, 40])  # in standard deviations
-_FAR = np.append(np.linspace(0.5, 8, 16), 8 * 4.0 ** np.arange(1, 15))
+_FAR = 8.0 ** np.arange(11)
 _CROSSING_SURVEY = np.concatenate([-_FAR[::-1], [0], _FAR])
 _NEIGHBOURS = 40
 _STRAIGHT = 12  # standard deviations
@@ -123,11 +123,8 @@ class Nested:
         lines = Lines(integrand, floors, self._tolerance, scales.min(), self._integer[level])
         lines.add(*self._survey(fixed, centres, scales))
         lines.extend(centres[:, 0])
-        if (pieces := self._pieces) and not lines.integer:
-            survey = np.sort((centres[:, :, None] + scales[:, None] * _CROSSING_SURVEY).reshape(lines.count, -1))
-            line, pairs = crossings(lambda *where: pieces(locate(*where)), survey, self._tolerance * scales.min() / 100)
-            if len(line):
-                lines.add(np.repeat(line, 2), pairs.ravel())
+        if self._pieces and not lines.integer:
+            self._cut(lines, self._pieces, locate, centres[:, 0], scales.min())
         lines.refine(self._most_panels, self._target.affordable)
         totals = lines.totals()
         if self._reader and level == self._target.size - 1:
@@ -137,6 +134,17 @@ class Nested:
         line, log_weights = lines.line[found.line], found.log_weights + lines.log_weights()[found.line]
         kept = log_weights > floors[line] - 12
         return lines, totals, Nodes(line[kept], found.points[:, kept], log_weights[kept])
+
+    def _cut(self, lines: Lines, pieces: Function, locate: Locator, centres: Array, scale: float) -> None:
+        """Adds the two sides of each jump or kink. Where a line has no mass yet, they may be those of a small window."""
+        line, lower, upper = lines.promising_gaps()
+        lost = np.flatnonzero((lines.rough_logs() == -np.inf) | (self._target.size == 1))
+        wide = centres[lost, None] + scale * _CROSSING_SURVEY
+        line = np.append(line, np.repeat(lost, wide.shape[1] - 1))
+        survey = np.linspace(np.append(lower, wide[:, :-1]), np.append(upper, wide[:, 1:]), 5, axis=1)
+        line, pairs = crossings(lambda *where: pieces(locate(*where)), line, survey, self._tolerance * scale / 100)
+        if len(line):
+            lines.add(np.repeat(line, 2), pairs.ravel())
 
     def _expected(self, fixed: Array) -> Array:
         """(modes, coordinates, lines): the centre of each mode's Gaussian, given the first coordinates."""

@@ -33,6 +33,7 @@ class Posterior:
         if self.lattice:
             self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
             self.error = self.lattice.error
+            target.tests = []  # they have proved harmless
         else:
             if not alarmed and target.size > 1:
                 self._check_proper(alarmed)

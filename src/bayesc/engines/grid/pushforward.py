@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 from bayesc.engines.grid import panels
 from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
-from bayesc.engines.grid.nested import Nested, axes_in_order
+from bayesc.engines.grid.nested import Locator, Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node
@@ -56,9 +56,7 @@ def _across_contours(posterior: Posterior, function: Function) -> Array:
     return basis
 
 
-def _shares_below(
-    levels: Array, function: Function, cells: int, lines: Lines, locate: Callable[[Array, Array], Array]
-) -> Array:
+def _shares_below(levels: Array, function: Function, cells: int, lines: Lines, locate: Locator) -> Array:
     """(lines, levels)."""
     points = lines.panels.points
     if not len(points):

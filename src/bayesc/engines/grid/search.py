@@ -17,6 +17,7 @@ from bayesc.plan.starts import starting_points
 _SCAN_WORK = 2e5
 _SCAN = (32, 192)  # the fewest and the most points
 _SEARCHES = (48, 8, 12)  # at most, by the number of axes
+_SEARCH_WORK = 2e4
 _MOST_MODES = (64, 12, 8)
 _NEGLIGIBLE = 30  # a difference of log masses
 _LISTING_WORK = 3e8
@@ -113,11 +114,11 @@ def _climb(target: Target, points: Array, heights: Array) -> list[Mode]:
         spans = at[np.minimum(peaks + 1, len(at) - 1)] - at[np.maximum(peaks - 1, 0)]
         return _weightiest(target, _newton(target, at[None, peaks], np.clip(spans, 1e-3, 1 + np.abs(at[peaks]))[None]))
     # The best points of their neighbourhoods are those that are farthest from any better one.
-    points = points[:, np.argsort(-heights)[:400]]
+    points = points[:, np.argsort(-heights)[: max(len(heights) * 2 // 3, 16)][:400]]
     ranks = points.argsort(1).argsort(1).astype(np.float32)
     distances = sum((row - row[:, None]) ** 2 for row in ranks)
     isolation = np.where(np.tri(len(distances), k=-1, dtype=bool), distances, np.inf).min(1)
-    starts = points[:, np.argsort(-isolation)[:most]]
+    starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), 4, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
 
@@ -176,14 +177,16 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
     log, best = rays.log, modes[0]
     bumps = np.zeros(log.shape, bool)
     bumps[:, 1:-1] = (log[:, 1:-1] > log[:, :-2] + 0.1) & (log[:, 1:-1] > log[:, 2:] + 0.1)
-    bumps &= log > best.height - 1e4
+    bumps &= log > best.height - (1e4 if target.size == 1 else 2 * _NEGLIGIBLE)  # else it may only cross a ridge
     starts, heights = rays.points[:, bumps.ravel()], log[bumps]
     if not target.logarithmic.all() or target.size > 1:
         turned = [best.point[list(order)] for order in permutations(range(target.size))][1:]
         images = np.column_stack([best.point[:, None] * (1 - 2 * np.eye(target.size)), -best.point, *turned])
         images[target.integer] = np.round(images[target.integer])
-        seen = target.log_density(images)
-        close = seen > best.height - _NEGLIGIBLE
+        halfway = (images + best.point[:, None]) / 2
+        halfway[target.integer] = np.round(halfway[target.integer])
+        seen, between = target.log_density(np.hstack([images, halfway])).reshape(2, -1)
+        close = (seen > best.height - _NEGLIGIBLE) & (seen > between + 1)
         starts, heights = np.hstack([starts, images[:, close]]), np.append(heights, seen[close])
     new = _tame(target, starts)
     for mode in modes if new.any() else ():

@@ -74,7 +74,7 @@ class Tails:
         def locate(line: Array, at: Array) -> Array:
             return rays.centre[:, None] + directions[:, line] * at
 
-        line, pairs = crossings(lambda line, at: piece(locate(line, at)), reach, 1e-13)
+        line, pairs = crossings(lambda line, at: piece(locate(line, at)), np.arange(len(reach)), reach, 1e-13)
         line, pairs = line[:200], pairs[:200]
         if not len(line):
             return False
