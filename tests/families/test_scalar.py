@@ -191,6 +191,7 @@ FAR = [
     ("Gamma", (1e9, 1), "log_sf", 1e9 + 2e5, lambda: by_quadrature(log_gamma_density(1e9), 1e9 + 2e5, 5e3)),
     ("Beta", (3e8, 7e8), "log_sf", 0.301, lambda: by_quadrature(log_beta_density(3e8, 7e8), 0.301, 3e-7)),
     ("Beta", (3e8, 7e8), "log_cdf", 0.2999, lambda: by_quadrature(log_beta_density(3e8, 7e8), 0.2999, -2e-6)),
+    ("Beta", (2e6, 9e7), "log_cdf", 0.02173, lambda: np.log(special.betainc(2e6, 9e7, 0.02173))),
     ("Beta", (3, 1e12), "log_sf", 1e-10, lambda: by_quadrature(log_beta_density(3, 1e12), 1e-10, 1e-12)),
     ("Beta", (3, 1e12), "log_sf", 2e-9, lambda: by_quadrature(log_beta_density(3, 1e12), 2e-9, 1e-12)),
     ("StudentT", (2, 0, 1), "log_sf", 1e200, lambda: -mpmath.log(2 * mpmath.mpf(1e200) ** 2)),

@@ -13,6 +13,8 @@ from bayesc.families.nodes import opaque
 
 _UNDERFLOW = -600.0
 _LARGE_SHAPE = 1e4  # beyond it SciPy's gamma series stops short, from four standard deviations out
+_HUGE_SHAPE = 1e6  # beyond it SciPy's incomplete beta grows slow, and in the end fails
+_LOG_SERIES = [2 * (-1) ** k / k for k in range(14, 2, -1)]  # of (2 (t - log(1 + t)) / t^2 - 1) / t
 
 
 @opaque
@@ -38,6 +40,23 @@ def gamma_inverse(log_p: Array, log_q: Array, shape: Array) -> Array:
 @opaque
 def log_beta_cdf(a: Array, b: Array, x: Array, y: Array) -> Array:
     """`y` is `1 - x`, given apart so that whichever is the smaller keeps its digits."""
+    huge = np.minimum(a, b) > _HUGE_SHAPE
+    if not huge.any():
+        return _log_beta_by_scipy(a, b, x, y)
+    huge = huge & (np.abs(x * b - y * a) < 0.05 * np.minimum(a, b))
+    return patched(patched(np.nan, huge, _log_beta_by_saddlepoint, a, b, x, y), ~huge, _log_beta_by_scipy, a, b, x, y)
+
+
+def _log_beta_by_saddlepoint(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """Barndorff-Nielsen's formula, whose error falls as the shapes to the power 1.5, in series that do not cancel."""
+    p, q = a / (a + b), b / (a + b)
+    offset, sd = x * q - y * p, np.sqrt(p * q / (a + b))
+    skew = q / p * np.polyval(_LOG_SERIES, offset / p) - p / q * np.polyval(_LOG_SERIES, -offset / q)
+    stretch = np.sqrt(1 + offset * skew)
+    return special.log_ndtr(offset / sd * stretch - skew * sd / (2 * stretch * special.exprel(2 * np.log(stretch))))
+
+
+def _log_beta_by_scipy(a: Array, b: Array, x: Array, y: Array) -> Array:
     near_one = y < 1e-3
     p = patched(np.nan, ~near_one, special.betainc, a, b, x)
     p = patched(p, near_one, lambda a, b, y: 1 - special.betainc(b, a, y), a, b, y)
@@ -46,9 +65,9 @@ def log_beta_cdf(a: Array, b: Array, x: Array, y: Array) -> Array:
 
 
 def beta_inverse(log_p: Array, log_q: Array, a: Array, b: Array) -> Array:
-    left = log_p <= log_q
-    x = patched(np.nan, left & (log_p > -200), special.betaincinv, a, b, np.exp(log_p))
-    return patched(x, ~left & (log_q > -200), special.betainccinv, a, b, np.exp(log_q))
+    left, trusted = log_p <= log_q, (np.minimum(log_p, log_q) > -200) & (np.minimum(a, b) < 1e10)
+    x = patched(np.nan, left & trusted, special.betaincinv, a, b, np.exp(log_p))
+    return patched(x, ~left & trusted, special.betainccinv, a, b, np.exp(log_q))
 
 
 @opaque

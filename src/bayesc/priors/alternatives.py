@@ -61,6 +61,8 @@ class Sensitivity(Findings):
         sections: list[str | Table] = []
         for key in keys[:_MOST_TABLES]:
             rows = [[a["label"], *_cells(a["variables"][key], a["data_weight"].get(key))] for a in answers]
+            if len(rows) > 1 and all(row[1:] == rows[0][1:] for row in rows):
+                rows = [["in every run", *rows[0][1:]]]
             header = [key, "distribution", "mean", "sd", hdi, "weight of data"]
             sections.append(Table(header, abridged(rows), "<<>><").without_empty_columns())
         shown = queries[:_MOST_TABLES]
@@ -68,7 +70,7 @@ class Sensitivity(Findings):
             [
                 a["label"],
                 *(" ".join(summary.query_cells(a["queries"][key])).strip() for key in shown),
-                summary.evidence(a),
+                summary.evidence(a) if a["data"]["observed"] else "",
             ]
             for a in answers
         ]

@@ -38,11 +38,12 @@ def generator(posterior: Posterior) -> np.random.Generator:
 
 
 def draws_of(posterior: Posterior, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
-    """Joint draws, in the last axis, and their number: a sampler's own, or as many as memory allows."""
+    """Joint draws, in the last axis, and their number: fewer if memory, or a sampler's run, is short."""
     size = sum(quantity.node.size for quantity in posterior.graph.quantities.values())
     count = int(np.clip(_NUMBERS_KEPT // max(size, 1), min(_FEWEST, wanted), wanted))
-    values = posterior.fit.joint.draw(None if posterior.method == "mcmc" else count, rng)
-    return values, next((x.shape[-1] for x in values.values()), 1)
+    sampled = [len(result.weights) for _, result in posterior.fit.solved if result and result.method == "mcmc"]
+    count = min([count, *sampled])
+    return posterior.fit.joint.draw(count, rng), count
 
 
 def estimated(graph: Graph) -> list[Quantity]:

@@ -134,7 +134,9 @@ def _solve(beliefs: Beliefs, fixed: Mapping[str, float]) -> list[Array]:
 
     def misses(points: Array) -> Array:
         args = arguments(points)
-        valid = np.all([np.ones(points.shape[:-1]), *(c.slack(numeric, *args) >= 0 for c in family.conditions)], 0)
+        valid = np.ones(points.shape[:-1], bool)
+        for condition in family.conditions:
+            valid &= condition.slack(numeric, *args) >= 0
         return np.stack([np.where(valid, belief.miss(*args), np.nan) for belief in beliefs], axis=-1)
 
     if not free:

@@ -10,7 +10,7 @@ from scipy import special
 from bayesc.api.fitting import Fit, fit_graph
 from bayesc.api.posterior import Posterior
 from bayesc.errors import DataError, ImproperError
-from bayesc.expr import Array, Node, Program, gather, ops
+from bayesc.expr import Array, Node, Program, gather, ops, walk
 from bayesc.model import Graph, Observation
 from bayesc.plan import plan
 from bayesc.plan.densities import row_density
@@ -82,8 +82,7 @@ class _Rows:
         used = np.flatnonzero(self.all_weights)
         self.weights = self.all_weights[used]
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
-        probes = _at(self.density, {name: x[..., :: max(x.shape[-1] // 4, 1)] for name, x in values.items()})[used]
-        marks = np.column_stack([probes, self.removed])
+        marks = np.column_stack([self._marks(values)[used], self.removed])
         _, first, self.kinds = np.unique(marks, axis=0, return_index=True, return_inverse=True)
         self.examples, self.steps = used[first], self.removed[first]
         exact = self._in_closed_form() if posterior.method == "exact" else None
@@ -97,6 +96,14 @@ class _Rows:
         else:
             self.scores = np.zeros(len(first)) if exact is None else exact
             self.unsafe = np.full(len(first), exact is None)
+
+    def _marks(self, values: dict[str, Array]) -> Array:
+        """What tells rows apart: their data, and their densities at a few draws, which differ with their unknowns."""
+        density, observation = self.density, self.observation
+        inputs = walk([density, observation.value, *observation.law.nodes()], lambda node: not node.settled)
+        data = [node.value for node in inputs if node.settled and node.shape[: density.ndim] == density.shape]
+        probes = _at(density, {name: x[..., :: max(x.shape[-1] // 4, 1)] for name, x in values.items()})
+        return np.column_stack([probes, *(array.reshape(density.size, -1) for array in data)])
 
     def _with_weights(self, weights: Node) -> Graph:
         graph, changed = self.posterior.graph, replace(self.observation, weight=weights, densities=None)
@@ -116,8 +123,8 @@ class _Rows:
         """Plans once with the weights as unknowns, and computes the evidence without each row in one batch."""
         graph, count = self.posterior.graph, len(self.examples)
         bounds = self.observation.law.support_constraints(self.observation.value)
-        derived = any(quantity.law and quantity.law.name == "Jeffreys" for quantity in graph.quantities.values())
-        if count * self.density.size > _MOST_WORK or derived or any(slack.unknowns for slack in bounds):
+        improper = any(quantity.law and not quantity.law.proper for quantity in graph.quantities.values())
+        if count * self.density.size > _MOST_WORK or improper or any(slack.unknowns for slack in bounds):
             return None
         weights = ops.unknown("`weights`", self.density.shape)
         parts = plan(self._with_weights(weights))
@@ -128,7 +135,7 @@ class _Rows:
         less = [np.broadcast_to(program({weights.attr: self._without(kinds)})[0], len(kinds)) for kinds in batches]
         (whole,) = program({weights.attr: self.all_weights.reshape(*self.density.shape, 1)})
         scores = whole - np.concatenate(less)
-        return scores if np.isfinite(scores).all() and self.posterior.log_evidence is not None else None
+        return scores if np.isfinite(scores).all() else None
 
     def _by_importance(self, values: dict[str, Array]) -> tuple[Array, Array]:
         count = max((x.shape[-1] for x in values.values()), default=1)

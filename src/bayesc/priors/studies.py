@@ -13,7 +13,6 @@ from bayesc.engines.result import Options
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.families import POSITIVE, Family
-from bayesc.marginals import Marginal
 from bayesc.priors.beliefs import checked, checked_probability, shrunk, stretched
 from bayesc.priors.elicitation import Elicited, scalar_family
 from bayesc.priors.squares import least_squares
@@ -22,6 +21,7 @@ from bayesc.syntax import quoted
 
 MOST_COMPONENTS = 4
 _PROBES = np.linspace(-3, 3, 37)  # Normal scores of the quantiles that a mixture is fitted to
+_DRAWS = 400_000
 _CLOSE = 0.004  # the greatest difference between two CDFs that needs no further component
 
 
@@ -94,7 +94,7 @@ def meta_analytic(
     share = checked_probability(vague, "the vague part's weight") if vague else 0.0
     design = _DESIGNS[chosen.name]
     predicted, notes, problems = _predict(design, studies, columns or design.columns, heterogeneity, encoding)
-    x = predicted.quantile(special.ndtr(_PROBES))
+    x = np.quantile(predicted, special.ndtr(_PROBES))
     for count in [components] if components else range(1, MOST_COMPONENTS + 1):
         weights, args, gap = _fit_mixture(chosen, design, x, count)
         if gap < _CLOSE:
@@ -103,7 +103,7 @@ def meta_analytic(
         notes.append(f"the mixture's CDF is up to {number(gap)} from that of the studies' prediction")
     parts = [chosen(*row) for row in args]
     if share:
-        parts.append(chosen(*design.vague(float(predicted.mean()), float(predicted.sd()))))
+        parts.append(chosen(*design.vague(float(predicted.mean()), float(predicted.std()))))
         weights = np.append(weights * (1 - share), share)
     weights = np.round(weights, 6)
     weights[0] = round(1 - weights[1:].sum(), 6)  # as printed, they must sum to 1
@@ -115,8 +115,8 @@ def meta_analytic(
 
 def _predict(
     design: _Design, studies: Any, columns: Sequence[str], heterogeneity: float | None, encoding: str | None
-) -> tuple[Marginal, list[str], list[str]]:
-    """The next study's value, with the fit's warnings and problems."""
+) -> tuple[Array, list[str], list[str]]:
+    """Draws of the next study's value, with the fit's warnings and problems."""
     own = {"location", "a", "b", "tau", "next_study"}
     if len(set(columns) - own) != 2 or len(columns) != 2 or any("`" in column for column in columns):
         raise DataError(f"the studies cannot be in columns {list(columns)}", fix=f"name two, like {design.columns}")
@@ -136,7 +136,7 @@ def _predict(
     posterior = model(np.nan_to_num(design.centre(first, second)), scale).fit_dataset(
         dataset, Options(seed=0), Timings()
     )
-    return posterior["next_study"], posterior.warnings, posterior.problems
+    return posterior.sample(_DRAWS, seed=0)["next_study"], posterior.warnings, posterior.problems
 
 
 def _fit_mixture(family: Family, design: _Design, x: Array, count: int) -> tuple[Array, Array, float]:

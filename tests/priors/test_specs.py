@@ -1,0 +1,161 @@
+"""Runs the `# run:` lines of every example, and checks the classic ones against values found another way."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+from bayesc.cli import execute
+
+SPECS = Path(__file__).parents[2] / "specs"
+
+
+def commands(spec):
+    lines = spec.read_text(encoding="utf-8").splitlines()
+    return [shlex.split(line)[3:] for line in lines if line.startswith("# run: bayesc ")]
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    shutil.copytree(SPECS, tmp_path / "specs")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def answers(capsys):
+    def of(name):
+        found = []
+        for words in commands(SPECS / f"{name}.bayes"):
+            assert execute([*words, "--json"]) == 0
+            found.append(json.loads(capsys.readouterr().out))
+        return found
+
+    return of
+
+
+def column(name, header):
+    return np.atleast_1d(np.genfromtxt(SPECS / f"{name}.csv", delimiter=",", names=True)[header])
+
+
+def value(answer, query):
+    return answer["queries"][query]["value"]
+
+
+@pytest.mark.parametrize("spec", sorted(SPECS.glob("*.bayes")), ids=lambda spec: spec.stem)
+def test_every_example_runs(spec, capsys):
+    assert commands(spec)
+    for words in commands(spec):
+        assert execute(words) == 0 and capsys.readouterr().out
+
+
+def test_drug_trial(answers):
+    run, alternatives = answers("drug_trial")
+    assert run["classical"]["estimates"]["theta"]["interval"] == pytest.approx([0.5602, 0.9398], abs=5e-5)
+    works = [value(one, "works") for one in alternatives["runs"]]
+    assert works == pytest.approx(stats.beta.sf(0.5, [16, 25, 23], [6, 15, 7]))
+
+
+def test_assurance(answers):
+    def assurance(n):
+        k = np.arange(n + 1)
+        return stats.betabinom.pmf(k, n, 4, 6) @ (stats.beta.sf(0.3, 4 + k, 6 + n - k) > 0.95)
+
+    elicited, before, sizes = answers("assurance")
+    assert elicited["line"] in (SPECS / "assurance.bayes").read_text().replace("rate       ~", "rate ~")
+    found = [value(run, "assurance") for run in (before, *sizes["runs"])]
+    assert found == pytest.approx([assurance(n) for n in (40, 20, 40, 60, 80, 100)])
+
+
+def test_historical_controls(answers):
+    elicited, run = answers("historical_controls")
+    a, b = np.array([list(part["params"].values()) for part in elicited["params"]["components"]]).T
+    weights = elicited["params"]["weights"] * stats.betabinom.pmf(3, 12, a, b)
+    mean = np.average((a + 3) / (a + b + 12), weights=weights)
+    assert run["variables"]["control"]["mean"] == pytest.approx(mean, abs=0.002)
+
+
+def test_sensor(answers):
+    run, scaling = answers("sensor")
+    mean = (20 + 4 * column("sensor", "reading").sum()) / 41
+    assert run["variables"]["temperature"]["params"] == pytest.approx({"mu": mean, "sigma": 41**-0.5})
+    assert scaling["power_scaling"]["temperature"]["diagnosis"] is None
+
+
+def test_weighings(answers):
+    (run,), grams = answers("weighings"), column("weighings", "grams")
+    assert run["variables"]["mu"]["eti"] == pytest.approx(stats.ttest_1samp(grams, 0).confidence_interval(), rel=1e-9)
+    assert run["classical"]["estimates"]["sigma2"]["estimate"] == pytest.approx(grams.var())
+
+
+def test_admissions(answers):
+    (run,), y = answers("admissions"), column("admissions", "admissions")
+    assert value(run, "overflow") == pytest.approx(stats.nbinom.sf(6, 38, 13 / 14))
+    assert run["check"]["statistics"]["admissions"]["mean"]["observed"] == pytest.approx(y.mean())
+
+
+def test_admissions_against_a_rival(answers):
+    (found,), y = answers("admissions_overdispersed"), column("admissions", "admissions")[:, None, None]
+    rate, phi = np.ix_((np.arange(150) + 0.5) / 15, (np.arange(500) + 0.5) / 10)
+    prior = stats.gamma.pdf(rate, 3) * stats.gamma.pdf(phi, 2, scale=2) / 150
+    likelihoods = stats.poisson.pmf(y, rate), stats.nbinom.pmf(y, phi, phi / (phi + rate))
+    expected = [np.log(np.sum(prior * each.prod(0))) for each in likelihoods]
+    assert [model["log_evidence"] for model in found["models"]] == pytest.approx(expected, abs=1e-3)
+
+
+def test_poll(answers):
+    (run,) = answers("poll")
+    expected = stats.beta.sf(0.5, 257, [218, 343])
+    assert [value(run, "ahead"), value(run, "majority")] == pytest.approx(expected, rel=1e-6)
+
+
+def test_waiting_times(answers):
+    (found,), strength = answers("waiting_times"), np.array([0.1, 1, 10])
+    expected = stats.lomax.sf(2, 2 * strength + 20, scale=strength + column("waiting_times", "wait").sum())
+    assert [value(run, "long") for run in found["runs"]] == pytest.approx(expected)
+
+
+def test_light_bulbs(answers):
+    (run,), hours = answers("light_bulbs"), column("light_bulbs", "hours")[:, None, None]
+    mu, sigma = np.ix_(np.arange(900.5, 1250), np.arange(20.5, 300, 2))
+    weights = stats.norm.pdf(hours, mu, sigma).prod(0) * stats.norm.pdf(mu, 1000, 200) * stats.norm.pdf(sigma, 0, 100)
+    assert value(run, "as_promised") == pytest.approx(np.sum(weights * (mu > 1050)) / weights.sum(), abs=1e-4)
+    assert run["variables"]["sigma"]["mean"] == pytest.approx(np.sum(weights * sigma) / weights.sum(), abs=1e-2)
+
+
+def test_signups(answers):
+    (run,), k, n = answers("signups"), column("signups", "signups").sum(), column("signups", "visitors").sum()
+    assert value(run, "on_target") == pytest.approx(stats.beta.sf(0.05, 1 + k, 1 + n - k))
+    assert Path("signups.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_ab_test(answers):
+    (run,) = answers("ab_test")
+    expected = integrate.quad(lambda x: stats.beta.pdf(x, 61, 441) * stats.beta.cdf(x, 46, 456), 0, 0.3)[0]
+    assert value(run, "b_better") == pytest.approx(expected, abs=1e-7)
+
+
+def test_eight_schools(answers):
+    run, alternatives = answers("eight_schools")
+    y, se, tau = column("eight_schools", "effect"), column("eight_schools", "se"), (np.arange(1000) + 0.5) / 10
+    logs = np.array([stats.multivariate_normal.logpdf(y, cov=25 + np.diag(se**2 + t**2)) for t in tau])
+    priors = stats.halfcauchy(scale=5), stats.halfnorm(scale=2), stats.halfnorm(scale=20)
+    expected = [special.softmax(logs + prior.logpdf(tau)) @ tau for prior in priors]
+    found = [one["variables"]["tau"]["mean"] for one in (run, *alternatives["runs"])]
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_bioassay(answers):
+    before, run = answers("bioassay")
+    assert before["variables"]["deaths[0]"]["mean"] == pytest.approx(2.5, abs=1e-4)
+    dose, deaths = column("bioassay", "dose"), column("bioassay", "deaths")
+    design, point = np.column_stack([np.ones(4), dose]), np.zeros(2)
+    for _ in range(20):
+        p = special.expit(design @ point)
+        covariance = np.linalg.inv(design.T * (5 * p * (1 - p)) @ design)
+        point += covariance @ design.T @ (deaths - 5 * p)
+    found = [[one[key] for one in run["classical"]["estimates"].values()] for key in ("estimate", "se")]
+    assert np.array(found) == pytest.approx(np.array([point, np.sqrt(np.diag(covariance))]), rel=1e-5)
