@@ -16,6 +16,7 @@ from bayesc.expr import Array
 
 _CORE = 3.0  # within about this many standard deviations, steps are even
 _STEPS = (0.12, 0.44, 0.46)  # in standard deviations, by the number of axes
+_OFFSETS = (0.137, 0.411, -0.293)  # of a step, as a mode at 0 may be where an expression has a pole
 _DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
 _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
 _MOST_NODES = (1500, 30_000, 700_000)
@@ -29,7 +30,7 @@ class Lattice:
 
     def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
         self.centre, self.basis = centre, basis
-        even = [step * np.arange(low, high + 1) / _CORE for step, (low, high) in zip(steps, ends, strict=True)]
+        even = [steps[k] * (np.arange(low, high + 1) + _OFFSETS[k]) / _CORE for k, (low, high) in enumerate(ends)]
         self.axes = [_CORE * np.sinh(u) for u in even]
         self.widths = [step * np.cosh(u) for step, u in zip(steps, even, strict=True)]
         self.shape = tuple(map(len, even))

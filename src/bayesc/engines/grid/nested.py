@@ -18,7 +18,7 @@ Locator: TypeAlias = Callable[[Array, Array], Array]  # from lines, and places o
 Reader: TypeAlias = Callable[[Lines, Locator], Array]  # computes features for whole lines of the last axis
 
 TOLERANCES = (1e-9, 2e-7, 1e-5)  # of a panel, by the number of axes
-_SURVEY = np.array([-40, -14, -7, -4.2, -2, 0, 2, 4.2, 7, 14, 40])  # in standard deviations
+_SURVEY = np.array([-40, -14, -7, -4.2, -2, 0.03, 2, 4.2, 7, 14, 40])  # in standard deviations
 _FAR = 8.0 ** np.arange(11)
 _CROSSING_SURVEY = np.concatenate([-_FAR[::-1], [0], _FAR])
 _NEIGHBOURS = 40

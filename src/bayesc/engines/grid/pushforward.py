@@ -41,7 +41,7 @@ def cumulative(posterior: Posterior, node: Node, what: str) -> Callable[[Array],
 
 
 def _across_contours(posterior: Posterior, function: Function) -> Array:
-    """A basis whose last direction is the one in which the function changes most, beside the posterior's width.
+    """A basis whose last direction crosses the function's contours most squarely, on the posterior's own scale.
 
     The share of a line that is below a level then changes slowly from line to line.
     """
@@ -52,7 +52,11 @@ def _across_contours(posterior: Posterior, function: Function) -> Array:
         points = posterior.resampled(200)
         slopes = np.vstack([function(points + step[:, None]) - function(points - step[:, None]) for step in root.T / 8])
         slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
-        basis[:, -len(moving) :] = root @ np.linalg.eigh(slopes @ slopes.T)[1]
+        trials = np.random.default_rng(0).standard_normal((len(moving), 200))
+        trials = np.column_stack([slopes.mean(1), trials])
+        trials = np.nan_to_num(trials / np.linalg.norm(trials, axis=0))
+        best = trials[:, [(1 / (np.abs(trials.T @ slopes) + 0.05)).sum(1).argmin()]]
+        basis[:, -len(moving) :] = root @ np.linalg.eigh(best @ best.T)[1]
     return basis
 
 
@@ -68,9 +72,13 @@ def _shares_below(levels: Array, function: Function, cells: int, lines: Lines, l
     def value(panel: Array, place: Array) -> Array:
         return function(locate(line[panel], start[panel] + width[panel] * (place + 1) / 2))[0]
 
-    edges = np.linspace(-1, 1, cells + 1)
-    values = value(np.repeat(np.arange(len(line)), cells + 1), np.tile(edges, len(line))).reshape(-1, cells + 1)
-    sums = series @ chebyshev.chebvander(edges, panels.ORDER + 1).T
+    edges = np.tile(np.linspace(-1, 1, cells + 1), (len(line), 1))
+    values = value(np.repeat(np.arange(len(line)), cells + 1), edges.ravel()).reshape(edges.shape)
+    panel, edge, shift = _turns(values)
+    if len(panel):
+        edges[panel, edge] += shift * 2 / cells
+        values[panel, edge] = value(panel, edges[panel, edge])
+    sums = chebyshev.chebval(edges, series.T[:, :, None], tensor=False)
     ranks = np.searchsorted(levels, values)
     lowest, highest = np.minimum(ranks[:, :-1], ranks[:, 1:]).ravel(), np.maximum(ranks[:, :-1], ranks[:, 1:]).ravel()
     slots, first = lines.count * (len(levels) + 1), np.repeat(line, cells) * (len(levels) + 1)
@@ -84,18 +92,38 @@ def _shares_below(levels: Array, function: Function, cells: int, lines: Lines, l
     level = np.arange(len(cut)) - np.repeat(counts.cumsum() - counts - lowest, counts)
     panel, cell = np.divmod(cut, cells)
     ends = values[panel, cell], values[panel, cell + 1]
-    place = _crossing(partial(value, panel), levels[level], edges[cell], edges[cell + 1], *ends)
+    place = _crossing(
+        value, panel, levels[level], np.array([edges[panel, cell], edges[panel, cell + 1]]), np.array(ends)
+    )
     reached = chebyshev.chebval(place, series.T[:, panel], tensor=False)
     part = np.where(ends[0] <= levels[level], reached - sums[panel, cell], sums[panel, cell + 1] - reached)
     return (shares + np.bincount(first[cut] + level, part, slots).reshape(shares.shape))[:, :-1]
 
 
-def _crossing(
-    value: Callable[[Array], Array], level: Array, left: Array, right: Array, at_left: Array, at_right: Array
-) -> Array:
-    """One step of false position, and then the ratio of two lines through the three points, which fits a pole too."""
-    before, after = (np.clip(np.nan_to_num(end, nan=np.inf) - level, -1e150, 1e150) for end in (at_left, at_right))
-    share = np.clip(before / (before - after), 0.05, 0.95)
-    there = value(left + share * (right - left)) - level
-    near, far = share * before * (after - there), (1 - share) * after * (there - before)
-    return left + (right - left) * np.clip(np.nan_to_num(-near / (far - near), nan=0.5), 0, 1)
+def _turns(values: Array) -> tuple[Array, Array, Array]:
+    """The rows and columns that are nearest to where the values turn, and how many columns away that is."""
+    rises = np.diff(values)
+    shifts = -(rises[:, 1:] + rises[:, :-1]) / (2 * np.diff(rises))
+    columns = np.arange(shifts.shape[1])
+    rows, columns = np.nonzero((shifts > -0.5 - (columns == 0) / 2) & (shifts < 0.5 + (columns == columns[-1]) / 2))
+    return rows, columns + 1, shifts[rows, columns]
+
+
+def _crossing(value: Callable[[Array, Array], Array], panel: Array, level: Array, ends: Array, values: Array) -> Array:
+    """Each step fits a ratio of two straight lines, which serves beside a pole too, to the ends and a point between."""
+    (left, right), (before, after) = ends, np.clip(np.nan_to_num(values, nan=np.inf) - level, -1e150, 1e150)
+    found, unsolved, close = left.copy(), np.arange(len(left)), (right - left) / 50
+    share = before / (before - after)
+    for _ in range(6):
+        share = np.clip(share, 0.01, 0.99)
+        tried = left + share * (right - left)
+        there = value(panel[unsolved], tried) - level[unsolved]
+        near, far = share * before * (after - there), (1 - share) * after * (there - before)
+        found[unsolved] = root = left + (right - left) * np.clip(np.nan_to_num(near / (near - far), nan=0.5), 0, 1)
+        passed, going = (there > 0) != (before > 0), np.abs(root - tried) > close[unsolved]
+        if not going.any():
+            break
+        bracket = np.where(passed, [left, tried, before, there], [tried, right, there, after])
+        (left, right, before, after), unsolved = bracket[:, going], unsolved[going]
+        share = (root[going] - left) / (right - left)
+    return found

@@ -49,7 +49,10 @@ class Tails:
         floor = self._lowest - _DEEPEST
         found = nested.across((np.round(at) if target.integer[axis] else at).ravel(), floor)
         fallen = found.log < floor + 10
-        means = np.where(fallen, 1, found.features.T if sizes else np.ones((1, at.size)))
+        means = np.ones((1, at.size))
+        if sizes:
+            straight = np.where(np.arange(target.size)[:, None] == axis, at.ravel(), rays.centre[:, None])
+            means = np.where(fallen, sizes(straight), found.features.T)
         exact = found.error < 0.03 * np.maximum(means.max(0), 1)
         usable = (exact | fallen) & (np.log(means) < _HUGE)
         if target.logarithmic[axis]:
