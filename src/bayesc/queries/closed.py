@@ -5,17 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, Shape, element_index, gather, leaves, ops, push_takes, substitute, variable_of, walk
-from bayesc.families import Compound, Law, Plain
-from bayesc.queries.crossings import passes
+from bayesc.expr import Node, Shape, element_index, gather, ops, push_takes, variable_of
+from bayesc.families import Compound, Law, Plain, Point
 from bayesc.queries.network import Network, is_family
 from bayesc.queries.normals import normal_law
+from bayesc.queries.scaling import as_monomial
 from bayesc.queries.values import Kind, kind_of
 
 _POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
 _KEYWORDS = {("sigma", "var"): 2, ("sigma", "precision"): -2, ("rate", "scale"): -1}  # each is a power of the other
 _ADDITIVE = ("Binomial", "Gamma", "NegativeBinomial", "Poisson")  # the first argument adds, if the others agree
-_DEGREES = {"inv": -1, "cholesky": 0.5} | dict.fromkeys(("take", "broadcast", "reshape", "transpose", "sum"), 1)
 
 
 def law_of(node: Node, network: Network) -> Law | None:
@@ -46,7 +45,7 @@ def _given_the_rest(node: Node, network: Network) -> Law | None:
         return _image(law_of(node.args[0], network), op)
     if op == "pow":
         base, k = ops.split_power(node)
-        law = law_of(_as_monomial(base, network), network) if k in _POWERS else None
+        law = law_of(as_monomial(base, network), network) if k in _POWERS else None
         return _image(law, *_POWERS.get(k, ()))
     if op == "mul":
         return _through_one(node, network, _scaled)
@@ -150,7 +149,7 @@ def _of_total(node: Node, network: Network) -> Law | None:
     if len(node.unknowns) == 1 and plain[0].name == "Dirichlet" and picks[0][0].ndim == 1:
         inside = np.isin(np.arange(picks[0][0].size), [i for _, i in elements])
         shapes = (ops.total(plain[0].args[0] * chosen) for chosen in (inside, ~inside))
-        return None if inside.all() else families.BETA(*shapes)
+        return Point(1) if inside.all() else families.BETA(*shapes)
     parts = [_general(law) for law in plain]
     if not all(is_family(part, *_ADDITIVE) for part in parts):
         return None
@@ -185,41 +184,7 @@ def _compounded(law: Plain, fact: Compound, network: Network) -> Law | None:
         return None
     value = arguments.pop(name) ** float(powers[name])
     local = network.given(*arguments.values())
-    if law.family.arguments[name].rank:
-        mixing = local.variables[value.attr].law if value.op == "unknown" and local.hides(value) else None
-    else:
-        mixing = law_of(_as_monomial(value, local), local)
+    mixing = local.law(value) if law.family.arguments[name].rank else law_of(as_monomial(value, local), local)
     if isinstance(mixing, Plain) and mixing.name != fact.mixing:
         mixing = _general(mixing)
     return fact.law(*mixing.args, *arguments.values()) if is_family(mixing, fact.mixing) else None
-
-
-def _as_monomial(node: Node, network: Network) -> Node:
-    """As a power of one positive variable times the rest, if it is homogeneous in that variable."""
-    variables = [part for part in walk([node], network.hides) if part.op == "unknown" and network.hides(part)]
-    if len(variables) != 1 or network.interval(variables[0])[0] < 0:
-        return node
-    leaf = next(part for part in leaves(node) if network.hides(part)) if variables[0].shape else variables[0]
-    degrees: dict[Node, float | None] = {leaf: 1}
-    for part in walk([node], lambda part: part is not leaf and network.hides(part)):
-        if part is not leaf and network.hides(part):
-            moves = bool(leaf.shape) and not passes(part)
-            degrees[part] = None if moves else _degree(part, [degrees.get(arg, 0) for arg in part.args])
-    degree = degrees[node]
-    return leaf**degree * substitute(node, {leaf: ops.broadcast(1, leaf.shape)}) if degree else node
-
-
-def _degree(node: Node, degrees: list[float | None]) -> float | None:
-    known = [degree for degree in degrees if degree is not None]
-    if len(known) < len(degrees) or not known:
-        return None
-    if node.op in ("mul", "matmul", "weigh"):
-        return sum(known)
-    if node.op in ("add", "concatenate", "abs"):
-        alike = {degree for degree, arg in zip(known, node.args, strict=True) if ops.core(arg) is not ops.ZERO}
-        return alike.pop() if len(alike) == 1 else None
-    if any(known[1:]):
-        return None
-    if node.op == "pow" and node.args[1].op == "number":
-        return known[0] * node.args[1].attr
-    return known[0] * _DEGREES[node.op] if node.op in _DEGREES else None

@@ -14,6 +14,7 @@ from bayesc.queries.expectation import Integrator
 from bayesc.queries.integrals import FLOOR, Ledger
 from bayesc.queries.lanes import in_lanes, lane_order
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
+from bayesc.queries.scaling import with_gammas
 from bayesc.queries.tables import Tables
 from bayesc.queries.transforms import transformed
 
@@ -52,6 +53,8 @@ class Distributions:
         if (law := network.law(x)) and not law.unknowns and (node is x or node.args[1].settled):
             whole = distribution(law, x.shape)
             return whole if node is x else whole.reshape((x.size,))[node.args[1].value.astype(np.intp)]
+        if (gammas := with_gammas(node, network)) and gammas[1] is ops.ONE:
+            return self.of(node, gammas[0])
         law = law_of(node, network)
         found = law and self._of_law(law, node, network)
         return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)

@@ -7,15 +7,17 @@ import numpy as np
 
 from bayesc.expr import Callback, Node, Program, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
+from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
 from bayesc.queries import events, extremes, folding
 from bayesc.queries.closed import law_of
 from bayesc.queries.crossings import COMPARISONS
 from bayesc.queries.folding import Tabulator, independent_groups
-from bayesc.queries.integrals import Elimination, Ledger, is_probability, over_grid
+from bayesc.queries.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
 from bayesc.queries.lanes import assembled, in_lanes
 from bayesc.queries.network import Known, Network, distribution
 from bayesc.queries.normals import compressed
+from bayesc.queries.scaling import with_gammas
 
 _WAYS = ("cells", "search", "sum", "quadrature")  # from the cheapest
 
@@ -61,8 +63,10 @@ class Integrator:
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
             return ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
-        if (won := self._of_winning(node, network)) is not None:
-            return won
+        if gammas := with_gammas(node, network):
+            return self._of_array(node, gammas[0]) / gammas[1]
+        if (winner := extremes.winner_in(node)) and extremes.is_contest(winner[0], network):
+            return self._of_winning(*winner, network)
         if folded := self._with_extreme_folded(node, network) or _in_closed_form(node, network):
             return self.mean(*folded)
         lanes = in_lanes(node, network)
@@ -81,15 +85,9 @@ class Integrator:
             return ops.call(Callback("mean", law.family.mean), *law.args)
         return None
 
-    def _of_winning(self, node: Node, network: Network) -> Node | None:
-        if (winner := extremes.winner_of(node)) is None:
-            return None
-        entrants = extremes.same_order(winner.args[0], network)
-        if not entrants and not extremes.is_contest(winner, network):
-            return None
-        self.ledger.exact = False
-        extreme = extremes.Extreme(entrants or self._tabulate(winner.args[0], network), winner.op == "max")
-        return self.ledger.estimate(*(x.reshape(node.shape) for x in extremes.chances_to_win(extreme)))
+    def _of_winning(self, winner: Node, asked: Node, network: Network) -> Node:
+        extreme = extremes.Extreme(self._table(winner.args[0], network), winner.op == "max")
+        return ops.take(self.ledger.estimate(*extremes.chances_to_win(extreme)), asked)
 
     def _with_extreme_folded(self, node: Node, network: Network) -> tuple[Node, Network] | None:
         for leaf in leaves(node):
@@ -97,7 +95,7 @@ class Integrator:
                 stand_in = network.fresh(())
                 remainder = substitute(node, {leaf: stand_in})
                 if network.ancestors(remainder).isdisjoint(network.ancestors(leaf)):
-                    extreme = extremes.Extreme(self._tabulate(leaf.args[0], network), leaf.op == "max")
+                    extreme = extremes.Extreme(self._table(leaf.args[0], network), leaf.op == "max")
                     return remainder, folding.known(stand_in, extreme, network)
         return None
 
@@ -119,16 +117,21 @@ class Integrator:
                 return ops.add(*(self._of_lane(term, network) for term in terms))
             if folded := folding.by_closed_form(node, network):
                 return self._of_lane(*folded)
-        dimension = len(network.conditionals(node)) + 2 * len(network.engines(node))
-        if dimension > (2 if is_probability(node) else 3):
-            if folded := folding.by_table(node, network, self._tabulate):
-                self.ledger.exact = False
+        dimension = len(network.conditionals(node)) + len(network.engines(node)) ** 2
+        if self._floor and (folded := folding.by_table_of_argument(node, network, self._table)):
+            return self._of_lane(*folded)
+        if dimension > (1 if is_costly(node) else 2 if is_probability(node) else 3):
+            if folded := folding.by_table(node, network, self._table):
                 return self._of_lane(*folded)
             for i, factor in enumerate(factors):
                 if terms := events.as_sum(factor):
                     rest = ops.mul(*factors[:i], *factors[i + 1 :])
                     return ops.add(*(self._of_lane(rest * term, network) for term in terms))
         return self._of_lane(self._with_one_gone(factors, network), network)
+
+    def _table(self, node: Node, network: Network) -> Marginal:
+        self.ledger.note_table(node, network)
+        return self._tabulate(node, network)
 
     def _with_one_gone(self, factors: list[Node], network: Network) -> Node:
         """The product, averaged over one variable on which no other depends."""
@@ -141,17 +144,17 @@ class Integrator:
         childless = [variable for variable in variables if variable.node.attr not in parents]
         variable = self._best(childless, factors, network) if len(childless) > 1 else childless[0]
         own, rest = _apart(factors, {variable.node.attr})
-        return rest * self._over(own, variable, len(network.ancestors(own)) > 1)
+        return rest * self._over(own, variable)
 
-    def _over(self, node: Node, variable: Conditional, is_inner: bool) -> Node:
+    def _over(self, node: Node, variable: Conditional) -> Node:
         x, law = variable.node, variable.law
         if isinstance(law, Point):
             return substitute(node, {x: law.value})
         if isinstance(law, Mixture):
-            means = (self._over(node, Conditional(x, part), is_inner) for part in law.parts)
+            means = (self._over(node, Conditional(x, part)) for part in law.parts)
             return ops.add(*map(ops.weigh, law.weights, means))
         self.ledger.exact &= not isinstance(law, Known) or law.marginal.method == "exact"
-        return Elimination(node, variable, self.ledger, self._floor, is_inner).node()
+        return Elimination(node, variable, self.ledger, self._floor).node()
 
     def _best(self, variables: list[Conditional], factors: list[Node], network: Network) -> Conditional:
         """One in few factors, whose CDF serves if any does; of those the one that most widely sways a comparison.
@@ -161,7 +164,7 @@ class Integrator:
         ranks = {}
         for variable in variables:
             own = _apart(factors, {variable.node.attr})[0]
-            way = Elimination(own, variable, self.ledger, self._floor, True).way
+            way = Elimination(own, variable, self.ledger, self._floor).way
             ranks[variable] = len(network.ancestors(own)), _WAYS.index(way), variable.law.domain.discrete
         best = [variable for variable in variables if ranks[variable] == min(ranks.values())]
         names = {variable.node.attr for variable in best}

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from bayesc import families, marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
 from bayesc.marginals import Marginal
 from bayesc.queries import quadrature
-from bayesc.queries.network import Network, is_family
+from bayesc.queries.network import Network
 from bayesc.queries.values import Kind, kind_of
 
 _TOLERANCE = 1e-11
@@ -22,7 +21,8 @@ def is_contest(node: Node, network: Network) -> bool:
     singles = entrants.args[0] if entrants.op == "reshape" else entrants
     if singles.op == "concatenate" and len(singles.args) == singles.size:
         behind = [network.ancestors(part) for part in singles.args]
-        return sum(map(len, behind)) == len(set().union(*behind))
+        continuous = all(kind_of(part, network) == Kind.CONTINUOUS for part in singles.args)
+        return continuous and sum(map(len, behind)) == len(set().union(*behind))
     mentions: dict[Node, Node] = {}
     pending = leaves(entrants)
     while pending:
@@ -41,14 +41,6 @@ def is_contest(node: Node, network: Network) -> bool:
 
 def _repeats(index: Array) -> bool:
     return len(np.unique(index)) < index.size
-
-
-def same_order(node: Node, network: Network) -> Marginal | None:
-    """Independent variables that fall in the same order as the elements of a Dirichlet."""
-    law = network.law(node)
-    if is_family(law, "Dirichlet") and node.ndim == 1 and not law.unknowns:
-        return marginals.of_law(families.GAMMA(law.args[0], 1), node.shape)
-    return None
 
 
 class Extreme(Marginal):
@@ -133,10 +125,15 @@ def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]
     return value, np.minimum(np.abs(missed) * spread + error, mass * spread)
 
 
-def winner_of(node: Node) -> Node | None:
-    """The `max(x)` in `x == max(x)` and its like."""
-    if node.op in ("equal", "less_equal"):
-        for side, (extreme, entrants) in zip(("max", "min"), (node.args, node.args[::-1]), strict=True):
-            if extreme.op in (("max", "min") if node.op == "equal" else (side,)) and extreme.args[0] is entrants:
-                return None if ops.core(extreme).shape else extreme
+def winner_in(node: Node) -> tuple[Node, Node] | None:
+    """For `x == max(x)`, `x[k] >= max(x)` and their like: the extreme, and the positions that are asked about."""
+    if node.op not in ("equal", "less_equal"):
+        return None
+    for side, (extreme, asked) in zip(("max", "min"), (node.args, node.args[::-1]), strict=True):
+        if extreme.op in (("max", "min") if node.op == "equal" else (side,)) and not extreme.shape:
+            entrants = extreme.args[0]
+            if asked is entrants:
+                return extreme, ops.as_node(ops.positions(asked.shape))
+            if asked.op == "take" and asked.args[0] is entrants and asked.args[1].settled:
+                return extreme, asked.args[1]
     return None

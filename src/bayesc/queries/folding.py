@@ -12,7 +12,8 @@ from bayesc.plan.part import Conditional
 from bayesc.queries import events
 from bayesc.queries.closed import law_of
 from bayesc.queries.crossings import passes
-from bayesc.queries.network import Known, Network
+from bayesc.queries.integrals import cost_of
+from bayesc.queries.network import Known, Network, substituted
 from bayesc.queries.values import Kind, kind_of
 
 _MOST_TRIALS = 60
@@ -29,26 +30,25 @@ def independent_groups(nodes: list[Node], network: Network) -> list[list[Node]]:
 
 def _pieces(root: Node, network: Network) -> Iterator[tuple[Node, Node, Node]]:
     """From the top down: a random subexpression, a new unknown, and the root with the one in place of the other."""
-    elementwise = set(walk([root], passes))
     for node in islice(reversed(list(walk([root], network.ancestors))), 10 * _MOST_TRIALS):
-        if node.op != "broadcast" and network.ancestors(node) and (not node.shape or node in elementwise):
-            for piece, rest in [(node, []), *_halves(node, network)]:
+        if node.op != "broadcast" and network.ancestors(node):
+            for piece, rest in [(node, []), *_partial(node, root, network)]:
                 stand_in = network.fresh(piece.shape)
-                remainder = substitute(root, {node: _joined(node.op, [stand_in, *rest])})
-                # The elements of the piece may depend on each other, so they must not meet.
-                apart = (leaf is stand_in or stand_in.attr not in leaf.unknowns for leaf in leaves(remainder))
-                if not piece.shape or all(apart):
-                    yield piece, stand_in, remainder
+                yield piece, stand_in, substitute(root, {node: _joined(node.op, [stand_in, *rest])})
 
 
-def _halves(node: Node, network: Network) -> list[tuple[Node, list[Node]]]:
-    """Parts of a long sum, product or extreme that are independent of its other operands, which come second."""
-    if node.op not in ("add", "mul", *events.EXTREMES):
+def _is_elementwise(root: Node, x: Node) -> bool:
+    return all(leaf is x or x.attr not in leaf.unknowns for leaf in leaves(root))
+
+
+def _partial(node: Node, root: Node, network: Network) -> list[tuple[Node, list[Node]]]:
+    """Parts of a long sum, product or extreme that are independent of all else, each with the operands left over."""
+    if node.op not in ("add", "mul", *events.EXTREMES) or len(operands := events.operands(node)) < 3:
         return []
-    operands = events.operands(node)
-    own = [group for group in independent_groups(operands, network) if network.ancestors(*group)]
-    choices = [own, own[: (len(own) + 1) // 2], own[len(own) // 2 :], *([group] for group in own[:3])]
-    choices += [own[:i] + own[i + 1 :] for i in range(len(own)) if len(own) < 8 or node.op in events.EXTREMES]
+    elsewhere = network.ancestors(substitute(root, {node: network.fresh(node.shape)}))
+    groups = ((group, network.ancestors(*group)) for group in independent_groups(operands, network))
+    own = [group for group, behind in groups if behind and behind.isdisjoint(elsewhere)]
+    choices = [own, own[: (len(own) + 1) // 2], *([group] for group in own)]
     chosen = dict.fromkeys(tuple(operand for group in choice for operand in group) for choice in choices)
     return [
         (_joined(node.op, list(part)), [operand for operand in operands if operand not in part])
@@ -69,8 +69,9 @@ def by_closed_form(root: Node, network: Network) -> tuple[Node, Network] | None:
     if len(before) == 1 and all(leaf.op == "unknown" for leaf in leaves(root)) and not network.hides(before[0].law):
         return None
     for piece, stand_in, remainder in islice(_pieces(root, network), _MOST_TRIALS):
-        local = network.given(remainder)
-        if law := law_of(piece, local):
+        # The elements of the piece may depend on each other, so they must not meet.
+        apart = not piece.shape or _is_elementwise(remainder, stand_in)
+        if apart and (law := law_of(piece, network.given(remainder))):
             folded = network.adding(Conditional(stand_in, law))
             after = folded.conditionals(remainder)
             if len(after) < len(before) or (len(after) == 1 and piece.op != "unknown" and not passes(piece)):
@@ -83,12 +84,32 @@ def by_table(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, N
     everything = network.ancestors(root)
     for piece, stand_in, remainder in _pieces(root, network):
         own = network.ancestors(piece)
-        if len(own) < 2 and not network.engines(piece):
+        if (len(own) < 2 and not network.engines(piece)) or not _is_elementwise(remainder, stand_in):
             continue
-        if network.is_closed(piece) and own != everything and own.isdisjoint(network.ancestors(remainder)):
+        if (
+            network.is_closed(piece)
+            and (own != everything or cost_of(remainder) > 1 == cost_of(piece))
+            and own.isdisjoint(network.ancestors(remainder))
+        ):
             kind = kind_of(piece, network)
             if kind == Kind.CONTINUOUS or (kind == Kind.WHOLE and piece.op not in events.CONDITIONS):
                 return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.WHOLE)
+    return None
+
+
+def by_table_of_argument(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, Network] | None:
+    """Folds a law's one random argument, if a grid lies behind it and behind nothing else."""
+    variables = network.conditionals(root)
+    for variable in variables:
+        random = [argument for argument in variable.law.nodes() if argument.unknowns]
+        if len(random) == 1 and network.engines(*random) and network.is_closed(*random):
+            stand_in = network.fresh(random[0].shape)
+            changed = Conditional(variable.node, substituted(variable.law, {random[0]: stand_in}))
+            apart = network.adding(changed).ancestors(root).isdisjoint(network.ancestors(*random))
+            if apart and kind_of(random[0], network) == Kind.CONTINUOUS:
+                folded = known(stand_in, tabulate(random[0], network), network)
+                first = folded.variables[stand_in.attr]
+                return root, folded.holding([first, *(changed if one is variable else one for one in variables)])
     return None
 
 

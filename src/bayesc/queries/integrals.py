@@ -11,11 +11,13 @@ from bayesc.families import Law
 from bayesc.plan.part import Conditional
 from bayesc.queries import quadrature
 from bayesc.queries.crossings import COMPARISONS, breaks, passes
-from bayesc.queries.network import Intractable, distribution
+from bayesc.queries.network import Intractable, Network, distribution
 from bayesc.queries.quadrature import Batch, distinct
 
 BUDGET = 2e7  # evaluations of an integrand, for one answer
+FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
 FLOOR = 1e-13  # an absolute error of no account in a probability
+_CHEAP = 20
 _POINTS = {"cells": 1, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
 
 Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of parameters, and their length
@@ -24,15 +26,20 @@ Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of p
 class Ledger:
     """What one answer has cost, and how far it can be trusted."""
 
-    def __init__(self, budget: float = BUDGET) -> None:
+    def __init__(self, budget: float = BUDGET, sampled: bool = False) -> None:
         self.left = budget
-        self.exact, self.sampled = True, False
+        self.exact = True
+        self.sampled = sampled  # inner queries come from draws
+        self.blur = 0.0  # the error in the CDFs of the tables that have been used
         self.errors: dict[Node, Array] = {}  # of the estimates, which are data leaves
 
     def spend(self, work: float) -> None:
         self.left -= work
         if self.left < 0:
             raise Intractable
+
+    def note_table(self, node: Node, network: Network) -> None:
+        self.exact, self.blur = False, max(self.blur, ROUGH if network.engines(node) else FINE)
 
     def estimate(self, value: Array, error: Array) -> Node:
         leaf = ops.data("", value)
@@ -64,7 +71,7 @@ class Integral:
         shape = np.broadcast_shapes(*(x.shape for x in parameters))
         columns = [np.ravel(np.broadcast_to(x, shape) if x.size > 1 else x).astype(float) for x in parameters]
         count = int(np.prod(shape))
-        first, which = distinct(columns, count) if self.cost > 20 else (np.arange(count),) * 2
+        first, which = distinct(columns, count) if self.cost > _CHEAP else (np.arange(count),) * 2
         found = np.empty((2, len(first)))
         for start in range(0, len(first), self._chunk):
             rows = first[start : start + self._chunk]
@@ -84,6 +91,11 @@ class Integral:
 def cost_of(*roots: Node) -> float:
     integrals = (node.attr.function for node in walk(roots, lambda node: not node.settled) if node.op == "call")
     return max(1, sum(integral.cost for integral in integrals if isinstance(integral, Integral)))
+
+
+def is_costly(node: Node) -> bool:
+    """Whether it holds a quadrature."""
+    return cost_of(node) > _CHEAP
 
 
 def is_probability(node: Node) -> bool:
@@ -119,7 +131,7 @@ class Template:
 class Elimination:
     """The mean of `body` over one variable, given every other."""
 
-    def __init__(self, body: Node, variable: Conditional, ledger: Ledger, floor: float, is_inner: bool) -> None:
+    def __init__(self, body: Node, variable: Conditional, ledger: Ledger, floor: float) -> None:
         self._name, self._ledger = variable.node.attr, ledger
         template = Template([body], frozenset([self._name]))
         self._law: Law = variable.law.map(template.hold)
@@ -127,18 +139,18 @@ class Elimination:
         self._names = [node.attr for node in template.parameters.values()]
         self._body, self._is_probability = template.roots[0], is_probability(body)
         self._breaks = breaks(self._body, ops.unknown(self._name))
-        inner = cost_of(self._body)
+        inner, self._is_costly = cost_of(self._body), is_costly(self._body)
         outside_comparisons = walk([self._body], lambda node: node.op not in COMPARISONS)
         self.way = "sum" if self._law.domain.discrete else "quadrature"
         if not any(node.op == "unknown" and node.attr == self._name for node in outside_comparisons):
             if not self._breaks.unsolved:
                 self.way = "cells"
-            elif self.way == "quadrature" or inner > 20:
+            elif self.way == "quadrature" or self._is_costly:
                 self.way = "search"
         self.cost = (_POINTS[self.way] + len(self._breaks.points) * (self.way == "cells")) * inner
         # Within nested integrals, the digits of a tiny probability cost too much.
-        nested = inner > 20 or is_inner
-        self._floor = max(floor, FLOOR * nested) * self._is_probability
+        nested = self._is_costly or any(node.unknowns for node in self.parameters)
+        self._floor = max(floor, FLOOR * nested, ledger.blur / 1e4) * self._is_probability
 
     def node(self) -> Node:
         self._ledger.exact &= self.way in ("cells", "search")
@@ -162,7 +174,9 @@ class Elimination:
         poles, within = points[:, [self._breaks.points.index(pole) for pole in self._breaks.poles]], None
         if unsolved:
             scan = quadrature.scan_points(batch, points)
-            points = np.concatenate([points, *(quadrature.search(batch, g, scan) for g in unsolved)], axis=1)
+            points = np.concatenate(
+                [points, *(quadrature.search(batch, g, scan, self._is_costly) for g in unsolved)], axis=1
+            )
             within = scan[:, 0], scan[:, -1]
         if self.way == "quadrature":
             return quadrature.integrate(batch, f, points, poles, self._floor)
@@ -180,17 +194,20 @@ class Elimination:
 def over_grid(body: Node, result: Result, ledger: Ledger) -> Node:
     """The mean of `body` over an engine's free unknowns, given every other."""
     ledger.exact = False
+    cost = cost_of(body) * len(result.weights)
     if body.unknowns <= result.values.keys():
-        if cost_of(body) * body.size * len(result.weights) > ledger.left and cost_of(body) > 1:
+        if cost_of(body) > 1 and cost * body.size > ledger.left:
             raise Intractable
         return ledger.estimate(*result.expectation(body))
     template = Template([body], frozenset(result.values))
 
+    def counted(x: Array) -> Array:
+        ledger.spend(x.size)
+        return x
+
     def estimate(columns: list[Array], count: int) -> tuple[Array, Array]:
-        ledger.spend(count * len(result.weights))
         held = (ops.data("", column if len(column) > 1 else column[0]) for column in columns)
         function = substitute(template.roots[0], dict(zip(template.parameters.values(), held, strict=True)))
-        return result.expectation(ops.broadcast(function, (count,)))
+        return result.expectation(ops.call(Callback("counted", counted), ops.broadcast(function, (count,))))
 
-    integral = Integral(estimate, cost_of(body) * len(result.weights), is_probability(body), 256)
-    return integral.of(list(template.parameters), ledger)
+    return Integral(estimate, cost, is_probability(body), 256).of(list(template.parameters), ledger)

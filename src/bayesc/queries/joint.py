@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.engines.result import Options, Result
-from bayesc.errors import SpecError
+from bayesc.errors import MethodError, SpecError
 from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Graph
@@ -92,7 +92,7 @@ class Joint:
         if len(results) == 1 and not network.hides(resolved):
             return results[0].marginal(resolved)
         if not ledger.sampled and not sampling.is_sampled(network, resolved):
-            with suppress(Intractable):
+            with suppress(Intractable, MethodError):
                 return Distributions(ledger).of(resolved, network)
         ledger.left = np.inf
         marginal, doubt = sampling.marginal_by_draws(resolved, network, self.options)
@@ -117,8 +117,8 @@ class Joint:
     def _given(self, query: Node, ledger: Ledger, shift: float) -> Node:
         roots = [self._resolved(arg, ledger, shift) for arg in query.args]
         given = nested.seeing(query.attr.given, roots, self._network)
-        if not sampling.is_sampled(given.network, *given.roots, given.weight):
-            with suppress(Intractable):
+        if not ledger.sampled and not sampling.is_sampled(given.network, *given.roots, given.weight):
+            with suppress(Intractable, MethodError):
                 return answered(query.attr.kind, *given.roots, given.weight, given.network, ledger)
         ledger.sampled, ledger.left = True, BUDGET * 10
         seed = int(np.random.default_rng(self.options.seed).integers(1 << 62))
@@ -128,7 +128,7 @@ class Joint:
         ledger = Ledger()
         value, error, method = self._shifted(query, ledger, 0)
         if ledger.sampled:
-            low, high = (self._shifted(query, Ledger(), shift).value for shift in (-1, 1))
+            low, high = (self._shifted(query, Ledger(sampled=True), shift).value for shift in (-1, 1))
             error, method = error + np.abs(high - low) / 2, "mcmc"
         elif method == "grid" and (error > _ROUGH * np.maximum(np.abs(value), 1)).any():
             self.problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
@@ -153,9 +153,13 @@ class Joint:
         kind, network = query.attr.kind, self._network
         body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
         if not sampling.is_sampled(network, body, event):
-            with suppress(Intractable):
-                found = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
-                return Answer(*found, "exact" if ledger.exact else "grid")
+            with suppress(Intractable, MethodError):
+                value, error = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
+                error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
+                return Answer(value, error, "exact" if ledger.exact else "grid")
+        if not ledger.sampled and not sampling.is_affordable(body, event):
+            ledger.sampled = True
+            return self._shifted(query, ledger, shift)
         ledger.left = np.inf
         draws, holds = sampling.sampled([body, event], network, self.options)
         if kind == "Q":

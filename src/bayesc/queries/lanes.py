@@ -89,6 +89,7 @@ class _Lowering:
         self.network, self.steps = network, steps
         self.variables: list[Conditional] = []
         self._done: dict[tuple[Node, bytes], Node] = {}
+        self._asked: dict[Node, list[Array]] = {}
         self._elements: dict[Node, list[tuple[Array, Node]]] = {}
         self._blocks: dict[Node, tuple[Array, dict[tuple[int, int], Node]]] = {}
 
@@ -96,7 +97,7 @@ class _Lowering:
         """The elements of `root` at a flat position for each lane."""
 
         def opens(node: Node) -> bool:
-            return passes(node) and (self.network.hides(node) or bool(node.unknowns and node.shape))
+            return passes(node) and (self._is_mixed(node) or bool(node.unknowns and node.shape))
 
         found: dict[Node, Node] = {}
         for node in walk([root], opens):
@@ -114,13 +115,21 @@ class _Lowering:
             found[node] = self._done[key]
         return found[root]
 
+    def _is_mixed(self, node: Node) -> bool:
+        """Whether it must be taken apart. What holds only an engine's unknowns, or only constants, need not be."""
+        free = sum(name in self.network.results for name in node.unknowns)
+        return self.network.hides(node) or 0 < free < len(node.unknowns)
+
     def _leaf(self, node: Node, index: Array) -> Node:
         op, args = node.op, node.args
         if node.settled:
             values = np.asarray(node.value).flat[index]
             return ops.number(float(values[0])) if (values == values[0]).all() else ops.data("", values)
-        if not self.network.hides(node):
+        if not self._is_mixed(node):
             return ops.take(node, int(index[0]) if (index == index[0]).all() else index)
+        for other in self._asked.setdefault(node, []) if len(index) > 1 else ():
+            _same(other == index)
+        self._asked.setdefault(node, []).append(index)
         if op == "unknown":
             return self._element(node, index)
         if op == "take":
@@ -150,7 +159,7 @@ class _Lowering:
     def _opaque(self, node: Node, index: Array) -> Node:
         """Any function of a few random numbers can be called on them, though nothing more is then known of it."""
         unknowns = [part for part in walk([node], lambda part: not part.settled) if part.op == "unknown"]
-        if sum(x.size for x in unknowns) > _MOST_OPAQUE:
+        if sum(x.size for x in unknowns if x.attr not in self.network.results) > _MOST_OPAQUE:
             raise Intractable
         program = Program([node])
 
@@ -173,8 +182,6 @@ class _Lowering:
 
     def _element(self, x: Node, index: Array) -> Node:
         earlier = self._elements.setdefault(x, [])
-        for other, _ in earlier:
-            _same(other == index)
         law = self.network.variables[x.attr].law
         if is_family(law, "Dirichlet", "Multinomial"):
             element = self._share(x, law, index)

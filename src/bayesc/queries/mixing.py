@@ -4,37 +4,32 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import Result
-from bayesc.expr import Array, Callback, Node, Program, Shape, ops
+from bayesc.expr import Array, Callback, Program, Shape, ops
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
-from bayesc.marginals.compounds import Compound
 
 _FAINT = 1e-6  # the weight of the outermost nodes, whose share of a variance betrays a heavy tail
-_NARROW = 0.3  # a component's spread, in that of the components' means, below which neighbours may not overlap
 
 
 def over_nodes(law: Law, shape: Shape, result: Result) -> Marginal | None:
-    """None if the nodes are too far apart for the law: the mixture would be a comb."""
-    ranked = law.ranked_nodes()
-    arrays = dict(zip((node for node, _ in ranked), Program([node for node, _ in ranked])(result.values), strict=True))
-
-    def at_nodes(node: Node, rank: int) -> Node:
-        return ops.data("", np.moveaxis(arrays[node], -1, -1 - rank))
-
-    weights = result.weights
-    parts = marginals.of_law(law.map_ranked(at_nodes), (*shape, len(weights)))
-    mixed = Compound(parts, weights)
-    if all(free.domain.discrete for free in result.part.free):
-        return mixed
-    means, sds = parts.mean(), parts.sd()
-    with np.errstate(all="ignore"):
-        squares = np.square(means - (means @ weights)[..., None])
-        between = squares @ weights
-        narrow = (np.maximum(sds, law.domain.discrete) < _NARROW * np.sqrt(between)[..., None]) @ weights
-        squares += np.square(sds)
-        heavy = ~(squares @ (weights * _faint(weights)) < 1e-3 * (squares @ weights))
-    if (narrow > 1e-3).any() or any(end.unknowns for end in law.bounds() if not law.domain.discrete):
+    """None if no nodes are close enough for the law: the mixture would be a comb."""
+    summed = all(free.domain.discrete for free in result.part.free)
+    if not summed and any(end.unknowns for end in law.bounds() if not law.domain.discrete):
         return None
+    nodes = [node for node, _ in law.ranked_nodes()]
+    program = Program(nodes)
+
+    def components(values: dict[str, Array]) -> Marginal:
+        arrays, count = dict(zip(nodes, program(values), strict=True)), next(iter(values.values())).shape[-1]
+        at_nodes = law.map_ranked(lambda node, rank: ops.data("", np.moveaxis(arrays[node], -1, -1 - rank)))
+        return marginals.of_law(at_nodes, (*shape, count))
+
+    if (found := result.mixture(components)) is None:
+        return None
+    (parts, weights), mixed = found, marginals.Compound(*found)
+    with np.errstate(all="ignore"):
+        squares = np.square(parts.mean() - (parts.mean() @ weights)[..., None]) + np.square(parts.sd())
+        heavy = ~(squares @ (weights * _faint(weights)) < 1e-3 * (squares @ weights))
     return _with_exact_moments(mixed, law, result) if heavy.any() else mixed
 
 

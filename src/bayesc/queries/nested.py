@@ -1,18 +1,23 @@
 """A query that is given predictions, as a function of their values."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc import plan
-from bayesc.expr import Array, Node, Program, ops, substitute_all
+from bayesc import families, plan
+from bayesc.expr import Array, Node, Program, ops, substitute, substitute_all
 from bayesc.plan.part import Conditional
 from bayesc.queries.integrals import Integral, Ledger
 from bayesc.queries.lanes import packed
 from bayesc.queries.network import Network, substituted
+from bayesc.queries.normals import is_standard
 from bayesc.queries.sampling import along_chains
+from bayesc.queries.scaling import as_monomial, spread_of
+from bayesc.queries.values import rewritten
 
-_DRAWS = 20_000
+_DRAWS = 8_000
 
 
 class Given(NamedTuple):
@@ -30,8 +35,11 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
     nodes = [variable.node for variable in seen]
     priors = [variable for variable in network.conditionals(*nodes) if variable.node.attr not in names]
     others = [one for one in network.conditionals(*roots) if one not in seen and one not in priors]
-    part = plan.condition(priors, seen) if priors else None
-    if part:
+    if centring := _centring(priors, network):
+        centred, priors = centring
+        seen, others = ([Conditional(one.node, one.law.map(centred)) for one in some] for some in (seen, others))
+        roots = [centred(root) for root in roots]
+    if priors and (part := plan.condition(priors, seen)):
         definitions = {one.node: part.definitions[one.node.attr] for one in priors if one.node.attr in part.definitions}
         roots = substitute_all(roots, definitions)
         others = [Conditional(one.node, substituted(one.law, definitions)) for one in others]
@@ -41,6 +49,20 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
     pilot = network.pilot(*nodes)
     inner = network.holding([*priors, *others]).fixing({name: pilot[name] for name in names})
     return Given(nodes, roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
+
+
+def _centring(priors: list[Conditional], network: Network) -> tuple[Callable[[Node], Node], list[Conditional]] | None:
+    """A variance that multiplies standard Normals in a mean is conjugate only once they carry it themselves."""
+    noises = [one.node for one in priors if is_standard(one.law)]
+    others = [one for one in priors if not is_standard(one.law)]
+    if not noises or len(others) != 1 or (spread := spread_of(others[0])) is None or spread.shape:
+        return None
+
+    def centred(node: Node) -> Node:
+        scaled = substitute(node, {z: z / spread for z in noises})
+        return rewritten(scaled, partial(as_monomial, network=network.holding(others)))
+
+    return centred, [*others, *(Conditional(z, families.NORMAL(0, spread)) for z in noises)]
 
 
 def by_weighted_draws(kind: str, given: Given, ledger: Ledger, seed: int, shift: float) -> Node:

@@ -18,6 +18,7 @@ from bayesc.expr import (
 from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
 from bayesc.queries.network import Network, is_family, substituted
+from bayesc.queries.scaling import spread_of
 
 
 def is_standard(law: Law) -> bool:
@@ -158,7 +159,7 @@ def compressed(node: Node, network: Network) -> tuple[Node, Network]:
 
 
 def _entering_alike(forms: dict[Node, Affine]) -> dict[tuple[Node, ...], list[Node]]:
-    """The Normals, by the forms that they enter; or all together, if that leaves no more integrals one within another."""
+    """The Normals, by the forms that they enter; or all together, if that nests no more integrals."""
     normals = list(dict.fromkeys(z for form in forms.values() for z in form.slopes))
     alike: dict[tuple[Node, ...], list[Node]] = {}
     for z in normals:
@@ -174,10 +175,10 @@ def _studentised(node: Node, network: Network) -> tuple[Node, Network]:
     if len(variables) != 3 or not all(is_standard(one.law) for one in variables[:2]):
         return node, network
     first, second, mixing = (one.node for one in variables)
-    law = variables[2].law
-    if not is_family(law, "Gamma", "InverseGamma"):
+    law, spread = variables[2].law, spread_of(variables[2])
+    if spread is None or not isinstance(law, Plain):
         return node, network
-    (a, b), spread = law.args, mixing ** (0.5 if law.name == "InverseGamma" else -0.5)
+    a, b = law.args
     rescaled = substitute(node, {first: first / spread, second: second / spread})
     if mixing.attr in rescaled.unknowns or network.hides(law):
         return node, network

@@ -19,11 +19,12 @@ Integrand = Callable[[Array, Array], Array]  # of values of the variable, and th
 
 TOLERANCE = 1e-10
 NODES = 25
-_BULK, _REACH = 8.3, 30.0  # normal scores: 5e-17 lies beyond the first and 5e-198 beyond the second
-_EDGES = np.array([-_REACH, -23, -17, -12, -_BULK, -3.6, 0, 3.6, _BULK, 12, 17, 23, _REACH])
+_INNER, _BULK, _REACH = 3.6, 8.3, 30.0  # normal scores, with 2e-4, 5e-17 and 5e-198 beyond them
+_EDGES = np.array([-_REACH, -23, -17, -12, -_BULK, -_INNER, 0, _INNER, _BULK, 12, 17, 23, _REACH])
 _SCAN = np.linspace(-8, 8, 33)
 _MOST_PANELS = 64  # of one problem in one round; more means that noise is being chased
 _MOST_TERMS = 4_000_000
+_ROOT_TOLERANCES = {"xrtol": 1e-13, "fatol": 0.0}
 _NEGLIGIBLE = 1e-9  # an expression may be undefined with this probability
 
 
@@ -156,9 +157,11 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
     With a `floor`, `f` is a probability, and errors below the floor do not matter.
     """
     totals, count = _Integrals(batch, f, floor), len(batch.kind)
-    start, stop = np.full((2, batch.kinds.size), [[-_BULK], [_BULK]]) if floor else _resolved(batch.kinds)
+    reach = special.ndtri(floor / 10)
+    start, stop = np.full((2, batch.kinds.size), [[reach], [-reach]]) if floor else _resolved(batch.kinds)
+    fixed = _EDGES[np.abs(_EDGES) != _INNER] if floor > 1e-11 else _EDGES
     cuts = _scores(batch.of(np.arange(count)[:, None]), points) if points.size else points
-    edges = np.concatenate([np.broadcast_to(_EDGES, (count, len(_EDGES))), np.nan_to_num(cuts)], axis=1)
+    edges = np.concatenate([np.broadcast_to(fixed, (count, len(fixed))), np.nan_to_num(cuts)], axis=1)
     edges = np.sort(np.clip(edges, start[batch.kind, None], stop[batch.kind, None]), axis=1)
     owner, column = np.nonzero(np.diff(edges) > 0)
     low, high = edges[owner, column], edges[owner, column + 1]
@@ -264,7 +267,7 @@ def scan_points(batch: Batch, points: Array) -> Array:
     return np.sort(np.concatenate([x, beside], axis=1), axis=1)
 
 
-def search(batch: Batch, g: Integrand, x: Array) -> Array:
+def search(batch: Batch, g: Integrand, x: Array, is_costly: bool) -> Array:
     """For each problem, the values at which `g` changes sign, padded with nan. Each row of `x` is an ascending scan."""
     whole = batch.kinds.discrete
     values = g(x, np.arange(len(x))[:, None])
@@ -281,12 +284,20 @@ def search(batch: Batch, g: Integrand, x: Array) -> Array:
     owner, column = np.nonzero(state[:, 1:] != state[:, :-1])
     low, high, left = x[owner, column], x[owner, column + 1], state[owner, column]
 
-    def changed(x: Array, at: Array) -> Array:
-        return np.nan_to_num(np.sign(g(x, owner[at])), nan=2) != left[at]
+    def signed(x: Array, at: Array) -> Array:
+        here = g(x, owner[at])
+        size = np.clip(np.nan_to_num(np.abs(here), nan=1), 1e-300, 1e300)
+        return np.where(np.nan_to_num(np.sign(here), nan=2) != left[at], size, -size)
 
     rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
     found = np.full((len(x), rank.max(initial=-1) + 1), np.nan)
-    found[owner, rank] = least(changed, low + whole, high, low / 2 + high / 2, 16 * (high - low), whole)
+    if whole or not is_costly:  # bisection takes more steps than SciPy's method, and less time than importing it
+        middle, stride = low / 2 + high / 2, 16 * (high - low)
+        found[owner, rank] = least(lambda x, at: signed(x, at) > 0, low + whole, high, middle, stride, whole)
+    elif len(owner):
+        from scipy.optimize.elementwise import find_root
+
+        found[owner, rank] = find_root(signed, (low, high), args=(np.arange(len(low)),), tolerances=_ROOT_TOLERANCES).x
     return found
 
 

@@ -20,6 +20,11 @@ def is_sampled(network: Network, *roots: Node) -> bool:
     return any(result.method == "mcmc" for result in network.engines(*roots))
 
 
+def is_affordable(*roots: Node) -> bool:
+    """Whether the integrals in the roots can be done for each of enough draws."""
+    return cost_of(*roots) * _FEWEST_DRAWS < 2 * BUDGET
+
+
 def along_chains(network: Network, roots: Sequence[Node], chains: int) -> tuple[dict[str, Array], int]:
     """The samplers' own draws, cut to the length of the shortest run; and their number."""
     results = [result for result in network.engines(*roots) if result.method == "mcmc"]
@@ -37,7 +42,7 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
     program = Program(roots)
     width = program.cost + sum(variable.node.size for variable in network.conditionals(*roots)) + 1
     if not count:
-        affordable = min(_NUMBERS_KEPT // max(root.size for root in roots), 10 * BUDGET // (width + cost_of(*roots)))
+        affordable = min(_NUMBERS_KEPT // max(root.size for root in roots), BUDGET // (width + 10 * cost_of(*roots)))
         count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS)) // options.chains * options.chains
     rng = np.random.default_rng(None if options.seed is None else [options.seed, 1])
     found = [np.empty((*root.shape, count)) for root in roots]

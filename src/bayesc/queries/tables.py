@@ -14,7 +14,6 @@ from bayesc.queries.network import Intractable, Network
 from bayesc.queries.values import Kind, kinds_in
 
 POINTS = 300  # about how many values of a CDF make a table
-_LEFT_OUT = 1e-11  # of a discrete distribution, at each end
 _MOST_VALUES = 200_000
 _MOST_ATOMS = 30
 _LEVEL = ops.unknown("\tlevel")
@@ -29,17 +28,26 @@ class Tables:
         self._integrator, self._network, self._lanes = integrator, network, lanes
 
     def of(self, node: Node) -> Marginal:
+        self._integrator.ledger.note_table(node, self._network)
         kinds, pilot = kinds_in(node, self._network), self._pilot(node)
         if np.isnan(pilot).any():
             raise Intractable
         if kinds[node] == Kind.WHOLE:
             cdf = self._chance(node <= _LEVEL)
-            return _of_values(_whole_range(cdf, pilot), cdf)
+            return _of_values(_whole_range(cdf, pilot, self._left_out), cdf)
         if kinds[node] == Kind.DISCRETE:
             return _of_values(self._possible_values(node, kinds), self._chance(node <= _LEVEL))
+        if np.ptp(pilot) < 1e-14 * abs(pilot[0]) and kinds[node] == Kind.CONTINUOUS:  # as the sum of a Dirichlet is
+            return marginals.Point(np.median(pilot))
         values, counts = np.unique(pilot, return_counts=True)
-        atoms = values[counts > 1] if kinds[node] == Kind.MIXED else values[:0]
-        return self._with_atoms(node, atoms, pilot[~np.isin(pilot, atoms)])
+        return self._with_atoms(
+            node, np.union1d(values[counts > 1], 0) if kinds[node] == Kind.MIXED else values[:0], pilot
+        )
+
+    @property
+    def _left_out(self) -> float:
+        """Of a discrete distribution, at each end."""
+        return self._integrator.ledger.blur / 100
 
     def _pilot(self, node: Node) -> Array:
         return evaluate(node, self._network.pilot(node, count=2048))
@@ -59,7 +67,7 @@ class Tables:
             for part in walk([node], lambda part: kinds[part] != Kind.WHOLE and not part.settled)
             if kinds[part] == Kind.WHOLE and not part.settled
         ]
-        ranges = [_whole_range(self._chance(part <= _LEVEL), self._pilot(part)) for part in wholes]
+        ranges = [_whole_range(self._chance(part <= _LEVEL), self._pilot(part), self._left_out) for part in wholes]
         if math.prod(map(len, ranges)) > 10 * _MOST_VALUES:
             raise Intractable
         grids = dict(zip(wholes, (ops.data("", grid.ravel()) for grid in np.meshgrid(*ranges)), strict=True))
@@ -69,26 +77,32 @@ class Tables:
         return values[np.append(True, np.diff(values) > 1e-12 * np.abs(values).max())]
 
     def _with_atoms(self, node: Node, atoms: Array, pilot: Array) -> Marginal:
-        if len(atoms) > _MOST_ATOMS or not len(pilot):
+        """`atoms` are the values that may have a probability."""
+        if len(atoms) > _MOST_ATOMS:
             raise Intractable
         cdf = self._chance(node <= _LEVEL)
-        near = np.quantile(pilot, [0, 0.1, 0.5, 0.9, 1])
-        if not len(atoms):
-            return marginals.from_cdf(cdf, *self._network.interval(node), near)
-        masses = cdf(atoms) - self._chance(node < _LEVEL)(atoms)
-        rest = 1 - masses.sum()
+        masses = cdf(atoms) - self._chance(node < _LEVEL)(atoms) if len(atoms) else atoms
+        atoms, masses = atoms[masses > 0], masses[masses > 0]
+        rest, pilot = 1 - masses.sum(), pilot[~np.isin(pilot, atoms)]
+        if rest < self._left_out * 100:
+            return marginals.Table(atoms, masses)
 
         def continuous_cdf(x: Array) -> Array:
-            return (cdf(x) - (np.asarray(x)[..., None] >= atoms) @ masses) / rest
+            return (cdf(x) - (x[..., None] >= atoms) @ masses) / rest
 
-        parts = [*map(marginals.Point, atoms), marginals.from_cdf(continuous_cdf, *self._network.interval(node), near)]
-        return marginals.Mixture(np.append(masses, rest), parts)
+        near = np.quantile(pilot, [0, 0.1, 0.5, 0.9, 1]) if len(pilot) > 10 else ()
+        table = marginals.from_cdf(
+            continuous_cdf, *self._network.interval(node), near, min(self._integrator.ledger.blur / 3 / rest, 1e-3)
+        )
+        return (
+            marginals.Mixture(np.append(masses, rest), [*map(marginals.Point, atoms), table]) if len(atoms) else table
+        )
 
 
-def _whole_range(cdf: Function, pilot: Array) -> Array:
+def _whole_range(cdf: Function, pilot: Array, left_out: float) -> Array:
     low, high = pilot.min(), pilot.max()
     while high - low < _MOST_VALUES:
-        below, above = np.abs(cdf(np.array([low - 0.5, high + 0.5])) - [0, 1]) > _LEFT_OUT
+        below, above = np.abs(cdf(np.array([low - 0.5, high + 0.5])) - [0, 1]) > left_out
         if not (below or above):
             return np.arange(low, high + 1)
         step = (high - low) // 2 + 1

@@ -9,9 +9,9 @@ from bayesc.expr import CONDITIONS, Node, evaluate, ops, walk
 from bayesc.queries.crossings import COMPARISONS
 from bayesc.queries.network import Network
 
-_CHOICES = frozenset({"maximum", "minimum", "where", "concatenate"})
+_CHOICES = frozenset({"maximum", "minimum", "where"})
 _KEEPS_WHOLE = _CHOICES | {"add", "mul", "weigh", "abs", "take", "broadcast", "reshape", "transpose", "matmul"}
-_KEEPS_WHOLE |= {"sum", "prod", "max", "min", "segment_sum"}
+_KEEPS_WHOLE |= {"sum", "prod", "max", "min", "segment_sum", "concatenate"}
 
 
 class Kind(IntEnum):
@@ -48,7 +48,10 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
         whole = node.op in _KEEPS_WHOLE or (ops.split_power(node)[1] in (2, 3))
         return max(found) if whole else Kind.DISCRETE
     if node.op == "add" and Kind.CONTINUOUS in found:
-        return Kind.CONTINUOUS
+        # max(x) - x is often exactly 0.
+        choices = [term for _, term in map(ops.split_number, args) if term.op in _CHOICES | {"max", "min", "abs"}]
+        cancels = any(sum(bool(term.unknowns & choice.unknowns) for term in args) > 1 for choice in choices)
+        return Kind.MIXED if cancels else Kind.CONTINUOUS
     if node.op in _CHOICES:
         return Kind.CONTINUOUS if set(found) == {Kind.CONTINUOUS} else Kind.MIXED
     vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.WHOLE and not arg.settled for arg in args)
