@@ -99,8 +99,10 @@ def _effective_size(chains: Array) -> Array:
         if not kept[..., -1].any():
             break
     kept[..., -1] = False
-    leftover = np.take_along_axis(rho, 2 * kept.sum(-1, keepdims=True), -1)[..., 0]
-    time = 2 * np.sum(np.minimum.accumulate(pairs, axis=-1), -1, where=kept) - 1 + np.maximum(leftover, 0)
+    end = kept.sum(-1, keepdims=True)
+    leftover, last_pair = (np.take_along_axis(each, end, -1)[..., 0] for each in (rho[..., ::2], pairs))
+    time = 2 * np.sum(np.minimum.accumulate(pairs, axis=-1), -1, where=kept) - 1
+    time += np.where(last_pair >= 0, leftover, np.maximum(leftover, 0))
     return np.where(spread[..., 0] == 0, total, total / np.maximum(time, 1 / np.log10(total)))
 
 

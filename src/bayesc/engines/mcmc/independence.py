@@ -10,10 +10,10 @@ from bayesc.engines.modes import Mode
 from bayesc.expr import Array
 
 _ROUNDS = 4
-_GOOD, _FAIR, _POOR = 0.9, 0.6, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
+_GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
 _BURN_IN = 30
-_MAPPED_DIMENSIONS, _BENT_DIMENSIONS = 3, 8
+MAPPED_DIMENSIONS, _BENT_DIMENSIONS = 3, 8
 
 
 class Independence(Chains):
@@ -60,7 +60,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
     """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
     size, best, record = target.size, None, _FAIR
     # In a few dimensions a wide pilot maps the whole posterior, so it is always worth a refit.
-    mapping = size <= _MAPPED_DIMENSIONS
+    mapping = size <= MAPPED_DIMENSIONS
     proposal = Proposal.at(modes, wide=mapping)
     count = 300 * size * len(modes) if mapping else 150 + 5 * size
     for attempt in range(_ROUNDS):

@@ -12,7 +12,7 @@ import numpy as np
 from bayesc.engines.mcmc.chains import Chains, Direct
 from bayesc.engines.mcmc.checks import APART, Review
 from bayesc.engines.mcmc.climbing import climb
-from bayesc.engines.mcmc.independence import Independence, fit_proposal
+from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
@@ -42,19 +42,25 @@ def sample(part: Part, options: Options) -> Sampled:
     rng = np.random.default_rng(np.random.SeedSequence(options.seed, spawn_key=[key]))
     with closing(Workers(options)) as workers:
         run = _Run(options, rng)
-        direct = None
-        if part.dimension <= _FEW_DIMENSIONS and not any(free.domain.discrete for free in part.free):
-            direct = Target(part, workers)
-            if direct.cost > (_AFFORDABLE if part.conditionals else _CHEAP):
-                direct = None
-            elif result := run.by_independence(direct):
-                return result
+        direct = _without_gradients(part, workers)
+        if direct and (result := run.by_independence(direct)):
+            return result
         smooth = sum_out(part.for_gradients() if part.for_gradients else part)
         if not smooth.free:
             return run.finish(Direct(Target(smooth, workers), options.chains, rng))
         target = Differentiable(smooth, workers)
         hopeful = not direct and not target.latents and target.size <= _NORMAL_DIMENSIONS
         return (run.by_independence(target) if hopeful else None) or run.by_nuts(target)
+
+
+def _without_gradients(part: Part, workers: Workers) -> Target | None:
+    """The part with all that is conjugate integrated out, if NumPy serves it and it may be near a Normal."""
+    layered = any(free.prior.unknowns for free in part.free)  # a pilot can miss the neck of a funnel
+    most = MAPPED_DIMENSIONS if layered else _FEW_DIMENSIONS
+    if part.dimension > most or any(free.domain.discrete for free in part.free):
+        return None
+    target = Target(part, workers)
+    return target if target.cost <= (_AFFORDABLE if part.conditionals else _CHEAP) else None
 
 
 class _Run:

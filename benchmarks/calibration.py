@@ -1,0 +1,140 @@
+"""Simulation-based calibration: draw the truth from the prior and data from it, then rank the truth in its posterior.
+
+The ranks are uniform if the posterior is right. NumPy simulates, so the check shares no code with what it checks.
+
+python benchmarks/calibration.py [MODEL ...] [--replications 1000] [--drop-jacobian]
+"""
+
+import argparse
+import sys
+from collections import Counter, defaultdict
+from contextlib import nullcontext
+from unittest import mock
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+import bayesc
+from bayesc.expr import ops
+from bayesc.plan import unconstrain
+
+DRAWS = 99  # from each posterior
+ALARM = 1e-3  # the chance that a right posterior fails, for each model
+GROUP, X = np.repeat(np.arange(6), 4), np.linspace(-1, 1, 24)
+
+
+def coin(rng):
+    """p ~ Beta(2, 3); k ~ Binomial(12, p)"""
+    p = rng.beta(2, 3)
+    return {"p": p}, {"k": rng.binomial(12, p)}
+
+
+def regression(rng):
+    """v ~ InverseGamma(3, 2); b ~ Normal(0, var=v, size=2); y ~ Normal(b[0] + b[1] * x, var=v)"""
+    v = 2 / rng.gamma(3)
+    b = rng.normal(0, v**0.5, 2)
+    return {"v": v, "b": b}, {"x": X, "y": rng.normal(b[0] + b[1] * X, v**0.5)}
+
+
+def weibull(rng):
+    """shape ~ Gamma(4, 2); scale ~ LogNormal(0, 0.5); t ~ Weibull(shape, scale)"""
+    shape, scale = rng.gamma(4, 0.5), rng.lognormal(0, 0.5)
+    return {"shape": shape, "scale": scale}, {"t": scale * rng.weibull(shape, 6)}
+
+
+def schools(rng):
+    """mu ~ Normal(0, 2); tau ~ HalfNormal(1); a[g] ~ Normal(mu, tau); y ~ Normal(a[g], 2)"""
+    mu, tau = rng.normal(0, 2), abs(rng.normal())
+    a = rng.normal(mu, tau, 6)
+    return {"mu": mu, "tau": tau, "a": a}, {"g": GROUP, "y": rng.normal(a[GROUP], 2)}
+
+
+def logistic(rng):
+    """b ~ Normal(0, 1, size=4); y ~ Bernoulli(logit=b[0] + b[1] * x + b[2] * x^2 + b[3] * x^3)"""
+    b, x = rng.normal(size=4), np.linspace(-1.5, 1.5, 400)
+    return {"b": b}, {"x": x, "y": rng.random(400) < expit(np.polynomial.polynomial.polyval(x, b))}
+
+
+def nested(rng):
+    """s ~ HalfNormal(0.7); t ~ HalfNormal(0.7); c[h] ~ Normal(1, t); a[g] ~ Normal(c[h], s); y ~ Poisson(exp(a[g]))"""
+    s, t = np.abs(rng.normal(0, 0.7, 2))
+    c = rng.normal(1, t, 3)
+    a = rng.normal(np.repeat(c, 2), s)
+    return {"s": s, "t": t, "c": c, "a": a}, {"g": GROUP, "h": GROUP // 2, "y": rng.poisson(np.exp(a[GROUP]))}
+
+
+def labels(rng):
+    """w ~ Dirichlet([3, 3, 3]); m ~ Normal([-4, 0, 4], 0.5); z ~ Categorical(w, size=8); y ~ Normal(m[z], 1.5)"""
+    w, m = rng.dirichlet([3, 3, 3]), rng.normal([-4, 0, 4], 0.5)
+    z = rng.choice(3, 8, p=w)
+    return {"w": w, "m": m, "z": z}, {"y": rng.normal(m[z], 1.5)}
+
+
+def covariance(rng):
+    """S ~ InverseWishart(6, [[3, 1], [1, 2]]); b[g] ~ MvNormal([0, 0], S); y ~ Poisson(exp(b[g, 0] + b[g, 1] * x))"""
+    S = stats.invwishart.rvs(6, [[3, 1], [1, 2]], random_state=rng)
+    b, x = rng.multivariate_normal([0, 0], S, 6), np.tile([-1, -0.3, 0.3, 1], 6)
+    return {"S": S, "b": b}, {"g": GROUP, "x": x, "y": rng.poisson(np.exp(b[GROUP, 0] + b[GROUP, 1] * x))}
+
+
+MODELS = {
+    "coin": (coin, "exact"),
+    "regression": (regression, "exact"),
+    "weibull": (weibull, "grid"),
+    "schools": (schools, "grid"),
+    "schools_sampled": (schools, "mcmc"),
+    "weibull_sampled": (weibull, "mcmc"),
+    "logistic": (logistic, "mcmc"),
+    "labels": (labels, "mcmc"),
+    "nested": (nested, "mcmc"),
+    "covariance": (covariance, "mcmc"),
+}
+
+
+def without_jacobian():
+    """Breaks the map of each bounded unknown on purpose."""
+    right = unconstrain._onto_interval
+    return mock.patch.object(unconstrain, "_onto_interval", lambda *arguments: (right(*arguments)[0], ops.ZERO))
+
+
+def calibrate(name, replications, seed=1):
+    """The least p-value of uniformity, corrected for the number of elements; its element; and the engines that ran."""
+    simulate, method = MODELS[name]
+    model, rng = bayesc.compile(simulate.__doc__), np.random.default_rng(seed)
+    ranks, engines = defaultdict(list), Counter()
+    for replication in range(replications):
+        truth, data = simulate(rng)
+        posterior = model.fit(data, method=method, seed=replication, draws=250, threads=1)
+        engines.update({getattr(result, "sampler", posterior.method) for _, result in posterior.fit.solved})
+        for variable, draws in posterior.sample(DRAWS, rng).items():
+            below, equal = np.sum(draws < truth[variable], 0), np.sum(draws == truth[variable], 0)
+            spread = (below + rng.random(below.shape) * (equal + 1)) / (DRAWS + 1)
+            for key, rank in zip(posterior.labels(variable), np.ravel(spread), strict=True):
+                ranks[key].append(rank)
+    # A posterior of the wrong width shows best in how far the ranks lie from the middle.
+    tests = [(key, u) for key, own in ranks.items() for u in (own, np.abs(2 * np.array(own) - 1))]
+    p, key = min((stats.kstest(u, "uniform").pvalue, key) for key, u in tests)
+    return min(1.0, p * len(tests)), key, dict(engines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--drop-jacobian", action="store_true", help="to see the check fail")
+    arguments, failed = parser.parse_args(), False
+    with without_jacobian() if arguments.drop_jacobian else nullcontext():
+        for name in arguments.models or MODELS:
+            try:
+                p, key, engines = calibrate(name, arguments.replications, arguments.seed)
+            except bayesc.BayesError as error:
+                p, key, engines = 0.0, "a refusal", error.cause
+            failed |= p < ALARM
+            print(f"{name:16} {'FAILS' if p < ALARM else 'uniform':8} p = {p:.2g} at {key}; {engines}", flush=True)
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

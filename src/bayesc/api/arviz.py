@@ -1,0 +1,134 @@
+"""A posterior as ArviZ holds one: a `DataTree`, or an `InferenceData` before ArviZ 1."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc.errors import MethodError
+from bayesc.expr import Array, evaluate, ops
+from bayesc.model.graph import Observation, Quantity
+from bayesc.plan.densities import row_density
+
+if TYPE_CHECKING:
+    from bayesc.api.posterior import Posterior
+
+Variables = dict[str, tuple[Sequence[str], Array]]  # with the name of each dimension
+
+_SAMPLE = ("chain", "draw")
+_DRAWS = 1000  # for each chain, where there was no sampler
+_MOST_NUMBERS = 250_000_000  # in the pointwise log likelihood
+
+
+def to_arviz(posterior: Posterior) -> Any:
+    try:
+        import arviz
+        import xarray
+    except ImportError:
+        raise MethodError("to_arviz needs ArviZ", fix="install it: pip install 'bayesc[arviz]'") from None
+
+    graph, options = posterior.graph, posterior.options
+    if posterior.method == "mcmc":
+        values = posterior.fit.joint.at_points(np.random.default_rng(options.seed))
+    else:
+        drawn = posterior.sample(options.chains * (options.draws or _DRAWS), options.seed)
+        values = {name: np.moveaxis(draws, 0, -1) for name, draws in drawn.items()}
+    count = max((draws.shape[-1] for draws in values.values()), default=options.chains)
+    coordinates = _Coordinates({*graph.quantities, *(one.name for one in graph.observations)}, options.chains, count)
+
+    groups: dict[str, Variables] = {"posterior": {}, "predictions": {}, "observed_data": {}, "log_likelihood": {}}
+    for name, draws in values.items():
+        quantity = graph.quantities[name]
+        group = groups["predictions" if quantity.role == "prediction" else "posterior"]
+        group[name] = (*_SAMPLE, *coordinates.of(quantity)), coordinates.by_chain(draws)
+    groups["sample_stats"] = _statistics(posterior, count // options.chains)
+    for name, statements in _with_rows(graph.observations).items():
+        rows, observed = _in_order(statements, [one.value.value for one in statements])
+        dimensions = [coordinates.named(f"{name}_row", rows), *(f"{name}_dim_{k}" for k in range(1, observed.ndim))]
+        groups["observed_data"][name] = dimensions, observed
+        if observed.size * count > _MOST_NUMBERS:
+            warnings.warn(f"the log likelihood of {name} is left out: it has too many rows to hold", stacklevel=3)
+            continue
+        densities = [evaluate(ops.broadcast(row_density(one), _shape(one)), values) for one in statements]
+        _, pointwise = _in_order(statements, [np.broadcast_to(x, (*x.shape[:-1], count)) for x in densities])
+        groups["log_likelihood"][name] = (*_SAMPLE, *dimensions[: pointwise.ndim - 1]), coordinates.by_chain(pointwise)
+
+    datasets = {
+        group: xarray.Dataset(
+            {_plain(name): ([*map(_plain, dimensions)], array) for name, (dimensions, array) in variables.items()},
+            coordinates.used_by(variables),
+            {"inference_library": "bayesc", "method": posterior.method},
+        )
+        for group, variables in groups.items()
+        if variables
+    }
+    return (
+        arviz.InferenceData(**datasets) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(datasets)
+    )
+
+
+class _Coordinates:
+    """The labels along each dimension. Variables over the same column share one, which has that column's name."""
+
+    def __init__(self, variables: set[str], chains: int, count: int) -> None:
+        self._variables, self._chains = variables, chains
+        self._labels: dict[str, list] = {"chain": [*range(chains)], "draw": [*range(count // chains)]}
+
+    def named(self, name: str, labels: Sequence | Array) -> str:
+        while name in self._variables or self._labels.setdefault(name, list(labels)) != list(labels):
+            name += "_"
+        return name
+
+    def of(self, quantity: Quantity) -> list[str]:
+        names: list[str] = []
+        for position, axis in enumerate(quantity.axes):
+            column = ",".join(axis.columns)
+            name = column if column and column not in names else f"{quantity.name}_dim_{position}"
+            names.append(self.named(name, axis.labels or range(axis.length)))
+        return names
+
+    def by_chain(self, draws: Array) -> Array:
+        return np.moveaxis(draws, -1, 0).reshape(self._chains, -1, *draws.shape[:-1])
+
+    def used_by(self, variables: Variables) -> dict[str, list]:
+        used = {name for dimensions, _ in variables.values() for name in dimensions}
+        return {_plain(name): labels for name, labels in self._labels.items() if name in used}
+
+
+def _plain(name: str) -> str:
+    return name.replace("/", "_")  # a tree reads a slash as a path
+
+
+def _statistics(posterior: Posterior, draws: int) -> Variables:
+    """Over independent parts, the log densities add and any divergence counts. The rest are the first part's."""
+    found: dict[str, Array] = {}
+    for _, result in posterior.fit.solved:
+        for name, values in getattr(result, "statistics", {}).items():
+            cut = values[:, :draws] > 0 if name == "diverging" else values[:, :draws]
+            found[name] = found[name] + cut if name in found and name in ("lp", "diverging") else found.get(name, cut)
+    return {name: (_SAMPLE, values) for name, values in found.items()}
+
+
+def _with_rows(observations: Sequence[Observation]) -> dict[str, list[Observation]]:
+    """The statements of each observed name, unless statistics have taken the place of any of its rows."""
+    by_name: dict[str, list[Observation]] = {}
+    for one in observations:
+        by_name.setdefault(one.name, []).append(one)
+    return {name: own for name, own in by_name.items() if not any(one.summary or one.densities for one in own)}
+
+
+def _shape(observation: Observation) -> tuple[int, ...]:
+    return observation.value.shape[: observation.value.ndim - observation.law.domain.rank]
+
+
+def _in_order(statements: list[Observation], arrays: list[Array]) -> tuple[Array, Array]:
+    """The positions of the statements' rows in their table, ascending; and the arrays' rows in that order."""
+    arrays = [array if _shape(one) else array[None] for one, array in zip(statements, arrays, strict=True)]
+    own = [
+        np.arange(len(array)) if one.rows is None else one.rows for one, array in zip(statements, arrays, strict=True)
+    ]
+    order = np.argsort(np.concatenate(own))
+    return np.concatenate(own)[order], np.concatenate(arrays)[order]
