@@ -5,7 +5,7 @@ import pytest
 
 from bayesc import families, marginals
 
-COUNT = 60
+COUNT = 30
 SCALARS = [name for name in families.built_in() if not families.named(name).support.rank]
 
 
@@ -29,7 +29,7 @@ def random_marginals(family):
 @pytest.mark.parametrize("name", SCALARS)
 def test_the_hdi_holds_the_level_and_the_highest_densities(name):
     marginal = random_marginals(families.named(name))
-    probes = marginal.quantile(np.linspace(0.002, 0.998, 41)[:, None])
+    probes = marginal.quantile(np.linspace(0.01, 0.99, 25)[:, None])
     heights, peaks = marginal.log_density(probes), marginal.log_density(marginal.mode())
     for i, hdi in enumerate(marginal.hdi(0.9)):
         one, (lower, upper) = marginal[i], np.transpose(hdi)

@@ -10,12 +10,16 @@ from scipy import integrate, optimize, special, stats
 
 from bayesc import families, marginals
 from bayesc.errors import BayesError
-from bayesc.expr import ops
 from bayesc.marginals import Draws, Mixture, Monotone, Point, Transformed, stack, truncated
+from bayesc.marginals.curve import refined
 
 
 def family(name, *arguments):
     return marginals.of_family(families.named(name), arguments)
+
+
+def from_grid(nodes, logs):
+    return marginals.Curve(*refined(nodes, logs, 12))[0]
 
 
 def flat(intervals):
@@ -41,8 +45,8 @@ def draws_of_two_normals():
 NODES = np.concatenate([np.linspace(-7, 7, 25), np.linspace(8, 44, 37)])
 TWO_MODES = {
     "mixture": (lambda: Mixture([0.7, 0.3], [family("Normal", 0, 1), family("Normal", 30, 2)]), 1e-4),
-    "compound": (lambda: marginals.compound(families.NORMAL, [[0, 30], [1, 2]], [0.7, 0.3], ()), 2e-3),
-    "grid": (lambda: marginals.from_grid(NODES, np.log(two_normals(NODES))), 2e-3),
+    "compound": (lambda: marginals.Compound(family("Normal", [0, 30], [1, 2]), [0.7, 0.3]), 2e-3),
+    "grid": (lambda: from_grid(NODES, np.log(two_normals(NODES))), 2e-3),
     "adaptive": (lambda: marginals.from_log_density(lambda x: np.log(two_normals(x)), near=[-1, 1, 28, 32]), 1e-4),
     "draws": (lambda: Draws(draws_of_two_normals()), 0.2),
 }
@@ -78,7 +82,7 @@ def test_a_u_shape_has_two_intervals_that_touch_the_ends(alpha, beta):
 
 def test_a_plateau_is_cut_at_the_right_mass():
     assert flat(family("Uniform", 2, 4).hdi(0.9)) == pytest.approx([2.1, 3.9])
-    assert flat(marginals.from_grid(np.linspace(2, 4, 9), np.zeros(9)).hdi(0.9)) == pytest.approx([2.1, 3.9], abs=1e-3)
+    assert flat(from_grid(np.linspace(2, 4, 9), np.zeros(9)).hdi(0.9)) == pytest.approx([2.1, 3.9], abs=1e-3)
     steps = Mixture([0.5, 0.5], [family("Uniform", 0, 1), family("Uniform", 0.01, 0.1)])
     ((lower, upper),) = steps.hdi(0.9)
     assert lower <= 0.01
@@ -177,6 +181,13 @@ def test_moments_of_an_exponential(base, mean, sd):
     assert (marginal.mean(), marginal.sd()) == pytest.approx((mean, sd), rel=1e-8, nan_ok=True)
 
 
+@pytest.mark.parametrize("shape", [0.001, 0.01, 2])
+def test_moments_of_a_logarithm_count_what_underflows(shape):
+    marginal = Transformed(family("Gamma", shape, 1), Monotone(np.log, np.exp, lambda x: -np.log(x)))
+    expected = special.digamma(shape), special.polygamma(1, shape) ** 0.5
+    assert (marginal.mean(), marginal.sd()) == pytest.approx(expected, rel=1e-9)
+
+
 def test_a_map_with_a_constant_for_each_element():
     scaling = Monotone(np.multiply, np.divide, lambda x, c: np.log(np.abs(c)) + 0 * x, (np.array([2.0, -3.0]),))
     marginal = Transformed(family("Gamma", 3, 1), scaling)
@@ -216,20 +227,17 @@ def test_elements_of_a_matrix(name, reference):
 )
 def test_a_sketched_compound_agrees_with_the_exact_one(name, arguments):
     t, c = np.linspace(-2.4, 2.4, 201), np.linspace(1, 9, 10)[:, None]
-    given = families.named(name), arguments(t, c), stats.norm.pdf(t, 0, 0.4), (10,)
-    rough, exact = (marginals.compound(*given, rough=flag).summaries() for flag in (True, False))
+    given = family(name, *arguments(t, c)), stats.norm.pdf(t, 0, 0.4)
+    rough, exact = (marginals.Compound(*given, rough=flag).summaries() for flag in (True, False))
     for found, expected in zip(rough, exact, strict=True):
         unit = (expected["eti"][1] - expected["eti"][0]) / 4
         for key in ("median", "eti", "mode", "hdi"):
             assert flat(found[key]) == pytest.approx(flat(expected[key]), abs=1e-3 * unit, rel=0), key
 
 
-def test_a_compound_of_vectors_and_of_a_truncated_law():
+def test_a_compound_of_truncations():
     t = np.array([1.0, 4.0])
-    shares = marginals.compound(families.DIRICHLET, [np.array([[1.0], [2.0], [5.0]]) + t], [0.25, 0.75], (3,))
-    assert shares.cdf(0.3)[1] == pytest.approx(stats.beta.cdf(0.3, 2 + t, 6 + 2 * t) @ [0.25, 0.75])
-    law = families.Truncated(families.NORMAL(ops.unknown("t", ()), 1), lower=0)
-    marginal = marginals.compound_of_law(law, {"t": t}, [0.25, 0.75], ())
+    marginal = marginals.Compound(truncated(family("Normal", t, 1), 0), [0.25, 0.75])
     (entry,) = marginal.summaries()
     assert entry["mean"] == pytest.approx(stats.truncnorm.mean(-t, np.inf, t) @ [0.25, 0.75])
     median = optimize.brentq(lambda x: stats.truncnorm.cdf(x, -t, np.inf, t) @ [0.25, 0.75] - 0.5, 0, 9)
@@ -283,7 +291,7 @@ def test_to_scipy():
 
 
 def test_a_stack_keeps_each_elements_kind():
-    both = stack([family("Poisson", [2, 3]), marginals.from_grid(NODES, -(NODES**2) / 2)])[[2, 0]]
+    both = stack([family("Poisson", [2, 3]), from_grid(NODES, -(NODES**2) / 2)])[[2, 0]]
     assert [(entry["method"], entry.get("family")) for entry in both.summaries()] == [
         ("grid", None),
         ("exact", "Poisson"),

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from scipy import optimize, stats
 
 from bayesc import families, marginals
 from bayesc.marginals import Mixture, Monotone, Point, Table, Transformed, stack, truncated
+from bayesc.marginals.curve import refined
 
-EXP = Monotone(np.exp, np.log, np.asarray)
-LOGISTIC = Monotone(special.expit, special.logit, lambda u: -np.logaddexp(0, u) - np.logaddexp(0, -u))
+EXP, LOGISTIC = marginals.link(0, np.inf), marginals.link(0, 1)
 RECIPROCAL = Monotone(np.reciprocal, np.reciprocal, lambda x: -2 * np.log(x))
 ODDS = Monotone(lambda x: x / (1 - x), lambda y: y / (1 + y), lambda x: -2 * np.log1p(-x))
 
@@ -21,14 +21,15 @@ def family(name, *arguments):
 
 
 def on_grid(reference, u, function=marginals.IDENTITY):
-    return marginals.from_grid(u, reference.logpdf(function.forward(u)) + function.log_slope(u) + 7, function)
+    logs = reference.logpdf(function.forward(u)) + function.log_slope(u) + 7
+    return marginals.Curve(*refined(u, logs, 16), function)[0]
 
 
 def over_gamma(name, arguments, shape, rate, count=80, **options):
     """A family whose arguments are a function of a Gamma variable, by the trapezoid rule in its logarithm."""
     mixing = stats.gamma(shape, scale=1 / rate)
     g = np.geomspace(mixing.ppf(1e-14), mixing.isf(1e-14), count)
-    return marginals.compound(families.named(name), arguments(g), mixing.pdf(g) * g, (), **options)
+    return marginals.Compound(family(name, *arguments(g)), mixing.pdf(g) * g, **options)
 
 
 def adaptive(reference, near=None):
@@ -59,12 +60,12 @@ CONTINUOUS = {
     "reciprocal": (lambda: Transformed(family("Gamma", 5, 2), RECIPROCAL), stats.invgamma(5, scale=2), 1e-8),
     "reciprocal, no sd": (lambda: Transformed(family("Gamma", 2, 2), RECIPROCAL), stats.invgamma(2, scale=2), 1e-8),
     "odds": (lambda: Transformed(family("Beta", 16, 8), ODDS), stats.betaprime(16, 8), 1e-8),
+    "odds, barely an sd": (lambda: Transformed(family("Beta", 5, 2.2), ODDS), stats.betaprime(5, 2.2), 1e-7),
     "odds, no mean": (lambda: Transformed(family("Beta", 26, 1), ODDS), stats.betaprime(26, 1), 1e-8),
     "weight of 0": (lambda: Mixture([1, 0], [family("Normal", 2, 3), family("Cauchy", 9, 1)]), stats.norm(2, 3), 1e-8),
     "stacked": (lambda: stack([family("Normal", [0, 1], 1), family("Gamma", 3, 1)])[2], stats.gamma(3), 1e-9),
     "grid": (lambda: on_grid(stats.t(7), 2 * np.sinh(np.linspace(-4, 4, 41))), stats.t(7), 3e-4),
     "log grid": (lambda: on_grid(stats.gamma(3), np.linspace(-7, 3.5, 31), EXP), stats.gamma(3), 3e-4),
-    "falling grid": (lambda: on_grid(stats.invgamma(9), np.linspace(0.3, 45, 61), RECIPROCAL), stats.invgamma(9), 1e-3),
     "grid to a bound": (lambda: on_grid(stats.halfnorm(), np.linspace(-20, 2.2, 101), EXP), stats.halfnorm(), 3e-4),
     "logit grid": (lambda: on_grid(stats.beta(2, 9), np.linspace(-13, 3, 31), LOGISTIC), stats.beta(2, 9), 3e-4),
     "compound": (lambda: over_gamma("Normal", lambda g: [[3], g**-0.5], 4, 4), stats.t(8, 3), 3e-4),

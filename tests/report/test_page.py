@@ -78,8 +78,8 @@ def test_a_notebook_gets_escaped_tables(posterior):
 
 
 def test_a_formula_cannot_carry_markup():
-    html = page.mathml(r"\text{<script>} < \alpha")
-    assert "&lt;script&gt;" in html
+    html = page.mathml(r"\text{<script>\$\{a\}\textbackslash{}\&lt;} < \alpha")
+    assert ">&lt;script&gt;${a}\\&amp;lt;<" in html
     assert "α" in html
 
 

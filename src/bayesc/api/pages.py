@@ -128,12 +128,7 @@ def _checks(posterior: Posterior, answer: Answer) -> str:
 def _derivation(posterior: Posterior) -> str:
     from bayesc.api.explain import of_graph
 
-    parts = []
-    for section in of_graph(posterior.graph).sections[:_MOST_DERIVATIONS]:
-        parts.append(page.heading(section.title))
-        for line in section.lines:
-            parts += [page.paragraph(line.words) if line.words else "", page.mathml(line.latex) if line.latex else ""]
-    return "\n".join(filter(None, parts))
+    return page.derivation(of_graph(posterior.graph).sections[:_MOST_DERIVATIONS])
 
 
 def _recipe(posterior: Posterior, command: str | None) -> str:

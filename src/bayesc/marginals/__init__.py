@@ -10,11 +10,9 @@ Exact:
     stack(marginals, shape)                 the elements of unlike marginals, end to end, as one array
 
 By quadrature or summation:
-    compound(family, arguments, weights, shape)     arguments with the nodes in an extra last axis (of length 1 if
-                                                    they do not vary), one weight for each node
-    compound_of_law(law, values, weights, shape)    the same for any Law, given its unknowns' values at the nodes
-    from_grid(nodes, log_density, map)              a log density at ascending nodes, up to a constant; the variable is
-                                                    `map.forward(node)`, and the density is that of the nodes
+    Compound(parts, weights)                        `parts` has the nodes of a grid in its last axis, a weight for each
+    Curve(nodes, logs, link(lower, upper))          rows of a log density, up to a constant, at close nodes on the real
+                                                    line; `curve.refined` makes close ones from those of a coarse grid
     from_log_density(function, lower, upper, near)  adaptively, up to a constant; `near` are points where the mass lies
     from_cdf(function, lower, upper, near)
     Table(values, probabilities)                    discrete values, in the last axis; in any order, with repeats
@@ -32,36 +30,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesc.marginals.entries import plain, spell
-from bayesc.marginals.laws import compound, compound_of_law, of_family, of_law
+from bayesc.marginals.laws import of_family, of_law
 from bayesc.marginals.marginal import Marginal
 
 if TYPE_CHECKING:
     from bayesc.marginals.adaptive import from_cdf, from_log_density
     from bayesc.marginals.compounds import Compound
-    from bayesc.marginals.curve import from_grid
+    from bayesc.marginals.curve import Curve
     from bayesc.marginals.draws import Draws, from_points
     from bayesc.marginals.mixture import Mixture
     from bayesc.marginals.stacked import stack
     from bayesc.marginals.table import Point, Table
-    from bayesc.marginals.transform import IDENTITY, Monotone, Transformed
+    from bayesc.marginals.transform import IDENTITY, Monotone, Transformed, link
     from bayesc.marginals.truncation import truncated
 
 # A conjugate run needs none of these, so each is imported when it is first named.
 _HOMES = {
     "adaptive": ["from_cdf", "from_log_density"],
     "compounds": ["Compound"],
-    "curve": ["from_grid"],
+    "curve": ["Curve"],
     "draws": ["Draws", "from_points"],
     "mixture": ["Mixture"],
     "stacked": ["stack"],
     "table": ["Point", "Table"],
-    "transform": ["IDENTITY", "Monotone", "Transformed"],
+    "transform": ["IDENTITY", "Monotone", "Transformed", "link"],
     "truncation": ["truncated"],
 }
 
 __all__ = [
     "IDENTITY",
     "Compound",
+    "Curve",
     "Draws",
     "Marginal",
     "Mixture",
@@ -69,12 +68,10 @@ __all__ = [
     "Point",
     "Table",
     "Transformed",
-    "compound",
-    "compound_of_law",
     "from_cdf",
-    "from_grid",
     "from_log_density",
     "from_points",
+    "link",
     "of_family",
     "of_law",
     "plain",

@@ -223,7 +223,7 @@ class Panels(Rowwise):
 
     def _moments(self) -> tuple[Array, Array]:
         """Which are infinite shows in the power by which the last panels of a tail lose mass."""
-        centre, orders = np.interp(0.5, self._below, self._edges), []
+        centre, growth = np.interp(0.5, self._below, self._edges), []
         for bound, tail, sign in zip(self._bounds, (self._below, self._above), (-1, 1), strict=True):
             far = np.flatnonzero(
                 (tail > max(self._floor, 1e-290)) & (tail < 1e-3) & (sign * (self._edges - centre) > 0)
@@ -232,8 +232,8 @@ class Panels(Rowwise):
             power = np.inf
             if np.isinf(bound) and len(far) == 2:
                 power = -np.diff(np.log(tail[far]))[0] / np.diff(np.log(np.abs(self._edges[far] - centre)))[0]
-            orders.append(np.asarray(1 if power < 1.02 else 2 if power < 2.02 else 3))
-        return moments.overruled(*super()._moments(), *orders)
+            growth.append(np.asarray(1.01 / power))  # with a margin, since the tail is not followed to its end
+        return moments.overruled(*super()._moments(), *growth)
 
     def _landmarks(self) -> Array:
         real = self._masses > max(self._floor, 1e-12)

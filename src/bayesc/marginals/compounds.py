@@ -1,12 +1,14 @@
 """One kind of distribution, averaged over the weighted nodes of a grid."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
 from bayesc.marginals import moments, sketch
+from bayesc.marginals.curve import FAINTEST
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
@@ -18,6 +20,7 @@ class Compound(Marginal):
     """`parts` has the nodes in its last axis. If `rough`, summaries are read off a sketch, to about 1e-4 sd."""
 
     method = "grid"
+    _faintest = FAINTEST
 
     def __init__(self, parts: Marginal, weights: ArrayLike, rough: bool = True) -> None:
         self.parts, self.shape, self.rough = parts, parts.shape[:-1], rough
@@ -114,6 +117,9 @@ class Compound(Marginal):
 
     def _narrow(self, index: Array) -> None:
         self.parts = self.parts._take_rows(index)
+
+    def rows(self, index: Array) -> "Compound":
+        return cast(Compound, self._take(index))
 
     def pruned(self, lost: float) -> "Compound":
         """Without the lightest nodes, as many as hold that much of the weight."""

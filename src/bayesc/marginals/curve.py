@@ -1,37 +1,22 @@
 """Densities that are known at the nodes of a grid."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
 from bayesc.marginals import solve
 from bayesc.marginals.intervals import Intervals, interpolated_set
-from bayesc.marginals.marginal import Marginal, Rowwise, quietly
+from bayesc.marginals.marginal import Rowwise, quietly
 from bayesc.marginals.transform import IDENTITY, Monotone
 
 _OUTWARD = np.array([-1.0, 1.0])
+FAINTEST = 1e-4  # a pole that holds less mass, as one light node of a grid may cause, is no mode
 _POINTS = 6  # that a local polynomial passes through
 _DEPTH = 700.0  # below the peak, a log density is as good as minus infinity
 
 
-@quietly
-def from_grid(nodes: ArrayLike, log_density: ArrayLike, map: Monotone = IDENTITY) -> Marginal:
-    """The distribution of `map.forward(u)`, given the log density of `u`, up to a constant, at ascending `nodes`.
-
-    Both have the nodes in their last axis. They need be no closer than the trapezoid rule would want.
-    """
-    u, logs = np.broadcast_arrays(np.asarray(nodes, dtype=float), np.asarray(log_density, dtype=float))
-    shape, used = u.shape[:-1], np.flatnonzero((logs > -np.inf).reshape(-1, u.shape[-1]).any(axis=0))
-    u, logs = (each.reshape(-1, each.shape[-1])[:, used[0] : used[-1] + 1] for each in (u, logs))
-    if map.forward(u[0, 0]) > map.forward(u[0, -1]):
-        u, logs, map = -u[:, ::-1], logs[:, ::-1], _mirrored(map)
-    logs = logs - logs.max(axis=1, keepdims=True)
-    times = max(4, (640 if len(u) < 16 else 256) // u.shape[1])
-    fine, smooth = subdivided(u, times), interpolated(u, logs, times)
-    if not np.isfinite(smooth).all():
-        smooth = np.where(np.isfinite(smooth), smooth, subdivided(np.fmax(logs, -_DEPTH), times))
-    curve = Curve(fine, tamed(smooth, logs, times), map)
-    return curve if shape == curve.shape else curve.reshape(shape)
+def refined(nodes: Array, logs: Array, times: int) -> tuple[Array, Array]:
+    """One row of nodes and its finite log density, as a `Curve` takes them, with each step cut into several."""
+    return subdivided(nodes, times)[None], tamed(interpolated(nodes, logs, times)[None], logs[None], times)
 
 
 def subdivided(values: Array, times: int) -> Array:
@@ -67,16 +52,13 @@ def _with_last(cells: Array, values: Array) -> Array:
     return np.concatenate([cells.reshape(*cells.shape[:-2], -1), values[..., -1:]], axis=-1)
 
 
-def _mirrored(map: Monotone) -> Monotone:
-    return Monotone(lambda u: map.forward(-u), lambda x: -map.inverse(x), lambda u: map.log_slope(-u))
-
-
 class Curve(Rowwise):
     """For each row, a log density that is linear between close nodes, and a rising map from those to the variable."""
 
     method = "grid"
 
-    def __init__(self, nodes: Array, logs: Array, map: Monotone) -> None:
+    @quietly
+    def __init__(self, nodes: Array, logs: Array, map: Monotone = IDENTITY) -> None:
         self._number(logs.shape[:1])
         self._nodes, self._map = nodes, map
         logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEPTH)
@@ -152,7 +134,15 @@ class Curve(Rowwise):
     def _heights(self) -> tuple[Array, Array]:
         """The nodes, and the log density of the variable itself at them."""
         nodes, logs = self._nodes[self._rows], self._logs[self._rows]
-        return nodes, logs if self._map is IDENTITY else logs - self._map.log_slope(nodes)
+        if self._map is IDENTITY:
+            return nodes, logs
+        heights = logs - self._map.log_slope(nodes)
+        if (heights[:, [0, -1]] > heights[:, [1, -2]] + 1e-3).any():
+            below = self._below[self._rows]
+            first, last = (below < FAINTEST).sum(axis=1) - 1, (below < 1 - FAINTEST).sum(axis=1)
+            nearest = np.clip(np.arange(nodes.shape[1]), first[:, None], last[:, None])
+            heights = np.minimum(heights, np.take_along_axis(heights, nearest, 1))
+        return nodes, heights
 
     def _ends(self) -> Array:
         """The ends of the support, or of the grid where those are infinite, in a new last axis."""

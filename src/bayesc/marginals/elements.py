@@ -10,7 +10,7 @@ from bayesc.errors import PluginError
 from bayesc.expr import Array
 from bayesc.families import Family
 from bayesc.marginals.compounds import Compound
-from bayesc.marginals.laws import of_family
+from bayesc.marginals.laws import batch_shape, of_family
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.stacked import stack
 
@@ -64,10 +64,10 @@ def _by_draws(family: Family, arguments: Sequence[Array]) -> Marginal:
 
     if not family.draw:
         raise PluginError(f"{family.name} says nothing of its elements", fix="give the family `elements` or `draw`")
-    ranks = (domain.rank for domain in family.arguments.values())
-    batch = np.broadcast_shapes(*(each.shape[: each.ndim - rank] for each, rank in zip(arguments, ranks, strict=True)))
     count = 40_000
-    draws = np.moveaxis(family.draw(np.random.default_rng(0), (count, *batch), *arguments), 0, -1)
+    draws = np.moveaxis(
+        family.draw(np.random.default_rng(0), (count, *batch_shape(family, arguments)), *arguments), 0, -1
+    )
     extra = {
         "sampler": "direct",
         "mcse": draws.std(axis=-1) / count**0.5,

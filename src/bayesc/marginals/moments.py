@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
 
 _RUNGS = 2.0 ** np.concatenate([np.arange(0, 48, 2), np.arange(48, 330, 24)])
-_BORDERLINE = 1e-3  # an integrand that falls as a smaller power than this is taken not to fall
+_BORDERLINE = 1e-4  # powers that differ by less are equal
 
 
 def of_rule(values: Array, weights: Array, spreads: Array | float = 0.0) -> tuple[Array, Array]:
@@ -36,31 +36,29 @@ def of_mixture(means: Array, sds: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def overruled(mean: Array, sd: Array, below: Array, above: Array) -> tuple[Array, Array]:
-    """The moments, given the lowest order, of 1 and 2, that each tail makes infinite; 3 if neither."""
-    excess = np.where(above == 1, np.inf, 0.0) + np.where(below == 1, -np.inf, 0.0)
-    return np.where(excess == 0, mean, excess), np.where(np.minimum(below, above) <= 2, np.inf, sd)
+    """The moments, given the `growth` in the lower tail and in the upper: the k-th is infinite from 1 / k on."""
+    excess = np.where(above > 1 - _BORDERLINE, np.inf, 0.0) + np.where(below > 1 - _BORDERLINE, -np.inf, 0.0)
+    return np.where(excess == 0, mean, excess), np.where(2 * np.maximum(below, above) > 1 - _BORDERLINE, np.inf, sd)
 
 
-def divergent_orders(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> list[Array]:
-    """For each end of the support, the order for `overruled` of a monotone function with this log slope.
+def growth(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> list[Array]:
+    """At each end of the support, the power of 1 / p by which a function with this log slope grows in the tail p.
 
-    No sum can tell, so this looks at the power that the integrand follows, as far out as doubles go.
+    No sum can tell whether a moment is infinite, so this looks at the density itself, as far out as doubles go.
     """
     quartiles = marginal._quantile(in_front(np.array([0.25, 0.75]), marginal), False)
-    rungs, orders = in_front(_RUNGS, marginal), []
+    rungs, powers = in_front(_RUNGS, marginal), []
     scale = 2.0 ** np.ceil(np.log2(np.maximum(quartiles[1] - quartiles[0], 1.0 if marginal._whole else 1e-200)))
     for outward, end, quartile in zip((-1, 1), marginal._support(), quartiles, strict=True):
         bounded = np.isfinite(end)
         distance = np.where(bounded, scale / rungs, scale * rungs)
         x = np.where(bounded, end - outward * distance, quartile + outward * distance)
-        mass, growth = marginal._log_density(x) + np.log(distance), log_slope(x) + np.log(distance)
-        usable = np.isfinite(mass + growth) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
+        mass, size = marginal._log_density(x) + np.log(distance), log_slope(x) + np.log(distance)
+        usable = np.isfinite(mass + size) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
+        if marginal.discrete:
+            usable &= distance < 1e9  # further out, a log probability is a difference of huge terms
         pairs = usable[1:] & usable[:-1]
         last = (len(pairs) - 1 - pairs[::-1].argmax(axis=0))[None]
-        span = np.diff(np.log(rungs), axis=0)
-        fall, rise = (np.take_along_axis(np.diff(each, axis=0) / span, last, 0)[0] for each in (-mass, growth))
-        first, second = (
-            pairs.any(axis=0) & (rise > _BORDERLINE) & (k * rise > fall * (1 - _BORDERLINE)) for k in (1, 2)
-        )
-        orders.append(np.where(first, 1, np.where(second, 2, 3)))
-    return orders
+        fall, rise = (np.take_along_axis(np.diff(each, axis=0), last, 0)[0] for each in (-mass, size))
+        powers.append(np.where(pairs.any(axis=0) & (np.abs(rise) > _BORDERLINE), rise / np.maximum(fall, 0.0), 0.0))
+    return powers

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from bayesc.expr import Array, Shape, numeric
 from bayesc.families import Family, Tails
-from bayesc.marginals import entries, moments
+from bayesc.marginals import entries, moments, quantiles
 from bayesc.marginals.marginal import Marginal
 
 
@@ -65,14 +65,18 @@ class Parametric(Marginal):
     def _moments(self) -> tuple[Array, Array]:
         if self.family.mean and self.family.variance:
             return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
-        return moments.overruled(*super()._moments(), *moments.divergent_orders(self))
+        return moments.overruled(*super()._moments(), *moments.growth(self))
 
     def _mode(self) -> Array:
         return self._spread(self.family.mode(*self.arguments)) if self.family.mode else super()._mode()
 
     def _landmarks(self) -> Array:
-        points = super()._landmarks()
-        return np.concatenate([points, self._mode()[None]]) if self.family.mode else points
+        if not self.family.mode:
+            return super()._landmarks()
+        tails = np.array(
+            [1e-4, 0.03, 0.3] if self.discrete else [1e-12, 1e-6, 1e-3, 0.01, 0.04, 0.1, 0.17, 0.25, 0.35, 0.45]
+        )
+        return np.concatenate([quantiles.both_tails(self, tails), self._mode()[None]])
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         if not self.family.draw:

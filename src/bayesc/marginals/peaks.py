@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals import solve
+from bayesc.marginals import quantiles, solve
 from bayesc.marginals.intervals import Intervals, level_set
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ _LEVEL = 1e-9  # log densities that differ by less are equal
 
 
 def mode(marginal: Marginal) -> Array:
-    x, height = _terrain(marginal)
+    bounds, inner = _bounds(marginal, marginal._faintest)
+    x, height = _terrain(marginal, bounds, inner)
     found = x[height.argmax(axis=0), np.arange(marginal.size)]
-    bounds, inner = _bounds(marginal)
     return np.where(found <= inner[0], bounds[0], np.where(found >= inner[1], bounds[1], found))
 
 
@@ -74,7 +74,8 @@ def _newton(marginal: Marginal, x: Array, bounds: Array, level: Array) -> tuple[
 
 
 def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Intervals:
-    x, height = _terrain(marginal)
+    bounds, inner = _bounds(marginal, min(marginal._faintest, (1 - level.max()) / 500))
+    x, height = _terrain(marginal, bounds, inner)
     start = _height(marginal, tails).mean(axis=0)
     centre, width = x[height.argmax(axis=0), np.arange(marginal.size)], tails[1] - tails[0]
     tilt = np.zeros(marginal.size)
@@ -98,6 +99,7 @@ def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Interva
         guess = left + (threshold - at_left) / slope
         guess = np.where((guess >= left) & (guess <= right), guess, left / 2 + right / 2)
         found = solve.root(excess, left, right, guess, sign * slope, 1e-12)
+        found[np.abs(found) < _NEAREST] = 0.0  # the density jumps there
         return found, marginal._among(owner)._tail(found, False)
 
     for _ in range(2):
@@ -107,14 +109,12 @@ def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Interva
         tilt = np.where(np.abs(mass - level) > 1e-6, 1e-5 / width, 0.0)
         if not tilt.any():
             break
-    bounds = _bounds(marginal)[0]
     lowest, highest = np.where(np.isfinite(bounds), bounds, x[[0, -1]])[:, found.owner]
     return Intervals(found.owner, np.maximum(found.lower, lowest), np.minimum(found.upper, highest))
 
 
-def _terrain(marginal: Marginal) -> tuple[Array, Array]:
+def _terrain(marginal: Marginal, bounds: Array, inner: Array) -> tuple[Array, Array]:
     """Ascending points, in the first axis, between which the density is monotone; and its logarithm at them."""
-    bounds, inner = _bounds(marginal)
     x = np.concatenate([marginal._landmarks(), bounds])
     x = _ascending(np.where(np.isfinite(x), np.clip(x, *inner), np.nan))
     height = _height(marginal, x)
@@ -147,10 +147,17 @@ def _ascending(x: Array) -> Array:
     return np.fmax.accumulate(np.sort(x, axis=0), axis=0)
 
 
-def _bounds(marginal: Marginal) -> tuple[Array, Array]:
-    """The ends of the support, and the nearest points inside them, where a density has a value."""
+def _bounds(marginal: Marginal, faintest: float = 0.0) -> tuple[Array, Array]:
+    """The ends of the support, and the nearest points inside them, where a density has a value.
+
+    Those points leave out a tail of `faintest`.
+    """
     bounds = np.stack([marginal._spread(end) for end in marginal._support()])
-    return bounds, np.nextafter(bounds, _INWARD * np.inf) + _INWARD * _NEAREST
+    inner = np.nextafter(bounds, _INWARD * np.inf) + _INWARD * _NEAREST
+    if faintest and np.isfinite(bounds).any():
+        far = quantiles.both_tails(marginal, np.array([faintest]))
+        inner = np.where(np.isfinite(bounds), np.clip(far, *inner), inner)
+    return bounds, inner
 
 
 def _height(marginal: Marginal, x: Array) -> Array:

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 TIE = 1e-12  # a sum of probabilities that falls short of p by this share has reached it
 _MOST_TERMS = 2**16
 
+# The tanh-sinh rule: its ascending probabilities up to a half, and the weights of those and of their mirror images.
+_STEPS = np.arange(-6 + 1 / 16, 0, 1 / 8)
+TAILS = special.expit(np.pi * np.sinh(_STEPS))
+_HALF = TAILS * (1 - TAILS) * np.cosh(_STEPS)
+_WEIGHTS = np.concatenate([_HALF, _HALF[::-1]]) / (2 * _HALF.sum())
+
 
 def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
     """Solves in the logarithm of whichever tail is the smaller."""
@@ -97,11 +103,7 @@ def ladder(marginal: Marginal) -> Array:
 
 def rule(marginal: Marginal) -> tuple[Array, Array]:
     """The tanh-sinh rule over probabilities, which singular ends and heavy tails do not trouble."""
-    step = 1 / 8
-    t = np.arange(-6 + step / 2, 0, step)
-    p = special.expit(np.pi * np.sinh(t))
-    half = p * (1 - p) * np.cosh(t)
-    weights = in_front(np.concatenate([half, half[::-1]]) / (2 * half.sum()), marginal)
+    p, weights = TAILS, in_front(_WEIGHTS, marginal)
     if not marginal._whole:
         values = both_tails(marginal, p)
         return values, np.broadcast_to(weights, values.shape)

@@ -7,14 +7,13 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
 from bayesc.marginals.table import Table
-from bayesc.marginals.transform import IDENTITY, Monotone
+from bayesc.marginals.transform import IDENTITY, Monotone, link
 
 if TYPE_CHECKING:
     from bayesc.marginals.compounds import Compound
@@ -24,20 +23,12 @@ _CACHED = 2**16  # numbers that stay in the processor's cache
 _WIDEST_TABLE = 2048
 
 
-class Link(NamedTuple):
-    """A map from the real line onto a support, and functions that a log density there may be affine in, beside `u`."""
-
-    map: Monotone
-    statistics: tuple[Callable[[Array], Array], ...]
-
-
-_LINKS = {
-    (-np.inf, np.inf): Link(IDENTITY, (np.square,)),
-    (0.0, np.inf): Link(Monotone(np.exp, np.log, np.asarray), (np.exp, lambda u: np.exp(-u))),
-    (0.0, 1.0): Link(
-        Monotone(special.expit, special.logit, lambda u: u - 2 * numeric.softplus(u)), (numeric.softplus,)
-    ),
-}
+# By how many ends of the support are finite: what an exponential family's log density may be affine in, beside `u`.
+_STATISTICS: tuple[tuple[Callable[[Array], Array], ...], ...] = (
+    (lambda u: np.square(u - u[:, :1] / 2 - u[:, -1:] / 2),),
+    (np.exp, lambda u: np.exp(-u)),
+    (numeric.softplus,),
+)
 
 
 class Ladder(NamedTuple):
@@ -76,7 +67,7 @@ def stand_ins(compound: Compound, level: float) -> Iterator[tuple[Array, Margina
     tolerance = 8e-4 * min(1 - level, 0.05)  # in probability
     for start in range(0, compound.size, _ROWS):
         members = np.arange(start, min(start + _ROWS, compound.size))
-        block = compound if compound.size <= _ROWS else compound._take(members)
+        block = compound if compound.size <= _ROWS else compound.rows(members)
         rest = np.arange(len(members))
         if compound.rough and not block._split():
             for good, stand_in in (_tables if compound._whole else _curves)(block, tolerance):
@@ -101,25 +92,25 @@ def _tables(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
 def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
     """Tries ever finer ladders on the elements that the last one failed."""
     lowest, highest = block.parts._support()
-    link = None if lowest.ndim or highest.ndim or block.discrete else _LINKS.get((float(lowest), float(highest)))
-    if link is None:
+    if block.discrete or lowest.min() != lowest.max() or highest.min() != highest.max():
         return
+    onto = link(lowest.min(), highest.max())
     light = block.pruned(tolerance / 10)
-    centre, scale = _placement(block, light, link.map)
+    centre, scale = _placement(block, light, onto)
     few = light.parts.size <= 1200  # then a finer ladder costs no more than a coarse one
     for ladder in (_ladder(*each) for each in _LADDERS[few:]):
         u = centre[:, None] + scale[:, None] * ladder.points
-        density = _densities(light, link, u) * np.exp(link.map.log_slope(u)) * scale[:, None]
+        density = _densities(light, onto, u) * np.exp(onto.log_slope(u)) * scale[:, None]
         logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
         doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
         bend = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
         good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (bend < 0.01)
         if good.any():
             nodes = centre[good, None] + scale[good, None] * ladder.fine
-            yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), link.map)
+            yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), onto)
             if good.all():
                 return
-            light, centre, scale = light._take(np.flatnonzero(~good)), centre[~good], scale[~good]
+            light, centre, scale = light.rows(np.flatnonzero(~good)), centre[~good], scale[~good]
 
 
 def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:
@@ -135,16 +126,16 @@ def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, 
     return centre, sd / np.exp(map.log_slope(centre))
 
 
-def _densities(compound: Compound, link: Link, u: Array) -> Array:
+def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
     """At a row of points for each element."""
     parts, found = compound.parts, np.empty(u.shape)
     if not isinstance(parts, Parametric) or any(rank for _, rank in parts._ranked()):
-        return np.exp(compound._log_density(link.map.forward(u).T)).T
+        return np.exp(compound._log_density(onto.forward(u).T)).T
     arguments = [each[:, None] if each.ndim == 2 else each for each in parts.arguments]
     count = len(compound.weights)
     step = max(1, _CACHED // (u.shape[1] * count))
     blocks = [slice(start, start + step) for start in range(0, len(u), step)]
-    if len(blocks) > 1 and (factors := _factors(parts, arguments, link, u, count)):
+    if len(blocks) > 1 and (factors := _factors(parts, arguments, onto, u, count)):
         # Single precision is enough once each element's typical log density is taken out.
         typical = factors[1][:, 1, compound.weights.argmax(), None]
         mixing, anchors, weights = (
@@ -153,7 +144,7 @@ def _densities(compound: Compound, link: Link, u: Array) -> Array:
         for rows in blocks:
             found[rows] = np.exp(mixing[rows] @ anchors[rows]) @ weights
         return found * np.exp(typical)
-    x = link.map.forward(u)[..., None]
+    x = onto.forward(u)[..., None]
     for rows in blocks:
         some = (each[rows] if each.ndim == 3 and len(each) > 1 else each for each in arguments)
         logs = np.broadcast_to(parts.family.log_density(numeric, x[rows], *some), (*u[rows].shape, count))
@@ -161,18 +152,20 @@ def _densities(compound: Compound, link: Link, u: Array) -> Array:
     return found
 
 
-def _factors(parts: Parametric, arguments: list[Array], link: Link, u: Array, count: int) -> tuple[Array, Array] | None:
+def _factors(
+    parts: Parametric, arguments: list[Array], onto: Monotone, u: Array, count: int
+) -> tuple[Array, Array] | None:
     """The log densities as a product of matrices, if the family is exponential: three points then fix the rest."""
     middle, step = u.shape[1] // 2, u.shape[1] // 6
     anchors, witness = [middle - step, middle, middle + step], middle + 2 * step
-    at_anchors = parts.family.log_density(numeric, link.map.forward(u[:, anchors, None]), *arguments)
+    at_anchors = parts.family.log_density(numeric, onto.forward(u[:, anchors, None]), *arguments)
     at_anchors = np.broadcast_to(at_anchors, (len(u), 3, count))
     few = slice(None, None, max(1, count // 8))
     sample = (each[..., few] if each.ndim else each for each in arguments)
-    expected = parts.family.log_density(numeric, link.map.forward(u[:, witness, None, None]), *sample)
+    expected = parts.family.log_density(numeric, onto.forward(u[:, witness, None, None]), *sample)
     offset = u - u[:, middle, None]
-    for statistic in link.statistics:
-        curved = statistic(offset if link.map is IDENTITY else u)
+    for statistic in _STATISTICS[sum(np.isfinite(end).all() for end in parts._support())]:
+        curved = statistic(u)
         curved = curved - curved[:, middle, None]
         (a, _, b), (c, _, d) = offset[:, anchors].T[..., None], curved[:, anchors].T[..., None]
         left, right = (offset * d - curved * b) / (a * d - b * c), (curved * a - offset * c) / (a * d - b * c)

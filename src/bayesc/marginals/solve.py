@@ -44,8 +44,8 @@ def root(equation: Equation, lower: Array, upper: Array, start: Array, slope: Ar
             trusted |= stuck
         last_x, last, x, to_beat = x, value, step, np.where(trusted, 0.7 * size, np.inf)
         if not going.all():
-            state = unsolved, x, lower, upper, reach, last_x, last, to_beat
-            unsolved, x, lower, upper, reach, last_x, last, to_beat = (each[going] for each in state)
+            unsolved, state = unsolved[going], (x, lower, upper, reach, last_x, last, to_beat)
+            x, lower, upper, reach, last_x, last, to_beat = (each[going] for each in state)
     return found
 
 

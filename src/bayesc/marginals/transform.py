@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from bayesc.expr import Array
+from bayesc.expr import Array, numeric
 from bayesc.marginals import moments
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, quietly
-from bayesc.marginals.quantiles import in_front
+from bayesc.marginals.parametric import Parametric
+from bayesc.marginals.quantiles import TAILS, in_front
 
 
 class Monotone(NamedTuple):
@@ -25,6 +27,21 @@ class Monotone(NamedTuple):
 
 
 IDENTITY = Monotone(np.asarray, np.asarray, np.zeros_like)
+
+
+def link(lower: float, upper: float) -> Monotone:
+    """The usual rising map from the real line onto an interval."""
+    if lower == -np.inf and upper == np.inf:
+        return IDENTITY
+    if upper == np.inf:
+        return Monotone(lambda u: lower + np.exp(u), lambda x: np.log(x - lower), np.asarray)
+    if lower == -np.inf:
+        return Monotone(lambda u: upper - np.exp(-u), lambda x: -np.log(upper - x), np.negative)
+    return Monotone(
+        lambda u: lower + (upper - lower) * special.expit(u),
+        lambda x: np.log(x - lower) - np.log(upper - x),
+        lambda u: np.log(upper - lower) + u - 2 * numeric.softplus(u),
+    )
 
 
 class Transformed(Marginal):
@@ -110,13 +127,27 @@ class Transformed(Marginal):
         return self._forward(values), weights
 
     def _moments(self) -> tuple[Array, Array]:
-        values, weights = self._rule()
-        first, last = moments.divergent_orders(self.base, self._log_slope)
-        below, above = np.where(self._rising, first, last), np.where(self._rising, last, first)
+        x, weights = self.base._rule()
+        values, growth = self._forward(x), moments.growth(self.base, self._log_slope)
+        if isinstance(self.base, Parametric) and not self.discrete:
+            for step, end, power in zip((1, -1), self.base._support(), growth, strict=True):
+                values = self._continued(values[::step], x[::step], end, power, -step)[::step]
+        below, above = np.where(self._rising, growth, growth[::-1])
         if self.discrete:  # an atom may lie on a pole
             below = np.where(((values == -np.inf) & (weights > 1e-25)).any(axis=0), 1, below)
             above = np.where(((values == np.inf) & (weights > 1e-25)).any(axis=0), 1, above)
         return moments.overruled(*moments.of_rule(values, weights), below, above)
+
+    def _continued(self, values: Array, x: Array, end: Array, power: Array, outward: int) -> Array:
+        """The rule's values, from one end on. Where doubles cannot tell `x` from `end`, the power law stands in."""
+        blurred = np.abs(x - end) < np.maximum(1e-9 * np.abs(end), 1e-300)
+        tails = np.concatenate([TAILS, 1 - TAILS[::-1]])
+        anchor = np.minimum(blurred.sum(axis=0), len(tails) - 1)
+        at, value = (np.take_along_axis(each, anchor[None], 0) for each in (x, values))
+        depth = np.log(tails[anchor] / in_front(tails, self))
+        slope = np.exp(self._log_slope(at) + np.log(tails[anchor]) - self.base._log_density(at))
+        further = value + np.where(self._rising, outward, -outward) * slope * depth * special.exprel(power * depth)
+        return np.where(blurred & np.isfinite(further) & np.isfinite(end), further, values)
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return self._forward(self.base._draw(count, rng))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesc.expr import Array, numeric
 from bayesc.marginals import moments
+from bayesc.marginals.entries import plain
 from bayesc.marginals.marginal import Marginal, quietly
 from bayesc.marginals.mixture import Mixture
 from bayesc.marginals.parametric import Parametric
@@ -93,7 +94,7 @@ class Truncated(Marginal):
         found = super()._moments()
         if np.isfinite(self.base._mean_and_sd()[1]).all():
             return found
-        return moments.overruled(*found, *moments.divergent_orders(self))
+        return moments.overruled(*found, *moments.growth(self))
 
     def _landmarks(self) -> Array:
         return np.concatenate([super()._landmarks(), np.clip(self.base._landmarks(), *self._support())])
@@ -107,11 +108,11 @@ class Truncated(Marginal):
 
     def _names(self) -> Sequence[dict[str, Any]]:
         lower, upper = (
-            np.where(np.isfinite(end), end, None).ravel() for end in map(self._spread, (self.lower, self.upper))
+            plain(self._spread(np.where(np.isinf(end), np.nan, end)).ravel()) for end in (self.lower, self.upper)
         )
         return [
             {"family": "Truncated", "params": {"base": name, "lower": low, "upper": high}} if name else {}
-            for name, low, high in zip(self.base._names(), lower.tolist(), upper.tolist(), strict=True)
+            for name, low, high in zip(self.base._names(), lower, upper, strict=True)
         ]
 
     def _narrow(self, index: Array) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
-from html import escape
+from html import escape, unescape
 from importlib.resources import files
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from bayesc.report import summary
@@ -15,9 +17,16 @@ from bayesc.report.text import LONGEST_VECTOR
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from bayesc.report.algebra.document import Section
+
 _LONGEST_LISTING = 2000
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_SIGNS = {"backslash": "\\", "asciitilde": "~", "asciicircum": "^"}
+_ESCAPE = re.compile(rf"\\([#$%&_{{}}])|\\text({'|'.join(_SIGNS)})\{{\}}")
+_TEXT = re.compile(rf"\\text\w*\{{(?:{_ESCAPE.pattern}|[^{{}}\\])*\}}")
+_PRIVATE = 0xF0000
+_REVEALED = {_PRIVATE + code: code for code in range(128)}
 
 
 def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:
@@ -98,15 +107,34 @@ def figures(pictures: Iterable[Figure], small: bool = False) -> str:
     return f'<div class="figures{" small" * small}">{items}</div>' if items else ""
 
 
+def derivation(sections: Iterable[Section]) -> str:
+    """Each line's words beside its formula. A line without words carries on the one before."""
+    parts = []
+    for title, lines in sections:
+        parts.append(heading(title))
+        for has_formula, run in groupby(lines, lambda line: bool(line.latex)):
+            if has_formula:
+                items = "".join(f"<dt>{escape(line.words)}</dt><dd>{mathml(line.latex)}</dd>" for line in run)
+                parts.append(f"<dl>{items}</dl>")
+            else:
+                parts += [paragraph(line.words) for line in run]
+    return "\n".join(parts)
+
+
 def mathml(latex: str) -> str:
     """A formula, typeset by the browser itself."""
-    from html import unescape
     from xml.etree.ElementTree import tostring
 
     from latex2mathml.converter import convert_to_element
 
-    # The converter's own text output would turn a `<` in a name back into markup.
-    tree = convert_to_element(latex, display="block")
+    # The converter misreads escapes inside \text, so they pass through it as characters for private use.
+    def hidden(text: re.Match[str]) -> str:
+        return _ESCAPE.sub(lambda sign: chr(_PRIVATE + ord(sign[1] or _SIGNS[sign[2]])), text[0])
+
+    tree = convert_to_element(_TEXT.sub(hidden, latex), display="block")
     for element in tree.iter():
-        element.text = element.text and unescape(element.text)
+        # Its own text output would turn a `<` in a name back into markup.
+        element.text = unescape(element.text or "").translate(_REVEALED)
+        if element.tag == "mi" and element.text == "~":
+            element.tag, element.text = "mo", "∼"
     return f'<div class="wide">{tostring(tree, encoding="unicode", short_empty_elements=False)}</div>'

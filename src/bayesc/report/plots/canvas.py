@@ -82,7 +82,7 @@ def literal(label: str) -> str:
 
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
     """One for all the panels, under them."""
-    found = {line.get_label(): line for each in axes for line in each.get_legend_handles_labels()[0]}
+    found = {str(line.get_label()): line for each in axes for line in each.get_legend_handles_labels()[0]}
     widths = [0.42 + 0.068 * len(label) for label in found] or [1.0]  # inches
     columns = len(widths) if sum(widths) < figure.get_figwidth() else max(1, int(figure.get_figwidth() / max(widths)))
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(found) / columns))

@@ -68,7 +68,7 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
         ]
 
     inside = ((x[:, None] >= hdi[:, 0]) & (x[:, None] <= hdi[:, 1])).any(axis=1)
-    shade = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{numbers.percent(level)} HDI"}
+    shade: dict[str, Any] = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{numbers.percent(level)} HDI"}
     _draw(axes, posterior, x, height, color=BLUE, label="posterior")
     if _has_bars(posterior, x):
         axes.bar(x[inside], height[inside], np.diff(x).min(initial=1), **shade)
@@ -107,7 +107,8 @@ def batches(variables: Mapping[str, Mapping[str, Marginal]], level: float = 0.95
         few = [labels[i] for i in np.unique(np.linspace(0, len(labels) - 1, 12).round().astype(int))]
         _together(left, key, {label: steps[label] for label in few}, colours)
         for position, (label, marginal) in enumerate(steps.items()):
-            right.vlines([position] * len(hdi := marginal.hdi(level)), *np.transpose(hdi), color=colours[label])
+            lower, upper = np.transpose(marginal.hdi(level))
+            right.vlines([position] * len(lower), lower, upper, color=colours[label])
             right.plot(position, marginal.median(), "o", color=colours[label], markersize=5)
         right.set_xticks([labels.index(label) for label in few], map(literal, few))
         if sum(map(len, few)) > 40:
