@@ -47,6 +47,10 @@ MODELS = {
         "a ~ Normal(0, 2); b ~ Normal(0, 3); m = a + b * t^x",
         lambda d, t: [(np.ones((len(d["y"]), 1)), 2), (t ** d["x"][:, None], 3)],
     ),
+    "a list in a product": (
+        "a ~ Normal(0, t); m = X @ [a, 2 * a, 0]",
+        lambda d, t: [(d["X"] @ [[1], [2], [0]], t)],
+    ),
     "correlated prior": (
         "c ~ MvNormal([0, 0, 0], t * [[2, 1, 0], [1, 2, 0], [0, 0, 1]]); m = X @ c",
         lambda d, t: [(d["X"] @ np.linalg.cholesky([[2, 1, 0], [1, 2, 0], [0, 0, 1]]), t**0.5)],

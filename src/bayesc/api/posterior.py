@@ -46,11 +46,11 @@ class Shown:
 
         return pictures.plot(self, kind, names, path, **more)
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Writes one HTML file that needs no network."""
+    def report(self, path: str | PathLike[str], command: str | None = None) -> None:
+        """Writes one HTML file that needs no network. `command` is shown there as the way to repeat it."""
         from bayesc.api import pages
 
-        pages.report(self, path)
+        pages.report(self, path, command)
 
 
 class Posterior(Shown):
@@ -108,10 +108,19 @@ class Posterior(Shown):
         whole = self.graph.quantities.get(name.partition("[")[0])
         if quantity is None and whole is not None and name in (keys := whole.keys()):
             return self[whole.name][np.unravel_index(keys.index(name), whole.node.shape)]
-        if quantity is None and name.isidentifier() and name not in self.dataset:
+        if (
+            quantity is None
+            and name.isidentifier()
+            and name not in self.dataset
+            and name not in self.model.program.variables
+        ):
             close = nearest(name, self.graph.quantities)
             raise SpecError(f"the posterior has no {name}", fix=f"did you mean {close}?" if close else None)
-        return self.fit.joint.marginal((quantity or self.graph.read(name)).node)
+        quantity = quantity or self.graph.read(name)
+        marginal = self.fit.joint.marginal(quantity.node)
+        if len(quantity.axes) == 1:
+            marginal.labels = quantity.axes[0].labels
+        return marginal
 
     def labels(self, name: str) -> list[str]:
         """The key of each element of a variable or a query, in the order of its arrays."""
@@ -165,7 +174,7 @@ class Posterior(Shown):
     def _symbols(self) -> dict[str, Any]:
         from bayesc.report import symbolic
 
-        return symbolic.variables(self.graph, self.fit.planned)
+        return symbolic.variables(self.graph)
 
     def _variables(self, level: float) -> dict[str, Any]:
         entries = {}
@@ -191,12 +200,18 @@ class Posterior(Shown):
         return {"roles": dict(self.graph.roles), "observed": observed}
 
     def _steps(self) -> list[dict[str, Any]]:
+        steps = [step for part in self.fit.planned for step in part.steps if step.obstacle is not None]
+        obstacles = {step.names[0]: repr(step.obstacle) for step in steps}
+        if obstacles and self.graph.symbolic:
+            from bayesc.report import symbolic
+
+            obstacles = symbolic.obstacles(self.graph)
         return [
             {
                 "names": list(step.names),
                 "rule": step.rule,
                 "title": step.title,
-                "obstacle": None if step.obstacle is None else repr(step.obstacle),
+                "obstacle": obstacles.get(step.names[0]),
                 "source": step.source,
                 "method": result.method if result else method_for(part),
             }

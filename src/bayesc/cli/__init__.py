@@ -46,6 +46,7 @@ def parser_for(names: Sequence[str]) -> argparse.ArgumentParser:
 def execute(words: Sequence[str]) -> int:
     known = commands()
     arguments = parser_for(words[:1] if words and words[0] in known else known).parse_args(words or ["--help"])
+    arguments.words = words
     try:
         return int(arguments.run(arguments))
     except BayesError as error:

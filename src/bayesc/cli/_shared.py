@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
@@ -96,7 +97,7 @@ def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Mappin
     if arguments.plot:
         posterior.plot(arguments.plot_kind, arguments.plot_var, arguments.plot)
     if arguments.report:
-        posterior.report(arguments.report)
+        posterior.report(arguments.report, shlex.join(["bayesc", *arguments.words]))
     return status_of(posterior.problems)
 
 

@@ -79,9 +79,7 @@ class Node:
     @property
     def value(self) -> Array:
         """The array that a settled node stands for, computed once."""
-        if self.held is None:
-            self.held = expr.evaluate(self, {})[..., 0]
-        return self.held
+        return expr.program.settle(self) if self.held is None else self.held
 
     def __repr__(self) -> str:
         return expr.show(self)

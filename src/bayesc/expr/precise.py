@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayesc.expr.node import Array, Node, walk
-from bayesc.expr.program import Program
 
 _SAFE_MAGNITUDE = 1e8  # terms below it leave an error of about 3e-8
 _MOST_ELEMENTS = 50_000
@@ -23,10 +22,9 @@ def precise_value(root: Node) -> float:
     nodes = list(walk([root], lambda node: node.op in _EXACT_OPS))
     if sum(node.size for node in nodes) > _MOST_ELEMENTS:
         return float(root.value)
-    terms = [node for node in nodes if node.op in ("lgamma", "lpoch", "weigh")]
-    value, *sizes = Program([root, *terms])({})
-    if not np.isfinite(value[0]) or all(np.abs(size).max(initial=0) < _SAFE_MAGNITUDE for size in sizes):
-        return float(value[0])
+    value, terms = float(root.value), [node for node in nodes if node.op in ("lgamma", "lpoch", "weigh")]
+    if not np.isfinite(value) or all(np.abs(term.value).max(initial=0) < _SAFE_MAGNITUDE for term in terms):
+        return value
 
     import mpmath
 
@@ -37,7 +35,7 @@ def precise_value(root: Node) -> float:
                 _compute(mpmath, node, [values[arg] for arg in node.args if arg in values]), object
             )
         exact = complex(values[root].item())
-    return exact.real if np.isfinite(exact) and not exact.imag else float(value[0])
+    return exact.real if np.isfinite(exact) and not exact.imag else value
 
 
 def _compute(mp: Any, node: Node, args: list[Array]) -> Any:

@@ -15,8 +15,10 @@ Step = Callable[..., Array]
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
 _NARROW = 12
+_SMALL = 4096
 _POWERS: dict[float, Step] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, -2: lambda x: 1 / (x * x)}
 _MATRIX_OPS = frozenset({"transpose", "inv", "logdet", "cholesky", "triangle", "mahalanobis"})
+_COSTLY = _MATRIX_OPS | {"matmul", "segment_sum", "call"}
 
 
 class Program:
@@ -29,12 +31,10 @@ class Program:
         self._slot_of: dict[Node, int] = {}
         self.cost = 0  # elements computed for each point
         self._widest = 1
-        # Only a program for settled roots looks inside what is settled; any other asks for its value.
-        opens = (lambda node: node.held is None) if all(root.settled for root in roots) else _unsettled
-        for node in walk(roots, opens):
+        for node in walk(roots, _unsettled):
             if node.op == "unknown":
                 self._inputs.append((self._new_slot(node), node.attr))
-            elif node.args and opens(node):
+            elif node.args and not node.settled:
                 self._add_step(node)
         self._outputs = [self._slot(root) for root in roots]
         last_use = {slot: position for position, (_, slots, _) in enumerate(self._steps) for slot in slots}
@@ -73,8 +73,6 @@ class Program:
 
     def _slot(self, node: Node) -> int:
         if node not in self._slot_of:
-            if not node.settled:
-                raise ValueError(f"{node!r} has no value")
             self._new_slot(node, np.asarray(node.value, dtype=float)[..., None])
         return self._slot_of[node]
 
@@ -90,6 +88,26 @@ class Program:
 
 def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
     return Program([node])(values)[0]
+
+
+def settle(root: Node) -> Array:
+    """The value of a settled node. What was costly to compute on the way, or is cheap to hold, is kept as well."""
+    if not root.settled:
+        raise ValueError(f"{root!r} has no value")
+    steps = {node: _step(node) for node in walk([root], lambda node: node.held is None) if node.held is None}
+    last_user = {arg: node for node, (_, args) in steps.items() for arg in args}
+    passing: dict[Node, Array] = {}
+    with np.errstate(all="ignore"):
+        for node, (step, args) in steps.items():
+            value = step(*[passing[arg] if arg in passing else np.asarray(arg.value, float)[..., None] for arg in args])
+            if node is root or node.size <= _SMALL or node.op in _COSTLY:
+                node.held = value[..., 0]
+            else:
+                passing[node] = value
+            for arg in args:
+                if last_user[arg] is node:
+                    passing.pop(arg, None)
+    return root.value
 
 
 def _unsettled(node: Node) -> bool:

@@ -1,12 +1,12 @@
 """Turns "this must not be negative" into nothing if it always holds, else into a bound on an unknown, else a guard."""
 
-from collections.abc import Iterable
 
 import numpy as np
 
+from bayesc.conjugacy.allowed import function_domains
 from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
-from bayesc.expr import FUNCTIONS, Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
+from bayesc.expr import Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
 from bayesc.plan.part import Factor
@@ -26,17 +26,6 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
                 f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
                 "the density is 0 there, and the prior is not renormalised"
             )
-
-
-def function_domains(arguments: Iterable[Node]) -> list[Node]:
-    """What keeps the logarithms and roots in the arguments defined."""
-    slacks = []
-    for node in walk(arguments, lambda node: bool(node.unknowns) and node.op != "where"):
-        if node.unknowns and node.op in FUNCTIONS:
-            lower, upper = (0, np.inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
-            slacks += [node.args[0] - lower] if lower > -np.inf else []
-            slacks += [upper - node.args[0]] if upper < np.inf else []
-    return slacks
 
 
 def can_fail(slack: Node, problem: Problem) -> bool:
@@ -95,7 +84,7 @@ def _tighten(
 ) -> bool:
     free = problem.free[variable_of(leaf).attr]
     limit = -offset / slope
-    if limit.settled:
+    if limit.settled and slope.settled:
         if counted is not None:
             slope, offset = slope * counted, ops.weigh(counted, offset)
         if (ops.equal(slope, 0) * (offset < 0)).value.any():

@@ -87,7 +87,7 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
 
 def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
     """About how many numbers the dense part of the block holds."""
-    local = _group_effects(variables, squares)
+    local = _group_effects([x for x in variables if x.size > 1], squares)
     return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
 
 
@@ -95,7 +95,8 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     local = _group_effects([x for x in variables if x.size > 1], squares)
     dense = [x for x in variables if x not in local]
     shared, weights = _shared_scale(squares, [] if dense else local, True)
-    in_turn, dense = ([*local, *dense], []) if len(dense) == 1 and not dense[0].shape else (local, dense)
+    lone = len(dense) == 1 and not dense[0].shape and _group_effects(dense, squares)
+    in_turn, dense = ([*local, *dense], []) if lone else (local, dense)
     width = sum(x.size for x in dense)
     tail = (width + 1,) if dense else ()
     rows = [

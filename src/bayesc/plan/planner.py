@@ -31,7 +31,7 @@ def plan(graph: Graph, forced: bool = False) -> list[Part]:
             sections.append(_section(own, observations))
         elif own:
             priors.append(_prior(own))
-    parts = [part for section in sections for part in section.parts(in_turn=graph.symbolic)]
+    parts = [part for section in sections for part in section.parts()]
     if forced and not any(part.free for part in parts):
         parts = [part for section in sections for part in section.parts(collapsing=False)]
     return parts + priors

@@ -12,7 +12,6 @@ from bayesc.plan.part import Free, Part, Step
 from bayesc.plan.problem import Problem
 
 GRID_DIMENSIONS = 3
-_MOST_IN_TURN = 4
 
 
 class Section:
@@ -20,30 +19,28 @@ class Section:
         self.problem, self.families, self.has_evidence = problem, families, has_evidence
         self.definitions: dict[Node, Node] = {}
 
-    def parts(self, collapsing: bool = True, in_turn: bool = False) -> list[Part]:
-        """`in_turn` takes a few unknowns one by one: a chain of formulas can be printed, and a QR factor cannot."""
-        collapse = self._best(in_turn) if collapsing else self._fresh()
+    def parts(self, collapsing: bool = True) -> list[Part]:
+        collapse = self._best() if collapsing else self._fresh()
         if self._separate_spikes(collapse):
-            return self.parts(collapsing, in_turn)
+            return self.parts(collapsing)
         left = collapse.problem
         misses = [obstacle(name, self.problem, left) for name in left.free] if collapsing else []
         steps = (*collapse.steps, *misses)
-        if not in_turn and left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
+        if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
             return apart
         for_gradients = self._for_gradients if left.free and collapse.steps else None
         part = replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)
-        return [part if in_turn else _with_labels_summed(part)]
+        return [_with_labels_summed(part)]
 
     def _fresh(self) -> Collapse:
         return Collapse(self.problem, self.families)
 
-    def _best(self, in_turn: bool) -> Collapse:
-        blocks_first = not (in_turn and self.problem.dimension <= _MOST_IN_TURN)
-        first = self._fresh().run(blocks_first)
-        if first.problem.dimension <= (GRID_DIMENSIONS if blocks_first else 0) or not first.steps:
+    def _best(self) -> Collapse:
+        first = self._fresh().run()
+        if first.problem.dimension <= GRID_DIMENSIONS or not first.steps:
             return first
         # A Gaussian block can tie together unknowns that were each conjugate before it went.
-        return min(first, self._fresh().run(not blocks_first), key=lambda collapse: collapse.problem.dimension)
+        return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 
     def _for_gradients(self) -> Part:
         """Only whole layers of groups pay: the sampler loses dimensions, and meets a density as simple as before."""
