@@ -209,6 +209,13 @@ def test_the_prior_and_the_start():
     assert (keys(start), start.observations, prior.observations) == (["ctr[a]", "ctr[b]"], (), ())
 
 
+def test_a_part_of_the_data_need_not_hold_every_level():
+    text = ADS + 'lift = ctr["z"] - ctr["a"]'
+    assert list(graph_of(text, TABLE, mode="part").quantities) == ["ctr"]
+    with pytest.raises(SpecError, match="no level z"):
+        graph_of(text, TABLE, mode="start")
+
+
 def test_other_constants_and_priors():
     text = "a = 1; p ~ Beta(a, 2 * a); i ~ Bernoulli(p)"
     assert [arg.value for arg in graph_of(text, TABLE, constants={"a": 3}).quantities["p"].law.args] == [3, 6]
@@ -225,6 +232,7 @@ def test_other_constants_and_priors():
         ("p ~ Beta(a, b); y ~ Binomial(n, p)", [(), (), ()]),
         ("m ~ Normal(a, b); y ~ Normal(m * x, s)", [(model.SYMBOLIC_ROWS,), (model.SYMBOLIC_ROWS,), ()]),
         ("p ~ Dirichlet([1, 2, 3]); y ~ Multinomial(n, p)", [(3,), (), (3,)]),
+        ("v ~ InverseGamma(a, b); y ~ MvNormal([0, 0], V * v / k)", [(model.SYMBOLIC_ROWS, 2), (2,), (2, 2)]),
         ("m ~ MvNormal([0, 0], S); y ~ MvNormal(m, S)", [(model.SYMBOLIC_ROWS, 2), (2,), (2, 2)]),
     ],
 )

@@ -10,6 +10,8 @@ import numpy as np
 
 from bayesc.errors import SpecError, nearest
 from bayesc.expr import Node, ops
+from bayesc.families import FLAG
+from bayesc.model.domains import unknown_behind
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
@@ -39,9 +41,27 @@ def compare(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
 
 def logic(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     nodes, axes = scope.operands(items, tree.args)
+    for node, item, part in zip(nodes, items, tree.args, strict=True):
+        if node.unknowns:  # as in P(a and b > 0), where a is never exactly 0
+            condition(scope, item, part)
     if tree.kind == "not":
         return Value(ops.logical_not(nodes[0]), axes, condition=True)
     return Value(reduce(ops.logical_and if tree.kind == "and" else ops.logical_or, nodes), axes, condition=True)
+
+
+def condition(scope: Evaluator, item: Item, tree: Tree) -> Value:
+    """The item, which must be true or false."""
+    value = scope.numbers(item, tree)
+    if value.condition or _is_flag(scope, value.node):
+        return value
+    raise SpecError(f"{tree.text} is not a condition", tree.span, f"compare it with something, as in {tree.text} > 0")
+
+
+def _is_flag(scope: Evaluator, node: Node) -> bool:
+    if node.settled:
+        return bool(FLAG.contains(node.value).all())
+    name = unknown_behind(node)
+    return name is not None and scope.laws[name].domain.discrete and scope.ranges[name] == (0, 1)
 
 
 def _may_be_labels(item: Item) -> bool:

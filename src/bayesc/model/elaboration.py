@@ -19,7 +19,7 @@ from bayesc.model.program import Program, Variable, choices, has_family
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, quoted
 
-Mode: TypeAlias = Literal["posterior", "prior", "start"]
+Mode: TypeAlias = Literal["posterior", "prior", "start", "part"]
 
 
 def elaborate(
@@ -35,8 +35,9 @@ def elaborate(
     """With no data, the graph is symbolic; `sample` then gives every outcome rows, and makes its data columns.
 
     In the mode `prior` outcomes are predictions. The mode `start` is for rows that more will follow: outcomes may be
-    absent or all missing, and a label that the spec compares with need not occur. `constants` replace constants or
-    data, and `laws` replace distributions. `predict` holds new rows, at which each outcome is to be predicted.
+    absent or all missing, and a label that the spec compares with need not occur. The mode `part` is the same, but keeps
+    only what the outcomes need. `constants` replace constants or data, and `laws` replace distributions. `predict`
+    holds new rows, at which each outcome is to be predicted.
     """
     program = program.replacing(laws) if laws else program
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}
@@ -102,6 +103,8 @@ class Elaboration:
         parameters = program.behind(needs) if self.outcomes else program.variables
         for variable in program.order:
             name = variable.name
+            if self.mode == "part" and name not in parameters and name not in self.outcomes:
+                continue
             if not variable.random:
                 self._derive(variable)
             elif name not in self.outcomes:

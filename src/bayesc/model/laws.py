@@ -36,8 +36,9 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
         for argument in part.arguments:
             tree, rank = argument.tree, argument.domain.rank
             owner = facts if part.name == "Censored" else scope
-            hint = (_likely_vector(part, [values[i] for i in vectors]),) * rank if rank else None
-            value = owner.numbers(owner.item(tree), tree, hint)
+            if rank and scope.inputs.symbolic:
+                _shape_symbol(scope, tree, (_likely_vector(part, [values[i] for i in vectors]),) * rank)
+            value = owner.value(tree)
             if rank and part.name == "Dirichlet":
                 value = _concentration(value, categories, tree)
             if rank and part.family:
@@ -59,6 +60,17 @@ def _likely_vector(part: Distribution, earlier: list[Value]) -> Axis:
     if part.parts:
         return Axis(len(part.parts))
     return next((value.axes[-1] for value in earlier if value.axes), Axis(SYMBOLIC_WIDTH))
+
+
+def _shape_symbol(scope: Evaluator, tree: Tree, axes: Axes) -> None:
+    """If nothing else gives an argument these axes, one of its symbols must: by custom, the one with a capital."""
+    parts = tree.walk()
+    names = [(part, scope.item(part)) for part in parts if part.kind == "name"]
+    symbols = [(part, item) for part, item in names if isinstance(item, Cells) and item.column is None]
+    shaped = any(isinstance(item, Value) and item.axes for _, item in names)
+    if symbols and not shaped and not any(part.kind in ("list", "numbers") for part in parts):
+        part, item = max(reversed(symbols), key=lambda pair: pair[0].value[0].isupper())
+        scope.numbers(item, part, axes)
 
 
 def _concentration(value: Value, categories: Axis | None, tree: Tree) -> Value:

@@ -8,13 +8,13 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.families import COUNT, NON_NEGATIVE, REAL, Flat
 from bayesc.model import laws
+from bayesc.model.comparisons import condition
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, check_outcome, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
-from bayesc.model.queries import condition
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
 

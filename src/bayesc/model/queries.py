@@ -6,9 +6,9 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from bayesc.errors import SpecError
-from bayesc.expr import Node, interval, ops
-from bayesc.families import FLAG, OPEN_UNIT
-from bayesc.model.domains import unknown_behind
+from bayesc.expr import Node, ops
+from bayesc.families import OPEN_UNIT
+from bayesc.model.comparisons import condition
 from bayesc.model.values import Item, Value
 from bayesc.syntax import Tree
 
@@ -38,25 +38,6 @@ def query(scope: Evaluator, tree: Tree, items: list[Any]) -> Value:
     probability = _probability(events.pop(0), pairs[1][1]) if kind == "Q" else ops.ZERO
     event = reduce(ops.logical_and, events) if events else ops.ONE
     return Value(ops.query(kind, body, event, probability, tuple(given)), axes)
-
-
-def condition(scope: Evaluator, item: Item, tree: Tree) -> Value:
-    """The item, which must be true or false."""
-    value = scope.numbers(item, tree)
-    if value.condition or _is_flag(scope, value.node):
-        return value
-    raise SpecError(
-        f"{tree.text} is not a condition",
-        tree.span,
-        f"compare it, as in {tree.text} > 0; E({tree.text}) is its mean, and only a prediction may follow a bar alone",
-    )
-
-
-def _is_flag(scope: Evaluator, node: Node) -> bool:
-    if node.settled:
-        return bool(FLAG.contains(node.value).all())
-    name = unknown_behind(node)
-    return name is not None and scope.laws[name].domain.discrete and interval(node, scope.ranges) == (0, 1)
 
 
 def _probability(node: Node, tree: Tree) -> Node:

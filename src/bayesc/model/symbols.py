@@ -113,7 +113,8 @@ def _columns(program: Program, outcomes: list[Variable], samples: set[Variable],
         for _, distribution in variable.laws:
             for argument in [argument for part in distribution.nested() for argument in part.arguments]:
                 names = [tree.value for tree in argument.tree.walk() if tree.kind == "name"]
-                if (whole and not argument.domain.rank) or not program.downstream.isdisjoint(names):
+                rank = argument.domain.rank
+                if (whole and not rank) or (rank < 2 and not program.downstream.isdisjoint(names)):
                     behind = program.behind(names, lambda other: not other.random)
                     found.update(name for name in behind if name not in program.variables)
     observed = set(outcomes)
