@@ -34,10 +34,18 @@ def _slacks(law: Law) -> Iterator[Node]:
     """What must not be negative: the law's own constraints, and whatever a log or a root is taken of."""
     yield from law.argument_constraints()
     yield from (ops.split_scalar(matrix)[0] for matrix, rank in law.ranked_nodes() if rank == 2)
-    for node in walk(law.nodes(), lambda node: bool(node.unknowns)):
-        if node.op in FUNCTIONS and node.unknowns:
-            least, most = (0, inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
-            yield from [node.args[0] - least] * (least > -inf) + [most - node.args[0]] * (most < inf)
+    yield from function_domains(law.nodes())
+
+
+def function_domains(arguments: Iterable[Node]) -> list[Node]:
+    """What keeps the logarithms and roots in the arguments defined."""
+    slacks = []
+    for node in walk(arguments, lambda node: bool(node.unknowns) and node.op != "where"):
+        if node.unknowns and node.op in FUNCTIONS:
+            lower, upper = (0, inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
+            slacks += [node.args[0] - lower] if lower > -inf else []
+            slacks += [upper - node.args[0]] if upper < inf else []
+    return slacks
 
 
 def _bare(slack: Node, variable: Node) -> Node:

@@ -1,0 +1,25 @@
+"""The derivation of a model's posterior."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesc.api.fitting import method_for
+from bayesc.data import Dataset
+from bayesc.model import Graph, elaborate
+from bayesc.plan import plan
+from bayesc.report.algebra.document import Document as Explanation
+from bayesc.report.algebra.explanation import explanation
+
+if TYPE_CHECKING:
+    from bayesc.api.model import Model
+
+__all__ = ["Explanation", "explain", "of_graph"]
+
+
+def explain(model: Model, dataset: Dataset) -> Explanation:
+    return of_graph(elaborate(model.program, dataset))
+
+
+def of_graph(graph: Graph) -> Explanation:
+    return explanation(graph, plan(graph), method_for)

@@ -1,0 +1,20 @@
+"""For each unknown, the rule and its derivation, or why none applies, and the method that will run.
+
+example:
+  bayesc explain -e "theta ~ Beta(2, 2); k ~ Binomial(20, theta)" --set k=14
+  bayesc explain specs/ab_test.bayes --latex > ab_test.tex
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from bayesc.cli import _documents, _shared
+
+
+def configure(parser: ArgumentParser) -> None:
+    _shared.add_spec(parser)
+    _shared.add_data(parser)
+    _documents.add_formats(parser)
+
+
+def run(arguments: Namespace) -> int:
+    return _documents.show(_shared.model_of(arguments).explain(**_shared.data_of(arguments)), arguments)

@@ -1,0 +1,133 @@
+"""Each parameter's posterior as a formula: its marginal where that is closed, and else its law given other unknowns."""
+
+from functools import cached_property
+
+from bayesc.conjugacy.kernels import Kernel
+from bayesc.conjugacy.registry import rules
+from bayesc.expr import Node, ops, substitute, walk
+from bayesc.families import Law
+from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_WIDTH, Graph
+from bayesc.plan.part import Conditional, Step
+from bayesc.plan.single import GAUSSIAN
+from bayesc.report.algebra.blocks import block
+from bayesc.report.algebra.formal import Formal, Rows, marginal
+from bayesc.report.algebra.notation import Notation, Unwritable
+from bayesc.report.algebra.tidy import Tidier, centred, is_count
+
+
+def kernel_of(step: Step) -> Kernel | None:
+    return None if step.rule in (None, GAUSSIAN) else next((k for k in rules() if k.name == step.rule), None)
+
+
+def _lengths(symbols: list[Node], graph: Graph) -> dict[int, Node]:
+    """A symbol for each stand-in length: that of some vector which has it."""
+    vectors = [*(quantity.node for quantity in graph.having("parameter")), *symbols]
+    found = {x.size: x for x in reversed(vectors) if x.shape in ((SYMBOLIC_LEVELS,), (SYMBOLIC_WIDTH,))}
+    return {length: ops.total(ops.data(Rows(x.attr), None, x.shape)) for length, x in found.items()}
+
+
+class Posteriors:
+    def __init__(self, graph: Graph) -> None:
+        self.formal = Formal(graph)
+        self.graph = self.formal.graph
+        self.text = Notation(self.graph)
+        self.symbols: dict[str, dict[Node, Node]] = {}  # those that a variable's block defines, with their formulas
+        self.subjects: dict[str, Node] = {}  # what has the law, where that is a function of the variable: s^2
+        self._lengths = _lengths(self.text.symbols, graph) if graph.symbolic else {}
+        self._tidy = Tidier(self.graph.observations, self._lengths)
+        self._taken = {*graph.quantities, *(symbol.attr for symbol in self.text.symbols)}
+        self._left_over: dict[Node, Node] = {}
+
+    def formula(self, node: Node) -> Node:
+        node = centred(self._tidy(substitute(node, self._left_over)))
+        return self._with_widths(node) if SYMBOLIC_WIDTH in self._lengths else node
+
+    def _with_widths(self, root: Node) -> Node:
+        """The planner saw a stand-in for the length of a vector, which shows where it multiplies a count."""
+        length = self._lengths[SYMBOLIC_WIDTH]
+        counted = [node for node in walk([root]) if node.op == "mul" and any(map(is_count, node.args))]
+        multiples = [node for node in counted if 2 * ops.split_number(node)[0] % SYMBOLIC_WIDTH == 0]
+        return substitute(
+            root,
+            {node: ops.split_number(node)[1] * length * (node.args[0].attr / SYMBOLIC_WIDTH) for node in multiples},
+        )
+
+    @property
+    def hides_a_length(self) -> bool:
+        """Whether a constant of a density could hold the stand-in for the side of a matrix."""
+        return self.graph.symbolic and any(x.shape == (SYMBOLIC_WIDTH,) * 2 for x in self.text.symbols)
+
+    def written(self, law: Law | None) -> Law | None:
+        """Tidied, or None if it is too long or too technical to print."""
+        if law is None or not law.unknowns <= self.graph.quantities.keys():
+            return None
+        try:
+            law = law.map(self.formula)
+            self.text.law(law)
+        except Unwritable:
+            return None
+        return law
+
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        return {name: step for part in self.formal.parts for step in part.steps for name in step.names}
+
+    @cached_property
+    def in_turn(self) -> dict[str, Law]:
+        """Each variable's law when it was integrated out, so given those that were still there."""
+        found: dict[str, Law] = {}
+        for step in (step for part in self.formal.parts for step in part.steps if step.rule):
+            variables = [self.graph.quantities[name].node for name in step.names if name in self.graph.quantities]
+            inner = (kernel := kernel_of(step)) and kernel.inner
+            if inner and variables:
+                self.subjects[step.names[0]] = inner(ops, variables[0])
+            if inner or [one.node for one in step.laws] == variables:
+                found[step.names[0]] = step.laws[0].law
+            elif len(variables) == len(step.names) and (matrices := block(step, variables, self._taken)):
+                found |= {one.node.attr: one.law for one in matrices.variables}
+                self.symbols |= dict.fromkeys(step.names, matrices.symbols)
+                self._name_left_over(step, list(matrices.symbols)[-1])
+        unobserved = [one for one in self.formal.conditionals if one.node.attr not in self.steps]
+        return found | {one.node.attr: one.law for one in unobserved if one.node.attr in self.graph.quantities}
+
+    def _name_left_over(self, step: Step, symbol: Node) -> None:
+        """The last entry of the block's QR factor is the root of its least sum of squares."""
+        definitions = [self.formal.definitions[self.graph.quantities[name].node] for name in step.names]
+        for node in walk(definitions):
+            if node.op == "triangle":
+                self._left_over[ops.take(node, node.size - 1) ** 2] = symbol
+
+    @cached_property
+    def _chain(self) -> list[Conditional]:
+        own = [(name, law) for name, law in self.in_turn.items() if name not in self.subjects]
+        seen = [(name, law) for name, law in reversed(own) if name in self.steps]
+        unseen = [(name, law) for name, law in own if name not in self.steps]
+        return [Conditional(self.graph.quantities[name].node, law.map(self._resolved)) for name, law in seen + unseen]
+
+    def _resolved(self, node: Node) -> Node:
+        return substitute(node, self._left_over)
+
+    def marginal(self, node: Node) -> Law | None:
+        """Only a closed one. Variables of one block each have their own law here, so they may not be combined."""
+        joint = [name for name in node.unknowns if name in self.symbols]
+        if len(joint) > 1 or self.hides_a_length or not node.unknowns <= {one.node.attr for one in self._chain}:
+            return None
+        law = self.written(marginal(node, self._chain))
+        return None if law is None or law.unknowns else law
+
+    def best(self, name: str, closed: bool = True) -> Law | None:
+        """The plainest law that prints: the marginal if `closed` allows, else given as few unknowns as may be."""
+        law = self.written(self.in_turn.get(name))
+        if law is None:
+            self.subjects.pop(name, None)
+            return self.written(self.formal.conditional(name))
+        return (closed and len(law.unknowns) == 1 and self.marginal(self.graph.quantities[name].node)) or law
+
+    def where(self, *laws: Law) -> dict[Node, Node]:
+        """The formulas of the blocks' symbols that these laws use, and of those that they use in turn."""
+        known = {symbol: formula for symbols in self.symbols.values() for symbol, formula in symbols.items()}
+        used = set(walk(node for law in laws for node in law.nodes()))
+        for symbol in reversed(known):
+            if symbol in used:
+                used.update(walk([known[symbol]]))
+        return {symbol: self.formula(formula) for symbol, formula in known.items() if symbol in used}
