@@ -32,7 +32,7 @@ class Marginal(ABC):
     labels: Sequence[str] | None = None  # of the elements, in C order
     _whole = False  # every value is an integer
     _one_peak = False  # as a rule: the HDI checks it
-    _faintest = 0.0  # a tail of less mass is not searched for peaks
+    _faintest = 0.0  # within a tail of less mass, the density is not taken to rise again
     _known_moments: tuple[Array, Array] | None = None
 
     @property

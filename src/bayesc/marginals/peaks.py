@@ -19,10 +19,12 @@ _LEVEL = 1e-9  # log densities that differ by less are equal
 
 
 def mode(marginal: Marginal) -> Array:
-    bounds, inner = _bounds(marginal, marginal._faintest)
-    x, height = _terrain(marginal, bounds, inner)
-    found = x[height.argmax(axis=0), np.arange(marginal.size)]
-    return np.where(found <= inner[0], bounds[0], np.where(found >= inner[1], bounds[1], found))
+    x, height = _terrain(marginal)
+    found, top = x[height.argmax(axis=0), np.arange(marginal.size)], height.max(axis=0)
+    lower, upper = _bounds(marginal)[0]
+    return np.where(
+        (height[0] == top) & (lower > -np.inf), lower, np.where((height[-1] == top) & (upper < np.inf), upper, found)
+    )
 
 
 def one_interval(marginal: Marginal, level: Array, tails: Array) -> tuple[Array, Array]:
@@ -74,8 +76,7 @@ def _newton(marginal: Marginal, x: Array, bounds: Array, level: Array) -> tuple[
 
 
 def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Intervals:
-    bounds, inner = _bounds(marginal, min(marginal._faintest, (1 - level.max()) / 500))
-    x, height = _terrain(marginal, bounds, inner)
+    (x, height), bounds = _terrain(marginal), _bounds(marginal)[0]
     start = _height(marginal, tails).mean(axis=0)
     centre, width = x[height.argmax(axis=0), np.arange(marginal.size)], tails[1] - tails[0]
     tilt = np.zeros(marginal.size)
@@ -113,8 +114,9 @@ def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Interva
     return Intervals(found.owner, np.maximum(found.lower, lowest), np.minimum(found.upper, highest))
 
 
-def _terrain(marginal: Marginal, bounds: Array, inner: Array) -> tuple[Array, Array]:
+def _terrain(marginal: Marginal) -> tuple[Array, Array]:
     """Ascending points, in the first axis, between which the density is monotone; and its logarithm at them."""
+    bounds, inner = _bounds(marginal)
     x = np.concatenate([marginal._landmarks(), bounds])
     x = _ascending(np.where(np.isfinite(x), np.clip(x, *inner), np.nan))
     height = _height(marginal, x)
@@ -138,6 +140,10 @@ def _terrain(marginal: Marginal, bounds: Array, inner: Array) -> tuple[Array, Ar
         sign * height[node + 1, owner],
     )
     height[node + 1, owner] = sign * best
+    if marginal._faintest:
+        far = np.clip(quantiles.both_tails(marginal, np.array([marginal._faintest])), *inner)
+        ceilings = _height(marginal, far)
+        height = np.minimum(height, np.where(x < far[0], ceilings[0], np.where(x > far[1], ceilings[1], np.inf)))
     order = x.argsort(axis=0, kind="stable")
     return np.take_along_axis(x, order, 0), np.take_along_axis(height, order, 0)
 
@@ -147,17 +153,10 @@ def _ascending(x: Array) -> Array:
     return np.fmax.accumulate(np.sort(x, axis=0), axis=0)
 
 
-def _bounds(marginal: Marginal, faintest: float = 0.0) -> tuple[Array, Array]:
-    """The ends of the support, and the nearest points inside them, where a density has a value.
-
-    Those points leave out a tail of `faintest`.
-    """
+def _bounds(marginal: Marginal) -> tuple[Array, Array]:
+    """The ends of the support, and the nearest points inside them, where a density has a value."""
     bounds = np.stack([marginal._spread(end) for end in marginal._support()])
-    inner = np.nextafter(bounds, _INWARD * np.inf) + _INWARD * _NEAREST
-    if faintest and np.isfinite(bounds).any():
-        far = quantiles.both_tails(marginal, np.array([faintest]))
-        inner = np.where(np.isfinite(bounds), np.clip(far, *inner), inner)
-    return bounds, inner
+    return bounds, np.nextafter(bounds, _INWARD * np.inf) + _INWARD * _NEAREST
 
 
 def _height(marginal: Marginal, x: Array) -> Array:
