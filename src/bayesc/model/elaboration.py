@@ -35,9 +35,9 @@ def elaborate(
     """With no data, the graph is symbolic; `sample` then gives every outcome rows, and makes its data columns.
 
     In the mode `prior` outcomes are predictions. The mode `start` is for rows that more will follow: outcomes may be
-    absent or all missing, and a label that the spec compares with need not occur. The mode `part` is the same, but keeps
-    only what the outcomes need. `constants` replace constants or data, and `laws` replace distributions. `predict`
-    holds new rows, at which each outcome is to be predicted.
+    absent or all missing, and a label that the spec compares with need not occur. The mode `part` is the same, but
+    keeps only what the outcomes need. `constants` replace constants or data, and `laws` replace distributions.
+    `predict` holds new rows, at which each outcome is to be predicted.
     """
     program = program.replacing(laws) if laws else program
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}

@@ -12,7 +12,7 @@ from bayesc.model.distributions import Argument, Distribution
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_WIDTH, Axis
-from bayesc.model.values import Axes, Value, describe, joined
+from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
 _VARIANCE_PRIORS = ("InverseGamma", "ScaledInvChiSquared")
