@@ -13,7 +13,7 @@ from bayesc.engines.grid.rays import FAR
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node
 
-_LATTICE_TOLERANCE = 2e-5  # of the spread
+_LATTICE_TOLERANCE = 5e-5  # of the spread
 _ELEMENTS_AT_ONCE = 1 << 22
 
 

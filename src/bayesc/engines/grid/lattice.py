@@ -69,7 +69,7 @@ class Lattice:
         sizes = np.abs(centred) * self.weights
         shaped = sizes.reshape(-1, *self.shape)
         edges = sum(shaped.take([0, -1], axis).reshape(len(means), -1).sum(1) for axis in range(1, shaped.ndim))
-        gain = 1 if self.rough else np.clip(30 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
+        gain = 1 if self.rough else np.clip(10 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
         return means, gain * ripples + 2 * edges
 
     def _ripples(self, values: Array) -> Array:

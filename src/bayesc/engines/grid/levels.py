@@ -13,7 +13,7 @@ from bayesc.marginals.transform import Monotone
 
 _FIRST_LEVELS = 129
 _MOST_LEVELS = 1200
-_OUTWARD = np.cumsum(0.5 * 1.1 ** np.arange(24))  # in the last two steps
+_OUTWARD = np.cumsum(1.12 ** np.arange(32))  # in typical steps
 _THINNEST = 1e-8  # tail that has levels
 
 
@@ -34,7 +34,7 @@ def density_of(
         unreached = np.array([shares[0], 1 - shares[-1]]) > 10 * noise
         if not left or not (len(bad) or unreached.any()) or len(levels) > _MOST_LEVELS:
             break
-        further = levels[[0, -1], None] + (levels[[0, -1]] - levels[[2, -3]])[:, None] * _OUTWARD
+        further = levels[[0, -1], None] + np.outer([-1, 1], np.median(np.diff(levels)) * _OUTWARD)
         gaps = np.append(bad - 1, bad)
         between = levels[gaps, None] + np.diff(levels)[gaps, None] * [1 / 3, 2 / 3]
         levels = np.concatenate([levels, between.ravel(), further[unreached].ravel()])

@@ -68,7 +68,7 @@ class Posterior:
                     "not at all toward an end of its range",
                     fix=f"give {name} a proper prior that rules that end out, or add data that do",
                 )
-        if alarmed and not sure:
+        if alarmed and not sure and not target.proper_prior:
             self.complain("the posterior may be improper: its density does not fall away in every direction")
         target.begin()
 

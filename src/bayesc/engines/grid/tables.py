@@ -53,21 +53,19 @@ def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
 
 def of_line(outer: Lines) -> tuple[Array, Array]:
     points = _in_order(outer)
-    # Far out, the inner integrals are only as good as their share of the mass asks, which would not do for a density.
-    faint = outer.sample.log[points].max(1) + np.log(np.ptp(outer.at[points], axis=1)) < outer.totals().log[0] - 14
-    sound = np.flatnonzero(~faint | (outer.sample.error[points] < 0.01).all(1))
-    points = points[sound[0] : sound[-1] + 1]
-    at = outer.at[points]
-    places = np.linspace(-1, 1, max(4, _CURVE_NODES // len(at)))
-    rows = np.repeat(np.arange(len(at)), len(places))
-    nodes = (at[:, :1] + (at[:, -1:] - at[:, :1]) * (places + 1) / 2).clip(at[:, :1], at[:, -1:])
-    logs = _between_nodes(outer, points, rows, nodes.ravel()).reshape(nodes.shape)
+    at, sample = outer.at[points], outer.sample
+    places = np.linspace(at[:, 0], at[:, -1], max(4, _CURVE_NODES // len(at)), axis=1)
+    logs = _between_nodes(outer, points, np.repeat(np.arange(len(at)), places.shape[1]), places.ravel())
+    logs = logs.reshape(places.shape)
+    # Far out, an inner integral is only as good as its share of the mass asks, which would not do for a density.
+    sound = (sample.error < 0.01 * np.abs(sample.features).max(1, initial=1))[points]
+    if (mixed := ~sound.all(1)).any():
+        logs[mixed] = np.interp(places[mixed], at[sound], sample.log[points][sound], -np.inf, -np.inf)
     # What lies between panels that do not touch has no mass.
     apart = np.flatnonzero(at[1:, 0] > at[:-1, -1])
     edges = np.append(np.nextafter(at[apart, -1], np.inf), np.nextafter(at[apart + 1, 0], -np.inf))
-    nodes, order = np.unique(np.append(nodes[:, :-1], [*at[apart, -1], at[-1, -1], *edges]), return_index=True)
-    logs = np.append(logs[:, :-1], [*logs[apart, -1], logs[-1, -1], *np.full(len(edges), -np.inf)])[order]
-    return nodes, logs
+    places, order = np.unique(np.append(places, edges), return_index=True)
+    return places, np.append(logs, np.full(len(edges), -np.inf))[order]
 
 
 def integers_of(outer: Lines, exactly: Callable[[Array], Array] | None) -> tuple[Array, Array]:

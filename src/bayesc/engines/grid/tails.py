@@ -10,6 +10,7 @@ from bayesc.expr import Array, Node, ops, walk
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
+_ALL_ROUNDING = 1e11
 _HUGE = np.log(1e299)
 _PROBES = FAR[[1, 2, 3, 5, 6, 7, 9, 11, 13]]
 
@@ -93,7 +94,7 @@ class Tails:
 
 
 def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Array, Array]:
-    """Whether an integrand fails to fall between its last two values that are numbers; and where the last is.
+    """Whether an integrand fails to fall across its last three values that are numbers; and where the last is.
 
     On a linear axis it must fall faster than 1 / distance. On a logarithmic one, any fall is exponential.
     """
@@ -102,5 +103,5 @@ def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Arra
     usable = np.isfinite(rises)
     last = usable.shape[-1] - 1 - usable[..., ::-1].argmax(-1)
     slack = np.where(linear, 1e-3 * np.diff(np.log(distances)), 0.02 + 1e-5 * np.diff(distances))
-    level = np.take_along_axis(usable & (rises > -slack), last[..., None], -1)[..., 0]
-    return level, last + 1
+    level = (rises > -slack) & usable & (log[..., 1:] > -_ALL_ROUNDING)
+    return np.take_along_axis(level, np.maximum(last[..., None] - [0, 1], 0), -1).all(-1), last + 1

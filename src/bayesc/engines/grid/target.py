@@ -33,6 +33,7 @@ class Target:
     """Points have one row for each scalar unknown. `patience` multiplies the work that one task may take."""
 
     def __init__(self, part: Part, patience: float = 1) -> None:
+        self.proper_prior = part.proper_prior
         self.scale = scale = unconstrain(part)
         self.changes = [change for change in scale.changes for _ in range(change.unknown.size)]  # by axis
         self.size = len(self.changes)
