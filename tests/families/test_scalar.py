@@ -8,7 +8,6 @@ from scipy import integrate, special, stats
 
 from bayesc import families
 from bayesc.expr import numeric, ops
-from bayesc.families.family import IMAGES
 
 HALF_T = stats.truncate(stats.make_distribution(stats.t)(df=5.0), lb=0) * 2
 
@@ -141,10 +140,22 @@ def test_to_scipy(row):
     assert_allclose(family.to_scipy(stats, *args).cdf(x), oracle.cdf(x), rtol=1e-9)
 
 
+IMAGES = {
+    "identity": np.positive,
+    "negative": np.negative,
+    "reciprocal": np.reciprocal,
+    "complement": lambda x: 1 - x,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "exp": np.exp,
+    "log": np.log,
+}
+
+
 def test_images_move_the_quantiles(row):
     family, args, oracle = row
     x, nodes = oracle.ppf(P), family(*args).args
-    moves = [(image(*nodes), IMAGES[name](numeric, x)) for name, image in family.images.items()]
+    moves = [(image(*nodes), IMAGES[name](x)) for name, image in family.images.items()]
     moves += [(family.scaled and family.scaled(ops.number(2.5), *nodes), 2.5 * x)]
     moves += [(family.shifted and family.shifted(ops.number(2.5), *nodes), x + 2.5)]
     for law, moved in moves:
@@ -228,6 +239,14 @@ def test_far_tails_and_their_inverses(name, args, tail, x, oracle):
     assert found == pytest.approx(expected, rel=1e-10, abs=1e-9)
     logs = (found, np.log1p(-np.exp(found)))
     assert family.tails.invert(*(logs if tail == "log_cdf" else logs[::-1]), *args) == pytest.approx(x, rel=1e-9)
+
+
+@pytest.mark.parametrize(("x", "r", "a", "b"), [(1e16, 9.8, 0.73, 0.5), (3, 2, 3e11, 7e11), (0, 0.4, 2, 3)])
+def test_a_heavy_tailed_count_keeps_its_digits(x, r, a, b):
+    with mpmath.workdps(50):
+        k = mpmath.mpf(x)
+        expected = mpmath.log(mpmath.binomial(k + r - 1, k) * mpmath.beta(mpmath.mpf(a) + r, b + k) / mpmath.beta(a, b))
+    assert families.BETA_NEGATIVE_BINOMIAL.log_density(numeric, x, r, a, b) == pytest.approx(float(expected), abs=1e-10)
 
 
 def test_a_discrete_quantile_is_the_least_value_that_reaches_p():

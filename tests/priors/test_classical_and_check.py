@@ -51,6 +51,7 @@ def test_shares_and_a_covariance():
         ("a ~ Gamma(2, 1); y ~ Poisson(a); observe y = [0, 0]", 0, "on a boundary"),
         ("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Normal(a + b, 1); observe y = [1, 2]", None, "not identified"),
         ("a ~ Normal(0, 1); y ~ Bernoulli(logit=a * [-1, 2]); observe y = [0, 1]", None, "no finite maximum"),
+        ("m ~ Normal(0, 5); a ~ Gamma(2, 1); y ~ Laplace(m, a); observe y = [1, 2, 7]", None, "no smooth maximum"),
     ],
 )
 def test_where_there_is_no_wald_interval(spec, estimate, note):
@@ -90,3 +91,8 @@ def test_each_element_of_a_vector_is_checked():
     y = np.random.default_rng(0).normal(size=(40, 2)) * [1, 3]
     found = statistics("mu ~ Normal(0, 1, size=2); y ~ MvNormal(mu, [[1, 0], [0, 1]])", {"y": y})
     assert [found[key]["sd"]["surprising"] for key in ("y[0]", "y[1]")] == [False, True]
+
+
+def test_an_angle_may_be_written_on_any_turn():
+    found = statistics("h ~ VonMises(0, 1); y ~ VonMises(h, 4)", {"y": [3, 3.3, 2.8, 3.5]})["y"]
+    assert found["mean cosine"]["observed"] < -0.9 and not any(one["surprising"] for one in found.values())

@@ -94,3 +94,10 @@ def test_an_improper_prior_can_still_be_cross_validated():
     row = priors.compare([bayesc.compile(POISSON), flat], {"y": COUNTS}, scores="loo").to_dict()["models"][1]
     expected = stats.nbinom.logpmf(COUNTS, 1 + COUNTS.sum() - COUNTS, 0.9).sum()
     assert row["log_evidence"] is None and row["loo"]["elpd"] == pytest.approx(expected)
+
+
+def test_one_value_against_a_model_with_no_unknown():
+    models = {"fair": "k ~ Binomial(20, 0.5)", "any": "p ~ Beta(1, 1); k ~ Binomial(20, p)"}
+    found = priors.compare({name: bayesc.compile(text) for name, text in models.items()}, set={"k": 15})
+    assert found.models[0]["bayes_factor"] == pytest.approx(21 * stats.binom.pmf(15, 20, 0.5))
+    assert "fair" in found.summary()

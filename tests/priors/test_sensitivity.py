@@ -95,3 +95,18 @@ def test_a_label_stays_text_in_a_notebook():
     model = bayesc.compile("p[g] ~ Beta(a, 1); k ~ Binomial(5, p[g])")
     page = priors.sensitivity(model, {"g": ["<script>"], "k": [2]}, vary={"a": [1, 2]})._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+@pytest.mark.parametrize(
+    ("spec", "key", "weight"),
+    [
+        ("x ~ Gamma(a, 4); y ~ Poisson(x)", "x", 3 / 7),
+        ("x ~ Gamma(a, 4); y ~ Exponential(x)", "x", 3 / 5),
+        ("x ~ Normal(0, a); y ~ Normal(x, 1)", "x", 3 / 3.25),
+        ("x ~ Dirichlet([a, a, a]); y ~ Multinomial(8, x)", "x[0]", 8 / 14),
+        ("x ~ Flat(); y ~ Normal(x, a)", "x", 1),
+    ],
+)
+def test_the_weight_of_the_data(spec, key, weight):
+    (run,) = priors.sensitivity(bayesc.compile(spec), {"y": [1, 2, 5]}, vary={"a": [2]}).to_dict()["runs"]
+    assert run["data_weight"][key] == pytest.approx(weight)

@@ -18,18 +18,6 @@ Math: TypeAlias = Any  # `bayesc.expr.ops`, which builds nodes, or `bayesc.expr.
 Value: TypeAlias = Any  # a node or an array, to match
 Formula: TypeAlias = Callable[..., Any]
 
-IMAGES: dict[str, Formula] = {
-    "identity": lambda m, x: x,  # a special case, as a member of its wider family
-    "negative": lambda m, x: -x,
-    "reciprocal": lambda m, x: 1 / x,
-    "complement": lambda m, x: 1 - x,
-    "odds": lambda m, x: x / (1 - x),
-    "square": lambda m, x: x**2,
-    "exp": lambda m, x: m.exp(x),
-    "log": lambda m, x: m.log(x),
-    "inv": lambda m, x: m.inv(x),
-}
-
 
 class Spelling(NamedTuple):
     """Keywords that may be written for some canonical arguments: `convert(m, *takes)` is the tuple of `gives`."""
@@ -94,9 +82,12 @@ class Family:
 
     | keyword | meaning |
     | --- | --- |
-    | `images[f](*args)` | the law of `f(x)`, or None; `f` is one of `IMAGES` |
+    | `images[f](*args)` | the law of `f(x)`, or None |
     | `scaled(c, *args)`, `shifted(d, *args)` | the laws of `c * x` for a positive `c`, and of `x + d` |
     | `compounds` | the ways in which this family arises from two others |
+
+    An image's `f` is `negative`, `reciprocal`, `complement` (1 - x), `square`, `sqrt`, `exp` or `log`; or
+    `identity`, which gives a special case as a member of its wider family.
     """
 
     def __init__(

@@ -138,7 +138,7 @@ def sensitivity(
     wants = {want.name: want for program in (model.program, *programs.values()) for want in program.wants}
     dataset = bind(list(wants.values()), sources_of(data), set, encoding)
     runs = {}
-    for (text, program), *point in product(programs.items(), *values.values()):
+    for (text, program), point in product(programs.items(), product(*values.values())):
         chosen = dict(zip(values, point, strict=True))
         label = ", ".join(filter(None, [text, *(f"{name}={value:.12g}" for name, value in chosen.items())]))
         try:

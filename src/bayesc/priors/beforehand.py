@@ -63,7 +63,8 @@ def prior(model: Model, data: Any = None, *, set: Settings = (), encoding: str |
 def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
     """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
     roles, dataset, program = before.graph.roles, before.dataset, before.model.program
-    rng, found = np.random.default_rng(before.options.seed), {}
+    rng = np.random.default_rng(before.options.seed)
+    found: dict[str, Curves] = {}
     pairs = [
         (outcome, name)
         for outcome in program.leaves
@@ -72,11 +73,12 @@ def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
     ]
     for outcome, name in pairs:
         x = dataset[name].numbers()
-        if not np.ptp(x) or len(found) == _MOST_PANELS or _counts_trials(before, outcome, x):
+        if not np.ptp(x) or len(found) == _MOST_PANELS:
             continue
         distinct = np.unique(x)
-        whole = len(distinct) == 2 or name in _indexes(before)
-        grid = distinct if whole else np.linspace(distinct[0], distinct[-1], _POINTS)
+        whole = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
+        some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
+        grid = some if whole else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
         rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
         extended = fit_graph(elaborate(program, dataset, mode="prior", predict=rows), before.options)
         values = extended.joint.draw(count, rng)
@@ -84,21 +86,12 @@ def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
         for law in [q.law for q in new if q.law and q.shown == outcome and q.node.shape == grid.shape]:
             with np.errstate(all="ignore"):
                 y = np.broadcast_to(_centre(law, Drawing(values, (count, len(grid)), rng)), (count, len(grid)))
+            if (y == y[:, :1]).all():  # the column sets only the spread, or the number of trials
+                continue
             shown = outcome in dataset and dataset[outcome].shape == x.shape and law.name != "Binomial"
             seen = (x, dataset[outcome].numbers()) if shown and dataset[outcome].numeric else (None, None)
             found[f"{outcome} against {name}"] = Curves(grid, y, *seen)
     return found
-
-
-def _counts_trials(before: Posterior, outcome: str, x: Array) -> bool:
-    law = before.graph.quantities[outcome].law if outcome in before.graph.quantities else None
-    trials = law.written.get("n") if isinstance(law, Plain) else None
-    return trials is not None and trials.settled and np.array_equal(trials.value, x)
-
-
-def _indexes(before: Posterior) -> set[str]:
-    """The columns that index something."""
-    return {want.name for want in before.model.program.wants if want.labels}
 
 
 def _rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Array) -> Dataset:
@@ -130,5 +123,5 @@ def _centre(law: Law, drawing: Drawing) -> Array:
     args = [of(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)]
     if family.name == "Binomial":
         return args[1]
-    mean = family.mean(*args) if family.mean else np.nan
+    mean = family.mean(*args) if family.mean else np.array(np.nan)
     return mean if np.isfinite(mean).any() else family.tails_or_quadrature.quantile(0.5, *args)

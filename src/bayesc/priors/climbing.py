@@ -22,6 +22,7 @@ class Summit(NamedTuple):
     onward: Array  # Newton's next step, which has vanished unless the top is at infinity
     steps: Array  # for finite differences along each axis
     runs_away: bool
+    smooth: bool  # the slope has vanished, as it does not at a kink or a wall
 
 
 @np.errstate(all="ignore")
@@ -54,4 +55,5 @@ def climb(height: Node, unknowns: Sequence[Node], starts: Array) -> Summit:
             break
         point, top = tried[heights.argmax()], heights.max()
     flat = np.minimum(scales, spread)[:, None] * directions[:, sizes <= _FLAT]
-    return Summit(point, root, flat, onward, steps, bool((np.abs(onward) > 1e-3 * spread).any()))
+    smooth = slopes[0] @ onward < 1e-6 and np.linalg.norm(slopes[0] @ flat) < 1e-4
+    return Summit(point, root, flat, onward, steps, bool((np.abs(onward) > 1e-3 * spread).any()), bool(smooth))

@@ -31,7 +31,8 @@ class Comparison(Findings):
     def __init__(self, posteriors: dict[str, Posterior], probabilities: Array, scores: str) -> None:
         self.posteriors = posteriors
         self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
-        self.warnings, self.problems = list(_unlike_measures(posteriors)), []
+        self.warnings: list[str] = _unlike_measures(posteriors)
+        self.problems: list[str] = []
         if scores != "loo":
             self._weigh_evidence(probabilities)
         if scores == "loo" or (scores == "both" and not self._is_summarised()):
@@ -65,7 +66,7 @@ class Comparison(Findings):
             error = math.nan
             if np.array_equal(rows, paired[best][0]) and math.isfinite(one.elpd):
                 error = total_and_error(pointwise - paired[best][1], counts)[1]
-            row["loo"] = one._fields() | {"difference": one.elpd - found[best].elpd, "difference_se": error}
+            row["loo"] = one.figures | {"difference": one.elpd - found[best].elpd, "difference_se": error}
             self.problems += [f"{row['name']}: {text}" for text in one.problems]
 
     def _fields(self) -> dict[str, Any]:
@@ -156,12 +157,12 @@ def _rows_of(observation: Observation) -> Array:
         return np.array([[published.mean, 4, published.sd or 0, published.n]])
     x, law = observation.value, observation.law
     shape = x.shape[: x.ndim - law.domain.rank]
-    weights = weights_of(observation, shape).reshape(*shape, *(1,) * law.domain.rank)
+    weights = weights_of(observation, shape).reshape(shape + (1,) * law.domain.rank)
     case, upper = np.zeros(()), np.zeros(())
-    for name, flag in law.cases(x).items() if isinstance(law, Censored) else ():
-        case = case + flag.value * ("exact", "right", "left", "between").index(name)
-        if name == "between":
-            upper = np.where(flag.value, law.upper.value, 0)  # type: ignore[attr-defined]
+    if isinstance(law, Censored):
+        flags = {name: flag.value for name, flag in law.cases(x).items()}
+        case = case + sum(code * flags.get(name, 0) for code, name in enumerate(("right", "left", "between"), 1))
+        upper = upper if law.upper is None else np.where(flags.get("between", 0), law.upper.value, 0)
     rows = np.stack([column.ravel() for column in np.broadcast_arrays(x.value, case, upper, weights)], axis=-1)
     return rows[rows[:, -1] > 0]
 

@@ -15,6 +15,7 @@ from bayesc.priors.findings import Findings
 from bayesc.priors.squares import least_squares
 from bayesc.report.numbers import against, number, percent
 from bayesc.report.tables import Table
+from bayesc.syntax import quoted
 
 _SHOWN = (0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975)
 _MET = 1e-6
@@ -30,7 +31,7 @@ class Elicited(Findings):
         self.marginal, self.met, self.warnings = marginal, list(met), list(warnings)
         self._entry = marginal.summaries()[0]
         self.family, self.params = self._entry["family"], self._entry["params"]
-        self.line = f"{name} ~ {marginals.spell(self._entry, 7)}"
+        self.line = f"{quoted(name)} ~ {marginals.spell(self._entry, 7)}"
 
     def _fields(self) -> dict[str, Any]:
         values = marginals.plain(self.marginal.quantile(_SHOWN), self.marginal.discrete)

@@ -17,10 +17,10 @@ from bayesc.plan.densities import row_density
 from bayesc.priors.draws import draws_of, generator, rows_of
 from bayesc.priors.findings import Findings
 from bayesc.priors.smoothing import smoothed
-from bayesc.report.numbers import counted
+from bayesc.report.numbers import counted, number
 from bayesc.report.tables import Table
 
-_DRAWS = 8000
+_DRAWS, _FEWEST_DRAWS = 8000, 400  # among very many rows each sways little, and few draws serve
 _CELLS = 1 << 21
 _MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
 _UNSAFE_SHAPE = 0.7
@@ -33,13 +33,14 @@ class LeaveOneOut(Findings):
     def __init__(self, pointwise: Array, counts: Array, method: str, refits: int, problems: list[str]) -> None:
         self.pointwise, self.counts, self.method, self.refits = pointwise, counts, method, refits
         self.elpd, self.se = total_and_error(pointwise, counts)
+        self.figures = {"elpd": self.elpd, "se": self.se, "method": method, "refits": refits}
         self.problems = problems
 
     def _fields(self) -> dict[str, Any]:
-        return {"elpd": self.elpd, "se": self.se, "method": self.method, "refits": self.refits}
+        return self.figures
 
     def _sections(self) -> list[str | Table]:
-        return [f"leave-one-out log density {self.elpd:.2f}, standard error {self.se:.2f} ({self.method})"]
+        return [f"leave-one-out log density {self.elpd:.2f}, standard error {number(self.se, 3)} ({self.method})"]
 
 
 @np.errstate(all="ignore")
@@ -56,14 +57,15 @@ def leave_one_out(posterior: Posterior) -> LeaveOneOut:
         if observation.summary:
             cause = f"no row of {observation.name} can be left out: only their summary is known"
             raise DataError(cause, observation.span, "give the rows themselves")
-    values, _ = draws_of(posterior, _DRAWS, generator(posterior))
+    wanted = int(_MOST_WORK / 10 / sum(observation.value.size for observation in observations))
+    values, _ = draws_of(posterior, min(max(wanted, _FEWEST_DRAWS), _DRAWS), generator(posterior))
     sets = [_Rows(posterior, position, values) for position in range(len(observations))]
     unsafe = sum(int(rows.unsafe.sum()) for rows in sets)
     problems, refits = [], unsafe if unsafe <= _MOST_REFITS[posterior.method] else 0
     if unsafe > refits:
         problems.append(f"leave-one-out is unreliable: {counted(unsafe, 'row')} each sway the posterior too much")
     for rows in sets:
-        for kind in np.flatnonzero(rows.unsafe) if refits else ():
+        for kind in np.flatnonzero(rows.unsafe).tolist() if refits else ():
             rows.scores[kind] = rows.by_refit(kind, problems)
     pointwise = np.concatenate([rows.scores[rows.kinds] for rows in sets])
     counts = np.concatenate([rows.weights / rows.removed for rows in sets])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ def classical(posterior: Posterior) -> Classical:
     quantities = [q for q in estimated(graph) if q.node.unknowns and q.node.unknowns <= seen]
     links = [*(one.law.unknowns for one in observations), *(quantity.node.unknowns for quantity in quantities)]
     values, _ = draws_of(posterior, _DRAWS, generator(posterior))
-    estimates, warnings = {}, []
+    estimates: dict[str, dict[str, Any]] = {}
+    warnings = []
     for names in connected(list(parameters), links):
         own = [parameters[name] for name in names]
         if any(quantity.law and quantity.law.domain.discrete for quantity in own):
@@ -69,7 +71,7 @@ def classical(posterior: Posterior) -> Classical:
             rows = [one for one in observations if not one.law.unknowns.isdisjoint(names)]
             wanted = [quantity for quantity in quantities if not quantity.node.unknowns.isdisjoint(names)]
             estimates |= dict(_estimates(own, rows, wanted, values, posterior.options.level))
-    ordered = {key: estimates[key] for quantity in quantities for key in quantity.keys() if key in estimates}  # noqa: SIM118
+    ordered = {key: estimates[key] for key in _keys(quantities) if key in estimates}
     return Classical(posterior, ordered, warnings)
 
 
@@ -95,9 +97,12 @@ def _estimates(
 
     starts = _unconstrained(scale, values)
     summit = climb(likelihood, scale.unknowns, starts)
-    keys = [key for quantity in wanted for key in quantity.keys()]  # noqa: SIM118
     spreads = np.concatenate([values[quantity.name].std(axis=-1).ravel() for quantity in wanted])
-    return zip(keys, _by_delta_method(measure, summit, spreads, level), strict=True)
+    return zip(_keys(wanted), _by_delta_method(measure, summit, spreads, level), strict=True)
+
+
+def _keys(quantities: Sequence[Quantity]) -> list[str]:
+    return list(chain.from_iterable(quantity.keys() for quantity in quantities))
 
 
 @np.errstate(all="ignore")
@@ -124,13 +129,15 @@ def _by_delta_method(
     loose = np.linalg.norm(slopes @ summit.flat, axis=1) > _NOTICEABLE * spreads
     at_edge = summit.runs_away & (errors < 10 * _NOTICEABLE * spreads)
     z = float(special.ndtri((1 + level) / 2))
-    for x, se, spread, *flags in zip(here.tolist(), errors.tolist(), spreads, loose, running, at_edge, strict=True):
+    for i, (x, se) in enumerate(zip(here.tolist(), errors.tolist(), strict=True)):
         found: dict[str, Any] = {"estimate": None, "se": None, "interval": None, "note": None}
-        if flags[0] or not math.isfinite(x + se):
+        if not summit.smooth:
+            yield found | {"note": "no smooth maximum"}
+        elif loose[i] or not math.isfinite(x + se):
             yield found | {"note": "not identified"}
-        elif flags[1]:
+        elif running[i]:
             yield found | {"note": "no finite maximum"}
-        elif flags[2]:
-            yield found | {"estimate": round(x, 5 - math.floor(math.log10(spread))) + 0.0, "note": "on a boundary"}
+        elif at_edge[i]:
+            yield found | {"estimate": round(x, 5 - math.floor(math.log10(spreads[i]))) + 0.0, "note": "on a boundary"}
         else:
             yield found | {"estimate": x, "se": se, "interval": [x - z * se, x + z * se]}

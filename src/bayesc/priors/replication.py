@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from bayesc.priors.findings import Findings, abridged
 from bayesc.report import numbers
 from bayesc.report.tables import Table
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 SURPRISING = 0.01  # in either tail
 _MOST_REPLICATES, _FEWEST_REPLICATES = 2000, 200
 _NUMBERS_DRAWN, _CELLS = 4_000_000, 1 << 20
@@ -29,13 +26,11 @@ _MOST_EXPANDED = 1_000_000
 class Check(Findings):
     """`statistics` holds, by outcome and statistic, its value in the data and in replicates of them.
 
-    `p` is the chance that a replicate's is the greater, with ties shared. `replicated` holds each outcome's values
-    and some replicates, a row to each.
+    `p` is the chance that a replicate's is the greater, with ties shared.
     """
 
     def __init__(self) -> None:
         self.statistics: dict[str, dict[str, dict[str, Any]]] = {}
-        self.replicated: dict[str, tuple[Array, Array]] = {}
         self.warnings: list[str] = []
 
     def _fields(self) -> dict[str, Any]:
@@ -53,11 +48,6 @@ class Check(Findings):
                 rows.append([outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]])
         header = ["outcome", "statistic", "observed", "95% of replicates", "p", ""]
         return [Table(header, abridged(rows), "<<><><").without_empty_columns()]
-
-    def plot(self) -> Figure:
-        from bayesc.report import plots
-
-        return plots.predictive(self.replicated)
 
 
 def check(posterior: Posterior) -> Check:
@@ -79,8 +69,7 @@ def check(posterior: Posterior) -> Check:
         for batch in batches:
             at = {key: values[key][..., batch] for key in law.unknowns}
             for suffix, pair, moments in _series(law, x, at, len(batch), rng):
-                result.replicated.setdefault(name + suffix, (pair[0, 0], pair[1]))
-                for statistic, both in _statistics(pair, moments, law.domain.discrete or law.has_points).items():
+                for statistic, both in _statistics(pair, moments, law).items():
                     gathered.setdefault(name + suffix, {}).setdefault(statistic, []).append(both)
         for key, statistics in gathered.items():
             result.statistics[key] = {one: _judge(*np.concatenate(parts, 1)) for one, parts in statistics.items()}
@@ -122,7 +111,7 @@ def _series(
         args = [
             drawing.array(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)
         ]
-        moments = [np.broadcast_to(moment(*args), pair.shape[1:]) for moment in (family.mean, family.variance)]
+        moments = [np.broadcast_to(f(*args), pair.shape[1:]) for f in (law.family.mean, law.family.variance)]
     for index in np.ndindex(inner):
         suffix, place = f"[{','.join(map(str, index))}]" * bool(index), (..., *index)
         yield suffix, pair[place].reshape(2, count, -1), [moment[place].reshape(count, -1) for moment in moments]
@@ -140,13 +129,17 @@ def _completed(law: Censored, x: Node, at: dict[str, Array], count: int, rng: np
 
 
 @np.errstate(all="ignore")
-def _statistics(pair: Array, moments: list[Array], has_zeros: bool) -> dict[str, Array]:
+def _statistics(pair: Array, moments: list[Array], law: Law) -> dict[str, Array]:
+    if isinstance(law, Plain) and law.family.periodic:
+        return {"mean cosine": np.cos(pair).mean(axis=-1), "mean sine": np.sin(pair).mean(axis=-1)}
+    if law.name == "Categorical":
+        return {f"share of level {k}": np.mean(pair == k, axis=-1) for k in range(int(law.domain.upper) + 1)}
     if pair.shape[-1] == 1:
         return {"value": pair[..., 0]}
     found = {"mean": pair.mean(axis=-1)}
     if not ((pair == 0) | (pair == 1)).all():
         found |= {"sd": pair.std(axis=-1, ddof=1), "min": pair.min(axis=-1), "max": pair.max(axis=-1)}
-        if has_zeros:
+        if law.domain.discrete or law.has_points:
             found["share of zeros"] = np.mean(pair == 0, axis=-1)
         if moments and np.isfinite(moments[1]).all():
             found["dispersion"] = np.mean(np.nan_to_num((pair - moments[0]) ** 2 / moments[1]), axis=-1)

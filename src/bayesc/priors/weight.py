@@ -9,6 +9,7 @@ from bayesc.families import Law, Plain
 from bayesc.priors.beliefs import SAMPLE_SIZES
 from bayesc.priors.draws import generator
 
+_SIZES = SAMPLE_SIZES | {"Dirichlet": lambda unit, alpha: alpha.sum(axis=-1, keepdims=True)}
 _LEVEL = 0.68
 _PRIOR_DRAWS = 4000
 
@@ -18,7 +19,9 @@ def data_weights(posterior: Posterior) -> dict[str, float]:
 
     Under any other it is how much the square of an interval's width has shrunk, which for a Normal is the same.
     """
-    graph, found, rng = posterior.graph, {}, generator(posterior)
+    graph, rng = posterior.graph, generator(posterior)
+    found: dict[str, float] = {}
+    of_counts = {name for one in graph.observations if one.law.domain.discrete for name in one.law.unknowns}
     parameters = [(q, q.law) for q in graph.having("parameter") if q.law and graph.observations]
     needed = frozenset().union(*(law.unknowns for _, law in parameters))
     after = {one.node: one.law for part in posterior.fit.planned for one in part.conditionals}
@@ -28,24 +31,27 @@ def data_weights(posterior: Posterior) -> dict[str, float]:
         proper = law.proper and law.unknowns <= drawn.keys()
         if proper and (law.unknowns or name in needed):
             drawn[name] = law.draw(drawn, shape, _PRIOR_DRAWS, rng)
-        weight = _by_sample_size(law, after.get(quantity.node))
+        weight = _by_sample_size(law, after.get(quantity.node), name in of_counts)
         if weight is None and not proper:
             weight = np.array(np.nan if law.unknowns else 1.0)
         elif weight is None:
             if law.unknowns:
                 ends = np.nanquantile(drawn[name], [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=-1)
             else:
-                ends = marginals.of_law(law, shape).eti(_LEVEL)
+                ends = np.array(marginals.of_law(law, shape).eti(_LEVEL))
             with np.errstate(all="ignore"):
                 weight = np.maximum(1 - (np.subtract(*posterior[name].eti(_LEVEL)) / np.subtract(*ends)) ** 2, 0)
         found |= dict(zip(quantity.keys(), np.broadcast_to(weight, shape).ravel().tolist(), strict=True))
     return found
 
 
-def _by_sample_size(before: Law, after: Law | None) -> Array | None:
+def _by_sample_size(before: Law, after: Law | None, of_counts: bool) -> Array | None:
     if not (isinstance(before, Plain) and isinstance(after, Plain)) or before.unknowns or after.unknowns:
         return None
-    if before.name != after.name or before.name not in SAMPLE_SIZES:
+    size = _SIZES.get(before.name) if before.name == after.name else None
+    if size is None:
         return None
-    old, new = (SAMPLE_SIZES[law.name](1, *(arg.value for arg in law.args)) for law in (before, after))
+    if before.name == "Gamma" and not of_counts:  # then it is the shape that counts the rows
+        size = _SIZES["InverseGamma"]
+    old, new = (size(1, *(arg.value for arg in law.args)) for law in (before, after))
     return 1 - old / new

@@ -43,6 +43,5 @@ BETA = Family(
     to_scipy=lambda stats, alpha, beta: stats.beta(alpha, beta),
     images={
         "complement": lambda alpha, beta: named("Beta")(beta, alpha),
-        "odds": lambda alpha, beta: named("BetaPrime")(alpha, beta, 1),
     },
 )

@@ -15,7 +15,10 @@ from bayesc.families.summation import FEW_TERMS, log_beta_below, log_sum
 
 
 def log_density(m: Math, x: Value, r: Value, alpha: Value, beta: Value) -> Value:
-    return m.lpoch(r, x) - m.lgamma(x + 1) + m.lpoch(alpha, r) + m.lpoch(beta, x) - m.lpoch(alpha + beta, r + x)
+    """Each ratio of gamma functions steps by the smaller of two numbers, so that no large terms cancel."""
+    ways = m.lpoch(m.maximum(x, r - 1) + 1, m.minimum(x, r - 1)) - m.lgamma(m.minimum(x, r - 1) + 1)
+    short, long = m.minimum(x, alpha + r), m.maximum(x, alpha + r)
+    return ways + m.lpoch(alpha, r) - m.lpoch(alpha + beta, r) + m.lpoch(beta, short) - m.lpoch(beta + long, short)
 
 
 def _summed(x: Array, r: Array, alpha: Array, beta: Array) -> Array:

@@ -26,6 +26,7 @@ EXPONENTIAL = Family(
     draw=lambda rng, size, rate: rng.standard_exponential(size) / rate,
     to_scipy=lambda stats, rate: stats.expon(scale=1 / rate),
     images={
+        "sqrt": lambda rate: named("Rayleigh")((2 * rate) ** -0.5),
         "identity": lambda rate: named("Gamma")(1, rate),
         "reciprocal": lambda rate: named("InverseGamma")(1, rate),
         "exp": lambda rate: named("Pareto")(rate, 1),

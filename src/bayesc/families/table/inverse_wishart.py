@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.expr import Array, numeric, ops
+from bayesc.expr import Array, numeric
 from bayesc.families.domain import (
     POSITIVE,
     POSITIVE_DEFINITE,
@@ -62,5 +62,4 @@ INVERSE_WISHART = Family(
     draw=draw,
     elements=_diagonal,
     to_scipy=lambda stats, nu, scale: stats.invwishart(float(nu), scale),
-    images={"inv": lambda nu, scale: named("Wishart")(nu, ops.inv(scale))},
 )

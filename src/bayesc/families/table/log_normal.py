@@ -31,6 +31,7 @@ LOG_NORMAL = Family(
     draw=lambda rng, size, mu, sigma: rng.lognormal(mu, sigma, size),
     to_scipy=lambda stats, mu, sigma: stats.lognorm(sigma, scale=np.exp(mu)),
     images={
+        "sqrt": lambda mu, sigma: named("LogNormal")(mu / 2, sigma / 2),
         "log": lambda mu, sigma: named("Normal")(mu, sigma),
         "reciprocal": lambda mu, sigma: named("LogNormal")(-mu, sigma),
         "square": lambda mu, sigma: named("LogNormal")(2 * mu, 2 * sigma),

@@ -32,6 +32,9 @@ PARETO = Family(
     tail_index=filled,
     draw=lambda rng, size, shape, minimum: minimum * (1 + rng.pareto(shape, size)),
     to_scipy=lambda stats, shape, minimum: stats.pareto(shape, scale=minimum),
-    images={"square": lambda shape, minimum: named("Pareto")(shape / 2, minimum**2)},
+    images={
+        "sqrt": lambda shape, minimum: named("Pareto")(2 * shape, minimum**0.5),
+        "square": lambda shape, minimum: named("Pareto")(shape / 2, minimum**2),
+    },
     scaled=lambda c, shape, minimum: named("Pareto")(shape, c * minimum),
 )

@@ -51,6 +51,9 @@ WEIBULL = _family(
     mode=lambda shape, scale: scale * np.maximum(1 - 1 / shape, 0) ** (1 / shape),
     draw=lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
     to_scipy=lambda stats, shape, scale: stats.weibull_min(shape, scale=scale),
-    images={"square": lambda shape, scale: named("Weibull")(shape / 2, scale**2)},
+    images={
+        "sqrt": lambda shape, scale: named("Weibull")(2 * shape, scale**0.5),
+        "square": lambda shape, scale: named("Weibull")(shape / 2, scale**2),
+    },
     scaled=lambda c, shape, scale: named("Weibull")(shape, c * scale),
 )

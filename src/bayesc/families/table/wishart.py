@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesc.expr import Array, numeric, ops
+from bayesc.expr import Array, numeric
 from bayesc.families.domain import (
     POSITIVE,
     POSITIVE_DEFINITE,
@@ -57,5 +57,4 @@ WISHART = Family(
     draw=draw,
     elements=lambda nu, scale: (named("Gamma"), np.broadcast_arrays(last(nu) / 2, 0.5 / diagonal(scale))),
     to_scipy=lambda stats, nu, scale: stats.wishart(float(nu), scale),
-    images={"inv": lambda nu, scale: named("InverseWishart")(nu, ops.inv(scale))},
 )
