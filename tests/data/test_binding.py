@@ -103,7 +103,7 @@ def test_a_split_keeps_row_numbers_and_drops_absent_levels():
     groups = dict(bind(wants, [{"by": [2, 1, 2], "g": ["a", "b", "c"]}], {"y": [1, 2, 3]}).split("by"))
     assert list(groups) == ["1", "2"]
     assert groups["2"]["g"].labels().levels == ["a", "c"]
-    assert groups["2"]["g"].place(1) == "the data, column g, row 3"
+    assert groups["2"]["g"].place(1) == "the table, column g, row 3"
     assert groups["2"]["y"].shape == (3,)
 
 

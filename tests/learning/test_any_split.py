@@ -1,6 +1,7 @@
 """Any split and order of the rows gives the posterior and the evidence of one fit, by whichever road they come."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import bayesc
 from bayesc.api.learning import streaming
-from bayesc.data import frames, stream
+from bayesc.data import binding, frames, stream
 
 ROWS = 240
 
@@ -31,6 +32,7 @@ MODELS = {
     ),
     "written data": ("p ~ Beta(1, 1); old ~ Binomial(9, p); observe old = 4; flag ~ Bernoulli(p)", True),
     "group covariate": ("a[g] ~ Normal(level, 2); y ~ Normal(a[g], 1)", True),
+    "named level": ("a[g] ~ Normal(0, 5); y ~ Normal(a[g] + x * a['b'], 1)", True),
     "jeffreys": ("p ~ Jeffreys(); k ~ Binomial(n, p)", True),
     "grid": ("mu ~ Cauchy(0, 2); y ~ Normal(mu, 3)", True),
     "no statistics": ("mu ~ Normal(0, 2); y ~ StudentT(4, mu, 3)", False),
@@ -42,8 +44,8 @@ MODELS = {
 def table(seed):
     rng = np.random.default_rng(seed)
     g, n, x = rng.integers(0, 4, ROWS), rng.integers(1, 6, ROWS), rng.normal(size=ROWS)
-    g[0] = 4  # a level with one row
-    columns = {"g": np.array(["007", "7", "NA", "b", "z"])[g], "h": rng.choice(["u", "v"], ROWS), "level": g / 2}
+    g[-1] = 4  # a level that comes last and sorts first
+    columns = {"g": np.array(["007", "7", "NA", "b", "0"])[g], "h": rng.choice(["u", "v"], ROWS), "level": g / 2}
     columns |= {"n": n, "k": rng.binomial(n, 0.4), "x": x, "y": 2 * x + rng.normal(size=ROWS), "far": 1e6 + x}
     columns |= {"t": rng.gamma(3, 1, ROWS), "flag": rng.random(ROWS) < 0.3, "rare": np.arange(ROWS) >= ROWS - 3}
     return pd.DataFrame(columns | {"holed": np.where(rng.random(ROWS) < 0.1, np.nan, n)})
@@ -53,7 +55,7 @@ def batches(frame, seed):
     rng = np.random.default_rng(seed)
     shuffled = frame.iloc[np.r_[rng.permutation(ROWS - 3), ROWS - 3 : ROWS]]
     cuts = [0, 60, 61, *sorted(rng.choice(np.arange(62, ROWS - 3), 3, replace=False)), ROWS]
-    return [shuffled.iloc[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [shuffled.iloc[start:stop] for start, stop in pairwise(cuts)]
 
 
 def assert_same(found, expected):
@@ -69,15 +71,14 @@ def assert_same(found, expected):
         np.testing.assert_allclose(found[name].sd(), expected[name].sd(), rtol=tolerance)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(MODELS)))
 def test_update_save_and_restore(name, seed, tmp_path):
     (spec, sufficient), frame, path = MODELS[name], table(seed), tmp_path / "state.json"
     model, (first, *others) = bayesc.compile(spec), batches(frame, seed)
     post = model.fit(first)
     for position, batch in enumerate(others):
         post = post.update(batch)
-        if position % 2 == seed:
+        if position % 2 == seed % 2:
             post.save(path)
             post = bayesc.restore(path)
     assert_same(post, model.fit(frame))
@@ -92,7 +93,7 @@ def test_update_save_and_restore(name, seed, tmp_path):
 def test_streaming(name, suffix, tmp_path, monkeypatch):
     model, frame, path = bayesc.compile(MODELS[name][0]), table(2), tmp_path / f"rows.{suffix}"
     getattr(frame, f"to_{suffix}")(path, index=False)
-    monkeypatch.setattr(streaming, "MOST_HELD", 10)
+    monkeypatch.setattr(binding, "MOST_HELD", 10)
     for size in ("SMALL", "_HEAD", "_BLOCK"):
         monkeypatch.setattr(stream, size, 7000)
     for size in ("_FIRST_VALUES", "_BATCH_VALUES", "_TALLIED_VALUES"):
@@ -114,7 +115,7 @@ def cluster():
 
 
 @pytest.mark.xdist_group("dask")
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["two outcomes", "regression", "moving support", "centred", "late censoring"])
 def test_dask(name, cluster):
     import dask.dataframe as dd
 

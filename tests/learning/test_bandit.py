@@ -1,5 +1,8 @@
 """A loop of single rows gives what one fit on all of them does, without fitting."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +106,8 @@ def test_a_new_level_starts_from_its_prior_and_the_loop_goes_on(live, tmp_path):
     assert isinstance(post, bandit.Live)
     post.save(tmp_path / "state.json")
     np.testing.assert_allclose(bayesc.restore(tmp_path / "state.json")["p"].mean(), [3 / 6, 4 / 7, 2 / 6, 2 / 5])
+
+
+def test_the_example_finds_the_best_headline():
+    post = runpy.run_path(Path(__file__).parents[2] / "specs" / "thompson.py")["post"]
+    assert post.query("share")[2] > 0.9

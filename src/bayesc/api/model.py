@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,8 @@ from bayesc import syntax
 from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, Want, bind
-from bayesc.data.binding import Settings
+from bayesc.data.binding import Settings, opened
+from bayesc.data.column import MOST_COPIED
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, SpecError
 
@@ -57,12 +59,17 @@ class Model:
         unless `keep_rows` is set for checks and plots that need the rows. The options are those of `bayesc run`:
         method, level, seed, draws, chains and threads.
         """
-        from bayesc.api import learning
-
-        checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
+        checked, new_rows, timings = checked_options(**options), self._new_rows(predict, encoding), Timings()
         if keep_rows:
-            return self.fit_dataset(self.bind(data, set, encoding), checked, Timings(), predict=new_rows)
-        return learning.fit(self, sources_of(data), set, encoding, checked, new_rows)
+            return self.fit_dataset(self.bind(data, set, encoding), checked, timings, predict=new_rows)
+        with ExitStack() as files:
+            with timings.of("data"):
+                dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, encoding))
+            if unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
+                from bayesc.api import learning
+
+                return learning.fit_large(self, dataset, unread, checked, timings, new_rows)
+        return self.fit_dataset(dataset, checked, timings, predict=new_rows)
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""

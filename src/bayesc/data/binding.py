@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bayesc.errors import DataError, nearest
 
 Settings = Mapping[str, Any] | Sequence[str]
 
+MOST_HELD = 1 << 21  # a file with more rows than this is large
 _MOST_LISTED = 30
 
 
@@ -37,17 +39,57 @@ class Dataset(dict[str, Column]):
             yield level, Dataset(self | {name: self[name].select(rows) for name in beside})
 
 
+class Unread(NamedTuple):
+    """A large table, of which only the `first` batches have been read. One on a cluster has none."""
+
+    table: Table
+    chosen: Mapping[Want, int]
+    first: list[list[Column]]
+    rest: Iterator[list[Column]]
+
+
 def bind(
     wants: Sequence[Want], sources: Sequence[Any] = (), settings: Settings = (), encoding: str | None = None
 ) -> Dataset:
-    """Read what `wants` names from `sources` (paths, `-`, mappings, tables) and `settings` (`name=value` texts, or a
+    """What `wants` names, from `sources` (paths, `-`, mappings, tables) and `settings` (`name=value` texts, or a
     mapping of Python values)."""
-    dataset = bind_settings(wants, settings)
-    for source in sources:
-        with open_table(source, wants, encoding) as table:
-            chosen = choose(wants, table, dataset)
-            dataset |= whole(chosen, table.batches(chosen))
-    return dataset
+    with opened(wants, sources, settings, encoding) as (dataset, unread):
+        return dataset if unread is None else Dataset(dataset | whole(unread.chosen, [*unread.first, *unread.rest]))
+
+
+@contextmanager
+def opened(
+    wants: Sequence[Want], sources: Sequence[Any], settings: Settings, encoding: str | None
+) -> Iterator[tuple[Dataset, Unread | None]]:
+    """As `bind`, but the first large table is left open, and the dataset lacks its columns."""
+    dataset, unread = _bind_settings(wants, settings), None
+    given = {name: column.origin.name for name, column in dataset.items()}
+    with ExitStack() as left_open:
+        for source in sources:
+            with ExitStack() as current:
+                table = current.enter_context(open_table(source, wants, encoding))
+                chosen = choose(wants, table, given)
+                given |= {want.name: table.name for want in chosen}
+                batches, first = table.batches(chosen), list[list[Column]]()
+                if unread is None and _is_large(table, batches, first):
+                    unread = Unread(table, chosen, first, batches)
+                    left_open.push(current.pop_all())
+                else:
+                    dataset |= whole(chosen, [*first, *batches])
+        yield dataset, unread
+
+
+def _is_large(table: Table, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:
+    """Reads batches into `first` until it can tell."""
+    if table.cluster is not None:
+        return True
+    rows = 0
+    for batch in batches:
+        first.append(batch)
+        rows += 0 if table.done == 1 else len(batch[0].values)
+        if rows and table.done != 1 and rows / (table.done or 1) > MOST_HELD:
+            return True
+    return False
 
 
 def whole(chosen: Mapping[Want, int], batches: Iterable[Sequence[Column]]) -> Dataset:
@@ -56,8 +98,8 @@ def whole(chosen: Mapping[Want, int], batches: Iterable[Sequence[Column]]) -> Da
     return Dataset(zip([want.name for want in chosen], columns, strict=True))
 
 
-def choose(wants: Sequence[Want], table: Table, taken: Dataset) -> dict[Want, int]:
-    """The position in `table` of each name that it gives, none of which may be `taken`."""
+def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dict[Want, int]:
+    """The position in `table` of each name that it gives, none of which another source has `given`."""
     chosen = match(wants, table.headers, table.name)
     if not chosen:
         wanted = [want.name for want in wants if want.kind != "parent"]
@@ -68,15 +110,15 @@ def choose(wants: Sequence[Want], table: Table, taken: Dataset) -> dict[Want, in
             fix=f"is {close[0][1]} meant for {close[0][0]}? Rename one" if close else "rename a column or a name",
         )
     for want in chosen:
-        if want.name in taken:
+        if want.name in given:
             raise DataError(
-                f"{want.name} is given twice: by {taken[want.name].origin.name} and by {table.name}",
+                f"{want.name} is given twice: by {given[want.name]} and by {table.name}",
                 fix="give it once; to add rows to a fit, join the files or use `update`",
             )
     return chosen
 
 
-def bind_settings(wants: Sequence[Want], settings: Settings) -> Dataset:
+def _bind_settings(wants: Sequence[Want], settings: Settings) -> Dataset:
     dataset = Dataset()
     if not settings:
         return dataset

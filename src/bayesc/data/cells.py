@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,15 +28,17 @@ class Unreadable(Exception):
 
 def read_numbers(texts: Sequence[str], marks: str = "") -> Array:
     """Each text as a number, or NaN for a missing one. `marks` are the decimal marks that its table may use."""
-    if "," not in marks and "_" not in "".join(texts):
-        try:
-            return np.array(texts, float)
-        except ValueError:
-            pass
-    texts = [text.translate(_ASCII) for text in texts]
-    readings = {mark: [_read(text, mark) for text in texts] for mark in ".,"}
-    for position, (with_point, with_comma) in enumerate(zip(*readings.values(), strict=True)):
-        if with_point is None and with_comma is None:
+    joined = "".join(texts)
+    if "_" not in joined and not ("." in joined and "," in marks):
+        mark = "," if marks == "," else "."
+        with suppress(ValueError):
+            return np.fromiter((float(_WORDS.get(text.casefold(), text.replace(mark, "."))) for text in texts), float)
+    texts = [text.translate(_ASCII) for text in texts] if not joined.isascii() else texts
+    readings: dict[str, list[float | None]] = {".": [], ",": []}
+    for position, text in enumerate(texts):
+        for mark, found in readings.items():
+            found.append(_read(text, mark))
+        if readings["."][-1] is None and readings[","][-1] is None:
             raise Unreadable(position, "is not a number", "write a plain number, or leave the cell empty if missing")
     return np.array(readings[_decimal_mark(texts, readings, marks)], float)
 

@@ -63,7 +63,12 @@ class Column:
             array = _array_of(values, f"{origin.name}, column {header}")
         if array.dtype.kind in "biuf":
             return Column(header, origin, array.copy() if array.size <= MOST_COPIED else array)
-        codes, texts = _coded(array, f"{origin.name}, column {header}")
+        cells = _cells(array, f"{origin.name}, column {header}")
+        if len(cells) > MOST_COPIED and array.ndim == 1:
+            from bayesc.data.series import from_texts
+
+            return from_texts(header, cells, origin)
+        codes, texts = factorize(cells)
         return Column.of_texts(header, origin, codes.reshape(array.shape), texts)
 
     @staticmethod
@@ -135,7 +140,7 @@ class Column:
 
 def _array_of(values: Any, where: str) -> Array:
     """An array of numbers if that loses nothing, else of objects."""
-    if type(values) is list and set(map(type, values)) <= {str, type(None)} and values:
+    if type(values) is list and values and type(values[0]) is str:
         return np.array(values, object)
     try:
         array = np.asarray(values)
@@ -144,10 +149,10 @@ def _array_of(values: Any, where: str) -> Array:
     return array if array.dtype.kind in "biufM" else np.array(values, object)
 
 
-def _coded(array: Array, where: str) -> tuple[Array, list[str]]:
+def _cells(array: Array, where: str) -> list[str]:
     cells = (np.datetime_as_string(array, "auto") if array.dtype.kind == "M" else array).ravel().tolist()
     kinds = set(map(type, cells))
     for kind in kinds:
-        if issubclass(kind, dict | set | list | bytes | complex):
+        if issubclass(kind, dict | set | list | tuple | np.ndarray | bytes | complex):
             raise DataError(f"{where}: it holds a {kind.__name__}", fix="give a number, a label, or a list of those")
-    return factorize(cells if kinds <= {str} else list(map(label_of, cells)))
+    return cells if kinds <= {str} else list(map(label_of, cells))

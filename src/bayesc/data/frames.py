@@ -23,6 +23,16 @@ class LazyTable(Table):
         yield [Column.of(str(header), frame[header].to_native(), origin) for header in headers]
 
 
+class ClusterTable(Table):
+    def __init__(self, name: str, frame: Any) -> None:
+        self.name, self.cluster, self.headers = name, frame, list(map(str, frame.columns))
+
+    def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
+        headers = [self.cluster.columns[at] for at in chosen.values()]
+        frame, origin = self.cluster[list(set(headers))].compute(), Origin(self.name, tabular=True)
+        yield [Column.of(str(header), frame[header], origin) for header in headers]
+
+
 class ParquetTable(Table):
     def __init__(self, name: str, file: BinaryIO) -> None:
         import polars as pl
@@ -59,6 +69,8 @@ def frame_table(name: str, native: Any) -> Table:
         levels = [level for level in native.index.names if level is not None and level not in native.columns]
         indexes = [(level, native.index.get_level_values(level)) for level in levels]
         return MappingTable(name, [*native.items(), *indexes], tabular=True)
+    if hasattr(native, "to_delayed") and hasattr(native, "columns"):
+        return ClusterTable(name, native)
     frame = nw.from_native(native, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return LazyTable(name, frame)

@@ -7,6 +7,7 @@ import numpy as np
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import Array, label_of
 from bayesc.data.table import Chosen, Table
+from bayesc.errors import DataError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -69,6 +70,7 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     if dtype not in (pl.Categorical, pl.Enum):
         series = series.cast(pl.String).cast(pl.Categorical)
     distinct = series.unique().drop_nulls()
+    distinct = distinct.gather(distinct.cast(pl.String).arg_sort())  # Python would take far longer to sort them
     numbers = distinct.to_physical().to_numpy()
     absent = int(numbers.max(initial=0)) + 1
     codes = series.to_physical().cast(pl.UInt32).fill_null(absent).to_numpy()
@@ -77,12 +79,21 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     return Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
 
 
+def from_texts(header: str, texts: list[str], origin: Origin) -> Column:
+    import polars as pl
+
+    try:
+        return from_polars(header, pl.Series(texts, dtype=pl.String), origin)
+    except UnicodeError:
+        raise DataError(f"{origin.name}, column {header}: a label is not Unicode", fix="decode it again") from None
+
+
 def _from_pandas(header: str, series: Any, origin: Origin) -> Column:
     if series.dtype.kind in "biuf":
         values: Array = series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
         return Column.of(header, values, origin)
     try:
-        codes, distinct = series.factorize()
+        codes, distinct = series.factorize(sort=series.dtype.name in ("str", "string"))
     except (TypeError, NotImplementedError):  # its cells are lists
         return Column.of(header, series.tolist(), origin)
     texts = list(map(label_of, distinct.astype(str) if distinct.dtype.kind == "M" else distinct.tolist()))

@@ -16,7 +16,7 @@ from bayesc.data.table import MappingTable, Table, records_table
 from bayesc.data.wants import Want, loosely
 from bayesc.errors import DataError
 
-_IN_MEMORY = "the data"
+_IN_MEMORY = "the table"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 

@@ -40,7 +40,7 @@ def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
         if piece.shape[1:] != first.shape[1:]:
             cause = f"{piece.place()}: each row has the shape {piece.shape[1:]}, and had {first.shape[1:]} before"
             raise DataError(cause, fix="give rows of the same shape")
-    if all(piece.texts is None and piece.values.dtype != bool if labelled else piece.numeric for piece in pieces):
+    if not labelled or all(piece.texts is None and piece.values.dtype != bool for piece in pieces):
         return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]))
     coded = [_coded(piece) for piece in pieces]
     merged, texts = factorize([text for _, texts in coded for text in texts])

@@ -15,7 +15,8 @@ class Table:
 
     name: str
     headers: Sequence[str]
-    done: float | None = None  # the share read so far, where that is known
+    done: float | None = 1.0  # the share that has been read once a batch is given; None if that is unknown
+    cluster: Any = None  # a Dask DataFrame, which need not be brought here
     tallying = False  # while it is set, a batch may hold just its distinct rows, with counts in their origin
 
     def batches(self, chosen: Chosen) -> Iterator[list[Column]]:

@@ -4,7 +4,7 @@ The first rows of a table may be spent: they count for nothing themselves, and a
 or because they hold a level or a bound.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,8 +42,10 @@ class Unreadable(Exception):
 class Rows:
     """The rows of one observation, of which those among the first `spent` of its table are spent."""
 
-    def __init__(self, observation: Observation, problem: Problem, spent: int) -> None:
-        self._observation, self._problem = observation, problem
+    def __init__(
+        self, observation: Observation, problem: Problem, quantities: Mapping[str, Quantity], spent: int
+    ) -> None:
+        self._observation, self._problem, self._quantities = observation, problem, quantities
         self._table_spent = spent
         self._count = observation.value.shape[0]
         self._spent = spent if observation.rows is None else int(np.searchsorted(observation.rows, spent))
@@ -66,7 +68,8 @@ class Rows:
         reduced = statistics.reduce(plan)
         batches = [(text, part, entry, 0) for text, part, entry in self._entries(carried)]
         batches += [
-            (*term, entry, self._spent) for term, entry in zip(plan.terms().items(), reduced.entries, strict=True)
+            (*term, entry, self._spent)
+            for term, entry in zip(plan.terms(self._quantities).items(), reduced.entries, strict=True)
         ]
         terms = {}
         for text in dict.fromkeys(batch[0] for batch in batches):
@@ -96,12 +99,14 @@ class Rows:
         """Each carried statistic, with its part in the layout of the spent rows and its positions among those."""
         stored = [pair for one in carried for pair in one.terms.items()]
         plan = stored and self._spent and layout(row_density(self._between(0, self._spent)), self._problem.ranges)
-        parts, found = plan.terms() if plan else {}, []
-        used = self._in_table(np.arange(self._spent))
+        parts, found = plan.terms(self._quantities) if plan else {}, []
+        positions = np.full(self._table_spent + 1, -1)
+        positions[self._in_table(np.arange(self._spent))] = np.arange(self._spent)
         for text, entry in stored:
-            if text not in parts or not np.isin(entry.rows, used).all() or not statistics.fits(parts[text], entry):
+            rows = positions[np.clip(entry.rows, -1, self._table_spent)]
+            if text not in parts or (rows < 0).any() or not statistics.fits(parts[text], entry):
                 raise Unreadable(text)
-            found.append((text, parts[text], entry._replace(rows=np.searchsorted(used, entry.rows))))
+            found.append((text, parts[text], entry._replace(rows=rows)))
         return found
 
     def _in_table(self, rows: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.separate import Piece, normalise, split
 from bayesc.expr import ELEMENTWISE, Interval, Node, ops, substitute_all, walk
+from bayesc.model.graph import Quantity
 from bayesc.plan.squares import Square, square_of
 
 
@@ -32,11 +33,11 @@ class Layout(NamedTuple):
     constant: list[Piece]
     parts: list[Summed | Squared]
 
-    def terms(self) -> dict[str, Summed | Squared]:
+    def terms(self, quantities: Mapping[str, Quantity]) -> dict[str, Summed | Squared]:
         """Each part by the text of what its statistic multiplies, which is the same for any rows and levels."""
         found: dict[str, Summed | Squared] = {}
         for part in self.parts:
-            text = _text(part)
+            text = _text(part, quantities)
             while text in found:
                 text += "'"
             found[text] = part
@@ -111,14 +112,21 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
     return Squared(square, features, len(features) if outer else len(local), tuple(dict.fromkeys(indices)))
 
 
-def _text(part: Summed | Squared) -> str:
-    named = {index: ops.data(_columns_behind(index), None, index.shape) for index in part.indices}
+def _text(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
     if isinstance(part, Summed):
-        return repr(substitute_all([part.piece.function], named)[0])
-    square = part.square
-    spread = [square.scale] if square.covariance is None else [square.scale, square.covariance]
-    nodes = list(map(repr, substitute_all([*spread, *(feature.function for feature in part.features)], named)))
-    return f"squares of ({', '.join(nodes[len(spread) :])}) by {' and '.join(nodes[: len(spread)])}"
+        nodes = [part.piece.function]
+    else:
+        spread = [part.square.scale, *([] if part.square.covariance is None else [part.square.covariance])]
+        nodes = [*(feature.function for feature in part.features), *spread]
+    # Positions shift when a level arrives, so a gather is named by its columns and an element by its label.
+    named = {index: ops.data(_columns_behind(index), None, index.shape) for index in part.indices}
+    for node in walk(nodes):
+        if node.op == "take" and node.args[0].op == "unknown" and node.args[1].op == "number":
+            named[node] = ops.data(quantities[node.args[0].attr].keys()[int(node.args[1].attr)], None)
+    texts = list(map(repr, substitute_all(nodes, named)))
+    if isinstance(part, Summed):
+        return texts[0]
+    return f"squares of ({', '.join(texts[: len(part.features)])}) by {' and '.join(texts[len(part.features) :])}"
 
 
 def _columns_behind(index: Node) -> str:

@@ -42,6 +42,13 @@ class Table(NamedTuple):
     columns: Array
 
 
+def sums_by(cells: Array, values: Array | float, count: int) -> Array:
+    """As `np.bincount`, which is slower for first checking the cells."""
+    totals = np.zeros(count)
+    np.add.at(totals, cells, np.asarray(values, float))
+    return totals
+
+
 def compress(weights: Array, cells: Array | None, count: int, local: list[Array], shared: list[Array]) -> Table:
     """A few rows that stand for all: a weighted Gram-Schmidt on each cell's own columns, then a QR of the shared ones.
 
@@ -56,10 +63,10 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
         scale = math.prod(factor for factor in factors if not np.ndim(factor))
         *others, last = [factor for factor in factors if np.ndim(factor)] or [None]
         if last is None:
-            return scale * (np.array([length]) if cells is None else np.bincount(cells, minlength=count))
+            return scale * (np.array([length]) if cells is None else sums_by(cells, 1, count))
         if cells is None:
             return scale * np.array([reduce(np.multiply, others) @ last if others else last.sum()])
-        return scale * np.bincount(cells, reduce(np.multiply, others, last), count)
+        return scale * sums_by(cells, reduce(np.multiply, others, last), count)
 
     for j in range(len(local)):
         norms = totals(weights, columns[j], columns[j])
@@ -70,7 +77,8 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
             if cells is None:
                 columns[k] = columns[k] - columns[j] * rows[0, k]
             else:
-                fitted = columns[j] * rows[:, k][cells] if np.ndim(columns[j]) else (columns[j] * rows[:, k])[cells]
+                own, slopes = columns[j], rows[:, k]
+                fitted = own * slopes.take(cells) if np.ndim(own) else (own * slopes).take(cells)
                 columns[k] = np.subtract(columns[k], fitted, out=fitted)
         used = np.flatnonzero(norms > 0)
         tables.append(Table(used, norms[used].astype(float), rows[used]))

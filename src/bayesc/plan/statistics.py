@@ -15,7 +15,7 @@ from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
 from bayesc.plan.layout import Layout, Squared, Summed, layout
-from bayesc.plan.squares import Table, compress, regress
+from bayesc.plan.squares import Table, compress, regress, sums_by
 
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
 
@@ -131,7 +131,7 @@ def _columns(values: Array) -> Array:
 def _totals(values: Array, codes: Array | None, count: int) -> Array:
     if codes is None:
         return values.sum(axis=0, keepdims=True, dtype=float)
-    totals = np.array([np.bincount(codes, column, count) for column in _columns(values)])
+    totals = np.array([sums_by(codes, column, count) for column in _columns(values)])
     return totals.T.reshape(count, *values.shape[1:])
 
 
@@ -169,7 +169,7 @@ def _sum(part: Summed, cells: Cells, known: dict[Hashable, Array]) -> Statistic:
         if key in known:
             continue
         if term is ops.ONE and len(shape) == 1:
-            known[key] = np.array(shape) if cells.codes is None else np.bincount(cells.codes, minlength=len(used))
+            known[key] = np.array(shape) if cells.codes is None else sums_by(cells.codes, 1, len(used))
         else:
             blocks = _blocks([ops.broadcast(term, shape)], shape[0], cells)
             known[key] = np.asarray(sum(_totals(values, codes, len(used)) for (values,), codes in blocks))

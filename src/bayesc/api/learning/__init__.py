@@ -10,44 +10,47 @@ from dataclasses import replace
 from typing import Any
 
 from bayesc.api.fitting import Timings, checked_options, fit_graph
-from bayesc.api.learning import state, streaming
+from bayesc.api.learning import state
+from bayesc.api.learning.cluster import read_cluster
 from bayesc.api.learning.condensing import condense, elaborated, entered
 from bayesc.api.learning.history import History, Rowwise
+from bayesc.api.learning.joining import extended
+from bayesc.api.learning.streaming import read_stream
 from bayesc.api.model import Model, Settings, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, bind
-from bayesc.data.column import MOST_COPIED
+from bayesc.data.binding import Unread, opened
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
-from bayesc.model import Graph
+from bayesc.model import Graph, Program, elaborate
 
 _SAVED_OPTIONS = ("method", "level", "seed", "draws", "chains")
 
 
-def fit(
-    model: Model,
-    sources: Sequence[Any],
-    settings: Settings,
-    encoding: str | None,
-    options: Options,
-    predict: Dataset | None,
+def fit_large(
+    model: Model, dataset: Dataset, unread: Unread | None, options: Options, timings: Timings, predict: Dataset | None
 ) -> Posterior:
-    program, timings = model.program, Timings()
+    program = model.program
     with timings.of("data"):
-        found = streaming.read(program, None, sources, settings, encoding, options.progress)
+        found = dataset if unread is None else _read(program, None, dataset, unread, options)
     if isinstance(found, History):
         return solved(model, found, options, timings, predict)
-    if all(column.values.size <= MOST_COPIED for column in found.values()):
-        return model.fit_dataset(found, options, timings, predict=predict)
     # Large arrays are the caller's own, so their statistics are taken now. The graph still holds every row.
     with timings.of("model"):
-        graph = elaborated(program, History(found, {}), predict=predict)
+        graph = elaborate(program, found)
         history, condensed, _ = condense(program, History.of(program, found, graph), graph)
+        graph = graph if predict is None else elaborate(program, found, predict=predict)
         pairs = zip(graph.observations, condensed.observations, strict=True)
-        graph = replace(
-            graph, observations=tuple(replace(all_rows, densities=few.densities) for all_rows, few in pairs)
-        )
-    return _posterior(model, found, history, options, graph, timings)
+        observations = tuple(replace(every, densities=few.densities) for every, few in pairs)
+    return _posterior(model, found, history, options, replace(graph, observations=observations), timings)
+
+
+def _read(
+    program: Program, earlier: History | None, dataset: Dataset, unread: Unread, options: Options
+) -> History | Dataset:
+    if unread.table.cluster is not None:
+        return read_cluster(program, earlier, dataset, unread)
+    return read_stream(program, earlier, dataset, unread, options.progress)
 
 
 def start(model: Model, sources: Sequence[Any], settings: Settings, options: Options) -> Posterior:
@@ -77,13 +80,13 @@ def learn(
 ) -> Posterior:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
-    with timings.of("data"):
-        found = streaming.read(program, earlier, sources, settings, encoding, options.progress)
+    with timings.of("data"), opened(program.wants, sources, settings, encoding) as (dataset, unread):
+        found = dataset if unread is None else _read(program, earlier, dataset, unread, options)
         if not isinstance(found, History):
             if not earlier.batch(program, found).rows:
                 wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
                 raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
-            found = streaming.extended(program, earlier, found)
+            found = extended(program, earlier, found)
     return solved(model, found, options, timings, noted=True)
 
 
@@ -152,7 +155,9 @@ def update_file(
 def _opened(path: state.File) -> tuple[Model, History, dict[str, Any]]:
     saved = state.read(path)
     try:
-        return Model(saved.spec, saved.source), saved.history, saved.options
+        model = Model(saved.spec, saved.source)
     except BayesError as fault:
         fix = "install the plugin that it was saved with" + (f"; or, of the spec: {fault.fix}" if fault.fix else "")
         raise StateError(f"the spec in {path} cannot be used: {fault.cause}", fault.span, fix) from None
+    state.check_rows(path, model.program, saved.history)
+    return model, saved.history, saved.options

@@ -1,7 +1,7 @@
 """One row at a time, in microseconds, for models in which a row changes the posterior of one element.
 
 The planner derives the update of one element by one row, in symbols. A row is then a little arithmetic, and waits in a
-list until something needs the whole fit. Any row that is not plainly in order takes the usual road, and is judged there.
+list until something needs the whole fit. A row that is not plainly in order takes the usual road, to be judged there.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from bayesc.api import learning
 from bayesc.api.fitting import Fit
 from bayesc.api.learning.condensing import condense, elaborated
 from bayesc.api.learning.history import History
-from bayesc.api.learning.streaming import extended
+from bayesc.api.learning.joining import extended
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, label_of
 from bayesc.expr import FUNCTIONS, Array, Node, Program, ops, push_takes, substitute, walk
@@ -31,9 +31,9 @@ from bayesc.plan.part import Conditional
 
 _MOST_WAITING, _MOST_NODES, _LARGEST = 4096, 60, 1e100
 _OPERATORS: dict[str, Callable[[float, float], float]] = {"add": add, "mul": mul, "pow": math.pow}
-_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_NUMBERS: tuple[Any, ...] = (int, float, np.integer, np.floating, np.bool_)
 
-Row = dict[str, Any]
+Row = dict[Any, Any]
 Formula = Callable[[Row], float]  # of a row's values, and of the element's arguments under their positions
 Waiting = tuple[Row, "Waiting"] | None
 
@@ -171,7 +171,8 @@ def _step(posterior: Posterior, observation: Observation, marginals: Mapping[str
     def for_one_row(node: Node) -> Node:
         return ops.core(substitute(push_takes(node), symbols))
 
-    law, value, family = law.map(for_one_row), for_one_row(observation.value), marginals[parameter.name].family
+    law = law.map_ranked(lambda node, rank: for_one_row(node))
+    value, family = for_one_row(observation.value), marginals[parameter.name].family
     element, outcome = ops.unknown(parameter.name), ops.unknown(f"{observation.name}.row")
     if any(node.shape for node in (value, *law.nodes())):
         return None
@@ -269,7 +270,7 @@ def _within(value: float, domain: Domain) -> float:
 def _row(data: Any, rules: Rules) -> Row | None:
     if type(data) is not dict or not rules.names <= data.keys():
         return None
-    row = {}
+    row: Row = {}
     for name, given in data.items():
         value = given if type(given) in (str, int, float) else _only(given)
         if name in rules.levels:

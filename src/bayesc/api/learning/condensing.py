@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesc import syntax
-from bayesc.api.learning.history import EARLIER, History, Rowwise, outcome_of, readers, statement_key
+from bayesc.api.learning.history import EARLIER, History, Rowwise, outcome_of, outcomes_in, readers, statement_key
 from bayesc.data import Dataset, Origin
+from bayesc.data.labels import tally
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array
 from bayesc.families import Jeffreys, Law
@@ -28,11 +29,14 @@ class _Insufficient(Exception):
     """The reason why a table keeps its rows."""
 
 
-def elaborated(program: Program, history: History, partial: bool = False, predict: Dataset | None = None) -> Graph:
+def elaborated(program: Program, history: History, partial: bool = False, **more: Any) -> Graph:
     """The graph of the rows as they stand. With `partial`, more are to come."""
-    return elaborate(
-        program, history.dataset, mode="start" if partial or history.started else "posterior", predict=predict
-    )
+    try:
+        return elaborate(program, history.dataset, mode="start" if partial or history.started else "posterior", **more)
+    except SpecError:
+        if not partial:
+            raise
+        return elaborate(program, history.dataset, mode="part")  # a query may name a level that is yet to come
 
 
 def condense(
@@ -41,8 +45,13 @@ def condense(
     """`graph` is that of the rows as they stand. `counts` says how often each row occurs that follows spent ones."""
     notes = []
     for table in history.tables(program):
+        use, spent = _use_of_rows(program, history, graph, table), history.rows[table[0]].spent
+        if use and spent and any(one.name in map(outcome_of, history.carried) for one in outcomes_in(program, table)):
+            raise DataError(f"{use}, and only statistics of the earlier rows are kept", fix="fit all the data at once")
         try:
-            shorter = _shortened(program, history, graph, table, counts if history.rows[table[0]].spent else None)
+            if use:
+                raise _Insufficient(use)
+            shorter = _shortened(program, history, graph, table, counts if spent else None)
             if shorter is not history:
                 history, graph = shorter, _verified(program, shorter, graph, partial)
         except _Insufficient as reason:
@@ -63,7 +72,7 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
         carried = pending.pop(_statement(program, observation), None)
         if carried or (spent and (observation.rows is None or observation.rows[0] < spent)):
             try:
-                observation = Rows(observation, problem, spent).entered(carried or [])
+                observation = Rows(observation, problem, graph.quantities, spent).entered(carried or [])
             except Unreadable as term:
                 raise _changed(observation.name, f"the term {term}") from None
         observations.append(observation)
@@ -89,19 +98,21 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     observations = [one for one in graph.observations if not set(table).isdisjoint(one.columns)]
     if spent == length or any(len(history.dataset[name].shape) == history.rows[name].rank for name in table):
         return history  # nothing new, or one row given as plain values
-    _refuse_other_uses(program, history, graph, table, observations)
+    for observation in observations:
+        if observation.summary or observation.value.ndim != observation.law.domain.rank + 1:
+            raise _Insufficient(f"{observation.name} does not have one value for each row")
     problem, carried, needed = declared(_priors(graph)), dict(history.carried), [np.zeros(1, np.intp)]
     for observation in observations:
         statement = _statement(program, observation)
         try:
-            found = Rows(observation, problem, spent).condensed(carried.get(statement, []), counts)
+            found = Rows(observation, problem, graph.quantities, spent).condensed(carried.get(statement, []), counts)
         except Unreadable as term:
             raise _changed(observation.name, f"the term {term}") from None
         if found is None:
             raise _Insufficient(f"the likelihood of {observation.name} has no sufficient statistics")
         carried[statement] = [found[0]]
         needed.append(found[1])
-    kept = _with_every_level(program, history, table, np.unique(np.concatenate(needed)))
+    kept = _with_every_level(program, history, table, _distinct(np.concatenate(needed)))
     if len(kept) == length and not spent:
         return history  # rows say as much as their statistics, and in every digit
     positions = np.zeros(kept[-1] + 1, np.intp)
@@ -112,38 +123,32 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     origin = Origin(EARLIER, tabular=True, marks=history.dataset[table[0]].origin.marks)
     columns = {name: history.dataset[name].select(kept).within(origin) for name in table}
     counted = _missing(program, history, graph, counts)
-    own = {reader.name for reader in readers(program) if reader.outcome and set(reader.anchors) & set(table)}
     return history._replace(
         dataset=Dataset(history.dataset | columns),
         rows={**history.rows, **{name: Rowwise(history.rows[name].rank, len(kept)) for name in table}},
         carried=carried,
-        missing={**history.missing, **{name: counted.get(name, 0) for name in own}},
+        missing={**history.missing, **{one.name: counted.get(one.name, 0) for one in outcomes_in(program, table)}},
     )
 
 
-def _refuse_other_uses(
-    program: Program, history: History, graph: Graph, table: list[str], observations: Sequence[Observation]
-) -> None:
-    """Statistics stand for the rows in a likelihood, and nowhere else."""
-    if reduced := sorted(graph.reduced.intersection(table)):
-        raise _Insufficient(f"the spec uses the rows of {reduced[0]} together")
-    outcomes = {observation.name for observation in observations}
+def _use_of_rows(program: Program, history: History, graph: Graph, table: list[str]) -> str | None:
+    """Statistics stand for rows in a likelihood and nowhere else: this is any other use that the spec has for them."""
+    for name in sorted(graph.reduced.intersection(table)):
+        shape = history.dataset[name].shape
+        if not (history.rows[name].spent and shape[:1] == shape[1:]):  # the rows kept may happen to make a square
+            return f"the spec uses the rows of {name} together"
     for name, quantity in graph.quantities.items():
-        if name in program.variables and name not in outcomes and any(axis.rows for axis in quantity.axes):
-            if not set(table).isdisjoint(program.columns_of(name)):
-                raise _Insufficient(f"{name} has a value for each row")
-        elif isinstance(quantity.law, Jeffreys):
-            users = [v for v in program.variables.values() if v.random and name in program.columns_of(v.name)[1:]]
-            if sum(len(variable.laws) for variable in users if variable.name in program.leaves) > 1:
-                raise _Insufficient(f"the Jeffreys prior of {name} weighs several likelihoods by their rows")
-    for reader in readers(program):
-        if reader.outcome and reader.name in outcomes:
-            sized = any("size" in law.options for _, law in program.variables[reader.name].laws)
-            if sized or any(history.rows.get(name, Rowwise(0)).rank > reader.rank for name in reader.anchors):
-                raise _Insufficient(f"the shape of {reader.name} is part of the model")
-    for observation in observations:
-        if observation.summary or observation.value.ndim != observation.law.domain.rank + 1:
-            raise _Insufficient(f"{observation.name} does not have one value for each row")
+        if any(axis.rows for axis in quantity.axes) and not set(table).isdisjoint(program.columns_of(name)):
+            return f"{name} has a value for each row"
+        if isinstance(quantity.law, Jeffreys):
+            users = [program.variables[leaf] for leaf in program.leaves if name in program.columns_of(leaf)]
+            if sum(len(variable.laws) for variable in users if variable.name not in graph.quantities) > 1:
+                return f"the Jeffreys prior of {name} weighs several likelihoods by their rows"
+    for reader in outcomes_in(program, table):
+        sized = any("size" in law.options for _, law in program.variables[reader.name].laws)
+        if sized or any(history.rows[name].rank > reader.rank for name in reader.anchors if name in table):
+            return f"the shape of {reader.name} is part of the model"
+    return None
 
 
 def _with_every_level(program: Program, history: History, table: list[str], kept: Array) -> Array:
@@ -154,13 +159,19 @@ def _with_every_level(program: Program, history: History, table: list[str], kept
     for names in sorted(groups):
         if set(names) <= set(table):
             labels = [history.dataset[name].labels() for name in names]
-            if len(labels) == 1 and len(set(labels[0].codes[kept].ravel().tolist()) - {-1}) == len(labels[0].levels):
+            if len(labels) == 1 and np.count_nonzero(_distinct(labels[0].codes[kept].ravel()) >= 0) == len(
+                labels[0].levels
+            ):
                 continue
             codes, rows = cells_of([one.codes + 1 for one in labels])
             assert codes is not None
             rows[codes[kept]] = -1
-            kept = np.union1d(kept, rows[rows >= 0])
+            kept = _distinct(np.concatenate([kept, rows[rows >= 0]]))
     return kept
+
+
+def _distinct(positions: Array) -> Array:
+    return tally(positions)[1]
 
 
 def _verified(program: Program, shorter: History, before: Graph, partial: bool) -> Graph:

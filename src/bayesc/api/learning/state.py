@@ -5,15 +5,17 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from operator import index
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesc.api.learning.history import EARLIER, History, Rowwise
+from bayesc.api.learning.history import EARLIER, History, Rowwise, readers
 from bayesc.data import Column, Dataset, Origin
 from bayesc.errors import StateError
 from bayesc.expr import Array
+from bayesc.model import Program
 from bayesc.plan.carrying import Carried
 from bayesc.plan.statistics import Statistic
 
@@ -97,6 +99,16 @@ def read(path: File) -> State:
         raise _damaged(path, "a part of it is missing or has the wrong form") from None
 
 
+def check_rows(path: File, program: Program, history: History) -> None:
+    """That the columns of each table go together, and that every outcome is among the rows."""
+    rows, dataset = history.rows, history.dataset
+    outcomes = {name for reader in readers(program) if reader.outcome for name in reader.anchors if name in dataset}
+    tables = [{(history.length(name), rows[name].spent) for name in table} for table in history.tables(program)]
+    lone = [name for name in outcomes if name not in rows or (rows[name].spent and not dataset[name].shape)]
+    if lone or any(len(table) > 1 for table in tables):
+        raise _damaged(path, "its rows do not fit its spec")
+
+
 def _damaged(path: File, how: str) -> StateError:
     return StateError(f"{path} is damaged: {how}", fix="go back to a copy of it, or fit the data again with --save")
 
@@ -155,34 +167,31 @@ def _decoded(document: dict[str, Any]) -> State:
     dataset, rows = Dataset(), {}
     for name, entry in document["data"].items():
         values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
-        if texts is not None and (values.dtype.kind not in "iu" or set(values.flat) != set(range(len(texts)))):
-            raise ValueError(name)
+        _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
         dataset[name] = Column(name, origins[entry["table"]], values, texts)
         if "rank" in entry:
-            rows[name] = Rowwise(
-                range(values.ndim + 1).index(entry["rank"]), range(values.size + 1).index(entry["spent"])
-            )
-    carried = {
-        statement: [
-            Carried(
-                int(one["count"]),
-                float(one["constant"]),
-                {
-                    text: Statistic(**{key: _values(x) for key, x in term.items()})
-                    for text, term in one["terms"].items()
-                },
-            )
-            for one in batches
-        ]
-        for statement, batches in document["statistics"].items()
-    }
+            rank, spent = rows[name] = Rowwise(index(entry["rank"]), index(entry["spent"]))
+            _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
+    carried = {statement: list(map(_carried, batches)) for statement, batches in document["statistics"].items()}
     missing = {name: int(count) for name, count in document["missing"].items()}
     history = History(dataset, rows, carried, missing, bool(document["started"]))
     return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history)
 
 
+def _carried(entry: dict[str, Any]) -> Carried:
+    terms = {text: Statistic(**{key: _values(x) for key, x in term.items()}) for text, term in entry["terms"].items()}
+    for rows, values, weights in terms.values():
+        _require(rows.dtype.kind == "i" and rows.ndim == 1 and bool(np.isfinite(values).all()))
+        _require(weights is None or (weights.shape == rows.shape and bool((weights >= 0).all())))
+    return Carried(index(entry["count"]), float(entry["constant"]), terms)
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError
+
+
 def _values(entry: dict[str, Any]) -> Array:
     kind = np.dtype(entry["type"])
-    if kind.kind not in "biuf":
-        raise ValueError(kind)
+    _require(kind.kind in "biuf")
     return np.array(entry["values"], kind).reshape(entry["shape"])

@@ -1,0 +1,144 @@
+"""Puts the rows of several histories under one another."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from bayesc.api.learning.history import History, Rowwise, outcome_of, outcomes_in, readers, tables_of
+from bayesc.data import Column, Dataset, Origin
+from bayesc.data.stacking import stack
+from bayesc.errors import DataError
+from bayesc.expr import Array
+from bayesc.model import Program
+from bayesc.plan.carrying import Carried
+
+
+def extended(program: Program, earlier: History | None, batch: Dataset) -> History:
+    return History.of(program, batch) if earlier is None else join(program, [earlier, earlier.batch(program, batch)])
+
+
+def join(program: Program, histories: Sequence[History]) -> History:
+    """The history of all these batches: first their spent rows, then the others in order."""
+    if len(histories) == 1:
+        return histories[0]
+    joining = _Joining(program, histories)
+    for table in tables_of(program, joining.rows):
+        joining.stack_table(table)
+    return History(joining.dataset, joining.rows, joining.carried, dict(joining.missing), histories[0].started)
+
+
+class _Joining:
+    def __init__(self, program: Program, histories: Sequence[History]) -> None:
+        self.program, self.histories, self.first = program, histories, histories[0]
+        self.dataset, self.missing = Dataset(), Counter[str]()
+        self.rows: dict[str, Rowwise] = {}
+        self.carried: dict[str, list[Carried]] = {}
+        for history in histories:
+            self.missing.update(history.missing)
+        for name in dict.fromkeys(name for history in histories for name in history.dataset):
+            self._settle(name, [history for history in histories if name in history.dataset])
+
+    def _settle(self, name: str, giving: list[History]) -> None:
+        """A name is what it was first given as, but for one number that turns out to differ from row to row."""
+        known = self.dataset[name] = giving[0].dataset[name]
+        if name in giving[0].rows:
+            self.rows[name] = giving[0].rows[name]
+        elif others := [history.dataset[name] for history in giving[1:] if not _same(history.dataset[name], known)]:
+            if known.shape or not _may_vary(self.program, name):
+                cause = f"{others[0].place()}: it differs from what the earlier data gave, and is not read row by row"
+                raise DataError(cause, fix=f"leave {name} out, or fit all the data again")
+            self.rows[name] = Rowwise(0)
+
+    def stack_table(self, table: list[str]) -> None:
+        outcomes = outcomes_in(self.program, table)
+        constants = {name: self.first.dataset[name] for name in self.first.dataset.keys() - self.first.rows.keys()}
+        spent_parts, fresh_parts, start = [], [], 0
+        for history in self.histories:
+            own = [name for name in table if name in history.rows]
+            if not own:
+                if history is not self.first and (stray := [name for name in table if name in history.dataset]):
+                    raise DataError(f"{history.dataset[stray[0]].place()}: no outcome goes with it", fix="give one")
+                continue
+            length, spent = max(map(history.length, own)), history.rows[own[0]].spent
+            given = {name: column for name, column in (constants | history.dataset).items() if name in table}
+            for reader in outcomes:
+                anchor = next((given[name] for name in reader.anchors if name in given), None)
+                lacking = [name for name in reader.names if name in table and name not in given]
+                if anchor is None:
+                    self.missing[reader.name] -= length - spent  # absent from the batch is not missing
+                elif lacking and history is not self.first:
+                    cause = f"{anchor.origin.name} gives {anchor.header} but not {' or '.join(lacking)}"
+                    raise DataError(f"{cause}, which the earlier data gave for each row", fix="give them together")
+            for statement, batches in history.carried.items():
+                if any(reader.name == outcome_of(statement) for reader in outcomes):
+                    self.carried.setdefault(statement, []).extend(
+                        one.moved(start + np.arange(spent)) for one in batches
+                    )
+            anchors = {name for reader in outcomes for name in reader.anchors}
+            columns = {name: self._in_rows(name, column, length, name not in anchors) for name, column in given.items()}
+            origin = history.dataset[own[0]].origin
+            whole = [columns.get(name) or self._filled(name, columns, length, origin) for name in table]
+            spent_parts += [_between(whole, 0, spent)] if spent else []
+            fresh_parts += [_between(whole, spent, length)] if spent < length else []
+            start += spent
+        labelled = {want.name for want in self.program.wants if want.labels}
+        stacked = stack([*spent_parts, *fresh_parts], [name in labelled for name in table])
+        self.dataset.update(zip(table, stacked, strict=True))
+        self.rows.update({name: Rowwise(self.rows[name].rank, start) for name in table})
+
+    def _in_rows(self, name: str, column: Column, length: int, may_repeat: bool) -> Column:
+        rank, shape = self.rows[name].rank, column.shape
+        if len(shape) == rank and (length == 1 or may_repeat):
+            return column.within(column.origin, (length, *shape))
+        if len(shape) != rank + 1 or shape[0] != length:
+            cause = f"{column.place()}: its shape is {shape}, which does not fit the {length} rows beside it"
+            raise DataError(cause, fix="give it one value for each row, as the earlier data did")
+        return column
+
+    def _filled(self, name: str, columns: Mapping[str, Column], length: int, origin: Origin) -> Column:
+        """A column that a batch lacks is missing there; but what a prior reads for each group, a level keeps."""
+        first, known = self.first, self.dataset[name]
+        shape = (length, *known.shape[len(known.shape) - self.rows[name].rank :])
+        for reader in readers(self.program):
+            grouped = {*reader.anchors, name} <= first.rows.keys() and columns.keys() >= set(reader.anchors)
+            if grouped and not reader.outcome and name in reader.names and known.numeric:
+                values = known.numbers().reshape(first.length(name), -1)
+                row_of = {key: row for row, key in enumerate(_keys(first.dataset, reader.anchors))}
+                found = [row_of.get(key, -1) for key in _keys(columns, reader.anchors)]
+                return Column(
+                    name, origin, np.vstack([values, np.full(values[:1].shape, np.nan)])[found].reshape(shape)
+                )
+        return Column(known.header, origin, np.zeros(shape, np.intp), [""])
+
+
+def _may_vary(program: Program, name: str) -> bool:
+    """Whether observed statements read it, and no prior does."""
+    priors = [one for one in program.parents if (v := program.variables.get(one)) and v.random and not v.observe]
+    in_prior = any(name in program.columns_of(prior) for prior in priors)
+    return not in_prior and any(reader.outcome and name in reader.names for reader in readers(program))
+
+
+def _same(column: Column, constant: Column) -> bool:
+    if column is constant:
+        return True
+    if column.shape[len(column.shape) - len(constant.shape) :] != constant.shape:
+        return False
+    if column.numeric and constant.numeric:
+        return bool((column.numbers() == constant.numbers()).all())
+    return bool((_texts(column) == _texts(constant)).all())
+
+
+def _texts(column: Column) -> Array:
+    codes, levels = column.labels()
+    return np.asarray(np.array([*levels, ""], object)[codes])
+
+
+def _keys(columns: Mapping[str, Column], names: Sequence[str]) -> Iterable[tuple[str, ...]]:
+    return zip(*(_texts(columns[name]).ravel().tolist() for name in names), strict=True)
+
+
+def _between(columns: list[Column], start: int, stop: int) -> list[Column]:
+    return (
+        columns if stop - start == len(columns[0].values) else [one.select(np.arange(start, stop)) for one in columns]
+    )
