@@ -102,6 +102,7 @@ def test_queries(model, query, expected):
         ("a ~ Normal(0, 1); b ~ Normal(12, 1)", "a / b", np.nan, np.nan),
         ("a ~ Normal(0, 1); b ~ Normal(3, 1)", "1 / b^2", np.inf, np.nan),
         ("a ~ InverseGamma(1, 1); b ~ Normal(0, var=a)", "b", 0, np.inf),
+        ("a ~ BetaNegativeBinomial(1, 1.5, 1); b ~ Normal(0, 1)", "a", 2, np.inf),
         ("a ~ Uniform(0, 1e6); b ~ Normal(0, 1)", "a", 5e5, 1e6 / np.sqrt(12)),
     ],
 )
@@ -126,6 +127,7 @@ def test_a_plateau_far_below_the_mode_makes_a_mean_infinite():
         "a ~ Flat(); b ~ Flat(); k ~ Binomial(5, logit=a + b * [1, 2, 3, 4]); observe k = [0, 0, 5, 5]",
         "m ~ Flat(); s ~ Flat(lower=0); y ~ StudentT(4, m, s); observe y = [0.5, 2]",
         "s ~ HalfNormal(1); y ~ Logistic(1, s); observe y = [1, 1, 1]",
+        "x ~ Normal(0.5, 1); y ~ Normal(0, abs(x)); observe y = 0",
         f"m ~ Beta(1, 1); k ~ Flat(lower=0); {GROUPS}",
     ],
 )

@@ -31,6 +31,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     target = posterior.target
     function = target.function(node)
     above, below, wide = _infinite(posterior, node, function, spread)
+    target.begin()
     values = function(posterior.points)
     undefined = np.isnan(values) @ posterior.weights > 1e-9
     has_mean = ~(above | below | undefined)
@@ -84,7 +85,7 @@ def _infinite(posterior: Posterior, node: Node, function: Function, spread: bool
         return np.vstack([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
 
     values = function(rays.points)
-    infinite = tails.at_poles(node, lambda points: np.log(sizes(function(points)))) | np.zeros(3 * node.size, bool)
+    infinite = tails.at_poles(node, lambda points: sizes(function(points))) | np.zeros(3 * node.size, bool)
     moves = np.abs(values - values[:, :1]).reshape(node.size, *rays.log.shape)
     if (moves[..., -len(FAR) :] > 30 * moves[..., :2].max((1, 2), keepdims=True)).any():
         alarms = tails.along_rays(np.log(sizes(values)))

@@ -8,7 +8,6 @@ from bayesc.expr import Array, Node, ops, variable_of, walk
 from bayesc.expr.algebra import never_negative
 
 _POINTS_PER_ROUND = 4096
-_MOST_GAPS = 200_000
 
 
 def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
@@ -37,12 +36,14 @@ def signature(tests: list[Node]) -> Node:
     return ops.add(*(ops.total(test * ops.as_node(rng.integers(1, 1 << 30, test.shape) * 1.0)) for test in tests))
 
 
-def crossings(piece: Callable[[Array, Array], Array], line: Array, at: Array, precision: float) -> tuple[Array, Array]:
+def crossings(
+    piece: Callable[[Array, Array], Array], line: Array, at: Array, precision: float, most: int = 200_000
+) -> tuple[Array, Array]:
     """Lines, and pairs of close places between which `piece(line, at)` changes. It looks along each row of `at`."""
     found_lines, found = [line[:0]], [at[:0, :2]]
-    while 0 < len(line) < _MOST_GAPS:
+    while len(line):
         pieces = piece(np.repeat(line, at.shape[1]), at.ravel()).reshape(at.shape)
-        rows, columns = np.nonzero(pieces[:, 1:] != pieces[:, :-1])
+        rows, columns = (each[:most] for each in np.nonzero(pieces[:, 1:] != pieces[:, :-1]))
         line, lower, upper = line[rows], at[rows, columns], at[rows, columns + 1]
         close = upper - lower <= np.maximum(precision, 1e-15 * np.abs(upper))
         found_lines.append(line[close])

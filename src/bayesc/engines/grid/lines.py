@@ -73,7 +73,10 @@ class Lines:
             unfinished = left > self._cutoffs()[line]
             spent = distance > _FARTHEST * self._scale
             np.logaddexp.at(self._beyond, line[unfinished & spent], left[unfinished & spent])
-            going = (unfinished | (log > self.sample.log[inner])) & ~spent
+            rising = log + np.log(distance) > self.sample.log[inner] + np.log(
+                np.abs(self.at[inner] - centres[line]) + self._scale
+            )
+            going = (unfinished | rising) & ~spent
             if not going.any():
                 return
             outward, strides = outward[going], distance[going, None] * (4.0 ** np.arange(1, stages + 1) - 1)

@@ -13,6 +13,7 @@ from bayesc.errors import ImproperError
 from bayesc.expr import Array
 
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
+_MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
 _SEEDS = 300
 _OVERFLOW = 340  # exp(z) squared is no double soon after
 
@@ -35,6 +36,8 @@ class Posterior:
             self.error = self.lattice.error
             target.tests = []  # they have proved harmless
         else:
+            if self.tails.at_poles(target.scale.log_density)[0]:
+                raise _improper("its density has a pole", "keep the scale of the data's distribution away from 0")
             if not alarmed and target.size > 1:
                 self._check_proper(alarmed)
             self._integrate()
@@ -63,23 +66,20 @@ class Posterior:
             sure &= exact
             if infinite[0]:
                 name = target.name(axis)
-                raise ImproperError(
-                    f"the posterior is improper: its mass is infinite, as the density of {name} falls too slowly or "
-                    "not at all toward an end of its range",
-                    fix=f"give {name} a proper prior that rules that end out, or add data that do",
-                )
+                cause = f"the density of {name} falls too slowly or not at all toward an end of its range"
+                raise _improper(cause, f"give {name} a proper prior that rules that end out, or add data that do")
         if alarmed and not sure and not target.proper_prior:
             self.complain("the posterior may be improper: its density does not fall away in every direction")
         target.begin()
 
     def _integrate(self) -> None:
-        """A line can miss one of several peaks, so passes in other orders must find the same mass."""
+        """A line can miss one of several peaks, so a pass in another order must find the same mass."""
         target = self.target
         several = target.size == 2 or len(self.layout.modes) > 1
-        firsts = [None, *np.flatnonzero(~target.integer).tolist()[1:]] if several else [None]
+        firsts = [None, *np.flatnonzero(~target.integer).tolist()[1:2]] if several else [None]
         agreed, self.log_mass = 0, -np.inf
         for first in firsts * 3:
-            target.begin()
+            target.begin(_MOST_POINTS)
             _, total, nodes = Nested(target, self.layout, axes_in_order(target, first), keep_nodes=True).whole()
             log_mass, error = float(total.log[0]), float(total.error[0])
             if log_mass < self.layout.log_mass - 2 and not agreed:  # the guess was high, so too much was skipped
@@ -117,3 +117,7 @@ class Posterior:
 
 def _strided(integers: Array) -> bool:
     return any(np.ptp(row) > 100 and np.diff(np.unique(row)).max() > 1 for row in integers)
+
+
+def _improper(cause: str, fix: str) -> ImproperError:
+    return ImproperError(f"the posterior is improper: its mass is infinite, as {cause}", fix=fix)

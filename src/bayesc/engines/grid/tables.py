@@ -61,11 +61,9 @@ def of_line(outer: Lines) -> tuple[Array, Array]:
     sound = (sample.error < 0.01 * np.abs(sample.features).max(1, initial=1))[points]
     if (mixed := ~sound.all(1)).any():
         logs[mixed] = np.interp(places[mixed], at[sound], sample.log[points][sound], -np.inf, -np.inf)
-    # What lies between panels that do not touch has no mass.
-    apart = np.flatnonzero(at[1:, 0] > at[:-1, -1])
-    edges = np.append(np.nextafter(at[apart, -1], np.inf), np.nextafter(at[apart + 1, 0], -np.inf))
-    places, order = np.unique(np.append(places, edges), return_index=True)
-    return places, np.append(logs, np.full(len(edges), -np.inf))[order]
+    skipped = (outer.log_weights() == -np.inf) & (outer.at > at[0, 0]) & (outer.at < at[-1, -1])
+    places, order = np.unique(np.append(places, outer.at[skipped]), return_index=True)
+    return places, np.append(logs, sample.log[skipped])[order]
 
 
 def integers_of(outer: Lines, exactly: Callable[[Array], Array] | None) -> tuple[Array, Array]:

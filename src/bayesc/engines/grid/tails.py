@@ -6,11 +6,12 @@ from bayesc.engines.grid.crossings import crossings, signature, switches
 from bayesc.engines.grid.nested import Layout, Nested, axes_in_order
 from bayesc.engines.grid.rays import FAR, Rays
 from bayesc.engines.grid.target import Function, Target
-from bayesc.expr import Array, Node, ops, walk
+from bayesc.expr import Array, Node
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
 _ALL_ROUNDING = 1e11
+_NEARNESS = np.array([1e-6, 1e-8, 1e-10])  # to a pole
 _HUGE = np.log(1e299)
 _PROBES = FAR[[1, 2, 3, 5, 6, 7, 9, 11, 13]]
 
@@ -32,8 +33,8 @@ class Tails:
         linear = (rays.directions[~target.logarithmic] != 0).any(0)
         usable = (offsets[target.logarithmic] <= _FARTHEST_LOGARITHM * rays.units.max()).all(0)
         level, last = _levels_off(np.where(usable, log, np.nan), linear[:, None])
-        if level.any() and (walls := switches(target.density, kinks=False)):
-            pieces = target.function(signature(walls))(rays.points).reshape(rays.log.shape)[:, -len(FAR) :]
+        if level.any() and target.jumps:
+            pieces = target.function(signature(target.jumps))(rays.points).reshape(rays.log.shape)[:, -len(FAR) :]
             each, following = np.arange(len(pieces)), np.minimum(last + 1, len(FAR) - 1)
             level &= (pieces[each, last] == pieces[each, following]) | (rays.log[each, following - len(FAR)] > -np.inf)
         if level.any():
@@ -61,36 +62,41 @@ class Tails:
         log = np.where(usable, found.log + np.log(means), np.nan).reshape(-1, *at.shape)
         level, last = _levels_off(log, ~target.logarithmic[axis], _PROBES)
         level &= ~fallen.reshape(at.shape)[[0, 1], last]
-        if switches(target.density, kinks=False):  # a tail that ends at a wall is no tail
-            level &= (found.log.reshape(at.shape)[:, -1] > -np.inf) | target.logarithmic[axis]
+        if target.jumps and not target.logarithmic[axis]:  # a tail that ends at a wall is no tail
+            level &= ((found.log.reshape(at.shape) > -np.inf) | (at >= target.ceilings[axis])).all(1)
         return level.any(1), bool((exact | fallen).reshape(at.shape)[:, :2].all())
 
-    def at_poles(self, node: Node, log_sizes: Function) -> Array | bool:
+    def at_poles(self, node: Node, sizes: Function | None = None) -> Array:
         """From the places where something by which `node` divides passes through 0."""
         target, rays = self._target, self._rays
         tests = target.continuous(switches(node, poles=True))
-        if not tests or all(ops.split_power(part)[1] > 0 for part in walk([node], lambda part: not part.settled)):
-            return False
+        if not tests:
+            return np.array([False])
         piece = target.function(signature(tests))
-        directions = np.where(target.integer[:, None], 0, rays.directions * rays.sds[:, None])
-        reach = np.tile(np.sinh(np.linspace(-0.01, 21, 85)), (directions.shape[1], 1))
+        directions = np.hstack([rays.directions * (~target.integer * unit)[:, None] for unit in (rays.sds, rays.units)])
 
         def locate(line: Array, at: Array) -> Array:
             return rays.centre[:, None] + directions[:, line] * at
 
-        line, pairs = crossings(lambda line, at: piece(locate(line, at)), np.arange(len(reach)), reach, 1e-13)
-        line, pairs = line[:200], pairs[:200]
+        lines = np.arange(directions.shape[1])
+        reach = np.tile(np.sinh(np.linspace(-0.01, 15, 61)), (len(lines), 1))
+        line, pairs = crossings(lambda *where: piece(locate(*where)), lines, reach, 1e-15, most=200)
         if not len(line):
-            return False
-        nearness = np.array([1e-5, 1e-7])
-        at = pairs[:, :1, None] + np.outer([-1, 1], nearness) * np.maximum(pairs[:, :1, None], 1)
-        points = locate(np.repeat(line, 4), at.ravel())
-        density = target.log_density(points).reshape(-1, 2)
-        log = log_sizes(points).reshape(-1, len(density), 2) + np.log(nearness)
-        # So far out, the density changes even across this little step, but not as a power of the distance.
-        change = np.diff(density)[:, 0]
-        change = np.where(density[:, 0] < density[:, 0].max().clip(self._layout.modes[0].height) - 100, 0, change)
-        return ((np.diff(log)[..., 0] + change > -0.02) & np.isfinite(density).all(1)).any(1)
+            return np.array([False])
+        pole = pairs[:, :1, None]
+        at = pole + np.outer([-1, 1], _NEARNESS) * np.maximum(pole, 1)
+        points = locate(np.repeat(line, at[0].size), at.ravel())
+        density = target.log_density(points).reshape(-1, len(_NEARNESS))
+        growth = _power_law(density) + np.log(_NEARNESS[1] / _NEARNESS[0])
+        if sizes:
+            growth = growth + _power_law(np.log(sizes(points)).reshape(-1, *density.shape))
+        return np.atleast_2d((growth > -0.02) & np.isfinite(density).all(1)).any(1)
+
+
+def _power_law(logs: Array) -> Array:
+    """The rise from each of three values to the next if it is steady, and else 0."""
+    first, second = np.moveaxis(np.diff(logs), -1, 0)
+    return np.where((np.abs(first - second) < 0.01) & (np.abs(logs[..., 0]) < _ALL_ROUNDING), second, 0)
 
 
 def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Array, Array]:

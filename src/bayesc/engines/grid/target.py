@@ -17,9 +17,8 @@ Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elemen
 _WORK = 2e9
 _WORK_PER_POINT = 300  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
-_MOST_POINTS = 6e6  # for the sake of memory
 _LOG_OF_LARGEST_SHAPE = 29
-_MOST_TESTS = (2000, 32, 8)  # whose crossings are worth finding, by the number of axes
+_MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
 
 
 class NotConverged(MethodError):
@@ -44,16 +43,17 @@ class Target:
             if change.free.domain.discrete:
                 inside = ops.logical_and(change.lower <= change.unknown, change.unknown <= change.upper)
                 density = ops.where(ops.reduce("min", inside), density, -np.inf)
-        self.density, self._program = density, Program([density])
+        self._program = Program([density])
         self.cost = self._program.cost
         # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
         fragile = {name for node in walk([density], _random) if node.op == "lgamma" for name in node.unknowns}
         self.ceilings = np.array([_ceiling(change, fragile) for change in self.changes])
-        self.tests = self.continuous(switches(scale.log_density))
+        self.jumps = switches(density, kinks=False)
+        self.tests = self.continuous(switches(density))
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
-    def begin(self, most_points: float = _MOST_POINTS) -> None:
+    def begin(self, most_points: float = np.inf) -> None:
         """Starts a new task, with its whole allowance of work."""
         self._work, self._points, self._most_points = 0.0, 0, most_points
 
@@ -91,7 +91,7 @@ class Target:
 
     def pieces(self, tests: list[Node]) -> Function | None:
         """Numbers the regions in which neither these tests nor the density's own change their answers."""
-        few = [test for test in self.tests if test.size <= _MOST_TESTS[self.size - 1]]
+        few = [test for test in self.tests if test.size <= _MOST_TESTS[0 if test in self.jumps else self.size - 1]]
         return self.function(signature([*tests, *few])) if tests or few else None
 
     def name(self, axis: int) -> str:
@@ -103,5 +103,8 @@ def _random(node: Node) -> bool:
 
 
 def _ceiling(change: Change, fragile: set[str]) -> float:
-    grows = change.value is not change.unknown and change.upper is ops.INFINITY
-    return _LOG_OF_LARGEST_SHAPE if grows and change.unknown.attr in fragile else np.inf
+    if change.upper is not ops.INFINITY:
+        return np.inf
+    if change.free.domain.discrete:
+        return np.exp(_LOG_OF_LARGEST_SHAPE) if change.unknown.attr in fragile else 2.0**53
+    return _LOG_OF_LARGEST_SHAPE if change.value is not change.unknown and change.unknown.attr in fragile else np.inf
