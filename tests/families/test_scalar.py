@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from bayesc import families
-from bayesc.expr import numeric, ops
+from bayesc.codegen import Compiled
+from bayesc.expr import evaluate, numeric, ops
 
 HALF_T = stats.truncate(stats.make_distribution(stats.t)(df=5.0), lb=0) * 2
 
@@ -104,6 +105,18 @@ def test_mass_between_bounds(row):
     assert_allclose(np.exp(law.log_mass(lower, upper).value), oracle.cdf(upper) - before, rtol=1e-8)
     assert_allclose(np.exp(law.log_mass(lower, np.inf).value), 1 - before, rtol=1e-8)
     assert_allclose(np.exp(law.log_mass(-np.inf, upper).value), oracle.cdf(upper), rtol=1e-8)
+
+
+def test_the_compiled_gradient_under_censoring_and_truncation(row):
+    family, args, oracle = row
+    t, x = ops.unknown("t"), oracle.ppf(P[2:5])
+    domains = family.arguments.values()
+    base = family(*(arg if d.discrete or d.rank else arg * (1 + t) for arg, d in zip(args, domains, strict=True)))
+    law = families.Censored(families.Truncated(base, oracle.ppf([0, 0.01, 0])), right=[1, 0, 0], left=[0, 0, 1])
+    density = t + ops.total(law.log_density(ops.as_node(x)))
+    here, up, down = evaluate(density, {"t": 0.01 + np.array([0, 1e-6, -1e-6])})
+    value, slope = Compiled(density, [t])(np.array([[0.01]]))
+    assert_allclose([value[0], slope[0, 0]], [here, (up - down) / 2e-6], rtol=1e-4)
 
 
 def test_moments(row):

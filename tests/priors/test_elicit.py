@@ -158,3 +158,20 @@ def test_a_robust_meta_analytic_prior_stays_conjugate_and_yields_to_a_conflict(n
     assert found.params["weights"][-1] == 0.2 and found.marginal.median() == pytest.approx(0.245, abs=0.015)
     posterior = bayesc.compile(f"{found.line}; k ~ {outcome}theta)").fit({"k": 36})
     assert posterior.conjugate and posterior["theta"].mean() > 0.75
+
+
+def test_the_line_keeps_a_narrow_prior_in_place():
+    assert priors.elicit("Normal", mean=1000000.1234, sd=0.001).line == "theta ~ Normal(1000000.1234, sigma=0.001)"
+
+
+@pytest.mark.parametrize(
+    ("studies", "message"),
+    [
+        ({"events": [12, 3], "trials": [10, 9]}, "must be at most 10"),
+        ({"events": [1, 3], "trials": [10, 0]}, "must be positive"),
+        ({"events": [1, 3], "n": [10, 9]}, "no column trials"),
+    ],
+)
+def test_faulty_studies(studies, message):
+    with pytest.raises(bayesc.DataError, match=message):
+        priors.meta_analytic("Beta", studies)

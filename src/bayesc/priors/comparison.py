@@ -151,7 +151,7 @@ def _no_evidence(name: str, posterior: Posterior) -> BayesError:
     return DataError(f"{name} has no evidence: a summary does not fix its data's whole density", fix="give the rows")
 
 
-def _rows_of(observation: Observation) -> Array:
+def _sightings(observation: Observation) -> Array:
     """What was seen of each value, and last its weight, in a form that does not depend on the model."""
     if published := observation.summary:
         return np.array([[published.mean, 4, published.sd or 0, published.n]])
@@ -169,7 +169,7 @@ def _rows_of(observation: Observation) -> Array:
 
 def _tally(posterior: Posterior) -> Array:
     """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
-    rows = np.concatenate([_rows_of(observation) for observation in posterior.graph.observations])
+    rows = np.concatenate([_sightings(observation) for observation in posterior.graph.observations])
     rows = rows[np.lexsort(rows.T[2::-1])]
     starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
     return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])

@@ -31,7 +31,11 @@ class Elicited(Findings):
         self.marginal, self.met, self.warnings = marginal, list(met), list(warnings)
         self._entry = marginal.summaries()[0]
         self.family, self.params = self._entry["family"], self._entry["params"]
-        self.line = f"{quoted(name)} ~ {marginals.spell(self._entry, 7)}"
+        lower, upper = marginal.quantile([0.25, 0.75])
+        self._unit = float(upper - lower) or 1.0
+        # A prior that is narrow beside its distance from 0 needs more digits to stay in place.
+        self._digits = int(np.clip(np.log10(abs(upper) / self._unit + 1) + 5, 7, 16))
+        self.line = f"{quoted(name)} ~ {marginals.spell(self._entry, self._digits)}"
 
     def _fields(self) -> dict[str, Any]:
         values = marginals.plain(self.marginal.quantile(_SHOWN), self.marginal.discrete)
@@ -41,13 +45,12 @@ class Elicited(Findings):
 
     def _sections(self) -> list[str | Table]:
         fields = self._fields()
-        unit = float(np.ptp(self.marginal.quantile([0.25, 0.75]))) or 1.0
         values = [fields["mean"], fields["sd"], *fields["quantiles"].values()]
-        met = [[belief["what"], number(belief["asked"], 7), number(belief["reached"], 7)] for belief in self.met]
+        met = [[one["what"], *(number(one[key], self._digits) for key in ("asked", "reached"))] for one in self.met]
         return [
             self.line,
             Table(["", "asked", "reached"], met),
-            Table(["mean", "sd", *map(percent, _SHOWN)], [[against(value, unit) for value in values]], ">"),
+            Table(["mean", "sd", *map(percent, _SHOWN)], [[against(value, self._unit) for value in values]], ">"),
         ]
 
 

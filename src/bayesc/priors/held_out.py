@@ -24,7 +24,8 @@ _DRAWS, _FEWEST_DRAWS = 8000, 400  # among very many rows each sways little, and
 _CELLS = 1 << 21
 _MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
 _UNSAFE_SHAPE = 0.7
-_MOST_REFITS = {"exact": 500, "grid": 40, "mcmc": 10}
+_FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitted
+_MOST_REFITS = {"exact": 1000, "grid": 200, "mcmc": 20}
 
 
 class LeaveOneOut(Findings):
@@ -88,10 +89,7 @@ class _Rows:
         _, first, self.kinds = np.unique(marks, axis=0, return_index=True, return_inverse=True)
         self.examples, self.steps = used[first], self.removed[first]
         exact = self._in_closed_form() if posterior.method == "exact" else None
-        few = (
-            posterior.method != "mcmc"
-            and len(first) * len(posterior.graph.observations) <= _MOST_REFITS[posterior.method]
-        )
+        few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
         self.sampled = exact is None and not few
         if self.sampled:
             self.scores, self.unsafe = self._by_importance(values)

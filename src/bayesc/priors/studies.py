@@ -8,7 +8,8 @@ from scipy import special
 
 from bayesc import families, marginals
 from bayesc.api.fitting import Timings
-from bayesc.api.model import Model
+from bayesc.api.model import Model, sources_of
+from bayesc.data import Want, bind
 from bayesc.engines.result import Options
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
@@ -121,11 +122,7 @@ def _predict(
     if len(set(columns) - own) != 2 or len(columns) != 2 or any("`" in column for column in columns):
         raise DataError(f"the studies cannot be in columns {list(columns)}", fix=f"name two, like {design.columns}")
 
-    def model(centre: float, scale: float) -> Model:
-        spec = design.spec.format(*map(quoted, columns), centre=float(centre))
-        return Model(f"tau ~ HalfNormal({float(scale)!r})\n{spec}", "meta-analysis")
-
-    dataset = model(0, 1).bind(studies, encoding=encoding)
+    dataset = bind([Want(column) for column in columns], sources_of(studies), encoding=encoding)
     if absent := [column for column in columns if column not in dataset]:
         raise DataError(f"the studies have no column {absent[0]}", fix="name the two columns with --columns")
     first, second = (dataset[column].numbers() for column in columns)
@@ -133,9 +130,13 @@ def _predict(
         raise DataError(f"{dataset[columns[1]].place(int(np.argmin(second > 0)))}: it must be positive", fix="mend it")
     scale = design.heterogeneity(first, second) if heterogeneity is None else heterogeneity
     checked(scale, "the heterogeneity", POSITIVE)
-    posterior = model(np.nan_to_num(design.centre(first, second)), scale).fit_dataset(
-        dataset, Options(seed=0), Timings()
-    )
+    spec = design.spec.format(*map(quoted, columns), centre=float(np.nan_to_num(design.centre(first, second))))
+    try:
+        posterior = Model(f"tau ~ HalfNormal({float(scale)!r})\n{spec}").fit_dataset(
+            dataset, Options(seed=0), Timings()
+        )
+    except DataError as error:  # its place is in a spec that the user never saw
+        raise DataError(error.cause, fix="correct the studies") from None
     return posterior.sample(_DRAWS, seed=0)["next_study"], posterior.warnings, posterior.problems
 
 
