@@ -50,6 +50,12 @@ def schools(rng):
     return {"mu": mu, "tau": tau, "a": a}, {"g": GROUP, "y": rng.normal(a[GROUP], 2)}
 
 
+def counts(rng):
+    """mu ~ Gamma(3, 1); phi ~ Gamma(2, 0.5); y ~ NegativeBinomial(mu=mu, phi=phi)"""
+    mu, phi = rng.gamma(3), rng.gamma(2, 2)
+    return {"mu": mu, "phi": phi}, {"y": rng.negative_binomial(phi, phi / (phi + mu), 4)}
+
+
 def logistic(rng):
     """b ~ Normal(0, 1, size=4); y ~ Bernoulli(logit=b[0] + b[1] * x + b[2] * x^2 + b[3] * x^3)"""
     b, x = rng.normal(size=4), np.linspace(-1.5, 1.5, 400)
@@ -84,7 +90,7 @@ MODELS = {
     "weibull": (weibull, "grid"),
     "schools": (schools, "grid"),
     "schools_sampled": (schools, "mcmc"),
-    "weibull_sampled": (weibull, "mcmc"),
+    "counts": (counts, "mcmc"),
     "logistic": (logistic, "mcmc"),
     "labels": (labels, "mcmc"),
     "nested": (nested, "mcmc"),

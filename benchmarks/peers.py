@@ -24,6 +24,7 @@ from statistics import geometric_mean, median
 CORE = min(os.sched_getaffinity(0))
 os.sched_setaffinity(0, {CORE})
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+time.perf_counter = time.process_time  # so that a posterior's timings are in CPU time, as the peers' are
 
 import numpy as np  # noqa: E402  (its threads are settled when it is imported)
 import polars as pl  # noqa: E402

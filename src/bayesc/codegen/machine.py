@@ -37,7 +37,7 @@ class Compiled:
         tape.close()
 
         self.text, self.cost, self._workspace_size = module.text, module.cost, module.size
-        self.failure: Exception | None = None  # what a callback raised, which machine code cannot pass on
+        self.failure: BaseException | None = None  # what a callback raised, which machine code cannot pass on
         self._kept: list[Any] = []
         self._table = np.array([self._word(entry, module) for entry in module.table], np.int64)
         self._engine = _load(module.text, *host())
@@ -86,7 +86,7 @@ class Compiled:
             try:
                 with np.errstate(all="ignore"):
                     result[:] = function(*(np.asarray(operand, float) for operand in operands))
-            except Exception as error:
+            except BaseException as error:
                 self.failure, result[:] = error, np.nan
 
         return _CALLBACK(call)

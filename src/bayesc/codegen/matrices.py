@@ -9,26 +9,27 @@ from typing import Any
 import numpy as np
 from numba import carray, cfunc, njit, types
 
+from bayesc.codegen.jit import ARITHMETIC, compiled_once
+
 _DOUBLES = types.CPointer(types.float64)
 _SIGNATURE = types.void(_DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 
 @cache
 def _compiled(name: str) -> Any:
-    return cfunc(_SIGNATURE, cache=True, **_OPTIONS)(globals()[name])
+    return compiled_once(cfunc, _SIGNATURE, globals()[name])
 
 
 def address(name: str) -> int:
     return _compiled(name).address
 
 
-@njit(**_OPTIONS)
+@njit(**ARITHMETIC)
 def _squares(pointer: Any, sizes: Any) -> Any:
     return carray(pointer, (sizes[0], sizes[1], sizes[1]))
 
 
-@njit(**_OPTIONS)
+@njit(**ARITHMETIC)
 def _factors(product: Any, left: Any, right: Any, sizes: Any) -> Any:
     count, rows, inner, columns = sizes[0], sizes[1], sizes[2], sizes[3]
     return (
@@ -38,7 +39,7 @@ def _factors(product: Any, left: Any, right: Any, sizes: Any) -> Any:
     )
 
 
-@njit(**_OPTIONS)
+@njit(**ARITHMETIC)
 def _invert(lower: Any, inverse: Any) -> None:
     for i in range(len(lower)):
         for j in range(len(lower)):

@@ -155,10 +155,10 @@ class Tape:
 
     def apply(self, op: str, *operands: Operand) -> Value:
         args = tuple(map(self.literal, operands))
-        if op in _COMPUTE and all(arg.known for arg in args) and (folded := self._fold(op, args)):
-            return folded
         if simpler := self._simplify(op, *args):
             return simpler
+        if op in _COMPUTE and all(arg.known for arg in args) and (folded := self._fold(op, args)):
+            return folded
         if op in self.formulas:
             return self.formulas[op](self, *args)
         return self.make(op, args, max(arg.length for arg in args))

@@ -43,7 +43,8 @@ class Review:
 
     def problems(self, fixed_length: bool) -> list[str]:
         found, chains = [], self._chains
-        cause = "leave the number of draws to the sampler, or raise it" if fixed_length else self._slowness()
+        too_short = fixed_length and (self.r_hat.value < APART or chains.points.shape[1] < 100)
+        cause = "leave the number of draws to the sampler, or raise it" if too_short else self._slowness()
         if not self.r_hat.value <= MOST_R_HAT:
             name = self.r_hat.name
             found.append(

@@ -45,7 +45,9 @@ def _diagnose(draws: Array) -> tuple[Array, ...]:
     last = ordered.shape[1] - 1
     median = (ordered[:, last // 2] + ordered[:, (last + 1) // 2]) / 2
     folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
-    tails = [_effective_size(halves <= ordered[:, int(p * last), None, None]) for p in (0.05, 0.95)]
+    if draws.size > halves.size:  # the middle draws count toward the quantiles
+        ordered = np.sort(draws.reshape(len(draws), -1))
+    tails = [_effective_size(halves <= ordered[:, int(p * (ordered.shape[1] - 1)), None, None]) for p in (0.05, 0.95)]
     r_hat = np.nan_to_num(np.fmax(_r_hat(scores), _r_hat(folded)), nan=1.0, posinf=np.inf)
     return mean_error(draws), _effective_size(scores), np.minimum(*tails), r_hat
 

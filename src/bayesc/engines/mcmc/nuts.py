@@ -10,10 +10,9 @@ from bayesc.engines.mcmc.bridge import bridge
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.diagnostics import diagnose
 from bayesc.engines.mcmc.target import Differentiable
-from bayesc.engines.mcmc.trajectory import STATISTICS, advance
+from bayesc.engines.mcmc.trajectory import DEEPEST, STATISTICS, advance
 from bayesc.expr import Array
 
-DEEPEST = 10
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)
 _STEP_WINDOW = 40
@@ -110,7 +109,7 @@ class Nuts(Chains):
                 advance, (target.compiled.address, self._workspaces[k].ctypes.data), tuple(self._metric), z,
                 self._steps[k], goal, deepest, self._rngs[k], points[k], records[k], done[k], workers.stop,
             )
-            for k, z in enumerate(self._metric.whiten(self._positions))
+            for k, z in enumerate(np.ascontiguousarray(self._metric.whiten(self._positions)))
         ]  # fmt: skip
         step_cost = target.cost + 60 * target.size + 2 * self._metric.directions.size + 600
         workers.run(

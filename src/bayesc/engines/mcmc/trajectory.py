@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.extending import intrinsic
 
+from bayesc.codegen.jit import ARITHMETIC, compiled_once
 from bayesc.expr import Array
 
-DEEPEST = 12
+DEEPEST = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
 _DIVERGENT = 1000.0
 
@@ -24,8 +25,7 @@ _OFFERED, _CHOSEN = 2, 3
 # A subtree is kept as the sum of its momenta, its first momentum and its last.
 _SUM, _FIRST, _LAST = range(3)
 
-_EXACT_LIMITS = {"reassoc", "contract"}  # lets sums be vectorised, and leaves inf and nan their meaning
-_step = njit(fastmath=_EXACT_LIMITS, error_model="numpy", forceinline=True, _nrt=False)
+_step = njit(forceinline=True, _nrt=False, **ARITHMETIC)
 
 
 @intrinsic
@@ -103,8 +103,7 @@ def _merge(trees: Array, top: int) -> bool:
     return min(a, b, c, d, e, f) <= 0
 
 
-@njit(fastmath=_EXACT_LIMITS, error_model="numpy", nogil=True, cache=True)
-def advance(
+def _advance(
     density: tuple[int, int],
     metric: Any,
     z: Array,
@@ -189,3 +188,11 @@ def advance(
             miss = accepted / steps - goal
             reversals += miss * last_miss < 0
             step, last_miss = step * math.exp(miss * 3.0 / (2 + reversals)), miss
+
+
+_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
+_SIGNATURE = (
+    types.UniTuple(types.int64, 2), types.Tuple((_VECTOR, _VECTOR, _MATRIX, _VECTOR)), _VECTOR, types.float64,
+    types.float64, types.int64, typeof(np.random.default_rng()), _MATRIX, _MATRIX, types.int64[::1], types.boolean[::1],
+)  # fmt: skip
+advance = compiled_once(njit, _SIGNATURE, _advance, nogil=True)

@@ -1,0 +1,75 @@
+"""What cannot be sampled well is said so, with the variable and the cause."""
+
+import re
+
+import numpy as np
+import pytest
+
+import bayesc
+
+RNG = np.random.default_rng(6)
+X = RNG.normal(size=(40, 3))
+
+
+def report(spec, data=None, **options):
+    return bayesc.compile(spec).fit(data, **{"method": "mcmc", "seed": 1, **options}).to_dict()
+
+
+PROBLEMS = {
+    "separation": ("x ~ Flat(); k ~ Binomial(10, logit=x); observe k = 10", "improper.*range of x"),
+    "slow_tail": ("s ~ Flat(lower=0); y ~ Cauchy(0, s); observe y = 1.5", "improper.*range of s"),
+    # The plateau is so low that no chain ever finds it.
+    "plateau": ("s ~ Flat(lower=0); y ~ Logistic(1 / (1 + s), 0.01); observe y = [0.5, 0.51]", "improper.*range of s"),
+    "ridge": ("b ~ Flat(size=2); k ~ Binomial(20, logit=sum(b)); observe k = 8", "disagree about b.*improper"),
+    "many_modes": (
+        "m ~ Normal(0, 3, size=5); s ~ Beta(1, 99); y ~ Logistic(m^2, 0.1 + s); observe y = [9, 9, 9, 9, 9]",
+        "about m.*several modes",
+    ),
+    "funnel": ("v ~ Normal(0, 4); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0", "diverged"),
+}
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_problem_is_named(name):
+    spec, pattern = PROBLEMS[name]
+    assert re.search(pattern, "\n".join(report(spec, draws=300)["problems"]))
+
+
+def test_too_few_draws_are_a_problem():
+    (*_, problem) = report("s ~ Gamma(2, 1); y ~ Weibull(s, 1); observe y = 2", draws=20)["problems"]
+    assert "below 400" in problem
+
+
+def test_a_mode_that_no_chain_visits_is_a_problem(only_nuts):
+    (problem,) = report("m ~ Normal(0, 3); y ~ Logistic(m^2, 0.1); observe y = 9", chains=1)["problems"]
+    assert "never reached one of the modes of m" in problem
+
+
+def test_flat_priors_on_an_ordinary_regression_are_no_problem(sampler):
+    data = {"X": X, "y": X[:, 0] + RNG.logistic(size=40)}
+    assert report("b ~ Flat(size=3); s ~ Flat(lower=0); y ~ Logistic(X @ b, s)", data)["problems"] == []
+
+
+@pytest.mark.parametrize(
+    ("prior", "mean", "sd"),
+    [("Cauchy(0, 1)", "inf", None), ("StudentT(2, 0, 1)", float, "inf"), ("StudentT(6, 0, 1)", float, float)],
+)
+def test_the_tail_of_a_prior_that_the_data_leave_standing(prior, mean, sd):
+    entry = report(f"x ~ {prior}; k ~ Binomial(3, logit=x); observe k = 3")["variables"]["x"]
+    for found, expected in ((entry["mean"], mean), (entry["sd"], sd)):
+        assert isinstance(found, float) if expected is float else found == expected
+
+
+def test_a_ratio_with_no_mean_is_doubted():
+    found = report("a ~ Logistic(1, 1); b ~ Logistic(0, 1); y ~ Normal(a + b, 3); observe y = 1; r = a / b")
+    assert any("heavy tails" in problem for problem in found["problems"])
+
+
+def test_data_that_no_start_makes_possible_are_refused():
+    with pytest.raises(bayesc.BayesError, match=r"no value of x|impossible"):
+        report("x ~ Normal(0, 1, size=4); y ~ Uniform(0, logistic(sum(x))); observe y = 2")
+
+
+def test_draws_beyond_memory_are_refused():
+    with pytest.raises(bayesc.BayesError, match="fewer draws"):
+        report("s ~ Gamma(2, 1); y ~ Weibull(s, 1); observe y = 2", draws=10**10)
