@@ -112,6 +112,12 @@ def test_an_index_means_what_is_printed():
     assert at(graph.observations[0].law.args[0], **point).tolist() == [22, 101, 103, 24]
 
 
+def test_a_table_of_levels_is_taken_in_sorted_order():
+    graph = graph_of("a[g] ~ Normal(u, 1); y ~ Normal(a[g], 1)", TABLE | {"u": [1, 2, 7]})
+    assert graph.quantities["a"].law.args[0].value.tolist() == [1, 2, 7]
+    assert graph.warnings == ("data with one value for each g are matched to its levels in sorted order",)
+
+
 def test_each_row_has_its_own_vector():
     graph = graph_of("B[h] ~ Normal(0, 1, size=2); y ~ Normal(X @ B[h] + 100 * B[h][1], 1)", TABLE)
     B = np.array([[1, 2], [3, 4], [3, 4], [1, 2]])

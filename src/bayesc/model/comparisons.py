@@ -106,5 +106,4 @@ def _check_label(scope: Evaluator, literal: Tree, other: Tree, levels: Sequence[
     cause = f"{other.text} is never {literal.text}"
     if len(levels) > 1 or nearest(literal.value, levels):
         raise SpecError(cause, literal.span, choices(literal.value, levels))
-    if cause not in scope.inputs.warnings:
-        scope.inputs.warnings.append(cause)
+    scope.inputs.warn(cause)

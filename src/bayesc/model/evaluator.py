@@ -108,6 +108,8 @@ class Evaluator:
         if levels and axes[0].rows and axes[0].length == levels[0].length:
             column = self.inputs.dataset.get(levels[0].columns[0])
             if column is not None and column.shape != (axes[0].length,):
+                groups = " and ".join(levels[0].columns)
+                self.inputs.warn(f"data with one value for each {groups} are matched to its levels in sorted order")
                 return (levels[0], *axes[1:])
         return axes
 

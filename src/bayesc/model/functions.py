@@ -89,6 +89,9 @@ def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
             tree.span,
             f"for its posterior mean, write E({operand.text}){spread}",
         )
+    if scope.group and x.unknowns and x.ndim > 1 and item.axes[0].rows:
+        cause = f"{tree.text} would run over all the groups together, and not over each one's own vector"
+        raise SpecError(cause, tree.span, "add up the elements by index, or multiply with @ by a list of ones")
     if x.size < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
         raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(item.axes)}", tree.span)
     if item.axes and item.axes[0].rows:

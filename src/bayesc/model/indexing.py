@@ -1,4 +1,4 @@
-"""Indexes: by label, by position from 0, and by mask."""
+"""Indexes: by label, and by position from 0."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, interval, ops
 from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.graph import Axis
+from bayesc.model.masks import masked
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
@@ -33,14 +34,12 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
         raise SpecError(f"{name.text} has one value, so it takes no index", tree.span, fix)
     mask = indexes[0]
     if len(indexes) == 1 and isinstance(mask, Value) and mask.condition and mask.axes:
-        return _masked(scope, base, mask, tree)
+        return masked(scope, base, mask, tree)
     value = base if isinstance(base, Value) else scope.numbers(base, name)
     if name.kind == "index" and len(value.axes) > 1 and value.axes[0].rows and value.node.unknowns:
         # beta[group][0] is the first element of each row's own vector
-        indexes, trees = (
-            [Value(ops.data("", np.arange(value.axes[0].length)), value.axes[:1]), *indexes],
-            [name, *trees],
-        )
+        each_row = Value(ops.data("", np.arange(value.axes[0].length)), value.axes[:1])
+        indexes, trees = [each_row, *indexes], [name, *trees]
     elif value.axes[0].rows:
         scope.inputs.reduce(value.node)
 
@@ -188,10 +187,9 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
 
     def fault(position: int) -> BayesError:
         at = position if source is None or source.rows is None else int(np.argmax(source.rows == position))
-        wrong = (
-            "is out of range for" if float(found.flat[at]).is_integer() else "is not a whole number, so it cannot index"
-        )
-        cause = f"index {label_of(found.flat[at])} {wrong} {name}"
+        number = float(found.flat[at])
+        wrong = "is out of range for" if number.is_integer() else "is not a whole number, so it cannot index"
+        cause = f"index {label_of(number)} {wrong} {name}"
         if source is None:
             return SpecError(cause, tree.span, extent)
         return DataError(f"{source.column.place(position)}: {cause}", tree.span, extent)
@@ -219,39 +217,3 @@ def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: 
         source = source._replace(gaps=missing)
     positions = found if source.gaps is None else np.where(source.gaps, 0, found)
     return Value(inputs.leaf(source.column.header, positions.astype(np.intp, copy=False), source), written.axes)
-
-
-def _masked(scope: Evaluator, base: Item, mask: Value, tree: Tree) -> Item:
-    name, condition = tree.args
-    inputs = scope.inputs
-    if not mask.node.settled:
-        fix = f"write where({condition.text}, {name.text}, 0), or multiply by the condition"
-        raise SpecError(f"a mask must be known from the data, which {condition.text} is not", condition.span, fix)
-    if shape_of(mask.axes) != shape_of(base.axes)[: len(mask.axes)]:
-        cause = f"{name.text} has {describe(base.axes)}, but its mask has {describe(mask.axes)}"
-        raise SpecError(cause, condition.span, f"to index by 0 and 1, write {name.text}[1 * ({condition.text})]")
-    joined(base.axes[: len(mask.axes)], mask.axes, (name, condition))
-    text = isinstance(base, Cells) and base.column is not None and base.column.texts is not None
-    value = inputs.labels(base) if isinstance(base, Cells) and text else base
-    value = value if isinstance(value, Value) else scope.numbers(value, name)
-    if value.axes[0].rows:
-        inputs.reduce(value.node)
-        inputs.reduce(mask.node)
-    keep = mask.node.value != 0
-    if len(mask.axes) > 1:
-        inputs.refuse_gaps([mask.node, value.node])
-        node = ops.subscript(scope.numbers(base, name).node, keep)
-        return Value(node, (Axis(node.shape[0]), *value.axes[len(mask.axes) :]))
-    # A row that the mask cannot judge stays if its value is missing too, and so is counted as missing.
-    undecided = inputs.missing(mask.node)
-    absent = None if undecided is None else inputs.missing(scope.numbers(base, name).node)
-    both = np.zeros_like(keep) if undecided is None or absent is None or absent.ndim > 1 else undecided & absent
-    if inputs.has_gaps:
-        inputs.refuse_gaps([inputs.select(mask.node, np.flatnonzero(~both))])
-    rows = np.flatnonzero(keep | both)
-    axis = value.axes[0]
-    labels = None if axis.labels is None else [axis.labels[row] for row in rows.tolist()]
-    axes = (Axis(len(rows), labels, axis.columns, axis.rows), *value.axes[1:])
-    if isinstance(base, Cells) and base.column is not None:
-        return Cells(base.name, base.column.select(rows), axes)
-    return value._replace(node=inputs.select(value.node, rows), axes=axes)

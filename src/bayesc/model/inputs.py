@@ -16,6 +16,7 @@ from bayesc.model.rows import row_leaves, select_rows
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
 from bayesc.syntax import Tree, quoted
 
+_MOST_SUGGESTIONS = 20
 _HINTS = {
     **dict.fromkeys(("true", "false"), "there are no built-in constants: write 1 or 0"),
     **dict.fromkeys(("inf", "infinity", "none"), "there are no built-in constants: leave an open bound out"),
@@ -76,6 +77,7 @@ class Inputs:
         self.has_gaps = False
         self.finite: set[Node] = set()  # nodes that need no further check
         self.largest = max((column.values.size for column in dataset.values()), default=0)
+        self._undefined_count = 0
         self._complete: set[Node] = set()
         self._leaves: dict[tuple[Column, bool], Node] = {}
         self._computed: dict[Node, Column] = {}
@@ -107,6 +109,10 @@ class Inputs:
             if finite:
                 self.finite.add(self._leaves[column, False])
         return Value(self._leaves[column, False], cells.axes)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def needs_data(self, tree: Tree) -> Absent:
         return Absent(f"{tree.text} has no meaning without data", tree.span, "give them with --data or --set")
@@ -247,7 +253,11 @@ class Inputs:
         if name in program.variables:
             cause = f"the values of {name} are needed here, but it is random and no data give it"
             return Absent(cause, tree.span, f"if it is known, use --data, --set or observe {quoted(name)} = ...")
+        cause = f"no statement defines {name}, and no data give it"
         give = f"give it with --data or --set, or define it: {quoted(name)} = ..."
+        self._undefined_count += 1
+        if self._undefined_count > _MOST_SUGGESTIONS:  # each searches all the names, and only the first is shown
+            return Absent(cause, tree.span, give)
         headers = {header for column in self.dataset.values() for header in getattr(column.origin, "headers", ())}
         close = nearest(name, [*program.variables, *self.dataset, *sorted(headers - {name})][:5000])
         fix = _HINTS.get(name.lower()) or (f"did you mean {close}? Otherwise {give}" if close else give)
@@ -255,7 +265,7 @@ class Inputs:
             fix = f'a label goes between quotes: "{name}"'
         elif name[-1:] in "²³":
             fix = f"for a power, write {name[:-1]}^{'²³'.index(name[-1]) + 2}"
-        return Absent(f"no statement defines {name}, and no data give it", tree.span, fix)
+        return Absent(cause, tree.span, fix)
 
 
 def _first_missing(sources: list[Source]) -> Callable[[int], BayesError]:

@@ -124,7 +124,7 @@ def _on_numbers(law: Plain, numbers: Array) -> Law:
 
 def check_count(count: int, statement: Statement) -> None:
     if count > MOST_ELEMENTS:
-        cause = f"{statement.name} is too large: with it there are {count:.4g} unknowns, and the limit is 10 million"
+        cause = f"{statement.name} is too large: it takes the model past the limit of 10 million unknowns"
         raise SpecError(cause, statement.span, "use a smaller size, or fewer groups")
 
 

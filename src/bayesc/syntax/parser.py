@@ -19,6 +19,7 @@ from bayesc.syntax.mistakes import diagnose
 from bayesc.syntax.tree import Tree
 
 MOST_LEVELS = 200
+_LONGEST_NAME = 1000
 
 _PLAIN_SIGNS = {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _CLOSERS = {"(": ")", "[": "]"}
@@ -149,7 +150,10 @@ class _Builder(Transformer):
         return _plain("not" if sign.type == "NOT" else "negative", parts)
 
     def name(self, parts: list[Token]) -> Tree:
-        return Tree("name", parts[0].value.strip("`"), (), _span(parts[0]))
+        name, span = parts[0].value.strip("`"), _span(parts[0])
+        if len(name) > _LONGEST_NAME:
+            raise SpecError(f"this name is longer than the limit of {_LONGEST_NAME} characters", span, "shorten it")
+        return Tree("name", name, (), span)
 
     def number(self, parts: list[Token]) -> Tree:
         text, span = parts[0].value.replace("−", "-"), _span(parts[0])
