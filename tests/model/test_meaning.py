@@ -98,6 +98,8 @@ def test_roles_whatever_the_order():
         ("a ~ Dirichlet([1, 2]); h ~ Categorical(a)", "a[2] a[10]"),
         ("a ~ Dirichlet([1, 2, 3]); i ~ Categorical(a)", "a[0] a[1] a[2]"),
         ("a ~ Dirichlet(1); b ~ Dirichlet(5 * a); h ~ Categorical(b)", "a[2] a[10] b[2] b[10]"),
+        ("a ~ Jeffreys(); g ~ Categorical(a)", "a[a] a[b] a[c]"),
+        ("a ~ Flat(); S ~ Jeffreys(); X ~ MvNormal(a, S)", "a[0] a[1] S[0,0] S[0,1] S[1,0] S[1,1]"),
         ("a ~ Wishart(3, [[1, 0], [0, 1]])", "a[0,0] a[0,1] a[1,0] a[1,1]"),
     ],
 )

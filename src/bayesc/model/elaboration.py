@@ -187,7 +187,7 @@ class Elaboration:
         return Value(quantity.node, quantity.axes, levels=quantity.levels)
 
     def categories(self, variable: Variable) -> Axis | None:
-        """The levels, or just the length, that the data of its outcomes give to a Dirichlet."""
+        """The levels, or just the length, that the data of its outcomes give to a vector or a matrix."""
         found: list[Sequence[str]] = []
         for outcome in self.program.categories[variable.name]:
             item = self.outcomes.get(outcome.name)

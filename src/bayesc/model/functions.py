@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Callback, Node, interval, ops
+from bayesc.expr import Array, Callback, Node, Shape, interval, ops, walk
 from bayesc.model.graph import SYMBOLIC_ROWS, Axis
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
@@ -32,8 +32,14 @@ def _exact_on_data(name: str, exact: Callable[[Array], Array], formula: Callable
     return function
 
 
+def _count(x: Node, shape: Shape) -> Node:
+    """Of the elements in some axes of `x`. A symbol's rows are a stand-in, so their number stays a formula."""
+    symbolic = shape[:1] == (SYMBOLIC_ROWS,) and any(node.op == "data" and not node.settled for node in walk([x]))
+    return ops.total(ops.broadcast(1, shape)) if symbolic else ops.number(math.prod(shape))
+
+
 def _mean(x: Node) -> Node:
-    return ops.total(x) / x.size
+    return ops.total(x) / _count(x, x.shape)
 
 
 ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
@@ -47,10 +53,10 @@ REDUCTIONS: dict[str, Callable[[Node], Node]] = {
     "sum": ops.total,
     "prod": lambda x: ops.reduce("prod", x),
     "mean": _mean,
-    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (x.size - 1)),
+    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (_count(x, x.shape) - 1)),
     "min": lambda x: ops.reduce("min", x),
     "max": lambda x: ops.reduce("max", x),
-    "len": lambda x: ops.number(x.shape[0] if x.shape else 1),
+    "len": lambda x: _count(x, x.shape[:1]),
 }
 
 

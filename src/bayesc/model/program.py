@@ -52,6 +52,7 @@ class Program:
         self.free = [name for name in self.mentions if name not in self.variables]
         self.group_columns = {column for variable in self.order for column in variable.first.columns}
         self.categories = self._categories(random)
+        self.ranks = self._ranks(random)
         self.wants = self._wants(random)
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
@@ -75,11 +76,6 @@ class Program:
 
     def has_random_parent(self, name: str) -> bool:
         return not self.downstream.isdisjoint(self.variables[name].needs)
-
-    def prior_data(self, outcomes: Iterable[str]) -> list[str]:
-        """The data that no statement of these observed variables reads."""
-        read = {name for outcome in outcomes for name in self.columns_of(outcome)}
-        return [name for name in self.free if name not in read]
 
     @cached_property
     def constants(self) -> list[str]:
@@ -210,6 +206,20 @@ class Program:
                     found.setdefault(name, []).append(variable)
             if has_family(variable, "Categorical"):
                 self._labelled.update(variable.source or [variable.name])
+        return found
+
+    def _ranks(self, random: list[Variable]) -> dict[str, int]:
+        """A Flat or Jeffreys variable passed straight for a vector or a matrix is one, as wide as the data."""
+        found = {}
+        for variable in random:
+            parts = [part for _, distribution in variable.laws for part in distribution.nested() if part.family]
+            for argument in [argument for part in parts for argument in part.arguments if argument.domain.rank]:
+                tree = argument.tree.args[0] if argument.tree.kind == "index" else argument.tree
+                other = self.variables.get(tree.value) if tree.kind == "name" else None
+                prior = other.laws[0][1] if other and other.random else None
+                if prior and prior.name in ("Flat", "Jeffreys") and not prior.options:
+                    found[tree.value] = argument.domain.rank
+                    self.categories.setdefault(tree.value, []).append(variable)
         return found
 
     def _dirichlets_behind(self, variable: Variable) -> list[str]:

@@ -67,6 +67,8 @@ class Unknown:
             size = distribution.options.get("size")
             if like is None:
                 like = (*((group.axis,) if group else ()), *plain_axes(size_of(facts, size) if size else ()))
+                if categories:
+                    like += (categories,) * scope.inputs.program.ranks.get(statement.name, 0)
             check_count(math.prod(shape_of(like)), statement)
             frame = Value(ops.broadcast(ops.ZERO, shape_of(like)), like)
             nodes, self.axes = scope.aligned(
