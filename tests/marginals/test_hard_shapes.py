@@ -235,6 +235,17 @@ def test_a_sketched_compound_agrees_with_the_exact_one(name, arguments):
             assert flat(found[key]) == pytest.approx(flat(expected[key]), abs=1e-3 * unit, rel=0), key
 
 
+def test_a_comb_of_light_narrow_nodes_is_smoothed_over():
+    centres = np.linspace(-6, 6, 12_001)
+    spreads = np.where(np.arange(len(centres)) % 20, 1, 1e-4)
+    weights = stats.norm.pdf(centres) * np.where(spreads == 1, 1, 0.05)
+    comb = marginals.Compound(family("Normal", centres, spreads), weights)
+    (entry,) = comb.summaries()
+    assert flat(entry["hdi"]) == pytest.approx(entry["eti"], abs=2e-3)
+    assert entry["eti"] == pytest.approx(comb.eti(), abs=1e-3)
+    assert entry["mode"] == pytest.approx(0, abs=0.02)
+
+
 def test_a_compound_of_truncations():
     t = np.array([1.0, 4.0])
     marginal = marginals.Compound(truncated(family("Normal", t, 1), 0), [0.25, 0.75])

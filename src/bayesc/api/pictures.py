@@ -244,7 +244,7 @@ def _predictive(posterior: Posterior, names: list[str]) -> Figure:
             f"there are no observed rows of {name} to set beside their predictions",
             fix=f"choose among {', '.join(outcomes)}"
             if outcomes
-            else "it takes rows that are neither censored nor weighted",
+            else "fit to plain rows: not censored, weighted, or reduced by an update",
         )
     return plots.predictive({name: outcomes[name] for name in names or list(outcomes)[:_MOST_PANELS]})
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
@@ -40,10 +41,6 @@ class Ladder(NamedTuple):
     fine: Array
     refinement: Array
     roughness: Array
-
-
-# The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
-_LADDERS = ((25, 1.7, 12.0, 5), (53, 0.7, 50.0, 6), (241, 0.01, 1e5, 8))
 
 
 @cache
@@ -98,19 +95,41 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
     light = block.pruned(tolerance / 10)
     centre, scale = _placement(block, light, onto)
     few = light.parts.size <= 1200  # then a finer ladder costs no more than a coarse one
-    for ladder in (_ladder(*each) for each in _LADDERS[few:]):
-        u = centre[:, None] + scale[:, None] * ladder.points
-        density = _densities(light, onto, u) * np.exp(onto.log_slope(u)) * scale[:, None]
-        logs, masses = np.log(np.fmax(density, 1e-300)), np.fmax(density, 0.0) * ladder.weights
-        doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
-        bend = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
-        good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (bend < 0.01)
+    for rungs, attempt in _ATTEMPTS[few:]:
+        ladder = _ladder(*rungs)
+        good, logs = attempt(light, onto, centre[:, None] + scale[:, None] * ladder.points, ladder, tolerance)
         if good.any():
-            nodes = centre[good, None] + scale[good, None] * ladder.fine
-            yield good, Curve(nodes, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times), onto)
+            yield good, Curve(centre[good, None] + scale[good, None] * ladder.fine, logs, onto)
             if good.all():
                 return
             light, centre, scale = light.rows(np.flatnonzero(~good)), centre[~good], scale[~good]
+
+
+def _by_density(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance: float) -> tuple[Array, Array]:
+    """Which elements the points `u` resolve, and the log density of those on the fine ladder."""
+    scale = (u[:, -1:] - u[:, :1]) / (2 * ladder.points[-1])
+    density = np.fmax(_densities(light, onto, u) * np.exp(onto.log_slope(u)) * scale, 1e-300)
+    logs, masses = np.log(density), density * ladder.weights
+    doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
+    bend = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
+    good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (bend < 0.01)
+    return good, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times)
+
+
+def _by_cdf(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance: float) -> tuple[Array, Array]:
+    """The same from the CDF, which costs more, but is smooth where light and narrow nodes make the density a comb."""
+    below = light._tail(onto.forward(u).T, False).T
+    scores = special.ndtri(np.clip(below, 1e-13, 1 - 1e-13))
+    doubt = (np.abs(scores @ ladder.roughness) * np.exp(-(scores**2) / 2)).max(axis=1)
+    covered = below[:, -1] - below[:, 0] > 1 - tolerance / 5
+    good = covered & (doubt < 8 * tolerance) & (np.diff(below).max(axis=1) < 0.12)
+    fine = scores[good] @ ladder.refinement
+    return good, np.log(np.maximum(np.gradient(fine, ladder.fine, axis=1), 1e-30)) - fine**2 / 2
+
+
+# The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
+_COARSE, _MIDDLE, _FINE = (27, 1.6, 14.0, 5), (53, 0.7, 50.0, 6), (241, 0.01, 1e5, 8)
+_ATTEMPTS = ((_COARSE, _by_density), (_MIDDLE, _by_density), (_MIDDLE, _by_cdf), (_FINE, _by_density), (_FINE, _by_cdf))
 
 
 def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:
@@ -136,11 +155,12 @@ def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
     step = max(1, _CACHED // (u.shape[1] * count))
     blocks = [slice(start, start + step) for start in range(0, len(u), step)]
     if len(blocks) > 1 and (factors := _factors(parts, arguments, onto, u, count)):
-        # Single precision is enough once each element's typical log density is taken out.
         typical = factors[1][:, 1, compound.weights.argmax(), None]
-        mixing, anchors, weights = (
-            each.astype(np.float32) for each in (factors[0], factors[1] - typical[..., None], compound.weights)
-        )
+        anchors = factors[1] - typical[..., None]
+        # Single precision is enough, unless some nodes are so narrow that their log densities are huge.
+        depths = np.abs(anchors[:, ::2])
+        kind = np.float32 if depths.max() < 1e3 and (depths @ compound.weights).max() < 30 else np.float64
+        mixing, anchors, weights = (each.astype(kind) for each in (factors[0], anchors, compound.weights))
         for rows in blocks:
             found[rows] = np.exp(mixing[rows] @ anchors[rows]) @ weights
         return found * np.exp(typical)
@@ -159,6 +179,8 @@ def _factors(
     middle, step = u.shape[1] // 2, u.shape[1] // 6
     anchors, witness = [middle - step, middle, middle + step], middle + 2 * step
     at_anchors = parts.family.log_density(numeric, onto.forward(u[:, anchors, None]), *arguments)
+    if not np.abs(at_anchors).max() < 1e8:  # the product would keep too few digits
+        return None
     at_anchors = np.broadcast_to(at_anchors, (len(u), 3, count))
     few = slice(None, None, max(1, count // 8))
     sample = (each[..., few] if each.ndim else each for each in arguments)
