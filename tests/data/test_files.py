@@ -121,6 +121,11 @@ def test_the_table_settles_what_a_mark_means(read, content, hours):
     assert read(content)["hours"] == hours
 
 
+def test_a_point_deep_in_a_file_of_decimal_commas_groups_thousands(read):
+    content = "site;hours;other\n" + "a;1;0,5\n" * 30 + "a;1.400;0,5\n" + "a;1;0,5\n" * 30
+    assert max(read(content)["hours"]) == 1400
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_random_tables_read_back(read, seed):
     rng = random.Random(seed)

@@ -62,7 +62,8 @@ class DelimitedTable(Table):
         separator, width = self._separator, len(self.headers)
         if not _is_regular(block, separator.encode(), width):
             return None
-        labelled = {at for want, at in chosen.items() if want.labels or not self._looks_numeric(at)}
+        both_marks = "," in self._marks and b"." in block  # polars would read 1.400 as 1.4
+        labelled = {at for want, at in chosen.items() if want.labels or both_marks or not self._looks_numeric(at)}
         numeric = {str(at) for at in chosen.values() if at not in labelled}
         try:
             frame = pl.read_csv(
