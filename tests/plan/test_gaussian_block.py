@@ -67,7 +67,7 @@ def test_collapsed_density_is_the_dense_marginal(name, rows):
     wanted_names = {want.name for want in model.program.wants}
     (part,) = plan(elaborate(model.program, model.bind({k: v for k, v in data.items() if k in wanted_names})))
     assert {free.name for free in part.free} == {"t", "s"}
-    for t, s in [(0.8, 1.7), (1e-6, 2.0), (30.0, 0.9)]:
+    for t, s in [(0.8, 1.7), (1e-6, 2.0), (1e-40, 1.5), (30.0, 0.9)]:
         covariance = sum(sd**2 * design @ design.T for design, sd in effects(data, t)) + np.diag((s * data["w"]) ** 2)
         if np.linalg.cond(covariance) < 1e9:
             wanted = stats.multivariate_normal.logpdf(data["y"], cov=covariance)

@@ -42,6 +42,7 @@ from bayesc.expr.tensors import (
     reshape,
     segment_sum,
     split_scalar,
+    split_unknown_scalar,
     stack,
     subscript,
     take,

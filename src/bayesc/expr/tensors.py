@@ -66,11 +66,11 @@ def segment_sum(values: Operand, index: Operand, shape: Shape) -> Node:
     """The sum of the values that fall on each position of an array of `shape`."""
     x, at = as_node(values), as_node(index)
     rows = joint_shape(x.shape, at.shape)
-    scale, rest = _split_unknown_scalar(x)
+    scale, rest = split_unknown_scalar(x)
     return mul(scale, intern("segment_sum", (broadcast(rest, rows), broadcast(at, rows)), shape))
 
 
-def _split_unknown_scalar(x: Node) -> tuple[Node, Node]:
+def split_unknown_scalar(x: Node) -> tuple[Node, Node]:
     """Taking it out of a sum often leaves a sum that is settled."""
     scalars = [factor for factor in factors_of(core(x)) if factor.unknowns and not factor.shape]
     if not scalars:
@@ -85,7 +85,7 @@ def reduce(op: str, x: Operand, axes: Axes = None) -> Node:
     over = tuple(sorted(axis % x.ndim for axis in chosen))
     if not over:
         return x
-    scale, x = _split_unknown_scalar(x) if op == "sum" else (ONE, x)
+    scale, x = split_unknown_scalar(x) if op == "sum" else (ONE, x)
     reduced = intern(op, (x,), tuple(length for axis, length in enumerate(x.shape) if axis not in over), over)
     return reduced if scale is ONE else mul(scale, reduced)
 

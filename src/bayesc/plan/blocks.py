@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
+from bayesc.conjugacy.allowed import has_symbols
 from bayesc.conjugacy.separate import Piece, split, with_last_axes
 from bayesc.errors import ImproperError
 from bayesc.expr import Affine, Node, Program, affine, ops, walk
@@ -124,10 +125,9 @@ def _whitened(piece: Piece) -> Piece:
 
 def _is_singular(block: gaussian.Block, problem: Problem) -> bool:
     roots = [node for pair in block.information for node in pair]
-    leaves = [node for node in walk(roots, lambda node: not node.settled) if not node.args]
-    if any(leaf.op == "data" and not leaf.settled for leaf in leaves):
+    if any(map(has_symbols, roots)):
         return False
-    values = Program(roots)(problem.probes((leaf for leaf in leaves if leaf.op == "unknown"), 1))
+    values = Program(roots)(problem.probes((node for node in walk(roots) if node.op == "unknown"), 1))
     return any(np.any(~(left > _SINGULAR * whole)) for left, whole in zip(values[::2], values[1::2], strict=True))
 
 

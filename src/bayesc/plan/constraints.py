@@ -1,9 +1,8 @@
 """Turns "this must not be negative" into nothing if it always holds, else into a bound on an unknown, else a guard."""
 
-
 import numpy as np
 
-from bayesc.conjugacy.allowed import function_domains
+from bayesc.conjugacy.allowed import function_domains, has_symbols
 from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
@@ -21,7 +20,8 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
     for slack in law.support_constraints(x):
         _impose(problem, name, span, slack, counted)
     for slack in dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())]):
-        if _impose(problem, name, span, slack, counted):
+        # Symbols in an argument are taken to be in order.
+        if not has_symbols(slack) and _impose(problem, name, span, slack, counted):
             problem.warnings.append(
                 f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
                 "the density is 0 there, and the prior is not renormalised"
@@ -52,20 +52,20 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
             return max(_impose(problem, name, span, slack - term + scale * arg, counted) for arg in extreme.args)
     slack = push_takes(slack)
     bound = as_bound(slack)
-    if bound and problem.free[variable_of(bound[0]).attr].domain.kind in ("real", "integer"):
+    if bound and _can_tighten(problem, *bound):
         return _tighten(problem, name, span, *bound, counted)
-    nodes = list(walk([slack]))
-    if any(node.op == "data" and not node.settled for node in nodes):
-        return False  # symbols are taken to be in order
-    count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
-    values = evaluate(slack, problem.probes((node for node in nodes if node.op == "unknown"), count))
-    if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
-        return False  # an identity, such as p + (1 - p) = 1
-    if (values >= -1e-12).all() and len(slack.unknowns) == 1 and _has_positive_factors(slack, problem):
-        return False
+    seen_to_fail = False
+    if not has_symbols(slack):
+        count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
+        values = evaluate(slack, problem.probes((node for node in walk([slack]) if node.op == "unknown"), count))
+        seen_to_fail = not (values >= -1e-12).all()
+        if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
+            return False  # an identity, such as p + (1 - p) = 1
+        if not seen_to_fail and len(slack.unknowns) == 1 and _has_positive_factors(slack, problem):
+            return False
     guard = ops.where(slack >= 0, 0, -np.inf)
     problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
-    return not (values >= -1e-12).all()
+    return seen_to_fail
 
 
 def _has_positive_factors(slack: Node, problem: Problem) -> bool:
@@ -79,6 +79,13 @@ def _has_positive_factors(slack: Node, problem: Problem) -> bool:
     return defined and all(np.isfinite(piece.coefficient.value).all() for piece in logs)
 
 
+def _can_tighten(problem: Problem, leaf: Node, slope: Node, offset: Node) -> bool:
+    """With symbols, only where the direction of the bound is plain, and there is one bound."""
+    free = problem.free[variable_of(leaf).attr]
+    known = (slope.settled and offset.settled) or (slope.op == "number" and not free.node.shape)
+    return known and free.domain.kind in ("real", "integer")
+
+
 def _tighten(
     problem: Problem, name: str, span: Span | None, leaf: Node, slope: Node, offset: Node, counted: Node | None
 ) -> bool:
@@ -90,11 +97,9 @@ def _tighten(
         if (ops.equal(slope, 0) * (offset < 0)).value.any():
             raise _impossible(name, free.name, span)
         lower, upper = _extreme(limit, slope > 0, leaf, np.maximum), _extreme(limit, slope < 0, leaf, np.minimum)
-    elif slope.op == "number" and not free.node.shape:
+    else:
         lower = ops.reduce("max", limit) if slope.attr > 0 else -ops.INFINITY
         upper = ops.reduce("min", limit) if slope.attr < 0 else ops.INFINITY
-    else:
-        return False
     if free.domain.discrete:
         lower, upper = rounded_up(lower - 1e-9), rounded_down(upper + 1e-9)
     lower, upper = greater(free.lower, lower), lesser(free.upper, upper)

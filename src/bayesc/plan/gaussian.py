@@ -10,32 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.conjugacy.matching import collect, spread
+from bayesc.conjugacy.matching import collect
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
 from bayesc.families import Law
 from bayesc.plan.part import Conditional
-from bayesc.plan.squares import Square, compress
+from bayesc.plan.projection import Rows, precision_of, project, stacked
+from bayesc.plan.squares import Square
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-class Rows(NamedTuple):
-    """One square. Its residual is the sum of slope * variable over those eliminated in turn, plus `rest`."""
-
-    weight: Node  # the precision, less the factor that all the squares share
-    shape: Shape
-    leaf: Node | None  # how it mentions the group effects
-    slopes: list[Node]
-    rest: Node  # the offset; or, in a last axis, the dense variables' coefficients and then the offset
-
-
-class Pivot(NamedTuple):
-    """Given the later variables, this one is Normal about -(the sum of slope * later variable, plus `rest`)."""
-
-    precision: Node
-    slopes: list[Node]
-    rest: Node
 
 
 class Block(NamedTuple):
@@ -53,9 +36,10 @@ def integrate_one(
         return None
     shared, weights = _shared_scale(squares, [variable], tilt is ops.ZERO)
     rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
-    rows, pivot = _project(rows, 0, variable, (), tilt)
+    rows, pivot = project(rows, 0, variable, (), tilt)
     left = ops.add(*(collect(ops.broadcast(r.weight * r.rest**2, r.shape), r.leaf) for r in rows if r.leaf is not None))
-    log_mass = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left) - tilt * pivot.rest
+    log_mass = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left)
+    log_mass -= tilt * (pivot.rest + 0.5 * tilt / pivot.precision)
     return log_mass, families.NORMAL(-pivot.rest, pivot.precision**-0.5 * shared**-0.5)
 
 
@@ -73,11 +57,11 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
         )
         for (square, form), w in zip(squares, weights, strict=True)
     ]
-    rows, pivot = _project(rows, 0, variable, ())
-    precision = ops.subscript(ops.broadcast(pivot.precision, variable.shape), (..., 0))
+    rows, pivot = project(rows, 0, variable, ())
+    precision = _first(pivot.precision)
     log_masses = [
-        ops.broadcast(-0.5 * shared * w * ops.mahalanobis(r.rest, covariance), square.shape)
-        for r, w, (square, _) in zip(rows, weights, squares, strict=True)
+        ops.broadcast(-0.5 * shared * _first(r.weight) * ops.mahalanobis(r.rest, covariance), r.shape[:-1])
+        for r in rows
     ]
     spread_out = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
     log_masses.append(variable.shape[-1] * spread_out + 0.5 * ops.logdet(covariance))
@@ -102,25 +86,25 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     rows = [
         _rows(square, form, w, in_turn, dense, len(local)) for (square, form), w in zip(squares, weights, strict=True)
     ]
-    rows = original = [_shortened(r, local, tail) for r in rows]
+    original = rows
 
     log_masses, pivots, information = [], [], []
     for j, variable in enumerate(in_turn):
-        rows, pivot = _project(rows, j, variable, tail)
+        rows, pivot = project(rows, j, variable, tail)
         pivots.append(pivot)
         log_masses.append(
             ops.broadcast(_LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
         )
-        information.append((pivot.precision, _precision(original, j, variable)))
+        information.append((pivot.precision, precision_of(original, j, variable)))
 
     noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
     definitions: dict[str, Node] = {}
     if dense:
-        factor = ops.triangle(_stacked(rows, tail))
+        factor = ops.triangle(stacked(rows, tail))
         diagonal = ops.take(factor, np.arange(width) * (width + 2))
         log_masses += [_LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
         log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
-        information.append((diagonal**2, ops.subscript(ops.total(_stacked(original, tail) ** 2, 0), slice(width))))
+        information.append((diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))))
         root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
         noise.append(ops.unknown(f"{dense[0].attr}.noise", (width,)))
         joint = shared**-0.5 * (root @ noise[-1]) - root @ ops.subscript(factor, (slice(width), width))
@@ -138,6 +122,11 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
         later = [slope * definitions[x.attr] for slope, x in zip(pivot.slopes, in_turn[j + 1 :], strict=True)]
         definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
     return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
+
+
+def _first(alike: Node) -> Node:
+    """Of values that are the same along their last axis."""
+    return ops.subscript(alike, (..., 0)) if alike.shape else alike
 
 
 def _starts(variables: Sequence[Node]) -> list[int]:
@@ -221,77 +210,3 @@ def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:
             columns = starts[variable_of(leaf)] + element_index(leaf, shape).ravel()
             flat[np.arange(len(flat)), columns] += np.broadcast_to(slope.value, shape).ravel()
     return ops.as_node(table)
-
-
-def _shortened(rows: Rows, local: list[Node], tail: Shape) -> Rows:
-    """With the rows that differ only in known numbers merged, so that each point of a grid meets fewer of them."""
-    count, groups = math.prod(rows.shape), local[0].size if local and rows.leaf is not None else 1
-    varying = [factor for factor in ops.factors_of(rows.weight) if not factor.settled]
-    if not tail or count <= 2 * (groups * len(rows.slopes) + tail[0]) or any(factor.shape for factor in varying):
-        return rows
-    if not all(part.settled for part in (*rows.slopes, rows.rest)):
-        return rows
-    weights, *slopes = (
-        np.broadcast_to(x.value, rows.shape).ravel() for x in (rows.weight / ops.mul(*varying), *rows.slopes)
-    )
-    cells = None if rows.leaf is None else element_index(rows.leaf, rows.shape).ravel()
-    table = compress(weights, cells, groups, slopes, list(rows.rest.value.reshape(count, -1).T))
-    leaf = None if rows.leaf is None else ops.take(local[0], np.maximum(table.cells, 0))
-    short = [ops.as_node(column) for column in table.columns.T[: len(slopes)]]
-    weight = ops.mul(table.weights, *varying)
-    return Rows(weight, table.weights.shape, leaf, short, ops.as_node(table.columns[:, len(slopes) :]))
-
-
-def _leaf(rows: Rows, j: int, variable: Node) -> Node | None:
-    if ops.core(rows.slopes[j]) is ops.ZERO:
-        return None
-    return rows.leaf if variable.shape else variable
-
-
-def _precision(squares: list[Rows], j: int, variable: Node) -> Node:
-    present = [(rows, leaf) for rows in squares if (leaf := _leaf(rows, j, variable)) is not None]
-    return ops.add(*(collect(ops.broadcast(r.weight * r.slopes[j] ** 2, r.shape), leaf) for r, leaf in present))
-
-
-def _project(
-    squares: list[Rows], j: int, variable: Node, tail: Shape, tilt: Node = ops.ZERO
-) -> tuple[list[Rows], Pivot]:
-    """Regresses every later column on column `j`, within each element of the variable, and keeps the residuals."""
-    precision = _precision(squares, j, variable)
-    leaves = [_leaf(rows, j, variable) for rows in squares]
-
-    def eliminated(columns: list[Node], axes: Shape, shift: Node = ops.ZERO) -> tuple[Node, list[Node]]:
-        products = [
-            collect(
-                ops.broadcast(with_last_axes(r.weight * r.slopes[j], len(axes)) * column, r.shape + axes), leaf, axes
-            )
-            for r, leaf, column in zip(squares, leaves, columns, strict=True)
-            if leaf is not None and ops.core(column) is not ops.ZERO
-        ]
-        slope = ops.add(*products, shift) / with_last_axes(precision, len(axes))
-        return slope, [
-            column if leaf is None else column - with_last_axes(r.slopes[j], len(axes)) * spread(slope, leaf, axes)
-            for r, leaf, column in zip(squares, leaves, columns, strict=True)
-        ]
-
-    later = [eliminated([rows.slopes[k] for rows in squares], ()) for k in range(j + 1, len(squares[0].slopes))]
-    rest, rests = eliminated([rows.rest for rows in squares], tail, -tilt)
-    projected = [
-        rows._replace(slopes=[*rows.slopes[: j + 1], *(columns[i] for _, columns in later)], rest=rests[i])
-        for i, rows in enumerate(squares)
-    ]
-    return projected, Pivot(precision, [slope for slope, _ in later], rest)
-
-
-def _stacked(squares: list[Rows], tail: Shape) -> Node:
-    """All the rows of the dense part, each times the root of its weight."""
-    parts = [
-        ops.reshape(
-            ops.broadcast(with_last_axes(r.weight**0.5, 1) * r.rest, r.shape + tail), (math.prod(r.shape), *tail)
-        )
-        for r in squares
-    ]
-    settled = [part for part in parts if part.settled]
-    return ops.concatenate(
-        [part for part in parts if not part.settled] + ([ops.concatenate(settled)] if settled else [])
-    )
