@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -159,7 +159,7 @@ def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
         anchors = factors[1] - typical[..., None]
         # Single precision is enough, unless some nodes are so narrow that their log densities are huge.
         depths = np.abs(anchors[:, ::2])
-        kind = np.float32 if depths.max() < 1e3 and (depths @ compound.weights).max() < 30 else np.float64
+        kind: Any = np.float32 if depths.max() < 1e3 and (depths @ compound.weights).max() < 30 else np.float64
         mixing, anchors, weights = (each.astype(kind) for each in (factors[0], anchors, compound.weights))
         for rows in blocks:
             found[rows] = np.exp(mixing[rows] @ anchors[rows]) @ weights
@@ -186,7 +186,7 @@ def _factors(
     sample = (each[..., few] if each.ndim else each for each in arguments)
     expected = parts.family.log_density(numeric, onto.forward(u[:, witness, None, None]), *sample)
     offset = u - u[:, middle, None]
-    for statistic in _STATISTICS[sum(np.isfinite(end).all() for end in parts._support())]:
+    for statistic in _STATISTICS[sum(int(np.isfinite(end).all()) for end in parts._support())]:
         curved = statistic(u)
         curved = curved - curved[:, middle, None]
         (a, _, b), (c, _, d) = offset[:, anchors].T[..., None], curved[:, anchors].T[..., None]
