@@ -1,4 +1,4 @@
-"""Derived quantities, queries, mixtures and draws, on posteriors that only a grid can find but that have closed forms."""
+"""Derived quantities, queries, mixtures and draws, on posteriors that no rule finds but that have closed forms."""
 
 import numpy as np
 import pytest
@@ -164,3 +164,19 @@ def test_draws_follow_the_posterior(model):
     assert len(np.unique(draws["a"])) > 19_500
     for expression, values in (("a", draws["a"]), ("a + b", draws["a"] + draws["b"])):
         assert st.kstest(values, posterior[expression].cdf).pvalue > 1e-3
+
+
+def test_draws_of_a_dear_density_follow_it_too():
+    x = np.random.default_rng(0).logistic(1, 2, 3000)
+    posterior = bayesc.compile("a ~ Normal(0, 9); b ~ HalfNormal(9); x ~ Logistic(a, b)").fit({"x": x})
+    assert st.kstest(posterior.sample(20_000, seed=1)["b"], posterior["b"].cdf).pvalue > 1e-3
+
+
+def test_an_expression_that_is_constant_is_a_point():
+    assert under_prior(*SIMPLEX)["sum(w)"].quantile([0.01, 0.99]) == pytest.approx([1, 1])
+
+
+def test_a_function_of_two_counts_is_summed_exactly():
+    posterior = under_prior("a ~ Poisson(300); b ~ Poisson(40)", "a * b")
+    assert posterior["a + b"].cdf([320, 350]) == pytest.approx(st.poisson.cdf([320, 350], 340), abs=1e-5)
+    assert not posterior.problems

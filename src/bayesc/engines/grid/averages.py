@@ -1,6 +1,5 @@
 """Posterior means and spreads of expressions of the grid's coordinates."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +29,9 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     """An infinite mean or spread is `inf`, and an undefined one `nan`. `first` is the axis to have outermost."""
     target = posterior.target
     function = target.function(node)
-    above, below, wide = _infinite(posterior, node, function, spread)
-    target.begin()
     values = function(posterior.points)
+    above, below, wide = _infinite(posterior, node, function, values, spread)
+    target.begin()
     undefined = np.isnan(values) @ posterior.weights > 1e-9
     has_mean = ~(above | below | undefined)
     has_spread = has_mean & ~wide & spread
@@ -72,12 +71,12 @@ def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None
     if posterior.lattice:
         means, errors = posterior.lattice.means(scores)
         return (means, errors) if (errors < _LATTICE_TOLERANCE * np.maximum(means, 1)).all() else None
-    if len(posterior.layout.listed) == posterior.target.size and not posterior.strided:
+    if len(posterior.layout.listed) == posterior.target.size:
         return scores @ posterior.weights, np.full(len(scores), 1e-12)
     return None
 
 
-def _infinite(posterior: Posterior, node: Node, function: Function, spread: bool) -> Array:
+def _infinite(posterior: Posterior, node: Node, function: Function, at_nodes: Array, spread: bool) -> Array:
     """(3, elements): whether the positive part, the negative part and the square have infinite means."""
     target, rays, tails = posterior.target, posterior.rays, posterior.tails
 
@@ -91,14 +90,20 @@ def _infinite(posterior: Posterior, node: Node, function: Function, spread: bool
         alarms = tails.along_rays(np.log(sizes(values)))
         if target.size == 1:
             infinite |= alarms
-        elif alarms.any() or not posterior.lattice:
+        elif alarms.any() or _heavy_tailed(at_nodes, posterior.weights):
             for axis in axes_of(posterior, node, function):
                 level, sure = tails.along_axis(axis, lambda points: sizes(function(points)), 3 * node.size)
                 infinite |= level | (alarms & (not sure))
     return infinite.reshape(3, -1)
 
 
-def axes_of(posterior: Posterior, node: Node, function: Callable[[Array], Array]) -> list[int]:
+def _heavy_tailed(values: Array, weights: Array) -> bool:
+    """Whether nodes of next to no weight make up much of a variance."""
+    squares = np.nan_to_num(values - values[:, [weights.argmax()]]) ** 2
+    return not (squares @ (weights * (weights < 1e-5 / len(weights))) <= 1e-3 * (squares @ weights)).all()
+
+
+def axes_of(posterior: Posterior, node: Node, function: Function) -> list[int]:
     """The axes on which an expression depends. Among the elements of one unknown, it takes a trial to tell."""
     changes = posterior.target.changes
     named = [axis for axis, change in enumerate(changes) if change.unknown.attr in node.unknowns]

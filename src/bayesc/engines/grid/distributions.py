@@ -14,7 +14,7 @@ from bayesc.expr import Array, Node, derivative, interval, leaves, ops
 from bayesc.marginals import Marginal
 from bayesc.marginals.mixture import Mixture
 from bayesc.marginals.table import Table
-from bayesc.marginals.transform import Monotone
+from bayesc.marginals.transform import Monotone, link
 
 _ROUNDS = (10, 5, 3)  # of adding levels to a distribution function, by the number of axes
 _NOISE = (1e-7, 2e-6, 1e-5)  # in its values
@@ -27,7 +27,7 @@ def of_axis(posterior: Posterior, axis: int, node: Node, what: str) -> Marginal:
     position = axis - posterior.target.changes.index(change)
     bounds = (np.broadcast_to(end.value, change.unknown.shape).flat[position] for end in (change.lower, change.upper))
     found = averages(posterior, node, what, spread=True, first=axis)
-    marginal = tables.curve(*_along(posterior, axis, found.outer, what), tables.link(*bounds))
+    marginal = tables.curve(*_along(posterior, axis, found.outer, what), link(*bounds))
     return marginal.with_moments(found.mean[0], found.sd[0])
 
 
@@ -107,11 +107,13 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
     rest = 1 - masses.sum()
     if rest < 1e-7 or weights[moving].sum() < 1e-7:
         return Table(atoms, masses) if len(atoms) else Table([np.nan], [1.0])
+    if len(np.unique(values[moving & (weights > 1e-9)])) < 8 and not len(atoms):  # a constant, but for rounding
+        return Table([np.median(values[moving])], [1.0])
     below = cumulative(posterior, node, what)
 
     def without_atoms(x: Array) -> Array:
         return (below(x) - np.append(0, masses.cumsum())[np.searchsorted(atoms, x, "right")]) / rest
 
-    onto, size = tables.link(*interval(node, {})), target.size - 1
+    onto, size = link(*interval(node, {})), target.size - 1
     curve = levels.density_of(without_atoms, values[moving], weights[moving], onto, _ROUNDS[size], _NOISE[size] / rest)
     return Mixture([1 - rest, rest], [Table(atoms, masses), curve]) if len(atoms) else curve

@@ -1,27 +1,36 @@
-"""Joint draws. Nodes drawn by weight have the right moments but stand in rows; Metropolis steps spread them out."""
+"""Joint draws. Nodes drawn by weight have the right moments but stand in rows, so they are spread out."""
 
 import numpy as np
 
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.expr import Array
 
-_STRIDES = np.array([0.6, 0.15, 0.6, 2.0, 0.03])  # in standard deviations
+_STRIDES = (0.6, 0.15, 0.6, 2.0, 0.03)  # of successive Metropolis steps, in standard deviations
+_MOST_WORK = 1e8  # of one step
+_BLUR = 0.27  # standard deviations, a little over half a step of a lattice
 
 
 def draw_points(posterior: Posterior, count: int, rng: np.random.Generator) -> Array:
     target = posterior.target
-    chosen = rng.choice(len(posterior.weights), count, p=posterior.weights)
-    points = posterior.points[:, chosen]
+    points = posterior.points[:, rng.choice(len(posterior.weights), count, p=posterior.weights)]
     if target.integer.all() and not posterior.strided:
         return points
+    if posterior.lattice and target.cost > max(_MOST_WORK / count, 1000):
+        return _blurred(posterior, points, rng)
     root = posterior.layout.modes[0].root * np.where(target.integer, posterior.strided * 30, 1)
-    target.begin()
-    height = target.log_density(points)
+    height = target.evaluate(points)
     for stride in _STRIDES:
         moved = points + stride * root @ rng.standard_normal(points.shape)
         moved[target.integer] = np.round(moved[target.integer])
-        target.begin()
-        there = target.log_density(moved)
+        there = target.evaluate(moved)
         taken = there - height > -rng.standard_exponential(count)
         points, height = np.where(taken, moved, points), np.where(taken, there, height)
     return points
+
+
+def _blurred(posterior: Posterior, points: Array, rng: np.random.Generator) -> Array:
+    """For a density too dear to evaluate so often: noise is added, and its covariance taken back by shrinking."""
+    mean = posterior.points @ posterior.weights
+    root = np.linalg.qr((posterior.points.T - mean) * np.sqrt(posterior.weights)[:, None]).R.T
+    noise = root @ rng.standard_normal(points.shape)
+    return mean[:, None] + np.sqrt(1 - _BLUR**2) * (points - mean[:, None]) + _BLUR * noise

@@ -112,7 +112,7 @@ def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:
     if widths.min() > _LEAST_WIDTH:
         return np.diag(sds), _STEPS[size - 1] * np.minimum(1, 1.3 * widths)
     order = np.roll(np.arange(size), -first)
-    triangle = np.linalg.qr(mode.root[order].T, mode="r").T
+    triangle = np.linalg.qr(mode.root[order].T).R.T
     basis = np.empty((size, size))
     basis[np.ix_(order, order)] = triangle * np.sign(triangle.diagonal())
     return basis, np.full(size, _STEPS[size - 1])

@@ -112,6 +112,13 @@ class Lines:
             hopes = np.append(np.maximum(peaks[:, :-1], peaks[:, 1:]), np.full(2 * len(halved), -np.inf))
             kept = _Panels(*(field[~failed] for field in kept))
 
+    def skips_integers(self) -> bool:
+        """Whether a panel of some account is too wide to have every integer."""
+        points, widths = self.panels.points[:, 0], np.ptp(self.at[self.panels.points], axis=1)
+        return bool(
+            ((widths > panels.ORDER) & (self.panels.top + np.log(widths) > self._floors[self.line[points]] + 5)).any()
+        )
+
     def log_weights(self) -> Array:
         """Of the rule, for each point; minus infinity for one that is in no panel."""
         return np.log(np.bincount(self.panels.points.ravel(), self.panels.weights.ravel(), len(self.at)))

@@ -83,10 +83,14 @@ def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components)
 def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
     """Nodes that get the mixture's characteristic function right, taking each component for a Gaussian."""
     target = posterior.target
-    places, spreads = _places_and_spreads(components(posterior.resampled(200, 0.5)))
+    points = posterior.resampled(200, 0.5)
+    places, spreads = _places_and_spreads(components(points))
     widest = np.hypot(np.nanstd(places, axis=1), np.nanmedian(spreads, axis=1))
     narrowest = np.fmax(np.nanquantile(spreads, 0.02, axis=1), 1e-6 * widest)
     watched = np.argsort(-np.nan_to_num(widest / narrowest))[:_WATCHED]
+    # With the axis that narrows the components outermost, only the lines on which they are narrow need be fine.
+    ties = np.nan_to_num(np.corrcoef(np.log(spreads[watched[0]]), points)[0, 1:])
+    first = None if target.integer.any() else int(np.abs(ties).argmax())
     count = 2 + int(np.log(np.nan_to_num(widest / narrowest, nan=1).max()) / np.log(2.5))
     frequencies = 1 / widest[watched, None, None] * 2.5 ** np.arange(count)[:, None]
     centres = np.nanmedian(places[watched], axis=1)[:, None, None]
@@ -103,7 +107,7 @@ def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Ar
     nested = Nested(
         target,
         posterior.layout._replace(listed=few),
-        axes_in_order(target),
+        axes_in_order(target, first),
         features=waves,
         width=2 * count * len(watched),
         tolerance=(3e-6, 2e-5, 5e-5)[target.size - 1],

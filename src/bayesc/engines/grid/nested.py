@@ -64,13 +64,14 @@ class Nested:
         self._target, self._layout, self._basis = target, layout, basis
         self._features, self._reader, self._keep_nodes = features, reader, keep_nodes
         self._tolerance, self._most_panels = tolerance or TOLERANCES[target.size - 1], most_panels
+        self.strided = False  # some integers have stood for their neighbours as well
         self._chunk = max(1, _ELEMENTS_AT_ONCE // (100 * (width + 4)))
         self._pieces = target.pieces(list(tests))
         self._axes = np.abs(basis).argmax(0)
         self._integer, self._logarithmic = target.integer[self._axes], target.logarithmic[self._axes]
         inverse = np.linalg.inv(basis)
         self._centres = np.array([inverse @ mode.point for mode in layout.modes])
-        self._roots = np.linalg.qr(np.array([inverse @ mode.root for mode in layout.modes]).mT, mode="r").mT
+        self._roots = np.linalg.qr(np.array([inverse @ mode.root for mode in layout.modes]).mT).R.mT
         self._scales = np.abs(np.diagonal(self._roots, axis1=1, axis2=2))
         self._seeds = None if layout.seeds is None else inverse @ layout.seeds
         self._log_volume = np.linalg.slogdet(basis)[1]
@@ -127,6 +128,7 @@ class Nested:
             self._cut(lines, self._pieces, locate, centres[:, 0], scales.min())
         lines.refine(self._most_panels, self._target.affordable)
         totals = lines.totals()
+        self.strided |= bool(lines.integer and lines.skips_integers())
         if self._reader and level == self._target.size - 1:
             totals = totals._replace(features=self._reader(lines, locate))
         if not (found := _joined(nodes)):
@@ -136,7 +138,7 @@ class Nested:
         return lines, totals, Nodes(line[kept], found.points[:, kept], log_weights[kept])
 
     def _cut(self, lines: Lines, pieces: Function, locate: Locator, centres: Array, scale: float) -> None:
-        """Adds the two sides of each jump or kink. Where a line has no mass yet, they may be those of a small window."""
+        """Adds both sides of each jump or kink. On a line with no mass yet, they may be those of a small window."""
         line, lower, upper = lines.promising_gaps()
         lost = np.flatnonzero((lines.rough_logs() == -np.inf) | (self._target.size == 1))
         wide = centres[lost, None] + scale * _CROSSING_SURVEY

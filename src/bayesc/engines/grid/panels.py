@@ -13,7 +13,7 @@ _NODES = -np.cos(np.pi * STEPS / ORDER)  # both ends are nodes, so a wall cannot
 TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER))  # from values to Chebyshev coefficients
 _EVEN = STEPS % 2 == 0
 _INTEGRALS = _EVEN / (1 - (STEPS * _EVEN) ** 2)  # the mean of each Chebyshev polynomial
-_FEWEST_STRIDED = 100  # integers in a panel, below which the Euler-Maclaurin formula is too rough
+_FEWEST_STRIDED = 256  # integers in a panel; fewer are all listed, if they are of any account
 
 
 def nodes(lower: Array, upper: Array, integer: bool) -> Array:
@@ -34,6 +34,7 @@ def weights(at: Array, integer: bool) -> Array:
     found = (steps[:, 1:] + steps[:, :-1]) / 2
     wide = widths[:, 0] >= _FEWEST_STRIDED
     if wide.any():
+        # The sums of the Chebyshev polynomials, by the Euler-Maclaurin formula.
         sums = widths[wide] * _INTEGRALS + _EVEN * STEPS**2 / (3 * widths[wide])
         found[wide] = np.linalg.solve(_basis(at[wide]).mT, sums[:, :, None])[:, :, 0]
     return found

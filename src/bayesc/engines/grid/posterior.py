@@ -14,6 +14,7 @@ from bayesc.expr import Array
 
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
 _MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
+_FEWEST_NODES = 60  # along an axis, by the thorough rule
 _SEEDS = 300
 _OVERFLOW = 340  # exp(z) squared is no double soon after
 
@@ -36,6 +37,9 @@ class Posterior:
             self.error = self.lattice.error
             target.tests = []  # they have proved harmless
         else:
+            target.begin()
+            if not target.affordable(_FEWEST_NODES ** int(np.sum(~target.integer))):
+                raise NotConverged("the grid would take too long, as the density is dear to evaluate")
             if self.tails.at_poles(target.scale.log_density)[0]:
                 raise _improper("its density has a pole", "keep the scale of the data's distribution away from 0")
             if not alarmed and target.size > 1:
@@ -80,7 +84,8 @@ class Posterior:
         agreed, self.log_mass = 0, -np.inf
         for first in firsts * 3:
             target.begin(_MOST_POINTS)
-            _, total, nodes = Nested(target, self.layout, axes_in_order(target, first), keep_nodes=True).whole()
+            nested = Nested(target, self.layout, axes_in_order(target, first), keep_nodes=True)
+            _, total, nodes = nested.whole()
             log_mass, error = float(total.log[0]), float(total.error[0])
             if log_mass < self.layout.log_mass - 2 and not agreed:  # the guess was high, so too much was skipped
                 self.layout = self.layout._replace(log_mass=log_mass)
@@ -89,7 +94,7 @@ class Posterior:
                 raise NotConverged(f"the grid does not converge: its relative error is still {error:.1g}")
             gain = log_mass - self.log_mass
             if gain > ACCEPTED / 3:
-                agreed, self.log_mass, self.error = 1, log_mass, error
+                agreed, self.log_mass, self.error, self.strided = 1, log_mass, error, nested.strided
                 self.points, self.weights = nodes.points, special.softmax(nodes.log_weights)
                 self.layout = self.layout._replace(log_mass=log_mass, seeds=self.resampled(_SEEDS, 0.25))
             elif gain > -ACCEPTED / 3:
@@ -98,8 +103,7 @@ class Posterior:
                 break
         else:
             raise NotConverged("the grid does not converge: it finds different masses along different axes")
-        self.strided = bool(target.integer.any()) and _strided(self.points[target.integer])
-        for axis in np.flatnonzero(target.logarithmic):
+        for axis in np.flatnonzero(target.logarithmic).tolist():
             self._check_overflow(axis)
 
     def _check_overflow(self, axis: int) -> None:
@@ -113,10 +117,6 @@ class Posterior:
                 beyond[axis] *= 1.05
                 if self.target.log_density(beyond)[0] == -np.inf:
                     raise NotConverged(f"the grid cannot follow {self.target.name(axis)} beyond double precision")
-
-
-def _strided(integers: Array) -> bool:
-    return any(np.ptp(row) > 100 and np.diff(np.unique(row)).max() > 1 for row in integers)
 
 
 def _improper(cause: str, fix: str) -> ImproperError:

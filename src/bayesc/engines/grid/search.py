@@ -116,8 +116,8 @@ def _climb(target: Target, points: Array, heights: Array) -> list[Mode]:
     # The best points of their neighbourhoods are those that are farthest from any better one.
     points = points[:, np.argsort(-heights)[: max(len(heights) * 2 // 3, 16)][:400]]
     ranks = points.argsort(1).argsort(1).astype(np.float32)
-    distances = sum((row - row[:, None]) ** 2 for row in ranks)
-    isolation = np.where(np.tri(len(distances), k=-1, dtype=bool), distances, np.inf).min(1)
+    distances = np.square(ranks[:, :, None] - ranks[:, None]).sum(0)
+    isolation = np.where(np.tri(len(distances), k=-1), distances, np.inf).min(1)
     starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), 4, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
@@ -158,7 +158,7 @@ def _weightiest(target: Target, modes: list[Mode]) -> list[Mode]:
 
 
 def _tame(target: Target, points: Array) -> Array:
-    return (np.abs(points.T) < np.where(target.logarithmic, 100, 1e40)).all(1)
+    return (np.abs(points.T) / np.where(target.logarithmic, 100, 1e40)).max(1) < 1
 
 
 def _ran_away(target: Target, mode: Mode) -> bool:

@@ -9,30 +9,15 @@ from scipy import special
 from bayesc.engines.grid import panels
 from bayesc.engines.grid.lattice import Lattice
 from bayesc.engines.grid.lines import Lines
-from bayesc.expr import Array, numeric
+from bayesc.expr import Array
 from bayesc.marginals import Marginal
-from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
+from bayesc.marginals.curve import Curve, refined
 from bayesc.marginals.table import Table
-from bayesc.marginals.transform import IDENTITY, Monotone
+from bayesc.marginals.transform import Monotone
 
 _CURVE_NODES = 8000
 _LATTICE_CURVE_NODES = 800
 _MOST_INTEGERS = 1 << 21
-
-
-def link(lower: float, upper: float) -> Monotone:
-    """The map from the real line onto an interval: the one that `unconstrain` uses."""
-    if lower == -np.inf and upper == np.inf:
-        return IDENTITY
-    if upper == np.inf:
-        return Monotone(lambda z: lower + np.exp(z), lambda x: np.log(x - lower), np.asarray)
-    if lower == -np.inf:
-        return Monotone(lambda z: upper - np.exp(-z), lambda x: -np.log(upper - x), np.negative)
-    return Monotone(
-        lambda z: lower + (upper - lower) * special.expit(z),
-        lambda x: np.log(x - lower) - np.log(upper - x),
-        lambda z: np.log(upper - lower) + z - 2 * numeric.softplus(z),
-    )
 
 
 def curve(places: Array, logs: Array, onto: Monotone) -> Marginal:
@@ -47,8 +32,8 @@ def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
     used = slice(alive[0], alive[-1] + 1)
     places = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis][used]
     logs = np.log(np.maximum(grid.margins[axis] / grid.widths[axis], 1e-40)[used])
-    times = max(4, _LATTICE_CURVE_NODES // len(places))
-    return subdivided(places, times), tamed(interpolated(places, logs, times)[None], logs[None], times)[0]
+    (places,), (logs,) = refined(places, logs, max(4, _LATTICE_CURVE_NODES // len(places)))
+    return places, logs
 
 
 def of_line(outer: Lines) -> tuple[Array, Array]:

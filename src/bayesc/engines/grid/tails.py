@@ -40,7 +40,7 @@ class Tails:
         if level.any():
             ends = rays.log[np.arange(len(rays.log)), last - len(FAR)]
             self._lowest = min(self._lowest, ends[level].min())
-        return level.any(1)
+        return np.asarray(level.any(1))
 
     def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Array, bool]:
         """From the far marginal density of one axis; and whether that could be computed on both sides."""
@@ -64,7 +64,7 @@ class Tails:
         level &= ~fallen.reshape(at.shape)[[0, 1], last]
         if target.jumps and not target.logarithmic[axis]:  # a tail that ends at a wall is no tail
             level &= ((found.log.reshape(at.shape) > -np.inf) | (at >= target.ceilings[axis])).all(1)
-        return level.any(1), bool((exact | fallen).reshape(at.shape)[:, :2].all())
+        return np.asarray(level.any(1)), bool((exact | fallen).reshape(at.shape)[:, :2].all())
 
     def at_poles(self, node: Node, sizes: Function | None = None) -> Array:
         """From the places where something by which `node` divides passes through 0."""
@@ -90,7 +90,7 @@ class Tails:
         growth = _power_law(density) + np.log(_NEARNESS[1] / _NEARNESS[0])
         if sizes:
             growth = growth + _power_law(np.log(sizes(points)).reshape(-1, *density.shape))
-        return np.atleast_2d((growth > -0.02) & np.isfinite(density).all(1)).any(1)
+        return np.atleast_1d(((growth > -0.02) & np.isfinite(density).all(1)).any(-1))
 
 
 def _power_law(logs: Array) -> Array:
@@ -110,4 +110,4 @@ def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Arra
     last = usable.shape[-1] - 1 - usable[..., ::-1].argmax(-1)
     slack = np.where(linear, 1e-3 * np.diff(np.log(distances)), 0.02 + 1e-5 * np.diff(distances))
     level = (rises > -slack) & usable & (log[..., 1:] > -_ALL_ROUNDING)
-    return np.take_along_axis(level, np.maximum(last[..., None] - [0, 1], 0), -1).all(-1), last + 1
+    return np.take_along_axis(level, np.maximum(last[..., None] - [0, 1], 0), -1).min(-1), last + 1

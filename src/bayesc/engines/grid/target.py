@@ -46,10 +46,12 @@ class Target:
         self._program = Program([density])
         self.cost = self._program.cost
         # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
-        fragile = {name for node in walk([density], _random) if node.op == "lgamma" for name in node.unknowns}
+        nodes = walk([density], lambda node: not node.settled)
+        fragile = {name for node in nodes if node.op == "lgamma" for name in node.unknowns}
         self.ceilings = np.array([_ceiling(change, fragile) for change in self.changes])
-        self.jumps = switches(density, kinks=False)
-        self.tests = self.continuous(switches(density))
+        tests = switches(density)
+        self.tests = self.continuous(tests)  # where the density may jump or bend
+        self.jumps = tests and switches(density, kinks=False)
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
@@ -62,10 +64,14 @@ class Target:
         return work < self.allowed and self._points + points < self._most_points
 
     def log_density(self, points: Array) -> Array:
+        """Charged to the present task."""
         self._points += points.shape[1]
         self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
         if self._work > 2 * self.allowed or self._points > 2 * self._most_points:
             raise NotConverged("the grid would need too many points")
+        return self.evaluate(points)
+
+    def evaluate(self, points: Array) -> Array:
         values = self._program(self.scale.split(points))[0]
         return np.where((values < np.inf) & (self.ceilings > points.T).all(1), values, -np.inf)
 
@@ -96,10 +102,6 @@ class Target:
 
     def name(self, axis: int) -> str:
         return self.changes[axis].free.name
-
-
-def _random(node: Node) -> bool:
-    return not node.settled
 
 
 def _ceiling(change: Change, fragile: set[str]) -> float:
