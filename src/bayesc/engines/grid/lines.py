@@ -116,7 +116,10 @@ class Lines:
         """Whether a panel of some account is too wide to have every integer."""
         points, widths = self.panels.points[:, 0], np.ptp(self.at[self.panels.points], axis=1)
         return bool(
-            ((widths > panels.ORDER) & (self.panels.top + np.log(widths) > self._floors[self.line[points]] + 5)).any()
+            (
+                (widths >= panels.FEWEST_STRIDED)
+                & (self.panels.top + np.log(widths) > self._floors[self.line[points]] + 5)
+            ).any()
         )
 
     def log_weights(self) -> Array:

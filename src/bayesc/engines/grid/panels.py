@@ -13,7 +13,7 @@ _NODES = -np.cos(np.pi * STEPS / ORDER)  # both ends are nodes, so a wall cannot
 TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER))  # from values to Chebyshev coefficients
 _EVEN = STEPS % 2 == 0
 _INTEGRALS = _EVEN / (1 - (STEPS * _EVEN) ** 2)  # the mean of each Chebyshev polynomial
-_FEWEST_STRIDED = 256  # integers in a panel; fewer are all listed, if they are of any account
+FEWEST_STRIDED = 256  # integers in a panel; fewer are all listed, if they are of any account
 
 
 def nodes(lower: Array, upper: Array, integer: bool) -> Array:
@@ -32,7 +32,7 @@ def weights(at: Array, integer: bool) -> Array:
         return widths * (_INTEGRALS @ TO_SERIES)
     steps = np.diff(at, axis=1, prepend=at[:, :1], append=at[:, -1:])
     found = (steps[:, 1:] + steps[:, :-1]) / 2
-    wide = widths[:, 0] >= _FEWEST_STRIDED
+    wide = widths[:, 0] >= FEWEST_STRIDED
     if wide.any():
         # The sums of the Chebyshev polynomials, by the Euler-Maclaurin formula.
         sums = widths[wide] * _INTEGRALS + _EVEN * STEPS**2 / (3 * widths[wide])
@@ -59,7 +59,7 @@ def errors(at: Array, values: Array, integer: bool) -> Array:
     estimate = widths * last * np.clip(0.5 * (last / (before + 1e-300)) ** 2, 0.003, 0.3)
     if not integer:
         return estimate
-    estimate = np.where(widths < _FEWEST_STRIDED, widths * np.abs(values).max((1, 2)), estimate)
+    estimate = np.where(widths < FEWEST_STRIDED, widths * np.abs(values).max((1, 2)), estimate)
     return np.where(widths <= ORDER, 0, estimate)
 
 
