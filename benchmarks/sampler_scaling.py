@@ -1,4 +1,4 @@
-"""The samplers on two cores against one (the goal is 1.7x), and their memory on a million rows (at most 3x the columns).
+"""The samplers on two cores against one (goal 1.7x), and their memory on a million rows (at most 3x the columns).
 
 python benchmarks/sampler_scaling.py
 """

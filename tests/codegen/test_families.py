@@ -22,7 +22,7 @@ PRIORS = {
     "S": "Wishart(4, [[1, 0], [0, 1]])",
 }
 REAL, UNIT, COUNTS = [0.4, 1.3, 2.2, 0.9], [0.2, 0.5, 0.9, 0.3], [1, 2, 4, 1]
-MATRIX = [[2, 0.5], [0.5, 1]]
+MATRIX, TALLIES = [[2, 0.5], [0.5, 1]], [[1, 0, 3], [2, 1, 1]]
 LAWS = {
     **dict.fromkeys(["Normal(m, a)", "LogNormal(m, a)", "HalfNormal(a)", "StudentT(b, m, a)", "Cauchy(m, a)"], REAL),
     **dict.fromkeys(["HalfStudentT(b, a)", "HalfCauchy(a)", "Laplace(m, a)", "Logistic(m, a)", "Gumbel(m, a)"], REAL),
@@ -31,7 +31,7 @@ LAWS = {
     **dict.fromkeys(["InverseGaussian(a, b)", "Weibull(a, b)", "Pareto(a, 0.3 * p)", "Lomax(a, b)"], REAL),
     **dict.fromkeys(["Binomial(5, p)", "Poisson(a)", "Geometric(p)", "NegativeBinomial(r=a, p=p)"], COUNTS),
     **dict.fromkeys(["BetaBinomial(5, a, b)", "BetaNegativeBinomial(a, b, 1 + p)"], COUNTS),
-    **dict.fromkeys(["Multinomial(4, w)", "DirichletMultinomial(4, a * w)"], [[1, 0, 3], [2, 1, 1]]),
+    **dict.fromkeys(["Multinomial(4, w)", "DirichletMultinomial(4, a * w)"], TALLIES),
     **dict.fromkeys(["MvNormal([m, a], S)", "MvNormal([m, a], precision=S)", "MvStudentT(b, [m, a], S)"], MATRIX),
     **dict.fromkeys(["Wishart(2 + a, S)", "InverseWishart(2 + a, S)"], MATRIX),
     "Beta(a, b)": UNIT,

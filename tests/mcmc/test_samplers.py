@@ -57,11 +57,12 @@ def test_small_posterior(sampler, name):
     agrees_with_grid(SMALL[name], None, sampler)
 
 
+SCALES = "t ~ HalfNormal(2); s ~ HalfNormal(2); "
 LAYERS = {
     "centred": "m ~ Normal(0, 3); t ~ HalfNormal(2); a[g] ~ Normal(m, t); y ~ Normal(a[g], noise)",
     "non_centred": "z[g] ~ Normal(0, 1); m ~ Normal(0, 3); t ~ HalfNormal(2); y ~ Normal(m + t * z[g], noise)",
-    "nested": "t ~ HalfNormal(2); s ~ HalfNormal(2); c[h] ~ Normal(0, t); a[g] ~ Normal(c[h], s); y ~ Normal(a[g], noise)",
-    "crossed": "t ~ HalfNormal(2); s ~ HalfNormal(2); a[g] ~ Normal(0, s); c[k] ~ Normal(0, t); y ~ Normal(a[g] + c[k], noise)",
+    "nested": SCALES + "c[h] ~ Normal(0, t); a[g] ~ Normal(c[h], s); y ~ Normal(a[g], noise)",
+    "crossed": SCALES + "a[g] ~ Normal(0, s); c[k] ~ Normal(0, t); y ~ Normal(a[g] + c[k], noise)",
     "process": "t ~ LogNormal(0, 0.5); r ~ Beta(4, 4); a ~ MvNormal(0 * lag[0], t^2 * r^lag); y ~ Normal(a[g], noise)",
 }
 

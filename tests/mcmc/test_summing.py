@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import logsumexp
 
 import bayesc
@@ -68,6 +69,21 @@ def test_a_bound_that_is_itself_discrete():
     assert post["b"].mean() == pytest.approx(truth["b"].mean(), abs=0.05)
 
 
+def test_latent_counts_are_summed_as_far_as_they_reach():
+    """Thinning makes the counts seen Poisson, so the rate has a closed form."""
+    seen = [11, 18, 9, 14, 20]
+    post = bayesc.compile("r ~ Gamma(2, 0.02); n ~ Poisson(r, size=5); k ~ Binomial(n, 0.2)").fit({"k": seen}, seed=1)
+    truth = bayesc.compile("r ~ Gamma(2, 0.02); k ~ Poisson(0.2 * r)").fit({"k": seen})
+    assert post.log_evidence == pytest.approx(truth.log_evidence, abs=0.02)
+    np.testing.assert_allclose(post["n"].mean(), np.add(seen, 0.8 * truth["r"].mean()), rtol=0.02)
+
+
+def test_a_value_with_no_density_leaves_the_others_theirs():
+    post = fitted("z ~ Bernoulli(0.5); b ~ Normal(0, 1, size=4); c ~ Poisson(1 + z * (sum(b) - 1)); observe c = 0")
+    with_z = np.exp(2) * stats.norm.cdf(-2)  # the mean of exp(-x) over positive x ~ Normal(0, 2)
+    assert post.log_evidence == pytest.approx(np.log(0.5 * np.exp(-1) + 0.5 * with_z), abs=0.06)
+
+
 def test_nothing_is_left_to_sample():
     spec = "n ~ DiscreteUniform(3, 9); k ~ Binomial(n, 0.3)"
     post, truth = fitted(spec), bayesc.compile(spec).fit({"k": DATA["k"]})
@@ -78,7 +94,7 @@ def test_nothing_is_left_to_sample():
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
-        ("z ~ Poisson(9); y ~ Logistic(z, s)", "z, but it has no bound"),
+        ("z ~ Poisson(1e6); y ~ Logistic(z, 1e9 * s)", "z, but no bound holds its posterior"),
         ("z ~ Bernoulli(0.3, size=40); y ~ Logistic(sum(z), s)", "40 elements depend on each other"),
         ("z ~ DiscreteUniform(1, 4); u ~ Uniform(0, z); y ~ Logistic(u, s)", "range of u depends on it"),
     ],

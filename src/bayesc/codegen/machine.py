@@ -81,7 +81,7 @@ class Compiled:
         places = [module.offsets.get(buffer, buffer.attr) for buffer in (value, *value.args)]
 
         def call(address: int) -> None:
-            workspace = np.frombuffer(memory.from_address(address))
+            workspace = np.ctypeslib.as_array(memory.from_address(address))
             result, *operands = (workspace[at : at + length] if isinstance(at, int) else at for at in places)
             try:
                 with np.errstate(all="ignore"):

@@ -77,7 +77,7 @@ def _file_table(name: str, file: BinaryIO, mark: bytes, wants: Sequence[Want], e
     if b"\0" in stream.head.partition(b"\n")[0]:  # UTF-16 without a BOM is valid UTF-8
         raise UnicodeError
     if name.lower().endswith(".json") or re.match(rb'\s*(\{\s*["}]|\[\s*[\[{\]])', stream.head):
-        return _json_table(name, b"".join([stream.head, *stream.blocks()]).decode(), wants)
+        return _json_table(name, b"".join([stream.head, *iter(stream.block, b"")]).decode(), wants)
     from bayesc.data.delimited import DelimitedTable
 
     return DelimitedTable(stream, wants)

@@ -20,13 +20,31 @@ _MOST_TERMS = 50_000_000  # the values, times the elements that are computed for
 
 def sum_out(part: Part, wanted: Callable[[Free], bool] = lambda free: True) -> Part:
     """The part without those of its discrete unknowns that are `wanted`. A MethodError says why one cannot go."""
-    ranges: dict[str, Interval] = {}
-    for free in part.free:
-        ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
+    ranges = ranges_of(part)
     for free in reversed(part.free):
         if free.domain.discrete and wanted(free):
             part = _without(part, free, *ranges[free.name])
     return part
+
+
+def ranges_of(part: Part) -> dict[str, Interval]:
+    """Bounds on every element of each free unknown."""
+    ranges: dict[str, Interval] = {}
+    for free in part.free:
+        ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
+    return ranges
+
+
+def capped(part: Part, span: int) -> tuple[Part, dict[Node, float]]:
+    """The part with `span` values for each count that has no upper bound; and the greatest value of each such count."""
+    caps = {}
+    for position, free in enumerate(part.free):
+        lower, upper = ranges_of(part)[free.name] if free.domain.discrete else (0, 0)
+        if upper == np.inf and lower > -np.inf:
+            caps[free.node] = span + (float(free.lower.value.max()) if free.lower.settled else lower)
+            bounded = replace(free, upper=ops.minimum(free.upper, caps[free.node]))
+            part = replace(part, free=(*part.free[:position], bounded, *part.free[position + 1 :]))
+    return part, caps
 
 
 def _refusal(free: Free, reason: str, fix: str) -> MethodError:
@@ -36,7 +54,9 @@ def _refusal(free: Free, reason: str, fix: str) -> MethodError:
 def _without(part: Part, free: Free, lower: float, upper: float) -> Part:
     z, others = free.node, tuple(other for other in part.free if other is not free)
     if upper - lower >= _MOST_VALUES:
-        reason = "it has no bound" if np.isinf(upper - lower) else f"it has {upper - lower + 1:,.0f} values"
+        reason = (
+            "no bound holds its posterior" if np.isinf(upper - lower) else f"it has {upper - lower + 1:,.0f} values"
+        )
         raise _refusal(
             free, reason, f"narrow its prior, as by Truncated(..., upper=), to {_MOST_VALUES:,} values or fewer"
         )
@@ -67,6 +87,7 @@ def _without(part: Part, free: Free, lower: float, upper: float) -> Part:
 
     body = ops.broadcast(ops.where(inside, ops.add(*pieces), -np.inf), () if labelled is None else z.shape)
     table = _for_each(body, z, ops.broadcast(ops.as_node(values), (len(values), *z.shape)))
+    table = ops.where(table > -np.inf, table, -np.inf)  # a value whose density is NaN must not spoil the others
     law = families.CATEGORICAL(logit=ops.take(table, np.moveaxis(ops.positions(table.shape), 0, -1)))
     density = ops.add(*(term for term in terms if term not in held), ops.total(ops.reduce("logsumexp", table, 0)))
     if body.shape == z.shape and choices[0] == 0:

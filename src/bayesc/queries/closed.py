@@ -1,18 +1,21 @@
 """Closed forms: the law of each element of an expression, from what the families declare about themselves."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
 from bayesc import families
 from bayesc.expr import Node, Shape, element_index, gather, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point
+from bayesc.queries.crossings import bottlenecks
 from bayesc.queries.network import Network, is_family
 from bayesc.queries.normals import normal_law
 from bayesc.queries.scaling import as_monomial
 from bayesc.queries.values import Kind, kind_of
 
 _POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
+_IMAGES = {"complement": lambda x: 1 - x, "odds": lambda x: x / (1 - x), "exp": ops.exp, "log": ops.log}
 _KEYWORDS = {("sigma", "var"): 2, ("sigma", "precision"): -2, ("rate", "scale"): -1}  # each is a power of the other
 _ADDITIVE = ("Binomial", "Gamma", "NegativeBinomial", "Poisson")  # the first argument adds, if the others agree
 
@@ -41,8 +44,10 @@ def _given_the_rest(node: Node, network: Network) -> Law | None:
         index = node.args[1] if op == "take" else ops.as_node(ops.positions(node.shape))
         law = law_of(node.args[0], network) if index.settled else None
         return law and _gathered(law, node.args[0].shape, index)
-    if op in ("exp", "log"):
-        return _image(law_of(node.args[0], network), op)
+    for inner in islice(bottlenecks(node, network.hides), 1, 3):
+        for name, function in _IMAGES.items():
+            if function(inner) is node and (law := _image(law_of(inner, network), name)):
+                return law
     if op == "pow":
         base, k = ops.split_power(node)
         law = law_of(as_monomial(base, network), network) if k in _POWERS else None
@@ -130,8 +135,6 @@ def _scaled(x: Node, scale: Node, network: Network) -> Law | None:
 
 
 def _shifted(x: Node, shift: Node, network: Network) -> Law | None:
-    if shift is ops.ONE and ops.split_number(x)[0] == -1 and (law := _image(law_of(-x, network), "complement")):
-        return law
     law = law_of(x, network)
     return law.family.shifted(shift, *law.args) if isinstance(law, Plain) and law.family.shifted else None
 

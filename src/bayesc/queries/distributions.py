@@ -12,7 +12,7 @@ from bayesc.queries.closed import law_of
 from bayesc.queries.crossings import bottlenecks
 from bayesc.queries.expectation import Integrator
 from bayesc.queries.integrals import FLOOR, Ledger
-from bayesc.queries.lanes import in_lanes, lane_order
+from bayesc.queries.lanes import Lanes, in_lanes, lane_order
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
 from bayesc.queries.scaling import with_gammas
 from bayesc.queries.tables import Tables
@@ -33,11 +33,22 @@ class Distributions:
         """Raises Intractable if only draws will do."""
         if found := self._whole(node, network):
             return found
-        if node.size > _MOST_TABLES:
+        lanes = in_lanes(node, network)
+        parts = [self._of_lanes(one, node.size) for one in lanes]
+        return marginals.stack(parts, (node.size,))[lane_order(lanes).reshape(node.shape)] if node.shape else parts[0]
+
+    def _of_lanes(self, lanes: Lanes, tables: int) -> Marginal:
+        node, network, shape = ops.core(lanes.node), lanes.network, lanes.positions.shape * (tables > 1)
+        if found := self._whole(node, network):
+            return found.broadcast_to(shape)
+        if not node.shape:
+            table = Tables(self.integrator(FLOOR), network, tables).of(node).with_method("grid")
+            bounded = np.isfinite(network.interval(node)).all()
+            return (table if bounded else self._with_moments(table, node, network)).broadcast_to(shape)
+        if tables > _MOST_TABLES:
             raise Intractable
-        lanes = in_lanes(node, network, singly=True)
-        parts = [self._of_number(ops.core(one.node), one.network, node.size) for one in lanes]
-        return marginals.stack([parts[i] for i in lane_order(lanes)], node.shape) if node.shape else parts[0]
+        singles = sorted(in_lanes(node, network, singly=True), key=lambda one: one.positions[0])
+        return marginals.stack([self._of_lanes(one, tables) for one in singles], shape)
 
     def _whole(self, node: Node, network: Network) -> Marginal | None:
         """For all the elements at once."""
@@ -104,16 +115,8 @@ class Distributions:
             else None
         )
 
-    def _of_number(self, node: Node, network: Network, lanes: int) -> Marginal:
-        if found := self._whole(node, network):
-            return found
-        table = Tables(self.integrator(FLOOR), network, lanes).of(node).with_method("grid")
-        return self._with_moments(table, node, network)
-
     def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
         """A table ends, and so can only guess at infinite moments."""
-        if np.isfinite(network.interval(node)).all():
-            return marginal
         integrator = Distributions(Ledger()).integrator()
         try:
             mean = integrator.mean(node, network)

@@ -18,6 +18,7 @@ from bayesc.queries.lanes import assembled, in_lanes
 from bayesc.queries.network import Known, Network, distribution
 from bayesc.queries.normals import compressed
 from bayesc.queries.scaling import with_gammas
+from bayesc.queries.values import Kind, kind_of
 
 _WAYS = ("cells", "search", "sum", "quadrature")  # from the cheapest
 
@@ -185,7 +186,12 @@ class Integrator:
 
 
 def _in_closed_form(node: Node, network: Network) -> tuple[Node, Network] | None:
-    return folding.by_closed_form(node, network) or folding.by_closed_form(events.normalised(node), network)
+    """Two things may be compared by their difference, or by their ratio if they are positive."""
+    spellings = [node, events.normalised(node)]
+    positive = (network.interval(side)[0] >= 0 and kind_of(side, network) == Kind.CONTINUOUS for side in node.args)
+    if node.op in COMPARISONS and all(positive):
+        spellings.append(ops.apply(node.op, node.args[0] / node.args[1], 1))
+    return next(filter(None, (folding.by_closed_form(one, network) for one in dict.fromkeys(spellings))), None)
 
 
 def _apart(factors: list[Node], names: set[str]) -> tuple[Node, Node]:

@@ -59,8 +59,11 @@ class Extreme(Marginal):
             return np.log(np.exp(self.entrants.log_density(x[..., None]) + _others(self.log_beaten(x))).sum(axis=-1))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        log_all = self.log_beaten(np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shape))).sum(axis=-1)
-        return -np.expm1(log_all) if upper == self.greatest else np.exp(log_all)
+        x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shape))
+        if upper != self.greatest:
+            return np.exp(self.log_beaten(x).sum(axis=-1))
+        beyond = (self.entrants.sf if upper else self.entrants.cdf)(x[..., None])
+        return -np.expm1(np.log1p(-beyond).sum(axis=-1))
 
     def _support(self) -> tuple[Array, Array]:
         lower, upper = (self._pick_extreme(end) for end in self.entrants.support())
@@ -92,8 +95,8 @@ def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
     All share one set of panels. Each entrant's mass in a panel is known, so a narrow one cannot slip between nodes.
     """
     chances, errors = np.zeros((2, extreme.entrants.size))
-    edges = np.unique(quadrature.at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4])))
-    edges = np.clip(edges, -1e300, 1e300)
+    edges = quadrature.at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
+    edges = np.unique(np.append(np.clip(edges, -1e300, 1e300), [end for end in extreme.support() if np.isfinite(end)]))
     low, high = edges[:-1], edges[1:]
     step = max(1, _NUMBERS_AT_ONCE // (quadrature.NODES * len(chances)))
     while len(low):

@@ -155,6 +155,7 @@ class Joint:
         if not sampling.is_sampled(network, body, event):
             with suppress(Intractable, MethodError):
                 value, error = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
+                value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
                 error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
                 return Answer(value, error, "exact" if ledger.exact else "grid")
         if not ledger.sampled and not sampling.is_affordable(body, event):

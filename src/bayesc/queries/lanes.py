@@ -5,13 +5,14 @@ variable, and two new variables are never the same element. Lanes that cannot be
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Array, Callback, Node, Program, Shape, ops, walk
+from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, Shape, ops, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.plan.part import Conditional
 from bayesc.queries.crossings import passes
@@ -41,7 +42,7 @@ def in_lanes(node: Node, network: Network, singly: bool = False) -> list[Lanes]:
     found, steps = [], 0
     while pending:
         positions = pending.pop()
-        lowering = _Lowering(network, steps)
+        lowering = _Lowering(network, steps, reflects=node.op not in CONDITIONS)
         try:
             found.append(Lanes(positions, lowering.at(node, positions), network.holding(lowering.variables)))
         except _Split as split:
@@ -85,8 +86,8 @@ def _within(part: Shape, whole: Shape, index: Array) -> Array:
 
 
 class _Lowering:
-    def __init__(self, network: Network, steps: int) -> None:
-        self.network, self.steps = network, steps
+    def __init__(self, network: Network, steps: int, reflects: bool) -> None:
+        self.network, self.steps, self._reflects = network, steps, reflects
         self.variables: list[Conditional] = []
         self._done: dict[tuple[Node, bytes], Node] = {}
         self._asked: dict[Node, list[Array]] = {}
@@ -107,11 +108,9 @@ class _Lowering:
                 self.steps += 1
                 if self.steps > _MOST_STEPS:
                     raise Intractable
-                if not opens(node):
-                    self._done[key] = self._leaf(node, here)
-                else:
-                    args = [found[arg] for arg in node.args]
-                    self._done[key] = args[0] if node.op == "broadcast" else ops.rebuild(node, args)
+                self._done[key] = (
+                    _rebuilt(node, [found[arg] for arg in node.args]) if opens(node) else self._leaf(node, here)
+                )
             found[node] = self._done[key]
         return found[root]
 
@@ -191,7 +190,8 @@ class _Lowering:
             raise Intractable
         else:
             law = _spelt_out(law).map(lambda part: self.at(part, _within(part.shape, x.shape, index)))
-            element = self._variable(x, index, law)
+            origin, law = _from_origin(law, self._reflects)
+            element = origin(self._variable(x, index, law))
         earlier.append((index, element))
         return element
 
@@ -253,6 +253,26 @@ def _reduced(op: str, terms: list[Node]) -> Node:
     if op == "logsumexp":
         return ops.log(ops.add(*map(ops.exp, terms)))
     return ops.add(*terms) if op == "sum" else ops.mul(*terms)
+
+
+def _from_origin(law: Law, reflects: bool) -> tuple[Callable[[Node], Node], Law]:
+    """A variable in terms of its distance from where its mass is, which keeps its digits; and the law of that."""
+    if reflects and is_family(law, "Beta") and not law.unknowns:
+        alpha, beta = law.args
+        return (
+            (lambda y: 1 - y, families.BETA(beta, alpha))
+            if ((alpha > 3) * (beta < 2)).value.all()
+            else (ops.as_node, law)
+        )
+    if isinstance(law, Plain) and law.family.shifted and "mu" in law.written and not law.family.periodic:
+        return lambda y: law.written["mu"] + y, law.family.shifted(-law.written["mu"], *law.args)
+    return ops.as_node, law
+
+
+def _rebuilt(node: Node, args: list[Node]) -> Node:
+    if node.op == "logit" and ops.terms_of(args[0])[0] is ops.ONE:
+        return -ops.logit(1 - args[0])
+    return args[0] if node.op == "broadcast" else ops.rebuild(node, args)
 
 
 def _spelt_out(law: Law) -> Law:

@@ -43,12 +43,23 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
         definitions = {one.node: part.definitions[one.node.attr] for one in priors if one.node.attr in part.definitions}
         roots = substitute_all(roots, definitions)
         others = [Conditional(one.node, substituted(one.law, definitions)) for one in others]
-        priors, log_weight = list(part.conditionals), part.log_density
+        priors = [
+            Conditional(one.node, one.law.map(partial(rewritten, change=_spread_sum))) for one in part.conditionals
+        ]
+        log_weight = part.log_density
     else:
         log_weight = ops.add(*(ops.total(one.law.log_density_anywhere(one.node)) for one in seen))
     pilot = network.pilot(*nodes)
     inner = network.holding([*priors, *others]).fixing({name: pilot[name] for name in names})
     return Given(nodes, roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
+
+
+def _spread_sum(node: Node) -> Node:
+    """sum(1 - y) as n - sum(y), so that successes and failures are one statistic."""
+    if node.op != "sum" or node.args[0].op != "add":
+        return node
+    terms = map(ops.split_number, node.args[0].args)
+    return ops.add(*(scale * ops.total(ops.broadcast(x, node.args[0].shape), node.attr) for scale, x in terms))
 
 
 def _centring(priors: list[Conditional], network: Network) -> tuple[Callable[[Node], Node], list[Conditional]] | None:

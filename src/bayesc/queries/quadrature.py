@@ -130,14 +130,16 @@ class _Integrals:
         log_tail = special.log_ndtr(-side * end)[:, None] * np.array([1, 0.95, 0.9])
         x = at_scores(kinds, -side * special.ndtri_exp(log_tail))
         log_tail = (kinds.log_sf(x) if side > 0 else kinds.log_cdf(x))[kind]  # again, since `x` has been rounded
-        values = self.f(x[kind], owner[:, None])
-        step = np.diff(log_tail)
-        powers = np.nan_to_num(-np.diff(np.log(np.abs(values))) / step, nan=0, posinf=0, neginf=0)
-        edge = np.nan_to_num(values[:, 0] * np.exp(log_tail[:, 0]), posinf=np.inf, neginf=-np.inf)
-        spare = 1 - powers[:, 0]
+        bound = self.batch.support()[side > 0]
+        values = self.f(np.column_stack([x[kind], np.where(np.isinf(bound), x[kind, 0], bound)]), owner[:, None])
+        mass, step = np.exp(log_tail[:, 0]), np.diff(log_tail)
+        powers = np.nan_to_num(-np.diff(np.log(np.abs(values[:, :3]))) / step, nan=0, posinf=0, neginf=0)
+        edge, spare = np.nan_to_num(values[:, 0] * mass, posinf=np.inf, neginf=-np.inf), 1 - powers[:, 0]
         tail = np.where(spare > 1e-4, edge / spare, np.where(np.abs(edge) > 1e-100, edge * np.inf, 0))
-        drift = np.nan_to_num(np.abs(np.diff(powers)[:, 0]) / step[:, 0] / spare**2)
-        self.add(owner, tail, np.abs(tail) * np.minimum(drift, 1))
+        error = np.abs(tail) * np.fmin(np.abs(np.diff(powers)[:, 0]) / step[:, 0] / spare**2, 1)
+        # Nothing diverges toward a bound at which it is finite, but what it does on the way there is out of sight.
+        regular, change = np.isfinite(bound + values[:, 0] + values[:, 3]), (values[:, 3] - values[:, 0]) * mass / 2
+        self.add(owner, np.where(regular, edge + change, tail), np.where(regular, np.abs(change), error))
 
     def add_poles(self, poles: Array) -> None:
         """A pole inside the support makes the integral diverge, however little mass is near it."""

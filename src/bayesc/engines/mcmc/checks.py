@@ -29,6 +29,10 @@ class Review:
             name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self.values.items()
         }
         self.r_hat, self.bulk, self.tail = self._worst("r_hat", -1), self._worst("ess_bulk"), self._worst("ess_tail")
+        if (
+            size and (chains.points[:, 0] == chains.points[:, -1]).all()
+        ):  # stuck, which the diagnostics take for constant
+            self.bulk = self.bulk._replace(value=1.0)
 
     def _worst(self, field: str, sign: int = 1) -> Worst:
         least = {name: np.min(sign * getattr(found, field)) for name, found in self.diagnostics.items()}

@@ -12,14 +12,13 @@ _CLOSE = 1e-3  # the rise in log density that is still expected
 
 def climb(target: Differentiable, starts: Array) -> list[Mode]:
     """The distinct ends of the searches, highest first."""
-    with np.errstate(all="ignore"):
-        points, heights, inverses, arrived = _search(target, starts)
-        modes: list[Mode] = []
-        for k in np.argsort(-heights):
-            if all(np.sum(np.linalg.solve(mode.root, points[k] - mode.point) ** 2) > 1 for mode in modes):
-                mode = _polish(target, points[k], inverses[k]) if arrived[k] else None
-                if not mode or all(np.sum(np.linalg.solve(m.root, mode.point - m.point) ** 2) > 1 for m in modes):
-                    modes.append(mode or Mode(points[k], heights[k], 1e-3 * np.eye(target.size), False))
+    points, heights, inverses, arrived = _search(target, starts)
+    modes: list[Mode] = []
+    for k in np.argsort(-heights):
+        if all(np.sum(np.linalg.solve(mode.root, points[k] - mode.point) ** 2) > 1 for mode in modes):
+            mode = _polish(target, points[k], inverses[k]) if arrived[k] else None
+            if not mode or all(np.sum(np.linalg.solve(m.root, mode.point - m.point) ** 2) > 1 for m in modes):
+                modes.append(mode or Mode(points[k], heights[k], 1e-3 * np.eye(target.size), False))
     return modes
 
 

@@ -32,10 +32,7 @@ class Nuts(Chains):
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.workspace() for _ in starts]
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
-        with np.errstate(all="ignore"):
-            self._metric = metric.diagonal(
-                starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5
-            )
+        self._metric = metric.diagonal(starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5)
 
     def warm_up(self) -> None:
         for length, deepest in _WINDOWS:
@@ -74,17 +71,16 @@ class Nuts(Chains):
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
         points, statistics = self._run(length, _GOALS[0], deepest, "warming up")
         points, heights = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
-        with np.errstate(all="ignore"):
-            # A chain that is stuck where there is next to no mass takes the place of another.
-            masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
-            lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
-            if length >= 50 and len(lost):
-                others = np.resize(np.setdiff1d(np.arange(self.count), lost), len(lost))
-                points[lost], self._steps[lost] = points[others], self._steps[others]
+        # A chain that is stuck where there is next to no mass takes the place of another.
+        masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
+        lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
+        if length >= 50 and len(lost):
+            others = np.resize(np.setdiff1d(np.arange(self.count), lost), len(lost))
+            points[lost], self._steps[lost] = points[others], self._steps[others]
         self._learn(points)
         if length < _WINDOWS[-1][0]:
             return False
-        return not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7
+        return bool(not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
 
     def _learn(self, points: Array) -> None:
         """Each chain goes on from the last of its points."""

@@ -12,6 +12,7 @@ from bayesc.engines.mcmc.tails import Rays, too_heavy
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, evaluate, interval
 from bayesc.marginals import Draws, Marginal
+from bayesc.plan.summing import ranges_of
 
 
 class Sampled(Result):
@@ -52,14 +53,11 @@ class Sampled(Result):
         return self._evidence[1]
 
     def marginal(self, node: Node) -> Marginal:
-        ranges = {}
-        for free in self.part.free:
-            ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
-        bounds: Any = interval(node, ranges)
+        lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
         for free in self.part.free:
             if free.node is node:
-                ends = zip((free.lower, free.upper), bounds, strict=True)
-                bounds = [end.value if end.settled else loose for end, loose in ends]
+                lower = free.lower.value if free.lower.settled else lower
+                upper = free.upper.value if free.upper.settled else upper
         draws = self._at(node, self.values, len(self.weights))
         by_chain = self._by_chain(draws)
 
@@ -67,8 +65,8 @@ class Sampled(Result):
             checked = self._review.diagnostics[node.attr] if node.op == "unknown" else diagnose(by_chain)
             return {"sampler": self.sampler, **checked._asdict()}
 
-        found = Draws(by_chain, *bounds, False, extra)
-        if np.isfinite(bounds[0]).all() and np.isfinite(bounds[1]).all():
+        found = Draws(by_chain, lower, upper, False, extra)
+        if np.isfinite(upper - lower).all():
             return found
         mean, sd = self._rays.moments(self._at(node, self._rays.values, 3 * len(self._rays.names)))
         if (too_heavy(draws) & (sd == 0)).any():

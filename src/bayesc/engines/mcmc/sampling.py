@@ -19,9 +19,9 @@ from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.modes import Mode, find_modes
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
-from bayesc.expr import Array
+from bayesc.expr import Array, Node, evaluate
 from bayesc.plan.part import Part
-from bayesc.plan.summing import sum_out
+from bayesc.plan.summing import capped, sum_out
 
 _DRAWS = 4000  # in all chains, at first
 _MOST_DRAWS = 80_000
@@ -32,10 +32,12 @@ _MOST_WORK = 3e11  # instructions, after which no more are begun: about a minute
 _FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
+_SPANS = (32, 128, 512, 2048, 8192, 32768)  # the values of an unbounded count that are summed, in turn
 _SEARCHES = 8
 _NOTICEABLE, _NEGLIGIBLE = 4.0, 12.0  # deficits of log mass
 
 
+@np.errstate(all="ignore")
 def sample(part: Part, options: Options) -> Sampled:
     # Independent parts of one model must not share a stream.
     key = zlib.crc32(repr([free.name for free in part.free]).encode())
@@ -45,12 +47,21 @@ def sample(part: Part, options: Options) -> Sampled:
         direct = _without_gradients(part, workers)
         if direct and (result := run.by_independence(direct)):
             return result
-        smooth = sum_out(part.for_gradients() if part.for_gradients else part)
-        if not smooth.free:
-            return run.finish(Direct(Target(smooth, workers), options.chains, rng))
-        target = Differentiable(smooth, workers)
-        hopeful = not direct and not target.latents and target.size <= _NORMAL_DIMENSIONS
-        return (run.by_independence(target) if hopeful else None) or run.by_nuts(target)
+        part = part.for_gradients() if part.for_gradients else part
+        for span in _SPANS:
+            bounded, caps = capped(part, span)
+            result = run.by_gradients(sum_out(bounded), workers, tried=direct is not None)
+            if not caps or _stays_below(result, {count: cap - span / 3 for count, cap in caps.items()}, rng):
+                return result
+        return run.by_gradients(sum_out(part), workers, tried=True)  # which refuses, with the reason
+
+
+def _stays_below(result: Sampled, limits: dict[Node, float], rng: np.random.Generator) -> bool:
+    """Whether every draw of some counts that were summed out keeps well clear of where their sums were cut."""
+    values, part = dict(result.values), result.part
+    for one in part.conditionals:
+        values[one.node.attr] = one.law.draw(values, one.node.shape, len(result.weights), rng)
+    return all(evaluate(part.definitions.get(x.attr, x), values).max() < limit for x, limit in limits.items())
 
 
 def _without_gradients(part: Part, workers: Workers) -> Target | None:
@@ -74,6 +85,14 @@ class _Run:
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
+
+    def by_gradients(self, part: Part, workers: Workers, tried: bool) -> Sampled:
+        """`tried` says that independence Metropolis has failed already."""
+        if not part.free:
+            return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
+        target = Differentiable(part, workers)
+        hopeful = not tried and not target.latents and target.size <= _NORMAL_DIMENSIONS
+        return (self.by_independence(target) if hopeful else None) or self.by_nuts(target)
 
     def by_independence(self, target: Target) -> Sampled | None:
         with self.timed():

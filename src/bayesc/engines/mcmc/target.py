@@ -122,7 +122,6 @@ class Differentiable(Target):
             points[:, self._axes[latent.unknown]] = rng.uniform(-2, 2, (count, latent.unknown.size))
         return points
 
-    @np.errstate(all="ignore")
     def restandardise(self, points: Array, rng: np.random.Generator) -> Array:
         """Fit each latent's stand-in to the likelihood near `points`, and return those in the new coordinates."""
         if not self.latents:

@@ -6,12 +6,12 @@ import numpy as np
 
 from bayesc import families
 from bayesc.conjugacy.separate import split, with_last_axes
-from bayesc.expr import Affine, Node, ops, substitute
+from bayesc.expr import Affine, Node, element_index, ops, substitute, variable_of
 from bayesc.plan.blocks import affine_squares
 from bayesc.plan.part import Conditional, Step
 from bayesc.plan.squares import Square
 
-_MOST_NUMBERS = 6
+_MOST_NUMBERS = 10
 
 
 class Block(NamedTuple):
@@ -24,11 +24,13 @@ def block(step: Step, variables: list[Node], taken: set[str]) -> Block | None:
     names = frozenset(step.names)
     pieces = [piece for factor in step.factors for piece in split(factor.node, names) if piece.function is not ops.ONE]
     squares = affine_squares(pieces, names) or []
-    scalars = all(not x.shape for x in variables) and len(variables) <= _MOST_NUMBERS
+    scalars = all(not x.shape for x in variables)
+    picked = any(leaf.op == "take" and not leaf.shape for _, form in squares for leaf in form.slopes)
+    by_element = (scalars or (picked and len(variables) == 1)) and sum(x.size for x in variables) <= _MOST_NUMBERS
     unknown = [{f for f in ops.factors_of(ops.core(s.weight)) if f.unknowns and not f.shape} for s, _ in squares]
     shared = ops.mul(*sorted(set.intersection(*unknown), key=repr)) if unknown else ops.ONE
     squares = [(square._replace(weight=ops.core(square.weight) / shared), form) for square, form in squares]
-    found = [(_of_numbers if scalars else _of_vector)(square, form, variables) for square, form in squares]
+    found = [(_of_numbers if by_element else _of_vector)(square, form, variables) for square, form in squares]
     parts = [part for part in found if part]
     if not parts or len(parts) < len(found):
         return None
@@ -37,7 +39,7 @@ def block(step: Step, variables: list[Node], taken: set[str]) -> Block | None:
     q, h, m, s = (_symbol(name, shape, taken) for name, shape in zip("QhmS", (size * 2, size, size, ()), strict=True))
     means = {x: ops.take(m, i) if scalars else m for i, x in enumerate(variables)}
     precision, shift = (
-        _stacked([part[i] for part in parts]) if scalars else ops.add(*(part[i] for part in parts)) for i in (0, 1)
+        _stacked([part[i] for part in parts]) if by_element else ops.add(*(part[i] for part in parts)) for i in (0, 1)
     )
     left = ops.add(*(_total(square, substitute(square.residual, means)) for square, _ in squares))
     if scalars:
@@ -70,7 +72,17 @@ def _total(square: Square, first: Node, second: Node | None = None) -> Node:
 def _of_numbers(square: Square, form: Affine, variables: list[Node]) -> tuple[list, list] | None:
     if form.matrices:
         return None
-    slopes = [form.slopes.get(x, ops.ZERO) for x in variables]
+    slopes = [
+        ops.add(
+            *(
+                slope * ops.as_node(1.0 * (element_index(leaf, leaf.shape) == i))
+                for leaf, slope in form.slopes.items()
+                if variable_of(leaf) is x
+            )
+        )
+        for x in variables
+        for i in range(x.size)
+    ]
     return [[_total(square, a, b) for b in slopes] for a in slopes], [_total(square, a, -form.offset) for a in slopes]
 
 

@@ -30,6 +30,11 @@ class Document:
     def __repr__(self) -> str:
         return "\n\n".join(map(_as_text, self.sections))
 
+    def _repr_html_(self) -> str:
+        from bayesc.report import page
+
+        return page.derivation(self.sections)
+
     def to_latex(self) -> str:
         """A whole document, which pdflatex compiles."""
         paragraphs = []

@@ -104,11 +104,16 @@ class _Explainer:
         laws = {name: law for name in names if (law := posteriors.best(name, closed=False))}
         for i, (name, law) in enumerate(laws.items()):
             subject = posteriors.subjects.get(name, name)
-            lines += write.law("" if i else "posterior", subject, law, given(step, law.unknowns))
+            lines += write.law(
+                "" if i else "posterior" if name in posteriors.in_turn else "each given the rest",
+                subject,
+                law,
+                given(step, law.unknowns),
+            )
             self.facts[name]["posterior"] = described(law, posteriors.text)
         lines += write.where(*laws.values())
-        if any(axis.columns for name in laws for axis in self.graph.quantities[name].axes):
-            lines.append(Line("for each level, with sums and counts over its own rows"))
+        if grouped := [name for name in laws if any(axis.columns for axis in self.graph.quantities[name].axes)]:
+            lines.append(Line(f"for each level of {summary.listed(grouped)}, sums and counts run over its own rows"))
         for name, law in laws.items():
             if law.unknowns and (closed := posteriors.best(name)) and not closed.unknowns:
                 lines += write.law("marginal", name, closed, given(step, set()))

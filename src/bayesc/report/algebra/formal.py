@@ -61,10 +61,9 @@ class Formal:
         value, weight = one.value, ops.ONE if one.weight is None else one.weight
         self._name([weight])
         rows = value.shape[: value.ndim - one.law.domain.rank]
-        if one.summary:
-            spread = (one.summary.sd or 0) * np.sqrt(1 - 1 / one.summary.n)
-            value, rows = ops.as_node(one.summary.mean + spread * np.array([-1.0, 1.0])), (2,)
-        if value.settled:
+        if one.summary:  # its rows are not known, only their number
+            value, rows = ops.data(one.name, None, (2,)), (2,)
+        elif value.settled:
             value = self._symbol(one.name, value)
         ones = self._symbol(Rows(one.name), ops.broadcast(one.summary.n / 2 if one.summary else 1, rows))
         law = one.law.map(self._in_symbols)
@@ -109,14 +108,14 @@ class Formal:
         if isinstance(prior, Derived) and prior.log_density(own.node).unknowns != {name}:
             return None
         given = partial(substitute, replacements=others)
-        (part,) = plan(
+        part, *more = plan(
             replace(
                 self.graph,
                 quantities={name: replace(own, law=prior.map(given))},
                 observations=tuple(replace(one, law=one.law.map(given)) for one in children),
             )
         )
-        if [one.node for one in part.conditionals] != [own.node] or part.free:
+        if [one.node for one in part.conditionals] != [own.node] or part.free or more:
             return None
         back = partial(substitute, replacements={symbol: node for node, symbol in others.items()})
         return part.conditionals[0].law.map(back)

@@ -175,6 +175,7 @@ def derived(pair: Pair) -> tuple[list[Line], dict[str, Any]]:
         "priors": dict(pair.priors),
         "spec": pair.spec,
         "posterior": {name: described(law, posteriors.text) for name, law in laws.items()},
+        "where": [line.text for line in write.where(*laws.values())],
         "predictive": predictive and described(predictive, posteriors.text),
     }
     return lines, facts

@@ -6,11 +6,11 @@ from bayesc.conjugacy.kernels import Kernel
 from bayesc.conjugacy.registry import rules
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.families import Law
-from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_WIDTH, Graph
+from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Graph
 from bayesc.plan.part import Conditional, Step
 from bayesc.plan.single import GAUSSIAN
 from bayesc.report.algebra.blocks import block
-from bayesc.report.algebra.formal import Formal, Rows, marginal
+from bayesc.report.algebra.formal import Formal, Rows, is_rows, marginal
 from bayesc.report.algebra.notation import Notation, Unwritable
 from bayesc.report.algebra.tidy import Tidier, centred, is_count
 
@@ -23,7 +23,9 @@ def _lengths(symbols: list[Node], graph: Graph) -> dict[int, Node]:
     """A symbol for each stand-in length: that of some vector which has it."""
     vectors = [*(quantity.node for quantity in graph.having("parameter")), *symbols]
     found = {x.size: x for x in reversed(vectors) if x.shape in ((SYMBOLIC_LEVELS,), (SYMBOLIC_WIDTH,))}
-    return {length: ops.total(ops.data(Rows(x.attr), None, x.shape)) for length, x in found.items()}
+    rows = {x.size: x for x in reversed(symbols) if is_rows(x) and x.shape == (SYMBOLIC_ROWS,)}
+    marks = {length: ops.data(Rows(x.attr), None, x.shape) for length, x in found.items()} | rows
+    return {length: ops.total(mark) for length, mark in marks.items()}
 
 
 class Posteriors:
@@ -33,18 +35,18 @@ class Posteriors:
         self.text = Notation(self.graph)
         self.symbols: dict[str, dict[Node, Node]] = {}  # those that a variable's block defines, with their formulas
         self.subjects: dict[str, Node] = {}  # what has the law, where that is a function of the variable: s^2
-        self._lengths = _lengths(self.text.symbols, graph) if graph.symbolic else {}
-        self._tidy = Tidier(self.graph.observations, self._lengths)
+        self.lengths = _lengths(self.text.symbols, self.graph) if graph.symbolic else {}
+        self._tidy = Tidier(self.graph.observations, self.lengths)
         self._taken = {*graph.quantities, *(symbol.attr for symbol in self.text.symbols)}
         self._left_over: dict[Node, Node] = {}
 
     def formula(self, node: Node) -> Node:
         node = centred(self._tidy(substitute(node, self._left_over)))
-        return self._with_widths(node) if SYMBOLIC_WIDTH in self._lengths else node
+        return self._with_widths(node) if SYMBOLIC_WIDTH in self.lengths else node
 
     def _with_widths(self, root: Node) -> Node:
         """The planner saw a stand-in for the length of a vector, which shows where it multiplies a count."""
-        length = self._lengths[SYMBOLIC_WIDTH]
+        length = self.lengths[SYMBOLIC_WIDTH]
         counted = [node for node in walk([root]) if node.op == "mul" and any(map(is_count, node.args))]
         multiples = [node for node in counted if 2 * ops.split_number(node)[0] % SYMBOLIC_WIDTH == 0]
         return substitute(

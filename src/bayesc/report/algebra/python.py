@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from bayesc.expr import Node, Shape, walk
+from bayesc.expr import Node, Shape, ops, walk
 from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH
 from bayesc.report.algebra.formal import is_rows
 from bayesc.report.algebra.notation import ATOM, POWER, Notation, Phrase, Unwritable
@@ -45,6 +45,11 @@ def source(updates: Updates, spec: str) -> str:
     about = '"""`data` maps each name to a number or a column. A row whose outcome is NaN is left out."""'
     about = about if len(updates.outcomes) == 1 else '"""`data` maps each name to a number or a column."""'
     return "\n".join([*head, "", *comment, "def posterior(data):", *(f"    {line}" for line in [about, *body]), ""])
+
+
+def _is_absorbed(node: Node) -> bool:
+    """A power or a negation is written as part of the product or the sum that holds it."""
+    return node.op == "pow" or ops.split_number(node)[0] < 0
 
 
 def _literal(value: Any, depth: int) -> str:
@@ -138,7 +143,7 @@ class _NumPy(Notation):
     def share(self, roots: Sequence[Node]) -> None:
         """What these use twice gets a name."""
         uses = Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
-        self._shared = {node for node, count in uses.items() if count > 1 and node.args}
+        self._shared = {node for node, count in uses.items() if count > 1 and node.args and not _is_absorbed(node)}
 
     def written(self, node: Node) -> Phrase:
         if node in self._updates.columns:

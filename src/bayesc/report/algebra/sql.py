@@ -77,6 +77,7 @@ class _Sql(Notation):
         self.counted_by_n = set()
         self.layers: list[str] = []  # a total that a later total needs in every row is a window over the table
         self._groups, self._indexes = groups, updates.columns
+        self._may_be_empty = not groups or len(updates.outcomes) > 1
         self._windows: dict[Node, Node] = {}
 
     def opens(self, node: Node) -> bool:
@@ -85,7 +86,7 @@ class _Sql(Notation):
     def tensor(self, node: Node) -> Phrase | None:
         if node.op in _AGGREGATES:
             text = self._aggregate(node)
-            return Phrase(f"COALESCE({text}, 0.0)" if text.startswith("SUM") else text)
+            return Phrase(f"COALESCE({text}, 0.0)" if text.startswith("SUM") and self._may_be_empty else text)
         if node.op == "broadcast" or (node.op == "take" and node.args[1] in self._indexes):
             return self.phrase(node.args[0])
         return None

@@ -128,7 +128,7 @@ def _linear(node: Node, args: list[Node], lengths: Mapping[int, Node]) -> Node:
         elif complements := [f for f in ops.factors_of(inside) if f.op == "add" and f.args[0] is ops.ONE]:
             pending += [(scale, inside / complements[0] * term) for term in reversed(complements[0].args)]
         else:
-            terms.append(scale * _summed(node, inside, args, rows, lengths))
+            terms.append(scale * _plain_number(_summed(node, inside, args, rows, lengths)))
     return ops.add(*terms)
 
 
@@ -147,6 +147,8 @@ def _outside(total: Node, factor: Node) -> Node | None:
 
 def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, lengths: Mapping[int, Node]) -> Node:
     shape = total.args[0].shape
+    if inside.op == "mul" and inside.ndim == 1:  # in one order, so that like sums are one node
+        inside = ops.mul(*sorted(inside.args, key=repr))
     if total.op == "segment_sum":
         return ops.segment_sum(rows if inside is ops.ONE and rows is not None else inside, args[1], total.shape)
     if inside.op == "segment_sum" and not total.shape:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bayesc.errors import MethodError
 from bayesc.expr import Node, affine, ops, substitute, walk
 from bayesc.families import Law
-from bayesc.model.graph import SYMBOLIC_WIDTH, Graph
+from bayesc.model.graph import SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Graph
 from bayesc.report.algebra.formal import marginal
 from bayesc.report.algebra.posteriors import Posteriors, kernel_of
 from bayesc.report.algebra.tidy import Tidier
@@ -34,7 +34,8 @@ class Updates:
             cause = f"the source depends on the length of {self.widths[0].attr}, which only data would give"
             raise MethodError(cause, fix="write the prior's vectors and matrices, or size=, in the spec")
         self.outcomes = list(dict.fromkeys(one.name for one in self.graph.observations))
-        self.tidy = Tidier(self.graph.observations, keep_rows=len(self.outcomes) > 1)
+        rows = {length: count for length, count in posteriors.lengths.items() if length == SYMBOLIC_ROWS}
+        self.tidy = Tidier(self.graph.observations, rows, keep_rows=len(self.outcomes) > 1)
         self.columns = self._group_columns()
 
     def _group_columns(self) -> dict[Node, tuple[str, ...]]:
