@@ -69,7 +69,7 @@ def value_of(text, **values):
         "atan2": np.arctan2,
         "inv": np.linalg.inv,
         "sum": lambda x: np.sum(x, axis=0),
-        "mean": np.mean,
+        "mean": lambda x: np.mean(x, axis=0),
         "max": lambda *x: np.max(x),
         "outer": lambda v: v[..., :, None] * v[..., None, :],
         "logit": special.logit,

@@ -59,9 +59,9 @@ PYTHON_ONLY = [
     "mu ~ MvNormal([0, 1], [[4, -1], [-1, 3]]); Y ~ MvNormal(mu, [[1, 0.6], [0.6, 2]])",
 ]
 WHOLE = [
-    ("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)", "alpha", [1, 2, 3] + np.bincount(TABLE["c"])),
+    ("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)", "alpha", np.bincount(TABLE["c"]) + np.arange(1, 4)),
     ("p ~ Dirichlet(1); g ~ Categorical(p)", "alpha", 1 + np.unique(TABLE["g"], return_counts=True)[1]),
-    ("p ~ Dirichlet([1, 2, 3]); counts ~ Multinomial(9, p)", "alpha", [1, 2, 3] + ARRAYS["counts"].sum(axis=0)),
+    ("p ~ Dirichlet([1, 2, 3]); counts ~ Multinomial(9, p)", "alpha", ARRAYS["counts"].sum(0) + np.arange(1, 4)),
     (
         "p ~ InverseWishart(4, [[1, 0], [0, 1]]); Y ~ MvNormal([0, 0], p)",
         "scale",

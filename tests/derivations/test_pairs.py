@@ -4,6 +4,7 @@ import re
 import zlib
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,6 +71,10 @@ def test_bayes_rule_holds_for_each_listed_pair(spec, seed, formula, log_density)
         symbols[name] = formula(text, **symbols)
 
     def law_of(entry, **point):
+        if entry["family"] == "Mixture":
+            weights = [formula(text, **symbols) for text in entry["params"]["weights"]]
+            parts = [law_of(part) for part in entry["params"]["components"]]
+            return SimpleNamespace(logpdf=lambda x: np.log(np.dot(weights, [part.pdf(x) for part in parts])))
         return formula(entry["family"])(
             **{key: formula(text, **symbols, **point) for key, text in entry["params"].items()}
         )

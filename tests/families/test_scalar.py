@@ -318,6 +318,7 @@ def test_a_compound_is_the_integral_over_its_argument(fact):
     replaced = next((form.gives for form in likelihood.spellings if fact.argument in form.takes), (fact.argument,))
     example = zip(likelihood.arguments, EXAMPLES[fact.likelihood][0], strict=True)
     others = {name: ops.number(value) for name, value in example if name not in replaced}
+    others |= {"lower": ops.ZERO} if fact.likelihood == "Uniform" else {}
 
     def density(value):
         law = likelihood(**others, **{fact.argument: value})

@@ -39,7 +39,7 @@ def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     def compute() -> list[Any]:
         from bayesc.report.algebra import lookup as tables
 
-        found = (tables.of_all, tables.of_likelihood, tables.of_pair)[len(chosen)](*chosen)  # type: ignore[operator]
+        found = (tables.of_all, tables.of_likelihood, tables.of_pair)[len(chosen)](*chosen)
         return [[[title, list(map(list, lines))] for title, lines in found.sections], found.facts]
 
     if registry.added or len(families.names()) > len(families.built_in()):

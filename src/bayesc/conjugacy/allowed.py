@@ -23,7 +23,8 @@ def allowed(variable: Node, laws: Iterable[Law]) -> Interval:
         if form is None or form.matrices or len(form.slopes) != 1:
             curved.append(slack)
         elif (slope := next(iter(form.slopes.values()))).settled and form.offset.settled:
-            low, high = _linear_limits(*np.broadcast_arrays(slope.value, form.offset.value), bool(variable.shape))
+            slopes, offsets = np.broadcast_arrays(slope.value, form.offset.value)
+            low, high = _linear_limits(slopes, offsets, bool(variable.shape))
             lower, upper = max(lower, low), min(upper, high)
     curved = [slack for slack in curved if interval(slack, {variable.attr: (lower, upper)})[0] < 0]
     curved = [slack for slack in curved if slack.size <= _MOST_PROBED and not has_symbols(slack)]

@@ -154,7 +154,7 @@ def _columns(vector: Node) -> list[Node]:
 
 def _unreduced(node: Node) -> Node:
     """With the sums that normalise a vector of probabilities written out."""
-    joins = {"sum": ops.add, "logsumexp": ops.logaddexp}
+    joins: dict[str, Callable[[Node, Node], Node]] = {"sum": ops.add, "logsumexp": ops.logaddexp}
     sums = [leaf for leaf in leaves(node) if leaf.op in joins and leaf.attr == (leaf.ndim,)]
     return substitute(node, {leaf: reduce(joins[leaf.op], _columns(leaf.args[0])) for leaf in sums})
 

@@ -216,7 +216,7 @@ def _as_number(argument: Node) -> Node:
 
 @np.errstate(all="ignore")
 def _log_mass(variable: Node, log_density: Node, ends: Interval) -> Array | None:
-    """Of each element, by the trapezoid rule on a scale where every integrable tail falls fast. None if one does not."""
+    """Of each element, by the trapezoid rule on a scale where any integrable tail falls fast. None if one does not."""
     (lower, upper), last = ends, None
     for count in (2**9, 2**11, 2**13):
         t = np.linspace(-1, 1, count) * (34 if lower > -inf and upper < inf else 80)

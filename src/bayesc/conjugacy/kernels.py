@@ -7,9 +7,8 @@ kernel is not among them, because a basis of x and x^2 would expand its squares:
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from bayesc import families
 from bayesc.expr import Node, derivative, ops
-from bayesc.families import OPEN_UNIT, POSITIVE, POSITIVE_DEFINITE, REAL, SIMPLEX, Domain, Math, Plain, Value
+from bayesc.families import OPEN_UNIT, POSITIVE, POSITIVE_DEFINITE, REAL, SIMPLEX, Domain, Math, Plain, Value, named
 
 
 class Kernel(NamedTuple):
@@ -32,27 +31,27 @@ class Kernel(NamedTuple):
 
 
 def _wishart(k: Node, total: Node) -> Plain:
-    return families.WISHART(2 * k + total.shape[-1] + 1, ops.inv(total))
+    return named("Wishart")(2 * k + total.shape[-1] + 1, ops.inv(total))
 
 
 def _inverse_wishart(k: Node, total: Node) -> Plain:
-    return families.INVERSE_WISHART(-2 * k - total.shape[-1] - 1, total)
+    return named("InverseWishart")(-2 * k - total.shape[-1] - 1, total)
 
 
 BUILT_IN = (
-    Kernel("Beta", lambda m, x: (m.log(x), m.log1p(-x)), OPEN_UNIT, lambda k, j: families.BETA(k + 1, j + 1)),
-    Kernel("Gamma", lambda m, x: (m.log(x), -x), POSITIVE, lambda k, total: families.GAMMA(k + 1, total)),
+    Kernel("Beta", lambda m, x: (m.log(x), m.log1p(-x)), OPEN_UNIT, lambda k, j: named("Beta")(k + 1, j + 1)),
+    Kernel("Gamma", lambda m, x: (m.log(x), -x), POSITIVE, lambda k, total: named("Gamma")(k + 1, total)),
     Kernel(
         "InverseGamma",
         lambda m, x: (-m.log(x), -1 / x),
         POSITIVE,
-        lambda k, total: families.INVERSE_GAMMA(k - 1, total),
+        lambda k, total: named("InverseGamma")(k - 1, total),
     ),
     Kernel(
         "root of InverseGamma",
         lambda m, x: (-m.log(x), -(x**-2)),
         POSITIVE,
-        lambda k, total: families.INVERSE_GAMMA((k - 1) / 2, total),
+        lambda k, total: named("InverseGamma")((k - 1) / 2, total),
         inner=lambda m, x: x**2,
         outer=lambda m, variance: m.sqrt(variance),
     ),
@@ -60,28 +59,28 @@ BUILT_IN = (
         "BetaPrime",
         lambda m, x: (m.log(x), -m.log1p(x)),
         POSITIVE,
-        lambda k, j: families.BETA_PRIME(k + 1, j - k - 1, 1),
+        lambda k, j: named("BetaPrime")(k + 1, j - k - 1, 1),
     ),
     Kernel(
         "LogNormal",
         lambda m, x: (m.log(x), -(m.log(x) ** 2) / 2),
         POSITIVE,
-        lambda k, precision: families.LOG_NORMAL((k + 1) / precision, precision**-0.5),
+        lambda k, precision: named("LogNormal")((k + 1) / precision, precision**-0.5),
     ),
     Kernel(
         "Pareto",
         lambda m, x: (-m.log(x),),
         POSITIVE,
-        lambda k, minimum: families.PARETO(k - 1, minimum),
+        lambda k, minimum: named("Pareto")(k - 1, minimum),
         starts_at_bound=True,
     ),
     Kernel(
         "VonMises",
         lambda m, x: (m.cos(x), m.sin(x)),
         REAL,
-        lambda c, s: families.VON_MISES(ops.atan2(s, c), ops.sqrt(c**2 + s**2)),
+        lambda c, s: named("VonMises")(ops.atan2(s, c), ops.sqrt(c**2 + s**2)),
     ),
-    Kernel("Dirichlet", lambda m, x: (m.log(x),), SIMPLEX, lambda k: families.DIRICHLET(k + 1)),
+    Kernel("Dirichlet", lambda m, x: (m.log(x),), SIMPLEX, lambda k: named("Dirichlet")(k + 1)),
     Kernel("Wishart", lambda m, x: (m.logdet(x), -x / 2), POSITIVE_DEFINITE, _wishart),
     Kernel("InverseWishart", lambda m, x: (m.logdet(x), -m.inv(x) / 2), POSITIVE_DEFINITE, _inverse_wishart),
 )

@@ -1,10 +1,12 @@
-"""Proves a rule, or checks a family, before it is used. A proof that has passed is remembered until its code changes."""
+"""Proves a rule, or checks a family, before it is used. A proof is remembered until its code changes."""
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from inspect import getsourcefile
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,19 +32,20 @@ def prove(item: Family | Kernel) -> None:
     kind = "rule" if isinstance(item, Kernel) else "family"
     try:
         x = ops.unknown("x", (_SIZE,) * item.support.rank)
+        functions: list[Any]
         if isinstance(item, Kernel):
-            check, functions = check_rule, [item.basis, item.posterior]
+            check, functions = partial(check_rule, item), [item.basis, item.posterior]
             law = _symbolic_posterior(item, x)[1]
             claims = [item.log_density(x, law), *item.basis(ops, x), *([item.outer(ops, x)] if item.outer else [])]
         else:
-            check, functions = check_family, [item.log_density, item.bounds]  # type: ignore[assignment]
+            check, functions = partial(check_family, item), [item.log_density, item.bounds]
             law = item(*(ops.unknown(name, (_SIZE,) * domain.rank) for name, domain in item.arguments.items()))
             claims = [law.log_density(x)]
         steps = [(node.op, repr(node)) for node in walk([*claims, *law.bounds()])]
         files = [getsourcefile(f) for f in [*functions, law.family.log_density] if hasattr(f, "__code__")]
         sources = (__file__, *(file for file in files if file and Path(file).is_file()))
         key = repr([kind, item.support, law.family.support, law.family.arguments, steps])
-        cache.remember("proof", key, lambda: check(item), sources)  # type: ignore[arg-type]
+        cache.remember("proof", key, check, sources)
     except _Disproved as fault:
         raise PluginError(f"the {kind} {item.name} is refused: {fault}") from None
     except Exception as error:

@@ -69,6 +69,7 @@ def normal_form(function: Tree, kinds: Mapping[str, str]) -> list[list[Tree]]:
     in_range = {symbols[name]: symbols[name] / (1 + symbols[name]) for name, kind in kinds.items() if kind == "unit"}
     try:
         whole = sympy.expand_trig(to_sympy(function, symbols))
+        whole = whole.replace(sympy.Abs, lambda x: _sign(x, unknowns, in_range) * x or sympy.Abs(x))
         whole = whole.replace(sympy.log, lambda argument: _log_of_factors(argument, unknowns, in_range))
         terms = sympy.Add.make_args(sympy.expand(whole, deep=False, power_exp=False, log=False))
         pairs = [_powers_apart(term).as_independent(*unknowns, as_Add=False) for term in terms]
@@ -82,15 +83,21 @@ def _powers_apart(term: Expr) -> Expr:
     return sympy.expand_power_base(term.replace(lambda part: part.is_Add, sympy.factor_terms))
 
 
+def _sign(x: Expr, unknowns: list[Expr], in_range: Mapping[Expr, Expr]) -> int:
+    """Of a function of the unknowns over their whole range; 0 if it is not known."""
+    probe = sympy.factor(x.subs(in_range, simultaneous=True)) if x.has(*unknowns) else sympy.nan
+    return 1 if probe.is_positive else -1 if probe.is_negative else 0
+
+
 def _log_of_factors(argument: Expr, unknowns: list[Expr], in_range: Mapping[Expr, Expr]) -> Expr:
     """The logarithm, with a term of its own for each factor whose sign is known."""
     logs, rest = [], sympy.S.One
     for factor in sympy.Mul.make_args(_powers_apart(sympy.together(argument))):
         base, exponent = factor.as_base_exp()
-        probe = sympy.factor(base.subs(in_range, simultaneous=True)) if base.has(*unknowns) else sympy.nan
-        if probe.is_positive:
+        sign = _sign(base, unknowns, in_range)
+        if sign > 0:
             logs.append(exponent * sympy.log(base))
-        elif probe.is_negative and exponent.is_integer:
+        elif sign < 0 and exponent.is_integer:
             logs.append(exponent * sympy.log(-base))
             rest *= (-1) ** exponent
         else:

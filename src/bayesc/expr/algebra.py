@@ -58,7 +58,8 @@ def core(x: Node) -> Node:
 
 
 def _aligned(operands: tuple[Operand, ...]) -> tuple[list[Node], Shape]:
-    nodes, shape = [], ()
+    nodes = []
+    shape: Shape = ()
     for operand in operands:
         node = operand if operand.__class__ is Node else as_node(operand)
         if node.shape and node.shape != shape:

@@ -52,6 +52,8 @@ class Node:
 
     __slots__ = ("__weakref__", "args", "attr", "held", "op", "settled", "shape", "unknowns")
     __array_ufunc__ = None  # makes `array * node` call __rmul__
+    settled: bool
+    unknowns: frozenset[str]
 
     def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any, held: Array | None = None) -> None:
         self.op, self.args, self.shape, self.attr, self.held = op, args, shape, attr, held
@@ -126,16 +128,16 @@ class Node:
     def __rmatmul__(self, other: Operand) -> Node:
         return expr.ops.matmul(other, self)
 
-    def __lt__(self, other: Operand) -> Node:
+    def __lt__(self, other: Operand) -> Node:  # type: ignore[misc]
         return expr.ops.less(self, other)
 
-    def __le__(self, other: Operand) -> Node:
+    def __le__(self, other: Operand) -> Node:  # type: ignore[misc]
         return expr.ops.less_equal(self, other)
 
-    def __gt__(self, other: Operand) -> Node:
+    def __gt__(self, other: Operand) -> Node:  # type: ignore[misc]
         return expr.ops.less(other, self)
 
-    def __ge__(self, other: Operand) -> Node:
+    def __ge__(self, other: Operand) -> Node:  # type: ignore[misc]
         return expr.ops.less_equal(other, self)
 
 

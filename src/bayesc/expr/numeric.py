@@ -100,4 +100,4 @@ def triangle(matrix: Any) -> Array:
     if rows < columns:
         matrix = np.concatenate([matrix, np.zeros((*matrix.shape[:-2], columns - rows, columns))], axis=-2)
     order = np.argsort(-np.einsum("...ij,...ij->...i", matrix[..., :-1], matrix[..., :-1]), axis=-1, kind="stable")
-    return np.linalg.qr(np.take_along_axis(matrix, order[..., None], axis=-2), mode="r")
+    return np.asarray(np.linalg.qr(np.take_along_axis(matrix, order[..., None], axis=-2), mode="r"))

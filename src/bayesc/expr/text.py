@@ -88,7 +88,7 @@ def _text(node: Node, texts: dict[Node, Text]) -> Text:
 def _product(operands: tuple[Node, ...], texts: dict[Node, Text]) -> Text:
     factors = [factor for operand in operands for factor in factors_of(operand)]
     scale = math.prod(factor.attr for factor in factors if factor.op == "number")
-    above, below = [] if abs(scale) == 1 else [_number(abs(scale))], []
+    above, below = [] if abs(scale) == 1 else [_number(abs(scale))], list[tuple[str, int]]()
     for factor in (factor for factor in factors if factor.op != "number"):
         base, exponent = split_power(factor)
         text = texts[base]

@@ -44,13 +44,13 @@ class Compound(NamedTuple):
     """The law of a `likelihood` variable whose `argument` is drawn from the family `mixing`.
 
     `argument` is canonical, or one of the likelihood's keywords (`var`). `law` takes the mixing family's canonical
-    arguments, and then the likelihood's other canonical arguments, as nodes.
+    arguments, and then the likelihood's other canonical arguments, as nodes. It gives None where it does not hold.
     """
 
     likelihood: str
     argument: str
     mixing: str
-    law: Callable[..., Law]
+    law: Callable[..., Law | None]
 
 
 class Family:

@@ -1,6 +1,7 @@
 """Integrates out whatever is conjugate given the rest, again and again. A closed form is this, run to the end."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops, substitute
@@ -19,8 +20,9 @@ class Collapse:
         self._removed: list[tuple[list[Conditional], dict[Node, Node]]] = []
         self._tried: dict[str, list[Factor]] = {}
 
-    def run(self, blocks_first: bool = True) -> "Collapse":
-        moves = [self.take_blocks, self.take_singles] if blocks_first else [self.take_singles, self.take_blocks]
+    def run(self, blocks_first: bool = True, kept: Set[str] = frozenset()) -> "Collapse":
+        singles = partial(self.take_singles, lambda name: name not in kept)
+        moves: list[Callable[[], bool]] = [self.take_blocks, singles] if blocks_first else [singles, self.take_blocks]
         while self.problem.free and any([move() for move in moves]):  # noqa: C419  (both moves must be made)
             pass
         return self

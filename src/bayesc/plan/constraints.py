@@ -1,17 +1,20 @@
 """Turns "this must not be negative" into nothing if it always holds, else into a bound on an unknown, else a guard."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from bayesc.conjugacy.allowed import function_domains, has_symbols
 from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
-from bayesc.expr import Node, affine, element_index, evaluate, interval, ops, push_takes, variable_of, walk
+from bayesc.expr import Node, affine, element_index, evaluate, interval, leaves, ops, push_takes, variable_of, walk
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
 from bayesc.plan.part import Factor
 from bayesc.plan.problem import Problem
 
 _PROBED_ELEMENTS = 1 << 20
+_STRETCHES = 16
 
 
 def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
@@ -61,11 +64,23 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
         seen_to_fail = not (values >= -1e-12).all()
         if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
             return False  # an identity, such as p + (1 - p) = 1
-        if not seen_to_fail and len(slack.unknowns) == 1 and _has_positive_factors(slack, problem):
+        if not seen_to_fail and len(slack.unknowns) == 1 and _always_holds(slack, problem):
             return False
     guard = ops.where(slack >= 0, 0, -np.inf)
     problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
     return seen_to_fail
+
+
+def _always_holds(slack: Node, problem: Problem) -> bool:
+    """Of a function of one unknown. Interval arithmetic is tighter on short stretches, as 1 - 2 p (1 - p) needs."""
+    (name,) = slack.unknowns
+    x, mentions = problem.free[name].node, [leaf for leaf in leaves(slack) if leaf.unknowns]
+    one_value = not x.shape or (len(mentions) == 1 and variable_of(mentions[0]) is x)
+    if one_value and np.isfinite(ends := problem.ranges[name]).all():
+        stretches = pairwise(np.linspace(*ends, _STRETCHES + 1).tolist())
+        if all(interval(slack, {name: stretch})[0] >= 0 for stretch in stretches):
+            return True
+    return _has_positive_factors(slack, problem)
 
 
 def _has_positive_factors(slack: Node, problem: Problem) -> bool:

@@ -54,7 +54,8 @@ def row_density(observation: Observation) -> Node:
 
 
 def add_observation(problem: Problem, observation: Observation) -> None:
-    name, law, reduced = observation.name, observation.law, observation.densities
+    name, law = observation.name, observation.law
+    reduced: Sequence[Node] | None = observation.densities
     constrain(problem, name, observation.span, law, observation.value, observation.weight)
     if reduced is None:
         density = _summary_density(observation) if observation.summary else row_density(observation)

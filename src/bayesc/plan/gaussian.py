@@ -13,7 +13,7 @@ from bayesc import families
 from bayesc.conjugacy.matching import collect
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
-from bayesc.families import Law
+from bayesc.families import Plain
 from bayesc.plan.part import Conditional
 from bayesc.plan.projection import Rows, precision_of, project, stacked
 from bayesc.plan.squares import Square
@@ -30,7 +30,7 @@ class Block(NamedTuple):
 
 def integrate_one(
     variable: Node, squares: Sequence[tuple[Square, Affine]], tilt: Node = ops.ZERO
-) -> tuple[Node, Law] | None:
+) -> tuple[Node, Plain] | None:
     """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
     if not _group_effects([variable], squares):
         return None

@@ -29,7 +29,7 @@ class Squared(NamedTuple):
 
 
 class Layout(NamedTuple):
-    count: int
+    rows: int
     constant: list[Piece]
     parts: list[Summed | Squared]
 
@@ -88,7 +88,7 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
         return None
     if not (square.weight.value >= 0).all():
         return None
-    local, shared, offsets, indices = [], [], [], list(outer)
+    local, shared, offsets, indices = list[Piece](), list[Piece](), [], list(outer)
     for piece in split(square.residual, names):
         function = piece.function
         if function is ops.ONE:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute
+from bayesc.families import Truncated
 from bayesc.plan import densities, elements, spikes
 from bayesc.plan.collapse import Collapse
 from bayesc.plan.obstacles import obstacle
@@ -38,7 +39,10 @@ class Section:
     def _best(self) -> Collapse:
         first = self._fresh().run()
         if first.problem.dimension <= GRID_DIMENSIONS or not first.steps:
-            return first
+            kept = _truncated_parents(first) if first.problem.free else set()
+            room = GRID_DIMENSIONS - first.problem.dimension
+            fits = kept and sum(self.problem.free[name].dimension for name in kept) <= room
+            return self._fresh().run(kept=kept) if fits else first
         # A Gaussian block can tie together unknowns that were each conjugate before it went.
         return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 
@@ -88,6 +92,16 @@ class Section:
     def _named(self, defined: dict[Node, Node]) -> dict[str, Node]:
         earlier = {variable: substitute(node, defined) for variable, node in self.definitions.items()}
         return {variable.attr: node for variable, node in (defined | earlier).items()}
+
+
+def _truncated_parents(collapse: Collapse) -> set[str]:
+    """Better left on the grid: their children's laws have no closed form once they are integrated out."""
+    found, parents = set[str](), set[str]()
+    for step in collapse.steps:
+        if any(isinstance(one.law, Truncated) for one in step.laws):
+            found |= parents.intersection(step.names)
+        parents.update(*(factor.node.unknowns for factor in step.factors))
+    return found
 
 
 def _with_labels_summed(part: Part) -> Part:

@@ -56,14 +56,14 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
     With no `cells`, all rows are in cell 0.
     """
     columns, width = [*local, *shared], len(local) + len(shared)
-    length = max(np.size(values) for values in (weights, cells, *columns))
+    length = max(np.size(values) for values in (weights, *columns, *([] if cells is None else [cells])))
     tables = []
 
     def totals(*factors: Array) -> Array:
         scale = math.prod(factor for factor in factors if not np.ndim(factor))
-        *others, last = [factor for factor in factors if np.ndim(factor)] or [None]
-        if last is None:
+        if not (arrays := [factor for factor in factors if np.ndim(factor)]):
             return scale * (np.array([length]) if cells is None else sums_by(cells, 1, count))
+        *others, last = arrays
         if cells is None:
             return scale * np.array([reduce(np.multiply, others) @ last if others else last.sum()])
         return scale * sums_by(cells, reduce(np.multiply, others, last), count)

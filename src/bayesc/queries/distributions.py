@@ -76,7 +76,8 @@ class Distributions:
             return distribution(law, node.shape) if all(spread.all() for spread in spreads) else None
         if is_family(law, "Bernoulli", "Categorical"):
             chance = self.integrator().mean(law.args[0], network)
-            return marginals.of_law(law.family(np.clip(chance.value, 0, 1)), node.shape).with_method("grid")
+            marginal = marginals.of_law(law.family(np.clip(chance.value, 0, 1)), node.shape)
+            return marginal if self._ledger.exact else marginal.with_method("grid")
         results = network.engines(law)
         return mixing.over_nodes(law, node.shape, results[0]) if len(results) == 1 and not network.hides(law) else None
 

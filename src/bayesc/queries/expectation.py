@@ -81,7 +81,7 @@ class Integrator:
             if isinstance(marginal, extremes.Extreme):
                 return None
             mean = np.asarray(marginal.mean())
-            return self.ledger.estimate(mean, np.nan_to_num(1e-9 * np.abs(mean) * (marginal.method != "exact")))
+            return self.ledger.estimate(mean, 1e-9 * np.abs(np.nan_to_num(mean)) * (marginal.method != "exact"))
         if isinstance(law, Plain) and law.family.mean and not any(rank for _, rank in law.ranked_nodes()):
             return ops.call(Callback("mean", law.family.mean), *law.args)
         return None

@@ -119,7 +119,8 @@ class Joint:
         given = nested.seeing(query.attr.given, roots, self._network)
         if not ledger.sampled and not sampling.is_sampled(given.network, *given.roots, given.weight):
             with suppress(Intractable, MethodError):
-                return answered(query.attr.kind, *given.roots, given.weight, given.network, ledger)
+                body, event, p = given.roots
+                return answered(query.attr.kind, body, event, p, given.weight, given.network, ledger)
         ledger.sampled, ledger.left = True, BUDGET * 10
         seed = int(np.random.default_rng(self.options.seed).integers(1 << 62))
         return nested.by_weighted_draws(query.attr.kind, given, ledger, seed, shift)

@@ -92,7 +92,7 @@ class _Lowering:
         self._done: dict[tuple[Node, bytes], Node] = {}
         self._asked: dict[Node, list[Array]] = {}
         self._elements: dict[Node, list[tuple[Array, Node]]] = {}
-        self._blocks: dict[Node, tuple[Array, dict[tuple[int, int], Node]]] = {}
+        self._blocks: dict[Node, tuple[list[int], dict[tuple[int, int], Node]]] = {}
 
     def at(self, root: Node, index: Array) -> Node:
         """The elements of `root` at a flat position for each lane."""
@@ -132,7 +132,7 @@ class _Lowering:
         if op == "unknown":
             return self._element(node, index)
         if op == "take":
-            return self._taken(*args, index)
+            return self._taken(args[0], args[1], index)
         if op in ("reshape", "transpose"):
             order = ops.positions(args[0].shape)
             return self.at(args[0], index if op == "reshape" else order.swapaxes(-1, -2).flat[index])

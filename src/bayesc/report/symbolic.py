@@ -9,7 +9,7 @@ from bayesc.report.algebra.notation import Notation, Unwritable, is_endless
 from bayesc.report.algebra.posteriors import Posteriors
 
 
-def variables(graph: Graph, *_: object) -> dict[str, dict[str, Any]]:
+def variables(graph: Graph) -> dict[str, dict[str, Any]]:
     """An entry that depends on other unknowns lists them as `given`; one with no formula has a `note` instead."""
     posteriors, entries = Posteriors(graph), {}
     text, defined = posteriors.text, set[Node]()

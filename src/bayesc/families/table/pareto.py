@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from bayesc.expr import Node, ops
 from bayesc.families.domain import POSITIVE
-from bayesc.families.family import Family, Math, Value
+from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families.laws import Mixture
+from bayesc.families.nodes import is_always
 from bayesc.families.registry import named
 from bayesc.families.shared import filled, infinite_unless
 
@@ -14,6 +17,12 @@ def log_density(m: Math, x: Value, shape: Value, minimum: Value) -> Value:
 
 def log_sf(m: Math, x: Value, shape: Value, minimum: Value) -> Value:
     return shape * m.log(minimum / x)
+
+
+def _uniform_below(shape: Node, minimum: Node, lower: Node) -> Mixture | None:
+    if not is_always(ops.equal(lower, 0)):
+        return None
+    return Mixture([shape / (shape + 1), 1 / (shape + 1)], [named("Uniform")(0, minimum), PARETO(shape, minimum)])
 
 
 PARETO = Family(
@@ -37,4 +46,5 @@ PARETO = Family(
         "square": lambda shape, minimum: named("Pareto")(shape / 2, minimum**2),
     },
     scaled=lambda c, shape, minimum: named("Pareto")(shape, c * minimum),
+    compounds=[Compound("Uniform", "upper", "Pareto", _uniform_below)],
 )

@@ -38,9 +38,7 @@ def block(step: Step, variables: list[Node], taken: set[str]) -> Block | None:
     size = (sum(x.size for x in variables),)
     q, h, m, s = (_symbol(name, shape, taken) for name, shape in zip("QhmS", (size * 2, size, size, ()), strict=True))
     means = {x: ops.take(m, i) if scalars else m for i, x in enumerate(variables)}
-    precision, shift = (
-        _stacked([part[i] for part in parts]) if by_element else ops.add(*(part[i] for part in parts)) for i in (0, 1)
-    )
+    precision, shift = (_stacked([part[i] for part in parts]) for i in (0, 1))
     left = ops.add(*(_total(square, substitute(square.residual, means)) for square, _ in squares))
     if scalars:
         variances = [ops.take(ops.inv(q), i * (size[0] + 1)) / shared for i in range(size[0])]

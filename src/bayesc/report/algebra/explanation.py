@@ -26,7 +26,7 @@ _METHODS = {
 
 def explanation(graph: Graph, parts: Sequence[Part], method_for: Callable[[Part], str]) -> Document:
     """`parts` are the plan that a fit would follow."""
-    explainer, sections = _Explainer(graph), []
+    explainer, sections = _Explainer(graph), list[Section]()
     for part in parts:
         for step in part.steps:
             if names := [name for name in step.names if name in graph.quantities]:

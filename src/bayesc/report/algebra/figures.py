@@ -43,7 +43,7 @@ def statistics(write: Writer, laws: Sequence[Law]) -> list[Line]:
 
 def posteriors(write: Writer, part: Part, quantities: Sequence[Quantity]) -> list[Line]:
     """The first few elements' marginals, from a closed form with data."""
-    lines, count = [], 0
+    lines, count = list[Line](), 0
     for quantity in quantities:
         x = quantity.node
         own = next((one.law for one in part.conditionals if one.node is x and not one.law.unknowns), None)

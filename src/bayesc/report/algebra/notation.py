@@ -1,6 +1,6 @@
 """A formula as a spec would write it. LaTeX, NumPy and SQL each change a few of these methods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,7 +43,7 @@ class Notation:
         "not": "(not {0})",
     }
     # These are written through the operations above, in order of their operands.
-    spelt_out: ClassVar = {
+    spelt_out: ClassVar[dict[str, Callable[..., Node]]] = {
         "log1p": lambda x: ops.apply("log", 1 + x),
         "expm1": lambda x: ops.apply("exp", x) - 1,
         "softplus": lambda x: ops.apply("log", 1 + ops.apply("exp", x)),

@@ -1,6 +1,7 @@
-"""The conjugate pairs of a likelihood. None is listed anywhere: the matcher proposes each, and the planner solves it."""
+"""The conjugate pairs of a likelihood. None is listed: the matcher proposes each, and the planner solves it."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from bayesc import families, model, syntax
@@ -13,6 +14,7 @@ from bayesc.plan.part import Conditional
 from bayesc.report.algebra.conjugates import Conjugate, conjugates
 from bayesc.report.algebra.document import Line
 from bayesc.report.algebra.formal import marginal
+from bayesc.report.algebra.notation import Notation
 from bayesc.report.algebra.posteriors import Posteriors
 from bayesc.report.algebra.weight import before_data, weight
 from bayesc.report.algebra.writer import Writer
@@ -194,15 +196,19 @@ def _of_vector(law: Law, priors: list[Conditional]) -> Law | None:
             spread = multiple * (ops.inv(prior.args[1]) if inverted else prior.args[1])
             prior = (families.INVERSE_WISHART if inverted else prior.family)(prior.args[0], spread)
         facts = [fact for fact in families.compounds() if fact[:3] == (law.name, key, prior.name)]
-        if not facts:
+        if not facts or not (compound := facts[0].law(*prior.args, *arguments.values())):
             return None
-        law = facts[0].law(*prior.args, *arguments.values())
+        law = compound
     return law.map(lambda node: substitute(node, {ops.number(1 - model.SYMBOLIC_WIDTH): 1 - _SIDE}))
+
+
+def _likened(hyperparameter: Node, statistic: Node, n: Notation) -> str:
+    return f"{n(hyperparameter)} {n.signs['like']} {n(statistic)}"
 
 
 def _pseudo_data(write: Writer, name: str, prior: Law) -> list[Line]:
     """A hyperparameter to which the data add a statistic is that statistic of imagined earlier data."""
-    posteriors, lines = write.posteriors, []
+    posteriors, lines = write.posteriors, list[Line]()
     posterior, several = posteriors.in_turn[name], len(posteriors.in_turn) > 1
     if isinstance(posterior, Plain) and isinstance(prior, Plain) and name not in posteriors.symbols:
         hyperparameters = {node for node in walk(prior.args) if node.op == "data"}
@@ -212,9 +218,7 @@ def _pseudo_data(write: Writer, name: str, prior: Law) -> list[Line]:
             if before in hyperparameters and not any(
                 str(node.attr).endswith("0") for node in walk([gain]) if node.op == "data"
             ):
-                lines += write.line(
-                    "" if lines else "as pseudo-data", lambda n, a=before, b=gain: f"{n(a)} {n.signs['like']} {n(b)}"
-                )
+                lines += write.line("" if lines else "as pseudo-data", partial(_likened, before, gain))
     if posterior.name in ("Normal", "MvNormal"):
         lines.append(Line(f"the prior of {name} is what earlier rows centred on its mean would give"))
     found = weight(posteriors, posterior)

@@ -6,6 +6,7 @@ from bayesc.conjugacy import matching
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, leaves, ops, substitute, variable_of
 from bayesc.families import Law
+from bayesc.model.graph import Observation, Quantity
 from bayesc.report.algebra.document import Line
 from bayesc.report.algebra.latex import Latex
 from bayesc.report.algebra.notation import Notation, Unwritable
@@ -33,7 +34,8 @@ class Writer:
     def statements(self, words: str, names: Sequence[str]) -> list[Line]:
         """The distributions of these variables, as the spec gives them."""
         graph = self.posteriors.graph
-        variables = [*(graph.quantities[name] for name in names if name in graph.quantities), *graph.observations]
+        variables: list[Quantity | Observation] = [graph.quantities[name] for name in names if name in graph.quantities]
+        variables += graph.observations
         laws = [(one.name, one.law.map(self.posteriors.formula)) for one in variables if one.law and one.name in names]
         lines = [line for name, law in laws for line in self.law("", name, law, spelt=True)]
         return [line._replace(words="" if i else words) for i, line in enumerate(lines)]
