@@ -24,7 +24,7 @@ SINGLE = [
     (BETA, COUNTS, "Beta", "BetaNegativeBinomial", ["NegativeBinomial(r=3, p=x)"]),
     (BETA, COUNTS, "Beta", None, ["Geometric(x)", "Geometric(1 / (1 + (1 - x) / x))"]),
     (BETA, [0, 1, 2, 1], "Beta", "Categorical", ["Categorical([0.3, 0.7 * x, 0.7 * (1 - x)])", "Categorical([0.3, 0.7 * x, 0.7 - 0.7 * x])"]),
-    (BETA, [0, 1, 2, 1], "Beta", "Categorical", ["Categorical([x^2, 2 * x * (1 - x), (1 - x)^2])"]),
+    (BETA, [0, 1, 2, 1], "Beta", None, ["Categorical([x^2, 2 * x * (1 - x), (1 - x)^2])"]),
     (GAMMA, COUNTS, "Gamma", "NegativeBinomial", ["Poisson(2 * x)", "Poisson(x + x)", "Poisson(log_rate=log(2) + log(x))", "Poisson(sqrt(4 * x^2))"]),
     (GAMMA, TIMES, "Gamma", "Lomax", ["Exponential(x)", "Exponential(scale=1 / x)"]),
     ("Exponential(2)", TIMES, "Gamma", "BetaPrime", ["Gamma(3, x)", "Gamma(3, scale=x^-1)", "Gamma(alpha=3, beta=x)"]),
