@@ -14,6 +14,7 @@ from bayesc.expr.functions import CONDITIONS, FUNCTIONS
 from bayesc.expr.node import Node, Operand, Shape, intern
 
 _NEVER_NEGATIVE = CONDITIONS | {"exp", "abs", "logistic", "softplus", "Phi"}
+_ARRAYS = (np.ndarray, list)
 
 
 @lru_cache(maxsize=4096)
@@ -39,7 +40,7 @@ def unknown(name: str, shape: Shape = ()) -> Node:
 def as_node(x: Operand) -> Node:
     if isinstance(x, Node):
         return x
-    return data("", x) if isinstance(x, np.ndarray | list) and np.ndim(x) else number(float(x))
+    return data("", x) if isinstance(x, _ARRAYS) and np.ndim(x) else number(float(x))
 
 
 @lru_cache(maxsize=1024)
@@ -48,7 +49,8 @@ def joint_shape(first: Shape, second: Shape) -> Shape:
 
 
 def broadcast(x: Operand, shape: Shape) -> Node:
-    x = as_node(x)
+    if not isinstance(x, Node):
+        x = as_node(x)
     return x if x.shape == shape else intern("broadcast", (core(x),), joint_shape(x.shape, shape))
 
 
@@ -63,7 +65,7 @@ def _aligned(operands: tuple[Operand, ...]) -> tuple[list[Node], Shape]:
     for operand in operands:
         node = operand if operand.__class__ is Node else as_node(operand)
         if node.shape and node.shape != shape:
-            shape = joint_shape(shape, node.shape)
+            shape = joint_shape(shape, node.shape) if shape else node.shape
         nodes.append(node.args[0] if node.op == "broadcast" else node)
     return nodes, shape
 
@@ -73,7 +75,7 @@ def raw(op: str, *args: Node, attr: Hashable = None) -> Node:
     shape: Shape = ()
     for arg in args:
         if arg.shape and arg.shape != shape:
-            shape = joint_shape(shape, arg.shape)
+            shape = joint_shape(shape, arg.shape) if shape else arg.shape
     return intern(op, args, shape, attr)
 
 
@@ -155,18 +157,22 @@ def mul(*operands: Operand) -> Node:
     nodes, shape = _aligned(operands)
     scale = 1.0
     exponents: dict[Node, float] = {}
+    factors, merged = [], False
     for node in nodes:
         for factor in factors_of(node):
             if factor.op == "number":
                 scale *= factor.attr
             else:
                 base, exponent = split_power(factor)
+                merged = merged or base in exponents
                 exponents[base] = exponents.get(base, 0.0) + exponent
+                factors.append(factor)
     if scale == 0:
         return broadcast(ZERO, shape)
-    factors = [base if k == 1 else raw("pow", base, number(k)) for base, k in exponents.items() if k]
-    if any(factor.op == "mul" for factor in factors):  # as from sqrt(a * b) * sqrt(a * b)
-        return broadcast(mul(scale, *factors), shape)
+    if merged:
+        factors = [base if k == 1 else raw("pow", base, number(k)) for base, k in exponents.items() if k]
+        if any(factor.op == "mul" for factor in factors):  # as from sqrt(a * b) * sqrt(a * b)
+            return broadcast(mul(scale, *factors), shape)
     if scale != 1 or not factors:
         factors.insert(0, number(scale))
     return broadcast(factors[0] if len(factors) == 1 else raw("mul", *factors), shape)

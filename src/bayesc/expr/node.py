@@ -23,8 +23,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -143,32 +144,37 @@ class Node:
 
 Operand: TypeAlias = Node | float | Array
 
-_interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+_interned: dict[Hashable, ref[Node]] = {}  # a WeakValueDictionary would take a tenth of a small fit
 
 
 def intern(op: str, args: tuple[Node, ...], shape: Shape, attr: Hashable = None) -> Node:
     key = (op, args, shape, attr)
-    node = _interned.get(key)
-    if node is None:
-        node = _interned[key] = Node(op, args, shape, attr, np.asarray(attr) if op == "number" else None)
+    known = _interned.get(key)
+    if known is None or (node := known()) is None:
+        node = Node(op, args, shape, attr, np.asarray(attr) if op == "number" else None)
+        _interned[key] = ref(node, partial(_interned.pop, key))
     return node
 
 
 def walk(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None) -> Iterator[Node]:
     """Each node under `roots` once, arguments first. The arguments of a node that fails `enter` are passed over."""
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            if node.args and (enter is None or enter(node)):
-                stack.append((node, True))
-                stack += [(arg, False) for arg in reversed(node.args) if arg not in seen]
-            else:
+    stack: list[tuple[Node, Iterator[Node]]] = []
+    siblings = iter(roots)
+    while True:
+        for node in siblings:
+            if node not in seen:
+                seen.add(node)
+                if node.args and (enter is None or enter(node)):
+                    stack.append((node, siblings))
+                    siblings = iter(node.args)
+                    break
                 yield node
+        else:
+            if not stack:
+                return
+            node, siblings = stack.pop()
+            yield node
 
 
 from bayesc import expr  # noqa: E402  (the operators build nodes through ops, which imports this module)

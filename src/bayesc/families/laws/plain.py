@@ -47,7 +47,7 @@ class Plain(Law):
 
     def log_density(self, x: Node) -> Node:
         density = node(self._traced.log_density(ops, x, *self._traced_args))
-        shape = np.broadcast_shapes(density.shape, x.shape[: x.ndim - self.family.support.rank])
+        shape = ops.joint_shape(density.shape, x.shape[: x.ndim - self.family.support.rank])
         return density if density.shape == shape else ops.broadcast(density, shape)
 
     def bounds(self) -> tuple[Node, Node]:
