@@ -108,9 +108,17 @@ def test_rising_factorial_keeps_its_digits(start):
         assert value == pytest.approx(float(sum(mpmath.log(mpmath.rf(start, k)) for k in steps)), rel=1e-13)
 
 
+@pytest.mark.parametrize("name", ["regression", "wide_matrix", "gather", "mixture", "covariance"])
+def test_points_side_by_side_get_their_own_heights(name, monkeypatch):
+    monkeypatch.setattr(machine, "_DEAR", 0)
+    root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(7, SIZE)) * 0.7
+    heights = Compiled(root, UNKNOWNS, in_bulk=True).heights(points)
+    np.testing.assert_allclose(heights, by_numpy(root, points), rtol=1e-11)
+
+
 def test_other_data_reuse_the_code():
     first, second = (Compiled(ops.total((data - 1.3 * data[0] * s) ** 2), [s]) for data in (x, x + 1))
-    assert first.address == second.address
+    assert first.code.address == second.code.address
     assert second(np.zeros((1, 1)))[0] == pytest.approx(np.sum((x + 1) ** 2))
 
 
@@ -149,6 +157,6 @@ def test_runs_without_avx512(processor, monkeypatch):
 def test_compiles_for_arm():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    code = machine.object_code(Compiled(BROAD, UNKNOWNS).text, "aarch64-unknown-linux-gnu", "generic", "+neon")
+    code = machine.object_code(Compiled(BROAD, UNKNOWNS).code.text, "aarch64-unknown-linux-gnu", "generic", "+neon")
     assert code[:4] == b"\x7fELF"
     assert code[18] == 183  # the header's number for AArch64

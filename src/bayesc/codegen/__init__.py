@@ -2,7 +2,7 @@
 
     density = Compiled(log_density, unknowns)     # a point is the unknowns, flattened and laid end to end
     values, slopes = density(points)              # one point to a row
-    density.address, density.workspace()          # double f(double *point, double *slope, double *workspace)
+    density.code.address, .code.workspace()       # double f(double *point, double *slope, double *workspace)
 
 `lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `adjoint` adds the gradient, `elementary`
 turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them.

@@ -8,7 +8,8 @@ array and function, so the code depends on nothing but the model's structure. Ev
 """
 
 import math
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from bayesc.codegen.instructions import compute
 from bayesc.codegen.schedule import SINKS, Task, passes
 from bayesc.codegen.tape import BUFFERS, Rows, Value, Where, positions_of, reachable
 from bayesc.expr import CONDITIONS, Array
+
+Layouts: TypeAlias = dict[Hashable, Array]  # the data in tiles, which the modules of one tape share
 
 _FLAGS = of_width("i1", True)
 _LANE_NUMBERS = "<" + ", ".join(f"i64 {lane}" for lane in range(LANES)) + ">"
@@ -37,7 +40,8 @@ def _padded(count: int) -> int:
 class Module:
     """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
 
-    def __init__(self, point: Value, log_density: Value, slope: Value) -> None:
+    def __init__(self, point: Value, log_density: Value, slope: Value, layouts: Layouts) -> None:
+        self._layouts = layouts
         self.table: list[Any] = []
         self.size = LANES
         self.offsets: dict[Value, int] = {}  # of the buffers in the workspace
@@ -155,7 +159,9 @@ class Module:
             self._clear(task.sink)
         # The data are laid out tile by tile, so that one stream brings all the columns.
         columns = [value for value in values if value.length and value.op == "constant"]
-        data = self._entry(_tiles([column.attr for column in columns], length))
+        if (layout := (length, *columns)) not in self._layouts:
+            self._layouts[layout] = _tiles([column.attr for column in columns], length)
+        data = self._entry(self._layouts[layout])
         sums, first_line = {}, len(code.lines)
         with code.loop(length) as loop:
             self._index = loop.index

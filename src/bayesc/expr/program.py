@@ -141,6 +141,8 @@ def _step(node: Node) -> tuple[Step, Sequence[Node]]:
         return partial(_matmul, node), args
     if op == "triangle" and node.ndim == 2 and shape[0] <= _NARROW:
         return _gram_schmidt, args
+    if op == "inv" and node.ndim == 2 and shape[0] <= _NARROW and args[0].unknowns:
+        return _gauss_jordan, args
     if op in _MATRIX_OPS:
         return partial(_on_matrices, node), args
     if op == "query":
@@ -206,6 +208,8 @@ def _matmul(node: Node, a: Array, b: Array) -> Array:
         return a[..., 0] @ b
     a, b = a[None] if a.ndim == 2 else a, b[:, None] if b.ndim == 2 else b
     rank = max(a.ndim, b.ndim) - 1
+    if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= _NARROW**2:
+        return np.einsum("ijb,jkb->ikb", a, b).reshape(*node.shape, -1)
     product = _batch_first(a, rank) @ _batch_first(b, rank)
     return np.moveaxis(product.reshape(len(product), *node.shape), 0, -1)
 
@@ -227,6 +231,17 @@ def _gram_schmidt(matrix: Array) -> Array:
         factor[j, j:] = products / np.sqrt(square)
         columns[j + 1 :] -= (products[1:] / square)[:, None] * column
     return factor
+
+
+def _gauss_jordan(matrix: Array) -> Array:
+    """The inverse, for the whole batch at once. A triangular or positive definite matrix needs no pivoting."""
+    found = np.array(matrix, order="C")
+    for j, row in enumerate(found):
+        pivot, column = 1 / row[j], found[:, j].copy()
+        found[:, j], column[j], row[j] = 0, 0, 1
+        row *= pivot
+        found -= column[:, None] * row
+    return found
 
 
 def _inverse(matrices: Array) -> Array:

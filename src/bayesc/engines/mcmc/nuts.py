@@ -30,7 +30,7 @@ class Nuts(Chains):
         super().__init__(target, len(starts), rng)
         self._positions, self._rngs = starts, rng.spawn(self.count)
         self._fresh = True  # it has not been tuned again
-        self._workspaces = [target.compiled.workspace() for _ in starts]
+        self._workspaces = [target.compiled.code.workspace() for _ in starts]
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
         self._metric = metric.diagonal(starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5)
 
@@ -102,7 +102,7 @@ class Nuts(Chains):
         done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
         jobs = [
             partial(
-                advance, (target.compiled.address, self._workspaces[k].ctypes.data), tuple(self._metric), z,
+                advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), tuple(self._metric), z,
                 self._steps[k], goal, deepest, self._rngs[k], points[k], records[k], done[k], workers.stop,
             )
             for k, z in enumerate(np.ascontiguousarray(self._metric.whiten(self._positions)))
@@ -111,8 +111,8 @@ class Nuts(Chains):
         workers.run(
             jobs, step_cost * records[..., 0].size * 2**deepest, task, lambda: done.sum() / records[..., 0].size
         )
-        if target.compiled.failure:
-            raise target.compiled.failure
+        if target.compiled.code.failure:
+            raise target.compiled.code.failure
         statistics = dict(zip(STATISTICS, np.moveaxis(records, -1, 0), strict=True))
         self.work += step_cost * statistics["n_steps"].sum()
         self._positions, self._steps = points[:, -1].copy(), statistics["step_size"][:, -1].copy()

@@ -90,9 +90,9 @@ class _Run:
         """`tried` says that independence Metropolis has failed already."""
         if not part.free:
             return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
-        target = Differentiable(part, workers)
-        hopeful = not tried and not target.latents and target.size <= _NORMAL_DIMENSIONS
-        return (self.by_independence(target) if hopeful else None) or self.by_nuts(target)
+        hopeful = not tried and part.dimension <= _NORMAL_DIMENSIONS
+        target = Differentiable(part, workers, in_bulk=hopeful)
+        return (self.by_independence(target) if hopeful and not target.latents else None) or self.by_nuts(target)
 
     def by_independence(self, target: Target) -> Sampled | None:
         with self.timed():

@@ -85,7 +85,7 @@ class Target:
 class Differentiable(Target):
     """Compiled, with its gradient, and with its latents standardised."""
 
-    def __init__(self, part: Part, workers: Workers) -> None:
+    def __init__(self, part: Part, workers: Workers, in_bulk: bool = False) -> None:
         from bayesc.codegen import Compiled
 
         super().__init__(part, workers)
@@ -93,7 +93,7 @@ class Differentiable(Target):
         self._naturals = substitute_all(self._naturals, moved)
         settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
         self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}
-        self.compiled = Compiled(density, self.scale.unknowns, settings)
+        self.compiled = Compiled(density, self.scale.unknowns, settings, in_bulk and not self.latents)
         ends = np.cumsum([unknown.size for unknown in self.scale.unknowns]).tolist()
         self._axes = {z: slice(end - z.size, end) for z, end in zip(self.scale.unknowns, ends, strict=True)}
         self._unstandardised = Program(list(moved.values()))
@@ -103,10 +103,10 @@ class Differentiable(Target):
 
     @property
     def cost(self) -> int:
-        return self.compiled.cost
+        return self.compiled.code.cost
 
     def _evaluate(self, points: Array) -> Array:
-        return self.compiled(points)[0]
+        return self.compiled.heights(points)
 
     def slopes(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
