@@ -86,7 +86,7 @@ def project(
     for position, lead in enumerate(leads[1:], 2):
         both = merged.weight * merged.slope**2 + lead.weight * lead.slope**2
         apart = _less(times(lead.slope, merged.columns), times(merged.slope, lead.columns))
-        left.append(left_over(merged.weight * lead.weight / both, variable.shape, variable, apart))
+        left.append(left_over(_ratio(merged.weight * lead.weight, both), variable.shape, variable, apart))
         if position < len(leads):
             first, second = (times(_ratio(one.weight * one.slope, both), one.columns) for one in (merged, lead))
             merged = _Lead(both, ops.ONE, [a + b for a, b in zip(first, second, strict=True)])

@@ -29,7 +29,7 @@ class Lattice:
     """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`."""
 
     def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
-        self.centre, self.basis = centre, basis
+        self.centre, self.basis, self.steps, self.ends = centre, basis, steps, ends
         even = [steps[k] * (np.arange(low, high + 1) + _OFFSETS[k]) / _CORE for k, (low, high) in enumerate(ends)]
         self.axes = [_CORE * np.sinh(u) for u in even]
         self.widths = [step * np.cosh(u) for step, u in zip(steps, even, strict=True)]
@@ -55,6 +55,16 @@ class Lattice:
     def _meets_wall(self) -> bool:
         dead, weights = self.log == -np.inf, self.weights.reshape(self.shape)
         return any((weights * np.roll(dead, step, axis)).sum() > 1e-9 for axis in range(dead.ndim) for step in (-1, 1))
+
+    def resolves(self, mode: Mode) -> bool:
+        """Whether the place where another search ended lies among nodes that are close enough to see it."""
+        inverse = np.linalg.inv(self.basis)
+        at, widths = (
+            inverse @ (mode.point - self.centre),
+            1 / np.linalg.norm(np.linalg.inv(inverse @ mode.root), axis=0),
+        )
+        gaps = [np.interp(*place, np.inf, np.inf) for place in zip(at, self.axes, self.widths, strict=True)]
+        return bool((gaps < 2 * widths).all())
 
     def margin(self, values: Array, axis: int) -> Array:
         others = tuple(other for other in range(len(self.shape)) if other != axis)
@@ -103,6 +113,14 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
         worst = (ripples * _sets_of_axes(size)).max(1)
         steps = steps * np.where(worst < tolerance, 1, np.clip(0.85 * np.log(worst) / np.log(tolerance), 0.4, 0.8))
     return None
+
+
+def respaced(target: Target, grid: Lattice, factors: Array) -> Lattice | None:
+    """Over the same region, with each step multiplied; None if that would take too many nodes."""
+    ends = np.ceil(np.abs(grid.ends) / factors[:, None]) * [-1, 1]
+    count = np.prod(np.diff(ends) + 1)
+    fits = count <= _MOST_NODES[target.size - 1] and target.affordable(count)
+    return Lattice(target, grid.centre, grid.basis, grid.steps * factors, ends) if fits else None
 
 
 def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:

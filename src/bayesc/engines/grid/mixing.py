@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from bayesc.engines.grid.lattice import Lattice
+from bayesc.engines.grid.lattice import Lattice, respaced
 from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
-from bayesc.engines.grid.target import NotConverged
+from bayesc.engines.grid.target import NotConverged, Target
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
 
@@ -19,6 +19,7 @@ Components: TypeAlias = Callable[[Array], Marginal]  # at points, which become t
 _STRIDES = (8, 5, 4, 3, 2)
 _MOMENT_TOLERANCE = 1e-4
 _RIPPLE_TOLERANCE = 1e-4  # of a mixture's density
+_SHORTER = 0.6
 _LIGHTEST = 1e-9
 _MOST_NODES = 40_000
 _MOST_LISTED = 3000
@@ -27,10 +28,9 @@ _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 
 def mixture(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
     """The components and their weights; None if that would take too many."""
-    if grid := posterior.lattice:
-        for strides in dict.fromkeys([_strides(grid, tuple(posterior.target.logarithmic)), (1,) * len(grid.shape)]):
-            if found := _on_lattice(grid, strides, components):
-                return found
+    if posterior.lattice:
+        if found := _on_lattices(posterior.target, posterior.lattice, components):
+            return found
     elif posterior.target.integer.all() and not posterior.strided and len(posterior.weights) <= _MOST_LISTED:
         return components(posterior.points), posterior.weights
     return _adapted(posterior, components)
@@ -62,7 +62,24 @@ def _strides(grid: Lattice, logarithmic: tuple[bool, ...]) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Marginal, Array] | None:
+def _on_lattices(target: Target, grid: Lattice, components: Components) -> tuple[Marginal, Array] | None:
+    """On some of the lattice's nodes, or else with shorter steps along just the axes that need them."""
+    strides = _strides(grid, tuple(target.logarithmic))
+    parts, weights, ripples = _on_lattice(grid, strides, components)
+    factors, previous = np.array(strides, float), np.inf
+    target.begin()
+    while not ripples.sum(1).max() < _RIPPLE_TOLERANCE:
+        worst = ripples.max(0)
+        factors = np.where(worst < _RIPPLE_TOLERANCE / len(worst), factors, np.minimum(factors * _SHORTER, 1))
+        hopeless = previous < min(2 * worst.max(), 0.05)  # as in the neck of a funnel
+        if hopeless or not (finer := respaced(target, grid, factors)):
+            return None
+        (parts, weights, ripples), previous = _on_lattice(finer, (1,) * len(strides), components), worst.max()
+    return parts, weights
+
+
+def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Marginal, Array, Array]:
+    """With the mixture's error for each element and axis."""
     nodes = np.arange(len(grid.weights)).reshape(grid.shape)[tuple(slice(None, None, k) for k in strides)]
     kept = grid.weights[nodes] > _LIGHTEST / np.prod(strides) / np.sqrt(nodes.size)
     weights = grid.weights[nodes[kept]]
@@ -71,13 +88,14 @@ def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components)
     places, spreads = _places_and_spreads(parts)
     position = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
     rows = [position.swapaxes(0, axis) for axis in range(kept.ndim)]
-    pairs = np.hstack([[row[:-1].ravel(), row[1:].ravel()] for row in rows])
-    one, other = pairs[:, pairs.min(0) >= 0]
+    pairs = np.hstack([[row[:-1].ravel(), row[1:].ravel(), np.full(row[1:].size, k)] for k, row in enumerate(rows)])
+    one, other, axis = pairs[:, pairs.min(0) >= 0]
     # The trapezoid rule's error, for a bell that shifts or that widens by so much from node to node.
     shifts = (places[:, one] - places[:, other]) ** 2 / (spreads[:, one] * spreads[:, other])
     growths = np.abs(np.log(spreads[:, one] / spreads[:, other]))
     ripples = np.exp(-np.minimum(2 * np.pi**2 / np.fmax(shifts, 0.5), np.pi**2 / 2 / np.fmax(growths, 0.1)))
-    return (parts, weights) if (ripples @ np.minimum(weights[one], weights[other]) < _RIPPLE_TOLERANCE).all() else None
+    shares = np.minimum(weights[one], weights[other])[:, None] * np.eye(kept.ndim)[axis]
+    return parts, weights, ripples @ shares
 
 
 def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:

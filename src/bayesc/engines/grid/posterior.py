@@ -29,9 +29,10 @@ class Posterior:
         self.strided = False  # some integers stand for their neighbours as well
         if alarmed := bool(self.tails.along_rays()[0]):
             self._check_proper(alarmed)
-        modes = self.layout.modes
-        if len(modes) == 1 and self.rays.mode.converged and not target.integer.any():
-            self.lattice = lattice.fit(target, self.rays)
+        rivals = [mode for mode in self.layout.modes if mode is not self.rays.mode]
+        if self.rays.mode.converged and not target.integer.any() and not any(mode.converged for mode in rivals):
+            found = lattice.fit(target, self.rays)
+            self.lattice = found if found and all(map(found.resolves, rivals)) else None
         if self.lattice:
             self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
             self.error = self.lattice.error

@@ -10,6 +10,7 @@ from bayesc.expr import Array, Node
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
+_BEYOND_DOUBLES = 700
 _ALL_ROUNDING = 1e11
 _NEARNESS = np.array([1e-6, 1e-8, 1e-10])  # to a pole
 _HUGE = np.log(1e299)
@@ -33,6 +34,8 @@ class Tails:
         linear = (rays.directions[~target.logarithmic] != 0).any(0)
         usable = (offsets[target.logarithmic] <= _FARTHEST_LOGARITHM * rays.units.max()).all(0)
         level, last = _levels_off(np.where(usable, log, np.nan), linear[:, None])
+        if target.proper_prior:  # then a ray that ends so low has only crossed a valley
+            level &= np.take_along_axis(log, last[..., None], -1)[..., 0] > rays.mode.height - _BEYOND_DOUBLES
         if level.any() and target.jumps:
             pieces = target.function(signature(target.jumps))(rays.points).reshape(rays.log.shape)[:, -len(FAR) :]
             each, following = np.arange(len(pieces)), np.minimum(last + 1, len(FAR) - 1)
