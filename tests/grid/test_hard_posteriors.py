@@ -68,6 +68,21 @@ CASES = {
         ),
         {"x": spread(1.7, 0.002, 1e4, 40000)},
     ),
+    "a mirror mode of little weight, on a slope": (
+        "x ~ Normal(3, 1); y ~ StudentT(9, x^2, 0.3); observe y = 4",
+        lambda x: st.norm.logpdf(x, 3, 1) + st.t.logpdf(4, 9, x**2, 0.3),
+        {"x": even(-6, 9, 60000)},
+    ),
+    "a continuous change point": (
+        "x ~ Uniform(0, 6); s ~ Gamma(3, 2); y ~ Cauchy(where([1, 2, 3, 4, 5] < x, 0, 2), s)\n"
+        "observe y = [0.1, -0.4, 1.1, 2.2, 1.7]",
+        lambda x, s: (
+            st.gamma.logpdf(s, 3, scale=0.5)
+            - np.log(6)
+            + sum(st.cauchy.logpdf(y, 2.0 * (i >= x), s) for i, y in enumerate([0.1, -0.4, 1.1, 2.2, 1.7], 1))
+        ),
+        {"x": even(0, 6), "s": logs(1e-3, 30)},
+    ),
     "kinks": (
         "x ~ Laplace(20, 5); y ~ Laplace(x, 6); observe y = " + str(OUTLIERS.tolist()),
         lambda x: st.laplace.logpdf(x, 20, 5) + rows(lambda y: st.laplace.logpdf(y, x, 6), OUTLIERS),
@@ -213,3 +228,12 @@ def test_agrees_with_brute_force(case):
         others = tuple(other for other in range(len(axes)) if other != position)
         assert_matches(posterior[name], axis, masses.sum(others) / masses.sum())
     assert not posterior.problems
+
+
+def test_mass_that_begins_past_the_survey():
+    """Near one end of `low`, every first guess at `width` lies behind a wall."""
+    spec = "low ~ Normal(0, 3); width ~ Gamma(2, 0.3); y ~ Uniform(low, low + width); observe y = [2.3, 1.1, 4]"
+    posterior, low = bayesc.compile(spec).fit(), even(-25, 1.1, 50000)
+    masses = st.norm.pdf(low.at, 0, 3) * 0.09 * special.expn(2, 0.3 * (4 - low.at)) / (4 - low.at) * low.widths
+    assert (posterior.method, posterior.log_evidence) == ("grid", pytest.approx(np.log(masses.sum()), abs=1e-5))
+    assert_matches(posterior["low"], low, masses / masses.sum())

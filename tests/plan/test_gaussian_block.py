@@ -17,6 +17,20 @@ def table(rows):
     return columns | {"X": rng.normal(size=(rows, 3)), "w": rng.uniform(0.5, 2, rows), "y": rng.normal(1, 2, rows)}
 
 
+def test_a_latent_for_each_row_leaves_nothing_of_its_rows():
+    """A predictor measured with error: given the slope and the noise, each pair (x, y) is Normal."""
+    x, y = np.random.default_rng(0).normal(size=(2, 7))
+    model = bayesc.compile("""
+        true[row] ~ Normal(0, 1); x ~ Normal(true[row], 0.3); a ~ Normal(0, 5); b ~ Cauchy(0, 1); s ~ HalfNormal(2)
+        y ~ Normal(a + b * true[row], s)""")
+    (part,) = plan(elaborate(model.program, model.bind({"row": np.arange(7), "x": x, "y": y})))
+    b, s = 0.4, 1.3
+    covariance = np.kron([[1.09, b], [b, b**2 + s**2]], np.eye(7)) + np.kron([[0, 0], [0, 25]], np.ones((7, 7)))
+    expected = stats.multivariate_normal.logpdf([*x, *y], cov=covariance)
+    expected += stats.cauchy.logpdf(b) + stats.halfnorm.logpdf(s, scale=2)
+    assert evaluate(part.log_density, {"b": np.array([b]), "s": np.array([s])}) == pytest.approx(expected)
+
+
 def hot(codes):
     return np.eye(codes.max() + 1)[codes]
 

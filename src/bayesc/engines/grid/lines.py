@@ -60,10 +60,11 @@ class Lines:
         return np.arange(start, len(self.at))
 
     def extend(self, centres: Array) -> None:
-        """Carries a survey outward, wherever it ends on a rise or with mass left. It must have been added in order."""
-        first = np.flatnonzero(np.diff(self.line, prepend=-1))
+        """Carries a survey outward, wherever it ends on a rise or with mass left."""
+        order = np.lexsort((self.at, self.line))
+        first = np.flatnonzero(np.diff(self.line[order], prepend=-1))
         last = np.append(first[1:], len(self.line)) - 1
-        ends, inner = np.concatenate([first, last]), np.concatenate([first + 1, last - 1])
+        ends, inner = order[np.concatenate([first, last])], order[np.concatenate([first + 1, last - 1])]
         outward = np.repeat([-1.0, 1.0], self.count)
         stages = 3
         while True:

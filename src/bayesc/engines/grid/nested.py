@@ -66,8 +66,8 @@ class Nested:
         self._tolerance, self._most_panels = tolerance or TOLERANCES[target.size - 1], most_panels
         self.strided = False  # some integers have stood for their neighbours as well
         self._chunk = max(1, _ELEMENTS_AT_ONCE // (100 * (width + 4)))
-        self._pieces = target.pieces(list(tests))
         self._axes = np.abs(basis).argmax(0)
+        self._pieces = [target.pieces(list(tests), basis[:, level] != 0) for level in range(target.size)]
         self._integer, self._logarithmic = target.integer[self._axes], target.logarithmic[self._axes]
         inverse = np.linalg.inv(basis)
         self._centres = np.array([inverse @ mode.point for mode in layout.modes])
@@ -124,8 +124,8 @@ class Nested:
         lines = Lines(integrand, floors, self._tolerance, scales.min(), self._integer[level])
         lines.add(*self._survey(fixed, centres, scales))
         lines.extend(centres[:, 0])
-        if self._pieces and not lines.integer:
-            self._cut(lines, self._pieces, locate, centres[:, 0], scales.min())
+        if (pieces := self._pieces[level]) and not lines.integer:
+            self._cut(lines, pieces, locate, centres[:, 0], scales.min())
         lines.refine(self._most_panels, self._target.affordable)
         totals = lines.totals()
         self.strided |= bool(lines.integer and lines.skips_integers())
@@ -147,6 +147,8 @@ class Nested:
         line, pairs = crossings(lambda *where: pieces(locate(*where)), line, survey, self._tolerance * scale / 100)
         if len(line):
             lines.add(np.repeat(line, 2), pairs.ravel())
+            if len(lost):  # the mass may begin past the end of the survey
+                lines.extend(centres)
 
     def _expected(self, fixed: Array) -> Array:
         """(modes, coordinates, lines): the centre of each mode's Gaussian, given the first coordinates."""
@@ -186,8 +188,8 @@ class Nested:
 
 
 def axes_in_order(target: Target, first: int | None = None) -> Array:
-    """A basis of the axes themselves: `first`, then the integers, then the rest."""
-    order = sorted(range(target.size), key=lambda axis: (axis != first, not target.integer[axis]))
+    """A basis of the axes themselves: `first`, then those that move in steps, then the rest."""
+    order = sorted(range(target.size), key=lambda axis: (axis != first, not target.stepped[axis]))
     return np.eye(target.size)[:, order]
 
 

@@ -81,7 +81,7 @@ class Posterior:
         """A line can miss one of several peaks, so a pass in another order must find the same mass."""
         target = self.target
         several = target.size == 2 or len(self.layout.modes) > 1
-        firsts = [None, *np.flatnonzero(~target.integer).tolist()[1:2]] if several else [None]
+        firsts = [None, *np.flatnonzero(~target.stepped).tolist()[1:2]] if several else [None]
         agreed, self.log_mass = 0, -np.inf
         for first in firsts * 3:
             target.begin(_MOST_POINTS)

@@ -52,6 +52,8 @@ class Target:
         tests = switches(density)
         self.tests = self.continuous(tests)  # where the density may jump or bend
         self.jumps = tests and switches(density, kinks=False)
+        alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
+        self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
@@ -95,10 +97,12 @@ class Target:
         names = {change.unknown.attr for change in self.changes if not change.free.domain.discrete}
         return [test for test in tests if test.unknowns & names]
 
-    def pieces(self, tests: list[Node]) -> Function | None:
-        """Numbers the regions in which neither these tests nor the density's own change their answers."""
+    def pieces(self, tests: list[Node], axes: Array) -> Function | None:
+        """Numbers the regions in which neither these tests nor the density's own change their answers along `axes`."""
+        names = {change.unknown.attr for change, moves in zip(self.changes, axes, strict=True) if moves}
         few = [test for test in self.tests if test.size <= _MOST_TESTS[0 if test in self.jumps else self.size - 1]]
-        return self.function(signature([*tests, *few])) if tests or few else None
+        crossed = [test for test in (*tests, *few) if test.unknowns & names]
+        return self.function(signature(crossed)) if crossed else None
 
     def name(self, axis: int) -> str:
         return self.changes[axis].free.name
