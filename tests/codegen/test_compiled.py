@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayesc.codegen import Compiled, machine
+from bayesc.codegen import Compiled, densities, machine
 from bayesc.expr import FUNCTIONS, Callback, evaluate, ops
 
 RNG = np.random.default_rng(5)
@@ -110,7 +110,7 @@ def test_rising_factorial_keeps_its_digits(start):
 
 @pytest.mark.parametrize("name", ["regression", "wide_matrix", "gather", "mixture", "covariance"])
 def test_points_side_by_side_get_their_own_heights(name, monkeypatch):
-    monkeypatch.setattr(machine, "_DEAR", 0)
+    monkeypatch.setattr(densities, "_DEAR", 0)
     root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(7, SIZE)) * 0.7
     heights = Compiled(root, UNKNOWNS, in_bulk=True).heights(points)
     np.testing.assert_allclose(heights, by_numpy(root, points), rtol=1e-11)

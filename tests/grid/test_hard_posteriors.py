@@ -8,6 +8,7 @@ from scipy import special
 from scipy import stats as st
 
 import bayesc
+from bayesc.engines.grid import target
 
 OUTLIERS = np.array([28, 26, 33, 24, 34, -44, 27, 16, 40, -2, 29, 22.0])
 DOSE, DEAD = np.array([-0.86, -0.3, -0.05, 0.73]), np.array([0, 1, 3, 5])
@@ -214,8 +215,11 @@ def assert_matches(marginal, axis, masses):
             assert marginal.quantile(p) == pytest.approx(expected, abs=1e-3 * sd)
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("case", CASES)
-def test_agrees_with_brute_force(case):
+def test_agrees_with_brute_force(case, compiled, monkeypatch):
+    if compiled:
+        monkeypatch.setattr(target, "_WORTH_COMPILING", 0)
     spec, log_joint, axes = CASES[case]
     posterior = bayesc.compile(spec).fit(method="grid")
     with np.errstate(all="ignore"):

@@ -14,6 +14,7 @@ def table(rows):
     rng = np.random.default_rng(rows)
     g = np.arange(rows) % 6
     columns = {"g": g, "h": rng.permutation(np.arange(rows) % 4), "district": g // 2, "x": rng.normal(size=rows)}
+    columns |= {"half": g // 4, "W": np.random.default_rng(0).normal(size=(rows, 15))}
     return columns | {"X": rng.normal(size=(rows, 3)), "w": rng.uniform(0.5, 2, rows), "y": rng.normal(1, 2, rows)}
 
 
@@ -53,6 +54,27 @@ MODELS = {
         "a[g] ~ Normal(0, t); b[h] ~ Normal(0, 1.5); c ~ Normal(0, 2); m = a[g] + b[h] + c * x",
         lambda d, t: [(hot(d["g"]), t), (hot(d["h"]), 1.5), (d["x"][:, None], 2)],
     ),
+    "nested thrice": (
+        "a[g] ~ Normal(0, t); b[district] ~ Normal(0, 1.5); c[half] ~ Normal(0, 2); m = a[g] + b[district] - c[half]",
+        lambda d, t: [(hot(d["g"]), t), (hot(d["district"]), 1.5), (-hot(d["half"]), 2)],
+    ),
+    "wide": (
+        "b ~ Normal(0, t, size=15); m = W @ b",
+        lambda d, t: [(d["W"], t)],
+    ),
+    "nested thrice, with slopes": (
+        "c[half] ~ Normal(0, 2); b[district] ~ Normal(c[half], 1.5); a[g] ~ Normal(0, t); d[district] ~ Normal(0, t)\n"
+        "e ~ Normal(0, 2, size=3); m = a[g] + b[district] + d[district] * x + X @ e",
+        lambda d, t: [
+            *[(hot(d["g"]), t), (hot(d["district"]), 1.5), (hot(d["half"]), 2), (d["X"], 2)],
+            (hot(d["district"]) * d["x"][:, None], t),
+        ],
+    ),
+    "nested and crossed": (
+        "mu ~ Normal(0, 3); a[g] ~ Normal(0, t); b[district] ~ Normal(mu, 1); c[h] ~ Normal(0, 2)\n"
+        "m = a[g] + b[district] + c[h]",
+        lambda d, t: [(np.ones((len(d["y"]), 1)), 3), (hot(d["g"]), t), (hot(d["district"]), 1), (hot(d["h"]), 2)],
+    ),
     "nested": (
         "b[district] ~ Normal(0, 1.5); a[g] ~ Normal(b[district], t); m = a[g]",
         lambda d, t: [(hot(d["g"]), t), (hot(d["district"]), 1.5)],
@@ -91,10 +113,14 @@ def test_collapsed_density_is_the_dense_marginal(name, rows):
 
 
 @pytest.mark.parametrize("rows", [12, 200])
-def test_known_scales_give_the_dense_posterior(rows):
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("slopes", ["g", "x", "X"]), ("nested thrice", ["g", "district", "half"])],
+)
+def test_known_scales_give_the_dense_posterior(rows, name, columns):
     data = table(rows)
-    post = bayesc.compile(f"{MODELS['slopes'][0]}; t = 0.8; y ~ Normal(m, w)").fit({k: data[k] for k in "gxXwy"})
-    effects = MODELS["slopes"][1](data, 0.8)
+    post = bayesc.compile(f"{MODELS[name][0]}; t = 0.8; y ~ Normal(m, w)").fit({k: data[k] for k in [*columns, *"wy"]})
+    effects = MODELS[name][1](data, 0.8)
     design = np.hstack([columns for columns, _ in effects]) / data["w"][:, None]
     prior = np.concatenate([np.full(columns.shape[1], sd**-2.0) for columns, sd in effects])
     covariance = np.linalg.inv(design.T @ design + np.diag(prior))

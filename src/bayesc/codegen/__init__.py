@@ -5,9 +5,11 @@
     density.code.address, .code.workspace()       # double f(double *point, double *slope, double *workspace)
 
 `lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `adjoint` adds the gradient, `elementary`
-turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them.
+turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them. `densities`
+runs those stages.
 """
 
-from bayesc.codegen.machine import Compiled
+from bayesc.codegen.densities import Compiled, without_gradient
+from bayesc.codegen.lowering import is_native
 
-__all__ = ["Compiled"]
+__all__ = ["Compiled", "is_native", "without_gradient"]

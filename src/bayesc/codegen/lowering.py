@@ -13,13 +13,14 @@ import numpy as np
 
 from bayesc.codegen.elementary import NATIVE
 from bayesc.codegen.tape import Rows, Tape, Value, Where, extent, positions_of
-from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Node, Shape, interval, ops
+from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Node, Shape, interval, ops, walk
 
 Request: TypeAlias = tuple[Node, Where]
 Rule: TypeAlias = Generator[Request, Value, Any]
 
 _UNROLLED = 12  # the longest axis that is written out term by term
 _UNROLLED_COLUMNS = 24  # of a data matrix
+_REARRANGEMENTS = {"unknown", "add", "mul", "broadcast", "reshape", "concatenate", "segment_sum", *ops.REDUCTIONS}
 
 
 def lower(tape: Tape, root: Node, inputs: Mapping[Node, tuple[Value, int]]) -> Value:
@@ -40,6 +41,17 @@ def lower(tape: Tape, root: Node, inputs: Mapping[Node, tuple[Value, int]]) -> V
             if answer is None:
                 stack.append((wanted, rules.elements(*wanted)))
     return answer
+
+
+def is_native(root: Node) -> bool:
+    """Whether it needs no call back to SciPy, no matrix kernel, and no index that depends on the unknowns."""
+
+    def is_plain(node: Node) -> bool:
+        if node.op in ("take", "matmul"):
+            return node.args[node.op == "take"].settled
+        return node.op in NATIVE or node.op in _REARRANGEMENTS
+
+    return all(node.settled or is_plain(node) for node in walk([root], lambda node: not node.settled))
 
 
 def _whole(node: Node) -> Where:

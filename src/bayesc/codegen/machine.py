@@ -1,8 +1,7 @@
-"""Compiles a log density for this processor, and binds the code to its data."""
+"""Compiles a module for this processor, and binds the code to its data."""
 
 import ctypes
 import hashlib
-from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,70 +9,12 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from bayesc.cache import remember
-from bayesc.codegen.adjoint import gradient
-from bayesc.codegen.elementary import expand
-from bayesc.codegen.loops import Layouts, Module, aligned_zeros
-from bayesc.codegen.lowering import lower
-from bayesc.codegen.tape import Tape, Value, reachable
-from bayesc.expr import Array, Node
+from bayesc.codegen.loops import Module, aligned_zeros
+from bayesc.codegen.tape import Value
+from bayesc.expr import Array
 
 _BATCH = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_ABREAST = 4  # points that share one pass over the rows
-_DEAR = 2e5  # instructions for one point, from which that repays a second compilation
-
-
-class Compiled:
-    """A log density of `unknowns`. The `settings` are unknowns too, but stay as they are `set` between calls.
-
-    `in_bulk` says that `heights` will be asked for thousands of points.
-    """
-
-    def __init__(
-        self, log_density: Node, unknowns: Sequence[Node], settings: Sequence[Node] = (), in_bulk: bool = False
-    ) -> None:
-        tape = Tape()
-        offsets = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
-        self.size: int = offsets[-1]
-        point = tape.make("point", (), self.size)
-        inputs = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
-        self._settings = {node: aligned_zeros(node.size) for node in settings}
-        inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in self._settings.items()}
-        root = lower(tape, log_density, inputs)
-        root, slope = expand(tape, [root, gradient(tape, root, point)])
-        layouts: Layouts = {}
-        self.code = Loaded(Module(point, root, slope, layouts))
-        dear = in_bulk and self.code.cost > _DEAR
-        self._abreast = Loaded(Module(*_side_by_side(tape, point, root), layouts)) if dear else None
-        tape.close()
-
-    def set(self, setting: Node, values: Array) -> None:
-        self._settings[setting][:] = np.ravel(values)
-
-    def __call__(self, points: Array) -> tuple[Array, Array]:
-        """The log density and its gradient at each row of `points`. Other threads run meanwhile."""
-        return self.code(points)
-
-    def heights(self, points: Array) -> Array:
-        """The log density alone."""
-        if not self._abreast:
-            return self.code(points)[0]
-        groups = np.resize(points, (-(-len(points) // _ABREAST), _ABREAST * self.size))
-        return self._abreast(groups)[1][:, :_ABREAST].ravel()[: len(points)]
-
-
-def _side_by_side(tape: Tape, point: Value, root: Value) -> tuple[Value, Value, Value]:
-    """A program of several points end to end, which gives their log densities where a gradient would go."""
-    size, heights = point.length, []
-    points = tape.make("point", (), _ABREAST * size, "abreast")
-    for k in range(_ABREAST):
-        copies = {point: tape.stored(tape.pick(points, range(k * size, (k + 1) * size)), size)}
-        for value in reachable([root]):
-            args = tuple(copies.get(arg, arg) for arg in value.args)
-            if args != value.args:
-                copies[value] = tape.make(value.op, args, value.length, value.attr)
-        heights.append((copies.get(root, root), k))
-    return points, tape.literal(0), tape.place(heights, points.length)
 
 
 class Loaded:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesc.expr import numeric
+from bayesc.expr import matrices
 from bayesc.expr.algebra import raw, split_power
 from bayesc.expr.functions import FUNCTIONS
 from bayesc.expr.node import Array, Node, walk
@@ -14,11 +14,9 @@ Step = Callable[..., Array]
 
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
-_NARROW = 12
 _SMALL = 4096
 _POWERS: dict[float, Step] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, -2: lambda x: 1 / (x * x)}
-_MATRIX_OPS = frozenset({"transpose", "inv", "logdet", "cholesky", "triangle", "mahalanobis"})
-_COSTLY = _MATRIX_OPS | {"matmul", "segment_sum", "call"}
+_COSTLY = matrices.OPS | {"segment_sum", "call"}
 
 
 class Program:
@@ -82,7 +80,7 @@ class Program:
         self._steps.append((step, arguments, self._new_slot(node)))
         width = max(node.size, *(arg.size for arg in args if node.op != "matmul" and not arg.settled), 1)
         self._widest = max(self._widest, width)
-        self.cost += width + (node.args[0].size * node.shape[-1] // 8 if node.op == "triangle" else 0)
+        self.cost += width + (node.args[0].size * node.shape[-1] // 16 if node.op == "triangle" else 0)
         self.cost += max(arg.size for arg in args) // 8 if node.op == "matmul" else 0
 
 
@@ -137,14 +135,8 @@ def _step(node: Node) -> tuple[Step, Sequence[Node]]:
         return lambda x: x.reshape(*shape, x.shape[-1]), args
     if op == "concatenate":
         return partial(_concatenate, node.attr), args
-    if op == "matmul":
-        return partial(_matmul, node), args
-    if op == "triangle" and node.ndim == 2 and shape[0] <= _NARROW:
-        return _gram_schmidt, args
-    if op == "inv" and node.ndim == 2 and shape[0] <= _NARROW and args[0].unknowns:
-        return _gauss_jordan, args
-    if op in _MATRIX_OPS:
-        return partial(_on_matrices, node), args
+    if op in matrices.OPS:
+        return matrices.step(node), args
     if op == "query":
         raise ValueError("a query has no value until it is answered")
     return partial(_REDUCERS[op], axis=node.attr), args
@@ -195,61 +187,6 @@ def _segment_summer(index: Array, node: Node) -> Step:
 def _concatenate(axis: int, *parts: Array) -> Array:
     count = max(part.shape[-1] for part in parts)
     return np.concatenate([np.broadcast_to(part, (*part.shape[:-1], count)) for part in parts], axis=axis)
-
-
-def _batch_first(x: Array, rank: int) -> Array:
-    """`x` with its batch axis in front, and padded to `rank` axes after it."""
-    moved = np.moveaxis(x, -1, 0)
-    return moved.reshape(len(moved), *(1,) * (rank - moved.ndim + 1), *moved.shape[1:])
-
-
-def _matmul(node: Node, a: Array, b: Array) -> Array:
-    if a.shape[-1] == 1 and b.ndim == 2:
-        return a[..., 0] @ b
-    a, b = a[None] if a.ndim == 2 else a, b[:, None] if b.ndim == 2 else b
-    rank = max(a.ndim, b.ndim) - 1
-    if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= _NARROW**2:
-        return np.einsum("ijb,jkb->ikb", a, b).reshape(*node.shape, -1)
-    product = _batch_first(a, rank) @ _batch_first(b, rank)
-    return np.moveaxis(product.reshape(len(product), *node.shape), 0, -1)
-
-
-def _on_matrices(node: Node, *arrays: Array) -> Array:
-    ranks = (node.ndim + 1, node.ndim + 2) if node.op == "mahalanobis" else (node.args[0].ndim,)
-    moved = [_batch_first(x, rank) for x, rank in zip(arrays, ranks, strict=True)]
-    return np.moveaxis(_inverse(*moved) if node.op == "inv" else getattr(numeric, node.op)(*moved), 0, -1)
-
-
-def _gram_schmidt(matrix: Array) -> Array:
-    """The R of a QR factorisation, a column at a time for the whole batch: LAPACK would take one matrix at a time."""
-    width = matrix.shape[1]
-    columns = np.array(matrix.swapaxes(0, 1), order="C")
-    factor = np.zeros((width, width, matrix.shape[-1]))
-    for j, column in enumerate(columns):
-        products = np.einsum("kib,ib->kb", columns[j:], column)
-        square = np.where(products[0] == 0, 1, products[0])
-        factor[j, j:] = products / np.sqrt(square)
-        columns[j + 1 :] -= (products[1:] / square)[:, None] * column
-    return factor
-
-
-def _gauss_jordan(matrix: Array) -> Array:
-    """The inverse, for the whole batch at once. A triangular or positive definite matrix needs no pivoting."""
-    found = np.array(matrix, order="C")
-    for j, row in enumerate(found):
-        pivot, column = 1 / row[j], found[:, j].copy()
-        found[:, j], column[j], row[j] = 0, 0, 1
-        row *= pivot
-        found -= column[:, None] * row
-    return found
-
-
-def _inverse(matrices: Array) -> Array:
-    """NaN for each matrix that is singular."""
-    try:
-        return np.linalg.inv(matrices)
-    except np.linalg.LinAlgError:
-        return np.full(matrices.shape, np.nan) if matrices.ndim == 2 else np.stack([_inverse(m) for m in matrices])
 
 
 def _logsumexp(x: Array, axis: tuple[int, ...]) -> Array:

@@ -1,10 +1,11 @@
 """Integrates out a block of unknowns in which the log density is a sum of squares of affine residuals.
 
-Group effects go first, one variable at a time and by formula; the other coefficients go together, by QR.
+Group effects go first, by formula and from the finest of nested groupings; the other coefficients go together, by QR.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayesc.conjugacy.matching import collect
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
 from bayesc.families import Plain
+from bayesc.plan.nesting import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional
 from bayesc.plan.projection import Rows, precision_of, project, stacked
 from bayesc.plan.squares import Square
@@ -32,7 +34,7 @@ def integrate_one(
     variable: Node, squares: Sequence[tuple[Square, Affine]], tilt: Node = ops.ZERO
 ) -> tuple[Node, Plain] | None:
     """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
-    if not _group_effects([variable], squares):
+    if not group_effects([variable], _forms(squares)):
         return None
     shared, weights = _shared_scale(squares, [variable], tilt is ops.ZERO)
     rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
@@ -48,7 +50,7 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
     covariance = squares[0][0].covariance
     if covariance is None or covariance.ndim > 2 or any(square.covariance is not covariance for square, _ in squares):
         return None
-    if not _group_effects([variable], squares) or not all(_is_coordinatewise(form) for _, form in squares):
+    if not group_effects([variable], _forms(squares)) or not all(_is_coordinatewise(form) for _, form in squares):
         return None
     shared, weights = _shared_scale(squares, [], True)
     rows = [
@@ -71,15 +73,16 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
 
 def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
     """About how many numbers the dense part of the block holds."""
-    local = _group_effects([x for x in variables if x.size > 1], squares)
+    local = [x for level in levels_of(variables, _forms(squares)) for x in level.variables]
     return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
 
 
 def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> Block:
-    local = _group_effects([x for x in variables if x.size > 1], squares)
+    levels = levels_of(variables, _forms(squares))
+    local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
-    shared, weights = _shared_scale(squares, [] if dense else local, True)
-    lone = len(dense) == 1 and not dense[0].shape and _group_effects(dense, squares)
+    shared, weights = _shared_scale(squares, [] if dense or len(levels) > 1 else local, True)
+    lone = len(dense) == 1 and not dense[0].shape and group_effects(dense, _forms(squares))
     in_turn, dense = ([*local, *dense], []) if lone else (local, dense)
     width = sum(x.size for x in dense)
     tail = (width + 1,) if dense else ()
@@ -90,6 +93,11 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
 
     log_masses, pivots, information = [], [], []
     for j, variable in enumerate(in_turn):
+        for finer, level in pairwise(levels):
+            if variable is level.variables[0]:
+                rows, original = (
+                    [r._replace(leaf=coarsened(r.leaf, finer, level)) for r in each] for each in (rows, original)
+                )
         rows, pivot = project(rows, j, variable, tail)
         pivots.append(pivot)
         log_masses.append(
@@ -119,7 +127,8 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
             table = ops.reshape(ops.broadcast(rest, variable.shape + tail), (variable.size, width + 1))
             rest = ops.subscript(table, (..., slice(width))) @ joint + ops.subscript(table, (..., width))
             rest = ops.reshape(rest, variable.shape)
-        later = [slope * definitions[x.attr] for slope, x in zip(pivot.slopes, in_turn[j + 1 :], strict=True)]
+        values = [spread_over(variable, x, definitions[x.attr], levels) for x in in_turn[j + 1 :]]
+        later = [slope * value for slope, value in zip(pivot.slopes, values, strict=True)]
         definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
     return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
 
@@ -133,25 +142,8 @@ def _starts(variables: Sequence[Node]) -> list[int]:
     return np.cumsum([0, *(x.size for x in variables[:-1])]).tolist()
 
 
-def _mentions(form: Affine, variable: Node) -> list[Node]:
-    return [leaf for leaf in form.slopes if variable_of(leaf) is variable]
-
-
-def _group_effects(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> list[Node]:
-    """The largest variable of which each row mentions one element, and the others that follow the same groups."""
-    chosen: list[Node] = []
-    for variable in sorted(variables, key=lambda x: -x.size):
-        if all(_follows(form, variable, chosen) for _, form in squares):
-            chosen.append(variable)
-    return chosen
-
-
-def _follows(form: Affine, variable: Node, chosen: list[Node]) -> bool:
-    own = _mentions(form, variable)
-    if variable in form.matrices or len(own) > 1 or (chosen and variable.shape != chosen[0].shape):
-        return False
-    others = [leaf for x in chosen for leaf in _mentions(form, x)]
-    return all(np.array_equal(element_index(a, a.shape), element_index(b, b.shape)) for a in own for b in others[:1])
+def _forms(squares: Sequence[tuple[Square, Affine]]) -> list[Affine]:
+    return [form for _, form in squares]
 
 
 def _is_coordinatewise(form: Affine) -> bool:
@@ -171,7 +163,7 @@ def _at(values: Node, leaf: Node | None) -> Node:
 
 def _shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
     """The unknown factor of every precision, and the rest of each. It may differ by group if all variables do."""
-    leaves = [next((leaf for x in local for leaf in _mentions(form, x)), None) for _, form in squares]
+    leaves = [next((leaf for x in local for leaf in mentions(form, x)), None) for _, form in squares]
     factors = [ops.factors_of(ops.core(square.weight)) for square, _ in squares]
     by_group = [
         f for fs, leaf in zip(factors, leaves, strict=True) if leaf is not None and leaf.op != "take" for f in fs
@@ -189,9 +181,9 @@ def _shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], w
 
 def _rows(square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int) -> Rows:
     """The first `grouped` of the variables taken in turn are group effects; 0 stands for a lone variable."""
-    mentions = [_mentions(form, x) for x in in_turn]
-    leaf = next((found[0] for found in mentions[: grouped or len(in_turn)] if found), None)
-    slopes = [form.slopes[found[0]] if found else ops.ZERO for found in mentions]
+    leaves = [mentions(form, x) for x in in_turn]
+    leaf = next((found[0] for found in leaves[: grouped or len(in_turn)] if found), None)
+    slopes = [form.slopes[found[0]] if found else ops.ZERO for found in leaves]
     return Rows(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
 
 

@@ -128,5 +128,7 @@ def _less(first: list[Node], second: list[Node]) -> list[Node]:
 
 def _ratio(total: Node, norm: Node) -> Node:
     """0 for an element that has no rows, or whose slopes are all 0."""
+    if total is ops.ZERO:
+        return total
     may_vanish = not norm.value.all() if norm.settled else bool(norm.unknowns)
     return total / (ops.maximum(norm, 1e-300) if may_vanish else norm)

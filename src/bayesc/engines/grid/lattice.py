@@ -16,6 +16,7 @@ from bayesc.expr import Array
 
 _CORE = 3.0  # within about this many standard deviations, steps are even
 _STEPS = (0.12, 0.44, 0.46)  # in standard deviations, by the number of axes
+_DEAR, _BOLDER = 15_000, 1.3  # a dear density has many rows, and so is likely to be close to a Gaussian
 _OFFSETS = (0.137, 0.411, -0.293)  # of a step, as a mode at 0 may be where an expression has a pole
 _DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
 _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
@@ -94,6 +95,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     """A lattice that has converged, if there is one of a fair size. Its coordinate `first` is that axis alone."""
     size, mode = target.size, rays.mode
     basis, steps = _frame(mode, rays.sds, first)
+    steps *= _BOLDER if size > 1 and target.cost > _DEAR else 1
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
     previous = np.inf
     for _ in range(6):

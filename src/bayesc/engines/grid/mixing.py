@@ -23,6 +23,7 @@ _SHORTER = 0.6
 _LIGHTEST = 1e-9
 _MOST_NODES = 40_000
 _MOST_LISTED = 3000
+_JUDGED = 50  # elements, those whose components move or widen the most, that speak for all
 _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 
 
@@ -86,6 +87,10 @@ def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components)
     weights /= weights.sum()
     parts = components(grid.points[:, nodes[kept]])
     places, spreads = _places_and_spreads(parts)
+    if len(places) > 2 * _JUDGED:
+        swings = ((places - places @ weights[:, None]) / spreads) ** 2 @ weights, np.ptp(np.log(spreads), axis=1)
+        judged = np.concatenate([np.argsort(swing)[-_JUDGED:] for swing in swings])
+        places, spreads = places[judged], spreads[judged]
     position = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
     rows = [position.swapaxes(0, axis) for axis in range(kept.ndim)]
     pairs = np.hstack([[row[:-1].ravel(), row[1:].ravel(), np.full(row[1:].size, k)] for k, row in enumerate(rows)])

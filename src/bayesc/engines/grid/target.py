@@ -17,6 +17,7 @@ Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elemen
 _WORK = 2e9
 _WORK_PER_POINT = 300  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
+_WORTH_COMPILING, _GAIN_BY_COMPILING = 100_000, 6
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
 
@@ -43,8 +44,11 @@ class Target:
             if change.free.domain.discrete:
                 inside = ops.logical_and(change.lower <= change.unknown, change.unknown <= change.upper)
                 density = ops.where(ops.reduce("min", inside), density, -np.inf)
-        self._program = Program([density])
-        self.cost = self._program.cost
+        program = Program([density])
+        self._density: Function = lambda points: program(scale.split(points))[0]
+        self.cost = program.cost
+        if self.cost > _WORTH_COMPILING:
+            self._compile(density)
         # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
         nodes = walk([density], lambda node: not node.settled)
         fragile = {name for node in nodes if node.op == "lgamma" for name in node.unknowns}
@@ -56,6 +60,14 @@ class Target:
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
+
+    def _compile(self, density: Node) -> None:
+        from bayesc import codegen
+
+        if codegen.is_native(density):
+            heights = codegen.without_gradient(density, self.scale.unknowns)
+            self._density = lambda points: np.concatenate([heights(some) for some in _in_turns(points.T, self.cost)])
+            self.cost //= _GAIN_BY_COMPILING
 
     def begin(self, most_points: float = np.inf) -> None:
         """Starts a new task, with its whole allowance of work."""
@@ -74,7 +86,7 @@ class Target:
         return self.evaluate(points)
 
     def evaluate(self, points: Array) -> Array:
-        values = self._program(self.scale.split(points))[0]
+        values = self._density(points)
         return np.where((values < np.inf) & (self.ceilings > points.T).all(1), values, -np.inf)
 
     def unconstrained(self, node: Node) -> Node:
@@ -106,6 +118,11 @@ class Target:
 
     def name(self, axis: int) -> str:
         return self.changes[axis].free.name
+
+
+def _in_turns(points: Array, cost: int) -> list[Array]:
+    """Machine code cannot be interrupted, so it gets a fraction of a second's work at a time."""
+    return np.split(points, range(step := 8 * (1 + int(1e7) // cost), len(points), step))
 
 
 def _ceiling(change: Change, fragile: set[str]) -> float:
