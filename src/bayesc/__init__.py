@@ -31,7 +31,13 @@ __all__ = [
 ]  # fmt: skip
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "priors"]
+
+
 def __getattr__(name: str) -> Any:
+    if name == "priors":
+        return import_module("bayesc.priors")
     if name not in _HOMES:
         raise AttributeError(f"module 'bayesc' has no attribute {name!r}")
     return getattr(import_module(f"bayesc.{_HOMES[name]}"), name)

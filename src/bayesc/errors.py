@@ -1,7 +1,10 @@
 """Every fault that a user can cause, each with its place, its cause and its fix."""
 
+import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
 
 _WIDEST_QUOTE = 120
 
@@ -77,5 +80,30 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
     by_folded = {other.casefold(): other for other in known}
-    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None
+
+
+def check_type(value: object, kind: Any, what: str, fix: str) -> None:
+    """Of an argument of a public call. `what` names it and its type, as in "a spec is text"."""
+    if not isinstance(value, kind):
+        raise MethodError(f"{what}, not {type(value).__name__}", fix=fix)
+
+
+def checked_path(path: object) -> Path:
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not (isinstance(name, str) and name and "\0" not in name):
+        raise MethodError(f"{path!r} is not the name of a file", fix="give a path")
+    return Path(name)
+
+
+def checked_number(value: Any, what: str) -> float:
+    if isinstance(value, Real):
+        return float(value)
+    raise MethodError(f"{what} must be a number, and it is {value!r}", fix="give an int or a float")
+
+
+def checked_numbers(values: Any, what: str) -> list[float]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise MethodError(f"{what} must be a list of numbers, and not {values!r}", fix="write them like [1, 2]")
+    return [checked_number(value, f"each of {what}") for value in values]

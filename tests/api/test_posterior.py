@@ -1,13 +1,15 @@
 """The Python interface and the `run` command, as a user calls them."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import bayesc
-from bayesc.cli import commands, execute
+from bayesc import priors
+from bayesc.cli import execute
 
 COIN = "theta ~ Beta(2, 2); k ~ Binomial(n, theta)"
 ARMS = "ctr[arm] ~ Beta(1, 1); clicks ~ Binomial(views, ctr[arm]); best = P(ctr == max(ctr))"
@@ -85,18 +87,56 @@ def test_json_is_strict_where_moments_are_not_finite(capsys):
     assert answer["queries"]["m"]["value"] == "inf"
 
 
-def test_a_fault_exits_2_with_its_message(capsys, tmp_path):
-    assert execute(["run", str(tmp_path / "none.bayes")]) == 2
-    assert "none.bayes" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("command", commands())
-def test_help_gives_an_example(command, capsys):
-    with pytest.raises(SystemExit):
-        execute([command, "--help"])
-    assert f"  bayesc {command} " in capsys.readouterr().out
-
-
 def test_one_seed_gives_one_sample():
     post = bayesc.compile(ARMS).fit(ADS)
     np.testing.assert_array_equal(post.sample(5, seed=3)["ctr"], post.sample(5, seed=3)["ctr"])
+
+
+def test_a_model_can_be_sent_to_another_process():
+    assert pickle.loads(pickle.dumps(bayesc.compile(COIN))).fit({"n": 20, "k": 14})["theta"].label == "Beta(16, 8)"
+
+
+def test_an_abridged_table_shows_the_right_elements():
+    post = bayesc.compile("p[g] ~ Beta(1, 1); k ~ Binomial(50, p[g])").fit({"g": range(40), "k": range(40)})
+    rows = [line.split()[:3] for line in post.summary().splitlines() if line.startswith("p[")]
+    assert rows == [[f"p[{k}]", f"Beta({k + 1},", f"{51 - k})"] for k in (*range(5), *range(35, 40))]
+    assert len(post.to_dict()["variables"]) == 40
+
+
+def test_a_posterior_is_not_saved_over_its_data(tmp_path):
+    (data := tmp_path / "data.json").write_text('{"n": 20, "k": 14}')
+    with pytest.raises(bayesc.BayesError, match="already uses"):
+        bayesc.compile(COIN).fit(data).save(data)
+    assert json.loads(data.read_text()) == {"n": 20, "k": 14}
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda model, post: bayesc.load(3),
+        lambda model, post: bayesc.compile("specs/poll.bayes"),
+        lambda model, post: model.fit_by(ADS, "arm"),
+        lambda model, post: post[0],
+        lambda model, post: post.labels("crt"),
+        lambda model, post: post.prob(lambda ctr: ctr > 0),
+        lambda model, post: post.sample(5, seed="one"),
+        lambda model, post: post.plot(["ctr"]),
+        lambda model, post: post.save(None),
+        lambda model, post: priors.elicit("Beta", [0.5, 0.6]),
+        lambda model, post: priors.elicit("Beta", mean="0.5", sd=0.1),
+        lambda model, post: priors.elicit("Beta", mean=0.5, interval=0.3),
+        lambda model, post: priors.prior(ARMS),
+        lambda model, post: priors.sensitivity(post),
+        lambda model, post: priors.sensitivity(model, ADS, vary={"views": "12"}),
+        lambda model, post: priors.compare(model, model),
+        lambda model, post: priors.compare([post, post]),
+        lambda model, post: priors.check(model),
+        lambda model, post: priors.classical(model),
+        lambda model, post: priors.power_scaling(model),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_gets_a_fix(mistake):
+    model = bayesc.compile(ARMS)
+    with pytest.raises(bayesc.BayesError) as caught:
+        mistake(model, model.fit(ADS))
+    assert caught.value.fix

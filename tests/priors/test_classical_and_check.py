@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import bayesc
 from bayesc import priors
@@ -51,11 +51,35 @@ def test_shares_and_a_covariance():
         ("a ~ Gamma(2, 1); y ~ Poisson(a); observe y = [0, 0]", 0, "on a boundary"),
         ("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Normal(a + b, 1); observe y = [1, 2]", None, "not identified"),
         ("a ~ Normal(0, 1); y ~ Bernoulli(logit=a * [-1, 2]); observe y = [0, 1]", None, "no finite maximum"),
-        ("m ~ Normal(0, 5); a ~ Gamma(2, 1); y ~ Laplace(m, a); observe y = [1, 2, 7]", None, "no smooth maximum"),
+        ("a ~ Normal(0, 5); s ~ Gamma(2, 1); y ~ Laplace(a, s); observe y = [1, 2, 7]", 2, "at a kink"),
+        ("m ~ Normal(0, 5); a ~ Gamma(2, 1); y ~ Laplace(m, a); observe y = [1, 2, 7]", 2, "at a kink"),
+        ("a ~ DiscreteUniform(1, 500); y ~ DiscreteUniform(1, a); observe y = [19, 60, 42]", 60, "on a boundary"),
+        ("a ~ DiscreteUniform(50, 5000); y ~ Hypergeometric(a, 30, 25); observe y = 7", 30 * 25 // 7, "discrete"),
+        ("a ~ Poisson(10); y ~ Binomial(a, 0.25); observe y = 6", 23, "the least of 2 that tie"),
+        ("a ~ Bernoulli(0.01); y ~ Normal([0, 3][a], 1); observe y = 2", 1, "discrete"),
     ],
 )
 def test_where_there_is_no_wald_interval(spec, estimate, note):
-    assert estimates(spec, None)["a"] == {"estimate": estimate, "se": None, "interval": None, "note": note}
+    expected = {"estimate": estimate, "se": None, "interval": None, "note": note}
+    assert estimates(spec, None)["a"] == pytest.approx(expected)
+
+
+def test_a_change_point_is_profiled():
+    y = np.random.default_rng(0).poisson(np.repeat([2, 3.5], [15, 25]))
+    spec = "s ~ DiscreteUniform(1, 39); a ~ Gamma(2, 1); b ~ Gamma(2, 1); y ~ Poisson(where(i < s, a, b))"
+    found = estimates(spec, {"i": np.arange(40), "y": y})
+    s = max(range(1, 40), key=lambda s: sum(stats.poisson.logpmf(part, part.mean()).sum() for part in (y[:s], y[s:])))
+    assert [found[key]["estimate"] for key in "sab"] == pytest.approx([s, y[:s].mean(), y[s:].mean()])
+    assert found["a"]["se"] == pytest.approx(np.sqrt(y[:s].mean() / s), rel=1e-4)
+
+
+def test_a_laplace_regression_is_least_absolute_deviations():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=25)
+    y, design = 1 + 2 * x + rng.laplace(size=25), np.column_stack([np.ones(25), x])
+    found = estimates("a ~ Normal(0, 9); b ~ Normal(0, 9); y ~ Laplace(a + b * x, 1)", {"x": x, "y": y})
+    dual = optimize.linprog(-y, A_eq=design.T, b_eq=[0, 0], bounds=(-1, 1))
+    assert [found[key]["estimate"] for key in "ab"] == pytest.approx(-dual.eqlin.marginals, abs=1e-5)
 
 
 def statistics(spec, data, **options):
@@ -91,6 +115,24 @@ def test_each_element_of_a_vector_is_checked():
     y = np.random.default_rng(0).normal(size=(40, 2)) * [1, 3]
     found = statistics("mu ~ Normal(0, 1, size=2); y ~ MvNormal(mu, [[1, 0], [0, 1]])", {"y": y})
     assert [found[key]["sd"]["surprising"] for key in ("y[0]", "y[1]")] == [False, True]
+
+
+def test_a_summary_is_checked_on_what_it_tells():
+    found = statistics("m ~ Normal(0, 9); y ~ Normal(m, 2); observe y = summary(n=25, mean=7, sd=2.4)", None)["y"]
+    assert list(found) == ["mean", "sd"]
+    assert found["sd"]["p"] == pytest.approx(stats.chi2.sf(24 * 1.2**2, 24), abs=0.02)
+
+
+def test_rows_of_fractional_weight_count_once():
+    y, w = np.array([1.0, 2, 6, 99]), np.array([0.5, 0.25, 1, 0])
+    found = statistics("m ~ Flat(); y ~ Normal(m, 1, weight=w)", {"y": y, "w": w})["y"]["mean"]
+    expected = stats.norm.sf(3, np.average(y, weights=w), np.sqrt(1 / w.sum() + 1 / 3))
+    assert (found["observed"], found["p"]) == pytest.approx((3, expected), abs=0.02)
+
+
+def test_shares_are_named_by_their_labels():
+    found = statistics("p ~ Dirichlet(1); y ~ Categorical(p)", {"y": ["red", "blue", "red", "red"]})["y"]
+    assert {key: one["observed"] for key, one in found.items()} == {"share of blue": 0.25, "share of red": 0.75}
 
 
 def test_an_angle_may_be_written_on_any_turn():

@@ -56,7 +56,7 @@ def test_refusals(words, message, capsys):
 
 @pytest.mark.parametrize("method", ["auto", "grid", "mcmc"])
 @pytest.mark.parametrize(
-    ("a", "k", "diagnosis"), [(1, 15, None), (30, 17, "prior and data conflict"), (200, 10, "prior dominates")]
+    ("a", "k", "diagnosis"), [(1, 15, None), (30, 17, "possible conflict"), (200, 10, "prior dominates")]
 )
 def test_power_scaling(a, k, diagnosis, method):
     found = priors.sensitivity(bayesc.compile(COIN), {"a": a, "k": k}, method=method, seed=1).variables["theta"]
@@ -110,3 +110,17 @@ def test_a_label_stays_text_in_a_notebook():
 def test_the_weight_of_the_data(spec, key, weight):
     (run,) = priors.sensitivity(bayesc.compile(spec), {"y": [1, 2, 5]}, vary={"a": [2]}).to_dict()["runs"]
     assert run["data_weight"][key] == pytest.approx(weight)
+
+
+def test_a_jeffreys_prior_is_scaled_too():
+    found = priors.power_scaling(bayesc.compile("p ~ Jeffreys(); k ~ Binomial(10, p)").fit({"k": 1}))
+    shape = 1 - 0.5 * 0.8
+    assert found.variables["p"]["shifts"]["prior^0.8"] == pytest.approx(
+        (1 + shape) / (10 + 2 * shape) - 1.5 / 11, rel=0.1
+    )
+
+
+def test_a_long_sweep_prints_its_ends():
+    model = bayesc.compile("theta ~ Beta(a, 1); k ~ Binomial(20, theta)")
+    lines = priors.sensitivity(model, {"k": 15}, vary={"a": range(1, 101)}).summary().splitlines()
+    assert lines[21].startswith("... 60 more") and lines[41].split()[:3] == ["a=100", "Beta(115,", "6)"]

@@ -28,7 +28,7 @@ def to_arviz(posterior: Posterior) -> Any:
         import arviz
         import xarray
     except ImportError:
-        raise MethodError("to_arviz needs ArviZ", fix="install it: pip install 'bayesc[arviz]'") from None
+        raise MethodError("to_arviz needs ArviZ", fix="install it: pip install arviz") from None
 
     graph, options = posterior.graph, posterior.options
     if posterior.method == "mcmc":

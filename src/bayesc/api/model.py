@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from bayesc.data import Dataset, Want, bind
 from bayesc.data.binding import Settings, opened
 from bayesc.data.column import MOST_COPIED
 from bayesc.engines.result import Options
-from bayesc.errors import BayesError, DataError, SpecError
+from bayesc.errors import BayesError, DataError, SpecError, check_type, checked_path, nearest
 
 if TYPE_CHECKING:
     from bayesc.api.explain import Explanation
@@ -33,6 +33,9 @@ class Model:
 
     def __repr__(self) -> str:
         return self.text.strip()
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Model, (self.text, self.source)
 
     def _repr_html_(self) -> str:
         from bayesc.api import pages
@@ -88,6 +91,7 @@ class Model:
         **options: Any,
     ) -> Groups:
         """A separate fit for each level of a column."""
+        check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
         checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
         wants = [want for want in self.program.wants if want.name != column]
         dataset = bind([*wants, Want(column, labels=True)], sources_of(data), set, encoding)
@@ -138,17 +142,29 @@ def _is_record(source: Any) -> bool:
 
 def compile(text: str) -> Model:
     """The model that a spec's text describes."""
+    if isinstance(text, str) and text.endswith(".bayes") and "~" not in text:
+        raise SpecError(f"{text} is the name of a file, and not a spec", fix="read it with bayesc.load")
     return Model(text)
 
 
 def load(path: str | PathLike[str]) -> Model:
     """The model in a `.bayes` file."""
+    file = checked_path(path)
+    if file.suffix.lower() in (".csv", ".tsv", ".json", ".parquet", ".xlsx"):
+        raise SpecError(f"{path} holds data, and not a spec", fix="name the .bayes file first, and this with --data")
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = file.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise SpecError(
-            f"cannot read {path}: {error.strerror}", fix="check the path, or give the text with -e"
-        ) from None
+        raise SpecError(f"cannot read {path}: {error.strerror}", fix=_fix_for_missing(file)) from None
     except UnicodeError as error:
         raise SpecError(f"cannot read {path}: {error}", fix="save the spec as UTF-8") from None
     return Model(text, str(path))
+
+
+def _fix_for_missing(file: Path) -> str:
+    if "~" in str(file)[1:]:
+        return "give a spec's text after -e, or to bayesc.compile"
+    with suppress(OSError):
+        if close := nearest(file.name, (other.name for other in file.parent.glob("*.bayes") if other != file)):
+            return f"did you mean {file.parent / close}?"
+    return "check the path"

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import platform
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 
+from bayesc.api.answers import answer_of
 from bayesc.api.model import Model
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Column
-from bayesc.errors import MethodError
 from bayesc.report import files, page, summary
 from bayesc.report.summary import Answer
 from bayesc.report.tables import Table
@@ -26,22 +25,22 @@ def display(subject: object) -> str:
     if isinstance(subject, Model):
         return page.code(subject.text.strip())
     if isinstance(subject, Groups):
-        return _by_group(subject, {level: page.fragment(one.to_dict()) for level, one in _first(subject).items()})
+        return _by_group(subject, {level: page.fragment(_brief(one)) for level, one in _first(subject).items()})
     assert isinstance(subject, Posterior)
-    return page.fragment(subject.to_dict())
+    return page.fragment(_brief(subject))
 
 
 def report(subject: object, path: str | PathLike[str], command: str | None = None) -> None:
     """`command` is the command line that made the posterior, if one did."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise MethodError(f"a report is a web page, and {path} is not named like one", fix="end it in .html")
+    files.check_page_name(path)
     assert isinstance(subject, Posterior | Groups)
     first = subject if isinstance(subject, Posterior) else next(iter(subject.values()))
+    files.check_writable(path, first.files)
     if isinstance(subject, Posterior):
-        answer = subject.to_dict()
+        answer = _full(subject)
         results, data, checks = page.results(answer, complete=True), _data(subject, answer), _checks(subject, answer)
     else:
-        answers = {level: one.to_dict() for level, one in _first(subject).items()}
+        answers = {level: _full(one) for level, one in _first(subject).items()}
         results = _by_group(subject, {level: page.results(answer, complete=True) for level, answer in answers.items()})
         data = page.table(
             Table([subject.by, "observed"], [[key, summary.observed(one)] for key, one in answers.items()], "<<")
@@ -56,8 +55,16 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
         ("Checks", checks),
         ("To repeat it", _recipe(first, command)),
     ]
-    title = Path(first.model.source).name if _is_file(first.model.source) else "A Bayesian analysis"
+    title = Path(first.model.source).name if first.model.source in first.files else "A Bayesian analysis"
     files.write(path, page.document(title, page.alerts(subject.problems), sections).encode(errors="replace"))
+
+
+def _brief(posterior: Posterior) -> Answer:
+    return answer_of(posterior, most=summary.LONGEST_VECTOR)
+
+
+def _full(posterior: Posterior) -> Answer:
+    return answer_of(posterior, most=page.LONGEST_LISTING)
 
 
 def _first(groups: Groups) -> dict[str, Posterior]:
@@ -74,14 +81,22 @@ def _data(posterior: Posterior, answer: Answer) -> str:
     for name, role in answer["data"]["roles"].items():
         if column := posterior.dataset.get(name):
             header = column.header if column.origin.tabular else ""
-            rows.append([name, role, column.origin.name, header, _values(column)])
+            rows.append(
+                [
+                    name,
+                    role,
+                    column.origin.name,
+                    header,
+                    "" if column.origin.name in posterior.files else _values(column),
+                ]
+            )
     listing = page.table(Table(["name", "role", "from", "column", "values"], rows, "<<<<<").without_empty_columns())
     return listing + page.paragraph(f"Observed: {summary.observed(answer) or 'nothing'}.")
 
 
 def _values(column: Column) -> str:
     """Those that no file holds, if they are few."""
-    if column.origin.tabular or column.values.size > _MOST_VALUES or _is_file(column.origin.name):
+    if column.origin.tabular or column.values.size > _MOST_VALUES:
         return ""
     if column.texts is not None:
         return ", ".join(column.texts[code] for code in column.values.flat)
@@ -90,23 +105,25 @@ def _values(column: Column) -> str:
 
 def _pictures(subject: Posterior | Groups) -> str:
     from bayesc.api import pictures
+    from bayesc.api.pictures import choosing, densities
     from bayesc.report import plots
 
     if isinstance(subject, Groups):
-        return page.figures([pictures.plot(subject)]) if pictures.variables(next(iter(subject.values()))) else ""
-    variables = pictures.variables(subject)
-    short = [each.name for each in variables if each.node.size <= pictures.SHORT_VECTOR]
-    updates = pictures.updates(subject, pictures.elements(subject, short)) if short else {}
+        return page.figures([pictures.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else ""
+    variables = choosing.variables(subject)
+    short = [each.name for each in variables if each.node.size <= choosing.SHORT_VECTOR]
+    updates = densities.updates(subject, choosing.elements(subject, short)) if short else {}
     size = None if len(updates) == 1 else plots.SMALL
-    densities = [plots.updating({key: one}, subject.options.level, size) for key, one in updates.items()]
+    panels = [plots.updating({key: one}, subject.options.level, size) for key, one in updates.items()]
     forests = [pictures.plot(subject, "forest", each.name) for each in variables if each.name not in short][:6]
-    return page.figures(densities, small=size is not None) + page.figures(forests)
+    return page.figures(panels, small=size is not None) + page.figures(forests)
 
 
 def _checks(posterior: Posterior, answer: Answer) -> str:
     if posterior.graph.symbolic:
         return ""
     from bayesc.api import pictures
+    from bayesc.api.pictures import samples
     from bayesc.report import plots
 
     verdict = "; ".join(answer["problems"]) or ("closed form" if answer["conjugate"] else "every check passed")
@@ -115,7 +132,7 @@ def _checks(posterior: Posterior, answer: Answer) -> str:
             [("accuracy", verdict), *(fact for fact in summary.facts(answer) if fact[0] not in ("observed", "data"))]
         )
     ]
-    if outcomes := list(pictures.replicated(posterior).items())[:6]:
+    if outcomes := list(samples.replicated(posterior).items())[:6]:
         parts += [
             page.heading("Predicted against observed"),
             page.figures(plots.predictive({name: rows}) for name, rows in outcomes),
@@ -134,22 +151,17 @@ def _derivation(posterior: Posterior) -> str:
 def _recipe(posterior: Posterior, command: str | None) -> str:
     options = posterior.options
     settings = {key: getattr(options, key) for key in ("method", "level", "seed", "draws", "chains")}
-    answer = posterior.to_dict()
-    random = any(entry["method"] == "mcmc" for key in ("variables", "queries") for entry in answer[key].values())
+    answer = _brief(posterior)
+    random = any(entry.get("method") == "mcmc" for key in ("variables", "queries") for entry in answer[key].values())
     unseeded = "none was given, so figures from draws will differ within their errors"
-    sources = dict.fromkeys([posterior.model.source, *(column.origin.name for column in posterior.dataset.values())])
     libraries = ", ".join(f"{name} {version(name)}" for name in ("bayesc", "numpy", "scipy"))
     facts = [
         ("options", ", ".join(f"{key}={value!r}" for key, value in settings.items() if value is not None)),
         ("seed", unseeded if random and options.seed is None else ""),
-        *(("file", f"{path}, SHA-256 {_digest(path)}") for path in filter(_is_file, sources)),
+        *(("file", f"{path}, SHA-256 {_digest(path)}") for path in posterior.files),
         ("software", f"{libraries}, Python {platform.python_version()}"),
     ]
     return (page.code(command) if command else "") + page.definitions(facts)
-
-
-def _is_file(name: str) -> bool:
-    return os.path.isfile(name)  # noqa: PTH113 (unlike Path.is_file, it takes any text)
 
 
 def _digest(path: str) -> str:

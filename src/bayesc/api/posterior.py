@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from os import PathLike
@@ -10,20 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesc.api.fitting import Fit, checked_level, method_for
+from bayesc.api.answers import answer_of, data_of
+from bayesc.api.fitting import Fit, Timings
 from bayesc.data import Dataset
 from bayesc.data.binding import Settings
-from bayesc.engines.result import Options
-from bayesc.errors import MethodError, SpecError, nearest
+from bayesc.engines.result import Options, Result
+from bayesc.errors import MethodError, SpecError, check_type, nearest
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
-from bayesc.model.graph import Graph, Observation
+from bayesc.model.graph import Graph, Quantity
+from bayesc.report import files, text
+from bayesc.report.strict import FORMAT
+from bayesc.report.summary import LONGEST_VECTOR, listed
+from bayesc.report.tables import printable
 
 if TYPE_CHECKING:
     from bayesc.api.learning import History
     from bayesc.api.model import Model
 
-FORMAT = 1
 _BY_EXACTNESS = ("exact", "grid", "mcmc")
 
 
@@ -62,15 +66,26 @@ class Posterior(Shown):
         return self.fit.graph
 
     @property
-    def timings(self) -> dict[str, float]:
+    def timings(self) -> Timings:
         return self.fit.timings
+
+    @property
+    def results(self) -> list[Result]:
+        """Of the engines that had anything to solve."""
+        return [result for _, result in self.fit.solved if result]
+
+    @property
+    def files(self) -> list[str]:
+        """The spec and the data, where they came from files."""
+        names = dict.fromkeys([self.model.source, *(column.origin.name for column in self.dataset.values())])
+        return [name for name in names if os.path.isfile(name)]  # noqa: PTH113 (Path.is_file refuses a long name)
 
     @property
     def method(self) -> str:
         """The least exact method among the parameters."""
         if self.graph.symbolic:
             return "symbolic"
-        methods = [result.method for _, result in self.fit.solved if result]
+        methods = [result.method for result in self.results]
         if "mcmc" not in methods:  # what was integrated out may have no marginal in closed form
             methods += [self[quantity.name].method for quantity in self.graph.having("parameter")]
         return max(methods, key=_BY_EXACTNESS.index, default="exact")
@@ -84,18 +99,18 @@ class Posterior(Shown):
         """With every constant; None under an improper prior."""
         if self.graph.symbolic or not all(part.proper_prior for part in self.fit.planned):
             return None
-        return self.fit.exact_evidence + sum(float(result.log_evidence) for _, result in self.fit.solved if result)
+        return self.fit.exact_evidence + sum(float(result.log_evidence) for result in self.results)
 
     @property
     def warnings(self) -> list[str]:
         return list(
-            dict.fromkeys([*self.graph.warnings, *(text for part in self.fit.planned for text in part.warnings)])
+            dict.fromkeys([*self.graph.warnings, *(warning for part in self.fit.planned for warning in part.warnings)])
         )
 
     @property
     def problems(self) -> list[str]:
         """The accuracy checks that have failed in what has been computed so far."""
-        found = [text for _, result in self.fit.solved if result for text in result.problems]
+        found = [problem for result in self.results for problem in result.problems]
         return list(dict.fromkeys([*found, *self.fit.joint.problems]))
 
     def __iter__(self) -> Iterator[str]:
@@ -104,19 +119,11 @@ class Posterior(Shown):
     def __getitem__(self, name: str) -> Marginal:
         """The marginal of a variable, of one element as the summary prints it (`a[Aitkin]`), or of an expression."""
         self._needs_numbers()
-        quantity = self.graph.quantities.get(name)
-        whole = self.graph.quantities.get(name.partition("[")[0])
-        if quantity is None and whole is not None and name in (keys := whole.keys()):
+        _check_text(name)
+        whole = None if name in self.graph.quantities else self.graph.quantities.get(name.partition("[")[0])
+        if whole is not None and name in (keys := whole.keys()):
             return self[whole.name][np.unravel_index(keys.index(name), whole.node.shape)]
-        if (
-            quantity is None
-            and name.isidentifier()
-            and name not in self.dataset
-            and name not in self.model.program.variables
-        ):
-            close = nearest(name, self.graph.quantities)
-            raise SpecError(f"the posterior has no {name}", fix=f"did you mean {close}?" if close else None)
-        quantity = quantity or self.graph.read(name)
+        quantity = self.quantity(name)
         marginal = self.fit.joint.marginal(quantity.node)
         if len(quantity.axes) == 1:
             marginal.labels = quantity.axes[0].labels
@@ -124,18 +131,31 @@ class Posterior(Shown):
 
     def labels(self, name: str) -> list[str]:
         """The key of each element of a variable or a query, in the order of its arrays."""
-        return self.graph.quantities[name].keys()
+        return self.quantity(name).keys()
 
-    def query(self, text: str) -> Any:
+    def quantity(self, name: str) -> Quantity:
+        """A variable or a query by its name, or else the expression that the text spells."""
+        _check_text(name)
+        if quantity := self.graph.quantities.get(name):
+            return quantity
+        if name.isidentifier() and name not in self.dataset and name not in self.model.program.variables:
+            close = nearest(name, self.graph.quantities)
+            fix = f"did you mean {close}?" if close else f"choose among {listed(list(self.graph.quantities))}"
+            raise SpecError(f"the posterior has no {name}", fix=fix)
+        return self.graph.read(name)
+
+    def query(self, query: str) -> Any:
         """The value of a query, by its name in the spec or written out: `Q(lift, 0.05)`. An array for a vector."""
         self._needs_numbers()
-        value = self.fit.joint.answer((self.graph.quantities.get(text) or self.graph.read(text)).node).value
+        value = self.fit.joint.answer(self.quantity(query).node).value
         return value if np.ndim(value) else float(value)
 
     def prob(self, condition: str) -> Any:
+        _check_text(condition)
         return self.query(f"P({condition})")
 
     def expect(self, expression: str) -> Any:
+        _check_text(expression)
         return self.query(f"E({expression})")
 
     def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
@@ -143,87 +163,27 @@ class Posterior(Shown):
         self._needs_numbers()
         if not hasattr(count, "__index__") or count < 1:
             raise MethodError(f"cannot take {count!r} draws", fix="give a whole number of at least 1")
-        draws = self.fit.joint.draw(count, np.random.default_rng(seed))
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise MethodError(f"seed is {seed!r}", fix="give a whole number of at least 0, or a Generator") from None
+        draws = self.fit.joint.draw(count, rng)
         return {name: np.moveaxis(draws[name], -1, 0) for name in self if name in draws}
 
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         """What `bayesc run --json` prints."""
-        level = self.options.level if level is None else checked_level(level)
-        with self.fit.timings.of("summaries"):
-            variables, queries = (
-                (self._symbols(), {}) if self.graph.symbolic else (self._variables(level), self._queries)
-            )
-            evidence = self.log_evidence
-        results = [result for _, result in self.fit.solved if result]
-        accuracy: dict[str, Any] = {}
-        if results and evidence is not None:
-            accuracy["log_evidence_error"] = math.hypot(*(result.log_evidence_error for result in results))
-        if self.method == "mcmc":
-            accuracy["divergences"] = sum(int(getattr(result, "divergences", 0)) for result in results)
-        return strict(
-            {"format": FORMAT, "method": self.method, "conjugate": self.conjugate, "log_evidence": evidence}
-            | accuracy
-            | {"level": level, "warnings": self.warnings, "problems": self.problems}
-            | {"data": self._data(), "steps": self._steps()}
-        ) | {"variables": variables, "queries": queries}
+        return answer_of(self, level)
+
+    def _data(self) -> dict[str, Any]:
+        return data_of(self)
 
     def _needs_numbers(self) -> None:
         if self.graph.symbolic:
             raise MethodError("with no data the posterior is a formula, and has no numbers", fix="give `fit` the data")
 
-    def _symbols(self) -> dict[str, Any]:
-        from bayesc.report import symbolic
-
-        return symbolic.variables(self.graph)
-
-    def _variables(self, level: float) -> dict[str, Any]:
-        entries = {}
-        for name in self:
-            quantity = self.graph.quantities[name]
-            role = {"role": quantity.role}
-            for key, summary in zip(quantity.keys(), self[name].summaries(level), strict=True):
-                entries[key] = role | summary
-        return entries
-
-    @cached_property
-    def _queries(self) -> dict[str, Any]:
-        entries = {}
-        for quantity in self.graph.having("query"):
-            answer = self.fit.joint.answer(quantity.node)
-            values, errors = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in answer[:2])
-            for key, value, error in zip(quantity.keys(), values, errors, strict=True):
-                entries[key] = {"method": answer.method, "value": value, "error": error}
-        return strict(entries)
-
-    def _data(self) -> dict[str, Any]:
-        observed = [{"name": one.name, "rows": rows_of(one), "missing": one.missing} for one in self.graph.observations]
-        return {"roles": dict(self.graph.roles), "observed": observed}
-
-    def _steps(self) -> list[dict[str, Any]]:
-        steps = [step for part in self.fit.planned for step in part.steps if step.obstacle is not None]
-        obstacles = {step.names[0]: repr(step.obstacle) for step in steps}
-        if obstacles and self.graph.symbolic:
-            from bayesc.report import symbolic
-
-            obstacles = symbolic.obstacles(self.graph)
-        return [
-            {
-                "names": list(step.names),
-                "rule": step.rule,
-                "title": step.title,
-                "obstacle": obstacles.get(step.names[0]),
-                "source": step.source,
-                "method": result.method if result else method_for(part),
-            }
-            for part, (_, result) in zip(self.fit.planned, self.fit.solved, strict=True)
-            for step in part.steps
-        ]
-
     def summary(self, level: float | None = None, sketches: bool = False) -> str:
         """The table that `bayesc run` prints; `sketches` draws each density in block characters."""
-        from bayesc.report import text
-
-        return text.render(self.to_dict(level), self.__getitem__ if sketches else None)
+        return text.render(answer_of(self, level, LONGEST_VECTOR), self.__getitem__ if sketches else None)
 
     def to_arviz(self) -> Any:
         """Draws, sampler statistics, observed data and the pointwise log likelihood, for ArviZ."""
@@ -241,6 +201,7 @@ class Posterior(Shown):
         """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`."""
         from bayesc.api import learning
 
+        files.check_writable(path, self.files)
         learning.save(self, path)
 
     @cached_property
@@ -251,22 +212,8 @@ class Posterior(Shown):
         return learning.History.of(self.model.program, self.dataset, self.graph)
 
 
-def rows_of(observation: Observation) -> int:
-    if observation.count is not None:
-        return observation.count
-    value, rank = observation.value, observation.law.domain.rank
-    return int(observation.summary.n) if observation.summary else value.shape[0] if value.ndim > rank else 1
-
-
-def strict(value: Any) -> Any:
-    """The same data as strict JSON holds it: an infinite number as "inf", and an undefined one as null."""
-    if isinstance(value, dict):
-        return {key: strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [strict(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value
+def _check_text(name: object) -> None:
+    check_type(name, str, "a name or an expression is text", 'put it in quotes, as in "theta" or "theta > 0.5"')
 
 
 class Groups(Shown, dict[str, Posterior]):
@@ -278,10 +225,13 @@ class Groups(Shown, dict[str, Posterior]):
 
     @property
     def problems(self) -> list[str]:
-        return [f"{self.by} = {level}: {text}" for level, posterior in self.items() for text in posterior.problems]
+        return [f"{self.by} = {level}: {problem}" for level, one in self.items() for problem in one.problems]
 
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         return {"format": FORMAT, "by": self.by, "groups": {key: one.to_dict(level) for key, one in self.items()}}
 
     def summary(self, level: float | None = None, sketches: bool = False) -> str:
-        return "\n\n".join(f"{self.by} = {key}\n{one.summary(level, sketches)}" for key, one in self.items())
+        return "\n\n".join(f"{self.heading(key)}\n{one.summary(level, sketches)}" for key, one in self.items())
+
+    def heading(self, level: str) -> str:
+        return printable(f"{self.by} = {level}")

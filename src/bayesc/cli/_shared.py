@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from bayesc import priors
 from bayesc.cli import INACCURATE
+from bayesc.cli._parsing import fix_for_stray
+from bayesc.errors import SpecError
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
@@ -17,28 +19,33 @@ if TYPE_CHECKING:
 
 
 def add_spec(parser: ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("spec", nargs="?", metavar="SPEC", help="a .bayes file")
-    source.add_argument("-e", dest="text", metavar="TEXT", help="the spec itself")
+    parser.add_argument("spec", nargs="?", metavar="SPEC", help="a .bayes file")
+    parser.add_argument("-e", dest="text", metavar="TEXT", help="the spec itself, in place of a file")
 
 
 def add_data(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("data")
+    group = parser.add_argument_group("data (the first two may be repeated)")
     group.add_argument(
-        "--data", action="append", default=[], metavar="FILE", help="CSV, TSV, JSON, Parquet or xlsx; - is stdin"
+        "--data",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="CSV, TSV, JSON, Parquet or xlsx; - is standard input",
     )
-    group.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one value, or a list")
-    group.add_argument("--encoding", help="of the data files (default: UTF-8)")
+    group.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="a value or a list: k=14, y=[3,1,5]"
+    )
+    group.add_argument("--encoding", metavar="NAME", help="of the data files (default: UTF-8)")
 
 
 def add_fitting(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("fitting")
-    group.add_argument("--method", choices=("auto", "exact", "grid", "mcmc"), help="(default: auto)")
-    group.add_argument("--level", type=float, help="of the intervals (default: 0.95)")
-    group.add_argument("--seed", type=int, help="one seed gives one answer")
-    group.add_argument("--draws", type=int, help="for each chain (default: as many as the checks need)")
-    group.add_argument("--chains", type=int, help="(default: 4)")
-    group.add_argument("--threads", type=int, help="(default: all cores)")
+    group.add_argument("--method", choices=("auto", "exact", "grid", "mcmc"), help="(default: auto, the most exact)")
+    group.add_argument("--level", type=float, metavar="P", help="of the intervals (default: 0.95)")
+    group.add_argument("--seed", type=int, metavar="N", help="one seed gives one answer")
+    group.add_argument("--draws", type=int, metavar="N", help="for each chain (default: as many as the checks need)")
+    group.add_argument("--chains", type=int, metavar="N", help="of the sampler (default: 4)")
+    group.add_argument("--threads", type=int, metavar="N", help="that run the chains (default: all cores)")
 
 
 def add_json(parser: Any) -> None:
@@ -52,12 +59,16 @@ def add_output(parser: ArgumentParser) -> None:
     form.add_argument("--csv", action="store_true", help="print one row for each variable and query")
     group.add_argument("--plot", metavar="FILE", help="draw a picture: .png, .svg or .pdf")
     kinds = ("posterior", "forest", "batches", "predictive", "trace", "joint")
-    group.add_argument("--plot-kind", choices=kinds, default="posterior", help="(default: posterior)")
+    group.add_argument("--plot-kind", choices=kinds, default="posterior", help="which picture (default: posterior)")
     group.add_argument("--plot-var", action="append", metavar="NAME", help="what to draw (default: the parameters)")
     group.add_argument("--report", metavar="FILE", help="write one HTML file that needs no network")
 
 
 def model_of(arguments: Namespace) -> Model:
+    if arguments.text is None and arguments.spec is None:
+        raise SpecError("no spec was given", fix='name a .bayes file, or give the text, as in -e "p ~ Beta(2, 2)"')
+    if arguments.text is not None and arguments.spec is not None:
+        raise SpecError(f"-e gives the spec, so {arguments.spec} is left over", fix=fix_for_stray(arguments.spec))
     from bayesc.api import model
 
     return model.load(arguments.spec) if arguments.text is None else model.Model(arguments.text, "-e")
@@ -82,23 +93,38 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Mapping[str, Any] | None = None) -> int:
-    """Prints and draws what the arguments of `add_output` ask for, and returns the exit status."""
-    appendices = appendices or {}
+def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequence[str] = ()) -> int:
+    """Prints and draws what the arguments of `add_output` ask for, and returns the exit status.
+
+    `appendices` name functions of `bayesc.priors`, whose findings follow each posterior.
+    """
     if arguments.json:
-        print_json(posterior.to_dict() | {name: part.to_dict() for name, part in appendices.items()})
+        answer = posterior.to_dict()
+        for level, one in _fits(posterior).items():
+            own = answer if level is None else answer["groups"][level]
+            own |= {name: getattr(priors, name)(one).to_dict() for name in appendices}
+        print_json(answer)
     elif arguments.csv:
         from bayesc.report import spreadsheet
 
         print(spreadsheet.render(posterior.to_dict()), end="")
     else:
-        table = posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8")
-        print(table, *(part.summary() for part in appendices.values()), sep="\n\n")
+        print(posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"))
+        for name in appendices:
+            for level, one in _fits(posterior).items():
+                heading = f"{posterior.heading(level)}\n" if isinstance(posterior, Mapping) else ""
+                print(f"\n{heading}{getattr(priors, name)(one).summary()}")
     if arguments.plot:
         posterior.plot(arguments.plot_kind, arguments.plot_var, arguments.plot)
     if arguments.report:
+        import shlex
+
         posterior.report(arguments.report, shlex.join(["bayesc", *arguments.words]))
     return status_of(posterior.problems)
+
+
+def _fits(posterior: Posterior | Groups) -> Mapping[Any, Posterior]:
+    return posterior if isinstance(posterior, Mapping) else {None: posterior}
 
 
 def status_of(problems: Sequence[str]) -> int:

@@ -7,9 +7,7 @@ example:
 
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from bayesc import priors
 from bayesc.cli import _shared
 from bayesc.errors import MethodError
 
@@ -27,27 +25,24 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    appendices = [name for name in ("classical", "check") if getattr(arguments, name)]
+    if appendices and arguments.csv:
+        raise MethodError(f"--csv has no columns for --{appendices[0]}", fix="use --json, or the plain table")
     model = _shared.model_of(arguments)
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
     if arguments.by is not None:
-        if single := [option for option in ("save", "classical", "check") if getattr(arguments, option)]:
-            cause = f"--{single[0]} takes one posterior, and --by makes several"
-            raise MethodError(cause, fix=f"index the parameters by the column instead, as in theta[{arguments.by}]")
-        return _shared.show(model.fit_by(arguments.by, **keywords), arguments)
+        if arguments.save:
+            fix = f"index the parameters by the column instead, as in theta[{arguments.by}]"
+            raise MethodError("--save takes one posterior, and --by makes several", fix=fix)
+        return _shared.show(model.fit_by(arguments.by, **keywords), arguments, appendices)
 
     needs_rows = arguments.check or arguments.plot_kind in ("batches", "predictive")
     posterior = model.fit(**keywords, keep_rows=needs_rows)
-    status = _shared.show(posterior, arguments, _appendices(posterior, arguments))
-    if arguments.save:
-        from bayesc.api import learning
+    try:
+        return _shared.show(posterior, arguments, appendices)
+    finally:  # a picture that cannot be drawn must not cost the fit
+        if arguments.save:
+            from bayesc.api import learning
 
-        if note := learning.save(posterior, arguments.save):
-            print(note, file=sys.stderr)
-    return status
-
-
-def _appendices(posterior: Any, arguments: Namespace) -> dict[str, Any]:
-    wanted = [name for name in ("classical", "check") if getattr(arguments, name)]
-    if wanted and arguments.csv:
-        raise MethodError(f"--csv has no columns for --{wanted[0]}", fix="use --json, or the plain table")
-    return {name: getattr(priors, name)(posterior) for name in wanted}
+            if note := learning.save(posterior, arguments.save):
+                print(note, file=sys.stderr)

@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc import marginals, syntax
+from bayesc.api.answers import answer_of
 from bayesc.api.fitting import checked_options, fit_graph
 from bayesc.api.model import Model, Settings, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin, bind
 from bayesc.engines.result import Options
-from bayesc.errors import BayesError, SpecError
+from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array
 from bayesc.model import Program, elaborate
 from bayesc.priors.beforehand import Supposed
-from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.findings import MOST_ROWS, Findings
+from bayesc.priors.observed import check_model
 from bayesc.priors.weight import data_weights
 from bayesc.report import numbers, summary
 from bayesc.report.tables import Table
@@ -38,33 +40,38 @@ class Sensitivity(Findings):
 
     def __init__(self, runs: dict[str, Posterior], vary: Mapping[str, Sequence[float]]) -> None:
         self.runs, self._vary = runs, vary
+        self.warnings = list(dict.fromkeys(text for run in runs.values() for text in run.warnings))
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{label}: {text}" for label, run in self.runs.items() for text in run.problems]
+
+    def _answer(self, label: str, most: int | None = None) -> dict[str, Any]:
+        run = self.runs[label]
+        return {"label": label, **answer_of(run, most=most), "data_weight": data_weights(run)}
 
     @cached_property
     def _answers(self) -> list[dict[str, Any]]:
-        answers = [
-            {"label": label, **run.to_dict(), "data_weight": data_weights(run)} for label, run in self.runs.items()
-        ]
-        self.warnings = list(dict.fromkeys(text for answer in answers for text in answer["warnings"]))
-        self.problems = [f"{answer['label']}: {text}" for answer in answers for text in answer["problems"]]
-        return answers
+        return list(map(self._answer, self.runs))
 
     def _fields(self) -> dict[str, Any]:
         return {"runs": self._answers}
 
-    def _keys(self, kind: str) -> list[str]:
-        """Those that every run has, as a sweep may change a vector's length."""
-        return [key for key in self._answers[0][kind] if all(key in answer[kind] for answer in self._answers)]
-
     def _sections(self) -> list[str | Table]:
-        answers, keys, queries = self._answers, self._keys("variables"), self._keys("queries")
+        labels = list(self.runs)
+        answers = [self._answer(labels[i], 4 * _MOST_TABLES) for i in summary.shown_of(len(labels), MOST_ROWS)]
+        keys, queries = _common(answers, "variables"), _common(answers, "queries")
         hdi = f"{numbers.percent(answers[0]['level'])} HDI"
         sections: list[str | Table] = []
-        for key in keys[:_MOST_TABLES]:
+        tabled = [key for key in keys if all(answer["variables"][key] for answer in answers)][:_MOST_TABLES]
+        for key in tabled:
             rows = [[a["label"], *_cells(a["variables"][key], a["data_weight"].get(key))] for a in answers]
-            if len(rows) > 1 and all(row[1:] == rows[0][1:] for row in rows):
+            if len(labels) == len(rows) > 1 and all(row[1:] == rows[0][1:] for row in rows):
                 rows = [["in every run", *rows[0][1:]]]
+            else:
+                rows = summary.with_gap(rows, len(labels))
             header = [key, "distribution", "mean", "sd", hdi, "weight of data"]
-            sections.append(Table(header, abridged(rows), "<<>><").without_empty_columns())
+            sections.append(Table(header, rows, "<<>><").without_empty_columns())
         shown = queries[:_MOST_TABLES]
         rows = [
             [
@@ -75,8 +82,10 @@ class Sensitivity(Findings):
             for a in answers
         ]
         if any(cell for row in rows for cell in row[1:]):
-            sections.append(Table(["", *shown, "log evidence"], abridged(rows)).without_empty_columns())
-        if left_out := keys[_MOST_TABLES:] + queries[_MOST_TABLES:]:
+            sections.append(
+                Table(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
+            )
+        if left_out := [key for key in keys if key not in tabled] + queries[_MOST_TABLES:]:
             sections.append(f"--json also has {summary.listed(left_out)}")
         return sections
 
@@ -84,7 +93,7 @@ class Sensitivity(Findings):
         """The posteriors over one another; for a long sweep of one constant, each answer against it."""
         from bayesc.report import plots
 
-        keys = self._keys("variables")[:_MOST_TABLES]
+        keys = _common(self._answers, "variables")[:_MOST_TABLES]
         name, values = next(iter(self._vary.items()), ("", ()))
         if len(self.runs) <= _MOST_OVERLAID or len(values) != len(self.runs):
             return plots.overlay({key: {label: run[key] for label, run in self.runs.items()} for key in keys})
@@ -95,8 +104,16 @@ class Sensitivity(Findings):
         series: dict[str, tuple] = {
             key: (column("variables", key, "median"), *column("variables", key, "eti").T) for key in keys
         }
-        series |= {key: (column("queries", key, "value"), None, None) for key in self._keys("queries")[:_MOST_TABLES]}
+        series |= {
+            key: (column("queries", key, "value"), None, None)
+            for key in _common(self._answers, "queries")[:_MOST_TABLES]
+        }
         return plots.sweep(name, np.array(values), series)
+
+
+def _common(answers: Sequence[Mapping[str, Any]], kind: str) -> list[str]:
+    """The keys that every run has, as a sweep may change a vector's length."""
+    return [key for key in answers[0][kind] if all(key in answer[kind] for answer in answers)]
 
 
 def _cells(entry: Mapping[str, Any], weight: float | None) -> list[str]:
@@ -124,13 +141,21 @@ def sensitivity(
     If the data observe nothing, each fit is of the prior, which sizes a study. With no alternatives at all, the
     result is that of `power_scaling`.
     """
+    check_model(model, "sensitivity")
+    check_type(vary or {}, Mapping, "vary maps names to values", 'write it like {"a": [1, 2, 5]}')
+    check_type(priors or (), Sequence, "priors is a list of statements", 'write it like ["theta ~ Beta(2, 2)"]')
     if not vary and not priors:
         from bayesc.priors.powers import power_scaling
 
         return power_scaling(model.fit(data, set=set, encoding=encoding, **options))
     checked = checked_options(**options)
-    values = {name: list(dict.fromkeys(map(float, given))) for name, given in (vary or {}).items()}
-    programs = {text: _replacing(model.program, text) for text in ([priors] if isinstance(priors, str) else priors)}
+    values = {
+        name: list(dict.fromkeys(checked_numbers(given, f"the values of {name}")))
+        for name, given in (vary or {}).items()
+    }
+    programs = {
+        text: _replacing(model.program, text) for text in ([priors] if isinstance(priors, str) else priors or ())
+    }
     count = math.prod(map(len, values.values())) * max(len(programs), 1)
     if not 0 < count <= MOST_RUNS:
         raise SpecError(f"these alternatives make {count:,} fits", fix=f"ask for 1 to {MOST_RUNS:,}")
@@ -149,7 +174,9 @@ def sensitivity(
 
 
 def _replacing(program: Program, text: str) -> Program:
-    return program.replacing({statement.name: statement for statement in syntax.parse(text, "--prior").statements})
+    if not (statements := syntax.parse(text, "--prior").statements):
+        raise SpecError("an alternative prior is empty", fix='write it like "theta ~ Beta(2, 2)"')
+    return program.replacing({statement.name: statement for statement in statements})
 
 
 def _fit(model: Model, program: Program, dataset: Dataset, chosen: Mapping[str, float], options: Options) -> Posterior:

@@ -9,11 +9,12 @@ from bayesc.api.fitting import checked_options, fit_graph
 from bayesc.api.model import Model, Settings
 from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin
-from bayesc.errors import MethodError
+from bayesc.errors import MethodError, check_type
 from bayesc.expr import Array, Node
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.laws.law import Drawing
 from bayesc.model import elaborate
+from bayesc.priors.observed import check_model
 
 _POINTS = 200
 _MOST_PANELS = 6
@@ -40,10 +41,12 @@ class Supposed(Posterior):
 class Prior(Supposed):
     def plot(self, kind: str = "prior", names: Any = None, path: Any = None, **more: Any) -> Any:
         """By default, a regression's curves, or else each variable's density."""
-        from bayesc.report import plots
+        from bayesc.report import files, plots
 
         if kind != "prior":
             return super().plot(kind, names, path, **more)
+        if path is not None:
+            files.picture_format(path)
         if not names and (curves := prior_curves(self)):
             figure = plots.curves(curves)
         else:
@@ -56,12 +59,14 @@ class Prior(Supposed):
 
 def prior(model: Model, data: Any = None, *, set: Settings = (), encoding: str | None = None, **options: Any) -> Prior:
     """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
+    check_model(model, "prior")
     checked, dataset = checked_options(**options), model.bind(data, set, encoding)
     return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
 
 
 def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
     """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
+    check_type(before, Posterior, "prior_curves takes a prior", "give what `priors.prior` returns")
     roles, dataset, program = before.graph.roles, before.dataset, before.model.program
     rng = np.random.default_rng(before.options.seed)
     found: dict[str, Curves] = {}

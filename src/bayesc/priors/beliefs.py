@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesc.errors import SpecError
+from bayesc.errors import SpecError, checked_number
 from bayesc.expr import Array, numeric
 from bayesc.families import POSITIVE, Domain, Family
 from bayesc.families.incomplete import normal_inverse
@@ -161,12 +161,12 @@ class Beliefs(list[Belief]):
 
 
 def checked(value: float, words: str, domain: Domain) -> float:
-    if not domain.contains(float(value)):
+    if not domain.contains(checked_number(value, words)):
         raise SpecError(f"{words} must be {domain.words}, and it is {value:g}", fix="change it, or the family")
     return value
 
 
 def checked_probability(p: float, words: str) -> float:
-    if not 0 < p < 1:
+    if not 0 < checked_number(p, words) < 1:
         raise SpecError(f"{words} must be above 0 and below 1, and it is {p:g}", fix="write 90% as 0.9")
     return p

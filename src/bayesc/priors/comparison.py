@@ -11,13 +11,13 @@ from bayesc.api.fitting import Timings, checked_options
 from bayesc.api.model import Model, Settings, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, bind
-from bayesc.errors import BayesError, DataError, ImproperError, SpecError
+from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array
 from bayesc.families import Censored
 from bayesc.model import Observation
-from bayesc.priors.draws import observations_of
 from bayesc.priors.findings import Findings
 from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error, weights_of
+from bayesc.priors.observed import check_model, observations_of
 from bayesc.report import summary
 from bayesc.report.numbers import number
 from bayesc.report.tables import Table
@@ -32,14 +32,14 @@ class Comparison(Findings):
         self.posteriors = posteriors
         self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
         self.warnings: list[str] = _unlike_measures(posteriors)
-        self.problems: list[str] = []
+        self._problems: list[str] = []
         if scores != "loo":
             self._weigh_evidence(probabilities)
         if scores == "loo" or (scores == "both" and not self._is_summarised()):
             self._cross_validate()
         for name, posterior in posteriors.items():
             self.warnings += [f"{name}: {text}" for text in posterior.warnings]
-            self.problems += [f"{name}: {text}" for text in posterior.problems]
+            self._problems += [f"{name}: {text}" for text in posterior.problems]
 
     def _is_summarised(self) -> bool:
         return any(one.summary for fit in self.posteriors.values() for one in fit.graph.observations)
@@ -53,7 +53,7 @@ class Comparison(Findings):
         for row, posterior, log, chance in zip(
             self.models, self.posteriors.values(), logs.tolist(), after, strict=True
         ):
-            error = math.hypot(*(result.log_evidence_error for _, result in posterior.fit.solved if result))
+            error = math.hypot(*(result.log_evidence_error for result in posterior.results))
             against_best = log - float(logs.max())
             row |= {"log_evidence": log, "log_evidence_error": error, "log_bayes_factor": against_best}
             row |= {"bayes_factor": math.exp(against_best), "probability": chance}
@@ -67,7 +67,7 @@ class Comparison(Findings):
             if np.array_equal(rows, paired[best][0]) and math.isfinite(one.elpd):
                 error = total_and_error(pointwise - paired[best][1], counts)[1]
             row["loo"] = one.figures | {"difference": one.elpd - found[best].elpd, "difference_se": error}
-            self.problems += [f"{row['name']}: {text}" for text in one.problems]
+            self._problems += [f"{row['name']}: {text}" for text in one.problems]
 
     def _fields(self) -> dict[str, Any]:
         return {"models": [{"log_evidence": None, "probability": None} | row for row in self.models]}
@@ -112,12 +112,17 @@ def compare(
     `probabilities` are those of the models before the data, and by default equal. Each Bayes factor, and each
     difference of scores, is against the best model.
     """
+    check_type(models, Sequence | Mapping, "compare takes a list of models", "write compare([model, rival], data)")
+    for model in models.values() if isinstance(models, Mapping) else models:
+        check_model(model, "each side of a comparison")
     named = dict(models) if isinstance(models, Mapping) else _named(models)
     if len(named) < 2:
         raise SpecError("a comparison needs at least two models", fix="give a rival spec")
     if scores not in SCORES:
         raise SpecError(f"there are no scores {scores!r}", fix=f"choose from {', '.join(SCORES)}")
-    before = np.ones(len(named)) if probabilities is None else np.asarray(probabilities, dtype=float)
+    before = (
+        np.ones(len(named)) if probabilities is None else np.array(checked_numbers(probabilities, "the probabilities"))
+    )
     if before.shape != (len(named),) or not ((before > 0) & (before < np.inf)).all():
         raise SpecError(f"the models' probabilities are {before.tolist()}", fix="give one positive number for each")
     checked = checked_options(**options)
@@ -170,7 +175,7 @@ def _sightings(observation: Observation) -> Array:
 def _tally(posterior: Posterior) -> Array:
     """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
     rows = np.concatenate([_sightings(observation) for observation in posterior.graph.observations])
-    rows = rows[np.lexsort(rows.T[2::-1])]
+    rows = rows[np.lexsort(rows.T[2::-1]) if rows[:, 1].any() else rows[:, 0].argsort()]
     starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
     return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
 

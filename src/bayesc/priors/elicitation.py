@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesc import families, marginals
-from bayesc.errors import SpecError, nearest
+from bayesc.errors import SpecError, check_type, checked_numbers, nearest
 from bayesc.expr import Array, numeric
 from bayesc.families import Family
 from bayesc.marginals import Marginal
@@ -26,9 +26,16 @@ class Elicited(Findings):
     """`line` can be pasted into a spec, and `marginal` answers any other question about the prior."""
 
     def __init__(
-        self, name: str, marginal: Marginal, met: Sequence[dict[str, Any]] = (), warnings: Sequence[str] = ()
+        self,
+        name: str,
+        marginal: Marginal,
+        met: Sequence[dict[str, Any]] = (),
+        warnings: Sequence[str] = (),
+        problems: Sequence[str] = (),
     ) -> None:
-        self.marginal, self.met, self.warnings = marginal, list(met), list(warnings)
+        if not isinstance(name, str) or not name or "`" in name:
+            raise SpecError(f"{name!r} cannot be the name of a variable", fix="give text with no backtick in it")
+        self.marginal, self.met, self.warnings, self._problems = marginal, list(met), list(warnings), problems
         self._entry = marginal.summaries()[0]
         self.family, self.params = self._entry["family"], self._entry["params"]
         lower, upper = marginal.quantile([0.25, 0.75])
@@ -75,13 +82,27 @@ def elicit(
     """
     chosen = scalar_family(family)
     fixed = _checked_fixed(chosen, fixed or {})
-    beliefs, quantiles = Beliefs(chosen), dict(quantiles or {})
+    quantiles = {} if quantiles is None else quantiles
+    check_type(quantiles, Mapping, "quantiles map probabilities to values", "write them like {0.5: 0.65, 0.9: 0.85}")
+    beliefs, quantiles = (
+        Beliefs(chosen),
+        dict(
+            zip(
+                checked_numbers(quantiles, "the probabilities"),
+                checked_numbers(quantiles.values(), "the quantiles"),
+                strict=True,
+            )
+        ),
+    )
+    ends = [] if interval is None else checked_numbers(interval, "the interval's ends")
+    if interval is not None and len(ends) != 2:
+        raise SpecError(f"an interval has two ends, and this has {len(ends)}", fix="give the lower, then the upper")
     unknowns = len(chosen.arguments) - len(fixed)
     checked_probability(level, "the level of an interval")
-    if interval and len(quantiles) + sum(x is not None for x in (mean, mode, sd, ess)) + 1 < unknowns:
-        quantiles |= {round((1 - level) / 2, 15): interval[0], round((1 + level) / 2, 15): interval[1]}
-    elif interval:
-        beliefs.interval(*interval, level)
+    if ends and len(quantiles) + sum(x is not None for x in (mean, mode, sd, ess)) + 1 < unknowns:
+        quantiles |= {round((1 - level) / 2, 15): ends[0], round((1 + level) / 2, 15): ends[1]}
+    elif ends:
+        beliefs.interval(ends[0], ends[1], level)
     beliefs.quantiles(quantiles)
     for state, value in ((beliefs.mean, mean), (beliefs.mode, mode), (beliefs.sd, sd)):
         if value is not None:
@@ -103,6 +124,7 @@ def elicit(
 
 
 def scalar_family(name: str) -> Family:
+    check_type(name, str, "a family's name is text", 'write it like "Beta"')
     spelt = {known.casefold(): known for known in families.built_in()}
     family = families.find(spelt.get(name.casefold().replace("-", "").replace("_", ""), name))
     if family is None:
@@ -114,6 +136,7 @@ def scalar_family(name: str) -> Family:
 
 
 def _checked_fixed(family: Family, fixed: Mapping[str, float]) -> dict[str, float]:
+    check_type(fixed, Mapping, "fixed maps arguments to values", 'write it like {"nu": 4}')
     for name in fixed.keys() - family.arguments:
         raise SpecError(f"{family.name} has no argument {name}", fix=f"choose from {', '.join(family.arguments)}")
     if len(fixed) == len(family.arguments):

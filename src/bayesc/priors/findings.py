@@ -4,14 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from bayesc.report.strict import FORMAT, strict
+from bayesc.report.summary import shown_of, with_gap
 from bayesc.report.tables import Table, printable
 
-_MOST_ROWS = 60
+MOST_ROWS = 80
 
 
 class Findings(ABC):
     warnings: Sequence[str] = ()
-    problems: Sequence[str] = ()  # accuracy checks that failed
+    _problems: Sequence[str] = ()
+
+    @property
+    def problems(self) -> Sequence[str]:
+        """The accuracy checks that have failed in what has been computed so far."""
+        return self._problems
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]: ...
@@ -22,8 +29,6 @@ class Findings(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        from bayesc.api.posterior import FORMAT, strict
-
         fields = self._fields()
         return strict({"format": FORMAT, **fields, "warnings": list(self.warnings), "problems": list(self.problems)})
 
@@ -44,7 +49,4 @@ class Findings(ABC):
 
 
 def abridged(rows: list[list[str]]) -> list[list[str]]:
-    if len(rows) <= _MOST_ROWS:
-        return rows
-    kept = _MOST_ROWS // 3
-    return [*rows[:kept], [f"... {len(rows) - 2 * kept:,} more: --json lists them all"], *rows[-kept:]]
+    return with_gap([rows[i] for i in shown_of(len(rows), MOST_ROWS)], len(rows))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesc.api.draws import draws_of, generator
 from bayesc.api.fitting import Fit, fit_graph
 from bayesc.api.posterior import Posterior
 from bayesc.errors import DataError, ImproperError
@@ -14,14 +15,14 @@ from bayesc.expr import Array, Node, Program, gather, ops, walk
 from bayesc.model import Graph, Observation
 from bayesc.plan import plan
 from bayesc.plan.densities import row_density
-from bayesc.priors.draws import draws_of, generator, rows_of
 from bayesc.priors.findings import Findings
-from bayesc.priors.smoothing import smoothed
-from bayesc.report.numbers import counted, number
+from bayesc.priors.observed import rows_of
+from bayesc.priors.smoothing import by_importance
+from bayesc.report.numbers import counted
 from bayesc.report.tables import Table
 
 _DRAWS, _FEWEST_DRAWS = 8000, 400  # among very many rows each sways little, and few draws serve
-_CELLS = 1 << 21
+_CELLS, _CACHED_CELLS = 1 << 21, 1 << 18
 _MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
 _UNSAFE_SHAPE = 0.7
 _FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitted
@@ -35,13 +36,14 @@ class LeaveOneOut(Findings):
         self.pointwise, self.counts, self.method, self.refits = pointwise, counts, method, refits
         self.elpd, self.se = total_and_error(pointwise, counts)
         self.figures = {"elpd": self.elpd, "se": self.se, "method": method, "refits": refits}
-        self.problems = problems
+        self._problems = problems
 
     def _fields(self) -> dict[str, Any]:
         return self.figures
 
     def _sections(self) -> list[str | Table]:
-        return [f"leave-one-out log density {self.elpd:.2f}, standard error {number(self.se, 3)} ({self.method})"]
+        error = f" ± {self.se:.2f}" if self.se > 0 else ""
+        return [f"leave-one-out log density {self.elpd:.2f}{error} ({self.method})"]
 
 
 @np.errstate(all="ignore")
@@ -86,7 +88,7 @@ class _Rows:
         self.weights = self.all_weights[used]
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
         marks = np.column_stack([self._marks(values)[used], self.removed])
-        _, first, self.kinds = np.unique(marks, axis=0, return_index=True, return_inverse=True)
+        first, self.kinds = _kinds(marks)
         self.examples, self.steps = used[first], self.removed[first]
         exact = self._in_closed_form() if posterior.method == "exact" else None
         few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
@@ -139,12 +141,12 @@ class _Rows:
 
     def _by_importance(self, values: dict[str, Array]) -> tuple[Array, Array]:
         count = max((x.shape[-1] for x in values.values()), default=1)
-        batches = np.array_split(np.arange(len(self.examples)), len(self.examples) * count // _CELLS + 1)
+        batches = np.array_split(np.arange(len(self.examples)), len(self.examples) * count // _CACHED_CELLS + 1)
         scores, shapes = [], []
         for kinds in batches:
             logs = self.steps[kinds, None] * _at(gather(self.density, ops.as_node(self.examples[kinds])), values)
-            log_weights, shape = smoothed(-logs)
-            scores.append(special.logsumexp(logs + log_weights, axis=-1))
+            score, shape = by_importance(logs)
+            scores.append(score)
             shapes.append(shape)
         return np.concatenate(scores), ~(np.concatenate(shapes) <= _UNSAFE_SHAPE)
 
@@ -160,6 +162,17 @@ class _Rows:
         values = less.joint.draw(_DRAWS, generator(posterior))
         logs = self.steps[kind] * _at(gather(self.density, ops.as_node(self.examples[[kind]])), values)
         return float(special.logsumexp(logs) - math.log(logs.size))
+
+
+def _kinds(marks: Array) -> tuple[Array, Array]:
+    """As `np.unique` gives the index and the inverse of rows, but far sooner: one sort brings equal rows together."""
+    mixer = np.random.default_rng(0).normal(size=marks.shape[1])
+    order = np.argsort((np.nan_to_num(marks, posinf=0, neginf=0) * mixer).sum(axis=1), kind="stable")
+    ordered = marks[order]
+    starts = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    kinds = np.empty_like(order)
+    kinds[order] = np.cumsum(starts) - 1
+    return order[starts], kinds
 
 
 def weights_of(observation: Observation, shape: tuple[int, ...]) -> Array:

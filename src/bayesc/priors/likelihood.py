@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesc.api.draws import draws_of, generator
 from bayesc.api.posterior import Posterior
+from bayesc.codegen import Compiled
 from bayesc.expr import Array, Program, substitute_all
 from bayesc.families import REAL, Flat
 from bayesc.model import Observation, Quantity
@@ -16,9 +18,9 @@ from bayesc.plan.blocks import connected
 from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.unconstrain import Unconstrained, unconstrain
-from bayesc.priors.climbing import Summit, climb
-from bayesc.priors.draws import draws_of, estimated, generator, log_likelihood, observations_of
+from bayesc.priors.climbing import Summit, Surface, best_wholes, climb, kinks
 from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.observed import estimated, log_likelihood, observations_of
 from bayesc.report import numbers, summary
 from bayesc.report.tables import Table
 
@@ -26,11 +28,14 @@ MOST_DIMENSIONS = 1000
 _DRAWS = 64
 _NOTICEABLE = 1e-4  # a change, in posterior standard deviations
 
+Estimate = dict[str, Any]
+Measure = Callable[[Array], Array]  # of a row for each point: a row of all that is to be estimated
+
 
 class Classical(Findings):
     """`estimates` holds each element's `estimate`, `se` and `interval`, or a `note` on why one is missing."""
 
-    def __init__(self, posterior: Posterior, estimates: dict[str, dict[str, Any]], warnings: list[str]) -> None:
+    def __init__(self, posterior: Posterior, estimates: dict[str, Estimate], warnings: list[str]) -> None:
         self.posterior, self.estimates, self.warnings = posterior, estimates, warnings
 
     def _fields(self) -> dict[str, Any]:
@@ -41,30 +46,33 @@ class Classical(Findings):
         for key, found in self.estimates.items():
             entry = answer["variables"][key]
             unit = summary.unit_of(entry)
-            own = ["" if found[name] is None else numbers.against(found[name], unit) for name in ("estimate", "se")]
+            estimate = found["estimate"]
+            if isinstance(entry["median"], int) and estimate is not None:
+                estimate = round(estimate)
+            own = ["" if x is None else numbers.against(x, unit) for x in (estimate, found["se"])]
             interval = numbers.intervals([found["interval"]], unit) if found["interval"] else found["note"]
             rows.append(
                 [key, *own, interval, numbers.against(entry["mean"], unit), numbers.intervals([entry["eti"]], unit)]
             )
         level = numbers.percent(answer["level"])
-        header = ["variable", "max. likelihood", "se", f"{level} Wald interval", "posterior mean", f"{level} credible"]
+        header = ["variable", "max. likelihood", "se", f"{level} Wald interval", "posterior mean", f"{level} ETI"]
         return [Table(header, abridged(rows), "<>><><")]
 
 
 def classical(posterior: Posterior) -> Classical:
     """With every prior dropped. So groups are not pooled, and what enters only through a prior has no estimate."""
-    graph, observations = posterior.graph, observations_of(posterior, "a maximum-likelihood estimate")
+    observations, graph = observations_of(posterior, "a maximum-likelihood estimate"), posterior.graph
     seen = frozenset().union(*(observation.law.unknowns for observation in observations))
     parameters = {quantity.name: quantity for quantity in graph.having("parameter") if quantity.name in seen}
     quantities = [q for q in estimated(graph) if q.node.unknowns and q.node.unknowns <= seen]
     links = [*(one.law.unknowns for one in observations), *(quantity.node.unknowns for quantity in quantities)]
     values, _ = draws_of(posterior, _DRAWS, generator(posterior))
-    estimates: dict[str, dict[str, Any]] = {}
+    estimates: dict[str, Estimate] = {}
     warnings = []
     for names in connected(list(parameters), links):
         own = [parameters[name] for name in names]
-        if any(quantity.law and quantity.law.domain.discrete for quantity in own):
-            warnings.append(f"no Wald interval for {summary.listed(names)}: an unknown among them is discrete")
+        if sum(quantity.node.size for quantity in own if _is_discrete(quantity)) > 1:
+            warnings.append(f"no estimate for {summary.listed(names)}: they hold several discrete unknowns")
         elif sum(quantity.node.size for quantity in own) > MOST_DIMENSIONS:
             warnings.append(f"no estimate for {summary.listed(names)}: they hold over {MOST_DIMENSIONS:,} numbers")
         else:
@@ -81,11 +89,13 @@ def _estimates(
     wanted: Sequence[Quantity],
     values: dict[str, Array],
     level: float,
-) -> Iterator[tuple[str, dict[str, Any]]]:
+) -> Iterator[tuple[str, Estimate]]:
     problem = Problem()
-    for quantity in parameters:
-        domain = quantity.law.domain if quantity.law and quantity.law.domain.kind != "real" else REAL
-        problem.declare(Free(quantity.node, domain, *Flat(*domain[:2]).bounds(), Flat()))
+    for quantity in sorted(parameters, key=_is_discrete, reverse=True):
+        law = quantity.law
+        domain = law.domain if law and law.domain.kind != "real" else REAL
+        kept = law and domain.discrete and all(end.settled for end in law.bounds())  # the values that can be meant
+        problem.declare(Free(quantity.node, domain, *(law if law and kept else Flat(*domain[:2])).bounds(), Flat()))
     likelihood = log_likelihood(problem, observations)
     scale = unconstrain(Part(tuple(problem.free.values()), likelihood))
     likelihood, *nodes = substitute_all([likelihood, *(quantity.node for quantity in wanted)], scale.natural)
@@ -95,10 +105,63 @@ def _estimates(
         found = program(scale.split(points.T))
         return np.concatenate([x.reshape(-1, len(points)) for x in found]).T
 
-    starts = _unconstrained(scale, values)
-    summit = climb(likelihood, scale.unknowns, starts)
+    starts, surface, first = _unconstrained(scale, values), Compiled(likelihood, scale.unknowns), scale.changes[0].free
     spreads = np.concatenate([values[quantity.name].std(axis=-1).ravel() for quantity in wanted])
-    return zip(_keys(wanted), _by_delta_method(measure, summit, spreads, level), strict=True)
+    if not first.domain.discrete:
+        return zip(_keys(wanted), _at_top(surface, measure, starts, spreads, level), strict=True)
+    jumps = np.concatenate([np.full(q.node.size, first.name in q.node.unknowns) for q in wanted])
+    return zip(_keys(wanted), _profiled(first, jumps, surface, measure, starts, spreads, level), strict=True)
+
+
+def _is_discrete(quantity: Quantity) -> bool:
+    return quantity.law is not None and quantity.law.domain.discrete
+
+
+def _without_interval(note: str, estimate: float | None = None) -> Estimate:
+    return {"estimate": estimate, "se": None, "interval": None, "note": note}
+
+
+def _profiled(
+    whole: Free, jumps: Array, surface: Surface, measure: Measure, starts: Array, spreads: Array, level: float
+) -> list[Estimate]:
+    """The first coordinate is a whole number, and `jumps` marks what depends on it. The rest take its best value."""
+
+    def beside(k: float, points: Array) -> Array:
+        return np.column_stack([np.full(len(points), k), points])
+
+    def given(k: float) -> Surface:
+        def section(points: Array) -> tuple[Array, Array]:
+            heights, slopes = surface(beside(k, points))
+            return heights, slopes[:, 1:]
+
+        return section
+
+    lower, upper, rest = whole.lower.value.item(), whole.upper.value.item(), starts[:, 1:]
+    best = best_wholes(lambda k: climb(given(k), rest).height, lower, upper, starts[:, 0])
+    if not best:
+        return [_without_interval("no finite maximum") for _ in jumps]
+    found = _at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest, spreads, level)
+    note = "on a boundary" if best[0] in (lower, upper) and upper - lower > 1 else "discrete"
+    note = note if len(best) == 1 else f"the least of {len(best)} that tie"
+    return [
+        _without_interval(note, one["estimate"]) if jump and one["estimate"] is not None else one
+        for one, jump in zip(found, jumps, strict=True)
+    ]
+
+
+def _at_top(surface: Surface, measure: Measure, starts: Array, spreads: Array, level: float) -> list[Estimate]:
+    summit = climb(surface, starts)
+    if not starts.size:
+        return [_without_interval("discrete", x) for x in measure(starts[:1])[0].tolist()]
+    if summit.smooth:
+        return list(_by_delta_method(measure, summit, spreads, level))
+    if (points := kinks(surface, summit, starts)) is None:
+        return [_without_interval("no smooth maximum") for _ in spreads]
+    found = measure(points)
+    return [
+        _without_interval("at a kink", x) if agreed else _without_interval("not identified")
+        for x, agreed in zip(found[0].tolist(), np.ptp(found, axis=0) <= 10 * _NOTICEABLE * spreads, strict=True)
+    ]
 
 
 def _keys(quantities: Sequence[Quantity]) -> list[str]:
@@ -118,9 +181,7 @@ def _unconstrained(scale: Unconstrained, values: dict[str, Array]) -> Array:
 
 
 @np.errstate(all="ignore")
-def _by_delta_method(
-    measure: Callable[[Array], Array], summit: Summit, spreads: Array, level: float
-) -> Iterator[dict[str, Any]]:
+def _by_delta_method(measure: Measure, summit: Summit, spreads: Array, level: float) -> Iterator[Estimate]:
     steps = np.diag(summit.steps)
     here, *near = measure(summit.point + np.concatenate([0 * steps[:1], steps, -steps]))
     slopes = np.subtract(*np.split(np.array(near), 2)).T / (2 * summit.steps)
@@ -130,14 +191,11 @@ def _by_delta_method(
     at_edge = summit.runs_away & (errors < 10 * _NOTICEABLE * spreads)
     z = float(special.ndtri((1 + level) / 2))
     for i, (x, se) in enumerate(zip(here.tolist(), errors.tolist(), strict=True)):
-        found: dict[str, Any] = {"estimate": None, "se": None, "interval": None, "note": None}
-        if not summit.smooth:
-            yield found | {"note": "no smooth maximum"}
-        elif loose[i] or not math.isfinite(x + se):
-            yield found | {"note": "not identified"}
+        if loose[i] or not math.isfinite(x + se):
+            yield _without_interval("not identified")
         elif running[i]:
-            yield found | {"note": "no finite maximum"}
+            yield _without_interval("no finite maximum")
         elif at_edge[i]:
-            yield found | {"estimate": round(x, 5 - math.floor(math.log10(spreads[i]))) + 0.0, "note": "on a boundary"}
+            yield _without_interval("on a boundary", round(x, 5 - math.floor(math.log10(spreads[i]))) + 0.0)
         else:
-            yield found | {"estimate": x, "se": se, "interval": [x - z * se, x + z * se]}
+            yield {"estimate": x, "se": se, "interval": [x - z * se, x + z * se], "note": None}

@@ -12,12 +12,13 @@ import numpy as np
 from scipy import special
 
 from bayesc import marginals
+from bayesc.api.draws import draws_of, generator
 from bayesc.api.posterior import Posterior
 from bayesc.expr import Array, Program, ops
-from bayesc.families import Jeffreys
+from bayesc.plan import prior_law
 from bayesc.plan.problem import Problem
-from bayesc.priors.draws import draws_of, estimated, generator, log_likelihood, observations_of
 from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.observed import estimated, log_likelihood, observations_of
 from bayesc.report.numbers import against
 from bayesc.report.tables import Table
 
@@ -31,7 +32,7 @@ _DRAWS = 20_000
 _LEAST_SHARE = 0.05  # of the draws, as the effective number that must be left after weighting
 _MOST_PANELS = 8
 _VERDICTS = {
-    (True, True): "prior and data conflict",
+    (True, True): "possible conflict",
     (True, False): "prior dominates",
     (False, True): "",
     (False, False): "",
@@ -42,7 +43,7 @@ class PowerScaling(Findings):
     """`variables` holds each element's two sensitivities, its diagnosis, and its mean under each power."""
 
     def __init__(self, posterior: Posterior, draws: dict[str, Array], logs: dict[str, Array]) -> None:
-        self.posterior, self._draws = posterior, draws
+        self.posterior, self._draws, self.warnings = posterior, draws, posterior.warnings
         self._weights = {
             f"{part}^{power}": weights
             for part, log in logs.items()
@@ -61,17 +62,19 @@ class PowerScaling(Findings):
             shifts = {label: float(weights @ (x - x.mean())) for label, weights in self._weights.items()}
             self.variables[key] = scores | {"diagnosis": verdict or None, "shifts": shifts}
 
+    @property
+    def problems(self) -> list[str]:
+        return self.posterior.problems
+
     def _fields(self) -> dict[str, Any]:
-        answer = self.posterior.to_dict()
-        self.warnings, self.problems = answer["warnings"], answer["problems"]
-        return {"runs": [answer], "power_scaling": self.variables}
+        return {"runs": [self.posterior.to_dict()], "power_scaling": self.variables}
 
     def _sections(self) -> list[str | Table]:
-        entries = self._fields()["runs"][0]["variables"]
+        names = [quantity.name for quantity in estimated(self.posterior.graph)]
+        centres = [mean for name in names for mean in np.ravel(self.posterior[name].mean()).tolist()]
         rows = []
-        for key, found in self.variables.items():
-            mean, unit = entries[key]["mean"], float(np.std(self._draws[key]))
-            means = [mean + shift if isinstance(mean, float) else mean for shift in (0.0, *found["shifts"].values())]
+        for (key, found), mean in zip(self.variables.items(), centres, strict=True):
+            unit, means = float(np.std(self._draws[key])), [mean + shift for shift in (0.0, *found["shifts"].values())]
             scores = [f"{found[part]:.3f}" for part in ("prior", "likelihood")]
             rows.append([key, *scores, found["diagnosis"] or "-", *(against(x, unit, 2) for x in means)])
         header = ["variable", "prior", "likelihood", "diagnosis", "mean", *self._weights]
@@ -92,12 +95,12 @@ class PowerScaling(Findings):
 
 def power_scaling(posterior: Posterior) -> PowerScaling:
     """Reweights the posterior's draws. The law of a layer of groups is structure, and is not scaled as a prior."""
-    graph = posterior.graph
-    likelihood = log_likelihood(Problem(), observations_of(posterior, "power scaling"))
+    observations, graph = observations_of(posterior, "power scaling"), posterior.graph
+    likelihood, parameters = log_likelihood(Problem(), observations), graph.having("parameter")
     priors = [
-        ops.total(law.log_density(quantity.node))
-        for quantity in graph.having("parameter")
-        if (law := quantity.law) and not isinstance(law, Jeffreys) and not (law.unknowns and quantity.node.size > 1)
+        ops.total(prior_law(quantity, parameters, observations).log_density(quantity.node))
+        for quantity in parameters
+        if not (quantity.law and quantity.law.unknowns and quantity.node.size > 1)
     ]
     values, count = draws_of(posterior, _DRAWS, generator(posterior))
     found = Program([ops.add(*priors), likelihood])(values)

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayesc.api.draws import generator
 from bayesc.api.posterior import Posterior
-from bayesc.expr import Array, Node, ops
-from bayesc.families import Censored, Law, Plain, Truncated
+from bayesc.api.replicates import Batch, Replicator, plain_rows, replicate_count
+from bayesc.expr import Array
+from bayesc.families import Censored, Law, Plain
 from bayesc.families.laws.law import Drawing
 from bayesc.model import Observation
-from bayesc.priors.draws import draws_of, generator, rows_of
 from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.observed import rows_of
 from bayesc.report import numbers
 from bayesc.report.tables import Table
 
 SURPRISING = 0.01  # in either tail
-_MOST_REPLICATES, _FEWEST_REPLICATES = 2000, 200
-_NUMBERS_DRAWN, _CELLS = 4_000_000, 1 << 20
-_MOST_EXPANDED = 1_000_000
 
 
 class Check(Findings):
@@ -40,106 +39,84 @@ class Check(Findings):
         rows = []
         for outcome, statistics in self.statistics.items():
             for name, found in statistics.items():
-                unit = (found["replicated"][1] - found["replicated"][0]) / 4
-                figures = [
-                    numbers.against(found["observed"], unit, 2),
-                    numbers.intervals([found["replicated"]], unit, 2),
-                ]
+                values = [found["observed"], *found["replicated"]]
+                unit = (values[2] - values[1]) / 4
+                if 0 < values[1] < unit / 10:  # as a least value may be, which must not print as 0
+                    unit = min(x for x in values if x > 0)
+                if all(x.is_integer() and abs(x) < 1e15 for x in values):
+                    values = list(map(int, values))
+                figures = [numbers.against(values[0], unit, 2), numbers.intervals([values[1:]], unit, 2)]
                 rows.append([outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]])
-        header = ["outcome", "statistic", "observed", "95% of replicates", "p", ""]
+        header = ["outcome", "statistic", "observed", "95% of replicates", "P(greater)", ""]
         return [Table(header, abridged(rows), "<<><><").without_empty_columns()]
 
 
 def check(posterior: Posterior) -> Check:
     """Replicates each outcome at draws from the posterior. A censored value is filled in afresh at each draw."""
     observations, rng, result = rows_of(posterior, "a predictive check"), generator(posterior), Check()
-    values, count = draws_of(posterior, _MOST_REPLICATES, rng)
+    replicator = Replicator(posterior, rng)
     for position, observation in enumerate(observations):
-        name = observation.name
+        name, rows = observation.name, plain_rows(observation, rng)
         if sum(other.name == name for other in observations) > 1:
             name += f" ({1 + sum(other.name == name for other in observations[:position])})"
-        law, x = _unweighted(observation)
-        if law is None:
-            result.warnings.append(f"{name} is not checked: a summary, or weights like its own, stand for no rows")
+        if rows.among:
+            result.warnings.append(f"{name} is checked on a random {rows.x.shape[0]:,} of its {rows.among:,} rows")
+        if not rows.x.size:
             continue
-        replicates = int(np.clip(_NUMBERS_DRAWN // x.size, _FEWEST_REPLICATES, _MOST_REPLICATES))
-        chosen = rng.permutation(max(count, replicates))[:replicates] % count
-        batches = np.array_split(chosen, min(replicates, replicates * x.size // _CELLS + 1))
+        law = rows.law.base if isinstance(rows.law, Censored) else rows.law
+        levels = _levels(posterior, observation)
         gathered: dict[str, dict[str, list[Array]]] = {}
-        for batch in batches:
-            at = {key: values[key][..., batch] for key in law.unknowns}
-            for suffix, pair, moments in _series(law, x, at, len(batch), rng):
-                for statistic, both in _statistics(pair, moments, law).items():
-                    gathered.setdefault(name + suffix, {}).setdefault(statistic, []).append(both)
+        for batch in replicator.batches(rows, replicate_count(rows.x.size)):
+            for suffix, pair, moments in _series(law, batch, rng):
+                for statistic, both in _statistics(pair, moments, law, levels).items():
+                    if _is_known(statistic, observation):
+                        gathered.setdefault(name + suffix, {}).setdefault(statistic, []).append(both)
         for key, statistics in gathered.items():
             result.statistics[key] = {one: _judge(*np.concatenate(parts, 1)) for one, parts in statistics.items()}
     return result
 
 
-def _unweighted(observation: Observation) -> tuple[Law | None, Node]:
-    """A frequency table as the rows that it stands for."""
-    law, x, weight = observation.law, observation.value, observation.weight
-    if observation.summary or weight is None:
-        return None if observation.summary else law, x
-    shape = x.shape[: x.ndim - law.domain.rank]
-    counts = np.broadcast_to(weight.value, shape).ravel()
-    if (counts != np.floor(counts)).any() or not 0 < counts.sum() <= _MOST_EXPANDED:
-        return None, x
-    rows = np.repeat(np.arange(len(counts)), counts.astype(np.intp))
-
-    def repeated(node: Node, rank: int) -> Node:
-        inner = node.shape[node.ndim - rank :]
-        if node.shape == inner and node is not x:
-            return node
-        return ops.subscript(ops.reshape(ops.broadcast(node, shape + inner), (len(counts), *inner)), rows)
-
-    return law.map_ranked(repeated), repeated(x, law.domain.rank)
+def _levels(posterior: Posterior, observation: Observation) -> Sequence[str] | None:
+    """The labels that a Categorical outcome gave to the shares behind it."""
+    shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
+    simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
+    return simplexes[0].axes[-1].labels if len(simplexes) == 1 else None
 
 
-def _series(
-    law: Law, x: Node, at: dict[str, Array], count: int, rng: np.random.Generator
-) -> Iterator[tuple[str, Array, list[Array]]]:
+def _is_known(statistic: str, observation: Observation) -> bool:
+    """A summary tells only the mean, and perhaps the sd."""
+    published = observation.summary
+    return not published or statistic in ("mean", "value") or (statistic == "sd" and published.sd is not None)
+
+
+def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[str, Array, list[Array]]]:
     """For each element of one value: the data and their replicates, of shape (2, draws, rows), and their moments."""
-    observed, rank = x.value[..., None], law.domain.rank
-    if isinstance(law, Censored):
-        observed = _completed(law, x, at, count, rng)
-        law = law.base
-    pair = np.moveaxis(np.stack(np.broadcast_arrays(observed, law.draw(at, x.shape, count, rng))), -1, 1)
-    inner, moments = x.shape[x.ndim - rank :], []
+    pair = np.stack(np.broadcast_arrays(*(np.moveaxis(x, -1, 0) for x in (batch.observed, batch.replicated))))
+    count, outer, moments = pair.shape[1], pair.ndim - law.domain.rank, []
     if isinstance(law, Plain) and law.family.mean and law.family.variance:
-        drawing, family = Drawing(at, (count, *x.shape[: x.ndim - rank]), rng), law.family
+        drawing, family = Drawing(batch.at, pair.shape[1:outer], rng), law.family
         args = [
             drawing.array(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)
         ]
         moments = [np.broadcast_to(f(*args), pair.shape[1:]) for f in (law.family.mean, law.family.variance)]
-    for index in np.ndindex(inner):
+    for index in np.ndindex(pair.shape[outer:]):
         suffix, place = f"[{','.join(map(str, index))}]" * bool(index), (..., *index)
         yield suffix, pair[place].reshape(2, count, -1), [moment[place].reshape(count, -1) for moment in moments]
 
 
-def _completed(law: Censored, x: Node, at: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
-    cases = {case: law.cases(x).get(case, ops.ZERO).value > 0 for case in ("exact", "right", "left", "between")}
-    lower = np.where(cases["exact"] | cases["left"], -np.inf, x.value + cases["right"] * law.domain.discrete)
-    upper = np.where(
-        cases["left"], x.value, np.where(cases["between"], law.upper.value if law.upper is not None else 0, np.inf)
-    )
-    return np.where(
-        cases["exact"][..., None], x.value[..., None], Truncated(law.base, lower, upper).draw(at, x.shape, count, rng)
-    )
-
-
 @np.errstate(all="ignore")
-def _statistics(pair: Array, moments: list[Array], law: Law) -> dict[str, Array]:
+def _statistics(pair: Array, moments: list[Array], law: Law, levels: Sequence[str] | None) -> dict[str, Array]:
     if isinstance(law, Plain) and law.family.periodic:
         return {"mean cosine": np.cos(pair).mean(axis=-1), "mean sine": np.sin(pair).mean(axis=-1)}
     if law.name == "Categorical":
-        return {f"share of level {k}": np.mean(pair == k, axis=-1) for k in range(int(law.domain.upper) + 1)}
+        names = levels or range(int(law.domain.upper) + 1)
+        return {f"share of {name}": np.mean(pair == k, axis=-1) for k, name in enumerate(names)}
     if pair.shape[-1] == 1:
         return {"value": pair[..., 0]}
     found = {"mean": pair.mean(axis=-1)}
-    if not ((pair == 0) | (pair == 1)).all():
+    if not (law.domain.discrete and law.domain.lower == 0 and law.domain.upper == 1):
         found |= {"sd": pair.std(axis=-1, ddof=1), "min": pair.min(axis=-1), "max": pair.max(axis=-1)}
-        if law.domain.discrete or law.has_points:
+        if (law.domain.discrete and law.domain.lower <= 0) or law.has_points:
             found["share of zeros"] = np.mean(pair == 0, axis=-1)
         if moments and np.isfinite(moments[1]).all():
             found["dispersion"] = np.mean(np.nan_to_num((pair - moments[0]) ** 2 / moments[1]), axis=-1)

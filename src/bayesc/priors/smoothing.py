@@ -7,8 +7,22 @@ from scipy import special
 
 from bayesc.expr import Array
 
+_EVEN = 2.0  # weights within this many nats of one another have no tail that needs smoothing
+
 
 @np.errstate(all="ignore")
+def by_importance(log_densities: Array) -> tuple[Array, Array]:
+    """From a row of draws for each observation: its log density given the others alone, and the Pareto shape."""
+    least = log_densities.min(axis=-1)
+    uneven = ~(log_densities.max(axis=-1) - least < _EVEN)
+    ratios = least[:, None] - log_densities
+    scores, shapes = least - np.log(np.exp(ratios, out=ratios).mean(axis=-1)), np.zeros(len(least))
+    if uneven.any():
+        log_weights, shapes[uneven] = smoothed(-log_densities[uneven])
+        scores[uneven] = special.logsumexp(log_densities[uneven] + log_weights, axis=-1)
+    return scores, shapes
+
+
 def smoothed(log_ratios: Array) -> tuple[Array, Array]:
     """For each row: normalised log weights whose largest follow a fitted Pareto tail, and that tail's shape."""
     count = log_ratios.shape[-1]

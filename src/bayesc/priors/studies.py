@@ -11,7 +11,7 @@ from bayesc.api.fitting import Timings
 from bayesc.api.model import Model, sources_of
 from bayesc.data import Want, bind
 from bayesc.engines.result import Options
-from bayesc.errors import DataError, SpecError
+from bayesc.errors import DataError, SpecError, check_type
 from bayesc.expr import Array, ops
 from bayesc.families import POSITIVE, Family
 from bayesc.priors.beliefs import checked, checked_probability, shrunk, stretched
@@ -94,6 +94,7 @@ def meta_analytic(
         raise SpecError(f"a mixture cannot have {components} components", fix=f"ask for 1 to {MOST_COMPONENTS}")
     share = checked_probability(vague, "the vague part's weight") if vague else 0.0
     design = _DESIGNS[chosen.name]
+    check_type(columns or (), list | tuple, "columns is a list of two names", f"write it like {list(design.columns)}")
     predicted, notes, problems = _predict(design, studies, columns or design.columns, heterogeneity, encoding)
     x = np.quantile(predicted, special.ndtr(_PROBES))
     for count in [components] if components else range(1, MOST_COMPONENTS + 1):
@@ -109,9 +110,7 @@ def meta_analytic(
     weights = np.round(weights, 6)
     weights[0] = round(1 - weights[1:].sum(), 6)  # as printed, they must sum to 1
     law = families.Mixture(map(ops.number, weights), parts) if len(parts) > 1 else parts[0]
-    result = Elicited(name, marginals.of_law(law, ()), warnings=notes)
-    result.problems = problems
-    return result
+    return Elicited(name, marginals.of_law(law, ()), warnings=notes, problems=problems)
 
 
 def _predict(
@@ -119,7 +118,11 @@ def _predict(
 ) -> tuple[Array, list[str], list[str]]:
     """Draws of the next study's value, with the fit's warnings and problems."""
     own = {"location", "a", "b", "tau", "next_study"}
-    if len(set(columns) - own) != 2 or len(columns) != 2 or any("`" in column for column in columns):
+    if (
+        len(set(columns) - own) != 2
+        or len(columns) != 2
+        or any(not isinstance(column, str) or "`" in column for column in columns)
+    ):
         raise DataError(f"the studies cannot be in columns {list(columns)}", fix=f"name two, like {design.columns}")
 
     dataset = bind([Want(column) for column in columns], sources_of(studies), encoding=encoding)

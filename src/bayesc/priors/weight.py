@@ -3,11 +3,11 @@
 import numpy as np
 
 from bayesc import marginals
+from bayesc.api.draws import generator
 from bayesc.api.posterior import Posterior
 from bayesc.expr import Array
 from bayesc.families import Law, Plain
 from bayesc.priors.beliefs import SAMPLE_SIZES
-from bayesc.priors.draws import generator
 
 _SIZES = SAMPLE_SIZES | {"Dirichlet": lambda unit, alpha: alpha.sum(axis=-1, keepdims=True)}
 _LEVEL = 0.68

@@ -10,16 +10,15 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from bayesc.report import summary
-from bayesc.report.summary import Answer
+from bayesc.report.summary import LONGEST_VECTOR, Answer
 from bayesc.report.tables import Table, printable
-from bayesc.report.text import LONGEST_VECTOR
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayesc.report.algebra.document import Section
 
-_LONGEST_LISTING = 2000
+LONGEST_LISTING = 2000
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _SIGNS = {"backslash": "\\", "asciitilde": "~", "asciicircum": "^"}
@@ -63,7 +62,7 @@ def results(answer: Answer, complete: bool = False) -> str:
     parts = [paragraph(line) for line in summary.methods(answer)]
     for tabulate in (summary.variables, summary.queries):
         parts.append(table(short := tabulate(answer, LONGEST_VECTOR, hint="")))
-        if complete and len((full := tabulate(answer, _LONGEST_LISTING)).rows) > len(short.rows):
+        if complete and len((full := tabulate(answer, LONGEST_LISTING)).rows) > len(short.rows):
             parts.append(f"<details><summary>The full table</summary>{table(full)}</details>")
     return "\n".join(parts)
 

@@ -12,9 +12,11 @@ from bayesc.report.tables import Table
 Answer = Mapping[str, Any]  # what `run --json` prints
 Entry = Mapping[str, Any]
 
+LONGEST_VECTOR = 20
 _LONGEST_LABEL = 44
+_LONGEST_TERM = 60
 _MOST_INTERVALS = 3
-_HINT = ": --csv and --json list them all"
+_HINT = ": --json lists them all"
 
 
 def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
@@ -36,8 +38,7 @@ def methods(answer: Answer, most: int = 12) -> list[str]:
             how = "exact" if step["method"] == "exact" else "integrated out"
             key = f"{how}: {step['title'] or step['rule']}", ""
         elif step["obstacle"]:
-            source = f", in the density of {step['source']}," if step.get("source") else ""
-            key = f"{step['method']}: not conjugate", f": the term {step['obstacle']}{source} fits no kernel"
+            key = f"{step['method']}: not conjugate", f": {_obstacle(step)} fits no kernel"
         else:
             key = step["method"] + ("" if answer["conjugate"] else ": not conjugate"), ""
         sentences.setdefault(key, []).extend(step["names"])
@@ -48,6 +49,13 @@ def methods(answer: Answer, most: int = 12) -> list[str]:
     return (
         lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1} more: see `bayesc explain`"]
     )
+
+
+def _obstacle(step: Entry) -> str:
+    source = f"in the density of {step['source']}" if step.get("source") else ""
+    if len(step["obstacle"]) > _LONGEST_TERM:
+        return f"a term {source}".strip()
+    return f"the term {step['obstacle']}" + (f", {source}," if source else "")
 
 
 def formulas(answer: Answer) -> list[tuple[str, str]]:
@@ -71,13 +79,13 @@ def variables(
     """A vector of more than `most` elements is abridged. `sketches` draws the density for some keys of one variable."""
     entries, rows = answer["variables"], []
     for keys in by_variable(entries):
-        shown, remark = _abridged(keys, most, hint)
+        shown = [keys[i] for i in shown_of(len(keys), most)]
         pictures = sketches(shown) if sketches else [""] * len(shown)
         block = [
             [key, *_cells(entries[key], answer["method"]), picture]
             for key, picture in zip(shown, pictures, strict=True)
         ]
-        rows += _with_remark(block, remark)
+        rows += with_gap(block, len(keys), hint)
     hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
     header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
     return Table(header, rows, "<<<>>><>><").without_empty_columns()
@@ -121,8 +129,8 @@ def _median(entry: Entry, unit: float, digits: int) -> str:
 def queries(answer: Answer, most: int, hint: str = _HINT) -> Table:
     entries, rows = answer.get("queries", {}), []
     for keys in by_variable(entries):
-        shown, remark = _abridged(keys, most, hint)
-        rows += _with_remark([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], remark)
+        shown = [keys[i] for i in shown_of(len(keys), most)]
+        rows += with_gap([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], len(keys), hint)
     return Table(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
 
 
@@ -132,21 +140,21 @@ def query_cells(entry: Entry) -> tuple[str, str]:
     if not isinstance(value, float | int):
         return numbers.number(value), ""
     if isinstance(error, float) and error > 1e-6 * abs(value) and (error > 1e-9 or entry["method"] == "mcmc"):
-        return numbers.against(value, error, 2), f"± {error:.2g}"
+        return "0" if abs(value) < error / 100 else numbers.against(value, error, 2), f"± {error:.2g}"
     if 0 < 1 - value < 1e-4:  # a probability that is not quite 1
         return f"{value:.{min(2 - math.floor(math.log10(1 - value)), 15)}f}", ""
     return numbers.number(value, 6), ""
 
 
-def _abridged(keys: list[str], most: int, hint: str) -> tuple[list[str], str]:
-    if len(keys) <= most:
-        return keys, ""
-    kept = most // 4
-    return keys[:kept] + keys[-kept:], f"... {len(keys) - 2 * kept:,} more{hint}"
+def shown_of(count: int, most: int) -> list[int]:
+    """The positions that a table shows: all, or of more than `most` the first and the last few."""
+    return [*range(count)] if count <= most else [*range(most // 4), *range(count - most // 4, count)]
 
 
-def _with_remark(rows: list[list[str]], remark: str) -> list[list[str]]:
-    return [*rows[: len(rows) // 2], [remark], *rows[len(rows) // 2 :]] if remark else rows
+def with_gap(rows: list[list[str]], count: int, hint: str = _HINT) -> list[list[str]]:
+    """Those rows, and between them a remark on the rest of the `count`."""
+    half = len(rows) // 2
+    return [*rows[:half], [f"... {count - len(rows):,} more{hint}"], *rows[half:]] if count > len(rows) else rows
 
 
 def observed(answer: Answer) -> str:
@@ -172,7 +180,7 @@ def roles(answer: Answer) -> str:
 def evidence(answer: Answer) -> str:
     value, error = answer.get("log_evidence"), answer.get("log_evidence_error")
     if not isinstance(value, float | int):
-        return "none" if observed(answer) else ""
+        return "none"
     if isinstance(error, float) and error > 1e-4:
         return f"{numbers.against(value, error, 2)} ± {error:.2g}"
     return f"{value:z.4f}"
@@ -198,10 +206,11 @@ def diagnostics(answer: Answer) -> str:
 
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
+    why = ", as a prior is improper or the data are only a summary" if answer.get("log_evidence") is None else ""
     found = [
         ("observed", observed(answer)),
         ("data", roles(answer)),
-        ("log evidence", evidence(answer)),
+        ("log evidence", evidence(answer) + why if observed(answer) else ""),
         ("sampler", diagnostics(answer)),
         *(("warning", text) for text in answer.get("warnings", ())),
     ]

@@ -7,10 +7,9 @@ import numpy as np
 
 from bayesc.marginals import Marginal
 from bayesc.report import summary
-from bayesc.report.summary import Answer
+from bayesc.report.summary import LONGEST_VECTOR, Answer
 from bayesc.report.tables import printable
 
-LONGEST_VECTOR = 20
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 16
 

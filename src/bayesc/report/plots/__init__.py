@@ -3,12 +3,12 @@
 `save(figure, path)` writes PNG, SVG or PDF. Nothing here needs a display, or touches pyplot's state.
 """
 
-from bayesc.report.plots.canvas import SMALL, checked_format, save, svg
+from bayesc.report.plots.canvas import SMALL, save, svg
 from bayesc.report.plots.densities import Updating, batches, overlay, updating
 from bayesc.report.plots.ranges import curves, forest, sweep
 from bayesc.report.plots.samples import joint, predictive, traces
 
 __all__ = [
-    "SMALL", "Updating", "batches", "checked_format", "curves", "forest", "joint", "overlay", "predictive", "save",
+    "SMALL", "Updating", "batches", "curves", "forest", "joint", "overlay", "predictive", "save",
     "svg", "sweep", "traces", "updating",
 ]  # fmt: skip

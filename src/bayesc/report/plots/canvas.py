@@ -5,8 +5,6 @@ import math
 import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
-from os import PathLike
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
@@ -14,10 +12,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesc.errors import MethodError
+from bayesc.report import files
 from bayesc.report.tables import printable
 
-FORMATS = ("png", "svg", "pdf")
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 BLUE, RED = COLOURS[:2]
@@ -100,17 +97,8 @@ def without_heights(axes: Axes) -> None:
     axes.spines["left"].set_visible(False)
 
 
-def checked_format(path: str | PathLike[str]) -> str:
-    suffix = Path(path).suffix.lower().removeprefix(".")
-    if suffix not in FORMATS:
-        raise MethodError(f"cannot tell what kind of picture {path} should be", fix="end it in .png, .svg or .pdf")
-    return suffix
-
-
-def save(figure: Figure, path: str | PathLike[str]) -> None:
-    from bayesc.report.files import write
-
-    write(path, _rendered(figure, checked_format(path), dpi=160))
+def save(figure: Figure, path: files.File) -> None:
+    files.write(path, _rendered(figure, files.picture_format(path), dpi=160))
 
 
 def svg(figure: Figure) -> str:

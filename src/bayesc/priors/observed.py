@@ -1,21 +1,25 @@
-"""A fitted model's draws, and its likelihood apart from its priors."""
+"""A fitted model's observations, and its likelihood apart from its priors."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from bayesc.api.model import Model
 from bayesc.api.posterior import Posterior
-from bayesc.errors import DataError
-from bayesc.expr import Array, Node, ops
+from bayesc.api.replicates import has_rows
+from bayesc.errors import DataError, check_type
+from bayesc.expr import Node, ops
 from bayesc.model import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.problem import Problem
 
-_NUMBERS_KEPT = 1 << 23
-_FEWEST = 200
+
+def check_model(model: object, task: str) -> None:
+    check_type(
+        model, Model, f"{task} takes a model", "give what bayesc.compile or bayesc.load returns, and then the data"
+    )
 
 
 def observations_of(posterior: Posterior, task: str) -> Sequence[Observation]:
+    check_type(posterior, Posterior, f"{task} takes a posterior", "give what `model.fit(data)` returns")
     graph = posterior.graph
     if graph.symbolic or not graph.observations:
         raise DataError(f"{task} needs data, and none observe this model", fix="give them with --data or --set")
@@ -26,24 +30,10 @@ def rows_of(posterior: Posterior, task: str) -> Sequence[Observation]:
     """The observations, for a task that needs each of their rows."""
     observations = observations_of(posterior, task)
     for one in observations:
-        if one.count is not None and one.count > (one.value.shape or (1,))[0]:
+        if not has_rows(one):
             cause = f"{task} needs the rows of {one.name}, and this posterior kept only their statistics"
-            raise DataError(cause, one.span, "fit the model to the rows at once, as a table in memory")
+            raise DataError(cause, one.span, "fit the model to all the rows at once, with keep_rows=True")
     return observations
-
-
-def generator(posterior: Posterior) -> np.random.Generator:
-    """An exact fit needs no seed to repeat, so neither does what is worked out from its draws."""
-    return np.random.default_rng([posterior.options.seed or 0, 7])
-
-
-def draws_of(posterior: Posterior, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
-    """Joint draws, in the last axis, and their number: fewer if memory, or a sampler's run, is short."""
-    size = sum(quantity.node.size for quantity in posterior.graph.quantities.values())
-    count = int(np.clip(_NUMBERS_KEPT // max(size, 1), min(_FEWEST, wanted), wanted))
-    sampled = [len(result.weights) for _, result in posterior.fit.solved if result and result.method == "mcmc"]
-    count = min([count, *sampled])
-    return posterior.fit.joint.draw(count, rng), count
 
 
 def estimated(graph: Graph) -> list[Quantity]:

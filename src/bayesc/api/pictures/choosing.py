@@ -1,0 +1,68 @@
+"""Which numbers a picture shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.api.posterior import Posterior
+from bayesc.errors import MethodError
+from bayesc.marginals import Marginal
+from bayesc.model.graph import Quantity
+
+SHORT_VECTOR = 4  # a longer one goes in a forest plot
+MOST_PANELS = 12
+
+
+class Element(NamedTuple):
+    key: str
+    name: str  # of a variable, or the text of an expression
+    position: int
+
+    def marginal(self, posterior: Posterior) -> Marginal:
+        whole = posterior[self.name]
+        return whole[np.unravel_index(self.position, whole.shape)]
+
+
+def variables(posterior: Posterior, role: str | None = None) -> list[Quantity]:
+    """Parameters first."""
+    found = [each for each in posterior.graph.quantities.values() if each.role != "query" and role in (None, each.role)]
+    return sorted(found, key=lambda each: each.role != "parameter")
+
+
+def elements(posterior: Posterior, names: Iterable[str], most: int = MOST_PANELS) -> list[Element]:
+    """The first few of those named; by default, of the single numbers and short vectors if there are any."""
+    every = variables(posterior)
+    names = (
+        list(names) or [each.name for each in every if each.node.size <= SHORT_VECTOR] or [each.name for each in every]
+    )
+    found: list[Element] = []
+    for name in names:
+        whole = posterior.graph.quantities.get(name.partition("[")[0])
+        keys = whole.keys() if whole else []
+        if whole and name in keys:
+            found.append(Element(name, whole.name, keys.index(name)))
+        else:
+            found += [Element(key, name, i) for i, key in enumerate(posterior.quantity(name).keys()[:most])]
+    if not found:
+        raise MethodError("this model has no unknown to draw", fix="add a parameter or a prediction")
+    return found[:most]
+
+
+def of_parameters(posterior: Posterior) -> list[Element]:
+    return elements(
+        posterior, [each.name for each in sorted(variables(posterior, "parameter"), key=lambda q: q.node.size)]
+    )
+
+
+def across(fits: Mapping[str, Posterior], element: Element, like: Posterior) -> dict[str, Marginal]:
+    """An element in each of the fits that has it: a level may be absent from some."""
+    found = {}
+    for label, fit in fits.items():
+        quantity = fit.graph.quantities.get(element.name)
+        keys = quantity.keys() if quantity else like.quantity(element.name).keys()
+        if element.key in keys:
+            found[label] = element._replace(position=keys.index(element.key)).marginal(fit)
+    return found

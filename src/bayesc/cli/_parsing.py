@@ -1,0 +1,79 @@
+"""Words to arguments, with a fix for each mistake."""
+
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bayesc.errors import BayesError, nearest
+
+_DESCRIPTION = "Compiles a Bayesian model: to a closed form if it has one, else a grid or MCMC."
+_EPILOG = """example:
+  bayesc run -e "theta ~ Beta(2, 2); k ~ Binomial(20, theta)" --set k=14
+
+`bayesc COMMAND --help` gives a command's options, and an example."""
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BayesError(f"{self.prog}: {message}", fix=f"see `{self.prog} --help`")
+
+
+class _Version(Action):
+    """argparse's own wants the version beforehand, and looking it up would slow every command."""
+
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print("bayesc", version("bayesc"))
+        parser.exit()
+
+
+def commands() -> list[str]:
+    return sorted(path.stem for path in Path(__file__).parent.iterdir() if path.suffix == ".py" and path.name[0] != "_")
+
+
+def parse(words: Sequence[str]) -> Namespace:
+    name, *rest = words or ["help"]
+    if name == "help":
+        return parse([*rest[:1], "--help"])
+    if name not in commands():
+        if name in ("-h", "--help", "--version"):
+            _overview().parse_args([name])
+        close = nearest(name, commands())
+        fix = f"did you mean {close}?" if close else f"begin with one of {', '.join(commands())}"
+        raise BayesError(f"bayesc has no command {name}", fix=fix)
+    command = import_module(f"bayesc.cli.{name}")
+    summary, _, example = (command.__doc__ or "").partition("\n")
+    parser = _Parser(f"bayesc {name}", description=summary, epilog=example, formatter_class=RawDescriptionHelpFormatter)
+    command.configure(parser)
+    arguments, unknown = parser.parse_known_intermixed_args(rest, Namespace(run=command.run, words=words))
+    if unknown:
+        raise BayesError(f"{parser.prog} does not take {' '.join(unknown)}", fix=_fix_for(unknown[0], parser))
+    return arguments
+
+
+def _overview() -> ArgumentParser:
+    parser = _Parser("bayesc", description=_DESCRIPTION, epilog=_EPILOG, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="show the version and exit")
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in commands():
+        listing.add_parser(name, help=(import_module(f"bayesc.cli.{name}").__doc__ or "").partition("\n")[0])
+    return parser
+
+
+def _fix_for(word: str, parser: ArgumentParser) -> str:
+    options = [option for action in parser._actions for option in action.option_strings]
+    if word.startswith("-"):
+        if close := nearest(word.partition("=")[0].lstrip("-"), [option[2:] for option in options]):
+            return f"did you mean --{close}?"
+    elif "--data" in options:
+        return fix_for_stray(word)
+    return f"see `{parser.prog} --help`"
+
+
+def fix_for_stray(word: str) -> str:
+    if "=" in word:
+        return f"give each value an option of its own, as in --set {word}"
+    return f"give each file an option of its own, as in --data {word}; put a spec's text in quotes after -e"
