@@ -11,7 +11,7 @@ from bayesc.data.column import Column, Origin
 from bayesc.data.sources import open_table
 from bayesc.data.stacking import stack
 from bayesc.data.table import Table
-from bayesc.data.wants import Want, match
+from bayesc.data.wants import Want, match, names_wanted
 from bayesc.errors import DataError, nearest
 
 Settings = Mapping[str, Any] | Sequence[str]
@@ -66,6 +66,8 @@ def opened(
     given = {name: column.origin.name for name, column in dataset.items()}
     with ExitStack() as left_open:
         for source in sources:
+            if isinstance(source, Mapping) and not source:
+                continue
             with ExitStack() as current:
                 table = current.enter_context(open_table(source, wants, encoding))
                 chosen = choose(wants, table, given)
@@ -102,7 +104,7 @@ def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dic
     """The position in `table` of each name that it gives, none of which another source has `given`."""
     chosen = match(wants, table.headers, table.name)
     if not chosen:
-        wanted = [want.name for want in wants if want.kind != "parent"]
+        wanted = names_wanted(wants)
         close = [(name, header) for name in wanted if (header := nearest(name, table.headers))]
         raise DataError(
             f"{table.name} gives none of the names that the spec wants: "

@@ -9,8 +9,10 @@ import numpy as np
 from bayesc.data.labels import Array
 
 MISSING = ("", "NA", "N/A", "NaN", "null")
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0} | {word.casefold(): np.nan for word in MISSING}
-_ASCII = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_GAPS = dict.fromkeys(MISSING, "nan")
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_WORDS = _FLAGS | {word.casefold(): np.nan for word in MISSING}
+_ASCII = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "．": ".", "－": "-"})
 
 _PLAIN = r"[+-]?(?:(?:\d+{0}?\d*|{0}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{1} '])\d{{3}}(?:\1\d{{3}})*(?:{0}\d*)?"
@@ -29,18 +31,18 @@ class Unreadable(Exception):
 def read_numbers(texts: Sequence[str], marks: str = "") -> Array:
     """Each text as a number, or NaN for a missing one. `marks` are the decimal marks that its table may use."""
     joined = "".join(texts)
-    if "_" not in joined and not ("." in joined and "," in marks):
-        mark = "," if marks == "," else "."
+    if not joined.isascii():
+        texts = [text.translate(_ASCII) for text in texts]
+    elif "_" not in joined and not ("." in joined and "," in marks):
         with suppress(ValueError):
-            return np.fromiter((float(_WORDS.get(text.casefold(), text.replace(mark, "."))) for text in texts), float)
-    texts = [text.translate(_ASCII) for text in texts] if not joined.isascii() else texts
-    readings: dict[str, list[float | None]] = {".": [], ",": []}
-    for position, text in enumerate(texts):
-        for mark, found in readings.items():
-            found.append(_read(text, mark))
-        if readings["."][-1] is None and readings[","][-1] is None:
-            raise Unreadable(position, "is not a number", "write a plain number, or leave the cell empty if missing")
-    return np.array(readings[_decimal_mark(texts, readings, marks)], float)
+            plain = [text.replace(",", ".") for text in texts] if marks == "," else texts
+            return np.fromiter(map(float, map(_GAPS.get, plain, plain)), float, len(texts))
+    numbers = _read_by_rule(texts, marks)
+    others = np.flatnonzero((numbers != 0) & (numbers != 1) & ~np.isnan(numbers))
+    if len(others) and (flags := [i for i, text in enumerate(texts) if text.casefold() in _FLAGS]):
+        cause = f"is a flag, but the column also holds {texts[others[0]][:60]!r}"
+        raise Unreadable(flags[0], cause, "write a number in its place")
+    return numbers
 
 
 def is_number(text: str) -> bool:
@@ -55,6 +57,17 @@ def marks_shown(texts: Iterable[str]) -> str:
         for mark, other in (".,", ",.")
         if any(mark in text and _read(text, mark) is not None and _read(text, other) is None for text in marked)
     )
+
+
+def _read_by_rule(texts: Sequence[str], marks: str) -> Array:
+    readings: dict[str, list[float | None]] = {".": [], ",": []}
+    for position, text in enumerate(texts):
+        for mark, found in readings.items():
+            found.append(_read(text, mark))
+        if readings["."][-1] is None and readings[","][-1] is None:
+            fix = "write a plain number, or yes or no for a flag; leave the cell empty if the value is missing"
+            raise Unreadable(position, "is not a number", fix)
+    return np.array(readings[_decimal_mark(texts, readings, marks)], float)
 
 
 def _read(text: str, mark: str) -> float | None:

@@ -1,12 +1,24 @@
 """One name's values, read as numbers or as labels when first asked for."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from bayesc.data.cells import Unreadable, read_numbers
-from bayesc.data.labels import Array, Labels, factorize, label_of, labels_of_numbers, labels_of_texts, tally
+from bayesc.data.labels import (
+    WHOLE_LIMIT,
+    Array,
+    Labels,
+    factorize,
+    label_of,
+    labels_of_numbers,
+    labels_of_texts,
+    tally,
+)
 from bayesc.errors import DataError
 
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
@@ -49,7 +61,7 @@ class Column:
         """A column of Python values: a number, a text, an array, or lists of those."""
         origin = origin or Origin("the spec")
         if type(values) is str:
-            return Column(header, origin, np.zeros((), np.intp), [values.strip()])
+            return Column.of_texts(header, origin, np.zeros((), np.intp), [values])
         if hasattr(values, "to_numpy"):
             from bayesc.data.series import from_series
 
@@ -67,13 +79,19 @@ class Column:
         if len(cells) > MOST_COPIED and array.ndim == 1:
             from bayesc.data.series import from_texts
 
-            return from_texts(header, cells, origin)
+            with suppress(UnicodeError):  # `of_texts` refuses such a label
+                return from_texts(header, cells, origin)
         codes, texts = factorize(cells)
         return Column.of_texts(header, origin, codes.reshape(array.shape), texts)
 
     @staticmethod
     def of_texts(header: str, origin: Origin, codes: Array, texts: Sequence[str]) -> "Column":
-        return Column(header, origin, codes, [text.strip() for text in texts])
+        joined = "".join(texts)
+        if joined.isascii():
+            return Column(header, origin, codes, list(map(str.strip, texts)))
+        if re.search("[\ud800-\udfff]", joined):
+            raise DataError(f"{origin.name}, column {header}: a label is not Unicode", fix="decode it again")
+        return Column(header, origin, codes, list(map(label_of, texts)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -140,13 +158,18 @@ class Column:
 
 def _array_of(values: Any, where: str) -> Array:
     """An array of numbers if that loses nothing, else of objects."""
-    if type(values) is list and values and type(values[0]) is str:
+    kinds = set(map(type, values)) if type(values) is list else set()
+    if kinds == {str} or (bool in kinds and len(kinds) > 1 and kinds <= _NUMBER_TYPES):
         return np.array(values, object)
     try:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"{where}: its rows differ in length", fix="give every row the same number of values") from None
-    return array if array.dtype.kind in "biufM" else np.array(values, object)
+    if NoneType in kinds and kinds <= {int, float, NoneType}:
+        with suppress(OverflowError):
+            array = array.astype(float)
+    rounded = int in kinds and array.dtype.kind == "f" and (np.abs(array) >= WHOLE_LIMIT).any()
+    return array if array.dtype.kind in "biufM" and not rounded else np.array(values, object)
 
 
 def _cells(array: Array, where: str) -> list[str]:

@@ -1,23 +1,28 @@
-"""CSV and its kin. The csv module reads any block of rows; polars reads the regular blocks of a large file faster."""
+"""CSV and its kin. The csv module reads any block of rows; `regular` reads most blocks of a large file faster."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from bayesc.data.cells import MISSING, is_number
-from bayesc.data.column import Column, Origin
-from bayesc.data.grid import TOP_ROWS, Row, find_header, read_rows, top_marks
+from bayesc.data.column import Column
+from bayesc.data.grid import TOP_ROWS, Grid, Row, find_header, marks_in
+from bayesc.data.stacking import stack
 from bayesc.data.stream import Stream
-from bayesc.data.table import Chosen, Table
+from bayesc.data.table import Chosen, Table, ahead
 from bayesc.data.wants import Want
 from bayesc.errors import DataError
 
+if TYPE_CHECKING:
+    from bayesc.data.regular import RegularReader
+
 _SEPARATORS = ",;\t|"
+_LEAST_PIECE = 1 << 16  # bytes; an irregular block is cut up, so that the csv module reads little of it
+_PIECES = 8
+
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # a column that is not wanted may hold whole documents
 
 
 class DelimitedTable(Table):
@@ -27,34 +32,38 @@ class DelimitedTable(Table):
         tops = {separator: _top(self._text, separator) for separator in _SEPARATORS}
         headers = {separator: find_header(rows, wants) for separator, rows in tops.items()}
         self._separator = max(headers, key=lambda separator: headers[separator].merit)
-        self._header = headers[self._separator]
-        self._top = tops[self._separator][self._header.number :]
-        self.headers = self._header.cells
-        self._marks = _marks(self._top, self._separator)
+        _, self._above, self.headers = headers[self._separator]
+        top = tops[self._separator][self._above :]
+        self._grid = Grid(self.name, self.headers, top, _marks(top, self._separator))
         self._rows_read = 0
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
-        above, self.done = self._header.number, self._stream.done
-        rows = islice(self._rows(self._text, lenient=above), above, None)
-        yield read_rows(self.name, self.headers, rows, chosen, self._marks)
-        if self.done == 1:
+        self.done = self._stream.done
+        yield self._grid.read(islice(self._rows(self._text, lenient=self._above), self._above, None), chosen)
+        blocks = self._stream.blocks()
+        if not (second := next(blocks, None)):
             return
-        from concurrent.futures import ThreadPoolExecutor
+        from bayesc.data.regular import RegularReader
 
-        with ThreadPoolExecutor(1) as reader:  # it fetches one block while polars parses the last
-            ahead = reader.submit(self._next_block)
-            while (found := ahead.result())[0]:
-                (block, count, self.done), ahead = found, reader.submit(self._next_block)
-                yield (count and self._read_regular(block, count, chosen)) or read_rows(
-                    self.name, self.headers, self._rows(block.decode()), chosen, self._marks
-                )
+        reader = RegularReader(self, self._grid, self._separator, chosen)
+        counted = ((block, reader.count_rows(block), self._stream.done) for block in chain([second], blocks))
+        for block, count, self.done in ahead(counted):
+            yield self._read(block, count, reader, chosen, self.tallying)
 
-    def _next_block(self) -> tuple[bytes, int, float | None]:
-        block = self._stream.block()
-        return block, _regular_rows(block, self._separator.encode(), len(self.headers)), self._stream.done
+    def _read(self, block: bytes, count: int, reader: "RegularReader", chosen: Chosen, tally: bool) -> list[Column]:
+        if count and (columns := reader.read(block, self._rows_read + 1, tally)):
+            self._rows_read += count
+            return columns
+        pieces = list(Stream(self.name, io.BytesIO(block)).blocks(max(_LEAST_PIECE, len(block) // _PIECES)))
+        if len(pieces) == 1:
+            return self._grid.read(self._rows(block.decode()), chosen)
+        batches = [self._read(piece, reader.count_rows(piece), reader, chosen, False) for piece in pieces]
+        return stack(batches, [want.labels for want in chosen])
 
     def _rows(self, text: str, lenient: int = 0) -> Iterator[tuple[int, Row]]:
         """The numbered rows of the next block. Quotes must be well formed, but for the first `lenient` rows."""
+        if '" ' in text:  # the csv module allows spaces before a quoted field, and none after it
+            text = re.sub(rf'("[^"]*")(?: +(?![^{self._separator}\r\n]))?', r"\1", text)
         lines = io.StringIO(text, newline="")
         titles = islice(_reader(lines, self._separator, strict=False), lenient)
         try:
@@ -65,67 +74,18 @@ class DelimitedTable(Table):
             fix = 'close every quote at the end of its field, and write a quote inside one as ""'
             raise DataError(f"{self.name}, row {self._rows_read + 1}: {error}", fix=fix) from None
 
-    def _read_regular(self, block: bytes, count: int, chosen: Chosen) -> list[Column] | None:
-        """The block's columns, or None if it holds anything that the rules for rows and cells have to judge."""
-        import polars as pl
-
-        from bayesc.data.series import read_frame
-
-        both_marks = "," in self._marks and b"." in block  # polars would read 1.400 as 1.4
-        labelled = {at for want, at in chosen.items() if want.labels or both_marks or not self._looks_numeric(at)}
-        numeric = {str(at) for at in chosen.values() if at not in labelled}
-        rows = pl.scan_csv(
-            block,
-            has_header=False,
-            separator=self._separator,
-            schema={str(at): pl.Float64 if str(at) in numeric else pl.String for at in range(len(self.headers))},
-            null_values=dict.fromkeys(numeric, "NA"),
-            decimal_comma="," in self._marks,
-        ).select(map(str, set(chosen.values())))
-        origin = Origin(self.name, self._rows_read + 1, tabular=True, marks=self._marks)
-        try:
-            columns = read_frame(self, rows, chosen, origin)
-        except pl.exceptions.PolarsError:
-            return None
-        if all(map(_has_gaps, columns)) and re.search(rb'(?m)^[,;\t|"\r ]*\n', block):
-            return None  # a blank row
-        self._rows_read += count
-        return columns
-
-    def _looks_numeric(self, at: int) -> bool:
-        return all(is_number(row[at]) or row[at] in MISSING for row in self._top if at < len(row))
-
 
 def _reader(lines: io.StringIO, separator: str, *, strict: bool) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _top(text: str, separator: str) -> list[Row]:
-    rows: list[Row] = []
-    with suppress(csv.Error):  # under the right separator, reading the rows reports it
-        rows.extend(islice(_reader(io.StringIO(text, newline=""), separator, strict=False), TOP_ROWS))
-    return rows
+    return list(islice(_reader(io.StringIO(text, newline=""), separator, strict=False), TOP_ROWS))
 
 
 def _marks(rows: Sequence[Row], separator: str) -> str:
-    shown = top_marks(rows)
+    shown = marks_in(rows)
     if separator == ",":
         return shown.replace(",", "")
     # Semicolons come from where 1.500 is fifteen hundred, unless the file shows otherwise.
     return shown or (".," if separator == ";" else "")
-
-
-def _has_gaps(column: Column) -> bool:
-    return bool(np.isnan(column.values).any()) if column.texts is None else "" in column.texts
-
-
-def _regular_rows(block: bytes, separator: bytes, width: int) -> int:
-    """How many lines it has, if every one is a whole row of `width` fields; otherwise 0."""
-    skeleton = block.translate(None, bytes(set(range(256)) - set(separator + b'"\r\n')))
-    if b'"' in skeleton:
-        if separator + b' "' in block:
-            return 0
-        skeleton = re.sub(rb'"[^"\r\n]*"', b"", skeleton.replace(b'""', b""))
-    line = separator * (width - 1) + (b"\r\n" if skeleton.endswith(b"\r\n") else b"\n")
-    count = len(skeleton) // len(line)
-    return count if skeleton == line * count and block.endswith(b"\n") else 0

@@ -8,7 +8,8 @@ from bayesc.data.series import read_frame
 from bayesc.data.table import Chosen, MappingTable, Table
 from bayesc.errors import DataError
 
-_FIRST_VALUES, _BATCH_VALUES, _TALLIED_VALUES = 1 << 18, 1 << 22, 1 << 24
+_FIRST_VALUES, _BATCH_VALUES, _TALLIED_VALUES = 1 << 18, 1 << 22, 1 << 26
+_GROWTH = 4
 
 
 class LazyTable(Table):
@@ -48,12 +49,15 @@ class ParquetTable(Table):
 
         wanted = self._frame.select(pl.nth(at).alias(str(at)) for at in set(chosen.values()))
         try:
-            start, rows = 0, self._frame.select(pl.len()).collect().item()
+            start, rows, values = 0, self._frame.select(pl.len()).collect().item(), _FIRST_VALUES
             while start < rows:
-                size = (_TALLIED_VALUES if self.tallying else _BATCH_VALUES if start else _FIRST_VALUES) // len(chosen)
+                size = max(1, values // len(chosen))
                 origin, self.done = Origin(self.name, start + 1, tabular=True), min(1.0, (start + size) / rows)
-                yield read_frame(self, wanted.slice(start, size), chosen, origin)
-                start += size
+                batch = read_frame(self, wanted.slice(start, size), chosen, origin, self.tallying)
+                yield batch
+                # A tally needs memory for its distinct rows alone, and each one takes a while to start.
+                shortened = _GROWTH * len(batch[0].values) * len(chosen) < min(values, _BATCH_VALUES)
+                start, values = start + size, min(_GROWTH * values, _TALLIED_VALUES) if shortened else _BATCH_VALUES
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise self._damaged(error) from None
 

@@ -1,5 +1,7 @@
 """Rows of text cells, as a CSV file or a sheet holds them: where the header is, and which rows are data."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,14 +11,16 @@ from bayesc.data.cells import is_number, marks_shown
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import factorize
 from bayesc.data.table import Chosen
-from bayesc.data.wants import Want, loosely
+from bayesc.data.wants import Want, loosely, names_wanted
 from bayesc.errors import DataError
 
 Row = Sequence[str]
 
 TOP_ROWS = 200  # the header is sought among these
-_TOTALS = {"total", "totals", "grand total", "sum"}
 _WITNESSES = 20  # the rows under a header that vouch for its width
+_MANY_ROWS = 500  # no row of data holds as much as this many others
+_TOTAL = re.compile(r"(?i)\W*((grand )?total\w{0,2}|sum|summe|somme|gesamt|totaal|overall|итого|合計|合计)\W*")
+_NOTE = re.compile(r"(?i)\s*([#*]|(source|note)s?\b.*:)")
 
 
 class Header(NamedTuple):
@@ -27,64 +31,100 @@ class Header(NamedTuple):
 
 def find_header(rows: Sequence[Row], wants: Sequence[Want]) -> Header:
     """The row with most of the wanted names; among those, the first that is shaped like a header and not a title."""
-    wanted = {loosely(want.name) for want in wants if want.kind != "parent"}
+    wanted = set(map(loosely, names_wanted(wants)))
     filled = [(number, row) for number, row in enumerate(rows[:TOP_ROWS], 1) if not _is_blank(row)]
     names = [len(wanted.intersection(map(loosely, row))) for _, row in filled]
     most = max(names, default=0)
     candidates = [Header((-1,), 0, ())]
     for i in [i for i, count in enumerate(names) if count == most][:_WITNESSES]:
         number, row = filled[i]
-        least, below = _width(row), filled[i + 1 : i + 1 + _WITNESSES]
-        fits = 2 * sum(_fits(other, least, len(row)) for _, other in below) > len(below)
+        below = [other for _, other in filled[i + 1 : i + 1 + _WITNESSES]]
+        fits = 2 * sum(len(other) >= _width(row) and _width(other) <= len(row) for other in below) > len(below)
         several = sum(bool(cell.strip()) for cell in row) > 1
         candidates.append(Header((most, several, fits, not any(map(is_number, row)), -number), number, row))
     return max(candidates, key=lambda header: header.merit)
 
 
-def top_marks(rows: Sequence[Row]) -> str:
-    return marks_shown({cell for row in rows[:TOP_ROWS] for cell in row})
+def marks_in(rows: Sequence[Row]) -> str:
+    return marks_shown({cell for row in rows for cell in row})
 
 
-def read_rows(name: str, header: Row, rows: Iterable[tuple[int, Row]], chosen: Chosen, marks: str) -> list[Column]:
-    """The chosen columns of numbered rows. Blank rows are passed over; a row of another width is refused."""
-    least, most = _width(header), len(header)
-    numbers, kept = [], []
-    for number, row in rows:
-        if _is_blank(row):
-            continue
-        if len(row) != most and not _fits(row, least, most):
-            raise DataError(
-                f"{name}, row {number}: it has {len(row)} field{'s' * (len(row) > 1)}, but the header has {most}",
-                fix="remove the row if it is a note, or give it a field for each column"
-                if len(row) < least
-                else "put quotes round a value that holds the separator, such as a number with a decimal comma",
-            )
-        numbers.append(number)
-        kept.append(row)
-    origin = Origin(name, np.array(numbers), tabular=True, marks=marks)
-    columns = [
-        Column.of_texts(header[at].strip(), origin, *factorize([row[at] for row in kept])) for at in chosen.values()
-    ]
-    if len(kept) > 2 and _TOTALS.intersection(loosely(cell).rstrip(":") for cell in kept[-1]):
-        for column in filter(_ends_in_its_sum, columns):
-            cause = f"{column.place(len(kept) - 1)}: this is the total of the rows above, which would count twice"
-            raise DataError(cause, fix="remove the row")
-    return columns
+def names_a_total(row: Row) -> bool:
+    return any(map(_TOTAL.fullmatch, row))
 
 
-def _ends_in_its_sum(column: Column) -> bool:
+class Grid:
+    """What the header and the `top` rows under it say about all the rows of a table."""
+
+    def __init__(self, name: str, header: Row, top: Sequence[Row], marks: str) -> None:
+        self.name, self.header, self.marks = name, list(header), marks
+        self.top = [row for row in top if not _is_blank(row)]
+        self.named = _width(header)  # the columns up to the last that has a name
+        lengths = Counter(len(row) for row in self.top if len(row) >= self.named)
+        self.length = max(lengths, key=lengths.__getitem__, default=len(header))  # of most rows
+        self._may_end_empty = any(len(row) == self.length and _width(row) < self.named for row in self.top)
+
+    def read(self, rows: Iterable[tuple[int, Row]], chosen: Chosen) -> list[Column]:
+        """The chosen columns of numbered rows. Blank rows are passed over; a row of another width is refused."""
+        numbers, kept = self._data_rows(rows)
+        origin = Origin(self.name, np.array(numbers), tabular=True, marks=self.marks)
+        columns = [
+            Column.of_texts(self.header[at].strip(), origin, *factorize([row[at] for row in kept]))
+            for at in chosen.values()
+        ]
+        for position in (len(kept) - 1, 0) if len(kept) > 2 else ():
+            for column in columns if names_a_total(kept[position]) else ():
+                if _holds_the_sum(column, position):
+                    cause = f"{column.place(position)}: this is the total of the other rows, which would count twice"
+                    raise DataError(cause, fix="remove the row")
+        return columns
+
+    def _data_rows(self, rows: Iterable[tuple[int, Row]]) -> tuple[list[int], list[Row]]:
+        numbers, kept = list[int](), list[Row]()
+        for number, row in rows:
+            if not _is_blank(row):
+                numbers.append(number)
+                kept.append(tuple(row))  # the garbage collector would visit a list again and again
+        end = len(kept)
+        while end > 1 and self.named > 1 and _width(kept[end - 1]) == 1 and _NOTE.match(kept[end - 1][0]):
+            end -= 1
+        if end < len(kept) and numbers[end] > numbers[end - 1] + 1:  # notes, under a blank row
+            del numbers[end:], kept[end:]
+        header = tuple(self.header)
+        for number, row in zip(numbers, kept, strict=True):
+            if len(row) != len(header):
+                self._check_length(number, row)
+            elif row == header and self.named > 1:
+                raise DataError(f"{self.name}, row {number}: it repeats the header", fix="remove the row")
+        return numbers, kept
+
+    def _check_length(self, number: int, row: Row) -> None:
+        """Empty fields at the end are no fault, unless a stray separator may have pushed one there."""
+        if len(row) < self.named:
+            fix = "remove the row if it is a note, or give it a field for each column"
+        elif len(row) > len(self.header) and (
+            _width(row) > self.named or (self._may_end_empty and len(row) > self.length)
+        ):
+            fix = "put quotes round a value that holds the separator, such as a number with a decimal comma"
+        else:
+            return
+        fields = f"{len(row)} field{'s' * (len(row) > 1)}"
+        raise DataError(f"{self.name}, row {number}: it has {fields}, but the header has {len(self.header)}", fix=fix)
+
+
+def _holds_the_sum(column: Column, position: int) -> bool:
+    """In a part of a large file, the sum takes in rows that are not here."""
     if not column.numeric:
         return False
-    numbers = column.numbers()
-    return bool(numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3, atol=0))
+    total, others = column.numbers()[position], np.delete(column.numbers(), position)
+    with np.errstate(all="ignore"):
+        summed = np.nansum(others)
+        exceeds = len(others) > _MANY_ROWS and total >= summed == np.nansum(np.abs(others)) > 0
+        return bool(exceeds or (total and np.isclose(summed, total, rtol=1e-3, atol=0)))
 
 
 def _is_blank(row: Row) -> bool:
     return not "".join(row).strip()
-
-
-def _fits(row: Row, least: int, most: int) -> bool:
-    return len(row) >= least and _width(row) <= most
 
 
 def _width(row: Row) -> int:

@@ -1,5 +1,6 @@
 """Values to labels: a code for each value, and the sorted levels that the codes point into."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_WHOLE_LIMIT = 2.0**53
+WHOLE_LIMIT = 2.0**53
 _DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
 
 
@@ -22,13 +23,13 @@ class Labels(NamedTuple):
 def label_of(value: object) -> str:
     """The text of a value: `3.0` is `3`, and a missing value is empty."""
     if isinstance(value, str):
-        return value.strip()
+        return unicodedata.normalize("NFC", value).strip()  # an accent may be encoded in two ways
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        return str(int(value)) if value.is_integer() and abs(int(value)) <= _WHOLE_LIMIT else str(value)
+        return str(int(value)) if value.is_integer() and abs(int(value)) <= WHOLE_LIMIT else str(value)
     return "" if value is None else str(value)
 
 
@@ -78,8 +79,12 @@ def labels_of_numbers(values: Array) -> Labels:
 def tally(values: Array) -> tuple[Array, Array]:
     """Each value's position among the distinct values, and those in ascending order."""
     if values.dtype.kind in "iu" and values.size:
-        low, high = int(values.min()), int(values.max())
-        if high - low <= max(values.size, _DENSE_RANGE) and high < _WHOLE_LIMIT:
+        low, high = 0, int(values.view(values.dtype.str.replace("i", "u")).max())  # a negative reads as huge
+        if high > np.iinfo(values.dtype).max:
+            low, high = int(values.min()), int(values.max())
+        elif values.flat[:_DENSE_RANGE].all():
+            low = int(values.min())
+        if high - low <= max(values.size, _DENSE_RANGE) and high < WHOLE_LIMIT:
             offsets = np.subtract(values, low, dtype=np.intp) if low else values.astype(np.intp, copy=False)
             occurs = np.zeros(high - low + 1, bool)
             occurs[offsets.ravel()[: 64 * len(occurs)]] = True  # these usually show every level

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesc.data.cells import MISSING
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import Array, label_of
 from bayesc.data.table import Chosen, Table
-from bayesc.errors import DataError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,17 +42,36 @@ class _Tally(Origin):
         return super().locate(alike.select(_COUNT).min().collect().item())
 
 
-def read_frame(table: Table, rows: "pl.LazyFrame", chosen: Chosen, origin: Origin) -> list[Column]:
+def read_frame(table: Table, rows: "pl.LazyFrame", chosen: Chosen, origin: Origin, tally: bool) -> list[Column]:
     """The chosen columns of a batch, whose own are named by their positions in the table."""
     import polars as pl
 
-    if table.tallying:
+    if tally:
         frame = rows.group_by(pl.all()).len(_COUNT).collect(engine="streaming")
         origin = _Tally(origin, rows, frame)
-        table.tallying = len(frame) * _LEAST_SAVING < frame[_COUNT].sum()
+        if len(frame) * _LEAST_SAVING > frame[_COUNT].sum():
+            table.tallying = False
     else:
         frame = rows.collect()
-    return [from_polars(table.headers[at].strip(), frame[str(at)], origin) for at in chosen.values()]
+    columns = []
+    for want, at in chosen.items():
+        series = frame[str(at)]
+        if series.dtype == pl.String and not want.labels:
+            series = _as_numbers(series, origin.marks)
+        columns.append(from_polars(table.headers[at].strip(), series, origin))
+    return columns
+
+
+def _as_numbers(texts: "pl.Series", marks: str) -> "pl.Series":
+    """Numbers, if each text is plainly one or is missing. Otherwise the texts, for the rules of `cells` to judge."""
+    import polars as pl
+
+    if "," in marks and texts.str.contains(".", literal=True).any():
+        return texts
+    plain = texts.str.strip_chars()
+    numbers = (plain.str.replace(",", ".", literal=True) if marks == "," else plain).cast(pl.Float64, strict=False)
+    others = plain.filter(numbers.is_null()).drop_nulls()
+    return numbers if others.is_in(MISSING).all() else texts
 
 
 def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
@@ -82,10 +101,7 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
 def from_texts(header: str, texts: list[str], origin: Origin) -> Column:
     import polars as pl
 
-    try:
-        return from_polars(header, pl.Series(texts, dtype=pl.String), origin)
-    except UnicodeError:
-        raise DataError(f"{origin.name}, column {header}: a label is not Unicode", fix="decode it again") from None
+    return from_polars(header, pl.Series(texts, dtype=pl.String), origin)
 
 
 def _from_pandas(header: str, series: Any, origin: Origin) -> Column:

@@ -1,47 +1,58 @@
 """Spreadsheets: the sheet that gives most of the names is read, by the same rules as a CSV file."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Literal
+
+import fastexcel
+import polars as pl
 
 from bayesc.data.column import Column
-from bayesc.data.grid import TOP_ROWS, Row, find_header, read_rows, top_marks
+from bayesc.data.grid import TOP_ROWS, Grid, Row, find_header, marks_in
 from bayesc.data.labels import label_of
 from bayesc.data.table import Chosen, Table
-from bayesc.data.wants import Want
+from bayesc.data.wants import Want, loosely, names_wanted
 from bayesc.errors import DataError
 
 
 class SheetTable(Table):
     def __init__(self, name: str, content: bytes, wants: Sequence[Want]) -> None:
-        import fastexcel
-
+        best, most = None, len(set(map(loosely, names_wanted(wants))))
         try:
-            book = fastexcel.read_excel(content)
-            found = {sheet: find_header(_rows(book, sheet, TOP_ROWS), wants) for sheet in book.sheet_names}
-            sheet = max(found, key=lambda sheet: found[sheet].merit[0])
-            self._rows = _rows(book, sheet)
+            self._book = fastexcel.read_excel(content)
+            for sheet in self._book.sheet_names:
+                texts = self._load(sheet, "string")
+                header = find_header(_rows(texts.head(TOP_ROWS)), wants)
+                if best is None or header.merit[0] > best.merit[0]:
+                    best, self._sheet, self._texts = header, sheet, texts
+                if header.merit[0] == most:
+                    break
         except (fastexcel.FastExcelError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise DataError(f"{name} cannot be read as a workbook: {cause}", fix="save it as xlsx or CSV") from None
-        self.name = name if len(found) == 1 else f"{name} (sheet {sheet})"
-        self._above, self.headers = found[sheet].number, found[sheet].cells
+        if best is None:
+            raise DataError(f"{name} has no sheets", fix="save it as xlsx or CSV")
+        self.name = name if len(self._book.sheet_names) == 1 else f"{name} (sheet {self._sheet})"
+        _, self._above, self.headers = best
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
-        rows = self._rows[self._above :]
-        numbered = enumerate(rows, self._above + 1)
-        yield read_rows(self.name, self.headers, numbered, chosen, top_marks(rows))
+        # Read as text, a number is rounded to nine decimals; read as a number, the text 007 loses its zeros.
+        texts, numbers = self._texts[self._above :], self._load(self._sheet, "float")[self._above :]
+        exact = [
+            pl.Series(texts.columns[at], list(map(_cell, texts[:, at], numbers[:, at])), pl.String)
+            for at in set(chosen.values())
+        ]
+        rows = _rows(texts.with_columns(exact))
+        shown = marks_in(rows[:TOP_ROWS])
+        marks = ".," if "," in shown else shown  # a cell that is a number has a point, whatever the texts have
+        yield Grid(self.name, self.headers, rows[:TOP_ROWS], marks).read(enumerate(rows, self._above + 1), chosen)
+
+    def _load(self, sheet: str, kind: Literal["string", "float"]) -> pl.DataFrame:
+        return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
 
-def _rows(book: Any, sheet: str, most: int | None = None) -> list[Row]:
-    # Read as text, a number is rounded to nine decimals; read as a number, the text 007 loses its zeros.
-    texts, numbers = (
-        book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=most, dtypes=dtype).to_polars().iter_rows()
-        for dtype in ("string", "float")
-    )
-    return [list(map(_cell, *pair)) for pair in zip(texts, numbers, strict=True)]
+def _rows(texts: pl.DataFrame) -> Sequence[Row]:
+    return texts.select(pl.all().fill_null("").str.strip_suffix(" 00:00:00")).rows()
 
 
-def _cell(text: str | None, number: float | None) -> str:
-    if text is None or number is None or text.isalpha() or float(text) == number:
-        return (text or "").removesuffix(" 00:00:00")
-    return label_of(number)
+def _cell(text: str | None, number: float | None) -> str | None:
+    return text if text is None or number is None or text.isalpha() or float(text) == number else label_of(number)

@@ -26,10 +26,10 @@ class _Stacked(Origin):
         return self._origins[batch].locate(position - self._starts[batch])
 
 
-def stack(batches: Sequence[Sequence[Column]], labelled: Sequence[bool]) -> Sequence[Column]:
+def stack(batches: Sequence[Sequence[Column]], labelled: Sequence[bool]) -> list[Column]:
     """One table, from batches that each hold the same columns. The text of those that are `labelled` is kept."""
     if len(batches) == 1:
-        return batches[0]
+        return list(batches[0])
     origin = _Stacked([batch[0] for batch in batches])
     return [_stack(pieces, origin, text) for pieces, text in zip(zip(*batches, strict=True), labelled, strict=True)]
 

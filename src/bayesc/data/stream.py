@@ -1,37 +1,54 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 import io
-from typing import BinaryIO
+from collections.abc import Iterator
+from functools import cached_property
+from typing import BinaryIO, TextIO
+
+import numpy as np
 
 SMALL = 1 << 20  # up to this size, the csv module has finished before polars would be imported
 _HEAD = 1 << 16
 _BLOCK = 1 << 24
-_LONGEST_FIELD = 1 << 17  # as in the csv module
+_LONGEST_QUOTE = 1 << 20  # a quote that stays open for longer is taken for a lone one, as in 5" nail
+
+
+def occurrences(block: bytes, byte: bytes) -> int:
+    """As `bytes.count`, which takes five times as long."""
+    text, step = np.frombuffer(block, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(text[at : at + step] == byte[0])) for at in range(0, len(text), step))
 
 
 class Stream:
-    """`head` is the whole of a small file, or the start of a large one, and `block` gives the rest."""
+    """`text` decodes the file, if that is not in UTF-8."""
 
-    def __init__(self, name: str, file: BinaryIO, encoding: str | None) -> None:
-        self.name, self._file = name, file
+    def __init__(self, name: str, file: BinaryIO, text: TextIO | None = None) -> None:
+        self.name, self._file, self._text = name, file, text
         self._size = None
         if file.seekable():
+            start = file.tell()
             self._size = file.seek(0, io.SEEK_END)
-            file.seek(0)
-        self._text = io.TextIOWrapper(file, encoding, newline="") if encoding else None
-        self.head = self.block(_HEAD if self._size and self._size > SMALL else SMALL).removeprefix(b"\xef\xbb\xbf")
+            file.seek(start)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The whole of a small file, or the start of a large one. Ask for it before the other blocks."""
+        return self._block(_HEAD if self._size and self._size > SMALL else SMALL).removeprefix(b"\xef\xbb\xbf")
 
     @property
     def done(self) -> float | None:
-        return self._file.tell() / self._size if self._size and not self._text else None
+        return min(1.0, self._file.tell() / self._size) if self._size else None
 
-    def block(self, size: int | None = None) -> bytes:
-        """About `size` bytes, ending at a line end that lies outside quotes. Nothing at the end of the file."""
-        block = self._lines(size or _BLOCK)
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        """The rest. Each has about `size` bytes, and ends at a line end that lies outside quotes."""
+        return iter(lambda: self._block(size or _BLOCK), b"")
+
+    def _block(self, size: int) -> bytes:
+        block = self._lines(size)
         if b'"' not in block:
             return block
-        more, open_quote = bytearray(), block.count(b'"') % 2
-        while open_quote and len(more) < _LONGEST_FIELD and (line := self._lines(0)):
+        more, open_quote = bytearray(), occurrences(block, b'"') % 2
+        while open_quote and len(more) < _LONGEST_QUOTE and (line := self._lines(0)):
             more += line
             open_quote ^= line.count(b'"') % 2
         return block + more if more else block

@@ -1,13 +1,14 @@
 """What every source of data offers, and the simplest one: a mapping of names to values."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from bayesc.data.column import Column, Origin
 from bayesc.data.wants import Want
 from bayesc.errors import DataError
 
 Chosen = Mapping[Want, int]
+Item = TypeVar("Item")
 
 
 class Table:
@@ -43,13 +44,12 @@ class MappingTable(Table):
         yield [Column.of(self.headers[at], self._pairs[at][1], origin) for at in chosen.values()]
 
 
-def records_table(name: str, records: Sequence[Any], wants: Sequence[Want]) -> MappingTable:
-    """A table of one mapping for each row. A key that a row lacks is missing there."""
-    for row, record in enumerate(records, 1):
-        if not isinstance(record, Mapping):
-            fix = 'give an object of names to values, {"y": [1, 2]}, or a list of records, [{"y": 1}, {"y": 2}]'
-            raise DataError(f"{name}, row {row}: its values have no names", fix=fix)
-    keys = dict.fromkeys(key for record in records for key in record) or [
-        want.name for want in wants if want.kind != "parent"
-    ]
-    return MappingTable(name, [(key, [record.get(key) for record in records]) for key in keys], tabular=True)
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made in another thread while the last is in use."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = maker.submit(next, items, None)
+            yield item

@@ -1,9 +1,12 @@
 """What a spec could take from data, and which of a table's headers gives it."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from bayesc.errors import DataError, Span
+
+_INVISIBLE = str.maketrans("", "", "\ufeff\u200b\u200e\u200f")
 
 
 class Want(NamedTuple):
@@ -20,7 +23,15 @@ class Want(NamedTuple):
 
 
 def loosely(name: str) -> str:
-    return name.strip().casefold()
+    """Without what cannot be seen in a header: how an accent is encoded, a stray BOM, a line break for a space."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFC", name.translate(_INVISIBLE))
+    return " ".join(name.split()).casefold()
+
+
+def names_wanted(wants: Sequence[Want]) -> list[str]:
+    """Those that a column may give."""
+    return [want.name for want in wants if want.kind != "parent"]
 
 
 def match(wants: Sequence[Want], headers: Sequence[str], source: str) -> dict[Want, int]:

@@ -10,7 +10,7 @@ from bayesc.api.learning.history import History
 from bayesc.api.learning.joining import extended
 from bayesc.data import Column, Dataset
 from bayesc.data.binding import Unread, whole
-from bayesc.data.table import Table
+from bayesc.data.table import Table, ahead
 from bayesc.errors import BayesError, DataError
 from bayesc.expr import Array
 from bayesc.model import Program
@@ -32,15 +32,13 @@ def read_stream(
         obstacle = _needs_rows(table.name, "a column of it is not read row by row")
     if obstacle:
         return Dataset(dataset | whole(chosen, _collected(table, first, batches, obstacle)))
-    table.tallying = history.rows[name].spent == history.length(name)
+    table.tallying = history.rows[name].spent == history.length(name) and all(map(_repeats, first[0]))
     for batch in batches:
         counts = batch[0].origin.counts
         shorter, _, note = _condensed(program, extended(program, history, whole(chosen, [batch])), counts)
         if note:
             table.tallying = False
-            if counts is not None:
-                batch = [one.select(np.repeat(np.arange(len(counts)), counts)).within(one.origin) for one in batch]
-            rest = _collected(table, [batch], batches, _needs_rows(table.name, note))
+            rest = _collected(table, [_every_row(batch)], map(_every_row, batches), _needs_rows(table.name, note))
             return extended(program, history, whole(chosen, rest))
         history = shorter
     return history
@@ -62,9 +60,20 @@ def _condensed(program: Program, history: History, counts: Array | None = None) 
     return condense(program, history, elaborated(program, history, partial=True), partial=True, counts=counts)
 
 
+def _repeats(column: Column) -> bool:
+    return 2 * len(np.unique(column.values)) <= column.values.size
+
+
+def _every_row(batch: list[Column]) -> list[Column]:
+    if (counts := batch[0].origin.counts) is None:
+        return batch
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return [column.select(rows).within(column.origin) for column in batch]
+
+
 def _reported(unread: Unread, progress: Progress | None) -> Iterator[list[Column]]:
     table = unread.table
-    for batch in unread.rest:
+    for batch in ahead(unread.rest):
         if progress and table.done:
             progress(f"reading {table.name}, per cent", min(99, int(100 * table.done)), 100)
         yield batch
