@@ -65,7 +65,7 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
             return scale * (np.array([length]) if cells is None else sums_by(cells, 1, count))
         *others, last = arrays
         if cells is None:
-            return scale * np.array([reduce(np.multiply, others) @ last if others else last.sum()])
+            return scale * np.array([reduce(np.multiply, others) @ last if others else np.einsum("i->", last)])
         return scale * sums_by(cells, reduce(np.multiply, others, last), count)
 
     for j in range(len(local)):

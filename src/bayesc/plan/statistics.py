@@ -20,6 +20,7 @@ from bayesc.plan.squares import Table, compress, regress, sums_by
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
 
 _BLOCK = 1 << 17  # rows at a time: they stay in the processor's cache, and memory does not grow with the rows
+_ONE_ROW = 1 << 44  # the sum of a block stays below this, and its count times this below 2^63
 
 
 class Statistic(NamedTuple):
@@ -164,17 +165,35 @@ def _sum(part: Summed, cells: Cells, known: dict[Hashable, Array]) -> Statistic:
     terms = [ops.split_number(term) for term in ops.terms_of(coefficient)]
     if len(terms) > 1 and not all(term is ops.ONE or _is_whole(term) for _, term in terms):
         terms = [(1.0, coefficient)]
-    for _, term in terms:
+    rows = (part.indices, shape, ops.ONE)
+    for term in sorted((term for _, term in terms), key=lambda term: term is ops.ONE):
         key = (part.indices, shape, term)
         if key in known:
             continue
-        if term is ops.ONE and len(shape) == 1:
+        if key == rows and len(shape) == 1:
             known[key] = np.array(shape) if cells.codes is None else sums_by(cells.codes, 1, len(used))
+        elif _is_whole(term) and term.shape == shape[:1] == shape and (both := _count_and_sum(term.value, cells)):
+            known[rows], known[key] = both
         else:
             blocks = _blocks([ops.broadcast(term, shape)], shape[0], cells)
             known[key] = np.asarray(sum(_totals(values, codes, len(used)) for (values,), codes in blocks))
     totals = np.asarray(sum(scale * known[part.indices, shape, term] for scale, term in terms), float)
     return Statistic(cells.rows[used], totals[used])
+
+
+def _count_and_sum(values: Array, cells: Cells) -> tuple[Array, Array] | None:
+    """Of each cell, in one pass: the count rides in the high bits of the sum. None unless all values are small."""
+    if cells.codes is None or len(values) < _BLOCK or len(cells.rows) > _BLOCK // 16:
+        return None
+    counts, sums = np.zeros((2, len(cells.rows)))
+    for start in range(0, len(values), _BLOCK):
+        block, packed = values[start : start + _BLOCK], np.zeros(len(cells.rows), np.int64)
+        if not 0 <= int(np.bitwise_or.reduce(block)) < _ONE_ROW // _BLOCK:
+            return None
+        np.add.at(packed, cells.codes[start : start + _BLOCK], np.add(block, _ONE_ROW, dtype=np.int64))
+        counts += packed // _ONE_ROW
+        sums += packed % _ONE_ROW
+    return counts, sums
 
 
 def _is_whole(node: Node) -> bool:
