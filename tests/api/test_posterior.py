@@ -52,6 +52,7 @@ def test_new_rows_and_a_new_level_are_predicted():
     post = bayesc.compile(ARMS).fit(ADS, predict={"arm": ["A", "C"], "views": [10, 4]})
     means = [entry["mean"] for entry in post.to_dict()["variables"].values() if entry["role"] == "prediction"]
     assert means[-2:] == pytest.approx([10 * 10 / 102, 2])
+    assert all(post[key].mean() == entry["mean"] for key, entry in post.to_dict()["variables"].items())
 
 
 @pytest.mark.parametrize("method", ["grid", "mcmc"])

@@ -120,14 +120,21 @@ class Posterior(Shown):
         """The marginal of a variable, of one element as the summary prints it (`a[Aitkin]`), or of an expression."""
         self._needs_numbers()
         _check_text(name)
-        whole = None if name in self.graph.quantities else self.graph.quantities.get(name.partition("[")[0])
-        if whole is not None and name in (keys := whole.keys()):
-            return self[whole.name][np.unravel_index(keys.index(name), whole.node.shape)]
+        if name not in self.graph.quantities and (element := self.element(name)):
+            whole, position = element
+            return self[whole.name][np.unravel_index(position, whole.node.shape)]
         quantity = self.quantity(name)
         marginal = self.fit.joint.marginal(quantity.node)
         if len(quantity.axes) == 1:
             marginal.labels = quantity.axes[0].labels
         return marginal
+
+    def element(self, key: str) -> tuple[Quantity, int] | None:
+        """The vector of which the summary prints an element by this key, and that element's flat position."""
+        for quantity in self.graph.quantities.values():
+            if key.startswith(f"{quantity.shown or quantity.name}[") and key in (keys := quantity.keys()):
+                return quantity, keys.index(key)
+        return None
 
     def labels(self, name: str) -> list[str]:
         """The key of each element of a variable or a query, in the order of its arrays."""

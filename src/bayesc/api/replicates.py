@@ -1,6 +1,6 @@
 """Data that a fitted model could have made, beside those that were observed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from bayesc.api.draws import draws_of
 from bayesc.api.posterior import Posterior
 from bayesc.expr import Array, Node, ops
-from bayesc.families import Censored, Law, Truncated
+from bayesc.families import Censored, Law, Plain, Truncated
 from bayesc.model import Observation
 
 _MOST_REPLICATES, _FEWEST_REPLICATES = 2000, 200
@@ -35,6 +35,22 @@ class Batch(NamedTuple):
 def has_rows(observation: Observation) -> bool:
     """False once statistics have taken their place."""
     return observation.count is None or observation.count <= (observation.value.shape or (1,))[0]
+
+
+def levels_of(posterior: Posterior, observation: Observation) -> Sequence[str] | None:
+    """The labels that a Categorical outcome gave to the shares behind it."""
+    shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
+    simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
+    return simplexes[0].axes[-1].labels if len(simplexes) == 1 and observation.law.name == "Categorical" else None
+
+
+def is_periodic(law: Law) -> bool:
+    return isinstance(law, Plain) and law.family.periodic
+
+
+def on_turn(angles: Array, centre: float) -> Array:
+    """The same angles, within half a turn of `centre`."""
+    return (angles - centre + np.pi) % (2 * np.pi) - np.pi + centre
 
 
 def plain_rows(observation: Observation, rng: np.random.Generator) -> Rows:

@@ -41,6 +41,7 @@ class Supposed(Posterior):
 class Prior(Supposed):
     def plot(self, kind: str = "prior", names: Any = None, path: Any = None, **more: Any) -> Any:
         """By default, a regression's curves, or else each variable's density."""
+        from bayesc.api.pictures import choosing
         from bayesc.report import files, plots
 
         if kind != "prior":
@@ -50,8 +51,8 @@ class Prior(Supposed):
         if not names and (curves := prior_curves(self)):
             figure = plots.curves(curves)
         else:
-            keys = [names] if isinstance(names, str) else names or [self.labels(name)[0] for name in self]
-            figure = plots.overlay({key: {"prior": self[key]} for key in keys[: 2 * _MOST_PANELS]})
+            chosen = choosing.elements(self, choosing.listed(names) or [self.labels(name)[0] for name in self])
+            figure = plots.overlay({each.key: {"prior": each.marginal(self)} for each in chosen})
         if path is not None:
             plots.save(figure, path)
         return figure

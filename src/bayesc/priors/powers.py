@@ -87,7 +87,7 @@ class PowerScaling(Findings):
         from bayesc.report import plots
 
         def scaled(key: str) -> dict[str, marginals.Marginal]:
-            return {label: marginals.from_points(self._draws[key], w) for label, w in self._weights.items()}
+            return {label: _like(self.posterior[key], self._draws[key], w) for label, w in self._weights.items()}
 
         keys = list(self.variables)[:_MOST_PANELS]
         return plots.overlay({key: {"posterior": self.posterior[key], **scaled(key)} for key in keys})
@@ -112,6 +112,16 @@ def power_scaling(posterior: Posterior) -> PowerScaling:
         for key, row in zip(quantity.keys(), values[quantity.name].reshape(-1, count), strict=True)
     }
     return PowerScaling(posterior, draws, dict(zip(("prior", "likelihood"), logs[:, usable], strict=True)))
+
+
+def _like(unscaled: marginals.Marginal, x: Array, weights: Array) -> marginals.Marginal:
+    """Weighted draws as a distribution that is discrete, or has a spike, where the unscaled one does."""
+    on_atom = np.asarray(unscaled.atom(x) > 0.01) | unscaled.discrete
+    if on_atom.all() or not on_atom.any():
+        return marginals.Table(x, weights) if on_atom.any() else marginals.from_points(x, weights)
+    atoms, rest = weights[on_atom], weights[~on_atom]
+    parts = [marginals.Table(x[on_atom], atoms), marginals.from_points(x[~on_atom], rest / rest.sum())]
+    return marginals.Mixture(np.array([atoms.sum(), rest.sum()]), parts)
 
 
 def _distance(ordered: Array, weights: Array) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesc.api.draws import generator
 from bayesc.api.posterior import Posterior
-from bayesc.api.replicates import Batch, Replicator, plain_rows, replicate_count
+from bayesc.api.replicates import Batch, Replicator, is_periodic, levels_of, plain_rows, replicate_count
 from bayesc.expr import Array
 from bayesc.families import Censored, Law, Plain
 from bayesc.families.laws.law import Drawing
@@ -64,7 +64,7 @@ def check(posterior: Posterior) -> Check:
         if not rows.x.size:
             continue
         law = rows.law.base if isinstance(rows.law, Censored) else rows.law
-        levels = _levels(posterior, observation)
+        levels = levels_of(posterior, observation)
         gathered: dict[str, dict[str, list[Array]]] = {}
         for batch in replicator.batches(rows, replicate_count(rows.x.size)):
             for suffix, pair, moments in _series(law, batch, rng):
@@ -74,13 +74,6 @@ def check(posterior: Posterior) -> Check:
         for key, statistics in gathered.items():
             result.statistics[key] = {one: _judge(*np.concatenate(parts, 1)) for one, parts in statistics.items()}
     return result
-
-
-def _levels(posterior: Posterior, observation: Observation) -> Sequence[str] | None:
-    """The labels that a Categorical outcome gave to the shares behind it."""
-    shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
-    simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
-    return simplexes[0].axes[-1].labels if len(simplexes) == 1 else None
 
 
 def _is_known(statistic: str, observation: Observation) -> bool:
@@ -106,7 +99,7 @@ def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[
 
 @np.errstate(all="ignore")
 def _statistics(pair: Array, moments: list[Array], law: Law, levels: Sequence[str] | None) -> dict[str, Array]:
-    if isinstance(law, Plain) and law.family.periodic:
+    if is_periodic(law):
         return {"mean cosine": np.cos(pair).mean(axis=-1), "mean sine": np.sin(pair).mean(axis=-1)}
     if law.name == "Categorical":
         names = levels or range(int(law.domain.upper) + 1)

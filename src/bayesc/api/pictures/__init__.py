@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bayesc.api.pictures import densities, growth, samples
+from bayesc.api.pictures import choosing, densities, growth, samples
 from bayesc.api.posterior import Groups
 from bayesc.errors import MethodError, check_type, nearest
 from bayesc.report import files, plots
@@ -47,10 +47,7 @@ def plot(
     for posterior in subject.values() if isinstance(subject, Groups) else [subject]:
         if posterior.graph.symbolic:
             raise MethodError("with no data the posterior is a formula, and cannot be drawn", fix="give the data")
-    names = list(names) if isinstance(names, list | tuple) else [] if names is None else [names]
-    if not all(isinstance(name, str) for name in names):
-        raise MethodError(f"cannot draw {names!r}", fix='give the names of variables, as in ["mu", "a[Aitkin]"]')
-    figure = kinds[kind](subject, names, **more)
+    figure = kinds[kind](subject, choosing.listed(names), **more)
     if path is not None:
         plots.save(figure, path)
     return figure

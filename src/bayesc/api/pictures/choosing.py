@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,13 @@ class Element(NamedTuple):
         return whole[np.unravel_index(self.position, whole.shape)]
 
 
+def listed(names: Any) -> list[str]:
+    names = list(names) if isinstance(names, list | tuple) else [] if names is None else [names]
+    if not all(isinstance(name, str) for name in names):
+        raise MethodError(f"cannot draw {names!r}", fix='give the names of variables, as in ["mu", "a[Aitkin]"]')
+    return names
+
+
 def variables(posterior: Posterior, role: str | None = None) -> list[Quantity]:
     """Parameters first."""
     found = [each for each in posterior.graph.quantities.values() if each.role != "query" and role in (None, each.role)]
@@ -40,10 +47,8 @@ def elements(posterior: Posterior, names: Iterable[str], most: int = MOST_PANELS
     )
     found: list[Element] = []
     for name in names:
-        whole = posterior.graph.quantities.get(name.partition("[")[0])
-        keys = whole.keys() if whole else []
-        if whole and name in keys:
-            found.append(Element(name, whole.name, keys.index(name)))
+        if name not in posterior.graph.quantities and (element := posterior.element(name)):
+            found.append(Element(name, element[0].name, element[1]))
         else:
             found += [Element(key, name, i) for i, key in enumerate(posterior.quantity(name).keys()[:most])]
     if not found:

@@ -12,6 +12,7 @@ from bayesc import marginals
 from bayesc.api.fitting import Timings
 from bayesc.api.pictures.choosing import MOST_PANELS, SHORT_VECTOR, Element, across, elements, variables
 from bayesc.api.posterior import Groups, Posterior
+from bayesc.api.replicates import is_periodic, on_turn
 from bayesc.errors import BayesError
 from bayesc.expr import Array, evaluate, ops
 from bayesc.marginals import Marginal
@@ -35,7 +36,7 @@ def _prior_fit(posterior: Posterior) -> Callable[[], Posterior]:
 def _prior(
     posterior: Posterior, before: Callable[[], Posterior], element: Element
 ) -> tuple[Marginal | None, Callable[[Array], Array] | None]:
-    """As a marginal, or else as a log density. A prediction has no likelihood, so it is drawn alone."""
+    """As a marginal, and as a log density if it is improper or periodic. A prediction is drawn without one."""
     graph = posterior.graph
     quantity = graph.quantities.get(element.name)
     if quantity is None or quantity.role == "prediction" or not graph.observations:
@@ -49,7 +50,8 @@ def _prior(
         except BayesError:  # an improper prior above it leaves it with none of its own
             return None, None
     if law.proper:
-        return marginals.of_law(law, shape)[index], None
+        prior = marginals.of_law(law, shape)[index]
+        return prior, (lambda x: prior.log_density(on_turn(x, prior.median()))) if is_periodic(law) else None
     if law.domain.rank:
         return None, None
     density = law.log_density_anywhere(ops.unknown("the value", shape))

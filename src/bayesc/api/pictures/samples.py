@@ -10,7 +10,7 @@ import numpy as np
 from bayesc.api.draws import generator
 from bayesc.api.pictures.choosing import MOST_PANELS, Element, elements, of_parameters, variables
 from bayesc.api.posterior import Posterior
-from bayesc.api.replicates import Replicator, has_rows, plain_rows, replicate_count
+from bayesc.api.replicates import Replicator, has_rows, is_periodic, levels_of, on_turn, plain_rows, replicate_count
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate
 from bayesc.report import plots
@@ -22,7 +22,7 @@ _NUMBERS_DRAWN = 20_000_000
 _FILLED = ", with censored values filled in"
 
 
-def replicated(posterior: Posterior) -> dict[str, tuple[Array, Array]]:
+def replicated(posterior: Posterior) -> dict[str, plots.Replicated]:
     """For each outcome whose rows are at hand: their values, and a row of replicates for each posterior draw.
 
     Each element of a vector is an outcome. A censored value is filled in by one draw from the model.
@@ -37,16 +37,22 @@ def replicated(posterior: Posterior) -> dict[str, tuple[Array, Array]]:
         return {}
     size, replicator = sum(rows.x.size for _, rows in usable), Replicator(posterior, rng)
     count = max(min(replicate_count(size), _NUMBERS_DRAWN // 4 // size), 20)
+    levels = {one.name: levels_of(posterior, one) for one, _ in usable}
     pieces: dict[str, list[tuple[Array, Array]]] = {}
     for one, rows in usable:
         batches = list(replicator.batches(rows, count))
         seen, made = batches[0].observed[..., 0], np.concatenate([batch.replicated for batch in batches], axis=-1)
+        if is_periodic(one.law):
+            centre = float(np.angle(np.exp(1j * seen).mean()))
+            seen, made = on_turn(seen, centre), on_turn(made, centre)
         inner = seen.shape[seen.ndim - one.law.domain.rank :]
         for index in np.ndindex(inner if seen.shape != inner else ()):
             key = one.name + f"[{','.join(map(str, index))}]" * bool(index) + _FILLED * (one.law.name == "Censored")
             pieces.setdefault(key, []).append((seen[..., *index].ravel(), made[..., *index, :].reshape(-1, count)))
     return {
-        key: (np.concatenate([seen for seen, _ in parts]), np.concatenate([made for _, made in parts]).T)
+        key: plots.Replicated(
+            np.concatenate([seen for seen, _ in parts]), np.concatenate([made for _, made in parts]).T, levels.get(key)
+        )
         for key, parts in pieces.items()
     }
 

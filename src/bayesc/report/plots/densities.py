@@ -21,7 +21,7 @@ _TAIL = 0.001
 
 
 class Updating(NamedTuple):
-    """An improper prior has no marginal, but may have a `log_prior`."""
+    """`log_prior` overrides the density of `prior`, which an improper one lacks."""
 
     posterior: Marginal
     prior: Marginal | None = None
@@ -43,7 +43,7 @@ def updating(variables: Mapping[str, Updating], level: float = 0.95, size: tuple
 
 def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
     posterior, prior = variable.posterior, variable.prior
-    log_prior = prior.log_density if prior else variable.log_prior
+    log_prior = variable.log_prior or (prior.log_density if prior else None)
     (summary,) = posterior.summaries(level)
     lower, upper = _bulk(posterior)
     if prior:  # show as much of it as leaves the posterior readable
@@ -129,6 +129,9 @@ def _together(axes: Axes, key: str, runs: Mapping[str, Marginal], colours: Mappi
         height = _heights(marginal, x)
         _draw(axes, marginal, x, height, color=colours[label], label=canvas.entry(label))
         tops.append(_top(marginal, x, height))
+    for label, marginal in runs.items():  # a spike's arrow reaches the top if it holds all the mass
+        if not marginal.discrete and (mass := marginal.atom(middle := marginal.median())) > 0.01:
+            axes.plot([middle] * 2, [0, mass * max(tops)], color=colours[label], marker="^", markevery=[1])
     _finish(axes, marginals[0], x, key, max(tops))
 
 
@@ -137,9 +140,12 @@ def _ramp(count: int) -> list[Any]:
 
 
 def _bulk(marginal: Marginal) -> tuple[float, float]:
-    """Where nearly all the mass is, but for a heavy tail; a bound that is near is included."""
-    far_low, low, high, far_high = np.clip(marginal.quantile([_TAIL, 0.05, 0.95, 1 - _TAIL]), -1e300, 1e300)
+    """Where nearly all the mass is, but for a heavy tail; a bound that is near is included. A spike hides no slab."""
+    tails = np.array([_TAIL, 0.05]) * (1 if marginal.discrete else (1 - marginal.atom(marginal.median())) or 1)
+    far_low, low, high, far_high = np.clip(marginal.quantile([*tails, *(1 - tails[::-1])]), -1e300, 1e300)
     width = (high - low) or (far_high - far_low) or abs(high) / 10 or 1.0
+    if marginal.discrete:  # a rare neighbour of a nearly certain value still shows
+        width = max(width, min(4, 2 * (far_high - far_low)))
     lower, upper = max(far_low, low - width / 2), min(far_high, high + width / 2)
     least, most = marginal.support()
     if lower == upper:

@@ -1,6 +1,7 @@
 """Pictures of draws: replicated data, chains, and two unknowns together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,14 +20,22 @@ _LONGEST_TRACE = 1500
 _SHARES = (0.95, 0.8, 0.5)
 
 
+class Replicated(NamedTuple):
+    observed: Array
+    replicates: Array  # a row for each draw
+    levels: Sequence[str] | None = None  # what the values stand for, if they are categories
+
+
 @styled
-def predictive(outcomes: Mapping[str, tuple[Array, Array]]) -> Figure:
-    """For each outcome, its observed values, and a row of replicates of them for each draw."""
+def predictive(outcomes: Mapping[str, Replicated]) -> Figure:
     figure, panels = canvas.panels(len(outcomes))
-    for axes, (name, (observed, replicated)) in zip(panels, outcomes.items(), strict=True):
+    for axes, (name, (observed, replicated, levels)) in zip(panels, outcomes.items(), strict=True):
         seen = np.ravel(observed)
         made = np.reshape(replicated, (len(replicated), -1))
-        if len(seen) == 1:
+        if levels and len(levels) <= _MOST_COUNTS:
+            _histograms(axes, seen, made)
+            axes.set_xticks(range(len(levels)), map(literal, levels), rotation=45 * (sum(map(len, levels)) > 40))
+        elif len(seen) == 1:
             _one_value(axes, seen[0], made.ravel())
         elif len(seen) <= _FEW_ROWS:
             _row_by_row(axes, seen, made)
