@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayesc
 from bayesc.expr import evaluate
@@ -165,3 +165,24 @@ def test_known_correlations_under_one_unknown_variance_stay_conjugate():
     joint = np.kron(np.eye(40), shape) + np.kron(np.ones((40, 40)), np.eye(2))
     assert post.method == "exact"
     assert post.log_evidence == pytest.approx(stats.multivariate_t.logpdf(y.ravel(), shape=joint * 2 / 3, df=6))
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+@pytest.mark.parametrize(
+    "coefficients", ["B ~ MvNormal([1, 0], 2 * S, size=3); m = X @ B", "B[g] ~ MvNormal([1, 0], 2 * S); m = B[g]"]
+)
+def test_multivariate_regression_is_exact(coefficients, rows):
+    data, scale = table(rows), np.array([[3.0, 1], [1, 2]])
+    Y, name = data["W"][:, :2], "X" if "X" in coefficients else "g"
+    design = data["X"] if name == "X" else hot(data["g"])
+    spec = f"S ~ InverseWishart(5, [[3, 1], [1, 2]]); {coefficients}; Y ~ MvNormal(m, S)"
+    post = bayesc.compile(spec).fit({"Y": Y, name: data[name]})
+    start = np.tile([1, 0], (design.shape[1], 1))
+    among = np.eye(rows) + 2 * design @ design.T
+    after = scale + (Y - design @ start).T @ np.linalg.solve(among, Y - design @ start)
+    evidence = special.multigammaln((5 + rows) / 2, 2) - special.multigammaln(2.5, 2) - rows * np.log(np.pi)
+    evidence += np.linalg.slogdet([scale, after])[1] @ [2.5, -(5 + rows) / 2] - np.linalg.slogdet(among)[1]
+    spread = np.linalg.inv(design.T @ design + np.eye(design.shape[1]) / 2)
+    assert (post.method, post.log_evidence) == ("exact", pytest.approx(evidence, abs=1e-8))
+    np.testing.assert_allclose(post["B"].mean(), spread @ (design.T @ Y + start / 2), rtol=1e-9)
+    np.testing.assert_allclose(post["B"].sd() ** 2, np.outer(np.diag(spread), np.diag(after) / (rows + 2)), rtol=1e-9)

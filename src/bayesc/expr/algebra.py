@@ -163,19 +163,31 @@ def mul(*operands: Operand) -> Node:
             if factor.op == "number":
                 scale *= factor.attr
             else:
-                base, exponent = split_power(factor)
+                base, exponent = _split_exponential(factor) if factor.op == "exp" else split_power(factor)
                 merged = merged or base in exponents
                 exponents[base] = exponents.get(base, 0.0) + exponent
                 factors.append(factor)
     if scale == 0:
         return broadcast(ZERO, shape)
     if merged:
-        factors = [base if k == 1 else raw("pow", base, number(k)) for base, k in exponents.items() if k]
+        factors = [_raised(base, k) for base, k in exponents.items() if k]
         if any(factor.op == "mul" for factor in factors):  # as from sqrt(a * b) * sqrt(a * b)
             return broadcast(mul(scale, *factors), shape)
     if scale != 1 or not factors:
         factors.insert(0, number(scale))
     return broadcast(factors[0] if len(factors) == 1 else raw("mul", *factors), shape)
+
+
+def _split_exponential(x: Node) -> tuple[Node, float]:
+    """exp(k * u) as exp(u) to the power k, so that it can cancel another."""
+    k, rest = split_number(x.args[0]) if x.unknowns else (1.0, x)
+    return (x, k) if k == 1 else (raw("exp", rest), k)
+
+
+def _raised(base: Node, k: float) -> Node:
+    if k == 1:
+        return base
+    return raw("exp", _scaled(k, base.args[0])) if base.op == "exp" and base.unknowns else raw("pow", base, number(k))
 
 
 def div(numerator: Operand, denominator: Operand) -> Node:

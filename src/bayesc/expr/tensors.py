@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.expr.algebra import ONE, as_node, broadcast, core, factors_of, joint_shape, log, mul
+from bayesc.expr.algebra import ONE, ZERO, as_node, broadcast, core, factors_of, joint_shape, log, mul
 from bayesc.expr.node import Array, Node, Operand, Shape, intern
 
 Axes = int | tuple[int, ...] | None
@@ -22,7 +22,10 @@ def reshape(x: Operand, shape: Shape) -> Node:
         x = x.args[0]
     if x.shape == shape:
         return x
-    return broadcast(core(x), shape) if not core(x).shape else intern("reshape", (x,), shape)
+    if not core(x).shape:
+        return broadcast(core(x), shape)
+    scale, x = split_unknown_scalar(x)
+    return intern("reshape", (x,), shape) if scale is ONE else mul(scale, reshape(x, shape))
 
 
 def take(source: Operand, index: Operand) -> Node:
@@ -85,8 +88,11 @@ def reduce(op: str, x: Operand, axes: Axes = None) -> Node:
     over = tuple(sorted(axis % x.ndim for axis in chosen))
     if not over:
         return x
+    shape = tuple(length for axis, length in enumerate(x.shape) if axis not in over)
+    if op == "sum" and core(x) is ZERO:
+        return broadcast(ZERO, shape)
     scale, x = split_unknown_scalar(x) if op == "sum" else (ONE, x)
-    reduced = intern(op, (x,), tuple(length for axis, length in enumerate(x.shape) if axis not in over), over)
+    reduced = intern(op, (x,), shape, over)
     return reduced if scale is ONE else mul(scale, reduced)
 
 
@@ -126,7 +132,9 @@ def matmul(left: Operand, right: Operand) -> Node:
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     columns = b.shape[-1:] if b.ndim > 1 else ()
-    return intern("matmul", (a, b), joint_shape(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + columns)
+    (first, a), (second, b) = split_unknown_scalar(a), split_unknown_scalar(b)
+    product = intern("matmul", (a, b), joint_shape(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + columns)
+    return product if first is second is ONE else mul(first, second, product)
 
 
 def transpose(matrix: Operand) -> Node:

@@ -10,7 +10,7 @@ from bayesc.errors import ImproperError
 from bayesc.expr import Affine, Node, Program, affine, ops, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
-from bayesc.plan import gaussian
+from bayesc.plan import gaussian, kronecker
 from bayesc.plan.part import Conditional, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.squares import Square, square_of
@@ -92,6 +92,8 @@ def integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> gaussi
         raise _improper(names)
     if len(names) == 1 and (whole := gaussian.integrate_vector(variables[0], squares)):
         return whole
+    if alike := kronecker.integrate(variables, squares):
+        return alike
     whitened = (
         affine_squares(map(_whitened, pieces), block) if any(s.covariance is not None for s, _ in squares) else squares
     )

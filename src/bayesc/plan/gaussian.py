@@ -20,7 +20,7 @@ from bayesc.plan.part import Conditional
 from bayesc.plan.projection import Rows, precision_of, project, stacked
 from bayesc.plan.squares import Square
 
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Block(NamedTuple):
@@ -36,11 +36,11 @@ def integrate_one(
     """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
     if not group_effects([variable], _forms(squares)):
         return None
-    shared, weights = _shared_scale(squares, [variable], tilt is ops.ZERO)
+    shared, weights = shared_scale(squares, [variable], tilt is ops.ZERO)
     rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
     rows, pivot = project(rows, 0, variable, (), tilt)
     left = ops.add(*(collect(ops.broadcast(r.weight * r.rest**2, r.shape), r.leaf) for r in rows if r.leaf is not None))
-    log_mass = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left)
+    log_mass = LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left)
     log_mass -= tilt * (pivot.rest + 0.5 * tilt / pivot.precision)
     return log_mass, families.NORMAL(-pivot.rest, pivot.precision**-0.5 * shared**-0.5)
 
@@ -52,7 +52,7 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
         return None
     if not group_effects([variable], _forms(squares)) or not all(_is_coordinatewise(form) for _, form in squares):
         return None
-    shared, weights = _shared_scale(squares, [], True)
+    shared, weights = shared_scale(squares, [], True)
     rows = [
         _rows(
             square._replace(shape=square.shape + covariance.shape[-1:]), form, with_last_axes(w, 1), [variable], [], 0
@@ -65,10 +65,15 @@ def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -
         ops.broadcast(-0.5 * shared * _first(r.weight) * ops.mahalanobis(r.rest, covariance), r.shape[:-1])
         for r in rows
     ]
-    spread_out = _LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
+    spread_out = LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
     log_masses.append(variable.shape[-1] * spread_out + 0.5 * ops.logdet(covariance))
-    law = families.MV_NORMAL(-pivot.rest, covariance / shared / with_last_axes(precision, 2))
-    return Block(log_masses, [Conditional(variable, law)], {}, [])
+    if not precision.shape:
+        law = families.MV_NORMAL(-pivot.rest, covariance / shared / precision)
+        return Block(log_masses, [Conditional(variable, law)], {}, [])
+    noise = ops.unknown(f"{variable.attr}.noise", variable.shape)  # so that every group has the one covariance
+    law = families.MV_NORMAL(ops.broadcast(0, variable.shape[-1:]), covariance / shared)
+    definition = with_last_axes(precision**-0.5, 1) * noise - pivot.rest
+    return Block(log_masses, [Conditional(noise, law)], {variable.attr: definition}, [])
 
 
 def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
@@ -81,7 +86,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     levels = levels_of(variables, _forms(squares))
     local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
-    shared, weights = _shared_scale(squares, [] if dense or len(levels) > 1 else local, True)
+    shared, weights = shared_scale(squares, [] if dense or len(levels) > 1 else local, True)
     lone = len(dense) == 1 and not dense[0].shape and group_effects(dense, _forms(squares))
     in_turn, dense = ([*local, *dense], []) if lone else (local, dense)
     width = sum(x.size for x in dense)
@@ -101,7 +106,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
         rows, pivot = project(rows, j, variable, tail)
         pivots.append(pivot)
         log_masses.append(
-            ops.broadcast(_LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
+            ops.broadcast(LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
         )
         information.append((pivot.precision, precision_of(original, j, variable)))
 
@@ -110,7 +115,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     if dense:
         factor = ops.triangle(stacked(rows, tail))
         diagonal = ops.take(factor, np.arange(width) * (width + 2))
-        log_masses += [_LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
+        log_masses += [LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
         log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
         information.append((diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))))
         root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
@@ -161,7 +166,7 @@ def _at(values: Node, leaf: Node | None) -> Node:
     return gather(ops.broadcast(values, leaf.args[0].shape), leaf.args[1])
 
 
-def _shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
+def shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
     """The unknown factor of every precision, and the rest of each. It may differ by group if all variables do."""
     leaves = [next((leaf for x in local for leaf in mentions(form, x)), None) for _, form in squares]
     factors = [ops.factors_of(ops.core(square.weight)) for square, _ in squares]

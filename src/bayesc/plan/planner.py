@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bayesc.errors import ImproperError
 from bayesc.expr import ops
-from bayesc.families import Jeffreys, Law
+from bayesc.families import Jeffreys, Law, Truncated
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.blocks import connected
@@ -49,13 +49,14 @@ def condition(priors: Sequence[Conditional], given: Sequence[Conditional]) -> Pa
 
 def prior_law(quantity: Quantity, parameters: Sequence[Quantity], observations: Sequence[Observation]) -> Law:
     """The law as written, unless it is Jeffreys', which is derived from the variables that depend on it."""
-    if not isinstance(quantity.law, Jeffreys):
-        return _law(quantity)
+    law = _law(quantity)
+    if not isinstance(law.base if isinstance(law, Truncated) else law, Jeffreys):
+        return law
     from bayesc.conjugacy import jeffreys
 
     children = [(_law(q), q.node.shape, None) for q in parameters if quantity.name in _law(q).unknowns]
     observed = [(o.law, o.value.shape, o.weight) for o in observations if quantity.name in o.law.unknowns]
-    return jeffreys.prior(quantity.node, [*children, *observed])
+    return jeffreys.prior(quantity.node, [*children, *observed], law.bounds())
 
 
 def _law(quantity: Quantity) -> Law:
