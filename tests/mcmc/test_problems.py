@@ -16,8 +16,8 @@ def report(spec, data=None, **options):
 
 
 PROBLEMS = {
-    "separation": ("x ~ Flat(); k ~ Binomial(10, logit=x); observe k = 10", "improper.*range of x"),
-    "slow_tail": ("s ~ Flat(lower=0); y ~ Cauchy(0, s); observe y = 1.5", "improper.*range of s"),
+    "separation": ("x ~ Flat(); k ~ Binomial(10, Phi(x)); observe k = 10", "improper.*range of x"),
+    "slow_tail": ("s ~ Flat(lower=0); y ~ Logistic(0, s); observe y = 1.5", "improper.*range of s"),
     # The plateau is so low that no chain ever finds it.
     "plateau": ("s ~ Flat(lower=0); y ~ Logistic(1 / (1 + s), 0.01); observe y = [0.5, 0.51]", "improper.*range of s"),
     "ridge": ("b ~ Flat(size=2); k ~ Binomial(20, logit=sum(b)); observe k = 8", "disagree about b.*improper"),
@@ -73,3 +73,9 @@ def test_data_that_no_start_makes_possible_are_refused():
 def test_draws_beyond_memory_are_refused():
     with pytest.raises(bayesc.BayesError, match="fewer draws"):
         report("s ~ Gamma(2, 1); y ~ Weibull(s, 1); observe y = 2", draws=10**10)
+
+
+def test_a_wide_shoulder_under_a_light_prior_is_no_heavy_tail():
+    spec = "m ~ Normal(0, 30); y ~ Cauchy(m, 0.01); observe y = 1"
+    answer = report(spec, draws=5000)
+    assert not any("heavy tails" in problem for problem in answer["problems"])

@@ -11,7 +11,9 @@ from bayesc.engines.mcmc.diagnostics import diagnose, mean_error
 from bayesc.engines.mcmc.tails import Rays, too_heavy
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, evaluate, interval
-from bayesc.marginals import Draws, Marginal
+from bayesc.families import Plain
+from bayesc.marginals import Draws, Marginal, of_law
+from bayesc.plan.part import Free
 from bayesc.plan.summing import ranges_of
 
 
@@ -54,10 +56,9 @@ class Sampled(Result):
 
     def marginal(self, node: Node) -> Marginal:
         lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
-        for free in self.part.free:
-            if free.node is node:
-                lower = free.lower.value if free.lower.settled else lower
-                upper = free.upper.value if free.upper.settled else upper
+        if own := next((free for free in self.part.free if free.node is node), None):
+            lower = own.lower.value if own.lower.settled else lower
+            upper = own.upper.value if own.upper.settled else upper
         draws = self._at(node, self.values, len(self.weights))
         by_chain = self._by_chain(draws)
 
@@ -69,7 +70,7 @@ class Sampled(Result):
         if np.isfinite(upper - lower).all():
             return found
         mean, sd = self._rays.moments(self._at(node, self._rays.values, 3 * len(self._rays.names)))
-        if (too_heavy(draws) & (sd == 0)).any():
+        if (too_heavy(draws) & (sd == 0)).any() and not (own and _has_light_prior(own)):
             self.problems.append(
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
             )
@@ -90,3 +91,9 @@ class Sampled(Result):
 
     def _by_chain(self, draws: Array) -> Array:
         return draws.reshape(*draws.shape[:-1], self.chains, self.draws)
+
+
+def _has_light_prior(free: Free) -> bool:
+    """Then its farthest draws are a minor mode or a shoulder, and no tail."""
+    plain = isinstance(free.prior, Plain) and not free.prior.unknowns
+    return plain and bool(np.isfinite(of_law(free.prior, free.node.shape).sd()).all())
