@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 import bayesc
+from bayesc.expr import walk
+from bayesc.model import elaborate
+from bayesc.plan import plan
 
 V = [[1.0, 0.6], [0.6, 2.0]]
 A = [[1.0, 2.0], [0.5, -1.0]]
@@ -188,3 +191,59 @@ def test_a_near_miss_is_not_called_conjugate(prior, y, likelihood):
     }
     assert model.explain(data).facts["conjugate"] is False
     assert bayesc.compile(f"V = {V}; S0 = {S0}; {model.text}").explain().facts["conjugate"] is False
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood", "y", "ends"),
+    [
+        ("Uniform(0, 100)", "Binomial(5, x / 100)", COUNTS, (0, 100)),
+        ("Uniform(3, 10)", "Binomial(5, 1 - (x - 3) / 7)", COUNTS, (3, 10)),
+        ("Flat()", "Binomial(5, 1 / (1 + exp(-x)))", COUNTS, (-9, 9)),
+        ("Flat()", "Poisson(exp(2 * x + 1))", COUNTS, (-9, 4)),
+        ("Exponential(2)", "Binomial(5, exp(-x))", COUNTS, (0, 9)),
+        ("Rayleigh(2)", "Normal(0, 1 / x)", REALS, (0, 9)),
+        ("Weibull(3, 1)", "Poisson(x^3)", COUNTS, (0, 9)),
+        ("BetaPrime(2, 3, 5)", "NegativeBinomial(mu=x, phi=5)", COUNTS, (0, 200)),
+        ("Uniform(0, 5)", "Pareto(2, x)", TIMES, (0, 1.2)),
+    ],
+)
+def test_a_monotone_function_of_the_unknown_may_have_the_kernel(prior, likelihood, y, ends, formula):
+    x = np.linspace(*ends, 4001).clip(ends[0] + 1e-13, ends[1] - 1e-13)
+    joint = np.exp(formula(prior).logpdf(x) + sum(_logs(formula(likelihood, x=x), row) for row in y))
+    mass, mean = integrate.simpson([joint, x * joint], x=x)
+    posterior = fit(f"x ~ {prior}; y ~ {likelihood}", y)
+    assert posterior.method == "exact"
+    assert float(posterior["x"].mean()) == pytest.approx(mean / mass, rel=1e-6)
+    assert "Flat" in prior or posterior.log_evidence == pytest.approx(np.log(mass), abs=1e-6)
+
+
+def _logs(law, x):
+    return law.logpdf(x) if hasattr(law.dist, "pdf") else law.logpmf(x)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(1e9, 3), (3, 1e9), (20, 0.1), (0.1, 20)])
+def test_a_flat_log_odds_keeps_both_of_its_tails(wins, losses):
+    posterior = fit(f"x ~ Flat(); y ~ Bernoulli(logit=x, weight=[{wins}, {losses}])", [1, 0])
+    assert float(posterior["x"].mean()) == pytest.approx(special.digamma(wins) - special.digamma(losses), rel=1e-8)
+
+
+def test_a_list_under_a_reduction_is_not_read_as_one_of_its_elements():
+    posterior = fit("x ~ Normal(0, 2); y ~ Categorical(softmax([0, x, 2 * x]))", [0, 1, 2, 2])
+    x = np.linspace(-12, 12, 2001)
+    joint = stats.norm.pdf(x, 0, 2) * special.softmax([0 * x, x, 2 * x], axis=0)[[0, 1, 2, 2]].prod(axis=0)
+    assert posterior.log_evidence == pytest.approx(np.log(integrate.simpson(joint, x=x)), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("chance", "guarded"),
+    [
+        ("a + (1 - a) * logistic(x)", False),
+        ("a * b + (1 - a) * (1 - b)", False),
+        ("a + b * (1.1 - a)", True),
+        ("5 * a * (1 - a)", True),
+    ],
+)
+def test_only_an_argument_that_can_leave_its_domain_is_guarded(chance, guarded):
+    spec = f"a ~ Beta(2, 2); b ~ Beta(2, 2); x ~ Normal(0, 1); y ~ Binomial(5, {chance}); observe y = 2"
+    (part,) = plan(elaborate(bayesc.compile(spec).program, {}))
+    assert any(node.op == "where" for node in walk([part.log_density])) is guarded

@@ -143,3 +143,14 @@ def test_a_repeat_run_needs_no_sympy():
     bayesc.compile(spec).fit()
     script = f"import sys, bayesc; bayesc.compile({spec.replace('20', '30')!r}).fit(); print('sympy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_truncated_jeffreys_prior_is_normalised_between_its_bounds():
+    posterior = bayesc.compile("p ~ Truncated(Jeffreys(), upper=0.25); y ~ Binomial(10, p)").fit({"y": 3})
+    kept = stats.beta.cdf(0.25, 3.5, 7.5) / stats.beta.cdf(0.25, 0.5, 0.5)
+    assert posterior.log_evidence == pytest.approx(np.log(stats.betabinom.pmf(3, 10, 0.5, 0.5) * kept), abs=1e-7)
+
+
+def test_an_angle_gets_one_turn_of_the_circle():
+    posterior = bayesc.compile("mu ~ Jeffreys(); y ~ VonMises(mu, 2)").fit({"y": 0.3})
+    assert posterior.log_evidence == pytest.approx(-np.log(2 * np.pi), abs=1e-4)

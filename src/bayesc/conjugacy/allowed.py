@@ -1,20 +1,22 @@
 """The values of a variable that the laws which depend on it allow."""
 
-from collections.abc import Iterable, Iterator
-from math import inf
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf, pi
 
 import numpy as np
 
-from bayesc.expr import FUNCTIONS, Array, Interval, Node, affine, evaluate, interval, ops, push_takes, walk
-from bayesc.families import Law
+from bayesc.expr import FUNCTIONS, Array, Interval, Node, affine, evaluate, interval, ops, push_takes, variable_of, walk
+from bayesc.families import Law, Plain
 
 _MAGNITUDES = np.concatenate([10.0 ** np.arange(-12, -2), np.arange(1, 100) / 100, 10.0 ** np.arange(0, 12, 0.125)])
 _PROBES = np.concatenate([-_MAGNITUDES[::-1], _MAGNITUDES])
 _MOST_PROBED = 10_000
 
 
-def allowed(variable: Node, laws: Iterable[Law]) -> Interval:
+def allowed(variable: Node, laws: Sequence[Law]) -> Interval:
     """The hull of those values. A limit that moves with another unknown is left to the laws' own constraints."""
+    if all(_is_angle(variable, law) for law in laws):
+        return -pi, pi
     slacks = [_bare(push_takes(slack), variable) for law in laws for slack in _slacks(law)]
     slacks = [slack for slack in dict.fromkeys(slacks) if slack.unknowns == variable.unknowns]
     lower, upper, curved = -inf, inf, []
@@ -29,6 +31,14 @@ def allowed(variable: Node, laws: Iterable[Law]) -> Interval:
     curved = [slack for slack in curved if interval(slack, {variable.attr: (lower, upper)})[0] < 0]
     curved = [slack for slack in curved if slack.size <= _MOST_PROBED and not has_symbols(slack)]
     return _searched(variable, curved, lower, upper) if curved else (lower, upper)
+
+
+def _is_angle(variable: Node, law: Law) -> bool:
+    """Whether it is just the centre of a family on the circle, so that one turn holds all of its values."""
+    if not (isinstance(law, Plain) and law.family.periodic):
+        return False
+    held = [variable_of(arg) for arg in law.args if variable.attr in arg.unknowns]
+    return held == [variable] and variable.attr in law.bounds()[0].unknowns
 
 
 def _slacks(law: Law) -> Iterator[Node]:

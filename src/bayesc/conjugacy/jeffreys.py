@@ -33,8 +33,8 @@ class _Share(NamedTuple):
     rows: Shape
 
 
-def prior(variable: Node, children: Sequence[Child]) -> Law:
-    """`children` are the random variables that depend on `variable` directly. Their information adds."""
+def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = ()) -> Law:
+    """`children` depend on `variable` directly, and their information adds. `bounds` truncate the prior."""
     # When a study would have stopped watching each row is not in the data, so censoring plays no part.
     children = [(law.base if isinstance(law, Censored) else law, shape, weight) for law, shape, weight in children]
     laws = [law for law, _, _ in children]
@@ -44,7 +44,7 @@ def prior(variable: Node, children: Sequence[Child]) -> Law:
         _check_regular(variable, law)
     if (law_of_block := _by_determinant(variable, laws)) is not None:
         return law_of_block
-    ends = allowed(variable, laws)
+    ends = _within(variable, allowed(variable, laws), bounds)
     if all(_is_quadratic(law, variable) for law in laws):
         return Flat(*ends)
     shares = [share for child in children for share in _shares(variable, child, ends)]
@@ -53,6 +53,17 @@ def prior(variable: Node, children: Sequence[Child]) -> Law:
     independent = not variable.shape or all(_is_alone(share, variable) for share in shares)
     log_density = _without_abs(_log_information(variable, shares), variable, ends) / 2
     return _normalised(variable, log_density, ends, independent)
+
+
+def _within(variable: Node, ends: Interval, bounds: Sequence[Node]) -> Interval:
+    if not bounds:
+        return ends
+    if not all(bound.settled and bound.size == 1 for bound in bounds):
+        raise _refusal(variable, "the bounds of its truncation are not two known numbers")
+    lower, upper = max(ends[0], bounds[0].value.item()), min(ends[1], bounds[1].value.item())
+    if lower >= upper:
+        raise _refusal(variable, "the likelihood allows no value between its bounds")
+    return lower, upper
 
 
 def _refusal(variable: Node, reason: str) -> SpecError:
@@ -124,7 +135,8 @@ def _factored(term: Node, variable: Node, ends: Interval) -> tuple[Node, Node]:
     """What is free of the variable, and the rest."""
     free = [factor for factor in ops.factors_of(term) if variable.attr not in factor.unknowns]
     rest = ops.mul(*(factor for factor in ops.factors_of(term) if variable.attr in factor.unknowns))
-    if rest is ops.ONE or sum(1 for _ in walk([rest], lambda node: node.op in _RATIONAL)) > _MOST_NODES:
+    is_power = ops.split_power(rest)[0].op in ("number", "unknown")
+    if is_power or sum(1 for _ in walk([rest], lambda node: node.op in _RATIONAL)) > _MOST_NODES:
         return ops.mul(*free), rest
     symbols: dict[Node, str] = {}
     tree = to_tree(rest, lambda node: node.op in _RATIONAL, symbols)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bayesc import cache
 from bayesc.conjugacy.trees import Tree, to_node
-from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, substitute, variable_of, walk
+from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
 
 # What sympy can do something with. A function that holds anything else, or passes these sizes, stays as it is.
 _ALGEBRAIC = frozenset(
@@ -116,6 +116,8 @@ def is_normal(function: Node, names: Set[str]) -> bool:
         powers = [ops.split_power(f) for f in ops.factors_of(rest) if not names.isdisjoint(f.unknowns)]
         return all((k > 0 and base.op not in ELEMENTWISE) or (k == 2 and scale > 0) for base, k in powers)
     inner = function.args[0] if function.op in ("log", "sin", "cos") else ops.split_power(function)[0]
+    if function.op == "pow" and inner.op == "log":
+        inner = inner.args[0]
     return inner.op not in ELEMENTWISE
 
 
@@ -155,9 +157,22 @@ def _in_each_case(
     piece: Piece, cases: list[tuple[Node, dict[Node, Node]]], names: Set[str], ranges: Mapping[str, Interval]
 ) -> list[Piece]:
     whole = ops.add(
-        *(ops.weigh(piece.coefficient * flag, substitute(piece.function, values)) for flag, values in cases)
+        *(ops.weigh(piece.coefficient * flag, substitute_elementwise(piece.function, values)) for flag, values in cases)
     )
     return [part for one in split(ops.broadcast(whole, piece.shape), names) for part in normalise(one, names, ranges)]
+
+
+def substitute_elementwise(root: Node, values: Mapping[Node, Node]) -> Node:
+    """With values that hold for one element only, and so not where a reduction or a gather reads the others."""
+
+    def passes(node: Node) -> bool:
+        return node not in values and (node.op in ELEMENTWISE or node.op == "broadcast")
+
+    done = dict(values)
+    for node in walk([root], passes):
+        if passes(node) and any(arg in done for arg in node.args):
+            done[node] = ops.rebuild(node, [done.get(arg, arg) for arg in node.args])
+    return done.get(root, root)
 
 
 def _abstract(node: Node, names: Set[str], symbols: dict[Node, str], in_exponent: bool = False) -> Tree:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayesc.conjugacy.allowed import function_domains, has_symbols
-from bayesc.conjugacy.separate import normalise, split
+from bayesc.conjugacy.separate import normalise, split, substitute_elementwise
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import Node, affine, element_index, evaluate, interval, leaves, ops, push_takes, variable_of, walk
 from bayesc.families import Law
@@ -14,7 +14,7 @@ from bayesc.plan.part import Factor
 from bayesc.plan.problem import Problem
 
 _PROBED_ELEMENTS = 1 << 20
-_STRETCHES = 16
+_STRETCHES, _MOST_CORNERS, _ROUNDING = 16, 64, 1e-12
 
 
 def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
@@ -57,18 +57,53 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
     bound = as_bound(slack)
     if bound and _can_tighten(problem, *bound):
         return _tighten(problem, name, span, *bound, counted)
+    if _holds_at_corners(slack, problem):
+        return False
     seen_to_fail = False
     if not has_symbols(slack):
         count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
         values = evaluate(slack, problem.probes((node for node in walk([slack]) if node.op == "unknown"), count))
-        seen_to_fail = not (values >= -1e-12).all()
-        if (values >= 0).all() and np.ptp(values, axis=-1).max() < 1e-12:
+        seen_to_fail = not (values >= -_ROUNDING).all()
+        if (values >= 0).all() and np.ptp(values, axis=-1).max() < _ROUNDING:
             return False  # an identity, such as p + (1 - p) = 1
         if not seen_to_fail and len(slack.unknowns) == 1 and _always_holds(slack, problem):
             return False
-    guard = ops.where(slack >= 0, 0, -np.inf)
+    guard = ops.where(slack >= (0 if seen_to_fail else -_ROUNDING), 0, -np.inf)
     problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
     return seen_to_fail
+
+
+def _holds_at_corners(slack: Node, problem: Problem) -> bool:
+    """What is affine in a bounded part is least at one of that part's ends, as g + (1 - g) p is."""
+    pending = [slack]
+    for _ in range(_MOST_CORNERS):
+        corner = pending.pop()
+        if not interval(corner, problem.ranges)[0] >= -_ROUNDING * (corner is not slack):
+            ranges = ((part, interval(part, problem.ranges)) for part in _affine_parts(corner))
+            part, ends = next((pair for pair in ranges if np.isfinite(pair[1]).all()), (corner, ()))
+            if not ends:
+                return False
+            pending += [substitute_elementwise(corner, {part: ops.number(end)}) for end in ends]
+        if not pending:
+            return True
+    return False
+
+
+def _affine_parts(root: Node) -> list[Node]:
+    """The random nodes that only sums and products take in, and that never multiply themselves."""
+
+    def is_polynomial(node: Node) -> bool:
+        return bool(node.unknowns) and node.op in ("add", "mul", "broadcast")
+
+    held: dict[Node, set[Node]] = {}
+    curved: set[Node] = set()
+    for node in walk([root], is_polynomial):
+        held[node] = set() if is_polynomial(node) or not node.unknowns else {node}
+        curved.update(walk(node.args) if held[node] else ())
+        for arg in node.args if is_polynomial(node) else ():
+            curved |= held[node] & held[arg] if node.op == "mul" else set()
+            held[node] |= held[arg]
+    return [node for node in held if node in held[root] and node not in curved]
 
 
 def _always_holds(slack: Node, problem: Problem) -> bool:

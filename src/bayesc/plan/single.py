@@ -1,17 +1,18 @@
 """Integrates out one unknown whose log density, given the others, is a kernel. Its prior may be mixed or truncated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from bayesc import families
-from bayesc.conjugacy import matching
+from bayesc.conjugacy import matching, substitution
 from bayesc.conjugacy.kernels import Kernel
 from bayesc.conjugacy.matching import Term
 from bayesc.conjugacy.registry import rules
 from bayesc.conjugacy.separate import Piece, is_normal, split
 from bayesc.errors import ImproperError
-from bayesc.expr import Node, affine, leaves, ops, substitute, variable_of
+from bayesc.expr import Interval, Node, affine, leaves, ops, substitute, variable_of
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.nodes import greater, is_always, is_infinite, is_never, lesser
 from bayesc.plan import gaussian
@@ -30,23 +31,47 @@ class Integral(NamedTuple):
 
 
 Integrator = Callable[[Free, list[Piece]], Integral | None]
+Integrated = tuple[Integral, list[Node]]  # with what the pieces hold beside the unknown
 
 
-def integrate(problem: Problem, free: Free, pieces: list[Piece]) -> tuple[Integral, list[Node]] | None:
-    """`pieces` hold the unknown, and leave out a prior that is a mixture. Also returns what they hold beside it."""
+def integrate(problem: Problem, free: Free, pieces: list[Piece]) -> Integrated | None:
+    """`pieces` hold the unknown, and leave out a prior that is a mixture."""
     if free.domain.discrete:
         return None
     if found := _over_prior(free, pieces, _by_squares):
         return found, []
+    return _by_rules(free, pieces, problem.ranges) or _by_substitution(free, pieces, problem.ranges)
+
+
+def _by_substitution(free: Free, pieces: list[Piece], ranges: Mapping[str, Interval]) -> Integrated | None:
+    """A monotone function of the unknown may have a whole kernel, as pct / 100 has under a uniform prior."""
+    ends = ops.core(free.lower), ops.core(free.upper)
+    if free.domain.kind != "real" or is_mixed(free.prior) or not all(x.settled and not x.shape for x in ends):
+        return None
+    for change in substitution.changes(pieces, free.node, (float(ends[0].value), float(ends[1].value))):
+        inner = replace(free, lower=ops.number(change.ends[0]), upper=ops.number(change.ends[1]))
+        found = _by_rules(inner, change.pieces(pieces, free.node), {**ranges, free.name: change.ends})
+        if found and not (found[0].outer or isinstance(found[0].law, Truncated) or _overflows(found[0].law)):
+            return found[0]._replace(outer=change.outer), found[1]
+    return None
+
+
+def _overflows(law: Law) -> bool:
+    """Whether some of its mass lies beyond double precision, where the unknown itself need not."""
+    beyond = law.log_mass(1e300, ops.INFINITY)
+    return beyond.settled and bool((beyond.value > -40).any())
+
+
+def _by_rules(free: Free, pieces: list[Piece], ranges: Mapping[str, Interval]) -> Integrated | None:
     # The plain pieces alone rule out most unknowns, and need no algebra.
-    plain = matching.terms([p for p in pieces if is_normal(p.function, free.node.unknowns)], free.node, problem.ranges)
+    plain = matching.terms([p for p in pieces if is_normal(p.function, free.node.unknowns)], free.node, ranges)
     if all(matching.misfits(plain, kernel) for kernel in rules()):
         return None
-    terms = matching.terms(pieces, free.node, problem.ranges)
+    terms = matching.terms(pieces, free.node, ranges)
     bound = [term for term in terms if term.form != "1"]
 
     def by_kernel(part: Free, own: list[Piece]) -> Integral | None:
-        more = matching.terms(own, free.node, problem.ranges)
+        more = matching.terms(own, free.node, ranges)
         found = _by_kernel(part, [*bound, *more])
         rest = [_by_element(term.piece.node, free) for term in more if term.form == "1"]
         return found and found._replace(log_mass=ops.add(found.log_mass, *rest))
@@ -128,7 +153,7 @@ def _by_squares(free: Free, pieces: list[Piece]) -> Integral | None:
 
 def _by_kernel(free: Free, terms: Sequence[Term]) -> Integral | None:
     """By a rule on just the unknown's support if there is one, and otherwise by one that must be truncated."""
-    truncated, improper = None, None
+    truncated, improper = None, False
     for kernel in rules():
         if kernel.support.kind != free.domain.kind or matching.misfits(terms, kernel):
             continue
@@ -136,10 +161,10 @@ def _by_kernel(free: Free, terms: Sequence[Term]) -> Integral | None:
         if found and not isinstance(found.law, Truncated):
             return found
         truncated = truncated or found
-        improper = improper or (kernel if _spans(kernel, free) and not found else None)
+        improper = improper or (_spans(kernel, free) and not found)
     if improper and not truncated and not free.prior.proper:
         raise ImproperError(
-            f"the posterior of {free.name} is improper: its {improper.name} kernel has no finite integral",
+            f"the posterior of {free.name} is improper: prior times likelihood has no finite integral",
             fix=f"give {free.name} a proper prior, or more data",
         )
     return truncated
