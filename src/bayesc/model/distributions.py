@@ -143,6 +143,10 @@ def _bind_family(family: Family, positional: list[Tree], keywords: dict[str, Tre
         usages = [f"{family.name}({', '.join(f'{key}=' for key in form)})" for form in forms]
         cause = f"{family.name} needs keywords, as libraries disagree on the order and meaning of its arguments"
         raise SpecError(cause, fix=f"write {' or '.join(usages)}")
+    if len(positional) > 1 and [domain.rank for domain in family.arguments.values()] == [1]:
+        listed = ", ".join(tree.text for tree in positional[:12])
+        cause = f"{family.name} takes 1 argument, a vector, and is given {len(positional)}"
+        raise SpecError(cause, fix=f"write {family.name}([{listed}])")
     return family.bind(len(positional), list(keywords))[0]
 
 

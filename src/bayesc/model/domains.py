@@ -40,7 +40,11 @@ def refusal(inputs: Inputs, node: Node, position: int, cause: str, tree: Tree, f
 def first_outside(values: Array, domain: Domain) -> int | None:
     """The flat position of the first value that `domain` lacks. The values must be finite."""
     if not domain.rank and values.size:
-        if values.ndim:
+        if values.dtype.kind == "i" and domain.lower == 0 and domain.lower_included:
+            # One pass finds both ends, as a negative number reads as a huge one.
+            high = values.view(f"u{values.itemsize}").max()
+            low, whole = 0.0 if high <= np.iinfo(values.dtype).max else -1.0, True
+        elif values.ndim:
             low = values.min() if domain.lower > -math.inf else 0
             high = values.max() if domain.upper < math.inf else 0
             whole = not domain.discrete or are_whole(values)

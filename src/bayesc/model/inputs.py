@@ -17,8 +17,12 @@ from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
 from bayesc.syntax import Tree, quoted
 
 _MOST_SUGGESTIONS = 20
-_HINTS = {
+NOT_CONSTANTS = {
     **dict.fromkeys(("true", "false"), "there are no built-in constants: write 1 or 0"),
+    **dict.fromkeys(("na", "nan", "null"), "there are no built-in constants: leave a missing value out"),
+}
+_HINTS = {
+    **NOT_CONSTANTS,
     **dict.fromkeys(("inf", "infinity", "none"), "there are no built-in constants: leave an open bound out"),
     **dict.fromkeys(("pi", "π"), "there are no built-in constants: define it as 3.141592653589793"),
     "e": "there are no built-in constants: write exp(x)",
@@ -122,7 +126,8 @@ class Inputs:
         assert column is not None
         codes, levels = column.labels()
         if (column, True) not in self._leaves:
-            gaps = codes < 0 if codes.size and codes.min() < 0 else None
+            can_lack = codes.size and (column.texts is not None or column.values.dtype.kind == "f")
+            gaps = codes < 0 if can_lack and codes.min() < 0 else None
             codes = codes if gaps is None else np.maximum(codes, 0)
             self._leaves[column, True] = self.leaf(cells.name, codes, Source(column, gaps=gaps))
         return Value(self._leaves[column, True], cells.axes, levels=levels or [""])

@@ -1,14 +1,15 @@
 """Evaluates a distribution's arguments, and builds its law once the rows in use are known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.errors import SpecError
+from bayesc.errors import BayesError, SpecError
 from bayesc.expr import Node, ops
 from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated
-from bayesc.model.distributions import Argument, Distribution
+from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_WIDTH, Axis
@@ -46,7 +47,7 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
             elif rank and value.node.shape[-1:] != (len(part.parts),):
                 cause = f"Mixture's weights have {describe(value.axes)}, and its parts number {len(part.parts)}"
                 raise SpecError(cause, tree.span, "give one weight for each part, as in [w, 1 - w]")
-            elif argument.keyword == "sigma" and argument.positional and part.family and "var" in part.family.keywords:
+            elif argument.keyword == "sigma" and argument.positional and part.family:
                 _refuse_variance(scope, part, tree, value.node)
             values.append(value)
             trees.append(tree)
@@ -65,6 +66,10 @@ def _likely_vector(part: Distribution, earlier: list[Value]) -> Axis:
 def _shape_symbol(scope: Evaluator, tree: Tree, axes: Axes) -> None:
     """If nothing else gives an argument these axes, one of its symbols must: by custom, the one with a capital."""
     parts = tree.walk()
+    for matrix, vector in (part.args for part in parts if part.kind == "product" and part.value == ["@"]):
+        inner = scope.item(vector).axes
+        if matrix.kind == "name" and len(axes) == len(inner) == 1:  # it makes this vector, and not one value a row
+            scope.numbers(scope.item(matrix), matrix, (*axes, *inner))
     names = [(part, scope.item(part)) for part in parts if part.kind == "name"]
     symbols = [(part, item) for part, item in names if isinstance(item, Cells) and item.column is None]
     shaped = any(isinstance(item, Value) and item.axes for _, item in names)
@@ -136,10 +141,13 @@ def _refuse_variance(scope: Evaluator, part: Distribution, tree: Tree, node: Nod
         reason = f"{tree.text} reads as a variance"
     else:
         return
+    has_var = part.family is not None and "var" in part.family.keywords
+    as_variance = f"var={tree.text}" if has_var else f"sqrt({tree.text})"
+    meaning = "standard deviation" if has_var else "scale"
     raise SpecError(
-        f"{part.name}'s positional argument is a standard deviation, but {reason}",
+        f"{part.name}'s positional argument is a {meaning}, but {reason}",
         tree.span,
-        f"write var={tree.text} if it is the variance, or sigma={tree.text} if it is the standard deviation",
+        f"write {as_variance} if it is the variance, or sigma={tree.text} if it is the {meaning}",
     )
 
 
@@ -156,7 +164,11 @@ def _is_a_square(scope: Evaluator, tree: Tree) -> bool:
 
 def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
     """The law, checked, from the nodes of a draft."""
-    given = {argument.keyword: _checked(scope, part, argument, next(nodes)) for argument in part.arguments}
+    given = {argument.keyword: next(nodes) for argument in part.arguments}
+    try:
+        _check_arguments(scope, part, given.values())
+    except SpecError as fault:
+        raise _if_swapped(scope, part, given, fault) from None
     if part.family:
         law = Plain(part.family, (), given)
         for condition in part.family.conditions:
@@ -180,13 +192,24 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
     return bounded
 
 
-def _checked(scope: Evaluator, part: Distribution, argument: Argument, node: Node) -> Node:
-    if part.family or argument.keyword not in ("lower", "upper"):
-        check_finite(scope.inputs, [node], argument.tree)
-        check_argument(scope, node, argument.domain, f"{part.name}'s {argument.keyword}", argument.tree)
-    elif part.name != "Censored":  # a bound may be infinite, and a censoring bound empty
-        check_finite(scope.inputs, [ops.atan(node) if node.settled and node.shape else node], argument.tree)
-    return node
+def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:
+    for argument, node in zip(part.arguments, nodes, strict=True):
+        if part.family or argument.keyword not in ("lower", "upper"):
+            check_finite(scope.inputs, [node], argument.tree)
+            check_argument(scope, node, argument.domain, f"{part.name}'s {argument.keyword}", argument.tree)
+        elif part.name != "Censored":  # a bound may be infinite, and a censoring bound empty
+            check_finite(scope.inputs, [ops.atan(node) if node.settled and node.shape else node], argument.tree)
+
+
+def _if_swapped(scope: Evaluator, part: Distribution, given: dict[str, Node], fault: SpecError) -> SpecError:
+    """BUGS puts the probability before the count."""
+    kinds = [(argument.domain.discrete, argument.domain.rank, argument.positional) for argument in part.arguments]
+    if kinds == [(True, 0, True), (False, 0, True)]:
+        with suppress(BayesError):
+            _check_arguments(scope, part, reversed(given.values()))
+            swapped = ", ".join(argument.tree.text for argument in reversed(part.arguments))
+            return SpecError(fault.cause, fault.span, f"the order is {', '.join(given)}: write {part.name}({swapped})")
+    return fault
 
 
 def columns(weights: Node) -> list[Node]:

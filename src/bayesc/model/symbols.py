@@ -8,7 +8,7 @@ from bayesc.model import laws
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Axis
-from bayesc.model.inputs import Absent, Inputs
+from bayesc.model.inputs import NOT_CONSTANTS, Absent, Inputs
 from bayesc.model.program import Program, Variable, has_family
 from bayesc.model.values import Axes, Cells, Item, Value, shape_of
 from bayesc.syntax import Tree
@@ -17,11 +17,26 @@ _ROWS = (Axis(SYMBOLIC_ROWS, rows=True),)
 
 
 def in_symbols(plain: Elaboration, sample: bool) -> Elaboration:
-    """`plain` itself if no leaf depends on anything random, for then there is only a prior."""
+    """`plain` itself where there is only a prior, as no leaf depends on anything random, or a fault to report."""
     program = plain.program
     leaves = [program.variables[name] for name in program.leaves if program.has_random_parent(name)]
     outcomes = list(dict.fromkeys([*leaves, *(variable for variable in program.order if variable.observe)]))
+    if any(_is_misspelt(program, variable) for variable in outcomes):
+        return plain
     return _InSymbols(plain, outcomes, sample) if outcomes else plain
+
+
+def _is_misspelt(program: Program, variable: Variable) -> bool:
+    """Whether its `observe` was meant to hold data, as in [1, NA, 3], so that a formula would hide the fault."""
+    if variable.observe is None:
+        return False
+    others = [name for name in program.behind(variable.source, lambda v: not v.random) if name != variable.name]
+    if any(name in program.parents and name in program.downstream for name in others):
+        return True
+    items = variable.observe.body.args if variable.observe.body.kind == "list" else ()
+    names = [item.value for item in items if item.kind == "name"]
+    written = any(item.kind in ("number", "string") for item in items) or len(set(names)) < len(names)
+    return written or any(name in program.free and name.lower() in NOT_CONSTANTS for name in others)
 
 
 class _Symbols(Inputs):
