@@ -75,9 +75,21 @@ def value_of(text, **values):
         "logit": special.logit,
         "log1p": np.log1p,
         "count": lambda _: np.bincount(y, minlength=2),
+        "transpose": np.transpose,
+        "quadratic": lambda v, matrix: np.einsum("...i,ij,...j", v, matrix, v),
+        "lgamma": special.gammaln,
+        "log_i0": lambda x: np.log(special.i0(x)),
+        "Phi": special.ndtr,
+        "Truncated": lambda law, lower: stats.truncnorm(
+            (lower - law.mean()) / law.std(), np.inf, law.mean(), law.std()
+        ),
+        "pi": np.pi,
+        "np": np,
         "d": 2,
     }
     text = re.sub(r"\((.+?)\) \* transpose\(\1\)", r"outer(\1)", text.replace("^", "**"))
+    text = re.sub(r"transpose\(([^()]+ - [^()]+)\) @ (inv\(\w+\)) @ \(\1\)", r"quadratic(\1, \2)", text)
+    text = text.replace("sum((C @", "np.sum((C @")
     return eval(text, scope | SCIPY | values)
 
 

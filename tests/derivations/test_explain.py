@@ -45,6 +45,8 @@ Y, X = np.array([0.4, 1.3, 0.9, 2.1, 3.3]), np.array([-1.0, 0.5, 0.2, 1.5, 2.5])
         ),
         ("v ~ InverseGamma(a, b); y ~ MvNormal(m, v * V)", "InverseGamma(a + n * len(m) / 2"),
         ("b ~ Flat(); y ~ Normal(b * (x - mean(x)), 1)", "sigma=1 / sqrt(sum((x - mean(x))^2))"),
+        ("p ~ Uniform(0, 100); k ~ Binomial(n, p / 100)", "p / 100 | k ~ Beta(k + 1, n + 1 - k)"),
+        ("mu ~ Flat(); y ~ Normal(mu, s)", "Normal(mean(y), sigma=s / sqrt(n))"),
         ("lam ~ Beta(2, 3); y ~ Poisson(lam)", "the term -lam"),
         ("`my p` ~ Beta(1, 1); `k (all)` ~ Binomial(9, `my p`)", "Beta(`k (all)` + 1, 10 - `k (all)`)"),
     ],
@@ -77,7 +79,19 @@ def test_the_formulas_give_the_numbers_of_a_fit(spec, data, formula):
         )
 
 
-@pytest.mark.parametrize("spec", [NIG, REGRESSION, GROUPS, "L ~ Wishart(nu, W); y ~ MvNormal(m, precision=L)"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        NIG,
+        REGRESSION,
+        GROUPS,
+        "L ~ Wishart(nu, W); y ~ MvNormal(m, precision=L)",
+        *(
+            f"v ~ InverseGamma(a, c); b ~ MvNormal(m0, v * S0); y ~ {law}"
+            for law in ("Normal(X @ b, var=v)", "MvNormal(X @ b, v * V)", "Bernoulli(logit=X @ b)")
+        ),
+    ],
+)
 def test_no_stand_in_length_shows(spec):
     model = bayesc.compile(spec)
     assert not re.search(r"\b(101|97|23|22|12|50\.5|11\.5)\b", f"{model.explain()} {model.fit().summary()}")
@@ -133,6 +147,12 @@ def test_a_miss_names_its_term_and_what_would_serve(spec, phrases):
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
+def test_the_weights_of_a_mixture_in_symbols_are_those_of_a_fit(formula):
+    model = bayesc.compile("p ~ Mixture([0.2, 0.8], [Beta(2, 8), Beta(a, 3)]); k ~ Binomial(20, p)")
+    symbols, numbers = (model.fit(data).to_dict()["variables"]["p"]["params"] for data in (None, {"k": 9, "a": 5}))
+    assert [formula(text, k=9, a=5) for text in symbols["weights"]] == pytest.approx(numbers["weights"])
+
+
 def test_a_value_in_the_data_can_decide_the_rule():
     model = bayesc.compile("r ~ Gamma(2, 1); y ~ Censored(Exponential(r), left=c)")
     assert "r ~ Gamma(4, rate=4)" in str(model.explain({"y": [1, 2], "c": [0, 0]}))
@@ -182,6 +202,10 @@ def test_lookup_gives_all_that_is_known_of_a_pair():
         ("Poisson", "gamma", True, "Gamma kernel"),
         ("uniform", "pareto", True, "max(y)"),
         ("exponential", "chi-squared", True, "nu0 / 2 + n"),
+        ("Normal", "normal-inverse-gamma", True, "kappa0 + n"),
+        ("mvnormal", "NormalWishart", True, "Wishart(nu0 + n"),
+        ("Normal", "flat", True, "mean(y)"),
+        ("Poisson", "Normal-Gamma", False, "none of them"),
         ("Poisson", "Beta", False, "offending term"),
         ("Poisson", "Normal", False, "non-negative"),
         ("Normal", "Wishart", False, "no argument"),

@@ -52,17 +52,23 @@ def test_bayes_rule_holds_for_each_listed_pair(spec, seed, formula, log_density)
     family, model = families.named(pair["family"]), bayesc.compile(spec)
     domains = {"kappa0": families.POSITIVE, **family.keywords}
     for prior in reversed(pair["priors"].values()):
-        domains |= {f"{key}0": domain for key, domain in families.named(prior.partition("(")[0]).arguments.items()}
-    known = {name: inside(domains[name], name, rng) for name in model.program.free}
+        if not prior.startswith("Flat"):
+            domains |= {f"{key}0": domain for key, domain in families.named(prior.partition("(")[0]).arguments.items()}
+    domains |= {"V": families.POSITIVE_DEFINITE, "C": families.MV_NORMAL.arguments["mu"]}
+    known = {name: inside(domains[name], name, rng) for name in model.program.free if name != "X"}
+    if "X" in model.program.free:
+        known["X"] = rng.normal(size=(2 if family.support.rank else 6, 2))
 
     def from_prior():
         point = {}
         for name, prior in pair["priors"].items():
-            point[name] = draw(formula(prior, **known, **point), rng)
+            point[name] = 1.5 if prior.startswith("Flat") else draw(formula(prior, **known, **point), rng)
         return point
 
     truth, one = from_prior(), family.name in ("Binomial", "Multinomial")
+    by_row = "X" in known and not family.support.rank  # then one draw holds all the rows
     rows = np.array([draw(formula(pair["likelihood"], **known, **truth), rng) for _ in range(1 if one else 6)])
+    rows = rows[0] if by_row else rows
     y = rows[0] if one else rows
     evidence = model.fit({name: np.asarray(x).tolist() for name, x in (known | {"y": y}).items()}).log_evidence
     symbols = {"n": len(rows), **known, "y": y}
@@ -75,18 +81,28 @@ def test_bayes_rule_holds_for_each_listed_pair(spec, seed, formula, log_density)
             weights = [formula(text, **symbols) for text in entry["params"]["weights"]]
             parts = [law_of(part) for part in entry["params"]["components"]]
             return SimpleNamespace(logpdf=lambda x: np.log(np.dot(weights, [part.pdf(x) for part in parts])))
+        if entry["family"] == "Truncated":
+            return formula("Truncated")(law_of(entry["params"]["base"]), formula(entry["params"]["lower"]))
         return formula(entry["family"])(
             **{key: formula(text, **symbols, **point) for key, text in entry["params"].items()}
         )
 
+    evidences = []
     for _ in range(3):
-        point = {}
+        point, posterior = {}, 0
         for name, entry in pair["posterior"].items():
-            point[name] = draw(law_of(entry, **point), rng)
+            law = law_of(entry, **point)
+            point[name] = draw(law, rng)
+            posterior += log_density(law, point[name])
+            if name.endswith("^2"):
+                root = point[name.removesuffix("^2")] = np.sqrt(point.pop(name))
+                posterior += np.log(2 * root)
         prior = sum(log_density(formula(text, **known, **point), point[name]) for name, text in pair["priors"].items())
-        likelihood = sum(log_density(formula(pair["likelihood"], **known, **point), row) for row in rows)
-        posterior = sum(log_density(law_of(entry, **point), point[name]) for name, entry in pair["posterior"].items())
-        assert prior + likelihood == pytest.approx(posterior + evidence, abs=1e-8)
+        likelihood = formula(pair["likelihood"], **known, **point)
+        evidences.append(prior + sum(log_density(likelihood, row) for row in ([rows] if by_row else rows)) - posterior)
+    assert evidences == pytest.approx([evidences[0] if "Flat" in spec else evidence] * 3, abs=1e-8)
+    if pair["log_evidence"]:
+        assert formula(pair["log_evidence"], **symbols) == pytest.approx(evidence, abs=1e-8)
 
     if pair["predictive"]:  # the evidence of a single row
         first = model.fit({name: np.asarray(x).tolist() for name, x in (known | {"y": rows[:1]}).items()})

@@ -34,30 +34,49 @@ def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     if likelihood is None and prior is not None:
         raise SpecError("a prior is conjugate only to a likelihood", fix="name the likelihood first")
     registry.load_plugins()
-    chosen = [_family(name) for name in (likelihood, prior) if name is not None]
+    joint = [] if prior is None else _joint_prior(prior)
+    chosen = [_family(name) for name in (likelihood, None if joint else prior) if name is not None]
 
     def compute() -> list[Any]:
         from bayesc.report.algebra import lookup as tables
 
-        found = (tables.of_all, tables.of_likelihood, tables.of_pair)[len(chosen)](*chosen)
+        if joint:
+            found = tables.of_named_priors(chosen[0], joint)
+        else:
+            found = (tables.of_all, tables.of_likelihood, tables.of_pair)[len(chosen)](*chosen)
         return [[[title, list(map(list, lines))] for title, lines in found.sections], found.facts]
 
     if registry.added or len(families.names()) > len(families.built_in()):
         sections, facts = compute()  # the cache cannot tell when a plugin's code has changed
     else:
         sources = tuple(sorted(Path(__file__).parents[1].rglob("*.py")))
-        sections, facts = cache.remember("lookup", " ".join(family.name for family in chosen), compute, sources)
+        sections, facts = cache.remember("lookup", repr([[family.name for family in chosen], joint]), compute, sources)
     return Document([Section(title, [Line(*line) for line in lines]) for title, lines in sections], facts)
+
+
+def _spellings() -> dict[str, str]:
+    known = {name.casefold(): name for name in families.names()}
+    return {other: name for name, others in _OTHER_NAMES.items() for other in others.split()} | known
+
+
+def _folded(typed: str) -> str:
+    return re.sub(r"[\W_]|distribution$", "", str(typed).casefold())
 
 
 def _family(typed: str) -> Family:
     """Whatever its case, spaces and hyphens, and under the other names that it goes by."""
-    known = {name.casefold(): name for name in families.names()}
-    known = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()} | known
-    folded = re.sub(r"[\W_]|distribution$", "", str(typed).casefold())
+    known, folded = _spellings(), _folded(typed)
     family = families.find(known.get(folded, str(typed)))
     if family is None:
         close = nearest(folded, known)
         fix = f"did you mean {known[close]}?" if close else f"choose one of {', '.join(families.names())}"
         raise SpecError(f"there is no family of distributions named {typed}", fix=fix)
     return family
+
+
+def _joint_prior(typed: str) -> list[str]:
+    """The parts of a name such as Normal-Inverse-Gamma, or Flat alone; none for any other."""
+    known, folded = _spellings(), _folded(typed)
+    mean = next((name for name in ("normal", "gaussian") if folded.startswith(name)), "")
+    spread = known.get(folded.removeprefix(mean)) if mean else None
+    return ["Flat"] if folded == "flat" else ["Normal", spread] if spread else []

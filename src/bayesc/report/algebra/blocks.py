@@ -35,13 +35,17 @@ def block(step: Step, variables: list[Node], taken: set[str]) -> Block | None:
     if not parts or len(parts) < len(found):
         return None
 
-    size = (sum(x.size for x in variables),)
+    alone = scalars and len(variables) == 1
+    size = () if alone else (sum(x.size for x in variables),)
     q, h, m, s = (_symbol(name, shape, taken) for name, shape in zip("QhmS", (size * 2, size, size, ()), strict=True))
-    means = {x: ops.take(m, i) if scalars else m for i, x in enumerate(variables)}
+    means = {x: ops.take(m, i) if scalars and not alone else m for i, x in enumerate(variables)}
     precision, shift = (_stacked([part[i] for part in parts]) for i in (0, 1))
     left = ops.add(*(_total(square, substitute(square.residual, means)) for square, _ in squares))
+    if alone:
+        symbols = {q: ops.reshape(precision, ()), h: ops.reshape(shift, ()), m: h / q, s: left}
+        return Block([Conditional(variables[0], families.NORMAL(m, (q * shared) ** -0.5))], symbols)
     if scalars:
-        variances = [ops.take(ops.inv(q), i * (size[0] + 1)) / shared for i in range(size[0])]
+        variances = [ops.take(ops.inv(q), i * (m.size + 1)) / shared for i in range(m.size)]
         laws = [families.NORMAL(means[x], ops.sqrt(v)) for x, v in zip(variables, variances, strict=True)]
     else:
         laws = [families.MV_NORMAL(m, ops.inv(q) / shared)]

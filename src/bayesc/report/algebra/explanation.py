@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bayesc.expr import Node
-from bayesc.families import Derived, Jeffreys, Plain
+from bayesc.families import Derived, Jeffreys, Mixture, Plain
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Part, Step
 from bayesc.plan.single import is_mixed
@@ -12,7 +12,7 @@ from bayesc.report import summary
 from bayesc.report.algebra import figures
 from bayesc.report.algebra.document import Document, Line, Section
 from bayesc.report.algebra.misses import miss, sides
-from bayesc.report.algebra.posteriors import Posteriors
+from bayesc.report.algebra.posteriors import Posteriors, relative_weights
 from bayesc.report.algebra.writer import Writer
 from bayesc.report.symbolic import described
 
@@ -48,7 +48,9 @@ def _plan(part: Part, method: str) -> list[Line]:
     done = [f"{summary.listed(step.names)} by the {step.rule} kernel" for step in part.steps if step.rule]
     left = summary.listed([name for step in part.steps if not step.rule for name in step.names])
     lines = [Line(f"integrated out: {'; then '.join(done)}")] if done else []
-    return [*lines, Line(f"left: {left}; {_METHODS[method]}" if left else _METHODS[method])]
+    summed = method == "grid" and all(free.domain.discrete for free in part.free)
+    how = "a sum runs over the values of what is left" if summed else _METHODS[method]
+    return [*lines, Line(f"left: {left}; {how}" if left else how)]
 
 
 class _Explainer:
@@ -97,11 +99,12 @@ class _Explainer:
 
     def _update(self, step: Step, names: list[str]) -> list[Line]:
         posteriors, write, given = self.posteriors, self.write, self.formal.given
-        if is_mixed(self.formal.prior(names[0])):
-            lines = [Line("each component is updated on its own, and its weight is multiplied by its evidence")]
-        else:
-            lines = write.density("kernel", names, given(step, set()), self._collected(step), names)
+        if isinstance(mixture := step.laws[0].law, Mixture):
+            return self._mixture(step, mixture)
+        lines = write.density("kernel", names, given(step, set()), self._collected(step), names)
         laws = {name: law for name in names if (law := posteriors.best(name, closed=False))}
+        if names[0] in posteriors.subjects:
+            lines += write.formula("change of variable to", posteriors.subjects[names[0]])
         for i, (name, law) in enumerate(laws.items()):
             subject = posteriors.subjects.get(name, name)
             lines += write.law(
@@ -118,6 +121,17 @@ class _Explainer:
             if law.unknowns and (closed := posteriors.best(name)) and not closed.unknowns:
                 lines += write.law("marginal", name, closed, given(step, set()))
         return lines + figures.statistics(write, list(laws.values()))
+
+    def _mixture(self, step: Step, mixture: Mixture) -> list[Line]:
+        posteriors, write, (name,) = self.posteriors, self.write, step.names
+        lines = [Line("each component is updated on its own, and its weight is multiplied by its evidence")]
+        parts = [part.map(posteriors.formula) for part in mixture.parts]
+        for i, (weight, part) in enumerate(zip(relative_weights(mixture), parts, strict=True), 1):
+            lines += write.law(f"component {i}", name, part, self.formal.given(step, part.unknowns))
+            lines += write.formula("  relative weight", posteriors.formula(weight))
+        if law := posteriors.written(mixture):
+            self.facts[name]["posterior"] = described(law, posteriors.text)
+        return lines + figures.statistics(write, parts)
 
     def _collected(self, step: Step) -> list[Node]:
         """The log factors. The squares of one Normal variable are multiplied out, which shows its precision."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesc.expr import Node, Shape, ops, walk
+from bayesc.expr import Node, Shape, ops, substitute, walk
 from bayesc.families import Law
 from bayesc.model.graph import Quantity
 from bayesc.plan.part import Part
@@ -48,11 +48,15 @@ def posteriors(write: Writer, part: Part, quantities: Sequence[Quantity]) -> lis
         x = quantity.node
         own = next((one.law for one in part.conditionals if one.node is x and not one.law.unknowns), None)
         law = own or marginal(part.definitions.get(quantity.name, x), list(part.conditionals))
+        function = None if law else write.posteriors.subjects.get(quantity.name)
+        if function is not None:
+            law = next(step.laws[0].law for step in part.steps if quantity.name in step.names)
         shape = x.shape[: x.ndim - law.domain.rank] if law else ()
         if law is None or law.unknowns or (shape and law.domain.rank):
             continue
         for position in range(min(math.prod(shape), _MOST_ELEMENTS - len(lines))):
-            subject = ops.take(x, position) if shape else x
+            element = ops.take(x, position) if shape else x
+            subject = element if function is None else substitute(function, {x: element})
             lines += write.law("" if lines else "in numbers", subject, _element(law, shape, position))
         count += math.prod(shape)
     return lines + [Line(f"and {count - len(lines):,} more")] * (0 < len(lines) < count)

@@ -8,47 +8,13 @@ from typing import ClassVar
 from bayesc.expr import Node
 from bayesc.report.algebra.notation import ATOM, POWER, PRODUCT, Notation, Phrase
 
-_GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "epsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "phi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Phi",
-            "Psi",
-            "Omega",
-        ],
-        strict=True,
-    )
-)
+
+def _command(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return name.title() if letter.isupper() else name.lower()
+
+
+_GREEK = {letter: _command(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"}
 _ESCAPES = {sign: "\\" + sign for sign in "#$%&_{}"} | {
     sign: rf"\text{word}{{}}" for sign, word in {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}.items()
 }

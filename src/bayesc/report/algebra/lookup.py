@@ -6,7 +6,7 @@ from bayesc import families
 from bayesc.errors import BayesError
 from bayesc.families import Family
 from bayesc.plan import plan
-from bayesc.report.algebra import pairs
+from bayesc.report.algebra import entries, pairs
 from bayesc.report.algebra.document import Document, Line, Section
 from bayesc.report.algebra.explanation import explanation
 from bayesc.report.algebra.pairs import Pair
@@ -14,9 +14,8 @@ from bayesc.report.algebra.pairs import Pair
 _KEY = Section(
     "how to read this",
     [
-        Line(
-            "y is a sample of n rows, but one count of n trials for a Binomial or a Multinomial; d is a vector's length"
-        ),
+        Line("y is a sample of n rows, but one count of n trials for a Binomial or a Multinomial"),
+        Line("d is the length of one y; X and V are known matrices, and C is a known vector"),
         Line("the predictive is that of one new value before any data; after them, it takes the posterior's arguments"),
     ],
 )
@@ -28,18 +27,18 @@ def of_likelihood(family: Family) -> Document:
     slots = dict(pairs.slots(family))
     served = {key for pair in found for key, text in pair.arguments.items() if text in pair.priors or "(" in text}
     served |= {key for form in family.spellings if not served.isdisjoint(form.takes) for key in form.gives}
-    if unserved := [key for key in family.arguments if key not in served]:
-        sections.append(
-            Section("no conjugate prior", [Line(f"{', '.join(unserved)}: a grid or MCMC serves any prior")])
-        )
-    priors = {key: pairs.jeffreys_prior(family, key, arguments) for key, arguments in slots.items()}
+    unserved = [key for key in family.arguments if key not in served]
+    for whole, remedy in ((False, "a grid or MCMC serves any prior"), (True, "a sum over its values serves any prior")):
+        if keys := [key for key in unserved if family.keywords[key].discrete == whole]:
+            sections.append(Section(f"no rule for {', '.join(keys)}", [Line(remedy)]))
+    priors = {key: entries.jeffreys_prior(family, key, arguments) for key, arguments in slots.items()}
     sections.append(Section("Jeffreys priors", [line for lines, _ in priors.values() for line in lines]))
     jeffreys = {key: text for key, (_, text) in priors.items()}
     return Document(sections + [_KEY] * bool(found), {"likelihood": family.name, "pairs": facts, "jeffreys": jeffreys})
 
 
 def _sections(found: list[Pair]) -> tuple[list[Section], list[dict[str, Any]]]:
-    derived = [pairs.derived(pair) for pair in found]
+    derived = [entries.derived(pair) for pair in found]
     sections = [Section(_title(pair), lines) for pair, (lines, _) in zip(found, derived, strict=True)]
     return sections, [facts for _, facts in derived]
 
@@ -51,13 +50,13 @@ def _title(pair: Pair) -> str:
 
 def of_pair(family: Family, prior: Family) -> Document:
     """The prior is tried on each argument whose values it could be."""
-    sections, verdicts = [], {}
+    sections, verdicts, listed = [], {}, pairs.pairs(family)
     for key, arguments in pairs.slots(family):
         domain = family.keywords[key]
         if (domain.rank, domain.discrete) != (prior.support.rank, prior.support.discrete):
             continue
         pair = Pair(family, arguments, {key: pairs.prior_of(prior)})
-        pair = next((known for known in pairs.pairs(family) if known.priors == pair.priors), pair)
+        pair = next((known for known in listed if known.priors == pair.priors), pair)
         try:
             graph = pair.graph()
             found = explanation(graph, plan(graph), lambda part: "grid" if part.free else "exact")
@@ -68,6 +67,7 @@ def of_pair(family: Family, prior: Family) -> Document:
         facts = found.facts["variables"][key]
         verdicts[key] = {"conjugate": found.facts["conjugate"]} | {k: v for k, v in facts.items() if k != "method"}
         title = found.sections[0].title.partition(": ")[2]
+        title = "no rule, but a sum gives its posterior" if domain.discrete else title
         sections.append(Section(f"{'yes' if facts['rule'] else 'no'}, for {key}: {title}", found.sections[0].lines))
     if not sections:
         sections = [Section("no", [Line(f"no argument of {family.name} takes the values of a {prior.name}")])]
@@ -76,6 +76,17 @@ def of_pair(family: Family, prior: Family) -> Document:
     return Document(
         sections, {"likelihood": family.name, "prior": prior.name, "conjugate": conjugate, "arguments": verdicts}
     )
+
+
+def of_named_priors(family: Family, names: list[str]) -> Document:
+    """For a prior that is no single family: Flat, or a joint one such as Normal-InverseGamma."""
+    wanted = {"MvNormal" if name == "Normal" and family.support.rank else name for name in names}
+    found = [pair for pair in pairs.pairs(family) if {p.partition("(")[0] for p in pair.priors.values()} == wanted]
+    sections, facts = _sections(found)
+    sections = [section._replace(title=f"yes: {section.title}") for section in sections]
+    prior, missed = "-".join(names), Line(f"`bayesc lookup {family.name}` lists its pairs, and this is none of them")
+    verdict = {"likelihood": family.name, "prior": prior, "conjugate": bool(found), "pairs": facts}
+    return Document([*sections, _KEY] if found else [Section("no", [missed])], verdict)
 
 
 def of_all() -> Document:

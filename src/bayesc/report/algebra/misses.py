@@ -25,7 +25,7 @@ def miss(write: Writer, graph: Graph, step: Step, facts: dict[str, Any]) -> list
     formal, quantity = posteriors.formal, graph.quantities[name]
     domain = formal.prior(name).domain
     if domain.discrete:
-        return [Line("it takes whole values, which are summed over: no rule is for those")]
+        return [Line("it takes whole values, so its posterior is found by summing over them, and needs no rule")]
     if step.obstacle is not None:
         term = posteriors.formula(step.obstacle)
         facts |= {"obstacle": posteriors.text.or_ellipsis(term), "source": step.source}

@@ -149,15 +149,25 @@ class Notation:
 
     def product(self, node: Node) -> Phrase:
         scale, rest = ops.split_number(node)
-        powers = {} if rest is ops.ONE else dict(map(ops.split_power, ops.factors_of(rest)))
-        if len(powers) > 1 and scale > 0 and all(abs(k) == 0.5 for k in powers.values()):  # under one root
-            square = float(f"{scale**2:.15g}")
+        powers = {} if rest is ops.ONE else self.powers(rest)
+        is_root = len(f"{scale * scale:.14g}") < len(f"{scale:.14g}") - 8
+        if len(powers) + is_root > 1 and scale > 0 and all(abs(k) == 0.5 for k in powers.values()):  # under one root
+            square = float(f"{scale * scale:.14g}")
             return self.call("sqrt", ops.mul(square, *(base ** (2 * k) for base, k in powers.items())))
         above, below = ([Phrase(self.number(part))] * (part != 1) for part in _as_ratio(abs(scale)))
         for base, exponent in self.with_means(powers):
             (above if exponent > 0 else below).append(self.raised(base, abs(exponent)))
         phrase = self.fraction(above or [Phrase(self.number(1))], below)
         return Phrase(f"-{self.tight(phrase, PRODUCT)}", SUM) if scale < 0 else phrase
+
+    def powers(self, product: Node) -> dict[Node, float]:
+        """The exponent of each base. Sums that read alike are one base."""
+        bases: dict[str | Node, Node] = {}
+        powers: dict[Node, float] = {}
+        for base, exponent in map(ops.split_power, ops.factors_of(product)):
+            first = bases.setdefault(self(base) if base.op == "add" else base, base)
+            powers[first] = powers.get(first, 0) + exponent
+        return {base: exponent for base, exponent in powers.items() if exponent}
 
     def with_means(self, powers: dict[Node, float]) -> list[tuple[Phrase, float]]:
         """The factors of a product, with Σy / n as one."""

@@ -1,11 +1,13 @@
 """Each parameter's posterior as a formula: its marginal where that is closed, and else its law given other unknowns."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from bayesc.conjugacy.kernels import Kernel
 from bayesc.conjugacy.registry import rules
+from bayesc.conjugacy.substitution import undone
 from bayesc.expr import Node, ops, substitute, walk
-from bayesc.families import Law
+from bayesc.families import Law, Mixture
 from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Graph
 from bayesc.plan.part import Conditional, Step
 from bayesc.plan.single import GAUSSIAN
@@ -13,6 +15,8 @@ from bayesc.report.algebra.blocks import block
 from bayesc.report.algebra.formal import Formal, Rows, is_rows, marginal
 from bayesc.report.algebra.notation import Notation, Unwritable
 from bayesc.report.algebra.tidy import Tidier, centred, is_count
+
+DIMENSION = ops.data("d", None)  # the length of one outcome
 
 
 def kernel_of(step: Step) -> Kernel | None:
@@ -28,15 +32,30 @@ def _lengths(symbols: list[Node], graph: Graph) -> dict[int, Node]:
     return {length: ops.total(mark) for length, mark in marks.items()}
 
 
+def relative_weights(law: Mixture) -> list[Node]:
+    """Updated weights, which the planner keeps as exp(log - total), without the factors that all of them share."""
+    if not all(weight.op == "exp" for weight in law.weights):
+        return list(law.weights)
+    logs = [ops.terms_of(weight.args[0]) for weight in law.weights]
+    shared = set(logs[0]).intersection(*logs[1:])
+    return [ops.exp(ops.add(*(term for term in terms if term not in shared))) for terms in logs]
+
+
+def _with_plain_weights(law: Mixture) -> Mixture:
+    weights = relative_weights(law)
+    return law if weights == list(law.weights) else Mixture([w / ops.add(*weights) for w in weights], law.parts)
+
+
 class Posteriors:
     def __init__(self, graph: Graph) -> None:
         self.formal = Formal(graph)
         self.graph = self.formal.graph
         self.text = Notation(self.graph)
         self.symbols: dict[str, dict[Node, Node]] = {}  # those that a variable's block defines, with their formulas
-        self.subjects: dict[str, Node] = {}  # what has the law, where that is a function of the variable: s^2
         self.lengths = _lengths(self.text.symbols, self.graph) if graph.symbolic else {}
-        self._tidy = Tidier(self.graph.observations, self.lengths)
+        # A determinant gives the side of a matrix as a number, which a sum over that side must be left to cancel.
+        shown = {k: symbol for k, symbol in self.lengths.items() if not (k == SYMBOLIC_WIDTH and self.hides_a_length)}
+        self._tidy = Tidier(self.graph.observations, shown)
         self._taken = {*graph.quantities, *(symbol.attr for symbol in self.text.symbols)}
         self._left_over: dict[Node, Node] = {}
 
@@ -46,7 +65,9 @@ class Posteriors:
 
     def _with_widths(self, root: Node) -> Node:
         """The planner saw a stand-in for the length of a vector, which shows where it multiplies a count."""
-        length = self.lengths[SYMBOLIC_WIDTH]
+        arguments = walk(node for one in self.graph.observations for node in one.law.nodes())
+        mapped = any(node.op == "matmul" and node.shape == (SYMBOLIC_WIDTH,) for node in arguments)
+        length = DIMENSION if mapped else self.lengths[SYMBOLIC_WIDTH]  # X @ b need not be as long as b
         counted = [node for node in walk([root]) if node.op == "mul" and any(map(is_count, node.args))]
         multiples = [node for node in counted if 2 * ops.split_number(node)[0] % SYMBOLIC_WIDTH == 0]
         return substitute(
@@ -59,12 +80,17 @@ class Posteriors:
         """Whether a constant of a density could hold the stand-in for the side of a matrix."""
         return self.graph.symbolic and any(x.shape == (SYMBOLIC_WIDTH,) * 2 for x in self.text.symbols)
 
+    def would_show_a_stand_in(self, nodes: Iterable[Node]) -> bool:
+        """The scale of a prior's matrix has a power beside its quadratic form, and that holds the matrix's side."""
+        forms = (node for node in walk(nodes) if node.op == "mahalanobis" and not node.shape and node.args[0].unknowns)
+        return self.hides_a_length and any(True for _ in forms)
+
     def written(self, law: Law | None) -> Law | None:
         """Tidied, or None if it is too long or too technical to print."""
-        if law is None or not law.unknowns <= self.graph.quantities.keys():
+        if law is None or not law.unknowns <= self.graph.quantities.keys() or self.would_show_a_stand_in(law.nodes()):
             return None
         try:
-            law = law.map(self.formula)
+            law = (_with_plain_weights(law) if isinstance(law, Mixture) else law).map(self.formula)
             self.text.law(law)
         except Unwritable:
             return None
@@ -80,10 +106,7 @@ class Posteriors:
         found: dict[str, Law] = {}
         for step in (step for part in self.formal.parts for step in part.steps if step.rule):
             variables = [self.graph.quantities[name].node for name in step.names if name in self.graph.quantities]
-            inner = (kernel := kernel_of(step)) and kernel.inner
-            if inner and variables:
-                self.subjects[step.names[0]] = inner(ops, variables[0])
-            if inner or [one.node for one in step.laws] == variables:
+            if step.names[0] in self.subjects or [one.node for one in step.laws] == variables:
                 found[step.names[0]] = step.laws[0].law
             elif len(variables) == len(step.names) and (matrices := block(step, variables, self._taken)):
                 found |= {one.node.attr: one.law for one in matrices.variables}
@@ -91,6 +114,19 @@ class Posteriors:
                 self._name_left_over(step, list(matrices.symbols)[-1])
         unobserved = [one for one in self.formal.conditionals if one.node.attr not in self.steps]
         return found | {one.node.attr: one.law for one in unobserved if one.node.attr in self.graph.quantities}
+
+    @cached_property
+    def subjects(self) -> dict[str, Node]:
+        """What has a kernel's law, where that is a function of the variable: s^2, or pct / 100."""
+        return {name: subject for name, step in self.steps.items() if (subject := self._subject(step)) is not None}
+
+    def _subject(self, step: Step) -> Node | None:
+        kernel, quantity = kernel_of(step), self.graph.quantities.get(step.names[0])
+        if kernel is None or quantity is None or quantity.node is step.laws[0].node:
+            return None
+        if kernel.inner:
+            return kernel.inner(ops, quantity.node)
+        return undone(self.formal.definitions[quantity.node], step.laws[0].node, quantity.node)
 
     def _name_left_over(self, step: Step, symbol: Node) -> None:
         """The last entry of the block's QR factor is the root of its least sum of squares."""

@@ -1,16 +1,17 @@
 """Rewrites a formula as a person would write it, with the same value: Σ(c y - 1) becomes c Σy - n."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayesc.conjugacy.trees import ask_sympy, to_node, to_tree
 from bayesc.expr import FUNCTIONS, Node, ops, substitute, walk
-from bayesc.families import Censored, Domain
+from bayesc.families import Censored, Domain, Plain
 from bayesc.model.graph import Observation
 from bayesc.report.algebra.formal import is_rows
 
 _SUMS = ("sum", "segment_sum")
+_NEGLIGIBLE = 1e-200  # a floor below this only guards a division
 
 
 def is_count(node: Node) -> bool:
@@ -24,11 +25,15 @@ class Tidier:
     """
 
     def __init__(
-        self, observations: Iterable[Observation], lengths: Mapping[int, Node] | None = None, keep_rows: bool = False
+        self, observations: Sequence[Observation], lengths: Mapping[int, Node] | None = None, keep_rows: bool = False
     ) -> None:
         self._lengths, self._keep_rows = lengths or {}, keep_rows
         self._supports: dict[Node, Domain] = {
             one.value: (one.law.base if isinstance(one.law, Censored) else one.law).domain for one in observations
+        }
+        laws = [one.law for one in observations if isinstance(one.law, Plain)]
+        self._scales = {
+            ops.core(node) for law in laws for key, node in law.written.items() if law.family.keywords[key].lower >= 0
         }
         self._done: dict[Node, Node] = {}
 
@@ -40,7 +45,8 @@ class Tidier:
                 self._done[node] = ops.broadcast(
                     self._rewritten(node, [self._done[arg] for arg in node.args]), node.shape
                 )
-        return self._done[root]
+        signs = [node for node in walk([self._done[root]]) if node.op == "abs" and node.args[0] in self._scales]
+        return substitute(self._done[root], {node: node.args[0] for node in signs})
 
     def _rewritten(self, node: Node, args: list[Node]) -> Node:
         op = node.op
@@ -52,6 +58,8 @@ class Tidier:
             return self._product([args[0], args[1] ** -1] if op == "div" else args)
         if op == "add":
             return ops.add(*(term for arg in args for term in _spread(arg)))
+        if op == "maximum" and any(arg.op == "number" and 0 < arg.attr < _NEGLIGIBLE for arg in args):
+            return next(arg for arg in args if arg.op != "number")
         if op in _SUMS:
             return _linear(node, args, self._lengths)
         if op == "pow" and args[1].op == "number":
@@ -63,6 +71,8 @@ class Tidier:
             scale, rest = ops.split_scalar(ops.core(args[0]))
             sign, rest = _signed(rest)
             return sign * scale * ops.rebuild(node, [ops.broadcast(rest, args[0].shape), *args[1:]])
+        if op == "mahalanobis" and ops.split_number(ops.core(args[0]))[0] == -1:
+            return ops.mahalanobis(-args[0], args[1])
         if op == "matmul":
             (a, left), (b, right) = (ops.split_scalar(arg) for arg in args)
             return a * b * (left @ right)
@@ -151,7 +161,7 @@ def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, leng
         inside = ops.mul(*sorted(inside.args, key=repr))
     if total.op == "segment_sum":
         return ops.segment_sum(rows if inside is ops.ONE and rows is not None else inside, args[1], total.shape)
-    if inside.op == "segment_sum" and not total.shape:
+    if inside.op in _SUMS and inside.shape == shape and not total.shape and not is_count(inside):
         return ops.total(inside.args[0])
     if inside is not ops.ONE:
         return ops.total(ops.broadcast(inside, shape), total.attr)

@@ -52,10 +52,10 @@ class Updates:
         formal = self._formal
         for quantity in self.graph.having("parameter"):
             name, step = quantity.name, self._posteriors.steps.get(quantity.name)
-            kernel, key = step and kernel_of(step), name
+            key = name
             law = next((one.law for one in formal.conditionals if one.node is quantity.node), None)
-            if step and kernel and kernel.inner:
-                key, law = self._posteriors.text(kernel.inner(ops, quantity.node)), step.laws[0].law
+            if step and (subject := self._posteriors.subjects.get(name)) is not None:
+                key, law = self._posteriors.text(subject), step.laws[0].law
             elif law is None or law.unknowns:
                 law = marginal(substitute(quantity.node, formal.definitions), formal.conditionals)
             if law is None or law.unknowns:

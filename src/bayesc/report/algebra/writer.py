@@ -12,6 +12,16 @@ from bayesc.report.algebra.latex import Latex
 from bayesc.report.algebra.notation import Notation, Unwritable
 from bayesc.report.algebra.posteriors import Posteriors, kernel_of
 
+# For each logarithm, what it is the logarithm of, given its argument.
+_UNLOGGED: dict[str, Callable[[Node], Node]] = {
+    "log": lambda x: x,
+    "log1p": lambda x: 1 + x,
+    "softplus": lambda x: 1 + ops.exp(x),
+    "log1mexp": lambda x: 1 - ops.exp(x),
+    "lgamma": lambda x: ops.apply("exp", ops.lgamma(x)),
+    "logdet": lambda x: ops.apply("exp", ops.logdet(x)),
+}
+
 
 class Writer:
     """Each method gives one line, or none if its formula is too long or too technical to print."""
@@ -57,6 +67,8 @@ class Writer:
         pieces = [p for log in logs for p in split(log, frozenset(names)) if p.function is not ops.ONE]
         if self.posteriors.hides_a_length and any(piece.function.op == "logdet" for piece in pieces):
             return []
+        if self.posteriors.would_show_a_stand_in(piece.coefficient for piece in pieces):
+            return []
         product = self._product(pieces, names)
         others = [name for name in product.unknowns if name not in (*of, *given)]
         return self.proportional(words, of, [*given, *sorted(others)], product)
@@ -69,13 +81,14 @@ class Writer:
         totals: dict[Node, Node] = {}
         for piece in self._in_normal_form(pieces, names):
             function, coefficient = _collected(piece, names)
+            if function is ops.ONE and len(names) > 1:
+                coefficient = ops.total(coefficient)
             totals[function] = totals.get(function, ops.ZERO) + coefficient
         factors, rest = [], []
         for function, coefficient in totals.items():
             function, coefficient = ops.core(function), ops.core(self.posteriors.formula(coefficient))
-            if function.op in ("log", "log1p", "logdet"):
-                base = 1 + function.args[0] if function.op == "log1p" else function.args[0]
-                base = ops.apply("exp", function) if function.op == "logdet" else self.posteriors.formula(base)
+            if function.op in _UNLOGGED:
+                base = _UNLOGGED[function.op](self.posteriors.formula(function.args[0]))
                 power = ops.apply("pow", base, coefficient) if base.op == "exp" else base**coefficient
                 factors.append(ops.reduce("prod", power) if self._is_joint(function, names) else power)
             else:
@@ -86,7 +99,7 @@ class Writer:
     def _in_normal_form(self, pieces: list[Piece], names: Sequence[str]) -> list[Piece]:
         """As the rule saw them, so that any spelling shows the kernel."""
         step, quantity = self.posteriors.steps.get(names[0]), self.posteriors.graph.quantities[names[0]]
-        if not (kernel := step and kernel_of(step)):
+        if not (kernel := step and kernel_of(step)) or (names[0] in self.posteriors.subjects and not kernel.inner):
             return pieces
         terms = matching.terms(pieces, quantity.node, {names[0]: kernel.support[:2]})
         return [term.piece for term in terms if term.form != "1"]
