@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from bayesc.data import Column, Want, bind
-from bayesc.errors import DataError
+from bayesc.errors import BayesError, DataError
 
 WANTS = [Want("g", labels=True), Want("y", "leaf"), Want("theta", "parent")]
 G, Y = ["b", None, "a", "b"], [1, 0, None, 1]
@@ -31,6 +31,10 @@ TABLES = {
     "polars": pl.DataFrame({"g": G, "y": FLAGS}),
     "polars enum": pl.DataFrame({"g": pl.Series(G, dtype=pl.Enum(["z", "b", "a"])), "y": pl.Series(Y, dtype=pl.UInt8)}),
     "polars lazy": pl.LazyFrame({"g": G, "y": pl.Series(Y).cast(pl.Decimal(5, 2))}),
+    "arrow batch": pa.record_batch([G, Y, Y, Y], names=["g", "y", "other", "other"]),
+    "arrow stream": pa.table({"g": G, "y": Y}).to_reader(),
+    "wide integers": pl.DataFrame({"g": G, "y": pl.Series(Y, dtype=pl.Int128)}),
+    "gaps of pandas in lists": {"g": ["b", pd.NaT, "a", "b"], "y": iter([1, 0, pd.NA, 1])},
     "arrow": pa.table({"g": pa.array(G).dictionary_encode(), "y": Y}),
 }
 
@@ -53,6 +57,13 @@ def test_tables_of_every_library(name):
         (np.array([127, -128], np.int8), ["-128", "127"]),
         ([2**62 + 1, 2**62], [str(2**62), str(2**62 + 1)]),
         (np.array([0.1, 0.5], np.float32), ["0.1", "0.5"]),
+        (pd.array([2**62 + 1, 2**62, None], "Int64"), [str(2**62), str(2**62 + 1)]),
+        (pl.Series([2**62 + 1, 2**62, None]), [str(2**62), str(2**62 + 1)]),
+        ([2**53 + 1, 2**53, 0.5], ["0.5", str(2**53), str(2**53 + 1)]),
+        (pd.array([True, False, None], "boolean"), ["false", "true"]),
+        (["é", "e\u0301"], ["é"]),
+        (np.array(["2026-03-02", "NaT"], "datetime64[ns]"), ["2026-03-02"]),
+        (pl.Series([datetime.datetime(2026, 3, 2, hour) for hour in (0, 9)]), ["2026-03-02", "2026-03-02 09:00:00"]),
         ([True, False], ["false", "true"]),
         (pl.Series([datetime.date(2026, 3, 2)]), ["2026-03-02"]),
         (pd.to_datetime(pd.Series(["2026-03-02"])), ["2026-03-02"]),
@@ -77,6 +88,21 @@ def test_settings():
     np.testing.assert_equal(dataset["y"].numbers(), [[1, 2], [3, np.nan]])
 
 
+def test_a_list_that_lost_its_quotes_to_the_shell():
+    dataset = bind(WANTS, [{}], ["g=[007,'b c']", "y=[.5, 2.]"])
+    assert (dataset["g"].labels().levels, dataset["y"].numbers().tolist()) == (["007", "b c"], [0.5, 2])
+
+
+def test_a_series_is_a_column_or_a_row():
+    assert bind(WANTS, [pd.Series([1, 2], name="y")])["y"].shape == (2,)
+    assert bind(WANTS, [pd.DataFrame({"g": ["a"], "y": [3]}).iloc[0]])["y"].numbers() == 3
+
+
+def test_a_split_needs_rows_beside_its_column():
+    with pytest.raises(DataError, match="no rows to split"):
+        next(bind(WANTS, [{"g": ["a", "b"]}, {"y": [1, 2]}]).split("g"))
+
+
 @pytest.mark.parametrize(
     ("sources", "settings", "message"),
     [
@@ -89,12 +115,14 @@ def test_settings():
         ([{"y": []}], [], "no rows"),
         ([{"y": {"a": 1}}], [], "holds a dict"),
         ([np.zeros(3)], [], "which name"),
+        ([pl.LazyFrame({"y": ["a"]}).cast(pl.Int64)], [], "cannot be computed"),
+        ([{"y": 1}], 3, "takes a mapping"),
         ([3], [], "cannot be read as data"),
         (["no such file.csv"], [], "cannot be read"),
     ],
 )
 def test_refusals(sources, settings, message):
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(BayesError, match=message):
         bind(WANTS, sources, settings)
 
 

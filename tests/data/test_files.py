@@ -10,7 +10,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from bayesc.data import Want, bind, stream
+from bayesc.data import Want, bind, delimited, stream
 from bayesc.errors import DataError
 
 WANTS = [Want("site", labels=True), Want("hours"), Want("ok", "leaf"), Want("rate", "parent")]
@@ -25,7 +25,8 @@ def read(request, tmp_path, monkeypatch):
     if request.param == "blocks":
         for name in ("SMALL", "_HEAD"):
             monkeypatch.setattr(stream, name, 64)
-        monkeypatch.setattr(stream, "_BLOCK", 40)
+        monkeypatch.setattr(stream, "_BLOCK", 80)
+        monkeypatch.setattr(delimited, "_LEAST_PIECE", 20)
 
     def read(content, name="t.csv", encoding=None):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -56,6 +57,14 @@ DIALECTS = {
     "words": "site,hours,ok\nZürich,1.5,Yes\n007,2.25,FALSE\nNA,1.2e3,true\n",
     "thousands": 'site,hours,ok\nZürich,1.5,1\n007,2.25,0\nNA,"1,200.00",1.0\n',
     "loose parent": "site,hours,ok,Rate\n" + ROWS.replace("\n", ",x\n"),
+    "spaces after quotes": PLAIN.replace("Zürich", '"Zürich"  ').replace("2.25", ' "2.25" '),
+    "separate accents": PLAIN.replace("ü", "u\u0308"),
+    "unseen marks in the header": "\ufeff\ufeff" + PLAIN.replace("hours", "\u200bhours\u00a0"),
+    "full-width digits": PLAIN.replace("1.5", "１．５"),
+    "notes under the table": PLAIN + "\nSource: the log,,\n* provisional\n",
+    "a long note": "site,hours,ok,note\n" + ROWS.replace("\n", "," + "x" * 140_000 + "\n"),
+    "wrapped records": json.dumps({"count": 3, "data": pl.DataFrame(TABLE).to_dicts()}),
+    "columns by row number": json.dumps({name: dict(enumerate(cells)) for name, cells in TABLE.items()}),
     "object": json.dumps(TABLE),
     "records": json.dumps(pl.DataFrame(TABLE).to_dicts(), indent=1),
     "lines": pl.DataFrame(TABLE).write_ndjson(),
@@ -89,6 +98,14 @@ REFUSED = {
     "place,huors\na,1\n": "columns are place, huors, and the spec wants site, hours, ok",
     "site,hours\n": "no rows",
     "site,hours\na,1\nb,2\nTotal,3\n": "row 4: this is the total",
+    "site,hours\nSumme,3\na,1\nb,2\n": "row 2: this is the total",
+    "site,note\na,x\nsite,note\nb,y\n": "row 3: it repeats the header",
+    "site,ok\na,14\nb,yes\n": "row 3: 'yes' is a flag",
+    "site,hours,ok,\na,1,1,\nb,2,5,1,\nc,3,1,\n": "row 3: it has 5 fields",
+    "site,hours,note\na,1,\nb,2,5,\nc,3,\n": "row 3: it has 4 fields",
+    '[{"site": "a", "ok": 1}, {"site": "a", "OK": 0}]': "'ok' in some records and 'OK' in others",
+    '{"site": ["\\ud800"]}': "not Unicode",
+    b"\x1f\x8b\x08": "compressed",
     " \n": "empty",
     "[]": "no rows",
     '{"site": ["a"], "hours": [1], "hours": [2]}': "hours twice",
@@ -148,10 +165,34 @@ def test_random_tables_read_back(read, seed):
     np.testing.assert_equal(read(content), expected)
 
 
-@pytest.mark.parametrize("fault", ["a,1,5", "a", "a,x"])
+@pytest.mark.parametrize("fault", ["a,1,5", "a", "a,x", "a,1,5\na", "a\na,1,5", "site,hours"])
 def test_a_fault_deep_in_a_file_is_placed(read, fault):
     with pytest.raises(DataError, match=r"row 53\b"):
         read("site,hours\n" + "a,1\n" * 25 + "\n" + "a,1\n" * 25 + fault + "\n" + "a,1\n" * 25)
+
+
+@pytest.mark.parametrize("label", ["x^", "\ufeffa"])
+def test_a_block_may_start_as_another_kind_of_file_does(read, label):
+    assert read("site,hours\n" + f"{label},1\n" * 99)["site"] == [label] * 99
+
+
+def test_whole_numbers_at_the_top_say_nothing_of_the_rest(read):
+    hours = [1] * 60 + [2**40] + [1] * 60 + [0.5] + [1] * 60
+    assert read("site,hours\n" + "".join(f"a,{value}\n" for value in hours))["hours"] == hours
+
+
+def test_a_total_under_a_large_file_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("site,hours\n" + "a,1\n" * 300_000 + "Total,300000\n")
+    with pytest.raises(DataError, match="row 300002: this is the total"):
+        bind(WANTS, [tmp_path / "t.csv"])
+
+
+@pytest.mark.parametrize("row", ['"a","1","x, ""y""\nz"\n', "a,N/A,x\r\n", "a,1,x,\n"])
+def test_everyday_rows_of_a_large_file_do_not_need_the_csv_module(row, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_bytes(("site,hours,note\n" + row * 200_000).encode())
+    blocks, rows = [], delimited.DelimitedTable._rows
+    monkeypatch.setattr(delimited.DelimitedTable, "_rows", lambda *a, **k: blocks.append(1) or rows(*a, **k))
+    assert (bind(WANTS, [tmp_path / "t.csv"])["hours"].shape, len(blocks)) == ((200_000,), 1)
 
 
 def test_damaged_files_are_read_or_refused(read):
@@ -186,6 +227,18 @@ def test_a_workbook_keeps_every_digit_and_its_row_numbers(tmp_path):
     dataset = bind(WANTS, [tmp_path / "t.xlsx"])
     assert values(dataset) == {"site": ["007", "7"], "hours": [1.23456789012345e-7, 2], "ok": [1, 0]}
     assert dataset["hours"].place(1).endswith("t.xlsx (sheet Data), column hours, row 5")
+
+
+def test_a_hidden_sheet_gives_way_and_a_number_is_not_read_as_thousands(tmp_path):
+    book = openpyxl.Workbook()
+    hidden, shown = book.active, book.create_sheet("Data")
+    hidden.sheet_state = "hidden"
+    for sheet, hours in ((hidden, 1), (shown, 1.234)):
+        for row in [["site", "hours", "note"], ["a", hours, "2,5"], ["b", 7, "2,5"]]:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match=r"sheet Data.*ambiguous"):
+        values(bind(WANTS, [tmp_path / "t.xlsx"]))
 
 
 def test_standard_input_is_read_without_polars():

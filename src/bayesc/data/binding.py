@@ -1,23 +1,20 @@
 """The names of a spec, each bound to the column that gives it."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesc.data.column import Column, Origin
+from bayesc.data.column import Column
+from bayesc.data.settings import Settings, bind_settings
 from bayesc.data.sources import open_table
 from bayesc.data.stacking import stack
 from bayesc.data.table import Table
-from bayesc.data.wants import Want, match, names_wanted
+from bayesc.data.wants import Want, listed, match, names_wanted
 from bayesc.errors import DataError, nearest
 
-Settings = Mapping[str, Any] | Sequence[str]
-
 MOST_HELD = 1 << 21  # a file with more rows than this is large
-_MOST_LISTED = 30
 
 
 class Dataset(dict[str, Column]):
@@ -32,6 +29,9 @@ class Dataset(dict[str, Column]):
         if (codes < 0).any():
             raise DataError(f"{key.place(int(np.argmin(codes)))}: the group is missing", fix="fill it in")
         beside = [name for name, other in self.items() if other.origin is key.origin and other.shape[:1] == key.shape]
+        if len(beside) == 1:
+            cause = f"{key.place()}: no other column of that table is in use, so there are no rows to split"
+            raise DataError(cause, fix="put it in one table with the outcome")
         for name in beside:
             _ = self[name].numeric  # a column's decimal mark is settled by all of its rows
         groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -62,7 +62,7 @@ def opened(
     wants: Sequence[Want], sources: Sequence[Any], settings: Settings, encoding: str | None
 ) -> Iterator[tuple[Dataset, Unread | None]]:
     """As `bind`, but the first large table is left open, and the dataset lacks its columns."""
-    dataset, unread = _bind_settings(wants, settings), None
+    dataset, unread = Dataset(bind_settings(wants, settings)), None
     given = {name: column.origin.name for name, column in dataset.items()}
     with ExitStack() as left_open:
         for source in sources:
@@ -108,7 +108,7 @@ def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dic
         close = [(name, header) for name in wanted if (header := nearest(name, table.headers))]
         raise DataError(
             f"{table.name} gives none of the names that the spec wants: "
-            f"its columns are {_listed(table.headers)}, and the spec wants {_listed(wanted)}",
+            f"its columns are {listed(table.headers)}, and the spec wants {listed(wanted)}",
             fix=f"is {close[0][1]} meant for {close[0][0]}? Rename one" if close else "rename a column or a name",
         )
     for want in chosen:
@@ -118,44 +118,3 @@ def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dic
                 fix="give it once; to add rows to a fit, join the files or use `update`",
             )
     return chosen
-
-
-def _bind_settings(wants: Sequence[Want], settings: Settings) -> Dataset:
-    dataset = Dataset()
-    if not settings:
-        return dataset
-    known = {want.name: want for want in wants}
-    pairs = settings.items() if isinstance(settings, Mapping) else [_parse(text, known) for text in settings]
-    for name, value in pairs:
-        if name not in known:
-            close = nearest(str(name), known)
-            fix = f"did you mean {close}?" if close else f"the names that can be set are {_listed(list(known))}"
-            raise DataError(f"{name} is set, but the spec does not use it as data", fix=fix)
-        if name in dataset:
-            raise DataError(f"{name} is set twice", fix="set it once")
-        dataset[name] = Column.of(name, value, Origin("--set"))
-    return dataset
-
-
-def _parse(setting: str, known: Mapping[str, Want]) -> tuple[str, Any]:
-    name, equals, text = (part.strip() for part in setting.partition("="))
-    name = name.strip("`")
-    if not (name and equals and text):
-        raise DataError(f"--set {setting} gives no value to a name", fix="write it as --set name=value")
-    if not text.startswith(("[", '"')):
-        if "," in text and name in known and not known[name].labels:
-            raise DataError(
-                f"--set {setting} is ambiguous: the comma may part values, group thousands or be a decimal mark",
-                fix=f"write a list as {name}=[{text}], and a number with a point and no commas",
-            )
-        return name, text
-    try:
-        return name, json.loads(text)
-    except (ValueError, RecursionError):
-        fix = 'write a list as [1, 2, 3] or ["a", "b"]'
-        raise DataError(f"--set {name}: {text[:60]} is not a JSON list", fix=fix) from None
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(name[:60] for name in names[:_MOST_LISTED] if name) or "none"
-    return shown + (f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else "")

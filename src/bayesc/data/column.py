@@ -1,7 +1,7 @@
 """One name's values, read as numbers or as labels when first asked for."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, KeysView, Sequence, ValuesView
 from contextlib import suppress
 from types import NoneType
 from typing import Any
@@ -22,6 +22,7 @@ from bayesc.data.labels import (
 from bayesc.errors import DataError
 
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
+_IN_PYTHON = {"M": "datetime64[us]", "m": "str"}  # a list of nanoseconds would hold bare numbers
 _NUMBER_TYPES = frozenset({int, float, bool})
 
 
@@ -69,6 +70,8 @@ class Column:
                 return column
         if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
             values = values.tolist()
+        elif isinstance(values, Iterator | KeysView | ValuesView):
+            values = list(values)
         if type(values) in _NUMBER_TYPES or isinstance(values, np.ndarray | np.generic | range):
             array = np.asarray(values)
         else:
@@ -129,11 +132,14 @@ class Column:
     def select(self, rows: Array) -> "Column":
         """The rows at these positions, or under this mask. They keep their numbers in `place`."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        values, texts = self.values[rows], self.texts
-        if texts is not None:
-            values, used = tally(values)
-            texts = [texts[i] for i in used.tolist()]
-        chosen = Column(self.header, self.origin, values, texts)
+        chosen = Column(self.header, self.origin, self.values[rows])
+        if self.texts is not None:
+            ordered = self._labels is not None and len(self._labels.levels) == len(self.texts)
+            codes, texts = self.labels() if ordered else (self.values, self.texts)
+            chosen.values, used = tally(codes[rows])
+            chosen.texts = texts if len(used) == len(texts) else [texts[i] for i in used.tolist()]
+            if ordered and chosen.texts is texts:  # many levels take long to sort
+                chosen._labels = Labels(chosen.values, texts)
         chosen._rows = rows if self._rows is None else self._rows[rows]
         if self.texts is not None and self._numbers is not None:  # the whole column settled its decimal mark
             chosen._numbers = self._numbers[rows]
@@ -141,8 +147,11 @@ class Column:
 
     def within(self, origin: Origin, shape: tuple[int, ...] | None = None) -> "Column":
         """The same values as part of another table, broadcast to `shape`."""
-        values = self.values if shape is None else np.broadcast_to(self.values, shape)
-        return Column(self.header, origin, values, self.texts)
+        if shape is not None:
+            return Column(self.header, origin, np.broadcast_to(self.values, shape), self.texts)
+        same = Column(self.header, origin, self.values, self.texts)
+        same._labels = self._labels
+        return same
 
     def _read_numbers(self) -> Array:
         values = self.values
@@ -173,7 +182,7 @@ def _array_of(values: Any, where: str) -> Array:
 
 
 def _cells(array: Array, where: str) -> list[str]:
-    cells = (np.datetime_as_string(array, "auto") if array.dtype.kind == "M" else array).ravel().tolist()
+    cells = (array.astype(_IN_PYTHON[array.dtype.kind]) if array.dtype.kind in _IN_PYTHON else array).ravel().tolist()
     kinds = set(map(type, cells))
     for kind in kinds:
         if issubclass(kind, dict | set | list | tuple | np.ndarray | bytes | complex):

@@ -51,7 +51,7 @@ class DelimitedTable(Table):
             yield self._read(block, count, reader, chosen, self.tallying)
 
     def _read(self, block: bytes, count: int, reader: "RegularReader", chosen: Chosen, tally: bool) -> list[Column]:
-        if count and (columns := reader.read(block, self._rows_read + 1, tally)):
+        if count and (columns := reader.read(block, count, self._rows_read + 1, tally)):
             self._rows_read += count
             return columns
         pieces = list(Stream(self.name, io.BytesIO(block)).blocks(max(_LEAST_PIECE, len(block) // _PIECES)))

@@ -1,27 +1,36 @@
-"""Tables of pandas, polars, Arrow and the like, and Parquet files."""
+"""Tables of pandas, polars, Arrow and the like."""
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from contextlib import contextmanager
+from typing import Any
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.series import read_frame
 from bayesc.data.table import Chosen, MappingTable, Table
 from bayesc.errors import DataError
-
-_FIRST_VALUES, _BATCH_VALUES, _TALLIED_VALUES = 1 << 18, 1 << 22, 1 << 26
-_GROWTH = 4
 
 
 class LazyTable(Table):
     """A table that computes only the columns that are asked for."""
 
     def __init__(self, name: str, frame: Any) -> None:
-        self.name, self._frame, self.headers = name, frame, frame.collect_schema().names()
+        self.name, self._frame = name, frame
+        with self._computing():
+            self.headers = frame.collect_schema().names()
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
-        headers = [self.headers[at] for at in chosen.values()]
-        frame, origin = self._frame.select(*dict.fromkeys(headers)).collect(), Origin(self.name, tabular=True)
+        headers, origin = [self.headers[at] for at in chosen.values()], Origin(self.name, tabular=True)
+        with self._computing():
+            frame = self._frame.select(*dict.fromkeys(headers)).collect()
         yield [Column.of(str(header), frame[header].to_native(), origin) for header in headers]
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        from narwhals.exceptions import NarwhalsError
+
+        try:
+            yield
+        except (NarwhalsError, OSError) as error:
+            raise DataError(f"{self.name} cannot be computed: {error}", fix="mend its query") from error
 
 
 class ClusterTable(Table):
@@ -34,37 +43,6 @@ class ClusterTable(Table):
         yield [Column.of(str(header), frame[header], origin) for header in headers]
 
 
-class ParquetTable(Table):
-    def __init__(self, name: str, file: BinaryIO) -> None:
-        import polars as pl
-
-        self.name, self._frame = name, pl.scan_parquet(file)
-        try:
-            self.headers = self._frame.collect_schema().names()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise self._damaged(error) from None
-
-    def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
-        import polars as pl
-
-        wanted = self._frame.select(pl.nth(at).alias(str(at)) for at in set(chosen.values()))
-        try:
-            start, rows, values = 0, self._frame.select(pl.len()).collect().item(), _FIRST_VALUES
-            while start < rows:
-                size = max(1, values // len(chosen))
-                origin, self.done = Origin(self.name, start + 1, tabular=True), min(1.0, (start + size) / rows)
-                batch = read_frame(self, wanted.slice(start, size), chosen, origin, self.tallying)
-                yield batch
-                # A tally needs memory for its distinct rows alone, and each one takes a while to start.
-                shortened = _GROWTH * len(batch[0].values) * len(chosen) < min(values, _BATCH_VALUES)
-                start, values = start + size, min(_GROWTH * values, _TALLIED_VALUES) if shortened else _BATCH_VALUES
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise self._damaged(error) from None
-
-    def _damaged(self, error: BaseException) -> DataError:
-        return DataError(f"{self.name} cannot be read as Parquet: {error}", fix="write the file again")
-
-
 def frame_table(name: str, native: Any) -> Table:
     import narwhals as nw
 
@@ -73,6 +51,12 @@ def frame_table(name: str, native: Any) -> Table:
         levels = [level for level in native.index.names if level is not None and level not in native.columns]
         indexes = [(level, native.index.get_level_values(level)) for level in levels]
         return MappingTable(name, [*native.items(), *indexes], tabular=True)
+    if nw.dependencies.is_into_series(native) and hasattr(native, "name"):
+        one_row = nw.dependencies.is_pandas_series(native) and not isinstance(native.name, str)
+        return MappingTable(name, list(native.items()) if one_row else [(native.name, native)])
+    native = native.read_all() if hasattr(native, "read_next_batch") else native
+    if hasattr(native, "column_names") and hasattr(native, "columns"):  # of Arrow, whose headers may repeat too
+        return MappingTable(name, list(zip(native.column_names, native.columns, strict=True)), tabular=True)
     if hasattr(native, "to_delayed") and hasattr(native, "columns"):
         return ClusterTable(name, native)
     frame = nw.from_native(native, pass_through=True)
@@ -81,6 +65,6 @@ def frame_table(name: str, native: Any) -> Table:
     if isinstance(frame, nw.DataFrame):
         return MappingTable(name, [(series.name, series.to_native()) for series in frame.iter_columns()], tabular=True)
     raise DataError(
-        f"a {type(native).__name__} cannot be read as data",
+        f"a value of type {type(native).__name__} cannot be read as data",
         fix="give a mapping of names to values, a pandas, polars or Arrow table, or a path",
     )

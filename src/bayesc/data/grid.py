@@ -86,9 +86,9 @@ class Grid:
                 numbers.append(number)
                 kept.append(tuple(row))  # the garbage collector would visit a list again and again
         end = len(kept)
-        while end > 1 and self.named > 1 and _width(kept[end - 1]) == 1 and _NOTE.match(kept[end - 1][0]):
+        while end and self.named > 1 and _width(kept[end - 1]) == 1 and _NOTE.match(kept[end - 1][0]):
             end -= 1
-        if end < len(kept) and numbers[end] > numbers[end - 1] + 1:  # notes, under a blank row
+        if end < len(kept) and (not end or numbers[end] > numbers[end - 1] + 1):  # notes, under a blank row
             del numbers[end:], kept[end:]
         header = tuple(self.header)
         for number, row in zip(numbers, kept, strict=True):

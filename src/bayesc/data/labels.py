@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 WHOLE_LIMIT = 2.0**53
+_ABSENT = ("NAType", "NaTType")  # those of pandas, which need not be installed
 _DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
 
 
@@ -30,7 +32,9 @@ def label_of(value: object) -> str:
         if value != value:
             return ""
         return str(int(value)) if value.is_integer() and abs(int(value)) <= WHOLE_LIMIT else str(value)
-    return "" if value is None else str(value)
+    if value is None or type(value).__name__ in _ABSENT:
+        return ""
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
 
 
 def factorize(texts: Sequence[str]) -> tuple[Array, list[str]]:

@@ -1,6 +1,7 @@
 """Blocks of a large CSV file in which every row is plainly data, read by polars."""
 
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 
 import numpy as np
@@ -32,7 +33,7 @@ class RegularReader:
         """How many rows it has, if they may all have the usual length and need no rule to judge them; otherwise 0."""
         separator, length, named = self._separator.encode(), self._grid.length, self._grid.named
         last_row = block[block.rfind(b"\n", 0, -1) + 1 :].decode()
-        if not last_row.endswith("\n") or names_a_total(last_row.split(self._separator)):
+        if block.startswith(BOM_UTF8) or not last_row.endswith("\n") or names_a_total(last_row.split(self._separator)):
             return 0
         if self._last is not None and b'"' not in block:
             count = occurrences(block, b"\n")
@@ -42,11 +43,14 @@ class RegularReader:
         stray = length > len(self._grid.header) and block.count(separator * (length - named) + end) != count
         return 0 if stray else count
 
-    def read(self, block: bytes, first_row: int, tally: bool) -> list[Column] | None:
+    def read(self, block: bytes, count: int, first_row: int, tally: bool) -> list[Column] | None:
         """The columns of a block whose rows were counted; None if one is short or blank, or repeats the header."""
         columns = self._parse(block, Origin(self._grid.name, first_row, tabular=True, marks=self._grid.marks), tally)
         if columns is None or all(column.header in (column.texts or ()) for column in columns):
             return None
+        counts = columns[0].origin.counts
+        if count != (len(columns[0].values) if counts is None else counts.sum()):
+            return None  # polars takes a block that starts with x^ for compressed data
         # With the right count of separators, a long row needs a short one, and that leaves a gap in the last column.
         doubtful = self._last is not None and _has_gaps(columns[self._last])
         if doubtful and not _even_rows(block, self._separator.encode(), self._grid.length):
@@ -60,7 +64,7 @@ class RegularReader:
         for narrowest in range(self._narrowest, len(_KINDS)):
             kinds = {at: max(kind, _KINDS[narrowest], key=_KINDS.index) for at, kind in self._kinds.items()}
             kinds |= {at: pl.String for at, kind in kinds.items() if doubtful and kind is pl.Float64}
-            with suppress(pl.exceptions.PolarsError, OSError):  # it takes a start of x^ for that of compressed data
+            with suppress(pl.exceptions.PolarsError, OSError):
                 columns = read_frame(self._table, self._scan(block, kinds), self._chosen, origin, tally)
                 self._narrowest = narrowest
                 return columns

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesc.data.cells import MISSING
 from bayesc.data.column import Column, Origin
-from bayesc.data.labels import Array, label_of
+from bayesc.data.labels import WHOLE_LIMIT, label_of
 from bayesc.data.table import Chosen, Table
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
     """A pandas, polars or Arrow series as a column; None for anything else."""
     import narwhals as nw
 
-    if nw.dependencies.is_pandas_series(native) or nw.dependencies.is_pandas_index(native):
-        return _from_pandas(header, native, origin)
+    pd = nw.dependencies.get_pandas()
+    if pd and isinstance(native, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return _from_pandas(header, pd.Series(native, copy=False), origin)
     if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
         import polars as pl
 
@@ -78,7 +79,7 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     import polars as pl
 
     dtype = series.dtype
-    if dtype.is_integer() or dtype.is_float():
+    if dtype.is_float() or (dtype.is_integer() and _fits_numpy(series)):
         return Column.of(header, series.to_numpy(), origin)
     if dtype.is_decimal():
         return Column(header, origin, series.cast(pl.Float64).to_numpy())
@@ -86,6 +87,8 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
         return Column(header, origin, series.to_numpy())
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration, pl.Null):
         return Column.of(header, series.to_list(), origin)
+    if dtype == pl.Datetime:  # as Python writes it
+        series = series.cast(pl.String).str.replace(r"\.0+($|[+-])", "$1").str.strip_suffix(" 00:00:00")
     if dtype not in (pl.Categorical, pl.Enum):
         series = series.cast(pl.String).cast(pl.Categorical)
     distinct = series.unique().drop_nulls()
@@ -98,6 +101,13 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     return Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
 
 
+def _fits_numpy(integers: "pl.Series") -> bool:
+    """NumPy has no integers of 128 bits, and holds those with gaps as doubles, in which two long keys may be equal."""
+    if "128" in str(integers.dtype):
+        return False
+    return not (integers.has_nulls() and (integers.cast(float).abs() >= WHOLE_LIMIT).any())
+
+
 def from_texts(header: str, texts: list[str], origin: Origin) -> Column:
     import polars as pl
 
@@ -105,14 +115,16 @@ def from_texts(header: str, texts: list[str], origin: Origin) -> Column:
 
 
 def _from_pandas(header: str, series: Any, origin: Origin) -> Column:
-    if series.dtype.kind in "biuf":
-        values: Array = series.to_numpy(float, na_value=np.nan) if series.hasnans else series.to_numpy()
-        return Column.of(header, values, origin)
+    kind = series.dtype.kind
+    if kind in "biuf" and not series.hasnans:
+        return Column.of(header, series.to_numpy(), origin)
+    if kind == "f" or (kind in "iu" and not (abs(series.astype(float)) >= WHOLE_LIMIT).any()):
+        return Column.of(header, series.to_numpy(float, na_value=np.nan), origin)
     try:
         codes, distinct = series.factorize(sort=series.dtype.name in ("str", "string"))
     except (TypeError, NotImplementedError):  # its cells are lists
         return Column.of(header, series.tolist(), origin)
-    texts = list(map(label_of, distinct.astype(str) if distinct.dtype.kind == "M" else distinct.tolist()))
+    texts = list(map(label_of, distinct.tolist()))
     if codes.min(initial=0) < 0:
         codes, texts = codes + 1, ["", *texts]
     return Column.of_texts(header, origin, codes, texts)

@@ -16,27 +16,29 @@ from bayesc.errors import DataError
 
 class SheetTable(Table):
     def __init__(self, name: str, content: bytes, wants: Sequence[Want]) -> None:
-        best, most = None, len(set(map(loosely, names_wanted(wants))))
+        best, perfect = (-1, True), (len(set(map(loosely, names_wanted(wants)))), True)
         try:
             self._book = fastexcel.read_excel(content)
             for sheet in self._book.sheet_names:
-                texts = self._load(sheet, "string")
+                cells = self._load(sheet, "string")
+                texts = cells.to_polars()
                 header = find_header(_rows(texts.head(TOP_ROWS)), wants)
-                if best is None or header.merit[0] > best.merit[0]:
-                    best, self._sheet, self._texts = header, sheet, texts
-                if header.merit[0] == most:
+                merit = (header.merit[0], cells.visible == "visible")
+                if merit > best:
+                    best, self._sheet, self._texts = merit, sheet, texts
+                    _, self._above, self.headers = header
+                if merit == perfect:
                     break
         except (fastexcel.FastExcelError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise DataError(f"{name} cannot be read as a workbook: {cause}", fix="save it as xlsx or CSV") from None
-        if best is None:
-            raise DataError(f"{name} has no sheets", fix="save it as xlsx or CSV")
+        if best[0] < 0:
+            raise DataError(f"{name} is empty", fix="give a header and at least one row of data")
         self.name = name if len(self._book.sheet_names) == 1 else f"{name} (sheet {self._sheet})"
-        _, self._above, self.headers = best
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         # Read as text, a number is rounded to nine decimals; read as a number, the text 007 loses its zeros.
-        texts, numbers = self._texts[self._above :], self._load(self._sheet, "float")[self._above :]
+        texts, numbers = self._texts[self._above :], self._load(self._sheet, "float").to_polars()[self._above :]
         exact = [
             pl.Series(texts.columns[at], list(map(_cell, texts[:, at], numbers[:, at])), pl.String)
             for at in set(chosen.values())
@@ -46,8 +48,8 @@ class SheetTable(Table):
         marks = ".," if "," in shown else shown  # a cell that is a number has a point, whatever the texts have
         yield Grid(self.name, self.headers, rows[:TOP_ROWS], marks).read(enumerate(rows, self._above + 1), chosen)
 
-    def _load(self, sheet: str, kind: Literal["string", "float"]) -> pl.DataFrame:
-        return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+    def _load(self, sheet: str, kind: Literal["string", "float"]) -> fastexcel.ExcelSheet:
+        return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
 def _rows(texts: pl.DataFrame) -> Sequence[Row]:

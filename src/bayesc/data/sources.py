@@ -62,7 +62,7 @@ def _text_file(path: str, name: str, encoding: str | None) -> io.TextIOWrapper:
         return open(0 if path == "-" else path, encoding=encoding or "utf-8", newline="", closefd=path != "-")
     except LookupError:
         raise DataError(f"{encoding} is not a text encoding", fix="name one such as windows-1252 or utf-16") from None
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise DataError(f"{name!r} cannot be read: {error}", fix="check the path and the encoding") from None
 
 
@@ -72,7 +72,7 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], *, rec
     if mark.startswith(b"\x1f\x8b"):
         raise DataError(f"{name} is compressed", fix="unpack it, or pipe it in: gunzip -c FILE | bayesc ... --data -")
     if mark == b"PAR1":
-        from bayesc.data.frames import ParquetTable
+        from bayesc.data.parquet import ParquetTable
 
         return ParquetTable(name, file if file.seekable() else io.BytesIO(file.read()))
     if mark in _WORKBOOK_MARKS:

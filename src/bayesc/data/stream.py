@@ -1,6 +1,7 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 import io
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import cached_property
 from typing import BinaryIO, TextIO
@@ -33,7 +34,7 @@ class Stream:
     @cached_property
     def head(self) -> bytes:
         """The whole of a small file, or the start of a large one. Ask for it before the other blocks."""
-        return self._block(_HEAD if self._size and self._size > SMALL else SMALL).removeprefix(b"\xef\xbb\xbf")
+        return self._block(_HEAD if self._size and self._size > SMALL else SMALL).removeprefix(BOM_UTF8)
 
     @property
     def done(self) -> float | None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from bayesc.errors import DataError, Span
 
+_MOST_LISTED = 30
 _INVISIBLE = str.maketrans("", "", "\ufeff\u200b\u200e\u200f")
 
 
@@ -64,3 +65,8 @@ def match(wants: Sequence[Want], headers: Sequence[str], source: str) -> dict[Wa
             raise DataError(f"{source} gives {name} twice: as {twins}", fix="rename or remove all but one")
         found[want] = positions[0]
     return found
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(name[:60] for name in names[:_MOST_LISTED] if name) or "none"
+    return shown + (f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else "")
