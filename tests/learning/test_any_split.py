@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import bayesc
+from bayesc.api.answers import data_of
 from bayesc.api.learning import streaming
-from bayesc.data import binding, frames, stream
+from bayesc.data import binding, parquet, stream
 
 ROWS = 240
 
@@ -19,6 +20,7 @@ MODELS = {
     "exposure": ("r[g, h] ~ Gamma(2, 1); k ~ Poisson(r[g, h] * t)", True),
     "two outcomes": ("r[g] ~ Gamma(2, 1); holed ~ Poisson(r[g]); p ~ Beta(1, 1); flag ~ Bernoulli(p)", True),
     "far mean": ("v ~ InverseGamma(2, 2); mu ~ Normal(1e6, var=100 * v); far ~ Normal(mu, var=v)", True),
+    "counts that repeat": ("p[h] ~ Beta(1, 1); flag ~ Bernoulli(p[h])", True),
     "regression": ("a[g] ~ Normal(0, 5); b ~ Normal(0, 5); y ~ Normal(a[g] + b * x, t)", True),
     "categories": ("share[g] ~ Dirichlet(1); h ~ Categorical(share[g])", True),
     "moving support": ("top[g] ~ Pareto(2, 0.1); t ~ Uniform(0, top[g])", True),
@@ -37,6 +39,7 @@ MODELS = {
     "grid": ("mu ~ Cauchy(0, 2); y ~ Normal(mu, 3)", True),
     "no statistics": ("mu ~ Normal(0, 2); y ~ StudentT(4, mu, 3)", False),
     "centred": ("b ~ Normal(0, 5); y ~ Normal(b * (x - mean(x)), 1)", False),
+    "late censoring of counts": ("r ~ Gamma(2, 1); n ~ Censored(Poisson(r), right=rare)", False),
     "late censoring": ("mu ~ Normal(0, 2); y ~ Censored(Normal(mu, 3), right=rare)", False),
 }
 
@@ -63,7 +66,7 @@ def assert_same(found, expected):
     assert found.method == expected.method
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-7)
     assert [text for text in found.warnings if "kept for updates" not in text] == expected.warnings
-    assert found._data()["observed"] == expected._data()["observed"]
+    assert data_of(found)["observed"] == data_of(expected)["observed"]
     assert list(found) == list(expected)
     for name in expected:
         assert found.labels(name) == expected.labels(name)
@@ -97,7 +100,7 @@ def test_streaming(name, suffix, tmp_path, monkeypatch):
     for size in ("SMALL", "_HEAD", "_BLOCK"):
         monkeypatch.setattr(stream, size, 7000)
     for size in ("_FIRST_VALUES", "_BATCH_VALUES", "_TALLIED_VALUES"):
-        monkeypatch.setattr(frames, size, 120)
+        monkeypatch.setattr(parquet, size, 120)
     shown = []
     post = model.fit(path, progress=lambda task, done, total: shown.append(done / total))
     assert_same(post, model.fit(frame))

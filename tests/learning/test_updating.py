@@ -28,6 +28,11 @@ EQUAL = {
         [{"g": ["a", "b", "a"], "a": [2, 5, 2], "y": [1, 0, 1]}, {"g": ["b"], "y": [1]}, {"g": "c", "a": 9, "y": 1}],
         {"g": ["a", "b", "a", "b", "c"], "a": [2, 5, 2, 5, 9], "y": [1, 0, 1, 1, 1]},
     ),
+    "a level's prior comes with its first row": (
+        "p[g] ~ Beta(a, 1); y ~ Bernoulli(p[g])",
+        [{"g": "a", "a": 2, "y": 1}, {"g": "a", "a": 2, "y": 0}, {"g": "b", "a": 5, "y": 1}],
+        {"g": ["a", "a", "b"], "a": [2, 2, 5], "y": [1, 0, 1]},
+    ),
     "one outcome of two": (
         "p ~ Gamma(1, 1); y ~ Poisson(p * t); z ~ Exponential(p)",
         [{"y": [1, 2], "t": [1, 2]}, {"z": [0.5, 2, 1]}, {"y": [4], "t": [3]}],
@@ -66,6 +71,35 @@ def test_batches_equal_one_fit(name):
     assert (post.labels("p"), post.warnings) == (expected.labels("p"), [])
     np.testing.assert_allclose(post["p"].mean(), expected["p"].mean(), rtol=1e-12)
     assert post.log_evidence == pytest.approx(expected.log_evidence, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "p ~ Normal(0, 1); y ~ Bernoulli(logit=p * dose)",
+        "p ~ Normal(0, 1, size=3); y ~ Normal(p[dose], 1)",
+        "p ~ Gamma(2, 1); y ~ Truncated(Exponential(p), upper=dose + 1)",
+        "p ~ Gamma(1, 1); q ~ Gamma(1, 1); y ~ Poisson(where(dose > 1, p, q))",
+    ],
+)
+def test_statistics_that_needed_one_number_outlive_its_change(spec, tmp_path):
+    model = bayesc.compile(spec)
+    post = model.fit({"dose": 1, "y": [1, 0, 1]})
+    for batch in ({"dose": 1, "y": 1}, {"dose": 2, "y": [0, 0]}, {"dose": [1, 2], "y": [1, 1]}):
+        post.save(tmp_path / "state.json")
+        post = bayesc.restore(tmp_path / "state.json").update(batch)
+    whole = model.fit({"dose": [1, 1, 1, 1, 2, 2, 1, 2], "y": [1, 0, 1, 1, 0, 0, 1, 1]})
+    assert post.log_evidence == pytest.approx(whole.log_evidence, abs=1e-7)
+    np.testing.assert_allclose(post["p"].mean(), whole["p"].mean(), atol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.int32, 1), (np.uint64, 1), (np.int64, 2**30)])
+def test_many_counts_are_summed_exactly(dtype, scale):
+    rng = np.random.default_rng(0)
+    g, k = rng.integers(1, 4, 300_000), rng.integers(0, 200, 300_000) * scale
+    post = bayesc.compile("r[g] ~ Gamma(1, 1); k ~ Poisson(r[g])").fit({"g": g, "k": k.astype(dtype)})
+    expected = [(1 + int(k[g == level].sum())) / (1 + (g == level).sum()) for level in (1, 2, 3)]
+    np.testing.assert_allclose(post["r"].mean(), expected, rtol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ example:
   bayesc update ab.json --data today.csv
 """
 
+import sys
 from argparse import ArgumentParser, Namespace
 
 from bayesc.cli import _shared
@@ -22,8 +23,11 @@ def run(arguments: Namespace) -> int:
     from bayesc.api.learning import update_file
 
     posterior = update_file(arguments.state, **_shared.data_of(arguments), **_shared.options_of(arguments))
+    done = f"{arguments.state} now holds the new data, so do not add them again"
     try:
         return _shared.show(posterior, arguments)
     except BayesError as error:
-        cause = f"{arguments.state} now holds the new data, so do not add them again; but {error.cause}"
-        raise type(error)(cause, error.span, error.fix) from None
+        raise type(error)(f"{done}; but {error.cause}", error.span, error.fix) from None
+    except (KeyboardInterrupt, MemoryError):
+        print(done, file=sys.stderr)
+        raise

@@ -4,14 +4,14 @@ The first rows of a table may be spent: they count for nothing themselves, and a
 or because they hold a level or a bound.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.conjugacy.separate import split
-from bayesc.expr import Array, Node, ops, precise_value, push_takes
+from bayesc.expr import Array, Node, ops, precise_value, push_takes, substitute, walk
 from bayesc.families import Law
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan import statistics
@@ -29,6 +29,7 @@ class Carried(NamedTuple):
     count: int  # type: ignore[assignment]
     constant: float
     terms: dict[str, Statistic]
+    scalars: tuple[str, ...] = ()  # data that were one number for all these rows, and may since have become a column
 
     def moved(self, positions: Array) -> "Carried":
         """After each row of the table has gone to a new position."""
@@ -65,8 +66,12 @@ class Rows:
         plan = layout(row_density(fresh), self._problem.ranges) if added else Layout(0, [], [])
         if plan is None or bounding is None:
             return None
+        try:
+            batches = [(text, part, entry, 0) for text, part, entry in self._entries(carried)]
+        except Unreadable:
+            self.entered(carried)
+            return None  # they hold only while some data are one number, which those no longer are
         reduced = statistics.reduce(plan)
-        batches = [(text, part, entry, 0) for text, part, entry in self._entries(carried)]
         batches += [
             (*term, entry, self._spent)
             for term, entry in zip(plan.terms(self._quantities).items(), reduced.entries, strict=True)
@@ -82,11 +87,16 @@ class Rows:
         if not all(np.isfinite(one.values).all() for one in terms.values()) or not np.isfinite(constant):
             return None
         needed = np.concatenate([self._in_table(bounding), *(one.rows for one in terms.values())])
-        return Carried(added + sum(one.count for one in carried), constant, terms), needed
+        shaped = {leaf.attr for leaf in _data_in(self._observation) if leaf.shape}
+        scalars = tuple(name for name in self._observation.columns if name not in shaped)
+        return Carried(added + sum(one.count for one in carried), constant, terms, scalars), needed
 
     def entered(self, carried: list[Carried]) -> Observation:
         """The observation, with the statistics in the place of its spent rows."""
-        entries = self._entries(carried)
+        try:
+            entries = self._entries(carried)
+        except Unreadable:
+            entries = self._entries(carried, {name for one in carried for name in one.scalars})
         constant = ops.number(sum(one.constant for one in carried))
         plan = Layout(self._spent, [], [part for _, part, _ in entries])
         nodes = statistics.densities(plan, Statistics(constant, [entry for _, _, entry in entries]))
@@ -95,10 +105,13 @@ class Rows:
         count = sum(one.count for one in carried) + self._count - self._spent
         return replace(self._observation, densities=tuple(nodes), count=count)
 
-    def _entries(self, carried: list[Carried]) -> list[tuple[str, Summed | Squared, Statistic]]:
+    def _entries(
+        self, carried: list[Carried], scalars: Set[str] = frozenset()
+    ) -> list[tuple[str, Summed | Squared, Statistic]]:
         """Each carried statistic, with its part in the layout of the spent rows and its positions among those."""
         stored = [pair for one in carried for pair in one.terms.items()]
-        plan = stored and self._spent and layout(row_density(self._between(0, self._spent)), self._problem.ranges)
+        spent = stored and self._spent and _with_scalars(self._between(0, self._spent), scalars)
+        plan = spent and layout(row_density(spent), self._problem.ranges)
         parts, found = plan.terms(self._quantities) if plan else {}, []
         positions = np.full(self._table_spent + 1, -1)
         positions[self._in_table(np.arange(self._spent))] = np.arange(self._spent)
@@ -148,6 +161,22 @@ def declared(priors: Iterable[tuple[Quantity, Law]]) -> Problem:
     for quantity, law in priors:
         problem.declare(Free(quantity.node, law.domain, *law.bounds(), law))
     return problem
+
+
+def _data_in(observation: Observation) -> list[Node]:
+    return [node for node in walk([observation.value, *observation.law.nodes()]) if node.op == "data" and node.settled]
+
+
+def _with_scalars(observation: Observation, names: Set[str]) -> Observation:
+    """With each of these columns as the one number that it holds throughout."""
+    if not names:
+        return observation
+    columns = [leaf for leaf in _data_in(observation) if leaf.attr in names and leaf.ndim == 1]
+    numbers = {leaf: ops.data(leaf.attr, leaf.value[0]) for leaf in columns if (leaf.value == leaf.value[0]).all()}
+    for node in walk(observation.law.nodes()):
+        if node.op == "take" and node.args[1] in numbers:
+            numbers[node] = ops.take(node.args[0], ops.number(int(node.args[1].value[0])))
+    return replace(observation, law=observation.law.map_ranked(lambda node, rank: substitute(node, numbers)))
 
 
 def _tightest(slack: Node, weight: Node | None) -> Array | None:

@@ -13,13 +13,15 @@ from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.learning import state
 from bayesc.api.learning.cluster import read_cluster
 from bayesc.api.learning.condensing import condense, elaborated, entered
+from bayesc.api.learning.document import State
 from bayesc.api.learning.history import History, Rowwise
 from bayesc.api.learning.joining import extended
 from bayesc.api.learning.streaming import read_stream
-from bayesc.api.model import Model, Settings, sources_of
+from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, bind
 from bayesc.data.binding import Unread, opened
+from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
 from bayesc.model import Graph, Program, elaborate
@@ -118,20 +120,20 @@ def _posterior(
 
 def save(posterior: Posterior, path: state.File) -> str | None:
     """Returns why the file has to hold rows, if it does."""
-    saved = state_of(posterior)
+    saved = _state_of(posterior)
     with state.locked(path):
         state.write(path, saved)
     return saved.note
 
 
-def state_of(posterior: Posterior) -> state.State:
+def _state_of(posterior: Posterior) -> State:
     model, history = posterior.model, posterior.history
     if posterior.graph.symbolic:
         raise MethodError("with no data the posterior is a formula, so there is nothing to save", fix="give it data")
     history, _, note = condense(model.program, history, elaborated(model.program, history))
     given = {name: getattr(posterior.options, name) for name in _SAVED_OPTIONS}
     options = {name: int(value) if hasattr(value, "__index__") else value for name, value in given.items()}
-    return state.State(model.source, model.text, options, history, note)
+    return State(model.source, model.text, options, history, note)
 
 
 def restore(path: state.File, **options: Any) -> Posterior:
@@ -148,7 +150,7 @@ def update_file(
     with state.locked(path):
         model, history, saved = _opened(path)
         posterior = learn(model, history, sources_of(data), set, encoding, checked_options(**saved | options))
-        state.write(path, state_of(posterior))
+        state.write(path, _state_of(posterior))
     return posterior
 
 

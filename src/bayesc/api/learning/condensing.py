@@ -159,9 +159,8 @@ def _with_every_level(program: Program, history: History, table: list[str], kept
     for names in sorted(groups):
         if set(names) <= set(table):
             labels = [history.dataset[name].labels() for name in names]
-            if len(labels) == 1 and np.count_nonzero(_distinct(labels[0].codes[kept].ravel()) >= 0) == len(
-                labels[0].levels
-            ):
+            shown = np.count_nonzero(_distinct(labels[0].codes[kept].ravel()) >= 0)
+            if len(labels) == 1 and shown == len(labels[0].levels):
                 continue
             codes, rows = cells_of([one.codes + 1 for one in labels])
             assert codes is not None

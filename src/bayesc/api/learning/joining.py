@@ -113,10 +113,11 @@ class _Joining:
 
 
 def _may_vary(program: Program, name: str) -> bool:
-    """Whether observed statements read it, and no prior does."""
-    priors = [one for one in program.parents if (v := program.variables.get(one)) and v.random and not v.observe]
+    """Whether it is read row by row or group by group, and by no other prior."""
+    variables = [program.variables[parent] for parent in program.parents if parent in program.variables]
+    priors = [one.name for one in variables if one.random and not (one.observe or one.first.groups)]
     in_prior = any(name in program.columns_of(prior) for prior in priors)
-    return not in_prior and any(reader.outcome and name in reader.names for reader in readers(program))
+    return not in_prior and any(name in reader.names for reader in readers(program))
 
 
 def _same(column: Column, constant: Column) -> bool:

@@ -1,23 +1,17 @@
-"""A history as a JSON file, which holds a spec, data and statistics, and never code."""
+"""The file of a saved state: locked, replaced all at once, and checked when read. It never holds code."""
 
 import json
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from operator import index
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from bayesc.api.learning.history import EARLIER, History, Rowwise, readers
-from bayesc.data import Column, Dataset, Origin
-from bayesc.errors import StateError
-from bayesc.expr import Array
+from bayesc.api.learning.document import State, decoded, encoded
+from bayesc.api.learning.history import History, readers
+from bayesc.errors import StateError, checked_path
 from bayesc.model import Program
-from bayesc.plan.carrying import Carried
-from bayesc.plan.statistics import Statistic
 
 FORMAT = 1
 _KIND = "bayesc posterior"
@@ -26,20 +20,12 @@ _PATIENCE = 600  # seconds to wait for another update of the same file
 File = str | os.PathLike[str]
 
 
-class State(NamedTuple):
-    source: str
-    spec: str
-    options: dict[str, Any]
-    history: History
-    note: str | None = None
-
-
 @contextmanager
 def locked(path: File) -> Iterator[None]:
     """Keeps other writers waiting. The system releases the lock of a process that dies."""
     import filelock
 
-    target = Path(path).resolve()
+    target = checked_path(path).resolve()
     if not target.parent.is_dir():
         raise StateError(f"cannot use {path}: its folder does not exist", fix="check the path")
     try:
@@ -56,10 +42,10 @@ def locked(path: File) -> Iterator[None]:
 
 def write(path: File, state: State) -> None:
     """Replaces the file all at once, or leaves it as it was. The caller holds the lock."""
-    target = Path(path).resolve()
+    target = checked_path(path).resolve()
     if target.exists() and not target.is_file():
         raise StateError(f"cannot write {path}: it is not a file", fix="name a file")
-    draft, body = _beside(target, "new"), _encoded(state)
+    draft, body = _beside(target, "new"), encoded(state)
     document = {"kind": _KIND, "format": FORMAT, "checksum": _checksum(body)} | body
     try:
         draft.unlink(missing_ok=True)
@@ -80,7 +66,7 @@ def write(path: File, state: State) -> None:
 
 def read(path: File) -> State:
     try:
-        document = json.loads(Path(path).read_bytes())
+        document = json.loads(checked_path(path).read_bytes())
     except OSError as error:
         raise StateError(f"cannot read {path}: {error.strerror}", fix="begin a state with `run --save FILE`") from None
     except (ValueError, RecursionError):
@@ -94,7 +80,7 @@ def read(path: File) -> State:
     try:
         if version != FORMAT or document.pop("checksum") != _checksum(document):
             raise _damaged(path, "its contents do not match its checksum")
-        return _decoded(document)
+        return decoded(document)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
         raise _damaged(path, "a part of it is missing or has the wrong form") from None
 
@@ -120,78 +106,3 @@ def _beside(target: Path, suffix: str) -> Path:
 def _checksum(body: dict[str, Any]) -> int:
     """Of the contents and not the layout, so that a file may be indented."""
     return zlib.crc32(json.dumps(body, sort_keys=True).encode())
-
-
-def _encoded(state: State) -> dict[str, Any]:
-    history = state.history
-    origins = list(dict.fromkeys(column.origin for column in history.dataset.values()))
-    data = {}
-    for name, column in history.dataset.items():
-        data[name] = {"table": origins.index(column.origin), **_array(column.values)}
-        data[name] |= {} if column.texts is None else {"texts": list(column.texts)}
-        data[name] |= history.rows[name]._asdict() if name in history.rows else {}
-    statistics = {
-        statement: [
-            {"count": one.count, "constant": one.constant, "terms": {text: _term(s) for text, s in one.terms.items()}}
-            for one in batches
-        ]
-        for statement, batches in history.carried.items()
-    }
-    return {
-        "source": state.source,
-        "spec": state.spec,
-        "options": state.options,
-        "note": state.note,
-        "started": history.started,
-        "tables": [{"tabular": origin.tabular, "marks": origin.marks} for origin in origins],
-        "data": data,
-        "statistics": statistics,
-        "missing": dict(history.missing),
-    }
-
-
-def _term(statistic: Statistic) -> dict[str, Any]:
-    return {field: _array(values) for field, values in statistic._asdict().items() if values is not None}
-
-
-def _array(values: Array) -> dict[str, Any]:
-    """Flat, with its shape. Strict JSON has no word for a number that is not finite, so that is text."""
-    flat = values.ravel().tolist()
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        flat = [x if x - x == 0 else str(x) for x in flat]
-    return {"type": values.dtype.name, "shape": list(values.shape), "values": flat}
-
-
-def _decoded(document: dict[str, Any]) -> State:
-    origins = [Origin(EARLIER, tabular=bool(one["tabular"]), marks=str(one["marks"])) for one in document["tables"]]
-    dataset, rows = Dataset(), {}
-    for name, entry in document["data"].items():
-        values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
-        _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
-        dataset[name] = Column(name, origins[entry["table"]], values, texts)
-        if "rank" in entry:
-            rank, spent = rows[name] = Rowwise(index(entry["rank"]), index(entry["spent"]))
-            _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
-    carried = {statement: list(map(_carried, batches)) for statement, batches in document["statistics"].items()}
-    missing = {name: int(count) for name, count in document["missing"].items()}
-    history = History(dataset, rows, carried, missing, bool(document["started"]))
-    return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history)
-
-
-def _carried(entry: dict[str, Any]) -> Carried:
-    terms = {text: Statistic(**{key: _values(x) for key, x in term.items()}) for text, term in entry["terms"].items()}
-    for rows, values, weights in terms.values():
-        _require(rows.dtype.kind == "i" and rows.ndim == 1 and bool(np.isfinite(values).all()))
-        _require(weights is None or (weights.shape == rows.shape and bool((weights >= 0).all())))
-    return Carried(index(entry["count"]), float(entry["constant"]), terms)
-
-
-def _require(holds: bool) -> None:
-    if not holds:
-        raise ValueError
-
-
-def _values(entry: dict[str, Any]) -> Array:
-    kind = np.dtype(entry["type"])
-    _require(kind.kind in "biuf")
-    return np.array(entry["values"], kind).reshape(entry["shape"])

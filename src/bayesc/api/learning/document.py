@@ -1,0 +1,94 @@
+"""A saved state as plain JSON values, and back."""
+
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesc.api.learning.history import EARLIER, History, Rowwise
+from bayesc.data import Column, Dataset, Origin
+from bayesc.expr import Array
+from bayesc.plan.carrying import Carried
+from bayesc.plan.statistics import Statistic
+
+
+class State(NamedTuple):
+    source: str
+    spec: str
+    options: dict[str, Any]
+    history: History
+    note: str | None = None
+
+
+def encoded(state: State) -> dict[str, Any]:
+    history = state.history
+    origins = list(dict.fromkeys(column.origin for column in history.dataset.values()))
+    data = {}
+    for name, column in history.dataset.items():
+        data[name] = {"table": origins.index(column.origin), **_array(column.values)}
+        data[name] |= {} if column.texts is None else {"texts": list(column.texts)}
+        data[name] |= history.rows[name]._asdict() if name in history.rows else {}
+    statistics = {statement: list(map(_batch, batches)) for statement, batches in history.carried.items()}
+    return {
+        "source": state.source,
+        "spec": state.spec,
+        "options": state.options,
+        "note": state.note,
+        "started": history.started,
+        "tables": [{"tabular": origin.tabular, "marks": origin.marks} for origin in origins],
+        "data": data,
+        "statistics": statistics,
+        "missing": dict(history.missing),
+    }
+
+
+def _batch(carried: Carried) -> dict[str, Any]:
+    terms = {
+        text: {field: _array(values) for field, values in statistic._asdict().items() if values is not None}
+        for text, statistic in carried.terms.items()
+    }
+    return carried._asdict() | {"terms": terms}
+
+
+def _array(values: Array) -> dict[str, Any]:
+    """Flat, with its shape. Strict JSON has no word for a number that is not finite, so that is text."""
+    flat = values.ravel().tolist()
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        flat = [x if x - x == 0 else str(x) for x in flat]
+    return {"type": values.dtype.name, "shape": list(values.shape), "values": flat}
+
+
+def decoded(document: dict[str, Any]) -> State:
+    """Raises one of Python's own errors if a part is missing or has the wrong form."""
+    origins = [Origin(EARLIER, tabular=bool(one["tabular"]), marks=str(one["marks"])) for one in document["tables"]]
+    dataset, rows = Dataset(), {}
+    for name, entry in document["data"].items():
+        values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
+        _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
+        dataset[name] = Column(name, origins[entry["table"]], values, texts)
+        if "rank" in entry:
+            rank, spent = rows[name] = Rowwise(index(entry["rank"]), index(entry["spent"]))
+            _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
+    carried = {statement: list(map(_carried, batches)) for statement, batches in document["statistics"].items()}
+    missing = {name: int(count) for name, count in document["missing"].items()}
+    history = History(dataset, rows, carried, missing, bool(document["started"]))
+    return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history)
+
+
+def _carried(entry: dict[str, Any]) -> Carried:
+    terms = {text: Statistic(**{key: _values(x) for key, x in term.items()}) for text, term in entry["terms"].items()}
+    for rows, values, weights in terms.values():
+        _require(rows.dtype.kind == "i" and rows.ndim == 1 and bool(np.isfinite(values).all()))
+        _require(weights is None or (weights.shape == rows.shape and bool((weights >= 0).all())))
+    return Carried(index(entry["count"]), float(entry["constant"]), terms, tuple(map(str, entry["scalars"])))
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError
+
+
+def _values(entry: dict[str, Any]) -> Array:
+    kind = np.dtype(entry["type"])
+    _require(kind.kind in "biuf")
+    return np.array(entry["values"], kind).reshape(entry["shape"])
