@@ -61,6 +61,7 @@ def test_tables_of_every_library(name):
         (pl.Series([2**62 + 1, 2**62, None]), [str(2**62), str(2**62 + 1)]),
         ([2**53 + 1, 2**53, 0.5], ["0.5", str(2**53), str(2**53 + 1)]),
         (pd.array([True, False, None], "boolean"), ["false", "true"]),
+        (["a", "a \0\0"], ["a"]),
         (["é", "e\u0301"], ["é"]),
         (np.array(["2026-03-02", "NaT"], "datetime64[ns]"), ["2026-03-02"]),
         (pl.Series([datetime.datetime(2026, 3, 2, hour) for hour in (0, 9)]), ["2026-03-02", "2026-03-02 09:00:00"]),

@@ -90,7 +90,7 @@ class Column:
     @staticmethod
     def of_texts(header: str, origin: Origin, codes: Array, texts: Sequence[str]) -> "Column":
         joined = "".join(texts)
-        if joined.isascii():
+        if joined.isascii() and "\0" not in joined:
             return Column(header, origin, codes, list(map(str.strip, texts)))
         if re.search("[\ud800-\udfff]", joined):
             raise DataError(f"{origin.name}, column {header}: a label is not Unicode", fix="decode it again")

@@ -25,7 +25,8 @@ class Labels(NamedTuple):
 def label_of(value: object) -> str:
     """The text of a value: `3.0` is `3`, and a missing value is empty."""
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value).strip()  # an accent may be encoded in two ways
+        # An accent may be encoded in two ways, and a field of fixed width is padded with NUL.
+        return unicodedata.normalize("NFC", value).rstrip("\0").strip()
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
