@@ -32,7 +32,8 @@ COMMANDS = {
 
 
 def seconds(words: list[str], cache: Path) -> float:
-    environment = os.environ | {"BAYESC_CACHE": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
+    # BAYESC_CACHE would spare the search for the user's cache folder, which a user waits for too.
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "BAYESC_CACHE": "", "PYTHONDONTWRITEBYTECODE": ""}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(words, cwd=Path(__file__).parent.parent, env=environment, stdout=subprocess.DEVNULL, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -86,6 +86,11 @@ def test_a_picture_that_cannot_be_drawn_does_not_cost_the_fit(capsys):
     assert bayesc.restore("coin.json")["p"].label == "Beta(19, 25)"
 
 
+def test_a_negative_number_is_no_option(capsys):
+    assert execute(shlex.split("elicit Normal --mean -1e-3 --sd 1")) == 0
+    assert capsys.readouterr().out.startswith("theta ~ Normal(-0.001, sigma=1)")
+
+
 def test_options_may_stand_between_specs():
     assert execute(shlex.split("compare coin.bayes --data coin.csv coin.bayes")) == 0
 

@@ -101,3 +101,15 @@ def test_one_value_against_a_model_with_no_unknown():
     found = priors.compare({name: bayesc.compile(text) for name, text in models.items()}, set={"k": 15})
     assert found.models[0]["bayes_factor"] == pytest.approx(21 * stats.binom.pmf(15, 20, 0.5))
     assert "fair" in found.summary()
+
+
+def test_many_groups_are_left_out_exactly():
+    rng = np.random.default_rng(0)
+    g, n = rng.integers(0, 20_000, 40_000), rng.integers(1, 30, 40_000)
+    k = rng.binomial(n, 0.3)
+    found = priors.leave_one_out(
+        bayesc.compile("p[g] ~ Beta(2, 3); k ~ Binomial(n, p[g])").fit({"g": g, "n": n, "k": k})
+    )
+    others = [np.bincount(g, x)[g] - x for x in (k, n - k)]
+    assert found.method == "exact"
+    np.testing.assert_allclose(found.pointwise, stats.betabinom.logpmf(k, n, 2 + others[0], 3 + others[1]), atol=1e-9)

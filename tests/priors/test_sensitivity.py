@@ -124,3 +124,18 @@ def test_a_long_sweep_prints_its_ends():
     model = bayesc.compile("theta ~ Beta(a, 1); k ~ Binomial(20, theta)")
     lines = priors.sensitivity(model, {"k": 15}, vary={"a": range(1, 101)}).summary().splitlines()
     assert lines[21].startswith("... 60 more") and lines[41].split()[:3] == ["a=100", "Beta(115,", "6)"]
+
+
+def test_a_group_is_as_sensitive_among_thousands_as_alone():
+    model = bayesc.compile("p[g] ~ Beta(2, 2); k ~ Binomial(200, p[g])")
+    alone, among = (priors.power_scaling(model.fit({"g": range(n), "k": [60] * n})).variables for n in (1, 2000))
+    assert not any(found["diagnosis"] for found in among.values())
+    for part in ("prior", "likelihood"):
+        assert among["p[7]"][part] == pytest.approx(alone["p[0]"][part], rel=0.25)
+
+
+def test_data_that_show_a_greater_scale_still_weigh():
+    model = bayesc.compile("S ~ InverseWishart(nu, [[1, 0], [0, 1]]); y ~ MvNormal([0, 0], S)")
+    y = 9 * np.random.default_rng(0).normal(size=(36, 2))
+    (run,) = priors.sensitivity(model, {"y": y}, vary={"nu": [4]}).to_dict()["runs"]
+    assert run["data_weight"]["S[1,1]"] == pytest.approx(36 / 40)

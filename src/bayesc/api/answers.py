@@ -46,13 +46,15 @@ def answer_of(posterior: Posterior, level: float | None = None, most: int | None
 def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for name in posterior:
-        quantity, marginal = posterior.graph.quantities[name], posterior[name]
+        quantity = posterior.graph.quantities[name]
         keys, role = quantity.keys(), {"role": quantity.role}
-        sampled = marginal.method == "mcmc" and posterior.method == "mcmc"  # its worst diagnostics are printed
-        if most is not None and len(keys) > most and not sampled:
+        diagnosed = quantity.role == "parameter" and posterior[name].method == "mcmc"  # the worst of all is printed
+        if most is None or len(keys) <= most or diagnosed:
+            marginal = posterior[name]
+        else:
             entries |= dict.fromkeys(keys, _NOT_SHOWN)
             shown = shown_of(len(keys), most)
-            keys, marginal = [keys[i] for i in shown], marginal.reshape((len(keys),))[np.array(shown)]
+            keys, marginal = [keys[i] for i in shown], posterior.marginal_at(quantity, np.array(shown))
         entries |= {key: role | summary for key, summary in zip(keys, marginal.summaries(level), strict=True)}
     return entries
 

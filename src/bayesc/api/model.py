@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from contextlib import ExitStack, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from bayesc import model as checker
 from bayesc import syntax
 from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, Want, bind
-from bayesc.data.binding import Settings, opened
+from bayesc.data.binding import opened
 from bayesc.data.column import MOST_COPIED
+from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, SpecError, check_type, checked_path, nearest
 
@@ -130,14 +129,19 @@ class Model:
 
 
 def sources_of(data: Any) -> list[Any]:
-    if isinstance(data, list | tuple) and not (data and all(map(_is_record, data))):
+    if isinstance(data, list | tuple) and not (
+        data and _is_record(data[0]) and _is_record(data[-1]) and all(isinstance(row, Mapping) for row in data)
+    ):
         return list(data)
     return [] if data is None else [data]
 
 
 def _is_record(source: Any) -> bool:
     """One row of a list of rows, as opposed to one table of a list of tables."""
-    return isinstance(source, Mapping) and all(np.ndim(value) == 0 for value in source.values())
+    return isinstance(source, Mapping) and not any(
+        isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1)
+        for value in source.values()
+    )
 
 
 def compile(text: str) -> Model:

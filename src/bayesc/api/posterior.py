@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesc.api.answers import answer_of, data_of
+from bayesc.api.answers import answer_of
 from bayesc.api.fitting import Fit, Timings
 from bayesc.data import Dataset
-from bayesc.data.binding import Settings
+from bayesc.data.settings import Settings
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError, check_type, nearest
-from bayesc.expr import Array
+from bayesc.expr import Array, ops
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Graph, Quantity
 from bayesc.report import files, text
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bayesc.api.learning import History
     from bayesc.api.model import Model
 
+_LONGEST_WHOLE = 2000
 _BY_EXACTNESS = ("exact", "grid", "mcmc")
 
 
@@ -121,13 +122,19 @@ class Posterior(Shown):
         self._needs_numbers()
         _check_text(name)
         if name not in self.graph.quantities and (element := self.element(name)):
-            whole, position = element
-            return self[whole.name][np.unravel_index(position, whole.node.shape)]
+            return self.marginal_at(*element)
         quantity = self.quantity(name)
         marginal = self.fit.joint.marginal(quantity.node)
         if len(quantity.axes) == 1:
             marginal.labels = quantity.axes[0].labels
         return marginal
+
+    def marginal_at(self, quantity: Quantity, positions: int | Array) -> Marginal:
+        """Of the elements at some flat positions. Those of a very long prediction are found without the rest."""
+        node, joint = quantity.node, self.fit.joint
+        if quantity.role != "parameter" and node.size > _LONGEST_WHOLE:
+            return joint.marginal(ops.take(node, np.asarray(positions)))
+        return joint.marginal(node).reshape((node.size,))[positions]
 
     def element(self, key: str) -> tuple[Quantity, int] | None:
         """The vector of which the summary prints an element by this key, and that element's flat position."""
@@ -180,9 +187,6 @@ class Posterior(Shown):
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         """What `bayesc run --json` prints."""
         return answer_of(self, level)
-
-    def _data(self) -> dict[str, Any]:
-        return data_of(self)
 
     def _needs_numbers(self) -> None:
         if self.graph.symbolic:

@@ -48,7 +48,7 @@ def is_periodic(law: Law) -> bool:
     return isinstance(law, Plain) and law.family.periodic
 
 
-def on_turn(angles: Array, centre: float) -> Array:
+def on_turn(angles: Array, centre: Array | float) -> Array:
     """The same angles, within half a turn of `centre`."""
     return (angles - centre + np.pi) % (2 * np.pi) - np.pi + centre
 

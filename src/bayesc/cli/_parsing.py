@@ -1,5 +1,6 @@
 """Words to arguments, with a fix for each mistake."""
 
+import re
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,6 +17,10 @@ _EPILOG = """example:
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str) -> None:
+        super().__init__(prog, description=description, epilog=epilog, formatter_class=RawDescriptionHelpFormatter)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # else -1e-3 is taken for an option
+
     def error(self, message: str) -> NoReturn:
         raise BayesError(f"{self.prog}: {message}", fix=f"see `{self.prog} --help`")
 
@@ -46,7 +51,7 @@ def parse(words: Sequence[str]) -> Namespace:
         raise BayesError(f"bayesc has no command {name}", fix=fix)
     command = import_module(f"bayesc.cli.{name}")
     summary, _, example = (command.__doc__ or "").partition("\n")
-    parser = _Parser(f"bayesc {name}", description=summary, epilog=example, formatter_class=RawDescriptionHelpFormatter)
+    parser = _Parser(f"bayesc {name}", summary, example)
     command.configure(parser)
     arguments, unknown = parser.parse_known_intermixed_args(rest, Namespace(run=command.run, words=words))
     if unknown:
@@ -55,9 +60,9 @@ def parse(words: Sequence[str]) -> Namespace:
 
 
 def _overview() -> ArgumentParser:
-    parser = _Parser("bayesc", description=_DESCRIPTION, epilog=_EPILOG, formatter_class=RawDescriptionHelpFormatter)
+    parser = _Parser("bayesc", _DESCRIPTION, _EPILOG)
     parser.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="show the version and exit")
-    listing = parser.add_subparsers(title="commands", metavar="COMMAND")
+    listing = parser.add_subparsers(title="commands", metavar="COMMAND", parser_class=ArgumentParser)
     for name in commands():
         listing.add_parser(name, help=(import_module(f"bayesc.cli.{name}").__doc__ or "").partition("\n")[0])
     return parser

@@ -1,4 +1,4 @@
-"""Rival models of the same data: evidence, Bayes factors, probabilities and leave-one-out scores.
+"""Rival models of the same data: Bayes factors and leave-one-out scores.
 
 example:
   bayesc compare specs/admissions.bayes specs/admissions_overdispersed.bayes --data specs/admissions.csv
@@ -15,7 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_data(parser)
     _shared.add_fitting(parser)
     parser.add_argument("--probabilities", type=float, nargs="+", metavar="P", help="before the data (default: equal)")
-    parser.add_argument("--scores", choices=("both", "evidence", "loo"), default="both", help="(default: both)")
+    parser.add_argument(
+        "--scores", choices=("both", "evidence", "loo"), default="both", help="which to compute (default: both)"
+    )
     _shared.add_json(parser)
 
 

@@ -20,17 +20,25 @@ def configure(parser: ArgumentParser) -> None:
     beliefs = parser.add_argument_group("beliefs")
     beliefs.add_argument("--quantile", action="append", default=[], metavar="P=X", help="P of the prior is below X")
     for moment in ("mean", "mode", "sd"):
-        beliefs.add_argument(f"--{moment}", type=float, metavar="X")
-    beliefs.add_argument("--interval", type=float, nargs=2, metavar=("LOWER", "UPPER"), help="it holds --level")
-    beliefs.add_argument("--level", type=float, help="(default: 0.95)")
+        beliefs.add_argument(f"--{moment}", type=float, metavar="X", help=f"the prior's {moment}")
+    beliefs.add_argument(
+        "--interval", type=float, nargs=2, metavar=("LOWER", "UPPER"), help="a range that has the probability --level"
+    )
+    beliefs.add_argument("--level", type=float, metavar="P", help="of the interval (default: 0.95)")
     beliefs.add_argument("--ess", type=float, metavar="N", help="how many observations the prior is worth")
     beliefs.add_argument("--unit-sd", type=float, metavar="X", help="of one observation, for a Normal's --ess")
-    beliefs.add_argument("--fix", action="append", default=[], metavar="ARGUMENT=X", help="one that is known")
+    beliefs.add_argument(
+        "--fix", action="append", default=[], metavar="ARGUMENT=X", help="an argument that is known, such as nu=4"
+    )
     studies = parser.add_argument_group("earlier studies")
-    studies.add_argument("--studies", metavar="FILE", help="events, trials | events, exposure | estimate, se")
+    studies.add_argument(
+        "--studies",
+        metavar="FILE",
+        help="with columns events, trials (Beta); events, exposure (Gamma); or estimate, se (Normal)",
+    )
     studies.add_argument("--columns", nargs=2, metavar="NAME", help="those two columns, if named otherwise")
     studies.add_argument("--heterogeneity", type=float, metavar="X", help="the scale of the sd between studies")
-    studies.add_argument("--components", type=int, metavar="K", help="(default: as few as fit)")
+    studies.add_argument("--components", type=int, metavar="K", help="of the mixture (default: as few as fit)")
     studies.add_argument("--vague", type=float, metavar="WEIGHT", help="of an added vague component")
     studies.add_argument("--encoding", help="of the file (default: UTF-8)")
     parser.add_argument("--name", default="theta", help="of the variable, in the line printed (default: theta)")

@@ -13,9 +13,10 @@ import numpy as np
 from bayesc import marginals, syntax
 from bayesc.api.answers import answer_of
 from bayesc.api.fitting import checked_options, fit_graph
-from bayesc.api.model import Model, Settings, sources_of
+from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin, bind
+from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array

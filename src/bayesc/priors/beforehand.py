@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bayesc.api.fitting import checked_options, fit_graph
-from bayesc.api.model import Model, Settings
+from bayesc.api.model import Model
 from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.settings import Settings
 from bayesc.errors import MethodError, check_type
 from bayesc.expr import Array, Node
 from bayesc.families import Law, Mixture, Plain, Point, Truncated

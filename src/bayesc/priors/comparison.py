@@ -8,16 +8,18 @@ import numpy as np
 from scipy import special
 
 from bayesc.api.fitting import Timings, checked_options
-from bayesc.api.model import Model, Settings, sources_of
+from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, bind
+from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array
 from bayesc.families import Censored
 from bayesc.model import Observation
 from bayesc.priors.findings import Findings
-from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error, weights_of
+from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.priors.observed import check_model, observations_of
+from bayesc.priors.row_scores import weights_of
 from bayesc.report import summary
 from bayesc.report.numbers import number
 from bayesc.report.tables import Table

@@ -136,7 +136,8 @@ def _profiled(
 
         return section
 
-    lower, upper, rest = whole.lower.value.item(), whole.upper.value.item(), starts[:, 1:]
+    lower, upper = whole.lower.value.item(), whole.upper.value.item()
+    rest = starts[:, 1:] if starts.shape[1] > 1 else np.empty((1, 0))
     best = best_wholes(lambda k: climb(given(k), rest).height, lower, upper, starts[:, 0])
     if not best:
         return [_without_interval("no finite maximum") for _ in jumps]

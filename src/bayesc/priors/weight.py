@@ -1,5 +1,8 @@
 """How much of what a posterior knows came from the data."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesc import marginals
@@ -7,17 +10,22 @@ from bayesc.api.draws import generator
 from bayesc.api.posterior import Posterior
 from bayesc.expr import Array
 from bayesc.families import Law, Plain
-from bayesc.priors.beliefs import SAMPLE_SIZES
+from bayesc.priors.beliefs import SAMPLE_SIZES, stretched
 
-_SIZES = SAMPLE_SIZES | {"Dirichlet": lambda unit, alpha: alpha.sum(axis=-1, keepdims=True)}
+_SIZES: dict[str, Callable[..., Array]] = SAMPLE_SIZES | {
+    "Dirichlet": lambda unit, alpha: alpha.sum(axis=-1, keepdims=True),
+    "InverseWishart": lambda unit, nu, scale: nu,
+    "Wishart": lambda unit, nu, scale: nu,
+}
 _LEVEL = 0.68
-_PRIOR_DRAWS = 4000
+_PRIOR_DRAWS, _NUMBERS_DRAWN = 4000, 4_000_000
 
 
 def data_weights(posterior: Posterior) -> dict[str, float]:
     """For each element of a parameter: n / (n + n0) under a conjugate prior that is worth n0 observations.
 
     Under any other it is how much the square of an interval's width has shrunk, which for a Normal is the same.
+    The width is of the log or the logit of a bounded number, so that a scale that has grown is not taken as vaguer.
     """
     graph, rng = posterior.graph, generator(posterior)
     found: dict[str, float] = {}
@@ -25,12 +33,15 @@ def data_weights(posterior: Posterior) -> dict[str, float]:
     parameters = [(q, q.law) for q in graph.having("parameter") if q.law and graph.observations]
     needed = frozenset().union(*(law.unknowns for _, law in parameters))
     after = {one.node: one.law for part in posterior.fit.planned for one in part.conditionals}
+    sizes = [q.node.size if q.name in needed else math.prod(law.shape) for q, law in parameters if law.unknowns]
+    count = int(np.clip(_NUMBERS_DRAWN // (sum(sizes) + 1), 200, _PRIOR_DRAWS))
     drawn: dict[str, Array] = {}
     for quantity, law in parameters:
         name, shape = quantity.name, quantity.node.shape
         proper = law.proper and law.unknowns <= drawn.keys()
         if proper and (law.unknowns or name in needed):
-            drawn[name] = law.draw(drawn, shape, _PRIOR_DRAWS, rng)
+            own = shape if name in needed or law.domain.rank else law.shape  # alike elements need one set of draws
+            drawn[name] = law.draw(drawn, own, count, rng)
         weight = _by_sample_size(law, after.get(quantity.node), name in of_counts)
         if weight is None and not proper:
             weight = np.array(np.nan if law.unknowns else 1.0)
@@ -40,9 +51,15 @@ def data_weights(posterior: Posterior) -> dict[str, float]:
             else:
                 ends = np.array(marginals.of_law(law, shape).eti(_LEVEL))
             with np.errstate(all="ignore"):
-                weight = np.maximum(1 - (np.subtract(*posterior[name].eti(_LEVEL)) / np.subtract(*ends)) ** 2, 0)
+                later, earlier = (_width(law, *pair) for pair in (posterior[name].eti(_LEVEL), ends))
+                weight = np.maximum(1 - (later / earlier) ** 2, 0)
         found |= dict(zip(quantity.keys(), np.broadcast_to(weight, shape).ravel().tolist(), strict=True))
     return found
+
+
+def _width(law: Law, lower: Array, upper: Array) -> Array:
+    plain = law.domain.kind != "real" or law.has_points
+    return upper - lower if plain else stretched(law.domain, upper) - stretched(law.domain, lower)
 
 
 def _by_sample_size(before: Law, after: Law | None, of_counts: bool) -> Array | None:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bayesc.api.posterior import Posterior
 from bayesc.errors import MethodError
 from bayesc.marginals import Marginal
@@ -22,8 +20,7 @@ class Element(NamedTuple):
     position: int
 
     def marginal(self, posterior: Posterior) -> Marginal:
-        whole = posterior[self.name]
-        return whole[np.unravel_index(self.position, whole.shape)]
+        return posterior.marginal_at(posterior.quantity(self.name), self.position)
 
 
 def listed(names: Any) -> list[str]:
