@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 from scipy.special import betaln, gammaln
 
-ARMS, PIECE, REPEATS = 50, 5_000_000, 3
+ARMS, PIECE, REPEATS, ROUNDS = 50, 5_000_000, 3, 3
 
 
 def write(path, rows):
@@ -44,29 +44,34 @@ def compiled(path):
 
 
 def measure(side, path):
-    """The least time of a few runs, the first of which does the imports."""
+    """The least wall and processor times of a few runs, the first of which does the imports."""
     seconds = []
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         evidence = {"bare": bare, "compiled": compiled}[side](Path(path))
-        seconds.append(time.perf_counter() - start)
+        seconds.append([time.perf_counter(), time.process_time()] - start)
     peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    print(json.dumps([min(seconds), int(peak.split()[1]) / 1024, evidence]))
+    print(json.dumps([*np.min(seconds, axis=0), int(peak.split()[1]) / 1024, evidence]))
 
 
 def main(parquet_rows=100_000_000, csv_rows=10_000_000):
     with tempfile.TemporaryDirectory() as folder:
         for path, rows in ((Path(folder, "ads.parquet"), int(parquet_rows)), (Path(folder, "ads.csv"), int(csv_rows))):
             write(path, rows)
-            (ours, memory, evidence), (theirs, their_memory, expected) = (
-                json.loads(subprocess.check_output([sys.executable, __file__, "--side", side, path]))
-                for side in ("compiled", "bare")
-            )
-            assert abs(evidence / expected - 1) < 1e-11, (evidence, expected)
-            print(
-                f"{rows:>11,} rows of {path.suffix[1:]:8} bayesc {ours:5.2f} s in {memory:4.0f} MB, "
-                f"polars {theirs:5.2f} s in {their_memory:4.0f} MB: {ours / theirs:.2f}x"
-            )
+            compare(path, rows)
+
+
+def compare(path, rows):
+    """The sides take turns, so that other work on the machine slows both alike."""
+    commands = [[sys.executable, __file__, "--side", side, path] for side in ("compiled", "bare")]
+    runs = [[json.loads(subprocess.check_output(command)) for command in commands] for _ in range(ROUNDS)]
+    (ours, our_cpu, _, evidence), (theirs, their_cpu, _, expected) = np.min(runs, axis=0)
+    memory, their_memory = np.max(runs, axis=0)[:, 2]
+    assert abs(evidence / expected - 1) < 1e-11, (evidence, expected)
+    print(
+        f"{rows:>11,} rows of {path.suffix[1:]:8} bayesc {ours:5.2f} s in {memory:4.0f} MB, "
+        f"polars {theirs:5.2f} s in {their_memory:4.0f} MB: {ours / theirs:.2f}x ({our_cpu / their_cpu:.2f}x in CPU)"
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 
 SMALL = 1 << 20  # up to this size, the csv module has finished before polars would be imported
 _HEAD = 1 << 16
-_BLOCK = 1 << 24
+_BLOCK = 1 << 25
 _LONGEST_QUOTE = 1 << 20  # a quote that stays open for longer is taken for a lone one, as in 5" nail
 
 
