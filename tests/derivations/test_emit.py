@@ -158,6 +158,21 @@ def test_rows_with_no_outcome_are_left_out_and_a_number_serves_for_a_column():
     assert in_python(both, {"k": [3, 4], "t": [2, 0.5, 1]})["r"]["params"] == {"shape": 12, "rate": 6.5}
 
 
+def test_a_mean_of_a_column_takes_in_the_rows_with_no_outcome():
+    model = bayesc.compile("b ~ Normal(0, 1); y ~ Normal(b * (x - mean(x)) / sd(x), 1)")
+    x, y = np.array([1, 2, 3, 9]), np.array([1, 2, 4, np.nan])
+    z = ((x - x.mean()) / x.std(ddof=1))[:3]
+    scope, database = {}, sqlite3.connect(":memory:")
+    exec(model.emit("python"), scope)
+    database.execute("CREATE TABLE data (x, y)")
+    database.executemany("INSERT INTO data VALUES (?, ?)", zip(x.tolist(), y.tolist(), strict=True))
+    means = [
+        scope["posterior"]({"x": x, "y": y})["b"]["params"]["mu"],
+        database.execute(model.emit("sql")).fetchone()[1],
+    ]
+    assert means == pytest.approx([z @ y[:3] / (1 + z @ z)] * 2)
+
+
 def test_data_in_the_spec_become_an_argument():
     model = bayesc.compile("p ~ Beta(2, 2); k ~ Binomial(20, p); observe k = 14")
     assert in_python(model, {"k": 3})["p"]["params"] == {"alpha": 5, "beta": 19}

@@ -28,6 +28,7 @@ from bayesc.expr import (
 from bayesc.families import Math
 
 _X = ops.unknown("x")
+_MOST_NODES = 20
 _SHARES = np.linspace(0.1, 0.9, 7)
 
 
@@ -58,7 +59,8 @@ def changes(pieces: Sequence[Piece], variable: Node, ends: Interval) -> Iterator
         if others or variable_of(mention) is not variable:
             return
         functions.append(substitute(piece.function, {mention: _X}))
-        if any(node.op == "data" or node.shape for node in walk(functions[-1:])):
+        nodes = list(walk(functions[-1:]))
+        if len(nodes) > _MOST_NODES or any(node.op == "data" or node.shape for node in nodes):
             return
     for inner in dict.fromkeys(inner for function in functions for inner in _suggested(function, ends)):
         change = _change(inner, ends)

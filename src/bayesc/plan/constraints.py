@@ -1,5 +1,6 @@
 """Turns "this must not be negative" into nothing if it always holds, else into a bound on an unknown, else a guard."""
 
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,8 @@ from bayesc.plan.part import Factor
 from bayesc.plan.problem import Problem
 
 _PROBED_ELEMENTS = 1 << 20
-_STRETCHES, _MOST_CORNERS, _ROUNDING = 16, 64, 1e-12
+_STRETCHES, _MOST_CORNERS, _FEW_SLACKS = 16, 64, 8
+_ROUNDING = 1e-12
 
 
 def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
@@ -22,13 +24,23 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
     counted = None if weight is None or not weight.settled or weight.value.all() else weight > 0
     for slack in law.support_constraints(x):
         _impose(problem, name, span, slack, counted)
-    for slack in dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())]):
+    for slack in _in_doubt(list(dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())])), problem):
         # Symbols in an argument are taken to be in order.
         if not has_symbols(slack) and _impose(problem, name, span, slack, counted):
             problem.warnings.append(
                 f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
                 "the density is 0 there, and the prior is not renormalised"
             )
+
+
+def _in_doubt(slacks: list[Node], problem: Problem) -> list[Node]:
+    """Those of a long chain of functions share their nodes, so one pass clears many at once."""
+    if len(slacks) <= _FEW_SLACKS:
+        return slacks
+    if not can_fail(reduce(ops.minimum, (ops.reduce("min", slack) for slack in slacks)), problem):
+        return []
+    half = len(slacks) // 2
+    return _in_doubt(slacks[:half], problem) + _in_doubt(slacks[half:], problem)
 
 
 def can_fail(slack: Node, problem: Problem) -> bool:

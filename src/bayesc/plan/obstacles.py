@@ -3,10 +3,12 @@
 from bayesc.conjugacy import matching
 from bayesc.conjugacy.kernels import BUILT_IN
 from bayesc.conjugacy.separate import Piece, split
-from bayesc.expr import ops, variable_of
+from bayesc.expr import Node, ops, variable_of
 from bayesc.plan.blocks import affine_squares
 from bayesc.plan.part import Factor, Free, Step
 from bayesc.plan.problem import Problem
+
+_LONGEST_NUMBER = 8
 
 Misfit = tuple[Factor, Piece]
 
@@ -17,8 +19,19 @@ def obstacle(name: str, written: Problem, left: Problem) -> Step:
         factors = sorted(problem.holding([name]), key=lambda factor: name not in factor.sources)
         if misfits := _misfits(problem, problem.free[name], factors):
             factor, piece = misfits[0]
-            return Step((name,), obstacle=ops.core(piece.node), source=factor.sources[0], factors=tuple(factors))
+            return Step((name,), obstacle=_as_shown(piece), source=factor.sources[0], factors=tuple(factors))
     return Step((name,), factors=tuple(factors))
+
+
+def _as_shown(piece: Piece) -> Node:
+    """Without the factors that were computed from the data, which the spec does not show."""
+
+    def is_computed(factor: Node) -> bool:
+        return factor.settled and (
+            len(repr(factor.attr)) > _LONGEST_NUMBER if factor.op == "number" else bool(factor.args)
+        )
+
+    return ops.core(ops.mul(*(f for f in ops.factors_of(piece.coefficient) if not is_computed(f)), piece.function))
 
 
 def _misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:

@@ -153,6 +153,8 @@ class _Builder(Transformer):
         name, span = parts[0].value.strip("`"), _span(parts[0])
         if len(name) > _LONGEST_NAME:
             raise SpecError(f"this name is longer than the limit of {_LONGEST_NAME} characters", span, "shorten it")
+        if "\0" in name:
+            raise SpecError("this name holds a null character", span, "remove it")
         return Tree("name", name, (), span)
 
     def number(self, parts: list[Token]) -> Tree:

@@ -102,7 +102,7 @@ class _Explainer:
         if isinstance(mixture := step.laws[0].law, Mixture):
             return self._mixture(step, mixture)
         lines = write.density("kernel", names, given(step, set()), self._collected(step), names)
-        laws = {name: law for name in names if (law := posteriors.best(name, closed=False))}
+        laws = {name: law for name in names[:_MOST_SECTIONS] if (law := posteriors.best(name, closed=False))}
         if names[0] in posteriors.subjects:
             lines += write.formula("change of variable to", posteriors.subjects[names[0]])
         for i, (name, law) in enumerate(laws.items()):
@@ -114,6 +114,7 @@ class _Explainer:
                 given(step, law.unknowns),
             )
             self.facts[name]["posterior"] = described(law, posteriors.text)
+        lines += [Line(f"and {len(names) - _MOST_SECTIONS:,} more")] * (len(names) > _MOST_SECTIONS)
         lines += write.where(*laws.values())
         if grouped := [name for name in laws if any(axis.columns for axis in self.graph.quantities[name].axes)]:
             lines.append(Line(f"for each level of {summary.listed(grouped)}, sums and counts run over its own rows"))

@@ -93,20 +93,35 @@ class Formal:
         seen = dict.fromkeys(one.name for one in self.graph.observations if one.name in sources)
         return [*sorted(unknowns), *seen]
 
+    @cached_property
+    def _known(self) -> dict[Node, Node]:
+        """A symbol for each parameter, to hold it fixed."""
+        return {q.node: ops.data(q.name, None, q.node.shape) for q in self.graph.having("parameter")}
+
+    @cached_property
+    def _unknown(self) -> dict[Node, Node]:
+        return {symbol: node for node, symbol in self._known.items()}
+
+    @cached_property
+    def _children(self) -> dict[str, list[Observation]]:
+        """What depends on each parameter directly, with other parameters as if observed."""
+        parameters = self.graph.having("parameter")
+        latent = [Observation(q.name, q.law, self._known[q.node], q.span, _rows_of(q)) for q in parameters if q.law]
+        found: dict[str, list[Observation]] = {}
+        for one in (*latent, *self.graph.observations):
+            for name in one.law.unknowns:
+                found.setdefault(name, []).append(one)
+        return found
+
     def conditional(self, name: str) -> Law | None:
         """The law of one parameter given the data and all the others, which are symbols in it."""
-        parameters = self.graph.having("parameter")
-        others = {q.node: ops.data(q.name, None, q.node.shape) for q in parameters if q.name != name}
-        latent = [
-            Observation(q.name, q.law, others[q.node], q.span, _rows_of(q))
-            for q in parameters
-            if q.law and q.name != name
-        ]
-        children = [one for one in (*latent, *self.graph.observations) if name in one.law.unknowns]
+        children = self._children.get(name, [])
         own = self.graph.quantities[name]
         prior = self.prior(name)
         if isinstance(prior, Derived) and prior.log_density(own.node).unknowns != {name}:
             return None
+        beside = prior.unknowns.union(*(one.law.unknowns for one in children)) - {name}
+        others = {x: self._known[x] for x in (self.graph.quantities[other].node for other in beside)}
         given = partial(substitute, replacements=others)
         part, *more = plan(
             replace(
@@ -117,7 +132,7 @@ class Formal:
         )
         if [one.node for one in part.conditionals] != [own.node] or part.free or more:
             return None
-        back = partial(substitute, replacements={symbol: node for node, symbol in others.items()})
+        back = partial(substitute, replacements=self._unknown)
         return part.conditionals[0].law.map(back)
 
     def value(self, node: Node) -> Array | None:

@@ -111,25 +111,24 @@ class _NumPy(Notation):
         updates, add = self._updates, self.statements.append
         labels = {column for columns in updates.columns.values() for column in columns}
         labels |= {one.name for one in self.graph.observations if one.law.name == "Categorical"}
-        symbols = {x.attr: x for x in self.symbols if not is_rows(x) and not x.settled}
+        leaves = [*self.symbols, *(node for node in walk(updates.totals.values()) if node.op == "data")]
+        symbols = {x.attr: x for x in leaves if not (is_rows(x) or x.settled or x in updates.totals)}
         for name in dict.fromkeys([*symbols, *sorted(labels)]):
             add(f"{self.name(name)} = np.asarray(data[{name!r}]{', dtype=float' * (name not in labels)})")
+        columns: list[str] = []
         for one in self.graph.observations:
-            y, used = (
-                self.name(one.name),
-                set(walk([*one.law.nodes(), *([one.weight] if one.weight is not None else [])])),
-            )
+            y = self.name(one.name)
             add(f"{y} = np.atleast_{one.value.ndim}d({y})")
+            used = set(walk([*one.law.nodes(), *([one.weight] if one.weight is not None else [])]))
             beside = [name for name, x in symbols.items() if x in used and x.shape[:1] == (SYMBOLIC_ROWS,)]
-            beside += [column for index, columns in updates.columns.items() if index in used for column in columns]
-            rows = f"len({y})"
-            if len(updates.outcomes) == 1 and one.value.ndim == 1 and one.name not in labels:
-                add(f"seen = ~np.isnan({y})")
-                add(f"{y} = {y}[seen]")
-                rows = "len(seen)"
-            for name in dict.fromkeys(beside):
-                x = self.name(name)
-                add(f"{x} = np.broadcast_to({x}, ({rows}, *{x}.shape[1:])){'[seen]' * (rows == 'len(seen)')}")
+            beside += [column for index, names in updates.columns.items() if index in used for column in names]
+            columns = list(map(self.name, dict.fromkeys(beside)))
+            self.statements += [f"{x} = np.broadcast_to({x}, (len({y}), *{x}.shape[1:]))" for x in columns]
+        for symbol, total in updates.totals.items():
+            add(f"{self(symbol)} = {self(total)}")
+        if len(updates.outcomes) == 1 and one.value.ndim == 1 and one.name not in labels:
+            add(f"seen = ~np.isnan({y})")
+            self.statements += [f"{x} = {x}[seen]" for x in dict.fromkeys([y, *columns])]
 
     def levels_of(self, columns: Sequence[str]) -> str:
         key = ("levels", *columns)

@@ -79,6 +79,7 @@ class _Sql(Notation):
         self._groups, self._indexes = groups, updates.columns
         self._may_be_empty = not groups or len(updates.outcomes) > 1
         self._windows: dict[Node, Node] = {}
+        self._totals = updates.totals
 
     def opens(self, node: Node) -> bool:
         return super().opens(node) and node.op not in _AGGREGATES
@@ -113,6 +114,8 @@ class _Sql(Notation):
     def leaf(self, node: Node) -> str:
         if is_rows(node):
             return f"CASE WHEN {_quoted(node.attr)} IS NULL THEN 0.0 ELSE 1.0 END"
+        if (total := self._totals.get(node)) is not None and total.op in _AGGREGATES:
+            return f"(SELECT {_AGGREGATES[total.op]}({self(total.args[0])}) FROM data)"
         if node.shape == (SYMBOLIC_ROWS,) and not node.settled:
             return f"CAST({_quoted(node.attr)} AS DOUBLE PRECISION)"
         if node.settled and node.ndim == 1 and not node.attr and len(self._groups) == 1:  # a prior for each category

@@ -1,6 +1,8 @@
 """What `emit` writes out: each parameter's posterior, as formulas in the columns of any table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from bayesc.errors import MethodError
@@ -18,8 +20,28 @@ class Update(NamedTuple):
     levels: tuple[str, ...]  # the columns whose values its elements stand for
 
 
+def _with_totals_named(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
+    """A symbol for each reduction of a column, with its formula: mean(x) takes in the rows that have no outcome too."""
+    laws = [one.law for one in (*graph.having("parameter"), *graph.observations) if one.law]
+    weights = [one.weight for one in graph.observations if one.weight is not None]
+    symbols: dict[Node, Node] = {}
+    totals = {}
+    for node in walk([*(node for law in laws for node in law.nodes()), *weights]):
+        if node.op in ops.REDUCTIONS and not (node.unknowns or node.shape) and node.args[0].shape == (SYMBOLIC_ROWS,):
+            symbol = ops.data(f"whole`{len(totals) + 1}", None)  # no name of a spec holds a backtick
+            totals[symbol], symbols[node] = substitute(node, symbols), symbol
+    named = partial(substitute, replacements=symbols)
+    quantities = {name: replace(q, law=q.law and q.law.map(named)) for name, q in graph.quantities.items()}
+    observations = tuple(
+        replace(one, law=one.law.map(named), weight=None if one.weight is None else named(one.weight))
+        for one in graph.observations
+    )
+    return replace(graph, quantities=quantities, observations=observations), totals
+
+
 class Updates:
     def __init__(self, graph: Graph) -> None:
+        graph, self.totals = _with_totals_named(graph)
         self._posteriors = posteriors = Posteriors(graph)
         self.graph, self._formal = posteriors.graph, posteriors.formal
         if misses := [name for name, step in posteriors.steps.items() if not step.rule]:

@@ -78,15 +78,15 @@ class Writer:
 
     def _product(self, pieces: list[Piece], names: Sequence[str]) -> Node:
         """c log(u) becomes u^c, and the other terms go under one exponential."""
-        totals: dict[Node, Node] = {}
+        totals: dict[Node, list[Node]] = {}
         for piece in self._in_normal_form(pieces, names):
             function, coefficient = _collected(piece, names)
             if function is ops.ONE and len(names) > 1:
                 coefficient = ops.total(coefficient)
-            totals[function] = totals.get(function, ops.ZERO) + coefficient
+            totals.setdefault(function, []).append(coefficient)
         factors, rest = [], []
-        for function, coefficient in totals.items():
-            function, coefficient = ops.core(function), ops.core(self.posteriors.formula(coefficient))
+        for function, coefficients in totals.items():
+            function, coefficient = ops.core(function), ops.core(self.posteriors.formula(ops.add(*coefficients)))
             if function.op in _UNLOGGED:
                 base = _UNLOGGED[function.op](self.posteriors.formula(function.args[0]))
                 power = ops.apply("pow", base, coefficient) if base.op == "exp" else base**coefficient
