@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from bayesc import families, marginals
+from bayesc import BayesError, families, marginals
 from bayesc.marginals import Mixture, Monotone, Point, Table, Transformed, stack, truncated
 from bayesc.marginals.curve import refined
 
@@ -196,3 +196,9 @@ def test_discrete(build, reference):
     expected = sorted(order[: np.searchsorted(masses[order].cumsum(), 0.9) + 1])
     assert [k for lower, upper in entry["hdi"] for k in range(int(lower), int(upper) + 1)] == expected
     assert all(before[1] + 1 < after[0] for before, after in pairwise(entry["hdi"]))
+
+
+@pytest.mark.parametrize(("method", "argument"), [("hdi", "a"), ("cdf", "a"), ("quantile", 95), ("isf", -1)])
+def test_a_bad_argument_is_refused(method, argument):
+    with pytest.raises(BayesError):
+        getattr(marginals.Point(1.0), method)(argument)

@@ -84,6 +84,7 @@ class Family:
     | --- | --- |
     | `images[f](*args)` | the law of `f(x)`, or None |
     | `scaled(c, *args)`, `shifted(d, *args)` | the laws of `c * x` for a positive `c`, and of `x + d` |
+    | `construction(**written)` | a function, and the laws of independent variables whose image under it has this law |
     | `compounds` | the ways in which this family arises from two others |
 
     An image's `f` is `negative`, `reciprocal`, `complement` (1 - x), `square`, `sqrt`, `exp` or `log`; or
@@ -117,6 +118,7 @@ class Family:
         images: Mapping[str, Formula] | None = None,
         scaled: Formula | None = None,
         shifted: Formula | None = None,
+        construction: Formula | None = None,
         compounds: Sequence[Compound] = (),
     ) -> None:
         self.name, self.log_density, self.support, self.arguments = name, log_density, support, dict(arguments)
@@ -126,6 +128,7 @@ class Family:
         self.mean, self.variance, self.mode, self.tail_index = mean, variance, mode, tail_index
         self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
         self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
+        self.construction = construction
         self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()} | self.arguments
 
     def __repr__(self) -> str:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from bayesc.expr import Array
+from bayesc.expr import Array, numeric
 from bayesc.families.nodes import opaque
 
 _UNDERFLOW = -600.0
+_LEAST_LOGIT = -700.0  # below it a tail is a plain power
 _LARGE_SHAPE = 1e4  # beyond it SciPy's gamma series stops short, from four standard deviations out
 _HUGE_SHAPE = 1e6  # beyond it SciPy's incomplete beta grows slow, and in the end fails
 _LOG_SERIES = [2 * (-1) ** k / k for k in range(14, 2, -1)]  # of (2 (t - log(1 + t)) / t^2 - 1) / t
@@ -67,7 +68,26 @@ def _log_beta_by_scipy(a: Array, b: Array, x: Array, y: Array) -> Array:
 def beta_inverse(log_p: Array, log_q: Array, a: Array, b: Array) -> Array:
     left, trusted = log_p <= log_q, (np.minimum(log_p, log_q) > -200) & (np.minimum(a, b) < 1e10)
     x = patched(np.nan, left & trusted, special.betaincinv, a, b, np.exp(log_p))
-    return patched(x, ~left & trusted, special.betainccinv, a, b, np.exp(log_q))
+    x = patched(x, ~left & trusted, special.betainccinv, a, b, np.exp(log_q))
+    far = ~trusted & (np.minimum(log_p, log_q) > -np.inf)
+    x = patched(x, left & far, lambda *args: special.expit(_beta_logit(*args)), log_p, a, b)
+    return patched(x, ~left & far, lambda *args: special.expit(-_beta_logit(*args)), log_q, b, a)
+
+
+def _beta_logit(log_p: Array, a: Array, b: Array) -> Array:
+    """The logit of a lower quantile. The log CDF is concave in it, so Newton's method converges from any start."""
+    centre, sd = np.log(a / b), np.sqrt(1 / a + 1 / b)
+    by_power = (log_p + np.log(a) + special.betaln(a, b)) / a
+    t = np.where((by_power < centre - 3) & (sd > 1e-8), by_power, centre + sd * special.ndtri_exp(log_p))
+    for _ in range(20):
+        x, y = special.expit(np.maximum(t, _LEAST_LOGIT)), special.expit(-t)
+        tail = log_beta_cdf(numeric, a, b, x, y)
+        step = (log_p - tail) / np.exp(log_beta_front(a, b, x, y) - tail)
+        step = np.where((t < _LEAST_LOGIT) | (sd < 1e-8), 0, step)  # there the start is right to every digit
+        t, settled = t + step, np.abs(step) < 1e-9 * np.minimum(sd, 1) + 1e-15 * (1 + np.abs(t))
+        if (settled | np.isnan(t)).all():
+            break
+    return np.where(settled & ((t >= _LEAST_LOGIT) | (by_power < _LEAST_LOGIT)), t, np.nan)
 
 
 @opaque
@@ -155,12 +175,14 @@ def _log_student_tail(nu: Array, z: Array) -> Array:
 def _continued_fraction(first: Array, term: Callable[[int], tuple[Array, Array]]) -> Array:
     """first + a1 / (b1 + a2 / (b2 + ...)), by Lentz's method. Far into a tail it needs few terms."""
     value, c, d, previous = first, first, np.zeros_like(first), np.ones_like(first)
-    for i in range(1, 2000):
+    going = np.ones(np.shape(first), bool)
+    for i in range(1, 300):
         a, b = term(i)
         c, d = b + a / c, 1 / (b + a * d)
-        value = value * c * d
+        value = np.where(going, value * c * d, value)
         change = np.abs(c * d - 1)
-        if not np.any(np.maximum(change, previous) > 1e-15):
+        going = going & (np.maximum(change, previous) > 3e-15)  # rounding may never leave all quiet at once
+        if not going.any():
             break
         previous = change
     return value

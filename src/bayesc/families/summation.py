@@ -1,12 +1,13 @@
 """Tail probabilities of the discrete families that have no formula for them."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, numeric
-from bayesc.families.incomplete import log_beta_cdf, log_beta_front
+from bayesc.families.incomplete import log_beta_cdf, log_beta_front, patched
 
 FEW_TERMS = 400  # up to which a sum is quicker than an integral
 _CELLS = 1 << 19
@@ -44,13 +45,20 @@ def log_beta_below(a: Array, b: Array, c: Array, d: Array) -> Array:
     return np.concatenate(logs).reshape(swap.shape)
 
 
+def _log_integrand(a: Array, b: Array, front: Array, x: Array, y: Array) -> Array:
+    """The CDF is costly, and is needed only where the density alone comes near the integrand at the middle node."""
+    middle = slice(len(_NODES) // 2, len(_NODES) // 2 + 1)
+    floor = front[:, middle] + log_beta_cdf(numeric, a, b, x[:, middle], y[:, middle]) - 50
+    return np.fmax(front + patched(-np.inf, ~(front < floor), partial(log_beta_cdf, numeric), a, b, x, y), -np.inf)
+
+
 def _log_integral(a: Array, b: Array, c: Array, d: Array) -> Array:
     """By the trapezoid rule on the logit scale, where the integrand is log-concave, recentred on its peak."""
     centre, scale = np.log(c / d), np.minimum(np.sqrt(1 / c + 1 / d), 1)
     for _ in range(20):
         t = centre + scale * np.sinh(_NODES)
         x, y = special.expit(t), special.expit(-t)
-        logs = np.fmax(log_beta_front(c, d, x, y) + log_beta_cdf(numeric, a, b, x, y), -np.inf)
+        logs = _log_integrand(a, b, log_beta_front(c, d, x, y), x, y)
         peak = np.argmax(logs, axis=1, keepdims=True)
         if (np.abs(_NODES[peak]) < 1.5).all():
             break

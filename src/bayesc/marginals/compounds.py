@@ -109,11 +109,7 @@ class Compound(Marginal):
         return self._at(rng.choice(len(self.weights), (count, *self.shape), p=self.weights))._draw(1, rng)[0]
 
     def _positions(self, level: float) -> tuple[Array, Array, Intervals]:
-        points, mode, pieces = np.empty((3, self.size)), np.empty(self.size), []
-        for members, stand_in in sketch.stand_ins(self, level):
-            points[:, members], mode[members], found = Marginal._positions(stand_in, level)
-            pieces.append((members, found))
-        return points, mode, pieces[0][1] if len(pieces) == 1 else Intervals.joined(pieces)
+        return sketch.positions(self, sketch.stand_ins(self, level), level)
 
     def _narrow(self, index: Array) -> None:
         self.parts = self.parts._take_rows(index)

@@ -16,6 +16,7 @@ from bayesc.marginals.table import Table
 Extra = Mapping[str, Any]
 _ROWS = 256  # elements at once
 _RESAMPLED = 4096
+_COMMON = 0.05  # the share of a value whose count stands out from chance
 
 
 class Draws(Rowwise):
@@ -90,7 +91,10 @@ class Draws(Rowwise):
 
     def _mode(self) -> Array:
         if self.discrete:
-            return self._table._mode()
+            found = self._table._mode()
+            rare = self._atom(found) < _COMMON
+            spread = self._spread_out() if rare.any() else None
+            return found if spread is None else np.where(rare, self._nearest(spread._mode()), found)
         below, heights = (each[self._rows] for each in self._shared.profile)
         found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, heights))
         for side, share in enumerate((0.02, 0.98)):  # a density that is level or rising up to a bound peaks there
@@ -110,13 +114,48 @@ class Draws(Rowwise):
 
     def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
         if self.discrete:
-            return self._table._hdi(level)
+            return self._discrete_hdi(level)
         below, heights = (each[self._rows] for each in self._shared.profile)
         found = interpolated_set(heights, below, below, level)
         rows, shares = self._rows[found.owner], np.array(found[1:])
         ends, bounds = spacings.value_at(self._shared.ordered, rows, np.clip(shares, 0, 1)), self._bounds[rows].T
         reached = np.isinf(shares) & (np.abs(ends - bounds) < 0.1 * (ends[1] - ends[0]))
         return Intervals(found.owner, *np.where(reached, bounds, ends))
+
+    def _discrete_hdi(self, level: Array) -> Intervals:
+        """Among many values, chance decides which are the commonest, so a ragged set gives way to a smoothed one."""
+        found = self._table._hdi(level)
+        ragged = np.flatnonzero((np.bincount(found.owner) > 1) & (self._atom(self._table._mode()) < 3 * _COMMON))
+        some = self._take(ragged)
+        assert isinstance(some, Draws)
+        if not len(ragged) or (spread := some._spread_out()) is None:
+            return found
+        smooth = spread._hdi(level[ragged])
+        owners = some._take(smooth.owner)
+        assert isinstance(owners, Draws)
+        smooth = Intervals(smooth.owner, owners._nearest(smooth.lower), owners._nearest(smooth.upper))
+        return Intervals.joined(
+            [(np.arange(self.size), found.only(~np.isin(found.owner, ragged))), (ragged, smooth)]
+        ).merged()
+
+    def _spread_out(self) -> Marginal | None:
+        """As a continuous variable: the draws of each value fill the gap halfway to its neighbours."""
+        ordered = self._shared.ordered[self._rows]
+        if not np.isfinite(ordered).all():
+            return None
+        ranks = np.arange(ordered.shape[1]) + 0.5
+        for row in ordered:
+            first = np.flatnonzero(np.diff(row, prepend=np.nan) != 0)
+            values = np.concatenate([row[:1], row[first], row[-1:]])
+            row[:] = np.interp(ranks, np.append(first, len(row)), (values[1:] + values[:-1]) / 2)
+        return Draws(ordered[:, None], *self._support())
+
+    def _nearest(self, x: Array) -> Array:
+        """The value that was drawn."""
+        ordered = self._shared.ordered
+        after = np.clip(solve.rank(ordered, self._rows, x), 1, ordered.shape[1] - 1)
+        left, right = ordered[self._rows, after - 1], ordered[self._rows, after]
+        return np.where(x - left <= right - x, left, right)
 
     def _entries(self, level: float) -> list[dict[str, Any]]:
         found = super()._entries(level)

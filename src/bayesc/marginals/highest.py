@@ -52,7 +52,7 @@ def region(marginal: Marginal, level: Array, tails: Array | None) -> Intervals:
         rest = rest[~solved]
     for members in _blocks(rest, 512):
         pieces.append((members, peaks.several_intervals(marginal._take(members), level[members], tails[:, members])))
-    return Intervals.joined(pieces)
+    return Intervals.joined(pieces).merged()
 
 
 def _with_atoms(mass: Array, atoms: Marginal, continuous: Marginal, level: Array) -> Intervals:
@@ -66,10 +66,7 @@ def _with_atoms(mass: Array, atoms: Marginal, continuous: Marginal, level: Array
         pieces.append((some, Intervals(np.nonzero(chosen)[0], values[chosen], values[chosen])))
     if len(some := np.flatnonzero(mass < level)):
         pieces.append((some, continuous._take(some)._hdi(((level - mass) / (1 - mass))[some])))
-    found = Intervals.joined(pieces)
-    while (covered := (found.owner[1:] == found.owner[:-1]) & (found.upper[1:] <= found.upper[:-1])).any():
-        found = found.only(np.append(True, ~covered))
-    return found
+    return Intervals.joined(pieces).merged()
 
 
 def _tables(marginal: Marginal, level: float) -> Iterator[tuple[Array, Table | None]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesc.errors import BayesError
+from bayesc.errors import BayesError, checked_number
 from bayesc.expr import Array, Shape
 from bayesc.marginals import entries, highest, moments, quantiles
 from bayesc.marginals.intervals import Intervals
@@ -70,11 +70,11 @@ class Marginal(ABC):
 
     def quantile(self, p: ArrayLike) -> Any:
         """The least value whose CDF reaches `p`."""
-        return self._evaluate(self._quantile, p, False)
+        return self._evaluate(self._quantile, _probabilities(p), False)
 
     def isf(self, p: ArrayLike) -> Any:
         """The value with `p` above it, to full precision for a tiny `p`."""
-        return self._evaluate(self._quantile, p, True)
+        return self._evaluate(self._quantile, _probabilities(p), True)
 
     @quietly
     def support(self) -> tuple[Any, Any]:
@@ -264,7 +264,7 @@ class Marginal(ABC):
 
     @quietly
     def _evaluate(self, function: Callable[..., Array], x: ArrayLike, *more: bool) -> Any:
-        return self._plain(function(np.asarray(x, dtype=float), *more))
+        return self._plain(function(_numbers(x), *more))
 
     def _plain(self, values: Array) -> Any:
         shape = np.shape(values)
@@ -286,8 +286,22 @@ class Rowwise(Marginal):
         self._rows = self._pick(self._rows, index)
 
 
+def _numbers(x: ArrayLike) -> Array:
+    try:
+        return np.asarray(x, dtype=float)
+    except (TypeError, ValueError):
+        raise BayesError(f"{x!r} is not a number", fix="give a number, or an array of them") from None
+
+
+def _probabilities(p: ArrayLike) -> Array:
+    p = _numbers(p)
+    if (outside := np.abs(p - 0.5) > 0.5).any():
+        raise BayesError(f"a probability must lie between 0 and 1, not {p[outside][0]:g}", fix="write 0.95 for 95%")
+    return p
+
+
 def _checked(level: float) -> float:
-    if not 0 < level < 1:
+    if not 0 < checked_number(level, "an interval's level") < 1:
         raise BayesError(f"an interval's level must lie between 0 and 1, not {level}", fix="write 0.95 for 95%")
     return level
 

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from bayesc.expr import Array, Shape, numeric
-from bayesc.families import Family, Tails
+from bayesc.families import NORMAL, Family, Tails
 from bayesc.marginals import entries, moments, quantiles
+from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
+
+_MANY = 16  # counts, from which one table serves sooner than a search for each quantile
 
 
 class Parametric(Marginal):
@@ -40,6 +43,9 @@ class Parametric(Marginal):
         return np.where(inside, np.fmax(self.family.log_density(numeric, x, *self.arguments), -np.inf), -np.inf)
 
     def _tail(self, x: Array, upper: bool) -> Array:
+        if self.family is NORMAL:  # the commonest by far in a mixture, and several times quicker so
+            mu, sigma = self.arguments
+            return self._everywhere(np.asarray(ndtr((mu - x if upper else x - mu) / sigma)))
         return np.exp(self._log_tail(x, upper))
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
@@ -77,6 +83,14 @@ class Parametric(Marginal):
             [1e-4, 0.03, 0.3] if self.discrete else [1e-12, 1e-6, 1e-3, 0.01, 0.04, 0.1, 0.17, 0.25, 0.35, 0.45]
         )
         return np.concatenate([quantiles.both_tails(self, tails), self._mode()[None]])
+
+    def _positions(self, level: float) -> tuple[Array, Array, Intervals]:
+        if not self.discrete or self.size < _MANY:
+            return super()._positions(level)
+        from bayesc.marginals import sketch
+
+        points, _, region = sketch.positions(self, sketch.tabulated(self), level)
+        return points, self._mode(), region
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         if not self.family.draw:

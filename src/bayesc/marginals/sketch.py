@@ -11,6 +11,7 @@ from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
+from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
 from bayesc.marginals.table import Table
@@ -74,14 +75,41 @@ def stand_ins(compound: Compound, level: float) -> Iterator[tuple[Array, Margina
             yield members[rest], block._take(rest)
 
 
+def tabulated(counts: Marginal) -> Iterator[tuple[Array, Marginal]]:
+    """As `stand_ins`, for whole numbers and to full precision. Elements of like spread go together."""
+    order = counts._mean_and_sd()[1].argsort()
+    for members in np.array_split(order, -(-counts.size // _ROWS)):
+        for good, table in _within(counts._take(members), (9, 25), 1e-10):
+            yield members[good], table
+            members = members[~good]
+        if len(members):
+            yield members, counts._take(members)
+
+
+def positions(
+    whole: Marginal, groups: Iterator[tuple[Array, Marginal]], level: float
+) -> tuple[Array, Array, Intervals]:
+    """`Marginal._positions`, from stand-ins."""
+    points, mode, pieces = np.empty((3, whole.size)), np.empty(whole.size), []
+    for members, stand_in in groups:
+        points[:, members], mode[members], found = Marginal._positions(stand_in, level)
+        pieces.append((members, found))
+    in_order = len(pieces) == 1 and (np.diff(members) > 0).all()
+    return points, mode, found if in_order else Intervals.joined(pieces)
+
+
 def _tables(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
-    light = block.pruned(tolerance / 20)
-    (mean, sd), (lowest, highest) = light._mean_and_sd(), light._support()
-    first = np.maximum(np.floor(mean - 6 * sd), lowest)
-    width = (np.minimum(mean + 10 * sd + 4, highest) - first).max() + 1
+    return _within(block.pruned(tolerance / 20), (6, 10), tolerance)
+
+
+def _within(counts: Marginal, reach: tuple[int, int], tolerance: float) -> Iterator[tuple[Array, Marginal]]:
+    """Which elements lie within so many sds below and above their means, and the table of those."""
+    (mean, sd), (lowest, highest) = counts._mean_and_sd(), counts._support()
+    first = np.maximum(np.floor(mean - reach[0] * sd), lowest)
+    width = (np.minimum(mean + reach[1] * sd + 4, highest) - first).max() + 1
     if width <= _WIDEST_TABLE:
         values = first + np.arange(width)[:, None]
-        masses = np.exp(light._log_density(values))
+        masses = np.exp(counts._log_density(values))
         if (good := masses.sum(axis=0) > 1 - tolerance).any():
             yield good, Table(values.T[good], masses.T[good])
 
@@ -129,7 +157,15 @@ def _by_cdf(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance
 
 # The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
 _COARSE, _MIDDLE, _FINE = (27, 1.6, 14.0, 5), (53, 0.7, 50.0, 6), (241, 0.01, 1e5, 8)
-_ATTEMPTS = ((_COARSE, _by_density), (_MIDDLE, _by_density), (_MIDDLE, _by_cdf), (_FINE, _by_density), (_FINE, _by_cdf))
+_EVEN = (161, 1.0, 50.0, 4)
+_ATTEMPTS = (
+    (_COARSE, _by_density),
+    (_MIDDLE, _by_density),
+    (_MIDDLE, _by_cdf),
+    (_FINE, _by_density),
+    (_EVEN, _by_cdf),
+    (_FINE, _by_cdf),
+)
 
 
 def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:

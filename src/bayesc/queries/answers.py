@@ -4,9 +4,11 @@ import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops
 from bayesc.families.search import least
+from bayesc.marginals import Marginal
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
+from bayesc.queries.values import may_be_undefined
 
 _FAR = 1e-4  # a table serves for quantiles no further into a tail than this
 
@@ -19,7 +21,7 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
     if kind != "Q":
         if ops.core(weight) is ops.ONE:
             return integrator.mean(body, network)
-        product = body * weight if kind == "P" or network.interval(body)[0] > -np.inf else ops.weigh(weight, body)
+        product = ops.weigh(weight, body) if kind == "E" and may_be_undefined(body, network) else body * weight
         return integrator.mean(product, network) / integrator.mean(weight, network)
     if ops.core(weight) is ops.ONE and network.is_closed(body):
         marginal = distributions.of(body, network)
@@ -28,18 +30,25 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
         ledger.exact = False
         slack = max((max(result.log_evidence_error, 1e-5) for result in network.engines(body)), default=1e-9)
         tail = np.minimum(p.value, 1 - p.value)
-        if (tail > _FAR).all() or network.engines(body):
-            low, value, high = (marginal.quantile(p.value + k * np.minimum(slack, tail / 2)) for k in (-1, 0, 1))
-            return ledger.estimate(np.asarray(value), np.asarray(high - low) / 2)
+        if (tail > _FAR).all():
+            return ledger.estimate(*_quantile(marginal, p.value, np.minimum(slack, tail / 2)))
     level = network.fresh(np.broadcast_shapes(body.shape, weight.shape, p.shape))
     inner = network.fixing({level.attr: np.zeros((*level.shape, 1))})
     total = integrator.mean(weight, inner)
     if (p.value > 0.5).all():  # from the nearer tail, which keeps its digits
-        excess = (1 - p) * total - integrator.mean((body > level) * weight, inner)
+        excess = 1 - p - integrator.mean((body > level) * weight, inner) / total
     else:
-        excess = integrator.mean((body <= level) * weight, inner) - p * total
+        excess = integrator.mean((body <= level) * weight, inner) / total - p
     ledger.exact = False
     return _least_level(excess, level, np.median(Program([body])(network.pilot(body))[0], axis=-1), ledger)
+
+
+def _quantile(marginal: Marginal, p: Array, slack: Array) -> tuple[Array, Array]:
+    """With the error that it has if the CDF is out by `slack`."""
+    value = np.asarray(marginal.quantile(p))
+    if not np.any(marginal.atom(value)):
+        return value, slack / marginal.density(value)
+    return value, np.asarray(marginal.quantile(p + slack) - marginal.quantile(p - slack)) / 2
 
 
 def _least_level(excess: Node, level: Node, guess: Array, ledger: Ledger) -> Node:

@@ -3,28 +3,33 @@
 import numpy as np
 
 from bayesc import families, marginals
-from bayesc.expr import Node, ops, push_takes, substitute, variable_of
+from bayesc.expr import Node, ops, push_takes, substitute, variable_of, walk
 from bayesc.families import Law, Mixture, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
 from bayesc.queries import extremes, folding, mixing
 from bayesc.queries.closed import law_of
-from bayesc.queries.crossings import bottlenecks
+from bayesc.queries.constructions import constructed
+from bayesc.queries.crossings import bottlenecks, passes
 from bayesc.queries.expectation import Integrator
-from bayesc.queries.integrals import FLOOR, Ledger
+from bayesc.queries.integrals import BUDGET, FLOOR, Ledger
 from bayesc.queries.lanes import Lanes, in_lanes, lane_order
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
+from bayesc.queries.probing import excess_moments
 from bayesc.queries.scaling import with_gammas
 from bayesc.queries.tables import Tables
 from bayesc.queries.transforms import transformed
+from bayesc.queries.values import may_be_undefined
 
 _MOST_TABLES = 300  # for one array
 _MOST_MIXTURES = 4
 
 
 class Distributions:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    """`light_tailed` if what will be asked for is known to have every moment."""
+
+    def __init__(self, ledger: Ledger, light_tailed: bool = False) -> None:
+        self._ledger, self._light_tailed = ledger, light_tailed
 
     def integrator(self, floor: float = 0.0) -> Integrator:
         return Integrator(self._ledger, self.of, floor)
@@ -45,6 +50,8 @@ class Distributions:
             table = Tables(self.integrator(FLOOR), network, tables).of(node).with_method("grid")
             bounded = np.isfinite(network.interval(node)).all()
             return (table if bounded else self._with_moments(table, node, network)).broadcast_to(shape)
+        if _are_alike(node, network):
+            return self._of_lanes(_one_of(lanes), 1).broadcast_to(shape)
         if tables > _MOST_TABLES:
             raise Intractable
         singles = sorted(in_lanes(node, network, singly=True), key=lambda one: one.positions[0])
@@ -67,6 +74,8 @@ class Distributions:
         if (gammas := with_gammas(node, network)) and gammas[1] is ops.ONE:
             return self.of(node, gammas[0])
         law = law_of(node, network)
+        if (not law or law.unknowns) and (simpler := constructed(node, network)):
+            return self.of(*simpler)
         found = law and self._of_law(law, node, network)
         return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)
 
@@ -79,7 +88,9 @@ class Distributions:
             marginal = marginals.of_law(law.family(np.clip(chance.value, 0, 1)), node.shape)
             return marginal if self._ledger.exact else marginal.with_method("grid")
         results = network.engines(law)
-        return mixing.over_nodes(law, node.shape, results[0]) if len(results) == 1 and not network.hides(law) else None
+        if len(results) > 1 or network.hides(law):
+            return None
+        return mixing.over_nodes(law, node.shape, results[0], self._light_tailed) if results else None
 
     def _of_mixture(self, node: Node, network: Network) -> Marginal | None:
         """As a mixture of what it is under each component of a mixture behind it."""
@@ -103,7 +114,9 @@ class Distributions:
     def _of_transform(self, node: Node, network: Network) -> Marginal | None:
         necks = list(bottlenecks(node, lambda part: bool(part.unknowns)))
         if extremes.is_contest(node, network):
-            found = extremes.Extreme(self.of(node.args[0], network), node.op == "max")
+            found = extremes.extreme_of(self.of(node.args[0], network), node.op == "max")
+            if not isinstance(found, extremes.Extreme):
+                return found
             stand_in = network.fresh(())
             return self._with_moments(found, stand_in, folding.known(stand_in, found, network))
         if len(necks) < 2:
@@ -118,13 +131,30 @@ class Distributions:
 
     def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
         """A table ends, and so can only guess at infinite moments."""
-        integrator = Distributions(Ledger()).integrator()
+        light = extremes.looks_light(marginal) and not may_be_undefined(node, network)
+        integrator = Distributions(Ledger(BUDGET / 100 if light else BUDGET)).integrator()
         try:
             mean = integrator.mean(node, network)
             variance = integrator.variance(node, mean, network).value if np.isfinite(mean.value) else np.nan
         except Intractable:
-            return marginal
+            excess = excess_moments(node, network)
+            return marginal.with_moments(marginal.mean() + excess[0], marginal.sd() + excess[1])
         return marginal.with_moments(mean.value, np.sqrt(variance))
+
+
+def _are_alike(node: Node, network: Network) -> bool:
+    """Whether the lanes differ in nothing but their own variables."""
+    parts = walk([node, *(part for one in network.conditionals(node) for part in one.law.nodes())], _is_opened)
+    return all(_is_opened(part) or not part.shape or network.law(part) for part in parts)
+
+
+def _is_opened(node: Node) -> bool:
+    return passes(node) and bool(node.shape)
+
+
+def _one_of(lanes: Lanes) -> Lanes:
+    first = in_lanes(ops.take(lanes.node, 0), lanes.network)[0]
+    return first._replace(positions=lanes.positions[:1])
 
 
 def _arguments(law: Law) -> list[tuple[str, Node]]:

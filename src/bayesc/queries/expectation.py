@@ -3,23 +3,27 @@
 A mean is a node. It is settled unless the expression holds unknowns that the network does not, which stay as they are.
 """
 
+from itertools import islice
+
 import numpy as np
 
 from bayesc.expr import Callback, Node, Program, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
-from bayesc.queries import events, extremes, folding
+from bayesc.queries import events, extremes, folding, hierarchies
 from bayesc.queries.closed import law_of
-from bayesc.queries.crossings import COMPARISONS
+from bayesc.queries.constructions import constructed
+from bayesc.queries.crossings import COMPARISONS, bottlenecks
 from bayesc.queries.folding import Tabulator, independent_groups
 from bayesc.queries.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
 from bayesc.queries.lanes import assembled, in_lanes
 from bayesc.queries.network import Known, Network, distribution
 from bayesc.queries.normals import compressed
 from bayesc.queries.scaling import with_gammas
-from bayesc.queries.values import Kind, kind_of
+from bayesc.queries.values import Kind, kind_of, rewritten
 
+_MANY_GROUPS = 100
 _WAYS = ("cells", "search", "sum", "quadrature")  # from the cheapest
 
 
@@ -64,14 +68,20 @@ class Integrator:
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
             return ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
+        if simpler := constructed(node, network):
+            return self.mean(*simpler)
         if gammas := with_gammas(node, network):
             return self._of_array(node, gammas[0]) / gammas[1]
         if (winner := extremes.winner_in(node)) and extremes.is_contest(winner[0], network):
             return self._of_winning(*winner, network)
-        if folded := self._with_extreme_folded(node, network) or _in_closed_form(node, network):
+        extreme = winner[0] if winner else node
+        if not extremes.is_contest(extreme, network) and (found := hierarchies.outcome(extreme, network, self.ledger)):
+            return ops.take(found.chances, winner[1]) if winner else found.mean
+        folded = self._with_extreme_folded(node, network) or self._with_groups_folded(node, network)
+        if folded := folded or _in_closed_form(node, network):
             return self.mean(*folded)
         lanes = in_lanes(node, network)
-        means = [self._of_lane(*compressed(events.normalised(one.node), one.network)) for one in lanes]
+        means = [self._of_lane(*compressed(_prepared(one.node, one.network), one.network)) for one in lanes]
         return assembled(lanes, means, node.shape)
 
     def _of_law(self, law: Law, node: Node) -> Node | None:
@@ -96,8 +106,19 @@ class Integrator:
                 stand_in = network.fresh(())
                 remainder = substitute(node, {leaf: stand_in})
                 if network.ancestors(remainder).isdisjoint(network.ancestors(leaf)):
-                    extreme = extremes.Extreme(self._table(leaf.args[0], network), leaf.op == "max")
+                    extreme = extremes.extreme_of(self._table(leaf.args[0], network), leaf.op == "max")
                     return remainder, folding.known(stand_in, extreme, network)
+        return None
+
+    def _with_groups_folded(self, node: Node, network: Network) -> tuple[Node, Network] | None:
+        """An event of each of many groups is read off their marginals, which need few of a grid's nodes."""
+        if node.size < _MANY_GROUPS or not is_probability(node) or len(network.engines(node)) != 1:
+            return None
+        for groups in islice(bottlenecks(node, lambda part: bool(part.unknowns)), 1, None):
+            law = law_of(groups, network) if groups.shape == node.shape and network.is_closed(groups) else None
+            if law and not network.hides(law) and not law.has_points:
+                stand_in, table = network.fresh(groups.shape), self._table(groups, network)
+                return substitute(node, {groups: stand_in}), folding.known(stand_in, table, network, table.discrete)
         return None
 
     def _of_lane(self, node: Node, network: Network) -> Node:
@@ -114,7 +135,7 @@ class Integrator:
         if len(groups) > 1:
             return _product([self._of_lane(group, network) for group in groups], groups, network)
         if len(network.conditionals(node)) > 1:
-            if node.op == "or" and (terms := events.as_sum(node)):
+            if node.op in ("or", *events.EXTREMES) and (terms := events.as_sum(node)):
                 return ops.add(*(self._of_lane(term, network) for term in terms))
             if folded := folding.by_closed_form(node, network):
                 return self._of_lane(*folded)
@@ -192,6 +213,17 @@ def _in_closed_form(node: Node, network: Network) -> tuple[Node, Network] | None
     if node.op in COMPARISONS and all(positive):
         spellings.append(ops.apply(node.op, node.args[0] / node.args[1], 1))
     return next(filter(None, (folding.by_closed_form(one, network) for one in dict.fromkeys(spellings))), None)
+
+
+def _prepared(node: Node, network: Network) -> Node:
+    """Ready to be integrated. Far into two tails at once, a product underflows where its logarithm does not."""
+
+    def split(part: Node) -> Node:
+        factors = ops.factors_of(part.args[0]) if part.op == "log" else ()
+        positive = len(factors) > 1 and all(network.interval(factor)[0] >= 0 for factor in factors)
+        return ops.add(*map(ops.log, factors)) if positive else part
+
+    return events.normalised(node if is_probability(node) else rewritten(node, split))
 
 
 def _apart(factors: list[Node], names: set[str]) -> tuple[Node, Node]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesc import marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
 from bayesc.marginals import Marginal
 from bayesc.queries import quadrature
@@ -10,6 +11,7 @@ from bayesc.queries.values import Kind, kind_of
 
 _TOLERANCE = 1e-11
 _MOST_PANELS = 400
+_MANY = 50
 _NUMBERS_AT_ONCE = 1 << 20
 
 
@@ -43,6 +45,21 @@ def _repeats(index: Array) -> bool:
     return len(np.unique(index)) < index.size
 
 
+def extreme_of(entrants: Marginal, greatest: bool) -> Marginal:
+    """Each value of its CDF costs one of every entrant's, so among many it is tabulated, unless its tail is heavy."""
+    extreme = Extreme(entrants, greatest)
+    if entrants.size < _MANY:
+        return extreme
+    table = marginals.from_cdf(extreme.cdf, *extreme.support(), extreme.rough_quantiles(np.array([0.5, 0.1, 0.01])))
+    return table if looks_light(table) else extreme
+
+
+def looks_light(table: Marginal) -> bool:
+    """Whether its tails fall so fast that the table's own moments are right."""
+    far, near = (table.isf(tail) - table.quantile(tail) for tail in (1e-8, 0.25))
+    return bool(far < 25 * near)
+
+
 class Extreme(Marginal):
     """The greatest of independent continuous `entrants`, or the least."""
 
@@ -56,7 +73,9 @@ class Extreme(Marginal):
 
     def _log_density(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
-            return np.log(np.exp(self.entrants.log_density(x[..., None]) + _others(self.log_beaten(x))).sum(axis=-1))
+            return np.log(
+                np.exp(self.entrants.log_density(x[..., None]) + sums_of_others(self.log_beaten(x))).sum(axis=-1)
+            )
 
     def _tail(self, x: Array, upper: bool) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shape))
@@ -74,6 +93,11 @@ class Extreme(Marginal):
         start = self._pick_extreme((self.entrants.isf if upper else self.entrants.quantile)(p[..., None]))
         return start, quartiles[1] - quartiles[0]
 
+    def rough_quantiles(self, tails: Array) -> Array:
+        """Points that span the mass: the extreme of the entrants' own outward quantiles."""
+        outward = self.entrants.isf if self.greatest else self.entrants.quantile
+        return self._pick_extreme(outward(np.append(tails, tails / self.entrants.size)[:, None]))
+
     def _pick_extreme(self, values: Array) -> Array:
         return np.asarray(values.max(axis=-1) if self.greatest else values.min(axis=-1))
 
@@ -81,7 +105,7 @@ class Extreme(Marginal):
         """Every element is the same distribution."""
 
 
-def _others(logs: Array) -> Array:
+def sums_of_others(logs: Array) -> Array:
     """For each entry along the last axis, the sum of all the others. No entry is subtracted: it may be infinite."""
     zero = np.zeros((*logs.shape[:-1], 1))
     before = np.concatenate([zero, logs[..., :-1].cumsum(axis=-1)], axis=-1)
@@ -116,15 +140,16 @@ def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]
     nodes = np.concatenate([[0], quadrature.rule()[0][1:-1], [1]])
     x = low[:, None] * (1 - nodes) + high[:, None] * nodes
     beaten = extreme.log_beaten(x)
-    wins = np.exp(_others(beaten)).swapaxes(1, 2)
+    wins = np.exp(sums_of_others(beaten)).swapaxes(1, 2)
     density = (
         np.nan_to_num(extreme.entrants.density(x[..., None]), posinf=0).swapaxes(1, 2) * (high - low)[:, None, None]
     )
     mass = np.abs(np.expm1(beaten[:, -1]) - np.expm1(beaten[:, 0]))
-    value, error = quadrature.panel_sums(density * wins)
+    middle, spread = (wins[..., 0] + wins[..., -1]) / 2, np.abs(wins[..., -1] - wins[..., 0])
+    change, error = quadrature.panel_sums(density * (wins - middle[..., None]))
     missed = mass - quadrature.panel_sums(density)[0]
-    spread = np.abs(wins[..., -1] - wins[..., 0])
-    value += missed * (wins[..., 0] + wins[..., -1]) / 2
+    # Beside a pole the sums may be wild, but the chance to win is monotone.
+    value = mass * middle + np.clip(change, -mass * spread / 2, mass * spread / 2)
     return value, np.minimum(np.abs(missed) * spread + error, mass * spread)
 
 

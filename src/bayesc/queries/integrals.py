@@ -18,6 +18,7 @@ BUDGET = 2e7  # evaluations of an integrand, for one answer
 FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
 FLOOR = 1e-13  # an absolute error of no account in a probability
 _CHEAP = 20
+_OVERFLOWING = 1e250
 _POINTS = {"cells": 1, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
 
 Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of parameters, and their length
@@ -137,7 +138,9 @@ class Elimination:
         self._law: Law = variable.law.map(template.hold)
         self.parameters = list(template.parameters)
         self._names = [node.attr for node in template.parameters.values()]
-        self._body, self._is_probability = template.roots[0], is_probability(body)
+        self._body, (lower, upper) = template.roots[0], variable.law.domain[:2]
+        shares = [variable.node] if lower >= 0 and upper <= 1 else []
+        self._is_probability = all(factor in shares or is_probability(factor) for factor in ops.factors_of(body))
         self._breaks = breaks(self._body, ops.unknown(self._name))
         inner, self._is_costly = cost_of(self._body), is_costly(self._body)
         outside_comparisons = walk([self._body], lambda node: node.op not in COMPARISONS)
@@ -191,6 +194,12 @@ class Elimination:
         return np.array(np.broadcast_to(program(here | {self._name: x.ravel()})[0], x.size)).reshape(x.shape)
 
 
+def grid_mean(body: Node, result: Result) -> tuple[Array, Array]:
+    """With its error. A sum that comes near the greatest double was cut short there, and is infinite."""
+    mean, error = result.expectation(body)
+    return np.where(np.abs(mean) > _OVERFLOWING, np.copysign(np.inf, mean), mean), error
+
+
 def over_grid(body: Node, result: Result, ledger: Ledger) -> Node:
     """The mean of `body` over an engine's free unknowns, given every other."""
     ledger.exact = False
@@ -198,7 +207,7 @@ def over_grid(body: Node, result: Result, ledger: Ledger) -> Node:
     if body.unknowns <= result.values.keys():
         if cost_of(body) > 1 and cost * body.size > ledger.left:
             raise Intractable
-        return ledger.estimate(*result.expectation(body))
+        return ledger.estimate(*grid_mean(body, result))
     template = Template([body], frozenset(result.values))
 
     def counted(x: Array) -> Array:

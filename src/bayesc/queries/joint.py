@@ -11,16 +11,19 @@ from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
 from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
 from bayesc.marginals import Marginal
+from bayesc.marginals.marginal import quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import nested, sampling
 from bayesc.queries.answers import answered
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import BUDGET, Ledger, propagated
-from bayesc.queries.network import Intractable, Network, substituted
+from bayesc.queries.network import Intractable, Network, is_family, substituted
+from bayesc.queries.probing import excess_moments
 from bayesc.queries.values import with_exact_ties
 
 _BY_EXACTNESS = ("exact", "grid", "mcmc")
+_DRAWN_TOGETHER = 1000  # elements; a larger variable waits until it is asked for
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
 
 
@@ -53,12 +56,14 @@ class Joint:
         results = {name: result for _, result in self.solved if result for name in result.values}
         return Network({variable.node.attr: variable for variable in variables}, results)
 
+    @quietly
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
         if node not in self._marginals:
             self._marginals[node] = self._marginal(node)
         return self._marginals[node]
 
+    @quietly
     def answer(self, node: Node) -> Answer:
         """The value of a query, or of an expression of queries."""
         if node not in self._answers:
@@ -74,6 +79,7 @@ class Joint:
         start, count = sampling.along_chains(self._network, self._drawing[1], self.options.chains)
         return self._drawn(count, rng, start)
 
+    @quietly
     def _drawn(self, count: int, rng: np.random.Generator, start: dict[str, Array]) -> dict[str, Array]:
         names, roots, program = self._drawing
         values = zip(names, program(self._network.draw(roots, count, rng, start)), strict=True)
@@ -93,12 +99,35 @@ class Joint:
             return results[0].marginal(resolved)
         if not ledger.sampled and not sampling.is_sampled(network, resolved):
             with suppress(Intractable, MethodError):
-                return Distributions(ledger).of(resolved, network)
+                return Distributions(ledger, node in self._light_tailed).of(resolved, network)
         ledger.left = np.inf
-        marginal, doubt = sampling.marginal_by_draws(resolved, network, self.options)
+        draws = self._beside_samplers.get(node) if node.op == "unknown" else None
+        draws = sampling.sampled([resolved], network, self.options)[0] if draws is None else draws
+        marginal, doubt = sampling.marginal_by_draws(resolved, draws, network)
         if doubt:
             self.problems.append(f"{self._name(node)} {doubt}")
         return marginal
+
+    @cached_property
+    def _light_tailed(self) -> set[Node]:
+        """The parameters whose prior is a fixed Normal: no likelihood outweighs its tails."""
+        parameters = self.graph.having("parameter")
+        return {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
+
+    @cached_property
+    def _beside_samplers(self) -> dict[Node, Array]:
+        """Draws of the Gaussian blocks of sampled parts, whose variables share nearly all their arithmetic."""
+        network = self._network
+        roots = {
+            node: root
+            for node, root in self._definitions.items()
+            if node.size <= _DRAWN_TOGETHER and network.hides(root) and sampling.is_sampled(network, root)
+        }
+        return (
+            dict(zip(roots, sampling.sampled(list(roots.values()), network, self.options), strict=True))
+            if roots
+            else {}
+        )
 
     def _name(self, node: Node) -> str:
         return next((name for name, one in self.graph.quantities.items() if one.node is node), None) or show(node)
@@ -131,9 +160,9 @@ class Joint:
         if ledger.sampled:
             low, high = (self._shifted(query, Ledger(sampled=True), shift).value for shift in (-1, 1))
             error, method = error + np.abs(high - low) / 2, "mcmc"
-        elif method == "grid" and (error > _ROUGH * np.maximum(np.abs(value), 1)).any():
+        elif method == "grid" and query.attr.kind != "Q" and (error > _ROUGH * np.maximum(np.abs(value), 1)).any():
             self.problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
-        if np.isnan(value).all() and query.args[1] is not ops.ONE:
+        if not np.isfinite(value).any() and query.args[1] is not ops.ONE:
             self._check_event(query)
         value = np.clip(value, 0, 1) if query.attr.kind == "P" else value
         return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(error, query.shape), method)
@@ -166,7 +195,9 @@ class Joint:
         draws, holds = sampling.sampled([body, event], network, self.options)
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
-        return Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
+        value, error = sampling.mean_by_draws(draws, holds != 0)
+        excess = excess_moments(ops.weigh(event, body), network)[0] if kind == "E" and not ledger.sampled else 0
+        return Answer(value + excess, np.where(excess == 0, error, 0), "mcmc")
 
     def _of_queries(self, node: Node) -> Answer:
         answers = {query: self.answer(query) for query in _queries_in(node)}

@@ -115,9 +115,8 @@ class _Lowering:
         return found[root]
 
     def _is_mixed(self, node: Node) -> bool:
-        """Whether it must be taken apart. What holds only an engine's unknowns, or only constants, need not be."""
-        free = sum(name in self.network.results for name in node.unknowns)
-        return self.network.hides(node) or 0 < free < len(node.unknowns)
+        """Whether it must be taken apart. What holds only one engine's unknowns, or only constants, need not be."""
+        return self.network.hides(node) or len({id(self.network.results.get(name)) for name in node.unknowns}) > 1
 
     def _leaf(self, node: Node, index: Array) -> Node:
         op, args = node.op, node.args

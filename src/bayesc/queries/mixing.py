@@ -1,5 +1,7 @@
 """A law whose arguments are a grid's unknowns, averaged over the grid's nodes."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from bayesc import marginals
@@ -7,35 +9,53 @@ from bayesc.engines.result import Result
 from bayesc.expr import Array, Callback, Program, Shape, ops
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
+from bayesc.queries.integrals import grid_mean
 
 _FAINT = 1e-6  # the weight of the outermost nodes, whose share of a variance betrays a heavy tail
+_AGREED = 3e-5  # of an sd
+# Their moments blow up at arguments that are nothing unusual, and so need not show it at any node.
+_EXPLOSIVE = ("LogNormal", "Weibull", "StudentT", "HalfStudentT", "Pareto", "Lomax", "InverseGamma", "BetaPrime")
 
 
-def over_nodes(law: Law, shape: Shape, result: Result) -> Marginal | None:
-    """None if no nodes are close enough for the law: the mixture would be a comb."""
-    summed = all(free.domain.discrete for free in result.part.free)
-    if not summed and any(end.unknowns for end in law.bounds() if not law.domain.discrete):
-        return None
+def components_of(law: Law, shape: Shape) -> Callable[[Mapping[str, Array]], Marginal]:
+    """A function from a batch of values of the law's unknowns to the law at each, in a new last axis."""
     nodes = [node for node, _ in law.ranked_nodes()]
     program = Program(nodes)
 
-    def components(values: dict[str, Array]) -> Marginal:
-        arrays, count = dict(zip(nodes, program(values), strict=True)), next(iter(values.values())).shape[-1]
-        at_nodes = law.map_ranked(lambda node, rank: ops.data("", np.moveaxis(arrays[node], -1, -1 - rank)))
-        return marginals.of_law(at_nodes, (*shape, count))
+    def components(values: Mapping[str, Array]) -> Marginal:
+        arrays = dict(zip(nodes, program(values), strict=True))
+        at_nodes = law.map_ranked(
+            lambda node, rank: ops.data("", np.moveaxis(arrays[node], -1, -1 - rank) if rank else arrays[node])
+        )
+        return marginals.of_law(at_nodes, (*shape, next(iter(values.values())).shape[-1]))
 
+    return components
+
+
+def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Marginal | None:
+    """None if no nodes are close enough: the mixture would be a comb. `light_tailed` if every moment is finite."""
+    summed = all(free.domain.discrete for free in result.part.free)
+    if not summed and any(end.unknowns for end in law.bounds() if not law.domain.discrete):
+        return None
+    components = components_of(law, shape)
     if (found := result.mixture(components)) is None:
         return None
-    (parts, weights), mixed = found, marginals.Compound(*found)
-    with np.errstate(all="ignore"):
-        squares = np.square(parts.mean() - (parts.mean() @ weights)[..., None]) + np.square(parts.sd())
-        heavy = ~(squares @ (weights * _faint(weights)) < 1e-3 * (squares @ weights))
-    return _with_exact_moments(mixed, law, result) if heavy.any() else mixed
+    mixed = marginals.Compound(*found)
+    if law.name not in _EXPLOSIVE and not _is_heavy(*found):
+        return mixed
+    if light_tailed and law.name not in _EXPLOSIVE:
+        finer = marginals.Compound(components(result.values), result.weights)
+        if np.all(np.abs(finer.mean() - mixed.mean()) + np.abs(finer.sd() - mixed.sd()) < _AGREED * finer.sd()):
+            return mixed.with_moments(finer.mean(), finer.sd())
+    return _with_exact_moments(mixed, law, result)
 
 
-def _faint(weights: Array) -> Array:
-    ordered = np.sort(weights)
-    return weights < ordered[np.searchsorted(ordered.cumsum(), _FAINT)]
+@np.errstate(all="ignore")
+def _is_heavy(parts: Marginal, weights: Array) -> bool:
+    means, ordered = parts.mean(), np.sort(weights)
+    squares = np.square(means - (means @ weights)[..., None]) + np.square(parts.sd())
+    faint = weights < ordered[np.searchsorted(ordered.cumsum(), _FAINT)]
+    return not (squares @ (weights * faint) < 1e-3 * (squares @ weights)).all()
 
 
 def _with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
@@ -46,8 +66,8 @@ def _with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
     ):
         return mixed
     means, variances = (ops.call(Callback("moment", f), *law.args) for f in (law.family.mean, law.family.variance))
-    mean = result.expectation(means)[0]
-    variance = result.expectation(variances + (means - np.nan_to_num(mean)) ** 2)[0]
+    mean = grid_mean(means, result)[0]
+    variance = grid_mean(variances + (means - np.nan_to_num(mean, posinf=0, neginf=0)) ** 2, result)[0]
     if np.isinf(variance).any() and law.domain.lower == -np.inf:
         # With an infinite mean spread, both tails have infinite means.
         spread = result.expectation(ops.where(variances < np.inf, ops.sqrt(variances), 0))[0]

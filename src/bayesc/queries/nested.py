@@ -18,6 +18,8 @@ from bayesc.queries.scaling import as_monomial, spread_of
 from bayesc.queries.values import rewritten
 
 _DRAWS = 8_000
+_KNOTS = 129
+_KNOT_SHARES = np.sin(np.linspace(0, np.pi / 2, _KNOTS)) ** 2
 
 
 class Given(NamedTuple):
@@ -90,16 +92,27 @@ def by_weighted_draws(kind: str, given: Given, ledger: Ledger, seed: int, shift:
     def estimate(columns: list[Array], count: int) -> tuple[Array, Array]:
         element, *numbers = (np.broadcast_to(column, count) for column in columns)
         found = np.empty(count)
-        for i in range(count):
+        for one in np.unique(element):
+            own = element == one
+            if len(numbers) == 1 and own.sum() > _KNOTS:  # the answer is smooth in what is seen
+                knots = np.quantile(numbers[0][own], _KNOT_SHARES, method="nearest")
+                found[own] = np.interp(numbers[0][own], knots, at_each(int(one), [knots]))
+            else:
+                found[own] = at_each(int(one), [column[own] for column in numbers])
+        return found, np.zeros(count)
+
+    def at_each(element: int, numbers: list[Array]) -> Array:
+        found = np.empty(len(numbers[0]))
+        for i in range(len(found)):
             values = unmoved | packed(given.seen, [column[i] for column in numbers])
             if len(values) < len(draws):
                 values = network.draw(roots, size, np.random.default_rng(seed + 1), values)
-            body, event, p, weight = (x.reshape(-1, x.shape[-1])[int(element[i])] for x in program(values))
+            body, event, p, weight = (x.reshape(-1, x.shape[-1])[element] for x in program(values))
             found[i] = _weighted(kind, np.broadcast_to(body, size), np.broadcast_to(weight * event, size), p[0], shift)
-        return found, np.zeros(count)
+        return found
 
     numbers = (ops.take(x, i) for x in given.seen for i in range(x.size))
-    return Integral(estimate, size, kind == "P", 1024).of([ops.as_node(ops.positions(shape)), *numbers], ledger)
+    return Integral(estimate, size, kind == "P", 1 << 20).of([ops.as_node(ops.positions(shape)), *numbers], ledger)
 
 
 def _is_fixed(name: str, given: Given) -> bool:

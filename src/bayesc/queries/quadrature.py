@@ -233,10 +233,12 @@ def sum_cells(batch: Batch, f: Integrand, points: Array, within: tuple[Array, Ar
     owner, low, high, values = (array[values != 0] for array in (owner, low, high, values))
     mass = np.ones(len(owner))
     first, last = low <= lower[owner, 0], high >= upper[owner, 0]
+    single = whole & (high - low == 1)
     for chosen, find in (
-        (first & ~last, lambda law, low, high: law.cdf(high)),
-        (last & ~first, lambda law, low, high: law.sf(low)),
-        (~first & ~last, _between),
+        (single, lambda law, low, high: law.atom(low + 0.5)),
+        (~single & first & ~last, lambda law, low, high: law.cdf(high)),
+        (~single & last & ~first, lambda law, low, high: law.sf(low)),
+        (~single & ~first & ~last, _between),
     ):
         if chosen.any():
             mass[chosen] = find(batch.of(owner[chosen]), low[chosen], high[chosen])
@@ -251,9 +253,7 @@ def _between(law: Marginal, low: Array, high: Array) -> Array:
     if (right := mass < outer - 0.9).any():
         outer[right] = law[right].sf(low[right])
         mass[right] = outer[right] - law[right].sf(high[right])
-    if law.discrete:
-        mass = np.where(high - low == 1, law.atom(low + 0.5), mass)
-    elif (thin := mass < 1e-4 * outer).any():
+    if not law.discrete and (thin := mass < 1e-4 * outer).any():
         nodes, width = rule()[0], (high - low)[thin]
         mean, error = panel_sums(law[thin].density(low[thin] + width * nodes[:, None]).T)
         mass[thin] = np.where(error < 1e-12 * mean, width * mean, mass[thin])

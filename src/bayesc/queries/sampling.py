@@ -10,6 +10,7 @@ from bayesc.expr import Array, Node, Program
 from bayesc.marginals import Marginal
 from bayesc.queries.integrals import BUDGET, cost_of
 from bayesc.queries.network import Network
+from bayesc.queries.probing import excess_moments
 from bayesc.queries.values import Kind, kind_of
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
@@ -55,23 +56,23 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
     return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
 
 
-def marginal_by_draws(node: Node, network: Network, options: Options) -> tuple[Marginal, str | None]:
+def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Marginal, str | None]:
     """With what is wrong with it, if anything is."""
     from bayesc.engines.mcmc.diagnostics import diagnose
     from bayesc.engines.mcmc.tails import too_heavy
 
-    (draws,) = sampled([node], network, options)
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
-    bounds, doubt = network.interval(node), None
+    bounds, doubt, (mean, sd) = network.interval(node), None, excess_moments(node, network)
     if undefined := np.isnan(draws).mean(axis=(-2, -1)).max():
         doubt = f"is undefined with a probability of about {undefined:.2g}, as the logarithm of a negative number is"
-    elif np.isinf(bounds).any() and too_heavy(draws.reshape(*node.shape, -1)).any():
+    elif np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & (sd == 0)).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:
         return {"sampler": sampler, **diagnose(draws)._asdict()}
 
-    return marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra), doubt
+    found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
+    return found.with_moments(found.mean() + mean, found.sd() + sd) if np.any(sd != 0) else found, doubt
 
 
 def mean_by_draws(draws: Array, event: Array) -> tuple[Array, Array]:

@@ -34,7 +34,7 @@ class Tables:
             raise Intractable
         if kinds[node] == Kind.WHOLE:
             cdf = self._chance(node <= _LEVEL)
-            return _of_values(_whole_range(cdf, pilot, self._left_out), cdf)
+            return _of_values(self._whole_range(node, cdf, pilot), cdf)
         if kinds[node] == Kind.DISCRETE:
             return _of_values(self._possible_values(node, kinds), self._chance(node <= _LEVEL))
         if np.ptp(pilot) < 1e-14 * abs(pilot[0]) and kinds[node] == Kind.CONTINUOUS:  # as the sum of a Dirichlet is
@@ -60,6 +60,17 @@ class Tables:
         program = Program([chance])
         return lambda x: np.broadcast_to(program({_LEVEL.attr: np.ravel(x)})[0], np.size(x)).reshape(np.shape(x))
 
+    def _whole_range(self, node: Node, cdf: Function, pilot: Array) -> Array:
+        low, high = pilot.min(), pilot.max()
+        least, most = self._network.interval(node)
+        while high - low < _MOST_VALUES:
+            below, above = np.abs(cdf(np.array([low - 0.5, high + 0.5])) - [0, 1]) > self._left_out
+            if not ((below and low > least) or (above and high < most)):
+                return np.arange(low, high + 1)
+            step = (high - low) // 2 + 1
+            low, high = max(low - below * step, np.floor(least)), min(high + above * step, np.ceil(most))
+        raise Intractable
+
     def _possible_values(self, node: Node, kinds: dict[Node, Kind]) -> Array:
         """Of a function of whole numbers."""
         wholes = [
@@ -67,7 +78,7 @@ class Tables:
             for part in walk([node], lambda part: kinds[part] != Kind.WHOLE and not part.settled)
             if kinds[part] == Kind.WHOLE and not part.settled
         ]
-        ranges = [_whole_range(self._chance(part <= _LEVEL), self._pilot(part), self._left_out) for part in wholes]
+        ranges = [self._whole_range(part, self._chance(part <= _LEVEL), self._pilot(part)) for part in wholes]
         if math.prod(map(len, ranges)) > 10 * _MOST_VALUES:
             raise Intractable
         grids = dict(zip(wholes, (ops.data("", grid.ravel()) for grid in np.meshgrid(*ranges)), strict=True))
@@ -97,17 +108,6 @@ class Tables:
         return (
             marginals.Mixture(np.append(masses, rest), [*map(marginals.Point, atoms), table]) if len(atoms) else table
         )
-
-
-def _whole_range(cdf: Function, pilot: Array, left_out: float) -> Array:
-    low, high = pilot.min(), pilot.max()
-    while high - low < _MOST_VALUES:
-        below, above = np.abs(cdf(np.array([low - 0.5, high + 0.5])) - [0, 1]) > left_out
-        if not (below or above):
-            return np.arange(low, high + 1)
-        step = (high - low) // 2 + 1
-        low, high = low - below * step, high + above * step
-    raise Intractable
 
 
 def _of_values(values: Array, cdf: Function) -> Marginal:

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from bayesc.expr import CONDITIONS, Node, evaluate, ops, walk
+from bayesc.expr import CONDITIONS, FUNCTIONS, Node, evaluate, ops, walk
 from bayesc.queries.crossings import COMPARISONS
 from bayesc.queries.network import Network
 
@@ -56,6 +56,22 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
         return Kind.CONTINUOUS if set(found) == {Kind.CONTINUOUS} else Kind.MIXED
     vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.WHOLE and not arg.settled for arg in args)
     return Kind.MIXED if vanishes else max(found)
+
+
+def may_be_undefined(root: Node, network: Network) -> bool:
+    """Whether, with some probability, a function in it may meet an argument at which it has no finite value."""
+    kinds = kinds_in(root, network)
+    for node in (node for node in kinds if node.args and not node.settled):
+        lower, upper = FUNCTIONS[node.op].domain if node.op in FUNCTIONS else (-np.inf, np.inf)
+        if node.op == "pow":
+            base, k = ops.split_power(node)
+            lower = -np.inf if base is not node and k > 0 and k % 1 == 0 else 0
+        if np.isfinite([lower, upper]).any():
+            low, high = network.interval(node.args[0])
+            touches = kinds[node.args[0]] != Kind.CONTINUOUS and (low == lower > -np.inf or high == upper < np.inf)
+            if low < lower or high > upper or touches:
+                return True
+    return False
 
 
 def rewritten(root: Node, change: Callable[[Node], Node]) -> Node:

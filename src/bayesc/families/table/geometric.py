@@ -5,6 +5,7 @@ from scipy import special
 
 from bayesc.families.domain import COUNT, POSITIVE_UNIT
 from bayesc.families.family import Family, Math, Value
+from bayesc.families.registry import named
 from bayesc.families.shared import filled
 
 
@@ -24,4 +25,5 @@ GEOMETRIC = Family(
     mode=lambda p: filled(1, p),
     draw=lambda rng, size, p: np.floor(rng.standard_exponential(size) / -special.log1p(-p)) + 1,
     to_scipy=lambda stats, p: stats.geom(p),
+    construction=lambda p: (lambda failures: 1 + failures, [named("NegativeBinomial")(r=1, p=p)]),
 )

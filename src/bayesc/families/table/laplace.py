@@ -10,6 +10,8 @@ from bayesc.families.domain import (
     REAL,
 )
 from bayesc.families.family import Family, Math, Value
+from bayesc.families.laws import Mixture, Point
+from bayesc.families.registry import named
 from bayesc.families.shared import (
     filled,
     symmetric,
@@ -43,5 +45,9 @@ LAPLACE = Family(
     mode=filled,
     draw=lambda rng, size, mu, scale: rng.laplace(mu, scale, size),
     to_scipy=lambda stats, mu, scale: stats.laplace(mu, scale),
+    construction=lambda mu, scale: (
+        lambda sign, distance: mu + sign * distance,
+        [Mixture([0.5, 0.5], [Point(-1), Point(1)]), named("Exponential")(1 / scale)],
+    ),
     **symmetric("Laplace"),
 )

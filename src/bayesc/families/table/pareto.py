@@ -46,5 +46,6 @@ PARETO = Family(
         "square": lambda shape, minimum: named("Pareto")(shape / 2, minimum**2),
     },
     scaled=lambda c, shape, minimum: named("Pareto")(shape, c * minimum),
+    construction=lambda shape, minimum: (lambda x: minimum * ops.exp(x), [named("Exponential")(shape)]),
     compounds=[Compound("Uniform", "upper", "Pareto", _uniform_below)],
 )

@@ -36,6 +36,21 @@ def log_von_mises_cdf(angle: Array, kappa: Array) -> Array:
     return np.where(angle < 0, tail, numeric.log1mexp(tail))
 
 
+def inverse(log_p: Array, log_q: Array, mu: Array, kappa: Array) -> Array:
+    """Newton's method on the logarithm of the smaller tail, against that of the distance from the end of the turn."""
+    target = np.minimum(log_p, log_q)
+    gap = math.pi + 2 * np.arcsin(np.maximum(special.ndtri_exp(target) / (2 * np.sqrt(kappa) + 1), -0.9))
+    for _ in range(30):
+        tail = log_von_mises_cdf(numeric, gap - math.pi, kappa)
+        slope = np.exp(-2 * kappa * np.cos(gap / 2) ** 2 - np.log(special.i0e(kappa)) - LOG_TWO_PI - tail) * gap
+        step = (target - tail) / slope
+        settled = (gap * np.abs(step) < 4e-15) | ((gap < 1e-14) & ~(step > 0))
+        gap = np.clip(gap * np.exp(np.nan_to_num(step)), 1e-15, math.pi)
+        if settled.all():
+            break
+    return np.where(settled, mu + np.where(log_p < log_q, gap - math.pi, math.pi - gap), np.nan)
+
+
 def variance(mu: Array, kappa: Array) -> Array:
     """Of the angle as a number, like every other summary."""
     kappa = last(kappa)
@@ -58,6 +73,7 @@ VON_MISES = Family(
     named=["kappa"],
     log_cdf=lambda m, x, mu, kappa: log_von_mises_cdf(m, x - mu, kappa),
     log_sf=lambda m, x, mu, kappa: log_von_mises_cdf(m, mu - x, kappa),
+    inverse=inverse,
     mean=filled,
     variance=variance,
     mode=filled,

@@ -55,5 +55,9 @@ WEIBULL = _family(
         "sqrt": lambda shape, scale: named("Weibull")(2 * shape, scale**0.5),
         "square": lambda shape, scale: named("Weibull")(shape / 2, scale**2),
     },
+    construction=lambda shape, scale=None, rate=None: (
+        lambda hazard: hazard ** (1 / shape),
+        [named("Exponential")(scale**-shape if rate is None else rate)],
+    ),
     scaled=lambda c, shape, scale: named("Weibull")(shape, c * scale),
 )

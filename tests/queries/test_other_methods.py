@@ -1,0 +1,196 @@
+"""Queries and predictions with a grid or a sampler behind them, against brute force on a dense lattice."""
+# One case to a line.
+# ruff: noqa: E501
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import special
+from scipy import stats as st
+
+Y, SE = np.array([28.0, 8, -3, 7]), np.array([15.0, 10, 16, 11])
+SCHOOLS = "mu ~ Normal(0, 5); tau ~ HalfNormal(10); theta[g] ~ Normal(mu, tau); y ~ Normal(theta[g], se)"
+SCHOOL_DATA = {"g": list("ABCD"), "y": Y, "se": SE}
+N, K = np.array([20, 35, 50, 12]), np.array([2, 9, 11, 5])
+RATES = "m ~ Beta(2, 2); size ~ Gamma(3, rate=0.2); p[g] ~ Beta(mean=m, kappa=size); k ~ Binomial(n, p[g])"
+RATE_DATA = {"g": list("ABCD"), "n": N, "k": K}
+X = np.linspace(-1, 1, 12)
+LINE_DATA = {"x": X, "y": 0.6 * X + np.random.default_rng(3).normal(size=12)}
+
+
+def midpoints(low, high, count):
+    return low + (high - low) * (np.arange(count) + 0.5) / count
+
+
+def normalised(log):
+    return special.softmax(log.ravel())
+
+
+@cache
+def schools():
+    """Weights over (mu, tau), those, and the groups' laws given them."""
+    mu, tau = (x.reshape(-1, 1) for x in np.meshgrid(midpoints(-25, 30, 50), midpoints(0, 55, 220)))
+    log = st.norm.logpdf(Y, mu, np.hypot(tau, SE)).sum(axis=1) - (mu[:, 0] / 5) ** 2 / 2 - (tau[:, 0] / 10) ** 2 / 2
+    precision = SE**-2 + tau**-2
+    return normalised(log), mu[:, 0], tau[:, 0], st.norm((Y / SE**2 + mu / tau**2) / precision, precision**-0.5)
+
+
+@cache
+def rates():
+    m, size = (x.reshape(-1, 1) for x in np.meshgrid(midpoints(0, 1, 45), np.exp(midpoints(-2, 5, 30))))
+    a, b = m * size, (1 - m) * size
+    log = st.betabinom.logpmf(K, N, a, b).sum(axis=1) + (np.log(m * (1 - m) * size**3) - 0.2 * size)[:, 0]
+    return normalised(log), a[:, 0], b[:, 0], st.beta(a + K, b + N - K)
+
+
+@cache
+def contest(model, greatest=True):
+    """Each group's chance to be the extreme, and the extreme's mean, by the trapezoid rule over its normal score."""
+    weights, *_, laws = model()
+    z, chances, mean = np.linspace(-6, 6, 41)[:, None, None], [], 0
+    for own, x in enumerate(np.moveaxis(laws.ppf(special.ndtr(z)), -1, 0)):
+        beaten = np.delete((laws.cdf if greatest else laws.sf)(x[..., None]), own, axis=-1).prod(axis=-1)
+        wins = beaten * st.norm.pdf(z[..., 0]) * 0.3
+        chances, mean = [*chances, wins.sum(axis=0) @ weights], mean + (wins * x).sum(axis=0) @ weights
+    return np.array(chances), mean
+
+
+def of_schools(f):
+    weights, mu, tau, laws = schools()
+    return weights @ f(mu, tau, laws)
+
+
+def of_rates(f):
+    weights, a, b, laws = rates()
+    return weights @ f(a, b, laws)
+
+
+MODELS = {
+    "schools": (f"{SCHOOLS}; new ~ Normal(mu, tau)", SCHOOL_DATA),
+    "rates": (f"{RATES}; new ~ Beta(mean=m, kappa=size); next ~ Binomial(30, new)", RATE_DATA),
+}
+CASES = [
+    ("schools", "P(theta == max(theta))", lambda: contest(schools)[0]),
+    ("schools", "P(theta == min(theta))", lambda: contest(schools, False)[0]),
+    ("schools", "E(max(theta) - theta)", lambda: contest(schools)[1] - of_schools(lambda mu, tau, laws: laws.mean())),
+    ("schools", "P(theta > mu + 9)", lambda: of_schools(lambda mu, tau, laws: laws.sf(mu[:, None] + 9))),
+    ("schools", "P(theta > mu)", lambda: of_schools(lambda mu, tau, laws: laws.sf(mu[:, None]))),
+    ("schools", "E(new^2)", lambda: of_schools(lambda mu, tau, laws: mu**2 + tau**2)),
+    ("schools", "E(mu | tau > 5)", lambda: of_schools(lambda mu, tau, _: mu * (tau > 5)) / of_schools(lambda mu, tau, _: tau > 5)),
+    ("rates", "P(p == max(p))", lambda: contest(rates)[0]),
+    ("rates", "E(p - min(p))", lambda: of_rates(lambda a, b, laws: laws.mean()) - contest(rates, False)[1]),
+    ("rates", "P(new > 0.4)", lambda: of_rates(lambda a, b, _: st.beta.sf(0.4, a, b))),
+    ("rates", "P(next >= 12)", lambda: of_rates(lambda a, b, _: st.betabinom.pmf(np.arange(12, 31)[:, None], 30, a, b).sum(0))),
+    ("rates", "E(new | next == 9)", lambda: of_rates(lambda a, b, _: st.betabinom.pmf(9, 30, a, b) * (a + 9) / (a + b + 30)) / of_rates(lambda a, b, _: st.betabinom.pmf(9, 30, a, b))),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+@pytest.mark.parametrize(("model", "query", "oracle"), CASES, ids=[query for _, query, _ in CASES])
+def test_a_hierarchy_answers_queries(fitted, model, query, oracle, method):
+    spec, data = MODELS[model]
+    post = fitted(f"{spec}; asked = {query}", data, method=method)
+    answer = post.fit.joint.answer(post.graph.quantities["asked"].node)
+    assert answer.method == method
+    allowed = 1e-4 * np.maximum(np.abs(answer.value), 1) + 4.5 * answer.error * (method == "mcmc")
+    assert (np.abs(answer.value - oracle()) < allowed).all()
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+def test_new_rows_use_their_level_or_the_prior(fitted, method):
+    post = fitted(RATES, RATE_DATA, method=method, predict={"g": ["B", "Z"], "n": [40, 40]})
+    k, found = np.arange(41)[:, None], post["k"]
+    masses = [
+        of_rates(lambda a, b, _: st.betabinom.pmf(k, 40, a + seen, b + missed).T)  # noqa: B023
+        for seen, missed in ((9, 26), (0, 0))
+    ]
+    assert found.method == method
+    assert pytest.approx(np.cumsum(masses, axis=1), abs=1e-4 if method == "grid" else 0.04) == found.cdf(k).T
+    assert [len(region) for region in found.hdi(0.9)] == [1, 1]
+
+
+def test_groups_with_a_grid_each(fitted):
+    life = np.random.default_rng(2).weibull(1.5, (3, 10))
+    post = fitted(
+        "r[g] ~ LogNormal(0, 1); life ~ Weibull(r[g], 1)", {"g": np.repeat([1, 2, 3], 10), "life": life.ravel()}
+    )
+    r = midpoints(0, 8, 8000)
+    mass = special.softmax(st.weibull_min.logpdf(life[..., None], r).sum(axis=1) + st.lognorm(1).logpdf(r), axis=1)
+    below = mass.cumsum(axis=1) - mass / 2
+    assert post.prob("r > 1.5") == pytest.approx(mass @ (r > 1.5), abs=1e-5)
+    assert post.prob("r[3] > r[1]") == pytest.approx(mass[2] @ below[0], abs=1e-5)
+    assert post.prob("r == max(r)") == pytest.approx(
+        (mass * below.prod(axis=0) / np.maximum(below, 1e-300)).sum(axis=1), abs=1e-5
+    )
+    assert post["mean(r)"].mean() == pytest.approx((mass @ r).mean(), abs=1e-5)
+
+
+def test_a_spike_on_a_coefficient(fitted):
+    post = fitted(
+        "c ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 1)]); a ~ Normal(0, 3); y ~ Normal(a + c * x, 1)", LINE_DATA
+    )
+    without, wide = (
+        st.multivariate_normal(cov=9 + np.eye(12) + slab * np.outer(X, X)).pdf(LINE_DATA["y"]) for slab in (0, 1)
+    )
+    assert post.prob("c == 0") == pytest.approx(without / (without + wide), abs=1e-7)
+    assert post.expect("c | c != 0") == pytest.approx(X @ LINE_DATA["y"] / (1 + X @ X), abs=1e-7)
+
+
+def test_a_quantile_near_zero_on_a_wide_scale_is_no_problem(fitted):
+    post = fitted(f"{SCHOOLS}; m = Q(mu, 0.5); middle = Q(1000 * (mu - m), 0.5); far = Q(mu, 0.9999)", SCHOOL_DATA)
+    assert post.to_dict()["problems"] == []
+
+
+def test_a_moment_that_overflows_is_infinite(fitted):
+    spec = "a ~ Exponential(1); b ~ Gamma(1, 1); rate[g] ~ Gamma(a, b); k ~ Poisson(rate[g] * n); new ~ Gamma(a, b)"
+    assert fitted(spec, RATE_DATA).expect("1 / new") == np.inf
+
+
+LINE = "a ~ Normal(0, 3); b ~ Normal(0, 3); s ~ Uniform(0.5, 3); y ~ Normal(a + b * x, s); u ~ Normal(a, s)"
+MOMENTS = [
+    ("a / b", None, None),
+    ("1 / b^2", "inf", None),
+    ("t ~ Cauchy(a, s)", None, None),
+    ("h ~ HalfCauchy(0.001); t ~ Normal(1000 * a, h)", None, None),
+    ("t ~ StudentT(2, a, s)", float, "inf"),
+    ("t ~ StudentT(5, a, s)", float, float),
+    ("t ~ Pareto(0.9, s)", "inf", None),
+    ("t ~ LogNormal(a / 9, s / 9)", float, float),
+    ("logistic(a / b)", float, float),
+    ("(exp(b) - 1) / b", float, float),
+    ("u^2 * b", float, float),
+]
+
+
+@pytest.mark.parametrize(("text", "mean", "sd"), MOMENTS, ids=[row[0] for row in MOMENTS])
+def test_draws_do_not_hide_an_infinite_moment(fitted, text, mean, sd):
+    post = fitted(f"{LINE}; {text if '~' in text else f't = {text}'}; average = E(t)", LINE_DATA, method="mcmc")
+    result = post.to_dict()
+    found = result["variables"]["t"]["mean"], result["variables"]["t"]["sd"], result["queries"]["average"]["value"]
+    assert [float if isinstance(one, float) else one for one in found] == [mean, sd, mean]
+    assert not post.problems
+
+
+def test_draws_of_many_counts_give_one_interval(fitted):
+    found = fitted("r ~ Gamma(38, rate=13); k ~ Poisson(1e6 * r); j ~ Poisson(r)")["k - j"]
+    (region,), law = found.hdi(0.95), st.nbinom(38, 13 / (13 + 1e6))
+    assert np.diff(law.cdf(region))[0] == pytest.approx(0.95, abs=0.003)
+    assert found.mode() == pytest.approx(37e6 / 13, rel=0.02)
+
+
+def test_a_nested_query_beside_a_sampler(fitted):
+    spec = f"{LINE}; asked = P(P(a > 0 | u) > 0.5)"
+    by_grid, by_draws = (
+        fitted(spec, LINE_DATA, method=method).to_dict()["queries"]["asked"] for method in ("grid", "mcmc")
+    )
+    assert abs(by_draws["value"] - by_grid["value"]) < 4 * by_draws["error"] < 0.3
+
+
+def test_an_event_of_many_groups(fitted):
+    y = np.random.default_rng(4).normal(0, 1.5, 150)
+    post = fitted("tau ~ HalfNormal(2); a[g] ~ Normal(0, tau); y ~ Normal(a[g], 1)", {"g": np.arange(150), "y": y})
+    tau = midpoints(0.2, 3, 400)[:, None]
+    weights = normalised(st.norm.logpdf(y, 0, np.hypot(tau, 1)).sum(axis=1) - tau[:, 0] ** 2 / 8)
+    share = tau**2 / (1 + tau**2)
+    assert post.prob("a > 1") == pytest.approx(weights @ st.norm.sf(1, share * y, share**0.5), abs=2e-5)
