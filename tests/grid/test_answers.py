@@ -180,3 +180,12 @@ def test_a_function_of_two_counts_is_summed_exactly():
     posterior = under_prior("a ~ Poisson(300); b ~ Poisson(40)", "a * b")
     assert posterior["a + b"].cdf([320, 350]) == pytest.approx(st.poisson.cdf([320, 350], 340), abs=1e-5)
     assert not posterior.problems
+
+
+@pytest.mark.parametrize(
+    ("prior", "finite"), [("HalfCauchy(2)", False), ("Exponential(1)", False), ("HalfNormal(0.5)", True)]
+)
+def test_a_mean_that_overflows_before_it_outgrows_the_density(prior, finite):
+    y = np.random.default_rng(0).normal(size=40)
+    posterior = bayesc.compile(f"a ~ Normal(0, 10); s ~ {prior}; y ~ Normal(a, s)").fit({"y": y})
+    assert np.isfinite(posterior.expect("exp(s^2 / 2)")) == finite

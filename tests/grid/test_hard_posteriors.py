@@ -241,3 +241,18 @@ def test_mass_that_begins_past_the_survey():
     masses = st.norm.pdf(low.at, 0, 3) * 0.09 * special.expn(2, 0.3 * (4 - low.at)) / (4 - low.at) * low.widths
     assert (posterior.method, posterior.log_evidence) == ("grid", pytest.approx(np.log(masses.sum()), abs=1e-5))
     assert_matches(posterior["low"], low, masses / masses.sum())
+
+
+def test_a_change_in_the_mean_of_many_rows():
+    """Given the change point and the noise, each side's mean integrates out by formula."""
+    count, s = 2000, even(0.85, 1.15, 300)
+    y = np.random.default_rng(0).normal(np.where(np.arange(count) < 1200, 0, 0.3))
+    spec = "t ~ DiscreteUniform(1, 1999); m ~ Normal(0, 10, size=2); s ~ HalfNormal(3)\n"
+    posterior = bayesc.compile(spec + "y ~ Normal(where(i < t, m[0], m[1]), s)").fit({"i": np.arange(count), "y": y})
+    t, sums, variance = whole(1, count - 1), y.cumsum()[:-1, None], s.at**2
+    log = st.halfnorm.logpdf(s.at, scale=3) - count / 2 * np.log(2 * np.pi * variance) - y @ y / 2 / variance
+    for length, total in ((t.at[:, None], sums), (count - t.at[:, None], y.sum() - sums)):
+        log = log + total**2 / 2 / variance / (length + variance / 100) - np.log1p(100 * length / variance) / 2
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(log) + np.log(s.widths[0] / 1999), abs=1e-5)
+    assert_matches(posterior["t"], t, special.softmax(log).sum(1))
+    assert_matches(posterior["s"], s, special.softmax(log).sum(0))

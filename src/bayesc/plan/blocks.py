@@ -109,7 +109,8 @@ def integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> gaussi
             [(precision, precision)],
         )
     else:
-        found = gaussian.integrate_block(variables, whitened)
+        integers = {name for name, free in problem.free.items() if free.domain.discrete}
+        found = gaussian.integrate_block(variables, whitened, integers)
     if not all(problem.free[name].prior.proper for name in names) and _is_singular(found, problem):
         raise _improper(names)
     return found

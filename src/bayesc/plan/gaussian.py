@@ -4,7 +4,7 @@ Group effects go first, by formula and from the finest of nested groupings; the 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -82,7 +82,8 @@ def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) ->
     return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
 
 
-def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> Block:
+def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]], integers: Set[str]) -> Block:
+    """`integers` names the unknowns that take only whole values."""
     levels = levels_of(variables, _forms(squares))
     local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
@@ -113,7 +114,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
     definitions: dict[str, Node] = {}
     if dense:
-        factor = ops.triangle(stacked(rows, tail))
+        factor = ops.triangle(stacked(rows, tail, integers))
         diagonal = ops.take(factor, np.arange(width) * (width + 2))
         log_masses += [LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
         log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]

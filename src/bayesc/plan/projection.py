@@ -5,6 +5,7 @@ row is ever subtracted from a mean that it dominates, so precisions may differ b
 """
 
 import math
+from collections.abc import Set
 from typing import NamedTuple
 
 from bayesc.conjugacy.matching import collect, in_order, spread
@@ -97,15 +98,15 @@ def project(
     return left, Pivot(precision, slopes, rest)
 
 
-def stacked(squares: list[Rows], tail: Shape) -> Node:
-    """The rows of the dense part, each times the root of its weight; those that are settled, as their own QR factor."""
+def stacked(squares: list[Rows], tail: Shape, integers: Set[str] = frozenset()) -> Node:
+    """The rows of the dense part, each times the root of its weight; as their own QR factor if that is seldom new."""
     by_scale: dict[Node, list[Node]] = {}
     varying = []
     for rows in squares:
         scale, weight = ops.split_unknown_scalar(rows.weight)
         weighted = ops.broadcast(with_last_axes(weight**0.5, 1) * rows.rest, rows.shape + tail)
         weighted = ops.reshape(weighted, (math.prod(rows.shape), *tail))
-        if weighted.settled:
+        if weighted.settled or weighted.unknowns <= integers:
             by_scale.setdefault(scale, []).append(weighted)
         else:
             varying.append(scale**0.5 * weighted)

@@ -11,6 +11,7 @@ from bayesc.plan.collapse import Collapse
 from bayesc.plan.obstacles import obstacle
 from bayesc.plan.part import Free, Part, Step
 from bayesc.plan.problem import Problem
+from bayesc.plan.tabulation import tabulated
 
 GRID_DIMENSIONS = 3
 
@@ -31,7 +32,7 @@ class Section:
             return apart
         for_gradients = self._for_gradients if left.free and collapse.steps else None
         part = replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)
-        return [_with_labels_summed(part)]
+        return [tabulated(_with_labels_summed(part)) if part.free else part]
 
     def _fresh(self) -> Collapse:
         return Collapse(self.problem, self.families)

@@ -10,7 +10,7 @@ from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.rays import FAR
 from bayesc.engines.grid.target import Function
-from bayesc.expr import Array, Node
+from bayesc.expr import Array, Node, ops
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
 _ELEMENTS_AT_ONCE = 1 << 22
@@ -85,6 +85,9 @@ def _infinite(posterior: Posterior, node: Node, function: Function, at_nodes: Ar
 
     values = function(rays.points)
     infinite = tails.at_poles(node, lambda points: sizes(function(points))) | np.zeros(3 * node.size, bool)
+    if np.isinf(values).any() and (logarithm := ops.log(node)).op != "log":  # which may not have overflowed
+        logs = target.function(logarithm)(rays.points)
+        infinite |= tails.swamped(np.vstack([logs, np.full_like(logs, -np.inf), 2 * spread * logs]))
     moves = np.abs(values - values[:, :1]).reshape(node.size, *rays.log.shape)
     if (moves[..., -len(FAR) :] > 30 * moves[..., :2].max((1, 2), keepdims=True)).any():
         alarms = tails.along_rays(np.log(sizes(values)))

@@ -101,6 +101,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = np.prod(np.diff(ends) + 1)
+        target.expect(min(count, _MOST_NODES[size - 1]))
         if not count <= _MOST_NODES[size - 1] or not target.affordable(count):
             return None
         lattice = Lattice(target, mode.point, basis, steps, ends)

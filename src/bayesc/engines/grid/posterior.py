@@ -1,5 +1,7 @@
 """The posterior's total mass and its nodes, by the quick rule if that converges and else by the thorough one."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -39,7 +41,9 @@ class Posterior:
             target.tests = []  # they have proved harmless
         else:
             target.begin()
-            if not target.affordable(_FEWEST_NODES ** int(np.sum(~target.integer))):
+            fewest = _FEWEST_NODES ** int(np.sum(~target.integer))
+            target.expect(fewest * math.prod(map(len, self.layout.listed.values())))
+            if not target.affordable(fewest):
                 raise NotConverged("the grid would take too long, as the density is dear to evaluate")
             if self.tails.at_poles(target.scale.log_density)[0]:
                 raise _improper("its density has a pole", "keep the scale of the data's distribution away from 0")

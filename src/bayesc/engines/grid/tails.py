@@ -45,6 +45,11 @@ class Tails:
             self._lowest = min(self._lowest, ends[level].min())
         return np.asarray(level.any(1))
 
+    def swamped(self, log_sizes: Array) -> Array:
+        """Whether, at some point of the rays, a function outweighs the density's fall by more than doubles can hold."""
+        falls = self._rays.mode.height - self._rays.log.ravel()
+        return np.asarray(((log_sizes > 1.001 * falls + _BEYOND_DOUBLES) & (log_sizes < np.inf)).any(1))
+
     def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Array, bool]:
         """From the far marginal density of one axis; and whether that could be computed on both sides."""
         target, rays = self._target, self._rays

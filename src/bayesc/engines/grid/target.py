@@ -17,7 +17,7 @@ Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elemen
 _WORK = 2e9
 _WORK_PER_POINT = 300  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
-_WORTH_COMPILING, _GAIN_BY_COMPILING = 100_000, 6
+_USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
 
@@ -47,8 +47,8 @@ class Target:
         program = Program([density])
         self._density: Function = lambda points: program(scale.split(points))[0]
         self.cost = program.cost
-        if self.cost > _WORTH_COMPILING:
-            self._compile(density)
+        self._uncompiled: Node | None = density
+        self.expect(_USUAL_POINTS)
         # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
         nodes = walk([density], lambda node: not node.settled)
         fragile = {name for node in nodes if node.op == "lgamma" for name in node.unknowns}
@@ -61,9 +61,13 @@ class Target:
         self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
         self.begin()
 
-    def _compile(self, density: Node) -> None:
+    def expect(self, points: float) -> None:
+        """Compiles the density, if so many points repay that."""
+        if self._uncompiled is None or not points * self.cost >= _WORTH_COMPILING:
+            return
         from bayesc import codegen
 
+        density, self._uncompiled = self._uncompiled, None
         if codegen.is_native(density):
             heights = codegen.without_gradient(density, self.scale.unknowns)
             self._density = lambda points: np.concatenate([heights(some) for some in _in_turns(points.T, self.cost)])

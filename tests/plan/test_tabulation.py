@@ -1,0 +1,28 @@
+"""A table over a change point holds what the sums that it replaces would give."""
+
+import numpy as np
+import pytest
+
+import bayesc
+from bayesc.expr import evaluate
+from bayesc.plan import section
+
+RNG = np.random.default_rng(0)
+DATA = {"day": RNG.integers(30, size=300), "k": RNG.poisson(3, 300), "y": 1e6 + RNG.normal(size=300)}
+MODELS = [
+    "r ~ Gamma(2, 1, size=2); k ~ Poisson(where({}, r[0], r[1]))",
+    "m ~ Normal(1e6, 9, size=2); s ~ HalfNormal(2); y ~ Normal(where({}, m[0], m[1] + day), s)",
+]
+
+
+@pytest.mark.parametrize("test", ["day < t", "day <= t", "day > t", "day >= t", "abs(day - t) < 4"])
+@pytest.mark.parametrize("model", MODELS)
+def test_every_value_is_kept(model, test, monkeypatch):
+    def density():
+        (part,) = bayesc.compile("t ~ DiscreteUniform(-2, 32); " + model.format(test)).fit(DATA).fit.planned
+        return part.log_density
+
+    tabulated, at = density(), {"t": np.arange(-2.0, 33), "s": np.array([1.3])}
+    monkeypatch.setattr(section, "tabulated", lambda part: part)
+    assert repr(density()) != repr(tabulated)
+    np.testing.assert_allclose(evaluate(tabulated, at), evaluate(density(), at), rtol=1e-8)
