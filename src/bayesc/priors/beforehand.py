@@ -1,5 +1,6 @@
 """The model before any data are seen."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
@@ -87,7 +88,9 @@ def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
         some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
         grid = some if whole else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
         rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
-        extended = fit_graph(elaborate(program, dataset, mode="prior", predict=rows), before.options)
+        graph = elaborate(program, dataset, mode="prior", predict=rows)
+        needed = {key: one for key, one in graph.quantities.items() if key not in program.leaves}  # not every old row
+        extended = fit_graph(replace(graph, quantities=needed), before.options)
         values = extended.joint.draw(count, rng)
         new = [q for q in extended.graph.quantities.values() if q.name not in before.graph.quantities]
         for law in [q.law for q in new if q.law and q.shown == outcome and q.node.shape == grid.shape]:

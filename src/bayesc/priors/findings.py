@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayesc.report.strict import FORMAT, strict
-from bayesc.report.summary import shown_of, with_gap
 from bayesc.report.tables import Table, printable
 
 MOST_ROWS = 80
@@ -46,7 +45,3 @@ class Findings(ABC):
     def _shown(self) -> list[str | Table]:
         sections = [part for part in self._sections() if not isinstance(part, Table) or part.rows]
         return [*sections, *(f"warning: {text}" for text in self.warnings)]
-
-
-def abridged(rows: list[list[str]]) -> list[list[str]]:
-    return with_gap([rows[i] for i in shown_of(len(rows), MOST_ROWS)], len(rows))

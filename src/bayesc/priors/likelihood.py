@@ -19,7 +19,7 @@ from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.unconstrain import Unconstrained, unconstrain
 from bayesc.priors.climbing import Summit, Surface, best_wholes, climb, kinks
-from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.findings import MOST_ROWS, Findings
 from bayesc.priors.observed import estimated, log_likelihood, observations_of
 from bayesc.report import numbers, summary
 from bayesc.report.tables import Table
@@ -42,9 +42,9 @@ class Classical(Findings):
         return {"level": self.posterior.options.level, "estimates": self.estimates}
 
     def _sections(self) -> list[str | Table]:
-        answer, rows = self.posterior.to_dict(), []
-        for key, found in self.estimates.items():
-            entry = answer["variables"][key]
+        answer, keys, rows = self.posterior.to_dict(), list(self.estimates), []
+        for key in (keys[i] for i in summary.shown_of(len(keys), MOST_ROWS)):
+            entry, found = answer["variables"][key], self.estimates[key]
             unit = summary.unit_of(entry)
             estimate = found["estimate"]
             if isinstance(entry["median"], int) and estimate is not None:
@@ -56,7 +56,7 @@ class Classical(Findings):
             )
         level = numbers.percent(answer["level"])
         header = ["variable", "max. likelihood", "se", f"{level} Wald interval", "posterior mean", f"{level} ETI"]
-        return [Table(header, abridged(rows), "<>><><")]
+        return [Table(header, summary.with_gap(rows, len(keys)), "<>><><")]
 
 
 def classical(posterior: Posterior) -> Classical:

@@ -14,9 +14,10 @@ from bayesc.expr import Array
 from bayesc.families import Censored, Law, Plain
 from bayesc.families.laws.law import Drawing
 from bayesc.model import Observation
-from bayesc.priors.findings import Findings, abridged
+from bayesc.priors.findings import MOST_ROWS, Findings
 from bayesc.priors.observed import rows_of
 from bayesc.report import numbers
+from bayesc.report.summary import shown_of, with_gap
 from bayesc.report.tables import Table
 
 SURPRISING = 0.01  # in either tail
@@ -48,7 +49,11 @@ class Check(Findings):
                 figures = [numbers.against(values[0], unit, 2), numbers.intervals([values[1:]], unit, 2)]
                 rows.append([outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]])
         header = ["outcome", "statistic", "observed", "95% of replicates", "P(greater)", ""]
-        return [Table(header, abridged(rows), "<<><><").without_empty_columns()]
+        return [
+            Table(
+                header, with_gap([rows[i] for i in shown_of(len(rows), MOST_ROWS)], len(rows)), "<<><><"
+            ).without_empty_columns()
+        ]
 
 
 def check(posterior: Posterior) -> Check:
