@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import bayesc
 from bayesc import data, model, syntax
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import evaluate
@@ -274,3 +275,8 @@ def test_depth_needs_no_recursion():
 def test_a_list_cannot_double_without_end():
     with pytest.raises(BayesError, match="limit of 8 axes"):
         graph_of("x0 ~ Normal(0, 1)\n" + "".join(f"x{i + 1} = [x{i}, x{i}]\n" for i in range(60)))
+
+
+def test_a_summary_may_be_weighted_as_in_a_power_prior():
+    spec = "m ~ Normal(0, 1); y ~ Normal(m, 2, weight=0.5); observe y = summary(n=24, mean=8, sd=3)"
+    assert float(bayesc.compile(spec).fit()["m"].mean()) == pytest.approx(8 * 3 / (3 + 1))

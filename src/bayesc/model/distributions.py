@@ -205,6 +205,10 @@ def _check_parts(whole: Distribution) -> None:
 def _not_a_call(tree: Tree) -> SpecError:
     if tree.kind == "name" and is_distribution(tree.value):
         return SpecError(f"{tree.value} needs brackets", tree.span, f"write {tree.value}(...)")
+    if sum(part.kind == "call" and is_distribution(part.value) for part in tree.walk()) > 1:
+        return SpecError(
+            "distributions take no part in arithmetic", tree.span, "to blend them, write Mixture([0.5, 0.5], [D1, D2])"
+        )
     return SpecError(
         f"{tree.text} is not a distribution",
         tree.span,

@@ -1,4 +1,4 @@
-"""Checks that arguments lie in their domains, and observed values in their supports."""
+"""Checks that arguments lie in their domains."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
-from bayesc.expr import Array, Node, evaluate, ops, show, walk
-from bayesc.families import REAL, Censored, Domain, Law, Mixture, Plain, Truncated
+from bayesc.expr import Array, Node, evaluate, interval, ops, show, walk
+from bayesc.families import REAL, Domain, Law, Mixture
 from bayesc.families.domain import SUM_TOLERANCE
 from bayesc.syntax import Tree
 
@@ -88,7 +88,7 @@ def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tre
     if node.settled:
         position = first_outside(node.value, domain)
         if position is not None:
-            shown = _shown(node.value, position, domain)
+            shown = shown_value(node.value, position, domain)
             subject = "it" if tree.kind in ("number", "numbers") else tree.text
             cause = f"{title} must be {domain.words}, but {subject} is {shown}"
             raise refusal(scope.inputs, node, position, cause, tree, _fix_for_constant(domain, title, shown))
@@ -98,9 +98,24 @@ def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tre
             raise SpecError(cause, tree.span, f"give {name} a prior such as {_priors_on(domain)}")
     elif domain.kind == "simplex" and node.unknowns:
         _check_sum(scope, node, title, tree)
+    elif domain.lower == 0 and not domain.rank and (column := multiplier(node)) is not None:
+        signs = REAL._replace(lower=0, lower_included=domain.lower_included)
+        if (
+            interval(node / column, scope.ranges)[0] >= 0
+            and (position := first_outside(column.value, signs)) is not None
+        ):
+            factor = label_of(column.value.flat[position])
+            cause = f"{title} must be {domain.words}, but {tree.text} has a factor of {factor}"
+            raise refusal(scope.inputs, column, position, cause, tree, "correct the value")
 
 
-def _shown(values: Array, position: int, domain: Domain) -> str:
+def multiplier(node: Node) -> Node | None:
+    """The one column of data that multiplies the unknowns in `node`, as an exposure does."""
+    known = [factor for factor in ops.factors_of(node) if factor.settled and factor.shape]
+    return known[0] if len(known) == 1 and node.unknowns else None
+
+
+def shown_value(values: Array, position: int, domain: Domain) -> str:
     if domain.rank == 2:
         return "not"
     if domain.rank:
@@ -169,59 +184,3 @@ def check_order(inputs: Inputs, slack: Node, strict: bool, cause: str, tree: Tre
     """A relation between arguments, where the data decide it."""
     if slack.settled and not (holds := slack.value > 0 if strict else slack.value >= 0).all():
         raise refusal(inputs, slack, int(np.argmin(holds)), cause, tree, "correct the arguments")
-
-
-def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
-    """Data of probability 0 whatever the unknowns are."""
-    fault = _outside(law, x)
-    if fault:
-        position, words = fault
-        shown = _shown(x.value, position, law.domain)
-        cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
-        cause += f", but under {_title(law)} it must be {words}"
-        raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
-
-
-def _title(law: Law) -> str:
-    return f"{law.name}({_title(law.base)})" if isinstance(law, Censored | Truncated) else law.name
-
-
-def _outside(law: Law, x: Node) -> tuple[int, str] | None:
-    """The first value that the law rules out, and what a value must be."""
-    if isinstance(law, Censored):
-        return _outside_censored(law, x)
-    values, domain = x.value, law.domain
-    if (position := first_outside(values, domain)) is not None:
-        return position, domain.words
-    if isinstance(law, Mixture) and not domain.rank:
-        allowed = ops.add(*(part.allows(x) for part in law.parts))
-        return _first_false(allowed.value > 0, x, "a value that one of its parts allows") if allowed.settled else None
-    if not isinstance(law, Plain) or (law.family.bounds and not law.family.periodic):
-        for bound, holds, words in zip(law.bounds(), (np.greater_equal, np.less_equal), ("least", "most"), strict=True):
-            if bound.settled and bound.shape and (fault := _first_false(holds(values, bound.value), x, words)):
-                return fault[0], f"at {words} {label_of(np.broadcast_to(bound.value, x.shape).flat[fault[0]])}"
-    if isinstance(law, Plain) and law.family.total and (total := ops.as_node(law.family.total(ops, *law.args))).settled:
-        totals = np.broadcast_to(total.value, x.shape[:-1])
-        if (wrong := values.sum(axis=-1) != totals).any():
-            return int(np.argmax(wrong)) * x.shape[-1], f"a vector that sums to {label_of(totals[wrong].flat[0])}"
-    return None
-
-
-def _outside_censored(law: Censored, x: Node) -> tuple[int, str] | None:
-    """A bound may lie on the edge of the support, where an exact value may not."""
-    values, domain = x.value, law.base.domain
-    fault = None
-    if first_outside(values, domain) is not None:
-        exact = law.cases(x).get("exact", ops.ZERO).value != 0
-        closed = domain._replace(lower_included=True, upper_included=True)
-        fault = _first_false(np.where(exact, domain.contains(values), closed.contains(values)), x, domain.words)
-    for bound, holds in zip(law.base.bounds(), (np.greater_equal, np.less_equal), strict=True):
-        if bound.settled and bound.shape:
-            fault = fault or _first_false(holds(values, bound.value), x, "within its bounds")
-    if law.upper is not None:
-        fault = fault or _first_false(values <= law.upper.value, x, "at most its upper bound")
-    return fault
-
-
-def _first_false(holds: Array, x: Node, words: str) -> tuple[int, str] | None:
-    return None if holds.all() else (int(np.argmin(np.broadcast_to(holds, x.shape))), words)

@@ -12,10 +12,11 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model import observations, variables
 from bayesc.model.calls import check_calls
+from bayesc.model.declared import Variable
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
-from bayesc.model.program import Program, Variable, choices, has_family
+from bayesc.model.program import Program, choices
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, quoted
 
@@ -191,7 +192,7 @@ class Elaboration:
         found: list[Sequence[str]] = []
         for outcome in self.program.categories[variable.name]:
             item = self.outcomes.get(outcome.name)
-            if item and has_family(outcome, "Categorical"):
+            if item and outcome.has_family("Categorical"):
                 cells = self.inputs.as_cells(item, observations.name_of(outcome.first))
                 found.append(cells.column.labels().levels if cells.column else ())
             elif item and item.axes:

@@ -8,10 +8,10 @@ from bayesc.data import Column
 from bayesc.errors import DataError
 from bayesc.expr import ops
 from bayesc.model import variables
+from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
-from bayesc.model.program import Variable
 from bayesc.model.values import Item, Value
 
 

@@ -10,11 +10,12 @@ from bayesc.families import COUNT, NON_NEGATIVE, REAL, Flat
 from bayesc.model import laws
 from bayesc.model.comparisons import condition
 from bayesc.model.distributions import Distribution
-from bayesc.model.domains import check_argument, check_finite, check_outcome, first_outside, refusal
+from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
+from bayesc.model.supports import check_outcome
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
 
@@ -58,13 +59,18 @@ def observation(
         cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
         raise SpecError(cause, statement.body.span, f"give {name.text} a proper distribution, or no data")
     if weight and weights is not None and value.size:
-        check_finite(inputs, [weights], weight)
-        check_argument(scope, weights, NON_NEGATIVE, "a weight", weight)
+        _weight(scope, weights, weight)
     if value.settled and value.size:
         check_finite(inputs, [value], name)
         check_outcome(inputs, law, value, statement.name, name)
     columns = _columns(inputs, name)
     return Observation(name.value, law, value, statement.span, weights, rows, columns, missing=len(missing)), missing
+
+
+def _weight(scope: Evaluator, node: Node, tree: Tree) -> Node:
+    check_finite(scope.inputs, [node], tree)
+    check_argument(scope, node, NON_NEGATIVE, "a weight", tree)
+    return node
 
 
 def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:
@@ -212,7 +218,10 @@ def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: D
         found[key] = float(node.value.item())
     draft = laws.draft(scope, facts, part)
     nodes, axes = scope.aligned(draft.values, draft.trees, draft.ranks)
-    if statement.condition or part.options or part.family is None or part.rank or math.prod(shape_of(axes)) != 1:
+    option = part.options.get("weight")
+    weight = _weight(scope, facts.value(option).node, option) if option else None
+    alike = not (statement.condition or "size" in part.options or (weight is not None and weight.shape))
+    if not alike or part.family is None or part.rank or math.prod(shape_of(axes)) != 1:
         cause = f"a summary stands for rows that are alike under one plain family, which {statement.name}'s are not"
         raise SpecError(cause, call.span, "give the rows themselves")
     law = laws.build(scope, part, iter(nodes))
@@ -220,8 +229,8 @@ def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: D
     domain = law.domain._replace(kind="real")
     if first_outside(value.value, domain) is not None:
         cause = f"a mean of {part.name} values must be {domain.words}"
-        raise refusal(scope.inputs, value, 0, cause, call.keywords["mean"], None)
+        raise refusal(scope.inputs, value, 0, cause, call.keywords["mean"], "give the mean of one row's value")
     summary = Summary(found["n"], found["mean"], found.get("sd"))
     return Observation(
-        statement.name, law, value, statement.span, None, None, _columns(scope.inputs, name_of(statement)), summary
+        statement.name, law, value, statement.span, weight, None, _columns(scope.inputs, name_of(statement)), summary
     )

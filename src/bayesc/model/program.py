@@ -7,27 +7,10 @@ from typing import Literal
 from bayesc.data import Want
 from bayesc.errors import Span, SpecError, nearest
 from bayesc.model.calls import check_calls
-from bayesc.model.distributions import Distribution, read_distribution
+from bayesc.model.declared import Variable
+from bayesc.model.distributions import read_distribution
+from bayesc.model.widths import widths
 from bayesc.syntax import Spec, Statement, Tree, quoted
-
-
-class Variable:
-    """A name that statements define. Several may, if each has a condition."""
-
-    def __init__(self, statement: Statement) -> None:
-        self.name, self.first, self.random = statement.name, statement, statement.kind == "random"
-        self.laws: list[tuple[Statement, Distribution]] = []
-        self.observe: Statement | None = None
-        self.needs: dict[str, None] = {}  # the names in its definition or in its distribution's arguments
-        self.reads: dict[str, None] = {}  # those that must be data: in a condition, a weight or a censoring flag
-        self.source: dict[str, None] = {}  # those in its `observe`
-        self.query: Tree | None = None  # one that it holds, itself or through other names
-
-    @property
-    def summary(self) -> Tree | None:
-        """The call that gives published statistics in place of its data."""
-        body = self.observe.body if self.observe else None
-        return body if body and (body.kind, body.value) == ("call", "summary") else None
 
 
 class Program:
@@ -51,8 +34,7 @@ class Program:
         self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], _data_needs)
         self.free = [name for name in self.mentions if name not in self.variables]
         self.group_columns = {column for variable in self.order for column in variable.first.columns}
-        self.categories = self._categories(random)
-        self.ranks = self._ranks(random)
+        self.categories, self.ranks = widths(self.variables, random)
         self.wants = self._wants(random)
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
@@ -197,53 +179,11 @@ class Program:
             if len(set(columns := variable.first.columns)) < len(columns):
                 raise SpecError(f"{variable.name} is grouped by one column twice", variable.first.span, "name it once")
 
-    def _categories(self, random: list[Variable]) -> dict[str, list[Variable]]:
-        """For each Dirichlet variable, the Categorical and Multinomial variables that it gives probabilities to."""
-        found: dict[str, list[Variable]] = {}
-        for variable in random:
-            if has_family(variable, "Categorical", "Multinomial"):
-                for name in self._dirichlets_behind(variable):
-                    found.setdefault(name, []).append(variable)
-            if has_family(variable, "Categorical"):
-                self._labelled.update(variable.source or [variable.name])
-        return found
-
-    def _ranks(self, random: list[Variable]) -> dict[str, int]:
-        """A Flat or Jeffreys variable passed straight for a vector or a matrix is one, as wide as the data."""
-        found = {}
-        for variable in random:
-            parts = [part for _, distribution in variable.laws for part in distribution.nested() if part.family]
-            for argument in [argument for part in parts for argument in part.arguments if argument.domain.rank]:
-                tree = argument.tree.args[0] if argument.tree.kind == "index" else argument.tree
-                other = self.variables.get(tree.value) if tree.kind == "name" else None
-                prior = other.laws[0][1] if other and other.random else None
-                if prior and prior.name in ("Flat", "Jeffreys") and not prior.options:
-                    found[tree.value] = argument.domain.rank
-                    self.categories.setdefault(tree.value, []).append(variable)
-        return found
-
-    def _dirichlets_behind(self, variable: Variable) -> list[str]:
-        """Those that are used whole: not a Mixture's weights, nor one of which an element is picked."""
-        found: dict[str, None] = {}
-        pending = [variable]
-        while pending:
-            current = pending.pop()
-            parts = [part for _, distribution in current.laws for part in distribution.nested() if part.family]
-            roots = [argument.tree for part in parts for argument in part.arguments if argument.domain.rank]
-            for root in roots if current.random else [current.first.body]:
-                for tree in root.walk(lambda tree: not self._picks_an_element(tree)):
-                    other = self.variables.get(tree.value) if tree.kind == "name" else None
-                    if other and other.name not in found and (not other.random or has_family(other, "Dirichlet")):
-                        found[other.name] = None
-                        pending.append(other)
-        return [name for name in found if self.variables[name].random]
-
-    def _picks_an_element(self, tree: Tree) -> bool:
-        base = self.variables.get(tree.args[0].value) if tree.kind == "index" and tree.args[0].kind == "name" else None
-        return bool(base and base.random and not base.first.groups and not base.laws[0][1].options)
-
     def _wants(self, random: list[Variable]) -> list[Want]:
-        labelled = self.behind(self._labelled, lambda v: not v.random and v.first.body.kind in ("name", "index"))
+        categorical = [name for v in random if v.has_family("Categorical") for name in v.source or [v.name]]
+        labelled = self.behind(
+            [*self._labelled, *categorical], lambda v: not v.random and v.first.body.kind in ("name", "index")
+        )
         wants = [Want(name, "data", name in labelled, self.mentions[name]) for name in self.free]
         for variable in random:
             name = variable.name
@@ -255,10 +195,6 @@ class Program:
 
 def check(spec: Spec) -> Program:
     return Program(spec)
-
-
-def has_family(variable: Variable, *names: str) -> bool:
-    return any(part.name in names for _, distribution in variable.laws for part in distribution.nested())
 
 
 def choices(name: str, known: Iterable[str]) -> str:
@@ -292,6 +228,8 @@ def _cycle(members: list[Variable]) -> SpecError:
     names = [member.name for member in members]
     chain = " -> ".join([*names[:20], *["..."] * (len(names) > 20), names[0]])
     fix = "break one link"
-    if sum(member.random for member in members) > 1:
+    if len(members) == 1 and members[0].random:
+        fix += "; to use its own data, as in Multinomial(sum(v), p), name them v and write observe y = v"
+    elif sum(member.random for member in members) > 1:
         fix += "; for a prior that uses an outcome's column y, rename the outcome: z ~ ... with observe z = y"
     return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, fix)

@@ -5,11 +5,12 @@ import numpy as np
 from bayesc.data import Column
 from bayesc.expr import ops
 from bayesc.model import laws
+from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Axis
 from bayesc.model.inputs import NOT_CONSTANTS, Absent, Inputs
-from bayesc.model.program import Program, Variable, has_family
+from bayesc.model.program import Program
 from bayesc.model.values import Axes, Cells, Item, Value, shape_of
 from bayesc.syntax import Tree
 
@@ -115,7 +116,7 @@ class _InSymbols(Elaboration):
 
 def _is_sample(program: Program, variable: Variable) -> bool:
     grouped = not program.group_columns.isdisjoint(program.columns_of(variable.name))
-    return grouped or not has_family(variable, "Binomial", "Multinomial")
+    return grouped or not variable.has_family("Binomial", "Multinomial")
 
 
 def _columns(program: Program, outcomes: list[Variable], samples: set[Variable], every: bool) -> set[str]:
@@ -124,14 +125,13 @@ def _columns(program: Program, outcomes: list[Variable], samples: set[Variable],
     for variable in samples:
         reads = program.behind(variable.reads, lambda other: not other.random)
         found.update(name for name in reads if name not in program.variables)
-        whole = every or has_family(variable, "Binomial", "Multinomial")
-        for _, distribution in variable.laws:
-            for argument in [argument for part in distribution.nested() for argument in part.arguments]:
-                names = [tree.value for tree in argument.tree.walk() if tree.kind == "name"]
-                rank = argument.domain.rank
-                if (whole and not rank) or (rank < 2 and not program.downstream.isdisjoint(names)):
-                    behind = program.behind(names, lambda other: not other.random)
-                    found.update(name for name in behind if name not in program.variables)
+        whole = every or variable.has_family("Binomial", "Multinomial")
+        for argument in [argument for part in variable.parts() for argument in part.arguments]:
+            names = [tree.value for tree in argument.tree.walk() if tree.kind == "name"]
+            rank = argument.domain.rank
+            if (whole and not rank) or (rank < 2 and not program.downstream.isdisjoint(names)):
+                behind = program.behind(names, lambda other: not other.random)
+                found.update(name for name in behind if name not in program.variables)
     observed = set(outcomes)
     priors = [name for v in program.order if v.random and v not in observed for name in (*v.needs, *v.reads)]
     return found - (program.behind(priors, lambda other: not other.random).keys() & set(program.free))

@@ -22,6 +22,7 @@ _HABITS = [
     (r"^if\b.*|^", r"if\b(?!\s*[~=])", "`if` follows a distribution", "write `y ~ Distribution(...) if condition`"),
     (r".*[=(,].*", r"(if|else)\b(?!\s*[,)])", "`if` chooses the rows of an observed variable, and has no `else`",
      "for a choice of values write where(condition, a, b)"),
+    (r"observe\s*", r"\(", "`observe` takes no brackets", "write `observe y` or `observe y = data`"),
     (r"observe\s.*", r"~|\[", "`observe` gives the data of a whole variable",
      "write `y ~ Distribution(...)`, and `observe y = data` on another line"),
     (r"[^~=]*\[[^~=\]]*", r"[0-9\"']", "a statement defines a whole variable, not one element",

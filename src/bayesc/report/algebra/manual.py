@@ -14,6 +14,7 @@ A pair also holds under any spelling of the same algebra, and for each of these:
 - a known multiple of the unknown (`Poisson(rate * hours)`), its inverse (`Laplace(mu, 1 / x)`), or a mean that is
   affine in Normal unknowns, which is linear regression
 - a prior that is a special case of the one listed (`Exponential` for `Gamma`), truncated, mixed or flat
+- a monotone function of the unknown that has the prior listed (`Binomial(n, pct / 100)`)
 - several likelihoods on one unknown, weighted rows, and an unknown for each group
 """
 

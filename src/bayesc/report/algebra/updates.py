@@ -22,10 +22,10 @@ class Update(NamedTuple):
 
 def _with_totals_named(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
     """A symbol for each reduction of a column, with its formula: mean(x) takes in the rows that have no outcome too."""
-    laws = [one.law for one in (*graph.having("parameter"), *graph.observations) if one.law]
+    laws = [q.law for q in graph.having("parameter") if q.law] + [one.law for one in graph.observations]
     weights = [one.weight for one in graph.observations if one.weight is not None]
     symbols: dict[Node, Node] = {}
-    totals = {}
+    totals: dict[Node, Node] = {}
     for node in walk([*(node for law in laws for node in law.nodes()), *weights]):
         if node.op in ops.REDUCTIONS and not (node.unknowns or node.shape) and node.args[0].shape == (SYMBOLIC_ROWS,):
             symbol = ops.data(f"whole`{len(totals) + 1}", None)  # no name of a spec holds a backtick

@@ -1,0 +1,92 @@
+"""Checks that observed values lie in their supports."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.data import label_of
+from bayesc.expr import Array, Node, ops, show, substitute
+from bayesc.families import Censored, Law, Mixture, Plain, Truncated
+from bayesc.model.domains import first_outside, multiplier, refusal, shown_value
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.inputs import Inputs
+
+
+def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
+    """Data of probability 0 whatever the unknowns are."""
+    fault = _outside(law, x)
+    if fault:
+        position, words = fault
+        shown = shown_value(x.value, position, law.domain)
+        cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
+        cause += f", but under {_title(law)} it must be {words}"
+        raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
+
+
+def _title(law: Law) -> str:
+    return f"{law.name}({_title(law.base)})" if isinstance(law, Censored | Truncated) else law.name
+
+
+def _outside(law: Law, x: Node) -> tuple[int, str] | None:
+    """The first value that the law rules out, and what a value must be."""
+    if isinstance(law, Censored):
+        return _outside_censored(law, x)
+    values, domain = x.value, law.domain
+    if (position := first_outside(values, domain)) is not None:
+        return position, domain.words
+    if isinstance(law, Mixture) and not domain.rank:
+        allowed = ops.add(*(part.allows(x) for part in law.parts))
+        return _first_false(allowed.value > 0, x, "a value that one of its parts allows") if allowed.settled else None
+    if not isinstance(law, Plain) or (law.family.bounds and not law.family.periodic):
+        for bound, holds, words in zip(law.bounds(), (np.greater_equal, np.less_equal), ("least", "most"), strict=True):
+            if bound.settled and bound.shape and (fault := _first_false(holds(values, bound.value), x, words)):
+                return fault[0], f"at {words} {label_of(np.broadcast_to(bound.value, x.shape).flat[fault[0]])}"
+    if isinstance(law, Plain) and domain.discrete and (fault := _without_exposure(law, x)):
+        return fault
+    if isinstance(law, Plain) and law.family.total and (total := ops.as_node(law.family.total(ops, *law.args))).settled:
+        totals = np.broadcast_to(total.value, x.shape[:-1])
+        if (wrong := values.sum(axis=-1) != totals).any():
+            return int(np.argmax(wrong)) * x.shape[-1], f"a vector that sums to {label_of(totals[wrong].flat[0])}"
+    return None
+
+
+def _without_exposure(law: Plain, x: Node) -> tuple[int, str] | None:
+    """Where a multiplier is 0 the unknowns drop out, and a count may be impossible."""
+    random = [argument for argument in law.written.values() if argument.unknowns]
+    column = multiplier(random[0]) if len(random) == 1 and not law.domain.rank else None
+    if column is None or column.value.all():
+        return None
+    density = law.map(lambda node: substitute(node, {random[0]: ops.ZERO})).log_density(x)
+    if not density.settled:
+        return None
+    possible = (column.value != 0) | (density.value != -math.inf)
+    return _first_false(possible, x, f"a value that can occur where {show(column)} is 0")
+
+
+def _outside_censored(law: Censored, x: Node) -> tuple[int, str] | None:
+    """A bound may lie on the edge of the support, where an exact value may not."""
+    values, domain = x.value, law.base.domain
+    fault = None
+    if first_outside(values, domain) is not None:
+        exact = law.cases(x).get("exact", ops.ZERO).value != 0
+        closed = domain._replace(lower_included=True, upper_included=True)
+        fault = _first_false(np.where(exact, domain.contains(values), closed.contains(values)), x, domain.words)
+    if law.left is not None and not (domain.discrete or law.base.has_points):
+        fault = fault or _first_false(
+            (law.left.value == 0) | (values > domain.lower), x, "above its least value, if left-censored"
+        )
+    for bound, holds in zip(law.base.bounds(), (np.greater_equal, np.less_equal), strict=True):
+        if bound.settled and bound.shape:
+            fault = fault or _first_false(holds(values, bound.value), x, "within its bounds")
+    if law.upper is not None:
+        fault = fault or _first_false(values <= law.upper.value, x, "at most its upper bound")
+    return fault
+
+
+def _first_false(holds: Array, x: Node, words: str) -> tuple[int, str] | None:
+    return None if holds.all() else (int(np.argmin(np.broadcast_to(holds, x.shape))), words)
