@@ -103,6 +103,7 @@ def ours(spec, path, seeds, warm_cache, reference):
             runs["process"].append(
                 whole_process([spec, "--seed", str(seed), *(["--data", path] if path else [])], cache)
             )
+    for seed in seeds:
         posterior, summaries, seconds = fitted(model, data, seed=seed)
         runs["fit"].append(1000 * seconds)
         if reference:

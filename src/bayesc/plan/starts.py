@@ -83,6 +83,6 @@ def _from_prior(change: Change, values: dict[str, Array], count: int, rng: np.ra
         return None
     try:
         drawn = prior.draw(values, change.free.node.shape, count, rng)
-    except SpecError:  # a law that was derived has a density and no more
+    except (SpecError, ValueError):  # a derived law has only a density; or a wild argument has underflowed to 0
         return None
     return drawn.transpose(-1, *range(drawn.ndim - 1))

@@ -15,7 +15,7 @@ Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elemen
 
 # Work is counted in array elements computed, each of which takes a nanosecond or two.
 _WORK = 2e9
-_WORK_PER_POINT = 300  # of the grid's own
+_WORK_PER_POINT = 500  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
 _USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
 _LOG_OF_LARGEST_SHAPE = 29
