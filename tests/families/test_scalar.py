@@ -123,8 +123,6 @@ def test_moments(row):
     family, args, oracle = row
     moments = [family.mean(*args), family.variance(*args)]
     assert_allclose(moments, [oracle.mean(), oracle.var()], rtol=1e-8)
-    index = family.tail_index(*args) if family.tail_index else np.inf
-    assert list(np.isfinite(moments)) == [index > 1, index > 2]
 
 
 def test_no_value_is_likelier_than_the_mode(row):

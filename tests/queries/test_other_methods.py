@@ -172,6 +172,12 @@ def test_draws_do_not_hide_an_infinite_moment(fitted, text, mean, sd):
     assert not post.problems
 
 
+def test_a_long_but_light_tail_raises_no_doubt(fitted):
+    post = fitted(f"m ~ Uniform(-3, 3); s ~ LogNormal(m, 1); y ~ Normal(m + {list(range(400))}, s)")
+    assert post["y"].method == "mcmc"
+    assert not post.problems
+
+
 def test_draws_of_many_counts_give_one_interval(fitted):
     found = fitted("r ~ Gamma(38, rate=13); k ~ Poisson(1e6 * r); j ~ Poisson(r)")["k - j"]
     (region,), law = found.hdi(0.95), st.nbinom(38, 13 / (13 + 1e6))
@@ -194,3 +200,11 @@ def test_an_event_of_many_groups(fitted):
     weights = normalised(st.norm.logpdf(y, 0, np.hypot(tau, 1)).sum(axis=1) - tau[:, 0] ** 2 / 8)
     share = tau**2 / (1 + tau**2)
     assert post.prob("a > 1") == pytest.approx(weights @ st.norm.sf(1, share * y, share**0.5), abs=2e-5)
+
+
+@pytest.mark.parametrize(("prior", "mean"), [("HalfCauchy(2)", "inf"), ("HalfNormal(0.3)", float)])
+def test_a_log_normal_prediction_needs_a_light_tailed_scale(fitted, prior, mean):
+    y = np.random.default_rng(5).normal(size=60)
+    post = fitted(f"a ~ Normal(0, 3); s ~ {prior}; y ~ Normal(a, s); new ~ LogNormal(a, s); q = E(new)", {"y": y})
+    found = post.to_dict()["variables"]["new"]["mean"], post.to_dict()["queries"]["q"]["value"]
+    assert [float if isinstance(one, float) else one for one in found] == [mean, mean]

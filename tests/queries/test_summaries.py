@@ -113,3 +113,18 @@ def test_many_counts_are_each_summarised_as_if_alone(fitted):
     assert found.summaries() == [found[i].summaries()[0] for i in range(30)]
     below = st.betabinom(3000, alpha, 40).pmf(np.arange(3001)[:, None]).cumsum(axis=0)
     assert [one["median"] for one in found.summaries()] == (below >= 0.5).argmax(axis=0).tolist()
+
+
+def test_a_flat_count_has_one_run(fitted):
+    ((low, high),) = fitted("k ~ BetaBinomial(1000, 1, 1)")["k"].hdi(0.95)
+    assert high - low + 1 == np.ceil(0.95 * 1001)
+
+
+def test_more_trials_than_an_integer_holds(fitted):
+    draws = fitted("n ~ Poisson(1e20); k ~ Binomial(n, 3e-20); m ~ Multinomial(n, [0.25, 0.75])").sample(4000, seed=0)
+    assert draws["k"].mean() == pytest.approx(3, abs=0.15)
+    assert draws["m"][0] == pytest.approx([0.25e20, 0.75e20], rel=1e-8)
+
+
+def test_an_argument_that_underflows_can_be_drawn_from(fitted):
+    assert (fitted("x ~ Normal(-60, 1); p ~ Beta(mean=Phi(x), kappa=4)").sample(50, seed=0)["p"] < 1e-9).all()

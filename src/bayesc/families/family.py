@@ -73,7 +73,6 @@ class Family:
     | --- | --- |
     | `inverse(log_p, log_q, *args)` | the value with `p` below it and `q` above; where it is nan, `tails` searches |
     | `mean`, `variance`, `mode` `(*args)` | element by element; `inf` if infinite, `nan` if undefined |
-    | `tail_index(*args)` | moments of lower order are finite; None means that all are |
     | `draw(rng, size, *args)` | `size` leaves out the axes of one value |
     | `elements(*args)` | of a vector or a matrix's diagonal: (family, args) of each element's own law |
     | `to_scipy(stats, *args)` | the frozen distribution, given the module `scipy.stats` |
@@ -111,7 +110,6 @@ class Family:
         mean: Formula | None = None,
         variance: Formula | None = None,
         mode: Formula | None = None,
-        tail_index: Formula | None = None,
         draw: Formula | None = None,
         elements: Formula | None = None,
         to_scipy: Formula | None = None,
@@ -125,7 +123,7 @@ class Family:
         self.bounds, self.periodic, self.total, self.conditions = bounds, periodic, total, tuple(conditions)
         self.spellings, self.named, self.keywords_only = tuple(spellings), tuple(named), keywords_only
         self.tails = Tails(self, log_cdf, log_sf, inverse) if log_cdf and log_sf else None
-        self.mean, self.variance, self.mode, self.tail_index = mean, variance, mode, tail_index
+        self.mean, self.variance, self.mode = mean, variance, mode
         self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
         self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
         self.construction = construction

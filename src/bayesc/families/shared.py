@@ -58,7 +58,7 @@ def numerics_of(base: Family, convert: Formula) -> dict[str, Any]:
 
     assert base.tails
     log_cdf, log_sf, inverse = base.tails.formulas
-    on_arguments = {name: getattr(base, name) for name in ("mean", "variance", "mode", "tail_index")}
+    on_arguments = {name: getattr(base, name) for name in ("mean", "variance", "mode")}
     on_more = {"log_cdf": log_cdf, "log_sf": log_sf, "inverse": inverse, "draw": base.draw}
     return {name: through(formula, 0) for name, formula in on_arguments.items()} | {
         name: through(formula, 2) for name, formula in on_more.items()
@@ -90,7 +90,7 @@ def by_element(elements: Formula) -> dict[str, Any]:
 
         return formula
 
-    return {"elements": elements} | {name: through(name) for name in ("mean", "variance", "mode", "tail_index")}
+    return {"elements": elements} | {name: through(name) for name in ("mean", "variance", "mode")}
 
 
 def each(m: Math, x: Value) -> Value:
@@ -107,3 +107,13 @@ def draw_poisson(rng: np.random.Generator, size: Shape, rate: Array) -> Array:
         if huge.any()
         else counts
     )
+
+
+def draw_successes(rng: np.random.Generator, size: Shape, n: Array, p: Array, vector: bool = False) -> Array:
+    """Binomial or Multinomial. NumPy refuses more trials than an integer holds; there a Poisson serves."""
+    huge = np.asarray(n) > 1e18
+    counts = (rng.multinomial if vector else rng.binomial)(np.where(huge, 0, n).astype(np.int64), p, size)
+    if not huge.any():
+        return counts
+    huge, n = (last(each, vector) for each in (huge, n))
+    return np.where(huge, np.minimum(draw_poisson(rng, counts.shape, huge * n * p), n), counts)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
-from bayesc.marginals import moments, sketch
+from bayesc.marginals import moments, quantiles, sketch
 from bayesc.marginals.curve import FAINTEST
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
@@ -98,12 +98,12 @@ class Compound(Marginal):
         return first, second
 
     def _landmarks(self) -> Array:
-        """Quantiles, and the middles of some nodes' own distributions, lest a small mode fall between two."""
-        if self._one_peak:
-            return self._quantile(np.array([[0.001], [0.2], [0.6], [0.999]]), False)
+        """Quantiles of some nodes' own distributions, which cost far less than the whole's and show small modes too."""
         nodes = np.unique(np.searchsorted(self.weights.cumsum(), (np.arange(48) + 0.5) / 48))
-        some = _at_nodes(self.parts, nodes)
-        return np.concatenate([super()._landmarks(), some._spread(some._quantile(np.array(0.5), False)).T])
+        some, few = _at_nodes(self.parts, nodes), _at_nodes(self.parts, nodes[:: -(-len(nodes) // 8)])
+        middles = some._spread(some._quantile(np.array(0.5), False))
+        outer = quantiles.both_tails(few, np.array([1e-9, 1e-4, 0.01, 0.06, 0.17, 0.33]))
+        return np.concatenate([middles.T, outer.swapaxes(1, 2).reshape(-1, self.size)])
 
     def _draw(self, count: int, rng: np.random.Generator) -> Array:
         return self._at(rng.choice(len(self.weights), (count, *self.shape), p=self.weights))._draw(1, rng)[0]

@@ -62,6 +62,7 @@ class Curve(Rowwise):
         self._number(logs.shape[:1])
         self._nodes, self._map = nodes, map
         logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEPTH)
+        self._dies_away = logs[:, [0, -1]] < -10
         self._rise = logs[:, 1:] - logs[:, :-1] + 1e-200
         widths = nodes[:, 1:] - nodes[:, :-1]
         masses = widths * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
@@ -113,9 +114,8 @@ class Curve(Rowwise):
 
     def _support(self) -> tuple[Array, Array]:
         """Where the density has died away, the grid was cut short: the support ends where the map does."""
-        logs = self._logs[self._rows]
         last, limits = self._last_values(), self._map.forward(_OUTWARD * np.inf)
-        cut = (logs[..., [0, -1]] < logs.max(axis=-1, keepdims=True) - 10) & ((limits - last) * _OUTWARD > 0)
+        cut = self._dies_away[self._rows] & ((limits - last) * _OUTWARD > 0)
         ends = np.where(cut, limits, last)
         return ends[..., 0], ends[..., 1]
 

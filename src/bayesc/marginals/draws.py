@@ -93,8 +93,8 @@ class Draws(Rowwise):
         if self.discrete:
             found = self._table._mode()
             rare = self._atom(found) < _COMMON
-            spread = self._spread_out() if rare.any() else None
-            return found if spread is None else np.where(rare, self._nearest(spread._mode()), found)
+            spread = self._spread_out(self._rows) if rare.any() else None
+            return found if spread is None else np.where(rare, self._nearest(self._rows, spread._mode()), found)
         below, heights = (each[self._rows] for each in self._shared.profile)
         found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, heights))
         for side, share in enumerate((0.02, 0.98)):  # a density that is level or rising up to a bound peaks there
@@ -126,21 +126,17 @@ class Draws(Rowwise):
         """Among many values, chance decides which are the commonest, so a ragged set gives way to a smoothed one."""
         found = self._table._hdi(level)
         ragged = np.flatnonzero((np.bincount(found.owner) > 1) & (self._atom(self._table._mode()) < 3 * _COMMON))
-        some = self._take(ragged)
-        assert isinstance(some, Draws)
-        if not len(ragged) or (spread := some._spread_out()) is None:
+        rows = self._rows[ragged]
+        if not len(ragged) or (spread := self._spread_out(rows)) is None:
             return found
-        smooth = spread._hdi(level[ragged])
-        owners = some._take(smooth.owner)
-        assert isinstance(owners, Draws)
-        smooth = Intervals(smooth.owner, owners._nearest(smooth.lower), owners._nearest(smooth.upper))
-        return Intervals.joined(
-            [(np.arange(self.size), found.only(~np.isin(found.owner, ragged))), (ragged, smooth)]
-        ).merged()
+        owner, *ends = spread._hdi(level[ragged])
+        smooth = Intervals(owner, *self._nearest(rows[owner], np.array(ends)))
+        others = found.only(~np.isin(found.owner, ragged))
+        return Intervals.joined([(np.arange(self.size), others), (ragged, smooth)]).merged()
 
-    def _spread_out(self) -> Marginal | None:
+    def _spread_out(self, rows: Array) -> Marginal | None:
         """As a continuous variable: the draws of each value fill the gap halfway to its neighbours."""
-        ordered = self._shared.ordered[self._rows]
+        ordered = self._shared.ordered[rows]
         if not np.isfinite(ordered).all():
             return None
         ranks = np.arange(ordered.shape[1]) + 0.5
@@ -148,13 +144,13 @@ class Draws(Rowwise):
             first = np.flatnonzero(np.diff(row, prepend=np.nan) != 0)
             values = np.concatenate([row[:1], row[first], row[-1:]])
             row[:] = np.interp(ranks, np.append(first, len(row)), (values[1:] + values[:-1]) / 2)
-        return Draws(ordered[:, None], *self._support())
+        return Draws(ordered[:, None], *self._bounds[rows].T)
 
-    def _nearest(self, x: Array) -> Array:
+    def _nearest(self, rows: Array, x: Array) -> Array:
         """The value that was drawn."""
         ordered = self._shared.ordered
-        after = np.clip(solve.rank(ordered, self._rows, x), 1, ordered.shape[1] - 1)
-        left, right = ordered[self._rows, after - 1], ordered[self._rows, after]
+        after = np.clip(solve.rank(ordered, rows, x), 1, ordered.shape[1] - 1)
+        left, right = ordered[rows, after - 1], ordered[rows, after]
         return np.where(x - left <= right - x, left, right)
 
     def _entries(self, level: float) -> list[dict[str, Any]]:

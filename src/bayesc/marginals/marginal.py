@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -306,5 +306,5 @@ def _checked(level: float) -> float:
     return level
 
 
-def least_exact(marginals: Sequence[Marginal]) -> str:
-    return max((each.method for each in marginals), key=("exact", "grid", "mcmc").index, default="exact")
+def least_exact(methods: Iterable[str]) -> str:
+    return max(methods, key=("exact", "grid", "mcmc").index, default="exact")

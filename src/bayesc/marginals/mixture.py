@@ -23,7 +23,7 @@ class Mixture(Marginal):
         shares = np.where(total > 0, shares / total, 1 / len(components))
         self.weights = np.moveaxis(np.broadcast_to(shares, (*self.shape, len(components))), -1, 0)
         self.components = [each.broadcast_to(self.shape) for each in components]
-        self.method = least_exact(components)
+        self.method = least_exact(each.method for each in components)
         self.discrete = all(each.discrete for _, each in self._present())
         self._whole = all(each._whole for _, each in self._present())
 

@@ -41,6 +41,12 @@ def overruled(mean: Array, sd: Array, below: Array, above: Array) -> tuple[Array
     return np.where(excess == 0, mean, excess), np.where(2 * np.maximum(below, above) > 1 - _BORDERLINE, np.inf, sd)
 
 
+def looks_light(table: Marginal) -> bool:
+    """Whether its tails fall so fast that the table's own moments are right."""
+    far, near = (table.isf(tail) - table.quantile(tail) for tail in (1e-8, 0.25))
+    return bool(far < 25 * near)
+
+
 def growth(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> list[Array]:
     """At each end of the support, the power of 1 / p by which a function with this log slope grows in the tail p.
 

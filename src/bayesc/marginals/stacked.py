@@ -21,7 +21,7 @@ class Stacked(Rowwise):
     def __init__(self, parts: Sequence[Marginal], shape: Shape) -> None:
         self._number(shape)
         self._parts, self._starts = parts, np.cumsum([0, *(each.size for each in parts)])
-        self.method = least_exact(parts)
+        self.method = least_exact(each.method for each in parts)
         self.discrete, self._whole = all(each.discrete for each in parts), all(each._whole for each in parts)
 
     def _groups(self, rows: Array) -> Iterator[tuple[Array, Marginal]]:

@@ -71,7 +71,7 @@ class Table(Rowwise):
 
     def _likeliest(self, level: Array) -> tuple[Array, Array]:
         values, masses = self._values[self._rows], self._masses[self._rows]
-        central = 1 - 1e-10 * np.abs(masses.cumsum(axis=1) - masses / 2 - 0.5)  # of equals, take the middle ones
+        central = 1 - 1e-6 * np.abs(masses.cumsum(axis=1) - masses / 2 - 0.5)  # of equals, take the middle ones
         order = np.argsort(-masses * central, axis=1, kind="stable")
         ranked = np.take_along_axis(masses, order, 1)
         chosen = np.empty(masses.shape, dtype=bool)

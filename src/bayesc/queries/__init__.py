@@ -4,7 +4,7 @@ joint = Joint(graph, [(part, result), ...], options)    # the result is None for
 joint.marginal(node)        # a Marginal, for any expression of parameters and predictions
 joint.answer(query)         # Answer(value, error, method)
 joint.draw(count, rng)      # every variable by name, with the draws in the last axis
-    joint.at_points(rng)        # the same, with one draw at each of the sampler's own points
+joint.at_points(rng)        # the same, with one draw at each of the sampler's own points
 joint.problems              # the accuracy checks that have failed so far
 """
 

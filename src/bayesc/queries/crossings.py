@@ -92,6 +92,8 @@ def _peeled(node: Node, level: Node, x: Node) -> list[tuple[Node, Node]] | None:
         return [(args[0], 1 / level)]
     if op in ("pow", "abs"):
         size = ops.abs(level) ** (1 / args[1]) if op == "pow" else level
+        if op == "abs" or ops.split_power(node)[1] % 2 == 0:  # or 1 / (1 + x^2) would seem to have poles
+            size = ops.where(level < 0, math.nan, size)
         return [(args[0], size), (args[0], -size)]
     if op == "softplus":
         return [(args[0], level + ops.log1mexp(-level))]

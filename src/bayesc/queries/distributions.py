@@ -6,6 +6,7 @@ from bayesc import families, marginals
 from bayesc.expr import Node, ops, push_takes, substitute, variable_of, walk
 from bayesc.families import Law, Mixture, Point
 from bayesc.marginals import Marginal
+from bayesc.marginals.moments import looks_light
 from bayesc.plan.part import Conditional
 from bayesc.queries import extremes, folding, mixing
 from bayesc.queries.closed import law_of
@@ -131,14 +132,13 @@ class Distributions:
 
     def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
         """A table ends, and so can only guess at infinite moments."""
-        light = extremes.looks_light(marginal) and not may_be_undefined(node, network)
+        light = looks_light(marginal) and not may_be_undefined(node, network)
         integrator = Distributions(Ledger(BUDGET / 100 if light else BUDGET)).integrator()
         try:
             mean = integrator.mean(node, network)
             variance = integrator.variance(node, mean, network).value if np.isfinite(mean.value) else np.nan
         except Intractable:
-            excess = excess_moments(node, network)
-            return marginal.with_moments(marginal.mean() + excess[0], marginal.sd() + excess[1])
+            return excess_moments(node, network).added_to(marginal)
         return marginal.with_moments(mean.value, np.sqrt(variance))
 
 

@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 
-from bayesc.expr import Callback, Node, Program, leaves, ops, push_takes, substitute, walk
+from bayesc.expr import Node, Program, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
-from bayesc.queries import events, extremes, folding, hierarchies
+from bayesc.queries import events, extremes, folding, hierarchies, mixing
 from bayesc.queries.closed import law_of
 from bayesc.queries.constructions import constructed
 from bayesc.queries.crossings import COMPARISONS, bottlenecks
@@ -93,7 +93,7 @@ class Integrator:
             mean = np.asarray(marginal.mean())
             return self.ledger.estimate(mean, 1e-9 * np.abs(np.nan_to_num(mean)) * (marginal.method != "exact"))
         if isinstance(law, Plain) and law.family.mean and not any(rank for _, rank in law.ranked_nodes()):
-            return ops.call(Callback("mean", law.family.mean), *law.args)
+            return mixing.mean_of(law)
         return None
 
     def _of_winning(self, winner: Node, asked: Node, network: Network) -> Node:
@@ -142,9 +142,10 @@ class Integrator:
         dimension = len(network.conditionals(node)) + len(network.engines(node)) ** 2
         if self._floor and (folded := folding.by_table_of_argument(node, network, self._table)):
             return self._of_lane(*folded)
-        if dimension > (1 if is_costly(node) else 2 if is_probability(node) else 3):
-            if folded := folding.by_table(node, network, self._table):
-                return self._of_lane(*folded)
+        too_deep = dimension > (1 if is_costly(node) else 2 if is_probability(node) else 3)
+        if too_deep and (folded := folding.by_table(node, network, self._table)):
+            return self._of_lane(*folded)
+        if too_deep or dimension > 2:
             for i, factor in enumerate(factors):
                 if terms := events.as_sum(factor):
                     rest = ops.mul(*factors[:i], *factors[i + 1 :])

@@ -5,7 +5,9 @@ import numpy as np
 from bayesc import marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
 from bayesc.marginals import Marginal
+from bayesc.marginals.moments import looks_light
 from bayesc.queries import quadrature
+from bayesc.queries.batches import at_scores
 from bayesc.queries.network import Network
 from bayesc.queries.values import Kind, kind_of
 
@@ -52,12 +54,6 @@ def extreme_of(entrants: Marginal, greatest: bool) -> Marginal:
         return extreme
     table = marginals.from_cdf(extreme.cdf, *extreme.support(), extreme.rough_quantiles(np.array([0.5, 0.1, 0.01])))
     return table if looks_light(table) else extreme
-
-
-def looks_light(table: Marginal) -> bool:
-    """Whether its tails fall so fast that the table's own moments are right."""
-    far, near = (table.isf(tail) - table.quantile(tail) for tail in (1e-8, 0.25))
-    return bool(far < 25 * near)
 
 
 class Extreme(Marginal):
@@ -119,7 +115,7 @@ def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
     All share one set of panels. Each entrant's mass in a panel is known, so a narrow one cannot slip between nodes.
     """
     chances, errors = np.zeros((2, extreme.entrants.size))
-    edges = quadrature.at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
+    edges = at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
     edges = np.unique(np.append(np.clip(edges, -1e300, 1e300), [end for end in extreme.support() if np.isfinite(end)]))
     low, high = edges[:-1], edges[1:]
     step = max(1, _NUMBERS_AT_ONCE // (quadrature.NODES * len(chances)))

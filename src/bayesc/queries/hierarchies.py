@@ -14,10 +14,10 @@ from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
 from bayesc.queries import extremes, mixing
+from bayesc.queries.batches import at_scores
 from bayesc.queries.closed import law_of
 from bayesc.queries.integrals import FINE, ROUGH, Ledger
 from bayesc.queries.network import Network, distribution
-from bayesc.queries.quadrature import at_scores
 
 _FEWEST_GROUPS = 3
 _MOST_SHARED = 2  # numbers, besides a grid's

@@ -9,10 +9,10 @@ from bayesc.engines.result import Result
 from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, ops, substitute, walk
 from bayesc.families import Law
 from bayesc.plan.part import Conditional
-from bayesc.queries import quadrature
+from bayesc.queries import cells, quadrature, zeros
+from bayesc.queries.batches import Batch, distinct
 from bayesc.queries.crossings import COMPARISONS, breaks, passes
 from bayesc.queries.network import Intractable, Network, distribution
-from bayesc.queries.quadrature import Batch, distinct
 
 BUDGET = 2e7  # evaluations of an integrand, for one answer
 FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
@@ -172,18 +172,18 @@ class Elimination:
         batch = Batch(distribution(self._law.map(of_kinds), first.shape), kind)
         f, *unsolved = (partial(self._evaluate, program, values) for program in self._programs)
         if self.way == "sum":
-            return quadrature.add_up(batch, f, self._floor)
+            return cells.add_up(batch, f, self._floor)
         points = np.array([np.broadcast_to(point, count) for point in self._points(values)]).reshape(-1, count).T
         poles, within = points[:, [self._breaks.points.index(pole) for pole in self._breaks.poles]], None
         if unsolved:
-            scan = quadrature.scan_points(batch, points)
+            scan = zeros.scan_points(batch, points)
             points = np.concatenate(
-                [points, *(quadrature.search(batch, g, scan, self._is_costly) for g in unsolved)], axis=1
+                [points, *(zeros.search(batch, g, scan, self._is_costly) for g in unsolved)], axis=1
             )
             within = scan[:, 0], scan[:, -1]
         if self.way == "quadrature":
             return quadrature.integrate(batch, f, points, poles, self._floor)
-        return quadrature.sum_cells(batch, f, points, within), np.full(count, 1e-15 * bool(unsolved))
+        return cells.sum_cells(batch, f, points, within), np.full(count, 1e-15 * bool(unsolved))
 
     def _evaluate(self, program: Program, values: dict[str, Array], x: Array, owner: Array) -> Array:
         self._ledger.spend(x.size * max(1, program.cost / 30))

@@ -11,7 +11,7 @@ from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
 from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
 from bayesc.marginals import Marginal
-from bayesc.marginals.marginal import quietly
+from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import nested, sampling
@@ -22,7 +22,6 @@ from bayesc.queries.network import Intractable, Network, is_family, substituted
 from bayesc.queries.probing import excess_moments
 from bayesc.queries.values import with_exact_ties
 
-_BY_EXACTNESS = ("exact", "grid", "mcmc")
 _DRAWN_TOGETHER = 1000  # elements; a larger variable waits until it is asked for
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
 
@@ -196,14 +195,14 @@ class Joint:
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
         value, error = sampling.mean_by_draws(draws, holds != 0)
-        excess = excess_moments(ops.weigh(event, body), network)[0] if kind == "E" and not ledger.sampled else 0
+        excess = excess_moments(ops.weigh(event, body), network).mean if kind == "E" and not ledger.sampled else 0
         return Answer(value + excess, np.where(excess == 0, error, 0), "mcmc")
 
     def _of_queries(self, node: Node) -> Answer:
         answers = {query: self.answer(query) for query in _queries_in(node)}
         leaves = {query: ops.data("", answer.value) for query, answer in answers.items()}
         errors = {leaves[query]: answer.error for query, answer in answers.items()}
-        method = max((answer.method for answer in answers.values()), key=_BY_EXACTNESS.index, default="exact")
+        method = least_exact(answer.method for answer in answers.values())
         return Answer(*propagated(substitute(node, leaves), errors), method)
 
 

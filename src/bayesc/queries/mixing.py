@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import Result
-from bayesc.expr import Array, Callback, Program, Shape, ops
+from bayesc.expr import Array, Callback, Node, Program, Shape, ops
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
 from bayesc.queries.integrals import grid_mean
@@ -58,6 +58,14 @@ def _is_heavy(parts: Marginal, weights: Array) -> bool:
     return not (squares @ (weights * faint) < 1e-3 * (squares @ weights)).all()
 
 
+def mean_of(law: Plain) -> Node:
+    """A LogNormal's is spelt out, so that a grid can follow its logarithm where it overflows."""
+    assert law.family.mean
+    if law.name == "LogNormal":
+        return ops.apply("exp", law.args[0] + law.args[1] ** 2 / 2)
+    return ops.call(Callback("mean", law.family.mean), *law.args)
+
+
 def _with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
     """From the engine, which follows the tails beyond its nodes."""
     if (
@@ -65,9 +73,12 @@ def _with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
         or law.shape != ops.add(*law.args).shape
     ):
         return mixed
-    means, variances = (ops.call(Callback("moment", f), *law.args) for f in (law.family.mean, law.family.variance))
+    means, variances = mean_of(law), ops.call(Callback("variance", law.family.variance), *law.args)
     mean = grid_mean(means, result)[0]
     variance = grid_mean(variances + (means - np.nan_to_num(mean, posinf=0, neginf=0)) ** 2, result)[0]
+    if law.name == "LogNormal":
+        square = grid_mean(mean_of(law.family.images["square"](*law.args)), result)[0]
+        variance = np.where(np.isinf(square), np.inf, variance)
     if np.isinf(variance).any() and law.domain.lower == -np.inf:
         # With an infinite mean spread, both tails have infinite means.
         spread = result.expectation(ops.where(variances < np.inf, ops.sqrt(variances), 0))[0]

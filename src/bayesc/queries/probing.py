@@ -1,14 +1,15 @@
 """Infinite moments of what is known only by draws, which always give a number.
 
 One variable at a time goes far into its tails, and the expression's growth there, or at a pole on the way, is measured.
-That can prove a moment infinite, and never that it is finite.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops, walk
+from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
 from bayesc.queries.mixing import components_of
 from bayesc.queries.network import Known, Network
@@ -19,32 +20,50 @@ _MOST_NUMBERS = 1 << 22
 _MOST_POLES = 8
 _NEARNESS = np.array([1e-7, 1e-9])  # to a pole
 _SLACK = 0.99
+_SLOW = 1e4  # growth between the last two depths that leaves a variance well within the reach of draws
 _LIGHT = frozenset({"Normal", "MvNormal", "Beta", "Dirichlet", "Gamma", "Poisson", "Binomial"})
 _POLYNOMIAL = frozenset({"unknown", "add", "mul", "matmul", "sum", "take", "broadcast", "reshape", "concatenate"})
 
 Values = dict[str, Array]
 
 
-@np.errstate(all="ignore")
-def excess_moments(node: Node, network: Network) -> tuple[Array, Array]:
+class Excess(NamedTuple):
     """What to add to the mean and to the sd of each element: 0, an infinity or nan."""
+
+    mean: Array
+    sd: Array
+    in_doubt: Array  # no infinite moment was found, but one may have been missed
+
+    def added_to(self, marginal: Marginal) -> Marginal:
+        return (
+            marginal.with_moments(marginal.mean() + self.mean, marginal.sd() + self.sd) if self.sd.any() else marginal
+        )
+
+
+@np.errstate(all="ignore")
+def excess_moments(node: Node, network: Network) -> Excess:
+    unseen = np.asarray(bool(network.engines(node)))
     if _is_tame(node, network):
-        return np.zeros(()), np.zeros(())
+        return Excess(np.zeros(()), np.zeros(()), unseen)
     program, usual = Program([node]), network.pilot(node, count=_ROWS)
     poles = [part.args[0] for part in walk([node]) if part.unknowns and ops.split_power(part)[1] < 0]
     poles = [pole for pole in poles if np.prod(network.interval(pole)) < 0 and pole.size <= _MOST_POLES]
+    has_poles = any(ops.split_power(part)[1] < 0 and network.hides(part) for part in walk([node]))
     growth = np.zeros((2, *node.shape))  # of the negative part and of the positive, as a power of 1 / probability
+    unprobed = len(network.conditionals(node))
     for start, pushed in _probes(node, network, usual):
         count = next(iter(pushed.values())).shape[-1]
-        values = np.broadcast_to(program(pushed)[0], (*node.shape, count))
-        growth = np.fmax(growth, _along_tails(values.reshape(*node.shape, len(_LOG_TAILS), -1)))
+        values = np.broadcast_to(program(pushed)[0], (*node.shape, count)).reshape(*node.shape, len(_LOG_TAILS), -1)
+        growth, unprobed = np.fmax(growth, _along_tails(values)), unprobed - 1
+        unseen = unseen | (np.abs(values[..., -1, :]) > _SLOW * np.abs(values[..., -2, :])).any(axis=-1)
         for pole in list(poles):
             if (near := _beside_zeros(pole, start, pushed, network)) is not None:
                 growth = np.fmax(growth, _at_poles(program(near)[0]))
                 poles.remove(pole)
     below, above = growth > _SLACK
     mean = np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0)
-    return mean, np.where(below | above, np.nan, np.where(2 * growth.max(axis=0) > _SLACK, np.inf, 0.0))
+    sd = np.where(below | above, np.nan, np.where(2 * growth.max(axis=0) > _SLACK, np.inf, 0.0))
+    return Excess(mean, sd, (sd == 0) & (unseen | bool(unprobed or has_poles)))
 
 
 def _is_tame(node: Node, network: Network) -> bool:

@@ -62,17 +62,17 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
     from bayesc.engines.mcmc.tails import too_heavy
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
-    bounds, doubt, (mean, sd) = network.interval(node), None, excess_moments(node, network)
+    bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
     if undefined := np.isnan(draws).mean(axis=(-2, -1)).max():
         doubt = f"is undefined with a probability of about {undefined:.2g}, as the logarithm of a negative number is"
-    elif np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & (sd == 0)).any():
+    elif np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & excess.in_doubt).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:
         return {"sampler": sampler, **diagnose(draws)._asdict()}
 
     found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
-    return found.with_moments(found.mean() + mean, found.sd() + sd) if np.any(sd != 0) else found, doubt
+    return excess.added_to(found), doubt
 
 
 def mean_by_draws(draws: Array, event: Array) -> tuple[Array, Array]:

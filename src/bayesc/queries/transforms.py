@@ -7,9 +7,9 @@ import numpy as np
 from bayesc import marginals
 from bayesc.expr import Array, Node, Program, derivative, ops, substitute
 from bayesc.marginals import Marginal
+from bayesc.queries.batches import at_scores
 from bayesc.queries.crossings import breaks, solve
 from bayesc.queries.integrals import Template
-from bayesc.queries.quadrature import at_scores
 
 _X, _Y = ops.unknown("\tx"), ops.unknown("\ty")
 _PROBES = np.linspace(-4, 4, 9)

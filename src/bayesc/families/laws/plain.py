@@ -13,6 +13,8 @@ from bayesc.families.family import Family
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
 
+_TINY = np.finfo(float).tiny
+
 
 class Plain(Law):
     """`args` are canonical and in order; `written` holds them as they were given, in `family.keywords`' domains."""
@@ -109,6 +111,11 @@ class Plain(Law):
         valid = np.ones(size, bool)
         for arg, domain in zip(args, domains, strict=True):
             valid &= domain._replace(lower_included=True, upper_included=True).contains(arg)
+        # A positive argument may have underflowed to 0, which NumPy's generators refuse.
+        args = [
+            np.maximum(arg, _TINY) if domain.lower == 0 and not domain.lower_included else arg
+            for arg, domain in zip(args, domains, strict=True)
+        ]
         for condition in family.conditions:
             valid &= condition.slack(numeric, *args) >= 0
         low, high = drawing.array(lower), drawing.array(upper)

@@ -10,7 +10,7 @@ from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque
 from bayesc.families.registry import named
-from bayesc.families.shared import log_choose
+from bayesc.families.shared import draw_successes, log_choose
 from bayesc.families.summation import FEW_TERMS, log_beta_below, log_sum
 
 
@@ -46,7 +46,7 @@ BETA_BINOMIAL = Family(
     mean=lambda n, alpha, beta: n * alpha / (alpha + beta),
     variance=variance,
     mode=mode,
-    draw=lambda rng, size, n, alpha, beta: rng.binomial(np.asarray(n, np.int64), rng.beta(alpha, beta, size)),
+    draw=lambda rng, size, n, alpha, beta: draw_successes(rng, size, n, rng.beta(alpha, beta, size)),
     to_scipy=lambda stats, n, alpha, beta: stats.betabinom(np.asarray(n, np.int64), alpha, beta),
     compounds=[
         Compound("Binomial", "p", "Beta", lambda a, b, n: named("BetaBinomial")(n, a, b)),

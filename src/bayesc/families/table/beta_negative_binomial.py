@@ -10,7 +10,7 @@ from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque
 from bayesc.families.registry import named
-from bayesc.families.shared import draw_poisson, filled, infinite_unless
+from bayesc.families.shared import draw_poisson, infinite_unless
 from bayesc.families.summation import FEW_TERMS, log_beta_below, log_sum
 
 
@@ -53,7 +53,6 @@ BETA_NEGATIVE_BINOMIAL = Family(
     mean=lambda r, alpha, beta: infinite_unless(alpha > 1, r * beta, alpha - 1),
     variance=variance,
     mode=lambda r, alpha, beta: np.maximum(np.ceil((r - 1) * (beta - 1) / (alpha + 1)) - 1, 0),
-    tail_index=lambda r, alpha, beta: filled(alpha, r, beta),
     draw=lambda rng, size, r, alpha, beta: draw_poisson(
         rng, size, rng.gamma(r, size=size) * rng.gamma(beta, size=size) / rng.gamma(alpha, size=size)
     ),

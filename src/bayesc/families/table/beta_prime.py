@@ -7,7 +7,7 @@ from bayesc.families.domain import POSITIVE
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
 from bayesc.families.registry import named
-from bayesc.families.shared import filled, infinite_unless
+from bayesc.families.shared import infinite_unless
 
 
 def log_density(m: Math, x: Value, alpha: Value, beta: Value, scale: Value) -> Value:
@@ -36,7 +36,6 @@ BETA_PRIME = Family(
     mean=lambda alpha, beta, scale: infinite_unless(beta > 1, scale * alpha, beta - 1),
     variance=variance,
     mode=lambda alpha, beta, scale: scale * np.maximum(alpha - 1, 0) / (beta + 1),
-    tail_index=lambda alpha, beta, scale: filled(beta, alpha, scale),
     draw=lambda rng, size, alpha, beta, scale: scale * rng.standard_gamma(alpha, size) / rng.standard_gamma(beta, size),
     to_scipy=lambda stats, alpha, beta, scale: stats.betaprime(alpha, beta, scale=scale),
     images={"reciprocal": lambda alpha, beta, scale: named("BetaPrime")(beta, alpha, 1 / scale)},

@@ -6,7 +6,7 @@ from bayesc.families.domain import COUNT, UNIT
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import log_beta_cdf
 from bayesc.families.registry import named
-from bayesc.families.shared import LOGIT, log_choose
+from bayesc.families.shared import LOGIT, draw_successes, log_choose
 
 
 def log_density(m: Math, x: Value, n: Value, p: Value) -> Value:
@@ -25,7 +25,7 @@ BINOMIAL = Family(
     mean=lambda n, p: n * p,
     variance=lambda n, p: n * p * (1 - p),
     mode=lambda n, p: np.clip(np.ceil((n + 1) * p) - 1, 0, n),
-    draw=lambda rng, size, n, p: rng.binomial(np.asarray(n, np.int64), p, size),
+    draw=draw_successes,
     to_scipy=lambda stats, n, p: stats.binom(np.asarray(n, np.int64), p),
     compounds=[Compound("Binomial", "n", "Binomial", lambda n, q, p: named("Binomial")(n, q * p))],
 )

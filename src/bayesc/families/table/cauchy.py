@@ -36,7 +36,6 @@ CAUCHY = Family(
     mean=lambda mu, sigma: filled(np.nan, mu, sigma),
     variance=lambda mu, sigma: filled(np.nan, mu, sigma),
     mode=filled,
-    tail_index=lambda mu, sigma: filled(1, mu, sigma),
     draw=lambda rng, size, mu, sigma: mu + sigma * rng.standard_cauchy(size),
     to_scipy=lambda stats, mu, sigma: stats.cauchy(mu, sigma),
     **symmetric("Cauchy"),

@@ -6,7 +6,7 @@ from bayesc.expr import Array
 from bayesc.families.domain import COUNT, COUNT_VECTOR, POSITIVE_VECTOR
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.registry import named
-from bayesc.families.shared import by_element, last
+from bayesc.families.shared import by_element, draw_successes, last
 from bayesc.families.table import dirichlet
 
 
@@ -24,7 +24,7 @@ DIRICHLET_MULTINOMIAL = Family(
     support=COUNT_VECTOR,
     arguments={"n": COUNT, "alpha": POSITIVE_VECTOR},
     total=lambda m, n, alpha: n,
-    draw=lambda rng, size, n, alpha: rng.multinomial(np.asarray(n, np.int64), dirichlet.draw(rng, size, alpha)),
+    draw=lambda rng, size, n, alpha: draw_successes(rng, size, n, dirichlet.draw(rng, size, alpha), vector=True),
     to_scipy=lambda stats, n, alpha: stats.dirichlet_multinomial(alpha, int(n)),
     compounds=[Compound("Multinomial", "p", "Dirichlet", lambda alpha, n: named("DirichletMultinomial")(n, alpha))],
     **by_element(_beta_binomials),

@@ -36,7 +36,6 @@ HALF_CAUCHY = Family(
     mean=lambda sigma: filled(np.inf, sigma),
     variance=lambda sigma: filled(np.inf, sigma),
     mode=lambda sigma: filled(0, sigma),
-    tail_index=lambda sigma: filled(1, sigma),
     draw=lambda rng, size, sigma: sigma * np.abs(rng.standard_cauchy(size)),
     to_scipy=lambda stats, sigma: stats.halfcauchy(scale=sigma),
     images={"reciprocal": lambda sigma: named("HalfCauchy")(1 / sigma)},

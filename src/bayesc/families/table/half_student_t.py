@@ -75,7 +75,6 @@ HALF_STUDENT_T = Family(
     mean=mean,
     variance=variance,
     mode=lambda nu, sigma: filled(0, nu, sigma),
-    tail_index=filled,
     draw=lambda rng, size, nu, sigma: sigma * np.abs(rng.standard_t(nu, size)),
     to_scipy=to_scipy,
     scaled=lambda c, nu, sigma: named("HalfStudentT")(nu, c * sigma),

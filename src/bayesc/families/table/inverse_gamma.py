@@ -4,7 +4,7 @@ from bayesc.families.domain import POSITIVE
 from bayesc.families.family import Family, Math, Value, alias
 from bayesc.families.incomplete import gamma_inverse, log_gamma_cdf, log_gamma_sf
 from bayesc.families.registry import named
-from bayesc.families.shared import filled, infinite_unless
+from bayesc.families.shared import infinite_unless
 
 
 def log_density(m: Math, x: Value, shape: Value, scale: Value) -> Value:
@@ -24,7 +24,6 @@ INVERSE_GAMMA = Family(
     mean=lambda shape, scale: infinite_unless(shape > 1, scale, shape - 1),
     variance=lambda shape, scale: infinite_unless(shape > 2, scale**2, (shape - 1) ** 2 * (shape - 2)),
     mode=lambda shape, scale: scale / (shape + 1),
-    tail_index=filled,
     draw=lambda rng, size, shape, scale: scale / rng.standard_gamma(shape, size),
     to_scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
     images={"reciprocal": lambda shape, scale: named("Gamma")(shape, scale)},

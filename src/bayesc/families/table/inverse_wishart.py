@@ -14,7 +14,6 @@ from bayesc.families.family import Family, Math, Value
 from bayesc.families.registry import named
 from bayesc.families.shared import (
     diagonal,
-    filled,
     infinite_unless,
     last,
     log_multigamma,
@@ -58,7 +57,6 @@ INVERSE_WISHART = Family(
     named=["scale"],
     mean=mean,
     variance=variance,
-    tail_index=lambda nu, scale: filled((last(nu, 2) - scale.shape[-1] + 1) / 2, scale),
     draw=draw,
     elements=_diagonal,
     to_scipy=lambda stats, nu, scale: stats.invwishart(float(nu), scale),

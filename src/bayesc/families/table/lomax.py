@@ -24,7 +24,6 @@ LOMAX = Family(
     mean=lambda shape, scale: infinite_unless(shape > 1, scale, shape - 1),
     variance=lambda shape, scale: infinite_unless(shape > 2, shape * scale**2, (shape - 1) ** 2 * (shape - 2)),
     mode=lambda shape, scale: filled(0, shape, scale),
-    tail_index=filled,
     draw=lambda rng, size, shape, scale: scale * rng.pareto(shape, size),
     to_scipy=lambda stats, shape, scale: stats.lomax(shape, scale=scale),
     scaled=lambda c, shape, scale: named("Lomax")(shape, c * scale),

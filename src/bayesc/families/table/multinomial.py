@@ -1,12 +1,10 @@
 """The count of each outcome in `n` trials."""
 
-import numpy as np
-
 from bayesc.expr import Array
 from bayesc.families.domain import COUNT, COUNT_VECTOR, SIMPLEX
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.registry import named
-from bayesc.families.shared import LOGITS, by_element, filled, last
+from bayesc.families.shared import LOGITS, by_element, draw_successes, filled, last
 
 
 def log_density(m: Math, x: Value, n: Value, p: Value) -> Value:
@@ -24,7 +22,7 @@ MULTINOMIAL = Family(
     arguments={"n": COUNT, "p": SIMPLEX},
     total=lambda m, n, p: n,
     spellings=[LOGITS],
-    draw=lambda rng, size, n, p: rng.multinomial(np.asarray(n, np.int64), p / p.sum(axis=-1, keepdims=True), size),
+    draw=lambda rng, size, n, p: draw_successes(rng, size, n, p / p.sum(axis=-1, keepdims=True), vector=True),
     to_scipy=lambda stats, n, p: stats.multinomial(int(n), p),
     **by_element(_binomials),
 )

@@ -38,7 +38,6 @@ PARETO = Family(
     mean=lambda shape, minimum: infinite_unless(shape > 1, shape * minimum, shape - 1),
     variance=lambda shape, minimum: infinite_unless(shape > 2, shape * minimum**2, (shape - 1) ** 2 * (shape - 2)),
     mode=lambda shape, minimum: filled(minimum, shape),
-    tail_index=filled,
     draw=lambda rng, size, shape, minimum: minimum * (1 + rng.pareto(shape, size)),
     to_scipy=lambda stats, shape, minimum: stats.pareto(shape, scale=minimum),
     images={

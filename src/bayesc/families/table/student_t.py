@@ -38,7 +38,6 @@ STUDENT_T = Family(
     mean=lambda nu, mu, sigma: filled(np.where(nu > 1, mu, np.nan), sigma),
     variance=lambda nu, mu, sigma: filled(np.where(nu > 1, infinite_unless(nu > 2, sigma**2 * nu, nu - 2), np.nan), mu),
     mode=lambda nu, mu, sigma: filled(mu, nu, sigma),
-    tail_index=filled,
     draw=lambda rng, size, nu, mu, sigma: mu + sigma * rng.standard_t(nu, size),
     to_scipy=lambda stats, nu, mu, sigma: stats.t(nu, mu, sigma),
     compounds=[
