@@ -247,3 +247,16 @@ def test_only_an_argument_that_can_leave_its_domain_is_guarded(chance, guarded):
     spec = f"a ~ Beta(2, 2); b ~ Beta(2, 2); x ~ Normal(0, 1); y ~ Binomial(5, {chance}); observe y = 2"
     (part,) = plan(elaborate(bayesc.compile(spec).program, {}))
     assert any(node.op == "where" for node in walk([part.log_density])) is guarded
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        "Binomial(5, x^1000 / (1 + x^999))",
+        "Binomial(5, (1 - (1 - x)^8)^8 * (1 - x^7)^7)",
+        "Bernoulli(logit=log10(x) / 97)",
+        "VonMises(100000 * x + 1, 1)",
+    ],
+)
+def test_a_polynomial_of_high_degree_is_kept_from_sympy(likelihood):
+    assert bayesc.compile(f"x ~ Beta(2, 1); y ~ {likelihood}").explain({"y": 1}).facts["method"] == "grid"

@@ -154,3 +154,11 @@ def test_a_truncated_jeffreys_prior_is_normalised_between_its_bounds():
 def test_an_angle_gets_one_turn_of_the_circle():
     posterior = bayesc.compile("mu ~ Jeffreys(); y ~ VonMises(mu, 2)").fit({"y": 0.3})
     assert posterior.log_evidence == pytest.approx(-np.log(2 * np.pi), abs=1e-4)
+
+
+def test_a_covariance_beside_a_flat_mean_is_explained_and_needs_several_rows():
+    model = bayesc.compile("S ~ Jeffreys(); m ~ Flat(); y ~ MvNormal(m, S)")
+    for data in (None, {"y": [[1, 2], [2, 1], [3, 5], [0, 1]]}):
+        assert "InverseWishart(n - 1," in str(model.explain(data))
+    with pytest.raises(bayesc.ImproperError):
+        model.fit({"y": [1, 2, 4]})

@@ -13,7 +13,7 @@ from bayesc.conjugacy.allowed import allowed, has_symbols
 from bayesc.conjugacy.information import information, log_likelihood_pieces
 from bayesc.conjugacy.kernels import BUILT_IN
 from bayesc.conjugacy.separate import split, with_last_axes
-from bayesc.conjugacy.trees import ask_sympy, to_node, to_tree
+from bayesc.conjugacy.trees import ask_sympy, is_dense, to_node, to_tree
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
 from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated
@@ -140,6 +140,8 @@ def _factored(term: Node, variable: Node, ends: Interval) -> tuple[Node, Node]:
         return ops.mul(*free), rest
     symbols: dict[Node, str] = {}
     tree = to_tree(rest, lambda node: node.op in _RATIONAL, symbols)
+    if is_dense(tree):
+        return ops.mul(*free), rest
     positive = {name: interval(node, {variable.attr: ends})[0] >= 0 for node, name in symbols.items()}
     varying = [name for node, name in symbols.items() if variable.attr in node.unknowns]
     named = {name: node for node, name in symbols.items()}

@@ -95,6 +95,9 @@ def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[
             else:
                 total = collect(values, term.leaf)
             totals[position].append(total / scale)
+    if kernel.support.rank == 2:  # a matrix that no term gives is still one
+        zeros = [ops.broadcast(0, function.shape) for function in kernel.basis(ops, variable)]
+        totals = [parts or [zero] for parts, zero in zip(totals, zeros, strict=True)]
     return [ops.add(*parts) for parts in totals]
 
 

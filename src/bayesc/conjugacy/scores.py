@@ -8,7 +8,6 @@ from scipy.special import expit
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, Program, derivative, evaluate, ops
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
-from bayesc.families.quadrature import tails_by_quadrature
 
 _MOST_TERMS, _BATCH = 600, 256
 
@@ -54,6 +53,8 @@ def _rule(law: Law, known: Mapping[str, Array]) -> tuple[Array, Array]:
         raise SpecError(f"Jeffreys() cannot be derived from a {law.name} {base.name}", fix="give another prior")
     args, (lower, upper) = [at(arg) for arg in base.args], map(at, law.bounds())
     if not law.domain.discrete:
+        from bayesc.families.quadrature import tails_by_quadrature  # slow to import, and seldom needed
+
         tails = base.family.tails or tails_by_quadrature(base.family)
         return tails.quantile_between(_CHANCES, lower, upper, *args), _WEIGHTS * np.ones(count)
     x, widths = _counts(lower, upper, base.family.mean(*args) if base.family.mean else np.nan)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesc import cache
-from bayesc.conjugacy.trees import Tree, to_node
+from bayesc.conjugacy.trees import Tree, is_dense, to_node
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
 
 # What sympy can do something with. A function that holds anything else, or passes these sizes, stays as it is.
@@ -98,7 +98,7 @@ def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> 
 
     symbols: dict[Node, str] = {}
     tree = _abstract(function, names, symbols)
-    if len(symbols) > _MOST_SYMBOLS:
+    if len(symbols) > _MOST_SYMBOLS or is_dense(tree):
         return [piece]
     kinds = {name: _kind(node, names, ranges) for node, name in symbols.items()}
     named = {name: node for node, name in symbols.items()}

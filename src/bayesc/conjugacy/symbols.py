@@ -1,14 +1,12 @@
 """The bridge to sympy, and the normal form in which it puts a function of the unknowns."""
 
-import math
 from collections.abc import Callable, Mapping
-from fractions import Fraction
 
 import sympy
 from sympy import Expr
 from sympy.core.function import AppliedUndef
 
-from bayesc.conjugacy.trees import Tree
+from bayesc.conjugacy.trees import Tree, as_ratio
 
 TO_SYMPY: dict[str, Callable[..., Expr]] = {
     "add": sympy.Add,
@@ -39,10 +37,8 @@ def to_sympy(tree: Tree, symbols: Mapping[str, Expr]) -> Expr:
     if isinstance(tree, list):
         function = TO_SYMPY.get(tree[0]) or sympy.Function(tree[0], real=True)  # the rest pass through unopened
         return function(*(to_sympy(operand, symbols) for operand in tree[1:]))
-    if not math.isfinite(tree):
-        return sympy.Float(tree)
-    simple = Fraction(tree).limit_denominator(10**9)
-    return sympy.Rational(simple) if abs(simple - tree) <= 4e-16 * abs(tree) else sympy.Float(tree)
+    ratio = as_ratio(tree)
+    return sympy.Float(tree) if ratio is None else sympy.Rational(ratio)
 
 
 def to_tree(expression: Expr) -> Tree:

@@ -4,7 +4,9 @@ A tree is a number, the name of a symbol, or a list of an operation and its oper
 """
 
 import json
+import math
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,6 +15,43 @@ from bayesc import cache
 from bayesc.expr import Node, ops, walk
 
 Tree: TypeAlias = Any
+
+_HIGHEST_DEGREE = 24
+_SUMS = frozenset({"add", "log1p", "logit"})
+_EXPONENTIALS = frozenset({"expm1", "softplus", "log1mexp", "logistic", "logaddexp", "sin", "cos"})  # each holds a sum
+
+
+def as_ratio(number: float) -> Fraction | None:
+    """The fraction that a number was most likely meant as."""
+    ratio = Fraction(number).limit_denominator(10**9) if math.isfinite(number) else None
+    return ratio if ratio is not None and abs(ratio - number) <= 4e-16 * abs(number) else None
+
+
+def is_dense(tree: Tree) -> bool:
+    """Whether sympy would read into it a polynomial of a degree that it would never finish factoring."""
+    if not isinstance(tree, list):
+        return False
+    return (tree[0] in _SUMS | _EXPONENTIALS and _degree(tree) > _HIGHEST_DEGREE) or any(map(is_dense, tree[1:]))
+
+
+def _degree(tree: Tree) -> int:
+    """To sympy, x^(p / q), exp(p x) and cos(p x) are all of degree p."""
+    if not isinstance(tree, list):
+        return int(isinstance(tree, str))
+    op, *operands = tree
+    if op == "pow":
+        return max(_degree(operands[0]), 1) * _multiple(operands[1])
+    if op == "exp" or op in _EXPONENTIALS:
+        return max(_multiple(operand) * _degree(operand) for operand in operands)
+    return (sum if op in ("mul", "weigh", "div") else max)(map(_degree, operands))
+
+
+def _multiple(exponent: Tree) -> int:
+    if isinstance(exponent, list):
+        parts = [part for part in exponent[1:] if exponent[0] == "mul" or isinstance(part, list)]
+        return (math.prod if exponent[0] == "mul" else max)([1, *map(_multiple, parts)])
+    ratio = None if isinstance(exponent, str) else as_ratio(exponent)
+    return abs(ratio.numerator) if ratio else 1
 
 
 def to_node(tree: Tree, symbols: Mapping[str, Node]) -> Node:

@@ -167,4 +167,4 @@ def _without_abs(root: Node) -> Node:
 
 
 def _is_opened(node: Node) -> bool:
-    return bool(node.unknowns) or node.op == "broadcast" or ops.split_number(node)[0] < 0
+    return bool(node.unknowns) or node.op == "broadcast" or (ops.split_number(node)[0] < 0 and node.ndim < 2)

@@ -75,10 +75,11 @@ class Posteriors:
             {node: ops.split_number(node)[1] * length * (node.args[0].attr / SYMBOLIC_WIDTH) for node in multiples},
         )
 
-    @property
+    @cached_property
     def hides_a_length(self) -> bool:
         """Whether a constant of a density could hold the stand-in for the side of a matrix."""
-        return self.graph.symbolic and any(x.shape == (SYMBOLIC_WIDTH,) * 2 for x in self.text.symbols)
+        arrays = [*self.text.symbols, *(quantity.node for quantity in self.graph.having("parameter"))]
+        return self.graph.symbolic and any(x.shape == (SYMBOLIC_WIDTH,) * 2 for x in arrays)
 
     def would_show_a_stand_in(self, nodes: Iterable[Node]) -> bool:
         """The scale of a prior's matrix has a power beside its quadratic form, and that holds the matrix's side."""
