@@ -12,7 +12,7 @@ sin, cos, atan, atan2, floor, sign = np.sin, np.cos, np.arctan, np.arctan2, np.f
 maximum, minimum, logaddexp, where, abs, power = np.maximum, np.minimum, np.logaddexp, np.where, np.abs, np.power
 lgamma, digamma, logistic, logit = special.gammaln, special.digamma, special.expit, special.logit
 Phi, log_Phi, probit, xlogy, xlog1py = special.ndtr, special.log_ndtr, special.ndtri, special.xlogy, special.xlog1py
-lbeta, inv, equal = special.betaln, np.linalg.inv, np.equal
+inv, equal = np.linalg.inv, np.equal
 
 _STIRLING_FROM = 1e5
 

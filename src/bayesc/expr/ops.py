@@ -82,10 +82,6 @@ def log1p(operand: Operand) -> Node:
     return log(1 + x) if x.unknowns else apply("log1p", x)
 
 
-def lbeta(a: Operand, b: Operand) -> Node:
-    return lgamma(a) + lgamma(b) - lgamma(add(a, b))
-
-
 def xlogy(x: Operand, y: Operand) -> Node:
     return weigh(x, log(y))
 

@@ -17,6 +17,7 @@ _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, an
 _FURTHER_WINDOWS = (100, 150, 200, 300)
 _STEP_WINDOW = 40
 _GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
+_MANY_DIMENSIONS, _BOLD = 100, 0.67  # there the first may be near the optimum for a Normal, which halves many trees
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
 _MOST_DRAWS_FOR_METRIC = 1000
 _TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
@@ -31,6 +32,7 @@ class Nuts(Chains):
         self._positions, self._rngs = starts, rng.spawn(self.count)
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
+        self._goals = (_BOLD, *_GOALS[1:]) if target.size > _MANY_DIMENSIONS else _GOALS
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
         self._metric = metric.diagonal(starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5)
 
@@ -69,7 +71,7 @@ class Nuts(Chains):
 
     def _window(self, length: int, deepest: int) -> bool:
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
-        points, statistics = self._run(length, _GOALS[0], deepest, "warming up")
+        points, statistics = self._run(length, self._goals[0], deepest, "warming up")
         points, heights = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
         # A chain that is stuck where there is next to no mass takes the place of another.
         masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
@@ -90,7 +92,7 @@ class Nuts(Chains):
 
     def _tune_step(self, windows: int = 1) -> None:
         self._steps[:] = np.median(self._steps)
-        steps = self._run(_STEP_WINDOW * windows, _GOALS[self._caution], DEEPEST, "warming up")[1]["step_size"]
+        steps = self._run(_STEP_WINDOW * windows, self._goals[self._caution], DEEPEST, "warming up")[1]["step_size"]
         self._steps[:] = np.exp(np.log(steps[:, _STEP_WINDOW // 2 :]).mean())
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
