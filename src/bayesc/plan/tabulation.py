@@ -41,7 +41,7 @@ def _lookups(free: Free, roots: list[Node]) -> dict[Node, Node]:
     if Program(summaries).cost < _LEAST_COST:
         return {}
     first = float(np.ceil(free.lower.value))
-    count = np.floor(free.upper.value) - first + 1
+    count = float(np.floor(free.upper.value)) - first + 1
     if count * sum(node.size for node in summaries) > _MOST_ENTRIES:
         return {}
     values = first + np.arange(count)
