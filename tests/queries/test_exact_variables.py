@@ -181,7 +181,7 @@ CASES = [
     (NORMALS, "P(x * y > 1)", lambda: mean(lambda y: np.where(y > 0, x.sf(1 / y), x.cdf(1 / y)), y, 0)),
     (NORMALS, "P(y / x > 2)", lambda: mean(lambda y: np.abs(x.cdf(y / 2) - x.cdf(0)), y, 0)),
     (NORMALS, "P(x^2 + y^2 < 16)", lambda: integrate.quad(lambda k: y.pdf(k) * np.diff(x.cdf(np.sqrt(16 - k * k) * np.array([-1, 1])))[0], -4, 4, epsabs=1e-11)[0]),
-    ("s ~ InverseGamma(9, 8); l ~ Normal(0, s)", "E(s / (1 + abs(l)))", lambda: mean(lambda s: s * mean(lambda z: 1 / (1 + s[:, None] * z), st.halfnorm()), st.invgamma(9, scale=8))),
+    ("s ~ InverseGamma(9, 8); l ~ Normal(0, sigma=s)", "E(s / (1 + abs(l)))", lambda: mean(lambda s: s * mean(lambda z: 1 / (1 + s[:, None] * z), st.halfnorm()), st.invgamma(9, scale=8))),
     ("k ~ Poisson(1e-250)", "E(sqrt(k + 4))", lambda: 2),
     (ARRAY, "E(max(x) | x[0] > 0.1)", lambda: 0.1 + integrate.quad(lambda z: 1 - (1 - a.sf(z) / a.sf(0.1)) * b.cdf(z) * c.cdf(z), 0.1, 0.3)[0]),
     (NORMALS, "E(y / x)", lambda: np.nan),

@@ -208,3 +208,22 @@ def test_a_log_normal_prediction_needs_a_light_tailed_scale(fitted, prior, mean)
     post = fitted(f"a ~ Normal(0, 3); s ~ {prior}; y ~ Normal(a, s); new ~ LogNormal(a, s); q = E(new)", {"y": y})
     found = post.to_dict()["variables"]["new"]["mean"], post.to_dict()["queries"]["q"]["value"]
     assert [float if isinstance(one, float) else one for one in found] == [mean, mean]
+
+
+def test_new_rows_of_a_conjugate_regression_are_exact(fitted):
+    spec = "v ~ InverseGamma(2, 3); b ~ Normal(0, var=4 * v); y ~ Normal(b * x, var=v)"
+    new, y, precision = np.array([-2.0, 0, 5]), LINE_DATA["y"], X @ X + 1 / 4
+    found, slope = fitted(spec, LINE_DATA, predict={"x": new})["y"], X @ y / precision
+    law = st.t(16, slope * new, np.sqrt((3 + (y @ y - slope**2 * precision) / 2) / 8 * (1 + new**2 / precision)))
+    assert found.method == "exact"
+    assert found.quantile(0.9) == pytest.approx(law.ppf(0.9), rel=1e-9)
+
+
+@pytest.mark.parametrize(("prior", "finite"), [("Gamma(2, 1)", False), ("Uniform(0.5, 5)", True)])
+def test_many_new_rows_have_the_moments_of_a_few(fitted, prior, finite):
+    """The mean of a Weibull grows faster, as its shape falls to 0, than any power of the shape."""
+    spec, x = f"k ~ {prior}; b ~ Normal(0, 1); life ~ Weibull(k, exp(b * x))", np.linspace(-1, 1, 41)
+    data = {"x": X, "life": np.random.default_rng(6).weibull(1.5, 12)}
+    many, few = (fitted(spec, data, predict={"x": new})["life"].mean() for new in (x, x[::20]))
+    assert many[::20] == pytest.approx(few, rel=1e-4)
+    assert np.isfinite(many).tolist() == [finite] * 41
