@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special, stats
 
 import bayesc
 from bayesc.expr import evaluate
@@ -26,3 +27,16 @@ def test_every_value_is_kept(model, test, monkeypatch):
     monkeypatch.setattr(section, "tabulated", lambda part: part)
     assert repr(density()) != repr(tabulated)
     np.testing.assert_allclose(evaluate(tabulated, at), evaluate(density(), at), rtol=1e-8)
+
+
+def test_a_change_in_mean_and_variance_is_conjugate_on_each_side():
+    y, day = RNG.normal(size=40) * np.repeat([1, 3], 20), np.arange(40)
+    spec = """t ~ DiscreteUniform(1, 39); v ~ InverseGamma(3, 2); w ~ InverseGamma(3, 2)
+        a ~ Normal(0, var=v); b ~ Normal(0, var=w); y ~ Normal(where(day < t, a, b), var=where(day < t, v, w))"""
+    post = bayesc.compile(spec).fit({"y": y, "day": day})
+
+    def side(y):
+        return stats.multivariate_t.logpdf(y, shape=(np.eye(len(y)) + 1) * 2 / 3, df=6)
+
+    assert [part.dimension for part in post.fit.planned] == [1]
+    assert post.log_evidence == pytest.approx(special.logsumexp([side(y[:t]) + side(y[t:]) for t in day[1:]], b=1 / 39))

@@ -8,7 +8,7 @@ import numpy as np
 from bayesc.conjugacy.matching import in_order
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
-from bayesc.expr import Node, affine, derivative, ops, push_takes, substitute, walk
+from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
@@ -59,11 +59,32 @@ def add_observation(problem: Problem, observation: Observation) -> None:
     constrain(problem, name, observation.span, law, observation.value, observation.weight)
     if reduced is None:
         density = _summary_density(observation) if observation.summary else row_density(observation)
+        density = _by_regime(density, law, problem)
         many = density.shape and density.shape[0] > _FEW_ROWS and observation.value.settled
         layout = statistics.layout(density, problem.ranges) if many else None
         reduced = statistics.densities(layout, statistics.reduce(layout)) if layout else [density]
     for node in reduced:
         problem.add(Factor(node, (name,)))
+
+
+def _by_regime(density: Node, law: Law, problem: Problem) -> Node:
+    """Where a change point moves several arguments at once, a term for each side keeps their unknowns apart."""
+    integers = {name for name, free in problem.free.items() if free.domain.discrete and not free.node.shape}
+    if integers.isdisjoint(law.unknowns):
+        return density
+    tests = [
+        node
+        for argument in law.nodes()
+        for node in walk([argument], lambda node: bool(node.unknowns) and node.op in ELEMENTWISE)
+        if node.op in CONDITIONS and node.unknowns and node.unknowns <= integers
+    ]
+    if len(tests) < 2 or len(set(tests)) > 1:
+        return density
+    sides = [substitute(density, {tests[0]: ops.broadcast(holds, tests[0].shape)}) for holds in (1, 0)]
+    rowwise = all(integers.isdisjoint(leaf.unknowns) or leaf.op == "unknown" for leaf in leaves(density))
+    if not all(integers.isdisjoint(side.unknowns) for side in sides) or not rowwise:
+        return density
+    return ops.weigh(tests[0], sides[0]) + ops.weigh(1 - tests[0], sides[1])
 
 
 def summary_has_evidence(observation: Observation) -> bool:

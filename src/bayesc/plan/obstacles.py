@@ -3,7 +3,7 @@
 from bayesc.conjugacy import matching
 from bayesc.conjugacy.kernels import BUILT_IN
 from bayesc.conjugacy.separate import Piece, split
-from bayesc.expr import Node, ops, variable_of
+from bayesc.expr import Node, ops, substitute, variable_of, walk
 from bayesc.plan.blocks import affine_squares
 from bayesc.plan.part import Factor, Free, Step
 from bayesc.plan.problem import Problem
@@ -31,7 +31,9 @@ def _as_shown(piece: Piece) -> Node:
             len(repr(factor.attr)) > _LONGEST_NUMBER if factor.op == "number" else bool(factor.args)
         )
 
-    return ops.core(ops.mul(*(f for f in ops.factors_of(piece.coefficient) if not is_computed(f)), piece.function))
+    term = ops.core(ops.mul(*(f for f in ops.factors_of(piece.coefficient) if not is_computed(f)), piece.function))
+    totals = [node for node in walk([term]) if node.settled and node.op in ("sum", "segment_sum")]
+    return substitute(term, {x: ops.data("", x.value) if x.shape else ops.number(float(x.value)) for x in totals})
 
 
 def _misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:
