@@ -9,6 +9,8 @@ import pytest
 from scipy import special
 from scipy import stats as st
 
+import bayesc
+
 Y, SE = np.array([28.0, 8, -3, 7]), np.array([15.0, 10, 16, 11])
 SCHOOLS = "mu ~ Normal(0, 5); tau ~ HalfNormal(10); theta[g] ~ Normal(mu, tau); y ~ Normal(theta[g], se)"
 SCHOOL_DATA = {"g": list("ABCD"), "y": Y, "se": SE}
@@ -227,3 +229,12 @@ def test_many_new_rows_have_the_moments_of_a_few(fitted, prior, finite):
     many, few = (fitted(spec, data, predict={"x": new})["life"].mean() for new in (x, x[::20]))
     assert many[::20] == pytest.approx(few, rel=1e-4)
     assert np.isfinite(many).tolist() == [finite] * 41
+
+
+def test_long_predictions_are_drawn_in_blocks():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(60, 4)), rng.normal(size=(2100, 4))
+    model = bayesc.compile("b ~ Normal(0, 2, size=4); y ~ Logistic(X @ b, 0.1)")
+    post = model.fit({"X": X, "y": X[:, 0] + 0.1 * rng.logistic(size=60)}, predict={"X": new}, seed=1)
+    means = [entry["mean"] for entry in post.to_dict()["variables"].values() if entry["role"] == "prediction"]
+    np.testing.assert_allclose(means, new @ post["b"].mean(), atol=0.02)

@@ -41,6 +41,10 @@ def take(source: Operand, index: Operand) -> Node:
         return take(x.args[0], take(np.broadcast_to(positions(x.args[0].shape), x.shape), at))
     if at.op == "broadcast":
         return broadcast(take(x, at.args[0]), at.shape)
+    if x.op == "matmul" and at.settled and at.ndim == 1 and at.size < x.size and x.ndim == x.args[1].ndim == 1:
+        matrix, vector = x.args
+        if matrix.settled:
+            return matmul(matrix.value[at.value.astype(np.intp)], vector)
     if at.settled and not at.shape:
         at = as_node(int(at.value))  # so that every mention of one element is one node
         if x.op == "concatenate" and x.attr == 0:

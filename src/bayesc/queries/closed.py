@@ -43,7 +43,7 @@ def _given_the_rest(node: Node, network: Network) -> Law | None:
     if op in ("take", "reshape"):
         index = node.args[1] if op == "take" else ops.as_node(ops.positions(node.shape))
         law = law_of(node.args[0], network) if index.settled else None
-        return law and _gathered(law, node.args[0].shape, index)
+        return law and gathered(law, node.args[0].shape, index)
     for inner in islice(bottlenecks(node, network.hides), 1, 3):
         for name, function in _IMAGES.items():
             if function(inner) is node and (law := _image(law_of(inner, network), name)):
@@ -83,7 +83,7 @@ def _column(x: Node) -> Node:
     return ops.reshape(x, (*x.shape, 1)) if x.shape else x
 
 
-def _gathered(law: Law, shape: Shape, index: Node) -> Law:
+def gathered(law: Law, shape: Shape, index: Node) -> Law:
     def at_index(part: Node, rank: int) -> Node:
         if not rank or part.ndim == 1:
             return part if rank else _at(part, shape, index)

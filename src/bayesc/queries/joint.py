@@ -1,6 +1,6 @@
 """The posterior as one object, which gives marginals, answers and draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -9,13 +9,14 @@ import numpy as np
 
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
-from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
+from bayesc.expr import Array, Node, Program, gather, ops, show, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import nested, sampling
 from bayesc.queries.answers import answered
+from bayesc.queries.closed import gathered
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.network import Intractable, Network, is_family, substituted
@@ -59,8 +60,18 @@ class Joint:
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
         if node not in self._marginals:
-            self._marginals[node] = self._marginal(node)
+            self._marginals[node] = self._without_draws(node) or self._by_draws(node)
         return self._marginals[node]
+
+    def in_blocks(self, node: Node) -> Iterator[Marginal]:
+        """As `marginal`, but a long array that needs draws comes a block of elements at a time, and is not kept."""
+        if node.size <= _DRAWN_TOGETHER or node in self._marginals:
+            yield self.marginal(node)
+        elif whole := self._without_draws(node):
+            yield self._marginals.setdefault(node, whole)
+        else:
+            for start in range(0, node.size, _DRAWN_TOGETHER):
+                yield self._by_draws(node, np.arange(start, min(start + _DRAWN_TOGETHER, node.size)))
 
     @quietly
     def answer(self, node: Node) -> Answer:
@@ -90,7 +101,8 @@ class Joint:
         roots = [self._resolved(quantity.node, Ledger(np.inf)) for quantity in variables]
         return [quantity.name for quantity in variables], roots, Program(roots)
 
-    def _marginal(self, node: Node) -> Marginal:
+    @quietly
+    def _without_draws(self, node: Node) -> Marginal | None:
         ledger, network = Ledger(), self._network
         resolved = self._definitions.get(node, node) if node.op == "unknown" else self._resolved(node, ledger)
         results = network.engines(resolved)
@@ -99,8 +111,16 @@ class Joint:
         if not ledger.sampled and not sampling.is_sampled(network, resolved):
             with suppress(Intractable, MethodError):
                 return Distributions(ledger, node in self._light_tailed).of(resolved, network)
-        ledger.left = np.inf
-        draws = self._beside_samplers.get(node) if node.op == "unknown" else None
+        return None
+
+    @quietly
+    def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:
+        network = self._network
+        resolved = self._definitions.get(node, node) if node.op == "unknown" else self._resolved(node, Ledger(np.inf))
+        resolved, network = _narrowed(
+            resolved if positions is None else gather(resolved, ops.as_node(positions)), network
+        )
+        draws = self._beside_samplers.get(node) if node.op == "unknown" and positions is None else None
         draws = sampling.sampled([resolved], network, self.options)[0] if draws is None else draws
         marginal, doubt = sampling.marginal_by_draws(resolved, draws, network)
         if doubt:
@@ -204,6 +224,14 @@ class Joint:
         errors = {leaves[query]: answer.error for query, answer in answers.items()}
         method = least_exact(answer.method for answer in answers.values())
         return Answer(*propagated(substitute(node, leaves), errors), method)
+
+
+def _narrowed(node: Node, network: Network) -> tuple[Node, Network]:
+    """Some elements of a variable as a variable of their own, so that the others need not be drawn."""
+    if node.op != "take" or not node.args[1].settled or not (law := network.law(node.args[0])) or law.domain.rank:
+        return node, network
+    (whole, index), some = node.args, network.fresh(node.shape)
+    return some, network.adding(Conditional(some, gathered(law, whole.shape, index)))
 
 
 def _queries_in(node: Node) -> list[Node]:
