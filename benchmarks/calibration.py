@@ -139,7 +139,7 @@ def main():
                 p, key, engines = 0.0, "a refusal", error.cause
             failed |= p < ALARM
             print(f"{name:16} {'FAILS' if p < ALARM else 'uniform':8} p = {p:.2g} at {key}; {engines}", flush=True)
-    return failed
+    return int(failed)
 
 
 if __name__ == "__main__":
