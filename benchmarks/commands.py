@@ -1,14 +1,14 @@
 """Times whole processes: what a user waits for at the command line. Run as `python benchmarks/commands.py [ROUNDS]`.
 
-Each figure is the least CPU time of its rounds. The commands take turns, so that a busy machine slows all alike.
+Each figure is the least wall time of its rounds. The commands take turns, so that a busy machine slows all alike.
 """
 
 import os
-import resource
 import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 COIN = '-e "theta ~ Beta(2, 2); k ~ Binomial(20, theta)"'
@@ -34,10 +34,10 @@ COMMANDS = {
 def seconds(words: list[str], cache: Path) -> float:
     # BAYESC_CACHE would spare the search for the user's cache folder, which a user waits for too.
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "BAYESC_CACHE": "", "PYTHONDONTWRITEBYTECODE": ""}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    environment["OPENBLAS_THREAD_TIMEOUT"] = "4"  # as the command sets it, so that the bare imports gain as much
+    start = time.perf_counter()
     subprocess.run(words, cwd=Path(__file__).parent.parent, env=environment, stdout=subprocess.DEVNULL, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.perf_counter() - start
 
 
 def main(rounds: int) -> None:

@@ -44,7 +44,7 @@ def main():
     for name, spec in MODELS.items():
         model = bayesc.compile(spec)
         data = table(model, 100_000 if name == "independence" else 20_000)
-        _, one, two = (seconds(model, data, threads) for threads in (2, 1, 2))
+        one, two = np.min([[seconds(model, data, threads) for threads in (1, 2)] for _ in range(4)], axis=0)
         print(f"{name:14} one core {one:.2f} s, two {two:.2f} s: {one / two:.2f}x", end="; ", flush=True)
         print(f"memory {peak_memory(model, table(model, 1_000_000)):.1f}x the columns")
 

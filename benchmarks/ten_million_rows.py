@@ -12,7 +12,7 @@ from scipy.special import betaln, gammaln
 
 import bayesc
 
-ROWS, GROUPS, REPEATS = 10_000_000, 50, 3
+ROWS, GROUPS, REPEATS = 10_000_000, 50, 5
 
 
 def binomial(g, n, k):
@@ -65,9 +65,9 @@ MODELS = {
 
 
 def timed(function, *args, **keywords):
-    start = time.process_time()
+    start = time.perf_counter()
     value = function(*args, **keywords)
-    return time.process_time() - start, value
+    return time.perf_counter() - start, value
 
 
 def main():

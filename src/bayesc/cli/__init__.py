@@ -5,6 +5,7 @@ Its docstring is its help: a line of summary, then an example. It has `configure
 """
 
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,7 @@ def execute(words: Sequence[str]) -> int:
 
 def main() -> int:
     gc.set_threshold(200_000, 50, 1000)  # imports make many objects and little garbage; collecting is a third of a run
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin for a sixth of a short run
     _streams.prepare()
     status = execute(sys.argv[1:])
     gc.freeze()

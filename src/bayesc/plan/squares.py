@@ -10,6 +10,7 @@ import numpy as np
 from bayesc.conjugacy.separate import Piece
 from bayesc.expr import Array, Node, Shape, ops
 
+_LEAST_SHARE = 1e-2  # of a square, that a difference of squares may leave
 _LEAST_EIGENVALUE = 1e-3  # of the columns' correlations, below which their products would lose too many digits
 
 
@@ -94,7 +95,7 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
 def regress(weights: Array, matrices: list[Array], last: Array) -> Table | None:
     """`compress` for one cell, several times sooner; None if the columns of the matrices are too nearly dependent.
 
-    Their products are formed, which costs few digits then. The `last` column's square is not: its residual is taken.
+    Their products are formed, which costs few digits then. If they fit `last` closely, its residual is taken.
     """
     weighted = [matrix * weights[:, None] for matrix in matrices] if np.ndim(weights) else matrices
     products = np.block([[left.T @ right for right in matrices] for left in weighted])
@@ -103,9 +104,15 @@ def regress(weights: Array, matrices: list[Array], last: Array) -> Table | None:
         return None
     if np.linalg.eigvalsh(products / lengths / lengths[:, None])[0] < _LEAST_EIGENVALUE:
         return None
-    slopes = np.linalg.solve(products, np.concatenate([last @ matrix for matrix in weighted]))
-    for matrix, own in zip(matrices, np.split(slopes, np.cumsum([m.shape[1] for m in matrices])), strict=False):
-        last = last - matrix @ own
-    factor, squares = np.linalg.cholesky(products).T, last @ (weights * last if np.ndim(weights) else last)
+
+    def square(column: Array) -> Array:
+        return column @ (weights * column if np.ndim(weights) else column)
+
+    factor, crossed = np.linalg.cholesky(products).T, np.concatenate([last @ matrix for matrix in weighted])
+    slopes, whole = np.linalg.solve(products, crossed), square(last)
+    if not (squares := whole - slopes @ crossed) > _LEAST_SHARE * whole:
+        for matrix, own in zip(matrices, np.split(slopes, np.cumsum([m.shape[1] for m in matrices])), strict=False):
+            last = last - matrix @ own
+        squares = square(last)
     rows = np.block([[factor, (factor @ slopes)[:, None]], [np.zeros(len(slopes)), np.sqrt(squares)]])
     return Table(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)

@@ -19,7 +19,7 @@ from bayesc.plan.squares import Table, compress, regress, sums_by
 
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
 
-_BLOCK = 1 << 17  # rows at a time: they stay in the processor's cache, and memory does not grow with the rows
+_BLOCK = 1 << 18  # rows at a time: they stay in the processor's cache, and memory does not grow with the rows
 _ONE_ROW = 1 << 44  # the sum of a block stays below this, and its count times this below 2^63
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesc.api.learning.condensing import Condensed, condense, elaborated
 from bayesc.api.learning.history import History
@@ -73,10 +74,11 @@ def _every_row(batch: list[Column]) -> list[Column]:
 
 def _reported(unread: Unread, progress: Progress | None) -> Iterator[list[Column]]:
     table = unread.table
-    for batch in ahead(unread.rest):
-        if progress and table.done:
-            progress(f"reading {table.name}, per cent", min(99, int(100 * table.done)), 100)
-        yield batch
+    with threadpool_limits(1, "blas"):  # whose idle threads would spin on the cores that the reader needs
+        for batch in ahead(unread.rest):
+            if progress and table.done:
+                progress(f"reading {table.name}, per cent", min(99, int(100 * table.done)), 100)
+            yield batch
     if progress:
         progress(table.name, 100, 100)
 

@@ -13,6 +13,7 @@ from bayesc.plan.starts import starting_points
 from bayesc.plan.unconstrain import unconstrain
 
 _CHUNK = 5e7  # instructions in one job
+_FEW = 64  # points, as in a search, which are shared out in smaller jobs
 _PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
 _NUDGE, _PROBES = 1e-4, 48  # in measuring the likelihood of a latent
 
@@ -42,7 +43,8 @@ class Target:
         return self.scale.split(points.T) | self._settings
 
     def _chunks(self, points: Array) -> list[Array]:
-        length = max(1, int(_CHUNK / max(self.cost, 1)))
+        length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 20) / max(self.cost, 1)))
+        length -= length % 4 * (length > 4)  # compiled heights come four at a time
         return [points[start : start + length] for start in range(0, len(points), length)]
 
     def log_density(self, points: Array) -> Array:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesc.engines.result import Options
 
@@ -28,7 +29,9 @@ class Workers:
         """`cost` bounds the instructions that they take, and `progress` gives the share of the task that is done."""
         if cost < _WORTH_A_THREAD:
             return [job() for job in jobs]
-        self._pool = self._pool or ThreadPoolExecutor(self._threads)
+        if not self._pool:
+            # After each call, BLAS's own threads would spin on the cores that the chains need.
+            self._pool, self._blas = ThreadPoolExecutor(self._threads), threadpool_limits(1, "blas")
         futures = [self._pool.submit(job) for job in jobs]
         try:
             while pending := wait(futures, _GLANCE).not_done:
@@ -44,4 +47,5 @@ class Workers:
         """End the threads; more work would start new ones."""
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
+            self._blas.restore_original_limits()
         self._pool, self.stop[0] = None, False
