@@ -108,12 +108,11 @@ def ours(spec, path, seeds, warm_cache, reference):
         runs["fit"].append(1000 * seconds)
         if reference:
             runs["error"].append(largest_error(summaries, reference))
-        if not conjugate:
-            sampled, _, seconds = fitted(model, data, seed=seed, method="mcmc")
-            for name, value in zip(
-                ("mcmc_fit", "bulk", "tail"), (1000 * seconds, *ess_per_second(sampled, seed)), strict=True
-            ):
-                runs[name].append(value)
+    for seed in () if conjugate else seeds:
+        sampled, _, seconds = fitted(model, data, seed=seed, method="mcmc")
+        bulk, tail = ess_per_second(sampled, seed)
+        for name, value in {"mcmc_fit": 1000 * seconds, "bulk": bulk, "tail": tail}.items():
+            runs[name].append(value)
     return posterior.method, {name: median(values) for name, values in runs.items()}
 
 

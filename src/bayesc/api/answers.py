@@ -50,12 +50,14 @@ def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str
         keys, role = quantity.keys(), {"role": quantity.role}
         diagnosed = quantity.role == "parameter" and posterior[name].method == "mcmc"  # the worst of all is printed
         if most is None or len(keys) <= most or diagnosed:
-            blocks = posterior.fit.joint.in_blocks(quantity.node)
+            summaries = posterior.fit.joint.summaries(quantity.node, level)
         else:
             entries |= dict.fromkeys(keys, _NOT_SHOWN)
             shown = shown_of(len(keys), most)
-            keys, blocks = [keys[i] for i in shown], iter([posterior.marginal_at(quantity, np.array(shown))])
-        summaries = (summary for block in blocks for summary in block.summaries(level))
+            keys, summaries = (
+                [keys[i] for i in shown],
+                posterior.marginal_at(quantity, np.array(shown)).summaries(level),
+            )
         entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
     return entries
 

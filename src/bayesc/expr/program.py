@@ -14,6 +14,7 @@ Step = Callable[..., Array]
 
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
+_MANY_POINTS = 500  # with so many to spread the cost of a call, smaller arrays pay, as their memory is reused
 _SMALL = 4096
 _POWERS: dict[float, Step] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, -2: lambda x: 1 / (x * x)}
 _COSTLY = matrices.OPS | {"segment_sum", "call"}
@@ -44,6 +45,7 @@ class Program:
         """The roots, each with a last axis as long as the values' own, or of 1 where it depends on none of them."""
         count = max((values[name].shape[-1] for _, name in self._inputs), default=1)
         chunk = max(8, _CHUNK_ELEMENTS // self._widest) if self._widest < 8 * _CHUNK_ELEMENTS else 1
+        chunk = min(chunk, max(chunk // 4, _MANY_POINTS))
         with np.errstate(all="ignore"):
             if count <= chunk:
                 return self._run(values, slice(None))

@@ -1,29 +1,28 @@
 """The posterior as one object, which gives marginals, answers and draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import proxy
 
 import numpy as np
 
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
-from bayesc.expr import Array, Node, Program, gather, ops, show, substitute, walk
+from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import nested, sampling
 from bayesc.queries.answers import answered
-from bayesc.queries.closed import gathered
-from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import BUDGET, Ledger, propagated
+from bayesc.queries.margins import Margins
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 from bayesc.queries.probing import excess_moments
 from bayesc.queries.values import with_exact_ties
 
-_DRAWN_TOGETHER = 1000  # elements; a larger variable waits until it is asked for
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
 
 
@@ -39,7 +38,6 @@ class Joint:
     def __init__(self, graph: Graph, solved: Sequence[tuple[Part, Result | None]], options: Options) -> None:
         self.graph, self.solved, self.options = graph, solved, options
         self.problems: list[str] = []
-        self._marginals: dict[Node, Marginal] = {}
         self._answers: dict[Node, Answer] = {}
 
     @cached_property
@@ -56,22 +54,26 @@ class Joint:
         results = {name: result for _, result in self.solved if result for name in result.values}
         return Network({variable.node.attr: variable for variable in variables}, results)
 
-    @quietly
+    @cached_property
+    def _margins(self) -> Margins:
+        parameters = self.graph.having("parameter")  # no likelihood outweighs the tails of a fixed Normal prior
+        light = {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
+        joint = proxy(self)  # with no cycle, a posterior's arrays are freed as soon as it is dropped
+        return Margins(
+            self._network,
+            self._definitions,
+            light,
+            self.options,
+            lambda node, ledger: joint._resolved(node, ledger),
+            lambda node, doubt: joint.problems.append(f"{joint._name(node)} {doubt}"),
+        )
+
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
-        if node not in self._marginals:
-            self._marginals[node] = self._without_draws(node) or self._by_draws(node)
-        return self._marginals[node]
+        return self._margins.of(node)
 
-    def in_blocks(self, node: Node) -> Iterator[Marginal]:
-        """As `marginal`, but a long array that needs draws comes a block of elements at a time, and is not kept."""
-        if node.size <= _DRAWN_TOGETHER or node in self._marginals:
-            yield self.marginal(node)
-        elif whole := self._without_draws(node):
-            yield self._marginals.setdefault(node, whole)
-        else:
-            for start in range(0, node.size, _DRAWN_TOGETHER):
-                yield self._by_draws(node, np.arange(start, min(start + _DRAWN_TOGETHER, node.size)))
+    def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
+        return self._margins.summaries(node, level)
 
     @quietly
     def answer(self, node: Node) -> Answer:
@@ -100,53 +102,6 @@ class Joint:
         variables = [quantity for quantity in self.graph.quantities.values() if quantity.role != "query"]
         roots = [self._resolved(quantity.node, Ledger(np.inf)) for quantity in variables]
         return [quantity.name for quantity in variables], roots, Program(roots)
-
-    @quietly
-    def _without_draws(self, node: Node) -> Marginal | None:
-        ledger, network = Ledger(), self._network
-        resolved = self._definitions.get(node, node) if node.op == "unknown" else self._resolved(node, ledger)
-        results = network.engines(resolved)
-        if len(results) == 1 and not network.hides(resolved):
-            return results[0].marginal(resolved)
-        if not ledger.sampled and not sampling.is_sampled(network, resolved):
-            with suppress(Intractable, MethodError):
-                return Distributions(ledger, node in self._light_tailed).of(resolved, network)
-        return None
-
-    @quietly
-    def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:
-        network = self._network
-        resolved = self._definitions.get(node, node) if node.op == "unknown" else self._resolved(node, Ledger(np.inf))
-        resolved, network = _narrowed(
-            resolved if positions is None else gather(resolved, ops.as_node(positions)), network
-        )
-        draws = self._beside_samplers.get(node) if node.op == "unknown" and positions is None else None
-        draws = sampling.sampled([resolved], network, self.options)[0] if draws is None else draws
-        marginal, doubt = sampling.marginal_by_draws(resolved, draws, network)
-        if doubt:
-            self.problems.append(f"{self._name(node)} {doubt}")
-        return marginal
-
-    @cached_property
-    def _light_tailed(self) -> set[Node]:
-        """The parameters whose prior is a fixed Normal: no likelihood outweighs its tails."""
-        parameters = self.graph.having("parameter")
-        return {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
-
-    @cached_property
-    def _beside_samplers(self) -> dict[Node, Array]:
-        """Draws of the Gaussian blocks of sampled parts, whose variables share nearly all their arithmetic."""
-        network = self._network
-        roots = {
-            node: root
-            for node, root in self._definitions.items()
-            if node.size <= _DRAWN_TOGETHER and network.hides(root) and sampling.is_sampled(network, root)
-        }
-        return (
-            dict(zip(roots, sampling.sampled(list(roots.values()), network, self.options), strict=True))
-            if roots
-            else {}
-        )
 
     def _name(self, node: Node) -> str:
         return next((name for name, one in self.graph.quantities.items() if one.node is node), None) or show(node)
@@ -224,14 +179,6 @@ class Joint:
         errors = {leaves[query]: answer.error for query, answer in answers.items()}
         method = least_exact(answer.method for answer in answers.values())
         return Answer(*propagated(substitute(node, leaves), errors), method)
-
-
-def _narrowed(node: Node, network: Network) -> tuple[Node, Network]:
-    """Some elements of a variable as a variable of their own, so that the others need not be drawn."""
-    if node.op != "take" or not node.args[1].settled or not (law := network.law(node.args[0])) or law.domain.rank:
-        return node, network
-    (whole, index), some = node.args, network.fresh(node.shape)
-    return some, network.adding(Conditional(some, gathered(law, whole.shape, index)))
 
 
 def _queries_in(node: Node) -> list[Node]:

@@ -43,7 +43,7 @@ class Target:
         return self.scale.split(points.T) | self._settings
 
     def _chunks(self, points: Array) -> list[Array]:
-        length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 20) / max(self.cost, 1)))
+        length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 8) / max(self.cost, 1)))
         length -= length % 4 * (length > 4)  # compiled heights come four at a time
         return [points[start : start + length] for start in range(0, len(points), length)]
 
