@@ -27,6 +27,7 @@ _HINTS = {
     **dict.fromkeys(("pi", "π"), "there are no built-in constants: define it as 3.141592653589793"),
     "e": "there are no built-in constants: write exp(x)",
 }
+_LONG = 1 << 21
 
 
 class Absent(DataError):
@@ -107,7 +108,9 @@ class Inputs:
                 raise SpecError(f"{tree.text} is text, where a number is needed", tree.span, "drop the quotes")
             values = column.numbers()
             with np.errstate(over="ignore", invalid="ignore"):
-                finite = values.dtype.kind != "f" or math.isfinite(np.vdot(values, values))  # the quickest single pass
+                # BLAS makes the quickest pass, but its threads then spin for longer than a short fit takes.
+                total = np.sum if values.size < _LONG else lambda x: np.vdot(x, x)
+                finite = values.dtype.kind != "f" or math.isfinite(total(values))
             gaps = None if finite or not np.isnan(values).any() else np.isnan(values)
             self._leaves[column, False] = self.leaf(cells.name, values, Source(column, gaps=gaps))
             if finite:
