@@ -238,3 +238,20 @@ def test_long_predictions_are_drawn_in_blocks():
     post = model.fit({"X": X, "y": X[:, 0] + 0.1 * rng.logistic(size=60)}, predict={"X": new}, seed=1)
     means = [entry["mean"] for entry in post.to_dict()["variables"].values() if entry["role"] == "prediction"]
     np.testing.assert_allclose(means, new @ post["b"].mean(), atol=0.02)
+
+
+def test_spikes_mixed_over_a_grid_keep_each_group_its_own_weights():
+    data = {"g": [0, 0, 1, 1], "y": [0.1, -0.3, 2.5, 1.9]}
+    spec = "m[g] ~ Mixture([0.5, 0.5], [Point(0), Normal(0, 2)]); s ~ Gamma(4, 4); y ~ Normal(m[g], s)"
+    post, s = bayesc.compile(spec).fit(data), np.linspace(0.01, 8, 800)
+    spike, slab = (
+        np.array(
+            [
+                [stats.multivariate_normal.pdf(y, cov=x**2 * np.eye(2) + v) for x in s]
+                for y in np.reshape(data["y"], (2, 2))
+            ]
+        )
+        for v in (0, 4)
+    )
+    weights = stats.gamma.pdf(s, 4, scale=0.25) * (spike + slab).prod(0)
+    assert post["m"].atom(0) == pytest.approx(spike / (spike + slab + 1e-300) @ weights / weights.sum(), abs=1e-5)

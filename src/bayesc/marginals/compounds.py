@@ -12,6 +12,7 @@ from bayesc.marginals.curve import FAINTEST
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
+from bayesc.marginals.stacked import stack
 
 _BLOCK = 2**20  # numbers in memory at once
 
@@ -62,15 +63,15 @@ class Compound(Marginal):
     def _split(self) -> tuple[Array, Marginal, Marginal] | None:
         if not (split := self.parts._split()):
             return None
-        from bayesc.marginals.mixture import Mixture
-
         mass = self.parts._spread(split[0])
-        nodes = [np.arange(self.size).reshape(self.shape) * len(self.weights) + k for k in range(len(self.weights))]
-        atoms, rest = (
-            Mixture(share * self.weights, [each._take(np.asarray(node)) for node in nodes])
-            for share, each in ((mass, split[1]), (1 - mass, split[2]))
-        )
-        return mass @ self.weights, atoms, rest
+        return mass @ self.weights, self._reweighted(split[1], mass), self._reweighted(split[2], 1 - mass)
+
+    def _reweighted(self, parts: Marginal, shares: Array) -> Marginal:
+        """Each element has weights of its own, and so a compound of its own."""
+        parts, weights = parts.broadcast_to(self.parts.shape), shares.reshape(self.size, -1) * self.weights
+        rows = (parts._take_rows(np.asarray(k)) for k in range(self.size))
+        own = (row if row.any() else self.weights for row in weights)
+        return stack([Compound(*pair, self.rough) for pair in zip(rows, own, strict=True)], self.shape)
 
     def _moments(self) -> tuple[Array, Array]:
         means, sds = self.parts._mean_and_sd()
