@@ -183,3 +183,10 @@ def test_a_fault_among_tallied_rows_is_placed(large):
 def test_a_model_that_needs_every_row_says_so(large):
     with pytest.raises(bayesc.DataError, match="needs every row"):
         bayesc.compile("m ~ Normal(0, 1); y ~ Cauchy(m, 1)").fit(large("y\n" + "1\n" * 900))
+
+
+def test_a_large_array_with_no_statistics_may_be_reused_too():
+    y = np.random.default_rng(0).logistic(2, 1, 140_000)
+    post = bayesc.compile("m ~ Normal(0, 5); y ~ Logistic(m, 1)").fit({"y": y})
+    y[:] = 0
+    assert post.update({"y": [2.0]})["m"].mean() == pytest.approx(2, abs=0.02)

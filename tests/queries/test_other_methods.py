@@ -247,11 +247,11 @@ def test_spikes_mixed_over_a_grid_keep_each_group_its_own_weights():
     spike, slab = (
         np.array(
             [
-                [stats.multivariate_normal.pdf(y, cov=x**2 * np.eye(2) + v) for x in s]
+                [st.multivariate_normal.pdf(y, cov=x**2 * np.eye(2) + v) for x in s]
                 for y in np.reshape(data["y"], (2, 2))
             ]
         )
         for v in (0, 4)
     )
-    weights = stats.gamma.pdf(s, 4, scale=0.25) * (spike + slab).prod(0)
+    weights = st.gamma.pdf(s, 4, scale=0.25) * (spike + slab).prod(0)
     assert post["m"].atom(0) == pytest.approx(spike / (spike + slab + 1e-300) @ weights / weights.sum(), abs=1e-5)

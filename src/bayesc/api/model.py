@@ -63,7 +63,8 @@ class Model:
         """
         checked, new_rows, timings = checked_options(**options), self._new_rows(predict, encoding), Timings()
         if keep_rows:
-            return self.fit_dataset(self.bind(data, set, encoding), checked, timings, predict=new_rows)
+            dataset = Dataset({name: column.copied() for name, column in self.bind(data, set, encoding).items()})
+            return self.fit_dataset(dataset, checked, timings, predict=new_rows)
         with ExitStack() as files:
             with timings.of("data"):
                 dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, encoding))

@@ -145,6 +145,14 @@ class Column:
             chosen._numbers = self._numbers[rows]
         return chosen
 
+    def copied(self) -> "Column":
+        """With an array of its own, where it may have had the caller's."""
+        if self.values.size <= MOST_COPIED or self.texts is not None:
+            return self
+        column = Column(self.header, self.origin, self.values.copy())
+        column._rows = self._rows
+        return column
+
     def within(self, origin: Origin, shape: tuple[int, ...] | None = None) -> "Column":
         """The same values as part of another table, broadcast to `shape`."""
         if shape is not None:

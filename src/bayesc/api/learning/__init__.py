@@ -21,6 +21,7 @@ from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, bind
 from bayesc.data.binding import Unread, opened
+from bayesc.data.column import MOST_COPIED
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
@@ -37,10 +38,15 @@ def fit_large(
         found = dataset if unread is None else _read(program, None, dataset, unread, options)
     if isinstance(found, History):
         return solved(model, found, options, timings, predict)
-    # Large arrays are the caller's own, so their statistics are taken now. The graph still holds every row.
+    # Large arrays are the caller's own, so their statistics are taken now, or else a copy. The graph holds every row.
     with timings.of("model"):
         graph = elaborate(program, found)
         history, condensed, _ = condense(program, History.of(program, found, graph), graph)
+        kept = {name: one for name, one in found.items() if not unread and history.dataset.get(name) is one}
+        if any(one.values.size > MOST_COPIED for one in kept.values()):
+            found = Dataset(found | {name: one.copied() for name, one in kept.items()})
+            graph = elaborate(program, found)
+            history, condensed, _ = condense(program, History.of(program, found, graph), graph)
         graph = graph if predict is None else elaborate(program, found, predict=predict)
         pairs = zip(graph.observations, condensed.observations, strict=True)
         observations = tuple(replace(every, densities=few.densities) for every, few in pairs)
