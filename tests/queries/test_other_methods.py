@@ -255,3 +255,11 @@ def test_spikes_mixed_over_a_grid_keep_each_group_its_own_weights():
     )
     weights = st.gamma.pdf(s, 4, scale=0.25) * (spike + slab).prod(0)
     assert post["m"].atom(0) == pytest.approx(spike / (spike + slab + 1e-300) @ weights / weights.sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arms", "finite"), [("Cauchy([0, 1], 1)", [False, False]), ("Pareto([0.8, 4], 1)", [True, False])]
+)
+def test_expected_loss_among_arms_with_no_mean(arms, finite):
+    loss = bayesc.compile(f"x ~ {arms}; m ~ Normal(0, 1); y ~ Normal(m, 1)").fit({"y": 1}, seed=1).expect("max(x) - x")
+    assert (loss > 0).all() and np.isfinite(loss).tolist() == finite

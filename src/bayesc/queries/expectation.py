@@ -18,7 +18,7 @@ from bayesc.queries.crossings import COMPARISONS, bottlenecks
 from bayesc.queries.folding import Tabulator, independent_groups
 from bayesc.queries.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
 from bayesc.queries.lanes import assembled, in_lanes
-from bayesc.queries.network import Known, Network, distribution
+from bayesc.queries.network import Intractable, Known, Network, distribution
 from bayesc.queries.normals import compressed
 from bayesc.queries.scaling import with_gammas
 from bayesc.queries.values import Kind, kind_of, rewritten
@@ -67,7 +67,11 @@ class Integrator:
         random = [arg for arg in node.args if network.ancestors(arg)]
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
-            return ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
+            mean = ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
+            undefined = node.op == "add" and mean.settled and np.isnan(mean.value).any()
+            if undefined and any(extremes.is_contest(leaf, network) for leaf in leaves(node)):
+                raise Intractable  # the infinite means of an extreme and of an entrant may cancel
+            return mean
         if simpler := constructed(node, network):
             return self.mean(*simpler)
         if gammas := with_gammas(node, network):
