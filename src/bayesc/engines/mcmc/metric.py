@@ -7,6 +7,7 @@ import numpy as np
 from bayesc.expr import Array
 
 _RIDGE = 1e-5  # added to each covariance, so that a direction in which nothing moved is left alone
+MANY_DIMENSIONS, _SCEPTICISM = 100, 6  # there, most of what the weaker directions seem to gain is noise
 _MOST_ENTRIES = 4_000_000  # of the draws from which directions are found
 _MOST_DRAWS = 200  # of those, where there are more dimensions than draws
 
@@ -62,7 +63,8 @@ def fit(points: Array, slopes: Array, cost: float) -> Metric:
     # A trajectory's length goes as the ratio of the widest scale to the narrowest, of those that are not evened out.
     left = np.append(logs[order], 0.0)[::-1]
     spread = (np.maximum.accumulate(left) - np.minimum.accumulate(left))[::-1]
-    work = np.log(cost + 60 * size + 600 + np.arange(len(spread)) * (2 * size + 100))
+    price = (2 * size + 100) * (_SCEPTICISM if size > MANY_DIMENSIONS else 1)
+    work = np.log(cost + 60 * size + 600 + np.arange(len(spread)) * price)
     kept = order[: np.argmin(np.maximum(spread, 0.3) + work)]
     return metric._replace(
         directions=np.ascontiguousarray((basis @ directions[:, kept]).T), stretch=np.expm1(logs[kept])

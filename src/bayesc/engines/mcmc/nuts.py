@@ -17,7 +17,7 @@ _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, an
 _FURTHER_WINDOWS = (100, 150, 200, 300)
 _STEP_WINDOW = 40
 _GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
-_MANY_DIMENSIONS, _BOLD = 100, 0.67  # there the first may be near the optimum for a Normal, which halves many trees
+_BOLD = 0.62  # the first in many dimensions: near the optimum for a Normal, it halves many trees
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
 _MOST_DRAWS_FOR_METRIC = 1000
 _TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
@@ -32,7 +32,7 @@ class Nuts(Chains):
         self._positions, self._rngs = starts, rng.spawn(self.count)
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
-        self._goals = (_BOLD, *_GOALS[1:]) if target.size > _MANY_DIMENSIONS else _GOALS
+        self._goals = (_BOLD, *_GOALS[1:]) if target.size > metric.MANY_DIMENSIONS else _GOALS
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
         self._metric = metric.diagonal(starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5)
 
