@@ -18,6 +18,7 @@ from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError, check_type, nearest
 from bayesc.expr import Array, ops
 from bayesc.marginals import Marginal
+from bayesc.marginals.marginal import least_exact
 from bayesc.model.graph import Graph, Quantity
 from bayesc.report import files, text
 from bayesc.report.strict import FORMAT
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from bayesc.api.model import Model
 
 _LONGEST_WHOLE = 2000
-_BY_EXACTNESS = ("exact", "grid", "mcmc")
 
 
 class Shown:
@@ -89,7 +89,7 @@ class Posterior(Shown):
         methods = [result.method for result in self.results]
         if "mcmc" not in methods:  # what was integrated out may have no marginal in closed form
             methods += [self[quantity.name].method for quantity in self.graph.having("parameter")]
-        return max(methods, key=_BY_EXACTNESS.index, default="exact")
+        return least_exact(methods)
 
     @property
     def conjugate(self) -> bool:

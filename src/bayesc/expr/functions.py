@@ -10,7 +10,7 @@ from scipy import special
 from bayesc.expr import numeric
 from bayesc.expr.node import Array
 
-_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Function(NamedTuple):
@@ -26,7 +26,7 @@ def _flag(test: Callable[..., Array]) -> Function:
 
 
 def _normal_log_density(x: Any) -> Any:
-    return -0.5 * x**2 - _LOG_ROOT_TWO_PI
+    return -0.5 * x**2 - LOG_ROOT_TWO_PI
 
 
 FUNCTIONS: dict[str, Function] = {

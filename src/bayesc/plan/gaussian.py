@@ -14,13 +14,12 @@ from bayesc import families
 from bayesc.conjugacy.matching import collect
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
+from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.families import Plain
 from bayesc.plan.nesting import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional
 from bayesc.plan.projection import Rows, precision_of, project, stacked
 from bayesc.plan.squares import Square
-
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Block(NamedTuple):
@@ -122,8 +121,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
         root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
         noise.append(ops.unknown(f"{dense[0].attr}.noise", (width,)))
         joint = shared**-0.5 * (root @ noise[-1]) - root @ ops.subscript(factor, (slice(width), width))
-        for x, start in zip(dense, _starts(dense), strict=True):
-            definitions[x.attr] = ops.take(joint, start + ops.positions(x.shape))
+        definitions = cut_into(joint, dense)
     else:
         log_masses += [ops.broadcast(-0.5 * r.weight * r.rest**2 * _at(shared, r.leaf), r.shape) for r in rows]
 
@@ -142,6 +140,12 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
 def _first(alike: Node) -> Node:
     """Of values that are the same along their last axis."""
     return ops.subscript(alike, (..., 0)) if alike.shape else alike
+
+
+def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
+    """Each variable by name, from an array that holds them end to end."""
+    pairs = zip(variables, _starts(variables), strict=True)
+    return {x.attr: ops.take(joint, start + ops.positions(x.shape)) for x, start in pairs}
 
 
 def _starts(variables: Sequence[Node]) -> list[int]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesc import families
 from bayesc.expr import Affine, Array, Node, ops
-from bayesc.plan.gaussian import LOG_ROOT_TWO_PI, Block, shared_scale
+from bayesc.expr.functions import LOG_ROOT_TWO_PI
+from bayesc.plan.gaussian import Block, cut_into, shared_scale
 from bayesc.plan.part import Conditional
 from bayesc.plan.squares import Square
 
@@ -49,10 +50,8 @@ def integrate(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]
     ]
     noise = ops.unknown(f"{variables[0].attr}.noise", (width, side))
     joint = ops.matmul(np.linalg.inv(factor), noise - fitted)
-    starts = np.cumsum([0, *(x.size for x in variables)])
-    definitions = {x.attr: ops.take(joint, starts[k] + ops.positions(x.shape)) for k, x in enumerate(variables)}
     law = families.MV_NORMAL(ops.broadcast(0, (side,)), covariance / shared)
-    return Block(log_masses, [Conditional(noise, law)], definitions, [])
+    return Block(log_masses, [Conditional(noise, law)], cut_into(joint, variables), [])
 
 
 def _design(form: Affine, shape: tuple[int, ...], variables: Sequence[Node]) -> Array | None:

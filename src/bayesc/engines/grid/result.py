@@ -11,13 +11,13 @@ from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, Program, gather, ops, show
 from bayesc.marginals import Marginal
+from bayesc.marginals.marginal import quietly
 from bayesc.marginals.stacked import stack
 from bayesc.plan.part import Part
 
 _PRUNED = 1e-10  # the share of the mass that the nodes which are left out may have
 _ELEMENTS_AT_ONCE = 1 << 22
 _PATIENCE_ONCE_SOLVED = 4  # as no sampler can take over any more
-_quietly = np.errstate(all="ignore")
 
 
 class GridResult(Result):
@@ -33,12 +33,12 @@ class GridResult(Result):
         self.values = self._on_own_scale(posterior.points[:, kept])
         self.weights = posterior.weights[kept] / posterior.weights[kept].sum()
 
-    @_quietly
+    @quietly
     def marginal(self, node: Node) -> Marginal:
         elements = [gather(node, ops.number(k)) for k in range(node.size)] if node.shape else [node]
         return stack([self._scalar_marginal(element) for element in elements], node.shape)
 
-    @_quietly
+    @quietly
     def expectation(self, function: Node) -> tuple[Array, Array]:
         most = max(1, _ELEMENTS_AT_ONCE // len(self._posterior.weights))
         blocks = [function]
@@ -52,11 +52,11 @@ class GridResult(Result):
         means, errors = (np.concatenate(column).reshape(function.shape) for column in zip(*found, strict=True))
         return means, errors
 
-    @_quietly
+    @quietly
     def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> tuple[Marginal, Array] | None:
         return mixing.mixture(self._posterior, lambda points: components(self._on_own_scale(points)))
 
-    @_quietly
+    @quietly
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         return self._on_own_scale(draw_points(self._posterior, count, rng))
 

@@ -70,8 +70,8 @@ class Target:
         density, self._uncompiled = self._uncompiled, None
         if codegen.is_native(density):
             heights = codegen.without_gradient(density, self.scale.unknowns)
-            self._density = lambda points: np.concatenate([heights(some) for some in _in_turns(points.T, self.cost)])
-            self.cost //= _GAIN_BY_COMPILING
+            self.cost = cost = self.cost // _GAIN_BY_COMPILING
+            self._density = lambda points: np.concatenate([heights(some) for some in _in_turns(points.T, cost)])
 
     def begin(self, most_points: float = np.inf) -> None:
         """Starts a new task, with its whole allowance of work."""

@@ -85,9 +85,7 @@ class Review:
         values, r_hat = self.values[name], self.diagnostics[name].r_hat
         draws = values.reshape(r_hat.size, self._chains.count, 1, -1)[np.argmax(r_hat)]
         if self.r_hat.value > APART and diagnose(draws).r_hat.max() < 1.1:
-            return (
-                "the posterior has several modes; if they differ only in their labels, order the parts of the mixture"
-            )
+            return _SEVERAL_MODES
         return None
 
     def _where_divergent(self, divergent: Array) -> tuple[str, str]:
