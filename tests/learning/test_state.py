@@ -16,7 +16,7 @@ import bayesc
 from bayesc.api.learning import state
 from bayesc.cli import execute
 
-FORMAT_1 = Path(__file__).with_name("format_1.json")
+FORMAT_1 = Path(__file__).parent / "format_1" / "two_outcomes.json"
 COMMAND = "import sys; from bayesc.cli import main; sys.exit(main())"
 
 

@@ -17,6 +17,7 @@ from bayesc.model.graph import Observation, Quantity
 from bayesc.plan import statistics
 from bayesc.plan.constraints import can_fail, function_domains
 from bayesc.plan.densities import row_density
+from bayesc.plan.keys import feature_order, matching_key
 from bayesc.plan.layout import Layout, Squared, Summed, gathers, layout
 from bayesc.plan.part import Free
 from bayesc.plan.problem import Problem
@@ -115,11 +116,14 @@ class Rows:
         parts, found = plan.terms(self._quantities) if plan else {}, []
         positions = np.full(self._table_spent + 1, -1)
         positions[self._in_table(np.arange(self._spent))] = np.arange(self._spent)
-        for text, entry in stored:
+        for saved, entry in stored:
+            text = matching_key(saved, list(parts))
             rows = positions[np.clip(entry.rows, -1, self._table_spent)]
-            if text not in parts or (rows < 0).any() or not statistics.fits(parts[text], entry):
-                raise Unreadable(text)
-            found.append((text, parts[text], entry._replace(rows=rows)))
+            if text is None or (rows < 0).any() or not statistics.fits(part := parts[text], entry):
+                raise Unreadable(saved)
+            if text != saved and isinstance(part, Squared):
+                entry = statistics.reordered(part, entry, feature_order(saved, text))
+            found.append((text, part, entry._replace(rows=rows)))
         return found
 
     def _in_table(self, rows: Array) -> Array:

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
         """Each part by the text of what its statistic multiplies, which is the same for any rows and levels."""
         found: dict[str, Summed | Squared] = {}
         for part in self.parts:
-            text = _text(part, quantities)
+            text = _key(part, quantities)
             while text in found:
                 text += "'"
             found[text] = part
@@ -112,7 +112,9 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
     return Squared(square, features, len(features) if outer else len(local), tuple(dict.fromkeys(indices)))
 
 
-def _text(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
+def _key(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
+    from bayesc.plan.keys import key_of, key_of_squares
+
     if isinstance(part, Summed):
         nodes = [part.piece.function]
     else:
@@ -123,10 +125,10 @@ def _text(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
     for node in walk(nodes):
         if node.op == "take" and node.args[0].op == "unknown" and node.args[1].op == "number":
             named[node] = ops.data(quantities[node.args[0].attr].keys()[int(node.args[1].attr)], None)
-    texts = list(map(repr, substitute_all(nodes, named)))
+    nodes = list(substitute_all(nodes, named))
     if isinstance(part, Summed):
-        return texts[0]
-    return f"squares of ({', '.join(texts[: len(part.features)])}) by {' and '.join(texts[len(part.features) :])}"
+        return key_of(nodes[0])
+    return key_of_squares(nodes[: len(part.features)], nodes[len(part.features) :])
 
 
 def _columns_behind(index: Node) -> str:

@@ -81,6 +81,14 @@ def fits(part: Summed | Squared, entry: Statistic) -> bool:
     return entry.values.shape == (len(entry.rows), *inner) and (entry.weights is None) == isinstance(part, Summed)
 
 
+def reordered(part: Squared, entry: Statistic, order: Sequence[int]) -> Statistic:
+    """A square's statistic from elsewhere, in which the part's features stood at the positions `order`."""
+    widths = np.zeros(len(order), np.intp)
+    widths[list(order)] = _widths(part)
+    blocks = np.split(entry.values, np.cumsum(widths)[:-1], axis=1)
+    return entry._replace(values=np.hstack([blocks[position] for position in order]))
+
+
 def cells_of(keys: Sequence[Array]) -> Cells:
     """The distinct combinations of positions, where each key has one or several for each row."""
     if not keys:
