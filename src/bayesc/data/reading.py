@@ -1,0 +1,44 @@
+"""What is settled once about a column, and then holds for every later part of it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal["number", "flag", "label", "date"]
+DateOrder = Literal["dmy", "mdy"]
+
+
+class Reading(NamedTuple):
+    """A field that is None is not settled, so the column's own values decide it."""
+
+    kind: Kind | None = None
+    levels: tuple[str, ...] | None = None  # in order; unless `ordered`, only those seen so far, and more may come
+    ordered: bool = False  # the levels and their order were given, so any other value is an error
+    base: int | None = None  # the code that stands for the first category of an outcome
+    dates: DateOrder | None = None  # which comes first in text such as 03/04/2026
+    mark: str | None = None  # the decimal mark
+    na_is_level: bool | None = None  # whether NA and its kin are labels, and not gaps
+
+    @staticmethod
+    def declared(levels: Any) -> "Reading":
+        """The reading of a column that has just these levels, in this order."""
+        from bayesc.data.labels import label_of
+
+        return Reading(levels=tuple(map(label_of, levels)), ordered=True)
+
+    def over(self, other: "Reading") -> "Reading":
+        """This reading, with `other` for whatever it leaves open. Levels in a given order outrank those only seen."""
+        merged = Reading(*(theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
+        return merged._replace(levels=other.levels, ordered=True) if other.ordered and not self.ordered else merged
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict() | {"levels": None if self.levels is None else list(self.levels)}
+        return {name: value for name, value in fields.items() if value is not self._field_defaults[name]}
+
+    @staticmethod
+    def from_json(fields: Mapping[str, Any]) -> "Reading":
+        reading = Reading(**fields)
+        return reading if reading.levels is None else reading._replace(levels=tuple(reading.levels))
+
+
+UNSETTLED = Reading()
+Readings = Mapping[str, Reading]  # by the spec's name for each column
