@@ -10,7 +10,7 @@ import openpyxl
 import polars as pl
 import pytest
 
-from bayesc.data import Want, bind, delimited, stream
+from bayesc.data import ReadOptions, Want, bind, delimited, stream
 from bayesc.errors import DataError
 
 WANTS = [Want("site", labels=True), Want("hours"), Want("ok", "leaf"), Want("rate", "parent")]
@@ -30,7 +30,7 @@ def read(request, tmp_path, monkeypatch):
 
     def read(content, name="t.csv", encoding=None):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return values(bind(WANTS, [tmp_path / name], encoding=encoding))
+        return values(bind(WANTS, [tmp_path / name], read=ReadOptions(encoding)))
 
     return read
 
@@ -243,7 +243,7 @@ def test_a_hidden_sheet_gives_way_and_a_number_is_not_read_as_thousands(tmp_path
 
 def test_standard_input_is_read_without_polars():
     code = (
-        "import sys; from bayesc.data import *; "
+        "import sys; from bayesc.data import ReadOptions, *; "
         "print(bind([Want('hours')], ['-'])['hours'].numbers().sum(), 'polars' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], input=PLAIN.encode(), capture_output=True, check=True)

@@ -202,11 +202,11 @@ class Posterior(Shown):
 
         return to_arviz(self)
 
-    def update(self, data: Any = None, *, set: Settings = (), encoding: str | None = None, **options: Any) -> Posterior:
+    def update(self, data: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
         from bayesc.api import learning
 
-        return learning.update(self, data, set, encoding, options)
+        return learning.update(self, data, set, options)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`."""

@@ -36,6 +36,11 @@ def add_data(parser: ArgumentParser) -> None:
         "--set", action="append", default=[], metavar="NAME=VALUE", help="a value or a list: k=14, y=[3,1,5]"
     )
     group.add_argument("--encoding", metavar="NAME", help="of the data files (default: UTF-8)")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that gives most of the names)")
+    group.add_argument("--dates", choices=("dmy", "mdy"), help="whether 03/04/2026 has its day or its month first")
+    group.add_argument(
+        "--key", action="append", metavar="COLUMN", help="on which two tables are joined; may be repeated"
+    )
 
 
 def add_fitting(parser: ArgumentParser) -> None:
@@ -75,8 +80,8 @@ def model_of(arguments: Namespace) -> Model:
 
 
 def data_of(arguments: Namespace) -> dict[str, Any]:
-    """Keywords for `Model.fit` and `Model.bind`."""
-    return {"data": arguments.data, "set": arguments.set, "encoding": arguments.encoding}
+    """Keywords for `Model.fit` and `Model.explain`."""
+    return {name: getattr(arguments, name) for name in ("data", "set", "encoding", "sheet", "dates", "key")}
 
 
 def options_of(arguments: Namespace) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from bayesc.cli import _shared, _workbench
 from bayesc.errors import SpecError
 
 _BELIEFS = ("mean", "mode", "sd", "ess", "unit_sd", "interval", "level")
-_OF_STUDIES = ("columns", "heterogeneity", "components", "vague", "encoding")
+_OF_STUDIES = ("columns", "heterogeneity", "components", "vague", "encoding", "sheet")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -41,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
     studies.add_argument("--components", type=int, metavar="K", help="of the mixture (default: as few as fit)")
     studies.add_argument("--vague", type=float, metavar="WEIGHT", help="of an added vague component")
     studies.add_argument("--encoding", help="of the file (default: UTF-8)")
+    studies.add_argument("--sheet", help="of the file, if it is a workbook")
     parser.add_argument("--name", default="theta", help="of the variable, in the line printed (default: theta)")
     _shared.add_json(parser)
 

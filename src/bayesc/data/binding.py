@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesc.data.column import Column
+from bayesc.data.options import DEFAULTS, ReadOptions
+from bayesc.data.reading import UNSETTLED, Reading, Readings
 from bayesc.data.settings import Settings, bind_settings
 from bayesc.data.sources import open_table
 from bayesc.data.stacking import stack
@@ -49,19 +51,28 @@ class Unread(NamedTuple):
 
 
 def bind(
-    wants: Sequence[Want], sources: Sequence[Any] = (), settings: Settings = (), encoding: str | None = None
+    wants: Sequence[Want],
+    sources: Sequence[Any] = (),
+    settings: Settings = (),
+    read: ReadOptions = DEFAULTS,
+    readings: Readings | None = None,
 ) -> Dataset:
     """What `wants` names, from `sources` (paths, `-`, mappings, tables) and `settings` (`name=value` texts, or a
-    mapping of Python values)."""
-    with opened(wants, sources, settings, encoding) as (dataset, unread):
+    mapping of Python values). A column that has one of the `readings` is read under it."""
+    with opened(wants, sources, settings, read, readings) as (dataset, unread):
         return dataset if unread is None else Dataset(dataset | whole(unread.chosen, [*unread.first, *unread.rest]))
 
 
 @contextmanager
 def opened(
-    wants: Sequence[Want], sources: Sequence[Any], settings: Settings, encoding: str | None
+    wants: Sequence[Want],
+    sources: Sequence[Any],
+    settings: Settings,
+    read: ReadOptions = DEFAULTS,
+    readings: Readings | None = None,
 ) -> Iterator[tuple[Dataset, Unread | None]]:
     """As `bind`, but the first large table is left open, and the dataset lacks its columns."""
+    wants = [_settled(want, read, readings or {}) for want in wants]
     dataset, unread = Dataset(bind_settings(wants, settings)), None
     given = {name: column.origin.name for name, column in dataset.items()}
     with ExitStack() as left_open:
@@ -69,7 +80,7 @@ def opened(
             if isinstance(source, Mapping) and not source:
                 continue
             with ExitStack() as current:
-                table = current.enter_context(open_table(source, wants, encoding))
+                table = current.enter_context(open_table(source, wants, read))
                 chosen = choose(wants, table, given)
                 given |= {want.name: table.name for want in chosen}
                 batches, first = table.batches(chosen), list[list[Column]]()
@@ -79,6 +90,13 @@ def opened(
                 else:
                     dataset |= whole(chosen, [*first, *batches])
         yield dataset, unread
+
+
+def _settled(want: Want, read: ReadOptions, readings: Readings) -> Want:
+    """The spec's word comes first, then this call's, then what earlier rows settled."""
+    if not (read.dates or want.name in readings):
+        return want
+    return want._replace(reading=want.reading.over(Reading(dates=read.dates)).over(readings.get(want.name, UNSETTLED)))
 
 
 def _is_large(table: Table, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:

@@ -45,6 +45,11 @@ def read_numbers(texts: Sequence[str], marks: str = "") -> Array:
     return numbers
 
 
+def are_flags(texts: Iterable[str]) -> bool:
+    """Whether texts that read as numbers are written as words, such as yes and no."""
+    return any(text.casefold() in _FLAGS for text in texts)
+
+
 def is_number(text: str) -> bool:
     return any(re.fullmatch(plain, text.strip()) for plain, _ in _FORMS.values())
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.data.cells import Unreadable, read_numbers
+from bayesc.data.cells import Unreadable, are_flags, read_numbers
 from bayesc.data.labels import (
     WHOLE_LIMIT,
     Array,
@@ -19,7 +19,9 @@ from bayesc.data.labels import (
     labels_of_texts,
     tally,
 )
-from bayesc.errors import DataError
+from bayesc.data.reading import UNSETTLED, Kind, Reading
+from bayesc.data.wants import listed
+from bayesc.errors import DataError, nearest
 
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
 _IN_PYTHON = {"M": "datetime64[us]", "m": "str"}  # a list of nanoseconds would hold bare numbers
@@ -49,10 +51,13 @@ class Column:
     The arrays that it returns may be the caller's own: never write to them.
     """
 
-    __slots__ = ("_labels", "_numbers", "_rows", "header", "origin", "texts", "values")
+    __slots__ = ("_labels", "_numbers", "_rows", "given", "header", "origin", "texts", "values")
 
-    def __init__(self, header: str, origin: Origin, values: Array, texts: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, header: str, origin: Origin, values: Array, texts: Sequence[str] | None = None, given: Reading = UNSETTLED
+    ) -> None:
         self.header, self.origin, self.values, self.texts = header, origin, values, texts
+        self.given = given  # what its type, the spec, an option or an earlier part of it has settled
         self._rows: Array | None = None
         self._numbers: Array | None = None
         self._labels: Labels | None = None
@@ -118,8 +123,48 @@ class Column:
     def labels(self) -> Labels:
         if self._labels is None:
             texts = self.texts
-            self._labels = labels_of_numbers(self.values) if texts is None else labels_of_texts(self.values, texts)
+            found = labels_of_numbers(self.values) if texts is None else labels_of_texts(self.values, texts)
+            self._labels = self._in_given_order(found) if self.given.ordered else found
         return self._labels
+
+    @property
+    def kind(self) -> Kind:
+        if self.texts is None:
+            return "flag" if self.values.dtype == bool else "number"
+        if self.numeric:
+            return "flag" if are_flags(self.texts) else "number"
+        return "label"
+
+    @property
+    def reading(self) -> Reading:
+        """All that is settled about it. It lists the levels of labels and dates, and any that were given."""
+        kind = self.kind
+        levels = tuple(self.labels().levels) if kind in ("label", "date") or self.given.ordered else None
+        return self.given._replace(kind=kind, levels=levels)
+
+    def under(self, reading: Reading) -> "Column":
+        """The same values, read as `reading` says, and as before where it is silent."""
+        given = reading.over(self.given)
+        if given == self.given:
+            return self
+        column = Column(self.header, self.origin, self.values, self.texts, given)
+        column._rows, column._numbers = self._rows, self._numbers
+        return column
+
+    def _in_given_order(self, found: Labels) -> Labels:
+        levels = self.given.levels or ()
+        position = {level: i for i, level in enumerate(levels)}
+        positions = np.array([*(position.get(level, -2) for level in found.levels), -1])
+        codes = np.asarray(positions[found.codes])
+        if (positions == -2).any():
+            first = int(np.argmax(codes == -2))
+            label = found.levels[found.codes.flat[first]]
+            close = nearest(label, levels)
+            raise DataError(
+                f"{self.place(first)}: {label[:60]!r} is not one of its levels, which are {listed(levels)}",
+                fix=f"did you mean {close}?" if close else "correct the value, or add it to the levels",
+            )
+        return Labels(codes, list(levels))
 
     def place(self, position: int | None = None) -> str:
         """For a message: where the value at a flat position stands, or where the column does."""
@@ -132,9 +177,9 @@ class Column:
     def select(self, rows: Array) -> "Column":
         """The rows at these positions, or under this mask. They keep their numbers in `place`."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        chosen = Column(self.header, self.origin, self.values[rows])
+        chosen = Column(self.header, self.origin, self.values[rows], given=self.given)
         if self.texts is not None:
-            ordered = self._labels is not None and len(self._labels.levels) == len(self.texts)
+            ordered = self._labels is not None and self._labels.levels == self.texts and not self.given.ordered
             codes, texts = self.labels() if ordered else (self.values, self.texts)
             chosen.values, used = tally(codes[rows])
             chosen.texts = texts if len(used) == len(texts) else [texts[i] for i in used.tolist()]
@@ -149,15 +194,15 @@ class Column:
         """With an array of its own, where it may have had the caller's."""
         if self.values.size <= MOST_COPIED or self.texts is not None:
             return self
-        column = Column(self.header, self.origin, self.values.copy())
+        column = Column(self.header, self.origin, self.values.copy(), given=self.given)
         column._rows = self._rows
         return column
 
     def within(self, origin: Origin, shape: tuple[int, ...] | None = None) -> "Column":
         """The same values as part of another table, broadcast to `shape`."""
         if shape is not None:
-            return Column(self.header, origin, np.broadcast_to(self.values, shape), self.texts)
-        same = Column(self.header, origin, self.values, self.texts)
+            return Column(self.header, origin, np.broadcast_to(self.values, shape), self.texts, self.given)
+        same = Column(self.header, origin, self.values, self.texts, self.given)
         same._labels = self._labels
         return same
 

@@ -16,7 +16,10 @@ _DENSE_RANGE = 4096  # integers that span no more than this, or than their count
 
 
 class Labels(NamedTuple):
-    """`levels[codes[i]]` is the label of value `i`; a missing one has the code -1. Every level occurs."""
+    """`levels[codes[i]]` is the label of value `i`; a missing one has the code -1.
+
+    Every level occurs, unless the levels were given.
+    """
 
     codes: Array
     levels: Sequence[str]

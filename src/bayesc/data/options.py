@@ -20,10 +20,12 @@ class ReadOptions(NamedTuple):
         if sheet is not None:
             check_type(sheet, str, "a sheet is chosen by its name", 'write it like sheet="2026"')
         if dates not in (None, "dmy", "mdy"):
-            raise DataError(f"there is no order of dates {dates!r}", fix="give dmy for day first, or mdy for month first")
+            raise DataError(
+                f"there is no order of dates {dates!r}", fix="give dmy for day first, or mdy for month first"
+            )
         key = [key] if isinstance(key, str) else [] if key is None else key
-        for given, kind in [(key, Sequence), *((name, str) for name in key if isinstance(key, Sequence))]:
-            check_type(given, kind, "a key is a column's name, or a list of them", 'write it like key="county"')
+        if not (isinstance(key, Sequence) and all(isinstance(name, str) for name in key)):
+            raise DataError(f"the key is {key!r}", fix='give the name of a column, or a list of them: key="county"')
         return ReadOptions(encoding, sheet, dates, tuple(key))
 
 

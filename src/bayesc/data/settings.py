@@ -33,7 +33,7 @@ def bind_settings(wants: Sequence[Want], settings: Settings) -> dict[str, Column
             raise DataError(f"{name} is set, but the spec does not use it as data", fix=fix)
         if name in dataset:
             raise DataError(f"{name} is set twice", fix="set it once")
-        dataset[name] = Column.of(name, value, Origin("--set"))
+        dataset[name] = Column.of(name, value, Origin("--set")).under(known[name].reading)
     return dataset
 
 

@@ -10,16 +10,16 @@ from bayesc.data.column import Column
 from bayesc.data.grid import TOP_ROWS, Grid, Row, find_header, marks_in
 from bayesc.data.labels import label_of
 from bayesc.data.table import Chosen, Table
-from bayesc.data.wants import Want, loosely, names_wanted
+from bayesc.data.wants import Want, listed, loosely, names_wanted
 from bayesc.errors import DataError
 
 
 class SheetTable(Table):
-    def __init__(self, name: str, content: bytes, wants: Sequence[Want]) -> None:
+    def __init__(self, name: str, content: bytes, wants: Sequence[Want], named: str | None) -> None:
         best, perfect = (-1, True), (len(set(map(loosely, names_wanted(wants)))), True)
         try:
             self._book = fastexcel.read_excel(content)
-            for sheet in self._book.sheet_names:
+            for sheet in _candidates(name, self._book.sheet_names, named):
                 cells = self._load(sheet, "string")
                 texts = cells.to_polars()
                 header = find_header(_rows(texts.head(TOP_ROWS)), wants)
@@ -50,6 +50,14 @@ class SheetTable(Table):
 
     def _load(self, sheet: str, kind: Literal["string", "float"]) -> fastexcel.ExcelSheet:
         return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _candidates(name: str, sheets: Sequence[str], named: str | None) -> Sequence[str]:
+    if named is None:
+        return sheets
+    if found := [sheet for sheet in sheets if sheet == named] or [s for s in sheets if loosely(s) == loosely(named)]:
+        return found
+    raise DataError(f"{name} has no sheet {named}: its sheets are {listed(sheets)}", fix="give one of those to --sheet")
 
 
 def _rows(texts: pl.DataFrame) -> Sequence[Row]:

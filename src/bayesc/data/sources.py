@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from bayesc.data.documents import RecordsTable, json_table
+from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.stream import Stream
 from bayesc.data.table import MappingTable, Table
 from bayesc.data.wants import Want, names_wanted
@@ -19,9 +20,9 @@ _IN_MEMORY = "the table"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def open_table(source: Any, wants: Sequence[Want], encoding: str | None = None) -> AbstractContextManager[Table]:
+def open_table(source: Any, wants: Sequence[Want], read: ReadOptions = DEFAULTS) -> AbstractContextManager[Table]:
     if isinstance(source, str | os.PathLike):
-        return _open_file(os.fspath(source), wants, encoding)
+        return _open_file(os.fspath(source), wants, read)
     return nullcontext(_table_in_memory(source, wants))
 
 
@@ -43,16 +44,16 @@ def _table_in_memory(source: Any, wants: Sequence[Want]) -> Table:
 
 
 @contextmanager
-def _open_file(path: str, wants: Sequence[Want], encoding: str | None) -> Iterator[Table]:
+def _open_file(path: str, wants: Sequence[Want], read: ReadOptions) -> Iterator[Table]:
     name = "standard input" if path == "-" else path
     try:
-        with _text_file(path, name, encoding) as file:
-            yield _file_table(name, file, wants, recoded=bool(encoding))
+        with _text_file(path, name, read.encoding) as file:
+            yield _file_table(name, file, wants, read)
     except OSError as error:
         raise DataError(f"{name} cannot be read: {error.strerror or error}", fix="check the path") from None
     except UnicodeError:
         raise DataError(
-            f"{name} is not {encoding or 'UTF-8'} text",
+            f"{name} is not {read.encoding or 'UTF-8'} text",
             fix="name its encoding, as in --encoding windows-1252 or --encoding utf-16, or save it as UTF-8",
         ) from None
 
@@ -66,7 +67,7 @@ def _text_file(path: str, name: str, encoding: str | None) -> io.TextIOWrapper:
         raise DataError(f"{name!r} cannot be read: {error}", fix="check the path and the encoding") from None
 
 
-def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], *, recoded: bool) -> Table:
+def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: ReadOptions) -> Table:
     file = cast(io.BufferedReader, text.buffer)
     mark = file.peek(4)[:4]
     if mark.startswith(b"\x1f\x8b"):
@@ -78,8 +79,8 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], *, rec
     if mark in _WORKBOOK_MARKS:
         from bayesc.data.sheets import SheetTable
 
-        return SheetTable(name, file.read(), wants)
-    stream = Stream(name, file, text if recoded else None)
+        return SheetTable(name, file.read(), wants, read.sheet)
+    stream = Stream(name, file, text if read.encoding else None)
     if not stream.head.strip():
         raise DataError(f"{name} is empty", fix="give a header and at least one row of data")
     if b"\0" in stream.head.partition(b"\n")[0]:  # UTF-16 without a BOM is valid UTF-8

@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
 
 import numpy as np
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.labels import Array, factorize
+from bayesc.data.labels import Array, factorize, labels_of_numbers
+from bayesc.data.reading import Reading
 from bayesc.errors import DataError
 
 
@@ -36,21 +38,22 @@ def stack(batches: Sequence[Sequence[Column]], labelled: Sequence[bool]) -> list
 
 def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
     first, header = pieces[0], pieces[-1].header
+    given = reduce(Reading.over, (piece.given for piece in pieces))
     for piece in pieces:
         if piece.shape[1:] != first.shape[1:]:
             cause = f"{piece.place()}: each row has the shape {piece.shape[1:]}, and had {first.shape[1:]} before"
             raise DataError(cause, fix="give rows of the same shape")
     if not labelled or all(piece.texts is None and piece.values.dtype != bool for piece in pieces):
-        return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]))
+        return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]), given=given)
     coded = [_coded(piece) for piece in pieces]
     merged, texts = factorize([text for _, texts in coded for text in texts])
     ends = accumulate(len(texts) for _, texts in coded)
     codes = [merged[end - len(own) : end][codes] for (codes, own), end in zip(coded, ends, strict=True)]
-    return Column(header, origin, np.concatenate(codes), texts)
+    return Column(header, origin, np.concatenate(codes), texts, given)
 
 
 def _coded(column: Column) -> tuple[Array, Sequence[str]]:
     if column.texts is not None:
         return column.values, column.texts
-    codes, levels = column.labels()
+    codes, levels = labels_of_numbers(column.values)
     return codes, [*levels, ""] if (codes < 0).any() else levels

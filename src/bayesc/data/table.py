@@ -23,7 +23,8 @@ class Table:
     def batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         """The columns at the chosen positions, some rows at a time. No batch is empty, and there is at least one."""
         empty = True
-        for batch in self._batches(chosen):
+        for columns in self._batches(chosen):
+            batch = [column.under(want.reading) for want, column in zip(chosen, columns, strict=True)]
             if any(column.values.size for column in batch):
                 empty, batch[0].origin.headers = False, self.headers
                 yield batch

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.errors import DataError, Span
 
 _MOST_LISTED = 30
@@ -21,6 +22,7 @@ class Want(NamedTuple):
     kind: Literal["data", "leaf", "parent"] = "data"
     labels: bool = False  # it may be read as labels, so its text matters: `007` is not `7`
     span: Span | None = None  # where the spec first names it
+    reading: Reading = UNSETTLED  # what the spec settles about it, as `levels` does
 
 
 def loosely(name: str) -> str:

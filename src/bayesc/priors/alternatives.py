@@ -15,7 +15,7 @@ from bayesc.api.answers import answer_of
 from bayesc.api.fitting import checked_options, fit_graph
 from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
-from bayesc.data import Column, Dataset, Origin, bind
+from bayesc.data import Column, Dataset, Origin, ReadOptions, bind
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
@@ -134,7 +134,6 @@ def sensitivity(
     vary: Mapping[str, Iterable[float]] | None = None,
     priors: Sequence[str] = (),
     set: Settings = (),
-    encoding: str | None = None,
     **options: Any,
 ) -> Findings:
     """A fit for each combination of the values in `vary` with the statements in `priors`.
@@ -148,7 +147,8 @@ def sensitivity(
     if not vary and not priors:
         from bayesc.priors.powers import power_scaling
 
-        return power_scaling(model.fit(data, set=set, encoding=encoding, **options))
+        return power_scaling(model.fit(data, set=set, **options))
+    read = ReadOptions.taken_from(options)
     checked = checked_options(**options)
     values = {
         name: list(dict.fromkeys(checked_numbers(given, f"the values of {name}")))
@@ -162,7 +162,7 @@ def sensitivity(
         raise SpecError(f"these alternatives make {count:,} fits", fix=f"ask for 1 to {MOST_RUNS:,}")
     programs = programs or {"": model.program}
     wants = {want.name: want for program in (model.program, *programs.values()) for want in program.wants}
-    dataset = bind(list(wants.values()), sources_of(data), set, encoding)
+    dataset = bind(list(wants.values()), sources_of(data), set, read)
     runs = {}
     for (text, program), point in product(programs.items(), product(*values.values())):
         chosen = dict(zip(values, point, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from bayesc.api.fitting import checked_options, fit_graph
 from bayesc.api.model import Model
 from bayesc.api.posterior import Posterior
-from bayesc.data import Column, Dataset, Origin
+from bayesc.data import Column, Dataset, Origin, ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import MethodError, check_type
 from bayesc.expr import Array, Node
@@ -60,10 +60,11 @@ class Prior(Supposed):
         return figure
 
 
-def prior(model: Model, data: Any = None, *, set: Settings = (), encoding: str | None = None, **options: Any) -> Prior:
+def prior(model: Model, data: Any = None, *, set: Settings = (), **options: Any) -> Prior:
     """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
     check_model(model, "prior")
-    checked, dataset = checked_options(**options), model.bind(data, set, encoding)
+    read = ReadOptions.taken_from(options)
+    checked, dataset = checked_options(**options), model.bind(data, set, read)
     return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from bayesc.api.fitting import Timings, checked_options
 from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
-from bayesc.data import Dataset, bind
+from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array
@@ -106,7 +106,6 @@ def compare(
     probabilities: Sequence[float] | None = None,
     scores: str = "both",
     set: Settings = (),
-    encoding: str | None = None,
     **options: Any,
 ) -> Comparison:
     """Evidence and leave-one-out scores, or just the one that `scores` names: `evidence` or `loo`.
@@ -127,10 +126,11 @@ def compare(
     )
     if before.shape != (len(named),) or not ((before > 0) & (before < np.inf)).all():
         raise SpecError(f"the models' probabilities are {before.tolist()}", fix="give one positive number for each")
+    read = ReadOptions.taken_from(options)
     checked = checked_options(**options)
     wants = [want for model in named.values() for want in model.program.wants]
     wants.sort(key=lambda want: (want.kind != "parent", want.labels))  # the fullest reading of a name goes last
-    dataset = bind(list({want.name: want for want in wants}.values()), sources_of(data), set, encoding)
+    dataset = bind(list({want.name: want for want in wants}.values()), sources_of(data), set, read)
     posteriors = {}
     for name, model in named.items():
         own = [want.name for want in model.program.wants if want.kind != "parent" and want.name in dataset]

@@ -9,7 +9,7 @@ from scipy import special
 from bayesc import families, marginals
 from bayesc.api.fitting import Timings
 from bayesc.api.model import Model, sources_of
-from bayesc.data import Want, bind
+from bayesc.data import ReadOptions, Want, bind
 from bayesc.engines.result import Options
 from bayesc.errors import DataError, SpecError, check_type
 from bayesc.expr import Array, ops
@@ -80,6 +80,7 @@ def meta_analytic(
     vague: float | None = None,
     name: str = "theta",
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Elicited:
     """A prior for a proportion (Beta), a rate (Gamma) or a mean (Normal), from a table with a row for each study.
 
@@ -95,7 +96,9 @@ def meta_analytic(
     share = checked_probability(vague, "the vague part's weight") if vague else 0.0
     design = _DESIGNS[chosen.name]
     check_type(columns or (), list | tuple, "columns is a list of two names", f"write it like {list(design.columns)}")
-    predicted, notes, problems = _predict(design, studies, columns or design.columns, heterogeneity, encoding)
+    predicted, notes, problems = _predict(
+        design, studies, columns or design.columns, heterogeneity, ReadOptions(encoding, sheet)
+    )
     x = np.quantile(predicted, special.ndtr(_PROBES))
     for count in [components] if components else range(1, MOST_COMPONENTS + 1):
         weights, args, gap = _fit_mixture(chosen, design, x, count)
@@ -114,7 +117,7 @@ def meta_analytic(
 
 
 def _predict(
-    design: _Design, studies: Any, columns: Sequence[str], heterogeneity: float | None, encoding: str | None
+    design: _Design, studies: Any, columns: Sequence[str], heterogeneity: float | None, read: ReadOptions
 ) -> tuple[Array, list[str], list[str]]:
     """Draws of the next study's value, with the fit's warnings and problems."""
     own = {"location", "a", "b", "tau", "next_study"}
@@ -125,7 +128,7 @@ def _predict(
     ):
         raise DataError(f"the studies cannot be in columns {list(columns)}", fix=f"name two, like {design.columns}")
 
-    dataset = bind([Want(column) for column in columns], sources_of(studies), encoding=encoding)
+    dataset = bind([Want(column) for column in columns], sources_of(studies), read=read)
     if absent := [column for column in columns if column not in dataset]:
         raise DataError(f"the studies have no column {absent[0]}", fix="name the two columns with --columns")
     first, second = (dataset[column].numbers() for column in columns)
