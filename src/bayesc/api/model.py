@@ -15,6 +15,8 @@ from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, Want, bind
 from bayesc.data.binding import opened
 from bayesc.data.column import MOST_COPIED
+from bayesc.data.options import DEFAULTS, ReadOptions
+from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, SpecError, check_type, checked_path, nearest
@@ -41,16 +43,17 @@ class Model:
 
         return pages.display(self)
 
-    def bind(self, data: Any = None, set: Settings = (), encoding: str | None = None) -> Dataset:
+    def bind(
+        self, data: Any = None, set: Settings = (), read: ReadOptions = DEFAULTS, readings: Readings | None = None
+    ) -> Dataset:
         """The columns that this spec takes from one source of data, or from a list of them."""
-        return bind(self.program.wants, sources_of(data), set, encoding)
+        return bind(self.program.wants, sources_of(data), set, read, readings)
 
     def fit(
         self,
         data: Any = None,
         *,
         set: Settings = (),
-        encoding: str | None = None,
         predict: Any = None,
         keep_rows: bool = False,
         **options: Any,
@@ -59,15 +62,16 @@ class Model:
 
         `predict` gives new rows at which to predict the outcome. A large file is reduced to statistics as it is read,
         unless `keep_rows` is set for checks and plots that need the rows. The options are those of `bayesc run`:
-        method, level, seed, draws, chains and threads.
+        encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
-        checked, new_rows, timings = checked_options(**options), self._new_rows(predict, encoding), Timings()
+        read = ReadOptions.taken_from(options)
+        checked, new_rows, timings = checked_options(**options), self._new_rows(predict, read), Timings()
         if keep_rows:
-            dataset = Dataset({name: column.copied() for name, column in self.bind(data, set, encoding).items()})
+            dataset = Dataset({name: column.copied() for name, column in self.bind(data, set, read).items()})
             return self.fit_dataset(dataset, checked, timings, predict=new_rows)
         with ExitStack() as files:
             with timings.of("data"):
-                dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, encoding))
+                dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, read))
             if unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
                 from bayesc.api import learning
 
@@ -78,7 +82,8 @@ class Model:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
         from bayesc.api import learning
 
-        return learning.start(self, sources_of(levels), set, checked_options(**options))
+        read = ReadOptions.taken_from(options)
+        return learning.start(self, sources_of(levels), set, read, checked_options(**options))
 
     def fit_by(
         self,
@@ -86,15 +91,15 @@ class Model:
         data: Any,
         *,
         set: Settings = (),
-        encoding: str | None = None,
         predict: Any = None,
         **options: Any,
     ) -> Groups:
         """A separate fit for each level of a column."""
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
-        checked, new_rows = checked_options(**options), self._new_rows(predict, encoding)
+        read = ReadOptions.taken_from(options)
+        checked, new_rows = checked_options(**options), self._new_rows(predict, read)
         wants = [want for want in self.program.wants if want.name != column]
-        dataset = bind([*wants, Want(column, labels=True)], sources_of(data), set, encoding)
+        dataset = bind([*wants, Want(column, labels=True)], sources_of(data), set, read)
         if column not in dataset:
             raise DataError(f"the data have no column {column} to split the fit by", fix="check its name")
         posteriors = {}
@@ -113,14 +118,16 @@ class Model:
             graph = checker.elaborate(self.program, dataset, **changes)
         return Posterior(self, dataset, options, fit_graph(graph, options, timings))
 
-    def _new_rows(self, predict: Any, encoding: str | None) -> Dataset | None:
-        return None if predict is None else self.bind(predict, encoding=encoding)
+    def _new_rows(self, predict: Any, read: ReadOptions) -> Dataset | None:
+        return None if predict is None else self.bind(predict, read=read._replace(sheet=None))
 
-    def explain(self, data: Any = None, *, set: Settings = (), encoding: str | None = None) -> Explanation:
+    def explain(self, data: Any = None, *, set: Settings = (), **options: Any) -> Explanation:
         """For each variable the rule and its derivation, or why none applies, and the method that will run."""
         from bayesc.api.explain import explain
 
-        return explain(self, self.bind(data, set, encoding))
+        read = ReadOptions.taken_from(options)
+        checked_options(**options)
+        return explain(self, self.bind(data, set, read))
 
     def emit(self, to: str = "python") -> str:
         """Stand-alone source for the update, in `python` or `sql`."""

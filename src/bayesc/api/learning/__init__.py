@@ -19,7 +19,7 @@ from bayesc.api.learning.joining import extended
 from bayesc.api.learning.streaming import read_stream
 from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
-from bayesc.data import Dataset, bind
+from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.binding import Unread, opened
 from bayesc.data.column import MOST_COPIED
 from bayesc.data.settings import Settings
@@ -61,10 +61,10 @@ def _read(
     return read_stream(program, earlier, dataset, unread, options.progress)
 
 
-def start(model: Model, sources: Sequence[Any], settings: Settings, options: Options) -> Posterior:
+def start(model: Model, sources: Sequence[Any], settings: Settings, read: ReadOptions, options: Options) -> Posterior:
     """The prior, with the levels that the data name."""
     program = model.program
-    dataset = bind(program.wants, sources, settings)
+    dataset = bind(program.wants, sources, settings, read)
     history = History.of(program, dataset)
     if outcomes := [want.name for want in program.wants if want.kind == "leaf" and want.name in dataset]:
         raise DataError(f"a start takes levels and constants, and {outcomes[0]} is an outcome", fix="give it to update")
@@ -72,23 +72,22 @@ def start(model: Model, sources: Sequence[Any], settings: Settings, options: Opt
     return solved(model, history._replace(rows=rows, started=True), options)
 
 
-def update(
-    posterior: Posterior, data: Any, settings: Settings, encoding: str | None, changes: dict[str, Any]
-) -> Posterior:
+def update(posterior: Posterior, data: Any, settings: Settings, changes: dict[str, Any]) -> Posterior:
     from bayesc.api.learning import bandit
 
     if not (settings or changes) and (live := bandit.begin(posterior, data)):
         return live
+    read = ReadOptions.taken_from(changes)
     options = checked_options(**vars(posterior.options) | changes)
-    return learn(posterior.model, posterior.history, sources_of(data), settings, encoding, options)
+    return learn(posterior.model, posterior.history, sources_of(data), settings, read, options)
 
 
 def learn(
-    model: Model, earlier: History, sources: Sequence[Any], settings: Settings, encoding: str | None, options: Options
+    model: Model, earlier: History, sources: Sequence[Any], settings: Settings, read: ReadOptions, options: Options
 ) -> Posterior:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
-    with timings.of("data"), opened(program.wants, sources, settings, encoding) as (dataset, unread):
+    with timings.of("data"), opened(program.wants, sources, settings, read) as (dataset, unread):
         found = dataset if unread is None else _read(program, earlier, dataset, unread, options)
         if not isinstance(found, History):
             if not earlier.batch(program, found).rows:
@@ -148,14 +147,13 @@ def restore(path: state.File, **options: Any) -> Posterior:
     return solved(model, history, checked_options(**saved | options))
 
 
-def update_file(
-    path: state.File, data: Any, set: Settings = (), encoding: str | None = None, **options: Any
-) -> Posterior:
+def update_file(path: state.File, data: Any, set: Settings = (), **options: Any) -> Posterior:
     """Adds a batch to a saved posterior, and rewrites it once the fit has succeeded. Updates of one file take turns."""
+    read = ReadOptions.taken_from(options)
     state.read(path)  # so that a wrong path leaves no lock behind
     with state.locked(path):
         model, history, saved = _opened(path)
-        posterior = learn(model, history, sources_of(data), set, encoding, checked_options(**saved | options))
+        posterior = learn(model, history, sources_of(data), set, read, checked_options(**saved | options))
         state.write(path, _state_of(posterior))
     return posterior
 
