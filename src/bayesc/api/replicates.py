@@ -104,7 +104,9 @@ class Replicator:
 
 def _completed(law: Censored, x: Node, at: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
     cases = {case: law.cases(x).get(case, ops.ZERO).value > 0 for case in ("exact", "right", "left", "between")}
-    lower = np.where(cases["exact"] | cases["left"], -np.inf, x.value + cases["right"] * law.domain.discrete)
+    lower = np.where(
+        cases["exact"] | cases["left"], -np.inf, np.where(cases["right"], law.least_above(x).value, x.value)
+    )
     upper = np.where(
         cases["left"], x.value, np.where(cases["between"], law.upper.value if law.upper is not None else 0, np.inf)
     )

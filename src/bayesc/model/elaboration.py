@@ -16,6 +16,7 @@ from bayesc.model.declared import Variable
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
+from bayesc.model.misspellings import refuse_misspelt
 from bayesc.model.program import Program, choices
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, quoted
@@ -71,6 +72,7 @@ class Elaboration:
         self.quantities: dict[str, Quantity] = {}
         self.observations: list[Observation] = []
         self.missing: dict[str, Array] = {}
+        self.imputed: set[str] = set()  # the observed variables whose gaps are unknowns
         self.warnings = inputs.warnings
         self.learn_facts()
 
@@ -99,6 +101,8 @@ class Elaboration:
     def run(self) -> None:
         program, scope = self.program, self.scope
         self._settle_outcomes()
+        if self.mode != "prior" and any(item is not None for item in self.outcomes.values()):
+            refuse_misspelt(program, self.inputs.dataset)
         scope.observed.update(self.outcomes)
         needs = [name for outcome in self.outcomes for name in program.variables[outcome].needs]
         parameters = program.behind(needs) if self.outcomes else program.variables
@@ -214,16 +218,21 @@ class Elaboration:
         by_level = data.axes and data.axes[0].columns  # else its rows are its cases, whatever groups it is written with
         for statement, distribution in variable.laws:
             with scope.grouped(statement.groups if by_level else ()):
-                found, absent = observations.observation(scope, self.facts, statement, distribution, data)
-            made.append(found)
-            if len(absent):
+                observed = observations.Observed(scope, self.facts, statement, distribution, data)
+            made.append(observed)
+            if len(absent := observed.missing):
                 self.missing[name] = np.union1d(self.missing[name], absent) if name in self.missing else absent
-            elif statement.condition and not (found.value.size or self.inputs.lenient):
+            elif statement.condition and not (observed.found or self.inputs.lenient):
                 self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
+        found = [observation for observed in made for observation in observed.found]
         if len(made) > 1 and not self.inputs.symbolic:
-            observations.refuse_overlap(made, data)
-        self.observations += [found for found in made if found.value.size]
-        if name in self.missing:
+            observations.refuse_overlap(found, data)
+        self.observations += found
+        if name in self.program.parents and any(len(observed.missing) or observed.incomplete for observed in made):
+            from bayesc.model.imputation import impute
+
+            scope.names[name] = impute(self, variable, data, made)
+        if name in self.missing and name not in self.imputed:
             self.warnings.append(missing_warning(name, len(self.missing[name])))
 
     def _prior_predictive(self, variable: Variable) -> None:
@@ -245,8 +254,9 @@ class Elaboration:
                 continue
             if holds is not None:
                 unknown.keep(holds)
-            name = self.unused(variable.name)
-            value = self.add(unknown.declare(name, "prediction", variable.name if unknown.axes else None))
+            shown = f"{variable.name}_new" if variable.name in self.imputed else variable.name
+            name = self.unused(shown)
+            value = self.add(unknown.declare(name, "prediction", shown if unknown.axes else None))
             self.scope.observed.add(name)
             self.scope.names.setdefault(variable.name, value)
 

@@ -13,7 +13,7 @@ from bayesc.data import Column
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Interval, Node, Shape, ops
 from bayesc.families import Law
-from bayesc.model import comparisons, functions, indexing, queries
+from bayesc.model import comparisons, functions, gaps, indexing, queries
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.rows import row_leaves
@@ -53,6 +53,8 @@ class Evaluator:
             if type(result) is Value and result.node.op == "number" and not math.isfinite(result.node.attr):
                 fault = "is undefined" if math.isnan(result.node.attr) else "is infinite, or too large"
                 raise SpecError(f"{tree.text} {fault}", tree.span, "a constant must be finite in double precision")
+            if self.inputs.has_gaps and type(result) is Value and _may_skip_data(tree):
+                result = result._replace(node=gaps.without_unused_gaps(self.inputs, result.node))
             stack[first:] = [result]
         return stack[0]
 
@@ -128,8 +130,8 @@ class Evaluator:
         if value.axes[0].length != index.node.size:
             return value._replace(axes=self._as_table(value.axes, [axis]))
         codes = index.node.value.ravel()
-        gaps = self.inputs.sources[index.node].gaps if index.node in self.inputs.sources else None
-        rows = np.arange(len(codes)) if gaps is None else np.flatnonzero(~gaps)
+        lacking = self.inputs.sources[index.node].gaps if index.node in self.inputs.sources else None
+        rows = np.arange(len(codes)) if lacking is None else np.flatnonzero(~lacking)
         first = np.zeros(axis.length, np.intp)
         first[codes[rows][::-1]] = rows[::-1]
         for leaf in row_leaves(value.node):
@@ -174,6 +176,10 @@ class Evaluator:
 
     def grouping(self, trees: Sequence[Tree]) -> Grouping:
         return self.inputs.grouping([self.inputs.as_cells(self.item(tree), tree) for tree in trees], trees)
+
+
+def _may_skip_data(tree: Tree) -> bool:
+    return tree.kind in ("index", "and", "or") or (tree.kind, tree.value) == ("call", "where")
 
 
 def _outer(axes: Axes, rank: int) -> Axes:
@@ -249,6 +255,8 @@ def _elementwise(build: Callable[..., Node]) -> Callable[[Evaluator, Tree, list[
 
 
 def _call(scope: Evaluator, tree: Tree, items: list[Any]) -> Item:
+    if tree.value in ("mean", "sd"):
+        items = [gaps.skipping_gaps(scope.inputs, scope.numbers(items[0], tree.args[0]))]
     return (queries.query if tree.value in ("P", "E", "Q") else functions.call)(scope, tree, items)
 
 

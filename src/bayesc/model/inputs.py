@@ -55,12 +55,19 @@ class Source(NamedTuple):
     def refusal(self, position: int) -> BayesError:
         if self.fault:
             return self.fault(position)
-        fix = "fill it in or remove the row: only an outcome may be missing"
+        fix = "fill it in or remove the row; or, to estimate it, give the column a distribution and `observe` it"
         return DataError(f"{self.column.place(position)}: the value is missing", fix=fix)
 
     def cut(self, rows: Array) -> "Source":
         gaps = self.gaps[rows] if self.gaps is not None and self.gaps[rows].any() else None
         return self._replace(rows=rows if self.rows is None else self.rows[rows], gaps=gaps)
+
+
+class Completed(NamedTuple):
+    """An observed variable as it was before unknowns filled its gaps."""
+
+    data: Item
+    node: Node
 
 
 class Grouping(NamedTuple):
@@ -80,6 +87,7 @@ class Inputs:
         self.reduced: set[str] = set()
         self.warnings: list[str] = []
         self.has_gaps = False
+        self.completed: dict[Node, Completed] = {}
         self.finite: set[Node] = set()  # nodes that need no further check
         self.largest = max((column.values.size for column in dataset.values()), default=0)
         self._undefined_count = 0
@@ -139,6 +147,8 @@ class Inputs:
         """Computed numbers too can serve as labels."""
         if isinstance(value, Cells):
             return value
+        if value.node in self.completed:  # its known values name its levels
+            return self.as_cells(self.completed[value.node].data, tree)
         if not value.node.settled:
             raise SpecError(f"{tree.text} is random, where labels known from the data are needed", tree.span)
         if value.node not in self._computed:

@@ -1,20 +1,23 @@
 """An observed statement: which rows it uses, and its law and data on those rows."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
-from bayesc.families import COUNT, NON_NEGATIVE, REAL, Flat
-from bayesc.model import laws
+from bayesc.families import COUNT, NON_NEGATIVE, REAL, Censored, Law
+from bayesc.model import laws, partial
 from bayesc.model.comparisons import condition
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
+from bayesc.model.gaps import missing_cells, row_marks, without_unused_gaps
 from bayesc.model.graph import SYMBOLIC_WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
+from bayesc.model.open_ends import check_upper_end, read_open_ends
 from bayesc.model.supports import check_outcome
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
@@ -24,47 +27,145 @@ def name_of(statement: Statement) -> Tree:
     return Tree("name", statement.name, (), statement.name_span)
 
 
-def observation(
-    scope: Evaluator, facts: Evaluator, statement: Statement, distribution: Distribution, data: Item
-) -> tuple[Observation, Array]:
-    """It may turn out to have no rows. With it come the rows that are left out because the outcome is missing."""
-    inputs, name, rank = scope.inputs, name_of(statement), distribution.rank
-    draft = laws.draft(scope, facts, distribution)
-    outcome = _outcome(scope, data, distribution, draft.vector, name)
-    values, trees, ranks = [outcome, *draft.values], [name, *draft.trees], [rank, *draft.ranks]
-    if weight := distribution.options.get("weight"):
-        values, trees, ranks = [*values, facts.value(weight)], [*trees, weight], [*ranks, 0]
-    nodes, axes = scope.aligned(values, trees, ranks)
-    shape = _check_shape(scope, facts, distribution, values, trees, ranks, axes)
-    nodes[0] = ops.reshape(nodes[0], shape + outcome.node.shape[outcome.node.ndim - rank :])
+class Incomplete(NamedTuple):
+    """The rows of a vector outcome in which just the `seen` cells are known, with the law of their whole vectors."""
 
-    absent = inputs.missing(nodes[0])
-    if absent is not None and rank and not shape:
-        inputs.refuse_gaps(nodes[:1])
-    if absent is not None and rank:
-        absent = np.asarray(absent.reshape(*shape, -1).any(axis=-1))
-    keep = rows_meeting(facts, statement, axes, absent) if statement.condition else None
-    missing = np.flatnonzero(() if absent is None else absent if keep is None else absent & keep)
-    if absent is not None:
-        keep = ~absent if keep is None else keep & ~absent
-    if weight and nodes[-1].settled and not nodes[-1].value.all():  # such a row may hold anything
-        keep = (nodes[-1].value != 0) & (True if keep is None else keep)
-    rows = None
-    if keep is not None and not keep.all():
-        nodes, rows = kept(inputs, nodes, ranks, np.broadcast_to(keep, shape))
+    rows: Array
+    seen: Array
+    law: Law
+    x: Node
 
-    value, weights = nodes[0], nodes.pop() if weight else None
-    law = laws.build(scope, distribution, iter(nodes[1:])) if value.size else Flat()
-    if value.size and not law.proper:
-        cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
-        raise SpecError(cause, statement.body.span, f"give {name.text} a proper distribution, or no data")
-    if weight and weights is not None and value.size:
-        _weight(scope, weights, weight)
-    if value.settled and value.size:
+
+class Observed:
+    """One statement beside its data.
+
+    `found` has an observation for each set of cells that rows show, and so none if no row is in use. `missing` are
+    the rows that are left out because they show nothing.
+    """
+
+    def __init__(
+        self, scope: Evaluator, facts: Evaluator, statement: Statement, distribution: Distribution, data: Item
+    ) -> None:
+        self.scope, self.statement, self.distribution = scope, statement, distribution
+        name, rank = name_of(statement), distribution.rank
+        draft = laws.draft(scope, facts, distribution)
+        self.outcome, self.categories = _outcome(scope, data, distribution, draft.vector, name)
+        values, trees, ranks = [self.outcome, *draft.values], [name, *draft.trees], [rank, *draft.ranks]
+        if weight := distribution.options.get("weight"):
+            values, trees, ranks = [*values, facts.value(weight)], [*trees, weight], [*ranks, 0]
+        nodes, axes = scope.aligned(values, trees, ranks)
+        self._shape = _check_shape(scope, facts, distribution, values, trees, ranks, axes)
+        nodes[0] = ops.reshape(nodes[0], self._shape + self.outcome.node.shape[self.outcome.node.ndim - rank :])
+        self._nodes, self._ranks, self.weight = nodes, ranks, nodes[-1] if weight else None
+        self._open_below = self._read_open_ends()
+        self.found: list[Observation] = []
+        self.incomplete: list[Incomplete] = []
+
+        gaps = missing_cells(scope.inputs, nodes[0])
+        absent = None if gaps is None else self._showing_nothing(gaps)
+        keep = rows_meeting(facts, statement, axes, absent) if statement.condition else None
+        self.missing = np.flatnonzero(() if absent is None else absent if keep is None else absent & keep)
+        if absent is not None:
+            keep = ~absent if keep is None else keep & ~absent
+        if self.weight is not None and self.weight.settled and not self.weight.value.all():  # it may hold anything
+            keep = (self.weight.value != 0) & (True if keep is None else keep)
+        if gaps is not None and rank:
+            self._observe_patterns(gaps, np.broadcast_to(True if keep is None else keep, self._shape))
+        else:
+            self._observe(keep)
+
+    def _read_open_ends(self) -> bool:
+        """Whether a flag for the intervals that are open below now follows the other nodes."""
+        keywords = [argument.keyword for argument in self.distribution.arguments]
+        if self.distribution.name != "Censored" or "upper" not in keywords:
+            return False
+        nodes, given = self._nodes, dict(zip(keywords, self._nodes[1:], strict=False))
+        nodes[0], nodes[1 + keywords.index("upper")], flag = read_open_ends(self.scope.inputs, nodes[0], given)
+        if flag is not None:
+            nodes.append(flag)
+            self._ranks.append(0)
+        return flag is not None
+
+    def _lacks_trials(self) -> Array:
+        """Of counts, the rows that do not say how many trials there were."""
+        lacking = None
+        if partial.counts_trials(self.distribution.name):
+            lacking = self.scope.inputs.missing(self._nodes[self._trials_position()])
+        return np.broadcast_to(False if lacking is None else lacking, self._shape)
+
+    def _trials_position(self) -> int:
+        return 1 + self._ranks[1:].index(0)
+
+    def _showing_nothing(self, gaps: Array) -> Array:
+        if not self.distribution.rank:
+            return gaps
+        seen = np.count_nonzero(~gaps.reshape(*self._shape, -1), axis=-1)
+        return np.asarray(seen <= self._lacks_trials())  # one count of an unknown total says nothing of the shares
+
+    def _observe_patterns(self, gaps: Array, keep: Array) -> None:
+        lacking = self._lacks_trials().reshape(-1, 1)
+        by_row = gaps.reshape(len(lacking), -1)
+        for flags, rows in partial.patterns(np.hstack([by_row, lacking & by_row.any(axis=1, keepdims=True)])):
+            seen = ~flags[:-1] if flags.any() else None
+            self._observe(keep & rows.reshape(self._shape), seen, bool(flags[-1]))
+
+    def _observe(self, keep: Array | None, seen: Array | None = None, lacks_trials: bool = False) -> None:
+        """The rows to `keep`. If they show only some cells, those are `seen`."""
+        scope, inputs, name = self.scope, self.scope.inputs, name_of(self.statement)
+        nodes, rows = list(self._nodes), None
+        if keep is not None and not keep.all():
+            nodes, rows = kept(inputs, nodes, self._ranks, np.broadcast_to(keep, self._shape))
+        value = nodes[0]
+        if not value.size:
+            return
+        open_below = nodes.pop() if self._open_below else None
+        weights = None if self.weight is None else nodes.pop()
+        if lacks_trials:
+            nodes[self._trials_position()] = ops.ONE
+        for argument, node in zip(self.distribution.arguments, nodes[1:], strict=False):
+            if (self.distribution.name, argument.keyword) == ("Censored", "upper"):
+                check_upper_end(inputs, node, argument.tree)
+        law = laws.build(scope, self.distribution, iter(nodes[1:]))
+        if open_below is not None and isinstance(law, Censored):
+            law = law.open_below(open_below)
+        if not law.proper:
+            cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
+            raise SpecError(cause, self.statement.body.span, f"give {name.text} a proper distribution, or no data")
+        if weights is not None:
+            _weight(scope, weights, self.distribution.options["weight"])
+        if seen is not None:
+            self.incomplete.append(
+                Incomplete(np.arange(math.prod(self._shape)) if rows is None else rows, seen, law, value)
+            )
+            law, value = self._marginal(law, value, seen, lacks_trials)
+        elif value.settled:
+            self._check(law, value)
+        columns, missing = _columns(inputs, name), 0 if self.found else len(self.missing)
+        if seen is not None or (rows is not None and len(self._shape) > 1 and value.ndim < self._nodes[0].ndim):
+            inputs.reduced.update(columns)  # statistics are kept by statement and by row, which these are not
+        span = self.statement.span
+        self.found.append(Observation(name.value, law, value, span, weights, rows, columns, missing=missing))
+
+    def _marginal(self, law: Law, x: Node, seen: Array, lacks_trials: bool) -> tuple[Law, Node]:
+        inputs, name = self.scope.inputs, self.statement.name
+        if not partial.has_margins(law):
+            raise refusal(
+                inputs,
+                x,
+                int(np.argmin(seen)),
+                f"some cells of {name} are missing, and under {law.name} the others have no distribution of their own",
+                name_of(self.statement),
+                "fill them in, or remove the row",
+            )
+        margin, shown = (partial.given_their_total if lacks_trials else partial.marginal)(law, x, seen)
+        by_row = ops.reshape(row_marks(inputs, x), (*x.shape[:-1], 1))
+        self._check(margin, shown + by_row)
+        return margin, ops.data(name, shown.value)
+
+    def _check(self, law: Law, value: Node) -> None:
+        inputs, name = self.scope.inputs, name_of(self.statement)
         check_finite(inputs, [value], name)
-        check_outcome(inputs, law, value, statement.name, name)
-    columns = _columns(inputs, name)
-    return Observation(name.value, law, value, statement.span, weights, rows, columns, missing=len(missing)), missing
+        check_outcome(inputs, law, value, self.statement.name, name)
 
 
 def _weight(scope: Evaluator, node: Node, tree: Tree) -> Node:
@@ -77,7 +178,10 @@ def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:
     return tuple([column for column in inputs.program.columns_of(name.value) if column in inputs.dataset])
 
 
-def _outcome(scope: Evaluator, data: Item, distribution: Distribution, vector: Axis | None, name: Tree) -> Value:
+def _outcome(
+    scope: Evaluator, data: Item, distribution: Distribution, vector: Axis | None, name: Tree
+) -> tuple[Value, Axis | None]:
+    """The data as the law reads them, and the categories that they are positions among, if any."""
     rank = distribution.rank
     if vector and not rank and (data.column is not None if isinstance(data, Cells) else data.node.settled):
         cells = scope.inputs.as_cells(data, name)
@@ -88,7 +192,7 @@ def _outcome(scope: Evaluator, data: Item, distribution: Distribution, vector: A
                 raise DataError(cause, name.span, "give one probability for each level, in sorted order")
             vector = Axis(vector.length, levels)
         if vector.labels:
-            return by_label(scope, vector, [cells], [name], f"the distribution of {name.text}")
+            return by_label(scope, vector, [cells], [name], f"the distribution of {name.text}"), vector
     value = scope.numbers(data, name)
     if vector and rank:
         if value.node.shape[-rank:] != (vector.length,) * rank:
@@ -101,7 +205,7 @@ def _outcome(scope: Evaluator, data: Item, distribution: Distribution, vector: A
         joined(value.axes[-1:], (vector,), (name, distribution.tree))
         if len(value.axes) == rank and value.axes[0].rows:
             scope.inputs.reduce(value.node)
-    return value
+    return value, vector
 
 
 def _check_shape(
@@ -183,6 +287,8 @@ def kept(inputs: Inputs, nodes: list[Node], ranks: list[int], keep: Array) -> tu
     for node, rank in pairs:
         if node.ndim > rank:
             node = ops.subscript(ops.broadcast(node, keep.shape + node.shape[node.ndim - rank :]), keep)
+            node = without_unused_gaps(inputs, node)
+            inputs.refuse_gaps([node])
         cut.append(ops.data("", node.value) if node.settled and node.shape else node)
     return cut, rows
 

@@ -11,14 +11,21 @@ from bayesc.data import label_of
 from bayesc.expr import Array, Node, ops, show, substitute
 from bayesc.families import Censored, Law, Mixture, Plain, Truncated
 from bayesc.model.domains import first_outside, multiplier, refusal, shown_value
-from bayesc.syntax import Tree
+from bayesc.syntax import Tree, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
 
+_FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
+
 
 def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
     """Data of probability 0 whatever the unknowns are."""
+    if _is_angle(law) and (beyond := np.abs(x.value) > _FULL_TURN).any():
+        position = int(np.argmax(beyond))
+        cause = f"{name} is {label_of(x.value.flat[position])}, which looks like degrees: {_title(law)} takes radians"
+        fix = f"for degrees, write observe {quoted(name)} = {quoted(name)} * 0.0174532925; keep radians within 2 pi"
+        raise refusal(inputs, x, position, cause, tree, fix)
     fault = _outside(law, x)
     if fault:
         position, words = fault
@@ -26,6 +33,14 @@ def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> N
         cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
         cause += f", but under {_title(law)} it must be {words}"
         raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
+
+
+def _is_angle(law: Law) -> bool:
+    if isinstance(law, Censored | Truncated):
+        return _is_angle(law.base)
+    if isinstance(law, Mixture):
+        return any(map(_is_angle, law.parts))
+    return isinstance(law, Plain) and law.family.periodic
 
 
 def _title(law: Law) -> str:

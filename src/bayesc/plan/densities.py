@@ -13,6 +13,7 @@ from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
 from bayesc.plan.constraints import constrain
+from bayesc.plan.incomplete import by_completeness
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.single import is_mixed
@@ -54,6 +55,11 @@ def row_density(observation: Observation) -> Node:
 
 
 def add_observation(problem: Problem, observation: Observation) -> None:
+    for rows in by_completeness(observation):
+        _add_rows(problem, rows)
+
+
+def _add_rows(problem: Problem, observation: Observation) -> None:
     name, law = observation.name, observation.law
     reduced: Sequence[Node] | None = observation.densities
     constrain(problem, name, observation.span, law, observation.value, observation.weight)

@@ -15,8 +15,8 @@ from bayesc.families.nodes import choose, interior, is_never, node, rounded_down
 class Censored(Law):
     """Where `right` is 1 the truth is above the value, and where `left` is 1 it is at or below it.
 
-    Elsewhere it lies from the value to `upper`: exactly there if the two are equal, and above it if `upper` is
-    infinite or nan. Draws are of the truth.
+    Elsewhere it lies from the value to `upper`: both included: exactly there if the two are equal, and anywhere
+    from the value up if `upper` is infinite or nan. Draws are of the truth.
     """
 
     name = "Censored"
@@ -39,6 +39,10 @@ class Censored(Law):
 
     def bounds(self) -> tuple[Node, Node]:
         return self.base.bounds()
+
+    def open_below(self, flag: Node) -> Censored:
+        """Left-censored where `flag` is 1, too."""
+        return Censored(self.base, self.right, flag if self.left is None else ops.maximum(self.left, flag), self.upper)
 
     def cases(self, x: Node) -> dict[str, Node]:
         """The flags of `exact`, `right`, `left` and `between`, of which each value has one; only those that occur."""
@@ -71,11 +75,18 @@ class Censored(Law):
         if case == "between":
             assert self.upper is not None
             return base.log_mass(choose(flag, x, filler), choose(flag, self.upper, inf))
-        if base.domain.discrete:
-            x = rounded_down(x) + 1
-        elif base.has_points and x.settled:
-            x = node(np.nextafter(x.value, inf))
-        return base.log_mass(choose(flag, x, filler), inf)
+        return base.log_mass(choose(flag, self.least_above(x), filler), inf)
+
+    def least_above(self, x: Node) -> Node:
+        """The least truth of a row that is open above. `right` excludes the value, and an interval holds it."""
+        if self.right is None:
+            return x
+        above = x
+        if self.base.domain.discrete:
+            above = rounded_down(x) + 1
+        elif self.base.has_points and x.settled:
+            above = node(np.nextafter(x.value, inf))
+        return above if self.upper is None else choose(self.right, above, x)
 
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         own = [(part, 0) for part in (self.right, self.left, self.upper) if part is not None]

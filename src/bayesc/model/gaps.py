@@ -1,0 +1,143 @@
+"""Follows missing values through an expression, element by element, so that only those in use are faults."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.expr import ELEMENTWISE, Array, Node, Shape, ops, substitute, walk
+from bayesc.model.rows import row_leaves
+from bayesc.model.values import Value, plain_axes
+
+if TYPE_CHECKING:
+    from bayesc.model.inputs import Inputs
+
+_REARRANGING = ("reshape", "broadcast", "concatenate")
+
+
+def missing_cells(inputs: Inputs, node: Node) -> Array | None:
+    """As `inputs.missing`, but a gap in one column of a list leaves the row's other cells whole."""
+    if not inputs.has_gaps:
+        return None
+    if node.op != "concatenate" and not (node.ndim > 1 and (node.op in ELEMENTWISE or node.op in _REARRANGING)):
+        return inputs.missing(node)
+    found = [missing_cells(inputs, arg) for arg in node.args]
+    if all(gaps is None for gaps in found):
+        return None
+    masks = [np.zeros(arg.shape, bool) if gaps is None else gaps for arg, gaps in zip(node.args, found, strict=True)]
+    if node.op == "concatenate":
+        return np.concatenate(masks, node.attr)
+    if node.op == "reshape":
+        return masks[0].reshape(node.shape)
+    return np.logical_or.reduce([np.broadcast_to(mask, node.shape) for mask in masks])
+
+
+def without_unused_gaps(inputs: Inputs, root: Node, used: Array | bool = True) -> Node:
+    """`root`, with a harmless value in each gap on which none of its `used` elements depends."""
+    if not inputs.has_gaps:
+        return root
+    holders: dict[Node, None] = {}  # the nodes that have a gap somewhere under them, arguments first
+    for node in walk([root]):
+        if _gaps_of(inputs, node) is not None or any(arg in holders for arg in node.args):
+            holders[node] = None
+    needed = {root: np.broadcast_to(used, root.shape)}
+    filled = {}
+    for node in reversed(holders):
+        if (gaps := _gaps_of(inputs, node)) is not None:
+            if (unused := gaps & ~needed[node]).any():
+                filled[node] = _filled(inputs, node, unused, needed[node])
+            continue
+        for arg, own in zip(node.args, _needs(inputs, node, needed[node]), strict=True):
+            if arg in holders:
+                needed[arg] = needed.get(arg, False) | _folded(own, arg.shape)
+    return substitute(root, filled) if filled else root
+
+
+def _gaps_of(inputs: Inputs, leaf: Node) -> Array | None:
+    source = inputs.sources.get(leaf)
+    return source.gaps if source else None
+
+
+def _needs(inputs: Inputs, node: Node, used: Array) -> Iterator[Array]:
+    """For each argument in turn, the elements on which the used elements of `node` depend."""
+    op, args = node.op, node.args
+    if op == "where" and args[0].settled:
+        holds = args[0].value != 0
+        yield from (used, used & holds, used & ~holds)
+    elif op in ("and", "or") and node.settled:
+        for other in reversed(args):  # a false side settles `and`, and a true side `or`
+            gaps = missing_cells(inputs, other)
+            settles = (other.value != 0) == (op == "or")
+            yield used & ~(settles if gaps is None else settles & ~gaps)
+    elif op in ELEMENTWISE or op == "broadcast":
+        yield from [used] * len(args)
+    elif op == "reshape":
+        yield used.reshape(args[0].shape)
+    elif op == "concatenate":
+        yield from np.split(used, np.cumsum([arg.shape[node.attr] for arg in args[:-1]]), node.attr)
+    elif op == "take" and args[1].settled:
+        picked = np.zeros(args[0].size, bool)
+        picked[args[1].value[used].astype(np.intp)] = True
+        yield from (picked.reshape(args[0].shape), used)
+    elif op in ops.REDUCTIONS:
+        yield np.expand_dims(used, node.attr)
+    elif op == "matmul" and args[0].ndim == 2 >= args[1].ndim:
+        yield from (used.reshape(len(used), -1).any(axis=1, keepdims=True), np.asarray(used.any()))
+    else:
+        yield from [np.asarray(used.any())] * len(args)
+
+
+def _folded(used: Array, shape: Shape) -> Array:
+    """Which elements of an array of `shape` are used, once it has been broadcast against `used`."""
+    whole = np.broadcast_to(used, np.broadcast_shapes(used.shape, shape))
+    padded = (1,) * (whole.ndim - len(shape)) + shape
+    stretched = tuple(axis for axis, length in enumerate(padded) if length != whole.shape[axis])
+    return np.asarray(whole.any(axis=stretched)).reshape(shape)
+
+
+def _filled(inputs: Inputs, leaf: Node, unused: Array, needed: Array) -> Node:
+    """The stand-in is a value that is in use, so it is as valid as the data are."""
+    source = inputs.sources[leaf]
+    assert source.gaps is not None
+    known = leaf.value[needed & ~source.gaps]
+    stand_in = known[0] if known.size else 1.0 if leaf.value.dtype.kind == "f" else 0
+    left = source.gaps & ~unused
+    values = np.where(unused, stand_in, leaf.value)
+    return inputs.leaf(leaf.attr, values, source._replace(gaps=left if left.any() else None))
+
+
+def row_marks(inputs: Inputs, x: Node) -> Node:
+    """A zero for each row of a matrix. Added to what is computed from it, they let a refusal name the row."""
+    for leaf in reversed(row_leaves(x)) if x.ndim == 2 else ():
+        if leaf.ndim == 1 and (source := inputs.sources.get(leaf)):
+            return inputs.leaf(leaf.attr, np.zeros(len(leaf.value)), source._replace(gaps=None))
+    return ops.broadcast(ops.ZERO, x.shape[:-1])
+
+
+def skipping_gaps(inputs: Inputs, value: Value) -> Value:
+    """The operand of `mean` or `sd`."""
+    node = _known_values(inputs, value.node)
+    if node is value.node:
+        return value
+    inputs.reduce(value.node)
+    return Value(node, plain_axes(node.shape))
+
+
+def _known_values(inputs: Inputs, x: Node) -> Node:
+    """`x` without the elements at which an outcome is missing. A predictor's gaps stay, and are refused."""
+    if not (inputs.has_gaps and x.shape):
+        return x
+    x = substitute(x, {node: inputs.completed[node].node for node in walk([x]) if node in inputs.completed})
+    program = inputs.program
+    random = [variable for variable in program.order if variable.random]
+    outcomes = program.behind([name for v in random for name in (v.name, *v.source)], lambda v: not v.random)
+    if x.ndim > 1:
+        gaps = missing_cells(inputs, x)
+        if gaps is None or not any(leaf.attr in outcomes for leaf in row_leaves(x) if leaf.op == "data"):
+            return x
+        return without_unused_gaps(inputs, ops.subscript(x, ~gaps))
+    found = [inputs.missing(leaf) for leaf in row_leaves(x) if leaf.op == "data" and leaf.attr in outcomes]
+    masks = [np.broadcast_to(gaps.reshape(len(gaps), -1).any(axis=1), x.shape) for gaps in found if gaps is not None]
+    return inputs.select(x, np.flatnonzero(~np.logical_or.reduce(masks))) if masks else x

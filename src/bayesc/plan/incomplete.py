@@ -1,0 +1,66 @@
+"""Parts the rows whose predictors are all known from those in which an unknown stands for a missing one.
+
+The complete rows then reduce to statistics, and in the others the unknown stands alone, where a kernel can match it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesc.conjugacy.matching import in_order
+from bayesc.expr import Array, Node, ops, substitute, walk
+from bayesc.model.graph import Observation
+from bayesc.model.partial import patterns
+from bayesc.model.rows import select_rows
+
+_MOST_PATTERNS = 16  # each is a term of its own to plan and to compile; past this, the incomplete rows stay together
+
+
+def by_completeness(observation: Observation) -> list[Observation]:
+    """Observations whose densities sum to this one's."""
+    law, x = observation.law, observation.value
+    if observation.densities is not None or observation.summary or x.ndim != law.domain.rank + 1:
+        return [observation]
+    random = walk(law.nodes(), lambda node: bool(node.unknowns))
+    choices = [node for node in random if node.op == "where" and _fills_gaps(node, x.shape[0])]
+    if not choices:
+        return [observation]
+    flags = np.column_stack([choice.args[0].value != 0 for choice in choices])
+    found = list(patterns(flags))
+    if len(found) <= _MOST_PATTERNS:
+        return [_rows_of(observation, rows, dict(zip(choices, own, strict=True))) for own, rows in found]
+    incomplete = flags.any(axis=1)
+    complete = [] if incomplete.all() else [_rows_of(observation, ~incomplete, dict.fromkeys(choices, False))]
+    return [*complete, _rows_of(observation, incomplete, {})]
+
+
+def _fills_gaps(choice: Node, length: int) -> bool:
+    flag, unknown, rest = choice.args
+    picks = unknown.op == "take" and unknown.args[0].op == "unknown"
+    by_row = flag.shape == unknown.shape == rest.shape == (length,)
+    return picks and by_row and flag.op == "data" and flag.settled and (rest.settled or rest.op == "where")
+
+
+def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> Observation:
+    rows, leaves = np.flatnonzero(mask), dict[Node, Node]()
+
+    def cut(leaf: Node) -> Node:
+        if leaf not in leaves:
+            is_data = leaf.op == "data" and leaf.settled
+            leaves[leaf] = ops.data(leaf.attr, leaf.value[rows]) if is_data else ops.subscript(leaf, rows)
+        return leaves[leaf]
+
+    def chosen(node: Node, rank: int) -> Node:
+        if node.ndim <= rank or node.shape[0] != len(mask):
+            return node
+        node = select_rows(node, rows, cut)
+        decided = {cut(choice.args[0]): ops.broadcast(float(holds), rows.shape) for choice, holds in taken.items()}
+        node = substitute(node, decided)
+        gathers = [one for one in walk([node], lambda one: bool(one.unknowns)) if one.op == "take" and one.unknowns]
+        return substitute(
+            node, {one: one.args[0] for one in gathers if one.shape == one.args[0].shape and in_order(one)}
+        )
+
+    weight = None if observation.weight is None else chosen(observation.weight, 0)
+    value = chosen(observation.value, observation.law.domain.rank)
+    return replace(observation, law=observation.law.map_ranked(chosen), value=value, weight=weight)
