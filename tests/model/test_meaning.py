@@ -165,7 +165,7 @@ def test_rows_left_out_are_as_if_they_were_never_there(law):
         ("y ~ Normal(m, 1, weight=w)", {"y": [1, math.inf], "w": [1, 0]}, [1]),
         ('y ~ Normal(m, 1) if g == "a"; y ~ Normal(m, 1) if g != "a"', TABLE, TABLE["y"]),
         ("y[g] ~ Normal(m, 1)", TABLE, TABLE["y"]),
-        ("y ~ MvNormal(m, [[1, 0], [0, 1]]); observe y = [u, v]", {"u": [1, 2, 3], "v": [4, nan, 6]}, [1, 4, 3, 6]),
+        ("y ~ MvNormal(m, [[1, 0], [0, 1]]); observe y = [u, v]", {"u": [1, 2, 3], "v": [4, nan, 6]}, [1, 4, 2, 3, 6]),
     ],
 )
 def test_the_values_in_use(text, table, used):
@@ -239,10 +239,10 @@ def test_other_constants_and_priors():
     ("text", "shapes"),
     [
         ("p ~ Beta(a, b); y ~ Binomial(n, p)", [(), (), ()]),
-        ("m ~ Normal(a, b); y ~ Normal(m * x, s)", [(model.SYMBOLIC_ROWS,), (model.SYMBOLIC_ROWS,), ()]),
+        ("m ~ Normal(a, b); y ~ Normal(m * x, s)", [(model.graph.ROWS,), (model.graph.ROWS,), ()]),
         ("p ~ Dirichlet([1, 2, 3]); y ~ Multinomial(n, p)", [(3,), (), (3,)]),
-        ("v ~ InverseGamma(a, b); y ~ MvNormal([0, 0], V * v / k)", [(model.SYMBOLIC_ROWS, 2), (2,), (2, 2)]),
-        ("m ~ MvNormal([0, 0], S); y ~ MvNormal(m, S)", [(model.SYMBOLIC_ROWS, 2), (2,), (2, 2)]),
+        ("v ~ InverseGamma(a, b); y ~ MvNormal([0, 0], V * v / k)", [(model.graph.ROWS, 2), (2,), (2, 2)]),
+        ("m ~ MvNormal([0, 0], S); y ~ MvNormal(m, S)", [(model.graph.ROWS, 2), (2,), (2, 2)]),
     ],
 )
 def test_with_no_data_the_leaves_are_observed_in_symbols(text, shapes):

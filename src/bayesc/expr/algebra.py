@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesc.expr.dimension import Dimension
 from bayesc.expr.functions import CONDITIONS, FUNCTIONS
 from bayesc.expr.node import Node, Operand, Shape, intern
 
@@ -30,7 +31,7 @@ def data(name: str, values: ArrayLike | None, shape: Shape = ()) -> Node:
     if values is None:
         return Node("data", (), shape, name)
     held = np.asarray(values)
-    return Node("data", (), held.shape, name, held)
+    return Node("data", (), shape or held.shape, name, held)
 
 
 def unknown(name: str, shape: Shape = ()) -> Node:
@@ -40,12 +41,19 @@ def unknown(name: str, shape: Shape = ()) -> Node:
 def as_node(x: Operand) -> Node:
     if isinstance(x, Node):
         return x
+    if isinstance(x, Dimension):
+        return x.formula
     return data("", x) if isinstance(x, _ARRAYS) and np.ndim(x) else number(float(x))
 
 
 @lru_cache(maxsize=1024)
 def joint_shape(first: Shape, second: Shape) -> Shape:
-    return np.broadcast_shapes(first, second)
+    joint = list(np.broadcast_shapes(first, second))
+    for shape in (second, first):
+        for axis in range(-len(shape), 0):
+            if isinstance(shape[axis], Dimension):  # NumPy gives back plain integers
+                joint[axis] = shape[axis]
+    return tuple(joint)
 
 
 def broadcast(x: Operand, shape: Shape) -> Node:

@@ -5,6 +5,7 @@
 | `number` | | the float |
 | `data` | | its name; holds an array, or none when it stands for a symbol |
 | `unknown` | | its name |
+| `length` | | the name of a `Dimension` |
 | `add`, `mul` | two or more; a number, if any, comes first | |
 | a key of `FUNCTIONS` | its operands, broadcast as in NumPy | |
 | `call` | the same | a `Callback` |

@@ -1,11 +1,13 @@
 """Operations that move or combine elements: gathers, reductions and matrix algebra."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.expr.algebra import ONE, ZERO, as_node, broadcast, core, factors_of, joint_shape, log, mul
+from bayesc.expr.algebra import ONE, ZERO, as_node, broadcast, core, data, factors_of, joint_shape, log, mul
+from bayesc.expr.dimension import Dimension
 from bayesc.expr.node import Array, Node, Operand, Shape, intern
 
 Axes = int | tuple[int, ...] | None
@@ -30,7 +32,7 @@ def reshape(x: Operand, shape: Shape) -> Node:
 
 def take(source: Operand, index: Operand) -> Node:
     """The elements of the flattened `source` at `index`, in the shape of the index."""
-    x, at = as_node(source), as_node(index)
+    x, at = as_node(source), as_node(int(index) if isinstance(index, int) else index)  # a Dimension too is a position
     if not core(x).shape:
         return broadcast(core(x), at.shape)
     if x.op == "reshape":
@@ -58,7 +60,10 @@ def take(source: Operand, index: Operand) -> Node:
 
 def subscript(x: Node, key: object) -> Node:
     """`x[key]`, for any constant NumPy index."""
-    return take(x, positions(x.shape)[key])  # type: ignore[call-overload]
+    at = positions(x.shape)[key]  # type: ignore[call-overload]
+    stops = [part.stop for part in (key if isinstance(key, tuple) else (key,)) if isinstance(part, slice)]
+    named = {int(length): length for length in (*x.shape, *stops) if isinstance(length, Dimension)}
+    return take(x, data("", at, tuple(named.get(n, n) for n in at.shape)) if named and at.ndim else at)
 
 
 def pick(table: Operand, index: Operand) -> Node:
@@ -126,14 +131,14 @@ def concatenate(parts: Sequence[Operand], axis: int = 0) -> Node:
 def stack(parts: Sequence[Operand], axis: int = 0) -> Node:
     """The parts, broadcast together, along a new axis."""
     nodes = [as_node(part) for part in parts]
-    shape = np.broadcast_shapes(*{node.shape for node in nodes})
+    shape = functools.reduce(joint_shape, {node.shape for node in nodes})
     axis %= len(shape) + 1
     return concatenate([reshape(broadcast(node, shape), (*shape[:axis], 1, *shape[axis:])) for node in nodes], axis)
 
 
 def matmul(left: Operand, right: Operand) -> Node:
     a, b = as_node(left), as_node(right)
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+    if not a.shape or not b.shape or int(a.shape[-1]) != int(b.shape[-min(2, b.ndim)]):
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     columns = b.shape[-1:] if b.ndim > 1 else ()
     (first, a), (second, b) = split_unknown_scalar(a), split_unknown_scalar(b)

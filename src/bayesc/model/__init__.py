@@ -8,23 +8,10 @@ A spec is checked once, and elaborated for each fit:
 """
 
 from bayesc.model.elaboration import Mode, elaborate
-from bayesc.model.graph import (
-    SYMBOLIC_LEVELS,
-    SYMBOLIC_ROWS,
-    SYMBOLIC_WIDTH,
-    Axis,
-    Graph,
-    Observation,
-    Quantity,
-    Summary,
-    missing_warning,
-)
+from bayesc.model.graph import Axis, Graph, Observation, Quantity, Summary, missing_warning
 from bayesc.model.program import Program, check
 
 __all__ = [
-    "SYMBOLIC_LEVELS",
-    "SYMBOLIC_ROWS",
-    "SYMBOLIC_WIDTH",
     "Axis",
     "Graph",
     "Mode",

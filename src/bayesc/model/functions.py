@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Callback, Node, Shape, interval, ops, walk
-from bayesc.model.graph import SYMBOLIC_ROWS, Axis
+from bayesc.expr import Array, Callback, Node, interval, ops
+from bayesc.model.graph import ROWS, Axis
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
 
@@ -32,14 +32,8 @@ def _exact_on_data(name: str, exact: Callable[[Array], Array], formula: Callable
     return function
 
 
-def _count(x: Node, shape: Shape) -> Node:
-    """Of the elements in some axes of `x`. A symbol's rows are a stand-in, so their number stays a formula."""
-    symbolic = shape[:1] == (SYMBOLIC_ROWS,) and any(node.op == "data" and not node.settled for node in walk([x]))
-    return ops.total(ops.broadcast(1, shape)) if symbolic else ops.number(math.prod(shape))
-
-
 def _mean(x: Node) -> Node:
-    return ops.total(x) / _count(x, x.shape)
+    return ops.total(x) / x.size
 
 
 ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
@@ -53,10 +47,10 @@ REDUCTIONS: dict[str, Callable[[Node], Node]] = {
     "sum": ops.total,
     "prod": lambda x: ops.reduce("prod", x),
     "mean": _mean,
-    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (_count(x, x.shape) - 1)),
+    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (x.size - 1)),
     "min": lambda x: ops.reduce("min", x),
     "max": lambda x: ops.reduce("max", x),
-    "len": lambda x: _count(x, x.shape[:1]),
+    "len": lambda x: ops.as_node(math.prod(x.shape[:1])),
 }
 
 
@@ -107,7 +101,7 @@ def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
 
 def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> Value:
     b = scope.numbers(right, trees[1])
-    a = scope.numbers(left, trees[0], (Axis(SYMBOLIC_ROWS, rows=True), *b.axes[:1]))
+    a = scope.numbers(left, trees[0], (Axis(ROWS, rows=True), *b.axes[:1]))
     span = trees[0].span._replace(end=trees[1].span.end)
     if len(a.axes) == 2 and a.node.shape == b.node.shape and a.axes[0].rows and b.axes[0].rows and b.node.unknowns:
         return Value(ops.total_last(a.node * b.node), a.axes[:1])  # X @ beta[group]: each row has its own vector

@@ -7,11 +7,12 @@ from itertools import product
 from typing import Literal
 
 from bayesc.errors import Span
-from bayesc.expr import Array, Node
+from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
 
-# The lengths that only data would give, in a model that has none. They are primes, to be told from a spec's own sizes.
-SYMBOLIC_ROWS, SYMBOLIC_LEVELS, SYMBOLIC_WIDTH = 101, 97, 23
+# The lengths that only data would give, in a model that has none: of a table, and of a vector that no list spells out.
+# The trial sizes are above those up to which the planner takes a vector apart by element.
+ROWS, WIDTH = Dimension(120, "n"), Dimension(24, "width")
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.errors import BayesError, SpecError
-from bayesc.expr import Node, ops
+from bayesc.expr import Dimension, Node, ops
 from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.graph import SYMBOLIC_WIDTH, Axis
+from bayesc.model.graph import WIDTH, Axis
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
@@ -38,7 +38,7 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
             tree, rank = argument.tree, argument.domain.rank
             owner = facts if part.name == "Censored" else scope
             if rank and scope.inputs.symbolic:
-                _shape_symbol(scope, tree, (_likely_vector(part, [values[i] for i in vectors]),) * rank)
+                _shape_symbol(scope, tree, (_likely_vector(scope, part, tree, [values[i] for i in vectors]),) * rank)
             value = owner.value(tree)
             if rank and part.name == "Dirichlet":
                 value = _concentration(value, categories, tree)
@@ -56,11 +56,14 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
     return found._replace(vector=_common_vector(scope, found, vectors, distribution)) if vectors else found
 
 
-def _likely_vector(part: Distribution, earlier: list[Value]) -> Axis:
+def _likely_vector(scope: Evaluator, part: Distribution, tree: Tree, earlier: list[Value]) -> Axis:
     """What a symbol runs over, where a vector or a matrix is wanted."""
     if part.parts:
         return Axis(len(part.parts))
-    return next((value.axes[-1] for value in earlier if value.axes), Axis(SYMBOLIC_WIDTH))
+    mapped = any(one.kind == "product" and one.value == ["@"] for one in tree.walk())
+    square = any(law.domain.rank == 2 for law in scope.laws.values())
+    length = Dimension(int(WIDTH), "outcome") if mapped and not square else WIDTH  # X @ b need not be as long as b
+    return next((value.axes[-1] for value in earlier if value.axes), Axis(length))
 
 
 def _shape_symbol(scope: Evaluator, tree: Tree, axes: Axes) -> None:

@@ -14,7 +14,7 @@ from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.gaps import missing_cells, row_marks, without_unused_gaps
-from bayesc.model.graph import SYMBOLIC_WIDTH, Axis, Observation, Summary
+from bayesc.model.graph import WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
 from bayesc.model.open_ends import check_upper_end, read_open_ends
@@ -237,7 +237,7 @@ def _check_shape(
 def size_of(facts: Evaluator, tree: Tree) -> Shape:
     item = facts.item(tree)
     if isinstance(item, Cells) and item.column is None:
-        return (SYMBOLIC_WIDTH,)
+        return (WIDTH,)
     node = facts.numbers(item, tree).node
     if node.settled:
         check_finite(facts.inputs, [node], tree)

@@ -1,20 +1,24 @@
 """A model with no data at all: its leaves are taken as observed, and each free name is a symbol."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from bayesc.data import Column
-from bayesc.expr import ops
+from bayesc.expr import Array, Dimension, Node, ops
 from bayesc.model import laws
 from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Axis
-from bayesc.model.inputs import NOT_CONSTANTS, Absent, Inputs
+from bayesc.model.graph import ROWS, WIDTH, Axis
+from bayesc.model.inputs import NOT_CONSTANTS, Absent, Grouping, Inputs, Source
 from bayesc.model.program import Program
 from bayesc.model.values import Axes, Cells, Item, Value, shape_of
 from bayesc.syntax import Tree
 
-_ROWS = (Axis(SYMBOLIC_ROWS, rows=True),)
+_ROWS = (Axis(ROWS, rows=True),)
+_TRIAL_LEVELS = 100
 
 
 def in_symbols(plain: Elaboration, sample: bool) -> Elaboration:
@@ -40,6 +44,10 @@ def _is_misspelt(program: Program, variable: Variable) -> bool:
     return written or any(name in program.free and name.lower() in NOT_CONSTANTS for name in others)
 
 
+def _levels(columns: str) -> Dimension:
+    return Dimension(_TRIAL_LEVELS, f"levels({columns})")
+
+
 class _Symbols(Inputs):
     symbolic = True
 
@@ -47,7 +55,7 @@ class _Symbols(Inputs):
         super().__init__(plain.program, plain.dataset, lenient=True)
         self.columns = columns
         self._symbols: dict[str, Value] = {}
-        codes = np.arange(SYMBOLIC_ROWS) % SYMBOLIC_LEVELS
+        codes = np.arange(ROWS) % _TRIAL_LEVELS
         self._groups = {name: Column.of(name, codes) for name in plain.program.group_columns}
 
     def cells(self, tree: Tree) -> Cells:
@@ -61,6 +69,24 @@ class _Symbols(Inputs):
         if cells.column is not None and cells.name not in self._groups:
             return super().numbers(cells, tree)
         return self.symbol(cells.name, axes or cells.axes)
+
+    def leaf(self, name: str, values: Array, source: Source | None) -> Node:
+        if source is None or source.column not in self._groups.values():
+            return super().leaf(name, values, source)
+        node = ops.data(name, values, (ROWS if len(values) == int(ROWS) else _levels(name),))
+        self.sources[node] = source
+        return node
+
+    def combined(self, columns: list[Value]) -> Value:
+        """The trial columns are all alike, so several of them group the rows as one does."""
+        first, name = columns[0], ", ".join(column.node.attr for column in columns)
+        if len(columns) > 1 and name not in self._symbols:
+            self._symbols[name] = first._replace(node=self.leaf(name, first.node.value, self.sources[first.node]))
+        return self._symbols[name] if len(columns) > 1 else first
+
+    def grouping(self, columns: Sequence[Cells], trees: Sequence[Tree]) -> Grouping:
+        axis, codes = super().grouping(columns, trees)
+        return Grouping(replace(axis, length=_levels(codes.node.attr)), codes)
 
     def symbol(self, name: str, axes: Axes) -> Value:
         """Its first use settles its shape."""
@@ -104,7 +130,7 @@ class _InSymbols(Elaboration):
             self.warnings.append(f"{variable.name} is left out: {fault.cause}")
 
     def categories(self, variable: Variable) -> Axis:
-        return Axis(SYMBOLIC_WIDTH)
+        return Axis(WIDTH)
 
     def data_of(self, variable: Variable) -> Item:
         distribution = variable.laws[0][1]

@@ -115,7 +115,7 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     if dense:
         factor = ops.triangle(stacked(rows, tail, integers))
         diagonal = ops.take(factor, np.arange(width) * (width + 2))
-        log_masses += [LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared)]
+        log_masses += [ops.broadcast(LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared), (width,))]
         log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
         information.append((diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))))
         root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))

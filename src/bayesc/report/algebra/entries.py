@@ -5,11 +5,12 @@ from itertools import product
 from math import isclose, log, pi
 from typing import Any
 
-from bayesc import families, model
+from bayesc import families
 from bayesc.conjugacy import jeffreys
 from bayesc.errors import BayesError
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.families import Family, Law, Plain
+from bayesc.model.graph import WIDTH
 from bayesc.plan.part import Conditional
 from bayesc.report.algebra.document import Line
 from bayesc.report.algebra.formal import marginal
@@ -76,7 +77,7 @@ def _evidence(write: Writer, proper: bool) -> list[Line]:
     posteriors = write.posteriors
     if not proper:
         return [Line("there is no evidence under an improper prior")]
-    if posteriors.hides_a_length:
+    if any(x.shape == (WIDTH, WIDTH) for x in posteriors.text.symbols):
         return [Line("the evidence is the ratio of the posterior's normaliser to the prior's and the likelihood's")]
     evidence = posteriors.formula(ops.add(*(part.log_density for part in posteriors.formal.parts)))
     named = {
@@ -104,7 +105,7 @@ def _of_vector(law: Law, priors: list[Conditional]) -> Law | None:
         if not facts or not (compound := facts[0].law(*prior.args, *arguments.values())):
             return None
         law = compound
-    return law.map(lambda node: substitute(node, {ops.number(1 - model.SYMBOLIC_WIDTH): 1 - DIMENSION}))
+    return law.map(lambda node: substitute(node, {WIDTH.formula: DIMENSION}))
 
 
 def _likened(hyperparameter: Node, statistic: Node, n: Notation) -> str:

@@ -153,7 +153,7 @@ def marginal(node: Node, variables: list[Conditional]) -> Law | None:
     for part in walk(roots, _is_opened):
         if not (part.settled or part.unknowns or _is_opened(part)):
             square = part.ndim == 2 and part.shape[0] == part.shape[1]
-            stand_ins[part] = ops.data("", 50 * (np.eye(part.shape[0]) if square else np.ones(part.shape)))
+            stand_ins[part] = ops.data("", 50 * (np.eye(part.shape[0]) if square else np.ones(part.shape)), part.shape)
     known = [Conditional(one.node, one.law.map(lambda part: substitute(part, stand_ins))) for one in variables]
     law = law_of(substitute(node, stand_ins), Network({one.node.attr: one for one in known}, {}))
     back = {stand_in: part for part, stand_in in stand_ins.items()}

@@ -1,20 +1,19 @@
 """Each parameter's posterior as a formula: its marginal where that is closed, and else its law given other unknowns."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 from bayesc.conjugacy.kernels import Kernel
 from bayesc.conjugacy.registry import rules
 from bayesc.conjugacy.substitution import undone
-from bayesc.expr import Node, ops, substitute, walk
+from bayesc.expr import Dimension, Node, ops, substitute, walk
 from bayesc.families import Law, Mixture
-from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Graph
+from bayesc.model.graph import ROWS, Graph
 from bayesc.plan.part import Conditional, Step
 from bayesc.plan.single import GAUSSIAN
 from bayesc.report.algebra.blocks import block
 from bayesc.report.algebra.formal import Formal, Rows, is_rows, marginal
 from bayesc.report.algebra.notation import Notation, Unwritable
-from bayesc.report.algebra.tidy import Tidier, centred, is_count
+from bayesc.report.algebra.tidy import Tidier, centred
 
 DIMENSION = ops.data("d", None)  # the length of one outcome
 
@@ -23,13 +22,13 @@ def kernel_of(step: Step) -> Kernel | None:
     return None if step.rule in (None, GAUSSIAN) else next((k for k in rules() if k.name == step.rule), None)
 
 
-def _lengths(symbols: list[Node], graph: Graph) -> dict[int, Node]:
-    """A symbol for each stand-in length: that of some vector which has it."""
+def _lengths(symbols: list[Node], graph: Graph) -> dict[Node, Node]:
+    """What to write for each dimension: the length of some vector that has it, or else d."""
     vectors = [*(quantity.node for quantity in graph.having("parameter")), *symbols]
-    found = {x.size: x for x in reversed(vectors) if x.shape in ((SYMBOLIC_LEVELS,), (SYMBOLIC_WIDTH,))}
-    rows = {x.size: x for x in reversed(symbols) if is_rows(x) and x.shape == (SYMBOLIC_ROWS,)}
-    marks = {length: ops.data(Rows(x.attr), None, x.shape) for length, x in found.items()} | rows
-    return {length: ops.total(mark) for length, mark in marks.items()}
+    marks = {x.size: ops.data(Rows(x.attr), None, x.shape) for x in reversed(vectors) if x.ndim == 1 and x.size != ROWS}
+    marks |= {x.size: x for x in reversed(symbols) if is_rows(x) and x.shape == (ROWS,)}
+    lengths = [length for x in vectors for length in x.shape if isinstance(length, Dimension)]
+    return {length.formula: ops.total(marks[length]) if length in marks else DIMENSION for length in lengths}
 
 
 def relative_weights(law: Mixture) -> list[Node]:
@@ -52,43 +51,16 @@ class Posteriors:
         self.graph = self.formal.graph
         self.text = Notation(self.graph)
         self.symbols: dict[str, dict[Node, Node]] = {}  # those that a variable's block defines, with their formulas
-        self.lengths = _lengths(self.text.symbols, self.graph) if graph.symbolic else {}
-        # A determinant gives the side of a matrix as a number, which a sum over that side must be left to cancel.
-        shown = {k: symbol for k, symbol in self.lengths.items() if not (k == SYMBOLIC_WIDTH and self.hides_a_length)}
-        self._tidy = Tidier(self.graph.observations, shown)
+        self._tidy = Tidier(self.graph.observations, _lengths(self.text.symbols, self.graph))
         self._taken = {*graph.quantities, *(symbol.attr for symbol in self.text.symbols)}
         self._left_over: dict[Node, Node] = {}
 
     def formula(self, node: Node) -> Node:
-        node = centred(self._tidy(substitute(node, self._left_over)))
-        return self._with_widths(node) if SYMBOLIC_WIDTH in self.lengths else node
-
-    def _with_widths(self, root: Node) -> Node:
-        """The planner saw a stand-in for the length of a vector, which shows where it multiplies a count."""
-        arguments = walk(node for one in self.graph.observations for node in one.law.nodes())
-        mapped = any(node.op == "matmul" and node.shape == (SYMBOLIC_WIDTH,) for node in arguments)
-        length = DIMENSION if mapped else self.lengths[SYMBOLIC_WIDTH]  # X @ b need not be as long as b
-        counted = [node for node in walk([root]) if node.op == "mul" and any(map(is_count, node.args))]
-        multiples = [node for node in counted if 2 * ops.split_number(node)[0] % SYMBOLIC_WIDTH == 0]
-        return substitute(
-            root,
-            {node: ops.split_number(node)[1] * length * (node.args[0].attr / SYMBOLIC_WIDTH) for node in multiples},
-        )
-
-    @cached_property
-    def hides_a_length(self) -> bool:
-        """Whether a constant of a density could hold the stand-in for the side of a matrix."""
-        arrays = [*self.text.symbols, *(quantity.node for quantity in self.graph.having("parameter"))]
-        return self.graph.symbolic and any(x.shape == (SYMBOLIC_WIDTH,) * 2 for x in arrays)
-
-    def would_show_a_stand_in(self, nodes: Iterable[Node]) -> bool:
-        """The scale of a prior's matrix has a power beside its quadratic form, and that holds the matrix's side."""
-        forms = (node for node in walk(nodes) if node.op == "mahalanobis" and not node.shape and node.args[0].unknowns)
-        return self.hides_a_length and any(True for _ in forms)
+        return centred(self._tidy(substitute(node, self._left_over)))
 
     def written(self, law: Law | None) -> Law | None:
         """Tidied, or None if it is too long or too technical to print."""
-        if law is None or not law.unknowns <= self.graph.quantities.keys() or self.would_show_a_stand_in(law.nodes()):
+        if law is None or not law.unknowns <= self.graph.quantities.keys():
             return None
         try:
             law = (_with_plain_weights(law) if isinstance(law, Mixture) else law).map(self.formula)
@@ -147,9 +119,13 @@ class Posteriors:
         return substitute(node, self._left_over)
 
     def marginal(self, node: Node) -> Law | None:
-        """Only a closed one. Variables of one block each have their own law here, so they may not be combined."""
+        """Only a closed one. Variables of one block each have their own law here, so they may not be combined.
+
+        The rules for marginals compute with the side of a random matrix, so they need it as a number.
+        """
         joint = [name for name in node.unknowns if name in self.symbols]
-        if len(joint) > 1 or self.hides_a_length or not node.unknowns <= {one.node.attr for one in self._chain}:
+        has_side = any(isinstance(one.node.size, Dimension) and one.law.domain.rank == 2 for one in self._chain)
+        if len(joint) > 1 or has_side or not node.unknowns <= {one.node.attr for one in self._chain}:
             return None
         law = self.written(marginal(node, self._chain))
         return None if law is None or law.unknowns else law

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from bayesc.expr import Node, Shape, ops, walk
-from bayesc.model.graph import SYMBOLIC_LEVELS, SYMBOLIC_ROWS, SYMBOLIC_WIDTH
+from bayesc.expr import Dimension, Node, Shape, ops, walk
+from bayesc.model.graph import ROWS, WIDTH
 from bayesc.report.algebra.formal import is_rows
 from bayesc.report.algebra.notation import ATOM, POWER, Notation, Phrase, Unwritable
 from bayesc.report.algebra.tidy import is_count
@@ -120,7 +120,7 @@ class _NumPy(Notation):
             y = self.name(one.name)
             add(f"{y} = np.atleast_{one.value.ndim}d({y})")
             used = set(walk([*one.law.nodes(), *([one.weight] if one.weight is not None else [])]))
-            beside = [name for name, x in symbols.items() if x in used and x.shape[:1] == (SYMBOLIC_ROWS,)]
+            beside = [name for name, x in symbols.items() if x in used and x.shape[:1] == (ROWS,)]
             beside += [column for index, names in updates.columns.items() if index in used for column in names]
             columns = list(map(self.name, dict.fromkeys(beside)))
             self.statements += [f"{x} = np.broadcast_to({x}, (len({y}), *{x}.shape[1:]))" for x in columns]
@@ -199,20 +199,23 @@ class _NumPy(Notation):
 
     def _shape(self, shape: Shape, inner: Shape | None) -> str:
         """`inner` is that of what is broadcast; a reshaped array finds its own rows."""
-        lengths = ["-1" if inner is None and length % SYMBOLIC_ROWS == 0 else self._length(length) for length in shape]
+        lengths = [
+            "-1" if inner is None and ROWS.formula in walk([ops.as_node(length)]) else self._length(length)
+            for length in shape
+        ]
         return f"({', '.join(lengths)}{',' * (len(shape) == 1)})"
 
     def _length(self, length: int) -> str:
-        if length == SYMBOLIC_ROWS:
+        if length == ROWS:
             return f"len({self.name(self._updates.outcomes[0])})"
-        if self.levels and length in (SYMBOLIC_LEVELS, SYMBOLIC_WIDTH):
+        if self.levels and isinstance(length, Dimension):
             return f"len({self.levels})"
-        if length == SYMBOLIC_WIDTH and self._updates.widths:
+        if length == WIDTH and self._updates.widths:
             return f"{self.name(self._updates.widths[0].attr)}.shape[-1]"
         return str(self._fixed(length))
 
     def _fixed(self, length: int) -> int:
-        if length % SYMBOLIC_ROWS == 0 or length % SYMBOLIC_LEVELS == 0:
+        if isinstance(length, Dimension):
             raise Unwritable
         return length
 
@@ -222,6 +225,8 @@ class _NumPy(Notation):
         return repr(node.value.astype(kind).tolist())
 
     def leaf(self, node: Node) -> str:
+        if node.op == "length":
+            raise Unwritable
         if is_rows(node):
             return f"np.ones(len({self.name(node.attr)}))"
         return f"np.array({self._values(node)})" if node.settled else self.name(node.attr)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute, walk
-from bayesc.model.graph import SYMBOLIC_ROWS
+from bayesc.model.graph import ROWS
 from bayesc.report.algebra.formal import is_rows
 from bayesc.report.algebra.notation import Notation, Phrase, Unwritable
 from bayesc.report.algebra.tidy import is_count
@@ -94,7 +94,7 @@ class _Sql(Notation):
 
     def _aggregate(self, node: Node) -> str:
         values = node.args[0]
-        if values.shape != (SYMBOLIC_ROWS,) or bool(self._groups) != (node.op == "segment_sum"):
+        if values.shape != (ROWS,) or bool(self._groups) != (node.op == "segment_sum"):
             raise Unwritable
         if is_count(node):
             return f"SUM({self.leaf(values) if len(self.graph.observations) > 1 else 1.0})"
@@ -116,12 +116,12 @@ class _Sql(Notation):
             return f"CASE WHEN {_quoted(node.attr)} IS NULL THEN 0.0 ELSE 1.0 END"
         if (total := self._totals.get(node)) is not None and total.op in _AGGREGATES:
             return f"(SELECT {_AGGREGATES[total.op]}({self(total.args[0])}) FROM data)"
-        if node.shape == (SYMBOLIC_ROWS,) and not node.settled:
+        if node.shape == (ROWS,) and not node.settled:
             return f"CAST({_quoted(node.attr)} AS DOUBLE PRECISION)"
         if node.settled and node.ndim == 1 and not node.attr and len(self._groups) == 1:  # a prior for each category
             cases = " ".join(f"WHEN {i} THEN {self.number(x)}" for i, x in enumerate(node.value.tolist()))
             return f"CASE {self._groups[0]} {cases} END"
-        if node.shape or not re.fullmatch(r"\w+", node.attr):
+        if node.shape or node.op == "length" or not re.fullmatch(r"\w+", node.attr):
             raise Unwritable
         return f"CAST(:{node.attr} AS DOUBLE PRECISION)"
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayesc.conjugacy.trees import ask_sympy, to_node, to_tree
 from bayesc.expr import FUNCTIONS, Node, ops, substitute, walk
 from bayesc.families import Censored, Domain, Plain
-from bayesc.model.graph import Observation
+from bayesc.model.graph import ROWS, Observation
 from bayesc.report.algebra.formal import is_rows
 
 _SUMS = ("sum", "segment_sum")
@@ -19,15 +19,16 @@ def is_count(node: Node) -> bool:
 
 
 class Tidier:
-    """Outcomes lie in their supports, and `lengths` has the symbols for lengths that are stand-ins.
+    """Outcomes lie in their supports, and `lengths` has the count to write for a `length` node.
 
     With `keep_rows`, a sum keeps the factor that says whose rows it runs over.
     """
 
     def __init__(
-        self, observations: Sequence[Observation], lengths: Mapping[int, Node] | None = None, keep_rows: bool = False
+        self, observations: Sequence[Observation], lengths: Mapping[Node, Node] | None = None, keep_rows: bool = False
     ) -> None:
         self._lengths, self._keep_rows = lengths or {}, keep_rows
+        self._widths = {count for length, count in self._lengths.items() if length is not ROWS.formula}
         self._supports: dict[Node, Domain] = {
             one.value: (one.law.base if isinstance(one.law, Censored) else one.law).domain for one in observations
         }
@@ -53,7 +54,7 @@ class Tidier:
         if is_rows(node) and not (self._keep_rows and node.shape):
             return ops.ONE
         if not args:
-            return _plain_number(node)
+            return self._lengths.get(node, _plain_number(node))
         if op in ("mul", "weigh", "div"):
             return self._product([args[0], args[1] ** -1] if op == "div" else args)
         if op == "add":
@@ -80,6 +81,7 @@ class Tidier:
 
     def _product(self, args: list[Node]) -> Node:
         factors = [factor for arg in args for factor in ops.factors_of(ops.core(arg))]
+        factors.sort(key=lambda factor: factor in self._widths)  # n * len(m)
         chosen = {part: part.args[1] for part in walk(factors) if part.op == "where" and part.args[0] in factors}
         if chosen:  # a flag that multiplies the whole settles the choices made on it
             return self(substitute(ops.mul(*factors), chosen))
@@ -123,7 +125,7 @@ def _signed(node: Node) -> tuple[Node, Node]:
     return ops.number(common), ops.add(*(term * (1 / common) for term in node.args))
 
 
-def _linear(node: Node, args: list[Node], lengths: Mapping[int, Node]) -> Node:
+def _linear(node: Node, args: list[Node], lengths: Mapping[Node, Node]) -> Node:
     """A sum over rows, term by term, with what is the same in every row taken outside."""
     marks = [part for part in walk([node.args[0]], lambda part: part.op not in _SUMS or part.shape) if is_rows(part)]
     rows = next((mark for mark in marks if mark.shape == node.args[0].shape[: mark.ndim] and mark.shape), None)
@@ -155,7 +157,7 @@ def _outside(total: Node, factor: Node) -> Node | None:
     return ops.reshape(factor, kept[-factor.ndim :])
 
 
-def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, lengths: Mapping[int, Node]) -> Node:
+def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, lengths: Mapping[Node, Node]) -> Node:
     shape = total.args[0].shape
     if inside.op == "mul" and inside.ndim == 1:  # in one order, so that like sums are one node
         inside = ops.mul(*sorted(inside.args, key=repr))
@@ -166,7 +168,7 @@ def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, leng
     if inside is not ops.ONE:
         return ops.total(ops.broadcast(inside, shape), total.attr)
     counted = range(rows.ndim) if rows is not None and set(range(rows.ndim)) <= set(total.attr) else ()
-    copies = ops.mul(*(lengths.get(shape[axis], shape[axis]) for axis in total.attr if axis not in counted))
+    copies = substitute(ops.mul(*(shape[axis] for axis in total.attr if axis not in counted)), lengths)
     return copies * ops.total(rows) if counted and rows is not None else copies
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bayesc.errors import MethodError
 from bayesc.expr import Node, affine, ops, substitute, walk
 from bayesc.families import Law
-from bayesc.model.graph import SYMBOLIC_ROWS, SYMBOLIC_WIDTH, Graph
+from bayesc.model.graph import ROWS, WIDTH, Graph
 from bayesc.report.algebra.formal import marginal
 from bayesc.report.algebra.posteriors import Posteriors, kernel_of
 from bayesc.report.algebra.tidy import Tidier
@@ -27,7 +27,10 @@ def _with_totals_named(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
     symbols: dict[Node, Node] = {}
     totals: dict[Node, Node] = {}
     for node in walk([*(node for law in laws for node in law.nodes()), *weights]):
-        if node.op in ops.REDUCTIONS and not (node.unknowns or node.shape) and node.args[0].shape == (SYMBOLIC_ROWS,):
+        if node is ROWS.formula:
+            symbol = ops.data("whole`n", None)
+            totals[symbol], symbols[node] = ops.total(ops.broadcast(1, (ROWS,))), symbol
+        elif node.op in ops.REDUCTIONS and not (node.unknowns or node.shape) and node.args[0].shape == (ROWS,):
             symbol = ops.data(f"whole`{len(totals) + 1}", None)  # no name of a spec holds a backtick
             totals[symbol], symbols[node] = substitute(node, symbols), symbol
     named = partial(substitute, replacements=symbols)
@@ -51,13 +54,12 @@ class Updates:
                 self.graph.quantities[misses[0]].span if misses[0] in graph.quantities else None,
                 "`bayesc explain` shows why",
             )
-        self.widths = [x for x in posteriors.text.symbols if x.shape[-1:] == (SYMBOLIC_WIDTH,)]
+        self.widths = [x for x in posteriors.text.symbols if x.shape[-1:] == (WIDTH,)]
         if self.widths and any(step.rule != "Dirichlet" for step in posteriors.steps.values()):
             cause = f"the source depends on the length of {self.widths[0].attr}, which only data would give"
             raise MethodError(cause, fix="write the prior's vectors and matrices, or size=, in the spec")
         self.outcomes = list(dict.fromkeys(one.name for one in self.graph.observations))
-        rows = {length: count for length, count in posteriors.lengths.items() if length == SYMBOLIC_ROWS}
-        self.tidy = Tidier(self.graph.observations, rows, keep_rows=len(self.outcomes) > 1)
+        self.tidy = Tidier(self.graph.observations, keep_rows=len(self.outcomes) > 1)
         self.columns = self._group_columns()
 
     def _group_columns(self) -> dict[Node, tuple[str, ...]]:
@@ -85,7 +87,7 @@ class Updates:
                     f"the marginal posterior of {name} is of no family", quantity.span, "use `bayesc run`"
                 )
             levels = quantity.axes[0].columns if quantity.axes else ()
-            if quantity.node.shape == (SYMBOLIC_WIDTH,) and not any(x.ndim == 1 for x in self.widths):
+            if quantity.node.shape == (WIDTH,) and not any(x.ndim == 1 for x in self.widths):
                 levels = tuple(
                     one.name for one in self.graph.observations if name in one.law.unknowns and not one.law.domain.rank
                 )

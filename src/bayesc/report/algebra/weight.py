@@ -27,12 +27,13 @@ def weight(posteriors: Posteriors, posterior: Law) -> Weight | None:
     if not isinstance(posterior, Plain):
         return None
     outcomes = {one.value for one in posteriors.graph.observations}
+    names = {one.name for one in posteriors.graph.observations}
     for size, is_total in _sizes(posterior):
         whole, prior = (ops.core(posteriors.formula(node)) for node in (size, before_data(size)))
         gain = ops.core(posteriors.formula(whole - prior))
         if gain is ops.ZERO or whole.unknowns or not (is_total or outcomes.isdisjoint(walk([gain]))):
             continue
-        counts = [factor for factor in ops.factors_of(gain) if is_count(factor)]
+        counts = [factor for factor in ops.factors_of(gain) if is_count(factor) and factor.args[0].attr in names]
         samples = [ops.total(rows) for rows in walk([size]) if is_rows(rows)]
         if not counts and posterior.name == "Normal" and len(samples) == 1 and not gain.shape:
             counts = [

@@ -65,10 +65,6 @@ class Writer:
     ) -> list[Line]:
         """The factors of a density that hold the unknowns `names`, from the terms of its logarithm."""
         pieces = [p for log in logs for p in split(log, frozenset(names)) if p.function is not ops.ONE]
-        if self.posteriors.hides_a_length and any(piece.function.op == "logdet" for piece in pieces):
-            return []
-        if self.posteriors.would_show_a_stand_in(piece.coefficient for piece in pieces):
-            return []
         product = self._product(pieces, names)
         others = [name for name in product.unknowns if name not in (*of, *given)]
         return self.proportional(words, of, [*given, *sorted(others)], product)
