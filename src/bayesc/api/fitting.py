@@ -1,13 +1,14 @@
 """Runs the stages in order: a checked graph to a plan, each part to its engine, and the results to one joint."""
 
 import math
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
-from bayesc.engines.result import Options, Result
+from bayesc.engines.result import Options, Recording, Result
 from bayesc.errors import ImproperError, MethodError, nearest
 from bayesc.expr import precise_value
 from bayesc.model.graph import Graph
@@ -40,6 +41,20 @@ class Fit(NamedTuple):
     timings: Timings
 
 
+class Randomness(NamedTuple):
+    """What makes a fit repeat: the seed that it used, given or not, and the sampler's draws for some of its parts."""
+
+    seed: int | None = None
+    recordings: Mapping[str, Recording] = {}
+
+
+FRESH = Randomness()
+
+
+def name_of_part(part: Part) -> str:
+    return ", ".join(sorted(free.name for free in part.free))
+
+
 def checked_options(**given: Any) -> Options:
     known = [field.name for field in fields(Options)]
     for name in given.keys() - known:
@@ -62,12 +77,16 @@ def checked_level(level: float) -> float:
     return level
 
 
-def fit_graph(graph: Graph, options: Options, timings: Timings | None = None) -> Fit:
+def fit_graph(graph: Graph, options: Options, timings: Timings | None = None, earlier: Randomness = FRESH) -> Fit:
+    if options.seed is None:  # chosen here, so that it can be saved
+        options = replace(options, seed=int.from_bytes(os.urandom(6)) if earlier.seed is None else earlier.seed)
     timings = Timings() if timings is None else timings
     with timings.of("planning"):
         parts = plan(graph, options.method in ("grid", "mcmc"))
         evidence = 0.0 if graph.symbolic else sum(_closed_evidence(part, graph) for part in parts if not part.free)
-    solved = [_solve(part, options, timings) if part.free and not graph.symbolic else (part, None) for part in parts]
+    solved = [
+        _solve(part, options, timings, earlier) if part.free and not graph.symbolic else (part, None) for part in parts
+    ]
     timings["sampling"] = sum(getattr(result, "sampling_seconds", 0.0) for _, result in solved)
     return Fit(graph, parts, solved, Joint(graph, solved, options), evidence, timings)
 
@@ -93,12 +112,16 @@ def _closed_evidence(part: Part, graph: Graph) -> float:
     )
 
 
-def _solve(part: Part, options: Options, timings: Timings) -> Solved:
+def _solve(part: Part, options: Options, timings: Timings, earlier: Randomness) -> Solved:
     if options.method == "exact":
         reasons = "; ".join(step.reason for step in part.steps if not step.rule)
         raise MethodError(f"there is no closed form: {reasons}", fix="leave the method at auto, or change the prior")
     result: Result | None = None
-    if options.method != "mcmc":
+    if recording := earlier.recordings.get(name_of_part(part)):
+        from bayesc.engines.mcmc.recording import replay
+
+        result = replay(part, recording)
+    if result is None and options.method != "mcmc":
         with timings.of("grid"):
             result = _by_grid(part, options)
     if result is None:

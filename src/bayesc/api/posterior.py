@@ -208,12 +208,15 @@ class Posterior(Shown):
 
         return learning.update(self, data, set, options)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`."""
+    def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
+        """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`.
+
+        Only with `force` does it replace another kind of file, or a posterior that has taken more updates than this.
+        """
         from bayesc.api import learning
 
         files.check_writable(path, self.files)
-        learning.save(self, path)
+        learning.save(self, path, force)
 
     @cached_property
     def history(self) -> History:

@@ -21,6 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--classical", action="store_true", help="add the maximum-likelihood estimates")
     parser.add_argument("--check", action="store_true", help="add a posterior predictive check")
     parser.add_argument("--save", metavar="FILE", help="keep the posterior, for `bayesc update`")
+    parser.add_argument("--force", action="store_true", help="let --save replace any file")
     _shared.add_output(parser)
 
 
@@ -28,6 +29,12 @@ def run(arguments: Namespace) -> int:
     appendices = [name for name in ("classical", "check") if getattr(arguments, name)]
     if appendices and arguments.csv:
         raise MethodError(f"--csv has no columns for --{appendices[0]}", fix="use --json, or the plain table")
+    if arguments.force and not arguments.save:
+        raise MethodError("--force lets --save replace a file, and there is no --save", fix="add --save FILE")
+    if arguments.save and not arguments.force:
+        from bayesc.api.learning.state import check_replaceable
+
+        check_replaceable(arguments.save)
     model = _shared.model_of(arguments)
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
     if arguments.by is not None:
@@ -44,5 +51,5 @@ def run(arguments: Namespace) -> int:
         if arguments.save:
             from bayesc.api import learning
 
-            if note := learning.save(posterior, arguments.save):
+            if note := learning.save(posterior, arguments.save, arguments.force):
                 print(note, file=sys.stderr)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,20 @@ class Options:
     chains: int = 4
     threads: int | None = None
     progress: Callable[[str, int, int], None] | None = None  # called with a task, the work done and its total
+
+
+class Recording(NamedTuple):
+    """All that a sampler's result holds beside its part."""
+
+    sampler: str
+    span: int | None  # how many values of a count were summed out; None if the part was sampled as it was planned
+    values: dict[str, Array]
+    statistics: dict[str, Array]
+    problems: list[str]
+    evidence: tuple[float, float]  # its logarithm, and the error of that
+    ray_names: list[str]  # these three describe the tails
+    ray_log_mass: Array
+    ray_values: dict[str, Array]
 
 
 class Result(ABC):

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bayesc.api.fitting import Timings, checked_options, fit_graph
+from bayesc.api.fitting import FRESH, Randomness, Timings, checked_options, fit_graph
 from bayesc.api.learning import state
 from bayesc.api.learning.cluster import read_cluster
 from bayesc.api.learning.condensing import condense, elaborated, entered
 from bayesc.api.learning.document import State
 from bayesc.api.learning.history import History, Rowwise
 from bayesc.api.learning.joining import extended
+from bayesc.api.learning.repeating import randomness_of
 from bayesc.api.learning.streaming import read_stream
 from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
@@ -94,7 +95,7 @@ def learn(
                 wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
                 raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
             found = extended(program, earlier, found)
-    return solved(model, found, options, timings, noted=True)
+    return solved(model, found._replace(updates=earlier.updates + 1), options, timings, noted=True)
 
 
 def solved(
@@ -104,6 +105,7 @@ def solved(
     timings: Timings | None = None,
     predict: Dataset | None = None,
     noted: bool = False,
+    randomness: Randomness = FRESH,
 ) -> Posterior:
     """With `noted`, a warning says so if rows have to be kept."""
     program, timings = model.program, Timings() if timings is None else timings
@@ -112,21 +114,29 @@ def solved(
         if predict is not None:
             graph = entered(program, history, elaborated(program, history, predict=predict))
     graph = replace(graph, warnings=(*graph.warnings, note)) if note and noted else graph
-    return _posterior(model, history.dataset, history, options, graph, timings)
+    return _posterior(model, history.dataset, history, options, graph, timings, randomness)
 
 
 def _posterior(
-    model: Model, dataset: Dataset, history: History, options: Options, graph: Graph, timings: Timings
+    model: Model,
+    dataset: Dataset,
+    history: History,
+    options: Options,
+    graph: Graph,
+    timings: Timings,
+    randomness: Randomness = FRESH,
 ) -> Posterior:
-    posterior = Posterior(model, dataset, options, fit_graph(graph, options, timings))
+    posterior = Posterior(model, dataset, options, fit_graph(graph, options, timings, randomness))
     posterior.history = history
     return posterior
 
 
-def save(posterior: Posterior, path: state.File) -> str | None:
+def save(posterior: Posterior, path: state.File, force: bool = False) -> str | None:
     """Returns why the file has to hold rows, if it does."""
     saved = _state_of(posterior)
     with state.locked(path):
+        if not force:
+            state.check_replaceable(path, saved.history.updates)
         state.write(path, saved)
     return saved.note
 
@@ -138,13 +148,15 @@ def _state_of(posterior: Posterior) -> State:
     history, _, note = condense(model.program, history, elaborated(model.program, history))
     given = {name: getattr(posterior.options, name) for name in _SAVED_OPTIONS}
     options = {name: int(value) if hasattr(value, "__index__") else value for name, value in given.items()}
-    return State(model.source, model.text, options, history, note)
+    return State(model.source, model.text, options, history, note, randomness_of(posterior, history))
 
 
 def restore(path: state.File, **options: Any) -> Posterior:
     """The posterior that `save` wrote. The options of its fit hold, but for those given here."""
-    model, history, saved = _opened(path)
-    return solved(model, history, checked_options(**saved | options))
+    model, saved = _opened(path)
+    before, checked = checked_options(**saved.options), checked_options(**saved.options | options)
+    same = all(getattr(before, name) == getattr(checked, name) for name in _SAVED_OPTIONS if name != "level")
+    return solved(model, saved.history, checked, randomness=saved.randomness if same else FRESH)
 
 
 def update_file(path: state.File, data: Any, set: Settings = (), **options: Any) -> Posterior:
@@ -152,13 +164,14 @@ def update_file(path: state.File, data: Any, set: Settings = (), **options: Any)
     read = ReadOptions.taken_from(options)
     state.read(path)  # so that a wrong path leaves no lock behind
     with state.locked(path):
-        model, history, saved = _opened(path)
-        posterior = learn(model, history, sources_of(data), set, read, checked_options(**saved | options))
+        model, saved = _opened(path)
+        checked = checked_options(**saved.options | options)
+        posterior = learn(model, saved.history, sources_of(data), set, read, checked)
         state.write(path, _state_of(posterior))
     return posterior
 
 
-def _opened(path: state.File) -> tuple[Model, History, dict[str, Any]]:
+def _opened(path: state.File) -> tuple[Model, State]:
     saved = state.read(path)
     try:
         model = Model(saved.spec, saved.source)
@@ -166,4 +179,4 @@ def _opened(path: state.File) -> tuple[Model, History, dict[str, Any]]:
         fix = "install the plugin that it was saved with" + (f"; or, of the spec: {fault.fix}" if fault.fix else "")
         raise StateError(f"the spec in {path} cannot be used: {fault.cause}", fault.span, fix) from None
     state.check_rows(path, model.program, saved.history)
-    return model, saved.history, saved.options
+    return model, saved

@@ -72,7 +72,7 @@ class Live(Posterior):
             row, waiting = waiting
             rows.append(row)
         batch = self.model.bind({name: [row[name] for row in reversed(rows)] for name in self._rules.names})
-        history = extended(program, self._base, batch)
+        history = extended(program, self._base, batch)._replace(updates=self._base.updates + self._count)
         return condense(program, history, elaborated(program, history)).history.aged()
 
     @cached_property

@@ -1,15 +1,20 @@
 """A saved state as plain JSON values, and back."""
 
+from base64 import b64decode, b64encode
 from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesc.api.fitting import FRESH, Randomness
 from bayesc.api.learning.history import EARLIER, History, Rowwise
 from bayesc.data import Column, Dataset, Origin
+from bayesc.engines.result import Recording
 from bayesc.expr import Array
 from bayesc.plan.carrying import Carried
 from bayesc.plan.statistics import Statistic
+
+_NAMED_ARRAYS = ("values", "statistics", "ray_values")  # of a recording
 
 
 class State(NamedTuple):
@@ -18,6 +23,8 @@ class State(NamedTuple):
     options: dict[str, Any]
     history: History
     note: str | None = None
+    randomness: Randomness = FRESH
+    format: int | None = None  # of the file that it was read from
 
 
 def encoded(state: State) -> dict[str, Any]:
@@ -35,11 +42,26 @@ def encoded(state: State) -> dict[str, Any]:
         "options": state.options,
         "note": state.note,
         "started": history.started,
+        "updates": history.updates,
         "tables": [{"tabular": origin.tabular, "marks": origin.marks} for origin in origins],
         "data": data,
         "statistics": statistics,
         "missing": dict(history.missing),
+        "seed_used": state.randomness.seed,
+        "draws": {part: _draws(recording) for part, recording in state.randomness.recordings.items()},
     }
+
+
+def _draws(recording: Recording) -> dict[str, Any]:
+    entry = recording._asdict()
+    entry |= {field: {name: _packed(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
+    return entry | {field: _packed(np.asarray(entry[field])) for field in ("evidence", "ray_log_mass")}
+
+
+def _packed(values: Array) -> dict[str, Any]:
+    """Draws are many, so their bytes are kept: that takes half the room of their digits."""
+    ordered = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return {"type": values.dtype.name, "shape": list(values.shape), "base64": b64encode(ordered.tobytes()).decode()}
 
 
 def _batch(carried: Carried) -> dict[str, Any]:
@@ -71,8 +93,21 @@ def decoded(document: dict[str, Any]) -> State:
             _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
     carried = {statement: list(map(_carried, batches)) for statement, batches in document["statistics"].items()}
     missing = {name: int(count) for name, count in document["missing"].items()}
-    history = History(dataset, rows, carried, missing, bool(document["started"]))
-    return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history)
+    history = History(dataset, rows, carried, missing, bool(document["started"]), index(document["updates"]))
+    seed = None if document["seed_used"] is None else index(document["seed_used"])
+    _require(seed is None or seed >= 0)
+    randomness = Randomness(seed, {part: _recording(entry) for part, entry in document["draws"].items()})
+    return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history, None, randomness)
+
+
+def _recording(entry: dict[str, Any]) -> Recording:
+    arrays = {field: {name: _values(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
+    log_evidence, error = _values(entry["evidence"]).tolist()
+    others = {"evidence": (log_evidence, error), "ray_log_mass": _values(entry["ray_log_mass"])}
+    recording = Recording(**entry | arrays | others)
+    chains, draws = recording.statistics["lp"].shape
+    _require(all(values.shape[-1] == chains * draws for values in recording.values.values()))
+    return recording
 
 
 def _carried(entry: dict[str, Any]) -> Carried:
@@ -91,4 +126,6 @@ def _require(holds: bool) -> None:
 def _values(entry: dict[str, Any]) -> Array:
     kind = np.dtype(entry["type"])
     _require(kind.kind in "biuf")
+    if "base64" in entry:
+        return np.frombuffer(b64decode(entry["base64"]), kind.newbyteorder("<")).astype(kind).reshape(entry["shape"])
     return np.array(entry["values"], kind).reshape(entry["shape"])

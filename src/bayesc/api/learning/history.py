@@ -57,6 +57,7 @@ class History(NamedTuple):
     carried: Mapping[str, list[Carried]] = {}  # the statistics of the spent rows, by statement
     missing: Mapping[str, int] = {}  # for an outcome: what to add to the missing values among rows that are not spent
     started: bool = False  # it began with no outcome, so the labels of the spec need not have occurred yet
+    updates: int = 0  # how many batches have followed the first fit
 
     @staticmethod
     def of(

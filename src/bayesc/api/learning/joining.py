@@ -25,7 +25,9 @@ def join(program: Program, histories: Sequence[History]) -> History:
     joining = _Joining(program, histories)
     for table in tables_of(program, joining.rows):
         joining.stack_table(table)
-    return History(joining.dataset, joining.rows, joining.carried, dict(joining.missing), histories[0].started)
+    return histories[0]._replace(
+        dataset=joining.dataset, rows=joining.rows, carried=joining.carried, missing=dict(joining.missing)
+    )
 
 
 class _Joining:

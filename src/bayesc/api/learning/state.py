@@ -13,9 +13,11 @@ from bayesc.api.learning.history import History, readers
 from bayesc.errors import StateError, checked_path
 from bayesc.model import Program
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "bayesc posterior"
 _PATIENCE = 600  # seconds to wait for another update of the same file
+# Format 1 did not count updates, so its files are guarded as if they had taken one.
+_ADDED_IN_FORMAT_2: dict[str, Any] = {"updates": 1, "seed_used": None, "draws": {}}
 
 File = str | os.PathLike[str]
 
@@ -78,11 +80,37 @@ def read(path: File) -> State:
         cause = f"{path} has format {version}, which is newer than the format {FORMAT} of this release"
         raise StateError(cause, fix="upgrade bayesc")
     try:
-        if version != FORMAT or document.pop("checksum") != _checksum(document):
+        if version not in (1, FORMAT) or document.pop("checksum") != _checksum(document):
             raise _damaged(path, "its contents do not match its checksum")
-        return decoded(document)
+        return decoded(document if version == FORMAT else document | _ADDED_IN_FORMAT_2)._replace(format=version)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
         raise _damaged(path, "a part of it is missing or has the wrong form") from None
+
+
+def check_replaceable(path: File, updates: int = 0) -> None:
+    """That nothing is lost if a posterior that has taken so many updates is written there."""
+    target = checked_path(path)
+    if not target.is_file() or not target.stat().st_size:
+        return
+    force = "to replace it, add --force (force=True in Python)"
+    try:
+        saved = read(path) if _begins_as_json(target) else None
+    except StateError:
+        saved = None
+    if saved is None:
+        cause = f"{path} exists, and is not a saved posterior that this release can read"
+        raise StateError(cause, fix=f"choose another name; or, {force}")
+    if (taken := saved.history.updates) > updates:
+        what = "may have taken updates" if saved.format == 1 else f"has taken {taken} update{'s' * (taken > 1)}"
+        cause = f"the posterior in {path} {what}, and saving over it would lose data that this one has not seen"
+        raise StateError(cause, fix=f"add data to it with `bayesc update`, or choose another name; or, {force}")
+
+
+def _begins_as_json(target: Path) -> bool:
+    """Spares reading a large file of data whole."""
+    with suppress(OSError), target.open("rb") as file:
+        return file.read(1024).lstrip().startswith(b"{")
+    return False
 
 
 def check_rows(path: File, program: Program, history: History) -> None:

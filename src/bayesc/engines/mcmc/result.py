@@ -19,9 +19,10 @@ from bayesc.plan.summing import ranges_of
 
 class Sampled(Result):
     method = "mcmc"
+    span: int | None = None  # as in a `Recording`
 
     def __init__(self, chains: Chains, review: Review, problems: list[str], seconds: float) -> None:
-        self._chains, self._review = chains, review
+        self._chains, self.diagnostics = chains, review.diagnostics
         self.part, self.values, self.problems = chains.target.part, review.values, problems
         self.sampler, self.divergences, self.statistics = chains.name, chains.divergences, chains.statistics
         self.sampling_seconds = seconds  # warm-up, pilots and draws, but no compiling and no diagnostics
@@ -31,28 +32,28 @@ class Sampled(Result):
             self.problems[:0] = [
                 f"the posterior may be improper: its density does not fall away toward an end of the range of {name}; "
                 "give that a proper prior"
-                for name in self._rays.open_ended()
+                for name in self.rays.open_ended()
             ]
 
     @cached_property
-    def _rays(self) -> Rays:
-        rays = Rays(self._chains.target, self._chains.points.reshape(len(self.weights), -1))
+    def rays(self) -> Rays:
+        rays = Rays.around(self._chains.target, self._chains.points.reshape(len(self.weights), -1))
         self._chains.target.workers.close()
         return rays
 
     @cached_property
-    def _evidence(self) -> tuple[float, float]:
+    def evidence(self) -> tuple[float, float]:
         found = self._chains.log_evidence()
         self._chains.target.workers.close()
         return found
 
     @property
     def log_evidence(self) -> float:  # type: ignore[override]
-        return self._evidence[0]
+        return self.evidence[0]
 
     @property
     def log_evidence_error(self) -> float:  # type: ignore[override]
-        return self._evidence[1]
+        return self.evidence[1]
 
     def marginal(self, node: Node) -> Marginal:
         lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
@@ -63,13 +64,13 @@ class Sampled(Result):
         by_chain = self._by_chain(draws)
 
         def extra() -> dict[str, Any]:
-            checked = self._review.diagnostics[node.attr] if node.op == "unknown" else diagnose(by_chain)
+            checked = self.diagnostics[node.attr] if node.op == "unknown" else diagnose(by_chain)
             return {"sampler": self.sampler, **checked._asdict()}
 
         found = Draws(by_chain, lower, upper, False, extra)
         if np.isfinite(upper - lower).all():
             return found
-        mean, sd = self._rays.moments(self._at(node, self._rays.values, 3 * len(self._rays.names)))
+        mean, sd = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
         if (too_heavy(draws) & (sd == 0)).any() and not (own and _has_light_prior(own)):
             self.problems.append(
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"

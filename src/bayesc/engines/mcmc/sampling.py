@@ -51,6 +51,7 @@ def sample(part: Part, options: Options) -> Sampled:
         for span in _SPANS:
             bounded, caps = capped(part, span)
             result = run.by_gradients(sum_out(bounded), workers, tried=direct is not None)
+            result.span = span
             if not caps or _stays_below(result, {count: cap - span / 3 for count, cap in caps.items()}, rng):
                 return result
         return run.by_gradients(sum_out(part), workers, tried=True)  # which refuses, with the reason

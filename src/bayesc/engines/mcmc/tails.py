@@ -1,5 +1,7 @@
 """Infinite mass and infinite moments. Draws always give a number; the density far out along each axis tells more."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesc.engines.mcmc.target import Target
@@ -11,14 +13,19 @@ _LEVEL = 1e-2  # a fall between two distances that counts as none
 _TAIL_SHARE = 0.02
 
 
-class Rays:
+class Rays(NamedTuple):
     """Three far points each way along each axis, from the middle of the draws."""
 
-    def __init__(self, target: Target, points: Array) -> None:
+    names: list[str]  # the unknown that each ray follows
+    log_mass: Array  # (ray, point)
+    values: dict[str, Array]
+
+    @staticmethod
+    def around(target: Target, points: Array) -> "Rays":
         changes = target.scale.changes
         owners = np.repeat(np.arange(len(changes)), [change.unknown.size for change in changes])
         axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: min(_MOST_AXES, 1_000_000 // target.size + 8)]
-        self.names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
+        names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
         linear = np.array([change.value is change.unknown for change in changes])[owners[axes], None, None]
         sample = points[:: len(points) // 200 + 1]
         reach = np.where(linear, _LINEAR, _LOGARITHMIC) * np.maximum(sample.std(0)[axes], 1)[:, None, None]
@@ -26,12 +33,12 @@ class Rays:
         far[np.arange(len(axes)), :, :, axes] += reach * np.array([[-1], [1]])
         far = far.reshape(-1, target.size)
         # The mass in a slice whose width keeps step with the spacing of the points.
-        self._log_mass = (target.log_density(far).reshape(-1, 2, 3) + linear * np.log(reach)).reshape(-1, 3)
-        self.values = target.natural(far)
+        log_mass = (target.log_density(far).reshape(-1, 2, 3) + linear * np.log(reach)).reshape(-1, 3)
+        return Rays(names, log_mass, target.natural(far))
 
     def open_ended(self) -> list[str]:
         """The unknowns along which the mass does not fall away."""
-        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(_levels_off(self._log_mass))))
+        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(_levels_off(self.log_mass))))
 
     def moments(self, values: Array) -> tuple[Array, Array]:
         """What to add to the mean and the sd of a quantity that has these values at the far points: 0, inf or nan."""
@@ -39,7 +46,7 @@ class Rays:
         with np.errstate(all="ignore"):
             logs = np.log(np.abs(values))
             growing = np.diff(logs).min(-1) > _LEVEL
-            first, second = (growing & _levels_off(self._log_mass + power * logs) for power in (1, 2))
+            first, second = (growing & _levels_off(self.log_mass + power * logs) for power in (1, 2))
             mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
         return mean, np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
 
