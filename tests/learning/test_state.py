@@ -113,7 +113,7 @@ def resealed(document):
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: text.replace('"count": 3', '"count": 4'), "checksum"),
-        (lambda text: text.replace('"format": 1', '"format": 3'), "newer"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "newer"),
         (lambda text: '{"format": 1, "method": "exact"}', "not a saved posterior"),
         (lambda text: resealed(json.loads(text.replace("Bernoulli", "Zipf"))), "Zipf(.|\n)*plugin"),
         (lambda text: resealed(json.loads(text.replace("log(p)", "ln(p)"))), r"ln\(p\)(.|\n)*release"),
