@@ -132,4 +132,4 @@ def _ratio(total: Node, norm: Node) -> Node:
     if total is ops.ZERO:
         return total
     may_vanish = not norm.value.all() if norm.settled else bool(norm.unknowns)
-    return total / (ops.maximum(norm, 1e-300) if may_vanish else norm)
+    return total / (ops.where(norm > 0, norm, 1) if may_vanish else norm)  # a tiny floor would overflow when squared

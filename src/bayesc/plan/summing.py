@@ -138,6 +138,12 @@ def _owners(root: Node, z: Node) -> Array | None:
             rivals = own[0].ravel()[node.args[1].value.astype(np.intp)][None]
         elif node.op in ("reshape", "concatenate"):
             rivals = (np.concatenate(own, node.attr) if node.op == "concatenate" else own[0]).reshape(1, *node.shape)
+        elif node.op == "segment_sum" and node.args[1].settled:
+            segments, greatest = node.args[1].value.astype(np.intp), np.full(node.size, -1)
+            np.maximum.at(greatest, segments, own[0])
+            if ((own[0] != greatest[segments]) & (own[0] >= 0)).any():
+                return None
+            rivals = greatest.reshape(1, *node.shape)
         elif node.op in ops.REDUCTIONS:
             rivals = np.moveaxis(own[0], node.attr, range(len(node.attr))).reshape(-1, *node.shape)
         else:

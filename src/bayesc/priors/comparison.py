@@ -13,11 +13,12 @@ from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
-from bayesc.expr import Array
+from bayesc.expr import Array, ops
 from bayesc.families import Censored
 from bayesc.model import Observation
 from bayesc.priors.findings import Findings
 from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error
+from bayesc.priors.measures import unlike_measures
 from bayesc.priors.observed import check_model, observations_of
 from bayesc.priors.row_scores import weights_of
 from bayesc.report import summary
@@ -33,7 +34,7 @@ class Comparison(Findings):
     def __init__(self, posteriors: dict[str, Posterior], probabilities: Array, scores: str) -> None:
         self.posteriors = posteriors
         self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
-        self.warnings: list[str] = _unlike_measures(posteriors)
+        self.warnings: list[str] = unlike_measures(posteriors)
         self._problems: list[str] = []
         if scores != "loo":
             self._weigh_evidence(probabilities)
@@ -169,6 +170,8 @@ def _sightings(observation: Observation) -> Array:
     if isinstance(law, Censored):
         flags = {name: flag.value for name, flag in law.cases(x).items()}
         case = case + sum(code * flags.get(name, 0) for code, name in enumerate(("right", "left", "between"), 1))
+        if law.domain.discrete and "right" in flags:  # 3 or more is more than 2
+            x = ops.where(flags["right"], law.least_above(x) - 1, x)
         upper = upper if law.upper is None else np.where(flags.get("between", 0), law.upper.value, 0)
     rows = np.stack([column.ravel() for column in np.broadcast_arrays(x.value, case, upper, weights)], axis=-1)
     return rows[rows[:, -1] > 0]
@@ -194,12 +197,6 @@ def _refuse_other_observations(posteriors: Mapping[str, Posterior]) -> None:
                 f"and {seen(name)} ({number(found[:, -1].sum())} values), which are not the same values",
                 fix="observe the same rows on the same scale in each: LogNormal, say, rather than a Normal of logs",
             )
-
-
-def _unlike_measures(posteriors: Mapping[str, Posterior]) -> list[str]:
-    kinds = {frozenset(one.law.domain.discrete for one in fit.graph.observations) for fit in posteriors.values()}
-    text = "some models give the data probabilities and others densities, which compare only roughly"
-    return [text] if len(kinds) > 1 else []
 
 
 def _in_row_order(posterior: Posterior, found: LeaveOneOut) -> tuple[Array, Array, Array]:

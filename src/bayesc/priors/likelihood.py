@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -21,12 +22,14 @@ from bayesc.plan.unconstrain import Unconstrained, unconstrain
 from bayesc.priors.climbing import Summit, Surface, best_wholes, climb, kinks
 from bayesc.priors.findings import MOST_ROWS, Findings
 from bayesc.priors.observed import estimated, log_likelihood, observations_of
+from bayesc.priors.summits import Highest, can_collapse, highest
 from bayesc.report import numbers, summary
 from bayesc.report.tables import Table
 
 MOST_DIMENSIONS = 1000
 _DRAWS = 64
 _NOTICEABLE = 1e-4  # a change, in posterior standard deviations
+_LOCAL = "a local maximum"
 
 Estimate = dict[str, Any]
 Measure = Callable[[Array], Array]  # of a row for each point: a row of all that is to be estimated
@@ -51,6 +54,7 @@ class Classical(Findings):
                 estimate = round(estimate)
             own = ["" if x is None else numbers.against(x, unit) for x in (estimate, found["se"])]
             interval = numbers.intervals([found["interval"]], unit) if found["interval"] else found["note"]
+            interval += f", at {_LOCAL}" if found["interval"] and found["note"] else ""
             rows.append(
                 [key, *own, interval, numbers.against(entry["mean"], unit), numbers.intervals([entry["eti"]], unit)]
             )
@@ -68,10 +72,14 @@ def classical(posterior: Posterior) -> Classical:
     links = [*(one.law.unknowns for one in observations), *(quantity.node.unknowns for quantity in quantities)]
     values, _ = draws_of(posterior, _DRAWS, generator(posterior))
     estimates: dict[str, Estimate] = {}
-    warnings = []
+    warnings, outcomes = [], {observation.name for observation in observations}
+    links += [{q.name, *q.law.unknowns} & seen for q in parameters.values() if q.law and q.shown in outcomes]
     for names in connected(list(parameters), links):
         own = [parameters[name] for name in names]
-        if sum(quantity.node.size for quantity in own if _is_discrete(quantity)) > 1:
+        if gaps := sorted({str(quantity.shown) for quantity in own if quantity.shown in outcomes}):
+            # Maximising over each missing value, in place of averaging over it, would bias the rest.
+            warnings.append(f"no estimate for {summary.listed(names)}: {summary.listed(gaps)} has missing values")
+        elif sum(quantity.node.size for quantity in own if _is_discrete(quantity)) > 1:
             warnings.append(f"no estimate for {summary.listed(names)}: they hold several discrete unknowns")
         elif sum(quantity.node.size for quantity in own) > MOST_DIMENSIONS:
             warnings.append(f"no estimate for {summary.listed(names)}: they hold over {MOST_DIMENSIONS:,} numbers")
@@ -79,6 +87,9 @@ def classical(posterior: Posterior) -> Classical:
             rows = [one for one in observations if not one.law.unknowns.isdisjoint(names)]
             wanted = [quantity for quantity in quantities if not quantity.node.unknowns.isdisjoint(names)]
             estimates |= dict(_estimates(own, rows, wanted, values, posterior.options.level))
+    if local := [key for key, found in estimates.items() if found["note"] == _LOCAL]:
+        cause = "the likelihood rises higher elsewhere, without a maximum there"
+        warnings.append(f"the estimates of {summary.listed(local)} are at {_LOCAL}: {cause}")
     ordered = {key: estimates[key] for key in _keys(quantities) if key in estimates}
     return Classical(posterior, ordered, warnings)
 
@@ -107,10 +118,13 @@ def _estimates(
 
     starts, surface, first = _unconstrained(scale, values), Compiled(likelihood, scale.unknowns), scale.changes[0].free
     spreads = np.concatenate([values[quantity.name].std(axis=-1).ravel() for quantity in wanted])
+    unbounded = any(can_collapse(observation.law) for observation in observations)
+    search = partial(highest, cost=Program([likelihood]).cost, unbounded=unbounded)
+    at_top = partial(_at_top, spreads=spreads, level=level, search=search)
     if not first.domain.discrete:
-        return zip(_keys(wanted), _at_top(surface, measure, starts, spreads, level), strict=True)
+        return zip(_keys(wanted), at_top(surface, measure, starts), strict=True)
     jumps = np.concatenate([np.full(q.node.size, first.name in q.node.unknowns) for q in wanted])
-    return zip(_keys(wanted), _profiled(first, jumps, surface, measure, starts, spreads, level), strict=True)
+    return zip(_keys(wanted), _profiled(first, jumps, surface, measure, starts, at_top), strict=True)
 
 
 def _is_discrete(quantity: Quantity) -> bool:
@@ -122,7 +136,12 @@ def _without_interval(note: str, estimate: float | None = None) -> Estimate:
 
 
 def _profiled(
-    whole: Free, jumps: Array, surface: Surface, measure: Measure, starts: Array, spreads: Array, level: float
+    whole: Free,
+    jumps: Array,
+    surface: Surface,
+    measure: Measure,
+    starts: Array,
+    at_top: Callable[[Surface, Measure, Array], list[Estimate]],
 ) -> list[Estimate]:
     """The first coordinate is a whole number, and `jumps` marks what depends on it. The rest take its best value."""
 
@@ -141,7 +160,7 @@ def _profiled(
     best = best_wholes(lambda k: climb(given(k), rest).height, lower, upper, starts[:, 0])
     if not best:
         return [_without_interval("no finite maximum") for _ in jumps]
-    found = _at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest, spreads, level)
+    found = at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest)
     note = "on a boundary" if best[0] in (lower, upper) and upper - lower > 1 else "discrete"
     note = note if len(best) == 1 else f"the least of {len(best)} that tie"
     return [
@@ -150,12 +169,20 @@ def _profiled(
     ]
 
 
-def _at_top(surface: Surface, measure: Measure, starts: Array, spreads: Array, level: float) -> list[Estimate]:
-    summit = climb(surface, starts)
+def _at_top(
+    surface: Surface,
+    measure: Measure,
+    starts: Array,
+    spreads: Array,
+    level: float,
+    search: Callable[[Surface, Array], Highest],
+) -> list[Estimate]:
+    summit, starts, local = search(surface, starts)
     if not starts.size:
         return [_without_interval("discrete", x) for x in measure(starts[:1])[0].tolist()]
     if summit.smooth:
-        return list(_by_delta_method(measure, summit, spreads, level))
+        estimates = _by_delta_method(measure, summit, spreads, level)
+        return [one | {"note": _LOCAL} if local and not one["note"] else one for one in estimates]
     if (points := kinks(surface, summit, starts)) is None:
         return [_without_interval("no smooth maximum") for _ in spreads]
     found = measure(points)

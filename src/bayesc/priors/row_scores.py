@@ -20,6 +20,10 @@ DRAWS = 8000
 _CELLS, _CACHED_CELLS = 1 << 21, 1 << 18
 _MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
 _UNSAFE_SHAPE = 0.7
+# Effective draws behind a mean of likelihoods. Its log has an error of about their inverse root, which understates
+# the truth when they are few, as the draws that matter most are then the ones not yet seen.
+_ENOUGH_DRAWS, _FEWEST_DRAWS = 400, 50
+_MOST_ERROR = 0.5  # of one row's score, in nats
 _FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitted
 
 
@@ -159,9 +163,26 @@ class RowScores:
         problems += [text for _, result in less.solved if result for text in result.problems if text not in problems]
         if not any(result and result.method == "mcmc" for fit in (less, posterior.fit) for _, result in fit.solved):
             return _log_mass(posterior.fit) - _log_mass(less)
-        values = less.joint.draw(DRAWS, generator(posterior))
-        logs = self._logs(np.array([kind]), values)
-        return float(special.logsumexp(logs) - math.log(logs.size))
+        return self._by_sampled_refit(kind, less, problems)
+
+    def _by_sampled_refit(self, kind: int, less: Fit, problems: list[str]) -> float:
+        """The row's mean likelihood over the refit's draws; or, if few of them come near it, a ratio of evidences."""
+        whole = self.posterior.fit
+        logs = self._logs(np.array([kind]), less.joint.draw(DRAWS, generator(self.posterior)))
+        total = special.logsumexp(logs)
+        mean = float(total - math.log(logs.size))
+        effective = math.exp(2 * total - special.logsumexp(2 * logs)) if math.isfinite(total) else 0.0
+        if effective >= _ENOUGH_DRAWS:
+            return mean
+        ratio = _log_mass(whole) - _log_mass(less)
+        error = math.hypot(*(result.log_evidence_error for fit in (whole, less) for _, result in fit.solved if result))
+        if effective >= _FEWEST_DRAWS and not error < effective**-0.5:
+            return mean
+        if math.isfinite(ratio) and error <= _MOST_ERROR:
+            return ratio
+        text = f"leave-one-out is unreliable: a row of {self.observation.name} lies far from what the others predict"
+        problems += [] if text in problems else [text]
+        return ratio if math.isfinite(ratio) else mean
 
 
 def _kinds(marks: Array) -> tuple[Array, Array]:
