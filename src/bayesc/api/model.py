@@ -12,14 +12,14 @@ from bayesc import model as checker
 from bayesc import syntax
 from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.posterior import Groups, Posterior
-from bayesc.data import Dataset, Want, bind
+from bayesc.data import Dataset, bind
 from bayesc.data.binding import opened
 from bayesc.data.column import MOST_COPIED
 from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
-from bayesc.errors import BayesError, DataError, SpecError, check_type, checked_path, nearest
+from bayesc.errors import SpecError, check_type, checked_path, nearest
 
 if TYPE_CHECKING:
     from bayesc.api.explain import Explanation
@@ -94,23 +94,13 @@ class Model:
         predict: Any = None,
         **options: Any,
     ) -> Groups:
-        """A separate fit for each level of a column."""
+        """A separate fit for each level of a column. A row of `predict` is predicted by the fit of its own level."""
+        from bayesc.api.splitting import fit_by
+
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
         read = ReadOptions.taken_from(options)
-        checked, new_rows = checked_options(**options), self._new_rows(predict, read)
-        wants = [want for want in self.program.wants if want.name != column]
-        dataset = bind([*wants, Want(column, labels=True)], sources_of(data), set, read)
-        if column not in dataset:
-            raise DataError(f"the data have no column {column} to split the fit by", fix="check its name")
-        posteriors = {}
-        for level, rows in dataset.split(column):
-            if len(wants) == len(self.program.wants):
-                del rows[column]
-            try:
-                posteriors[level] = self.fit_dataset(rows, checked, Timings(), predict=new_rows)
-            except BayesError as error:
-                raise type(error)(f"where {column} is {level}: {error.cause}", error.span, error.fix) from None
-        return Groups(column, posteriors)
+        new_sources = None if predict is None else sources_of(predict)
+        return fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
 
     def fit_dataset(self, dataset: Dataset, options: Options, timings: Timings, **changes: Any) -> Posterior:
         """`changes` go to `model.elaborate`: other constants or priors, or new rows."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from bayesc.api.fitting import FRESH, Randomness, Timings, checked_options, fit_graph
 from bayesc.api.learning import state
+from bayesc.api.learning.batches import check_batch
 from bayesc.api.learning.cluster import read_cluster
 from bayesc.api.learning.condensing import condense, elaborated, entered
 from bayesc.api.learning.document import State
@@ -88,7 +89,8 @@ def learn(
 ) -> Posterior:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
-    with timings.of("data"), opened(program.wants, sources, settings, read) as (dataset, unread):
+    with timings.of("data"), opened(program.wants, sources, settings, read, earlier.readings) as (dataset, unread):
+        check_batch(program, earlier, dataset, unread)
         found = dataset if unread is None else _read(program, earlier, dataset, unread, options)
         if not isinstance(found, History):
             if not earlier.batch(program, found).rows:

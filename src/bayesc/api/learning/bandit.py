@@ -71,7 +71,8 @@ class Live(Posterior):
         while waiting:
             row, waiting = waiting
             rows.append(row)
-        batch = self.model.bind({name: [row[name] for row in reversed(rows)] for name in self._rules.names})
+        columns = {name: [row[name] for row in reversed(rows)] for name in self._rules.names}
+        batch = self.model.bind(columns, readings=self._base.readings)
         history = extended(program, self._base, batch)._replace(updates=self._base.updates + self._count)
         return condense(program, history, elaborated(program, history)).history.aged()
 

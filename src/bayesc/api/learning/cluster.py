@@ -6,11 +6,13 @@ from typing import Any
 
 from bayesc import syntax
 from bayesc.api.learning import streaming
-from bayesc.api.learning.history import History
+from bayesc.api.learning.history import History, unused_headers
 from bayesc.api.learning.joining import join
 from bayesc.data import Dataset
 from bayesc.data.binding import Unread, choose, whole
 from bayesc.data.frames import frame_table
+from bayesc.data.reading import Readings
+from bayesc.data.wants import loosely
 from bayesc.errors import DataError
 from bayesc.model import Program, check
 
@@ -23,22 +25,27 @@ def read_cluster(program: Program, earlier: History | None, local: Dataset, unre
     before = [earlier, earlier.batch(program, local)] if earlier else [History.of(program, local)]
     constants = {name: column for one in before for name, column in one.dataset.items() if name not in one.rows}
     frame = unread.table.cluster
+    readings = {want.name: want.reading for want in unread.chosen}
     partitions = frame[[frame.columns[at] for at in set(unread.chosen.values())]].to_delayed()
-    shared = dask.delayed((program.spec.source, program.spec.text, constants), traverse=False)
+    shared = dask.delayed((program.spec.source, program.spec.text, constants, readings), traverse=False)
     task, share = dask.delayed(_history_of), streaming.room() / len(partitions)
     found = dask.compute(*(task(shared, partition, number, share) for number, partition in enumerate(partitions)))
     if not any(found):
         raise DataError(f"{_NAME} has no rows", fix="give at least one row of data")
-    return join(program, [*(one for one in before if one.dataset), *filter(None, found)])
+    history = join(program, [*(one for one in before if one.dataset), *filter(None, found)])
+    return history._replace(unused=history.unused.union(map(loosely, unused_headers(program, unread.table.headers))))
 
 
-def _history_of(shared: tuple[str, str, Mapping], partition: Any, number: int, share: float) -> History | None:
+def _history_of(
+    shared: tuple[str, str, Mapping, Readings], partition: Any, number: int, share: float
+) -> History | None:
     """Runs on a worker. Rows are returned only if statistics do not suffice, and if `share` bytes hold them."""
-    source, text, constants = shared
+    source, text, constants, readings = shared
     if not len(partition):
         return None
     program, table = _program(source, text), frame_table(f"partition {number} of {_NAME}", partition)
-    chosen = choose(program.wants, table, {})
+    wants = [want._replace(reading=readings[want.name]) for want in program.wants if want.name in readings]
+    chosen = choose(wants, table, {})
     own = whole(chosen, table.batches(chosen))
     history = History.of(program, {**constants, **own}, constants=constants.keys() - own.keys())
     history, obstacle = streaming.attempt(program, history, _NAME)

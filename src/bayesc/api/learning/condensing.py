@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesc import syntax
-from bayesc.api.learning.history import EARLIER, History, Rowwise, outcome_of, outcomes_in, readers, statement_key
+from bayesc.api.learning.history import (
+    EARLIER,
+    History,
+    Rowwise,
+    outcome_of,
+    outcomes_in,
+    readers,
+    settled,
+    statement_key,
+)
 from bayesc.data import Dataset, Origin
 from bayesc.data.labels import tally
 from bayesc.errors import BayesError, DataError, SpecError
@@ -121,7 +130,8 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
         statement = _statement(program, observation)
         carried[statement] = [one.moved(positions) for one in carried[statement]]
     origin = Origin(EARLIER, tabular=True, marks=history.dataset[table[0]].origin.marks)
-    columns = {name: history.dataset[name].select(kept).within(origin) for name in table}
+    columns = {name: history.dataset[name] for name in table}
+    columns = {name: one.under(settled(one)).select(kept).within(origin) for name, one in columns.items()}
     counted = _missing(program, history, graph, counts)
     return history._replace(
         dataset=Dataset(history.dataset | columns),

@@ -2,13 +2,14 @@
 
 from base64 import b64decode, b64encode
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from bayesc.api.fitting import FRESH, Randomness
-from bayesc.api.learning.history import EARLIER, History, Rowwise
+from bayesc.api.learning.history import EARLIER, History, Rowwise, settled
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.reading import DateOrder, Kind, Reading
 from bayesc.engines.result import Recording
 from bayesc.expr import Array
 from bayesc.plan.carrying import Carried
@@ -34,6 +35,7 @@ def encoded(state: State) -> dict[str, Any]:
     for name, column in history.dataset.items():
         data[name] = {"table": origins.index(column.origin), **_array(column.values)}
         data[name] |= {} if column.texts is None else {"texts": list(column.texts)}
+        data[name] |= {"reading": settled(column).to_json()}
         data[name] |= history.rows[name]._asdict() if name in history.rows else {}
     statistics = {statement: list(map(_batch, batches)) for statement, batches in history.carried.items()}
     return {
@@ -43,6 +45,7 @@ def encoded(state: State) -> dict[str, Any]:
         "note": state.note,
         "started": history.started,
         "updates": history.updates,
+        "unused": sorted(history.unused),
         "tables": [{"tabular": origin.tabular, "marks": origin.marks} for origin in origins],
         "data": data,
         "statistics": statistics,
@@ -87,17 +90,26 @@ def decoded(document: dict[str, Any]) -> State:
     for name, entry in document["data"].items():
         values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
         _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
-        dataset[name] = Column(name, origins[entry["table"]], values, texts)
+        dataset[name] = Column(name, origins[entry["table"]], values, texts, _reading(entry.get("reading", {})))
         if "rank" in entry:
             rank, spent = rows[name] = Rowwise(index(entry["rank"]), index(entry["spent"]))
             _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
     carried = {statement: list(map(_carried, batches)) for statement, batches in document["statistics"].items()}
     missing = {name: int(count) for name, count in document["missing"].items()}
     history = History(dataset, rows, carried, missing, bool(document["started"]), index(document["updates"]))
+    history = history._replace(unused=frozenset(header + "" for header in document["unused"]))
     seed = None if document["seed_used"] is None else index(document["seed_used"])
     _require(seed is None or seed >= 0)
     randomness = Randomness(seed, {part: _recording(entry) for part, entry in document["draws"].items()})
     return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history, None, randomness)
+
+
+def _reading(entry: dict[str, Any]) -> Reading:
+    reading = Reading.from_json(entry)
+    _require(reading.kind in (None, *get_args(Kind)) and reading.dates in (None, *get_args(DateOrder)))
+    _require(all(isinstance(level, str) for level in reading.levels or ()) and isinstance(reading.base, int | None))
+    _require(isinstance(reading.mark, str | None))
+    return reading
 
 
 def _recording(entry: dict[str, Any]) -> Recording:

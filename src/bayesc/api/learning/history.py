@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.reading import Reading, Readings
+from bayesc.data.wants import loosely
 from bayesc.expr import walk
 from bayesc.model import Graph, Program
 from bayesc.model.rows import row_leaves
@@ -44,6 +46,25 @@ def outcomes_in(program: Program, table: Iterable[str]) -> list[Reader]:
     return [reader for reader in readers(program) if reader.outcome and not set(table).isdisjoint(reader.anchors)]
 
 
+def may_vary(program: Program, name: str) -> bool:
+    """Whether it is read row by row or group by group, and by no other prior."""
+    variables = [program.variables[parent] for parent in program.parents if parent in program.variables]
+    priors = [one.name for one in variables if one.random and not (one.observe or one.first.groups)]
+    in_prior = any(name in program.columns_of(prior) for prior in priors)
+    return not in_prior and any(name in reader.names for reader in readers(program))
+
+
+def unused_headers(program: Program, headers: Iterable[str]) -> list[str]:
+    wanted = {loosely(want.name) for want in program.wants}
+    return [header for header in headers if loosely(header) and loosely(header) not in wanted]
+
+
+def settled(column: Column) -> Reading:
+    """What holds for all later rows of a column. The levels that it merely has so far are no part of that."""
+    reading = column.reading
+    return reading if reading.ordered else reading._replace(levels=None)
+
+
 class Rowwise(NamedTuple):
     rank: int  # the axes of one row. A column with no more than these is a single row
     spent: int = 0  # its first rows count only through statistics, or just name levels
@@ -58,6 +79,7 @@ class History(NamedTuple):
     missing: Mapping[str, int] = {}  # for an outcome: what to add to the missing values among rows that are not spent
     started: bool = False  # it began with no outcome, so the labels of the spec need not have occurred yet
     updates: int = 0  # how many batches have followed the first fit
+    unused: frozenset[str] = frozenset()  # the other headers of the tables so far, as `loosely` spells them
 
     @staticmethod
     def of(
@@ -73,7 +95,13 @@ class History(NamedTuple):
                     if name in dataset and name not in constants and len(shape) > reader.rank:
                         own = dataset[name].shape
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
-        return History(Dataset(dataset), rows, started=bool(graph and graph.symbolic))
+        headers = {header for column in dataset.values() for header in column.origin.headers}
+        unused = frozenset(map(loosely, unused_headers(program, headers)))
+        return History(Dataset(dataset), rows, started=bool(graph and graph.symbolic), unused=unused)
+
+    @property
+    def readings(self) -> Readings:
+        return {name: settled(column) for name, column in self.dataset.items()}
 
     def tables(self, program: Program) -> list[list[str]]:
         return tables_of(program, self.rows)
@@ -91,7 +119,7 @@ class History(NamedTuple):
         """Without the ties of its columns to the files that they came from."""
         origins = {column.origin: column.origin for column in self.dataset.values()}
         origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
-        columns = {name: column.within(origins[column.origin]) for name, column in self.dataset.items()}
+        columns = {name: one.under(settled(one)).within(origins[one.origin]) for name, one in self.dataset.items()}
         return self._replace(dataset=Dataset(columns))
 
 

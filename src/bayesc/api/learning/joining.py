@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from bayesc.api.learning.history import History, Rowwise, outcome_of, outcomes_in, readers, tables_of
+from bayesc.api.learning.history import History, Rowwise, may_vary, outcome_of, outcomes_in, readers, tables_of
 from bayesc.data import Column, Dataset, Origin
 from bayesc.data.stacking import stack
 from bayesc.errors import DataError
@@ -26,7 +26,11 @@ def join(program: Program, histories: Sequence[History]) -> History:
     for table in tables_of(program, joining.rows):
         joining.stack_table(table)
     return histories[0]._replace(
-        dataset=joining.dataset, rows=joining.rows, carried=joining.carried, missing=dict(joining.missing)
+        dataset=joining.dataset,
+        rows=joining.rows,
+        carried=joining.carried,
+        missing=dict(joining.missing),
+        unused=frozenset().union(*(history.unused for history in histories)),
     )
 
 
@@ -47,7 +51,7 @@ class _Joining:
         if name in giving[0].rows:
             self.rows[name] = giving[0].rows[name]
         elif others := [history.dataset[name] for history in giving[1:] if not _same(history.dataset[name], known)]:
-            if known.shape or not _may_vary(self.program, name):
+            if known.shape or not may_vary(self.program, name):
                 cause = f"{others[0].place()}: it differs from what the earlier data gave, and is not read row by row"
                 raise DataError(cause, fix=f"leave {name} out, or fit all the data again")
             self.rows[name] = Rowwise(0)
@@ -112,14 +116,6 @@ class _Joining:
                     name, origin, np.vstack([values, np.full(values[:1].shape, np.nan)])[found].reshape(shape)
                 )
         return Column(known.header, origin, np.zeros(shape, np.intp), [""])
-
-
-def _may_vary(program: Program, name: str) -> bool:
-    """Whether it is read row by row or group by group, and by no other prior."""
-    variables = [program.variables[parent] for parent in program.parents if parent in program.variables]
-    priors = [one.name for one in variables if one.random and not (one.observe or one.first.groups)]
-    in_prior = any(name in program.columns_of(prior) for prior in priors)
-    return not in_prior and any(name in reader.names for reader in readers(program))
 
 
 def _same(column: Column, constant: Column) -> bool:

@@ -1,0 +1,37 @@
+"""Refuses a batch that would be read as something other than it means, given what came before it."""
+
+from collections.abc import Iterable
+
+from bayesc.api.learning.history import History, may_vary, readers, unused_headers
+from bayesc.data import Column, Dataset
+from bayesc.data.binding import Unread
+from bayesc.data.wants import listed, loosely
+from bayesc.errors import DataError
+from bayesc.model import Program
+
+
+def check_batch(program: Program, earlier: History, dataset: Dataset, unread: Unread | None) -> None:
+    tables = {column.origin.name: column.origin.headers for column in dataset.values()}
+    tables |= {unread.table.name: unread.table.headers} if unread else {}
+    given = {*dataset, *(want.name for want in (unread.chosen if unread else ()))}
+    for source, headers in tables.items():
+        _refuse_renamed(program, earlier, given, source, headers)
+
+
+def _refuse_renamed(program: Program, earlier: History, given: set[str], source: str, headers: Iterable[str]) -> None:
+    """A number such as `n` may be left out of a batch, unless a column that is new and unused could be meant for it."""
+    new = [header for header in unused_headers(program, headers) if loosely(header) not in earlier.unused]
+    observed = [reader for reader in readers(program) if reader.outcome and not given.isdisjoint(reader.anchors)]
+    for name in (name for reader in observed for name in reader.names) if new else ():
+        old = earlier.dataset.get(name)
+        if old and not (old.shape or name in given or name in earlier.rows) and may_vary(program, name):
+            value = _shown(old)
+            raise DataError(
+                f"{source} has no column {name}, and has a new column that nothing uses: {listed(new)}",
+                fix=f"if that holds {name}, rename it; if {name} is still {value}, add --set {name}={value}",
+            )
+
+
+def _shown(constant: Column) -> str:
+    codes, levels = constant.labels()
+    return levels[int(codes)] if codes >= 0 else ""
