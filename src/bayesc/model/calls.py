@@ -8,7 +8,7 @@ from bayesc.syntax import Tree
 QUERIES = {"P": "P(condition)", "E": "E(expression)", "Q": "Q(expression, p)"}
 
 _USAGES = {name: f"{name}(x)" for name in (*ELEMENTWISE, *REDUCTIONS, "softmax")} | QUERIES
-_USAGES |= {"where": "where(condition, a, b)", "summary": "summary(n=25, mean=7.1, sd=3.1)"}
+_USAGES |= {"seq": "seq(a, b, step)", "where": "where(condition, a, b)", "summary": "summary(n=25, mean=7.1, sd=3.1)"}
 
 _TRANSLATIONS = {
     **dict.fromkeys(("sigmoid", "expit", "inv_logit", "invlogit", "ilogit", "plogis"), "logistic(x)"),
@@ -18,6 +18,7 @@ _TRANSLATIONS = {
     **dict.fromkeys(("dot", "inprod"), "x @ y"),
     **dict.fromkeys(("pow", "power"), "x^y"),
     **dict.fromkeys(("std", "stdev"), "sd(x)"),
+    **dict.fromkeys(("range", "arange"), "seq(a, b), which includes both ends"),
     "ln": "log(x)",
     "pnorm": "Phi(x)",
     "c": "a list, as in [1, 2, 3]",
@@ -60,6 +61,8 @@ def _check_call(tree: Tree, in_query: bool) -> None:
         if arg.kind == "keyword":
             raise SpecError(f"{name} takes no keywords", arg.span, "to compare, write ==" if name in QUERIES else fix)
     if name == "Q" and given and count == 1 and len(given.args) > 1:  # Q(x | condition, p)
+        count += 1
+    if name == "seq" and count == 2:
         count += 1
     if count != _USAGES[name].count(",") + 1 and not (name in ("min", "max") and count):
         raise SpecError(f"{name} is given {count} argument{'s' * (count != 1)}", tree.span, fix)

@@ -1,25 +1,26 @@
 """A program and its data to a graph: decides each variable's role, and takes the statements in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from bayesc import syntax
 from bayesc.data import Column
-from bayesc.data.labels import in_order
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model import observations, variables
 from bayesc.model.calls import check_calls
+from bayesc.model.categories import levels_of_outcomes
 from bayesc.model.declared import Variable
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
+from bayesc.model.ordering import declared_levels
 from bayesc.model.program import Program, choices
 from bayesc.model.values import Axes, Cells, Item, Value
-from bayesc.syntax import Statement, quoted
+from bayesc.syntax import Statement, Tree, quoted
 
 Mode: TypeAlias = Literal["posterior", "prior", "start", "part"]
 
@@ -74,7 +75,21 @@ class Elaboration:
         self.missing: dict[str, Array] = {}
         self.imputed: set[str] = set()  # the observed variables whose gaps are unknowns
         self.warnings = inputs.warnings
+        self.declare_levels()
         self.learn_facts()
+
+    def declare_levels(self) -> None:
+        program = self.program
+        for name, statement in program.levels.items():
+            facts = Evaluator(self.inputs)
+            needed = program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name")
+            try:
+                for variable in (variable for variable in program.order if variable.name in needed):
+                    facts.names[variable.name] = self.define(facts, variable)
+                self.inputs.declare(name, declared_levels(facts, statement))
+            except Absent:
+                if self.inputs.dataset.keys() - self.constants.keys():
+                    raise
 
     def learn_facts(self) -> None:
         for variable in self.program.data_order:
@@ -88,15 +103,25 @@ class Elaboration:
                     self.facts.absent[name] = Absent(cause, call.span, "give the rows themselves")
                 elif observe or name in self.inputs.dataset:
                     tree = observe.body if observe else observations.name_of(variable.first)
-                    self.outcomes[name] = self.facts.names[name] = variables.named(name, self.facts.item(tree))
+                    self.outcomes[name] = self.facts.names[name] = self._in_declared_order(
+                        variable, variables.named(name, self.facts.item(tree))
+                    )
             except Absent as fault:
                 self.facts.absent[name] = fault
 
     def define(self, scope: Evaluator, variable: Variable) -> Item:
         if variable.name not in self.constants:
-            return variables.defined(scope, variable.first)
+            return self._in_declared_order(variable, variables.defined(scope, variable.first))
         values = self.constants[variable.name].numbers()
         return Value(ops.data(variable.name, values), tuple(map(Axis, values.shape)))
+
+    def _in_declared_order(self, variable: Variable, item: Item) -> Item:
+        """Checks computed values against their levels. Labels take that order; numbers stay numbers."""
+        if variable.name not in self.inputs.declared or self.inputs.symbolic:
+            return item
+        cells = self.inputs.as_cells(item, observations.name_of(variable.first))
+        self.inputs.labels(cells)
+        return cells if isinstance(item, Cells) else item
 
     def run(self) -> None:
         program, scope = self.program, self.scope
@@ -193,16 +218,15 @@ class Elaboration:
 
     def categories(self, variable: Variable) -> Axis | None:
         """The levels, or just the length, that the data of its outcomes give to a vector or a matrix."""
-        found: list[Sequence[str]] = []
+        found: list[tuple[Tree, Item | None]] = []
         for outcome in self.program.categories[variable.name]:
             item = self.outcomes.get(outcome.name)
-            if item and outcome.has_family("Categorical"):
-                cells = self.inputs.as_cells(item, observations.name_of(outcome.first))
-                found.append(cells.column.labels().levels if cells.column else ())
+            if outcome.has_family("Categorical"):
+                found.append((observations.name_of(outcome.first), item))
             elif item and item.axes:
                 return Axis(item.axes[-1].length, item.axes[-1].labels)
-        labels = found[0] if len(found) == 1 else in_order(list(set().union(*found)))
-        return Axis(len(labels), labels) if labels else None
+        levels = levels_of_outcomes(self.inputs, found)
+        return Axis(len(levels), levels) if levels else None
 
     def data_of(self, variable: Variable) -> Item | None:
         return self.outcomes[variable.name]
@@ -289,4 +313,5 @@ class Elaboration:
             inputs.symbolic,
             frozenset(inputs.reduced & inputs.dataset.keys()),
             self.missing,
+            inputs.readings,
         )

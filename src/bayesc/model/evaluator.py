@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayesc.data import Column
-from bayesc.errors import DataError, SpecError
-from bayesc.expr import Array, Interval, Node, Shape, ops
+from bayesc.errors import SpecError
+from bayesc.expr import Interval, Node, Shape, ops
 from bayesc.families import Law
-from bayesc.model import comparisons, functions, gaps, indexing, queries
+from bayesc.model import comparisons, functions, gaps, groups, indexing, queries, sequences
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
-from bayesc.model.rows import row_leaves
+from bayesc.model.levels import match_plain_axes
 from bayesc.model.values import Axes, Cells, Item, Value, describe, is_keyed, joined, plain_axes, shape_of
 from bayesc.syntax import Tree
 
@@ -55,6 +55,8 @@ class Evaluator:
                 raise SpecError(f"{tree.text} {fault}", tree.span, "a constant must be finite in double precision")
             if self.inputs.has_gaps and type(result) is Value and _may_skip_data(tree):
                 result = result._replace(node=gaps.without_unused_gaps(self.inputs, result.node))
+            if tree.kind in ("index", "product") and _runs_over_rows(tree, stack[first:], result):
+                done[tree] = result
             stack[first:] = [result]
         return stack[0]
 
@@ -88,9 +90,11 @@ class Evaluator:
             return nodes, _outer(values[shaped[0]].axes, ranks[shaped[0]]) if shaped else ()
         levels = [values[i].axes[0] for i in shaped if values[i].axes[0].columns]
         outer: dict[int, Axes] = {}
+        values = list(values)
         for i in shaped:
-            value = self.by_group(values[i], trees[i]) if self.group and levels else values[i]
-            nodes[i], outer[i] = value.node, _outer(self._as_table(value.axes, levels), ranks[i])
+            value = groups.by_group(self, values[i], trees[i]) if self.group and levels else values[i]
+            own = groups.on_levels(self, value, levels[0], trees[i]) if levels else value.axes
+            values[i], nodes[i], outer[i] = value._replace(axes=own), value.node, _outer(own, ranks[i])
         longest = max(outer.values(), key=len)
         axes: Axes = ()
         widest = trees[shaped[0]]
@@ -99,64 +103,13 @@ class Evaluator:
             if len(own) < len(longest) and is_keyed(own[0]) and _leads(own[0], longest):
                 padding = (1,) * (len(longest) - len(own))
                 nodes[i] = ops.reshape(nodes[i], nodes[i].shape[: len(own)] + padding + nodes[i].shape[len(own) :])
-                own = own + plain_axes(padding)
+                own = outer[i] = own + plain_axes(padding)
             wider = joined(axes, own, (widest, trees[i])) if axes else own
             axes, widest = wider, widest if wider == axes else trees[i]
         self.check_size(shape_of(axes), widest)
+        for i, own in outer.items() if any(axis.labels for axis in axes) else ():
+            match_plain_axes(self.inputs, values[i], own, axes, trees[i])
         return nodes, axes
-
-    def _as_table(self, axes: Axes, levels: list[Axis]) -> Axes:
-        """Data of another length than the grouping columns are a table of the levels, in their order."""
-        if levels and axes[0].rows and axes[0].length == levels[0].length:
-            column = self.inputs.dataset.get(levels[0].columns[0])
-            if column is not None and column.shape != (axes[0].length,):
-                groups = " and ".join(levels[0].columns)
-                self.inputs.warn(f"data with one value for each {groups} are matched to its levels in sorted order")
-                return (levels[0], *axes[1:])
-        return axes
-
-    def by_group(self, value: Value, tree: Tree) -> Value:
-        """What has a value for each row, or for each level of other columns, with one for each of these groups."""
-        assert self.group is not None
-        axis, index = self.group
-        if not value.axes or value.axes[0].labels is axis.labels or not is_keyed(value.axes[0]):
-            return value
-        if columns := value.axes[0].columns:
-            if not set(columns) <= set(axis.columns):
-                return value
-            names = [Tree("name", column, (), tree.span) for column in columns]
-            whole = Tree("index", None, (tree, *names), tree.span)
-            value = self.numbers(indexing.index(self, whole, [value, *map(self.item, names)]), tree)
-        if value.axes[0].length != index.node.size:
-            return value._replace(axes=self._as_table(value.axes, [axis]))
-        codes = index.node.value.ravel()
-        lacking = self.inputs.sources[index.node].gaps if index.node in self.inputs.sources else None
-        rows = np.arange(len(codes)) if lacking is None else np.flatnonzero(~lacking)
-        first = np.zeros(axis.length, np.intp)
-        first[codes[rows][::-1]] = rows[::-1]
-        for leaf in row_leaves(value.node):
-            if leaf is not index.node and len(rows) > axis.length:
-                self._check_constant(leaf, rows, first[codes[rows]], tree)
-        return value._replace(node=self.inputs.select(value.node, first), axes=(axis, *value.axes[1:]))
-
-    def _check_constant(self, leaf: Node, rows: Array, firsts: Array, tree: Tree) -> None:
-        assert self.group is not None
-        axis, index = self.group
-        groups = " and ".join(axis.columns)
-        if not leaf.settled:
-            raise SpecError(f"{tree.text} varies by row, but must be the same within each {groups}", tree.span)
-        if self.inputs.has_gaps:
-            self.inputs.refuse_gaps([self.inputs.select(leaf, rows)])
-        differs = (leaf.value[rows] != leaf.value[firsts]).reshape(len(rows), -1).any(axis=1)
-        if differs.any():
-            row = int(rows[np.argmax(differs)])
-            where = self.inputs.place(leaf, row * leaf.value[0].size) or tree.text
-            level = (axis.labels or ())[index.node.value[row]]
-            raise DataError(
-                f"{where}: it differs from an earlier row of {level}, but must be constant within each {groups}",
-                tree.span,
-                "correct the data, or move the term to the distribution of the outcome",
-            )
 
     def check_size(self, shape: Shape, tree: Tree) -> None:
         if len(shape) > _MOST_AXES:
@@ -175,7 +128,16 @@ class Evaluator:
             self.group = None
 
     def grouping(self, trees: Sequence[Tree]) -> Grouping:
-        return self.inputs.grouping([self.inputs.as_cells(self.item(tree), tree) for tree in trees], trees)
+        return groups.grouping(self, trees)
+
+
+def _runs_over_rows(tree: Tree, items: list[Item], result: Item) -> bool:
+    """As `x[0]` and `w @ x` do. Like `mean(x)`, they mean the fitted rows in a forecast too."""
+    if any(map(is_keyed, result.axes)) or not any(item.axes and item.axes[0].rows for item in items):
+        return False
+    if tree.kind == "index":
+        return not any(isinstance(item, Cells) and item.name for item in items[1:])
+    return isinstance(result, Value) and result.node.settled and all(item.axes[0].rows for item in items if item.axes)
 
 
 def _may_skip_data(tree: Tree) -> bool:
@@ -255,6 +217,8 @@ def _elementwise(build: Callable[..., Node]) -> Callable[[Evaluator, Tree, list[
 
 
 def _call(scope: Evaluator, tree: Tree, items: list[Any]) -> Item:
+    if tree.value == "seq":
+        return sequences.seq(scope, tree, items)
     if tree.value in ("mean", "sd"):
         items = [gaps.skipping_gaps(scope.inputs, scope.numbers(items[0], tree.args[0]))]
     return (queries.query if tree.value in ("P", "E", "Q") else functions.call)(scope, tree, items)

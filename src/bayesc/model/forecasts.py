@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesc.data import Column
+from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.expr import ops
 from bayesc.model import variables
@@ -12,6 +13,7 @@ from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
+from bayesc.model.new_rows import read_as_fitted
 from bayesc.model.values import Item, Value
 
 
@@ -25,7 +27,7 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
         wanted = {column: None for found in fit.observations for column in found.columns}
         cause = f"the rows to predict at give {', '.join(rows) or 'nothing'}, which no observed variable uses"
         raise DataError(cause, fix=f"give the predictors among {', '.join(wanted) or 'the data'}")
-    _Forecast(fit, rows, targets).extend()
+    _Forecast(fit, read_as_fitted(fit, rows, targets), targets).extend()
 
 
 class _Forecast(Elaboration):
@@ -37,7 +39,14 @@ class _Forecast(Elaboration):
         self.quantities, self.warnings = fit.quantities, fit.warnings
 
     def _is_by_row(self, name: str, column: Column) -> bool:
+        if column.given.per_level or self.fit.inputs.readings.get(name, UNSETTLED).per_level:
+            return False
         return name in self.fit.outcomes or (bool(column.shape) and column.shape[0] in self.fitted_lengths)
+
+    def declare_levels(self) -> None:
+        self.inputs.shared_levels.update(self.fit.inputs.shared_levels)
+        for name, reading in self.fit.inputs.declared.items():
+            self.inputs.declare(name, reading)
 
     def learn_facts(self) -> None:
         for new, old in ((self.scope, self.fit.scope), (self.facts, self.fit.facts)):

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Literal
 
+from bayesc.data import Reading
 from bayesc.errors import Span
 from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
@@ -88,6 +89,7 @@ class Graph:
     symbolic: bool = False  # no data: each free name is a `data` node with no value
     reduced: frozenset[str] = frozenset()  # data whose rows act together, as in mean(x), x[0] or x[x > 0]
     missing: dict[str, Array] = field(default_factory=dict)  # for each outcome, the rows left out for lack of it
+    readings: dict[str, Reading] = field(default_factory=dict)  # what the model settled, to hold for any other rows
 
     def having(self, role: str) -> list[Quantity]:
         return [quantity for quantity in self.quantities.values() if quantity.role == role]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, interval, ops
 from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.graph import Axis
+from bayesc.model.levels import declaration, is_ordered, positions_of, whole_numbers
 from bayesc.model.masks import masked
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
@@ -116,7 +116,7 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
     if labels is axis.labels:
         return Value(written.node, written.axes)
     by_number = any(cells.column is not None and cells.column.texts is None for cells in columns)
-    table = _positions(axis, labels, by_number)
+    table = positions_of(axis, labels, by_number)
     found = table[written.node.value]
     source = scope.inputs.sources[written.node]
 
@@ -130,30 +130,12 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
     return _checked(scope, written, found, found < 0, fault)
 
 
-def _positions(axis: Axis, labels: Sequence[str], by_number: bool) -> Array:
-    """-1 for a label that the axis lacks. The number 2 also finds `2.0`, if that is the only label of its value."""
-    table = np.array([axis.positions.get(label, -1) for label in labels], np.intp)
-    if by_number and (table < 0).any():
-        plain: dict[str, int] = {}
-        for label, position in axis.positions.items():
-            key = ",".join(map(_plain_number, label.split(",")))
-            plain[key] = -1 if key in plain else position
-        table = np.where(table < 0, [plain.get(label, -1) for label in labels], table)
-    return table
-
-
-def _plain_number(label: str) -> str:
-    with suppress(ValueError):
-        return label_of(float({"true": "1", "false": "0"}.get(label.lower(), label)))
-    return label
-
-
 def _by_random_label(scope: Evaluator, axis: Axis, value: Value, tree: Tree, name: str) -> Value:
     labels, low = value.levels, 0.0
     if labels is None:
         low, high = _whole_range(scope, value, tree)
         labels = [label_of(low + i) for i in range(int(min(high - low, axis.length)) + 1)] if low > -np.inf else [""]
-    table = _positions(axis, labels, by_number=True)
+    table = positions_of(axis, labels, by_number=True)
     if (table < 0).any():
         label = labels[int(np.argmin(table))] or "any number"
         raise SpecError(f"{tree.text} can be {label}, which is no level of {name}", tree.span, "narrow its prior")
@@ -170,8 +152,16 @@ def _whole_range(scope: Evaluator, value: Value, tree: Tree) -> tuple[float, flo
 
 def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str) -> Value:
     extent = f"its {axis.length} elements are numbered from 0 to {axis.length - 1}"
+    places = _in_given_order(scope, item, tree)
+    if places is not None and len(places.levels or ()) == axis.length:
+        return Value(places.node, places.axes)
     if isinstance(item, Cells) and item.column is not None and not (item.name and item.column.numeric):
+        levels = item.column.labels().levels
         fix = f"{extent}; to index it by label, declare it as {name}[{item.name or 'column'}]"
+        if places is not None:
+            fix = f"{item.name} has {len(levels)} levels, so give {name} as many values, in their order"
+        elif item.name and len(levels) == axis.length:
+            fix += f", or give the order of its elements, as in {declaration(item.name, levels)}"
         raise SpecError(f"{name} has no labels, so {tree.text} cannot index it", tree.span, fix)
     value = scope.numbers(item, tree)
     if not value.node.settled:
@@ -196,6 +186,19 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
 
     with np.errstate(invalid="ignore"):
         return _checked(scope, value, found, ~((found >= 0) & (found < axis.length) & (found % 1 == 0)), fault)
+
+
+def _in_given_order(scope: Evaluator, item: Item, tree: Tree) -> Value | None:
+    """Each value's place among its levels, if their order was declared."""
+    if isinstance(item, Value) and tree.kind == "name" and tree.value in scope.inputs.declared and item.node.settled:
+        item = scope.inputs.as_cells(item, tree)
+    if isinstance(item, Value):
+        return item if is_ordered(item.levels) else None
+    if item.column is None or not item.column.given.ordered:
+        return None
+    places = scope.inputs.labels(item)
+    declared = item.name in scope.inputs.declared or whole_numbers(places.levels or ()) is None
+    return places if declared else None  # numbers that were only matched to some vector still count from 0
 
 
 def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: Callable[[int], BayesError]) -> Value:

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.data import Column
+from bayesc.data import Column, Reading
 from bayesc.data.labels import tally
+from bayesc.data.reading import UNSETTLED
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import Array, Node, ops, walk
 from bayesc.model.graph import Axis
+from bayesc.model.levels import Levels, key_of
 from bayesc.model.program import Program
 from bayesc.model.rows import row_leaves, select_rows
+from bayesc.model.unions import with_other_levels, with_other_pairs
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
 from bayesc.syntax import Tree, quoted
 
@@ -86,13 +89,18 @@ class Inputs:
         self.sources: dict[Node, Source] = {}
         self.reduced: set[str] = set()
         self.warnings: list[str] = []
+        self.declared: dict[str, Reading] = {}  # by `levels` statements
+        self.readings: dict[str, Reading] = {}  # what this model settles about its columns
+        self.shared_levels: dict[str, Levels] = {}  # of each Categorical outcome
         self.has_gaps = False
         self.completed: dict[Node, Completed] = {}
         self.finite: set[Node] = set()  # nodes that need no further check
         self.largest = max((column.values.size for column in dataset.values()), default=0)
         self._undefined_count = 0
         self._complete: set[Node] = set()
-        self._leaves: dict[tuple[Column, bool], Node] = {}
+        self._leaves: dict[Column, Node] = {}
+        self._labels: dict[Column, Value] = {}
+        self._ordered: dict[tuple[Column, str], Column] = {}
         self._computed: dict[Node, Column] = {}
         self._pairs: dict[tuple[Node, Node], Value] = {}
         self._groupings: dict[tuple[Column | None, ...], Grouping] = {}
@@ -111,7 +119,7 @@ class Inputs:
         """`axes` are those that the cells should have if they are a symbol."""
         column = cells.column
         assert column is not None
-        if (column, False) not in self._leaves:
+        if column not in self._leaves:
             if not cells.name and column.texts is not None:
                 raise SpecError(f"{tree.text} is text, where a number is needed", tree.span, "drop the quotes")
             values = column.numbers()
@@ -120,10 +128,10 @@ class Inputs:
                 total = np.sum if values.size < _LONG else lambda x: np.vdot(x, x)
                 finite = values.dtype.kind != "f" or math.isfinite(total(values))
             gaps = None if finite or not np.isnan(values).any() else np.isnan(values)
-            self._leaves[column, False] = self.leaf(cells.name, values, Source(column, gaps=gaps))
+            self._leaves[column] = self.leaf(cells.name, values, Source(column, gaps=gaps))
             if finite:
-                self.finite.add(self._leaves[column, False])
-        return Value(self._leaves[column, False], cells.axes)
+                self.finite.add(self._leaves[column])
+        return Value(self._leaves[column], cells.axes)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -135,16 +143,48 @@ class Inputs:
     def labels(self, cells: Cells) -> Value:
         column = cells.column
         assert column is not None
-        codes, levels = column.labels()
-        if (column, True) not in self._leaves:
+        if column not in self._labels:
+            codes, found = column.labels()
+            levels = Levels(found or [""], cells.name, column.given.ordered, column)
+            if (cells.name,) in self.program.indexes and found and not self.symbolic:
+                codes, levels = with_other_levels(self, codes, levels)
             can_lack = codes.size and (column.texts is not None or column.values.dtype.kind == "f")
             gaps = codes < 0 if can_lack and codes.min() < 0 else None
             codes = codes if gaps is None else np.maximum(codes, 0)
-            self._leaves[column, True] = self.leaf(cells.name, codes, Source(column, gaps=gaps))
-        return Value(self._leaves[column, True], cells.axes, levels=levels or [""])
+            self._labels[column] = Value(self.leaf(cells.name, codes, Source(column, gaps=gaps)), levels=levels)
+        return self._labels[column]._replace(axes=cells.axes)
+
+    def declare(self, name: str, reading: Reading) -> None:
+        """Takes in a `levels` statement."""
+        self.declared[name] = reading
+        source = self.program.aliases(name)[-1]
+        if source in self.dataset and not self.program.is_computed(source):
+            self.declared[source] = reading
+            self.dataset = {**self.dataset, source: self.dataset[source].under(reading)}
+            self.dataset[source].labels()  # a value that is not declared is an error, however the column is used
+            self.settle(source, reading)
+
+    def settle(self, name: str, reading: Reading) -> None:
+        if name in self.dataset:
+            self.readings[name] = reading.over(self.readings.get(name, UNSETTLED))
+
+    def settle_levels(self, labels: Sequence[str], reading: Reading) -> None:
+        """Of the column that the labels are the levels of, unless it is computed."""
+        if isinstance(labels, Levels) and self.dataset.get(labels.name) is labels.column:
+            self.settle(labels.name, reading)
 
     def as_cells(self, value: Item, tree: Tree) -> Cells:
         """Computed numbers too can serve as labels."""
+        cells = self._as_cells(value, tree)
+        names = self.program.aliases(tree.value) if self.declared and tree.kind == "name" else ()
+        name = next((name for name in names if name in self.declared and self.program.is_computed(name)), None)
+        if name is None or cells.column is None or cells.column.given.ordered:
+            return cells
+        if (cells.column, name) not in self._ordered:
+            self._ordered[cells.column, name] = cells.column.under(self.declared[name])
+        return Cells(name, self._ordered[cells.column, name], cells.axes)
+
+    def _as_cells(self, value: Item, tree: Tree) -> Cells:
         if isinstance(value, Cells):
             return value
         if value.node in self.completed:  # its known values name its levels
@@ -183,12 +223,16 @@ class Inputs:
             index = self.combined([self.labels(cells) for cells in columns])
             assert index.levels is not None
             axis = Axis(len(index.levels), index.levels, tuple(tree.value for tree in trees))
+            if len(columns) > 1 and not self.symbolic:
+                axis = with_other_pairs(self, axis, [cells.name for cells in columns])
             self._groupings[key] = Grouping(axis, index)
         return self._groupings[key]
 
     def combined(self, columns: list[Value]) -> Value:
         """One label, such as `North,young`, for each combination that occurs."""
         whole = columns[0]
+        if columns[1:]:
+            whole = whole._replace(levels=list(map(key_of, whole.levels or ())))
         for column in columns[1:]:
             key = (whole.node, column.node)
             if key not in self._pairs:
@@ -197,7 +241,7 @@ class Inputs:
         return whole
 
     def _paired(self, first: Value, second: Value) -> Value:
-        outer, inner = first.levels or (), second.levels or ()
+        outer, inner = first.levels or (), list(map(key_of, second.levels or ()))
         keys = np.asarray(first.node.value * np.int64(len(inner)) + second.node.value)
         self.refuse_gaps(value.node for value in (first, second) if value.node.shape != keys.shape)
         sources = [self.sources[value.node] for value in (first, second) if value.node.shape == keys.shape]

@@ -9,10 +9,12 @@ import numpy as np
 from bayesc.errors import BayesError, SpecError
 from bayesc.expr import Dimension, Node, ops
 from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated
+from bayesc.model.categories import labelled
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import WIDTH, Axis
+from bayesc.model.levels import Levels, match_by_position
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
@@ -26,6 +28,7 @@ class Draft(NamedTuple):
     trees: list[Tree]
     ranks: list[int]
     vector: Axis | None  # what its vector and matrix arguments run over
+    written: Sequence[tuple[Value, Tree]] = ()  # those arguments
 
 
 def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, categories: Axis | None = None) -> Draft:
@@ -41,19 +44,28 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
                 _shape_symbol(scope, tree, (_likely_vector(scope, part, tree, [values[i] for i in vectors]),) * rank)
             value = owner.value(tree)
             if rank and part.name == "Dirichlet":
-                value = _concentration(value, categories, tree)
+                value = _concentration(scope, value, categories, tree)
             if rank and part.family:
                 vectors.append(len(values))
             elif rank and value.node.shape[-1:] != (len(part.parts),):
                 cause = f"Mixture's weights have {describe(value.axes)}, and its parts number {len(part.parts)}"
                 raise SpecError(cause, tree.span, "give one weight for each part, as in [w, 1 - w]")
+            elif rank and value.axes[-1].labels:  # the list of parts is matched to the weights' levels
+                places = Value(ops.data("", np.arange(len(part.parts))), (Axis(len(part.parts)),))
+                match_by_position(scope.inputs, places, 0, value.axes[-1], part.tree)
             elif argument.keyword == "sigma" and argument.positional and part.family:
                 _refuse_variance(scope, part, tree, value.node)
             values.append(value)
             trees.append(tree)
             ranks.append(rank)
     found = Draft(values, trees, ranks, None)
-    return found._replace(vector=_common_vector(scope, found, vectors, distribution)) if vectors else found
+    if not vectors:
+        return found
+    vector = _common_vector(scope, found, vectors, distribution)
+    for i in vectors if vector.labels else ():
+        for dimension in range(-ranks[i], 0):
+            match_by_position(scope.inputs, values[i], dimension, vector, trees[i])
+    return found._replace(vector=vector, written=[(values[i], trees[i]) for i in vectors])
 
 
 def _likely_vector(scope: Evaluator, part: Distribution, tree: Tree, earlier: list[Value]) -> Axis:
@@ -81,7 +93,7 @@ def _shape_symbol(scope: Evaluator, tree: Tree, axes: Axes) -> None:
         scope.numbers(item, part, axes)
 
 
-def _concentration(value: Value, categories: Axis | None, tree: Tree) -> Value:
+def _concentration(scope: Evaluator, value: Value, categories: Axis | None, tree: Tree) -> Value:
     if not value.axes:
         if categories is None:
             raise SpecError(
@@ -90,27 +102,13 @@ def _concentration(value: Value, categories: Axis | None, tree: Tree) -> Value:
                 f"give one for each category, as in Dirichlet([{tree.text}, {tree.text}, {tree.text}])",
             )
         return Value(ops.broadcast(value.node, (categories.length,)), (categories,))
-    last = value.axes[-1]
-    if categories and categories.labels and not last.labels and names_categories(categories.labels, last.length):
-        if categories.length != last.length:
-            shown = ", ".join(categories.labels[:12])
-            cause = f"Dirichlet has {last.length} categories, but the data have {categories.length} levels: {shown}"
-            raise SpecError(cause, tree.span, "give one number for each level, in sorted order, or one for all")
-        return value._replace(axes=(*value.axes[:-1], categories))
+    if categories and isinstance(categories.labels, Levels) and not value.axes[-1].labels:
+        return labelled(scope.inputs, value, categories.labels, tree)
     return value
 
 
-def names_categories(labels: Sequence[str], count: int) -> bool:
-    """Whether data with these labels name `count` categories, as against numbering them from 0."""
-    try:
-        numbers = np.array(labels, float)
-    except ValueError:
-        return True
-    return len(labels) == count and not (numbers == np.arange(count)).all()
-
-
 def _common_vector(scope: Evaluator, found: Draft, vectors: list[int], distribution: Distribution) -> Axis:
-    values, trees, ranks, _ = found
+    values, trees, ranks = found.values, found.trees, found.ranks
     axes: Axes = ()
     for i in sorted(vectors, key=lambda i: -ranks[i]):
         node, own, tree = values[i].node, values[i].axes, trees[i]

@@ -9,6 +9,7 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.families import COUNT, NON_NEGATIVE, REAL, Censored, Law
 from bayesc.model import laws, partial
+from bayesc.model.categories import categories_of
 from bayesc.model.comparisons import condition
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
@@ -17,6 +18,7 @@ from bayesc.model.gaps import missing_cells, row_marks, without_unused_gaps
 from bayesc.model.graph import WIDTH, Axis, Observation, Summary
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
+from bayesc.model.levels import match_by_position
 from bayesc.model.open_ends import check_upper_end, read_open_ends
 from bayesc.model.supports import check_outcome
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
@@ -49,7 +51,7 @@ class Observed:
         self.scope, self.statement, self.distribution = scope, statement, distribution
         name, rank = name_of(statement), distribution.rank
         draft = laws.draft(scope, facts, distribution)
-        self.outcome, self.categories = _outcome(scope, data, distribution, draft.vector, name)
+        self.outcome, self.categories = _outcome(scope, data, distribution, draft, name)
         values, trees, ranks = [self.outcome, *draft.values], [name, *draft.trees], [rank, *draft.ranks]
         if weight := distribution.options.get("weight"):
             values, trees, ranks = [*values, facts.value(weight)], [*trees, weight], [*ranks, 0]
@@ -179,18 +181,13 @@ def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:
 
 
 def _outcome(
-    scope: Evaluator, data: Item, distribution: Distribution, vector: Axis | None, name: Tree
+    scope: Evaluator, data: Item, distribution: Distribution, draft: laws.Draft, name: Tree
 ) -> tuple[Value, Axis | None]:
     """The data as the law reads them, and the categories that they are positions among, if any."""
-    rank = distribution.rank
+    rank, vector = distribution.rank, draft.vector
     if vector and not rank and (data.column is not None if isinstance(data, Cells) else data.node.settled):
         cells = scope.inputs.as_cells(data, name)
-        if not vector.labels and cells.column and laws.names_categories(cells.column.labels().levels, vector.length):
-            levels = cells.column.labels().levels
-            if len(levels) != vector.length:
-                cause = f"{cells.column.place()}: it has {len(levels)} levels, but there are {vector.length} categories"
-                raise DataError(cause, name.span, "give one probability for each level, in sorted order")
-            vector = Axis(vector.length, levels)
+        vector = categories_of(scope.inputs, name, cells, vector, draft.written)
         if vector.labels:
             return by_label(scope, vector, [cells], [name], f"the distribution of {name.text}"), vector
     value = scope.numbers(data, name)
@@ -202,7 +199,9 @@ def _outcome(
                 name.span,
                 f"give each row a whole value; columns are joined by observe {name.text} = [a, b, c]",
             )
-        joined(value.axes[-1:], (vector,), (name, distribution.tree))
+        (both,) = joined(value.axes[-1:], (vector,), (name, distribution.tree))
+        for one, tree in ((value, name), *draft.written):
+            match_by_position(scope.inputs, one, -1, both, tree)
         if len(value.axes) == rank and value.axes[0].rows:
             scope.inputs.reduce(value.node)
     return value, vector
@@ -261,6 +260,8 @@ def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Arr
     if value.axes and shape_of(value.axes) != shape_of(axes)[: len(value.axes)]:
         cause = f"{statement.name} has {describe(axes)}, but its condition has {describe(value.axes)}"
         raise SpecError(cause, tree.span, "give the condition one value for each row")
+    if value.axes and axes[0].columns:
+        match_by_position(inputs, value, 0, joined(axes[:1], value.axes[:1], (name_of(statement), tree))[0], tree)
     node, undecided = value.node, inputs.missing(value.node)
     if undecided is not None and absent is not None and absent.ndim == undecided.ndim == 1:
         node = inputs.select(node, np.flatnonzero(~absent))

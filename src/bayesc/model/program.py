@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Literal
 
-from bayesc.data import Want
+from bayesc.data import Reading, Want
+from bayesc.data.reading import UNSETTLED
 from bayesc.errors import Span, SpecError, nearest
 from bayesc.model.calls import check_calls
 from bayesc.model.declared import Variable
 from bayesc.model.distributions import read_distribution
+from bayesc.model.ordering import check_levels, written_levels
+from bayesc.model.unions import indexing_columns
 from bayesc.model.widths import widths
 from bayesc.syntax import Spec, Statement, Tree, quoted
 
@@ -19,6 +22,7 @@ class Program:
         self.variables: dict[str, Variable] = {}
         self.mentions: dict[str, Span] = {}  # where each name is first used
         self.uses: dict[str, str] = {}  # for a name used as more than a predictor: group, outcome, weight...
+        self.levels: dict[str, Statement] = {}  # the `levels` statement of each name that has one
         self._labelled: set[str] = set()
         self._columns: dict[str, tuple[str, ...]] = {}
         for statement in sorted(spec.statements, key=lambda statement: statement.kind == "observe"):
@@ -32,9 +36,12 @@ class Program:
         self.leaves = [variable.name for variable in random if variable.name not in self.parents]
         # What must be known before any law is built, in the order in which it can be.
         self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], _data_needs)
+        for statement in self.levels.values():
+            check_levels(self, statement)
         self.free = [name for name in self.mentions if name not in self.variables]
         self.group_columns = {column for variable in self.order for column in variable.first.columns}
         self.categories, self.ranks = widths(self.variables, random)
+        self.indexes = indexing_columns(self)
         self.wants = self._wants(random)
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
@@ -55,6 +62,36 @@ class Program:
             found = self.behind([name, *variable.source, *variable.reads, *variable.needs], lambda v: not v.random)
             self._columns[name] = tuple(found)
         return self._columns[name]
+
+    def aliases(self, name: str) -> list[str]:
+        """The name, and those that it merely stands for, as in `observe y = rating`."""
+        found = [name]
+        while variable := self.variables.get(found[-1]):
+            statement = variable.observe if variable.random else None if variable.first.groups else variable.first
+            if statement is None or statement.body.kind != "name" or statement.body.value in found:
+                break
+            found.append(statement.body.value)
+        return found
+
+    def is_computed(self, name: str) -> bool:
+        """Whether its values are not simply the data of its own name."""
+        variable = self.variables.get(name)
+        if variable is None or not variable.random:
+            return variable is not None
+        return bool(variable.observe and (variable.observe.body.kind, variable.observe.body.value) != ("name", name))
+
+    def only_source(self, outcome: str) -> str | None:
+        """The column that keeps the coding of a Categorical outcome: one that no other such outcome is made from."""
+        if self.aliases(outcome)[1:] or not self.is_computed(outcome):
+            return self.aliases(outcome)[-1]
+        own, others = self._sources(outcome), [v for v in self.order if v.has_family("Categorical")]
+        shared = {name for other in others if other.name != outcome for name in self._sources(other.name)}
+        return next((name for name in own if name not in shared), None)
+
+    def _sources(self, name: str) -> list[str]:
+        variable = self.variables[name]
+        found = self.behind(variable.source or [name], lambda other: not other.random)
+        return [one for one in found if one not in self.variables or self.variables[one].random]
 
     def has_random_parent(self, name: str) -> bool:
         return not self.downstream.isdisjoint(self.variables[name].needs)
@@ -92,6 +129,9 @@ class Program:
         if statement.kind == "observe":
             self._observe(statement, variable)
             return
+        if statement.kind == "levels":
+            self._declare_levels(statement)
+            return
         if variable is None:
             variable = self.variables[statement.name] = Variable(statement)
         elif not (statement.condition and variable.first.condition):
@@ -114,6 +154,16 @@ class Program:
             self._mention(option, variable, variable.reads, key)
         if statement.condition:
             self._mention(statement.condition, variable, variable.reads, "condition")
+
+    def _declare_levels(self, statement: Statement) -> None:
+        if first := self.levels.get(statement.name):
+            cause = f"the levels of {statement.name} are declared twice: here and on line {first.span.line}"
+            raise SpecError(cause, statement.name_span, "list them all in one statement")
+        self.levels[statement.name] = statement
+        self._labelled.update(name.value for name in (statement.body,) if name.kind == "name")
+        for tree in statement.body.walk():
+            if tree.kind == "name":
+                self.mentions.setdefault(tree.value, tree.span)
 
     def _observe(self, statement: Statement, variable: Variable | None) -> None:
         name, span = statement.name, statement.name_span
@@ -182,15 +232,25 @@ class Program:
     def _wants(self, random: list[Variable]) -> list[Want]:
         categorical = [name for v in random if v.has_family("Categorical") for name in v.source or [v.name]]
         labelled = self.behind(
-            [*self._labelled, *categorical], lambda v: not v.random and v.first.body.kind in ("name", "index")
+            [*self._labelled, *self.levels, *categorical],
+            lambda v: not v.random and v.first.body.kind in ("name", "index"),
         )
-        wants = [Want(name, "data", name in labelled, self.mentions[name]) for name in self.free]
+        wants = [
+            Want(name, "data", name in labelled, self.mentions[name], self.written_reading(name)) for name in self.free
+        ]
         for variable in random:
             name = variable.name
             if not variable.observe or name in variable.source:
                 kind: Literal["leaf", "parent"] = "parent" if name in self.parents and not variable.observe else "leaf"
-                wants.append(Want(name, kind, name in labelled, variable.first.name_span))
+                wants.append(Want(name, kind, name in labelled, variable.first.name_span, self.written_reading(name)))
         return wants
+
+    def written_reading(self, column: str) -> Reading:
+        """What a `levels` statement says of a column, if that is known before any data."""
+        for name, statement in self.levels.items():
+            if self.aliases(name)[-1] == column and not self.is_computed(column):
+                return written_levels(statement) or UNSETTLED
+        return UNSETTLED
 
 
 def check(spec: Spec) -> Program:

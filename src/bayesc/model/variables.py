@@ -10,10 +10,13 @@ from bayesc.errors import SpecError
 from bayesc.expr import Array, Interval, interval, ops
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.model import laws
+from bayesc.model.categories import categories_of
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_finite
 from bayesc.model.evaluator import MOST_ELEMENTS, Evaluator
 from bayesc.model.graph import Axis, Quantity
+from bayesc.model.groups import by_group
+from bayesc.model.levels import match_by_position
 from bayesc.model.observations import kept, name_of, size_of
 from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
 from bayesc.syntax import Statement, Tree
@@ -31,11 +34,13 @@ def defined(scope: Evaluator, statement: Statement) -> Item:
         return named(statement.name, scope.item(statement.body))
     with scope.grouped(statement.groups) as group:
         item = scope.item(statement.body)
-        value = scope.by_group(scope.numbers(item, statement.body), statement.body)
+        value = by_group(scope, scope.numbers(item, statement.body), statement.body)
     axes = value.axes
-    if axes and (axes[0].length != group.axis.length or (axes[0].columns and axes[0].labels != group.axis.labels)):
+    if axes and (axes[0].length != group.axis.length or axes[0].labels not in (None, group.axis.labels)):
         cause = f"{statement.name} has {describe((group.axis,))}, but {statement.body.text} has {describe(axes)}"
         raise SpecError(cause, statement.body.span, "index each grouped variable by its columns")
+    if axes:
+        match_by_position(scope.inputs, value, 0, group.axis, statement.body)
     axes = (group.axis, *axes[1:])
     return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
 
@@ -64,6 +69,10 @@ class Unknown:
         self.scope, self.statement, self.distribution = scope, statement, distribution
         with scope.grouped(statement.groups if like is None else ()) as group:
             self.draft = draft = laws.draft(scope, facts, distribution, categories)
+            if draft.vector and not distribution.rank and not scope.inputs.symbolic:
+                data = facts.names.get(statement.name)
+                vector = categories_of(scope.inputs, name_of(statement), data, draft.vector, draft.written)
+                self.draft = draft._replace(vector=vector)
             size = distribution.options.get("size")
             if like is None:
                 like = (*((group.axis,) if group else ()), *plain_axes(size_of(facts, size) if size else ()))

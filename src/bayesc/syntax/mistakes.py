@@ -16,6 +16,8 @@ _OPERAND = r"[\w)\]]"
 _HABITS = [
     (r"^(for|while)\b.*", "", "there are no loops", "write `a[group] ~ ...` or `size=K`; a statement covers all rows"),
     (r"^(model|data|parameters|transformed|generated)\b[\w\s]*", r"\{", "there are no blocks", _FORMS),
+    (r"levels\s+[\w`]+\s*(=[^][()]*)?|levels\s*", r"[,(\[~]|:(?!=)|in\b", "this is not how levels are declared",
+     'write levels risk = ["Low", "High"], with one statement for each column'),
     ("", r"<-|:=|←", "this is not how a name is defined", "write ="),
     (r"^[^~=]*", "==", "== compares, and defines nothing", "write ="),
     (r"^(/|)", r"/[/*]|/|\*", "a comment starts with #", "write #, or put brackets round an expression that runs on"),

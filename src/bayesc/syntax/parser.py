@@ -77,11 +77,11 @@ def _check_depth(root: Tree) -> None:
 
 
 class _Brackets(PostLex):
-    """Pairs the brackets, and drops the line ends inside them."""
+    """Pairs the brackets, drops the line ends inside them, and marks the word that starts a `levels` statement."""
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
         opened: list[Token] = []
-        for token in stream:
+        for token in _with_levels_marked(stream):
             if token.type in ("OPEN", "OPEN_SQUARE"):
                 opened.append(token)
                 if len(opened) > MOST_LEVELS:
@@ -94,6 +94,16 @@ class _Brackets(PostLex):
             elif opened and token == "\n":
                 continue
             yield token
+
+
+def _with_levels_marked(stream: Iterator[Token]) -> Iterator[Token]:
+    at_start = True
+    for token in stream:
+        if at_start and token == "levels" and (following := next(stream, None)) is not None:
+            yield token.update(type="_LEVELS") if following.type in ("NAME", "QUOTED_NAME") else token
+            token = following
+        yield token
+        at_start = token.type == "_END"
 
 
 def _joined(kind: str, parts: list[Any]) -> Tree:
@@ -119,6 +129,9 @@ class _Builder(Transformer):
 
     def observe(self, parts: list[Tree]) -> Tree:
         return _plain("observe", [self.target(parts[:1]), parts[-1]])
+
+    def levels(self, parts: list[Tree]) -> Tree:
+        return _plain("levels", [self.target(parts[:1]), parts[1]])
 
     def target(self, parts: list[Any]) -> Tree:
         return _plain("target", parts)

@@ -56,7 +56,7 @@ class Tree:
 
 
 class Statement(NamedTuple):
-    """`name[groups] ~ body if condition` is `random`; the others are `define` and `observe`."""
+    """`name[groups] ~ body if condition` is `random`; the others are `define`, `observe` and `levels`."""
 
     kind: str
     name: str

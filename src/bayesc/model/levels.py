@@ -1,0 +1,151 @@
+"""The levels of a column, and the one rule by which a plain vector may be matched to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.data import Column, Reading, label_of
+from bayesc.errors import DataError, SpecError
+from bayesc.expr import Array, Node
+from bayesc.model.graph import Axis
+from bayesc.model.rows import row_leaves
+from bayesc.model.values import Axes, Value
+from bayesc.syntax import Tree, quoted
+
+if TYPE_CHECKING:
+    from bayesc.model.inputs import Inputs
+
+_MOST_SHOWN = 6
+
+
+class Levels(list[str]):
+    """Labels that know whose they are. Unless they are `ordered`, their order is one for printing and means nothing."""
+
+    def __init__(self, labels: Iterable[str], name: str, ordered: bool, column: Column | None = None) -> None:
+        super().__init__(labels)
+        self.name, self.ordered, self.column = name, ordered, column
+
+
+def is_ordered(labels: Sequence[str] | None) -> bool:
+    return isinstance(labels, Levels) and labels.ordered
+
+
+def shown(labels: Sequence[str], most: int = _MOST_SHOWN) -> str:
+    more = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(label[:60] for label in labels[:most]) + more
+
+
+def declaration(name: str, labels: Sequence[str]) -> str:
+    """The statement that gives a column these levels, cut short, for a message."""
+    items = [
+        label if _plain_number(label) == label and label[-1].isdigit() else f'"{label[:60]}"'
+        for label in labels[: _MOST_SHOWN + 1]
+    ]
+    return f"levels {quoted(name)} = [{', '.join(items[:_MOST_SHOWN])}{', ...' * (len(items) > _MOST_SHOWN)}]"
+
+
+def key_of(label: str) -> str:
+    """A label as one part of a key such as `North,young`. Quotes keep its own commas apart from those between parts."""
+    return '"' + label.replace('"', '""') + '"' if "," in label or label.startswith('"') else label
+
+
+def match_plain_axes(inputs: Inputs, value: Value, own: Axes, axes: Axes, tree: Tree) -> None:
+    """`own`, the leading axes of `value` and any padding, have been broadcast to `axes`."""
+    for dimension, (mine, axis) in enumerate(zip(own, axes[len(axes) - len(own) :], strict=True)):
+        if mine.length > 1:
+            match_by_position(inputs, value, dimension, axis, tree)
+
+
+def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, tree: Tree) -> None:
+    """One axis of `value` is about to stand for `axis`, which has its length. Refuses that where it would be a guess.
+
+    Otherwise it settles the column's reading, so that the vector stays with these levels whatever rows come later.
+    """
+    labels, own = axis.labels, value.axes[dimension]
+    if labels is None or axis.rows or own.labels is not None or inputs.symbolic:
+        return
+    if not (is_ordered(labels) or _is_alike_along(value.node, dimension % len(value.axes))):
+        if not _are_positions(labels):
+            raise _no_order(axis, tree)
+        inputs.settle_levels(labels, Reading.declared(labels))
+    for leaf in row_leaves(value.node) if own.rows and not dimension % len(value.axes) else ():
+        if leaf in inputs.sources:
+            inputs.settle(leaf.attr, Reading(per_level=True))
+
+
+def _are_positions(labels: Sequence[str]) -> bool:
+    """Whether they are 1 to J, or 0 to J - 1."""
+    numbers = whole_numbers(labels)
+    return numbers is not None and numbers[0] in (0, 1) and numbers == list(range(numbers[0], numbers[0] + len(labels)))
+
+
+def whole_numbers(labels: Sequence[str]) -> list[int] | None:
+    try:
+        return None if any("_" in label for label in labels) else list(map(int, labels))
+    except ValueError:
+        return None
+
+
+def _is_alike_along(node: Node, dimension: int) -> bool:
+    """Whether all its elements along an axis are the same, so that no order can change anything."""
+    if node.settled:
+        return bool((node.value == np.take(node.value, [0], dimension)).all())
+    if node.op == "concatenate" and node.attr == dimension:
+        return len(set(node.args)) == 1 and node.args[0].shape[dimension] == 1
+    leaves = row_leaves(node) if dimension == 0 else [node]
+    return node not in leaves and all(_is_alike_along(leaf, 0) for leaf in leaves)
+
+
+def _no_order(axis: Axis, tree: Tree) -> SpecError:
+    labels = axis.labels or ()
+    name = labels.name if isinstance(labels, Levels) else " and ".join(axis.columns)
+    cause = (
+        f"{tree.text} has {axis.length} values in a row, and nothing says which is for which of the levels of {name} "
+        f"({shown(labels)}): they could follow the sorted labels, the rows, or an order of your own"
+    )
+    if len(axis.columns) > 1:
+        return SpecError(cause, tree.span, "give the values as a column of a table that has those columns too")
+    return SpecError(cause, tree.span, f"declare the order that you mean, as in {declaration(name, labels)}")
+
+
+def positions_of(axis: Axis, labels: Sequence[str], by_number: bool) -> Array:
+    """-1 for a label that the axis lacks. The number 2 also finds `02`, if that is the only label of its value."""
+    table = np.array([axis.positions.get(label, -1) for label in labels], np.intp)
+    if by_number and (table < 0).any():
+        plain: dict[str, int] = {}
+        for label, position in axis.positions.items():
+            key = ",".join(_plain_number(part) or part for part in label.split(","))
+            plain[key] = -1 if key in plain else position
+        table = np.where(table < 0, [plain.get(label, -1) for label in labels], table)
+    return table
+
+
+def _plain_number(label: str) -> str | None:
+    with suppress(ValueError):
+        return label_of(float({"true": "1", "false": "0"}.get(label.lower(), label)))
+    return None
+
+
+def refuse_respelt(known: Sequence[str], column: Column, whose: str = "the fitted") -> None:
+    """Refuses a label of `column` that is not among those `known`, but differs from one only in case or spacing."""
+    if column.texts is None:
+        return
+    codes, labels = column.labels()
+    exact = set(known)
+    fresh = [(code, label) for code, label in enumerate(labels) if label not in exact]
+    folded = {_folded(label): label for label in known} if fresh else {}
+    for code, label in fresh:
+        if (twin := folded.get(_folded(label))) and (codes == code).any():
+            raise DataError(
+                f"{column.place(int(np.argmax(codes == code)))}: {label!r} differs from {whose} {twin!r} "
+                "only in case or spacing",
+                fix="spell them alike if they are one level; if they are two, name both in a `levels` statement",
+            )
+
+
+def _folded(label: str) -> str:
+    return "".join(label.casefold().split())

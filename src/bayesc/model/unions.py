@@ -1,0 +1,123 @@
+"""A grouped variable has the levels of every column that indexes it, as in `skill[home] - skill[away]`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.data import Column
+from bayesc.data.labels import in_order
+from bayesc.expr import Array
+from bayesc.model.functions import REDUCTIONS
+from bayesc.model.graph import Axis
+from bayesc.model.levels import Levels, positions_of, refuse_respelt, shown
+from bayesc.model.values import Cells
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.inputs import Inputs
+    from bayesc.model.program import Program
+
+Names = tuple[str, ...]
+
+
+def indexing_columns(program: Program) -> dict[Names, list[Names]]:
+    """For the columns that some variable is declared over, the other columns that stand in their place as an index."""
+    found: dict[Names, list[Names]] = {}
+    statements = program.spec.statements if program.group_columns else ()
+    for tree in (tree for statement in statements for tree in statement.body.walk() if tree.kind == "index"):
+        base, *indexes = tree.args
+        for groups in _groups_of(program, base) if indexes[0].kind == "name" else ():
+            names = tuple(program.aliases(one.value)[-1] for one in indexes[: len(groups)] if one.kind == "name")
+            own = tuple(program.aliases(name)[-1] for name in groups)
+            if len(names) == len(own) and names != own and names not in found.setdefault(own, []):
+                found[own].append(names)
+    return found
+
+
+def _groups_of(program: Program, root: Tree) -> Iterator[Names]:
+    """The columns that the first axis of an expression can run over."""
+    pending, seen = [root], set()
+    while pending:
+        for tree in pending.pop().walk(_keeps_axes):
+            variable = program.variables.get(tree.value) if tree.kind == "name" else None
+            if variable and variable.name not in seen:
+                seen.add(variable.name)
+                if variable.first.groups:
+                    yield variable.first.columns
+                elif not variable.random:
+                    pending.append(variable.first.body)
+
+
+def _keeps_axes(tree: Tree) -> bool:
+    reduces = (tree.kind == "call" and tree.value in REDUCTIONS) or (tree.kind == "product" and "@" in tree.value)
+    return not reduces and tree.kind != "index"
+
+
+def with_other_levels(inputs: Inputs, codes: Array, own: Levels) -> tuple[Array, Levels]:
+    """The codes of a grouping column among all the levels of its variables. Declared levels gain none."""
+    others = {} if own.ordered else {name: found[0] for (name,), found in _other_columns(inputs, (own.name,))}
+    axis, lacking = Axis(len(own), own), dict[str, list[str]]()
+    for name, column in others.items():
+        labels = column.labels().levels
+        found = positions_of(axis, labels, by_number=column.texts is None)
+        lacking[name] = [label for label, position in zip(labels, found.tolist(), strict=True) if position < 0]
+    if not others:
+        return codes, own
+    labels = in_order(list({*own, *(label for more in lacking.values() for label in more)}))
+    _check_spelling_and_note(inputs, own, others)
+    declared = [column.labels().levels for column in others.values() if column.given.ordered]
+    if declared and own.column and set(labels) == set(declared[0]):
+        labels, ordered = list(declared[0]), True
+    elif len(labels) == len(own):
+        return codes, own
+    else:
+        ordered = False
+    whole = Levels(labels, own.name, ordered, own.column)
+    return np.append(positions_of(Axis(len(whole), whole), own, by_number=False), -1)[codes], whole
+
+
+def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Column]) -> None:
+    """A label that only one column has may be a slip, so the output names it."""
+    columns = {own.name: own.column, **others} if own.column else others
+    levels = {name: column.labels().levels for name, column in columns.items()}
+    for name, column in columns.items():
+        rest = list(dict.fromkeys(label for other, labels in levels.items() if other != name for label in labels))
+        whose = " and ".join(other for other in levels if other != name)
+        if column.given.ordered:
+            continue
+        refuse_respelt(rest, column, f"a label of {whose},")
+        found = positions_of(Axis(len(rest), rest), levels[name], by_number=column.texts is None)
+        if alone := [label for label, position in zip(levels[name], found.tolist(), strict=True) if position < 0]:
+            count = "a level that only" if len(alone) == 1 else "levels that only"
+            inputs.warn(f"{count} {name} has, and not {whose}: {shown(alone, 50)}")
+
+
+def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
+    """The combinations of a variable over several columns, and then those that only its other indexes have."""
+    for others, columns in _other_columns(inputs, tuple(names)):
+        if len({column.shape for column in columns}) == 1:
+            cells = [inputs.labels(Cells(name, column)) for name, column in zip(others, columns, strict=True)]
+            labels = inputs.combined(cells).levels or ()
+            found = positions_of(axis, labels, by_number=True).tolist()
+            if added := [label for label, position in zip(labels, found, strict=True) if position < 0]:
+                for name, column in zip(names, columns, strict=True):
+                    if name in inputs.dataset:
+                        refuse_respelt(inputs.dataset[name].labels().levels, column, f"a label of {name},")
+                inputs.warn(
+                    f"levels that only {', '.join(others)} have, and not {', '.join(names)}: {shown(added, 50)}"
+                )
+                axis = Axis(axis.length + len(added), [*(axis.labels or ()), *added], axis.columns)
+    return axis
+
+
+def _other_columns(inputs: Inputs, own: Names) -> Iterator[tuple[Names, list[Column]]]:
+    """A single value or a list that is set beside a table only picks among the levels."""
+    dataset = inputs.dataset
+    in_table = any(dataset[name].origin.tabular for name in own if name in dataset)
+    for names in inputs.program.indexes.get(own, ()):
+        columns = [dataset[name] for name in names if name in dataset and not inputs.program.is_computed(name)]
+        if len(columns) == len(names) and all(one.shape and (one.origin.tabular or not in_table) for one in columns):
+            yield names, columns
