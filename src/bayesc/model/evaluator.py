@@ -16,7 +16,7 @@ from bayesc.families import Law
 from bayesc.model import comparisons, functions, gaps, groups, indexing, queries, sequences
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
-from bayesc.model.levels import match_plain_axes
+from bayesc.model.levels import match_plain_axes, on_levels
 from bayesc.model.values import Axes, Cells, Item, Value, describe, is_keyed, joined, plain_axes, shape_of
 from bayesc.syntax import Tree
 
@@ -93,7 +93,7 @@ class Evaluator:
         values = list(values)
         for i in shaped:
             value = groups.by_group(self, values[i], trees[i]) if self.group and levels else values[i]
-            own = groups.on_levels(self, value, levels[0], trees[i]) if levels else value.axes
+            own = on_levels(self.inputs, value, levels[0], trees[i]) if levels else value.axes
             values[i], nodes[i], outer[i] = value._replace(axes=own), value.node, _outer(own, ranks[i])
         longest = max(outer.values(), key=len)
         axes: Axes = ()

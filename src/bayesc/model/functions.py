@@ -13,7 +13,8 @@ from scipy import special
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Callback, Node, interval, ops
 from bayesc.model.graph import ROWS, Axis
-from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
+from bayesc.model.levels import contract
+from bayesc.model.values import Cells, Item, Value, describe, shape_of
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -111,8 +112,7 @@ def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> 
             span,
             "the last length of the first must be the first length of the second; * multiplies element by element",
         )
-    if a.axes[-1].labels and b.axes[0].labels:
-        joined(a.axes[-1:], b.axes[:1], (trees[0], trees[1]))
+    contract(scope.inputs, a, b, trees)
     for value, inner in ((a, a.axes[-1]), (b, b.axes[0])):
         if inner.rows:
             scope.inputs.reduce(value.node)

@@ -13,9 +13,9 @@ from bayesc.expr import Array, Node
 from bayesc.model import indexing
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping
-from bayesc.model.levels import Levels, match_by_position
+from bayesc.model.levels import Levels, on_levels
 from bayesc.model.rows import row_leaves
-from bayesc.model.values import Axes, Cells, Value, is_keyed
+from bayesc.model.values import Cells, Value, is_keyed
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -37,25 +37,6 @@ def _group_column(scope: Evaluator, tree: Tree) -> Cells:
         return Cells(tree.value, column, (Axis(column.shape[0], rows=True),))
 
 
-def on_levels(scope: Evaluator, value: Value, levels: Axis, tree: Tree) -> Axes:
-    """The axes of `value`, with `levels` for the first if it is a vector of data and not the rows of their table."""
-    first, key = value.axes[0], levels.labels.column if isinstance(levels.labels, Levels) else None
-    if not (first.rows and first.length == levels.length) or key is None or scope.inputs.symbolic:
-        return value.axes
-    if key.shape == (first.length,) and not _stands_apart(scope, value.node, key):
-        return value.axes
-    match_by_position(scope.inputs, value, 0, levels, tree)
-    return (levels, *value.axes[1:])
-
-
-def _stands_apart(scope: Evaluator, node: Node, key: Column) -> bool:
-    """Whether it is made of plain vectors, which only happen to be as long as the table of `key`."""
-    sources = scope.inputs.sources
-    columns = [sources[leaf].column for leaf in row_leaves(node) if leaf in sources]
-    apart = [column.given.per_level or (key.origin.tabular and not column.origin.tabular) for column in columns]
-    return bool(apart) and all(apart)
-
-
 def by_group(scope: Evaluator, value: Value, tree: Tree) -> Value:
     """What has a value for each row, or for each level of other columns, with one for each of the scope's groups."""
     assert scope.group is not None
@@ -68,7 +49,7 @@ def by_group(scope: Evaluator, value: Value, tree: Tree) -> Value:
         names = [Tree("name", column, (), tree.span) for column in columns]
         whole = Tree("index", None, (tree, *names), tree.span)
         value = scope.numbers(indexing.index(scope, whole, [value, *map(scope.item, names)]), tree)
-    axes = on_levels(scope, value, axis, tree)
+    axes = on_levels(inputs, value, axis, tree)
     if axes[0] is axis or axes[0].length != index.node.size:
         return value._replace(axes=axes)
     codes = index.node.value.ravel()

@@ -170,7 +170,7 @@ class Inputs:
 
     def settle_levels(self, labels: Sequence[str], reading: Reading) -> None:
         """Of the column that the labels are the levels of, unless it is computed."""
-        if isinstance(labels, Levels) and self.dataset.get(labels.name) is labels.column:
+        if isinstance(labels, Levels) and labels.column and self.dataset.get(labels.name) is labels.column:
             self.settle(labels.name, reading)
 
     def as_cells(self, value: Item, tree: Tree) -> Cells:

@@ -13,7 +13,7 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node
 from bayesc.model.graph import Axis
 from bayesc.model.rows import row_leaves
-from bayesc.model.values import Axes, Value
+from bayesc.model.values import Axes, Value, joined
 from bayesc.syntax import Tree, quoted
 
 if TYPE_CHECKING:
@@ -75,6 +75,40 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
     for leaf in row_leaves(value.node) if own.rows and not dimension % len(value.axes) else ():
         if leaf in inputs.sources:
             inputs.settle(leaf.attr, Reading(per_level=True))
+
+
+def on_levels(inputs: Inputs, value: Value, levels: Axis, tree: Tree) -> Axes:
+    """The axes of `value`, with `levels` for the first if it is a vector of data and not the rows of their table."""
+    first, key = value.axes[0], levels.labels.column if isinstance(levels.labels, Levels) else None
+    if not (first.rows and first.length == levels.length) or key is None or inputs.symbolic:
+        return value.axes
+    if key.shape == (first.length,) and not _stands_apart(inputs, value.node, key):
+        return value.axes
+    match_by_position(inputs, value, 0, levels, tree)
+    return (levels, *value.axes[1:])
+
+
+def _stands_apart(inputs: Inputs, node: Node, key: Column) -> bool:
+    """Whether it is made of plain vectors, which only happen to be as long as the table of `key`."""
+    sources = inputs.sources
+    columns = [sources[leaf].column for leaf in row_leaves(node) if leaf in sources]
+    apart = [column.given.per_level or (key.origin.tabular and not column.origin.tabular) for column in columns]
+    return bool(apart) and all(apart)
+
+
+def contract(inputs: Inputs, left: Value, right: Value, trees: Sequence[Tree]) -> None:
+    """Checks that the axes which `@` sums over, which have one length, also stand for the same things."""
+    for value, dimension, axis, tree, other in (
+        (left, -1, right.axes[0], *trees),
+        (right, 0, left.axes[-1], *trees[::-1]),
+    ):
+        own = value.axes[dimension]
+        if axis.columns and own.rows and dimension % len(value.axes) == 0:
+            joined(on_levels(inputs, value, axis, tree)[:1], (axis,), (tree, other))
+        elif axis.labels and own.labels:
+            joined((own,), (axis,), (tree, other))
+        else:
+            match_by_position(inputs, value, dimension, axis, tree)
 
 
 def _are_positions(labels: Sequence[str]) -> bool:

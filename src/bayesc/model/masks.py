@@ -9,6 +9,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.model.graph import Axis
+from bayesc.model.levels import Levels, match_plain_axes
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
 
@@ -25,7 +26,10 @@ def masked(scope: Evaluator, base: Item, mask: Value, tree: Tree) -> Item:
     if shape_of(mask.axes) != shape_of(base.axes)[: len(mask.axes)]:
         cause = f"{name.text} has {describe(base.axes)}, but its mask has {describe(mask.axes)}"
         raise SpecError(cause, condition.span, f"to index by 0 and 1, write {name.text}[1 * ({condition.text})]")
-    joined(base.axes[: len(mask.axes)], mask.axes, (name, condition))
+    shared = joined(base.axes[: len(mask.axes)], mask.axes, (name, condition))
+    match_plain_axes(inputs, mask, mask.axes, shared, condition)
+    if shared[0].labels and not base.axes[0].labels:
+        match_plain_axes(inputs, scope.numbers(base, name), base.axes[: len(shared)], shared, name)
     if isinstance(base, Cells) and base.column is not None and not base.column.numeric:
         value = inputs.labels(base)
     else:
@@ -47,6 +51,8 @@ def masked(scope: Evaluator, base: Item, mask: Value, tree: Tree) -> Item:
     rows = np.flatnonzero(keep | both)
     axis = value.axes[0]
     labels = None if axis.labels is None else [axis.labels[row] for row in rows.tolist()]
+    if labels is not None and isinstance(axis.labels, Levels):
+        labels = Levels(labels, axis.labels.name, axis.labels.ordered)
     axes = (Axis(len(rows), labels, axis.columns, axis.rows), *value.axes[1:])
     if isinstance(base, Cells) and base.column is not None:
         return Cells(base.name, base.column.select(rows), axes)
