@@ -72,9 +72,6 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
         if not _are_positions(labels):
             raise _no_order(axis, tree)
         inputs.settle_levels(labels, Reading.declared(labels))
-    for leaf in row_leaves(value.node) if own.rows and not dimension % len(value.axes) else ():
-        if leaf in inputs.sources:
-            inputs.settle(leaf.attr, Reading(per_level=True))
 
 
 def on_levels(inputs: Inputs, value: Value, levels: Axis, tree: Tree) -> Axes:
@@ -92,7 +89,7 @@ def _stands_apart(inputs: Inputs, node: Node, key: Column) -> bool:
     """Whether it is made of plain vectors, which only happen to be as long as the table of `key`."""
     sources = inputs.sources
     columns = [sources[leaf].column for leaf in row_leaves(node) if leaf in sources]
-    apart = [column.given.per_level or (key.origin.tabular and not column.origin.tabular) for column in columns]
+    apart = [key.origin.tabular and not column.origin.tabular for column in columns]
     return bool(apart) and all(apart)
 
 
