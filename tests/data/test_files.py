@@ -243,7 +243,7 @@ def test_a_hidden_sheet_gives_way_and_a_number_is_not_read_as_thousands(tmp_path
 
 def test_standard_input_is_read_without_polars():
     code = (
-        "import sys; from bayesc.data import ReadOptions, *; "
+        "import sys; from bayesc.data import *; "
         "print(bind([Want('hours')], ['-'])['hours'].numbers().sum(), 'polars' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], input=PLAIN.encode(), capture_output=True, check=True)
