@@ -10,8 +10,10 @@ from bayesc.data.labels import Array
 
 MISSING = ("", "NA", "N/A", "NaN", "null")
 _GAPS = dict.fromkeys(MISSING, "nan")
-_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_WORDS = _FLAGS | {word.casefold(): np.nan for word in MISSING}
+_FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false", "no", "f", "n"), 0.0)
+_FLAG_SPELLINGS = ({"true", "false", "yes", "no"}, {"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
+_MISSING_WORDS = frozenset(map(str.casefold, MISSING))
+_WORDS = _FLAGS | dict.fromkeys(_MISSING_WORDS, np.nan)
 _ASCII = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "．": ".", "－": "-"})
 
 _PLAIN = r"[+-]?(?:(?:\d+{0}?\d*|{0}\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
@@ -38,11 +40,50 @@ def read_numbers(texts: Sequence[str], marks: str = "") -> Array:
             plain = [text.replace(",", ".") for text in texts] if marks == "," else texts
             return np.fromiter(map(float, map(_GAPS.get, plain, plain)), float, len(texts))
     numbers = _read_by_rule(texts, marks)
-    others = np.flatnonzero((numbers != 0) & (numbers != 1) & ~np.isnan(numbers))
-    if len(others) and (flags := [i for i, text in enumerate(texts) if text.casefold() in _FLAGS]):
-        cause = f"is a flag, but the column also holds {texts[others[0]][:60]!r}"
-        raise Unreadable(flags[0], cause, "write a number in its place")
+    _check_flags(texts, numbers)
     return numbers
+
+
+def _check_flags(texts: Sequence[str], numbers: Array) -> None:
+    flags = {text.casefold(): i for i, text in enumerate(texts) if text.casefold() in _FLAGS}
+    others = np.flatnonzero((numbers != 0) & (numbers != 1) & ~np.isnan(numbers))
+    if flags and len(others):
+        cause = f"is a flag, but the column also holds {texts[others[0]][:60]!r}"
+        raise Unreadable(min(flags.values()), cause, "write a number in its place")
+    if not any(flags.keys() <= spelling for spelling in _FLAG_SPELLINGS):  # N beside T may be "normal" and "tumour"
+        written = ", ".join(texts[i] for i in flags.values())
+        cause = f"is not a number, and {written} are not one spelling of a flag"
+        raise Unreadable(min(flags.values()), cause, "write Y and N, or T and F; or compare the column with a label")
+
+
+def is_missing(text: str) -> bool:
+    """Whether it is empty, or NA or one of its kin."""
+    return text.casefold() in _MISSING_WORDS
+
+
+def flag_of(text: str) -> float | None:
+    return _FLAGS.get(text.casefold())
+
+
+def looks_numeric(texts: Sequence[str]) -> bool:
+    """Whether all are numbers, flags or gaps, under one decimal mark or the other."""
+    first = next(filter(None, texts), "").translate(_ASCII)
+    if _read(first, ".") is None and _read(first, ",") is None:
+        return False
+    for marks in ".,":
+        with suppress(Unreadable):
+            read_numbers(texts, marks)
+            return True
+    return False
+
+
+def mark_used(texts: Sequence[str], marks: str) -> str | None:
+    """The decimal mark under which `read_numbers` reads them; None if they show neither."""
+    joined = "".join(texts)
+    if "," not in joined and ("." not in joined or "," not in marks):
+        return "." if "." in joined else None
+    position = next(i for i, text in enumerate(texts) if "," in text or "." in text)
+    return "." if _read(texts[position].translate(_ASCII), ".") == read_numbers(texts, marks)[position] else ","
 
 
 def are_flags(texts: Iterable[str]) -> bool:
@@ -62,6 +103,13 @@ def marks_shown(texts: Iterable[str]) -> str:
         for mark, other in (".,", ",.")
         if any(mark in text and _read(text, mark) is not None and _read(text, other) is None for text in marked)
     )
+
+
+def may_group_thousands(texts: Sequence[str]) -> bool:
+    """Whether they are like 980 and 1.500: what writes the zeros of 1.500 as decimals would write 980.000 too."""
+    pointed = [text for text in texts if "." in text]
+    padded = any(text.endswith("0") for text in pointed)
+    return padded and not marks_shown(pointed) and any(text.isdigit() and len(text) > 1 for text in texts)
 
 
 def _read_by_rule(texts: Sequence[str], marks: str) -> Array:

@@ -3,23 +3,26 @@
 import re
 from collections.abc import Iterator, KeysView, Sequence, ValuesView
 from contextlib import suppress
+from datetime import UTC
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from bayesc.data.cells import Unreadable, are_flags, read_numbers
+from bayesc.data.cells import Unreadable, mark_used, read_numbers
+from bayesc.data.dates import WRITE_ISO, Dates, NoDates
 from bayesc.data.labels import (
     WHOLE_LIMIT,
     Array,
     Labels,
     factorize,
-    label_of,
+    text_of,
     labels_of_numbers,
     labels_of_texts,
     tally,
 )
 from bayesc.data.reading import UNSETTLED, Kind, Reading
+from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
 from bayesc.errors import DataError, nearest
 
@@ -32,6 +35,7 @@ class Origin:
     """A table, or a setting. Columns that share one go together row by row."""
 
     headers: Sequence[str] = ()  # all that its table has, wanted or not
+    sheet: str | None = None  # of a workbook
     counts: Array | None = None  # how often each row occurs, where only the distinct rows are held
 
     def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, marks: str = "") -> None:
@@ -51,7 +55,7 @@ class Column:
     The arrays that it returns may be the caller's own: never write to them.
     """
 
-    __slots__ = ("_labels", "_numbers", "_rows", "given", "header", "origin", "texts", "values")
+    __slots__ = ("_labels", "_meaning", "_numbers", "_rows", "given", "header", "origin", "texts", "values")
 
     def __init__(
         self, header: str, origin: Origin, values: Array, texts: Sequence[str] | None = None, given: Reading = UNSETTLED
@@ -61,6 +65,7 @@ class Column:
         self._rows: Array | None = None
         self._numbers: Array | None = None
         self._labels: Labels | None = None
+        self._meaning: Meaning | None = None
 
     @staticmethod
     def of(header: str, values: Any, origin: Origin | None = None) -> "Column":
@@ -95,11 +100,11 @@ class Column:
     @staticmethod
     def of_texts(header: str, origin: Origin, codes: Array, texts: Sequence[str]) -> "Column":
         joined = "".join(texts)
-        if joined.isascii() and "\0" not in joined:
+        if joined.isascii() and "\0" not in joined and "#" not in joined:
             return Column(header, origin, codes, list(map(str.strip, texts)))
         if re.search("[\ud800-\udfff]", joined):
             raise DataError(f"{origin.name}, column {header}: a label is not Unicode", fix="decode it again")
-        return Column(header, origin, codes, list(map(label_of, texts)))
+        return Column(header, origin, codes, list(map(text_of, texts)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,8 +127,7 @@ class Column:
 
     def labels(self) -> Labels:
         if self._labels is None:
-            texts = self.texts
-            found = labels_of_numbers(self.values) if texts is None else labels_of_texts(self.values, texts)
+            found = labels_of_numbers(self.values) if self.texts is None else self._labels_of_texts()
             self._labels = self._in_given_order(found) if self.given.ordered else found
         return self._labels
 
@@ -131,16 +135,75 @@ class Column:
     def kind(self) -> Kind:
         if self.texts is None:
             return "flag" if self.values.dtype == bool else "number"
-        if self.numeric:
-            return "flag" if are_flags(self.texts) else "number"
-        return "label"
+        return self.meaning.kind
+
+    @property
+    def meaning(self) -> Meaning:
+        """Of its texts."""
+        if self._meaning is None:
+            self._meaning = meaning_of(self.texts or (), self.given)
+        return self._meaning
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark under which its text is read as numbers, if it shows one."""
+        return mark_used(self.texts, self._marks) if self.texts is not None and self.numeric else None
+
+    @property
+    def _marks(self) -> str:
+        """What its own table shows comes first, since a later file may be written in another way."""
+        return self.origin.marks if len(self.origin.marks) == 1 else self.given.mark or self.origin.marks
+
+    def dates(self) -> Array:
+        """As `datetime64[us]`, with NaT for a missing one. A time with a zone is in UTC."""
+        dates = self.meaning.dates
+        if not isinstance(dates, Dates):
+            raise self.not_dates()
+        moments = [date.moment if date else None for date in dates.dates]
+        plain = [m.astimezone(UTC).replace(tzinfo=None) if m and m.tzinfo else m for m in moments]
+        return np.asarray(np.array(plain, "datetime64[us]")[self.values])
+
+    def not_dates(self) -> DataError:
+        """Why it cannot be read as dates."""
+        doubt = self.meaning.dates
+        if isinstance(doubt, NoDates):
+            return self.fault(doubt.position, doubt.cause, doubt.fix)
+        return DataError(f"{self.place()}: its values are not dates", fix=WRITE_ISO)
+
+    def fault(self, text: int, cause: str, fix: str) -> DataError:
+        """An error at the first row that holds the text at this position among `texts`."""
+        assert self.texts is not None
+        place = self.place(int(np.argmax(self.values == text)))
+        return DataError(f"{place}: {self.texts[text][:60]!r} {cause}", fix=fix)
+
+    def refuse_doubtful_na(self, among_words: bool = False) -> None:
+        """For any use of labels but to group. With `among_words`, yes and no are answers like any other."""
+        if self.texts is None or self.given.ordered:
+            return
+        position, texts = self.meaning.doubtful_na, self.meaning.texts
+        if among_words and self.kind == "flag" and {"yes", "no"} & set(map(str.casefold, texts)):
+            position = next((i for i, text in enumerate(self.texts) if text and not texts[i]), None)
+        if position is not None:
+            fix = f"empty the cell if the value is missing; or name it with the others: levels {self.header} = [...]"
+            raise self.fault(position, "may be a label, or may mean that the value is missing", fix)
 
     @property
     def reading(self) -> Reading:
         """All that is settled about it. It lists the levels of labels and dates, and any that were given."""
         kind = self.kind
         levels = tuple(self.labels().levels) if kind in ("label", "date") or self.given.ordered else None
-        return self.given._replace(kind=kind, levels=levels)
+        return self.form._replace(levels=levels)
+
+    @property
+    def form(self) -> Reading:
+        """Its reading, without the levels that it merely shows."""
+        if self.texts is None:
+            return self.given._replace(kind=self.kind)
+        kind, _, dates, doubtful_na = self.meaning
+        order = dates.order if kind == "date" and isinstance(dates, Dates) else None
+        mark = None if kind in ("label", "date") else self.mark
+        found = Reading(kind, dates=order, mark=mark, na_is_level=None if doubtful_na is None else True)
+        return found.over(self.given)
 
     def under(self, reading: Reading) -> "Column":
         """The same values, read as `reading` says, and as before where it is silent."""
@@ -148,8 +211,16 @@ class Column:
         if given == self.given:
             return self
         column = Column(self.header, self.origin, self.values, self.texts, given)
-        column._rows, column._numbers = self._rows, self._numbers
+        column._rows, column._numbers = self._rows, self._numbers if given.mark == self.given.mark else None
         return column
+
+    def _labels_of_texts(self) -> Labels:
+        kind, texts, dates, _ = self.meaning
+        if self.given.kind == "date" != kind and not self.given.ordered:
+            raise self.not_dates()
+        if kind != "date" or not isinstance(dates, Dates):
+            return labels_of_texts(self.values, texts)
+        return labels_of_texts(self.values, texts, lambda _: list(dict.fromkeys(d.label for d in sorted(filter(None, dates.dates)))))
 
     def _in_given_order(self, found: Labels) -> Labels:
         levels = self.given.levels or ()
@@ -177,7 +248,7 @@ class Column:
     def select(self, rows: Array) -> "Column":
         """The rows at these positions, or under this mask. They keep their numbers in `place`."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        chosen = Column(self.header, self.origin, self.values[rows], given=self.given)
+        chosen = Column(self.header, self.origin, self.values[rows], given=self._given_to_a_part())
         if self.texts is not None:
             ordered = self._labels is not None and self._labels.levels == self.texts and not self.given.ordered
             codes, texts = self.labels() if ordered else (self.values, self.texts)
@@ -189,6 +260,14 @@ class Column:
         if self.texts is not None and self._numbers is not None:  # the whole column settled its decimal mark
             chosen._numbers = self._numbers[rows]
         return chosen
+
+    def _given_to_a_part(self) -> Reading:
+        """A few of its texts might read otherwise by themselves."""
+        if self.texts is None:
+            return self.given
+        kind, _, dates, _ = self.meaning
+        order = dates.order if kind == "date" and isinstance(dates, Dates) else None
+        return Reading(kind if any(self.texts) else None, dates=order).over(self.given)
 
     def copied(self) -> "Column":
         """With an array of its own, where it may have had the caller's."""
@@ -203,7 +282,7 @@ class Column:
         if shape is not None:
             return Column(self.header, origin, np.broadcast_to(self.values, shape), self.texts, self.given)
         same = Column(self.header, origin, self.values, self.texts, self.given)
-        same._labels = self._labels
+        same._labels, same._meaning = self._labels, self._meaning
         return same
 
     def _read_numbers(self) -> Array:
@@ -212,10 +291,9 @@ class Column:
             kind = values.dtype.kind
             return values.view(np.int8) if kind == "b" else values.astype(float, copy=False) if kind == "f" else values
         try:
-            return np.asarray(read_numbers(self.texts, self.origin.marks)[values])
+            return np.asarray(read_numbers(self.texts, self._marks)[values])
         except Unreadable as fault:
-            place = self.place(int(np.argmax(values == fault.position)))
-            raise DataError(f"{place}: {self.texts[fault.position][:60]!r} {fault.cause}", fix=fault.fix) from None
+            raise self.fault(fault.position, fault.cause, fault.fix) from None
 
 
 def _array_of(values: Any, where: str) -> Array:
@@ -240,4 +318,4 @@ def _cells(array: Array, where: str) -> list[str]:
     for kind in kinds:
         if issubclass(kind, dict | set | list | tuple | np.ndarray | bytes | complex):
             raise DataError(f"{where}: it holds a {kind.__name__}", fix="give a number, a label, or a list of those")
-    return cells if kinds <= {str} else list(map(label_of, cells))
+    return cells if kinds <= {str} else list(map(text_of, cells))

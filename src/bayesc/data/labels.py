@@ -1,7 +1,8 @@
 """Values to labels: a code for each value, and the sorted levels that the codes point into."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ Array = NDArray[Any]
 
 WHOLE_LIMIT = 2.0**53
 _ABSENT = ("NAType", "NaTType")  # those of pandas, which need not be installed
+_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\ufeff\u200b")  # those that do not break, and those of no width
+_POINT_ZERO = r"(?a)[+-]?\d+\.0"
+SHEET_ERROR = r"#(?:N/A|NAME\?|GETTING_DATA|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)"
 _DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
 
 
@@ -26,10 +30,21 @@ class Labels(NamedTuple):
 
 
 def label_of(value: object) -> str:
-    """The text of a value: `3.0` is `3`, and a missing value is empty."""
+    """The label of a value: `3.0` is `3`, as a number or as text, and a missing value is empty."""
+    return _without_point_zero(text_of(value))
+
+
+def _without_point_zero(text: str) -> str:
+    return text[:-2] if text.endswith(".0") and re.fullmatch(_POINT_ZERO, text) else text
+
+
+def text_of(value: object) -> str:
+    """A value as the text of a cell, less what cannot be seen in it."""
     if isinstance(value, str):
         # An accent may be encoded in two ways, and a field of fixed width is padded with NUL.
-        return unicodedata.normalize("NFC", value).rstrip("\0").strip()
+        text = value if value.isascii() else unicodedata.normalize("NFC", value).translate(_SPACES)
+        text = text.rstrip("\0").strip()
+        return "" if text.startswith("#") and re.fullmatch(SHEET_ERROR, text) else text
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
@@ -59,9 +74,11 @@ def in_order(levels: Sequence[str]) -> list[str]:
     return [ordered[i] for i in np.argsort(numbers, kind="stable").tolist()]
 
 
-def labels_of_texts(codes: Array, texts: Sequence[str]) -> Labels:
+def labels_of_texts(codes: Array, texts: Sequence[str], sort: Callable[[list[str]], list[str]] = in_order) -> Labels:
     """Labels for `texts[codes]`, where every text is in use but some may be empty or alike."""
-    levels = in_order([text for text in dict.fromkeys(texts) if text])
+    if ".0" in "".join(texts):
+        texts = list(map(_without_point_zero, texts))
+    levels = sort([text for text in dict.fromkeys(texts) if text])
     if levels == texts:
         return Labels(codes, levels)
     position = {level: i for i, level in enumerate(levels)} | {"": -1}

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesc.data.cells import MISSING
 from bayesc.data.column import Column, Origin
-from bayesc.data.labels import WHOLE_LIMIT, label_of
+from bayesc.data.labels import WHOLE_LIMIT, text_of
+from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.table import Chosen, Table
 
 if TYPE_CHECKING:
@@ -22,12 +23,23 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
 
     pd = nw.dependencies.get_pandas()
     if pd and isinstance(native, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return _from_pandas(header, pd.Series(native, copy=False), origin)
+        series = pd.Series(native, copy=False)
+        ordered = series.dtype.name == "category" and series.cat.ordered
+        return _from_pandas(header, series, origin).under(Reading.declared(series.cat.categories) if ordered else UNSETTLED)
     if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
         import polars as pl
 
-        return from_polars(header, native if isinstance(native, pl.Series) else pl.Series(native), origin)
+        column = from_polars(header, native if isinstance(native, pl.Series) else pl.Series(native), origin)
+        return column.under(arrow_order(native))
     return None
+
+
+def arrow_order(array: Any) -> Reading:
+    """The levels of an ordered Arrow dictionary, which polars does not keep."""
+    if not getattr(getattr(array, "type", None), "ordered", False):
+        return UNSETTLED
+    chunks = getattr(array, "chunks", [array])
+    return Reading.declared(dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist()))
 
 
 class _Tally(Origin):
@@ -72,7 +84,7 @@ def _as_numbers(texts: "pl.Series", marks: str) -> "pl.Series":
     plain = texts.str.strip_chars()
     numbers = (plain.str.replace(",", ".", literal=True) if marks == "," else plain).cast(pl.Float64, strict=False)
     others = plain.filter(numbers.is_null()).drop_nulls()
-    return numbers if others.is_in(MISSING).all() else texts
+    return numbers if others.is_in([*MISSING, "#N/A"]).all() else texts
 
 
 def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
@@ -81,7 +93,7 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     dtype = series.dtype
     if dtype.is_float() or (dtype.is_integer() and _fits_numpy(series)):
         return Column.of(header, series.to_numpy(), origin)
-    if dtype.is_decimal():
+    if isinstance(dtype, pl.Decimal) and (dtype.scale or not (series.cast(pl.Float64).abs() >= WHOLE_LIMIT).any()):
         return Column(header, origin, series.cast(pl.Float64).to_numpy())
     if dtype == pl.Boolean and not series.has_nulls():
         return Column(header, origin, series.to_numpy())
@@ -98,7 +110,8 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     codes = series.to_physical().cast(pl.UInt32).fill_null(absent).to_numpy()
     position = np.full(absent + 1, len(numbers))
     position[numbers] = np.arange(len(numbers))
-    return Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
+    column = Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
+    return column.under(Reading.declared(dtype.categories)) if isinstance(dtype, pl.Enum) else column
 
 
 def _fits_numpy(integers: "pl.Series") -> bool:
@@ -124,7 +137,7 @@ def _from_pandas(header: str, series: Any, origin: Origin) -> Column:
         codes, distinct = series.factorize(sort=series.dtype.name in ("str", "string"))
     except (TypeError, NotImplementedError):  # its cells are lists
         return Column.of(header, series.tolist(), origin)
-    texts = list(map(label_of, distinct.tolist()))
+    texts = list(map(text_of, distinct.tolist()))
     if codes.min(initial=0) < 0:
         codes, texts = codes + 1, ["", *texts]
     return Column.of_texts(header, origin, codes, texts)

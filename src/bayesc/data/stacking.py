@@ -45,11 +45,17 @@ def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
             raise DataError(cause, fix="give rows of the same shape")
     if not labelled or all(piece.texts is None and piece.values.dtype != bool for piece in pieces):
         return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]), given=given)
+    if len({piece.given.dates for piece in pieces} - {None}) > 1:  # each is read in its own order of day and month
+        pieces = [_as_iso(piece) for piece in pieces]
     coded = [_coded(piece) for piece in pieces]
     merged, texts = factorize([text for _, texts in coded for text in texts])
     ends = accumulate(len(texts) for _, texts in coded)
     codes = [merged[end - len(own) : end][codes] for (codes, own), end in zip(coded, ends, strict=True)]
     return Column(header, origin, np.concatenate(codes), texts, given)
+
+
+def _as_iso(column: Column) -> Column:
+    return Column(column.header, column.origin, column.values, column.meaning.texts) if column.kind == "date" else column
 
 
 def _coded(column: Column) -> tuple[Array, Sequence[str]]:

@@ -13,6 +13,7 @@ from bayesc.expr import Node, ops
 from bayesc.families import FLAG
 from bayesc.model.domains import unknown_behind
 from bayesc.model.program import choices
+from bayesc.model.ranking import ranked_integers, ranked_labels
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
 
@@ -33,7 +34,9 @@ def compare(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     if scope.inputs.symbolic and any(part.kind == "string" for part in tree.args):
         raise scope.inputs.needs_data(tree)
     if all(map(_may_be_labels, items)) and any(map(_must_be_labels, items)):
-        items = _ranked(scope, tree, items)
+        items = ranked_labels(scope, tree, items)
+    else:
+        items = ranked_integers(scope, tree, items)
     nodes, axes = scope.operands(items, tree.args)
     links = [_RELATIONS[sign](a, b) for sign, a, b in zip(tree.value, nodes, nodes[1:], strict=False)]
     return Value(reduce(ops.logical_and, links), axes, condition=True)
@@ -71,39 +74,4 @@ def _may_be_labels(item: Item) -> bool:
 def _must_be_labels(item: Item) -> bool:
     if isinstance(item, Value):
         return True
-    return item.column is not None and not (item.name and item.column.numeric)
-
-
-def _ranked(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
-    """Each label as its place among all of them, which then compares as a number."""
-    values = [scope.inputs.labels(item) if isinstance(item, Cells) else item for item in items]
-    if not scope.inputs.lenient and tree.value in (["=="], ["!="]):
-        for literal, other, value in ((tree.args[0], tree.args[1], values[1]), (tree.args[1], tree.args[0], values[0])):
-            if literal.kind == "string" and (value.axes or value.node.unknowns):
-                _check_label(scope, literal, other, value.levels or ())
-    labels = sorted({label for value in values for label in value.levels or ()}, key=_order)
-    rank = {label: position for position, label in enumerate(labels)}
-    ranked: list[Item] = []
-    for value in values:
-        ranks = [rank[label] for label in value.levels or ()]
-        if len(ranks) == 1 and not value.axes and not scope.inputs.missing(value.node):
-            ranked.append(Value(ops.number(ranks[0])))
-        else:
-            same = ranks == list(range(len(ranks)))
-            ranked.append(Value(value.node if same else ops.take(np.array(ranks), value.node), value.axes))
-    return ranked
-
-
-def _order(label: str) -> tuple[bool, int, str]:
-    """Whole numbers come first and by size; other labels, ISO dates among them, sort as text."""
-    return not label.isdecimal(), len(label.lstrip("0")) * label.isdecimal(), label
-
-
-def _check_label(scope: Evaluator, literal: Tree, other: Tree, levels: Sequence[str]) -> None:
-    """A column of one label may just lack the other, as when no patient died; any other stranger is a slip."""
-    if literal.value.strip() in levels:
-        return
-    cause = f"{other.text} is never {literal.text}"
-    if len(levels) > 1 or nearest(literal.value, levels):
-        raise SpecError(cause, literal.span, choices(literal.value, levels))
-    scope.inputs.warn(cause)
+    return item.column is not None and (item.column.given.ordered or not (item.name and item.column.numeric))
