@@ -16,10 +16,10 @@ from bayesc.data.labels import (
     Array,
     Labels,
     factorize,
-    text_of,
     labels_of_numbers,
     labels_of_texts,
     tally,
+    text_of,
 )
 from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
@@ -70,9 +70,10 @@ class Column:
     @staticmethod
     def of(header: str, values: Any, origin: Origin | None = None) -> "Column":
         """A column of Python values: a number, a text, an array, or lists of those."""
-        origin = origin or Origin("the spec")
         if type(values) is str:
-            return Column.of_texts(header, origin, np.zeros((), np.intp), [values])
+            column = Column.of_texts(header, origin or Origin("the spec"), np.zeros((), np.intp), [values])
+            return column if origin else column.under(Reading("label"))  # what it meets says whether it is a date
+        origin = origin or Origin("the spec")
         if hasattr(values, "to_numpy"):
             from bayesc.data.series import from_series
 
@@ -220,7 +221,9 @@ class Column:
             raise self.not_dates()
         if kind != "date" or not isinstance(dates, Dates):
             return labels_of_texts(self.values, texts)
-        return labels_of_texts(self.values, texts, lambda _: list(dict.fromkeys(d.label for d in sorted(filter(None, dates.dates)))))
+        return labels_of_texts(
+            self.values, texts, lambda _: list(dict.fromkeys(d.label for d in sorted(filter(None, dates.dates))))
+        )
 
     def _in_given_order(self, found: Labels) -> Labels:
         levels = self.given.levels or ()

@@ -8,7 +8,20 @@ from typing import NamedTuple
 
 from bayesc.data.reading import DateOrder
 
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+)
 _MONTH_NUMBERS = {name[:length]: i for i, name in enumerate(_MONTHS, 1) for length in (3, None)} | {"sept": 9}
 
 # Patterns are kept as text, so that a run with no dates compiles only the first.

@@ -15,7 +15,10 @@ WHOLE_LIMIT = 2.0**53
 _ABSENT = ("NAType", "NaTType")  # those of pandas, which need not be installed
 _SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\ufeff\u200b")  # those that do not break, and those of no width
 _POINT_ZERO = r"(?a)[+-]?\d+\.0"
-SHEET_ERROR = r"#(?:N/A|NAME\?|GETTING_DATA|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)"
+_SHEET_ERROR = (
+    r"#(?:N/A|NAME\?|GETTING_DATA"
+    r"|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)"
+)
 _DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
 
 
@@ -44,7 +47,7 @@ def text_of(value: object) -> str:
         # An accent may be encoded in two ways, and a field of fixed width is padded with NUL.
         text = value if value.isascii() else unicodedata.normalize("NFC", value).translate(_SPACES)
         text = text.rstrip("\0").strip()
-        return "" if text.startswith("#") and re.fullmatch(SHEET_ERROR, text) else text
+        return "" if text.startswith("#") and re.fullmatch(_SHEET_ERROR, text) else text
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):

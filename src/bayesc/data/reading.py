@@ -17,6 +17,7 @@ class Reading(NamedTuple):
     dates: DateOrder | None = None  # which comes first in text such as 03/04/2026
     mark: str | None = None  # the decimal mark
     na_is_level: bool | None = None  # whether NA and its kin are labels, and not gaps
+    per_level: bool | None = None  # a plain vector with a value for each level of a column, and not for each row
 
     @staticmethod
     def declared(levels: Any) -> "Reading":

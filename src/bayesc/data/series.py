@@ -25,7 +25,9 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
     if pd and isinstance(native, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(native, copy=False)
         ordered = series.dtype.name == "category" and series.cat.ordered
-        return _from_pandas(header, series, origin).under(Reading.declared(series.cat.categories) if ordered else UNSETTLED)
+        return _from_pandas(header, series, origin).under(
+            Reading.declared(series.cat.categories) if ordered else UNSETTLED
+        )
     if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
         import polars as pl
 

@@ -55,7 +55,9 @@ def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
 
 
 def _as_iso(column: Column) -> Column:
-    return Column(column.header, column.origin, column.values, column.meaning.texts) if column.kind == "date" else column
+    return (
+        Column(column.header, column.origin, column.values, column.meaning.texts) if column.kind == "date" else column
+    )
 
 
 def _coded(column: Column) -> tuple[Array, Sequence[str]]:

@@ -18,7 +18,7 @@ class Meaning(NamedTuple):
 
 
 def meaning_of(texts: Sequence[str], given: Reading) -> Meaning:
-    """`given` holds what is already settled. A column of labels stays one, whatever these few of its texts look like."""
+    """`given` holds what is already settled. A column of labels stays one, whatever a few of its texts look like."""
     declared = set(given.levels or ()) if given.ordered else set()
     gaps = [i for i, text in enumerate(texts) if 0 < len(text) < 5 and is_missing(text) and text not in declared]
     present = list(texts)

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from bayesc.errors import SpecError, nearest
+from bayesc.errors import SpecError
 from bayesc.expr import Node, ops
 from bayesc.families import FLAG
 from bayesc.model.domains import unknown_behind
-from bayesc.model.program import choices
 from bayesc.model.ranking import ranked_integers, ranked_labels
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
@@ -74,4 +71,4 @@ def _may_be_labels(item: Item) -> bool:
 def _must_be_labels(item: Item) -> bool:
     if isinstance(item, Value):
         return True
-    return item.column is not None and (item.column.given.ordered or not (item.name and item.column.numeric))
+    return item.column is not None and not (item.name and item.column.numeric)

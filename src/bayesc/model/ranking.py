@@ -76,16 +76,18 @@ def ranked_integers(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Ite
 def _written_integer(scope: Evaluator, tree: Tree) -> int | None:
     """With all its digits, if the spec writes it here or as a name's definition."""
     variable = scope.inputs.program.variables.get(tree.value) if tree.kind == "name" else None
-    if variable and not variable.random and variable.first.body.kind == "number":
-        if getattr(scope.names.get(tree.value), "node", None) is ops.number(variable.first.body.value):  # not varied
-            tree = variable.first.body
+    body, value = variable.first.body if variable else tree, scope.names.get(tree.value) if variable else None
+    if body.kind == "number" and isinstance(value, Value) and value.node is ops.number(body.value):  # so not varied
+        tree = body
     digits = re.sub(r"[_\s()]", "", tree.text) if tree.kind == "number" else ""
     return int(Decimal(digits)) if re.fullmatch(_INTEGER, digits) else None
 
 
 def _is_long(column: Column) -> bool:
     numbers = column.numbers()
-    return bool(numbers.size and max(np.fmax.reduce(numbers, None), -float(np.fmin.reduce(numbers, None))) >= WHOLE_LIMIT)
+    return bool(
+        numbers.size and max(np.fmax.reduce(numbers, None), -float(np.fmin.reduce(numbers, None))) >= WHOLE_LIMIT
+    )
 
 
 def _exact_levels(column: Column) -> list[Decimal]:
@@ -113,9 +115,9 @@ def _operand(scope: Evaluator, item: Item, tree: Tree) -> Operand:
     if isinstance(item, Value):
         return Operand(tree, item, None, False)
     assert item.column is not None
-    if item.name:
+    if item.name or item.column.shape:
         item.column.refuse_doubtful_na(among_words=True)
-    return Operand(tree, scope.inputs.labels(item), item.column, not item.name)
+    return Operand(tree, scope.inputs.labels(item), item.column, not (item.name or item.column.shape))
 
 
 def _keys(operands: Iterable[Operand], key: Callable[[str], Any]) -> Keys | None:
@@ -174,7 +176,9 @@ def _by_date(operands: list[Operand], ordering: bool) -> Keys | None:
         for operand in operands:
             if operand.literal and not date_of(operand.levels[0], order):
                 cause = "is ambiguous, or is no date" if may_be_date(operand.levels[0]) else "is no date"
-                raise SpecError(f"{operand.tree.text} {cause}, and {dated[0].header} holds dates", operand.tree.span, WRITE_ISO)
+                raise SpecError(
+                    f"{operand.tree.text} {cause}, and {dated[0].header} holds dates", operand.tree.span, WRITE_ISO
+                )
     if keys and any(key and not key.tzinfo for own in keys for key in own):  # so a zoned time counts by its own clock
         return [[key and key.replace(tzinfo=None) for key in own] for own in keys]
     return keys
@@ -213,7 +217,9 @@ def _check_label(scope: Evaluator, literal: Operand, other: Operand) -> None:
     if label in levels:
         return
     cause = f"{other.tree.text} is never {literal.tree.text}"
-    respelt = loosely(label) == loosely(levels[0]) or flag_of(label) is not None and flag_of(label) == flag_of(levels[0])
+    respelt = loosely(label) == loosely(levels[0]) or (
+        flag_of(label) is not None and flag_of(label) == flag_of(levels[0])
+    )
     declared = other.column is not None and other.column.given.ordered
     if len(levels) > 1 or declared or respelt or nearest(label, levels):
         raise SpecError(cause, literal.tree.span, choices(label, levels))
