@@ -16,10 +16,24 @@ _EPILOG = """example:
 `bayesc COMMAND --help` gives a command's options, and an example."""
 
 
+class _Once(Action):
+    """A second spec, file or column must not displace the first unseen. A later number or choice may, as is usual."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, self.default)
+        if option and not (self.type or self.choices) and earlier not in (self.default, values):
+            fix = "put the statements in one text, with ; between them" if option == "-e" else "give it once"
+            raise BayesError(
+                f"{parser.prog}: {option} takes one value, and is given {earlier!r} and {values!r}", fix=fix
+            )
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(ArgumentParser):
     def __init__(self, prog: str, description: str, epilog: str) -> None:
         super().__init__(prog, description=description, epilog=epilog, formatter_class=RawDescriptionHelpFormatter)
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # else -1e-3 is taken for an option
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         raise BayesError(f"{self.prog}: {message}", fix=f"see `{self.prog} --help`")

@@ -112,7 +112,12 @@ def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequen
     elif arguments.csv:
         from bayesc.report import spreadsheet
 
-        print(spreadsheet.render(posterior.to_dict()), end="")
+        answer = posterior.to_dict()
+        print(spreadsheet.render(answer), end="")
+        for level, own in answer.get("groups", {None: answer}).items():
+            where = "" if level is None else f"where {answer['by']} is {level}: "
+            for warning in own["warnings"]:
+                print(f"warning: {where}{warning}", file=sys.stderr)
     else:
         print(posterior.summary(sketches=sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"))
         for name in appendices:

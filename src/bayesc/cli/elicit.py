@@ -58,6 +58,10 @@ def run(arguments: Namespace) -> int:
             raise SpecError(f"--{next(iter(of_studies))} is about earlier studies", fix="give them with --studies")
         quantiles = [_pair(text, "--quantile", "0.9=0.85") for text in arguments.quantile]
         fixed = dict(_pair(text, "--fix", "nu=4") for text in arguments.fix)
+        if len(fixed) < len(arguments.fix):
+            raise SpecError("one argument is fixed twice", fix="give each once")
+        if "level" in beliefs and "interval" not in beliefs:
+            raise SpecError("--level is the probability of --interval, which is not given", fix="give both, or neither")
         by_probability = {_workbench.number_in(p, "--quantile"): x for p, x in quantiles}
         if len(by_probability) < len(quantiles):
             raise SpecError("one quantile is given twice", fix="give each probability once")

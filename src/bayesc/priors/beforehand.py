@@ -11,12 +11,13 @@ from bayesc.api.model import Model
 from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin, ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.errors import MethodError, check_type
+from bayesc.errors import DataError, MethodError, check_type
 from bayesc.expr import Array, Node
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.laws.law import Drawing
-from bayesc.model import elaborate
+from bayesc.model import Program, elaborate
 from bayesc.priors.observed import check_model
+from bayesc.syntax import quoted
 
 _POINTS = 200
 _MOST_PANELS = 6
@@ -65,7 +66,22 @@ def prior(model: Model, data: Any = None, *, set: Settings = (), **options: Any)
     check_model(model, "prior")
     read = ReadOptions.taken_from(options)
     checked, dataset = checked_options(**options), model.bind(data, set, read)
+    _refuse_set_parameters(model.program, dataset)
     return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
+
+
+def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
+    """The prior observes nothing, so the value would be dropped. An outcome's values still give its size."""
+    for want in program.wants:
+        name, column = want.name, dataset.get(want.name)
+        if column is None or want.kind == "data" or program.variables[name].observe:
+            continue
+        if want.kind == "parent" or not (column.shape or program.has_random_parent(name)):
+            raise DataError(
+                f"{column.origin.name} gives {name}, but that is a parameter, which the prior leaves unknown",
+                want.span,
+                f"to hold it at a value, write {quoted(name)} = VALUE in the spec, in place of its ~ statement",
+            )
 
 
 def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:

@@ -1,5 +1,6 @@
 """Output files."""
 
+import errno
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -30,7 +31,10 @@ def check_writable(path: File, in_use: Iterable[File] = ()) -> None:
             raise _unwritable(path, "it names a folder", "give the name of a file")
         if not target.parent.is_dir():
             raise _unwritable(path, f"there is no folder {target.parent}", "make the folder, or choose another")
-        if not os.access(target if target.exists() else target.parent, os.W_OK):
+        places = [target] if target.exists() else []
+        if target.is_file() or not places:  # its replacement is written beside it
+            places.append(target.resolve().parent)
+        if not all(os.access(place, os.W_OK) for place in places):
             raise _unwritable(path, "it is read-only", "change its permissions, or choose another place")
     except OSError as error:
         raise _unwritable(path, error.strerror) from None
@@ -40,9 +44,35 @@ def check_writable(path: File, in_use: Iterable[File] = ()) -> None:
 
 def write(path: File, content: bytes) -> None:
     try:
-        checked_path(path).write_bytes(content)
+        replace(checked_path(path), content)
     except OSError as error:
         raise _unwritable(path, error.strerror) from None
+
+
+def replace(path: Path, content: bytes, draft: Path | None = None) -> None:
+    """Replaces a file all at once, or raises `OSError` and leaves it as it was. It keeps its links and permissions.
+
+    A writer that holds a lock may name the `draft`, so that one left by a killed process is cleared by the next.
+    """
+    if path.exists() and not path.is_file():  # a pipe or a device holds nothing to lose
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    draft = draft or target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.new")
+    try:
+        draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def _same(one: Path, other: Path) -> bool:

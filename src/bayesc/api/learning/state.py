@@ -12,6 +12,7 @@ from bayesc.api.learning.document import State, decoded, encoded
 from bayesc.api.learning.history import History, readers
 from bayesc.errors import StateError, checked_path
 from bayesc.model import Program
+from bayesc.report import files
 
 FORMAT = 2
 _KIND = "bayesc posterior"
@@ -47,20 +48,11 @@ def write(path: File, state: State) -> None:
     target = checked_path(path).resolve()
     if target.exists() and not target.is_file():
         raise StateError(f"cannot write {path}: it is not a file", fix="name a file")
-    draft, body = _beside(target, "new"), encoded(state)
+    body = encoded(state)
     document = {"kind": _KIND, "format": FORMAT, "checksum": _checksum(body)} | body
     try:
-        draft.unlink(missing_ok=True)
-        with draft.open("x", encoding="ascii") as file:
-            with suppress(FileNotFoundError):
-                draft.chmod(target.stat().st_mode)
-            file.write(json.dumps(document, allow_nan=False) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        files.replace(target, (json.dumps(document, allow_nan=False) + "\n").encode("ascii"), _beside(target, "new"))
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise StateError(
             f"cannot write {path}: {error.strerror}", fix="it is as it was; mend that and repeat"
         ) from None
