@@ -20,6 +20,7 @@ from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import SpecError, check_type, checked_path, nearest
+from bayesc.model.joined import rows_apart
 
 if TYPE_CHECKING:
     from bayesc.api.explain import Explanation
@@ -65,14 +66,18 @@ class Model:
         encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
         read = ReadOptions.taken_from(options)
-        checked, new_rows, timings = checked_options(**options), self._new_rows(predict, read), Timings()
+        checked, timings = checked_options(**options), Timings()
         if keep_rows:
-            dataset = Dataset({name: column.copied() for name, column in self.bind(data, set, read).items()})
-            return self.fit_dataset(dataset, checked, timings, predict=new_rows)
+            dataset = self.bind(data, set, read)
+            dataset |= {name: column.copied() for name, column in dataset.items()}
+            return self.fit_dataset(dataset, checked, timings, predict=self._new_rows(predict, read, dataset))
         with ExitStack() as files:
             with timings.of("data"):
                 dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, read))
-            if unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
+                new_rows = self._new_rows(predict, read, dataset)
+            if rows_apart(self.program, dataset):  # for which no statistics can stand
+                dataset |= {name: column.copied() for name, column in dataset.items()}
+            elif unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
                 from bayesc.api import learning
 
                 return learning.fit_large(self, dataset, unread, checked, timings, new_rows)
@@ -108,8 +113,10 @@ class Model:
             graph = checker.elaborate(self.program, dataset, **changes)
         return Posterior(self, dataset, options, fit_graph(graph, options, timings))
 
-    def _new_rows(self, predict: Any, read: ReadOptions) -> Dataset | None:
-        return None if predict is None else self.bind(predict, read=read._replace(sheet=None))
+    def _new_rows(self, predict: Any, read: ReadOptions, fitted: Dataset) -> Dataset | None:
+        if predict is None:
+            return None
+        return bind(self.program.wants, sources_of(predict), read=read._replace(sheet=None), lookups=fitted.lookups)
 
     def explain(self, data: Any = None, *, set: Settings = (), **options: Any) -> Explanation:
         """For each variable the rule and its derivation, or why none applies, and the method that will run."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from bayesc.api.fitting import Timings
 from bayesc.api.posterior import Groups
 from bayesc.data import Dataset, ReadOptions, Want, bind
+from bayesc.data.meeting import unaliased
 from bayesc.data.settings import Settings
 from bayesc.data.wants import listed
 from bayesc.engines.result import Options
@@ -34,13 +35,14 @@ def fit_by(
         raise DataError(f"the data have no column {by} to split the fit by", fix="check its name")
 
     def for_the_spec(rows: Dataset) -> Dataset:
-        return rows if own else Dataset({name: column for name, column in rows.items() if name != by})
+        return rows if own else Dataset({name: column for name, column in rows.items() if unaliased(name) != by})
 
     parts = {level: rows for level, rows in dataset.split(by) if rows[by].values.size}
     new_parts = {}
     if new_sources is not None:
         readings = {name: column.reading for name, column in dataset.items()}
-        new_parts = _new_rows_of(list(parts), by, bind(wants, new_sources, (), read._replace(sheet=None), readings))
+        every_new_row = bind(wants, new_sources, (), read._replace(sheet=None), readings, dataset.lookups)
+        new_parts = _new_rows_of(list(parts), by, every_new_row)
     posteriors = {}
     for level, rows in parts.items():
         new_rows = for_the_spec(new_parts[level]) if level in new_parts else None

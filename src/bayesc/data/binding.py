@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayesc.data.column import Column
+from bayesc.data.labels import Array
+from bayesc.data.meeting import unaliased
 from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.reading import UNSETTLED, Reading, Readings
 from bayesc.data.settings import Settings, bind_settings
 from bayesc.data.sources import open_table
 from bayesc.data.stacking import stack
 from bayesc.data.table import Table
-from bayesc.data.wants import Want, listed, match, names_wanted
+from bayesc.data.wants import Want, given_twice, listed, match, names_wanted
 from bayesc.errors import DataError, nearest
+
+if TYPE_CHECKING:
+    from bayesc.data.held import Lookup
 
 MOST_HELD = 1 << 21  # a file with more rows than this is large
 
@@ -22,9 +27,17 @@ MOST_HELD = 1 << 21  # a file with more rows than this is large
 class Dataset(dict[str, Column]):
     """The column of each name that the data gave."""
 
+    lookups: Sequence["Lookup"] = ()  # the tables that were joined to its rows
+
     def split(self, by: str) -> Iterator[tuple[str, "Dataset"]]:
-        """For each level of the column `by`, its rows of that table, with everything else whole."""
-        key = self[by]
+        """For each level of the column `by`, its rows of each table that has it, with everything else whole."""
+        tables = [self._rows_by_level(column) for name, column in self.items() if unaliased(name) == by]
+        for level in dict.fromkeys(level for _, groups in tables for level in groups):
+            parts = [(name, groups.get(level, np.zeros(0, np.intp))) for beside, groups in tables for name in beside]
+            yield level, Dataset(self | {name: self[name].select(rows) for name, rows in parts})
+
+    def _rows_by_level(self, key: Column) -> tuple[list[str], dict[str, Array]]:
+        """The names of the key's table, and the rows of each level that has any."""
         if len(key.shape) != 1:
             raise DataError(f"{key.place()}: a fit is split by a column of labels, one for each row")
         codes, levels = key.labels()
@@ -36,9 +49,8 @@ class Dataset(dict[str, Column]):
             raise DataError(cause, fix="put it in one table with the outcome")
         for name in beside:
             _ = self[name].numeric  # a column's decimal mark is settled by all of its rows
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        for level, rows in zip(levels, groups, strict=True):
-            yield level, Dataset(self | {name: self[name].select(rows) for name in beside})
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(levels)))[:-1])
+        return beside, {level: rows for level, rows in zip(levels, groups, strict=True) if len(rows)}
 
 
 class Unread(NamedTuple):
@@ -56,11 +68,16 @@ def bind(
     settings: Settings = (),
     read: ReadOptions = DEFAULTS,
     readings: Readings | None = None,
+    lookups: Sequence["Lookup"] = (),
 ) -> Dataset:
     """What `wants` names, from `sources` (paths, `-`, mappings, tables) and `settings` (`name=value` texts, or a
-    mapping of Python values). A column that has one of the `readings` is read under it."""
-    with opened(wants, sources, settings, read, readings) as (dataset, unread):
-        return dataset if unread is None else Dataset(dataset | whole(unread.chosen, [*unread.first, *unread.rest]))
+    mapping of Python values). A column that has one of the `readings` is read under it.
+
+    Tables whose columns meet are joined, to one another or to the `lookups` that an earlier dataset was joined to."""
+    with opened(wants, sources, settings, read, readings, lookups) as (dataset, unread):
+        if unread is not None:
+            dataset |= whole(unread.chosen, [*unread.first, *unread.rest])
+        return dataset
 
 
 @contextmanager
@@ -70,25 +87,35 @@ def opened(
     settings: Settings,
     read: ReadOptions = DEFAULTS,
     readings: Readings | None = None,
+    lookups: Sequence["Lookup"] = (),
 ) -> Iterator[tuple[Dataset, Unread | None]]:
     """As `bind`, but the first large table is left open, and the dataset lacks its columns."""
-    wants = [_settled(want, read, readings or {}) for want in wants]
+    specs = list(dict.fromkeys(want.meetings for want in wants if want.meetings))
+    wants = list({want.name: _settled(want, read, readings or {}) for want in wants}.values())
     dataset, unread = Dataset(bind_settings(wants, settings)), None
     given = {name: column.origin.name for name, column in dataset.items()}
-    with ExitStack() as left_open:
-        for source in sources:
-            if isinstance(source, Mapping) and not source:
-                continue
-            with ExitStack() as current:
-                table = current.enter_context(open_table(source, wants, read))
-                chosen = choose(wants, table, given)
-                given |= {want.name: table.name for want in chosen}
-                batches, first = table.batches(chosen), list[list[Column]]()
-                if unread is None and _is_large(table, batches, first):
-                    unread = Unread(table, chosen, first, batches)
-                    left_open.push(current.pop_all())
-                else:
-                    dataset |= whole(chosen, [*first, *batches])
+    sources = [source for source in sources if not (isinstance(source, Mapping) and not source)]
+    with ExitStack() as files:
+        tables = [files.enter_context(open_table(source, wants, read)) for source in sources]
+        if read.key and not tables:
+            raise DataError(
+                "--key names the column that joins two tables, and none is given", fix="give them with --data"
+            )
+        if len(tables) > 1 or (tables and (read.key or lookups)):
+            from bayesc.data.several import Several
+
+            several = Several(wants, [meeting for spec in specs for meeting in spec()], tables, read, lookups)
+            if not several.apart:
+                yield several.bound(dataset)
+                return
+        for table in tables:
+            chosen = choose(wants, table, given)
+            given |= {want.name: table.name for want in chosen}
+            batches, first = table.batches(chosen), list[list[Column]]()
+            if unread is None and is_large(table, batches, first):
+                unread = Unread(table, chosen, first, batches)
+            else:
+                dataset |= whole(chosen, [*first, *batches])
         yield dataset, unread
 
 
@@ -99,7 +126,7 @@ def _settled(want: Want, read: ReadOptions, readings: Readings) -> Want:
     return want._replace(reading=want.reading.over(Reading(dates=read.dates)).over(readings.get(want.name, UNSETTLED)))
 
 
-def _is_large(table: Table, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:
+def is_large(table: Table, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:
     """Reads batches into `first` until it can tell."""
     if table.cluster is not None:
         return True
@@ -122,17 +149,18 @@ def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dic
     """The position in `table` of each name that it gives, none of which another source has `given`."""
     chosen = match(wants, table.headers, table.name)
     if not chosen:
-        wanted = names_wanted(wants)
-        close = [(name, header) for name in wanted if (header := nearest(name, table.headers))]
-        raise DataError(
-            f"{table.name} gives none of the names that the spec wants: "
-            f"its columns are {listed(table.headers)}, and the spec wants {listed(wanted)}",
-            fix=f"is {close[0][1]} meant for {close[0][0]}? Rename one" if close else "rename a column or a name",
-        )
+        raise gives_nothing(wants, table)
     for want in chosen:
         if want.name in given:
-            raise DataError(
-                f"{want.name} is given twice: by {given[want.name]} and by {table.name}",
-                fix="give it once; to add rows to a fit, join the files or use `update`",
-            )
+            raise given_twice(want.name, given[want.name], table.name)
     return chosen
+
+
+def gives_nothing(wants: Sequence[Want], table: Table) -> DataError:
+    wanted = names_wanted(wants)
+    close = [(name, header) for name in wanted if (header := nearest(name, table.headers))]
+    return DataError(
+        f"{table.name} gives none of the names that the spec wants: "
+        f"its columns are {listed(table.headers)}, and the spec wants {listed(wanted)}",
+        fix=f"is {close[0][1]} meant for {close[0][0]}? Rename one" if close else "rename a column or a name",
+    )

@@ -1,9 +1,10 @@
 """What a spec could take from data, and which of a table's headers gives it."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.errors import DataError, Span
 
@@ -23,6 +24,7 @@ class Want(NamedTuple):
     labels: bool = False  # it may be read as labels, so its text matters: `007` is not `7`
     span: Span | None = None  # where the spec first names it
     reading: Reading = UNSETTLED  # what the spec settles about it, as `levels` does
+    meetings: Callable[[], Sequence[Meeting]] | None = None  # of its spec, which only several tables need
 
 
 def loosely(name: str) -> str:
@@ -67,6 +69,13 @@ def match(wants: Sequence[Want], headers: Sequence[str], source: str) -> dict[Wa
             raise DataError(f"{source} gives {name} twice: as {twins}", fix="rename or remove all but one")
         found[want] = positions[0]
     return found
+
+
+def given_twice(name: str, first: str, second: str) -> DataError:
+    return DataError(
+        f"{name} is given twice: by {first} and by {second}",
+        fix="give it once; to add rows to a fit, put them in one file or use `update`",
+    )
 
 
 def listed(names: Sequence[str]) -> str:

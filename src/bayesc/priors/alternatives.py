@@ -161,8 +161,8 @@ def sensitivity(
     if not 0 < count <= MOST_RUNS:
         raise SpecError(f"these alternatives make {count:,} fits", fix=f"ask for 1 to {MOST_RUNS:,}")
     programs = programs or {"": model.program}
-    wants = {want.name: want for program in (model.program, *programs.values()) for want in program.wants}
-    dataset = bind(list(wants.values()), sources_of(data), set, read)
+    wants = [want for program in (model.program, *programs.values()) for want in program.wants]
+    dataset = bind(wants, sources_of(data), set, read)
     runs = {}
     for (text, program), point in product(programs.items(), product(*values.values())):
         chosen = dict(zip(values, point, strict=True))

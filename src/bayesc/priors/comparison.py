@@ -11,11 +11,13 @@ from bayesc.api.fitting import Timings, checked_options
 from bayesc.api.model import Model, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
+from bayesc.data.meeting import alias
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array, ops
 from bayesc.families import Censored
 from bayesc.model import Observation
+from bayesc.model.meetings import meetings_of
 from bayesc.priors.findings import Findings
 from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.priors.measures import unlike_measures
@@ -131,10 +133,12 @@ def compare(
     checked = checked_options(**options)
     wants = [want for model in named.values() for want in model.program.wants]
     wants.sort(key=lambda want: (want.kind != "parent", want.labels))  # the fullest reading of a name goes last
-    dataset = bind(list({want.name: want for want in wants}.values()), sources_of(data), set, read)
+    dataset = bind(wants, sources_of(data), set, read)
     posteriors = {}
     for name, model in named.items():
-        own = [want.name for want in model.program.wants if want.kind != "parent" and want.name in dataset]
+        own = [want.name for want in model.program.wants if want.kind != "parent"]
+        own += [alias(one, meeting.label) for meeting in meetings_of(model.program) for one in meeting.names]
+        own = [key for key in own if key in dataset]
         try:
             posteriors[name] = model.fit_dataset(Dataset({key: dataset[key] for key in own}), checked, Timings())
             observations_of(posteriors[name], "a comparison")

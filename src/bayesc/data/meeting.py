@@ -1,0 +1,46 @@
+"""What the joining of tables needs to know of a spec: which names go together row by row."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal, NamedTuple
+
+_MARK = " @ "
+
+
+class Meeting(NamedTuple):
+    """Names whose values are combined row by row, so that their tables have to be joined.
+
+    | kind | where | whose rows | `anchors` |
+    | --- | --- | --- | --- |
+    | `outcome` | a variable's statements | the outcome's | the outcome's data |
+    | `groups` | a statement declared over columns | those of the statements that index it | those columns |
+    | `lookup` | what is indexed in `rating[home]` | those of the meeting that it is `inside` | the index |
+    | `whole` | a reduction, a mask or a fixed position | those of the names' own table | |
+    """
+
+    label: str  # the variable's name, or the expression as written
+    kind: Literal["outcome", "groups", "lookup", "whole"]
+    names: tuple[str, ...]
+    anchors: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()  # the names that index or group something there
+    inside: str = ""
+    latent: tuple[tuple[str, str], ...] = ()  # (name, variable) for a name read through a variable with no groups
+    plain: bool = False  # a lookup of one column by grouping columns, which means that column beside them
+
+
+def alias(name: str, label: str) -> str:
+    """What a dataset calls a column that one meeting reads on other rows than the name itself has."""
+    return f"{name}{_MARK}{label}"
+
+
+def unaliased(name: str) -> str:
+    return name.partition(_MARK)[0]
+
+
+def has_aliases(names: Iterable[str]) -> bool:
+    return any(_MARK in name for name in names)
+
+
+def row_aliases(meetings: Iterable[Meeting], given: Collection[str]) -> list[str]:
+    """The aliases that have a value for each row of an outcome. The others are constants."""
+    names = (alias(name, one.label) for one in meetings if one.kind != "whole" for name in one.names)
+    return [name for name in names if name in given]

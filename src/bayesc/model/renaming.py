@@ -1,0 +1,72 @@
+"""The spec as it reads the columns that a join has put on the rows of each meeting."""
+
+from collections.abc import Collection, Iterable
+
+from bayesc.data.meeting import alias
+from bayesc.errors import SpecError
+from bayesc.model.meetings import inner_meeting, label_of_tree, name_at, reach_of
+from bayesc.model.program import Program
+from bayesc.syntax import Statement, Tree
+
+
+def reading_aliases(program: Program, given: Collection[str]) -> tuple[Statement, ...]:
+    """The statements of a spec, each reading the aliases that are `given` for its meetings."""
+    try:
+        return _Renaming(program, given).statements()
+    except RecursionError:
+        raise SpecError("this spec is nested too deeply to join its tables", fix="put the data in one table") from None
+
+
+class _Renaming:
+    def __init__(self, program: Program, given: Collection[str]) -> None:
+        self.program, self.given = program, given
+        self.wanted = {want.name for want in program.wants if want.kind != "parent"}
+        self.copies: dict[str, Statement] = {}  # of definitions, for the meetings that read them on other rows
+
+    def statements(self) -> tuple[Statement, ...]:
+        statements = [self._statement(statement, statement.name) for statement in self.program.spec.statements]
+        statements += self.copies.values()
+        copied = {
+            name for name in self.program.variables if any(one.startswith(alias(name, "")) for one in self.copies)
+        }
+        while unread := copied - {tree.value for tree in _walk(statements) if tree.kind == "name"}:
+            statements = [statement for statement in statements if statement.name not in unread]
+            copied -= unread
+        return tuple(statements)
+
+    def _statement(self, statement: Statement, label: str) -> Statement:
+        if statement.kind not in ("random", "define", "observe"):
+            return statement
+        return statement._replace(
+            groups=tuple(self._tree(group, label) for group in statement.groups),
+            body=self._tree(statement.body, label),
+            condition=statement.condition and self._tree(statement.condition, label),
+        )
+
+    def _tree(self, tree: Tree, label: str) -> Tree:
+        if tree.kind == "name":
+            return self._named(tree, label)
+        kind, own = inner_meeting(self.program, tree) or (None, ())
+        if kind == "lookup" and self._reads_alias(own[0], label_of_tree(tree)):
+            return self._tree(own[0], label_of_tree(tree))
+        args = tuple(self._tree(arg, label_of_tree(tree) if arg in own else label) for arg in tree.args)
+        return tree if args == tree.args else Tree(tree.kind, tree.value, args, tree.span)
+
+    def _named(self, tree: Tree, label: str) -> Tree:
+        other, variable = alias(tree.value, label), self.program.variables.get(tree.value)
+        if other in self.given:
+            return name_at(other, tree)
+        if not variable or variable.random or variable.first.groups or not self._reads_alias(tree, label):
+            return tree
+        if other not in self.copies:
+            self.copies[other] = self._statement(variable.first, label)._replace(name=other)
+        return name_at(other, tree)
+
+    def _reads_alias(self, tree: Tree, label: str) -> bool:
+        return any(alias(name, label) in self.given for name in reach_of(self.program, [tree], self.wanted, "").names)
+
+
+def _walk(statements: Iterable[Statement]) -> list[Tree]:
+    return [
+        tree for one in statements for root in (*one.groups, one.body, one.condition) if root for tree in root.walk()
+    ]
