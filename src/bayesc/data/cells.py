@@ -108,8 +108,8 @@ def marks_shown(texts: Iterable[str]) -> str:
 def may_group_thousands(texts: Sequence[str]) -> bool:
     """Whether they are like 980 and 1.500: what writes the zeros of 1.500 as decimals would write 980.000 too."""
     pointed = [text for text in texts if "." in text]
-    padded = any(text.endswith("0") for text in pointed)
-    return padded and not marks_shown(pointed) and any(text.isdigit() and len(text) > 1 for text in texts)
+    grouped = all(re.fullmatch(_FORMS[","][1], text) for text in pointed) and any(text[-1] == "0" for text in pointed)
+    return grouped and any(text.isdigit() and len(text) > 1 for text in texts)
 
 
 def _read_by_rule(texts: Sequence[str], marks: str) -> Array:

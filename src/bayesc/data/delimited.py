@@ -3,16 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from bayesc.data import dialects
+from bayesc.data.cells import may_group_thousands
 from bayesc.data.column import Column
-from bayesc.data.grid import TOP_ROWS, Grid, Row, find_header, marks_in
+from bayesc.data.grid import TOP_ROWS, Grid, Header, Row, find_header, marks_in
 from bayesc.data.stacking import stack
 from bayesc.data.stream import Stream
 from bayesc.data.table import Chosen, Table, ahead
-from bayesc.data.wants import Want
+from bayesc.data.wants import Want, loosely
 from bayesc.errors import DataError
 
 if TYPE_CHECKING:
@@ -32,19 +37,54 @@ class DelimitedTable(Table):
         tops = {separator: _top(self._text, separator) for separator in _SEPARATORS}
         headers = {separator: find_header(rows, wants) for separator, rows in tops.items()}
         self._separator = max(headers, key=lambda separator: headers[separator].merit)
-        _, self._above, self.headers = headers[self._separator]
+        header, self._rewrites = headers[self._separator], list[Callable[[bytes], bytes]]()
+        if spaced := _spaced_header(stream.head, header, wants):
+            header, self._separator = spaced, "\t"
+            self._rewrite_with(dialects.with_tabs)
+            tops["\t"] = _top(self._text, "\t")
+        _, self._above, self.headers = header
         top = tops[self._separator][self._above :]
-        self._grid = Grid(self.name, self.headers, top, _marks(top, self._separator))
-        self._rows_read = 0
+        row_names = self._notice_habits_of_r(top, any(want.labels for want in wants))
+        self.headers = [""] * row_names + list(self.headers)
+        marks = _marks(top, self._separator, self._numbers_at_top(top, wants))
+        self._grid = Grid(self.name, self.headers, top, marks, row_names=row_names)
+        self._rows_read, self._marks_used = 0, dict[Want, str]()
+
+    def _rewrite_with(self, rewrite: Callable[[bytes], bytes]) -> None:
+        self._rewrites.append(rewrite)
+        self._text = rewrite(self._text.encode()).decode()
+
+    def _rewritten(self, block: bytes) -> bytes:
+        for rewrite in self._rewrites:
+            block = rewrite(block)
+        return block
+
+    def _notice_habits_of_r(self, top: Sequence[Row], wants_labels: bool) -> bool:
+        """Makes a bare NA a gap, where labels are quoted. Returns whether each row starts with its name."""
+        rows, header = [row for row in top if row], self.headers
+        if not rows or not (len(rows[0]) > len(header) or (wants_labels and '"' in self._text)):
+            return False
+        marked = _top(dialects.with_quotes_marked(self._text), self._separator)
+        header, rows = marked[self._above - 1], [row for row in marked[self._above :] if row]
+        if wants_labels and dialects.quotes_its_labels(header, rows, self._separator):
+            self._rewrite_with(partial(dialects.with_bare_na_as_gap, separator=self._separator))
+        return dialects.has_row_names(header, rows, self._separator)
+
+    def _numbers_at_top(self, top: Sequence[Row], wants: Sequence[Want]) -> Iterator[list[str]]:
+        names = {loosely(want.name) for want in wants}
+        for at in [at for at, header in enumerate(self.headers) if loosely(header) in names]:
+            yield [row[at].strip() for row in top if at < len(row)]
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         self.done = self._stream.done
-        yield self._grid.read(islice(self._rows(self._text, lenient=self._above), self._above, None), chosen)
-        blocks = self._stream.blocks()
+        first = self._grid.read(islice(self._rows(self._text, lenient=self._above), self._above, None), chosen)
+        yield first
+        blocks = map(self._rewritten, self._stream.blocks())
         if not (second := next(blocks, None)):
             return
         from bayesc.data.regular import RegularReader
 
+        self._with_one_mark(first, chosen)
         reader = RegularReader(self, self._grid, self._separator, chosen)
         counted = ((block, reader.count_rows(block), self._stream.done) for block in chain([second], blocks))
         for block, count, self.done in ahead(counted):
@@ -53,12 +93,21 @@ class DelimitedTable(Table):
     def _read(self, block: bytes, count: int, reader: "RegularReader", chosen: Chosen, tally: bool) -> list[Column]:
         if count and (columns := reader.read(block, count, self._rows_read + 1, tally)):
             self._rows_read += count
-            return columns
+            return self._with_one_mark(columns, chosen)
         pieces = list(Stream(self.name, io.BytesIO(block)).blocks(max(_LEAST_PIECE, len(block) // _PIECES)))
         if len(pieces) == 1:
-            return self._grid.read(self._rows(block.decode()), chosen)
+            return self._with_one_mark(self._grid.read(self._rows(block.decode()), chosen), chosen)
         batches = [self._read(piece, reader.count_rows(piece), reader, chosen, False) for piece in pieces]
         return stack(batches, [want.labels for want in chosen])
+
+    def _with_one_mark(self, columns: list[Column], chosen: Chosen) -> list[Column]:
+        """Each block is read as numbers by itself, so a column must keep to the decimal mark that it first showed."""
+        for want, column in zip(chosen, columns, strict=True):
+            mark = None if want.labels else column.mark or _mark_of_doubles(column)
+            if mark and self._marks_used.setdefault(want, mark) != mark:
+                cause = f"from here on its decimal mark is {mark!r}, and before it was {self._marks_used[want]!r}"
+                raise DataError(f"{column.place(0)}: {cause}", fix="write the column with one decimal mark")
+        return columns
 
     def _rows(self, text: str, lenient: int = 0) -> Iterator[tuple[int, Row]]:
         """The numbered rows of the next block. Quotes must be well formed, but for the first `lenient` rows."""
@@ -75,6 +124,15 @@ class DelimitedTable(Table):
             raise DataError(f"{self.name}, row {self._rows_read + 1}: {error}", fix=fix) from None
 
 
+def _mark_of_doubles(column: Column) -> str | None:
+    """The one by which polars read a block, if some value has a fraction."""
+    if column.texts is not None or column.values.dtype.kind != "f":
+        return None
+    parts = (column.values[:1000], column.values)  # the first few nearly always tell
+    fractional = any((part > np.floor(part)).any() for part in parts)
+    return ("," if column.origin.marks == "," else ".") if fractional else None
+
+
 def _reader(lines: io.StringIO, separator: str, *, strict: bool) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -83,9 +141,20 @@ def _top(text: str, separator: str) -> list[Row]:
     return list(islice(_reader(io.StringIO(text, newline=""), separator, strict=False), TOP_ROWS))
 
 
-def _marks(rows: Sequence[Row], separator: str) -> str:
+def _spaced_header(head: bytes, best: Header, wants: Sequence[Want]) -> Header | None:
+    """Spaces separate the columns only where no other separator gives a table, or any of the names."""
+    names, *shaped = best.merit[:3]
+    if names or all(shaped):
+        return None
+    rows = _top(dialects.with_tabs(head).decode(), "\t")
+    header = find_header(rows, wants)
+    first = next(filter(None, rows[header.number :]), ())
+    return header if header.merit[0] > 0 and len(first) >= len(header.cells) else None
+
+
+def _marks(rows: Sequence[Row], separator: str, columns: Iterator[list[str]]) -> str:
     shown = marks_in(rows)
     if separator == ",":
         return shown.replace(",", "")
     # Semicolons come from where 1.500 is fifteen hundred, unless the file shows otherwise.
-    return shown or (".," if separator == ";" else "")
+    return shown or (".," if separator == ";" or any(map(may_group_thousands, columns)) else "")

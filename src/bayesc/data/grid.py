@@ -56,8 +56,9 @@ def names_a_total(row: Row) -> bool:
 class Grid:
     """What the header and the `top` rows under it say about all the rows of a table."""
 
-    def __init__(self, name: str, header: Row, top: Sequence[Row], marks: str) -> None:
+    def __init__(self, name: str, header: Row, top: Sequence[Row], marks: str, *, row_names: bool = False) -> None:
         self.name, self.header, self.marks = name, list(header), marks
+        self._row_names = row_names  # the header had no field for the first column
         self.top = [row for row in top if not _is_blank(row)]
         self.named = _width(header)  # the columns up to the last that has a name
         lengths = Counter(len(row) for row in self.top if len(row) >= self.named)
@@ -67,6 +68,8 @@ class Grid:
     def read(self, rows: Iterable[tuple[int, Row]], chosen: Chosen) -> list[Column]:
         """The chosen columns of numbered rows. Blank rows are passed over; a row of another width is refused."""
         numbers, kept = self._data_rows(rows)
+        if self._row_names:
+            self._check_row_names(numbers, kept)
         origin = Origin(self.name, np.array(numbers), tabular=True, marks=self.marks)
         columns = [
             Column.of_texts(self.header[at].strip(), origin, *factorize([row[at] for row in kept]))
@@ -97,6 +100,13 @@ class Grid:
             elif row == header and self.named > 1:
                 raise DataError(f"{self.name}, row {number}: it repeats the header", fix="remove the row")
         return numbers, kept
+
+    def _check_row_names(self, numbers: Sequence[int], rows: Sequence[Row]) -> None:
+        seen: dict[str, int] = {}
+        for number, row in zip(numbers, rows, strict=True):
+            if seen.setdefault(row[0], number) != number:
+                cause = f"it has a field more than the header, and its first is no row name: row {seen[row[0]]} has it"
+                raise DataError(f"{self.name}, row {number}: {cause}", fix="give every column a name in the header")
 
     def _check_length(self, number: int, row: Row) -> None:
         """Empty fields at the end are no fault, unless a stray separator may have pushed one there."""

@@ -1,7 +1,10 @@
 """Spreadsheets: the sheet that gives most of the names is read, by the same rules as a CSV file."""
 
+import io
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
+from zipfile import BadZipFile, ZipFile
 
 import fastexcel
 import polars as pl
@@ -13,32 +16,34 @@ from bayesc.data.table import Chosen, Table
 from bayesc.data.wants import Want, listed, loosely, names_wanted
 from bayesc.errors import DataError
 
+_ERROR_VALUE = rb"""(?s)(\st=["']e["'][^>/]*>(?:(?!</(?:\w+:)?c>).)*?<(?:\w+:)?v>)[^<]*"""
+
 
 class SheetTable(Table):
     def __init__(self, name: str, content: bytes, wants: Sequence[Want], named: str | None) -> None:
         best, perfect = (-1, True), (len(set(map(loosely, names_wanted(wants)))), True)
         try:
-            self._book = fastexcel.read_excel(content)
+            self._content, self._book = content, fastexcel.read_excel(content)
             for sheet in _candidates(name, self._book.sheet_names, named):
                 cells = self._load(sheet, "string")
                 texts = cells.to_polars()
                 header = find_header(_rows(texts.head(TOP_ROWS)), wants)
                 merit = (header.merit[0], cells.visible == "visible")
                 if merit > best:
-                    best, self._sheet, self._texts = merit, sheet, texts
+                    best, self.sheet, self._texts = merit, sheet, texts
                     _, self._above, self.headers = header
                 if merit == perfect:
                     break
-        except (fastexcel.FastExcelError, ValueError) as error:
+        except (fastexcel.FastExcelError, BadZipFile, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise DataError(f"{name} cannot be read as a workbook: {cause}", fix="save it as xlsx or CSV") from None
         if best[0] < 0:
             raise DataError(f"{name} is empty", fix="give a header and at least one row of data")
-        self.name = name if len(self._book.sheet_names) == 1 else f"{name} (sheet {self._sheet})"
+        self.name = name if len(self._book.sheet_names) == 1 else f"{name} (sheet {self.sheet})"
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         # Read as text, a number is rounded to nine decimals; read as a number, the text 007 loses its zeros.
-        texts, numbers = self._texts[self._above :], self._load(self._sheet, "float").to_polars()[self._above :]
+        texts, numbers = self._texts[self._above :], self._load(self.sheet or 0, "float").to_polars()[self._above :]
         exact = [
             pl.Series(texts.columns[at], list(map(_cell, texts[:, at], numbers[:, at])), pl.String)
             for at in set(chosen.values())
@@ -48,8 +53,23 @@ class SheetTable(Table):
         marks = ".," if "," in shown else shown  # a cell that is a number has a point, whatever the texts have
         yield Grid(self.name, self.headers, rows[:TOP_ROWS], marks).read(enumerate(rows, self._above + 1), chosen)
 
-    def _load(self, sheet: str, kind: Literal["string", "float"]) -> fastexcel.ExcelSheet:
+    def _load(self, sheet: str | int, kind: Literal["string", "float"]) -> fastexcel.ExcelSheet:
+        try:
+            return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+        except fastexcel.FastExcelError as error:
+            if "cell error value" not in str(error):
+                raise
+        self._book = fastexcel.read_excel(_with_plain_errors(self._content))
         return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _with_plain_errors(content: bytes) -> bytes:
+    """The workbook with every error as #N/A, since its reader stops at the newer ones, such as #SPILL!."""
+    rewritten = io.BytesIO()
+    with ZipFile(io.BytesIO(content)) as source, ZipFile(rewritten, "w") as target:
+        for part in source.namelist():
+            target.writestr(part, re.sub(_ERROR_VALUE, rb"\1#N/A", source.read(part)))
+    return rewritten.getvalue()
 
 
 def _candidates(name: str, sheets: Sequence[str], named: str | None) -> Sequence[str]:

@@ -19,7 +19,7 @@ class _Stacked(Origin):
     def __init__(self, pieces: Sequence[Column]) -> None:
         last = pieces[-1].origin
         super().__init__(last.name, tabular=True, marks=last.marks)
-        self.headers = last.headers
+        self.headers, self.sheet = last.headers, last.sheet
         self._origins = [piece.origin for piece in pieces]
         self._starts = list(accumulate((len(piece.values) for piece in pieces), initial=0))
 
@@ -44,7 +44,9 @@ def _stack(pieces: Sequence[Column], origin: Origin, labelled: bool) -> Column:
             cause = f"{piece.place()}: each row has the shape {piece.shape[1:]}, and had {first.shape[1:]} before"
             raise DataError(cause, fix="give rows of the same shape")
     if not labelled or all(piece.texts is None and piece.values.dtype != bool for piece in pieces):
-        return Column(header, origin, np.concatenate([piece.numbers() for piece in pieces]), given=given)
+        numbers = np.concatenate([piece.numbers() for piece in pieces])
+        mark = next(filter(None, (piece.mark for piece in pieces)), None)
+        return Column(header, origin, numbers, given=given.over(Reading(mark=mark)))
     if len({piece.given.dates for piece in pieces} - {None}) > 1:  # each is read in its own order of day and month
         pieces = [_as_iso(piece) for piece in pieces]
     coded = [_coded(piece) for piece in pieces]

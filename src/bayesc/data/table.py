@@ -17,6 +17,7 @@ class Table:
     name: str
     headers: Sequence[str]
     done: float | None = 1.0  # the share that has been read once a batch is given; None if that is unknown
+    sheet: str | None = None  # of a workbook
     cluster: Any = None  # a Dask DataFrame, which need not be brought here
     tallying = False  # while it is set, a batch may hold just its distinct rows, with counts in their origin
 
@@ -26,7 +27,7 @@ class Table:
         for columns in self._batches(chosen):
             batch = [column.under(want.reading) for want, column in zip(chosen, columns, strict=True)]
             if any(column.values.size for column in batch):
-                empty, batch[0].origin.headers = False, self.headers
+                empty, batch[0].origin.headers, batch[0].origin.sheet = False, self.headers, self.sheet
                 yield batch
         if empty:
             raise DataError(f"{self.name} has no rows", fix="give at least one row of data")
