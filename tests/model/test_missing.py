@@ -8,6 +8,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayesc
+from bayesc import priors
 from bayesc.errors import DataError
 
 
@@ -242,3 +243,63 @@ def test_a_prediction_may_stand_beside_an_unlike_column():
 def test_degrees_are_refused(law):
     with pytest.raises(DataError, match=r"row 2.*degrees"):
         fit(f"m ~ VonMises(0, 1); y ~ {law}", {"y": [6.2832, -350]})
+
+
+def test_a_group_takes_its_value_from_any_row_that_has_it():
+    spec, table = "b ~ Normal(0, 1); a[g] ~ Normal(b * u, 1); y ~ Normal(a[g], 1)", {"g": [*"aab"], "y": [1, 2, 3]}
+    gapped, whole = (fit(spec, table | {"u": [first, 4, 2]}) for first in (nan, 4))
+    assert gapped.log_evidence == pytest.approx(whole.log_evidence)
+    with pytest.raises(DataError, match="column u, row 3"):
+        fit(spec, table | {"u": [4, 4, nan]})
+
+
+def test_the_mean_of_a_missing_cell_may_be_missing():
+    spec = "b ~ Normal(0, 1); y ~ MvNormal(b * [s, t], [[1, 0.5], [0.5, 1]]); observe y = [u, v]"
+    gapped, whole = (fit(spec, {"u": [1, nan], "v": [2, 3], "s": [1, last], "t": [2, 1]}) for last in (nan, 50))
+    assert gapped.log_evidence == pytest.approx(whole.log_evidence)
+
+
+PREDICTOR = "mu ~ Normal(0, 10); x ~ Normal(mu, 1); y ~ Normal(2 * x + t, 0.5); observe x"
+GAPPED = {"x": [1.2, nan, 2.5], "y": [2.1, 5.3, 5.2], "t": [0, 0, 0]}
+
+
+def test_a_gap_in_a_new_row_is_drawn_from_its_law():
+    fitted, found = means(fit(PREDICTOR, GAPPED)), means(fit(PREDICTOR, GAPPED, predict={"x": [7, nan], "t": [0, 1]}))
+    assert found["x[1]"] == pytest.approx(fitted["x[1]"])
+    assert [found["y[0]"], found["y[1]"]] == pytest.approx([14, 2 * fitted["mu"] + 1], abs=0.05)
+
+
+def test_new_rows_do_not_borrow_the_fitted_predictor():
+    with pytest.raises(DataError, match="the new rows need x"):
+        fit(PREDICTOR, GAPPED, predict={"t": [0, 1, 2]})
+
+
+def saved(post, folder):
+    post.save(folder / "state.json")
+    return bayesc.restore(folder / "state.json")
+
+
+@pytest.mark.parametrize("law", [f"MvNormal(m, {COV.tolist()})", "Normal(m * t, 1)"])
+def test_vectors_with_gaps_may_come_in_batches(law, tmp_path):
+    rng = np.random.default_rng(0)
+    table = dict(zip("uvw", with_gaps(rng.normal(size=(3, 300)), rng), strict=True)) | {"t": rng.normal(size=300)}
+    spec = f"m ~ Normal(0, 1); y ~ {law}; observe y = [u, v, w]"
+    first, second = ({name: column[rows] for name, column in table.items()} for rows in np.split(np.arange(300), [170]))
+    assert saved(fit(spec, first), tmp_path).update(second).log_evidence == pytest.approx(fit(spec, table).log_evidence)
+
+
+def test_rows_count_on_through_batches(tmp_path):
+    post = saved(fit(PREDICTOR, GAPPED), tmp_path).update(GAPPED)
+    assert post.labels("x") == ["x[1]", "x[4]"]
+    assert means(post) == pytest.approx(means(fit(PREDICTOR, {name: 2 * values for name, values in GAPPED.items()})))
+
+
+def test_a_misspelt_outcome_of_a_batch_is_refused():
+    with pytest.raises(DataError, match="no data give bought"):
+        fit(TWO_OUTCOMES, {"clicked": [1, 0], "bought": [1, 1]}).update({"clicked": [1], "bougth": [1]})
+
+
+def test_a_check_pools_each_cell_over_the_rows_that_show_it():
+    found = priors.check(fit(f"m ~ Normal(0, 1); y ~ MvNormal(m, {COV.tolist()}); observe y = [u, v, w]", COLUMNS))
+    observed = [found.statistics[f"y[{cell}]"]["mean"]["observed"] for cell in range(3)]
+    assert observed == pytest.approx(np.nanmean(ROWS, axis=0))

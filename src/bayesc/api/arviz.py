@@ -46,7 +46,7 @@ def to_arviz(posterior: Posterior) -> Any:
         group[name] = (*_SAMPLE, *coordinates.of(quantity)), coordinates.by_chain(draws)
     groups["sample_stats"] = _statistics(posterior, count // options.chains)
     for name, statements in _with_rows(graph.observations).items():
-        rows, observed = _in_order(statements, [one.value.value for one in statements])
+        rows, observed = _in_order(statements, [_values(one) for one in statements])
         dimensions = [coordinates.named(f"{name}_row", rows), *(f"{name}_dim_{k}" for k in range(1, observed.ndim))]
         groups["observed_data"][name] = dimensions, observed
         if observed.size * count > _MOST_NUMBERS:
@@ -118,6 +118,16 @@ def _with_rows(observations: Sequence[Observation]) -> dict[str, list[Observatio
     for one in observations:
         by_name.setdefault(one.name, []).append(one)
     return {name: own for name, own in by_name.items() if not any(one.summary or one.densities for one in own)}
+
+
+def _values(observation: Observation) -> Array:
+    """With NaN in each cell that is missing."""
+    values, seen = observation.value.value, observation.seen
+    if seen is None:
+        return values
+    whole, places = np.full((*values.shape[:-1], len(seen)), np.nan), observation.places()
+    whole[..., places] = values[..., : len(places)]
+    return np.where(seen, whole, np.nan)
 
 
 def _shape(observation: Observation) -> tuple[int, ...]:

@@ -91,9 +91,10 @@ class Replicator:
         self._values, self._count = draws_of(posterior, _MOST_REPLICATES, rng)
         self._order = rng.permutation(max(self._count, _MOST_REPLICATES)) % self._count
 
-    def batches(self, rows: Rows, count: int) -> Iterator[Batch]:
+    def batches(self, rows: Rows, count: int, size: int | None = None) -> Iterator[Batch]:
+        """Sets of rows that are given one `size`, in place of their own, come in batches of the same draws."""
         law, x, rng = rows.law, rows.x, self._rng
-        for chosen in np.array_split(self._order[:count], min(count, count * x.size // _CELLS + 1)):
+        for chosen in np.array_split(self._order[:count], min(count, count * (size or x.size) // _CELLS + 1)):
             at = {name: self._values[name][..., chosen] for name in law.unknowns}
             if isinstance(law, Censored):
                 observed, made = _completed(law, x, at, len(chosen), rng), law.base.draw(at, x.shape, len(chosen), rng)

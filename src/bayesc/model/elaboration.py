@@ -127,7 +127,8 @@ class Elaboration:
         program, scope = self.program, self.scope
         self._settle_outcomes()
         if self.mode != "prior" and any(item is not None for item in self.outcomes.values()):
-            refuse_misspelt(program, self.inputs.dataset)
+            dataset = self.inputs.dataset
+            refuse_misspelt(program, dataset, {one.origin.name: one.origin.headers for one in dataset.values()})
         scope.observed.update(self.outcomes)
         needs = [name for outcome in self.outcomes for name in program.variables[outcome].needs]
         parameters = program.behind(needs) if self.outcomes else program.variables
@@ -257,7 +258,7 @@ class Elaboration:
 
             scope.names[name] = impute(self, variable, data, made)
         if name in self.missing and name not in self.imputed:
-            self.warnings.append(missing_warning(name, len(self.missing[name])))
+            self.warnings.append(missing_warning(name, len(self.missing[name]), any(one.ragged for one in found)))
 
     def _prior_predictive(self, variable: Variable) -> None:
         data = self.outcomes[variable.name]

@@ -11,6 +11,7 @@ from bayesc.model import variables
 from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
+from bayesc.model.imputation import with_predictions
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
 from bayesc.model.values import Item, Value
@@ -36,6 +37,7 @@ class _Forecast(Elaboration):
         constant = {name: column for name, column in fit.inputs.dataset.items() if not self._is_by_row(name, column)}
         super().__init__(Inputs(fit.program, {**constant, **rows}, lenient=True), "prior", fit.constants)
         self.quantities, self.warnings = fit.quantities, fit.warnings
+        self.imputed = fit.imputed
 
     def _is_by_row(self, name: str, column: Column) -> bool:
         return name in self.fit.outcomes or (bool(column.shape) and column.shape[0] in self.fitted_lengths)
@@ -78,22 +80,27 @@ class _Forecast(Elaboration):
         if name in self.scope.names:
             self.fit.scope.names[name] = self.scope.names[name]  # a later query of the outcome asks of these
         if name in self.facts.names:  # what depends on it takes its new data, where there are any
-            self.scope.names[name] = self.facts.names[name]
+            self.scope.names[name] = with_predictions(self, variable, self.facts.names[name])
 
     def _carry(self, variable: Variable) -> Item:
         """What a name of the fit stands for at the new rows."""
         name, statement = variable.name, variable.first
         old = self.fit.scope.names.get(name)
+        if name in self.fit.outcomes and name not in self.facts.names and old and self._has_fitted_rows(old):
+            raise Absent(f"the new rows do not give {name}", statement.name_span)
         if old is None or name in self.fit.outcomes:
             return self.facts.names.get(name) or self.fit.scope.item(variables.name_of(statement))
         if statement.groups and isinstance(old, Value):
             return self._with_new_levels(variable, old) if self.rows.keys() & self.program.columns_of(name) else old
         if not variable.random:
             return self.define(self.scope, variable)
-        if not (old.axes and old.axes[0].length in self.fitted_lengths and old.axes[0].rows):
+        if not self._has_fitted_rows(old):
             return old
         unknown = variables.Unknown(self.scope, self.facts, *variable.laws[0])  # each new row has its own
         return self.add(unknown.declare(self.unused(f"{name}_new"), "prediction"))
+
+    def _has_fitted_rows(self, item: Item) -> bool:
+        return bool(item.axes) and item.axes[0].rows and item.axes[0].length in self.fitted_lengths
 
     def _with_new_levels(self, variable: Variable, old: Value) -> Value:
         statement, known = variable.first, old.axes[0]

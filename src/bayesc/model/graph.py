@@ -77,6 +77,22 @@ class Observation:
     missing: int = 0  # rows left out for a missing outcome
     densities: tuple[Node, ...] | None = None  # of statistics that stand for many rows; those held then only confine
     count: int | None = None  # how many rows those statistics stand for
+    seen: tuple[bool, ...] | None = None  # the cells that these rows show, of a vector whose others are missing
+    ragged: bool = False  # some cells of a matrix are left out, so its other cells stand as rows
+
+    def places(self) -> list[int]:
+        """Where in the whole vector the first cells of a value stand. A further one pools those that are missing."""
+        width = self.value.shape[-1]
+        if self.seen is None or len(self.seen) == width:
+            return list(range(width))
+        return [place for place, shown in enumerate(self.seen) if shown]
+
+    def key_of(self, index: tuple[int, ...]) -> str | None:
+        """What follows the name for one element of a value, as `[2]` does; None for a pool of missing cells."""
+        if self.seen is not None:
+            places = self.places()
+            return f"[{places[index[0]]}]" if index[0] < len(places) else None
+        return f"[{','.join(map(str, index))}]" if index else ""
 
 
 @dataclass(frozen=True)
@@ -95,5 +111,7 @@ class Graph:
         return [quantity for quantity in self.quantities.values() if quantity.role == role]
 
 
-def missing_warning(name: str, count: int) -> str:
+def missing_warning(name: str, count: int, cells: bool = False) -> str:
+    if cells:
+        return f"{count} missing cell{'s' * (count > 1)} left out of {name}"
     return f"{count} row{'s' * (count > 1)} left out for {name}, whose value is missing there"

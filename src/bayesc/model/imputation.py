@@ -10,16 +10,21 @@ import numpy as np
 from bayesc.data import Column
 from bayesc.errors import DataError
 from bayesc.expr import Array, Node, ops
+from bayesc.families import Law
 from bayesc.model import partial, variables
 from bayesc.model.declared import Variable
 from bayesc.model.gaps import missing_cells, without_unused_gaps
 from bayesc.model.graph import Axis, Quantity
+from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Completed
 from bayesc.model.observations import Observed, name_of
 from bayesc.model.values import Axes, Cells, Item, Value
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
+
+_FLAG_WORDS = {"no": "yes", "false": "true", "n": "y", "f": "t"}
+_OPPOSITES = _FLAG_WORDS | {yes: no for no, yes in _FLAG_WORDS.items()}
 
 Role = Literal["parameter", "prediction"]
 Filling = tuple[Quantity, Array]  # unknowns, and a mask of the cells that they stand for, in the same order
@@ -39,10 +44,30 @@ def impute(work: Elaboration, variable: Variable, data: Item, statements: list[O
     if not fillings:
         return data
     work.imputed.add(variable.name)
-    return completed(work, variable, data, statements[0].outcome, fillings)
+    return _completed(work, variable, data, statements[0].outcome, fillings)
 
 
-def completed(work: Elaboration, variable: Variable, data: Item, positions: Value, fillings: list[Filling]) -> Value:
+def with_predictions(work: Elaboration, variable: Variable, data: Item) -> Item:
+    """New rows of an observed variable, with its predictions in those that lack it altogether."""
+    inputs, name, predicted = work.inputs, name_of(variable.first), work.scope.names.get(variable.name)
+    if not (variable.name in work.program.parents and isinstance(predicted, Value) and len(variable.laws) == 1):
+        return data
+    known = inputs.labels(data) if isinstance(data, Cells) and predicted.levels else work.scope.numbers(data, name)
+    gaps = missing_cells(inputs, known.node)
+    if gaps is None or predicted.node.shape != gaps.shape or variable.first.condition:
+        return data
+    if rank := variable.laws[0][1].rank:  # the other cells of a vector would have to be conditioned on
+        gaps = np.broadcast_to(gaps.all(axis=tuple(range(-rank, 0)), keepdims=True), gaps.shape)
+    if predicted.levels:
+        known = by_label(work.scope, Axis(len(predicted.levels), predicted.levels), [data], [name], name.text)
+    flags = ops.data(f"{variable.name} is missing", gaps.astype(np.int8))
+    node = ops.where(flags, predicted.node, without_unused_gaps(inputs, known.node, ~gaps))
+    inputs.completed[node] = Completed(data, known.node)
+    fitted = work.scope.laws[predicted.node.attr]
+    return Value(node, known.axes, levels=predicted.levels or _words_for_flag(data, fitted))
+
+
+def _completed(work: Elaboration, variable: Variable, data: Item, positions: Value, fillings: list[Filling]) -> Value:
     """`positions` are the data as their law reads them, which serve where the unknowns take labels."""
     inputs, first = work.inputs, fillings[0][0]
     known = positions if first.levels else work.scope.numbers(data, name_of(variable.first))
@@ -53,18 +78,20 @@ def completed(work: Elaboration, variable: Variable, data: Item, positions: Valu
         flags = ops.data(f"{variable.name} is missing", mask.astype(np.int8))
         node = ops.where(flags, ops.take(quantity.node, ops.data("", places)), node)
     inputs.completed[node] = Completed(data, known.node)
-    return Value(node, known.axes, levels=first.levels or _words_for_flag(data, first))
+    return Value(node, known.axes, levels=first.levels or _words_for_flag(data, first.law))
 
 
-def _words_for_flag(data: Item, quantity: Quantity) -> list[str] | None:
+def _words_for_flag(data: Item, law: Law | None) -> list[str] | None:
     """A flag that is written `no` and `yes` can still be compared with those words, and index by them."""
-    if not (isinstance(data, Cells) and data.column and quantity.law and quantity.law.name == "Bernoulli"):
+    if not (isinstance(data, Cells) and data.column and law and law.name == "Bernoulli"):
         return None
     words = list(data.column.labels().levels)
     numbers = Column.of(data.name, words).numbers().tolist()
-    if sorted(numbers) != [0, 1] or any(word[0].isdigit() for word in words):
+    if len(set(numbers)) != len(words) or not {*numbers} <= {0, 1} or any(word[0].isdigit() for word in words):
         return None
-    return words if numbers[0] == 0 else words[::-1]
+    if len(words) == 1 and (other := _OPPOSITES.get(words[0].lower())):
+        words.append(other.upper() if words[0].isupper() else other.title() if words[0].istitle() else other)
+    return None if len(words) < 2 else words if numbers[0] == 0 else words[::-1]
 
 
 def _rows_in_use(work: Elaboration, variable: Variable, data: Item) -> Array | bool:

@@ -1,9 +1,9 @@
 """Catches an outcome whose column is misspelt, which would otherwise be predicted from its prior."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from bayesc.data import Column
+from bayesc.data.wants import loosely
 from bayesc.errors import DataError
 from bayesc.model.program import Program
 from bayesc.syntax import quoted
@@ -11,20 +11,17 @@ from bayesc.syntax import quoted
 _ALIKE = 0.8  # difflib's ratio: one slip in five letters or more passes it, and `calls` beside `next_calls` does not
 
 
-def refuse_misspelt(program: Program, dataset: Mapping[str, Column]) -> None:
-    """Of the variables that nothing depends on and no data give, beside the columns that nothing uses."""
-    lacking = [name for name in program.leaves if name not in dataset and not program.variables[name].observe]
-    if not lacking:
-        return
-    used = {column.header.strip() for column in dataset.values()} | program.variables.keys() | set(program.free)
-    for origin in dict.fromkeys(column.origin for column in dataset.values()):
-        for header in origin.headers:
-            name = None if header.strip() in used else next((name for name in lacking if _is_near(name, header)), None)
-            if name:
+def refuse_misspelt(program: Program, given: Collection[str], tables: Mapping[str, Iterable[str]]) -> None:
+    """Of the variables that nothing depends on and that are not `given`, beside the unused headers of each table."""
+    lacking = [name for name in program.leaves if name not in given and not program.variables[name].observe]
+    used = {loosely(want.name) for want in program.wants} if lacking else set()
+    for table, headers in tables.items() if lacking else ():
+        for header in (header for header in headers if loosely(header) not in used):
+            if name := next((name for name in lacking if _is_near(name, header)), None):
                 raise DataError(
-                    f"no data give {name}, and {origin.name} has an unused column {header}",
+                    f"no data give {name}, and {table} has an unused column {header}",
                     program.variables[name].first.name_span,
-                    f"if that column holds its values, add observe {quoted(name)} = {quoted(header)}; "
+                    f"if that column holds its values, rename it, or add observe {quoted(name)} = {quoted(header)}; "
                     f"to predict {name} without it, give the variable a name less like the column's",
                 )
 

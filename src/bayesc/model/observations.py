@@ -1,6 +1,7 @@
 """An observed statement: which rows it uses, and its law and data on those rows."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -122,6 +123,8 @@ class Observed:
             return
         open_below = nodes.pop() if self._open_below else None
         weights = None if self.weight is None else nodes.pop()
+        if seen is not None:
+            nodes = self._excuse_unseen(nodes, seen)
         if lacks_trials:
             nodes[self._trials_position()] = ops.ONE
         for argument, node in zip(self.distribution.arguments, nodes[1:], strict=False):
@@ -143,10 +146,17 @@ class Observed:
         elif value.settled:
             self._check(law, value)
         columns, missing = _columns(inputs, name), 0 if self.found else len(self.missing)
-        if seen is not None or (rows is not None and len(self._shape) > 1 and value.ndim < self._nodes[0].ndim):
-            inputs.reduced.update(columns)  # statistics are kept by statement and by row, which these are not
-        span = self.statement.span
-        self.found.append(Observation(name.value, law, value, span, weights, rows, columns, missing=missing))
+        found = Observation(name.value, law, value, self.statement.span, weights, rows, columns, missing=missing)
+        ragged = len(self._shape) > 1 and value.ndim < self._nodes[0].ndim
+        self.found.append(replace(found, seen=None if seen is None else tuple(seen.tolist()), ragged=ragged))
+
+    def _excuse_unseen(self, nodes: list[Node], seen: Array) -> list[Node]:
+        """The mean of a cell that is missing may be missing too, unless that cell is to be estimated."""
+        inputs = self.scope.inputs
+        if not partial.is_elliptical(self.distribution.name) or self.statement.name in inputs.program.parents:
+            return nodes
+        pairs = zip(nodes[1:], self._ranks[1:], strict=False)
+        return [nodes[0], *(without_unused_gaps(inputs, node, seen) if rank == 1 else node for node, rank in pairs)]
 
     def _marginal(self, law: Law, x: Node, seen: Array, lacks_trials: bool) -> tuple[Law, Node]:
         inputs, name = self.scope.inputs, self.statement.name

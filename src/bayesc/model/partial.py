@@ -57,6 +57,10 @@ def given_their_total(law: Law, x: Node, seen: Array) -> tuple[Law, Node]:
     return law.family(ops.data("", values.sum(axis=-1)), weights), ops.data("", values)
 
 
+def is_elliptical(law_name: str) -> bool:
+    return law_name in _ELLIPTICAL
+
+
 def counts_trials(law_name: str) -> bool:
     return law_name in _OF_COUNTS
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesc.api.draws import generator
 from bayesc.api.posterior import Posterior
-from bayesc.api.replicates import Batch, Replicator, is_periodic, levels_of, plain_rows, replicate_count
+from bayesc.api.replicates import Batch, Replicator, Rows, is_periodic, levels_of, plain_rows, replicate_count
+from bayesc.errors import Span
 from bayesc.expr import Array
 from bayesc.families import Censored, Law, Plain
 from bayesc.families.laws.law import Drawing
@@ -60,25 +61,46 @@ def check(posterior: Posterior) -> Check:
     """Replicates each outcome at draws from the posterior. A censored value is filled in afresh at each draw."""
     observations, rng, result = rows_of(posterior, "a predictive check"), generator(posterior), Check()
     replicator = Replicator(posterior, rng)
-    for position, observation in enumerate(observations):
-        name, rows = observation.name, plain_rows(observation, rng)
-        if sum(other.name == name for other in observations) > 1:
-            name += f" ({1 + sum(other.name == name for other in observations[:position])})"
-        if rows.among:
-            result.warnings.append(f"{name} is checked on a random {rows.x.shape[0]:,} of its {rows.among:,} rows")
-        if not rows.x.size:
-            continue
-        law = rows.law.base if isinstance(rows.law, Censored) else rows.law
-        levels = levels_of(posterior, observation)
-        gathered: dict[str, dict[str, list[Array]]] = {}
-        for batch in replicator.batches(rows, replicate_count(rows.x.size)):
-            for suffix, pair, moments in _series(law, batch, rng):
-                for statistic, both in _statistics(pair, moments, law, levels).items():
-                    if _is_known(statistic, observation):
-                        gathered.setdefault(name + suffix, {}).setdefault(statistic, []).append(both)
-        for key, statistics in gathered.items():
-            result.statistics[key] = {one: _judge(*np.concatenate(parts, 1)) for one, parts in statistics.items()}
+    statements: dict[tuple[str, Span], list[Observation]] = {}  # one has several where vectors lack some cells
+    for observation in observations:
+        statements.setdefault((observation.name, observation.span), []).append(observation)
+    names = [name for name, _ in statements]
+    for position, ((name, _), own) in enumerate(statements.items()):
+        if names.count(name) > 1:
+            name += f" ({1 + names[:position].count(name)})"
+        parts = [(observation, plain_rows(observation, rng)) for observation in own]
+        for _, rows in parts:
+            if rows.among:
+                result.warnings.append(f"{name} is checked on a random {rows.x.shape[0]:,} of its {rows.among:,} rows")
+        if parts := [(observation, rows) for observation, rows in parts if rows.x.size]:
+            for suffix, statistics in _gathered(parts, replicator, levels_of(posterior, own[0]), rng).items():
+                judged = {one: _judge(*np.concatenate(batches, 1)) for one, batches in statistics.items()}
+                result.statistics[name + suffix] = judged
     return result
+
+
+def _gathered(
+    parts: list[tuple[Observation, Rows]],
+    replicator: Replicator,
+    levels: Sequence[str] | None,
+    rng: np.random.Generator,
+) -> dict[str, dict[str, list[Array]]]:
+    """By element and statistic, its values in each batch of draws. An element is pooled over the rows that show it."""
+    size = sum(rows.x.size for _, rows in parts)
+    laws = [rows.law.base if isinstance(rows.law, Censored) else rows.law for _, rows in parts]
+    gathered: dict[str, dict[str, list[Array]]] = {}
+    for batches in zip(*(replicator.batches(rows, replicate_count(size), size) for _, rows in parts), strict=True):
+        elements: dict[str, list[list[Array]]] = {}
+        for (observation, _), law, batch in zip(parts, laws, batches, strict=True):
+            for index, pair, moments in _series(law, batch, rng):
+                if (suffix := observation.key_of(index)) is not None:
+                    elements.setdefault(suffix, []).append([pair, *moments])
+        for suffix, pieces in elements.items():
+            pair, *moments = (np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True))
+            for statistic, both in _statistics(pair, moments, laws[0], levels).items():
+                if _is_known(statistic, parts[0][0]):
+                    gathered.setdefault(suffix, {}).setdefault(statistic, []).append(both)
+    return gathered
 
 
 def _is_known(statistic: str, observation: Observation) -> bool:
@@ -87,7 +109,7 @@ def _is_known(statistic: str, observation: Observation) -> bool:
     return not published or statistic in ("mean", "value") or (statistic == "sd" and published.sd is not None)
 
 
-def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[str, Array, list[Array]]]:
+def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[tuple[int, ...], Array, list[Array]]]:
     """For each element of one value: the data and their replicates, of shape (2, draws, rows), and their moments."""
     pair = np.stack(np.broadcast_arrays(*(np.moveaxis(x, -1, 0) for x in (batch.observed, batch.replicated))))
     count, outer, moments = pair.shape[1], pair.ndim - law.domain.rank, []
@@ -98,8 +120,8 @@ def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[
         ]
         moments = [np.broadcast_to(f(*args), pair.shape[1:]) for f in (law.family.mean, law.family.variance)]
     for index in np.ndindex(pair.shape[outer:]):
-        suffix, place = f"[{','.join(map(str, index))}]" * bool(index), (..., *index)
-        yield suffix, pair[place].reshape(2, count, -1), [moment[place].reshape(count, -1) for moment in moments]
+        place = (..., *index)
+        yield index, pair[place].reshape(2, count, -1), [moment[place].reshape(count, -1) for moment in moments]
 
 
 @np.errstate(all="ignore")

@@ -28,6 +28,7 @@ from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
 from bayesc.model import Graph, Program, elaborate
+from bayesc.model.misspellings import refuse_misspelt
 
 _SAVED_OPTIONS = ("method", "level", "seed", "draws", "chains")
 
@@ -36,6 +37,9 @@ def fit_large(
     model: Model, dataset: Dataset, unread: Unread | None, options: Options, timings: Timings, predict: Dataset | None
 ) -> Posterior:
     program = model.program
+    if unread:
+        given = {*dataset, *(want.name for want in unread.chosen)}
+        refuse_misspelt(program, given, {unread.table.name: unread.table.headers})
     with timings.of("data"):
         found = dataset if unread is None else _read(program, None, dataset, unread, options)
     if isinstance(found, History):

@@ -8,12 +8,14 @@ from bayesc.data.binding import Unread
 from bayesc.data.wants import listed, loosely
 from bayesc.errors import DataError
 from bayesc.model import Program
+from bayesc.model.misspellings import refuse_misspelt
 
 
 def check_batch(program: Program, earlier: History, dataset: Dataset, unread: Unread | None) -> None:
     tables = {column.origin.name: column.origin.headers for column in dataset.values()}
     tables |= {unread.table.name: unread.table.headers} if unread else {}
     given = {*dataset, *(want.name for want in (unread.chosen if unread else ()))}
+    refuse_misspelt(program, given, tables)
     for source, headers in tables.items():
         _refuse_renamed(program, earlier, given, source, headers)
 

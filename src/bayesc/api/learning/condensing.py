@@ -88,8 +88,9 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
     if pending:
         raise _changed(outcome_of(next(iter(pending))), "a statement")
     stale = {missing_warning(name, len(rows)) for name, rows in graph.missing.items()}
+    unreported = {one.name for one in graph.observations if one.ragged}  # it keeps its rows, and so its warning
     warnings = [text for text in graph.warnings if text not in stale]
-    warnings += [missing_warning(name, count) for name, count in missing.items() if count]
+    warnings += [missing_warning(name, count) for name, count in missing.items() if count and name not in unreported]
     gone = {name for name, rowwise in history.rows.items() if rowwise.spent}
 
     def read(text: str) -> Quantity:
@@ -143,6 +144,12 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
 
 def _use_of_rows(program: Program, history: History, graph: Graph, table: list[str]) -> str | None:
     """Statistics stand for rows in a likelihood and nowhere else: this is any other use that the spec has for them."""
+    for quantity in graph.quantities.values():
+        if quantity.role == "parameter" and quantity.shown in [one.name for one in outcomes_in(program, table)]:
+            return f"each missing value of {quantity.shown} is an unknown"
+    for observation in graph.observations:
+        if observation.ragged and not set(table).isdisjoint(observation.columns):
+            return f"some rows of {observation.name} are used only in part"
     for name in sorted(graph.reduced.intersection(table)):
         shape = history.dataset[name].shape
         if not (history.rows[name].spent and shape[:1] == shape[1:]):  # the rows kept may happen to make a square
@@ -204,7 +211,11 @@ def _priors(graph: Graph) -> list[tuple[Quantity, Law]]:
 
 def _statement(program: Program, observation: Observation) -> str:
     spans = [statement.span for statement, _ in program.variables[observation.name].laws]
-    return statement_key(observation.name, spans.index(observation.span))
+    key = statement_key(observation.name, spans.index(observation.span))
+    if observation.seen is None:
+        return key
+    cells = "".join("1" if shown else "0" for shown in observation.seen)
+    return f"{key}, cells {cells} as {observation.value.shape[-1]}"
 
 
 def _spent(program: Program, history: History, outcome: str) -> int:

@@ -125,7 +125,7 @@ class History(NamedTuple):
 
 def _used_whole(graph: Graph) -> set[str]:
     """The data that observations read, but not row by row: a covariance, or the weights of a mixture."""
-    nodes = [pair for observation in graph.observations for pair in observation.law.ranked_nodes()]
+    nodes = [pair for one in graph.observations if not one.ragged for pair in one.law.ranked_nodes()]
     by_row = [leaf for node, rank in nodes if node.ndim > rank for leaf in row_leaves(node)]
     seen = {leaf.attr for leaf in walk(node for node, _ in nodes) if leaf.op == "data"}
     return seen - {leaf.attr for leaf in by_row if leaf.op == "data"}

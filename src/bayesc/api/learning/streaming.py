@@ -31,6 +31,8 @@ def read_stream(
     history, obstacle = attempt(program, extended(program, earlier, begun), table.name)
     if any(want.name not in history.rows for want in chosen):
         obstacle = _needs_rows(table.name, "a column of it is not read row by row")
+    if not obstacle and _may_impute(program) and table.done and sum(map(size_of, first)) / table.done <= room():
+        obstacle = _needs_rows(table.name, "a later row may lack a predictor, which would be an unknown")
     if obstacle:
         return Dataset(dataset | whole(chosen, _collected(table, first, batches, obstacle)))
     table.tallying = history.rows[name].spent == history.length(name) and all(map(_repeats, first[0]))
@@ -43,6 +45,10 @@ def read_stream(
             return extended(program, history, whole(chosen, rest))
         history = shorter
     return history
+
+
+def _may_impute(program: Program) -> bool:
+    return any(variable.observe and variable.name in program.parents for variable in program.order)
 
 
 def attempt(program: Program, history: History, source: str) -> tuple[History, BayesError | None]:

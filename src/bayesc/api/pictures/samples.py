@@ -47,7 +47,9 @@ def replicated(posterior: Posterior) -> dict[str, plots.Replicated]:
             seen, made = on_turn(seen, centre), on_turn(made, centre)
         inner = seen.shape[seen.ndim - one.law.domain.rank :]
         for index in np.ndindex(inner if seen.shape != inner else ()):
-            key = one.name + f"[{','.join(map(str, index))}]" * bool(index) + _FILLED * (one.law.name == "Censored")
+            if (suffix := one.key_of(index)) is None:
+                continue
+            key = one.name + suffix + _FILLED * (one.law.name == "Censored")
             pieces.setdefault(key, []).append((seen[..., *index].ravel(), made[..., *index, :].reshape(-1, count)))
     return {
         key: plots.Replicated(
