@@ -1,9 +1,13 @@
 """Emitted Python and SQL give what `fit` gives."""
 
+import json
 import math
 import sqlite3
+from functools import cache
 
+import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesc
@@ -23,6 +27,15 @@ TABLE = {
     "h": RNG.choice(["u", "v"], ROWS),
     'odd "name"; --': RNG.integers(0, 6, ROWS),
     "lambda": RNG.gamma(2, 1, ROWS),
+}
+TABLE |= {
+    "yes": TABLE["flag"] == 1,
+    "big": 2_000_000_000 + TABLE["k"],
+    "gaps": np.where(TABLE["g"] == "B", np.nan, TABLE["y"]),
+    "some": np.where(TABLE["c"] == 0, np.nan, TABLE["k"]),
+    "unneeded": np.where(TABLE["c"] == 0, np.nan, TABLE["t"]),
+    "odd": np.array(["a", "A", "it's", "back\\", '"', "50%"])[TABLE["k"]],
+    "size": np.array(["small", None, "large"])[TABLE["c"]],
 }
 ARRAYS = {
     "X": RNG.normal(size=(ROWS, 3)),
@@ -51,6 +64,25 @@ BOTH = [
     "v ~ Jeffreys(); mu ~ Flat(); far ~ Normal(mu, var=v)",
     "v[g] ~ InverseGamma(3, 2); mu[g] ~ Normal(1, var=v[g] / 3); y ~ Normal(mu[g], var=v[g])",
     "a ~ VonMises(0.2, 1.5); x ~ VonMises(a, 4)",
+    "mu ~ Normal(0, 10); t ~ Normal(mu, 1); observe t = log(t)",
+    "mu ~ Normal(0, 10); z = gaps - x; d ~ Normal(mu, 1); observe d = z / 2",
+    "p ~ Beta(1, 1); won ~ Bernoulli(p); observe won = x > 0 and k != 2",
+    "r ~ Gamma(2, 1); count ~ Poisson(r); observe count = k",
+    "r ~ Gamma(1e6, 3e7); k ~ Poisson(r * 1e6)",
+    "a = 3; b = [1, 2]; p ~ Beta(a, sum(b)); k ~ Binomial(1e6, p)",
+    "p ~ Beta(1, 1); yes ~ Bernoulli(p)",
+    "r ~ Gamma(2, 1); big ~ Poisson(r * m * m / (k + 1), weight=k)",
+    "r ~ Gamma(2, 1); some ~ Poisson(r * unneeded); t ~ Exponential(r * m)",
+    "r ~ Gamma(2, 1); t ~ Exponential(r * unneeded, weight=c)",
+    "top ~ Pareto(2, 1); t ~ Uniform(0, top, weight=t < 3)",
+    "r[odd] ~ Gamma(2, 1); m ~ Poisson(r[odd]); t ~ Exponential(r[odd])",
+    "v[g] ~ InverseGamma(3, 2); mu[g] ~ Normal(1, var=v[g] / 3); gaps ~ Normal(mu[g], var=v[g])",
+    "b ~ Normal(0, 1); gaps ~ Normal(b * (x - mean(x)) / sd(x), 1)",
+    'levels g = ["it\'s", "none", "B", "A"]; p[g] ~ Beta([1, 2, 3, 50], 1); flag ~ Bernoulli(p[g])',
+    "K = 4; levels c = seq(0, K); mu[c] ~ Normal([5, 4, 3, 2, 1], 3); y ~ Normal(mu[c], 2)",
+    'levels h = ["v", "u"]; p[h, g] ~ Beta(1, 1); flag ~ Bernoulli(p[h, g])',
+    'levels h = ["v", "w", "u"]; v[h] ~ InverseGamma(3, 2); u[h] ~ Normal(1, var=v[h]); y ~ Normal(u[h], var=v[h])',
+    "levels k = seq(0, 9); r ~ Gamma(2, 1); k ~ Poisson(r)",
 ]
 PYTHON_ONLY = [
     "p ~ Mixture([0.4, 0.6], [Beta(10, 40), Beta(40, 10)]); k ~ Binomial(m, p)",
@@ -58,10 +90,22 @@ PYTHON_ONLY = [
     "v ~ InverseGamma(3, 2); b ~ Normal(0, var=10 * v, size=3); y ~ Normal(X @ b, var=v)",
     "mu ~ MvNormal([0, 1], [[4, -1], [-1, 3]]); Y ~ MvNormal(mu, [[1, 0.6], [0.6, 2]])",
 ]
+V = np.sum(TABLE["h"] == "v")
 WHOLE = [
     ("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)", "alpha", np.bincount(TABLE["c"]) + np.arange(1, 4)),
+    (
+        'levels size = ["small", "medium", "large"]; p ~ Dirichlet([1, 2, 3]); y ~ Categorical(p); observe y = size',
+        "alpha",
+        np.bincount(TABLE["c"]) * [1, 0, 1] + np.arange(1, 4),
+    ),
+    ('levels h = ["w", "v", "u"]; p ~ Dirichlet(1); h ~ Categorical(p)', "alpha", [1, 1 + V, 1 + ROWS - V]),
     ("p ~ Dirichlet(1); g ~ Categorical(p)", "alpha", 1 + np.unique(TABLE["g"], return_counts=True)[1]),
     ("p ~ Dirichlet([1, 2, 3]); counts ~ Multinomial(9, p)", "alpha", ARRAYS["counts"].sum(0) + np.arange(1, 4)),
+    (
+        "p ~ Dirichlet([1, 2, 3]); z ~ Multinomial(k + m + c, p); observe z = [k, m, c]",
+        "alpha",
+        [1 + TABLE["k"].sum(), 2 + TABLE["m"].sum(), 3 + TABLE["c"].sum()],
+    ),
     (
         "p ~ InverseWishart(4, [[1, 0], [0, 1]]); Y ~ MvNormal([0, 0], p)",
         "scale",
@@ -83,18 +127,66 @@ def in_python(model, data):
     return scope["posterior"](data)
 
 
-def in_sql(model, table):
+def rows_of(table):
+    columns = [np.asarray(column, object).tolist() for column in table.values()]
+    return [[None if cell != cell else cell for cell in row] for row in zip(*columns, strict=True)]
+
+
+def on_sqlite(query, table, constants):
     connection = sqlite3.connect(":memory:")
     for name, function in {"ln": math.log, "sqrt": math.sqrt, "power": pow, "atan2": math.atan2}.items():
-        connection.create_function(name, -1, function)  # SQLite may be built without them
+        connection.create_function(name, -1, or_null(function))  # SQLite may be built without them
     for function in (math.sin, math.cos):
-        connection.create_function(function.__name__, 1, function)
+        connection.create_function(function.__name__, 1, or_null(function))
     names = ['"' + name.replace('"', '""') + '"' for name in table]
     connection.execute(f"CREATE TABLE data ({', '.join(names)})")
-    rows = zip(*(np.asarray(column).tolist() for column in table.values()), strict=True)
-    connection.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(names))})", rows)
-    cursor = connection.execute(model.emit("sql"), CONSTANTS)
-    return dict(zip((column[0] for column in cursor.description), zip(*cursor, strict=True), strict=True))
+    connection.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(names))})", rows_of(table))
+    return connection.execute(query, constants)
+
+
+def or_null(function):
+    def call(*arguments):
+        try:
+            return function(*arguments)
+        except (TypeError, ValueError):
+            return None
+
+    return call
+
+
+@cache
+def duck():
+    return duckdb.connect(config={"threads": 1})
+
+
+def on_duckdb(query, table, constants):
+    duck().register("data", pd.DataFrame(table))
+    return duck().execute(query, {name: value for name, value in constants.items() if f"${name}" in query})
+
+
+DATABASES = {"sqlite": (on_sqlite, "sqlite"), "duckdb": (on_duckdb, "duckdb"), "standard": (on_sqlite, None)}
+TARGETS = ["python", *DATABASES]
+
+
+def in_sql(model, table, database="standard"):
+    run, dialect = DATABASES[database]
+    cursor = run(model.emit("sql", dialect=dialect), table, CONSTANTS)
+    return dict(zip([column[0] for column in cursor.description], zip(*cursor.fetchall(), strict=True), strict=True))
+
+
+def emitted(target, model, table):
+    """As columns. An error in a query's result is raised."""
+    if target == "python":
+        found = {
+            k: v for key, entry in in_python(model, table | CONSTANTS).items() for k, v in flat(key, entry).items()
+        }
+        return found
+    found = in_sql(model, table, target)
+    for name, (first, *_) in found.items():
+        if name.endswith("_family") and first.startswith("error: "):
+            assert all(set(found[other]) == {None} for other in found if other.endswith(("_rate", "_alpha", "_mu")))
+            raise ValueError(first)
+    return found
 
 
 def flat(name, value):
@@ -104,41 +196,138 @@ def flat(name, value):
     return {k: v for key, item in items for k, v in flat(name if key == "params" else f"{name}_{key}", item).items()}
 
 
-def fitted(model, data):
+@cache
+def fitted(spec):
     """Each parameter of each posterior, with a list over the elements."""
-    found = {}
-    for key, entry in model.fit(data).to_dict()["variables"].items():
+    found, model = {}, bayesc.compile(spec)
+    for key, entry in model.fit(wanted(model)).to_dict()["variables"].items():
         for name, value in flat(key.partition("[")[0], {k: entry[k] for k in ("family", "params")}).items():
             found.setdefault(name, []).append(value)
     return found
 
 
-def assert_same(emitted, expected):
+def assert_same(result, expected):
     for name, values in expected.items():
-        got = np.broadcast_to(emitted[name], len(values)).tolist()
+        got = np.broadcast_to(result[name], len(values)).tolist()
         assert got == (pytest.approx(values, rel=1e-9) if isinstance(values[0], float | int) else values), name
 
 
 @pytest.mark.parametrize("spec", BOTH + PYTHON_ONLY)
 def test_python_gives_what_fit_gives(spec):
     model = bayesc.compile(spec)
-    result = in_python(model, wanted(model))
-    emitted = {name: value for key, entry in result.items() for name, value in flat(key, entry).items()}
-    assert_same(emitted, fitted(model, wanted(model)))
+    assert_same(emitted("python", model, wanted(model)), fitted(spec))
 
 
+@pytest.mark.parametrize("database", DATABASES)
 @pytest.mark.parametrize("spec", BOTH)
-def test_sql_gives_what_fit_gives(spec):
+def test_sql_gives_what_fit_gives(spec, database):
     model = bayesc.compile(spec)
-    assert_same(in_sql(model, TABLE), fitted(model, wanted(model)))
+    table = {name: column for name, column in wanted(model).items() if name in TABLE}
+    assert_same(in_sql(model, table, database), fitted(spec))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("codes", "levels", "alpha"),
+    [
+        ([0, 1, 1], [0, 1, 2], [2, 4, 3]),
+        ([3, 3, 2, np.nan], [1, 2, 3], [1, 3, 5]),
+        ([7, 5, 6, 7], [5, 6, 7], [2, 3, 5]),
+    ],
+)
+def test_codes_count_from_0_from_1_or_in_a_run(target, codes, levels, alpha):
+    found = emitted(target, bayesc.compile("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)"), {"c": codes})
+    assert list(found["p_alpha"]) == alpha
+    assert list(found["p_levels" if target == "python" else "c"]) == levels
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("spec", "table", "message"),
+    [
+        ("r ~ Gamma(2, 1); k ~ Poisson(r)", {"k": [1, -99]}, "k must be a non-negative whole"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r)", {"k": [1, 2.5]}, "k must be a non-negative whole"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r * t)", {"k": [1, 2], "t": [1, np.nan]}, "t must be"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r * t)", {"k": [1, 2], "t": [1, -1]}, "t must be"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r * t)", {"k": [1, 2], "t": [1, 0]}, "k must be 0 where t is"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r, weight=w)", {"k": [1, 2], "w": [1, -1]}, "w must be"),
+        ("r ~ Gamma(2, 1); k ~ Poisson(r, weight=w)", {"k": [1, 2], "w": [1, np.nan]}, "w must be"),
+        ("p ~ Beta(1, 1); k ~ Binomial(m, p)", {"k": [1, 5], "m": [9, 4]}, "k must be at most m"),
+        ("p ~ Beta(1, 1); y ~ Bernoulli(p)", {"y": [1, 2]}, "y must be"),
+        ("p[g] ~ Beta(1, 1); y ~ Bernoulli(p[g])", {"y": [1, 0], "g": ["a", None]}, "g must not be missing"),
+        ("r ~ Gamma(2, 1); t ~ Censored(Exponential(r), right=s)", {"t": [1, 2], "s": [1, 2]}, "0 or 1"),
+        ("m ~ Normal(0, 1); y ~ Normal(m, s)", {"y": [1, 2], "s": [1, -1]}, "sigma must be"),
+        ("m ~ Normal(0, 1); y ~ Normal(m, 1); observe y = log(y)", {"y": [1, -1]}, "y must be|logarithm"),
+        ("b ~ Normal(0, 1); y ~ Normal(b * mean(x), 1)", {"y": [1, np.nan], "x": [1, np.nan]}, "every row"),
+        ("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)", {"c": [1, 2, 2]}, "declare its levels"),
+        ("p ~ Dirichlet([1, 2, 3]); c ~ Categorical(p)", {"c": [0, 3]}, "declare its levels"),
+        ("p ~ Dirichlet([1, 2]); c ~ Categorical(p)", {"c": ["a", "b"]}, "declare its levels|onvert|invalid input"),
+        ("v ~ Jeffreys(); m ~ Flat(); y ~ Normal(m, var=v)", {"y": [1.5]}, "no proper posterior|division by zero"),
+        ('levels g = ["a", "b"]; p[g] ~ Beta(1, 1); y ~ Bernoulli(p[g])', {"y": [1, 0], "g": ["a", "c"]}, "levels"),
+        ("levels k = seq(1, 5); r ~ Gamma(2, 1); k ~ Poisson(r)", {"k": [1, 6]}, "levels"),
+        ("a ~ VonMises(0, 1); y ~ VonMises(a, 4)", {"y": [10, 350]}, "radians"),
+    ],
+)
+def test_data_that_fit_refuses_are_refused(target, spec, table, message):
+    model = bayesc.compile(spec)
+    with pytest.raises(bayesc.BayesError):
+        model.fit(table)
+    with pytest.raises(Exception, match=message):
+        emitted(target, model, table)
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_misspelt_column_is_an_error(database):
+    with pytest.raises(Exception, match="falls"):
+        in_sql(bayesc.compile("r ~ Gamma(2, 1); falls ~ Poisson(r)"), {"fals": [1, 2]}, database)
+
+
+def test_a_table_of_text_is_read_as_its_numbers():
+    model = bayesc.compile("r ~ Gamma(2, 1); k ~ Poisson(r)")
+    assert emitted("sqlite", model, {"k": ["3", "", "4.0", "NA"]})["r_shape"] == (9,)
+    for database in ("sqlite", "standard"):
+        with pytest.raises(ValueError, match="k must be"):
+            emitted(database, model, {"k": ["3", "1,200"]})
+
+
+def test_two_spellings_of_a_label_are_merged_or_refused():
+    model, table = bayesc.compile("p[g] ~ Beta(1, 1); y ~ Bernoulli(p[g])"), {"g": ["a", "a ", "1.0", "1"], "y": 1}
+    assert emitted("python", model, table | {"y": [1] * 4})["p_alpha"].tolist() == [3, 3]
+    for database in ("sqlite", "duckdb"):
+        with pytest.raises(ValueError, match="two ways"):
+            emitted(database, model, table | {"y": [1] * 4})
+
+
+def test_python_reads_what_a_column_says_of_itself():
+    model = bayesc.compile("r ~ Gamma(a, 1); k ~ Poisson(r)")
+    assert in_python(model, {"a": 2, "k": np.ma.masked_equal([3, -9], -9)})["r"]["params"] == {"shape": 5, "rate": 2}
+    with pytest.raises(ValueError, match="shape"):
+        in_python(model, {"a": [1, 2], "k": [3, 4]})
+    risk = pd.Series(pd.Categorical(["High", "High", "Low"], ["Low", "Medium", "High"], ordered=True))
+    model = bayesc.compile("p ~ Dirichlet([1, 2, 3]); risk ~ Categorical(p)")
+    assert in_python(model, {"risk": risk})["p"]["params"]["alpha"].tolist() == [2, 2, 5]
 
 
 @pytest.mark.parametrize(("spec", "key", "expected"), WHOLE)
 def test_a_simplex_or_a_matrix_comes_whole(spec, key, expected):
     model = bayesc.compile(spec)
     assert in_python(model, wanted(model))["p"]["params"][key] == pytest.approx(expected)
-    if "Categorical" in spec:
-        assert in_sql(model, TABLE)["p_alpha"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("database", DATABASES)
+@pytest.mark.parametrize(("spec", "key", "expected"), [row for row in WHOLE if "Categorical" in row[0]])
+def test_a_simplex_has_a_row_for_each_category(spec, key, expected, database):
+    assert in_sql(bayesc.compile(spec), TABLE, database)[f"p_{key}"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_declared_label_stays_text(target):
+    labels = ["'); DROP TABLE data; --", "back\\", "A", "a", "50% :x $x"]
+    listed = ", ".join(map(json.dumps, labels))
+    model = bayesc.compile(f"levels g = [{listed}]; r[g] ~ Gamma([1, 2, 3, 4, 5], 1); k ~ Poisson(r[g])")
+    found = emitted(target, model, {"g": labels[::-1], "k": [50, 40, 30, 20, 10]})
+    assert list(found["r_shape"]) == [11, 22, 33, 44, 55]
+    assert list(found["r_levels" if target == "python" else "g"]) == labels
 
 
 def test_a_regression_comes_with_its_correlations():
@@ -187,8 +376,13 @@ def test_data_in_the_spec_become_an_argument():
         ("mu ~ MvNormal(m0, S0); Y ~ MvNormal(mu, V)", "python", "length of"),
         ("p ~ Beta(1, 1)", "python", "no update"),
         ("p ~ Beta(1, 1); flag ~ Bernoulli(p)", "fortran", "python or sql"),
+        ("m ~ Normal(0, 1); y ~ Normal(m, 1); observe y = y[y > 0]", "python", "without data"),
+        ("m ~ Normal(0, 1); y ~ Normal(m, 1); observe y = sum(y)", "python", "from each row"),
+        ("a[g] ~ Normal(0, 1); y ~ Normal(a[g] - mean(a), 1)", "python", "plain NumPy lacks"),
+        ("p[g] ~ Beta([1, 50], 1); y ~ Bernoulli(p[g])", "python", "one for each g"),
+        ("m ~ Normal(0, 1); y ~ Normal(m * x, X)", "sql", "one column"),
     ],
 )
 def test_what_cannot_be_written_is_refused(spec, to, message):
-    with pytest.raises(bayesc.MethodError, match=message):
+    with pytest.raises(bayesc.BayesError, match=message):
         bayesc.compile(spec).emit(to)

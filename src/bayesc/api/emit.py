@@ -8,34 +8,49 @@ from bayesc import model as checker
 from bayesc import syntax
 from bayesc.errors import MethodError
 from bayesc.report.algebra import python, sql
+from bayesc.report.algebra.dialects import DIALECTS
 from bayesc.report.algebra.updates import Updates
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
 
-_LANGUAGES = {"python": python.source, "sql": sql.source}
 
-
-def emit(model: Model, to: str) -> str:
-    """The source takes the data of every outcome, so `observe x = ...` only marks `x` as one."""
-    if to not in _LANGUAGES:
-        raise MethodError(f"cannot emit {to!r}", fix=f"choose {' or '.join(_LANGUAGES)}")
+def emit(model: Model, to: str, dialect: str | None = None) -> str:
+    if to not in ("python", "sql"):
+        raise MethodError(f"cannot emit {to!r}", fix="choose python or sql")
+    if dialect is not None and to != "sql":
+        raise MethodError("only SQL has dialects", fix="add --to sql, or drop the dialect")
+    if dialect is not None and dialect not in DIALECTS:
+        raise MethodError(f"there is no dialect {dialect!r}", fix=f"choose one of {', '.join(DIALECTS)}")
     spec = syntax.parse(model.text, model.source)
     for statement in spec.statements:
         if statement.condition is not None:
             fix = "declare the unknown over a column, as in p[arm], or choose the rows before the update"
             raise MethodError("emitted source cannot choose rows by a condition", statement.condition.span, fix)
     marks = [
-        one._replace(body=syntax.Tree("name", one.name, (), one.name_span)) if one.kind == "observe" else one
+        one._replace(body=syntax.Tree("name", one.name, (), one.name_span)) if _holds_data(model.program, one) else one
         for one in spec.statements
     ]
-    graph = checker.elaborate(checker.check(spec._replace(statements=tuple(marks))), {}, sample=True)
+    program = checker.check(spec._replace(statements=tuple(marks)))
+    for name, statement in program.levels.items():
+        if program.is_computed(program.aliases(name)[-1]):
+            raise MethodError(f"emitted source cannot give levels to {name}, which is computed", statement.span)
+    graph = checker.elaborate(program, {}, sample=True)
     if not (graph.observations and graph.having("parameter")):
         raise MethodError("this model has no outcome that depends on a parameter, so it has no update")
-    derived = [one for one in spec.statements if one.kind == "observe" and one.body.kind != "name"]
-    notes = [
-        f"give the data of {one.name} as {one.body.text}"
-        for one in derived
-        if any(t.kind == "name" for t in one.body.walk())
-    ]
-    return _LANGUAGES[to](Updates(graph), "\n".join([model.text.strip(), *notes]))
+    declared = {name: reading.levels for name, reading in graph.readings.items() if reading.levels}
+    updates = Updates(graph, declared)
+    if to == "python":
+        return python.source(updates, model.text)
+    return sql.source(updates, model.text, DIALECTS[dialect or "standard"])
+
+
+def _holds_data(program: checker.Program, statement: syntax.Statement) -> bool:
+    """Whether it is an `observe` with values of its own, in whose place the source takes a column."""
+    if statement.kind != "observe":
+        return False
+    variable = program.variables[statement.name]
+    names = program.behind(variable.source, lambda other: not other.random)
+    return bool(variable.summary) or all(
+        name in program.variables and not program.variables[name].random for name in names
+    )

@@ -126,11 +126,11 @@ class Model:
         checked_options(**options)
         return explain(self, self.bind(data, set, read))
 
-    def emit(self, to: str = "python") -> str:
-        """Stand-alone source for the update, in `python` or `sql`."""
+    def emit(self, to: str = "python", *, dialect: str | None = None) -> str:
+        """Stand-alone source for the update, in `python` or `sql`, which may be for one database."""
         from bayesc.api.emit import emit
 
-        return emit(self, to)
+        return emit(self, to, dialect)
 
 
 def sources_of(data: Any) -> list[Any]:

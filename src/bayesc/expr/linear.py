@@ -30,7 +30,11 @@ class Affine(NamedTuple):
         for leaf, slope in self.slopes.items():
             if variable_of(leaf) is variable:
                 chosen = element_index(leaf, leaf.shape)[..., None] == np.arange(variable.size)
-                parts.append(_column(slope) * ops.data("", chosen) if variable.size > 1 else _column(slope))
+                parts.append(
+                    _column(slope) * ops.data("", chosen, (*leaf.shape, variable.size))
+                    if variable.size > 1
+                    else _column(slope)
+                )
         return ops.broadcast(ops.add(*parts), (*shape, variable.size))
 
 

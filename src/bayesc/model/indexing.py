@@ -72,7 +72,8 @@ def _taken(scope: Evaluator, value: Value, positions: list[Value], trees: list[T
         scope.check_size(shape_of(axes + rest), trees[0])
         flat = ops.add(*(node * int(math.prod(shape[i + 1 :])) for i, node in enumerate(nodes)))
     if rest:
-        flat = ops.reshape(flat, flat.shape + (1,) * len(rest) * bool(flat.shape)) + ops.positions(shape_of(rest))
+        within = ops.data("", ops.positions(shape_of(rest)), shape_of(rest))
+        flat = ops.reshape(flat, flat.shape + (1,) * len(rest) * bool(flat.shape)) + within
     return value._replace(node=ops.take(value.node, flat), axes=axes + rest)
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesc.data import Column
+from bayesc.data import Column, Reading
+from bayesc.data.reading import UNSETTLED
 from bayesc.expr import Array, Dimension, Node, ops
 from bayesc.model import laws
 from bayesc.model.declared import Variable
@@ -44,8 +45,10 @@ def _is_misspelt(program: Program, variable: Variable) -> bool:
     return written or any(name in program.free and name.lower() in NOT_CONSTANTS for name in others)
 
 
-def _levels(columns: str) -> Dimension:
-    return Dimension(_TRIAL_LEVELS, f"levels({columns})")
+def _trial_column(name: str, reading: Reading = UNSETTLED) -> Column:
+    """Labels for the planner to read, of which no result shows more than the declared levels."""
+    levels = np.array(reading.levels or range(_TRIAL_LEVELS))
+    return Column.of(name, levels[np.arange(ROWS) % len(levels)]).under(reading)
 
 
 class _Symbols(Inputs):
@@ -55,8 +58,16 @@ class _Symbols(Inputs):
         super().__init__(plain.program, plain.dataset, lenient=True)
         self.columns = columns
         self._symbols: dict[str, Value] = {}
-        codes = np.arange(ROWS) % _TRIAL_LEVELS
-        self._groups = {name: Column.of(name, codes) for name in plain.program.group_columns}
+        self._groups = {name: _trial_column(name) for name in plain.program.group_columns}
+
+    def declare(self, name: str, reading: Reading) -> None:
+        super().declare(name, reading)
+        self.readings[self.program.aliases(name)[-1]] = reading
+        if name in self._groups:
+            self._groups[name] = _trial_column(name, reading)
+
+    def _level_count(self, name: str) -> int:
+        return len(self._groups[name].given.levels or ()) or Dimension(_TRIAL_LEVELS, f"levels({name})")
 
     def cells(self, tree: Tree) -> Cells:
         name = tree.value
@@ -73,20 +84,20 @@ class _Symbols(Inputs):
     def leaf(self, name: str, values: Array, source: Source | None) -> Node:
         if source is None or source.column not in self._groups.values():
             return super().leaf(name, values, source)
-        node = ops.data(name, values, (ROWS if len(values) == int(ROWS) else _levels(name),))
+        node = ops.data(name, values, (ROWS if source.rows is None else self._level_count(name),))
         self.sources[node] = source
         return node
 
     def combined(self, columns: list[Value]) -> Value:
-        """The trial columns are all alike, so several of them group the rows as one does."""
-        first, name = columns[0], ", ".join(column.node.attr for column in columns)
-        if len(columns) > 1 and name not in self._symbols:
-            self._symbols[name] = first._replace(node=self.leaf(name, first.node.value, self.sources[first.node]))
-        return self._symbols[name] if len(columns) > 1 else first
+        """Several columns group the rows as one does."""
+        name = ", ".join(column.node.attr for column in columns)
+        if name not in self._groups:
+            self._groups[name] = _trial_column(name)
+        return self.labels(Cells(name, self._groups[name], _ROWS))
 
     def grouping(self, columns: Sequence[Cells], trees: Sequence[Tree]) -> Grouping:
         axis, codes = super().grouping(columns, trees)
-        return Grouping(replace(axis, length=_levels(codes.node.attr)), codes)
+        return Grouping(replace(axis, length=self._level_count(codes.node.attr)), codes)
 
     def symbol(self, name: str, axes: Axes) -> Value:
         """Its first use settles its shape."""
@@ -101,6 +112,7 @@ class _InSymbols(Elaboration):
         self._samples = {variable for variable in outcomes if sample or _is_sample(program, variable)}
         self._symbols = _Symbols(plain.inputs, _columns(program, outcomes, self._samples, sample))
         super().__init__(self._symbols, "posterior", plain.constants)
+        self._sample = sample
         self.outcomes = dict.fromkeys(variable.name for variable in outcomes)
         for variable in outcomes:
             self.warnings += [
@@ -137,7 +149,15 @@ class _InSymbols(Elaboration):
         draft = laws.draft(self.scope, self.facts, distribution)
         _, axes = self.scope.aligned(draft.values, draft.trees, draft.ranks)
         vector = (draft.vector,) * distribution.rank if draft.vector else ()
-        return self._symbols.symbol(variable.name, (*(axes or _ROWS * (variable in self._samples)), *vector))
+        name = variable.name
+        if self._sample and variable.observe:  # emitted source computes the outcome, where a formula only names it
+            data = self.facts.names.get(name)
+            if data is None:
+                raise self.facts.absent[name]
+            if isinstance(data, Value):
+                return data
+            name = data.name
+        return self._symbols.symbol(name, (*(axes or _ROWS * (variable in self._samples)), *vector))
 
 
 def _is_sample(program: Program, variable: Variable) -> bool:
@@ -149,7 +169,9 @@ def _columns(program: Program, outcomes: list[Variable], samples: set[Variable],
     """The names that stand for a column: those of a sample that meet an unknown in arithmetic, and no prior."""
     found = {variable.name for variable in samples}
     for variable in samples:
-        reads = program.behind(variable.reads, lambda other: not other.random)
+        reads = program.behind(
+            variable.reads | variable.source if every else variable.reads, lambda other: not other.random
+        )
         found.update(name for name in reads if name not in program.variables)
         whole = every or variable.has_family("Binomial", "Multinomial")
         for argument in [argument for part in variable.parts() for argument in part.arguments]:

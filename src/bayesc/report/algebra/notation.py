@@ -86,7 +86,7 @@ class Notation:
 
     def opens(self, node: Node) -> bool:
         """Whether its arguments are written first, which keeps the recursion shallow."""
-        return node not in self._phrases and node.op != "take"
+        return node not in self._phrases and node.op not in ("take", "segment_sum")
 
     def within(self, node: Node, binding: int) -> str:
         return self.tight(self.phrase(node), binding)

@@ -1,50 +1,63 @@
 """A conjugate update as one NumPy function."""
 
+import inspect
 import keyword
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from bayesc.expr import Dimension, Node, Shape, ops, walk
+from bayesc.expr import Dimension, Node, ops, walk
 from bayesc.model.graph import ROWS, WIDTH
+from bayesc.report.algebra import python_helpers
+from bayesc.report.algebra.checks import Check
 from bayesc.report.algebra.formal import is_rows
 from bayesc.report.algebra.notation import ATOM, POWER, Notation, Phrase, Unwritable
+from bayesc.report.algebra.samples import Grouping, Sample, has_rows
 from bayesc.report.algebra.tidy import is_count
 from bayesc.report.algebra.updates import Updates, unwritable
 from bayesc.report.symbolic import described
 from bayesc.report.tables import printable
 
-_OWN_NAMES = {"np", "math", "data", "len", "float", "int", "posterior", "seen"}
+_HELPERS = dict(inspect.getmembers(python_helpers, inspect.isfunction))
+_OWN_NAMES = {"np", "math", "re", "unicodedata", "data", "len", "float", "int", "posterior", "Any", *_HELPERS}
 _PLAIN = ("exp", "log", "log1p", "expm1", "sqrt", "abs", "sin", "cos")
 
 
 def source(updates: Updates, spec: str) -> str:
     writer, entries = _NumPy(updates), []
-    found = list(updates)
-    correlations = updates.correlations()
-    writer.share([*(node for update in found for node in update.law.nodes()), *correlations.values()])
-    for key, law, levels in found:
+    found, correlations = list(updates), updates.correlations()
+    try:
+        writer.read_data()
+    except Unwritable:
+        raise unwritable(found[0].key, "NumPy") from None
+    checked = [check.node for update in found for check in update.checks]
+    writer.share([*(node for update in found for node in update.law.nodes()), *checked, *correlations.values()])
+    for key, law, levels, checks in found:
         try:
-            writer.levels = writer.levels_of(levels) if levels else None
+            writer.levels = writer.grouped(levels)[0] if levels else None
             entry = described(law, writer) | ({"levels": writer.levels} if levels else {})
+            writer.require(checks)
             entries.append(f"{key!r}: {_literal(entry, 2)},")
         except Unwritable:
             raise unwritable(key, "NumPy") from None
     entries += [f"{key!r}: {writer(node)}," for key, node in correlations.items()]
-    body = [*writer.statements, "return {", *(f"    {entry}" for entry in entries), "}"]
-    imports = ["import math", ""] * any("math." in line for line in body)
-    head = [
-        '"""The posterior of a conjugate model, written by `bayesc emit`."""',
-        "",
-        *imports,
-        "import numpy as np",
-        "",
-    ]
+    about = '"""`data` maps each name to a number or a column. A row whose outcome is missing is left out."""'
+    body = [about, *writer.statements, "return {", *(f"    {entry}" for entry in entries), "}"]
     comment = [f"# {printable(line)}".rstrip() for line in spec.strip().splitlines()]
-    about = '"""`data` maps each name to a number or a column. A row whose outcome is NaN is left out."""'
-    about = about if len(updates.outcomes) == 1 else '"""`data` maps each name to a number or a column."""'
-    return "\n".join([*head, "", *comment, "def posterior(data):", *(f"    {line}" for line in [about, *body]), ""])
+    function = ['@np.errstate(all="ignore")', "def posterior(data):", *(f"    {line}" for line in body)]
+    return _module("\n".join(comment), "\n".join(function) + "\n")
+
+
+def _module(comment: str, code: str) -> str:
+    """With the helpers and the imports that the code uses."""
+    pending = dict(_HELPERS)
+    while called := [name for name in pending if f"{name}(" in code]:
+        code += "".join(f"\n\n{inspect.getsource(pending.pop(name))}" for name in called)
+    imports = "".join(f"import {name}\n" for name in ("math", "re", "unicodedata") if re.search(rf"\b{name}\.", code))
+    imports += "from typing import Any\n"
+    head = ['"""The posterior of a conjugate model, written by `bayesc emit`."""\n', imports, "import numpy as np\n\n"]
+    return "\n".join([*head, comment, code])
 
 
 def _is_absorbed(node: Node) -> bool:
@@ -91,7 +104,7 @@ class _NumPy(Notation):
         self.levels: str | None = None  # the local that holds those of the variable in hand
         self._updates, self._shared = updates, set[Node]()
         self._locals: dict[Any, str] = {}
-        self._read_columns()
+        self._groupings: dict[Grouping, tuple[str, str]] = {}
 
     def _local(self, key: Any, stem: str) -> str:
         if key not in self._locals:
@@ -103,41 +116,84 @@ class _NumPy(Notation):
             )
         return self._locals[key]
 
-    def name(self, name: str) -> str:
-        return self._local(str(name), name)
-
-    def _read_columns(self) -> None:
-        """Each outcome is made a column, and a single number beside it is repeated to its length."""
-        updates, add = self._updates, self.statements.append
-        labels = {column for columns in updates.columns.values() for column in columns}
-        labels |= {one.name for one in self.graph.observations if one.law.name == "Categorical"}
-        leaves = [*self.symbols, *(node for node in walk(updates.totals.values()) if node.op == "data")]
-        symbols = {x.attr: x for x in leaves if not (is_rows(x) or x.settled or x in updates.totals)}
-        for name in dict.fromkeys([*symbols, *sorted(labels)]):
-            add(f"{self.name(name)} = np.asarray(data[{name!r}]{', dtype=float' * (name not in labels)})")
-        columns: list[str] = []
-        for one in self.graph.observations:
-            y = self.name(one.name)
-            add(f"{y} = np.atleast_{one.value.ndim}d({y})")
-            used = set(walk([*one.law.nodes(), *([one.weight] if one.weight is not None else [])]))
-            beside = [name for name, x in symbols.items() if x in used and x.shape[:1] == (ROWS,)]
-            beside += [column for index, names in updates.columns.items() if index in used for column in names]
-            columns = list(map(self.name, dict.fromkeys(beside)))
-            self.statements += [f"{x} = np.broadcast_to({x}, (len({y}), *{x}.shape[1:]))" for x in columns]
-        for symbol, total in updates.totals.items():
-            add(f"{self(symbol)} = {self(total)}")
-        if len(updates.outcomes) == 1 and one.value.ndim == 1 and one.name not in labels:
-            add(f"seen = ~np.isnan({y})")
-            self.statements += [f"{x} = {x}[seen]" for x in dict.fromkeys([y, *columns])]
-
-    def levels_of(self, columns: Sequence[str]) -> str:
-        key = ("levels", *columns)
-        if key not in self._locals:
-            names = ", ".join(map(self.name, columns))
-            values = names if len(columns) == 1 else f"np.column_stack([{names}]), axis=0"
-            levels, codes = self._local(key, "levels"), self._local(("codes", *columns), "codes")
-            self.statements.append(f"{levels}, {codes} = np.unique({values}, return_inverse=True)")
+    def _assign(self, key: Any, stem: str, value: str) -> str:
+        self.statements.append(f"{self._local(key, stem)} = {value}")
         return self._locals[key]
+
+    def read_data(self) -> None:
+        """Gives each symbol a local: first the whole columns, and then each outcome's rows of them."""
+        table = self._updates.table
+        self.require(table.constant_checks)
+        self.require(table.row_checks)
+        for sample in table.samples:
+            used = self._used(sample)
+            for symbol, formula in sample.columns.items():
+                self._assign(symbol, symbol.attr, f"rows_of({self(formula)}, {used}, {symbol.attr!r})")
+            for index, grouping in sample.indexes.items():
+                name, codes = ", ".join(grouping.columns), self.grouped(grouping)[1]
+                local = self._assign(index, f"{name}_level", f"rows_of({codes}, {used}, {name!r})")
+                self.statements.append(f"require({local} >= 0, {f'{name} must not be missing'!r})")
+            self.require(sample.checks)
+
+    def _used(self, sample: Sample) -> str:
+        if (key := ("used", sample.name)) in self._locals:
+            return self._locals[key]
+        if sample.categories:
+            tests = [f"({self.grouped(sample.categories)[1]} >= 0)"]
+        else:
+            tests = [f"is_given({self(column)})" for column in sample.sources]
+        test = (" | " if sample.is_vector else " & ").join(tests)
+        if sample.weight is not None:
+            test = f"({test}) & ({self(sample.weight)} != 0)"
+        return self._assign(key, "used", test)
+
+    def _read(self, symbol: Node) -> str:
+        """The local for a name of the data, or for a total over them."""
+        table = self._updates.table
+        if symbol in table.totals:
+            return self._assign(symbol, "whole", self(table.totals[symbol]))
+        shape = tuple(None if isinstance(n, Dimension) else n for n in symbol.shape[has_rows(symbol) :])
+        value = (
+            f"{'column_of' if has_rows(symbol) else 'numbers_of'}(data, {symbol.attr!r}{f', {shape}' if shape else ''})"
+        )
+        if has_rows(symbol) and table.totals:  # all are then of one length, which a mean divides by
+            value = f"rows_of({value}, {self._everything()}, {symbol.attr!r})"
+        return self._assign(symbol, f"all_{symbol.attr}" if has_rows(symbol) else symbol.attr, value)
+
+    def _everything(self) -> str:
+        if "every row" not in self._locals:
+            first = self._updates.table.samples[0]
+            name = first.categories.columns[0] if first.categories else first.sources[0].attr
+            self._assign("every row", "every_row", f"np.ones(len(np.atleast_1d(data[{name!r}])), bool)")
+        return self._locals["every row"]
+
+    def grouped(self, grouping: Grouping) -> tuple[str, str]:
+        """The locals that hold the levels, and each row's position among them."""
+        if grouping not in self._groupings:
+            declared, name = self._updates.table.declared, grouping.columns[0]
+            if grouping.count is not None:
+                value = f"numbered(data, {name!r}, {self._length(grouping.count)})"
+            else:
+                options = {one: f", {list(declared[one])!r}" if one in declared else "" for one in grouping.columns}
+                role = ", is_outcome=True" if grouping.is_outcome else ""
+                parts = [f"labels_of(data, {one!r}{option}{role})" for one, option in options.items()]
+                value = parts[0] if len(parts) == 1 else f"combined({', '.join(parts)})"
+            levels, codes = (self._local((stem, grouping), stem) for stem in ("levels", "codes"))
+            self.statements.append(f"{levels}, {codes} = {value}")
+            self._groupings[grouping] = levels, codes
+        return self._groupings[grouping]
+
+    def require(self, checks: Sequence[Check]) -> None:
+        for check in checks:
+            node, domain = check.node, check.domain
+            x = self(node)
+            x = x if x.isidentifier() else self._assign("checked", "value", x)
+            tests = [f"np.isfinite({x})", *(f"({x} {sign} {self.number(end)})" for sign, end in check.comparisons())]
+            if domain.discrete:
+                tests.append(f"({x} == np.round({x}))")
+            if domain.kind == "positive_definite":
+                tests = [f"is_positive_definite({x})"]
+            self.statements.append(f"require({' & '.join(tests)}, {check.message!r})")
 
     def share(self, roots: Sequence[Node]) -> None:
         """What these use twice gets a name."""
@@ -145,8 +201,6 @@ class _NumPy(Notation):
         self._shared = {node for node, count in uses.items() if count > 1 and node.args and not _is_absorbed(node)}
 
     def written(self, node: Node) -> Phrase:
-        if node in self._updates.columns:
-            return self._codes(self._updates.columns[node])
         phrase = super().written(node)
         if node not in self._shared:
             return phrase
@@ -154,28 +208,23 @@ class _NumPy(Notation):
         self.statements.append(f"{name} = {phrase.text}")
         return Phrase(name)
 
-    def opens(self, node: Node) -> bool:
-        return super().opens(node) and node not in self._updates.columns
-
-    def _codes(self, columns: Sequence[str]) -> Phrase:
-        self.levels_of(columns)
-        return Phrase(self._locals["codes", *columns])
-
     def tensor(self, node: Node) -> Phrase | None:
         op, first = node.op, node.args[0]
         if op == "segment_sum":
             return self._by_level(node)
         if is_count(node):
-            return Phrase(f"len({self.name(first.attr)})")
+            return Phrase(f"np.sum({self._used(self._updates.sample_of(first))})")
         if op in ("sum", "prod", "max", "min"):
-            return Phrase(f"np.{op}({self(first)}{f', axis={node.attr}' * bool(node.shape)})")
+            axes = f", axis={node.attr}" if node.shape else ""
+            start = {"max": ", initial=-np.inf", "min": ", initial=np.inf"}.get(op, "")
+            return Phrase(f"np.{op}({self(first)}{axes}{start})")
         if op == "broadcast":
-            return Phrase(f"np.broadcast_to({self(first)}, {self._shape(node.shape, first.shape)})")
+            return Phrase(f"np.broadcast_to({self(first)}, {self._shape(node)})")
         if op == "reshape":
-            return Phrase(f"np.reshape({self(first)}, {self._shape(node.shape, None)})")
+            return Phrase(f"np.reshape({self(first)}, {self._shape(node)})")
         if op == "take":
             index = node.args[1]
-            plain = index.settled and index not in self._updates.columns
+            plain = index.settled and index not in self._updates.indexes
             return Phrase(f"np.take({self(first)}, {self._values(index, int) if plain else self(index)})")
         if op == "concatenate":
             return Phrase(f"np.concatenate([{', '.join(map(self, node.args))}], axis={node.attr})")
@@ -186,50 +235,48 @@ class _NumPy(Notation):
 
     def _by_level(self, node: Node) -> Phrase:
         values, index = node.args
-        if node.ndim != 1 or index.ndim != 1:
+        if node.ndim != 1 or index not in self._updates.indexes:
             raise Unwritable
         weights = "" if is_count(node) else f", weights={self(values)}"
-        if index in self._updates.columns:
-            return Phrase(f"np.bincount({self(index)}{weights})")
-        if index.op != "data" or index.settled:
-            raise Unwritable
-        if self.levels:
-            return Phrase(f"np.bincount({self._codes([index.attr]).text}{weights})")
-        return Phrase(f"np.bincount({self(index)}.astype(int){weights}, minlength={self._length(node.size)})")
+        levels = self.grouped(self._updates.indexes[index])[0]
+        return Phrase(f"np.bincount({self(index)}{weights}, minlength=len({levels}))")
 
-    def _shape(self, shape: Shape, inner: Shape | None) -> str:
-        """`inner` is that of what is broadcast; a reshaped array finds its own rows."""
-        lengths = [
-            "-1" if inner is None and ROWS.formula in walk([ops.as_node(length)]) else self._length(length)
-            for length in shape
-        ]
-        return f"({', '.join(lengths)}{',' * (len(shape) == 1)})"
+    def _shape(self, node: Node) -> str:
+        """A reshaped array finds its own rows."""
+        lengths = []
+        for length in node.shape:
+            if not (isinstance(length, Dimension) and ROWS.formula in walk([length.formula])):
+                lengths.append(self._length(length))
+            elif node.op == "reshape":
+                lengths.append("-1")
+            elif length != ROWS:
+                raise Unwritable
+            elif any(node is total.args[0] for total in self._updates.table.totals.values()):
+                lengths.append(f"len({self._everything()})")
+            else:
+                lengths.append(f"np.sum({self._used(self._updates.sample_of(node))})")
+        return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
 
     def _length(self, length: int) -> str:
-        if length == ROWS:
-            return f"len({self.name(self._updates.outcomes[0])})"
-        if self.levels and isinstance(length, Dimension):
-            return f"len({self.levels})"
-        if length == WIDTH and self._updates.widths:
-            return f"{self.name(self._updates.widths[0].attr)}.shape[-1]"
-        return str(self._fixed(length))
-
-    def _fixed(self, length: int) -> int:
-        if isinstance(length, Dimension):
-            raise Unwritable
-        return length
+        return self(length.formula) if isinstance(length, Dimension) else str(length)
 
     def _values(self, node: Node, kind: type = float) -> str:
-        for length in node.shape:
-            self._fixed(length)
-        return repr(node.value.astype(kind).tolist())
+        if any(isinstance(length, Dimension) for length in node.shape):
+            raise Unwritable
+        return repr(node.value.astype(kind).tolist()).replace("inf", "np.inf")
 
     def leaf(self, node: Node) -> str:
-        if node.op == "length":
-            raise Unwritable
+        if node in self._locals:
+            return self._locals[node]
         if is_rows(node):
-            return f"np.ones(len({self.name(node.attr)}))"
-        return f"np.array({self._values(node)})" if node.settled else self.name(node.attr)
+            return f"np.ones(np.sum({self._used(self._updates.sample_of(node))}))"
+        if node.op == "length":
+            if node is WIDTH.formula and self._updates.widths:
+                return f"{self(self._updates.widths[0])}.shape[-1]"
+            if node is ROWS.formula or not self.levels:
+                raise Unwritable
+            return f"len({self.levels})"
+        return f"np.array({self._values(node)})" if node.settled else self._read(node)
 
     def number(self, value: float) -> str:
         text = repr(float(value)).replace("inf", "np.inf")

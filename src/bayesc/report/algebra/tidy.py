@@ -19,15 +19,10 @@ def is_count(node: Node) -> bool:
 
 
 class Tidier:
-    """Outcomes lie in their supports, and `lengths` has the count to write for a `length` node.
+    """Outcomes lie in their supports, and `lengths` has the count to write for a `length` node."""
 
-    With `keep_rows`, a sum keeps the factor that says whose rows it runs over.
-    """
-
-    def __init__(
-        self, observations: Sequence[Observation], lengths: Mapping[Node, Node] | None = None, keep_rows: bool = False
-    ) -> None:
-        self._lengths, self._keep_rows = lengths or {}, keep_rows
+    def __init__(self, observations: Sequence[Observation], lengths: Mapping[Node, Node] | None = None) -> None:
+        self._lengths = lengths or {}
         self._widths = {count for length, count in self._lengths.items() if length is not ROWS.formula}
         self._supports: dict[Node, Domain] = {
             one.value: (one.law.base if isinstance(one.law, Censored) else one.law).domain for one in observations
@@ -51,7 +46,7 @@ class Tidier:
 
     def _rewritten(self, node: Node, args: list[Node]) -> Node:
         op = node.op
-        if is_rows(node) and not (self._keep_rows and node.shape):
+        if is_rows(node):
             return ops.ONE
         if not args:
             return self._lengths.get(node, _plain_number(node))

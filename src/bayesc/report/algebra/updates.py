@@ -1,51 +1,32 @@
 """What `emit` writes out: each parameter's posterior, as formulas in the columns of any table."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from bayesc.errors import MethodError
 from bayesc.expr import Node, affine, ops, substitute, walk
-from bayesc.families import Law
-from bayesc.model.graph import ROWS, WIDTH, Graph
-from bayesc.report.algebra.formal import marginal
+from bayesc.families import Law, Plain
+from bayesc.model.graph import WIDTH, Graph, Quantity
+from bayesc.report.algebra import checks
+from bayesc.report.algebra.checks import Check
+from bayesc.report.algebra.formal import is_rows, marginal
+from bayesc.report.algebra.notation import Unwritable
 from bayesc.report.algebra.posteriors import Posteriors, kernel_of
+from bayesc.report.algebra.samples import Declared, Grouping, Sample, Table, has_rows
 from bayesc.report.algebra.tidy import Tidier
 
 
 class Update(NamedTuple):
     key: str
     law: Law  # of each element, or of the whole if that is a simplex or a matrix
-    levels: tuple[str, ...]  # the columns whose values its elements stand for
-
-
-def _with_totals_named(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
-    """A symbol for each reduction of a column, with its formula: mean(x) takes in the rows that have no outcome too."""
-    laws = [q.law for q in graph.having("parameter") if q.law] + [one.law for one in graph.observations]
-    weights = [one.weight for one in graph.observations if one.weight is not None]
-    symbols: dict[Node, Node] = {}
-    totals: dict[Node, Node] = {}
-    for node in walk([*(node for law in laws for node in law.nodes()), *weights]):
-        if node is ROWS.formula:
-            symbol = ops.data("whole`n", None)
-            totals[symbol], symbols[node] = ops.total(ops.broadcast(1, (ROWS,))), symbol
-        elif node.op in ops.REDUCTIONS and not (node.unknowns or node.shape) and node.args[0].shape == (ROWS,):
-            symbol = ops.data(f"whole`{len(totals) + 1}", None)  # no name of a spec holds a backtick
-            totals[symbol], symbols[node] = substitute(node, symbols), symbol
-    named = partial(substitute, replacements=symbols)
-    quantities = {name: replace(q, law=q.law and q.law.map(named)) for name, q in graph.quantities.items()}
-    observations = tuple(
-        replace(one, law=one.law.map(named), weight=None if one.weight is None else named(one.weight))
-        for one in graph.observations
-    )
-    return replace(graph, quantities=quantities, observations=observations), totals
+    levels: Grouping | None  # what its elements stand for
+    checks: list[Check]  # that the data have made it proper
 
 
 class Updates:
-    def __init__(self, graph: Graph) -> None:
-        graph, self.totals = _with_totals_named(graph)
-        self._posteriors = posteriors = Posteriors(graph)
+    def __init__(self, graph: Graph, declared: Declared) -> None:
+        self.table = table = Table(graph, declared)
+        self._posteriors = posteriors = Posteriors(table.graph)
         self.graph, self._formal = posteriors.graph, posteriors.formal
         if misses := [name for name, step in posteriors.steps.items() if not step.rule]:
             cause = f"only a conjugate model has an update to write, and {', '.join(misses)} is not conjugate"
@@ -58,22 +39,41 @@ class Updates:
         if self.widths and any(step.rule != "Dirichlet" for step in posteriors.steps.values()):
             cause = f"the source depends on the length of {self.widths[0].attr}, which only data would give"
             raise MethodError(cause, fix="write the prior's vectors and matrices, or size=, in the spec")
-        self.outcomes = list(dict.fromkeys(one.name for one in self.graph.observations))
-        self.tidy = Tidier(self.graph.observations, keep_rows=len(self.outcomes) > 1)
-        self.columns = self._group_columns()
+        self.tidy = Tidier(self.graph.observations)
+        self.indexes = {index: grouping for sample in table.samples for index, grouping in sample.indexes.items()}
+        self._owners = {x: sample for sample in table.samples for x in (*sample.columns, *sample.indexes)}
 
-    def _group_columns(self) -> dict[Node, tuple[str, ...]]:
-        """For each index that sends a row to its level, the columns that it comes from."""
-        found = {}
-        for node in walk(part for one in self.graph.observations for part in one.law.nodes()):
-            if node.op == "take" and node.args[0].op == "unknown" and node.args[1].shape:
-                axes = self.graph.quantities[node.args[0].attr].axes
-                if axes[0].columns and node.args[1].ndim == 1:
-                    found[node.args[1]] = axes[0].columns
-        return found
+    def sample_of(self, node: Node) -> Sample:
+        """The outcome over whose rows an expression runs."""
+        samples = self.table.samples
+        for part in walk([node], lambda part: part.op not in ("sum", "segment_sum") or part is node):
+            if part in self._owners:
+                return self._owners[part]
+            if is_rows(part):
+                return next(sample for sample in samples if sample.name == part.attr)
+        if len(samples) > 1:
+            raise Unwritable
+        return samples[0]
+
+    def _levels(self, quantity: Quantity) -> Grouping | None:
+        if quantity.axes and quantity.axes[0].columns:
+            return Grouping(quantity.axes[0].columns)
+        outcomes = [one for one in self.graph.observations if quantity.name in one.law.unknowns]
+        found = [self.indexes.get(one.value) for one in outcomes]
+        if quantity.node.ndim != 1 or not any(found):
+            return None
+        if len(found) > 1 and any(
+            one and one.count is None and one.columns[0] not in self.table.declared for one in found
+        ):
+            cause = f"emitted source cannot match the categories of {' and '.join(one.name for one in outcomes)}"
+            raise MethodError(cause, quantity.span, "declare their `levels`")
+        if len({self.table.declared.get(one.columns[0]) for one in found if one}) > 1:
+            raise MethodError(f"the outcomes of {quantity.name} have different levels", quantity.span)
+        return next(filter(None, found))
 
     def __iter__(self) -> Iterator[Update]:
         formal = self._formal
+        proper = all(formal.prior(q.name).proper for q in self.graph.having("parameter"))
         for quantity in self.graph.having("parameter"):
             name, step = quantity.name, self._posteriors.steps.get(quantity.name)
             key = name
@@ -86,12 +86,12 @@ class Updates:
                 raise MethodError(
                     f"the marginal posterior of {name} is of no family", quantity.span, "use `bayesc run`"
                 )
-            levels = quantity.axes[0].columns if quantity.axes else ()
-            if quantity.node.shape == (WIDTH,) and not any(x.ndim == 1 for x in self.widths):
-                levels = tuple(
-                    one.name for one in self.graph.observations if name in one.law.unknowns and not one.law.domain.rank
-                )
-            yield Update(key, law.map_ranked(lambda x, rank: self.tidy(x) if rank else ops.core(self.tidy(x))), levels)
+            law = law.map_ranked(lambda x, rank: self.tidy(x) if rank else ops.core(self.tidy(x)))
+            law = law.map(_with_empty_levels_allowed) if proper else law
+            message = f"these data leave {name} with no proper posterior"
+            found = checks.needed(() if proper and isinstance(law, Plain) else checks.of_arguments(law, str))
+            doubts = [check._replace(message=message) for check in found if not has_rows(check.node)]
+            yield Update(key, law, self._levels(quantity), doubts)
 
     def correlations(self) -> dict[str, Node]:
         """Of the elements of each Gaussian block, in order, since their marginals leave that out."""
@@ -110,6 +110,17 @@ class Updates:
                 unit = root / ops.reshape(ops.sqrt(ops.total_last(root**2)), (joint.size, 1))
                 found[f"correlation({', '.join(step.names)})"] = self.tidy(unit @ ops.transpose(unit))
         return found
+
+
+def _with_empty_levels_allowed(root: Node) -> Node:
+    """The mean of no rows may be any number, since it then has no weight."""
+    guarded: dict[Node, Node] = {}
+    for node in walk([root]):
+        total, exponent = ops.split_power(node)
+        if exponent < 0 and total.op in ("sum", "segment_sum") and has_rows(total.args[0]):
+            total = substitute(total, guarded)
+            guarded[node] = ops.where(ops.equal(total, 0), 1, total) ** exponent
+    return substitute(root, guarded)
 
 
 def unwritable(name: str, language: str) -> MethodError:
