@@ -92,9 +92,8 @@ class Held:
         return max((column.shape[0] for column in columns if column.shape), default=0)
 
     def as_lookup(self, key: Key) -> Lookup:
-        read = {header: column for header, column in self._keys.items() if column is not None}
-        given = {header: self.as_given(header) for _, header in key if header not in read}
-        return Lookup(self.name, key, dict(self.columns), read | given)
+        keys = {header: self._keys.get(header) or self.as_given(header) for _, header in key}
+        return Lookup(self.name, key, dict(self.columns), keys)
 
     @staticmethod
     def of(lookup: Lookup, wants: Sequence[Want], reading: Reading) -> "Held":
@@ -132,6 +131,10 @@ class JoinedColumn(Column):
         joined._numbers, joined._labels = source._numbers, source._labels
         joined._own, joined._partners = own, partners
         return joined
+
+    @property
+    def looked_up(self) -> bool:
+        return self._partners is not None
 
     def place(self, position: int | None = None) -> str:
         if position is None or self._partners is None:

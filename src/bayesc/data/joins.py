@@ -176,7 +176,9 @@ class Joins:
         """`by` is the index of a lookup."""
         frame, table = link.sides[0].table, link.other.table
         key = self.keys.get((frame, table, by))
-        if by:
+        if by and table.key and len(by) == len(table.key):
+            key = tuple(zip(by, (theirs for _, theirs in table.key), strict=True))
+        elif by:
             key = key or link.key_of_index(self.named, by)
         else:
             key = key or (link.key(self.named, indexes) if table.key is None else table.key)

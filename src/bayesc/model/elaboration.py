@@ -9,7 +9,7 @@ from bayesc import syntax
 from bayesc.data import Column
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
-from bayesc.model import observations, variables
+from bayesc.model import joined, observations, variables
 from bayesc.model.calls import check_calls
 from bayesc.model.categories import levels_of_outcomes
 from bayesc.model.declared import Variable
@@ -43,6 +43,8 @@ def elaborate(
     `predict` holds new rows, at which each outcome is to be predicted.
     """
     program = program.replacing(laws) if laws else program
+    predict = None if predict is None else joined.new_rows_as_joined(program, dataset, predict)
+    program = joined.as_joined(program, dataset)
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}
     for name, column in known.items():
         if name in program.free:
@@ -296,6 +298,7 @@ class Elaboration:
     def read(self, text: str) -> Quantity:
         tree = syntax.parse_expression(text)
         check_calls(tree)
+        tree = joined.query_as_joined(self.program, self.inputs.dataset, tree)
         item = self.scope.item(tree)
         return variables.derived(self.scope, text, item, tree)
 

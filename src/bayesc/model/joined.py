@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bayesc.data import Column
 from bayesc.data.meeting import Meeting, has_aliases, row_aliases, unaliased
+from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.program import Program
@@ -39,3 +40,12 @@ def new_rows_as_joined(program: Program, given: Collection[str], rows: Mapping[s
     apart = {name: rows.get(name) or rows.get(unaliased(name)) for name in rows_apart(program, given)}
     own = {name: column for name, column in rows.items() if name == unaliased(name)}
     return own | {name: column for name, column in apart.items() if column}
+
+
+def query_as_joined(program: Program, dataset: Mapping[str, Column], tree: Tree) -> Tree:
+    """A later query reads what the spec would. The rows of a table that was only looked up are gone by then."""
+    if not (has_aliases(dataset) or any(type(column) is not Column for column in dataset.values())):
+        return tree
+    from bayesc.model.renaming import query_reading_aliases
+
+    return query_reading_aliases(program, dataset, tree)

@@ -1,7 +1,7 @@
 """All that a spec means without data: what each name is, what it depends on, and which names data may give."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from bayesc.data import Reading, Want
@@ -10,6 +10,7 @@ from bayesc.errors import Span, SpecError, nearest
 from bayesc.model.calls import check_calls
 from bayesc.model.declared import Variable
 from bayesc.model.distributions import read_distribution
+from bayesc.model.joined import meetings
 from bayesc.model.ordering import check_levels, written_levels
 from bayesc.model.unions import indexing_columns
 from bayesc.model.widths import widths
@@ -243,7 +244,8 @@ class Program:
             if not variable.observe or name in variable.source:
                 kind: Literal["leaf", "parent"] = "parent" if name in self.parents and not variable.observe else "leaf"
                 wants.append(Want(name, kind, name in labelled, variable.first.name_span, self.written_reading(name)))
-        return wants
+        of_spec = partial(meetings, self)
+        return [want._replace(meetings=of_spec) for want in wants]
 
     def written_reading(self, column: str) -> Reading:
         """What a `levels` statement says of a column, if that is known before any data."""

@@ -1,8 +1,10 @@
 """The spec as it reads the columns that a join has put on the rows of each meeting."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
-from bayesc.data.meeting import alias
+from bayesc.data import Column
+from bayesc.data.held import JoinedColumn
+from bayesc.data.meeting import alias, unaliased
 from bayesc.errors import SpecError
 from bayesc.model.meetings import inner_meeting, label_of_tree, name_at, reach_of
 from bayesc.model.program import Program
@@ -17,6 +19,20 @@ def reading_aliases(program: Program, given: Collection[str]) -> tuple[Statement
         raise SpecError("this spec is nested too deeply to join its tables", fix="put the data in one table") from None
 
 
+def query_reading_aliases(program: Program, dataset: Mapping[str, Column], root: Tree) -> Tree:
+    renaming = _Renaming(program, dataset)
+    root = renaming.renamed(root, "")
+    aliased = {unaliased(name) for name in dataset if name != unaliased(name)}
+    for tree in root.walk():
+        kind, own = inner_meeting(program, tree) or (None, ())
+        names = [name for name in reach_of(program, own, renaming.wanted, "").names if name in dataset]
+        looked_up = [isinstance(one := dataset[name], JoinedColumn) and one.looked_up for name in names]
+        if (kind == "whole" and names and all(looked_up)) or (kind == "lookup" and aliased.intersection(names)):
+            cause = f"{tree.text} needs the table of {names[0]}, and the fit has kept only what the spec read of it"
+            raise SpecError(cause, tree.span, "give this quantity a name in the spec")
+    return root
+
+
 class _Renaming:
     def __init__(self, program: Program, given: Collection[str]) -> None:
         self.program, self.given = program, given
@@ -26,6 +42,11 @@ class _Renaming:
     def statements(self) -> tuple[Statement, ...]:
         statements = [self._statement(statement, statement.name) for statement in self.program.spec.statements]
         statements += self.copies.values()
+        statements += [
+            self.program.levels[unaliased(name)]._replace(name=name)
+            for name in sorted({tree.value for tree in _walk(statements) if tree.kind == "name"})
+            if name in self.given and name != unaliased(name) and unaliased(name) in self.program.levels
+        ]
         copied = {
             name for name in self.program.variables if any(one.startswith(alias(name, "")) for one in self.copies)
         }
@@ -38,18 +59,18 @@ class _Renaming:
         if statement.kind not in ("random", "define", "observe"):
             return statement
         return statement._replace(
-            groups=tuple(self._tree(group, label) for group in statement.groups),
-            body=self._tree(statement.body, label),
-            condition=statement.condition and self._tree(statement.condition, label),
+            groups=tuple(self.renamed(group, label) for group in statement.groups),
+            body=self.renamed(statement.body, label),
+            condition=statement.condition and self.renamed(statement.condition, label),
         )
 
-    def _tree(self, tree: Tree, label: str) -> Tree:
+    def renamed(self, tree: Tree, label: str) -> Tree:
         if tree.kind == "name":
             return self._named(tree, label)
         kind, own = inner_meeting(self.program, tree) or (None, ())
         if kind == "lookup" and self._reads_alias(own[0], label_of_tree(tree)):
-            return self._tree(own[0], label_of_tree(tree))
-        args = tuple(self._tree(arg, label_of_tree(tree) if arg in own else label) for arg in tree.args)
+            return self.renamed(own[0], label_of_tree(tree))
+        args = tuple(self.renamed(arg, label_of_tree(tree) if arg in own else label) for arg in tree.args)
         return tree if args == tree.args else Tree(tree.kind, tree.value, args, tree.span)
 
     def _named(self, tree: Tree, label: str) -> Tree:

@@ -5,10 +5,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.meeting import unaliased
 from bayesc.data.reading import Reading, Readings
 from bayesc.data.wants import loosely
+from bayesc.errors import DataError
 from bayesc.expr import walk
 from bayesc.model import Graph, Program
+from bayesc.model.joined import rows_apart
 from bayesc.model.rows import row_leaves
 from bayesc.plan.blocks import connected
 from bayesc.plan.carrying import Carried
@@ -86,6 +89,11 @@ class History(NamedTuple):
         program: Program, dataset: Mapping[str, Column], graph: Graph | None = None, constants: Iterable[str] = ()
     ) -> "History":
         """Of one batch. A column is taken for rows if it has as many as its outcome, unless it is known not to be."""
+        if apart := rows_apart(program, dataset):
+            raise DataError(
+                f"this fit cannot be updated or saved, since it reads {unaliased(apart[0])} on two sets of rows",
+                fix="fit all the data at once, or put them in one table",
+            )
         rows, constants = dict[str, Rowwise](), {*constants, *(_used_whole(graph) if graph else ())}
         for reader in readers(program):
             for anchor in (name for name in reader.anchors if name in dataset):
