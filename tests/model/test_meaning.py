@@ -96,7 +96,7 @@ def test_roles_whatever_the_order():
         ("a[g, h] ~ Normal(0, 1)", "a[a,10] a[b,2] a[b,10] a[c,2]"),
         ("a[h] ~ Normal([0, 5], 1, size=2)", "a[2,0] a[2,1] a[10,0] a[10,1]"),
         ("a[i] ~ Dirichlet(1); g ~ Categorical(a[i])", "a[0,a] a[0,b] a[0,c] a[1,a] a[1,b] a[1,c]"),
-        ("a ~ Dirichlet([1, 2]); h ~ Categorical(a)", "a[2] a[10]"),
+        ("levels h = [2, 10]; a ~ Dirichlet([1, 2]); h ~ Categorical(a)", "a[2] a[10]"),
         ("a ~ Dirichlet([1, 2, 3]); i ~ Categorical(a)", "a[0] a[1] a[2]"),
         ("a ~ Dirichlet(1); b ~ Dirichlet(5 * a); h ~ Categorical(b)", "a[2] a[10] b[2] b[10]"),
         ("a ~ Jeffreys(); g ~ Categorical(a)", "a[a] a[b] a[c]"),
@@ -115,10 +115,11 @@ def test_an_index_means_what_is_printed():
     assert at(graph.observations[0].law.args[0], **point).tolist() == [22, 101, 103, 24]
 
 
-def test_a_table_of_levels_is_taken_in_sorted_order():
-    graph = graph_of("a[g] ~ Normal(u, 1); y ~ Normal(a[g], 1)", TABLE | {"u": [1, 2, 7]})
+def test_a_vector_of_data_follows_the_declared_order():
+    graph = graph_of('levels g = ["c", "a", "b"]; a[g] ~ Normal(u, 1); y ~ Normal(a[g], 1)', TABLE | {"u": [1, 2, 7]})
+    assert keys(graph) == ["a[c]", "a[a]", "a[b]"]
     assert graph.quantities["a"].law.args[0].value.tolist() == [1, 2, 7]
-    assert graph.warnings == ("data with one value for each g are matched to its levels in sorted order",)
+    assert not graph.warnings
 
 
 def test_each_row_has_its_own_vector():

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from bayesc.data import Reading
+from bayesc.data.cells import is_number
 from bayesc.data.labels import in_order
-from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Inputs
@@ -36,6 +36,7 @@ def _levels(inputs: Inputs, name: Tree, data: Item | None) -> Levels | None:
     cells = inputs.as_cells(data, name)
     if (column := cells.column) is None:
         return None
+    column.refuse_doubtful_na(among_words=True)
     labels, given = column.labels().levels, column.given
     if given.levels and not given.ordered:  # those of the whole column, of which these rows are a part
         labels = in_order(list({*labels, *given.levels}))
@@ -45,7 +46,7 @@ def _levels(inputs: Inputs, name: Tree, data: Item | None) -> Levels | None:
 def labelled(inputs: Inputs, concentration: Value, levels: Levels, tree: Tree) -> Value:
     """A Dirichlet's vector of concentrations, with the levels of its outcomes on its last axis."""
     count = concentration.axes[-1].length
-    if not levels.ordered and whole_numbers(levels) is not None:
+    if not levels.ordered and _are_numbers(levels):
         outcome = next(name for name, shared in inputs.shared_levels.items() if shared is levels)
         if (base := _base(inputs, outcome, levels, count)) is None:
             return concentration  # the outcome refuses this, unless the Dirichlet runs over something else
@@ -64,16 +65,16 @@ def categories_of(
     levels = inputs.shared_levels.get(name.value) or _levels(inputs, name, data)
     if not levels:
         return vector
-    count, numbers = vector.length, None if levels.ordered else whole_numbers(levels)
-    if numbers is not None and (vector.labels is None or is_ordered(vector.labels)):
+    count = vector.length
+    if not levels.ordered and _are_numbers(levels) and (vector.labels is None or is_ordered(vector.labels)):
         base = _base(inputs, name.value, levels, count)
-        if base is None and vector.labels is None:
-            raise _ambiguous(levels, numbers, count, name)
         if base is not None and (source := inputs.program.only_source(name.value)):
             inputs.settle(source, Reading(base=base))
         if base is not None:
             levels = _counted(levels, base, count)
     if vector.labels is None:
+        if not levels.ordered and _are_numbers(levels):
+            raise _ambiguous(levels, count, name)
         if len(levels) != count:
             raise _miscounted(levels, count, name)
         vector = _axis(levels)
@@ -85,12 +86,15 @@ def categories_of(
 
 def _base(inputs: Inputs, outcome: str, levels: Levels, count: int) -> int | None:
     """The code of the first of `count` categories, where the codes that occur allow just one."""
-    source = inputs.dataset.get(inputs.program.only_source(outcome) or "")
-    if (settled := (source.given if source else UNSETTLED).base) is not None:
-        return settled
-    numbers = whole_numbers(levels) or [0]
+    program = inputs.program
+    source = inputs.dataset.get(program.only_source(outcome) or "")
+    if source is not None and source.given.base is not None:
+        return source.given.base
+    if (numbers := whole_numbers(levels)) is None:
+        return None
     low, high = min(numbers), max(numbers)
-    written = source is None and levels.column is not None and levels.column.origin.name == "the spec"
+    names = program.behind(program.variables[outcome].source or [outcome], lambda variable: not variable.random)
+    written = inputs.dataset.keys().isdisjoint(names)
     if 0 <= low <= high < count and (low == 0 or written):
         return 0
     if low >= 1 and high == count and not written:
@@ -98,8 +102,12 @@ def _base(inputs: Inputs, outcome: str, levels: Levels, count: int) -> int | Non
     return low if len(set(numbers)) == count == high - low + 1 else None
 
 
+def _are_numbers(levels: Levels) -> bool:
+    return all(map(is_number, levels))
+
+
 def _counted(levels: Levels, base: int, count: int) -> Levels:
-    spelling = dict(zip(whole_numbers(levels) or (), levels, strict=True)) if base else {}
+    spelling = dict(zip(whole_numbers(levels) or (), levels, strict=False)) if base else {}
     labels = [spelling.get(code, str(code)) for code in range(base, base + count)]
     return Levels(labels, levels.name, True, levels.column)
 
@@ -112,9 +120,9 @@ def _place(levels: Levels) -> str:
     return levels.column.place() if levels.column and levels.column.origin.name != "the spec" else levels.name
 
 
-def _ambiguous(levels: Levels, numbers: list[int], count: int, name: Tree) -> DataError:
+def _ambiguous(levels: Levels, count: int, name: Tree) -> DataError:
     cause, start = f"{_place(levels)}: its values are {shown(levels)}", f"levels {quoted(levels.name)} = "
-    if min(numbers) > 0 and max(numbers) < count:
+    if (numbers := whole_numbers(levels)) and min(numbers) > 0 and max(numbers) < count:
         cause += f", so the {count} categories could be numbered from 0 or from 1"
         fix = f"write {start}seq(0, {count - 1}) or {start}seq(1, {count})"
     else:

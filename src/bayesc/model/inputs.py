@@ -91,6 +91,7 @@ class Inputs:
         self.warnings: list[str] = []
         self.declared: dict[str, Reading] = {}  # by `levels` statements
         self.readings: dict[str, Reading] = {}  # what this model settles about its columns
+        self.looked_up: dict[Node, tuple[Node, Axis]] = {}  # of positions on an axis: the codes of their labels
         self.shared_levels: dict[str, Levels] = {}  # of each Categorical outcome
         self.has_gaps = False
         self.completed: dict[Node, Completed] = {}

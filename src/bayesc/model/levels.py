@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.data import Column, Reading, label_of
+from bayesc.data.dates import date_of, may_be_date
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node
 from bayesc.model.graph import Axis
@@ -72,6 +73,9 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
         if not _are_positions(labels):
             raise _no_order(axis, tree)
         inputs.settle_levels(labels, Reading.declared(labels))
+    for leaf in row_leaves(value.node) if own.rows and dimension % len(value.axes) == 0 else ():
+        if leaf in inputs.sources:
+            inputs.settle(leaf.attr, Reading(per_level=True))
 
 
 def on_levels(inputs: Inputs, value: Value, levels: Axis, tree: Tree) -> Axes:
@@ -89,7 +93,7 @@ def _stands_apart(inputs: Inputs, node: Node, key: Column) -> bool:
     """Whether it is made of plain vectors, which only happen to be as long as the table of `key`."""
     sources = inputs.sources
     columns = [sources[leaf].column for leaf in row_leaves(node) if leaf in sources]
-    apart = [key.origin.tabular and not column.origin.tabular for column in columns]
+    apart = [column.given.per_level or (key.origin.tabular and not column.origin.tabular) for column in columns]
     return bool(apart) and all(apart)
 
 
@@ -144,8 +148,14 @@ def _no_order(axis: Axis, tree: Tree) -> SpecError:
 
 
 def positions_of(axis: Axis, labels: Sequence[str], by_number: bool) -> Array:
-    """-1 for a label that the axis lacks. The number 2 also finds `02`, if that is the only label of its value."""
+    """-1 for a label that the axis lacks. The number 2 also finds `02`, if that is the only label of its value.
+
+    A date is found however it is written.
+    """
     table = np.array([axis.positions.get(label, -1) for label in labels], np.intp)
+    for missed in np.flatnonzero(table < 0).tolist() if not by_number and may_be_date((axis.labels or [""])[0]) else ():
+        if date := date_of(labels[missed]):
+            table[missed] = axis.positions.get(date.label, -1)
     if by_number and (table < 0).any():
         plain: dict[str, int] = {}
         for label, position in axis.positions.items():
@@ -161,7 +171,7 @@ def _plain_number(label: str) -> str | None:
     return None
 
 
-def refuse_respelt(known: Sequence[str], column: Column, whose: str = "the fitted") -> None:
+def refuse_respelt(known: Sequence[str], column: Column, where: str = "the fitted data") -> None:
     """Refuses a label of `column` that is not among those `known`, but differs from one only in case or spacing."""
     if column.texts is None:
         return
@@ -172,8 +182,8 @@ def refuse_respelt(known: Sequence[str], column: Column, whose: str = "the fitte
     for code, label in fresh:
         if (twin := folded.get(_folded(label))) and (codes == code).any():
             raise DataError(
-                f"{column.place(int(np.argmax(codes == code)))}: {label!r} differs from {whose} {twin!r} "
-                "only in case or spacing",
+                f"{column.place(int(np.argmax(codes == code)))}: {label!r} differs only in case or spacing "
+                f"from {twin!r} in {where}",
                 fix="spell them alike if they are one level; if they are two, name both in a `levels` statement",
             )
 

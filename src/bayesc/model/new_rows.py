@@ -27,7 +27,7 @@ def read_as_fitted(fit: Elaboration, rows: Mapping[str, Column], targets: list[s
         old = fitted[name].reading
         if not fitted[name].shape and not old.ordered:
             continue
-        reading = fit.inputs.readings.get(name, UNSETTLED).over(old._replace(mark=None))
+        reading = fit.inputs.readings.get(name, UNSETTLED).over(old)
         column = found[name] = rows[name].under(reading)
         if name in labelled and old.kind == "label" and not reading.ordered:
             known = [label for other in _alike(program, name) if other in fitted for label in _labels(fitted[other])]

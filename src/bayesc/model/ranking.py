@@ -16,6 +16,7 @@ from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.data.wants import loosely
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import ops
+from bayesc.model.levels import is_ordered
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree, quoted
@@ -42,7 +43,7 @@ class Operand(NamedTuple):
 def ranked_labels(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
     operands = [_operand(scope, item, part) for item, part in zip(items, tree.args, strict=True)]
     ordering = not set(tree.value) <= {"==", "!="}
-    keys = (_by_given_order(scope, operands) if ordering else None) or _by_date(operands, ordering)
+    keys = (_by_given_order(operands) if ordering else None) or _by_date(operands, ordering)
     if keys is None:
         keys = _by_size(operands) if ordering else _by_text(scope, operands)
     return _places(scope, [operand.value for operand in operands], keys)
@@ -132,8 +133,8 @@ def _keys(operands: Iterable[Operand], key: Callable[[str], Any]) -> Keys | None
     return keys
 
 
-def _by_given_order(scope: Evaluator, operands: list[Operand]) -> Keys | None:
-    orders = [(operand, order) for operand in operands if (order := _given_order(scope, operand))]
+def _by_given_order(operands: list[Operand]) -> Keys | None:
+    orders = [(operand, order) for operand in operands if (order := _given_order(operand))]
     if not orders:
         return None
     first, order = max(orders, key=lambda pair: len(pair[1]))
@@ -148,13 +149,9 @@ def _by_given_order(scope: Evaluator, operands: list[Operand]) -> Keys | None:
     raise SpecError(f"{label} is no level of {first.tree.text}", other.tree.span, choices(label, order))
 
 
-def _given_order(scope: Evaluator, operand: Operand) -> Sequence[str] | None:
+def _given_order(operand: Operand) -> Sequence[str] | None:
     """A random label has that of the column whose levels it takes."""
-    columns = [operand.column] if operand.column else scope.inputs.dataset.values()
-    readings = [column.given for column in columns]
-    readings += [] if operand.column else [want.reading for want in scope.inputs.program.wants]
-    levels = tuple(operand.levels)
-    return levels if any(reading.ordered and reading.levels == levels for reading in readings) else None
+    return operand.levels if is_ordered(operand.levels) else None
 
 
 def _by_date(operands: list[Operand], ordering: bool) -> Keys | None:

@@ -88,7 +88,7 @@ def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Colu
         whose = " and ".join(other for other in levels if other != name)
         if column.given.ordered:
             continue
-        refuse_respelt(rest, column, f"a label of {whose},")
+        refuse_respelt(rest, column, whose)
         found = positions_of(Axis(len(rest), rest), levels[name], by_number=column.texts is None)
         if alone := [label for label, position in zip(levels[name], found.tolist(), strict=True) if position < 0]:
             count = "a level that only" if len(alone) == 1 else "levels that only"
@@ -105,7 +105,7 @@ def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
             if added := [label for label, position in zip(labels, found, strict=True) if position < 0]:
                 for name, column in zip(names, columns, strict=True):
                     if name in inputs.dataset:
-                        refuse_respelt(inputs.dataset[name].labels().levels, column, f"a label of {name},")
+                        refuse_respelt(inputs.dataset[name].labels().levels, column, name)
                 inputs.warn(
                     f"levels that only {', '.join(others)} have, and not {', '.join(names)}: {shown(added, 50)}"
                 )
