@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesc.data import Column
+from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.expr import ops
 from bayesc.model import variables
@@ -40,6 +41,8 @@ class _Forecast(Elaboration):
         self.imputed = fit.imputed
 
     def _is_by_row(self, name: str, column: Column) -> bool:
+        if column.given.per_level or self.fit.inputs.readings.get(name, UNSETTLED).per_level:
+            return False
         return name in self.fit.outcomes or (bool(column.shape) and column.shape[0] in self.fitted_lengths)
 
     def declare_levels(self) -> None:

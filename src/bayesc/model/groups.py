@@ -13,7 +13,7 @@ from bayesc.expr import Array, Node
 from bayesc.model import indexing
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping
-from bayesc.model.levels import Levels, on_levels
+from bayesc.model.levels import Levels, on_levels, positions_of
 from bayesc.model.rows import row_leaves
 from bayesc.model.values import Cells, Value, is_keyed
 from bayesc.syntax import Tree
@@ -75,6 +75,9 @@ def _for_every_level(scope: Evaluator, leaf: Node, rowless: int, tree: Tree) -> 
     labels, groups = axis.labels or (), " and ".join(axis.columns)
     if leaf is index.node:
         return inputs.leaf(leaf.attr, np.arange(axis.length), None)
+    codes, indexed = inputs.looked_up.get(leaf, (None, axis))
+    if codes is index.node and (positions := positions_of(indexed, labels, by_number=True)).min() >= 0:
+        return inputs.leaf(leaf.attr, positions, None)
     key = labels.column if isinstance(labels, Levels) else None
     if key is not None and key.numeric and leaf is inputs.numbers(Cells(groups, key), tree).node:
         return inputs.leaf(leaf.attr, Column.of(groups, list(labels)).numbers(), None)
