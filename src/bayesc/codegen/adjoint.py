@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from bayesc.codegen.tape import Operand, Tape, Value, Where, extent, reachable
 from bayesc.expr import FUNCTIONS
 
@@ -56,6 +58,13 @@ def _share(tape: Tape, value: Value, position: int, adjoint: Value) -> Value:
     return tape.weigh(adjoint, _partial(tape, value, position))
 
 
+def _may_be_root(value: Value) -> bool:
+    """A root is infinitely steep at 0. But a base that is just 0, as dose / ed50 is under placebo, does not move."""
+    return value.op == "pow" and not (
+        value.args[1].known and np.all((value.args[1].attr >= 1) | (value.args[1].attr < 0))
+    )
+
+
 def _partial(tape: Tape, value: Value, position: int) -> Operand:
     args: Sequence[Value] = value.args
     if value.op == "mul":
@@ -63,7 +72,8 @@ def _partial(tape: Tape, value: Value, position: int) -> Operand:
     if value.op == "logaddexp":  # this form shares its exponential with the value
         return tape.logistic((args[0] - args[1]) * (-1 if position else 1))
     if value.op != "callback":
-        return FUNCTIONS[value.op].partials(tape, value, *args)[position]  # type: ignore[misc]
+        partial = FUNCTIONS[value.op].partials(tape, value, *args)[position]  # type: ignore[misc]
+        return tape.where(tape.equal(args[0], 0), 0, partial) if position == 0 and _may_be_root(value) else partial
     x = args[position]
     step = _RELATIVE_STEP * tape.where(tape.equal(x, 0), 1, tape.abs(x))
     up, down = (tape.callback(value.attr, *args[:position], end, *args[position + 1 :]) for end in (x + step, x - step))

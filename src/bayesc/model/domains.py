@@ -13,6 +13,7 @@ from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, Node, evaluate, interval, ops, show, walk
 from bayesc.families import REAL, Domain, Law, Mixture
 from bayesc.families.domain import SUM_TOLERANCE
+from bayesc.model.infinities import absorbs_infinities
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -71,13 +72,16 @@ def check_finite(inputs: Inputs, roots: Iterable[Node], tree: Tree) -> None:
     if not roots:
         return
     inputs.refuse_gaps(roots)
-    for node in walk(roots, lambda node: not (node.settled or node.op == "where" or node in finite)):
-        if node in finite or not node.settled or np.isfinite(node.value).all():
-            finite.add(node)
-        else:
+    for root in roots:
+        nodes = list(walk([root], lambda node: not (node.settled or node.op == "where" or node in finite)))
+        faulty = [node for node in nodes if node.settled and node not in finite and not np.isfinite(node.value).all()]
+        if not faulty:
+            finite.update(nodes)
+        elif not (all(node.args for node in faulty) and absorbs_infinities(root)):
+            node = faulty[0]
             position = int(np.argmin(np.isfinite(node.value)))
             what = "undefined" if np.isnan(node.value.flat[position]) else "infinite"
-            text = tree.text if node in roots or node.op == "number" else show(node)
+            text = tree.text if node is root or node.op == "number" else show(node)
             fix = "correct the value, or leave its row out with `if`" if node.shape else "keep it finite"
             raise refusal(inputs, node, position, f"{text} is {what}", tree, fix)
 

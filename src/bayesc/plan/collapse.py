@@ -103,6 +103,7 @@ class Collapse:
             tuple(conditionals),
             {variable.attr: node for variable, node in definitions.items()},
             warnings=tuple(dict.fromkeys(self.problem.warnings)),
+            escapes=tuple(self.problem.escapes),
         )
 
 

@@ -9,24 +9,31 @@ from bayesc.conjugacy.allowed import function_domains, has_symbols
 from bayesc.conjugacy.separate import normalise, split, substitute_elementwise
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import Node, affine, element_index, evaluate, interval, leaves, ops, push_takes, variable_of, walk
+from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
-from bayesc.plan.part import Factor
+from bayesc.plan.part import Escape, Factor
 from bayesc.plan.problem import Problem
 
 _PROBED_ELEMENTS = 1 << 20
 _STRETCHES, _MOST_CORNERS, _FEW_SLACKS = 16, 64, 8
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 
 
 def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
     """Confines the unknowns to where `x` has a density under `law`. Rows of no weight confine nothing."""
     counted = None if weight is None or not weight.settled or weight.value.all() else weight > 0
     for slack in law.support_constraints(x):
-        _impose(problem, name, span, slack, counted)
+        _impose(problem, name, span, stabilised(slack, problem.ranges), counted)
     for slack in _in_doubt(list(dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())])), problem):
         # Symbols in an argument are taken to be in order.
-        if not has_symbols(slack) and _impose(problem, name, span, slack, counted):
+        if has_symbols(slack):
+            continue
+        stable, factors = stabilised(slack, problem.ranges), len(problem.factors)
+        fails = _impose(problem, name, span, stable, counted)
+        if fails or len(problem.factors) > factors:
+            problem.escapes.append(Escape(name, span, stable if counted is None else ops.weigh(counted, stable), fails))
+        if fails:
             problem.warnings.append(
                 f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
                 "the density is 0 there, and the prior is not renormalised"
@@ -75,12 +82,12 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
     if not has_symbols(slack):
         count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
         values = evaluate(slack, problem.probes((node for node in walk([slack]) if node.op == "unknown"), count))
-        seen_to_fail = not (values >= -_ROUNDING).all()
-        if (values >= 0).all() and np.ptp(values, axis=-1).max() < _ROUNDING:
+        seen_to_fail = not (values >= -ROUNDING).all()
+        if (values >= 0).all() and np.ptp(values, axis=-1).max() < ROUNDING:
             return False  # an identity, such as p + (1 - p) = 1
         if not seen_to_fail and len(slack.unknowns) == 1 and _always_holds(slack, problem):
             return False
-    guard = ops.where(slack >= (0 if seen_to_fail else -_ROUNDING), 0, -np.inf)
+    guard = ops.where(slack >= (0 if seen_to_fail else -ROUNDING), 0, -np.inf)
     problem.add(Factor(guard if counted is None else ops.weigh(counted, guard), (name,)))
     return seen_to_fail
 
@@ -90,7 +97,7 @@ def _holds_at_corners(slack: Node, problem: Problem) -> bool:
     pending = [slack]
     for _ in range(_MOST_CORNERS):
         corner = pending.pop()
-        if not interval(corner, problem.ranges)[0] >= -_ROUNDING * (corner is not slack):
+        if not interval(corner, problem.ranges)[0] >= -ROUNDING * (corner is not slack):
             ranges = ((part, interval(part, problem.ranges)) for part in _affine_parts(corner))
             part, ends = next((pair for pair in ranges if np.isfinite(pair[1]).all()), (corner, ()))
             if not ends:

@@ -9,6 +9,7 @@ from bayesc.conjugacy.matching import in_order
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
+from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
@@ -27,7 +28,9 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
         if law.unknowns:
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
-        problem.add(Factor(push_takes(_unfolded_law(law).log_density(variable)), (variable.attr,), is_prior=True))
+        density = push_takes(_unfolded_law(law).log_density(variable))
+        density = stabilised(density, problem.ranges) if law.unknowns else density
+        problem.add(Factor(density, (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
             constrain(problem, variable.attr, span, law, variable)
 
@@ -70,7 +73,7 @@ def _add_rows(problem: Problem, observation: Observation) -> None:
         layout = statistics.layout(density, problem.ranges) if many else None
         reduced = statistics.densities(layout, statistics.reduce(layout)) if layout else [density]
     for node in reduced:
-        problem.add(Factor(node, (name,)))
+        problem.add(Factor(stabilised(node, problem.ranges), (name,)))
 
 
 def _by_regime(density: Node, law: Law, problem: Problem) -> Node:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from bayesc.errors import Span
 from bayesc.expr import Node
 from bayesc.families import Domain, Law
 
@@ -72,6 +73,16 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Escape:
+    """An argument of the distribution of `name` leaves its domain where `slack` is negative."""
+
+    name: str
+    span: Span | None
+    slack: Node
+    certain: bool  # that it can; otherwise it has only not been proved to stay
+
+
+@dataclass(frozen=True)
 class Part:
     """Parameters that are independent of all the others. With nothing free, it is a closed form.
 
@@ -86,6 +97,7 @@ class Part:
     steps: tuple[Step, ...] = ()
     proper_prior: bool = True
     warnings: tuple[str, ...] = ()
+    escapes: tuple[Escape, ...] = ()
     for_gradients: Callable[[], Part] | None = None  # the same part, collapsed only where that pays under NUTS
 
     @property

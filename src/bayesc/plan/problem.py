@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesc.expr import Array, Interval, Node, interval, ops
-from bayesc.plan.part import Factor, Free
+from bayesc.plan.part import Escape, Factor, Free
 
 
 class Problem:
@@ -15,6 +15,7 @@ class Problem:
         self.factors: dict[Factor, None] = {}  # an ordered set
         self.ranges = ranges or {}  # bounds on every element of each unknown, free or not
         self.warnings: list[str] = []
+        self.escapes: list[Escape] = []
         self._holding: dict[str, dict[Factor, None]] = {}
 
     def declare(self, free: Free) -> None:
@@ -42,6 +43,7 @@ class Problem:
     def copy(self) -> "Problem":
         other = Problem(dict(self.ranges))
         other.free, other.factors, other.warnings = dict(self.free), dict(self.factors), self.warnings
+        other.escapes = self.escapes
         other._holding = {name: dict(factors) for name, factors in self._holding.items()}
         return other
 

@@ -75,7 +75,7 @@ class Section:
             found = [part.definitions.get(one.attr, one) for part, one in zip(parts, own, strict=True)]
             vectors[x] = ops.reshape(ops.stack(found), x.shape)
         constant = ops.add(*(ops.total(factor.node) for factor in self.problem.factors if not factor.node.unknowns))
-        return [*parts, Part((), constant, definitions=self._named(vectors))]
+        return [*parts, Part((), constant, definitions=self._named(vectors), escapes=tuple(self.problem.escapes))]
 
     def _separate_spikes(self, collapse: Collapse) -> bool:
         spiked = [self.problem.free[name] for name, free in collapse.problem.free.items() if spikes.has_spikes(free)]

@@ -11,6 +11,7 @@ from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.search import search
 from bayesc.engines.grid.tails import Tails
 from bayesc.engines.grid.target import NotConverged, Target
+from bayesc.engines.walls import RAYS, rounding_walls
 from bayesc.errors import ImproperError
 from bayesc.expr import Array
 
@@ -51,6 +52,8 @@ class Posterior:
                 self._check_proper(alarmed)
             self._integrate()
         self.layout = self.layout._replace(log_mass=self.log_mass)
+        scale, points = target.scale, self.resampled(RAYS)
+        self.problems += rounding_walls(target.evaluate, points, scale.log_density, scale.split, ~target.integer)
 
     def complain(self, problem: str) -> None:
         if problem not in self.problems:
