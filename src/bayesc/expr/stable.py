@@ -100,10 +100,10 @@ class _Speller:
     def _product(self, x: Node) -> Node:
         powers = [ops.split_power(factor) for factor in ops.factors_of(x)]
         wide = [(base, power) for base, power in powers if self._is_wide(base)]
-        if not any(power < 0 for _, power in wide):
-            if sum(base.op == "exp" and base.shape == x.shape for base, _ in wide) < 2:
-                divided = any(power < 0 and base.unknowns for base, power in powers)
-                return ops.mul(*map(_with_expm1, x.args)) if divided and x.op == "mul" else x
+        exponentials = sum(base.op == "exp" and base.shape == x.shape for base, _ in wide)
+        if exponentials < 2 and not any(power < 0 for _, power in wide):
+            divided = any(power < 0 and base.unknowns for base, power in powers)
+            return ops.mul(*map(_with_expm1, x.args)) if divided and x.op == "mul" else x
         sums = [(self._by_exponent(base), power) for base, power in wide if base.op == "add"]
         others = [base**power for base, power in powers if base.op != "add" or not self._is_wide(base)]
         rest, exponent = self._split(ops.mul(*others))

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, evaluate, walk
-from bayesc.plan.unconstrain import Change, Unconstrained
+from bayesc.plan.unconstrain import Change, Unconstrained, bound_at
 
 _VALUES_PER_CONSTANT = 8
 
@@ -22,7 +22,7 @@ def starting_points(scale: Unconstrained, count: int, rng: np.random.Generator) 
     with np.errstate(all="ignore"):
         for change in scale.changes:
             free, unknown = change.free, change.unknown
-            lower, upper = (_bound(bound, values, free.node.ndim) for bound in (change.lower, change.upper))
+            lower, upper = (bound_at(bound, values, free.node.ndim) for bound in (change.lower, change.upper))
             points = _around_origin(change, lower, upper, count, rng)
             along_batch = source.reshape(-1, *(1,) * unknown.ndim)
             if free.domain.kind in ("real", "integer"):
@@ -50,14 +50,6 @@ def _constants(density: Node) -> Array:
         elif node.settled:
             found += node.value.flat[:: node.size // _VALUES_PER_CONSTANT + 1].tolist()
     return np.array([value for value in set(found) if 0 < abs(value) < np.inf])
-
-
-def _bound(bound: Node, values: dict[str, Array], rank: int) -> Array:
-    """With the batch axis first, as everything here has."""
-    if bound.settled:
-        return bound.value
-    value = np.moveaxis(evaluate(bound, values), -1, 0)
-    return value.reshape(len(value), *(1,) * (rank - bound.ndim), *bound.shape)
 
 
 def _around_origin(change: Change, lower: Array, upper: Array, count: int, rng: np.random.Generator) -> Array:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Shape, ops, substitute, walk
+from bayesc.expr import Array, Node, Shape, evaluate, ops, substitute, walk
 from bayesc.expr import numeric as on_arrays
 from bayesc.families import Plain
 from bayesc.plan.part import Free, Part
@@ -56,6 +56,25 @@ class Unconstrained(NamedTuple):
             values[unknown.attr] = points[start:stop].reshape(*unknown.shape, points.shape[-1])
             start = stop
         return values
+
+    def inverted(self, natural: dict[str, Array], near: Array) -> Array:
+        """The points at which the free unknowns have these values. An angle takes its radius from the points `near`."""
+        radii, values = self.split(near), dict[str, Array]()
+        for change in self.changes:
+            free, name = change.free, change.unknown.attr
+            lower, upper = (bound_at(bound, values, free.node.ndim) for bound in (change.lower, change.upper))
+            z = np.moveaxis(change.invert(np.moveaxis(natural[free.name], -1, 0), lower, upper), 0, -1)
+            on_ring = change.unknown.size > free.node.size
+            values[name] = z * np.linalg.norm(radii[name], axis=-2, keepdims=True) if on_ring else z
+        return np.concatenate([z.reshape(-1, near.shape[-1]) for z in values.values()])
+
+
+def bound_at(bound: Node, values: dict[str, Array], rank: int) -> Array:
+    """With the batch axis first, as `Change.invert` takes it."""
+    if bound.settled:
+        return bound.value
+    value = np.moveaxis(evaluate(bound, values), -1, 0)
+    return value.reshape(len(value), *(1,) * (rank - bound.ndim), *bound.shape)
 
 
 def unconstrain(part: Part, rings: bool = False) -> Unconstrained:

@@ -19,4 +19,4 @@ _PATIENCE_WHEN_FORCED = 20
 @np.errstate(all="ignore")
 def solve(part: Part, options: Options) -> Result:
     target = Target(part, _PATIENCE_WHEN_FORCED if options.method == "grid" else 1)
-    return GridResult(part, Posterior(target))
+    return GridResult(part, Posterior(target), may_draw=options.method != "grid")

@@ -1,7 +1,7 @@
 """Finds where the mass lies: a scan of dispersed points, Newton's method from the promising ones, and a look around."""
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -180,8 +180,9 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
     bumps &= log > best.height - (1e4 if target.size == 1 else 2 * _NEGLIGIBLE)  # else it may only cross a ridge
     starts, heights = rays.points[:, bumps.ravel()], log[bumps]
     if not target.logarithmic.all() or target.size > 1:
-        turned = [best.point[list(order)] for order in permutations(range(target.size))][1:]
-        images = np.column_stack([best.point[:, None] * (1 - 2 * np.eye(target.size)), -best.point, *turned])
+        # Swapping labels exchanges some axes and, where a share becomes its complement, reflects another.
+        turned = best.point[np.array(list(permutations(range(target.size))))]
+        images = (turned[:, None] * list(product((1, -1), repeat=target.size))).reshape(-1, target.size)[1:].T
         images[target.integer] = np.round(images[target.integer])
         halfway = (images + best.point[:, None]) / 2
         halfway[target.integer] = np.round(halfway[target.integer])

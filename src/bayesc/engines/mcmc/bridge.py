@@ -5,17 +5,28 @@ from scipy.special import expit
 
 from bayesc.engines.mcmc import metric
 from bayesc.engines.mcmc.diagnostics import mean_error
+from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.expr import Array
 
 _MOST_POINTS = 4000  # on each side
 
 
-def bridge(target: Differentiable, points: Array, heights: Array, rng: np.random.Generator) -> tuple[float, float]:
+def bridge(
+    target: Differentiable,
+    points: Array,
+    heights: Array,
+    rng: np.random.Generator,
+    labellings: Labellings | None = None,
+) -> tuple[float, float]:
     """The log evidence and its standard error, from `points[chain, draw]` and the log density at each."""
     chains, draws, size = points.shape
     if draws < 8:
         return np.nan, np.nan
+    if labellings:  # the mass of one is found, and multiplied
+        flat = points.reshape(-1, size)
+        flat = target.relabelled(flat, labellings, labellings.nearest(target.natural(flat)))
+        points, heights = flat.reshape(points.shape), target.log_density(flat).reshape(chains, draws)
     stride = -(-chains * draws // (2 * _MOST_POINTS))
     fitted, kept = points[:, : draws // 2 : stride].reshape(-1, size), np.s_[:, draws // 2 :: stride]
     shape = metric.fit(fitted, target.slopes(fitted)[1], cost=1e12 if size < 500 else target.cost)
@@ -28,7 +39,10 @@ def bridge(target: Differentiable, points: Array, heights: Array, rng: np.random
     with np.errstate(all="ignore"):
         at_draws = heights[kept] - log_normal(shape.whiten(points[kept]) / spread)
         z = rng.standard_normal((at_draws.size, size))
-        at_proposals = target.log_density(shape.colour(z * spread)) - log_normal(z)
+        proposals = shape.colour(z * spread)
+        at_proposals = target.log_density(proposals) - log_normal(z)
+        if labellings:
+            at_proposals[labellings.nearest(target.natural(proposals)) != 0] = -np.inf
         estimate = float(np.median(at_draws))
         for _ in range(200):
             forth, back = expit(at_proposals - estimate), expit(estimate - at_draws)
@@ -37,4 +51,4 @@ def bridge(target: Differentiable, points: Array, heights: Array, rng: np.random
             if not abs(change) > 1e-6:
                 break
         error = np.hypot(forth.std() / forth.mean() / np.sqrt(forth.size), mean_error(back) / back.mean())
-    return float(estimate), float(error)
+    return float(estimate + np.log(labellings.count if labellings else 1)), float(error)

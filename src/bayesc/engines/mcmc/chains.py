@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
 
@@ -12,6 +13,7 @@ class Chains(ABC):
     name: str
     points: Array  # (chain, draw, axis)
     statistics: dict[str, Array]  # (chain, draw) each, under ArviZ's names
+    leaps = False  # from one mode to another, at any step
     work = 0.0  # instructions so far
 
     def __init__(self, target: Target, count: int, rng: np.random.Generator) -> None:
@@ -37,8 +39,8 @@ class Chains(ABC):
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]: ...
 
     @abstractmethod
-    def log_evidence(self) -> tuple[float, float]:
-        """With its standard error."""
+    def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
+        """With its standard error. It counts all the `labellings`, whichever of them the chains have visited."""
 
 
 class Direct(Chains):
@@ -49,5 +51,5 @@ class Direct(Chains):
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         return np.empty((self.count, draws, 0)), {"lp": np.full((self.count, draws), self.log_evidence()[0])}
 
-    def log_evidence(self) -> tuple[float, float]:
+    def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         return float(self.target.part.log_density.value), 0.0

@@ -6,11 +6,14 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.diagnostics import Diagnostics, diagnose
+from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyLabellings
 from bayesc.expr import Array
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
-_SEVERAL_MODES = "the posterior has several modes; if they differ only in their labels, order the parts of the mixture"
+_SEVERAL_MODES = (
+    "the posterior has several modes; if they differ only in their labels, put the parts in order with Ordered"
+)
 
 
 class Worst(NamedTuple):
@@ -25,8 +28,18 @@ class Review:
         self._chains = chains
         count, draws, size = chains.points.shape
         self.values = chains.target.natural(chains.points.reshape(count * draws, size))
+        self.labellings: Labellings | None = None
+        self._uncovered = ""  # the unknowns whose labellings are too many
+        try:
+            self.labellings = chains.target.labels.among(self.values, count, chains.leaps)
+        except TooManyLabellings as names:
+            self._uncovered = str(names)
+        self._folded = self.values
+        if labellings := self.labellings:
+            self._folded = labellings.relabelled(self.values, labellings.nearest(self.values))
+            self.values = labellings.relabelled(self.values, chains.rng.integers(labellings.count, size=count * draws))
         self.diagnostics: dict[str, Diagnostics] = {
-            name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self.values.items()
+            name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self._folded.items()
         }
         self.r_hat, self.bulk, self.tail = self._worst("r_hat", -1), self._worst("ess_bulk"), self._worst("ess_tail")
         if (
@@ -47,6 +60,11 @@ class Review:
 
     def problems(self, fixed_length: bool) -> list[str]:
         found, chains = [], self._chains
+        if self._uncovered:
+            found.append(
+                f"the model is unchanged by swapping the labels of {self._uncovered}, and the draws cannot cover over "
+                f"{MOST_LABELLINGS:,} labellings: put the parts in order with Ordered"
+            )
         too_short = fixed_length and (self.r_hat.value < APART or chains.points.shape[1] < 100)
         cause = "leave the number of draws to the sampler, or raise it" if too_short else self._slowness()
         if not self.r_hat.value <= MOST_R_HAT:
@@ -65,6 +83,8 @@ class Review:
                 f"{side}: the posterior narrows or jumps there, and the draws may miss that part; a tighter prior on "
                 f"{name} may help"
             )
+        if found and self.labellings:
+            found.append("the labels of the model's parts can be swapped: putting them in order with Ordered may help")
         return found
 
     def unvisited(self, modes: dict[str, Array]) -> list[str]:
@@ -78,11 +98,14 @@ class Review:
     def _slowness(self) -> str:
         if not self._chains.target.part.proper_prior:
             return "the posterior may be improper; give every unknown a proper prior"
-        return "the data may leave a curved ridge or several modes; drop a redundant unknown, or tighten the priors"
+        return (
+            "the data may leave a curved ridge or several modes; drop a redundant unknown, tighten the priors, or put "
+            "parts that can be swapped in order with Ordered"
+        )
 
     def _parting(self, name: str) -> str | None:
         """Chains that each mix well, but in different places, have found different modes."""
-        values, r_hat = self.values[name], self.diagnostics[name].r_hat
+        values, r_hat = self._folded[name], self.diagnostics[name].r_hat
         draws = values.reshape(r_hat.size, self._chains.count, 1, -1)[np.argmax(r_hat)]
         if self.r_hat.value > APART and diagnose(draws).r_hat.max() < 1.1:
             return _SEVERAL_MODES
@@ -91,7 +114,7 @@ class Review:
     def _where_divergent(self, divergent: Array) -> tuple[str, str]:
         """The unknown whose rank among its draws is the most extreme at the divergences."""
         leanings = {}
-        for name, values in self.values.items():
+        for name, values in self._folded.items():
             flat = values.reshape(-1, values.shape[-1])
             shares = (flat < np.median(flat[:, divergent], axis=1, keepdims=True)).mean(1) - 0.5
             # Of many elements, some are extreme by chance.

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.proposal import Proposal
 from bayesc.engines.mcmc.target import Target
 from bayesc.engines.modes import Mode
@@ -18,10 +19,12 @@ MAPPED_DIMENSIONS, _BENT_DIMENSIONS = 3, 8
 
 class Independence(Chains):
     name = "independence"
+    leaps = True
 
     def __init__(self, target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> None:
         super().__init__(target, count, rng)
         self._proposal, self._log_weights = proposal, np.empty(0)
+        self._proposed: list[Array] = []
         self._held = np.full(count, -np.inf)  # the log weight of each chain's last point
 
     @property
@@ -33,6 +36,7 @@ class Independence(Chains):
         length = draws if self.statistics else draws + _BURN_IN
         points, heights, log_weights = _weighted(self.target, self._proposal, self.count * length, self.rng)
         self._log_weights = np.append(self._log_weights, log_weights)
+        self._proposed.append(points)
         self.work += self.target.cost * len(points)
         weights, bids = log_weights.tolist(), (log_weights + self.rng.standard_exponential(len(points))).tolist()
         taken = []
@@ -50,9 +54,14 @@ class Independence(Chains):
         index = index.reshape(self.count, -1)[:, -draws:]
         return points[index], {"lp": heights[index], "accepted": accepted}
 
-    def log_evidence(self) -> tuple[float, float]:
+    def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         peak = self._log_weights.max()
         weights = np.exp(self._log_weights - peak)
+        if labellings:  # they all have one mass, so those that the proposal covers well stand for the rest
+            which = labellings.nearest(self.target.natural(np.concatenate(self._proposed)))
+            masses = np.bincount(which, weights)
+            covered = masses > 0.7 * masses.max()
+            weights = weights * covered[which] * labellings.count / covered.sum()
         return float(peak + np.log(weights.mean())), float(weights.std() / weights.mean() / np.sqrt(len(weights)))
 
 

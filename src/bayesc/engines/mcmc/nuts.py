@@ -1,6 +1,7 @@
 """No-U-Turn chains that warm up together: one metric and one standardisation, from the draws of them all."""
 
 import math
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,12 +10,14 @@ from bayesc.engines.mcmc import metric
 from bayesc.engines.mcmc.bridge import bridge
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.diagnostics import diagnose
+from bayesc.engines.mcmc.labellings import Labellings, TooManyLabellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.trajectory import DEEPEST, STATISTICS, advance
 from bayesc.expr import Array
 
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)
+_SETTLED_ENOUGH = 25  # the first window in which chains have found their labellings
 _STEP_WINDOW = 40
 _GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
 _BOLD = 0.62  # the first in many dimensions: near the optimum for a Normal, it halves many trees
@@ -48,6 +51,7 @@ class Nuts(Chains):
         if self.divergences and self._caution == len(_GOALS) - 1:
             return False
         points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)][:, ::-1]
+        points = self._aligned(points)
         points, changed = self._reconsider(points) if self._fresh else (points, False)
         self._caution += self.divergences > 0 and not changed
         self._fresh = False
@@ -73,6 +77,7 @@ class Nuts(Chains):
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
         points, statistics = self._run(length, self._goals[0], deepest, "warming up")
         points, heights = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
+        points = self._aligned(points) if length >= _SETTLED_ENOUGH else points
         # A chain that is stuck where there is next to no mass takes the place of another.
         masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
         lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
@@ -83,6 +88,18 @@ class Nuts(Chains):
         if length < _WINDOWS[-1][0]:
             return False
         return bool(not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
+
+    def _aligned(self, points: Array) -> Array:
+        """With every chain in one labelling, as they are to share a metric."""
+        if not self.target.labels.possible:
+            return points
+        flat = points.reshape(-1, self.target.size)
+        values = self.target.natural(flat)
+        with suppress(TooManyLabellings):  # which is reported with the other checks
+            if labellings := self.target.labels.among(values, self.count):
+                usual = [np.bincount(own).argmax() for own in labellings.nearest(values).reshape(self.count, -1)]
+                flat = self.target.relabelled(flat, labellings, np.repeat(usual, points.shape[1]))
+        return flat.reshape(points.shape)
 
     def _learn(self, points: Array) -> None:
         """Each chain goes on from the last of its points."""
@@ -120,5 +137,5 @@ class Nuts(Chains):
         self._positions, self._steps = points[:, -1].copy(), statistics["step_size"][:, -1].copy()
         return points, statistics
 
-    def log_evidence(self) -> tuple[float, float]:
-        return bridge(self.target, self.points, self.statistics["lp"], self.rng)
+    def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
+        return bridge(self.target, self.points, self.statistics["lp"], self.rng, labellings)

@@ -23,6 +23,7 @@ class Sampled(Result):
 
     def __init__(self, chains: Chains, review: Review, problems: list[str], seconds: float) -> None:
         self._chains, self.diagnostics = chains, review.diagnostics
+        self._labellings = review.labellings
         self.part, self.values, self.problems = chains.target.part, review.values, problems
         self.sampler, self.divergences, self.statistics = chains.name, chains.divergences, chains.statistics
         self.sampling_seconds = seconds  # warm-up, pilots and draws, but no compiling and no diagnostics
@@ -43,7 +44,7 @@ class Sampled(Result):
 
     @cached_property
     def evidence(self) -> tuple[float, float]:
-        found = self._chains.log_evidence()
+        found = self._chains.log_evidence(self._labellings)
         self._chains.target.workers.close()
         return found
 

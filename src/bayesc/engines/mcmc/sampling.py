@@ -162,4 +162,5 @@ class _Run:
     def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
         review = self._lengthen(chains, review or self._extend(chains, self.draws))
         problems = review.problems(self.options.draws is not None) or review.unvisited(self.rivals)
-        return Sampled(chains, review, problems, self.seconds)
+        walls = chains.target.walls(chains.points.reshape(-1, chains.target.size)) if chains.target.size else []
+        return Sampled(chains, review, [*walls, *problems], self.seconds)

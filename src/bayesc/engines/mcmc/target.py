@@ -4,8 +4,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from bayesc.engines.mcmc.labellings import Labellings, LabelSearch
 from bayesc.engines.mcmc.latents import Latent, standardise
 from bayesc.engines.mcmc.workers import Workers
+from bayesc.engines.walls import RAYS, rounding_walls
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Program, substitute_all
 from bayesc.plan.part import Part
@@ -26,10 +28,12 @@ class Target:
         self.size = self.scale.size
         self._naturals = [change.value for change in self.scale.changes]
         self._settings: dict[str, Array] = {}
+        self._formula = self.scale.log_density
+        self.labels = LabelSearch(part)
 
     @cached_property
     def _density(self) -> Program:
-        return Program([self.scale.log_density])
+        return Program([self._formula])
 
     @property
     def cost(self) -> int:
@@ -61,6 +65,21 @@ class Target:
         found = zip(self.part.free, self._to_natural(self._values(points)), strict=True)
         return {free.name: np.broadcast_to(value, (*free.node.shape, len(points))) for free, value in found}
 
+    def relabelled(self, points: Array, labellings: Labellings, which: Array) -> Array:
+        """Each point under the labelling that `which` gives it."""
+        moved = self._from_natural(labellings.relabelled(self.natural(points), which), points)
+        return np.where((which != 0)[:, None] & np.isfinite(moved).all(1, keepdims=True), moved, points)
+
+    def _from_natural(self, values: dict[str, Array], near: Array) -> Array:
+        return self.scale.inverted(values, near.T).T
+
+    def walls(self, points: Array) -> list[str]:
+        """A problem, if rounding confines these draws."""
+        some = points[np.linspace(0, len(points) - 1, RAYS).astype(int)].T
+        return rounding_walls(
+            lambda at: self.log_density(np.ascontiguousarray(at.T)), some, self._formula, lambda at: self._values(at.T)
+        )
+
     def candidates(self, count: int, rng: np.random.Generator) -> Array:
         """Dispersed points, at some of which the density may be 0."""
         return np.ascontiguousarray(starting_points(self.scale, count, rng).T)
@@ -91,11 +110,11 @@ class Differentiable(Target):
         from bayesc.codegen import Compiled
 
         super().__init__(part, workers)
-        self.latents, moved, density = standardise(self.scale)
+        self.latents, moved, self._formula = standardise(self.scale)
         self._naturals = substitute_all(self._naturals, moved)
         settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
         self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}
-        self.compiled = Compiled(density, self.scale.unknowns, settings, in_bulk and not self.latents)
+        self.compiled = Compiled(self._formula, self.scale.unknowns, settings, in_bulk and not self.latents)
         ends = np.cumsum([unknown.size for unknown in self.scale.unknowns]).tolist()
         self._axes = {z: slice(end - z.size, end) for z, end in zip(self.scale.unknowns, ends, strict=True)}
         self._unstandardised = Program(list(moved.values()))
@@ -123,6 +142,9 @@ class Differentiable(Target):
         for latent in self.latents:
             points[:, self._axes[latent.unknown]] = rng.uniform(-2, 2, (count, latent.unknown.size))
         return points
+
+    def _from_natural(self, values: dict[str, Array], near: Array) -> Array:
+        return self._replaced(super()._from_natural(values, near), self._standardised)
 
     def restandardise(self, points: Array, rng: np.random.Generator) -> Array:
         """Fit each latent's stand-in to the likelihood near `points`, and return those in the new coordinates."""

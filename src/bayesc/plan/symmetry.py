@@ -1,0 +1,205 @@
+"""The swaps of labels that leave a part's density unchanged, found by colour refinement and individualisation.
+
+The density is only ever evaluated, so any model serves: a mixture, a sum of exponentials, a hidden Markov chain. What
+can be swapped are *blocks*: the elements along an unknown's short axes, each with all that lies along its long ones. A
+probability p counts as the two blocks p and 1 - p. Blocks of one colour get one value, and the density after moving
+one block alone tells apart those that play different roles. Each swap that this suggests is checked at real draws.
+"""
+
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from bayesc.expr import Array, Node, Program, ops
+from bayesc.plan.part import Free, Part
+
+Values = dict[str, Array]  # by unknown, with the points in the last axis
+
+_MOST_PARTS = 12  # a longer axis is taken to be of groups or rows
+_MOST_BLOCKS = 2000
+_MOST_ROUNDS = 300  # of refinement in all; a mixture of seven parts takes about 30
+_ROUNDING = 1e-11  # of a log density, relative
+_APART = 0.7  # a difference's mean over its sd; one that keeps to one sign has 1 if exponential, and 1.3 if half-Normal
+_POOL, _CHECKS, _TRIES = 6, 4, 3
+
+
+class Blocks:
+    """The unknowns that have a block like another, laid end to end as the rows of one array."""
+
+    def __init__(self, part: Part) -> None:
+        found = {free.name: _positions(free) for free in part.free if not free.domain.discrete}
+        kinds = {free.name: _kind(free, found[free.name]) for free in part.free if free.name in found}
+        counts: dict[Hashable, int] = {}
+        for name, kind in kinds.items():
+            counts[kind] = counts.get(kind, 0) + len(found[name])
+        self.free = [free for free in part.free if 1 < counts.get(kinds.get(free.name), 0) <= _MOST_BLOCKS]
+        self.ends = np.cumsum([0, *(found[free.name].size for free in self.free)])
+        self.rows = [row for free, start in zip(self.free, self.ends, strict=False) for row in found[free.name] + start]
+        numbers = {kind: number for number, kind in enumerate(counts)}
+        self.kinds = np.array([numbers[kinds[free.name]] for free in self.free for _ in found[free.name]], int)
+
+    def joined(self, values: Values) -> Array:
+        own = (_with_complement(free, values[free.name]) for free in self.free)
+        return np.concatenate([x.reshape(-1, x.shape[-1]) for x in own])
+
+    def parted(self, joined: Array, normalise: bool = False) -> Values:
+        values = {}
+        for free, x in zip(self.free, np.split(joined, self.ends[1:-1]), strict=True):
+            paired = _is_probability(free)
+            x = x.reshape(*free.node.shape, *((2,) if paired else ()), -1)
+            if normalise and (paired or free.domain.kind == "simplex"):
+                x = x / x.sum(-2, keepdims=True)
+            values[free.name] = x[..., 0, :] if paired else x
+        return values
+
+    def of_rows(self, swap: Array) -> Array:
+        """A permutation of the blocks as one of the rows."""
+        order = np.arange(self.ends[-1])
+        for block in np.flatnonzero(swap != np.arange(len(swap))):
+            order[self.rows[block]] = self.rows[swap[block]]
+        return order
+
+
+class Symmetry:
+    """`draws` are points of positive density, at least several."""
+
+    def __init__(self, part: Part, blocks: Blocks, draws: Values) -> None:
+        self.part, self.blocks = part, blocks
+        self._draws = {name: x[..., np.linspace(0, x.shape[-1] - 1, _POOL).astype(int)] for name, x in draws.items()}
+        self._joined = blocks.joined(self._draws)
+        self._program, self._rounds, self._seed = Program([part.log_density]), 0, 0
+        self._swaps: list[Array] = []
+        self._orbit = np.arange(len(blocks.rows))
+        self._failed: set[tuple[int, int]] = set()
+
+    def swaps(self, draws: Values, chains: int, every: bool = False) -> list[Array]:
+        """Permutations of the blocks, which generate `every` symmetry, or else those that some chain keeps from."""
+        colours, rows = self._colours, self.blocks.rows
+        for colour in np.flatnonzero(np.bincount(colours) > 1):
+            joined = self.blocks.joined(draws)
+            for i, j in combinations(np.flatnonzero(colours == colour).tolist(), 2):
+                known = self._orbit[i] == self._orbit[j] or (i, j) in self._failed
+                if not known and (every or _kept_apart(joined[rows[i]] - joined[rows[j]], chains)):
+                    self._seek(i, j)
+        return self._swaps
+
+    def _seek(self, i: int, j: int) -> None:
+        swap = next(self._matches(_singled_out(self._colours, i), _singled_out(self._colours, j)), None)
+        if swap is None:
+            self._failed.add((i, j))
+            return
+        self._swaps.append(swap)
+        for block, image in enumerate(swap):
+            self._orbit[self._orbit == self._orbit[image]] = self._orbit[block]
+
+    @cached_property
+    def _colours(self) -> Array:
+        """Blocks of different colours cannot be swapped."""
+        kinds = self.blocks.kinds
+        for self._seed in range(_TRIES):
+            if found := self._refined(kinds):
+                return found[0]
+        return kinds
+
+    def _matches(self, left: Array, right: Array) -> Iterator[Array]:
+        """Symmetries that take each colour of `left` to the same colour of `right`."""
+        if self._rounds > _MOST_ROUNDS:
+            return
+        left, right = self._refined(left, right) or (left, right)
+        if not np.array_equal(np.sort(left), np.sort(right)):
+            return
+        swap, moved = np.arange(len(left)), np.flatnonzero(left != right)
+        swap[moved[np.argsort(left[moved], kind="stable")]] = moved[np.argsort(right[moved], kind="stable")]
+        if self._holds(swap):
+            yield swap
+        elif (open_ := np.flatnonzero(np.bincount(left)[left] > 1)).size:
+            for image in np.flatnonzero(right == left[open_[0]]):
+                yield from self._matches(_singled_out(left, open_[0]), _singled_out(right, image))
+
+    def _refined(self, *colourings: Array) -> list[Array] | None:
+        """Split alike, until no more can be told apart; None if the density is 0 wherever it was tried."""
+        colours = np.array(colourings)
+        while True:
+            self._rounds += 1
+            signatures = np.array([self._signatures(each) for each in colours])
+            if not np.isfinite(signatures).any():
+                return None
+            finer = _split(colours.ravel(), np.nan_to_num(signatures.ravel(), nan=0, posinf=0, neginf=0))
+            stable, colours = finer.max() + 1 == len(np.unique(colours)), finer.reshape(colours.shape)
+            if stable or np.bincount(colours[0]).max() == 1 or np.ptp(np.sort(colours), axis=0).any():
+                return list(colours)
+
+    def _signatures(self, colours: Array) -> Array:
+        """For each block, the log density when it alone leaves the value of its colour."""
+        rows, kinds = self.blocks.rows, self.blocks.kinds
+        shares = np.random.default_rng(self._seed).dirichlet(np.full(2 * _POOL, 0.5), len(rows) * 2 + 2)
+        points = np.empty((len(self._joined), len(rows)))
+        for kind in np.unique(kinds):
+            members = np.flatnonzero(kinds == kind)
+            pool = np.hstack([self._joined[rows[members[0]]], self._joined[rows[members[-1]]]])
+            for block in members:  # every domain is convex, so a blend of draws lies in it
+                points[rows[block]] = (pool @ shares[colours[block]])[:, None]
+                points[rows[block], block] = pool @ shares[-1]
+        others = {name: x[..., :1] for name, x in self._draws.items()}
+        return np.broadcast_to(self._program(others | self.blocks.parted(points, normalise=True))[0], len(rows))
+
+    @cached_property
+    def _checker(self) -> Program:
+        inside = [ops.logical_and(free.lower <= free.node, free.node <= free.upper) for free in self.part.free]
+        return Program([self.part.log_density, ops.mul(*(ops.reduce("min", test) for test in inside))])
+
+    def _holds(self, swap: Array) -> bool:
+        self._rounds += 1
+        before = self._checker(self._draws)[0]
+        after, inside = self._checker(self._draws | self.blocks.parted(self._joined[self.blocks.of_rows(swap)]))
+        # 1 - (1 - p) is not always p, so most draws must agree, and not all.
+        return np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before))) >= _CHECKS
+
+
+def _is_probability(free: Free) -> bool:
+    return free.domain.kind == "real" and ops.core(free.lower) is ops.ZERO and ops.core(free.upper) is ops.ONE
+
+
+def _with_complement(free: Free, x: Array) -> Array:
+    return np.stack([x, 1 - x], -2) if _is_probability(free) else x
+
+
+def _positions(free: Free) -> Array:
+    """(blocks, elements): where each block's elements stand in the flattened unknown."""
+    shape = (*free.node.shape, 2) if _is_probability(free) else free.node.shape
+    whole = 0 if free.domain.kind in ("real", "simplex") else free.domain.rank
+    short = [axis for axis, length in enumerate(shape[: len(shape) - whole]) if length <= _MOST_PARTS]
+    positions = np.moveaxis(ops.positions(shape), short, range(len(short)))
+    return positions.reshape(int(np.prod(positions.shape[: len(short)])), -1)
+
+
+def _kind(free: Free, positions: Array) -> Hashable:
+    """What two unknowns must have in common for their blocks to be swapped."""
+
+    def summary(node: Node) -> Hashable:
+        return (f"{node.value.min():.9g}", f"{node.value.max():.9g}") if node.settled and node.size else None
+
+    return free.prior.name, positions.shape, *map(summary, (free.lower, free.upper, *free.prior.nodes()))
+
+
+def _kept_apart(differences: Array, chains: int) -> bool:
+    by_chain = differences.reshape(len(differences), chains, -1)
+    return bool((np.abs(by_chain.mean(-1)) > _APART * by_chain.std(-1)).any())
+
+
+def _singled_out(colours: Array, block: int) -> Array:
+    return np.where(np.arange(len(colours)) == block, colours.max() + 1, colours)
+
+
+def _tolerance(log_density: Array) -> Array:
+    return _ROUNDING * (100 + np.abs(log_density))
+
+
+def _split(colours: Array, signatures: Array) -> Array:
+    order = np.lexsort((signatures, colours))
+    breaks = (np.diff(colours[order]) != 0) | (np.diff(signatures[order]) > _tolerance(signatures[order][1:]))
+    finer = np.empty(len(colours), int)
+    finer[order] = np.append(0, breaks.cumsum())
+    return finer
