@@ -290,7 +290,7 @@ def test_vectors_with_gaps_may_come_in_batches(law, tmp_path):
 
 def test_rows_count_on_through_batches(tmp_path):
     post = saved(fit(PREDICTOR, GAPPED), tmp_path).update(GAPPED)
-    assert post.labels("x") == ["x[1]", "x[4]"]
+    assert post.labels("missing x") == ["x[1]", "x[4]"]
     assert means(post) == pytest.approx(means(fit(PREDICTOR, {name: 2 * values for name, values in GAPPED.items()})))
 
 

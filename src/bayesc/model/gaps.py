@@ -84,7 +84,8 @@ def _needs(inputs: Inputs, node: Node, used: Array) -> Iterator[Array]:
     elif op in ops.REDUCTIONS:
         yield np.expand_dims(used, node.attr)
     elif op == "matmul" and args[0].ndim == 2 >= args[1].ndim:
-        yield from (used.reshape(len(used), -1).any(axis=1, keepdims=True), np.asarray(used.any()))
+        yield np.asarray(used.reshape(len(used), -1).any(axis=1, keepdims=True))
+        yield np.asarray(used.any())
     else:
         yield from [np.asarray(used.any())] * len(args)
 

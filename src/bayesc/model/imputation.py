@@ -126,9 +126,14 @@ def _whole_values(work: Elaboration, observed: Observed, wanted: Array | bool, r
     if axes:
         unknown.keep(mask)
         unknown.axes = _axes_of(mask, axes, unknown.axes)
-    quantity = unknown.declare(work.unused(statement.name), role, statement.name)
+    quantity = unknown.declare(_name_of_gaps(work, statement.name), role, statement.name)
     work.add(quantity)
     yield quantity, np.broadcast_to(mask.reshape(mask.shape + (1,) * distribution.rank), outcome.node.shape)
+
+
+def _name_of_gaps(work: Elaboration, name: str) -> str:
+    """Formulas must tell them from the values that were seen. The summary prints them under the variable's name."""
+    return work.unused(f"missing {name}")
 
 
 def _axes_of(mask: Array, axes: Axes, kept: Axes) -> Axes:
@@ -166,13 +171,13 @@ def _single_cells(work: Elaboration, observed: Observed, wanted: Array | bool, r
         mask = np.zeros((outcome.node.size // len(seen), len(seen)), bool)
         mask[rows] = ~seen
         if observed.weight is not None:
-            _unweighted(work, observed, mask.any(axis=1).reshape(outcome.node.shape[:-1]))
+            _unweighted(work, observed, np.reshape(mask.any(axis=1), outcome.node.shape[:-1]))
         places = [rows, np.flatnonzero(~seen)][-len(outcome.axes) :]
         axes = tuple(
             Axis(len(chosen), [_label(axis, i) for i in chosen.tolist()], rows=axis.rows)
             for axis, chosen in zip(outcome.axes, places, strict=True)
         )
-        name = work.unused(statement.name)
+        name = _name_of_gaps(work, statement.name)
         node: Node = ops.unknown(name, tuple(axis.length for axis in axes))
         scope.count += node.size
         variables.check_count(scope.count, statement)

@@ -29,7 +29,7 @@ def by_completeness(observation: Observation) -> list[Observation]:
     found = list(patterns(flags))
     if len(found) <= _MOST_PATTERNS:
         return [_rows_of(observation, rows, dict(zip(choices, own, strict=True))) for own, rows in found]
-    incomplete = flags.any(axis=1)
+    incomplete = np.asarray(flags.any(axis=1))
     complete = [] if incomplete.all() else [_rows_of(observation, ~incomplete, dict.fromkeys(choices, False))]
     return [*complete, _rows_of(observation, incomplete, {})]
 
@@ -38,7 +38,9 @@ def _fills_gaps(choice: Node, length: int) -> bool:
     flag, unknown, rest = choice.args
     picks = unknown.op == "take" and unknown.args[0].op == "unknown"
     by_row = flag.shape == unknown.shape == rest.shape == (length,)
-    return picks and by_row and flag.op == "data" and flag.settled and (rest.settled or rest.op == "where")
+    if not (picks and by_row and flag.op == "data" and flag.settled and (rest.settled or rest.op == "where")):
+        return False
+    return bool(((flag.value == 0) | (flag.value == 1)).all())
 
 
 def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> Observation:

@@ -73,7 +73,7 @@ def classical(posterior: Posterior) -> Classical:
     values, _ = draws_of(posterior, _DRAWS, generator(posterior))
     estimates: dict[str, Estimate] = {}
     warnings, outcomes = [], {observation.name for observation in observations}
-    links += [{q.name, *q.law.unknowns} & seen for q in parameters.values() if q.law and q.shown in outcomes]
+    links += [seen & {q.name, *q.law.unknowns} for q in parameters.values() if q.law and q.shown in outcomes]
     for names in connected(list(parameters), links):
         own = [parameters[name] for name in names]
         if gaps := sorted({str(quantity.shown) for quantity in own if quantity.shown in outcomes}):
