@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 import bayesc
 from bayesc import priors
-from bayesc.errors import DataError
+from bayesc.errors import DataError, SpecError
 
 
 def fit(spec, data, **options):
@@ -303,3 +303,20 @@ def test_a_check_pools_each_cell_over_the_rows_that_show_it():
     found = priors.check(fit(f"m ~ Normal(0, 1); y ~ MvNormal(m, {COV.tolist()}); observe y = [u, v, w]", COLUMNS))
     observed = [found.statistics[f"y[{cell}]"]["mean"]["observed"] for cell in range(3)]
     assert observed == pytest.approx(np.nanmean(ROWS, axis=0))
+
+
+def test_a_direction_in_degrees_is_refused():
+    with pytest.raises(SpecError, match="degrees"):
+        fit("m ~ VonMises(90, 1); y ~ VonMises(m, 2)", {"y": [1.5]})
+
+
+def test_the_known_values_of_a_predictor_with_gaps_are_still_checked():
+    with pytest.raises(DataError, match=r"row 3.*at most 4"):
+        fit("n ~ Poisson(10); k ~ Binomial(n, 0.5); observe n", {"n": [9, nan, 4], "k": [5, 9, 6]})
+    with pytest.raises(DataError, match=r"column p, row 1"):
+        fit("p ~ Normal(0.5, 0.1); k ~ Binomial(5, p); observe p", {"p": [1.2, nan], "k": [5, 2]})
+
+
+def test_a_flag_with_gaps_is_a_condition():
+    post = fit("z ~ Bernoulli(0.5); y ~ Normal(2 * (not z), 1); observe z", {"z": [0, nan], "y": [2, 0]})
+    assert post["z[1]"].mean() == pytest.approx(special.expit(2))

@@ -60,6 +60,8 @@ def condition(scope: Evaluator, item: Item, tree: Tree) -> Value:
 def _is_flag(scope: Evaluator, node: Node) -> bool:
     if node.settled:
         return bool(FLAG.contains(node.value).all())
+    if node in scope.inputs.completed:  # its known values share the law of those that are missing
+        node = node.args[1]
     name = unknown_behind(node)
     return name is not None and scope.laws[name].domain.discrete and scope.ranges[name] == (0, 1)
 

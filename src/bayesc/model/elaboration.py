@@ -19,6 +19,8 @@ from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
 from bayesc.model.ordering import declared_levels
 from bayesc.model.program import Program, choices
+from bayesc.model.row_selection import refuse_overlap, rows_meeting
+from bayesc.model.summaries import summarised
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, Tree, quoted
 
@@ -34,13 +36,15 @@ def elaborate(
     laws: Mapping[str, Statement] | None = None,
     predict: Mapping[str, Column] | None = None,
     sample: bool = False,
+    condensed: bool = False,
 ) -> Graph:
     """With no data, the graph is symbolic; `sample` then gives every outcome rows, and makes its data columns.
 
     In the mode `prior` outcomes are predictions. The mode `start` is for rows that more will follow: outcomes may be
     absent or all missing, and a label that the spec compares with need not occur. The mode `part` is the same, but
     keeps only what the outcomes need. `constants` replace constants or data, and `laws` replace distributions.
-    `predict` holds new rows, at which each outcome is to be predicted.
+    `predict` holds new rows, at which each outcome is to be predicted. With `condensed`, statistics stand for earlier
+    rows, and a missing predictor that no outcome uses is left out, as it would keep every row.
     """
     program = program.replacing(laws) if laws else program
     predict = None if predict is None else joined.new_rows_as_joined(program, dataset, predict)
@@ -57,6 +61,7 @@ def elaborate(
         from bayesc.model.symbols import in_symbols
 
         work = in_symbols(work, sample)
+    work.condensed = condensed
     work.run()
     if predict is not None:
         from bayesc.model.forecasts import forecast
@@ -76,6 +81,7 @@ class Elaboration:
         self.observations: list[Observation] = []
         self.missing: dict[str, Array] = {}
         self.imputed: set[str] = set()  # the observed variables whose gaps are unknowns
+        self.condensed = False
         self.warnings = inputs.warnings
         self.declare_levels()
         self.learn_facts()
@@ -239,7 +245,7 @@ class Elaboration:
         if data is None:
             scope.absent[name] = self.facts.absent.get(name) or Absent(f"no data give {name}", variable.first.span)
             if call := variable.summary:
-                self.observations.append(observations.summarised(scope, self.facts, *variable.laws[0], call))
+                self.observations.append(summarised(scope, self.facts, *variable.laws[0], call))
             return
         scope.names[name], made = data, []
         by_level = data.axes and data.axes[0].columns  # else its rows are its cases, whatever groups it is written with
@@ -253,7 +259,7 @@ class Elaboration:
                 self.warnings.append(f"no row of {name} meets the condition {statement.condition.text}")
         found = [observation for observed in made for observation in observed.found]
         if len(made) > 1 and not self.inputs.symbolic:
-            observations.refuse_overlap(found, data)
+            refuse_overlap(found, data)
         self.observations += found
         if name in self.program.parents and any(len(observed.missing) or observed.incomplete for observed in made):
             from bayesc.model.imputation import impute
@@ -272,7 +278,7 @@ class Elaboration:
         for statement, distribution in variable.laws:
             unknown = variables.Unknown(self.scope, self.facts, statement, distribution.uncensored, None, axes)
             try:
-                holds = observations.rows_meeting(self.facts, statement, unknown.axes) if unknown.axes else None
+                holds = rows_meeting(self.facts, statement, unknown.axes) if unknown.axes else None
             except Absent:  # a condition on the outcome itself, or on data that are yet to come
                 if len(variable.laws) > 1 and unknown.axes:
                     raise

@@ -109,6 +109,15 @@ def _filled(inputs: Inputs, leaf: Node, unused: Array, needed: Array) -> Node:
     return inputs.leaf(leaf.attr, values, source._replace(gaps=left if left.any() else None))
 
 
+def as_given(inputs: Inputs, x: Node) -> Node:
+    """`x` with the gaps that unknowns have filled open again."""
+    return substitute(x, {node: inputs.completed[node].node for node in walk([x]) if node in inputs.completed})
+
+
+def has_gaps(inputs: Inputs, x: Node) -> bool:
+    return any(_gaps_of(inputs, node) is not None for node in walk([x]))
+
+
 def row_marks(inputs: Inputs, x: Node) -> Node:
     """A zero for each row of a matrix. Added to what is computed from it, they let a refusal name the row."""
     for leaf in reversed(row_leaves(x)) if x.ndim == 2 else ():
@@ -130,7 +139,7 @@ def _known_values(inputs: Inputs, x: Node) -> Node:
     """`x` without the elements at which an outcome is missing. A predictor's gaps stay, and are refused."""
     if not (inputs.has_gaps and x.shape):
         return x
-    x = substitute(x, {node: inputs.completed[node].node for node in walk([x]) if node in inputs.completed})
+    x = as_given(inputs, x)
     program = inputs.program
     random = [variable for variable in program.order if variable.random]
     outcomes = program.behind([name for v in random for name in (v.name, *v.source)], lambda v: not v.random)

@@ -34,7 +34,7 @@ def impute(work: Elaboration, variable: Variable, data: Item, statements: list[O
     """The data with an unknown in each gap. A gap that no statement gives a law stays one."""
     needs = [name for outcome in work.outcomes for name in work.program.variables[outcome].needs]
     role: Role = "parameter" if variable.name in work.program.behind(needs) else "prediction"
-    wanted = _rows_in_use(work, variable, data) if work.inputs.lenient else True
+    wanted = _rows_in_use(work, variable, data) if work.inputs.lenient or work.condensed else True
     fillings = [
         filling
         for observed in statements

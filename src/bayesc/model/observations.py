@@ -8,19 +8,19 @@ import numpy as np
 
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
-from bayesc.families import COUNT, NON_NEGATIVE, REAL, Censored, Law
+from bayesc.families import COUNT, NON_NEGATIVE, Censored, Law
 from bayesc.model import laws, partial
 from bayesc.model.categories import categories_of
-from bayesc.model.comparisons import condition
 from bayesc.model.distributions import Distribution
 from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
 from bayesc.model.evaluator import Evaluator
-from bayesc.model.gaps import missing_cells, row_marks, without_unused_gaps
-from bayesc.model.graph import WIDTH, Axis, Observation, Summary
+from bayesc.model.gaps import as_given, has_gaps, missing_cells, row_marks, without_unused_gaps
+from bayesc.model.graph import WIDTH, Axis, Observation
 from bayesc.model.indexing import by_label
 from bayesc.model.inputs import Inputs
 from bayesc.model.levels import match_by_position
 from bayesc.model.open_ends import check_upper_end, read_open_ends
+from bayesc.model.row_selection import kept, rows_meeting
 from bayesc.model.supports import check_outcome
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
@@ -72,6 +72,8 @@ class Observed:
             keep = ~absent if keep is None else keep & ~absent
         if self.weight is not None and self.weight.settled and not self.weight.value.all():  # it may hold anything
             keep = (self.weight.value != 0) & (True if keep is None else keep)
+        if scope.inputs.completed and len(self._shape) == 1 and not (rank or self._open_below):
+            self._check_complete_rows(np.broadcast_to(True if keep is None else keep, self._shape))
         if gaps is not None and rank:
             self._observe_patterns(gaps, np.broadcast_to(True if keep is None else keep, self._shape))
         else:
@@ -88,6 +90,19 @@ class Observed:
             nodes.append(flag)
             self._ranks.append(0)
         return flag is not None
+
+    def _check_complete_rows(self, keep: Array) -> None:
+        """Once unknowns fill a predictor's gaps, its other values would pass as random, and go unchecked."""
+        inputs = self.scope.inputs
+        nodes = [as_given(inputs, node) for node in self._nodes]
+        if nodes == self._nodes:
+            return
+        for node, rank in zip(nodes, self._ranks, strict=True):
+            if node.ndim > rank and len(keep) == node.shape[0] and (gaps := inputs.missing(node)) is not None:
+                keep = keep & ~gaps.reshape(len(keep), -1).any(axis=1)
+        value, *arguments = kept(inputs, nodes, self._ranks, keep)[0]
+        if value.size and value.settled and not any(has_gaps(inputs, node) for node in arguments):
+            self._check(laws.build(self.scope, self.distribution, iter(arguments)), value)
 
     def _lacks_trials(self) -> Array:
         """Of counts, the rows that do not say how many trials there were."""
@@ -137,7 +152,7 @@ class Observed:
             cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
             raise SpecError(cause, self.statement.body.span, f"give {name.text} a proper distribution, or no data")
         if weights is not None:
-            _weight(scope, weights, self.distribution.options["weight"])
+            checked_weight(scope, weights, self.distribution.options["weight"])
         if seen is not None:
             self.incomplete.append(
                 Incomplete(np.arange(math.prod(self._shape)) if rows is None else rows, seen, law, value)
@@ -145,7 +160,7 @@ class Observed:
             law, value = self._marginal(law, value, seen, lacks_trials)
         elif value.settled:
             self._check(law, value)
-        columns, missing = _columns(inputs, name), 0 if self.found else len(self.missing)
+        columns, missing = columns_in_use(inputs, name), 0 if self.found else len(self.missing)
         found = Observation(name.value, law, value, self.statement.span, weights, rows, columns, missing=missing)
         ragged = len(self._shape) > 1 and value.ndim < self._nodes[0].ndim
         self.found.append(replace(found, seen=None if seen is None else tuple(seen.tolist()), ragged=ragged))
@@ -180,13 +195,13 @@ class Observed:
         check_outcome(inputs, law, value, self.statement.name, name)
 
 
-def _weight(scope: Evaluator, node: Node, tree: Tree) -> Node:
+def checked_weight(scope: Evaluator, node: Node, tree: Tree) -> Node:
     check_finite(scope.inputs, [node], tree)
     check_argument(scope, node, NON_NEGATIVE, "a weight", tree)
     return node
 
 
-def _columns(inputs: Inputs, name: Tree) -> tuple[str, ...]:
+def columns_in_use(inputs: Inputs, name: Tree) -> tuple[str, ...]:
     return tuple([column for column in inputs.program.columns_of(name.value) if column in inputs.dataset])
 
 
@@ -258,96 +273,3 @@ def size_of(facts: Evaluator, tree: Tree) -> Shape:
     ):
         raise SpecError(f"size must be a whole number from 1 up, which {tree.text} is not", tree.span, "write size=K")
     return tuple(int(length) for length in node.value.ravel())
-
-
-def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Array | None = None) -> Array | None:
-    """Where the statement's condition holds; None in a model without data. It may be unknown in an `absent` row."""
-    tree, inputs = statement.condition, facts.inputs
-    if tree is None or inputs.symbolic:
-        return None
-    item = facts.item(tree)
-    value = facts.numbers(item, tree)
-    if value.axes and shape_of(value.axes) != shape_of(axes)[: len(value.axes)]:
-        cause = f"{statement.name} has {describe(axes)}, but its condition has {describe(value.axes)}"
-        raise SpecError(cause, tree.span, "give the condition one value for each row")
-    if value.axes and axes[0].columns:
-        match_by_position(inputs, value, 0, joined(axes[:1], value.axes[:1], (name_of(statement), tree))[0], tree)
-    node, undecided = value.node, inputs.missing(value.node)
-    if undecided is not None and absent is not None and absent.ndim == undecided.ndim == 1:
-        node = inputs.select(node, np.flatnonzero(~absent))
-    inputs.refuse_gaps([node])
-    condition(facts, value._replace(node=node), tree)
-    holds = value.node.value != 0
-    if undecided is not None and statement.name in [leaf.value for leaf in tree.walk() if leaf.kind == "name"]:
-        holds = holds | undecided  # so that it is counted as missing
-    return holds.reshape(holds.shape + (1,) * (len(axes) - holds.ndim))
-
-
-def kept(inputs: Inputs, nodes: list[Node], ranks: list[int], keep: Array) -> tuple[list[Node], Array]:
-    """The nodes where `keep` holds, and those rows. The elements of a matrix become rows if some rows are ragged."""
-    memo: dict[Node, Node] = {}
-    pairs = list(zip(nodes, ranks, strict=True))
-    if not keep.ndim:
-        return [ops.data("", np.zeros(0)), *nodes[1:]], np.zeros(0, np.intp)
-    by_row = keep.reshape(len(keep), -1)
-    if keep.ndim == 1 or (by_row.all(axis=1) == by_row.any(axis=1)).all():
-        rows = np.flatnonzero(by_row[:, 0])
-        runs = [node.ndim - rank == keep.ndim and node.shape[0] == len(keep) for node, rank in pairs]
-        return [inputs.select(node, rows, memo) if run else node for node, run in zip(nodes, runs, strict=True)], rows
-    rows, cut = np.flatnonzero(keep), []
-    for node, rank in pairs:
-        if node.ndim > rank:
-            node = ops.subscript(ops.broadcast(node, keep.shape + node.shape[node.ndim - rank :]), keep)
-            node = without_unused_gaps(inputs, node)
-            inputs.refuse_gaps([node])
-        cut.append(ops.data("", node.value) if node.settled and node.shape else node)
-    return cut, rows
-
-
-def refuse_overlap(made: list[Observation], data: Item) -> None:
-    """Of the statements of one variable."""
-    owner = np.full(math.prod(shape_of(data.axes)), -1)
-    for position, found in enumerate(made):
-        rows = np.arange(len(owner)) if found.rows is None else found.rows
-        if (taken := owner[rows] >= 0).any():
-            row = int(rows[np.argmax(taken)])
-            where = data.column.place(row) if isinstance(data, Cells) and data.column else f"row {row}, from 0"
-            raise DataError(
-                f"{where}: it meets two conditions of {found.name}, here and on line {made[owner[row]].span.line}",
-                found.span,
-                "write conditions that no row meets twice",
-            )
-        owner[rows] = position
-
-
-def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: Distribution, call: Tree) -> Observation:
-    """`observe y = summary(...)`. Whether the statistics suffice for the law is the planner's to say."""
-    found = {}
-    for key, tree in call.keywords.items():
-        node = facts.value(tree).node
-        check_finite(scope.inputs, [node], tree)
-        if node.size != 1 or not node.settled:
-            raise SpecError(
-                f"summary's {key} must be one known number", tree.span, "write one statement for each study"
-            )
-        domain = {"n": COUNT._replace(lower=1), "mean": REAL, "sd": NON_NEGATIVE}[key]
-        check_argument(scope, node, domain, f"summary's {key}", tree)
-        found[key] = float(node.value.item())
-    draft = laws.draft(scope, facts, part)
-    nodes, axes = scope.aligned(draft.values, draft.trees, draft.ranks)
-    option = part.options.get("weight")
-    weight = _weight(scope, facts.value(option).node, option) if option else None
-    alike = not (statement.condition or "size" in part.options or (weight is not None and weight.shape))
-    if not alike or part.family is None or part.rank or math.prod(shape_of(axes)) != 1:
-        cause = f"a summary stands for rows that are alike under one plain family, which {statement.name}'s are not"
-        raise SpecError(cause, call.span, "give the rows themselves")
-    law = laws.build(scope, part, iter(nodes))
-    value = ops.data(statement.name, [found["mean"]])
-    domain = law.domain._replace(kind="real")
-    if first_outside(value.value, domain) is not None:
-        cause = f"a mean of {part.name} values must be {domain.words}"
-        raise refusal(scope.inputs, value, 0, cause, call.keywords["mean"], "give the mean of one row's value")
-    summary = Summary(found["n"], found["mean"], found.get("sd"))
-    return Observation(
-        statement.name, law, value, statement.span, weight, None, _columns(scope.inputs, name_of(statement)), summary
-    )

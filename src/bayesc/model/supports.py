@@ -16,12 +16,12 @@ from bayesc.syntax import Tree, quoted
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
 
-_FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
+FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
 
 
 def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
     """Data of probability 0 whatever the unknowns are."""
-    if _is_angle(law) and (beyond := np.abs(x.value) > _FULL_TURN).any():
+    if _is_angle(law) and (beyond := np.abs(x.value) > FULL_TURN).any():
         position = int(np.argmax(beyond))
         cause = f"{name} is {label_of(x.value.flat[position])}, which looks like degrees: {_title(law)} takes radians"
         fix = f"for degrees, write observe {quoted(name)} = {quoted(name)} * 0.0174532925; keep radians within 2 pi"

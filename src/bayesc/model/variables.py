@@ -17,7 +17,8 @@ from bayesc.model.evaluator import MOST_ELEMENTS, Evaluator
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.groups import by_group
 from bayesc.model.levels import match_by_position
-from bayesc.model.observations import kept, name_of, size_of
+from bayesc.model.observations import name_of, size_of
+from bayesc.model.row_selection import kept
 from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
 from bayesc.syntax import Statement, Tree
 
