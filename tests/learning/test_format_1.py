@@ -1,4 +1,8 @@
-"""Files that the first release wrote give the numbers that it gave. They must never be written again."""
+"""Files that the first release wrote give the numbers that it gave. They must never be written again.
+
+That release's own `restore` shuffled the vector of `data_vector_by_level` and of `two_tables` among the levels. Their
+answers are those of its fit to the rows.
+"""
 
 import json
 from pathlib import Path

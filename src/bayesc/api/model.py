@@ -135,13 +135,13 @@ class Model:
 
 def sources_of(data: Any) -> list[Any]:
     if isinstance(data, list | tuple) and not (
-        data and _is_record(data[0]) and _is_record(data[-1]) and all(isinstance(row, Mapping) for row in data)
+        data and is_record(data[0]) and is_record(data[-1]) and all(isinstance(row, Mapping) for row in data)
     ):
         return list(data)
     return [] if data is None else [data]
 
 
-def _is_record(source: Any) -> bool:
+def is_record(source: Any) -> bool:
     """One row of a list of rows, as opposed to one table of a list of tables."""
     return isinstance(source, Mapping) and not any(
         isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1)

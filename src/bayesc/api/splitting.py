@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesc.api.fitting import Timings
-from bayesc.api.posterior import Groups
+from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, ReadOptions, Want, bind
 from bayesc.data.meeting import unaliased
+from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.data.wants import listed
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, nearest
+from bayesc.model import Program, elaborate
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
@@ -29,7 +31,8 @@ def fit_by(
 ) -> Groups:
     program = model.program
     own = next((want for want in program.wants if want.name == by), None)
-    wants = [*(want for want in program.wants if want is not own), (own or Want(by))._replace(kind="data", labels=True)]
+    splitting = (own or Want(by, reading=program.written_reading(by)))._replace(kind="data", labels=True)
+    wants = [*(want for want in program.wants if want is not own), splitting]
     dataset = bind(wants, sources, settings, read)
     if by not in dataset:
         raise DataError(f"the data have no column {by} to split the fit by", fix="check its name")
@@ -37,10 +40,12 @@ def fit_by(
     def for_the_spec(rows: Dataset) -> Dataset:
         return rows if own else Dataset({name: column for name, column in rows.items() if unaliased(name) != by})
 
-    parts = {level: rows for level, rows in dataset.split(by) if rows[by].values.size}
+    settled, obstacle = _settled_by_all_rows(program, for_the_spec(dataset))
+    dataset |= {name: dataset[name].under(reading) for name, reading in settled.items()}
+    parts = dict(dataset.split(by))
     new_parts = {}
     if new_sources is not None:
-        readings = {name: column.reading for name, column in dataset.items()}
+        readings = {name: column.form for name, column in dataset.items()}
         every_new_row = bind(wants, new_sources, (), read._replace(sheet=None), readings, dataset.lookups)
         new_parts = _new_rows_of(list(parts), by, every_new_row)
     posteriors = {}
@@ -50,7 +55,27 @@ def fit_by(
             posteriors[level] = model.fit_dataset(for_the_spec(rows), options, Timings(), predict=new_rows)
         except BayesError as error:
             raise type(error)(f"where {by} is {level}: {error.cause}", error.span, error.fix) from None
+    if obstacle and _are_read_differently(posteriors.values()):
+        raise obstacle
     return Groups(by, posteriors)
+
+
+def _settled_by_all_rows(program: Program, dataset: Dataset) -> tuple[Readings, BayesError | None]:
+    """What the model settles about the columns; or why the rows make no one fit, which each level's still may."""
+    if not any(want.labels for want in program.wants):
+        return {}, None
+    try:
+        return {name: one for name, one in elaborate(program, dataset).readings.items() if name in dataset}, None
+    except BayesError as fault:
+        return {}, fault
+
+
+def _are_read_differently(posteriors: Iterable[Posterior]) -> bool:
+    found: dict[str, set[Any]] = {}
+    for posterior in posteriors:
+        for name, reading in posterior.graph.readings.items():
+            found.setdefault(name, set()).add((reading.base, reading.levels if reading.ordered else None))
+    return any(len(readings) > 1 for readings in found.values())
 
 
 def _new_rows_of(levels: list[str], by: str, new_rows: Dataset) -> dict[str, Dataset]:
@@ -60,7 +85,7 @@ def _new_rows_of(levels: list[str], by: str, new_rows: Dataset) -> dict[str, Dat
     if not new_rows[by].shape:
         parts = dict.fromkeys(new_rows[by].labels().levels, new_rows)
     else:
-        parts = {level: rows for level, rows in new_rows.split(by) if rows[by].values.size}
+        parts = dict(new_rows.split(by))
     known = set(levels)
     if stranger := next((level for level in parts if level not in known), None):
         close = nearest(stranger, levels)

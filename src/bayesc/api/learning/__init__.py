@@ -11,7 +11,7 @@ from typing import Any
 
 from bayesc.api.fitting import FRESH, Randomness, Timings, checked_options, fit_graph
 from bayesc.api.learning import state
-from bayesc.api.learning.batches import check_batch
+from bayesc.api.learning.batches import checked_batch
 from bayesc.api.learning.cluster import read_cluster
 from bayesc.api.learning.condensing import condense, elaborated, entered
 from bayesc.api.learning.document import State
@@ -19,7 +19,7 @@ from bayesc.api.learning.history import History, Rowwise
 from bayesc.api.learning.joining import extended
 from bayesc.api.learning.repeating import randomness_of
 from bayesc.api.learning.streaming import read_stream
-from bayesc.api.model import Model, sources_of
+from bayesc.api.model import Model, is_record, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.binding import Unread, opened
@@ -48,9 +48,9 @@ def fit_large(
     with timings.of("model"):
         graph = elaborate(program, found)
         history, condensed, _ = condense(program, History.of(program, found, graph), graph)
-        kept = {name: one for name, one in found.items() if not unread and history.dataset.get(name) is one}
+        kept = {name: one for name, one in found.items() if not unread and history.dataset[name].values is one.values}
         if any(one.values.size > MOST_COPIED for one in kept.values()):
-            found = Dataset(found | {name: one.copied() for name, one in kept.items()})
+            found |= {name: one.copied() for name, one in kept.items()}
             graph = elaborate(program, found)
             history, condensed, _ = condense(program, History.of(program, found, graph), graph)
         graph = graph if predict is None else elaborate(program, found, predict=predict)
@@ -93,8 +93,13 @@ def learn(
 ) -> Posterior:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
-    with timings.of("data"), opened(program.wants, sources, settings, read, earlier.readings) as (dataset, unread):
-        check_batch(program, earlier, dataset, unread)
+    if earlier.lookups:  # only a table is joined, so one row of plain values becomes one
+        sources = [{name: [x] for name, x in one.items()} if is_record(one) else one for one in sources]
+    with (
+        timings.of("data"),
+        opened(program.wants, sources, settings, read, earlier.readings, earlier.lookups) as (dataset, unread),
+    ):
+        unread = checked_batch(program, earlier, dataset, unread)
         found = dataset if unread is None else _read(program, earlier, dataset, unread, options)
         if not isinstance(found, History):
             if not earlier.batch(program, found).rows:
@@ -185,4 +190,8 @@ def _opened(path: state.File) -> tuple[Model, State]:
         fix = "install the plugin that it was saved with" + (f"; or, of the spec: {fault.fix}" if fault.fix else "")
         raise StateError(f"the spec in {path} cannot be used: {fault.cause}", fault.span, fix) from None
     state.check_rows(path, model.program, saved.history)
+    if saved.format == 1:
+        from bayesc.api.learning.migration import with_readings_of_format_1
+
+        saved = saved._replace(history=with_readings_of_format_1(model.program, saved.history))
     return model, saved

@@ -1,6 +1,6 @@
 """Refuses a batch that would be read as something other than it means, given what came before it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from bayesc.api.learning.history import History, may_vary, readers, unused_headers
 from bayesc.data import Column, Dataset
@@ -8,16 +8,35 @@ from bayesc.data.binding import Unread
 from bayesc.data.wants import listed, loosely
 from bayesc.errors import DataError
 from bayesc.model import Program
+from bayesc.model.levels import refuse_respelt
 from bayesc.model.misspellings import refuse_misspelt
 
 
-def check_batch(program: Program, earlier: History, dataset: Dataset, unread: Unread | None) -> None:
+def checked_batch(program: Program, earlier: History, dataset: Dataset, unread: Unread | None) -> Unread | None:
+    """What is still unread is checked as it comes."""
     tables = {column.origin.name: column.origin.headers for column in dataset.values()}
     tables |= {unread.table.name: unread.table.headers} if unread else {}
     given = {*dataset, *(want.name for want in (unread.chosen if unread else ()))}
     refuse_misspelt(program, given, tables)
     for source, headers in tables.items():
         _refuse_renamed(program, earlier, given, source, headers)
+    check_spelling(program, earlier, dataset)
+    if unread is None:
+        return None
+    names = [want.name for want in unread.chosen]
+
+    def checked(columns: list[Column]) -> list[Column]:
+        check_spelling(program, earlier, dict(zip(names, columns, strict=True)))
+        return columns
+
+    return unread._replace(first=list(map(checked, unread.first)), rest=map(checked, unread.rest))
+
+
+def check_spelling(program: Program, earlier: History, batch: Mapping[str, Column]) -> None:
+    for name in (want.name for want in program.wants if want.labels and want.name in batch):
+        known = earlier.dataset.get(name)
+        if known and known.kind == "label" and not known.given.ordered:
+            refuse_respelt(known.labels().levels, batch[name], "the earlier")
 
 
 def _refuse_renamed(program: Program, earlier: History, given: set[str], source: str, headers: Iterable[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesc import syntax
 from bayesc.api.learning import streaming
+from bayesc.api.learning.batches import check_spelling
 from bayesc.api.learning.history import History, unused_headers
 from bayesc.api.learning.joining import join
 from bayesc.data import Dataset
@@ -32,6 +33,8 @@ def read_cluster(program: Program, earlier: History | None, local: Dataset, unre
     found = dask.compute(*(task(shared, partition, number, share) for number, partition in enumerate(partitions)))
     if not any(found):
         raise DataError(f"{_NAME} has no rows", fix="give at least one row of data")
+    for part in filter(None, found) if earlier else ():
+        check_spelling(program, before[0], part.dataset)
     history = join(program, [*(one for one in before if one.dataset), *filter(None, found)])
     return history._replace(unused=history.unused.union(map(loosely, unused_headers(program, unread.table.headers))))
 
@@ -48,8 +51,11 @@ def _history_of(
     chosen = choose(wants, table, {})
     own = whole(chosen, table.batches(chosen))
     history = History.of(program, {**constants, **own}, constants=constants.keys() - own.keys())
+    fits = streaming.size_of(list(own.values())) <= share
+    if fits and streaming.may_impute(program):  # a gap in another partition would need these rows too
+        return history
     history, obstacle = streaming.attempt(program, history, _NAME)
-    if obstacle and streaming.size_of(list(own.values())) > share:
+    if obstacle and not fits:
         raise obstacle
     return history
 

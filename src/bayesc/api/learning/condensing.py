@@ -14,7 +14,6 @@ from bayesc.api.learning.history import (
     outcome_of,
     outcomes_in,
     readers,
-    settled,
     statement_key,
 )
 from bayesc.data import Dataset, Origin
@@ -41,11 +40,11 @@ class _Insufficient(Exception):
 def elaborated(program: Program, history: History, partial: bool = False, **more: Any) -> Graph:
     """The graph of the rows as they stand. With `partial`, more are to come."""
     try:
-        return elaborate(program, history.dataset, mode="start" if partial or history.started else "posterior", **more)
+        return elaborate(program, history.columns, mode="start" if partial or history.started else "posterior", **more)
     except SpecError:
         if not partial:
             raise
-        return elaborate(program, history.dataset, mode="part")  # a query may name a level that is yet to come
+        return elaborate(program, history.columns, mode="part")  # a query may name a level that is yet to come
 
 
 def condense(
@@ -62,10 +61,11 @@ def condense(
                 raise _Insufficient(use)
             shorter = _shortened(program, history, graph, table, counts if spent else None)
             if shorter is not history:
+                shorter = shorter.read_as(graph)
                 history, graph = shorter, _verified(program, shorter, graph, partial)
         except _Insufficient as reason:
             notes.append(f"every row of {', '.join(table)} is kept for updates, since {reason}")
-    return Condensed(history, entered(program, history, graph), "; ".join(notes) or None)
+    return Condensed(history.read_as(graph), entered(program, history, graph), "; ".join(notes) or None)
 
 
 def entered(program: Program, history: History, graph: Graph) -> Graph:
@@ -123,6 +123,9 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
         carried[statement] = [found[0]]
         needed.append(found[1])
     kept = _with_every_level(program, history, table, _distinct(np.concatenate(needed)))
+    lengths = {one.shape[0] for name, one in history.dataset.items() if one.shape and name not in history.rows}
+    while len(kept) in lengths and len(kept) < length:  # so that no constant can be taken for a column of these rows
+        kept = _distinct(np.append(kept, np.setdiff1d(np.arange(len(kept) + 1), kept)[0]))
     if len(kept) == length and not spent:
         return history  # rows say as much as their statistics, and in every digit
     positions = np.zeros(kept[-1] + 1, np.intp)
@@ -131,8 +134,7 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
         statement = _statement(program, observation)
         carried[statement] = [one.moved(positions) for one in carried[statement]]
     origin = Origin(EARLIER, tabular=True, marks=history.dataset[table[0]].origin.marks)
-    columns = {name: history.dataset[name] for name in table}
-    columns = {name: one.under(settled(one)).select(kept).within(origin) for name, one in columns.items()}
+    columns = {name: history.dataset[name].select(kept).within(origin) for name in table}
     counted = _missing(program, history, graph, counts)
     return history._replace(
         dataset=Dataset(history.dataset | columns),
@@ -171,6 +173,7 @@ def _use_of_rows(program: Program, history: History, graph: Graph, table: list[s
 def _with_every_level(program: Program, history: History, table: list[str], kept: Array) -> Array:
     """These rows, and one more for each level that they lack."""
     groups = {reader.anchors for reader in readers(program) if not reader.outcome}
+    groups |= {names for others in program.indexes.values() for names in others}
     labelled = [want.name for want in program.wants if want.labels and want.name in table]
     groups |= {(name,) for name in labelled if history.dataset[name].texts and not history.dataset[name].numeric}
     for names in sorted(groups):

@@ -9,6 +9,7 @@ import numpy as np
 from bayesc.api.fitting import FRESH, Randomness
 from bayesc.api.learning.history import EARLIER, History, Rowwise, settled
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.held import Lookup
 from bayesc.data.reading import DateOrder, Kind, Reading
 from bayesc.engines.result import Recording
 from bayesc.expr import Array
@@ -30,13 +31,10 @@ class State(NamedTuple):
 
 def encoded(state: State) -> dict[str, Any]:
     history = state.history
-    origins = list(dict.fromkeys(column.origin for column in history.dataset.values()))
-    data = {}
-    for name, column in history.dataset.items():
-        data[name] = {"table": origins.index(column.origin), **_array(column.values)}
-        data[name] |= {} if column.texts is None else {"texts": list(column.texts)}
-        data[name] |= {"reading": settled(column).to_json()}
-        data[name] |= history.rows[name]._asdict() if name in history.rows else {}
+    origins: dict[Origin, int] = {}
+    data = {name: _column(column, origins) for name, column in history.dataset.items()}
+    data |= {name: data[name] | rowwise._asdict() for name, rowwise in history.rows.items()}
+    lookups = [_lookup(lookup, origins) for lookup in history.lookups]
     statistics = {statement: list(map(_batch, batches)) for statement, batches in history.carried.items()}
     return {
         "source": state.source,
@@ -48,10 +46,26 @@ def encoded(state: State) -> dict[str, Any]:
         "unused": sorted(history.unused),
         "tables": [{"tabular": origin.tabular, "marks": origin.marks} for origin in origins],
         "data": data,
+        "lookups": lookups,
         "statistics": statistics,
         "missing": dict(history.missing),
         "seed_used": state.randomness.seed,
         "draws": {part: _draws(recording) for part, recording in state.randomness.recordings.items()},
+    }
+
+
+def _column(column: Column, origins: dict[Origin, int]) -> dict[str, Any]:
+    """`origins` numbers the tables as they are met."""
+    entry = {"table": origins.setdefault(column.origin, len(origins)), "reading": settled(column).to_json()}
+    return entry | _array(column.values) | ({} if column.texts is None else {"texts": list(column.texts)})
+
+
+def _lookup(lookup: Lookup, origins: dict[Origin, int]) -> dict[str, Any]:
+    return {
+        "name": lookup.name,
+        "key": lookup.key,
+        "columns": {name: _column(column, origins) for name, column in lookup.columns.items()},
+        "keys": {header: _column(column, origins) for header, column in lookup.key_columns().items()},
     }
 
 
@@ -88,9 +102,8 @@ def decoded(document: dict[str, Any]) -> State:
     origins = [Origin(EARLIER, tabular=bool(one["tabular"]), marks=str(one["marks"])) for one in document["tables"]]
     dataset, rows = Dataset(), {}
     for name, entry in document["data"].items():
-        values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
-        _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
-        dataset[name] = Column(name, origins[entry["table"]], values, texts, _reading(entry.get("reading", {})))
+        dataset[name] = _column_of(name, entry, origins)
+        values = dataset[name].values
         if "rank" in entry:
             rank, spent = rows[name] = Rowwise(index(entry["rank"]), index(entry["spent"]))
             _require(0 <= spent <= len(values) if values.ndim == rank + 1 > 0 else values.ndim == rank and spent < 2)
@@ -98,10 +111,26 @@ def decoded(document: dict[str, Any]) -> State:
     missing = {name: int(count) for name, count in document["missing"].items()}
     history = History(dataset, rows, carried, missing, bool(document["started"]), index(document["updates"]))
     history = history._replace(unused=frozenset(header + "" for header in document["unused"]))
+    history = history._replace(lookups=[_lookup_of(entry, origins) for entry in document["lookups"]])
     seed = None if document["seed_used"] is None else index(document["seed_used"])
     _require(seed is None or seed >= 0)
     randomness = Randomness(seed, {part: _recording(entry) for part, entry in document["draws"].items()})
     return State(document["source"] + "", document["spec"] + "", dict(document["options"]), history, None, randomness)
+
+
+def _column_of(name: str, entry: dict[str, Any], origins: list[Origin]) -> Column:
+    values, texts = _values(entry), [text + "" for text in entry["texts"]] if "texts" in entry else None
+    _require(texts is None or (values.dtype.kind in "iu" and set(values.flat) == set(range(len(texts)))))
+    return Column(name, origins[entry["table"]], values, texts, _reading(entry.get("reading", {})))
+
+
+def _lookup_of(entry: dict[str, Any], origins: list[Origin]) -> Lookup:
+    columns, keys = (
+        {name: _column_of(name, one, origins) for name, one in entry[field].items()} for field in ("columns", "keys")
+    )
+    key = tuple((ours + "", theirs + "") for ours, theirs in entry["key"])
+    _require(bool(key) and all(len(keys[header].shape) == 1 for _, header in key))
+    return Lookup(entry["name"] + "", key, columns, keys)
 
 
 def _reading(entry: dict[str, Any]) -> Reading:

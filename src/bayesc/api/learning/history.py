@@ -1,8 +1,8 @@
 """What a posterior remembers of its data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bayesc.data import Column, Dataset, Origin
 from bayesc.data.meeting import unaliased
@@ -15,6 +15,9 @@ from bayesc.model.joined import rows_apart
 from bayesc.model.rows import row_leaves
 from bayesc.plan.blocks import connected
 from bayesc.plan.carrying import Carried
+
+if TYPE_CHECKING:
+    from bayesc.data.held import Lookup
 
 EARLIER = "the earlier data"
 
@@ -64,7 +67,10 @@ def unused_headers(program: Program, headers: Iterable[str]) -> list[str]:
 
 def settled(column: Column) -> Reading:
     """What holds for all later rows of a column. The levels that it merely has so far are no part of that."""
-    reading = column.reading
+    return _lasting(column.form)
+
+
+def _lasting(reading: Reading) -> Reading:
     return reading if reading.ordered else reading._replace(levels=None)
 
 
@@ -83,6 +89,7 @@ class History(NamedTuple):
     started: bool = False  # it began with no outcome, so the labels of the spec need not have occurred yet
     updates: int = 0  # how many batches have followed the first fit
     unused: frozenset[str] = frozenset()  # the other headers of the tables so far, as `loosely` spells them
+    lookups: Sequence["Lookup"] = ()  # the tables in which the rows of a batch are looked up
 
     @staticmethod
     def of(
@@ -94,7 +101,10 @@ class History(NamedTuple):
                 f"this fit cannot be updated or saved, since it reads {unaliased(apart[0])} on two sets of rows",
                 fix="fit all the data at once, or put them in one table",
             )
-        rows, constants = dict[str, Rowwise](), {*constants, *(_used_whole(graph) if graph else ())}
+        rows, constants = (
+            dict[str, Rowwise](),
+            {*constants, *(_used_whole(graph) if graph else ()), *_per_level(program, dataset)},
+        )
         for reader in readers(program):
             for anchor in (name for name in reader.anchors if name in dataset):
                 shape = dataset[anchor].shape
@@ -105,7 +115,24 @@ class History(NamedTuple):
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
         headers = {header for column in dataset.values() for header in column.origin.headers}
         unused = frozenset(map(loosely, unused_headers(program, headers)))
-        return History(Dataset(dataset), rows, started=bool(graph and graph.symbolic), unused=unused)
+        started, lookups = bool(graph and graph.symbolic), getattr(dataset, "lookups", ())
+        history = History(Dataset(dataset), rows, started=started, unused=unused, lookups=lookups)
+        return history.read_as(graph) if graph else history
+
+    def read_as(self, graph: Graph) -> "History":
+        """With what the model has settled about its columns, which then holds whatever rows go or come."""
+        readings = {name: _lasting(reading) for name, reading in graph.readings.items() if name in self.dataset}
+        changed = {name: self.dataset[name].under(reading) for name, reading in readings.items()}
+        return self._replace(dataset=Dataset(self.dataset | changed))
+
+    @property
+    def columns(self) -> Dataset:
+        """For the model to read. A constant vector is no column of a table, even if it is as long as the rows kept."""
+        lengths = {self.length(name) for name in self.rows}
+        alike = {name: one for name, one in self.dataset.items() if one.shape and one.shape[0] in lengths}
+        apart = {name: one for name, one in alike.items() if name not in self.rows and one.origin.tabular}
+        origins = {one.origin: Origin(one.origin.name, marks=one.origin.marks) for one in apart.values()}
+        return Dataset(self.dataset | {name: one.within(origins[one.origin]) for name, one in apart.items()})
 
     @property
     def readings(self) -> Readings:
@@ -127,8 +154,19 @@ class History(NamedTuple):
         """Without the ties of its columns to the files that they came from."""
         origins = {column.origin: column.origin for column in self.dataset.values()}
         origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
-        columns = {name: one.under(settled(one)).within(origins[one.origin]) for name, one in self.dataset.items()}
+        columns = {name: one.within(origins[one.origin]) for name, one in self.dataset.items()}
         return self._replace(dataset=Dataset(columns))
+
+
+def _per_level(program: Program, dataset: Mapping[str, Column]) -> Iterator[str]:
+    """Plain vectors with a value for each level of a table's column, which may have just one row for each."""
+    for reader in readers(program):
+        key = None if reader.outcome else dataset.get(reader.anchors[0])
+        if key is None or not key.origin.tabular:
+            continue
+        plain = [name for name in reader.names if name in dataset and not dataset[name].origin.tabular]
+        if plain and key.shape == (len(key.labels().levels),):
+            yield from (name for name in plain if dataset[name].shape[:1] == key.shape)
 
 
 def _used_whole(graph: Graph) -> set[str]:

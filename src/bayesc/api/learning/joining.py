@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.model import Program
 from bayesc.plan.carrying import Carried
+
+if TYPE_CHECKING:
+    from bayesc.data.held import Lookup
 
 
 def extended(program: Program, earlier: History | None, batch: Dataset) -> History:
@@ -31,7 +35,18 @@ def join(program: Program, histories: Sequence[History]) -> History:
         carried=joining.carried,
         missing=dict(joining.missing),
         unused=frozenset().union(*(history.unused for history in histories)),
+        lookups=_latest_lookups(histories),
     )
+
+
+def _latest_lookups(histories: Sequence[History]) -> list["Lookup"]:
+    """A table that a batch gives takes the place of an earlier one for the names that it has."""
+    found: list[Lookup] = []
+    for lookup in (lookup for history in histories for lookup in history.lookups):
+        rest = [{name: one for name, one in old.columns.items() if name not in lookup.columns} for old in found]
+        found = [old._replace(columns=own) for old, own in zip(found, rest, strict=True) if own or not old.columns]
+        found = [*(old for old in found if old.columns or old.key != lookup.key), lookup]
+    return found
 
 
 class _Joining:
@@ -48,6 +63,7 @@ class _Joining:
     def _settle(self, name: str, giving: list[History]) -> None:
         """A name is what it was first given as, but for one number that turns out to differ from row to row."""
         known = self.dataset[name] = giving[0].dataset[name]
+        _refuse_two_orders([history.dataset[name] for history in giving])
         if name in giving[0].rows:
             self.rows[name] = giving[0].rows[name]
         elif others := [history.dataset[name] for history in giving[1:] if not _same(history.dataset[name], known)]:
@@ -116,6 +132,16 @@ class _Joining:
                     name, origin, np.vstack([values, np.full(values[:1].shape, np.nan)])[found].reshape(shape)
                 )
         return Column(known.header, origin, np.zeros(shape, np.intp), [""])
+
+
+def _refuse_two_orders(parts: list[Column]) -> None:
+    """Dates are kept as they were written, so one column of them cannot be day first here and month first there."""
+    orders = {part.form.dates: part for part in parts if part.texts is not None and part.kind == "date"}
+    if "dmy" in orders and "mdy" in orders:
+        last = max(orders["dmy"], orders["mdy"], key=parts.index)
+        here, before = ("day", "month") if last is orders["dmy"] else ("month", "day")
+        cause = f"{last.place()}: its dates have the {here} first, and those of earlier rows have the {before} first"
+        raise DataError(cause, fix="write them as 2026-03-25, which can follow either")
 
 
 def _same(column: Column, constant: Column) -> bool:

@@ -10,7 +10,7 @@ _MOST_NUMBERS = 1 << 20  # of draws that are saved although the seed would repea
 def randomness_of(posterior: Posterior, saved: History) -> Randomness:
     """A seed repeats a chain only on the very same numbers, and statistics differ from their rows by rounding."""
     fit, recordings = posterior.fit, {}
-    same_data = all(column is posterior.dataset.get(name) for name, column in saved.dataset.items())
+    same_data = all(column.values is posterior.dataset[name].values for name, column in saved.dataset.items())
     for part, (_, result) in zip(fit.planned, fit.solved, strict=True):
         if result is None or result.method != "mcmc":
             continue

@@ -18,7 +18,7 @@ FORMAT = 2
 _KIND = "bayesc posterior"
 _PATIENCE = 600  # seconds to wait for another update of the same file
 # Format 1 did not count updates, so its files are guarded as if they had taken one.
-_ADDED_IN_FORMAT_2: dict[str, Any] = {"updates": 1, "unused": [], "seed_used": None, "draws": {}}
+_ADDED_IN_FORMAT_2: dict[str, Any] = {"updates": 1, "unused": [], "lookups": [], "seed_used": None, "draws": {}}
 
 File = str | os.PathLike[str]
 

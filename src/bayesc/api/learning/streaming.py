@@ -27,14 +27,14 @@ def read_stream(
     """The history of the `earlier` rows and of these; or just these, whole, if every one of them is needed."""
     table, chosen, first, _ = unread
     name, batches = next(iter(chosen)).name, _reported(unread, progress)
-    begun = Dataset(dataset | whole(chosen, first))
+    begun = _together(dataset, whole(chosen, first))
     history, obstacle = attempt(program, extended(program, earlier, begun), table.name)
     if any(want.name not in history.rows for want in chosen):
         obstacle = _needs_rows(table.name, "a column of it is not read row by row")
-    if not obstacle and _may_impute(program) and table.done and sum(map(size_of, first)) / table.done <= room():
+    if not obstacle and may_impute(program) and table.done and sum(map(size_of, first)) / table.done <= room():
         obstacle = _needs_rows(table.name, "a later row may lack a predictor, which would be an unknown")
     if obstacle:
-        return Dataset(dataset | whole(chosen, _collected(table, first, batches, obstacle)))
+        return _together(dataset, whole(chosen, _collected(table, first, batches, obstacle)))
     table.tallying = history.rows[name].spent == history.length(name) and all(map(_repeats, first[0]))
     for batch in batches:
         counts = batch[0].origin.counts
@@ -47,7 +47,13 @@ def read_stream(
     return history
 
 
-def _may_impute(program: Program) -> bool:
+def _together(dataset: Dataset, more: Dataset) -> Dataset:
+    both = Dataset(dataset | more)
+    both.lookups = dataset.lookups
+    return both
+
+
+def may_impute(program: Program) -> bool:
     return any(variable.observe and variable.name in program.parents for variable in program.order)
 
 

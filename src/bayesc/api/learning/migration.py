@@ -1,0 +1,64 @@
+"""Format 1 saved no readings. This gives its columns those that the release which wrote it took for granted.
+
+That release sorted every column's levels, matched any vector to them by position, counted an outcome's codes from 0
+unless there was one for each category, and knew no dates. A reading is fixed only where today's rules would differ, so
+that any other column still takes new levels.
+"""
+
+from itertools import product
+from typing import Any
+
+from bayesc.api.learning.condensing import elaborated
+from bayesc.api.learning.history import History
+from bayesc.data import Column, Dataset
+from bayesc.data.cells import is_missing
+from bayesc.data.reading import Reading
+from bayesc.errors import BayesError
+from bayesc.model import Program
+
+_FROM_ZERO = Reading(base=0)
+_MOST_OUTCOMES = 8  # whose two readings are tried in every combination
+
+
+def with_readings_of_format_1(program: Program, history: History) -> History:
+    labelled = {want.name for want in program.wants if want.labels}
+    plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
+    fixed = {name: Reading.declared(plain[name].labels().levels) for name in plain if name in labelled}
+
+    def keys_under(readings: dict[str, Reading]) -> Any:
+        """How the unknowns are printed; None if the spec cannot be read so."""
+        try:
+            graph = elaborated(program, _under(history, plain, readings))
+        except BayesError:
+            return None
+        return [quantity.keys() for quantity in graph.quantities.values() if any(one.labels for one in quantity.axes)]
+
+    coded = [name for name in fixed if _is_coded_outcome(program, name, plain[name])][:_MOST_OUTCOMES]
+    for choice in product(*([fixed[name], _FROM_ZERO] for name in coded)):
+        readings = fixed | dict(zip(coded, choice, strict=True))
+        if (fitted := keys_under(readings)) is not None:
+            break
+    else:
+        return _under(history, plain, {})  # the fit will say what is wrong
+    for name in fixed:
+        fewer = {other: reading for other, reading in readings.items() if other != name}
+        if readings[name] is not _FROM_ZERO and keys_under(fewer) == fitted:
+            readings = fewer
+    return _under(history, plain, readings)
+
+
+def _under(history: History, columns: dict[str, Column], readings: dict[str, Reading]) -> History:
+    changed = {name: columns[name].under(reading) for name, reading in readings.items()}
+    return history._replace(dataset=Dataset(columns | changed))
+
+
+def _as_written(column: Column) -> Column:
+    """Its dates are just text, and its NA is a level."""
+    if column.texts is None or (column.numeric and not any(text and is_missing(text) for text in column.texts)):
+        return column
+    return column.under(Reading(kind="label", na_is_level=True))
+
+
+def _is_coded_outcome(program: Program, name: str, column: Column) -> bool:
+    outcomes = [one for one in program.variables.values() if one.random and one.has_family("Categorical")]
+    return column.numeric and any(name == one.name or name in one.source for one in outcomes)
