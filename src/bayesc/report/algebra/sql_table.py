@@ -95,7 +95,7 @@ class Steps:
 
         fault = f"(SELECT MIN({row_fault}) FROM checked)"
         if self._result_faults:
-            fault = f"COALESCE({fault}, CASE {' '.join(self._result_faults)} END)"
+            fault = f"COALESCE({fault}, MIN(CASE {' '.join(self._result_faults)} END) OVER ())"
         order = [self.add(results, "order", key) for key in keys]
         items = {column: self.add(results, "label", label) for column, label in zip(groups.columns, shown, strict=True)}
         fault = self.add(results, "fault", fault)
