@@ -82,11 +82,14 @@ BOTH = [
     "K = 4; levels c = seq(0, K); mu[c] ~ Normal([5, 4, 3, 2, 1], 3); y ~ Normal(mu[c], 2)",
     'levels h = ["v", "u"]; p[h, g] ~ Beta(1, 1); flag ~ Bernoulli(p[h, g])',
     'levels h = ["v", "w", "u"]; v[h] ~ InverseGamma(3, 2); u[h] ~ Normal(1, var=v[h]); y ~ Normal(u[h], var=v[h])',
+    'p[h] ~ Beta(1, 1); size ~ Bernoulli(p[h]); observe size = size == "large"',
+    """levels h = ["u", "v"]; r ~ Gamma(2, 1); t ~ Censored(Exponential(r), right=h != "u" or g == "it's")""",
     "levels k = seq(0, 9); r ~ Gamma(2, 1); k ~ Poisson(r)",
 ]
 PYTHON_ONLY = [
     "p ~ Mixture([0.4, 0.6], [Beta(10, 40), Beta(40, 10)]); k ~ Binomial(m, p)",
     "a ~ Normal(0, 5); b ~ Normal(1, 2); y ~ Normal(a + b * x, 0.8)",
+    "a ~ Normal(0, 5); b ~ Normal(1, 2); gaps ~ Normal(a + b * x, 0.8, weight=c); t ~ Normal(a, 1)",
     "v ~ InverseGamma(3, 2); b ~ Normal(0, var=10 * v, size=3); y ~ Normal(X @ b, var=v)",
     "mu ~ MvNormal([0, 1], [[4, -1], [-1, 3]]); Y ~ MvNormal(mu, [[1, 0.6], [0.6, 2]])",
 ]
@@ -265,6 +268,8 @@ def test_codes_count_from_0_from_1_or_in_a_run(target, codes, levels, alpha):
         ("v ~ Jeffreys(); m ~ Flat(); y ~ Normal(m, var=v)", {"y": [1.5]}, "no proper posterior|division by zero"),
         ('levels g = ["a", "b"]; p[g] ~ Beta(1, 1); y ~ Bernoulli(p[g])', {"y": [1, 0], "g": ["a", "c"]}, "levels"),
         ("levels k = seq(1, 5); r ~ Gamma(2, 1); k ~ Poisson(r)", {"k": [1, 6]}, "levels"),
+        ('p ~ Beta(1, 1); y ~ Bernoulli(p); observe y = s == "dead"', {"s": ["Dead", "Alive"]}, "is never"),
+        ("m[g] ~ Flat(); y ~ Normal(m[g], 1)", {"y": [1, np.nan], "g": ["a", "b"]}, "no proper|division by zero"),
         ("a ~ VonMises(0, 1); y ~ VonMises(a, 4)", {"y": [10, 350]}, "radians"),
     ],
 )

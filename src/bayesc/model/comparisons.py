@@ -29,7 +29,7 @@ _RELATIONS: dict[str, Callable[[Node, Node], Node]] = {
 
 def compare(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     if scope.inputs.symbolic and any(part.kind == "string" for part in tree.args):
-        raise scope.inputs.needs_data(tree)
+        return scope.inputs.compared_with_label(tree, items)
     if all(map(_may_be_labels, items)) and any(map(_must_be_labels, items)):
         items = ranked_labels(scope, tree, items)
     else:

@@ -141,6 +141,10 @@ class Inputs:
     def needs_data(self, tree: Tree) -> Absent:
         return Absent(f"{tree.text} has no meaning without data", tree.span, "give them with --data or --set")
 
+    def compared_with_label(self, tree: Tree, items: Sequence[Item]) -> Value:
+        """A comparison with text in a model that has no data, where a subclass may have a symbol for it."""
+        raise self.needs_data(tree)
+
     def labels(self, cells: Cells) -> Value:
         column = cells.column
         assert column is not None

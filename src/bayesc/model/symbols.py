@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from bayesc.data import Column, Reading
+from bayesc.data import Column, Reading, label_of
 from bayesc.data.reading import UNSETTLED
 from bayesc.expr import Array, Dimension, Node, ops
 from bayesc.model import laws
@@ -45,6 +46,16 @@ def _is_misspelt(program: Program, variable: Variable) -> bool:
     return written or any(name in program.free and name.lower() in NOT_CONSTANTS for name in others)
 
 
+class LabelTest(str):
+    """Names the symbol that is 1 on each row where a column has a label."""
+
+    def __new__(cls, column: str, label: str) -> Self:
+        return super().__new__(cls, f'({column} == "{label}")')
+
+    def __init__(self, column: str, label: str) -> None:
+        self.column, self.label = column, label
+
+
 def _trial_column(name: str, reading: Reading = UNSETTLED) -> Column:
     """Labels for the planner to read, of which no result shows more than the declared levels."""
     levels = np.array(reading.levels or range(_TRIAL_LEVELS))
@@ -54,9 +65,9 @@ def _trial_column(name: str, reading: Reading = UNSETTLED) -> Column:
 class _Symbols(Inputs):
     symbolic = True
 
-    def __init__(self, plain: Inputs, columns: set[str]) -> None:
+    def __init__(self, plain: Inputs, columns: set[str], sample: bool) -> None:
         super().__init__(plain.program, plain.dataset, lenient=True)
-        self.columns = columns
+        self.columns, self.sample = columns, sample
         self._symbols: dict[str, Value] = {}
         self._groups = {name: _trial_column(name) for name in plain.program.group_columns}
 
@@ -99,6 +110,15 @@ class _Symbols(Inputs):
         axis, codes = super().grouping(columns, trees)
         return Grouping(replace(axis, length=self._level_count(codes.node.attr)), codes)
 
+    def compared_with_label(self, tree: Tree, items: Sequence[Item]) -> Value:
+        """As in status == "dead". Only emitted source has a use for it."""
+        labels = [part.value for part in tree.args if part.kind == "string"]
+        columns = [item.name for item in items if isinstance(item, Cells) and item.name and item.axes == _ROWS]
+        if not (self.sample and columns and tree.value in (["=="], ["!="])):
+            raise self.needs_data(tree)
+        test = self.symbol(LabelTest(columns[0], label_of(labels[0])), _ROWS).node
+        return Value(test if tree.value == ["=="] else 1 - test, _ROWS, condition=True)
+
     def symbol(self, name: str, axes: Axes) -> Value:
         """Its first use settles its shape."""
         if name not in self._symbols:
@@ -110,9 +130,8 @@ class _InSymbols(Elaboration):
     def __init__(self, plain: Elaboration, outcomes: list[Variable], sample: bool) -> None:
         program = plain.program
         self._samples = {variable for variable in outcomes if sample or _is_sample(program, variable)}
-        self._symbols = _Symbols(plain.inputs, _columns(program, outcomes, self._samples, sample))
+        self._symbols = _Symbols(plain.inputs, _columns(program, outcomes, self._samples, sample), sample)
         super().__init__(self._symbols, "posterior", plain.constants)
-        self._sample = sample
         self.outcomes = dict.fromkeys(variable.name for variable in outcomes)
         for variable in outcomes:
             self.warnings += [
@@ -150,7 +169,9 @@ class _InSymbols(Elaboration):
         _, axes = self.scope.aligned(draft.values, draft.trees, draft.ranks)
         vector = (draft.vector,) * distribution.rank if draft.vector else ()
         name = variable.name
-        if self._sample and variable.observe:  # emitted source computes the outcome, where a formula only names it
+        if (
+            self._symbols.sample and variable.observe
+        ):  # emitted source computes the outcome, where a formula only names it
             data = self.facts.names.get(name)
             if data is None:
                 raise self.facts.absent[name]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from bayesc.expr import Dimension, Node, ops, walk
 from bayesc.model.graph import ROWS, WIDTH
+from bayesc.model.symbols import LabelTest
 from bayesc.report.algebra import python_helpers
 from bayesc.report.algebra.checks import Check
 from bayesc.report.algebra.formal import is_rows
@@ -156,6 +157,9 @@ class _NumPy(Notation):
         value = (
             f"{'column_of' if has_rows(symbol) else 'numbers_of'}(data, {symbol.attr!r}{f', {shape}' if shape else ''})"
         )
+        if isinstance(test := symbol.attr, LabelTest):
+            declared = f", {list(table.declared[test.column])!r}" if test.column in table.declared else ""
+            value = f"has_label(data, {test.column!r}, {test.label!r}{declared})"
         if has_rows(symbol) and table.totals:  # all are then of one length, which a mean divides by
             value = f"rows_of({value}, {self._everything()}, {symbol.attr!r})"
         return self._assign(symbol, f"all_{symbol.attr}" if has_rows(symbol) else symbol.attr, value)
@@ -164,6 +168,7 @@ class _NumPy(Notation):
         if "every row" not in self._locals:
             first = self._updates.table.samples[0]
             name = first.categories.columns[0] if first.categories else first.sources[0].attr
+            name = name.column if isinstance(name, LabelTest) else name
             self._assign("every row", "every_row", f"np.ones(len(np.atleast_1d(data[{name!r}])), bool)")
         return self._locals["every row"]
 
@@ -208,6 +213,9 @@ class _NumPy(Notation):
         self.statements.append(f"{name} = {phrase.text}")
         return Phrase(name)
 
+    def opens(self, node: Node) -> bool:
+        return super().opens(node) and node.op != "concatenate"
+
     def tensor(self, node: Node) -> Phrase | None:
         op, first = node.op, node.args[0]
         if op == "segment_sum":
@@ -219,15 +227,16 @@ class _NumPy(Notation):
             start = {"max": ", initial=-np.inf", "min": ", initial=np.inf"}.get(op, "")
             return Phrase(f"np.{op}({self(first)}{axes}{start})")
         if op == "broadcast":
-            return Phrase(f"np.broadcast_to({self(first)}, {self._shape(node)})")
+            return Phrase(self._broadcast(node, node))
         if op == "reshape":
-            return Phrase(f"np.reshape({self(first)}, {self._shape(node)})")
+            return Phrase(f"np.reshape({self(first)}, {self._shape(node, node)})")
         if op == "take":
             index = node.args[1]
             plain = index.settled and index not in self._updates.indexes
             return Phrase(f"np.take({self(first)}, {self._values(index, int) if plain else self(index)})")
         if op == "concatenate":
-            return Phrase(f"np.concatenate([{', '.join(map(self, node.args))}], axis={node.attr})")
+            parts = [self._broadcast(part, node) if part.op == "broadcast" else self(part) for part in node.args]
+            return Phrase(f"np.concatenate([{', '.join(parts)}], axis={node.attr})")
         if op == "triangle":  # rows of zeros keep it square when there are fewer rows than columns
             size = node.shape[-1]
             return Phrase(f'np.linalg.qr(np.vstack([{self(first)}, np.zeros(({size}, {size}))]), mode="r")')
@@ -241,8 +250,11 @@ class _NumPy(Notation):
         levels = self.grouped(self._updates.indexes[index])[0]
         return Phrase(f"np.bincount({self(index)}{weights}, minlength=len({levels}))")
 
-    def _shape(self, node: Node) -> str:
-        """A reshaped array finds its own rows."""
+    def _broadcast(self, node: Node, whole: Node) -> str:
+        return f"np.broadcast_to({self(node.args[0])}, {self._shape(node, whole if has_rows(whole) else node)})"
+
+    def _shape(self, node: Node, whole: Node) -> str:
+        """The rows are those of `whole`, of which the node is a part. A reshaped array finds its own."""
         lengths = []
         for length in node.shape:
             if not (isinstance(length, Dimension) and ROWS.formula in walk([length.formula])):
@@ -254,7 +266,7 @@ class _NumPy(Notation):
             elif any(node is total.args[0] for total in self._updates.table.totals.values()):
                 lengths.append(f"len({self._everything()})")
             else:
-                lengths.append(f"np.sum({self._used(self._updates.sample_of(node))})")
+                lengths.append(f"np.sum({self._used(self._updates.sample_of(whole))})")
         return f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
 
     def _length(self, length: int) -> str:

@@ -78,6 +78,14 @@ def labels_of(data: Any, name: str, declared: Any = None, is_outcome: bool = Fal
     return np.array(declared), np.array([positions[label] for label in labels.values()], int)[rows.ravel()]
 
 
+def has_label(data: Any, name: str, label: str, declared: Any = None) -> Any:
+    """1 or 0 for each row, and NaN where it is missing."""
+    levels, codes = labels_of(data, name, declared, is_outcome=True)
+    labels = list(map(label_of, levels))
+    require(label in labels, f"{name} is never {label!r}: correct that, or declare its levels in the spec")
+    return np.where(codes < 0, np.nan, codes == labels.index(label))
+
+
 def combined(*columns: Any) -> Any:
     """The same for the combinations that occur in several columns."""
     table = np.column_stack([codes for _, codes in columns])

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.model.graph import ROWS
+from bayesc.model.symbols import LabelTest
 from bayesc.report.algebra.checks import Check
 from bayesc.report.algebra.dialects import LARGEST, Dialect
 from bayesc.report.algebra.notation import ATOM, Notation, Phrase, Unwritable
@@ -166,6 +167,8 @@ class _Sql(Notation):
             if total.op not in _AGGREGATES:
                 raise Unwritable
             return f"(SELECT {_AGGREGATES[total.op]}({self(total.args[0])}) FROM typed)"
+        if isinstance(test := node.attr, LabelTest):
+            return self._steps.has_label(test.column, test.label, self._updates.table.declared.get(test.column))
         if has_rows(node) and node.ndim == 1:
             return self._steps.number(node.attr)
         if node.shape or not re.fullmatch(r"\w+", node.attr):

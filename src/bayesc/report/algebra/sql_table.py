@@ -1,6 +1,6 @@
 """The frame of an emitted query: the steps that read, check and group a table."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from bayesc.errors import MethodError
 from bayesc.expr import Dimension
@@ -29,6 +29,7 @@ class Steps:
         self._row_faults: list[str] = []
         self._result_faults: list[str] = []
         self._names: set[str] = set()
+        self._texts: dict[str, str] = {}
         self._read: dict[str, str] = {}
 
     def add(self, step: Columns, stem: str, formula: str) -> str:
@@ -57,6 +58,37 @@ class Steps:
     def number(self, column: str) -> str:
         return self.add(self.typed, column, self.dialect.number.format(self.cell(column)))
 
+    def text(self, column: str, levels: Sequence[str] | None, is_compared: bool) -> str:
+        """Its labels, with no outer spaces and no trailing .0. Those of a missing value are NULL or empty."""
+        if column not in self._texts:
+            dialect = self.dialect
+            text = f"TRIM(REPLACE({dialect.text.format(self.cell(column))}, '\xa0', ' '))"
+            if not any(level.endswith(".0") for level in levels or ()):
+                text = (
+                    f"CASE WHEN {text} LIKE '%.0' THEN SUBSTR({text}, 1, {dialect.length}({text}) - 2) ELSE {text} END"
+                )
+            self._texts[column] = self.add(self.typed, f"{column} text", text)
+        text = self._texts[column]
+        if levels:
+            listed = ", ".join(map(self.dialect.string, levels))
+            self.refuse_row(f"{text} IN ({listed})", f"{column} must be one of its declared levels", f"{text} <> ''")
+        elif is_compared:
+            self.refuse_row(
+                f"{text} <> 'NA'", f"{column} holds NA: make it NULL, or declare its levels", f"{text} <> ''"
+            )
+        return text
+
+    def has_label(self, column: str, label: str, levels: Sequence[str] | None) -> str:
+        """1 or 0, and NULL where the column is missing. A label that it never has is most likely a slip."""
+        if levels and label not in levels:
+            raise MethodError(f"{column} has no level {label}", fix=f"choose one of {', '.join(levels[:12])}")
+        text = self.text(column, levels, is_compared=True)
+        test = f"{text} = {self.dialect.string(label.removesuffix('.0') if not levels else label)}"
+        if not levels:
+            message = f"{column} is never {label}: correct that, or declare its levels in the spec"
+            self.refuse_row(f"(SELECT COUNT(*) FROM typed WHERE {test}) > 0", message)
+        return f"CAST(CASE WHEN {test} THEN 1 WHEN {text} <> '' THEN 0 END AS {self.dialect.double})"
+
     def add_window(self, formula: str) -> str:
         return self.add(self._windows, "total", formula)
 
@@ -72,7 +104,7 @@ class Steps:
 
     def query(self, groups: "Groups", values: Mapping[str, str], families: Set[str]) -> str:
         """`values` are the results by name, of which `families` give way to a message."""
-        faults = "".join(f"\n        {fault}" for fault in self._row_faults)
+        faults = "".join(f"\n        {fault}" for fault in dict.fromkeys(self._row_faults))
         row_fault = self.add(self.checked, "row fault", f"CASE{faults}\n    END")
         steps = {"typed": _select(_named(self.typed), "FROM data")}
         steps["checked"] = _select(["typed.*", *_named(self.checked)], "FROM typed")
@@ -150,12 +182,8 @@ class Groups:
 
     def _labelled(self, column: str, levels: tuple[str, ...] | None, is_outcome: bool) -> None:
         steps, dialect = self._steps, self._steps.dialect
-        text = f"TRIM(REPLACE({dialect.text.format(steps.cell(column))}, '\xa0', ' '))"
-        plain = f"CASE WHEN {text} LIKE '%.0' THEN SUBSTR({text}, 1, {dialect.length}({text}) - 2) ELSE {text} END"
         label = steps.add(steps.typed, f"{column} label", dialect.label.format(steps.cell(column)))
-        text = steps.add(
-            steps.typed, f"{column} text", text if levels and any(x.endswith(".0") for x in levels) else plain
-        )
+        text = steps.text(column, levels, is_outcome)
         given = f"{text} <> ''"
         self._tests.append(given)
         self.demands.append((given, f"{column} must not be missing"))
@@ -163,7 +191,6 @@ class Groups:
         if levels:
             cases = " ".join(f"WHEN {dialect.string(level)} THEN {i}" for i, level in enumerate(levels))
             position = f"CASE {text} {cases} END"
-            steps.refuse_row(f"{position} IS NOT NULL", f"{column} must be one of its declared levels", given)
             self.keys.append(steps.add(steps.checked, "position", position))
             self.shown.append(steps.unused("name") if alone else text)
             self.labels = list(map(dialect.string, levels)) if alone else []
@@ -172,5 +199,3 @@ class Groups:
         self.shown.append(label)
         apart = f"(SELECT COUNT(DISTINCT {label}) - COUNT(DISTINCT {text}) FROM typed WHERE {given}) = 0"
         steps.refuse_row(apart, f"{column} spells one label in two ways, as with a space or a trailing .0")
-        if is_outcome:
-            steps.refuse_row(f"{text} <> 'NA'", f"{column} holds NA: make it NULL, or declare its levels", given)
