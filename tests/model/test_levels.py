@@ -102,6 +102,11 @@ def test_levels_may_be_computed_and_may_order_what_is_computed():
     )
 
 
+def test_declared_numbers_take_in_other_spellings():
+    found = means("levels g = [1, 0.5]; p[g] ~ Beta(1, 1)" + COUNTS, {"g": ["0.50", "01"], "k": [3, 4]})
+    assert found == pytest.approx({"p[1]": 5 / 12, "p[0.5]": 4 / 12})
+
+
 def test_levels_is_not_reserved():
     assert means("levels ~ Gamma(2, 1); k ~ Poisson(levels)", {"k": [4]}) == pytest.approx({"levels": 3})
     assert list(means('levels levels = ["b", "a"]; p[levels] ~ Beta(1, 1); observe k = 1; k ~ Bernoulli(p["a"])')) == [

@@ -228,7 +228,9 @@ class Column:
     def _in_given_order(self, found: Labels) -> Labels:
         levels = self.given.levels or ()
         position = {level: i for i, level in enumerate(levels)}
-        positions = np.array([*(position.get(level, -2) for level in found.levels), -1])
+        positions = np.array(
+            [*(position.get(level if level in position else _as_number(level), -2) for level in found.levels), -1]
+        )
         codes = np.asarray(positions[found.codes])
         if (positions == -2).any():
             first = int(np.argmax(codes == -2))
@@ -297,6 +299,11 @@ class Column:
             return np.asarray(read_numbers(self.texts, self._marks)[values])
         except Unreadable as fault:
             raise self.fault(fault.position, fault.cause, fault.fix) from None
+
+
+def _as_number(label: str) -> str:
+    """So that a declared 1 takes in `01`, and 0.5 takes in `0.50`. Longer labels may not survive a double."""
+    return label_of(float(label)) if len(label) <= 15 and re.fullmatch(r"-?[0-9]*\.?[0-9]+", label) else label
 
 
 def _array_of(values: Any, where: str) -> Array:

@@ -13,7 +13,7 @@ from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, interval, ops
 from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.graph import Axis
-from bayesc.model.levels import declaration, is_ordered, positions_of, whole_numbers
+from bayesc.model.levels import declaration, is_ordered, positions_of
 from bayesc.model.masks import masked
 from bayesc.model.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
@@ -128,7 +128,9 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
             return SpecError(f"{name} has no level {label}", trees[0].span, fix)
         return DataError(f"{source.column.place(position)}: {name} has no level {label}", trees[0].span, fix)
 
-    return _checked(scope, written, found, found < 0, fault)
+    positions = _checked(scope, written, found, found < 0, fault)
+    scope.inputs.looked_up[positions.node] = written.node, axis
+    return positions
 
 
 def _by_random_label(scope: Evaluator, axis: Axis, value: Value, tree: Tree, name: str) -> Value:
@@ -183,7 +185,10 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
         cause = f"index {label_of(number)} {wrong} {name}"
         if source is None:
             return SpecError(cause, tree.span, extent)
-        return DataError(f"{source.column.place(position)}: {cause}", tree.span, extent)
+        fix = extent
+        if number == axis.length and tree.kind == "name":
+            fix += f"; if {tree.text} counts from 1, write {name}[{tree.text} - 1]"
+        return DataError(f"{source.column.place(position)}: {cause}", tree.span, fix)
 
     with np.errstate(invalid="ignore"):
         return _checked(scope, value, found, ~((found >= 0) & (found < axis.length) & (found % 1 == 0)), fault)
@@ -195,11 +200,7 @@ def _in_given_order(scope: Evaluator, item: Item, tree: Tree) -> Value | None:
         item = scope.inputs.as_cells(item, tree)
     if isinstance(item, Value):
         return item if is_ordered(item.levels) else None
-    if item.column is None or not item.column.given.ordered:
-        return None
-    places = scope.inputs.labels(item)
-    declared = item.name in scope.inputs.declared or whole_numbers(places.levels or ()) is None
-    return places if declared else None  # numbers that were only matched to some vector still count from 0
+    return scope.inputs.labels(item) if item.column is not None and item.column.given.ordered else None
 
 
 def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: Callable[[int], BayesError]) -> Value:

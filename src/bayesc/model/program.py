@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Literal
 
 from bayesc.data import Reading, Want
+from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import Span, SpecError, nearest
 from bayesc.model.calls import check_calls
@@ -193,7 +194,9 @@ class Program:
         for tree in root.walk():
             if tree.kind in ("index", "comparison"):
                 operands = tree.args[tree.kind == "index" :]
-                if not any(operand.kind == "number" for operand in operands) or tree.kind == "index":
+                # A double cannot tell long integers apart, so those are compared by their text.
+                numeric = any(operand.kind == "number" and abs(operand.value) < WHOLE_LIMIT for operand in operands)
+                if not numeric or tree.kind == "index":
                     self._labelled.update(operand.value for operand in operands if operand.kind == "name")
 
     def _sorted(self, names: Iterable[str], needs: Callable[[Variable], Iterable[str]]) -> list[Variable]:
