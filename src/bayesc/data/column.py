@@ -303,7 +303,7 @@ class Column:
 
 def _as_number(label: str) -> str:
     """So that a declared 1 takes in `01`, and 0.5 takes in `0.50`. Longer labels may not survive a double."""
-    return label_of(float(label)) if len(label) <= 15 and re.fullmatch(r"-?[0-9]*\.?[0-9]+", label) else label
+    return f"{float(label):.15g}" if len(label) <= 15 and re.fullmatch(r"-?[0-9]*\.?[0-9]+", label) else label
 
 
 def _array_of(values: Any, where: str) -> Array:
