@@ -3,15 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.data import dialects
-from bayesc.data.cells import may_group_thousands
+from bayesc.data.cells import is_missing, may_group_thousands
 from bayesc.data.column import Column
 from bayesc.data.grid import TOP_ROWS, Grid, Header, Row, find_header, marks_in
 from bayesc.data.stacking import stack
@@ -37,27 +36,18 @@ class DelimitedTable(Table):
         tops = {separator: _top(self._text, separator) for separator in _SEPARATORS}
         headers = {separator: find_header(rows, wants) for separator, rows in tops.items()}
         self._separator = max(headers, key=lambda separator: headers[separator].merit)
-        header, self._rewrites = headers[self._separator], list[Callable[[bytes], bytes]]()
-        if spaced := _spaced_header(stream.head, header, wants):
-            header, self._separator = spaced, "\t"
-            self._rewrite_with(dialects.with_tabs)
-            tops["\t"] = _top(self._text, "\t")
-        _, self._above, self.headers = header
+        spaced = _spaced_header(stream.head, headers[self._separator], wants)
+        self._spaced, self._bare_na_is_gap = spaced is not None, False
+        if spaced:
+            self._separator, self._text = "\t", dialects.with_tabs(stream.head).decode()
+            headers["\t"], tops["\t"] = spaced, _top(self._text, "\t")
+        _, self._above, self.headers = headers[self._separator]
         top = tops[self._separator][self._above :]
         row_names = self._notice_habits_of_r(top, any(want.labels for want in wants))
         self.headers = [""] * row_names + list(self.headers)
         marks = _marks(top, self._separator, self._numbers_at_top(top, wants))
         self._grid = Grid(self.name, self.headers, top, marks, row_names=row_names)
         self._rows_read, self._marks_used = 0, dict[Want, str]()
-
-    def _rewrite_with(self, rewrite: Callable[[bytes], bytes]) -> None:
-        self._rewrites.append(rewrite)
-        self._text = rewrite(self._text.encode()).decode()
-
-    def _rewritten(self, block: bytes) -> bytes:
-        for rewrite in self._rewrites:
-            block = rewrite(block)
-        return block
 
     def _notice_habits_of_r(self, top: Sequence[Row], wants_labels: bool) -> bool:
         """Makes a bare NA a gap, where labels are quoted. Returns whether each row starts with its name."""
@@ -67,7 +57,8 @@ class DelimitedTable(Table):
         marked = _top(dialects.with_quotes_marked(self._text), self._separator)
         header, rows = marked[self._above - 1], [row for row in marked[self._above :] if row]
         if wants_labels and dialects.quotes_its_labels(header, rows, self._separator):
-            self._rewrite_with(partial(dialects.with_bare_na_as_gap, separator=self._separator))
+            self._bare_na_is_gap = True
+            self._text = dialects.with_bare_na_as_gap(self._text.encode(), self._separator).decode()
         return dialects.has_row_names(header, rows, self._separator)
 
     def _numbers_at_top(self, top: Sequence[Row], wants: Sequence[Want]) -> Iterator[list[str]]:
@@ -79,7 +70,7 @@ class DelimitedTable(Table):
         self.done = self._stream.done
         first = self._grid.read(islice(self._rows(self._text, lenient=self._above), self._above, None), chosen)
         yield first
-        blocks = map(self._rewritten, self._stream.blocks())
+        blocks = map(dialects.with_tabs, self._stream.blocks()) if self._spaced else self._stream.blocks()
         if not (second := next(blocks, None)):
             return
         from bayesc.data.regular import RegularReader
@@ -88,7 +79,21 @@ class DelimitedTable(Table):
         reader = RegularReader(self, self._grid, self._separator, chosen)
         counted = ((block, reader.count_rows(block), self._stream.done) for block in chain([second], blocks))
         for block, count, self.done in ahead(counted):
-            yield self._read(block, count, reader, chosen, self.tallying)
+            yield self._read_with_gaps(block, count, reader, chosen)
+
+    def _read_with_gaps(self, block: bytes, count: int, reader: "RegularReader", chosen: Chosen) -> list[Column]:
+        """To rewrite a block is slow, and is needed only where an NA that it holds is also found in quotes."""
+        start, columns = self._rows_read, self._read(block, count, reader, chosen, self.tallying)
+        labelled = [
+            column for want, column in zip(chosen, columns, strict=True) if want.labels and self._bare_na_is_gap
+        ]
+        gaps = {text for column in labelled for text in column.texts or () if text and is_missing(text)}
+        if any(f'"{text}"'.encode() in block for text in gaps):
+            self._rows_read, block = start, dialects.with_bare_na_as_gap(block, self._separator)
+            return self._read(block, count, reader, chosen, self.tallying)
+        for column in labelled if gaps else ():
+            column.texts = column.texts and ["" if text in gaps else text for text in column.texts]
+        return columns
 
     def _read(self, block: bytes, count: int, reader: "RegularReader", chosen: Chosen, tally: bool) -> list[Column]:
         if count and (columns := reader.read(block, count, self._rows_read + 1, tally)):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Keys = list[list[Any]]  # for each operand, what each of its levels is sorted by
 
 _INTEGER = r"[+-]?\d+"
+_EQUALITIES = {"==", "!="}
 
 
 class Operand(NamedTuple):
@@ -42,7 +43,7 @@ class Operand(NamedTuple):
 
 def ranked_labels(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
     operands = [_operand(scope, item, part) for item, part in zip(items, tree.args, strict=True)]
-    ordering = not set(tree.value) <= {"==", "!="}
+    ordering = not set(tree.value) <= _EQUALITIES
     keys = (_by_given_order(operands) if ordering else None) or _by_date(operands, ordering)
     if keys is None:
         keys = _by_size(operands) if ordering else _by_text(scope, operands)
@@ -51,6 +52,7 @@ def ranked_labels(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]
 
 def ranked_integers(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
     """Operands that compare exactly, where two of them hold integers that a double cannot tell apart."""
+    _refuse_two_orders(tree, items)
     written = [_written_integer(scope, part) for part in tree.args]
     if any(isinstance(item, Value) and number is None for item, number in zip(items, written, strict=True)):
         return items
@@ -62,7 +64,7 @@ def ranked_integers(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Ite
     if long + len(lengthy) < 2:
         return items
     if rounded := [column for column in lengthy if column.texts is None and column.values.dtype.kind == "f"]:
-        if long and set(tree.value) <= {"==", "!="}:
+        if long and set(tree.value) <= _EQUALITIES:
             cause = f"{rounded[0].place()}: it holds doubles, which have lost the last digits of integers this long"
             raise DataError(cause, tree.span, "give the column as integers, or as text")
         return items
@@ -72,6 +74,22 @@ def ranked_integers(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Ite
         for item, number in zip(items, written, strict=True)
     ]
     return _places(scope, values, keys)
+
+
+def _refuse_two_orders(tree: Tree, items: list[Item]) -> None:
+    """Numbers whose levels were declared out of their order by size could be compared by either."""
+    if set(tree.value) <= _EQUALITIES:
+        return
+    for item, part in zip(items, tree.args, strict=True):
+        if not (isinstance(item, Cells) and item.column and item.column.given.ordered):
+            continue
+        sizes = [size for level in item.column.given.levels or () if (size := _number_of(level)) is not None]
+        if sizes != sorted(sizes):
+            cause = f"the levels of {part.text} are not in order of size, so this could follow either order"
+            fix = (
+                f'for theirs, compare it with a level in quotes, such as "{sizes[0]}"; for size, write 1 * {part.text}'
+            )
+            raise SpecError(cause, tree.span, fix)
 
 
 def _written_integer(scope: Evaluator, tree: Tree) -> int | None:
@@ -165,10 +183,15 @@ def _by_date(operands: list[Operand], ordering: bool) -> Keys | None:
         if isinstance(doubt, NoDates) and doubt.resembles and (ordering or (against_a_date and "--dates" in doubt.fix)):
             raise column.not_dates()
     dated = [column for column in texts if isinstance(column.meaning.dates, Dates)]
+    numbers = [column for column in columns if column.kind == "number" and column.labels().levels]
+    if numbers and (dated or any(operand.literal and date_of(operand.levels[0]) for operand in operands)):
+        raise numbers[0].not_dates()  # such as a spreadsheet's serial numbers
     if not (dated or (ordering and not columns)):
         return None
     order = next(filter(None, (column.form.dates for column in dated)), None)
-    keys = _keys(operands, lambda label: (date := date_of(label, order)) and date.moment)
+    read = [dates.dates for column in dated if isinstance(dates := column.meaning.dates, Dates)]
+    known = {date.label: date for dates in read for date in dates if date}
+    keys = _keys(operands, lambda label: (date := known.get(label) or date_of(label, order)) and date.moment)
     if keys is None and dated:
         for operand in operands:
             if operand.literal and not date_of(operand.levels[0], order):
