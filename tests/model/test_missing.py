@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 import bayesc
 from bayesc import priors
-from bayesc.errors import DataError, SpecError
+from bayesc.errors import DataError
 
 
 def fit(spec, data, **options):
@@ -303,11 +303,6 @@ def test_a_check_pools_each_cell_over_the_rows_that_show_it():
     found = priors.check(fit(f"m ~ Normal(0, 1); y ~ MvNormal(m, {COV.tolist()}); observe y = [u, v, w]", COLUMNS))
     observed = [found.statistics[f"y[{cell}]"]["mean"]["observed"] for cell in range(3)]
     assert observed == pytest.approx(np.nanmean(ROWS, axis=0))
-
-
-def test_a_direction_in_degrees_is_refused():
-    with pytest.raises(SpecError, match="degrees"):
-        fit("m ~ VonMises(90, 1); y ~ VonMises(m, 2)", {"y": [1.5]})
 
 
 def test_the_known_values_of_a_predictor_with_gaps_are_still_checked():

@@ -15,7 +15,6 @@ from bayesc.model.domains import check_argument, check_finite, check_order, unkn
 from bayesc.model.evaluator import Evaluator
 from bayesc.model.graph import WIDTH, Axis
 from bayesc.model.levels import Levels, match_by_position
-from bayesc.model.supports import FULL_TURN
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
@@ -173,7 +172,6 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
         raise _if_swapped(scope, part, given, fault) from None
     if part.family:
         law = Plain(part.family, (), given)
-        _refuse_degrees(part, given)
         for condition in part.family.conditions:
             slack = ops.as_node(condition.slack(ops, *law.args))
             check_order(scope.inputs, slack, condition.strict, f"{part.name}'s {condition.words}", part.tree)
@@ -193,16 +191,6 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
     cause = f"{part.name}'s bounds leave it no values: lower must be below upper, and within the support"
     check_order(scope.inputs, upper - lower, strict, cause, part.tree)
     return bounded
-
-
-def _refuse_degrees(part: Distribution, given: dict[str, Node]) -> None:
-    """Of a direction that is written out. One that is computed, as from the hour of the day, may wind on."""
-    for argument in part.arguments if part.family and part.family.periodic else ():
-        tree, node = argument.tree, given[argument.keyword]
-        written = all(one.kind in ("number", "negative", "name") for one in tree.walk())
-        if argument.keyword == "mu" and written and node.settled and (np.abs(node.value) > FULL_TURN).any():
-            cause = f"{part.name}'s mu is {tree.text}, which is beyond 2 pi and looks like degrees"
-            raise SpecError(cause, tree.span, f"it takes radians: write {tree.text} * 0.0174532925")
 
 
 def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:

@@ -39,6 +39,7 @@ class _Insufficient(Exception):
 
 def elaborated(program: Program, history: History, partial: bool = False, **more: Any) -> Graph:
     """The graph of the rows as they stand. With `partial`, more are to come."""
+    more["condensed"] = any(rowwise.spent for rowwise in history.rows.values())
     try:
         return elaborate(program, history.columns, mode="start" if partial or history.started else "posterior", **more)
     except SpecError:

@@ -8,6 +8,8 @@ that any other column still takes new levels.
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from bayesc.api.learning.condensing import elaborated
 from bayesc.api.learning.history import History
 from bayesc.data import Column, Dataset
@@ -15,12 +17,14 @@ from bayesc.data.cells import is_missing
 from bayesc.data.reading import Reading
 from bayesc.errors import BayesError
 from bayesc.model import Program
+from bayesc.model.supports import FULL_TURN
 
 _FROM_ZERO = Reading(base=0)
 _MOST_OUTCOMES = 8  # whose two readings are tried in every combination
 
 
 def with_readings_of_format_1(program: Program, history: History) -> History:
+    history = _without_open_starts(program, _with_angles_wrapped(program, history))
     labelled = {want.name for want in program.wants if want.labels}
     plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
     fixed = {name: Reading.declared(plain[name].labels().levels) for name in plain if name in labelled}
@@ -45,6 +49,35 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
         if readings[name] is not _FROM_ZERO and keys_under(fewer) == fitted:
             readings = fewer
     return _under(history, plain, readings)
+
+
+def _with_angles_wrapped(program: Program, history: History) -> History:
+    """That release took any number for radians. Within one turn, it has the same density and is not refused."""
+    wrapped = {}
+    for name, variable in program.variables.items():
+        column = history.dataset.get(name)
+        if column and not variable.observe and variable.has_family("VonMises") and column.numeric:
+            angles = column.numbers()
+            if (np.abs(angles) > FULL_TURN).any():
+                wrapped[name] = Column(column.header, column.origin, np.asarray(np.fmod(angles, 2 * np.pi)))
+    return history._replace(dataset=Dataset(history.dataset | wrapped)) if wrapped else history
+
+
+def _without_open_starts(program: Program, history: History) -> History:
+    """That release left out an interval with no lower end, so its statistics hold none. A spent row stays left out."""
+    emptied = {}
+    for name, variable in program.variables.items():
+        censored = [argument for part in variable.parts() if part.name == "Censored" for argument in part.arguments]
+        ends = [one.tree.value for one in censored if one.keyword == "upper" and one.tree.kind == "name"]
+        source = variable.observe.body.value if variable.observe and variable.observe.body.kind == "name" else name
+        if source not in history.rows or not (spent := history.rows[source].spent):
+            continue
+        for end in (end for end in ends if end in history.rows):
+            lower, upper = history.dataset[source].numbers(), history.dataset[end]
+            left_out = np.isnan(lower) & (np.arange(len(lower)) < spent)
+            if left_out.any():
+                emptied[end] = Column(upper.header, upper.origin, np.where(left_out, np.nan, upper.numbers()))
+    return history._replace(dataset=Dataset(history.dataset | emptied))
 
 
 def _under(history: History, columns: dict[str, Column], readings: dict[str, Reading]) -> History:
