@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate, ops
+from bayesc.expr.stable import stabilised
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan.densities import row_density
 
@@ -52,7 +53,7 @@ def to_arviz(posterior: Posterior) -> Any:
         if observed.size * count > _MOST_NUMBERS:
             warnings.warn(f"the log likelihood of {name} is left out: it has too many rows to hold", stacklevel=3)
             continue
-        densities = [evaluate(ops.broadcast(row_density(one), _shape(one)), values) for one in statements]
+        densities = [evaluate(ops.broadcast(stabilised(row_density(one)), _shape(one)), values) for one in statements]
         _, pointwise = _in_order(statements, [np.broadcast_to(x, (*x.shape[:-1], count)) for x in densities])
         groups["log_likelihood"][name] = (*_SAMPLE, *dimensions[: pointwise.ndim - 1]), coordinates.by_chain(pointwise)
 

@@ -11,6 +11,7 @@ from bayesc.api.fitting import Fit, fit_graph
 from bayesc.api.posterior import Posterior
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
+from bayesc.expr.stable import stabilised
 from bayesc.model import Graph, Observation
 from bayesc.plan import plan
 from bayesc.plan.densities import row_density
@@ -33,7 +34,7 @@ class RowScores:
     def __init__(self, posterior: Posterior, position: int, values: dict[str, Array]) -> None:
         self.posterior, self.position = posterior, position
         self.observation = observation = posterior.graph.observations[position]
-        self.density = row_density(replace(observation, weight=None))
+        self.density = stabilised(row_density(replace(observation, weight=None)))
         self.all_weights = weights_of(observation, self.density.shape).ravel()
         used = np.flatnonzero(self.all_weights)
         self.weights = self.all_weights[used]
