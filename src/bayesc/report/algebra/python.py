@@ -176,8 +176,8 @@ class _NumPy(Notation):
         """The locals that hold the levels, and each row's position among them."""
         if grouping not in self._groupings:
             declared, name = self._updates.table.declared, grouping.columns[0]
-            if grouping.count is not None:
-                value = f"numbered(data, {name!r}, {self._length(grouping.count)})"
+            if grouping.size is not None:
+                value = f"numbered(data, {name!r}, {self._length(grouping.size)})"
             else:
                 options = {one: f", {list(declared[one])!r}" if one in declared else "" for one in grouping.columns}
                 role = ", is_outcome=True" if grouping.is_outcome else ""

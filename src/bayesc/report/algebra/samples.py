@@ -22,7 +22,7 @@ class Grouping(NamedTuple):
 
     columns: tuple[str, ...]
     is_outcome: bool = False
-    count: int | None = None  # of categories that the column numbers, where the prior lists them
+    size: int | None = None  # the categories that the column numbers, where the prior lists them
 
 
 class Sample(NamedTuple):

@@ -38,7 +38,7 @@ def source(updates: Updates, spec: str, dialect: Dialect) -> str:
         groups = Groups(steps, groupings.pop(), updates.table.declared)
         writer = _Sql(updates, steps, groups)
         writer.check_rows()
-        values = {}
+        values: dict[str, str] = {}
         for key, law, levels, checks in found:
             if law.domain.rank > bool(levels and levels.is_outcome) or (law.shape and not levels):
                 raise Unwritable

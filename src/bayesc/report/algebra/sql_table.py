@@ -153,8 +153,8 @@ class Groups:
         self.demands: list[tuple[str, str]] = []  # what must hold of a row in use, and the message if it does not
         self._tests: list[str] = []
         self.position = steps.unused("level")  # among `labels`, in a row of the result
-        if grouping and grouping.count is not None:
-            self._numbered(grouping.columns[0], grouping.count)
+        if grouping and grouping.size is not None:
+            self._numbered(grouping.columns[0], grouping.size)
         elif grouping:
             for column in grouping.columns:
                 self._labelled(column, declared.get(column), grouping.is_outcome)

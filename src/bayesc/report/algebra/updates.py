@@ -63,7 +63,7 @@ class Updates:
         if quantity.node.ndim != 1 or not any(found):
             return None
         if len(found) > 1 and any(
-            one and one.count is None and one.columns[0] not in self.table.declared for one in found
+            one and one.size is None and one.columns[0] not in self.table.declared for one in found
         ):
             cause = f"emitted source cannot match the categories of {' and '.join(one.name for one in outcomes)}"
             raise MethodError(cause, quantity.span, "declare their `levels`")
