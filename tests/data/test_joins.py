@@ -217,3 +217,16 @@ def test_small_files_are_joined_without_polars(tmp_path):
         pl.DataFrame(columns).write_csv(tmp_path / name)
     code = f"import sys, bayesc; bayesc.compile({RATE!r}).fit(['a.csv', 'b.csv']); sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0
+
+
+def test_a_level_with_no_row_takes_its_value_from_the_table_of_groups(table):
+    counties = {"county": ["W", "A", "M", "D", "X"], "u": [1.0, 5.0, 3.0, 9.0, 0.0]}
+    spec = COUNTY + '; levels county = ["W", "M", "D", "A"]'
+    padded = {name: [*values, more] for (name, values), more in zip(MERGED.items(), ["D", None, 9.0], strict=True)}
+    same(fit(spec, table(HOUSES), table(counties)), fit(spec, padded))
+    new = table({"county": ["D", "W"]})
+    same(fit(spec, table(HOUSES), table(counties), predict=new), fit(spec, padded, predict=new))
+    spec = "g ~ Normal(0, 1); skill[home] ~ Normal(g * wages, 1); margin ~ Normal(skill[home] - skill[away], 1)"
+    games = {"home": ["a", "b"], "away": ["b", "c"], "margin": [1.0, 3.0]}
+    padded = {"home": ["a", "b", "c"], "away": ["b", "c", "a"], "margin": [1.0, 3.0, None], "wages": [5, 4, 2]}
+    same(fit(spec, table(games), table({"team": ["c", "a", "b"], "wages": [2, 5, 4]})), fit(spec, padded))

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayesc.data.column import Column, Origin
+from bayesc.data.column import MOST_COPIED, Column, Origin
 from bayesc.data.labels import Array
 from bayesc.data.reading import Reading
+from bayesc.data.stacking import stack
 from bayesc.data.table import MappingTable, Table
 from bayesc.data.wants import Want, loosely
 from bayesc.errors import DataError
@@ -57,21 +58,32 @@ class Held:
             self._to_read |= {self._want(header): self.positions[header] for header in keys}
         return self._to_read
 
-    def hold(self, columns: Sequence[Column]) -> None:
-        """The columns that `to_read` asked for: all of their rows, or a batch."""
-        found = dict(zip(self._to_read, columns, strict=True))
+    def hold(self, batches: Sequence[Sequence[Column]]) -> None:
+        """Batches of the columns that `to_read` asked for."""
+        pieces = dict(zip(self._to_read, zip(*batches, strict=True), strict=True))
+        raw = [want for want, own in pieces.items() if self.chosen and any(hasattr(one, "series") for one in own)]
+        plain = {want: own for want, own in pieces.items() if want not in raw}
+        columns = stack(list(zip(*plain.values(), strict=True)), [want.labels for want in plain])
+        found, self.origin = dict(zip(plain, columns, strict=True)), columns[0].origin
+        if raw:
+            from bayesc.data.raw_keys import stacked
+
+            found |= {want: stacked(pieces[want], self.origin) for want in raw}
         self.columns = {want.name: found[want] for want in self.chosen}
         self._keys = {header: found[want] for header in self.positions if (want := self._want(header)) in found}
-        self.origin = columns[0].origin
 
     def as_given(self, header: str) -> Any:
-        return self.table._pairs[self.positions[header]][1] if isinstance(self.table, MappingTable) else None
+        """The values of a key, as a column or in whatever form they came."""
+        if isinstance(self.table, MappingTable):
+            return self.table.values_at(self.positions[header])
+        return getattr(self._keys.get(header), "series", self._keys.get(header))
 
     def key_column(self, header: str) -> Column | None:
         """None if it does not hold one label for each row."""
         if header not in self._keys and isinstance(self.table, MappingTable):
             at = self.positions[header]
-            read = [self.columns[want.name] for want, own in self.chosen.items() if own == at and want.labels]
+            named = [want for want, own in self.chosen.items() if own == at and not want.reading.ordered]
+            read = [self.columns[want.name] for want in named if want.labels]
             try:
                 self._keys[header] = (
                     read[0] if read else Column.of(self.titles[header], self.as_given(header), self.origin)
@@ -92,7 +104,8 @@ class Held:
         return max((column.shape[0] for column in columns if column.shape), default=0)
 
     def as_lookup(self, key: Key) -> Lookup:
-        keys = {header: self._keys.get(header) or self.as_given(header) for _, header in key}
+        held = {header: self._keys.get(header) or self.as_given(header) for _, header in key}
+        keys = {header: getattr(one, "series", one) if isinstance(one, Column) else one for header, one in held.items()}
         return Lookup(self.name, key, dict(self.columns), keys)
 
     @staticmethod
@@ -107,7 +120,7 @@ class Held:
         return held
 
     def _want(self, header: str) -> Want:
-        return Want(f"key {header}", labels=True, reading=self._reading)
+        return Want(f"key {header}", labels=True, reading=self._reading, only_key=True)
 
 
 class JoinedColumn(Column):
@@ -124,7 +137,7 @@ class JoinedColumn(Column):
         if own.texts is not None and own.numeric and not labels:  # its own file settles its decimal mark
             source = Column(own.header, origin, own.numbers())
         if partners is not None and source.texts is None:
-            source = Column(own.header, origin, source.values.take(partners, axis=0), given=source.given)
+            source = Column(own.header, origin, _taken(source.values, partners), given=source.given)
         elif partners is not None:
             source = source.select(partners)
         joined = JoinedColumn(own.header, origin, source.values, source.texts, source.given)
@@ -148,3 +161,12 @@ class JoinedColumn(Column):
         joined._numbers, joined._labels, joined._own = chosen._numbers, chosen._labels, self._own
         joined._partners = chosen._rows if self._partners is None else self._partners[rows]
         return joined
+
+
+def _taken(values: Array, rows: Array) -> Array:
+    """NumPy would first copy narrow positions to its own width, which takes as long as the rest."""
+    if len(rows) <= MOST_COPIED or rows.dtype != "uint32" or values.ndim > 1 or values.dtype.itemsize != 8:
+        return values.take(rows, axis=0)
+    import polars as pl  # which made them
+
+    return pl.Series(values).gather(pl.Series(rows)).to_numpy()

@@ -6,8 +6,9 @@ A name stands for its column on the rows of the first meeting that reads it. A m
 
 from collections.abc import Sequence
 
-from bayesc.data.column import Column
+from bayesc.data.column import Column, Origin
 from bayesc.data.held import Held, JoinedColumn, Key
+from bayesc.data.keys import pair
 from bayesc.data.labels import tally
 from bayesc.data.linking import Link, Side
 from bayesc.data.meeting import Meeting, alias
@@ -22,6 +23,7 @@ class Joins:
         self.tables, self.meetings, self.named = tables, meetings, named
         self.keys: dict[tuple[Held, Held, tuple[str, ...]], Key] = {}  # settled once, for every batch
         self.paired: set[Held] = set()  # the tables that go with another row by row
+        self.further = any(table.key for table in tables)  # these rows follow others, which may have more levels
         self._labelled = {want.name for table in tables for want in table.chosen if want.labels}
 
     def columns(self) -> dict[str, Column]:
@@ -85,6 +87,8 @@ class Joins:
                 continue
             placed = {name: side for name, side in sides.items() if side}
             self._placed[meeting.label] = frame, placed
+            if meeting.kind == "groups" and not self.further and self._on_every_level(meeting, frame, placed):
+                return
             for name, side in placed.items():
                 self._claim(name, meeting, frame, side)
             if meeting.kind == "whole":
@@ -92,6 +96,35 @@ class Joins:
             return
         if faults:
             raise faults[0]
+
+    def _on_every_level(self, meeting: Meeting, frame: Side, placed: Placed) -> bool:
+        """A level may have no row: it is declared, or a team that only plays away. The statement then takes one row
+        for each level from the table of groups."""
+        group, sides = meeting.anchors[0], {name: side for name, side in placed.items() if name not in meeting.anchors}
+        if len(meeting.anchors) > 1 or group not in frame.table.columns or len({s.table for s in sides.values()}) != 1:
+            return False
+        table, own = next(iter(sides.values())).table, frame.table.columns[group]
+        key = self.keys.get((frame.table, table, ()), ())
+        others = [
+            one.columns[name] for name in (group, *meeting.others) for one in self._homes(name) if one is not table
+        ]
+        if [header for header, _ in key] != [loosely(group)] or not (own.given.ordered or others[1:]):
+            return False
+        levels = list(dict.fromkeys(level for column in others for level in column.labels().levels))
+        if len(levels) == len(tally(own.labels().codes)[1]) or (keys := table.key_column(key[0][1])) is None:
+            return False
+        wanted = Column.of(own.header, levels, Origin(table.name, tabular=True)).under(own.given)
+        rows = pair([wanted], [keys]).rows
+        if rows.min() < 0:
+            cause = (
+                f"{table.name} has no row whose {keys.header} is {levels[rows.argmin()]}, a level of {meeting.label}"
+            )
+            raise DataError(cause, fix="add it there")
+        columns = {name: JoinedColumn.on(wanted.origin, table.columns[name], rows) for name in sides} | {group: wanted}
+        for name, column in columns.items():
+            self._found[alias(name, meeting.label)], self.frames[alias(name, meeting.label)] = column, table
+            self.used.add((table, loosely(name)))
+        return True
 
     def _refuse_two_meanings(self, meeting: Meeting, frame: Side) -> None:
         """As `mean(x)` has, where the tables of two outcomes each have an x."""

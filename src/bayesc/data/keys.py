@@ -52,27 +52,44 @@ def _codes(own: Column, other: Column) -> tuple[Array, Array, int]:
     return np.array([*(position.get(level, -1) for level in own_levels), -1]).take(left), right, len(levels)
 
 
-def pair_as_given(own: Any, other: Any) -> Pairing | None:
-    """Long columns of polars or NumPy, if every row has one partner that is written just as it is. That spares making
-    labels of them; anything else is left to `pair`."""
-    if not all(type(x).__module__.startswith(("polars", "numpy")) and x.shape[1:] == () for x in (own, other)):
-        return None
-    if not own.shape or not other.shape or len(own) <= MOST_COPIED:
+def pair_as_given(own: Sequence[Any], other: Sequence[Any]) -> Pairing | None:
+    """Long columns, if every row has one partner that is written just as it is. That spares making labels of them;
+    anything else is left to `pair`."""
+    shapes = [getattr(values, "shape", ()) for values in (*own, *other)]
+    if any(len(shape) != 1 for shape in shapes) or max(shapes)[0] <= MOST_COPIED:
         return None
     import polars as pl
 
-    if any(isinstance(x, np.ndarray) and x.dtype.kind not in "iu" for x in (own, other)):
-        return None
-    own, other = pl.Series("key", own), pl.Series("key", other)
-    if own.dtype != other.dtype or other.has_nulls():
-        return None
-    if own.dtype.is_integer():
-        if other.max() - other.min() <= _DENSE * len(own):
-            return None  # an array is quicker than a hash table
-    elif own.dtype != pl.String or (other.str.strip_chars() == "").any():
-        return None
-    keyed = other.to_frame().with_row_index("row")
-    rows = own.to_frame().join(keyed, on="key", how="left", maintain_order="left")["row"]
-    if len(rows) != len(own) or rows.has_nulls() or other.n_unique() != len(other):
+    left, right = {}, {}
+    for at, (one, partner) in enumerate(zip(map(_series, own), map(_series, other), strict=True)):
+        if one is None or partner is None or partner.has_nulls():
+            return None
+        if one.dtype.is_integer() and partner.dtype.is_integer():
+            if len(own) == 1 and partner.max() - partner.min() <= _DENSE * (len(one) + len(partner)):
+                return None  # an array is quicker than a hash table
+        elif ((partner := partner.cast(pl.String)) == "").any():
+            return None
+        left[str(at)], right[str(at)] = one.cast(partner.dtype, strict=False), partner
+    frame, keyed = pl.DataFrame(left), pl.DataFrame(right)
+    rows = frame.join(keyed.with_row_index("row"), on=list(left), how="left", maintain_order="left")["row"]
+    if len(rows) != len(frame) or rows.has_nulls() or keyed.n_unique() != len(keyed):
         return None
     return Pairing(rows.to_numpy())
+
+
+def _series(values: Any) -> Any:
+    """A polars series of integers or of text, or else None."""
+    import polars as pl
+
+    from bayesc.data.raw_keys import series_of
+
+    if isinstance(values, Column):
+        values = series_of(values)
+    elif not isinstance(values, pl.Series):
+        if getattr(getattr(values, "dtype", None), "kind", None) not in ("i", "u", "O", "U"):
+            return None
+        try:
+            values = pl.Series(values)
+        except (ImportError, OverflowError, TypeError, ValueError):  # of mixed types
+            return None
+    return values if values.dtype.is_integer() or values.dtype in (pl.String, pl.Categorical, pl.Enum) else None

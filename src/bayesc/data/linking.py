@@ -158,9 +158,10 @@ class Link:
 
     def _paired(self, key: Key) -> Pairing:
         if key not in self._pairings:
-            (own, theirs), quick = key[0], None
-            if len(key) == 1 and self._side(own) is self.sides[0]:
-                quick = pair_as_given(self.sides[0].table.as_given(own), self.other.table.as_given(theirs))
+            quick, table = None, self.sides[0].table
+            if all(self._side(own) is self.sides[0] for own, _ in key):
+                given = [(table.as_given(own), self.other.table.as_given(theirs)) for own, theirs in key]
+                quick = pair_as_given(*zip(*given, strict=True))
             self._pairings[key] = quick or pair(*self._columns(key))
         return self._pairings[key]
 

@@ -24,6 +24,7 @@ class Meeting(NamedTuple):
     indexes: tuple[str, ...] = ()  # the names that index or group something there
     inside: str = ""
     latent: tuple[tuple[str, str], ...] = ()  # (name, variable) for a name read through a variable with no groups
+    others: tuple[str, ...] = ()  # of groups: the other columns that index their variable
     plain: bool = False  # a lookup of one column by grouping columns, which means that column beside them
 
 

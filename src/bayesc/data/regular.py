@@ -10,6 +10,7 @@ import polars as pl
 from bayesc.data.cells import is_number
 from bayesc.data.column import Column, Origin
 from bayesc.data.grid import Grid, names_a_total
+from bayesc.data.raw_keys import RawKeys
 from bayesc.data.series import read_frame
 from bayesc.data.stream import occurrences
 from bayesc.data.table import Chosen, Table
@@ -88,6 +89,8 @@ class RegularReader:
 
 
 def _has_gaps(column: Column) -> bool:
+    if isinstance(column, RawKeys):
+        return column.series.has_nulls() or bool((column.series.str.strip_chars() == "").any())
     return bool(np.isnan(column.values).any()) if column.texts is None else "" in column.texts
 
 

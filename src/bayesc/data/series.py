@@ -61,6 +61,8 @@ def read_frame(table: Table, rows: "pl.LazyFrame", chosen: Chosen, origin: Origi
     """The chosen columns of a batch, whose own are named by their positions in the table."""
     import polars as pl
 
+    from bayesc.data.raw_keys import RawKeys
+
     if tally:
         frame = rows.group_by(pl.all()).len(_COUNT).collect(engine="streaming")
         origin = _Tally(origin, rows, frame)
@@ -71,6 +73,9 @@ def read_frame(table: Table, rows: "pl.LazyFrame", chosen: Chosen, origin: Origi
     columns = []
     for want, at in chosen.items():
         series = frame[str(at)]
+        if series.dtype == pl.String and want.only_key:
+            columns.append(RawKeys(table.headers[at].strip(), origin, series))
+            continue
         if series.dtype == pl.String and not want.labels:
             series = _as_numbers(series, origin.marks)
         columns.append(from_polars(table.headers[at].strip(), series, origin))

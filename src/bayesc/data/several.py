@@ -10,7 +10,6 @@ from bayesc.data.linking import named_keys
 from bayesc.data.meeting import Meeting, row_aliases
 from bayesc.data.options import ReadOptions
 from bayesc.data.reading import Reading
-from bayesc.data.stacking import stack
 from bayesc.data.table import Table
 from bayesc.data.wants import Want, given_twice, listed, loosely, match
 from bayesc.errors import DataError
@@ -77,12 +76,12 @@ class Several:
                 large = table, first, batches
             else:
                 first += batches
-            table.hold(stack(first, [want.labels for want in chosen]))
+            table.hold(first)
         if large and (streamed := self._streamed(settings, large[0], large[2])):
             return streamed
         if large:
             table, first, rest = large
-            table.hold(stack([*first, *rest], [want.labels for want in table.to_read(self.possible_keys[table])]))
+            table.hold([*first, *rest])
             self.joins.keys.clear()
         return self._dataset({**settings, **self._checked(self.joins.columns())}), None
 
@@ -105,10 +104,11 @@ class Several:
             return None
 
         def joined(batch: list[Column]) -> list[Column]:
-            large.hold(batch)
+            large.hold([batch])
             found = joins.columns()
             return [found[want.name] for want in chosen]
 
+        joins.further = True
         others = {name: column for name, column in columns.items() if name not in own}
         first = [[columns[want.name] for want in chosen]]
         return self._dataset({**settings, **others}), Unread(large.table, chosen, first, map(joined, rest))

@@ -41,6 +41,9 @@ class MappingTable(Table):
         self.name, self.headers = name, [str(key) for key, _ in pairs]
         self._pairs, self._tabular = pairs, tabular
 
+    def values_at(self, position: int) -> Any:
+        return self._pairs[position][1]
+
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         origin = Origin(self.name, tabular=self._tabular)
         yield [Column.of(self.headers[at], self._pairs[at][1], origin) for at in chosen.values()]

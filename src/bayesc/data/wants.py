@@ -25,6 +25,7 @@ class Want(NamedTuple):
     span: Span | None = None  # where the spec first names it
     reading: Reading = UNSETTLED  # what the spec settles about it, as `levels` does
     meetings: Callable[[], Sequence[Meeting]] | None = None  # of its spec, which only several tables need
+    only_key: bool = False  # it is read just to join its table
 
 
 def loosely(name: str) -> str:

@@ -61,6 +61,8 @@ def meetings_of(program: Program) -> list[Meeting]:
     for variable in reversed(program.order):
         if variable.name not in found and variable.first.groups:
             add(variable.name, "groups", _trees(variable), variable.first.columns)
+            others = tuple(name for names in program.indexes.get(variable.first.columns, ()) for name in names)
+            found[variable.name] = found[variable.name]._replace(others=others)
         elif variable.name not in found and variable.name not in reached:
             add(variable.name, "whole", _trees(variable))
     return list(found.values())
