@@ -384,7 +384,7 @@ def test_data_in_the_spec_become_an_argument():
         ("m ~ Normal(0, 1); y ~ Normal(m, 1); observe y = y[y > 0]", "python", "without data"),
         ("m ~ Normal(0, 1); y ~ Normal(m, 1); observe y = sum(y)", "python", "from each row"),
         ("a[g] ~ Normal(0, 1); y ~ Normal(a[g] - mean(a), 1)", "python", "plain NumPy lacks"),
-        ("p[g] ~ Beta([1, 50], 1); y ~ Bernoulli(p[g])", "python", "one for each g"),
+        ("p[g] ~ Beta([1, 50], 1); y ~ Bernoulli(p[g])", "python", "declare levels g"),
         ("m ~ Normal(0, 1); y ~ Normal(m * x, X)", "sql", "one column"),
     ],
 )

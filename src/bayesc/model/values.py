@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from bayesc.data import Column
 from bayesc.errors import SpecError
-from bayesc.expr import Node, Shape
+from bayesc.expr import Dimension, Node, Shape
 from bayesc.model.graph import Axis
 from bayesc.syntax import Tree, quoted
 
@@ -85,4 +85,6 @@ def _mismatch(first: Axes, second: Axes, trees: tuple[Tree, Tree]) -> SpecError:
             index = ", ".join(map(quoted, axes[0].columns))
             fix = f"write {tree.text if tree.kind == 'name' else 'x'}[{index}] to give each row its own"
             return SpecError(cause, tree.span, fix)
+        if len(axes[0].columns) == 1 and isinstance(axes[0].length, Dimension):
+            return SpecError(cause, tree.span, f"give data, or declare levels {quoted(axes[0].columns[0])} = [...]")
     return SpecError(cause, trees[1].span, "give them the same length and labels: nothing is recycled or cut")
