@@ -210,3 +210,9 @@ def test_a_sheet_is_chosen_by_name_and_any_error_in_it_is_missing(tmp_path):
     assert column.origin.sheet == "May"
     with pytest.raises(DataError, match="no sheet June: its sheets are Sheet, May"):
         bind(WANTS, [tmp_path / "t.xlsx"], read=ReadOptions(sheet="June"))
+
+
+def test_a_long_identifier_keeps_its_digits_in_every_block(file):
+    path = file("id,y\n" + f"{2**60 + 1},1\n{2**60},0\n" * 9)
+    post = bayesc.compile(f"p ~ Beta(1, 1); y ~ Bernoulli(p) if id == {2**60 + 1}").fit(path)
+    assert post.to_dict()["variables"]["p"]["params"] == {"alpha": 10, "beta": 1}
