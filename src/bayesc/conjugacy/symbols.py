@@ -29,7 +29,6 @@ TO_SYMPY: dict[str, Callable[..., Expr]] = {
     "atan2": sympy.atan2,
 }
 FROM_SYMPY = {TO_SYMPY[op]: op for op in ("add", "mul", "pow", "exp", "log", "sin", "cos", "abs")}
-_MOST_FACTORED = 40  # operations; factoring a polynomial in several exponentials can take minutes
 
 
 def to_sympy(tree: Tree, symbols: Mapping[str, Expr]) -> Expr:
@@ -82,10 +81,7 @@ def _powers_apart(term: Expr) -> Expr:
 
 def _sign(x: Expr, unknowns: list[Expr], in_range: Mapping[Expr, Expr]) -> int:
     """Of a function of the unknowns over their whole range; 0 if it is not known."""
-    if not x.has(*unknowns):
-        return 0
-    probe = x.subs(in_range, simultaneous=True)
-    probe = sympy.factor(probe) if sympy.count_ops(x) <= _MOST_FACTORED else probe
+    probe = sympy.factor(x.subs(in_range, simultaneous=True)) if x.has(*unknowns) else sympy.nan
     return 1 if probe.is_positive else -1 if probe.is_negative else 0
 
 

@@ -48,10 +48,15 @@ def _degree(tree: Tree) -> int:
 
 def _multiple(exponent: Tree) -> int:
     if isinstance(exponent, list):
-        parts = [part for part in exponent[1:] if exponent[0] == "mul" or isinstance(part, list)]
+        # A fraction that is added counts too, as exp(x + p / q) holds exp(1 / q) to the power p.
+        parts = [part for part in exponent[1:] if exponent[0] == "mul" or not _is_integer(part)]
         return (math.prod if exponent[0] == "mul" else max)([1, *map(_multiple, parts)])
     ratio = None if isinstance(exponent, str) else as_ratio(exponent)
     return abs(ratio.numerator) if ratio else 1
+
+
+def _is_integer(tree: Tree) -> bool:
+    return isinstance(tree, int | float) and tree % 1 == 0
 
 
 def to_node(tree: Tree, symbols: Mapping[str, Node]) -> Node:

@@ -1,0 +1,84 @@
+"""A model that is unchanged by swapping labels is answered over every labelling."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import bayesc
+
+CENTRES = np.array([-20.0, 0.0, 30.0, 45.0, 60.0, 80.0, 100.0, 120.0])
+
+
+def clusters(parts):
+    rng = np.random.default_rng(0)
+    return [rng.normal(centre, 1, 10 + 4 * k) for k, centre in enumerate(CENTRES[:parts])]
+
+
+def evidence(groups):
+    """The clusters are so far apart that only the ways to name them count."""
+    sizes = np.array([len(y) for y in groups])
+    shares = special.gammaln(1 + sizes).sum() + special.gammaln(len(sizes)) - special.gammaln((1 + sizes).sum())
+    places = sum(stats.multivariate_normal(cov=np.eye(len(y)) + 50**2).logpdf(y) for y in groups)
+    return shares + places + math.log(math.factorial(len(groups)))
+
+
+def mixture(means, weights="w"):
+    return f"y ~ Mixture({weights}, [{', '.join(f'Normal({mean}, 1)' for mean in means)}])"
+
+
+NAMED = "a ~ Normal(0, 50); b ~ Normal(0, 50); "
+MODELS = {
+    "a share and its complement": (2, NAMED + "w ~ Beta(1, 1); " + mixture("ab", "[w, 1 - w]")),
+    "three names": (3, NAMED + "c ~ Normal(0, 50); w ~ Dirichlet([1, 1, 1]); " + mixture("abc")),
+    "a vector": (
+        4,
+        "m ~ Normal(0, 50, size=4); a = m[0]; w ~ Dirichlet([1, 1, 1, 1]); " + mixture(f"m[{k}]" for k in range(4)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_every_labelling_is_covered(name, seed):
+    parts, spec = MODELS[name]
+    groups = clusters(parts)
+    post = bayesc.compile(spec).fit({"y": np.concatenate(groups)}, seed=seed, method="mcmc")
+    if post.problems:  # chains may settle in a poor local mode, which no relabelling mends
+        assert parts > 3 and "Ordered" in " ".join(post.problems)
+        return
+    assert post.log_evidence == pytest.approx(evidence(groups), abs=0.1)
+    assert post["a"].mean() == pytest.approx(CENTRES[:parts].mean(), abs=0.1 * CENTRES[:parts].std())
+
+
+def test_the_grid_covers_both_labellings():
+    groups = clusters(2)
+    post = bayesc.compile(MODELS["a share and its complement"][1]).fit({"y": np.concatenate(groups)})
+    assert post.results[0].method == "grid"
+    assert post.log_evidence == pytest.approx(evidence(groups), abs=1e-3)
+
+
+def test_parts_with_different_priors_keep_their_labels():
+    spec = "m ~ Normal([-20, 0], 3); s ~ HalfNormal(2, size=2)\n"
+    spec += "y ~ Mixture([0.5, 0.5], [Normal(m[0], s[0]), Normal(m[1], s[1])])"
+    post = bayesc.compile(spec).fit({"y": np.concatenate(clusters(2))}, seed=1)
+    assert post["m"].mean() == pytest.approx([-20, 0], abs=1)
+
+
+def test_swaps_of_a_transition_matrix_are_found():
+    """Rows and columns move together."""
+    spec = """
+    moves ~ Dirichlet([1, 1, 1], size=3); m ~ Normal(0, 50, size=3)
+    y ~ StudentT(4, m @ moves @ m + sum(moves[0] * moves[0] + moves[1] * moves[1] + moves[2] * moves[2]), 1)
+    """
+    from bayesc.engines.mcmc.labellings import LabelSearch
+    from bayesc.plan import plan
+
+    (part,) = plan(bayesc.compile(spec).fit({"y": [1.0]}, draws=8, chains=1, seed=1).graph)
+    rng = np.random.default_rng(0)
+    draws = {
+        "moves": np.moveaxis(rng.dirichlet([1, 1, 1], (40, 3)), 0, -1),
+        "m": rng.normal([[0], [5], [9]], 1, (3, 40)),
+    }
+    assert LabelSearch(part).among(draws, 1).count == 6
