@@ -74,7 +74,7 @@ def beside(kind, rng, names):
 def by_label(posterior, names=None):
     """The mean and the standard deviation of each element, under its tidy name. A gap's row changes with the order."""
     found, tidy = {"evidence": posterior.log_evidence}, {new: old for old, new in (names or {}).items()}
-    for name in (name for name in posterior if name != "x"):
+    for name in (name for name in posterior if posterior.graph.quantities[name].shown != "x"):
         keys, marginal = posterior.graph.quantities[name].keys(), posterior[name]
         for key, mean, sd in zip(keys, np.ravel(marginal.mean()), np.ravel(marginal.sd()), strict=True):
             found |= {(renamed(key, tidy), "mean"): mean, (renamed(key, tidy), "sd"): sd}

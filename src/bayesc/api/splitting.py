@@ -41,6 +41,8 @@ def fit_by(
         return rows if own else Dataset({name: column for name, column in rows.items() if unaliased(name) != by})
 
     settled, obstacle = _settled_by_all_rows(program, for_the_spec(dataset))
+    labelled = [want.name for want in program.wants if want.labels and want.name in dataset]
+    dataset |= {name: dataset[name].under(dataset[name].reading) for name in labelled}
     dataset |= {name: dataset[name].under(reading) for name, reading in settled.items()}
     parts = dict(dataset.split(by))
     new_parts = {}

@@ -234,8 +234,8 @@ def _by_text(scope: Evaluator, operands: list[Operand]) -> Keys:
 def _check_label(scope: Evaluator, literal: Operand, other: Operand) -> None:
     """A column of one label may just lack the other, as when no patient died; any other stranger is a slip."""
     label, levels = literal.levels[0], other.levels
-    if label in levels:
-        return
+    if label in levels or (other.column is not None and label in (other.column.given.levels or ())):
+        return  # the second is for a part of the rows, such as one fit of `--by`
     cause = f"{other.tree.text} is never {literal.tree.text}"
     respelt = loosely(label) == loosely(levels[0]) or (
         flag_of(label) is not None and flag_of(label) == flag_of(levels[0])

@@ -71,9 +71,9 @@ def start(model: Model, sources: Sequence[Any], settings: Settings, read: ReadOp
     """The prior, with the levels that the data name."""
     program = model.program
     dataset = bind(program.wants, sources, settings, read)
-    history = History.of(program, dataset)
     if outcomes := [want.name for want in program.wants if want.kind == "leaf" and want.name in dataset]:
         raise DataError(f"a start takes levels and constants, and {outcomes[0]} is an outcome", fix="give it to update")
+    history = History.of(program, dataset, elaborate(program, dataset, mode="start"))
     rows = {name: Rowwise(rowwise.rank, history.length(name)) for name, rowwise in history.rows.items()}
     return solved(model, history._replace(rows=rows, started=True), options)
 

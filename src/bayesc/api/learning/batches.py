@@ -36,7 +36,7 @@ def check_spelling(program: Program, earlier: History, batch: Mapping[str, Colum
     for name in (want.name for want in program.wants if want.labels and want.name in batch):
         known = earlier.dataset.get(name)
         if known and known.kind == "label" and not known.given.ordered:
-            refuse_respelt(known.labels().levels, batch[name], "the earlier")
+            refuse_respelt(known.labels().levels, batch[name], "the earlier data")
 
 
 def _refuse_renamed(program: Program, earlier: History, given: set[str], source: str, headers: Iterable[str]) -> None:

@@ -101,7 +101,18 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
             raise SpecError(cause, fix="write a value in its place, or fit the rows in memory and at once")
         return graph.read(text)
 
-    return replace(graph, observations=tuple(observations), warnings=tuple(warnings), read=read)
+    quantities = {name: _renumbered(program, history, quantity) for name, quantity in graph.quantities.items()}
+    return replace(graph, quantities=quantities, observations=tuple(observations), warnings=tuple(warnings), read=read)
+
+
+def _renumbered(program: Program, history: History, quantity: Quantity) -> Quantity:
+    """A missing value is named by its row, and the rows with which `start` named the levels do not count."""
+    if quantity.role != "parameter" or not quantity.shown or not quantity.axes or not quantity.axes[0].rows:
+        return quantity
+    rows, spent = quantity.axes[0], _spent(program, history, quantity.shown)
+    places = [label.partition(",") for label in rows.labels or ()] if spent else []
+    labels = [f"{int(row) - spent}{comma}{cell}" for row, comma, cell in places]
+    return replace(quantity, axes=(replace(rows, labels=labels), *quantity.axes[1:])) if labels else quantity
 
 
 def _shortened(program: Program, history: History, graph: Graph, table: list[str], counts: Array | None) -> History:

@@ -142,9 +142,9 @@ def _reading(entry: dict[str, Any]) -> Reading:
 
 
 def _recording(entry: dict[str, Any]) -> Recording:
-    arrays = {field: {name: _values(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
+    arrays: dict[str, Any] = {field: {name: _values(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
     log_evidence, error = _values(entry["evidence"]).tolist()
-    others = {"evidence": (log_evidence, error), "ray_log_mass": _values(entry["ray_log_mass"])}
+    others: dict[str, Any] = {"evidence": (log_evidence, error), "ray_log_mass": _values(entry["ray_log_mass"])}
     recording = Recording(**entry | arrays | others)
     chains, draws = recording.statistics["lp"].shape
     _require(all(values.shape[-1] == chains * draws for values in recording.values.values()))

@@ -1,6 +1,6 @@
 """What a posterior remembers of its data."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -101,10 +101,8 @@ class History(NamedTuple):
                 f"this fit cannot be updated or saved, since it reads {unaliased(apart[0])} on two sets of rows",
                 fix="fit all the data at once, or put them in one table",
             )
-        rows, constants = (
-            dict[str, Rowwise](),
-            {*constants, *(_used_whole(graph) if graph else ()), *_per_level(program, dataset)},
-        )
+        rows = dict[str, Rowwise]()
+        constants = {*constants, *(_used_whole(graph) | _per_level(graph) if graph else ())}
         for reader in readers(program):
             for anchor in (name for name in reader.anchors if name in dataset):
                 shape = dataset[anchor].shape
@@ -158,15 +156,9 @@ class History(NamedTuple):
         return self._replace(dataset=Dataset(columns))
 
 
-def _per_level(program: Program, dataset: Mapping[str, Column]) -> Iterator[str]:
-    """Plain vectors with a value for each level of a table's column, which may have just one row for each."""
-    for reader in readers(program):
-        key = None if reader.outcome else dataset.get(reader.anchors[0])
-        if key is None or not key.origin.tabular:
-            continue
-        plain = [name for name in reader.names if name in dataset and not dataset[name].origin.tabular]
-        if plain and key.shape == (len(key.labels().levels),):
-            yield from (name for name in plain if dataset[name].shape[:1] == key.shape)
+def _per_level(graph: Graph) -> set[str]:
+    """Vectors with a value for each level of a column, which may have just one row for each."""
+    return {name for name, reading in graph.readings.items() if reading.per_level}
 
 
 def _used_whole(graph: Graph) -> set[str]:

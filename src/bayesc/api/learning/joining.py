@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesc.api.learning.history import History, Rowwise, may_vary, outcome_of, outcomes_in, readers, tables_of
 from bayesc.data import Column, Dataset, Origin
+from bayesc.data.meeting import unaliased
 from bayesc.data.stacking import stack
 from bayesc.errors import DataError
 from bayesc.expr import Array
@@ -69,7 +70,7 @@ class _Joining:
         elif others := [history.dataset[name] for history in giving[1:] if not _same(history.dataset[name], known)]:
             if known.shape or not may_vary(self.program, name):
                 cause = f"{others[0].place()}: it differs from what the earlier data gave, and is not read row by row"
-                raise DataError(cause, fix=f"leave {name} out, or fit all the data again")
+                raise DataError(cause, fix=f"leave {unaliased(name)} out, or fit all the data again")
             self.rows[name] = Rowwise(0)
 
     def stack_table(self, table: list[str]) -> None:
@@ -111,6 +112,9 @@ class _Joining:
 
     def _in_rows(self, name: str, column: Column, length: int, may_repeat: bool) -> Column:
         rank, shape = self.rows[name].rank, column.shape
+        if column.given.ordered and not self.dataset[name].given.ordered:  # a batch's type cannot reorder the levels
+            given = column.given._replace(levels=None, ordered=False)
+            column = Column(column.header, column.origin, column.values, column.texts, given)
         if len(shape) == rank and (length == 1 or may_repeat):
             return column.within(column.origin, (length, *shape))
         if len(shape) != rank + 1 or shape[0] != length:
@@ -128,6 +132,9 @@ class _Joining:
                 values = known.numbers().reshape(first.length(name), -1)
                 row_of = {key: row for row, key in enumerate(_keys(first.dataset, reader.anchors))}
                 found = [row_of.get(key, -1) for key in _keys(columns, reader.anchors)]
+                if new := next((key for key in _keys(columns, reader.anchors) if all(key) and key not in row_of), None):
+                    cause = f"{origin.name} has the new level {','.join(new)}, but no {name} for it"
+                    raise DataError(f"{cause}, which {reader.name} reads", fix=f"give {name} in the batch too")
                 return Column(
                     name, origin, np.vstack([values, np.full(values[:1].shape, np.nan)])[found].reshape(shape)
                 )
