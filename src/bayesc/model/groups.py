@@ -56,7 +56,7 @@ def by_group(scope: Evaluator, value: Value, tree: Tree) -> Value:
     lacking = inputs.sources[index.node].gaps if index.node in inputs.sources else None
     rows = np.arange(len(codes)) if lacking is None else np.flatnonzero(~lacking)
     if (gaps := inputs.missing(value.node)) is not None:  # any other row of its group gives the value
-        unknown = gaps.reshape(len(codes), -1).any(axis=1)[rows]
+        unknown = gaps.reshape(len(codes), -1)[rows].any(axis=1)
         rows = rows[~(unknown & np.isin(codes[rows], codes[rows[~unknown]]))]
     first = np.full(axis.length, -1)
     first[codes[rows][::-1]] = rows[::-1]
