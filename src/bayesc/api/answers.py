@@ -53,11 +53,9 @@ def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str
             summaries = posterior.fit.joint.summaries(quantity.node, level)
         else:
             entries |= dict.fromkeys(keys, _NOT_SHOWN)
-            shown = shown_of(len(keys), most)
-            keys, summaries = (
-                [keys[i] for i in shown],
-                posterior.marginal_at(quantity, np.array(shown)).summaries(level),
-            )
+            shown = np.array(shown_of(len(keys), most))
+            keys, marginal = [keys[i] for i in shown], posterior.marginal_at(quantity, shown)
+            summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, shown, level)
         entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
     return entries
 
@@ -66,9 +64,12 @@ def _queries(posterior: Posterior) -> dict[str, Any]:
     entries = {}
     for quantity in posterior.graph.having("query"):
         answer = posterior.fit.joint.answer(quantity.node)
-        values, errors = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in answer[:2])
-        for key, value, error in zip(quantity.keys(), values, errors, strict=True):
+        arrays = answer.value, answer.error, posterior.fit.joint.bulk_value(quantity.node)
+        columns = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in arrays)
+        for key, value, error, bulk in zip(quantity.keys(), *columns, strict=True):
             entries[key] = {"method": answer.method, "value": value, "error": error}
+            if math.isfinite(bulk):
+                entries[key]["bulk_value"] = bulk
     return strict(entries)
 
 

@@ -17,7 +17,7 @@ def of_law(law: Law, shape: Shape | None = None) -> Marginal:
     """Of a law whose arguments are settled."""
     shape = law.shape if shape is None else shape
     if isinstance(law, families.Plain):
-        return of_family(law.family, [each.value for each in law.args], shape)
+        return of_family(law.family, _within_domains(law), shape)
     if isinstance(law, families.Point):
         return marginals.Point(np.broadcast_to(law.value.value, shape))
     if isinstance(law, families.Censored):
@@ -34,6 +34,17 @@ def of_law(law: Law, shape: Shape | None = None) -> Marginal:
     if isinstance(law.base if isinstance(law, families.Truncated) else law, families.Flat):
         return of_family(families.named("Uniform"), [lower, upper], shape)
     return _by_density(law, shape, lower, upper)
+
+
+def _within_domains(law: families.Plain) -> list[Array]:
+    """The arguments. At a node of next to no weight a computed one may stray, and is then taken at its bound."""
+    arguments = [each.value for each in law.args]
+    for i, domain in enumerate(law.family.arguments.values()):
+        if domain.lower == 0 and (arguments[i] < 0).any():
+            arguments[i] = np.maximum(arguments[i], 0.0 if domain.lower_included else 1e-100)
+        if domain.upper < np.inf and (arguments[i] > domain.upper).any():
+            arguments[i] = np.minimum(arguments[i], domain.upper)
+    return arguments
 
 
 @quietly

@@ -11,7 +11,7 @@ from bayesc.marginals import Marginal
 
 Integrand = Callable[[Array, Array], Array]  # of values of the variable, and the problem that each belongs to
 
-NEGLIGIBLE = 1e-9  # an expression may be undefined with this probability
+NEGLIGIBLE = 1e-6  # an expression may be undefined with this probability, as the manual says
 
 
 class Batch(NamedTuple):

@@ -67,11 +67,8 @@ class Integrator:
         random = [arg for arg in node.args if network.ancestors(arg)]
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
-            mean = ops.rebuild(node, [self.mean(arg, network) for arg in node.args])
-            undefined = node.op == "add" and mean.settled and np.isnan(mean.value).any()
-            if undefined and any(extremes.is_contest(leaf, network) for leaf in leaves(node)):
-                raise Intractable  # the infinite means of an extreme and of an entrant may cancel
-            return mean
+            means = [self.mean(arg, network) for arg in node.args]
+            return _sum(means, node, network) if node.op == "add" else ops.rebuild(node, means)
         if simpler := constructed(node, network):
             return self.mean(*simpler)
         if gammas := with_gammas(node, network):
@@ -133,7 +130,7 @@ class Integrator:
         if law and (mean := self._of_law(law, node)) is not None:
             return self._of_lane(mean, network)
         if node.op == "add" and network.hides(node):
-            return ops.add(*(self._of_lane(term, network) for term in node.args))
+            return _sum([self._of_lane(term, network) for term in node.args], node, network)
         factors = [part for factor in events.factors(node) for part in _exponentials(factor, network)]
         groups = [ops.mul(*group) for group in independent_groups(factors, network)]
         if len(groups) > 1:
@@ -245,6 +242,18 @@ def _exponentials(node: Node, network: Network) -> list[Node]:
         return [node]
     random[0] += [term for group in groups if not network.ancestors(*group) for term in group]
     return [ops.apply("exp", ops.add(*group)) for group in random]
+
+
+def _sum(means: list[Node], node: Node, network: Network) -> Node:
+    """Of the means of a node's terms. An infinite one may cancel within another term, as in `max(x) - x`."""
+    total = ops.add(*means)
+    for term, mean in zip(node.args, means, strict=True):
+        if mean.settled and np.isinf(mean.value).any():
+            falls = bool((mean.value == -np.inf).any())
+            others = [other for other in node.args if other is not term and abs(network.interval(other)[falls]) == np.inf]
+            if not network.ancestors(term).isdisjoint(network.ancestors(*others)):
+                raise Intractable
+    return total
 
 
 def _product(means: list[Node], factors: list[Node], network: Network) -> Node:

@@ -11,16 +11,18 @@ import numpy as np
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
 from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
+from bayesc.families import Law
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
-from bayesc.queries import nested, sampling
+from bayesc.queries import nested, sampling, undefined
 from bayesc.queries.answers import answered
+from bayesc.queries.bulk import bulk_value
 from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.margins import Margins
 from bayesc.queries.network import Intractable, Network, is_family, substituted
-from bayesc.queries.probing import excess_moments
+from bayesc.queries.probing import excess_moments, is_explosive
 from bayesc.queries.values import with_exact_ties
 
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
@@ -39,6 +41,8 @@ class Joint:
         self.graph, self.solved, self.options = graph, solved, options
         self.problems: list[str] = []
         self._answers: dict[Node, Answer] = {}
+        self._chances: dict[Node, Array] = {}  # of being undefined
+        self._without_tails: dict[Node, Array] = {}  # the means that were found before a far tail overruled them
 
     @cached_property
     def _definitions(self) -> dict[Node, Node]:
@@ -55,6 +59,13 @@ class Joint:
         return Network({variable.node.attr: variable for variable in variables}, results)
 
     @cached_property
+    def _as_written(self) -> Network:
+        """The model's own variables, whose domains say more than those of what they were rewritten in."""
+        variables = (one for one in self.graph.quantities.values() if one.law and one.node.op == "unknown")
+        laws = {one.node.attr: Conditional(one.node, one.law) for one in variables if one.law}
+        return Network(laws, {}, outer=self._network)
+
+    @cached_property
     def _margins(self) -> Margins:
         parameters = self.graph.having("parameter")  # no likelihood outweighs the tails of a fixed Normal prior
         light = {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
@@ -66,6 +77,7 @@ class Joint:
             self.options,
             lambda node, ledger: joint._resolved(node, ledger),
             lambda node, doubt: joint.problems.append(f"{joint._name(node)} {doubt}"),
+            lambda node: joint._undefined(node),
         )
 
     def marginal(self, node: Node) -> Marginal:
@@ -74,6 +86,23 @@ class Joint:
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
         return self._margins.summaries(node, level)
+
+    def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:
+        """Of the marginal of some of the node's elements."""
+        return self._margins.entries(marginal, node, level, positions)
+
+    @quietly
+    def bulk_value(self, node: Node) -> Array:
+        """What an `E` that is not finite would be without tails of no account; else nan."""
+        lacking = ~np.isfinite(self.answer(node).value) & (self._chances.get(node, 0) == 0)
+        if node.op != "query" or node.attr.kind != "E" or not lacking.any():
+            return np.full(node.shape, np.nan)
+        body, event = (self._resolved(arg, Ledger(np.inf)) for arg in node.args[:2])
+        value = self._without_tails.get(node, np.asarray(np.nan))
+        if not np.isfinite(value[np.broadcast_to(lacking, value.shape)] if value.shape else value).all():
+            draws, holds = sampling.sampled([body, event], self._network, self.options)
+            value = np.where(np.isfinite(value), value, sampling.mean_by_draws(draws, holds != 0)[0])
+        return np.where(lacking, bulk_value(value, ops.weigh(event, body), self._network), np.nan)
 
     @quietly
     def answer(self, node: Node) -> Answer:
@@ -106,6 +135,29 @@ class Joint:
     def _name(self, node: Node) -> str:
         return next((name for name, one in self.graph.quantities.items() if one.node is node), None) or show(node)
 
+    def _fault(self, node: Node) -> Node:
+        if node.op == "unknown" and node.attr not in self._predictions:
+            return ops.ZERO
+        return undefined.where_undefined(node, self._as_written, self._predictions)
+
+    @cached_property
+    def _predictions(self) -> dict[str, Law]:
+        return {one.node.attr: one.law for one in self.graph.having("prediction") if one.law}
+
+    def _undefined(self, node: Node) -> Array:
+        """The probability that each element of a quantity or a query has no value, where that counts as a problem."""
+        if node not in self._chances:
+            body, event = node.args[:2] if node.op == "query" else (node, ops.ONE)
+            chance = np.zeros(())
+            for fault, given in ((self._fault(body), event), (self._fault(event), ops.ONE)):
+                if fault is not ops.ZERO:
+                    fault, given = (self._resolved(each, Ledger(np.inf)) for each in (fault, given))
+                    chance = np.maximum(chance, undefined.chance_that_counts(fault, given, self._network, self.options))
+            if chance.any():
+                self.problems.append(f"{self._name(node)} {undefined.complaint(chance)}")
+            self._chances[node] = chance
+        return self._chances[node]
+
     def _resolved(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
         """In the network's own variables, with the queries in it answered."""
         queries = _queries_in(node)
@@ -129,7 +181,10 @@ class Joint:
         return nested.by_weighted_draws(query.attr.kind, given, ledger, seed, shift)
 
     def _query(self, query: Node) -> Answer:
-        ledger = Ledger()
+        ledger, lacking = Ledger(), self._undefined(query) > 0
+        if lacking.all():
+            method = "mcmc" if sampling.is_sampled(self._network, self._resolved(query.args[0], ledger)) else "exact"
+            return Answer(np.full(query.shape, np.nan), np.zeros(query.shape), method)
         value, error, method = self._shifted(query, ledger, 0)
         if ledger.sampled:
             low, high = (self._shifted(query, Ledger(sampled=True), shift).value for shift in (-1, 1))
@@ -138,7 +193,7 @@ class Joint:
             self.problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
         if not np.isfinite(value).any() and query.args[1] is not ops.ONE:
             self._check_event(query)
-        value = np.clip(value, 0, 1) if query.attr.kind == "P" else value
+        value = np.where(lacking, np.nan, np.clip(value, 0, 1) if query.attr.kind == "P" else value)
         return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(error, query.shape), method)
 
     def _check_event(self, query: Node) -> None:
@@ -156,12 +211,16 @@ class Joint:
         """The answer, with each inner query that comes from draws moved by `shift` times its error."""
         kind, network = query.attr.kind, self._network
         body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
+        if kind == "E" and (fault := self._fault(query.args[0])) is not ops.ZERO:
+            body = ops.weigh(ops.logical_not(self._resolved(fault, ledger, shift)), body)
         if not sampling.is_sampled(network, body, event):
             with suppress(Intractable, MethodError):
                 value, error = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
                 value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
                 error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
-                return Answer(value, error, "exact" if ledger.exact else "grid")
+                found = Answer(value, error, "exact" if ledger.exact else "grid")
+                unseen = kind == "E" and not ledger.sampled and is_explosive(body, network)
+                return self._with_tails(query, found, ops.weigh(event, body)) if unseen else found
         if not ledger.sampled and not sampling.is_affordable(body, event):
             ledger.sampled = True
             return self._shifted(query, ledger, shift)
@@ -169,9 +228,14 @@ class Joint:
         draws, holds = sampling.sampled([body, event], network, self.options)
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
-        value, error = sampling.mean_by_draws(draws, holds != 0)
-        excess = excess_moments(ops.weigh(event, body), network).mean if kind == "E" and not ledger.sampled else 0
-        return Answer(value + excess, np.where(excess == 0, error, 0), "mcmc")
+        found = Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
+        return self._with_tails(query, found, ops.weigh(event, body)) if kind == "E" and not ledger.sampled else found
+
+    def _with_tails(self, query: Node, found: Answer, body: Node) -> Answer:
+        """A mean, overruled where it is infinite further out than its method looked."""
+        self._without_tails[query] = np.broadcast_to(found.value, query.shape)
+        excess = excess_moments(body, self._network).mean
+        return Answer(found.value + excess, np.where(excess == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:
         answers = {query: self.answer(query) for query in _queries_in(node)}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesc import marginals
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, gather, ops
@@ -16,10 +17,13 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
 from bayesc.queries import sampling
+from bayesc.queries.bulk import bulk_moments
 from bayesc.queries.closed import gathered
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import Ledger
 from bayesc.queries.network import Intractable, Network
+from bayesc.queries.probing import denominators, excess_moments, is_explosive
+from bayesc.queries.undefined import complaint
 
 _DRAWN_TOGETHER = 1000  # elements
 
@@ -27,7 +31,7 @@ _DRAWN_TOGETHER = 1000  # elements
 class Margins:
     """`resolve` writes an expression in the network's variables, and `complain` is told what is wrong with one.
 
-    The `light` parameters are known to have every moment.
+    `undefined` gives the probability that each element has no value, where that counts. The `light` parameters are known to have every moment.
     """
 
     def __init__(
@@ -38,9 +42,10 @@ class Margins:
         options: Options,
         resolve: Callable[[Node, Ledger], Node],
         complain: Callable[[Node, str], None],
+        undefined: Callable[[Node], Array],
     ) -> None:
         self._network, self._definitions, self._options = network, definitions, options
-        self._resolve, self._complain = resolve, complain
+        self._resolve, self._complain, self._undefined = resolve, complain, undefined
         # Named coefficients on a grid are the elements of one vector, which is quicker to take whole.
         picks = {x: root.args[0] for x, root in definitions.items() if root.op == "take" and not x.shape}
         named = Counter(picks.values())
@@ -61,12 +66,31 @@ class Margins:
         """As the marginal's. A long array that needs draws is taken a block of elements at a time, and is not kept."""
         if node in self._vectors and (whole := self._without_draws(vector := self._vectors[node])):
             if (vector, level) not in self._summaries:
-                self._summaries[vector, level] = whole.summaries(level)
+                self._summaries[vector, level] = self.entries(whole, vector, level)
             return [copy.deepcopy(self._summaries[vector, level][self._position(node)])]
         if node.size <= _DRAWN_TOGETHER or node in self._drawn or self._without_draws(node):
-            return self.of(node).summaries(level)
+            return self.entries(self.of(node), node, level)
         blocks = np.array_split(np.arange(node.size), -(-node.size // _DRAWN_TOGETHER))
-        return [summary for block in blocks for summary in self._by_draws(node, block).summaries(level)]
+        return [entry for block in blocks for entry in self.entries(self._by_draws(node, block), node, level, block)]
+
+    def entries(self, marginal: Marginal, node: Node, level: float, at: Array | None = None) -> list[dict[str, Any]]:
+        """The summaries of the node's marginal, or of that of its elements `at` some positions, with `bulk_` values."""
+        entries = marginal.summaries(level)
+        lacking = [i for i, entry in enumerate(entries) if entry["sd"] in ("inf", None) and entry["median"] is not None]
+        if lacking:
+            some, network = self._elements(node, np.array(lacking) if at is None else at[lacking])
+            moments = bulk_moments(marginal.reshape((marginal.size,))[np.array(lacking)], some, network)
+            for i, bulk in zip(lacking, moments.T.tolist(), strict=True):
+                for key, value in zip(("mean", "sd"), bulk, strict=True):
+                    if np.isfinite(value) and not isinstance(entries[i][key], float):
+                        entries[i][f"bulk_{key}"] = value
+        return entries
+
+    def _elements(self, node: Node, positions: Array | None) -> tuple[Node, Network]:
+        whole = self._resolved(node, Ledger(np.inf))
+        if positions is not None:
+            whole = gather(whole, ops.as_node(positions)) if whole.shape else ops.broadcast(whole, positions.shape)
+        return _narrowed(whole, self._network)
 
     def _position(self, coefficient: Node) -> int:
         return int(self._definitions[coefficient].args[1].value)
@@ -84,25 +108,43 @@ class Margins:
 
     @quietly
     def _integrated(self, node: Node) -> Marginal | None:
+        if self._undefined(node).any():
+            return None
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
-        results = network.engines(resolved)
+        results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
+        unseen = node.op != "unknown" and (is_explosive(resolved, network) or (is_sampled and denominators(resolved, network)))
+        excess = excess_moments(resolved, network) if unseen else None
+        found = None
+        if is_sampled and excess and excess.sd.any():
+            return None
         if len(results) == 1 and not network.hides(resolved):
-            return results[0].marginal(resolved)
-        if not ledger.sampled and not sampling.is_sampled(network, resolved):
+            found = results[0].marginal(resolved)
+        elif not ledger.sampled and not is_sampled:
             with suppress(Intractable, MethodError):
-                return Distributions(ledger, node in self._light).of(resolved, network)
-        return None
+                found = Distributions(ledger, node in self._light).of(resolved, network)
+        return excess.added_to(found) if excess and found else found
 
     @quietly
     def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:
-        whole = self._resolved(node, Ledger(np.inf))
-        some, network = _narrowed(whole if positions is None else gather(whole, ops.as_node(positions)), self._network)
+        some, network = self._elements(node, positions)
         draws = self._beside_samplers.get(node) if node.op == "unknown" and positions is None else None
         draws = sampling.sampled([some], network, self._options)[0] if draws is None else draws
+        known = np.broadcast_to(self._undefined(node), node.shape)
+        known, drawn = known if positions is None else known.flat[positions], np.isnan(draws).mean(axis=(-2, -1))
+        if (drawn > 0).any() and not known.any():
+            self._complain(node, complaint(drawn))
+        undefined = (known > 0) | (drawn > 0)
+        if undefined.all():
+            return marginals.Point(np.full(some.shape, np.nan))
+        if undefined.any():
+            draws = np.where(undefined[..., None, None], draws[~undefined][0], draws)  # which are then left out
         marginal, doubt = sampling.marginal_by_draws(some, draws, network)
         if doubt:
             self._complain(node, doubt)
+        if undefined.any():
+            index = np.where(undefined, some.size, ops.positions(some.shape))
+            return marginals.stack([marginal, marginals.Point(np.nan)])[index]
         return marginal
 
     @cached_property

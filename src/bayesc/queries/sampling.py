@@ -63,9 +63,7 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
     bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
-    if undefined := np.isnan(draws).mean(axis=(-2, -1)).max():
-        doubt = f"is undefined with a probability of about {undefined:.2g}, as the logarithm of a negative number is"
-    elif np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & excess.in_doubt).any():
+    if np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & excess.in_doubt).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:

@@ -1,0 +1,1 @@
+"""Numerical methods on arrays and callables. Nothing here knows of a model."""
