@@ -161,7 +161,10 @@ class Posterior(Shown):
     def query(self, query: str) -> Any:
         """The value of a query, by its name in the spec or written out: `Q(lift, 0.05)`. An array for a vector."""
         self._needs_numbers()
-        value = self.fit.joint.answer(self.quantity(query).node).value
+        quantity = self.quantity(query)
+        if quantity.role != "query" and not quantity.node.settled:
+            raise SpecError(f"{query} is random, and has no one value", fix=f"ask for P, E or Q of it, as in E({query})")
+        value = self.fit.joint.answer(quantity.node).value
         return value if np.ndim(value) else float(value)
 
     def prob(self, condition: str) -> Any:

@@ -66,8 +66,8 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
         else:
             part = network.results[name].part
             free = next(free for free in part.free if free.name == name)
-            density = Program([part.log_density, free.lower, free.upper, *part.constraints])
-            bounds = [np.broadcast_to(end, usual[name].shape).reshape(-1, _ROWS) for end in density(usual)[1:3]]
+            density = Program([part.log_density, free.lower, free.upper])
+            bounds = [np.broadcast_to(end, usual[name].shape).reshape(-1, _ROWS) for end in density(usual)[1:]]
             work = count * (width + density.cost)
         if (room := room - work) < 0:
             yield None
@@ -81,12 +81,7 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
         kept = {key: value for key, value in start.items() if not _follows(key, name, network)}
         chosen = np.eye(len(origin), dtype=bool)[:, None, None, :, None]
         kept[name] = np.where(chosen, x, origin[:, None, None, None]).reshape(*shape, count)
-        if law:
-            log_density = marginal.log_density(x)
-        else:
-            log_density, _, _, *slacks = (np.broadcast_to(y, (*y.shape[:-1], count)) for y in density(kept))
-            for slack in slacks:
-                log_density = np.where((slack < 0).reshape(-1, count).any(axis=0), -np.inf, log_density)
+        log_density = marginal.log_density(x) if law else np.broadcast_to(density(kept)[0], count)
         log_mass = np.where(np.isnan(log_speed), np.nan, log_density.reshape(x.shape) + log_speed)
         yield Rays(start, _completed(node, network, kept, len(distances)), np.moveaxis(log_mass, 0, -1))
 

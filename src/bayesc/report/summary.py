@@ -16,6 +16,8 @@ LONGEST_VECTOR = 20
 _LONGEST_LABEL = 44
 _LONGEST_TERM = 60
 _MOST_INTERVALS = 3
+_MARK = "*"
+_BULK = "without tails of probability 1e-12, which make the true value infinite or undefined"
 _HINT = ": --json lists them all"
 
 
@@ -99,12 +101,17 @@ def _cells(entry: Entry, usual_method: str) -> list[str]:
     return [
         "" if entry.get("role", "parameter") == "parameter" else entry["role"],
         label if len(label) <= _LONGEST_LABEL else f"{entry['family']}(...)",
-        *(numbers.against(entry[key], unit, digits) for key in ("mean", "sd")),
+        *(_moment(entry, key, unit, digits) for key in ("mean", "sd")),
         _median(entry, unit, digits),
         numbers.intervals(hdi[:_MOST_INTERVALS], _finer(hdi, unit), digits) + " ..." * (len(hdi) > _MOST_INTERVALS),
         f"{entry['ess_bulk']:.0f}" if isinstance(entry.get("ess_bulk"), float | int) else "",
         f"{entry['r_hat']:.3f}" if isinstance(entry.get("r_hat"), float | int) else entry.get("r_hat") or "",
     ]
+
+
+def _moment(entry: Entry, key: str, unit: float, digits: int) -> str:
+    bulk = entry.get(f"bulk_{key}")
+    return numbers.against(entry[key], unit, digits) if bulk is None else numbers.against(bulk, unit, digits) + _MARK
 
 
 def unit_of(entry: Entry) -> float:
@@ -137,6 +144,8 @@ def queries(answer: Answer, most: int, hint: str = _HINT) -> Table:
 def query_cells(entry: Entry) -> tuple[str, str]:
     """The value, and its error if that shows in the digits printed."""
     value, error = entry["value"], entry["error"]
+    if "bulk_value" in entry:
+        return numbers.number(entry["bulk_value"], 3) + _MARK, ""
     if not isinstance(value, float | int):
         return numbers.number(value), ""
     if isinstance(error, float) and error > 1e-6 * abs(value) and (error > 1e-9 or entry["method"] == "mcmc"):
@@ -207,7 +216,9 @@ def diagnostics(answer: Answer) -> str:
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
     why = ", as a prior is improper or the data are only a summary" if answer.get("log_evidence") is None else ""
+    entries = [*answer.get("variables", {}).values(), *answer.get("queries", {}).values()]
     found = [
+        (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),
         ("observed", observed(answer)),
         ("data", roles(answer)),
         ("log evidence", evidence(answer) + why if observed(answer) else ""),

@@ -13,6 +13,7 @@ from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node, ops
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
+_UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
 _ELEMENTS_AT_ONCE = 1 << 22
 
 
@@ -32,7 +33,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     values = function(posterior.points)
     above, below, wide = _infinite(posterior, node, function, values, spread)
     target.begin()
-    undefined = np.isnan(values) @ posterior.weights > 1e-9
+    undefined = np.isnan(values) @ posterior.weights > _UNDEFINED
     has_mean = ~(above | below | undefined)
     has_spread = has_mean & ~wide & spread
     values = np.where(has_mean[:, None] & np.isfinite(values), values, 0)
@@ -43,7 +44,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     unit = np.where(unit > 1e-14 * np.abs(centre), unit, np.maximum(np.abs(centre), 1))
 
     def standardised(values: Array) -> Array:
-        scores = np.where(has_mean[:, None], (values - centre[:, None]) / unit[:, None], 0)
+        scores = np.where(has_mean[:, None] & ~np.isnan(values), (values - centre[:, None]) / unit[:, None], 0)
         return np.vstack([scores, scores[has_spread] ** 2]) if spread else scores
 
     tests, outer = target.continuous(switches(node)), None
