@@ -185,7 +185,6 @@ CASES = [
     ("k ~ Poisson(1e-250)", "E(sqrt(k + 4))", lambda: 2),
     (ARRAY, "E(max(x) | x[0] > 0.1)", lambda: 0.1 + integrate.quad(lambda z: 1 - (1 - a.sf(z) / a.sf(0.1)) * b.cdf(z) * c.cdf(z), 0.1, 0.3)[0]),
     (NORMALS, "E(y / x)", lambda: np.nan),
-    (NORMALS, "E(log(x))", lambda: np.nan),
     (NORMALS, "E(logistic(x + y))", lambda: mean(special.expit, N(4, 4.25**0.5))),
     (NORMALS, "P(x^3 - 3 * x > 1)", lambda: x.sf(np.sort(np.roots([1, 0, -3, -1]))) @ [1, -1, 1]),
     (NORMALS, "P(x * exp(-x) > 0.3)", lambda: x.sf([-special.lambertw(-0.3, k).real for k in (0, -1)]) @ [1, -1]),

@@ -163,7 +163,9 @@ class Posterior(Shown):
         self._needs_numbers()
         quantity = self.quantity(query)
         if quantity.role != "query" and not quantity.node.settled:
-            raise SpecError(f"{query} is random, and has no one value", fix=f"ask for P, E or Q of it, as in E({query})")
+            raise SpecError(
+                f"{query} is random, and has no one value", fix=f"ask for P, E or Q of it, as in E({query})"
+            )
         value = self.fit.joint.answer(quantity.node).value
         return value if np.ndim(value) else float(value)
 

@@ -7,6 +7,7 @@ Exact:
     truncated(base, lower, upper)           bounds included; infinite for none
     Mixture(weights, components)            the weights have the components in the last axis
     Transformed(base, Monotone(forward, inverse, log_slope, arguments))
+    OnLine(law)                             the logit of a Beta or the log of a Gamma, however near its bound it lies
     stack(marginals, shape)                 the elements of unlike marginals, end to end, as one array
 
 By quadrature or summation:
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from bayesc.marginals.curve import Curve
     from bayesc.marginals.draws import Draws, from_points
     from bayesc.marginals.mixture import Mixture
+    from bayesc.marginals.on_line import OnLine
     from bayesc.marginals.stacked import stack
     from bayesc.marginals.table import Point, Table
     from bayesc.marginals.transform import IDENTITY, Monotone, Transformed, link
@@ -51,6 +53,7 @@ _HOMES = {
     "curve": ["Curve"],
     "draws": ["Draws", "from_points"],
     "mixture": ["Mixture"],
+    "on_line": ["OnLine"],
     "stacked": ["stack"],
     "table": ["Point", "Table"],
     "transform": ["IDENTITY", "Monotone", "Transformed", "link"],
@@ -65,6 +68,7 @@ __all__ = [
     "Marginal",
     "Mixture",
     "Monotone",
+    "OnLine",
     "Point",
     "Table",
     "Transformed",

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from bayesc.errors import ImproperError
 from bayesc.expr import Array
 from bayesc.marginals import moments, solve
+from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 
 Function = Callable[[Array], Array]
@@ -18,6 +19,7 @@ Measure = Callable[[Array, Array], tuple[Array, Array]]
 _TERMS = 20
 _GRADING = 4.0  # the ratio of one panel's width to the next, toward a bound or out into a tail
 _MOST_PANELS = 1500
+_NARROWEST_GAP = 1e-3  # in an HDI, as a share of the spread: the accuracy that a grid's quantiles promise
 _INNER = chebyshev.chebpts1(_TERMS)
 _WITH_ENDS = chebyshev.chebpts2(_TERMS + 1)
 _FIT = np.linalg.inv(chebyshev.chebvander(_INNER, _TERMS - 1)).T
@@ -44,14 +46,22 @@ def from_log_density(
         series = np.exp(np.where(logs < np.inf, np.minimum(logs, 600), -np.inf)) @ _FIT
         return series, np.abs(series[:, -3:]).sum(axis=1)
 
-    return _adapted(measure, edges, lower, upper, tolerance)
+    return _adapted(measure, edges, lower, upper, tolerance, _MOST_PANELS)
 
 
 @quietly
 def from_cdf(
-    function: Function, lower: float = -np.inf, upper: float = np.inf, near: ArrayLike = (), tolerance: float = 3e-10
+    function: Function,
+    lower: float = -np.inf,
+    upper: float = np.inf,
+    near: ArrayLike = (),
+    tolerance: float = 3e-10,
+    rounds: int = _MOST_PANELS,
 ) -> Marginal:
-    """`function` takes a vector. `near` are points that span the mass. `tolerance` must exceed the function's noise."""
+    """`function` takes an ascending vector, once at first and once in each round of refinement.
+
+    `near` are points that span the mass. `tolerance` must exceed the function's noise.
+    """
     if not np.size(near):
         probes = _probes(lower, upper)
         near = probes[np.abs(function(probes) - 0.5) < 0.499]
@@ -65,7 +75,7 @@ def from_cdf(
         series = (mass - mass[:, :1]) @ _FIT_WITH_ENDS
         return series @ _SLOPE, np.abs(series[:, -3:]).sum(axis=1)
 
-    return _adapted(measure, _first_edges(lower, upper, near), lower, upper, tolerance, known_total=True)
+    return _adapted(measure, _first_edges(lower, upper, near), lower, upper, tolerance, rounds, known_total=True)
 
 
 def _probes(lower: float, upper: float) -> Array:
@@ -106,11 +116,11 @@ def _places(left: Array, right: Array, points: Array) -> Array:
 
 
 def _adapted(
-    measure: Measure, edges: Array, lower: float, upper: float, tolerance: float, known_total: bool = False
+    measure: Measure, edges: Array, lower: float, upper: float, tolerance: float, rounds: int, known_total: bool = False
 ) -> Marginal:
     centre, left, right = np.median(edges), edges[:-1], edges[1:]
     series, error = measure(left, right)
-    while len(left) < _MOST_PANELS:
+    for _ in range(rounds):
         masses = series @ _MASS
         total = 1.0 if known_total else np.abs(masses).sum()
         # Near a bound other than 0 the doubles are too coarse to place a narrow panel's points.
@@ -119,14 +129,14 @@ def _adapted(
         )
         noise = 4e-16 * np.abs(masses) * np.maximum(-left, right) / (right - left)
         rough = (error > tolerance * total + noise) & (right - left > finest)
-        fresh = [_cut(a, b, a in (lower, 0), b in (upper, 0)) for a, b in zip(left[rough], right[rough], strict=True)]
+        fresh = [_cut(a, b, lower, upper) for a, b in zip(left[rough], right[rough], strict=True)]
         for end, bound, mass in ((left[0], lower, masses[0]), (right[-1], upper, masses[-1])):
             reach = abs(end - centre) / (edges[-1] - edges[0])
             weighty = abs(mass) > tolerance * total / (10 if known_total else max(1e3, min(reach, 1e30) ** 2))
             if end != bound and weighty and abs(end) < 1e140:
                 further = centre + (end - centre) * _GRADING ** np.arange(1, 3 if reach < 1e3 else 9)
                 fresh.append(np.unique([end, *np.clip(further, lower, upper)]))
-        if not fresh:
+        if not fresh or len(left) >= _MOST_PANELS:
             break
         new_left, new_right = np.concatenate([x[:-1] for x in fresh]), np.concatenate([x[1:] for x in fresh])
         pairs = zip((left, right, series, error), (new_left, new_right, *measure(new_left, new_right)), strict=True)
@@ -137,8 +147,14 @@ def _adapted(
     return Panels(np.append(left, right[-1]), series, lower, upper, floor=10 * tolerance if known_total else 0.0)
 
 
-def _cut(left: float, right: float, at_left: bool, at_right: bool) -> Array:
-    """Halves a panel, or grades it toward an end where the density may be singular."""
+def _cut(left: float, right: float, lower: float, upper: float) -> Array:
+    """Halves a panel, or grades it toward a bound or 0, where the density may have a pole."""
+    at_left, at_right = left in (lower, 0), right in (upper, 0)
+    for pole in () if at_left or at_right else (lower, upper, 0.0):
+        near, far = sorted((left - pole, right - pole), key=abs)
+        if abs(far) > _GRADING**2 * abs(near) and near * far > 0:
+            pieces = min(int(np.log(far / near) / np.log(_GRADING)), 16)
+            return np.unique([left, right, *(pole + np.geomspace(near, far, pieces + 1)[1:-1])])
     if at_left == at_right:
         return np.array([left, left / 2 + right / 2, right])
     end, other = (left, right) if at_left else (right, left)
@@ -169,7 +185,10 @@ class Panels(Rowwise):
         self._edges, self._bounds, self._floor = edges, (np.asarray(lower), np.asarray(upper)), floor
         self._series = series / (series @ _MASS).sum()
         self._integrals = self._series @ _INTEGRAL
-        self._masses = np.maximum(self._series @ _MASS, 0.0)
+        # Where noise makes a CDF fall, the panels that follow make up for it, so that the rest of it is not shifted.
+        masses = self._series @ _MASS
+        owed = np.maximum.accumulate(masses.cumsum().clip(0)) - masses.cumsum()
+        self._masses = np.maximum(masses + np.diff(owed, prepend=0), 0.0)
         self._below = np.append(0.0, self._masses.cumsum())
         self._above = np.append(self._masses[::-1].cumsum()[::-1], 0.0)
 
@@ -210,7 +229,7 @@ class Panels(Rowwise):
         return np.where((p > 0) & (p < 1), found, np.where(p == 0, first, np.where(p == 1, last, np.nan)))
 
     def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self._quantile(p, upper), np.diff(np.interp([0.2, 0.8], self._below, self._edges))[0]
+        return self._quantile(p, upper), np.asarray(self._spread_of_middle())
 
     def _support(self) -> tuple[Array, Array]:
         return self._bounds
@@ -234,6 +253,13 @@ class Panels(Rowwise):
                 power = -np.diff(np.log(tail[far]))[0] / np.diff(np.log(np.abs(self._edges[far] - centre)))[0]
             growth.append(np.asarray(1.01 / power))  # with a margin, since the tail is not followed to its end
         return moments.overruled(*super()._moments(), *growth)
+
+    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+        """Beside a pole the panels are so narrow that a CDF's noise shows as gaps in the density."""
+        return super()._hdi(level, tails).merged(_NARROWEST_GAP * self._spread_of_middle() if self._floor else 0.0)
+
+    def _spread_of_middle(self) -> float:
+        return float(np.diff(np.interp([0.2, 0.8], self._below, self._edges))[0])
 
     def _landmarks(self) -> Array:
         real = self._masses > max(self._floor, 1e-12)

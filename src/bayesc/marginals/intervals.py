@@ -29,12 +29,12 @@ class Intervals(NamedTuple):
         order = np.lexsort((-upper, lower, owner))
         return Intervals(owner[order], lower[order], upper[order])
 
-    def merged(self) -> Intervals:
-        """With those that overlap, or all but touch, made one."""
+    def merged(self, gap: float = 0.0) -> Intervals:
+        """With those that overlap, all but touch, or are within `gap` of each other, made one."""
         found = self
         while True:
             lower, upper = found.lower, found.upper
-            slack = 1e-9 * np.maximum(upper[1:] - lower[:-1], 1e-4 * np.abs(lower[1:]))
+            slack = gap + 1e-9 * np.maximum(upper[1:] - lower[:-1], 1e-4 * np.abs(lower[1:]))
             joins = (found.owner[1:] == found.owner[:-1]) & (lower[1:] - upper[:-1] <= np.nan_to_num(slack, posinf=0))
             if not joins.any():
                 return found

@@ -130,7 +130,7 @@ def _terrain(marginal: Marginal) -> tuple[Array, Array]:
         height = _height(marginal, x)
 
     rise = np.diff(height, axis=0)
-    node, owner = np.nonzero(((rise[:-1] > 0) & (rise[1:] <= 0)) | ((rise[:-1] < 0) & (rise[1:] > 0)))
+    node, owner = np.nonzero(((rise[:-1] > 0) & (rise[1:] <= 0)) | ((rise[:-1] < 0) & (rise[1:] >= 0)))
     sign = np.sign(rise[node, owner])
     x[node + 1, owner], best = solve.summit(
         lambda x, which: sign[which] * _height(marginal._among(owner[which]), x),

@@ -20,10 +20,12 @@ from bayesc.queries.integrals import Elimination, Ledger, is_costly, is_probabil
 from bayesc.queries.lanes import assembled, in_lanes
 from bayesc.queries.network import Intractable, Known, Network, distribution
 from bayesc.queries.normals import compressed
+from bayesc.queries.probing import excess_moments
 from bayesc.queries.scaling import with_gammas
 from bayesc.queries.values import Kind, kind_of, rewritten
 
 _MANY_GROUPS = 100
+_MOST_ENTANGLED = 8  # variables in one integrand: each at least doubles the work
 _WAYS = ("cells", "search", "sum", "quadrature")  # from the cheapest
 
 
@@ -79,7 +81,7 @@ class Integrator:
         if not extremes.is_contest(extreme, network) and (found := hierarchies.outcome(extreme, network, self.ledger)):
             return ops.take(found.chances, winner[1]) if winner else found.mean
         folded = self._with_extreme_folded(node, network) or self._with_groups_folded(node, network)
-        if folded := folded or _in_closed_form(node, network):
+        if folded := folded or _in_closed_form(node, network, self.ledger):
             return self.mean(*folded)
         lanes = in_lanes(node, network)
         means = [self._of_lane(*compressed(_prepared(one.node, one.network), one.network)) for one in lanes]
@@ -138,7 +140,7 @@ class Integrator:
         if len(network.conditionals(node)) > 1:
             if node.op in ("or", *events.EXTREMES) and (terms := events.as_sum(node)):
                 return ops.add(*(self._of_lane(term, network) for term in terms))
-            if folded := folding.by_closed_form(node, network):
+            if folded := folding.by_closed_form(node, network, self.ledger):
                 return self._of_lane(*folded)
         dimension = len(network.conditionals(node)) + len(network.engines(node)) ** 2
         if self._floor and (folded := folding.by_table_of_argument(node, network, self._table)):
@@ -168,6 +170,8 @@ class Integrator:
         childless = [variable for variable in variables if variable.node.attr not in parents]
         variable = self._best(childless, factors, network) if len(childless) > 1 else childless[0]
         own, rest = _apart(factors, {variable.node.attr})
+        if len(network.conditionals(own)) > _MOST_ENTANGLED:
+            raise Intractable
         return rest * self._over(own, variable)
 
     def _over(self, node: Node, variable: Conditional) -> Node:
@@ -208,13 +212,13 @@ class Integrator:
         return max(best, key=sway)
 
 
-def _in_closed_form(node: Node, network: Network) -> tuple[Node, Network] | None:
+def _in_closed_form(node: Node, network: Network, ledger: Ledger) -> tuple[Node, Network] | None:
     """Two things may be compared by their difference, or by their ratio if they are positive."""
     spellings = [node, events.normalised(node)]
     positive = (network.interval(side)[0] >= 0 and kind_of(side, network) == Kind.CONTINUOUS for side in node.args)
     if node.op in COMPARISONS and all(positive):
         spellings.append(ops.apply(node.op, node.args[0] / node.args[1], 1))
-    return next(filter(None, (folding.by_closed_form(one, network) for one in dict.fromkeys(spellings))), None)
+    return next(filter(None, (folding.by_closed_form(one, network, ledger) for one in dict.fromkeys(spellings))), None)
 
 
 def _prepared(node: Node, network: Network) -> Node:
@@ -250,9 +254,14 @@ def _sum(means: list[Node], node: Node, network: Network) -> Node:
     for term, mean in zip(node.args, means, strict=True):
         if mean.settled and np.isinf(mean.value).any():
             falls = bool((mean.value == -np.inf).any())
-            others = [other for other in node.args if other is not term and abs(network.interval(other)[falls]) == np.inf]
+            others = [
+                other for other in node.args if other is not term and abs(network.interval(other)[falls]) == np.inf
+            ]
             if not network.ancestors(term).isdisjoint(network.ancestors(*others)):
-                raise Intractable
+                excess = excess_moments(node, network, engines=True).mean if network.is_closed(node) else None
+                if excess is None or (~np.isfinite(total.value) & (excess == 0)).any():
+                    raise Intractable
+                return ops.where(excess == 0, total, excess)
     return total
 
 

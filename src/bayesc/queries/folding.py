@@ -12,7 +12,7 @@ from bayesc.plan.part import Conditional
 from bayesc.queries import events
 from bayesc.queries.closed import law_of
 from bayesc.queries.crossings import passes
-from bayesc.queries.integrals import cost_of
+from bayesc.queries.integrals import Ledger, cost_of
 from bayesc.queries.network import Known, Network, substituted
 from bayesc.queries.values import Kind, kind_of
 
@@ -63,12 +63,13 @@ def _joined(op: str, operands: list[Node]) -> Node:
     return operands[0]
 
 
-def by_closed_form(root: Node, network: Network) -> tuple[Node, Network] | None:
+def by_closed_form(root: Node, network: Network, ledger: Ledger) -> tuple[Node, Network] | None:
     """Folds a subexpression that has a closed form, given the variables that are used elsewhere as well."""
     before = network.conditionals(root)
     if len(before) == 1 and all(leaf.op == "unknown" for leaf in leaves(root)) and not network.hides(before[0].law):
         return None
     for piece, stand_in, remainder in islice(_pieces(root, network), _MOST_TRIALS):
+        ledger.search(len(network.ancestors(piece)))
         # The elements of the piece may depend on each other, so they must not meet.
         apart = not piece.shape or _is_elementwise(remainder, stand_in)
         if apart and (law := law_of(piece, network.given(remainder))):

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesc.engines.result import Result
 from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, ops, substitute, walk
-from bayesc.families import Law
+from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
 from bayesc.queries import cells, quadrature, zeros
 from bayesc.queries.batches import Batch, distinct
@@ -15,9 +15,11 @@ from bayesc.queries.crossings import COMPARISONS, breaks, passes
 from bayesc.queries.network import Intractable, Network, distribution
 
 BUDGET = 2e7  # evaluations of an integrand, for one answer
+_SEARCH_BUDGET = 3000  # variables in the subexpressions that are tried for a closed form: about 0.2 s
 FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
 FLOOR = 1e-13  # an absolute error of no account in a probability
 _CHEAP = 20
+_SLOW_TAILS = 100  # a CDF that is itself a series or a quadrature takes about so many times as long as a formula
 _OVERFLOWING = 1e250
 _POINTS = {"cells": 1, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
 
@@ -29,6 +31,7 @@ class Ledger:
 
     def __init__(self, budget: float = BUDGET, sampled: bool = False) -> None:
         self.left = budget
+        self.searched = 0
         self.exact = True
         self.sampled = sampled  # inner queries come from draws
         self.blur = 0.0  # the error in the CDFs of the tables that have been used
@@ -37,6 +40,12 @@ class Ledger:
     def spend(self, work: float) -> None:
         self.left -= work
         if self.left < 0:
+            raise Intractable
+
+    def search(self, variables: int) -> None:
+        """For one try at a closed form of a subexpression that holds so many variables."""
+        self.searched += variables
+        if self.searched > _SEARCH_BUDGET:
             raise Intractable
 
     def note_table(self, node: Node, network: Network) -> None:
@@ -151,6 +160,8 @@ class Elimination:
             elif self.way == "quadrature" or self._is_costly:
                 self.way = "search"
         self.cost = (_POINTS[self.way] + len(self._breaks.points) * (self.way == "cells")) * inner
+        if isinstance(law := variable.law, Plain) and (law.family.periodic or not law.family.tails):
+            self.cost += _POINTS[self.way] * _SLOW_TAILS * (self.way != "sum" and bool(law.unknowns))
         # Within nested integrals, the digits of a tiny probability cost too much.
         nested = self._is_costly or any(node.unknowns for node in self.parameters)
         self._floor = max(floor, FLOOR * nested, ledger.blur / 1e4) * self._is_probability

@@ -23,6 +23,7 @@ from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.margins import Margins
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 from bayesc.queries.probing import excess_moments, is_explosive
+from bayesc.queries.rounding import ordered_on_the_line
 from bayesc.queries.values import with_exact_ties
 
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
@@ -213,6 +214,8 @@ class Joint:
         body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
         if kind == "E" and (fault := self._fault(query.args[0])) is not ops.ZERO:
             body = ops.weigh(ops.logical_not(self._resolved(fault, ledger, shift)), body)
+        if kind == "P":
+            (body, event), network = ordered_on_the_line([body, event], network)
         if not sampling.is_sampled(network, body, event):
             with suppress(Intractable, MethodError):
                 value, error = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
@@ -234,7 +237,7 @@ class Joint:
     def _with_tails(self, query: Node, found: Answer, body: Node) -> Answer:
         """A mean, overruled where it is infinite further out than its method looked."""
         self._without_tails[query] = np.broadcast_to(found.value, query.shape)
-        excess = excess_moments(body, self._network).mean
+        excess = excess_moments(body, self._network, engines=True).mean
         return Answer(found.value + excess, np.where(excess == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:

@@ -23,6 +23,7 @@ from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import Ledger
 from bayesc.queries.network import Intractable, Network
 from bayesc.queries.probing import denominators, excess_moments, is_explosive
+from bayesc.queries.rounding import with_exact_ratios
 from bayesc.queries.undefined import complaint
 
 _DRAWN_TOGETHER = 1000  # elements
@@ -113,15 +114,17 @@ class Margins:
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
-        unseen = node.op != "unknown" and (is_explosive(resolved, network) or (is_sampled and denominators(resolved, network)))
+        unseen = node.op != "unknown" and (
+            is_explosive(resolved, network) or (is_sampled and denominators(resolved, network))
+        )
         excess = excess_moments(resolved, network) if unseen else None
         found = None
         if is_sampled and excess and excess.sd.any():
             return None
-        if len(results) == 1 and not network.hides(resolved):
-            found = results[0].marginal(resolved)
-        elif not ledger.sampled and not is_sampled:
-            with suppress(Intractable, MethodError):
+        with suppress(Intractable, MethodError):
+            if len(results) == 1 and not network.hides(resolved):
+                found = results[0].marginal(with_exact_ratios(resolved) if is_sampled else resolved)
+            elif not ledger.sampled and not is_sampled:
                 found = Distributions(ledger, node in self._light).of(resolved, network)
         return excess.added_to(found) if excess and found else found
 

@@ -48,10 +48,11 @@ def _random_parts(node: Node) -> list[Node]:
 
 
 @np.errstate(all="ignore")
-def excess_moments(node: Node, network: Network) -> Excess:
+def excess_moments(node: Node, network: Network, engines: bool = False) -> Excess:
+    """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too."""
     unseen = np.asarray(bool(network.engines(node)))
     poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
-    engines = bool(poles) or is_explosive(node, network)  # an engine sees to the powers of its own unknowns
+    engines = bool(unseen) and (engines or bool(poles) or is_explosive(node, network))
     if _is_tame(node, network, engines):
         return Excess(np.zeros(()), np.zeros(()), unseen)
     unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))

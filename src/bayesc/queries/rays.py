@@ -153,7 +153,9 @@ def _in_logs(node: Node, signs: list[Node], logs: list[Node]) -> tuple[Node, Nod
         unit = ops.number(-1e300)
         for log in logs:
             unit = ops.maximum(unit, log)
-        sign, log = _plainly(ops.rebuild(node, [s * ops.apply("exp", x - unit) for s, x in zip(signs, logs, strict=True)]))
+        sign, log = _plainly(
+            ops.rebuild(node, [s * ops.apply("exp", x - unit) for s, x in zip(signs, logs, strict=True)])
+        )
         return sign, unit + log
     if op in ("sum", "max", "min") and not node.shape:
         unit = ops.maximum(-1e300, ops.reduce("max", logs[0], node.attr))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesc.engines.grid import lattice, levels, tables
+from bayesc.engines.grid import lattice, tables
 from bayesc.engines.grid.averages import averages, axes_of
 from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
@@ -12,12 +12,14 @@ from bayesc.engines.grid.pushforward import cumulative
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node, derivative, interval, leaves, ops
 from bayesc.marginals import Marginal
+from bayesc.marginals.adaptive import from_cdf
 from bayesc.marginals.mixture import Mixture
 from bayesc.marginals.table import Table
 from bayesc.marginals.transform import Monotone, link
 
-_ROUNDS = (10, 5, 3)  # of adding levels to a distribution function, by the number of axes
+_ROUNDS = (30, 8, 4)  # of refining a distribution function, each a whole pass, by the number of axes
 _NOISE = (1e-7, 2e-6, 1e-5)  # in its values
+_LANDMARKS = np.array([1e-4, 0.02, 0.25, 0.5, 0.75, 0.98, 1 - 1e-4])  # the quantiles between which it is first fitted
 _MOST_ATOMS = 1000
 
 
@@ -114,6 +116,7 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
     def without_atoms(x: Array) -> Array:
         return (below(x) - np.append(0, masses.cumsum())[np.searchsorted(atoms, x, "right")]) / rest
 
-    onto, size = link(*interval(node, {})), target.size - 1
-    curve = levels.density_of(without_atoms, values[moving], weights[moving], onto, _ROUNDS[size], _NOISE[size] / rest)
+    near = np.quantile(values[moving], _LANDMARKS, weights=weights[moving], method="inverted_cdf")
+    size = target.size - 1
+    curve = from_cdf(without_atoms, *interval(node, {}), near, _NOISE[size] / rest, _ROUNDS[size])
     return Mixture([1 - rest, rest], [Table(atoms, masses), curve]) if len(atoms) else curve

@@ -1,0 +1,68 @@
+"""The logit of a Beta, or the logarithm of a Gamma, even where the variable itself would round to its bound."""
+
+from typing import cast
+
+import numpy as np
+
+from bayesc.expr import Array
+from bayesc.marginals.marginal import Marginal
+from bayesc.marginals.parametric import Parametric
+from bayesc.marginals.transform import Monotone, Transformed, link
+
+_DEEPEST = -500.0  # the log of a distance from the bound; any closer, the CDF is a power of it to full precision
+
+
+class OnLine(Marginal):
+    """Each half of the line is read from the nearer bound: the upper half of a Beta from the mirrored Beta."""
+
+    def __init__(self, law: Marginal) -> None:
+        self.law, self.shape = cast(Parametric, law), law.shape
+
+    def _half(self, upper: bool) -> tuple[Marginal, Array]:
+        """The distribution, mirrored if `upper`, and the power by which its CDF leaves the bound."""
+        law = self.law
+        law = Parametric(law.family, law.arguments[::-1], law.shape) if upper else law
+        forward, inverse, log_slope, _ = link(0, 1 if self._mirrors else np.inf)
+        return Transformed(law, Monotone(inverse, forward, lambda x: -log_slope(inverse(x)))), law.arguments[0]
+
+    @property
+    def _mirrors(self) -> bool:
+        return self.law.family.name == "Beta"
+
+    def _log_density(self, x: Array) -> Array:
+        def of_half(z: Array, upper: bool) -> Array:
+            half, power = self._half(upper)
+            return half._log_density(np.maximum(z, _DEEPEST)) + power * np.minimum(z - _DEEPEST, 0)
+
+        return np.where(x > 0, of_half(-x, True), of_half(x, False)) if self._mirrors else of_half(x, False)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        def of_half(z: Array, mirrored: bool) -> Array:
+            (half, power), near = self._half(mirrored), np.maximum(z, _DEEPEST)
+            below = half._log_tail(near, False) + power * np.minimum(z - _DEEPEST, 0)
+            if upper == mirrored:
+                return below
+            return np.where(z < _DEEPEST, np.log(-np.expm1(below)), half._log_tail(near, True))
+
+        return np.where(x > 0, of_half(-x, True), of_half(x, False)) if self._mirrors else of_half(x, False)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return np.exp(self._log_tail(x, upper))
+
+    def _quantile(self, p: Array, upper: bool) -> Array:
+        def of_half(mirrored: bool) -> Array:
+            half, power = self._half(mirrored)
+            depth = (np.log(p) if upper == mirrored else np.log1p(-p)) - half._log_tail(np.array(_DEEPEST), False)
+            return np.where(depth < 0, _DEEPEST + depth / power, half._quantile(p, upper != mirrored))
+
+        found = of_half(False)
+        return np.where(found > 0, -of_half(True), found) if self._mirrors else found
+
+    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self._quantile(p, upper), self._quantile(np.array(0.25), True) - self._quantile(np.array(0.25), False)
+
+    def _support(self) -> tuple[Array, Array]:
+        return np.asarray(-np.inf), np.asarray(np.inf)
+
+    def _narrow(self, index: Array) -> None:
+        self.law = cast(Parametric, self.law._take(index))
