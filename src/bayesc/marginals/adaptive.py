@@ -142,7 +142,9 @@ def _adapted(
         pairs = zip((left, right, series, error), (new_left, new_right, *measure(new_left, new_right)), strict=True)
         merged = [np.concatenate([old[~rough], new]) for old, new in pairs]
         left, right, series, error = (each[merged[0].argsort()] for each in merged)
-    if not known_total:
+    if known_total:
+        _flatten_jumps(series)
+    else:
         _complete_singular_ends(np.append(left, right[-1]), series, error > tolerance * total, lower, upper)
     return Panels(np.append(left, right[-1]), series, lower, upper, floor=10 * tolerance if known_total else 0.0)
 
@@ -161,6 +163,19 @@ def _cut(left: float, right: float, lower: float, upper: float) -> Array:
     tiny = abs(other - end) < 1e-12
     inner = end + (other - end) / _GRADING ** np.arange(1, 17 if tiny and end == 0 else 4)
     return np.unique([left, right, *inner])
+
+
+def _flatten_jumps(series: Array) -> None:
+    """Across a jump in a CDF the series swings far below 0. Such a panel keeps its mass, spread evenly."""
+    weights, masses = _weights(series), series @ _MASS
+    swinging = np.abs(weights).sum(axis=1) > 1.01 * np.abs(masses)
+    series[swinging] = 0.0
+    series[swinging, 0] = masses[swinging] / 2
+
+
+def _weights(series: Array) -> Array:
+    """Each panel's mass, shared among its inner points."""
+    return (series @ chebyshev.chebvander(_INNER, _TERMS - 1).T) * (_FIT @ _MASS)
 
 
 def _complete_singular_ends(edges: Array, series: Array, unresolved: Array, lower: float, upper: float) -> None:
@@ -237,8 +252,7 @@ class Panels(Rowwise):
     def _rule(self) -> tuple[Array, Array]:
         real = self._masses > self._floor / 100
         x = _places(self._edges[:-1], self._edges[1:], _INNER)[real]
-        weights = (self._series[real] @ chebyshev.chebvander(_INNER, _TERMS - 1).T) * (_FIT @ _MASS)
-        return self._for_each(x), self._for_each(weights)
+        return self._for_each(x), self._for_each(_weights(self._series[real]))
 
     def _moments(self) -> tuple[Array, Array]:
         """Which are infinite shows in the power by which the last panels of a tail lose mass."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _INWARD = np.array([[1.0], [-1.0]])
 _NEAREST = 1e-305  # to a bound of 0
+_SLIVER = (1e-5, 1e-12)  # the share of an HDI that is lost in the error of a table, and of a formula
 _LEVEL = 1e-9  # log densities that differ by less are equal
 
 
@@ -111,7 +112,18 @@ def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Interva
         if not tilt.any():
             break
     lowest, highest = np.where(np.isfinite(bounds), bounds, x[[0, -1]])[:, found.owner]
-    return Intervals(found.owner, np.maximum(found.lower, lowest), np.minimum(found.upper, highest))
+    found = Intervals(found.owner, np.maximum(found.lower, lowest), np.minimum(found.upper, highest))
+    return found if len(found.owner) == marginal.size else _without_slivers(marginal, found)
+
+
+def _without_slivers(marginal: Marginal, found: Intervals) -> Intervals:
+    """Less the pieces, such as a pole far out in a tail, whose mass is below what the marginal can resolve."""
+    below, through = marginal._among(found.owner)._tail(
+        np.array([np.nextafter(found.lower, -np.inf), found.upper]), False
+    )
+    mass = through - below
+    least = np.bincount(found.owner, mass)[found.owner] * _SLIVER[marginal.method == "exact"]
+    return found.only(~(mass < least))
 
 
 def _terrain(marginal: Marginal) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ TAILS = (1e-9, 1e-12)  # leaving out either must give one number
 _AGREED = 5e-4  # three digits
 # In sds: a Normal denominator that is further than this from 0 moves the mean, and the sd, by less than that.
 _POLE_DISTANCES = np.array([4.5, 6.5])
+_MOST_NUMBERS = 1 << 21
 _MOST_MIXTURES = 200  # elements whose quantiles are searched for
 
 
@@ -62,6 +63,12 @@ def left_out(node: Node, network: Network) -> Array:
         return np.full((2, *node.shape), np.inf)
     total = np.max(found, axis=0)
     for denominator in denominators(node, network):
-        draws = evaluate(denominator, network.pilot(denominator, count=2048))
-        total[np.min(np.abs(draws.mean(axis=-1)) / draws.std(axis=-1)) < _POLE_DISTANCES] = np.inf
+        total[~(_score_of_zero(denominator, network) > _POLE_DISTANCES)] = np.inf
     return total
+
+
+def _score_of_zero(node: Node, network: Network) -> float:
+    """How many sds away 0 is for the nearest element, going by the width of the tail on that side."""
+    draws = evaluate(node, network.pilot(node, count=int(np.clip(_MOST_NUMBERS // node.size, 2000, 20_000))))
+    far, near = np.quantile(draws * np.sign(np.median(draws, axis=-1, keepdims=True)), special.ndtr([-3, -2]), axis=-1)
+    return float(np.min(3 + far / (near - far)))

@@ -22,7 +22,7 @@ from bayesc.queries.bulk import bulk_value
 from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.margins import Margins
 from bayesc.queries.network import Intractable, Network, is_family, substituted
-from bayesc.queries.probing import excess_moments, is_explosive
+from bayesc.queries.probing import excess_moments, may_blow_up
 from bayesc.queries.rounding import ordered_on_the_line
 from bayesc.queries.values import with_exact_ties
 
@@ -199,10 +199,7 @@ class Joint:
 
     def _check_event(self, query: Node) -> None:
         chance = self.answer(ops.query("P", query.args[1]))
-        if chance.value.any():
-            return
-        if chance.method == "mcmc":
-            self.problems.append(f"no draw met the condition of {self._name(query)}, which is too rare for draws")
+        if chance.value.any() or chance.method == "mcmc":
             return
         span = next((one.span for one in self.graph.quantities.values() if one.node is query), None)
         cause = f"the condition of {self._name(query)} has probability zero, or one too small to compute"
@@ -222,13 +219,15 @@ class Joint:
                 value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
                 error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
                 found = Answer(value, error, "exact" if ledger.exact else "grid")
-                unseen = kind == "E" and not ledger.sampled and is_explosive(body, network)
+                unseen = kind == "E" and not ledger.sampled and may_blow_up(body, network)
                 return self._with_tails(query, found, ops.weigh(event, body)) if unseen else found
         if not ledger.sampled and not sampling.is_affordable(body, event):
             ledger.sampled = True
             return self._shifted(query, ledger, shift)
         ledger.left = np.inf
         draws, holds = sampling.sampled([body, event], network, self.options)
+        if not holds.any(axis=(-2, -1)).all():
+            self.problems.append(f"no draw met the condition of {self._name(query)}, which is too rare for draws")
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
         found = Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")

@@ -22,7 +22,7 @@ from bayesc.queries.closed import gathered
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import Ledger
 from bayesc.queries.network import Intractable, Network
-from bayesc.queries.probing import denominators, excess_moments, is_explosive
+from bayesc.queries.probing import excess_moments, may_blow_up
 from bayesc.queries.rounding import with_exact_ratios
 from bayesc.queries.undefined import complaint
 
@@ -32,7 +32,8 @@ _DRAWN_TOGETHER = 1000  # elements
 class Margins:
     """`resolve` writes an expression in the network's variables, and `complain` is told what is wrong with one.
 
-    `undefined` gives the probability that each element has no value, where that counts. The `light` parameters are known to have every moment.
+    `undefined` gives the probability that each element has no value, where that counts.
+    The `light` parameters are known to have every moment.
     """
 
     def __init__(
@@ -114,9 +115,7 @@ class Margins:
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
-        unseen = node.op != "unknown" and (
-            is_explosive(resolved, network) or (is_sampled and denominators(resolved, network))
-        )
+        unseen = node.op != "unknown" and may_blow_up(resolved, network)
         excess = excess_moments(resolved, network) if unseen else None
         found = None
         if is_sampled and excess and excess.sd.any():

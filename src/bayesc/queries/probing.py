@@ -32,9 +32,11 @@ class Excess(NamedTuple):
         )
 
 
-def is_explosive(node: Node, network: Network) -> bool:
-    """Whether it may outgrow every power, and so turn a tail around beyond the reach of any quadrature."""
-    return any(part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node))
+def may_blow_up(node: Node, network: Network) -> bool:
+    """Whether it has a pole, or outgrows every power: either can make a moment infinite beyond a quadrature's reach."""
+    return bool(denominators(node, network)) or any(
+        part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node)
+    )
 
 
 def denominators(node: Node, network: Network) -> list[Node]:
@@ -52,7 +54,7 @@ def excess_moments(node: Node, network: Network, engines: bool = False) -> Exces
     """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too."""
     unseen = np.asarray(bool(network.engines(node)))
     poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
-    engines = bool(unseen) and (engines or bool(poles) or is_explosive(node, network))
+    engines = bool(unseen) and (engines or may_blow_up(node, network))
     if _is_tame(node, network, engines):
         return Excess(np.zeros(()), np.zeros(()), unseen)
     unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))

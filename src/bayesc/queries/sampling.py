@@ -68,7 +68,11 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:
-        return {"sampler": sampler, **diagnose(draws)._asdict()}
+        if sampler != "independent":
+            return {"sampler": sampler, **diagnose(draws)._asdict()}
+        count = draws.shape[-2] * draws.shape[-1]
+        error = draws.std(axis=(-2, -1)) / np.sqrt(count)
+        return {"sampler": sampler, "mcse": error, "ess_bulk": count, "ess_tail": count, "r_hat": 1}
 
     found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
     return excess.added_to(found), doubt

@@ -15,6 +15,7 @@ from bayesc.queries.values import Kind, kinds_in
 
 POINTS = 300  # about how many values of a CDF make a table
 _MOST_VALUES = 200_000
+_TRIED = (0.02, 0.6)
 _MOST_ATOMS = 30
 _LEVEL = ops.unknown("\tlevel")
 
@@ -40,9 +41,9 @@ class Tables:
         if np.ptp(pilot) < 1e-14 * abs(pilot[0]) and kinds[node] == Kind.CONTINUOUS:  # as the sum of a Dirichlet is
             return marginals.Point(np.median(pilot))
         values, counts = np.unique(pilot, return_counts=True)
-        return self._with_atoms(
-            node, np.union1d(values[counts > 1], 0) if kinds[node] == Kind.MIXED else values[:0], pilot
-        )
+        usual = [value for value in (0, *self._network.interval(node)) if np.isfinite(value)]  # however rare
+        atoms = np.union1d(values[counts > 1], usual) if kinds[node] == Kind.MIXED else values[:0]
+        return self._with_atoms(node, atoms, pilot)
 
     @property
     def _left_out(self) -> float:
@@ -92,8 +93,13 @@ class Tables:
         if len(atoms) > _MOST_ATOMS:
             raise Intractable
         cdf = self._chance(node <= _LEVEL)
+        ledger, before = self._integrator.ledger, self._integrator.ledger.left
+        if before < np.inf:  # what a few values cost shows soon whether all can be afforded
+            cdf(np.quantile(pilot, _TRIED, method="nearest"))
+            if (before - ledger.left) / len(_TRIED) * POINTS > ledger.left:
+                raise Intractable
         masses = cdf(atoms) - self._chance(node < _LEVEL)(atoms) if len(atoms) else atoms
-        atoms, masses = atoms[masses > 0], masses[masses > 0]
+        atoms, masses = atoms[masses > self._left_out], masses[masses > self._left_out]
         rest, pilot = 1 - masses.sum(), pilot[~np.isin(pilot, atoms)]
         if rest < self._left_out * 100:
             return marginals.Table(atoms, masses)
