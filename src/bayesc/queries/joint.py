@@ -23,7 +23,7 @@ from bayesc.queries.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.margins import Margins
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 from bayesc.queries.probing import excess_moments, may_blow_up
-from bayesc.queries.rounding import ordered_on_the_line
+from bayesc.queries.rounding import ordered_on_the_line, with_exact_ratios
 from bayesc.queries.values import with_exact_ties
 
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
@@ -167,7 +167,7 @@ class Joint:
             for query in queries
         }
         stand_ins = {query: ops.unknown(f"\tquery{i}", query.shape) for i, query in enumerate(queries)}
-        node = substitute(substitute(node, stand_ins), self._definitions)
+        node = substitute(with_exact_ratios(substitute(node, stand_ins)), self._definitions)
         return with_exact_ties(substitute(node, {stand_ins[query]: values[query] for query in queries}), self._network)
 
     def _given(self, query: Node, ledger: Ledger, shift: float) -> Node:

@@ -23,7 +23,6 @@ from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrals import Ledger
 from bayesc.queries.network import Intractable, Network
 from bayesc.queries.probing import excess_moments, may_blow_up
-from bayesc.queries.rounding import with_exact_ratios
 from bayesc.queries.undefined import complaint
 
 _DRAWN_TOGETHER = 1000  # elements
@@ -122,7 +121,7 @@ class Margins:
             return None
         with suppress(Intractable, MethodError):
             if len(results) == 1 and not network.hides(resolved):
-                found = results[0].marginal(with_exact_ratios(resolved) if is_sampled else resolved)
+                found = results[0].marginal(resolved)
             elif not ledger.sampled and not is_sampled:
                 found = Distributions(ledger, node in self._light).of(resolved, network)
         return excess.added_to(found) if excess and found else found

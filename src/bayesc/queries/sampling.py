@@ -11,7 +11,6 @@ from bayesc.marginals import Marginal
 from bayesc.queries.integrals import BUDGET, cost_of
 from bayesc.queries.network import Network
 from bayesc.queries.probing import excess_moments
-from bayesc.queries.rounding import with_exact_ratios
 from bayesc.queries.values import Kind, kind_of
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
@@ -41,7 +40,7 @@ def along_chains(network: Network, roots: Sequence[Node], chains: int) -> tuple[
 def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[Array]:
     """Joint draws of the roots, shaped (*elements, chains, draws): one at each of a sampler's points, if any enter."""
     start, count = along_chains(network, roots, options.chains)
-    program = Program([with_exact_ratios(root) for root in roots])
+    program = Program(roots)
     width = program.cost + sum(variable.node.size for variable in network.conditionals(*roots)) + 1
     if not count:
         affordable = min(_NUMBERS_KEPT // max(root.size for root in roots), BUDGET // (width + 10 * cost_of(*roots)))

@@ -1,0 +1,159 @@
+"""Undefined quantities, infinite moments, awkward HDIs, and the ways out of a route that cannot finish."""
+
+import numpy as np
+import pytest
+from scipy import integrate, special
+from scipy import stats as st
+
+import bayesc
+from bayesc.errors import SpecError
+from bayesc.numerics.tails import diverges
+
+METHODS = ["exact", "grid", "mcmc"]
+HALF = "x ~ Normal(0, 1); y ~ Normal(x, 1); observe y = 0"  # x has variance 1/2
+LINE = "a ~ Normal(0, 10); b ~ Normal(0, 10); y ~ Poisson(a + b * t)"
+FALLING = {"y": [11, 8, 7, 4], "t": [0, 1, 2, 3]}
+
+
+def located(centre):
+    return f"m ~ Flat(); y ~ Normal(m, 1); observe y = {centre}"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("asked", ["sqrt(m)", "P(log(m) < 1)", "E(m^0.5)", "Q(log(m), 0.5)", "E(m | log(m) > 0)"])
+def test_undefined_once_in_thirty_thousand_is_a_problem(fitted, method, asked):
+    answer = fitted(f"{located(4)}; asked = {asked}", method=method).to_dict()
+    assert any("asked is undefined" in problem for problem in answer["problems"])
+    entry = answer["queries"].get("asked") or answer["variables"]["asked"]
+    assert entry.get("value") is entry.get("median") is None
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_undefined_too_rarely_to_count_is_left_out(fitted, method):
+    answer = fitted(f"{located(5)}; root = sqrt(m); e = E(sqrt(m))", method=method).to_dict()
+    expected = pytest.approx(st.norm(5).expect(np.sqrt, lb=0), abs=0.02 if method == "mcmc" else 1e-5)
+    assert not answer["problems"]
+    assert answer["variables"]["root"]["mean"] == expected
+    assert answer["queries"]["e"]["value"] == expected
+
+
+def test_a_guard_keeps_a_quantity_defined(fitted):
+    post, m = fitted(located(1)), st.norm(1)
+    assert post.prob("m > 0 and log(m) < 0") == pytest.approx(m.cdf(1) - m.cdf(0))
+    assert post.prob("log(m) < 0 | m > 0") == pytest.approx((m.cdf(1) - m.cdf(0)) / m.sf(0))
+    assert post.expect("where(m > 0, sqrt(m), 0)") == pytest.approx(m.expect(np.sqrt, lb=0))
+    assert not post.problems
+
+
+def test_zero_over_zero_is_undefined(fitted):
+    post = fitted("n ~ Poisson(3); k ~ Binomial(n, 0.5)")
+    assert 0 < post.prob("k / n > 0.5 | n > 0") < 0.5
+    assert not post.problems
+    assert np.isnan(post.prob("k / n > 0.5"))
+    assert "about 0.05" in post.problems[0]
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+def test_only_the_new_row_with_a_negative_rate_has_no_prediction(method):
+    answer = bayesc.compile(LINE).fit(FALLING, predict={"t": [1, 12]}, method=method, seed=1).to_dict()
+    near, far = (entry for entry in answer["variables"].values() if entry["role"] == "prediction")
+    assert 7 < near["mean"] < 10
+    assert far["mean"] is None
+    assert any("undefined" in problem for problem in answer["problems"])
+
+
+def test_a_rate_that_is_all_but_never_negative_is_predicted(fitted):
+    post = fitted("m ~ Flat(); y ~ StudentT(1e6, m, 1); observe y = 4.2; k ~ Poisson(m + 1)")
+    assert (post["k"].mean(), post["k"].sd()) == pytest.approx((5.2, 6.2**0.5), abs=1e-3)
+    assert not post.problems
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("asked", "verdict"),
+    [("exp(x^2)", "inf"), ("-exp(2 * x^2)", "-inf"), ("1 / (x - 3)", None), ("x * exp(x^2)", None)],
+)
+def test_an_infinite_mean_has_one_verdict(fitted, method, asked, verdict):
+    answer = fitted(f"{HALF}; r = {asked}; e = E({asked})", method=method).to_dict()
+    assert answer["variables"]["r"]["mean"] == answer["queries"]["e"]["value"] == verdict
+    assert "bulk_sd" not in answer["variables"]["r"]
+    assert not answer["problems"]
+
+
+def test_the_bulk_stands_beside_an_infinite_mean(fitted):
+    post = fitted("v ~ InverseGamma([80, 90], 25); size = exp(v / 2); first = E(size[0]); loss = E(max(size) - size)")
+    answer, v = post.to_dict(), st.invgamma(80, scale=25)
+    mean, square = (v.expect(lambda v, k=k: np.exp(k * v / 2), lb=0.1, ub=2) for k in (1, 2))
+    entry = answer["variables"]["size[0]"]
+    assert (entry["mean"], entry["sd"]) == ("inf", None)
+    assert (entry["bulk_mean"], entry["bulk_sd"]) == pytest.approx((mean, (square - mean**2) ** 0.5), rel=1e-4)
+    assert answer["queries"]["first"]["bulk_value"] == pytest.approx(mean, rel=1e-3)
+    assert [answer["queries"][f"loss[{i}]"]["value"] for i in (0, 1)] == ["inf", "inf"]
+    assert f"{mean:.4f}*" in post.summary()
+    assert post.summary().count("*: without tails") == 1
+
+
+@pytest.mark.parametrize("law", ["Cauchy(0, 1)", "InverseGamma(1.5, 1)", "StudentT(2, 0, 1)"])
+def test_a_tail_that_matters_leaves_no_bulk(fitted, law):
+    assert not {"bulk_mean", "bulk_sd"} & fitted(f"x ~ {law}").to_dict()["variables"]["x"].keys()
+
+
+@pytest.mark.parametrize(("power", "expected"), [(0.9, False), (1, True), (1.1, True)])
+def test_a_power_of_a_cauchy_diverges_from_one_on(power, expected):
+    log_x = np.log(10.0 ** np.arange(1, 30, 3))
+    assert diverges(log_x, st.cauchy.logpdf(np.exp(log_x)) + log_x, power * log_x) == expected
+
+
+def test_the_hdi_of_a_square_on_a_grid_is_one_interval(fitted):
+    post = fitted("x ~ Normal(0, 1); y ~ Logistic(x, 1); observe y = 0")
+    [(lower, upper)] = post["x^2"].hdi()
+    inside, whole = (
+        integrate.quad(lambda x: st.norm.pdf(x) * st.logistic.pdf(x), 0, end)[0] for end in (upper**0.5, 9)
+    )
+    assert (lower, inside / whole) == pytest.approx((0, 0.95), abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.5, 0.9])
+def test_the_hdi_of_a_symmetric_u_leaves_out_the_middle(fitted, shape):
+    left, right = st.beta(shape, shape).ppf([0.475, 0.525])
+    assert np.ravel(fitted(f"p ~ Beta({shape}, {shape})")["p"].hdi()) == pytest.approx([0, left, right, 1], abs=1e-6)
+
+
+def test_a_rare_atom_keeps_its_mass(fitted):
+    r = st.gamma(7, scale=1 / 3)
+    expected = 2 * r.cdf(0.5) + r.expect(np.reciprocal, lb=0.5)
+    assert fitted("r ~ Gamma(7, rate=3)")["1 / max(r, 0.5)"].mean() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("asked", ["p[1] > p[0]", "p[1] - p[0] > 0", "p[1] / p[0] > 1", "(p[1] - p[0]) / p[0] > 0"])
+def test_variables_piled_against_a_bound_are_compared(fitted, asked):
+    # Beta(a, 1) is U^(1 / a), so one exceeds another with probability a / (a + a').
+    assert fitted("p ~ Beta([0.001, 0.003], 1)").prob(asked) == pytest.approx(0.75, abs=1e-7)
+    assert fitted("p ~ Beta(1, [0.001, 0.003])").prob(asked) == pytest.approx(0.25, abs=1e-7)
+
+
+def test_the_greatest_of_some_gammas_near_zero(fitted):
+    chances = fitted("r ~ Gamma(0.001, rate=[1, 50])").prob("r == max(r)")
+    assert chances[1] == pytest.approx(special.betainc(0.001, 0.001, 1 / 51), abs=1e-7)
+
+
+def test_an_element_over_itself_is_one_at_every_draw(fitted):
+    post = fitted("a ~ Normal([3, 4], 0.3); y ~ Logistic(a, 1)", {"y": [3, 4]}, method="mcmc")
+    assert post["a / a[0] - 1"][0].hdi() == [(0, 0)]
+    assert post.prob("a / a[0] < 1")[0] == 0
+
+
+def test_a_sum_of_many_dependent_counts_goes_to_draws(fitted):
+    post = fitted("p ~ Beta(2, 2); z ~ Bernoulli(p^2, size=25)")
+    assert post["sum(z)"].mean() == pytest.approx(25 * 0.3, abs=0.1)
+
+
+def test_a_condition_that_no_draw_meets_is_a_problem(fitted):
+    post = fitted("u ~ Beta(1, 1); x ~ Normal(0, 1, size=30)")
+    assert np.isnan(post.prob("sum(abs(x - u) * x) > 0 | 0.5 < u < 0.500000001"))
+    assert "too rare for draws" in post.problems[0]
+
+
+def test_a_random_expression_is_no_query(fitted):
+    with pytest.raises(SpecError, match="has no one value"):
+        fitted(HALF).query("x + 1")
