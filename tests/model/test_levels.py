@@ -195,6 +195,18 @@ def test_a_new_row_may_not_pass_for_another_level(text, label, cause):
         means(text, ARMS, predict={"g": ["B", label]})
 
 
+@pytest.mark.parametrize(
+    ("written", "expected"), [("w", None), ("[w]", [[1, 2], [30, 40]]), ("(w)[seq(0, 1)]", [[1, 20], [3, 40]])]
+)
+def test_equal_lengths_do_not_decide_between_rows_and_columns(written, expected):
+    graph = graph_of("m ~ Normal(0, 1); y ~ Normal(m + X @ w, 1)", {"X": [[1, 2], [3, 4]], "w": [1, 10], "y": [0, 0]})
+    if expected:
+        assert graph.read(f"X * {written}").node.value.tolist() == expected
+    else:
+        with pytest.raises(BayesError, match="one for each row or one for each column"):
+            graph.read(f"X * {written}")
+
+
 def test_a_vector_is_not_handed_on_to_new_levels():
     with pytest.raises(BayesError, match="'3' is not one of its levels"):
         means("p[g] ~ Beta([1, 50], 1)" + COUNTS, {"g": [1, 2], "k": [1, 2]}, predict={"g": [3, 4]})

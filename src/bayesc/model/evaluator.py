@@ -14,6 +14,7 @@ from bayesc.errors import SpecError
 from bayesc.expr import Interval, Node, Shape, ops
 from bayesc.families import Law
 from bayesc.model import comparisons, functions, gaps, groups, indexing, queries, sequences
+from bayesc.model.broadcasting import runs_down
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
@@ -90,17 +91,20 @@ class Evaluator:
             return nodes, _outer(values[shaped[0]].axes, ranks[shaped[0]]) if shaped else ()
         levels = [values[i].axes[0] for i in shaped if values[i].axes[0].columns]
         outer: dict[int, Axes] = {}
-        values = list(values)
+        given, values = values, list(values)
         for i in shaped:
             value = groups.by_group(self, values[i], trees[i]) if self.group and levels else values[i]
             own = on_levels(self.inputs, value, levels[0], trees[i]) if levels else value.axes
             values[i], nodes[i], outer[i] = value._replace(axes=own), value.node, _outer(own, ranks[i])
-        longest = max(outer.values(), key=len)
+        deepest = max(outer, key=lambda i: len(outer[i]))
+        longest = outer[deepest]
         axes: Axes = ()
         widest = trees[shaped[0]]
         for i, own in outer.items():
             # What has one value for each row or group stays so beside what has a vector for each.
-            if len(own) < len(longest) and is_keyed(own[0]) and _leads(own[0], longest):
+            if len(own) < len(longest) and runs_down(
+                self.inputs, given[i], own, given[deepest], longest, (trees[i], trees[deepest])
+            ):
                 padding = (1,) * (len(longest) - len(own))
                 nodes[i] = ops.reshape(nodes[i], nodes[i].shape[: len(own)] + padding + nodes[i].shape[len(own) :])
                 own = outer[i] = own + plain_axes(padding)
@@ -146,10 +150,6 @@ def _may_skip_data(tree: Tree) -> bool:
 
 def _outer(axes: Axes, rank: int) -> Axes:
     return axes[: len(axes) - rank]
-
-
-def _leads(axis: Axis, axes: Axes) -> bool:
-    return is_keyed(axes[0]) and axes[0].length == axis.length and not (axes[-1].rows and axes[-1] == axis)
 
 
 def _name(scope: Evaluator, tree: Tree, _: list[Item]) -> Item:
