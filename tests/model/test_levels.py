@@ -207,6 +207,15 @@ def test_equal_lengths_do_not_decide_between_rows_and_columns(written, expected)
             graph.read(f"X * {written}")
 
 
+@pytest.mark.parametrize(("declared", "labels"), [('levels y = ["a", "b", "c"]; ', "cab"), ("", "201")])
+def test_a_column_of_a_frequency_table_is_matched_to_categories_by_label(declared, labels, tmp_path):
+    (table := tmp_path / "table.csv").write_text("y,n,cost\n{},1,100\n{},3,1\n{},0,10\n".format(*labels))
+    text = declared + "share ~ Dirichlet([1, 1, 1]); y ~ Categorical(share, weight=n); "
+    with pytest.raises(BayesError, match="need not be in the order"):
+        means(text + "total = share @ cost", table)
+    assert means(text + "v[y] = cost; total = share @ v", table)["total"] == pytest.approx((4 + 10 + 200) / 7)
+
+
 def test_a_vector_is_not_handed_on_to_new_levels():
     with pytest.raises(BayesError, match="'3' is not one of its levels"):
         means("p[g] ~ Beta([1, 50], 1)" + COUNTS, {"g": [1, 2], "k": [1, 2]}, predict={"g": [3, 4]})

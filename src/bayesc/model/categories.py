@@ -53,7 +53,7 @@ def labelled(inputs: Inputs, concentration: Value, levels: Levels, tree: Tree) -
         levels = _counted(levels, base, count)
     elif len(levels) != count:
         raise _miscounted(levels, count, tree)
-    axis = _axis(levels)
+    axis = _axis(inputs, levels)
     match_by_position(inputs, concentration, -1, axis, tree)
     return concentration._replace(axes=(*concentration.axes[:-1], axis)) if axis.labels else concentration
 
@@ -77,7 +77,7 @@ def categories_of(
             raise _ambiguous(levels, count, name)
         if len(levels) != count:
             raise _miscounted(levels, count, name)
-        vector = _axis(levels)
+        vector = _axis(inputs, levels)
         for value, tree in written:
             match_by_position(inputs, value, -1, vector, tree)
     inputs.shared_levels[name.value] = levels
@@ -112,8 +112,13 @@ def _counted(levels: Levels, base: int, count: int) -> Levels:
     return Levels(labels, levels.name, True, levels.column)
 
 
-def _axis(levels: Levels) -> Axis:
-    return Axis(len(levels), None if levels == list(map(str, range(len(levels)))) else levels)
+def _axis(inputs: Inputs, levels: Levels) -> Axis:
+    """Codes from 0 need no labels, unless a table has a row for each and could be matched to them by position."""
+    predictors = [column for name, column in inputs.dataset.items() if name not in inputs.program.uses]
+    tables = [
+        one for one in predictors if one.shape == (len(levels),) and one.origin.headers and one is not levels.column
+    ]
+    return Axis(len(levels), levels if tables or levels != list(map(str, range(len(levels)))) else None)
 
 
 def _place(levels: Levels) -> str:

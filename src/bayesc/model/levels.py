@@ -69,13 +69,38 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
     labels, own = axis.labels, value.axes[dimension]
     if labels is None or axis.rows or own.labels is not None or inputs.symbolic:
         return
-    if not (is_ordered(labels) or _is_alike_along(value.node, dimension % len(value.axes))):
+    leaves = row_leaves(value.node) if own.rows and dimension % len(value.axes) == 0 else ()
+    columns = {leaf.attr: inputs.sources[leaf].column for leaf in leaves if leaf in inputs.sources}
+    alike = _is_alike_along(value.node, dimension % len(value.axes))
+    if isinstance(labels, Levels) and not (alike or axis.columns):
+        _refuse_labelled_rows(inputs, columns.values(), labels, tree)
+    if not (is_ordered(labels) or alike):
         if not _are_positions(labels):
             raise _no_order(axis, tree)
         inputs.settle_levels(labels, Reading.declared(labels))
-    for leaf in row_leaves(value.node) if own.rows and dimension % len(value.axes) == 0 else ():
-        if leaf in inputs.sources:
-            inputs.settle(leaf.attr, Reading(per_level=True))
+    for name in columns:
+        inputs.settle(name, Reading(per_level=True))
+
+
+def _refuse_labelled_rows(inputs: Inputs, columns: Iterable[Column], levels: Levels, tree: Tree) -> None:
+    """The rows of a table come in any order, so a table that may name its own categories is not read by position."""
+    key, groups = levels.column, inputs.program.group_columns
+    numbers = {column.header for name, column in inputs.dataset.items() if name not in groups}
+    for column in (column for column in columns if not column.given.per_level):
+        if key is not None and (key.origin, key.shape) == (column.origin, column.shape[:1]):
+            codes, found = key.labels()
+            written = [found[code] if code >= 0 else "" for code in codes.tolist()]
+            unsure = written != levels and (key.origin.tabular or set(written) == set(levels))
+        else:
+            unsure = column.origin.tabular and not numbers.issuperset(column.origin.headers)
+        if unsure:
+            raise SpecError(
+                f"{tree.text} has a value for each row of {column.origin.name}, and those rows need not be in the "
+                f"order of the levels of {levels.name} ({shown(levels)})",
+                tree.span,
+                f"to match them by label, write v[g] = {tree.text}, where the column g of that table names the levels, "
+                f"and use v; to match them by position, write ({tree.text})[seq(0, {len(levels) - 1})]",
+            )
 
 
 def on_levels(inputs: Inputs, value: Value, levels: Axis, tree: Tree) -> Axes:
