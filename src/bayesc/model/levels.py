@@ -92,7 +92,8 @@ def _refuse_labelled_rows(inputs: Inputs, columns: Iterable[Column], levels: Lev
             written = [found[code] if code >= 0 else "" for code in codes.tolist()]
             unsure = written != levels and (key.origin.tabular or set(written) == set(levels))
         else:
-            unsure = column.origin.tabular and not numbers.issuperset(column.origin.headers)
+            apart = column.origin.tabular or key is None or column.origin is not key.origin
+            unsure = apart and not numbers.issuperset(column.origin.headers)
         if unsure:
             raise SpecError(
                 f"{tree.text} has a value for each row of {column.origin.name}, and those rows need not be in the "

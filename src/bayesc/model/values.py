@@ -69,7 +69,7 @@ def _joined_axis(one: Axis, other: Axis) -> Axis | None:
     if one.columns and other.columns:
         return one if one.labels is other.labels or one.labels == other.labels else None
     if (one.columns and other.rows) or (other.columns and one.rows):
-        return None  # rows come in any order, and levels are sorted
+        return None  # rows come in any order
     if one.length != other.length:
         short, long = (one, other) if one.length == 1 else (other, one)
         return long if short.length == 1 and not short.columns else None
@@ -80,6 +80,13 @@ def _joined_axis(one: Axis, other: Axis) -> Axis | None:
 
 def _mismatch(first: Axes, second: Axes, trees: tuple[Tree, Tree]) -> SpecError:
     cause = f"{trees[0].text} has {describe(first)}, but {trees[1].text} has {describe(second)}"
+    for one, other in zip(first[::-1], second[::-1], strict=False):
+        if one.labels and other.labels and one.length == other.length and one.labels != other.labels:
+            if lone := next((label for label in one.labels if label not in other.positions), None):
+                cause = f"{trees[0].text} has the level {lone}, and {trees[1].text} has not"
+                return SpecError(cause, trees[1].span, "give them the same levels, or index each by its columns")
+            cause = f"{trees[0].text} and {trees[1].text} have the same levels, but in different orders"
+            return SpecError(cause, trees[1].span, "give both of their columns the same `levels`")
     for tree, axes, others in ((trees[0], first, second), (trees[1], second, first)):
         if axes[0].columns and is_keyed(others[0]):
             index = ", ".join(map(quoted, axes[0].columns))
