@@ -36,6 +36,7 @@ KINDS = {
         lambda a, b: a - mp.log(1 + mp.exp(a) + mp.exp(b)),
         lambda a, b: log(exp(a) / (1 + exp(a) + exp(b))),
         lambda a, b: log(1 / (1 + exp(-a) + exp(b - a))),
+        lambda a, b: log(1 - 1 / (1 + exp(a) + exp(b)) - exp(b) / (1 + exp(a) + exp(b))),
         lambda a, b: log(share([ops.ONE, exp(a), exp(b)], np.ones(a.shape, int))),
     ),
     "cloglog": (

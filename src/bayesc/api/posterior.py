@@ -20,6 +20,7 @@ from bayesc.expr import Array, ops
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact
 from bayesc.model.graph import Graph, Quantity
+from bayesc.plan.part import Escape
 from bayesc.report import files, text
 from bayesc.report.strict import FORMAT
 from bayesc.report.summary import LONGEST_VECTOR, listed
@@ -97,10 +98,23 @@ class Posterior(Shown):
 
     @property
     def log_evidence(self) -> float | None:
-        """With every constant; None under an improper prior."""
-        if self.graph.symbolic or not all(part.proper_prior for part in self.fit.planned):
+        """With every constant; None under an improper prior, or one that takes an argument out of its domain."""
+        if not self._has_proper_prior or self.escape:
             return None
         return self.fit.exact_evidence + sum(float(result.log_evidence) for result in self.results)
+
+    @property
+    def _has_proper_prior(self) -> bool:
+        return not self.graph.symbolic and all(part.proper_prior for part in self.fit.planned)
+
+    @cached_property
+    def escape(self) -> Escape | None:
+        """A computed argument that leaves its domain too often, under a proper prior, for there to be evidence."""
+        if not self._has_proper_prior or not any(part.escapes for part in self.fit.planned):
+            return None
+        from bayesc.api.evidence import escape_from_domain
+
+        return escape_from_domain(self.graph, self.fit.planned)
 
     @property
     def warnings(self) -> list[str]:

@@ -80,6 +80,8 @@ class _Speller:
             return (
                 power * ops.weigh(base.args[1], ops.log(base.args[0])) if self._never_negative(base.args[0]) else None
             )
+        if base.op == "add" and power < 0 and self._is_wide(base) and _all_positive(terms := self._by_exponent(base)):
+            return power * _log_total(terms)
         if base.op == "add" or not self._is_wide(base) or not self._never_negative(base):
             return None
         return power * self._log(base)
@@ -179,7 +181,7 @@ class _Speller:
         total = ops.add(*(scale * rest for rest, scale in scales.items()))
         if ops.core(total).op != "add":
             return self._log(total)
-        terms = self._by_exponent(ops.core(total))
+        terms = _without_other_shares(self._by_exponent(ops.core(total)))
         added = [ops.log(c) + exponent for exponent, c in terms.items() if self._never_negative(c)]
         taken_away = [ops.log(-c) + exponent for exponent, c in terms.items() if self._never_negative(-c)]
         if len(terms) == 2 and len(added) == len(taken_away) == 1 and all(c.op == "number" for c in terms.values()):
@@ -208,6 +210,24 @@ def _split_at_linear(x: Node) -> tuple[Node, Node]:
 def _over(terms: Mapping[Node, Node], pivot: Node) -> Node:
     """The sum of the terms, divided by exp(pivot)."""
     return ops.add(*(coefficient * ops.exp(exponent - pivot) for exponent, coefficient in terms.items()))
+
+
+def _without_other_shares(terms: dict[Node, Node]) -> dict[Node, Node]:
+    """1 less some shares of a softmax, as the shares that are left."""
+    logs = (ops.split_number(part) for exponent in terms for part in ops.terms_of(exponent))
+    normaliser = next((log for scale, log in logs if scale == -1 and log.op == "logaddexp"), None)
+    if ZERO not in terms or normaliser is None:
+        return terms
+    spread, pending = {exponent: c for exponent, c in terms.items() if exponent is not ZERO}, [normaliser]
+    while pending:
+        part = pending.pop()
+        if part.op == "logaddexp":
+            pending += part.args
+        else:
+            share = ops.core(part - normaliser)
+            spread[share] = spread.get(share, ZERO) + terms[ZERO]
+    left = {exponent: c for exponent, c in spread.items() if ops.core(c) is not ZERO}
+    return left if left and len(left) < len(spread) else terms
 
 
 def _all_positive(terms: Mapping[Node, Node]) -> bool:

@@ -196,7 +196,8 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
 def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:
     for argument, node in zip(part.arguments, nodes, strict=True):
         if part.family or argument.keyword not in ("lower", "upper"):
-            check_finite(scope.inputs, [node], argument.tree)
+            log_odds = argument.keyword == "logit" and not argument.domain.rank and node.unknowns  # may be infinite
+            check_finite(scope.inputs, [ops.logistic(node) if log_odds else node], argument.tree)
             check_argument(scope, node, argument.domain, f"{part.name}'s {argument.keyword}", argument.tree)
         elif part.name != "Censored":  # a bound may be infinite, and a censoring bound empty
             check_finite(scope.inputs, [ops.atan(node) if node.settled and node.shape else node], argument.tree)

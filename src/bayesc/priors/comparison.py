@@ -18,6 +18,7 @@ from bayesc.expr import Array, ops
 from bayesc.families import Censored
 from bayesc.model import Observation
 from bayesc.model.meetings import meetings_of
+from bayesc.plan.part import Escape
 from bayesc.priors.findings import Findings
 from bayesc.priors.held_out import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.priors.measures import unlike_measures
@@ -39,7 +40,7 @@ class Comparison(Findings):
         self.warnings: list[str] = unlike_measures(posteriors)
         self._problems: list[str] = []
         if scores != "loo":
-            self._weigh_evidence(probabilities)
+            self._weigh_evidence(probabilities, alone=scores == "evidence" or self._is_summarised())
         if scores == "loo" or (scores == "both" and not self._is_summarised()):
             self._cross_validate()
         for name, posterior in posteriors.items():
@@ -49,10 +50,20 @@ class Comparison(Findings):
     def _is_summarised(self) -> bool:
         return any(one.summary for fit in self.posteriors.values() for one in fit.graph.observations)
 
-    def _weigh_evidence(self, probabilities: Array) -> None:
+    def _weigh_evidence(self, probabilities: Array, alone: bool) -> None:
+        """`alone` says that there is no other score to give."""
         for name, posterior in self.posteriors.items():
-            if posterior.log_evidence is None:
+            if posterior.escape:
+                refusal = _leaves_domain(name, posterior.escape)
+                if alone:
+                    raise refusal
+                self.warnings.append(f"{refusal.cause}; {refusal.fix}")
+            elif posterior.log_evidence is None:
                 raise _no_evidence(name, posterior)
+        if any(posterior.escape for posterior in self.posteriors.values()):
+            for row, posterior in zip(self.models, self.posteriors.values(), strict=True):
+                row["log_evidence"] = posterior.log_evidence
+            return
         logs = np.array([posterior.log_evidence for posterior in self.posteriors.values()])
         after = special.softmax(logs + np.log(probabilities)).tolist()
         for row, posterior, log, chance in zip(
@@ -85,7 +96,7 @@ class Comparison(Findings):
 
 def _evidence_cells(row: Mapping[str, Any]) -> list[str]:
     if "probability" not in row:
-        return [""] * 3
+        return [summary.evidence(row) if "log_evidence" in row else "", "", ""]
     log = row["log_bayes_factor"]
     factor = number(row["bayes_factor"]) if log > -700 else f"10^{log / math.log(10):.0f}"
     return [summary.evidence(row), factor, f"{row['probability']:.4f}"]
@@ -152,6 +163,14 @@ def _named(models: Sequence[Model]) -> dict[str, Model]:
     sources = [model.source for model in models]
     distinct = len({*sources}) == len(sources)
     return {model.source if distinct else f"model {i}": model for i, model in enumerate(models, 1)}
+
+
+def _leaves_domain(name: str, escape: Escape) -> BayesError:
+    cause = (
+        f"{name} has no evidence, so there are no Bayes factors: its prior lets an argument of {escape.name}'s "
+        "distribution leave its domain, and the evidence would depend on whether the prior is renormalised"
+    )
+    return ImproperError(cause, escape.span, "give priors that keep it inside, as Truncated does, or use a link")
 
 
 def _no_evidence(name: str, posterior: Posterior) -> BayesError:

@@ -11,6 +11,7 @@ import numpy as np
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
 from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
+from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
@@ -55,7 +56,7 @@ class Joint:
         variables = [variable for part, _ in self.solved for variable in part.conditionals]
         for quantity in self.graph.having("prediction"):
             assert quantity.law is not None
-            variables.append(Conditional(quantity.node, substituted(quantity.law, self._definitions)))
+            variables.append(Conditional(quantity.node, substituted(quantity.law.map(stabilised), self._definitions)))
         results = {name: result for _, result in self.solved if result for name in result.values}
         return Network({variable.node.attr: variable for variable in variables}, results)
 
@@ -167,7 +168,7 @@ class Joint:
             for query in queries
         }
         stand_ins = {query: ops.unknown(f"\tquery{i}", query.shape) for i, query in enumerate(queries)}
-        node = substitute(with_exact_ratios(substitute(node, stand_ins)), self._definitions)
+        node = substitute(stabilised(with_exact_ratios(substitute(node, stand_ins))), self._definitions)
         return with_exact_ties(substitute(node, {stand_ins[query]: values[query] for query in queries}), self._network)
 
     def _given(self, query: Node, ledger: Ledger, shift: float) -> Node:

@@ -13,6 +13,7 @@ Answer = Mapping[str, Any]  # what `run --json` prints
 Entry = Mapping[str, Any]
 
 LONGEST_VECTOR = 20
+_NO_EVIDENCE = ", as a prior is improper, an argument can leave its domain, or the data are only a summary"
 _LONGEST_LABEL = 44
 _LONGEST_TERM = 60
 _MOST_INTERVALS = 3
@@ -215,7 +216,7 @@ def diagnostics(answer: Answer) -> str:
 
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
-    why = ", as a prior is improper or the data are only a summary" if answer.get("log_evidence") is None else ""
+    why = _NO_EVIDENCE if answer.get("log_evidence") is None else ""
     entries = [*answer.get("variables", {}).values(), *answer.get("queries", {}).values()]
     found = [
         (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),

@@ -31,7 +31,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     target = posterior.target
     function = target.function(node)
     values = function(posterior.points)
-    above, below, wide = _infinite(posterior, node, function, values, spread)
+    above, below, wide = infinite_moments(posterior, node, function, values, spread)
     target.begin()
     undefined = np.isnan(values) @ posterior.weights > _UNDEFINED
     has_mean = ~(above | below | undefined)
@@ -77,7 +77,7 @@ def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None
     return None
 
 
-def _infinite(posterior: Posterior, node: Node, function: Function, at_nodes: Array, spread: bool) -> Array:
+def infinite_moments(posterior: Posterior, node: Node, function: Function, at_nodes: Array, spread: bool) -> Array:
     """(3, elements): whether the positive part, the negative part and the square have infinite means."""
     target, rays, tails = posterior.target, posterior.rays, posterior.tails
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayesc.engines.grid import distributions, mixing
-from bayesc.engines.grid.averages import _infinite, averages
+from bayesc.engines.grid.averages import averages, infinite_moments
 from bayesc.engines.grid.draws import draw_points
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import NotConverged
@@ -105,7 +105,7 @@ class GridResult(Result):
         """What the tails add to the mean and the sd of any draws: 0, or else an infinite or undefined amount."""
         node = self._target.unconstrained(node)
         function = self._target.function(node)
-        task = partial(_infinite, self._posterior, node, function, function(self._posterior.points), spread)
+        task = partial(infinite_moments, self._posterior, node, function, function(self._posterior.points), spread)
         verdicts = self._in_budget(task)
         if verdicts is None:
             self._posterior.complain(f"the grid could not tell whether {_described(node)} has a finite mean and sd")
