@@ -230,3 +230,14 @@ def test_a_level_with_no_row_takes_its_value_from_the_table_of_groups(table):
     games = {"home": ["a", "b"], "away": ["b", "c"], "margin": [1.0, 3.0]}
     padded = {"home": ["a", "b", "c"], "away": ["b", "c", "a"], "margin": [1.0, 3.0, None], "wages": [5, 4, 2]}
     same(fit(spec, table(games), table({"team": ["c", "a", "b"], "wages": [2, 5, 4]})), fit(spec, padded))
+
+
+@pytest.mark.parametrize("key", ["town", "name"])
+def test_a_grouped_variable_meets_the_table_of_its_groups(table, key, tmp_path):
+    spec = "rate[town] ~ Gamma(1, 1); cases ~ Poisson(rate[town]); each = rate * people; all = rate @ people"
+    post = fit(spec + "; total = sum(rate * people)", table(CASES), table(renamed(TOWNS, town=key)))
+    wanted = {"each[Ayr]": 24.5, "each[Hull]": 4 / 3, "each[Leeds]": 315, "all": 340 + 5 / 6, "total": 340 + 5 / 6}
+    assert {name: means(post)[name] for name in wanted} == pytest.approx(wanted)
+    post.save(tmp_path / "state.json")
+    later = bayesc.restore(tmp_path / "state.json").update({"town": ["Ayr"], "cases": [2]})
+    assert means(later)["each[Ayr]"] == pytest.approx(21)

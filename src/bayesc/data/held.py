@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bayesc.data.column import MOST_COPIED, Column, Origin
+from bayesc.data.keys import pair
 from bayesc.data.labels import Array
 from bayesc.data.reading import Reading
 from bayesc.data.stacking import stack
@@ -102,6 +103,17 @@ class Held:
     def length(self) -> int:
         columns = [column for column in (*self.columns.values(), *self._keys.values()) if column is not None]
         return max((column.shape[0] for column in columns if column.shape), default=0)
+
+    def columns_at(self, labels: Column, key: str, names: Sequence[str]) -> dict[str, Column]:
+        """Some of its columns, at the rows whose `key` holds these labels."""
+        keys = self.key_column(key)
+        assert keys is not None
+        rows = pair([labels], [keys]).rows
+        if rows.min() < 0:
+            codes, levels = labels.labels()
+            cause = f"{self.name} has no row whose {keys.header} is {levels[codes[rows.argmin()]]}"
+            raise DataError(cause, fix=f"add one, since that is a level of {labels.header}")
+        return {name: JoinedColumn.on(labels.origin, self.columns[name], rows) for name in names}
 
     def as_lookup(self, key: Key) -> Lookup:
         held = {header: self._keys.get(header) or self.as_given(header) for _, header in key}

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from bayesc.data.column import Column, Origin
 from bayesc.data.held import Held, JoinedColumn, Key
-from bayesc.data.keys import pair
 from bayesc.data.labels import tally
 from bayesc.data.linking import Link, Side
 from bayesc.data.meeting import Meeting, alias
@@ -78,6 +77,8 @@ class Joins:
         return found
 
     def _join(self, meeting: Meeting) -> None:
+        if meeting.over and self._beside_a_grouped_variable(meeting):
+            return
         faults = []
         for frame in self._frames(meeting):
             try:
@@ -97,32 +98,38 @@ class Joins:
         if faults:
             raise faults[0]
 
+    def _beside_a_grouped_variable(self, meeting: Meeting) -> bool:
+        """In `sum(rate * people)` with `rate[town]`, the table of towns gives each level its value."""
+        table = self.frames.get(meeting.over[0])
+        if table is None or meeting.over[0] not in table.columns:
+            return False
+        frame = Side(table, None, table.columns[meeting.over[0]].shape[0])
+        sides = {name: self._source(name, meeting, frame) for name in meeting.names}
+        placed = {name: side for name, side in sides.items() if side}
+        return bool(placed) and (
+            self.further or self._on_every_level(meeting._replace(anchors=meeting.over), frame, placed)
+        )
+
     def _on_every_level(self, meeting: Meeting, frame: Side, placed: Placed) -> bool:
-        """A level may have no row: it is declared, or a team that only plays away. The statement then takes one row
-        for each level from the table of groups."""
-        group, sides = meeting.anchors[0], {name: side for name, side in placed.items() if name not in meeting.anchors}
-        if len(meeting.anchors) > 1 or group not in frame.table.columns or len({s.table for s in sides.values()}) != 1:
+        """Gives the meeting one row for each level of its group, from the table of groups, if it needs that."""
+        group, *more = meeting.anchors
+        names = [name for name in placed if name != group]
+        tables = {placed[name].table for name in names}
+        if more or group not in frame.table.columns or len(tables) != 1:
             return False
-        table, own = next(iter(sides.values())).table, frame.table.columns[group]
+        table, own = tables.pop(), frame.table.columns[group]
         key = self.keys.get((frame.table, table, ()), ())
-        others = [
-            one.columns[name] for name in (group, *meeting.others) for one in self._homes(name) if one is not table
-        ]
-        if [header for header, _ in key] != [loosely(group)] or not (own.given.ordered or others[1:]):
+        others = [one.columns[name] for name in meeting.others for one in self._homes(name) if one is not table]
+        others += [one.columns[group] for one in self._homes(group) if one not in (table, frame.table)]
+        if [header for header, _ in key] != [loosely(group)] or not (meeting.over or own.given.ordered or others):
             return False
-        levels = list(dict.fromkeys(level for column in others for level in column.labels().levels))
-        if len(levels) == len(tally(own.labels().codes)[1]) or (keys := table.key_column(key[0][1])) is None:
-            return False
-        wanted = Column.of(own.header, levels, Origin(table.name, tabular=True)).under(own.given)
-        rows = pair([wanted], [keys]).rows
-        if rows.min() < 0:
-            cause = (
-                f"{table.name} has no row whose {keys.header} is {levels[rows.argmin()]}, a level of {meeting.label}"
-            )
-            raise DataError(cause, fix="add it there")
-        columns = {name: JoinedColumn.on(wanted.origin, table.columns[name], rows) for name in sides} | {group: wanted}
-        for name, column in columns.items():
-            self._found[alias(name, meeting.label)], self.frames[alias(name, meeting.label)] = column, table
+        levels = list(dict.fromkeys(level for column in (own, *others) for level in column.labels().levels))
+        if not meeting.over and len(levels) == len(tally(own.labels().codes)[1]):
+            return False  # each has a row
+        labels = Column.of(own.header, levels, Origin(table.name, tabular=True)).under(own.given)
+        for name, column in ({group: labels} | table.columns_at(labels, key[0][1], names)).items():
+            joined = alias(name, meeting.label)
+            self._found[joined], self.frames[joined] = column, table
             self.used.add((table, loosely(name)))
         return True
 

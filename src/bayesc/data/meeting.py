@@ -25,6 +25,7 @@ class Meeting(NamedTuple):
     inside: str = ""
     latent: tuple[tuple[str, str], ...] = ()  # (name, variable) for a name read through a variable with no groups
     others: tuple[str, ...] = ()  # of groups: the other columns that index their variable
+    over: tuple[str, ...] = ()  # of a whole: the column of the grouped variable in it, as in sum(rate * people)
     plain: bool = False  # a lookup of one column by grouping columns, which means that column beside them
 
 

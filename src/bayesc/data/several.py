@@ -47,7 +47,7 @@ class Several:
         named = {header for pair in self.joins.named for header in pair}
         named |= {own for other in self.earlier for own, _ in other.key or ()}
         found = [one for one in table.positions if one in named or any(one in other.positions for other in others)]
-        for meeting in self.meetings:
+        for meeting in (one._replace(names=(*one.names, *one.over)) for one in self.meetings):
             if not any(map(table.gives, meeting.names)) and meeting.kind != "lookup":
                 continue
             indexes = meeting.indexes or [name for one in self.meetings for name in one.indexes]

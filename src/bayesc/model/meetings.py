@@ -25,6 +25,7 @@ class Reach(NamedTuple):
     names: dict[str, str]  # each with the variable through which it is read, if that has no groups and is random
     indexes: dict[str, None]
     variables: set[str]
+    groups: set[tuple[str, ...]]  # the columns of the grouped variables that stand there with no index
     inner: list[tuple[Tree, Kind, tuple[Tree, ...]]]  # the meetings within, each with its expressions
 
 
@@ -45,7 +46,12 @@ def meetings_of(program: Program) -> list[Meeting]:
             key = meeting.label if meeting.kind != "lookup" else f"{meeting.label} in {meeting.inside}"
             if key in found:
                 continue
-            found[key] = meeting._replace(names=tuple(reach.names), indexes=tuple(indexes), latent=latent)
+            over = min(reach.groups) if meeting.kind == "whole" and len(reach.groups) == 1 and not indexes else ()
+            groups = meeting.anchors if meeting.kind == "groups" else over
+            others = tuple(name for names in program.indexes.get(groups, ()) for name in names)
+            found[key] = meeting._replace(
+                names=tuple(reach.names), indexes=(*indexes, *over), latent=latent, others=others, over=over
+            )
             for tree, inner_kind, parts in reach.inner:
                 by = tuple(arg.value for arg in tree.args[1:]) if inner_kind == "lookup" else ()
                 plain = tree.args[0].value in program.free and program.group_columns.issuperset(by) if by else False
@@ -61,8 +67,6 @@ def meetings_of(program: Program) -> list[Meeting]:
     for variable in reversed(program.order):
         if variable.name not in found and variable.first.groups:
             add(variable.name, "groups", _trees(variable), variable.first.columns)
-            others = tuple(name for names in program.indexes.get(variable.first.columns, ()) for name in names)
-            found[variable.name] = found[variable.name]._replace(others=others)
         elif variable.name not in found and variable.name not in reached:
             add(variable.name, "whole", _trees(variable))
     return list(found.values())
@@ -74,7 +78,7 @@ def _trees(variable: Variable) -> list[Tree]:
 
 
 def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], owner: str) -> Reach:
-    reach = Reach({}, {}, set(), [])
+    reach = Reach({}, {}, set(), set(), [])
     stack = [(tree, "") for tree in reversed(list(roots))]
     while stack:
         tree, through = stack.pop()
@@ -90,9 +94,13 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
                 through = through or (name if variable.random else "")
             elif name in wanted:
                 reach.names[name] = through
+            elif variable.first.groups:
+                reach.groups.add(variable.first.columns)
         elif inner := inner_meeting(program, tree):
             reach.inner.append((tree, *inner))
             rest = [arg for arg in tree.args if arg not in inner[1]]
+        elif tree.kind == "index" and tree.args[0].kind == "name" and tree.args[0].value not in wanted:
+            rest = tree.args[1:]  # a grouped variable, which the index puts on these rows
         if tree.kind == "index":
             reach.indexes.update({arg.value: None for arg in tree.args[1:] if arg.kind == "name"})
         stack += [(arg, through) for arg in reversed(list(rest))]

@@ -6,7 +6,7 @@ from bayesc.data import Column
 from bayesc.data.held import JoinedColumn
 from bayesc.data.meeting import alias, unaliased
 from bayesc.errors import SpecError
-from bayesc.model.meetings import inner_meeting, label_of_tree, name_at, reach_of
+from bayesc.model.meetings import inner_meeting, label_of_tree, meetings_of, name_at, reach_of
 from bayesc.model.program import Program
 from bayesc.syntax import Statement, Tree
 
@@ -37,6 +37,8 @@ class _Renaming:
     def __init__(self, program: Program, given: Collection[str]) -> None:
         self.program, self.given = program, given
         self.wanted = {want.name for want in program.wants if want.kind != "parent"}
+        groups = {one.label: alias(one.over[0], one.label) for one in meetings_of(program) if one.over}
+        self.over = {label: group for label, group in groups.items() if group in given}
         self.copies: dict[str, Statement] = {}  # of definitions, for the meetings that read them on other rows
 
     def statements(self) -> tuple[Statement, ...]:
@@ -75,6 +77,12 @@ class _Renaming:
 
     def _named(self, tree: Tree, label: str) -> Tree:
         other, variable = alias(tree.value, label), self.program.variables.get(tree.value)
+        if other in self.given and (group := self.over.get(label)):
+            by_level, body = alias(other, group), name_at(other, tree)
+            self.copies[by_level] = Statement(
+                "define", by_level, (name_at(group, tree),), body, None, tree.span, tree.span
+            )
+            return name_at(by_level, tree)
         if other in self.given:
             return name_at(other, tree)
         if not variable or variable.random or variable.first.groups or not self._reads_alias(tree, label):
