@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, KeysView, Sequence, ValuesView
 from contextlib import suppress
 from datetime import UTC
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import numpy as np
 from bayesc.data.cells import Unreadable, mark_used, read_numbers
 from bayesc.data.dates import WRITE_ISO, Dates, NoDates
 from bayesc.data.labels import (
-    WHOLE_LIMIT,
     Array,
     Labels,
     factorize,
@@ -21,14 +19,13 @@ from bayesc.data.labels import (
     tally,
     text_of,
 )
+from bayesc.data.objects import NUMBER_TYPES, array_of, cell_texts
 from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
 from bayesc.errors import DataError, nearest
 
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
-_IN_PYTHON = {"M": "datetime64[us]", "m": "str"}  # a list of nanoseconds would hold bare numbers
-_NUMBER_TYPES = frozenset({int, float, bool})
 
 
 class Origin:
@@ -71,8 +68,8 @@ class Column:
     def of(header: str, values: Any, origin: Origin | None = None) -> "Column":
         """A column of Python values: a number, a text, an array, or lists of those."""
         if type(values) is str:
-            column = Column.of_texts(header, origin or Origin("the spec"), np.zeros((), np.intp), [values])
-            return column if origin else column.under(Reading("label"))  # what it meets says whether it is a date
+            text = Column.of_texts(header, origin or Origin("the spec"), np.zeros((), np.intp), [values])
+            return text if origin else text.under(Reading("label"))  # what it meets says whether it is a date
         origin = origin or Origin("the spec")
         if hasattr(values, "to_numpy"):
             from bayesc.data.series import from_series
@@ -83,13 +80,13 @@ class Column:
             values = values.tolist()
         elif isinstance(values, Iterator | KeysView | ValuesView):
             values = list(values)
-        if type(values) in _NUMBER_TYPES or isinstance(values, np.ndarray | np.generic | range):
+        if type(values) in NUMBER_TYPES or isinstance(values, np.ndarray | np.generic | range):
             array = np.asarray(values)
         else:
-            array = _array_of(values, f"{origin.name}, column {header}")
+            array = array_of(values, f"{origin.name}, column {header}")
         if array.dtype.kind in "biuf":
             return Column(header, origin, array.copy() if array.size <= MOST_COPIED else array)
-        cells = _cells(array, f"{origin.name}, column {header}")
+        cells = cell_texts(array, f"{origin.name}, column {header}")
         if len(cells) > MOST_COPIED and array.ndim == 1:
             from bayesc.data.series import from_texts
 
@@ -304,28 +301,3 @@ class Column:
 def _as_number(label: str) -> str:
     """So that a declared 1 takes in `01`, and 0.5 takes in `0.50`. Longer labels may not survive a double."""
     return f"{float(label):.15g}" if len(label) <= 15 and re.fullmatch(r"-?[0-9]*\.?[0-9]+", label) else label
-
-
-def _array_of(values: Any, where: str) -> Array:
-    """An array of numbers if that loses nothing, else of objects."""
-    kinds = set(map(type, values)) if type(values) is list else set()
-    if kinds == {str} or (bool in kinds and len(kinds) > 1 and kinds <= _NUMBER_TYPES):
-        return np.array(values, object)
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise DataError(f"{where}: its rows differ in length", fix="give every row the same number of values") from None
-    if NoneType in kinds and kinds <= {int, float, NoneType}:
-        with suppress(OverflowError):
-            array = array.astype(float)
-    rounded = int in kinds and array.dtype.kind == "f" and (np.abs(array) >= WHOLE_LIMIT).any()
-    return array if array.dtype.kind in "biufM" and not rounded else np.array(values, object)
-
-
-def _cells(array: Array, where: str) -> list[str]:
-    cells = (array.astype(_IN_PYTHON[array.dtype.kind]) if array.dtype.kind in _IN_PYTHON else array).ravel().tolist()
-    kinds = set(map(type, cells))
-    for kind in kinds:
-        if issubclass(kind, dict | set | list | tuple | np.ndarray | bytes | complex):
-            raise DataError(f"{where}: it holds a {kind.__name__}", fix="give a number, a label, or a list of those")
-    return cells if kinds <= {str} else list(map(text_of, cells))

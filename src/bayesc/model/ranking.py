@@ -199,7 +199,8 @@ def _by_date(operands: list[Operand], ordering: bool) -> Keys | None:
                 raise SpecError(
                     f"{operand.tree.text} {cause}, and {dated[0].header} holds dates", operand.tree.span, WRITE_ISO
                 )
-    if keys and any(key and not key.tzinfo for own in keys for key in own):  # so a zoned time counts by its own clock
+    zoned = {key.tzinfo is not None for own in keys or () for key in own if key}
+    if keys and len(zoned) > 1:  # beside a time with no zone, one with a zone counts by its own clock
         return [[key and key.replace(tzinfo=None) for key in own] for own in keys]
     return keys
 
