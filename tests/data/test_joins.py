@@ -241,3 +241,13 @@ def test_a_grouped_variable_meets_the_table_of_its_groups(table, key, tmp_path):
     post.save(tmp_path / "state.json")
     later = bayesc.restore(tmp_path / "state.json").update({"town": ["Ayr"], "cases": [2]})
     assert means(later)["each[Ayr]"] == pytest.approx(21)
+
+
+def test_a_pandas_index_is_a_key():
+    assert gamma(fit(RATE, CASES, pd.DataFrame(TOWNS).set_index("town")["people"])) == (28, 42)
+    same(fit(COUNTY, HOUSES, pd.DataFrame({"u": COUNTIES["u"]}, index=COUNTIES["county"])), fit(COUNTY, MERGED))
+
+
+def test_a_prior_is_for_the_rows_that_give_only_a_key():
+    before = priors.prior(bayesc.compile(RATE), [{"town": ["Hull", "Ayr"]}, TOWNS])
+    assert means(before) == pytest.approx({"rate": 1, "cases[0]": 2, "cases[1]": 7})

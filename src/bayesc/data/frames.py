@@ -48,12 +48,12 @@ def frame_table(name: str, native: Any) -> Table:
 
     if nw.dependencies.is_pandas_dataframe(native):
         # Narwhals refuses a header that occurs twice, even one that is not wanted, and sees no index.
-        levels = [level for level in native.index.names if level is not None and level not in native.columns]
-        indexes = [(level, native.index.get_level_values(level)) for level in levels]
-        return MappingTable(name, [*native.items(), *indexes], tabular=True)
+        return MappingTable(name, [*native.items(), *_index_columns(native.index, native.columns)], tabular=True)
     if nw.dependencies.is_into_series(native) and hasattr(native, "name"):
         one_row = nw.dependencies.is_pandas_series(native) and not isinstance(native.name, str)
-        return MappingTable(name, list(native.items()) if one_row else [(native.name, native)])
+        keyed = nw.dependencies.is_pandas_series(native) and not one_row
+        keys = _index_columns(native.index, [native.name]) if keyed else []
+        return MappingTable(name, list(native.items()) if one_row else [(native.name, native), *keys])
     native = native.read_all() if hasattr(native, "read_next_batch") else native
     if hasattr(native, "column_names") and hasattr(native, "columns"):  # of Arrow, whose headers may repeat too
         return MappingTable(name, list(zip(native.column_names, native.columns, strict=True)), tabular=True)
@@ -68,3 +68,12 @@ def frame_table(name: str, native: Any) -> Table:
         f"a value of type {type(native).__name__} cannot be read as data",
         fix="give a mapping of names to values, a pandas, polars or Arrow table, or a path",
     )
+
+
+def _index_columns(index: Any, columns: Any) -> list[tuple[Any, Any]]:
+    """The named levels of a pandas index. One of text that has no name is called `index`, so that it can be a key."""
+    if index.names == [None] and index.inferred_type == "string" and "index" not in columns:
+        return [("index", index)]
+    return [
+        (level, index.get_level_values(level)) for level in index.names if level is not None and level not in columns
+    ]

@@ -96,7 +96,9 @@ class Held:
 
     def key_length(self, header: str) -> int | None:
         given = self.as_given(header)
-        shape = given.shape if hasattr(given, "shape") else getattr(self.key_column(header), "shape", ())
+        shape: tuple[int, ...] = (
+            given.shape if hasattr(given, "shape") else getattr(self.key_column(header), "shape", ())
+        )
         return shape[0] if len(shape) == 1 else None
 
     @property

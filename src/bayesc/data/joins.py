@@ -68,6 +68,11 @@ class Joins:
         else:
             tables = [table for name in names for table in self._homes(name) if table.key is None]
             tables.sort(key=lambda table: (not all(name in table.columns for name in names), -table.length))
+            if meeting.kind == "outcome" and not any(
+                self._own_table(one) for one in self.meetings if one.kind == "outcome"
+            ):
+                keys_only = [table for table in self.tables if names and not table.columns and table.key is None]
+                tables = [*keys_only, *sorted(tables, key=lambda table: -table.length)]  # rows to come, as in a prior
             if meeting.kind != "whole":  # further rows may give nothing but a key
                 tables = tables or [table for table in self.tables if table.key is None and names]
         found = []
@@ -148,7 +153,7 @@ class Joins:
             homes = [table for table in homes if table.key is None]  # an earlier outcome is not observed again
         if frame.table in homes:
             return frame
-        faults, sides = [], []
+        faults, sides = [], list[Side]()
         for table in homes:
             try:
                 sides += filter(None, [self._side(frame, table, table.columns[name].shape[0], meeting)])

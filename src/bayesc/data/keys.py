@@ -55,7 +55,7 @@ def _codes(own: Column, other: Column) -> tuple[Array, Array, int]:
 def pair_as_given(own: Sequence[Any], other: Sequence[Any]) -> Pairing | None:
     """Long columns, if every row has one partner that is written just as it is. That spares making labels of them;
     anything else is left to `pair`."""
-    shapes = [getattr(values, "shape", ()) for values in (*own, *other)]
+    shapes: list[tuple[int, ...]] = [getattr(values, "shape", ()) for values in (*own, *other)]
     if any(len(shape) != 1 for shape in shapes) or max(shapes)[0] <= MOST_COPIED:
         return None
     import polars as pl

@@ -70,7 +70,7 @@ class Several:
         for table in self.tables:
             chosen = table.to_read(self.possible_keys[table])
             if not chosen:
-                raise gives_nothing(self.wants, table.table)
+                raise self._unused(table)
             batches, first = table.table.batches(chosen), list[list[Column]]()
             if large is None and table.table.cluster is None and is_large(table.table, batches, first):
                 large = table, first, batches
@@ -113,6 +113,13 @@ class Several:
         first = [[columns[want.name] for want in chosen]]
         return self._dataset({**settings, **others}), Unread(large.table, chosen, first, map(joined, rest))
 
+    def _unused(self, table: Held) -> DataError:
+        fault = gives_nothing(self.wants, table.table)
+        for lookup in self.earlier:
+            key = " and ".join(own for own, _ in lookup.key or ())
+            return DataError(fault.cause, fix=f"give each row its {key}, by which {lookup.name} is looked up")
+        return fault
+
     def _has_outcome(self, table: Held) -> bool:
         return any(table.gives(name) for one in self.meetings if one.kind == "outcome" for name in one.anchors)
 
@@ -133,7 +140,7 @@ class Several:
                     other = next(one for one in self.tables if one is not table and name in one.columns)
                     raise given_twice(name, *(one.name for one in self.tables if one in (table, other)))
             if not any(one is table for one, _ in used):
-                raise gives_nothing(self.wants, table.table)
+                raise self._unused(table)
         joined_on = {header for key in self.joins.keys.values() for pair in key for header in pair}
         for text, pair in zip(self.read.key, self.joins.named, strict=True):
             if not (self.earlier or joined_on.issuperset(pair)):

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesc import syntax
 from bayesc.data import Column
+from bayesc.data.meeting import unaliased
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model import joined, observations, variables
@@ -313,6 +314,7 @@ class Elaboration:
         roles = {
             name: "outcome" if name in self.outcomes else uses.get(name, "predictor" if column.shape else "constant")
             for name, column in inputs.dataset.items()
+            if name == unaliased(name)
         }
         return Graph(
             self.quantities,
