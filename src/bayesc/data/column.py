@@ -217,7 +217,7 @@ class Column:
         if self.given.kind == "date" != kind and not self.given.ordered:
             raise self.not_dates()
         if kind != "date" or not isinstance(dates, Dates):
-            return labels_of_texts(self.values, texts)
+            return labels_of_texts(self.values, texts, verbatim=bool(self.given.verbatim))
         return labels_of_texts(
             self.values, texts, lambda _: list(dict.fromkeys(d.label for d in sorted(filter(None, dates.dates))))
         )

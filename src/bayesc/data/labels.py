@@ -77,9 +77,11 @@ def in_order(levels: Sequence[str]) -> list[str]:
     return [ordered[i] for i in np.argsort(numbers, kind="stable").tolist()]
 
 
-def labels_of_texts(codes: Array, texts: Sequence[str], sort: Callable[[list[str]], list[str]] = in_order) -> Labels:
+def labels_of_texts(
+    codes: Array, texts: Sequence[str], sort: Callable[[list[str]], list[str]] = in_order, verbatim: bool = False
+) -> Labels:
     """Labels for `texts[codes]`, where every text is in use but some may be empty or alike."""
-    if ".0" in "".join(texts):
+    if not verbatim and ".0" in "".join(texts):
         texts = list(map(_without_point_zero, texts))
     levels = sort([text for text in dict.fromkeys(texts) if text])
     if levels == texts:

@@ -18,6 +18,7 @@ class Reading(NamedTuple):
     mark: str | None = None  # the decimal mark
     na_is_level: bool | None = None  # whether NA and its kin are labels, and not gaps
     per_level: bool | None = None  # a plain vector with a value for each level of a column, and not for each row
+    verbatim: bool | None = None  # only from a saved state of format 1: `1.0` is not `1`, and text has its sorted order
 
     @staticmethod
     def declared(levels: Any) -> "Reading":

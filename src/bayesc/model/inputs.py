@@ -258,7 +258,10 @@ class Inputs:
         codes, distinct = tally(keys)
         pairs = zip(*(part.tolist() for part in np.divmod(distinct, len(inner))), strict=True)
         leaf = self.leaf(f"{first.node.attr}, {second.node.attr}", codes, source)
-        return Value(leaf, first.axes or second.axes, levels=[f"{outer[i]},{inner[j]}" for i, j in pairs])
+        labels = [f"{outer[i]},{inner[j]}" for i, j in pairs]
+        if any(one.column.given.verbatim for one in sources):
+            labels = Levels(labels, leaf.attr, ordered=True)
+        return Value(leaf, first.axes or second.axes, levels=labels)
 
     def select(self, node: Node, rows: Array, memo: dict[Node, Node] | None = None) -> Node:
         """`node[rows]`. Calls that share a `memo` share the leaves that they cut."""

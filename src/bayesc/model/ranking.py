@@ -152,6 +152,8 @@ def _keys(operands: Iterable[Operand], key: Callable[[str], Any]) -> Keys | None
 
 
 def _by_given_order(operands: list[Operand]) -> Keys | None:
+    if any(operand.column and operand.column.given.verbatim for operand in operands):  # integers first, then text
+        return _keys(operands, lambda label: (0, int(label), label) if label.isdecimal() else (1, 0, label))
     orders = [(operand, order) for operand in operands if (order := _given_order(operand))]
     if not orders:
         return None

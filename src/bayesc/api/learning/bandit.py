@@ -127,6 +127,8 @@ def begin(posterior: Posterior, data: Any) -> Live | None:
     parameters, derived = graph.having("parameter"), graph.having("derived")
     if posterior.method != "exact" or graph.reduced or graph.having("prediction") or not history.rows:
         return None
+    if any(column.given.verbatim for column in history.dataset.values()):  # `label_of` would take 1.0 for 1
+        return None
     if any(q.law is None or q.law.unknowns or q.law.domain.rank or q.node.ndim > 1 for q in parameters):
         return None
     if any(posterior.model.program.variables[quantity.name].query for quantity in derived):

@@ -27,7 +27,7 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
     history = _without_open_starts(program, _with_angles_wrapped(program, history))
     labelled = {want.name for want in program.wants if want.labels}
     plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
-    fixed = {name: Reading.declared(plain[name].labels().levels) for name in plain if name in labelled}
+    fixed = {name: _as_sorted(plain[name]) for name in plain if name in labelled}
 
     def keys_under(readings: dict[str, Reading]) -> Any:
         """How the unknowns are printed; None if the spec cannot be read so."""
@@ -45,9 +45,11 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
     else:
         return _under(history, plain, {})  # the fit will say what is wrong
     for name in fixed:
-        fewer = {other: reading for other, reading in readings.items() if other != name}
-        if readings[name] is not _FROM_ZERO and keys_under(fewer) == fitted:
-            readings = fewer
+        unordered = readings | {name: readings[name]._replace(levels=None, ordered=False)}
+        readings = unordered if keys_under(unordered) == fitted else readings
+        if len(plain[name].labels().levels) == len(fixed[name].levels or ()):  # no two of its levels would merge
+            usual = readings | {name: readings[name]._replace(verbatim=None)}
+            readings = usual if keys_under(usual) == fitted else readings
     return _under(history, plain, readings)
 
 
@@ -90,6 +92,14 @@ def _as_written(column: Column) -> Column:
     if column.texts is None or (column.numeric and not any(text and is_missing(text) for text in column.texts)):
         return column
     return column.under(Reading(kind="label", na_is_level=True))
+
+
+def _as_sorted(column: Column) -> Reading:
+    """Where `1.0` never stood beside `1`, merging them changes no number, and lets a batch spell it either way."""
+    merged, written = column.labels().levels, column.under(Reading(verbatim=True)).labels().levels
+    if len(written) == len(merged) and written != merged:
+        return Reading(levels=tuple(merged), ordered=True)
+    return Reading(levels=tuple(written), ordered=True, verbatim=True)
 
 
 def _is_coded_outcome(program: Program, name: str, column: Column) -> bool:
