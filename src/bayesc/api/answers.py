@@ -76,7 +76,8 @@ def _queries(posterior: Posterior) -> dict[str, Any]:
 def data_of(posterior: Posterior) -> dict[str, Any]:
     graph = posterior.graph
     observed = [{"name": one.name, "rows": _rows_of(one), "missing": one.missing} for one in graph.observations]
-    return {"roles": dict(graph.roles), "observed": observed}
+    sheets = {name: column.origin.sheet for name, column in posterior.dataset.items() if column.origin.sheet}
+    return {"roles": dict(graph.roles), "observed": observed} | ({"sheets": sheets} if sheets else {})
 
 
 def _rows_of(observation: Observation) -> int:
