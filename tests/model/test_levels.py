@@ -128,6 +128,7 @@ SPECS = [
     "share ~ Dirichlet([2, 2, 2]); g ~ Categorical(share)",
     "share ~ Dirichlet(1); g ~ Categorical(share); total = share @ [1, 2, 3]",
     "share ~ Dirichlet(1); g ~ Categorical(share); observe c = [5, 0, 1]; c ~ Multinomial(6, share)",
+    "h = 1 * (k > 4); share[h] ~ Dirichlet(1); g ~ Categorical(share[h]); total = sum([k, k, 2 * k] @ share[h])",
     GENES.replace("y ~", "g ~"),
 ]
 

@@ -105,6 +105,7 @@ def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> 
     a = scope.numbers(left, trees[0], (Axis(ROWS, rows=True), *b.axes[:1]))
     span = trees[0].span._replace(end=trees[1].span.end)
     if len(a.axes) == 2 and a.node.shape == b.node.shape and a.axes[0].rows and b.axes[0].rows and b.node.unknowns:
+        scope.aligned([a, b], trees)  # their last axes must stand for the same things
         return Value(ops.total_last(a.node * b.node), a.axes[:1])  # X @ beta[group]: each row has its own vector
     if not (0 < len(a.axes) <= 2 and 0 < len(b.axes) <= 2) or a.axes[-1].length != b.axes[0].length:
         raise SpecError(
