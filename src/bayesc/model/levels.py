@@ -126,8 +126,8 @@ def _stands_apart(inputs: Inputs, node: Node, key: Column) -> bool:
 def contract(inputs: Inputs, left: Value, right: Value, trees: Sequence[Tree]) -> None:
     """Checks that the axes which `@` sums over, which have one length, also stand for the same things."""
     for value, dimension, axis, tree, other in (
-        (left, -1, right.axes[0], *trees),
-        (right, 0, left.axes[-1], *trees[::-1]),
+        (left, -1, right.axes[0], trees[0], trees[1]),
+        (right, 0, left.axes[-1], trees[1], trees[0]),
     ):
         own = value.axes[dimension]
         if axis.columns and own.rows and dimension % len(value.axes) == 0:
