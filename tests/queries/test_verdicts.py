@@ -93,6 +93,17 @@ def test_the_bulk_stands_beside_an_infinite_mean(fitted):
     assert post.summary().count("*: without tails") == 1
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_log_normal_of_unknown_variance_has_only_a_bulk_mean(fitted, method):
+    y = np.exp(np.random.default_rng(0).normal(0, 0.4, 300))
+    spec = "v ~ InverseGamma(2, 1); y ~ LogNormal(0, var=v); next ~ LogNormal(0, var=v)"
+    entry = fitted(spec, {"y": y}, method=method).to_dict()["variables"]["next"]
+    v = st.invgamma(152, scale=1 + np.log(y) @ np.log(y) / 2)
+    assert entry["mean"] == "inf"
+    expected = v.expect(lambda v: np.exp(v / 2), lb=0.05, ub=1)
+    assert entry["bulk_mean"] == pytest.approx(expected, rel=0.03 if method == "mcmc" else 2e-4)
+
+
 @pytest.mark.parametrize("law", ["Cauchy(0, 1)", "InverseGamma(1.5, 1)", "StudentT(2, 0, 1)"])
 def test_a_tail_that_matters_leaves_no_bulk(fitted, law):
     assert not {"bulk_mean", "bulk_sd"} & fitted(f"x ~ {law}").to_dict()["variables"]["x"].keys()
@@ -157,3 +168,9 @@ def test_a_condition_that_no_draw_meets_is_a_problem(fitted):
 def test_a_random_expression_is_no_query(fitted):
     with pytest.raises(SpecError, match="has no one value"):
         fitted(HALF).query("x + 1")
+
+
+def test_outcomes_that_a_sum_of_predictors_separates_leave_no_variance(fitted):
+    u, v = np.random.default_rng(3).normal(size=(2, 30))
+    spec = "a ~ Cauchy(0, 2.5); b ~ Cauchy(0, 2.5); y ~ Bernoulli(logit=a * u + b * v)"
+    assert fitted(spec, {"u": u, "v": v, "y": u + v > 0}, method="mcmc")["a"].sd() == np.inf

@@ -14,7 +14,7 @@ TAILS = (1e-9, 1e-12)  # leaving out either must give one number
 _AGREED = 5e-4  # three digits
 # In sds: a Normal denominator that is further than this from 0 moves the mean, and the sd, by less than that.
 _POLE_DISTANCES = np.array([4.5, 6.5])
-_MOST_NUMBERS = 1 << 21
+_DRAWS = 4000  # five of which lie beyond 3 sds
 _MOST_MIXTURES = 200  # elements whose quantiles are searched for
 
 
@@ -69,6 +69,6 @@ def left_out(node: Node, network: Network) -> Array:
 
 def _score_of_zero(node: Node, network: Network) -> float:
     """How many sds away 0 is for the nearest element, going by the width of the tail on that side."""
-    draws = evaluate(node, network.pilot(node, count=int(np.clip(_MOST_NUMBERS // node.size, 2000, 20_000))))
+    draws = evaluate(node, network.pilot(node, count=_DRAWS))
     far, near = np.quantile(draws * np.sign(np.median(draws, axis=-1, keepdims=True)), special.ndtr([-3, -2]), axis=-1)
     return float(np.min(3 + far / (near - far)))

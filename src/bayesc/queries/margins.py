@@ -114,7 +114,7 @@ class Margins:
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
-        unseen = node.op != "unknown" and may_blow_up(resolved, network)
+        unseen = node not in self._definitions and node not in self._vectors.values() and may_blow_up(resolved, network)
         excess = excess_moments(resolved, network) if unseen else None
         found = None
         if is_sampled and excess and excess.sd.any():

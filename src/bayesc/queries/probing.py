@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Program, ops, walk
+from bayesc import families
+from bayesc.expr import Array, Node, Program, ops, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.numerics.tails import diverges
-from bayesc.queries.network import Network
+from bayesc.plan.part import Conditional
+from bayesc.queries.network import Network, is_family, substituted
 from bayesc.queries.rays import FAR, Rays, Values, rays_behind, sign_and_log
 
 _MOST_POLES = 8
@@ -34,6 +36,8 @@ class Excess(NamedTuple):
 
 def may_blow_up(node: Node, network: Network) -> bool:
     """Whether it has a pole, or outgrows every power: either can make a moment infinite beyond a quadrature's reach."""
+    if any(is_family(one.law, "LogNormal") and one.law.unknowns for one in network.conditionals(node)):
+        return True
     return bool(denominators(node, network)) or any(
         part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node)
     )
@@ -53,11 +57,12 @@ def _random_parts(node: Node) -> list[Node]:
 def excess_moments(node: Node, network: Network, engines: bool = False) -> Excess:
     """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too."""
     unseen = np.asarray(bool(network.engines(node)))
-    poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
     engines = bool(unseen) and (engines or may_blow_up(node, network))
     if _is_tame(node, network, engines):
         return Excess(np.zeros(()), np.zeros(()), unseen)
     unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))
+    node, network = _by_logarithms(node, network)
+    poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
     program = Program(sign_and_log(node))
     infinite = np.zeros((3, *node.shape), bool)  # the means of the negative part, the positive part and the square
     for rays in rays_behind(node, network, FAR, engines):
@@ -77,6 +82,15 @@ def excess_moments(node: Node, network: Network, engines: bool = False) -> Exces
     mean = np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0)
     sd = np.where(below | above, np.nan, np.where(wide, np.inf, 0.0))
     return Excess(mean, sd, (sd == 0) & unseen)
+
+
+def _by_logarithms(node: Node, network: Network) -> tuple[Node, Network]:
+    """With each LogNormal as the exponential of a Normal, whose draws do not overflow."""
+    variables = network.conditionals(node)
+    normals = {one.node: families.NORMAL(*one.law.args) for one in variables if is_family(one.law, "LogNormal")}
+    spelt = {x: ops.exp(x) for x in normals}
+    laws = (Conditional(one.node, substituted(normals.get(one.node, one.law), spelt)) for one in variables)
+    return substitute(node, spelt), network.holding(laws)
 
 
 def _is_tame(node: Node, network: Network, engines: bool) -> bool:
@@ -119,4 +133,5 @@ def _at_poles(sign: Array, log: Array) -> Array:
     far, close = np.split(log, 2, axis=-1)
     power = np.nan_to_num(close - far, posinf=0) / np.log(_NEARNESS[0] / _NEARNESS[1])
     sign = sign[..., -power.shape[-1] :]
-    return np.array([(power > _SLACK) & (sign < 0), (power > _SLACK) & (sign > 0), 2 * power > _SLACK]).any(axis=-1)
+    infinite = [(power > _SLACK) & (sign < 0), (power > _SLACK) & (sign > 0), 2 * power > _SLACK]
+    return np.array([each.any(axis=-1) for each in infinite])

@@ -47,9 +47,12 @@ class Rays(NamedTuple):
 
 def rays_behind(node: Node, network: Network, distances: Array, engines: bool = True) -> Iterator[Rays | None]:
     """For each variable behind the node, the smallest first; None for one that cannot be followed, or is too large."""
+    width = Program([node]).cost + sum(one.node.size for one in network.conditionals(node))
+    if 2 * len(distances) * _ROWS * width > _MOST_NUMBERS:
+        yield None
+        return
     pilot = network.pilot(node, count=64)
     usual = {name: x[..., :_ROWS] for name, x in pilot.items()}
-    width = Program([node]).cost + sum(x.size // _ROWS for x in usual.values())
     mentioned, room = node.unknowns | network.mentioned(node), _MOST_NUMBERS
     for name in sorted(mentioned & usual.keys(), key=lambda name: (usual[name].size, name)):
         law = network.variables[name].law if name in network.variables else None
@@ -62,7 +65,7 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
             continue
         if law:
             marginal = components_of(law, shape)(usual).reshape((usual[name].size // _ROWS, _ROWS))
-            bounds, work = marginal.support(), count * width
+            bounds, work = list(marginal.support()), count * width
         else:
             part = network.results[name].part
             free = next(free for free in part.free if free.name == name)

@@ -1,5 +1,6 @@
 """Infinite mass and infinite moments. Draws always give a number; the density far out along each axis tells more."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ _MOST_AXES = 500
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
 _LEVEL = 1e-2  # a fall between two distances that counts as none
 _TAIL_SHARE = 0.02
+_MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
+_OUTLYING = 5  # interquartile ranges, which is 6.7 sds of a Normal
 
 
 class Rays(NamedTuple):
-    """Three far points each way along each axis, from the middle of the draws."""
+    """Three far points each way along each axis, from the middle of the draws; and along some diagonals."""
 
     names: list[str]  # the unknown that each ray follows
     log_mass: Array  # (ray, point)
@@ -33,7 +36,13 @@ class Rays(NamedTuple):
         far[np.arange(len(axes)), :, :, axes] += reach * np.array([[-1], [1]])
         far = far.reshape(-1, target.size)
         # The mass in a slice whose width keeps step with the spacing of the points.
-        log_mass = (target.log_density(far).reshape(-1, 2, 3) + linear * np.log(reach)).reshape(-1, 3)
+        log_width = np.broadcast_to(linear * np.log(reach), (len(axes), 2, 3)).reshape(-1, 3)
+        for moving, point in _diagonals(points, axes[linear.ravel()]):
+            further = np.tile(sample.mean(0), (3, 1))
+            further[:, moving] = point[moving] * _LINEAR[:, None]
+            far, log_width = np.vstack([far, further]), np.vstack([log_width, len(moving) * np.log(_LINEAR)])
+            names.append(changes[owners[moving[0]]].free.name)
+        log_mass = target.log_density(far).reshape(-1, 3) + log_width
         return Rays(names, log_mass, target.natural(far))
 
     def open_ended(self) -> list[str]:
@@ -49,6 +58,21 @@ class Rays(NamedTuple):
             first, second = (growing & _levels_off(self.log_mass + power * logs) for power in (1, 2))
             mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
         return mean, np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
+
+
+def _diagonals(points: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
+    """The farthest draws, each with the two or three axes along which it is farthest.
+
+    Where a sum of predictors separates a regression's outcomes, the density is heavy only within a cone of such axes.
+    """
+    if not 1 < len(axes) <= _MOST_DIAGONAL_AXES:
+        return
+    low, middle, high = np.quantile(points[:: len(points) // 200 + 1, axes], [0.25, 0.5, 0.75], axis=0)
+    distances = np.abs(points[:, axes] - middle) / np.maximum(high - low, 1e-300)
+    for row in np.argsort(-distances.max(axis=1))[:_FARTHEST_DRAWS]:
+        if distances[row].max() > _OUTLYING:
+            for count in range(2, min(len(axes), 3) + 1):
+                yield axes[np.argsort(-np.abs(points[row, axes]))[:count]], points[row]
 
 
 def _levels_off(logs: Array) -> Array:
