@@ -207,7 +207,9 @@ def test_a_sheet_is_chosen_by_name_and_any_error_in_it_is_missing(tmp_path):
             new.writestr(part, old.read(part).replace(b"#REF!", b"#SPILL!"))
     column = bind(WANTS, [tmp_path / "t.xlsx"], read=ReadOptions(sheet="may"))["y"]
     np.testing.assert_equal(column.numbers(), [2, np.nan, 3])
-    assert column.origin.sheet == "May"
+    post = bayesc.compile("rate ~ Gamma(1, 1); y ~ Poisson(rate)").fit(tmp_path / "t.xlsx")
+    assert "sheet: Sheet" in post.summary()
+    assert post.update(tmp_path / "t.xlsx", sheet="May").to_dict()["data"]["sheets"] == ["May"]
     with pytest.raises(DataError, match="no sheet June: its sheets are Sheet, May"):
         bind(WANTS, [tmp_path / "t.xlsx"], read=ReadOptions(sheet="June"))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc.api.fitting import checked_level, method_for
+from bayesc.data.held import sheets_of
 from bayesc.model.graph import Observation
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
@@ -76,7 +77,7 @@ def _queries(posterior: Posterior) -> dict[str, Any]:
 def data_of(posterior: Posterior) -> dict[str, Any]:
     graph = posterior.graph
     observed = [{"name": one.name, "rows": _rows_of(one), "missing": one.missing} for one in graph.observations]
-    sheets = {name: column.origin.sheet for name, column in posterior.dataset.items() if column.origin.sheet}
+    sheets = list(posterior.batch_sheets or sheets_of(posterior.dataset))
     return {"roles": dict(graph.roles), "observed": observed} | ({"sheets": sheets} if sheets else {})
 
 

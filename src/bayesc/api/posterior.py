@@ -60,6 +60,8 @@ class Shown:
 
 
 class Posterior(Shown):
+    batch_sheets: tuple[str, ...] = ()  # those of workbooks that its last update read
+
     def __init__(self, model: Model, dataset: Dataset, options: Options, fit: Fit) -> None:
         self.model, self.dataset, self.options, self.fit = model, dataset, options, fit
 

@@ -1,12 +1,14 @@
 """The columns of table libraries, with their nullable and categorical types."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesc.data.cells import MISSING
 from bayesc.data.column import Column, Origin
-from bayesc.data.labels import WHOLE_LIMIT, text_of
+from bayesc.data.labels import WHOLE_LIMIT, label_of, text_of
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.table import Chosen, Table
 
@@ -25,9 +27,7 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
     if pd and isinstance(native, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(native, copy=False)
         ordered = series.dtype.name == "category" and series.cat.ordered
-        return _from_pandas(header, series, origin).under(
-            Reading.declared(series.cat.categories) if ordered else UNSETTLED
-        )
+        return _from_pandas(header, series, origin).under(_order_of(series.cat.categories) if ordered else UNSETTLED)
     if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
         import polars as pl
 
@@ -36,12 +36,18 @@ def from_series(header: str, native: Any, origin: Origin) -> Column | None:
     return None
 
 
+def _order_of(categories: Iterable[Any]) -> Reading:
+    """Categories that read as one label are one level, and one that reads as a gap is none."""
+    texts = (one.isoformat().removesuffix("T00:00:00") if isinstance(one, datetime) else one for one in categories)
+    return Reading.declared(dict.fromkeys(filter(None, map(label_of, texts))))
+
+
 def arrow_order(array: Any) -> Reading:
     """The levels of an ordered Arrow dictionary, which polars does not keep."""
     if not getattr(getattr(array, "type", None), "ordered", False):
         return UNSETTLED
     chunks = getattr(array, "chunks", [array])
-    return Reading.declared(dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist()))
+    return _order_of(level for chunk in chunks for level in chunk.dictionary.to_pylist())
 
 
 class _Tally(Origin):
@@ -118,7 +124,7 @@ def from_polars(header: str, series: "pl.Series", origin: Origin) -> Column:
     position = np.full(absent + 1, len(numbers))
     position[numbers] = np.arange(len(numbers))
     column = Column.of_texts(header, origin, position.take(codes), distinct.to_list() + [""] * series.has_nulls())
-    return column.under(Reading.declared(dtype.categories)) if isinstance(dtype, pl.Enum) else column
+    return column.under(_order_of(dtype.categories)) if isinstance(dtype, pl.Enum) else column
 
 
 def _fits_numpy(integers: "pl.Series") -> bool:

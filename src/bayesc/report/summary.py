@@ -222,7 +222,7 @@ def facts(answer: Answer) -> list[tuple[str, str]]:
         (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),
         ("observed", observed(answer)),
         ("data", roles(answer)),
-        ("sheet", ", ".join(dict.fromkeys(answer.get("data", {}).get("sheets", {}).values()))),
+        ("sheet", ", ".join(answer.get("data", {}).get("sheets", ()))),
         ("log evidence", evidence(answer) + why if observed(answer) else ""),
         ("sampler", diagnostics(answer)),
         *(("warning", text) for text in answer.get("warnings", ())),

@@ -24,6 +24,7 @@ from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.binding import Unread, opened
 from bayesc.data.column import MOST_COPIED
+from bayesc.data.held import sheets_of
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
@@ -106,7 +107,9 @@ def learn(
                 wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
                 raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
             found = extended(program, earlier, found)
-    return solved(model, found._replace(updates=earlier.updates + 1), options, timings, noted=True)
+    posterior = solved(model, found._replace(updates=earlier.updates + 1), options, timings, noted=True)
+    posterior.batch_sheets = tuple(sheets_of(dataset))
+    return posterior
 
 
 def solved(
