@@ -144,7 +144,7 @@ def test_renaming_levels_changes_no_answer(text):
         data = {"g": np.array(names)[codes[order]].tolist(), "k": counts[order]}
         found = means(f"levels g = {names}; " * declared + text, data)
         for position, name in enumerate(names):
-            found = {key.replace(f"[{name}]", f"[#{position}]"): value for key, value in found.items()}
+            found = {key.replace(f"{name}]", f"#{position}]"): value for key, value in found.items()}
         return found
 
     expected, refused = answer(["a", "b", "c"], True), "2, 2, 2" not in text
