@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bayesc.codegen import Compiled
-from bayesc.expr import evaluate, ops
+from bayesc.expr import evaluate, interval, ops
 from bayesc.expr.stable import stabilised
 
 exp, log, logistic, Phi = ops.exp, ops.log, ops.logistic, ops.Phi
@@ -98,6 +98,12 @@ def test_curves_have_a_gradient_at_a_dose_of_zero():
     (value,), (gradient,) = Compiled(total, [e, h])(np.array([[1.0, 0.5]]))
     assert value == pytest.approx(4 * 2 / 3 + 2)
     assert gradient == pytest.approx((4 * 2 / 9 + 2) * np.array([-0.5, np.log(4)]))
+
+
+def test_a_difference_of_cdfs_has_the_sign_of_its_step():
+    a, gap, positive = ops.unknown("a"), ops.unknown("gap"), {"gap": (0, np.inf)}
+    assert interval(Phi(a + gap) - Phi(a), positive) == (0, 1)
+    assert interval(Phi(a) - Phi(a + gap), positive)[0] == interval(Phi(a + gap) - Phi(a), {})[0] == -1
 
 
 def test_what_needs_no_mending_is_left_alone():

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesc.expr.algebra import split_number
 from bayesc.expr.functions import CONDITIONS, FUNCTIONS
 from bayesc.expr.node import Node, walk
 
@@ -16,7 +17,7 @@ _FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), "mahalanobis": (0
 _FIXED |= dict.fromkeys(CONDITIONS, (0, 1))
 
 
-def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
+def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) -> Interval:
     """Bounds on `root`, given bounds on its unknowns. They may be loose, and are never too tight."""
     found: dict[Node, Interval] = {}
 
@@ -35,7 +36,21 @@ def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
             elif not node.settled:
                 asked = node.args[:1] if node.op in _KEEPS_VALUES else node.args
                 found[node] = _widened(*_bound(node, [of(arg) for arg in asked]))
+                if (
+                    not _nested
+                    and (step := _step_between_cdfs(node)) is not None
+                    and interval(step, ranges, True)[0] >= 0
+                ):
+                    found[node] = max(found[node][0], 0.0), found[node][1]
     return of(root)
+
+
+def _step_between_cdfs(node: Node) -> Node | None:
+    """b - a, if `node` is F(b) - F(a), which has the same sign."""
+    if node.op != "add" or len(node.args) != 2:
+        return None
+    (taken, low), (scale, high) = sorted(map(split_number, node.args), key=lambda pair: pair[0])
+    return high.args[0] - low.args[0] if taken == -scale and low.op == high.op in ("Phi", "logistic") else None
 
 
 def _widened(low: float, high: float) -> Interval:
