@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc.api.fitting import checked_level, method_for
-from bayesc.data.held import sheets_of
+from bayesc.data.column import sheets_of
 from bayesc.model.graph import Observation
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of

@@ -1,7 +1,7 @@
 """One name's values, read as numbers or as labels when first asked for."""
 
 import re
-from collections.abc import Iterator, KeysView, Sequence, ValuesView
+from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from datetime import UTC
 from typing import Any
@@ -107,6 +107,10 @@ class Column:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
+
+    @property
+    def sheet(self) -> str | None:
+        return self.origin.sheet
 
     @property
     def numeric(self) -> bool:
@@ -301,3 +305,8 @@ class Column:
 def _as_number(label: str) -> str:
     """So that a declared 1 takes in `01`, and 0.5 takes in `0.50`. Longer labels may not survive a double."""
     return f"{float(label):.15g}" if len(label) <= 15 and re.fullmatch(r"-?[0-9]*\.?[0-9]+", label) else label
+
+
+def sheets_of(dataset: Mapping[str, Column]) -> list[str]:
+    """The sheets of workbooks that its columns were read from."""
+    return list(dict.fromkeys(column.sheet for column in dataset.values() if column.sheet))

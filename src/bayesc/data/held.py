@@ -160,6 +160,10 @@ class JoinedColumn(Column):
         return joined
 
     @property
+    def sheet(self) -> str | None:
+        return self._own.sheet
+
+    @property
     def looked_up(self) -> bool:
         return self._partners is not None
 
@@ -184,9 +188,3 @@ def _taken(values: Array, rows: Array) -> Array:
     import polars as pl  # which made them
 
     return pl.Series(values).gather(pl.Series(rows)).to_numpy()
-
-
-def sheets_of(dataset: Mapping[str, Column]) -> list[str]:
-    """The sheets of workbooks that its columns were read from."""
-    own = (column._own if isinstance(column, JoinedColumn) else column for column in dataset.values())
-    return list(dict.fromkeys(column.origin.sheet for column in own if column.origin.sheet))

@@ -10,7 +10,6 @@ from bayesc.errors import SpecError
 from bayesc.expr import Node, ops
 from bayesc.families import FLAG
 from bayesc.model.domains import unknown_behind
-from bayesc.model.ranking import ranked_integers, ranked_labels
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
 
@@ -30,10 +29,11 @@ _RELATIONS: dict[str, Callable[[Node, Node], Node]] = {
 def compare(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     if scope.inputs.symbolic and any(part.kind == "string" for part in tree.args):
         return scope.inputs.compared_with_label(tree, items)
-    if all(map(_may_be_labels, items)) and any(map(_must_be_labels, items)):
-        items = ranked_labels(scope, tree, items)
-    else:
-        items = ranked_integers(scope, tree, items)
+    labelled = all(map(_may_be_labels, items)) and any(map(_must_be_labels, items))
+    if labelled or all(isinstance(item, Cells) or item.node.settled for item in items):
+        from bayesc.model.ranking import ranked_integers, ranked_labels
+
+        items = (ranked_labels if labelled else ranked_integers)(scope, tree, items)
     nodes, axes = scope.operands(items, tree.args)
     links = [_RELATIONS[sign](a, b) for sign, a, b in zip(tree.value, nodes, nodes[1:], strict=False)]
     return Value(reduce(ops.logical_and, links), axes, condition=True)

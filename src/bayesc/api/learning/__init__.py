@@ -23,8 +23,7 @@ from bayesc.api.model import Model, is_record, sources_of
 from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.binding import Unread, opened
-from bayesc.data.column import MOST_COPIED
-from bayesc.data.held import sheets_of
+from bayesc.data.column import MOST_COPIED, sheets_of
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, MethodError, StateError
