@@ -36,7 +36,10 @@ def test_evidence_and_mean_agree_with_quadrature(spec, y, joint, limits, closed)
     post = model.fit({"y": y} | {want.name: T for want in model.program.wants if want.name == "t"})
     mass, first = (integrate.quad(lambda x, k=k: x**k * joint(x, np.array(y)), *limits, epsabs=0)[0] for k in (0, 1))
     assert post.conjugate == closed
-    assert post.log_evidence == pytest.approx(np.log(mass), abs=1e-7 if closed else 1e-4)
+    if "log(x)" in spec:  # the prior lets x be negative
+        assert post.log_evidence is None
+    else:
+        assert post.log_evidence == pytest.approx(np.log(mass), abs=1e-7 if closed else 1e-4)
     assert post["x"].mean() == pytest.approx(first / mass, rel=1e-7 if closed else 1e-4)
 
 

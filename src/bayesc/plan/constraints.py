@@ -24,12 +24,12 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
     """Confines the unknowns to where `x` has a density under `law`. Rows of no weight confine nothing."""
     counted = None if weight is None or not weight.settled or weight.value.all() else weight > 0
     for slack in law.support_constraints(x):
-        _impose(problem, name, span, stabilised(slack, problem.ranges), counted)
+        _impose(problem, name, span, respelled(slack, law, problem), counted)
     for slack in _in_doubt(list(dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())])), problem):
         # Symbols in an argument are taken to be in order.
         if has_symbols(slack):
             continue
-        stable, factors = stabilised(slack, problem.ranges), len(problem.factors)
+        stable, factors = respelled(slack, law, problem), len(problem.factors)
         fails = _impose(problem, name, span, stable, counted)
         if fails or len(problem.factors) > factors:
             problem.escapes.append(Escape(name, span, stable if counted is None else ops.weigh(counted, stable), fails))
@@ -38,6 +38,11 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
                 f"an argument of {name}'s distribution leaves its domain where {slack!r} < 0: "
                 "the density is 0 there, and the prior is not renormalised"
             )
+
+
+def respelled(node: Node, law: Law, problem: Problem) -> Node:
+    """A density or a slack of `law`, safe from rounding. A family's own formulas are so already."""
+    return stabilised(node, problem.ranges) if any(arg.args and arg.unknowns for arg in law.nodes()) else node
 
 
 def _in_doubt(slacks: list[Node], problem: Problem) -> list[Node]:

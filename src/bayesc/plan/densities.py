@@ -9,11 +9,10 @@ from bayesc.conjugacy.matching import in_order
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
-from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.model.graph import Observation
 from bayesc.plan import statistics
-from bayesc.plan.constraints import constrain
+from bayesc.plan.constraints import constrain, respelled
 from bayesc.plan.incomplete import by_completeness
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
@@ -29,7 +28,7 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
         density = push_takes(_unfolded_law(law).log_density(variable))
-        density = stabilised(density, problem.ranges) if law.unknowns else density
+        density = respelled(density, law, problem) if law.unknowns else density
         problem.add(Factor(density, (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
             constrain(problem, variable.attr, span, law, variable)
@@ -73,7 +72,7 @@ def _add_rows(problem: Problem, observation: Observation) -> None:
         layout = statistics.layout(density, problem.ranges) if many else None
         reduced = statistics.densities(layout, statistics.reduce(layout)) if layout else [density]
     for node in reduced:
-        problem.add(Factor(stabilised(node, problem.ranges), (name,)))
+        problem.add(Factor(respelled(node, law, problem), (name,)))
 
 
 def _by_regime(density: Node, law: Law, problem: Problem) -> Node:
