@@ -59,6 +59,22 @@ def test_the_grid_covers_both_labellings():
     assert post.log_evidence == pytest.approx(evidence(groups), abs=1e-3)
 
 
+def test_log_odds_change_sign_with_the_labels():
+    spec = NAMED + "s ~ HalfNormal(2); h ~ Normal(0, 2); g ~ Normal(0, 2); w = logistic(h + g * x)\n"
+    spec += "y ~ Mixture([w, 1 - w], [Normal(a, s), Normal(b, s)])"
+    y = np.concatenate(clusters(2))
+    post = bayesc.compile(spec).fit({"y": y, "x": np.linspace(-1, 1, len(y))}, seed=1, chains=1)
+    assert post.results[0]._labellings.count == 2
+    assert post.prob("g * (b - a) > 0") > 0.99
+    assert post.prob("g > 0") == pytest.approx(0.5, abs=0.04)
+
+
+def test_too_many_labellings_are_reported(monkeypatch):
+    monkeypatch.setattr("bayesc.engines.mcmc.labellings.MOST_LABELLINGS", 5)
+    post = bayesc.compile(MODELS["three names"][1]).fit({"y": np.concatenate(clusters(3))}, seed=1)
+    assert "Ordered" in post.problems[0]
+
+
 def test_parts_with_different_priors_keep_their_labels():
     spec = "m ~ Normal([-20, 0], 3); s ~ HalfNormal(2, size=2)\n"
     spec += "y ~ Mixture([0.5, 0.5], [Normal(m[0], s[0]), Normal(m[1], s[1])])"

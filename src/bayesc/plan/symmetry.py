@@ -2,8 +2,9 @@
 
 The density is only ever evaluated, so any model serves: a mixture, a sum of exponentials, a hidden Markov chain. What
 can be swapped are *blocks*: the elements along an unknown's short axes, each with all that lies along its long ones. A
-probability p counts as the two blocks p and 1 - p. Blocks of one colour get one value, and the density after moving
-one block alone tells apart those that play different roles. Each swap that this suggests is checked at real draws.
+probability p counts as the two blocks p and 1 - p, and a coefficient b of a mixture's log odds as b and -b. Blocks of
+one colour get one value, and the density after moving one block alone tells apart those that play different roles. Each
+swap that this suggests is checked at real draws.
 """
 
 from collections.abc import Hashable, Iterator
@@ -12,7 +13,8 @@ from itertools import combinations
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Program, ops
+from bayesc.expr import Array, Node, Program, ops, walk
+from bayesc.families.nodes import is_infinite
 from bayesc.plan.part import Free, Part
 
 Values = dict[str, Array]  # by unknown, with the points in the last axis
@@ -22,6 +24,7 @@ _MOST_BLOCKS = 2000
 _MOST_ROUNDS = 300  # of refinement in all; a mixture of seven parts takes about 30
 _ROUNDING = 1e-11  # of a log density, relative
 _APART = 0.7  # a difference's mean over its sd; one that keeps to one sign has 1 if exponential, and 1.3 if half-Normal
+_LINKS = ("logistic", "softplus", "Phi", "log_Phi")
 _POOL, _CHECKS, _TRIES = 6, 4, 3
 
 
@@ -29,7 +32,9 @@ class Blocks:
     """The unknowns that have a block like another, laid end to end as the rows of one array."""
 
     def __init__(self, part: Part) -> None:
-        found = {free.name: _positions(free) for free in part.free if not free.domain.discrete}
+        self._totals = _totals_of_pairs(part)
+        continuous = [free for free in part.free if not free.domain.discrete]
+        found = {free.name: _positions(free, free.name in self._totals) for free in continuous}
         kinds = {free.name: _kind(free, found[free.name]) for free in part.free if free.name in found}
         counts: dict[Hashable, int] = {}
         for name, kind in kinds.items():
@@ -41,15 +46,20 @@ class Blocks:
         self.kinds = np.array([numbers[kinds[free.name]] for free in self.free for _ in found[free.name]], int)
 
     def joined(self, values: Values) -> Array:
-        own = (_with_complement(free, values[free.name]) for free in self.free)
+        own = []
+        for free in self.free:
+            x, total = values[free.name], self._totals.get(free.name)
+            own.append(x if total is None else np.stack([x, total - x], -2))
         return np.concatenate([x.reshape(-1, x.shape[-1]) for x in own])
 
     def parted(self, joined: Array, normalise: bool = False) -> Values:
         values = {}
         for free, x in zip(self.free, np.split(joined, self.ends[1:-1]), strict=True):
-            paired = _is_probability(free)
+            paired = free.name in self._totals
             x = x.reshape(*free.node.shape, *((2,) if paired else ()), -1)
-            if normalise and (paired or free.domain.kind == "simplex"):
+            if normalise and self._totals.get(free.name) == 0:
+                x = x - x.mean(-2, keepdims=True)
+            elif normalise and (paired or free.domain.kind == "simplex"):
                 x = x / x.sum(-2, keepdims=True)
             values[free.name] = x[..., 0, :] if paired else x
         return values
@@ -158,17 +168,23 @@ class Symmetry:
         return np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before))) >= _CHECKS
 
 
-def _is_probability(free: Free) -> bool:
-    return free.domain.kind == "real" and ops.core(free.lower) is ops.ZERO and ops.core(free.upper) is ops.ONE
+def _totals_of_pairs(part: Part) -> dict[str, int]:
+    """For each unknown that a swap may turn into its complement, what the two add up to."""
+    nodes = list(walk([part.log_density], lambda node: bool(node.unknowns)))
+    mixed = any(node.op in ("logaddexp", "logsumexp") for node in nodes)
+    linked = {name for node in nodes if mixed and node.op in _LINKS for name in node.unknowns}
+    totals = {}
+    for free in (free for free in part.free if free.domain.kind == "real"):
+        if ops.core(free.lower) is ops.ZERO and ops.core(free.upper) is ops.ONE:
+            totals[free.name] = 1
+        elif free.name in linked and is_infinite(free.lower) and is_infinite(free.upper):
+            totals[free.name] = 0
+    return totals
 
 
-def _with_complement(free: Free, x: Array) -> Array:
-    return np.stack([x, 1 - x], -2) if _is_probability(free) else x
-
-
-def _positions(free: Free) -> Array:
+def _positions(free: Free, paired: bool) -> Array:
     """(blocks, elements): where each block's elements stand in the flattened unknown."""
-    shape = (*free.node.shape, 2) if _is_probability(free) else free.node.shape
+    shape = (*free.node.shape, 2) if paired else free.node.shape
     whole = 0 if free.domain.kind in ("real", "simplex") else free.domain.rank
     short = [axis for axis, length in enumerate(shape[: len(shape) - whole]) if length <= _MOST_PARTS]
     positions = np.moveaxis(ops.positions(shape), short, range(len(short)))
