@@ -126,7 +126,7 @@ class Symmetry:
             yield swap
         elif (open_ := np.flatnonzero(np.bincount(left)[left] > 1)).size:
             for image in np.flatnonzero(right == left[open_[0]]):
-                yield from self._matches(_singled_out(left, open_[0]), _singled_out(right, image))
+                yield from self._matches(_singled_out(left, int(open_[0])), _singled_out(right, int(image)))
 
     def _refined(self, *colourings: Array) -> list[Array] | None:
         """Split alike, until no more can be told apart; None if the density is 0 wherever it was tried."""
@@ -165,7 +165,7 @@ class Symmetry:
         before = self._checker(self._draws)[0]
         after, inside = self._checker(self._draws | self.blocks.parted(self._joined[self.blocks.of_rows(swap)]))
         # 1 - (1 - p) is not always p, so most draws must agree, and not all.
-        return np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before))) >= _CHECKS
+        return int(np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before)))) >= _CHECKS
 
 
 def _totals_of_pairs(part: Part) -> dict[str, int]:
