@@ -81,7 +81,8 @@ def test_latent_counts_are_summed_as_far_as_they_reach():
 def test_a_value_with_no_density_leaves_the_others_theirs():
     post = fitted("z ~ Bernoulli(0.5); b ~ Normal(0, 1, size=4); c ~ Poisson(1 + z * (sum(b) - 1)); observe c = 0")
     with_z = np.exp(2) * stats.norm.cdf(-2)  # the mean of exp(-x) over positive x ~ Normal(0, 2)
-    assert post.log_evidence == pytest.approx(np.log(0.5 * np.exp(-1) + 0.5 * with_z), abs=0.06)
+    assert post.log_evidence is None  # the prior lets the rate be negative
+    assert post.results[0].log_evidence == pytest.approx(np.log(0.5 * np.exp(-1) + 0.5 * with_z), abs=0.06)
 
 
 def test_nothing_is_left_to_sample():
