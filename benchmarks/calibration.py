@@ -17,7 +17,7 @@ from scipy.special import expit
 
 import bayesc
 from bayesc.expr import ops
-from bayesc.plan import unconstrain
+from bayesc.plan.parameters import unconstrain
 
 DRAWS = 99  # from each posterior
 ALARM = 1e-3  # the chance that a right posterior fails, for each model

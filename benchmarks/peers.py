@@ -30,7 +30,7 @@ import numpy as np  # noqa: E402  (its threads are settled when it is imported)
 import polars as pl  # noqa: E402
 
 import bayesc  # noqa: E402
-from bayesc.engines.mcmc.diagnostics import diagnose  # noqa: E402
+from bayesc.numerics.diagnostics import diagnose  # noqa: E402
 
 PEER_ESS = 4000  # what a peer must reach to match a grid
 FIRST_RUN = "s ~ HalfNormal(1); u ~ Normal(0, s, size=4); y ~ Poisson(exp(u)); observe y = [1, 0, 2, 5]"

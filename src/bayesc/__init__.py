@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 from bayesc.errors import BayesError, DataError, ImproperError, MethodError, PluginError, SpecError, StateError
 
 if TYPE_CHECKING:
-    from bayesc.api.learning import restore
     from bayesc.api.lookup import lookup
     from bayesc.api.model import Model, compile, load
     from bayesc.api.posterior import Posterior
-    from bayesc.conjugacy.kernels import Kernel
-    from bayesc.conjugacy.plugins import register
+    from bayesc.conjugacy.kernels.plugins import register
+    from bayesc.conjugacy.kernels.table import Kernel
+    from bayesc.updating import restore
 
 # Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
-    "Kernel": "conjugacy.kernels",
+    "Kernel": "conjugacy.kernels.table",
     "Model": "api.model",
     "Posterior": "api.posterior",
     "compile": "api.model",
     "load": "api.model",
     "lookup": "api.lookup",
-    "register": "conjugacy.plugins",
-    "restore": "api.learning",
+    "register": "conjugacy.kernels.plugins",
+    "restore": "updating",
 }
 
 __all__ = [

@@ -11,7 +11,7 @@ from bayesc.codegen import Compiled
 from bayesc.expr import evaluate
 from bayesc.model import elaborate
 from bayesc.plan import plan
-from bayesc.plan.unconstrain import unconstrain
+from bayesc.plan.parameters.unconstrain import unconstrain
 
 PRIORS = {
     "m": "Logistic(0, 1)",

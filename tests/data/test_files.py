@@ -10,7 +10,8 @@ import openpyxl
 import polars as pl
 import pytest
 
-from bayesc.data import ReadOptions, Want, bind, delimited, stream
+from bayesc.data import ReadOptions, Want, bind
+from bayesc.data.formats import delimited, stream
 from bayesc.errors import DataError
 
 WANTS = [Want("site", labels=True), Want("hours"), Want("ok", "leaf"), Want("rate", "parent")]

@@ -10,7 +10,8 @@ import pytest
 
 import bayesc
 from bayesc import priors
-from bayesc.data import binding, stream
+from bayesc.data import binding
+from bayesc.data.formats import stream
 from bayesc.errors import BayesError
 
 RATE = "rate ~ Gamma(1, 1); cases ~ Poisson(rate * people)"

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pytest
 
 import bayesc
-from bayesc.data import Column, Reading, ReadOptions, Want, bind, delimited, stream
+from bayesc.data import Column, Reading, ReadOptions, Want, bind
+from bayesc.data.formats import delimited, stream
 from bayesc.errors import BayesError, DataError
 
 WANTS = [Want("g", labels=True), Want("y")]

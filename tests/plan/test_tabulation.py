@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import bayesc
 from bayesc.expr import evaluate
-from bayesc.plan import section
+from bayesc.plan import component
 
 RNG = np.random.default_rng(0)
 DATA = {"day": RNG.integers(30, size=300), "k": RNG.poisson(3, 300), "y": 1e6 + RNG.normal(size=300)}
@@ -24,7 +24,7 @@ def test_every_value_is_kept(model, test, monkeypatch):
         return part.log_density
 
     tabulated, at = density(), {"t": np.arange(-2.0, 33), "s": np.array([1.3])}
-    monkeypatch.setattr(section, "tabulated", lambda part: part)
+    monkeypatch.setattr(component, "tabulated", lambda part: part)
     assert repr(density()) != repr(tabulated)
     np.testing.assert_allclose(evaluate(tabulated, at), evaluate(density(), at), rtol=1e-8)
 

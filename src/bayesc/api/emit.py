@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from bayesc import model as checker
 from bayesc import syntax
+from bayesc.emit import python, sql
+from bayesc.emit.dialects import DIALECTS
+from bayesc.emit.updates import Updates
 from bayesc.errors import MethodError
-from bayesc.report.algebra import python, sql
-from bayesc.report.algebra.dialects import DIALECTS
-from bayesc.report.algebra.updates import Updates
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bayesc.api.fitting import method_for
 from bayesc.data import Dataset
+from bayesc.derive.document import Document as Explanation
+from bayesc.derive.explanation import explanation
+from bayesc.fit.stages import method_for
 from bayesc.model import Graph, elaborate
 from bayesc.plan import plan
-from bayesc.report.algebra.document import Document as Explanation
-from bayesc.report.algebra.explanation import explanation
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bayesc import cache, families
-from bayesc.conjugacy import registry
+from bayesc.conjugacy.kernels import registry
+from bayesc.derive.document import Document, Line, Section
 from bayesc.errors import SpecError, nearest
 from bayesc.families import Family
-from bayesc.report.algebra.document import Document, Line, Section
 
 _OTHER_NAMES = {
     "Normal": "gaussian gauss norm",
@@ -38,7 +38,7 @@ def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     chosen = [_family(name) for name in (likelihood, None if joint else prior) if name is not None]
 
     def compute() -> list[Any]:
-        from bayesc.report.algebra import lookup as tables
+        from bayesc.derive import lookup as tables
 
         if joint:
             found = tables.of_named_priors(chosen[0], joint)

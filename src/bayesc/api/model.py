@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from bayesc import model as checker
 from bayesc import syntax
-from bayesc.api.fitting import Timings, checked_options, fit_graph
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, bind
 from bayesc.data.binding import opened
@@ -20,7 +19,8 @@ from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import SpecError, check_type, checked_path, nearest
-from bayesc.model.joined import rows_apart
+from bayesc.fit.stages import Timings, checked_options, fit_graph
+from bayesc.model.spec.joined import rows_apart
 
 if TYPE_CHECKING:
     from bayesc.api.explain import Explanation
@@ -40,7 +40,7 @@ class Model:
         return Model, (self.text, self.source)
 
     def _repr_html_(self) -> str:
-        from bayesc.api import pages
+        from bayesc.workbench import pages
 
         return pages.display(self)
 
@@ -78,17 +78,17 @@ class Model:
             if rows_apart(self.program, dataset):  # for which no statistics can stand
                 dataset |= {name: column.copied() for name, column in dataset.items()}
             elif unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
-                from bayesc.api import learning
+                from bayesc import updating
 
-                return learning.fit_large(self, dataset, unread, checked, timings, new_rows)
+                return updating.fit_large(self, dataset, unread, checked, timings, new_rows)
         return self.fit_dataset(dataset, checked, timings, predict=new_rows)
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
-        from bayesc.api import learning
+        from bayesc import updating
 
         read = ReadOptions.taken_from(options)
-        return learning.start(self, sources_of(levels), set, read, checked_options(**options))
+        return updating.start(self, sources_of(levels), set, read, checked_options(**options))
 
     def fit_by(
         self,

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesc.api.answers import answer_of
-from bayesc.api.fitting import Fit, Timings
 from bayesc.data import Dataset
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError, check_type, nearest
 from bayesc.expr import Array, ops
+from bayesc.fit.answers import answer_of
+from bayesc.fit.stages import Fit, Timings
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact
 from bayesc.model.graph import Graph, Quantity
@@ -27,8 +27,8 @@ from bayesc.report.summary import LONGEST_VECTOR, listed
 from bayesc.report.tables import printable
 
 if TYPE_CHECKING:
-    from bayesc.api.learning import History
     from bayesc.api.model import Model
+    from bayesc.updating import History
 
 _LONGEST_WHOLE = 2000
 
@@ -42,19 +42,19 @@ class Shown:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from bayesc.api import pages
+        from bayesc.workbench import pages
 
         return pages.display(self)
 
     def plot(self, kind: str = "posterior", names: Any = None, path: Any = None, **more: Any) -> Any:
         """A matplotlib figure: posterior, forest, batches, predictive, trace or joint. A `path` saves it too."""
-        from bayesc.api import pictures
+        from bayesc.workbench import pictures
 
         return pictures.plot(self, kind, names, path, **more)
 
     def report(self, path: str | PathLike[str], command: str | None = None) -> None:
         """Writes one HTML file that needs no network. `command` is shown there as the way to repeat it."""
-        from bayesc.api import pages
+        from bayesc.workbench import pages
 
         pages.report(self, path, command)
 
@@ -114,7 +114,7 @@ class Posterior(Shown):
         """A computed argument that leaves its domain too often, under a proper prior, for there to be evidence."""
         if not self._has_proper_prior or not any(part.escapes for part in self.fit.planned):
             return None
-        from bayesc.api.evidence import escape_from_domain
+        from bayesc.fit.evidence import escape_from_domain
 
         return escape_from_domain(self.graph, self.fit.planned)
 
@@ -225,26 +225,26 @@ class Posterior(Shown):
 
     def update(self, data: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
-        from bayesc.api import learning
+        from bayesc import updating
 
-        return learning.update(self, data, set, options)
+        return updating.update(self, data, set, options)
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
         """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`.
 
         Only with `force` does it replace another kind of file, or a posterior that has taken more updates than this.
         """
-        from bayesc.api import learning
+        from bayesc import updating
 
         files.check_writable(path, self.files)
-        learning.save(self, path, force)
+        updating.save(self, path, force)
 
     @cached_property
     def history(self) -> History:
         """What an update needs of the data seen so far."""
-        from bayesc.api import learning
+        from bayesc import updating
 
-        return learning.History.of(self.model.program, self.dataset, self.graph)
+        return updating.History.of(self.model.program, self.dataset, self.graph)
 
 
 def _check_text(name: object) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bayesc.api.fitting import Timings
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, ReadOptions, Want, bind
 from bayesc.data.meeting import unaliased
@@ -14,6 +13,7 @@ from bayesc.data.settings import Settings
 from bayesc.data.wants import listed
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, nearest
+from bayesc.fit.stages import Timings
 from bayesc.model import Program, elaborate
 
 if TYPE_CHECKING:

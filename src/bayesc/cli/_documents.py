@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bayesc.cli import _shared
 
 if TYPE_CHECKING:
-    from bayesc.report.algebra.document import Document
+    from bayesc.derive.document import Document
 
 
 def add_formats(parser: ArgumentParser) -> None:

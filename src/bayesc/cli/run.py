@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     if arguments.force and not arguments.save:
         raise MethodError("--force lets --save replace a file, and there is no --save", fix="add --save FILE")
     if arguments.save and not arguments.force:
-        from bayesc.api.learning.state import check_replaceable
+        from bayesc.updating.state import check_replaceable
 
         check_replaceable(arguments.save)
     model = _shared.model_of(arguments)
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
         return _shared.show(posterior, arguments, appendices)
     finally:  # a picture that cannot be drawn must not cost the fit
         if arguments.save:
-            from bayesc.api import learning
+            from bayesc import updating
 
-            if note := learning.save(posterior, arguments.save, arguments.force):
+            if note := updating.save(posterior, arguments.save, arguments.force):
                 print(note, file=sys.stderr)

@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc.api.learning import update_file
+    from bayesc.updating import update_file
 
     posterior = update_file(arguments.state, **_shared.data_of(arguments), **_shared.options_of(arguments))
     done = f"{arguments.state} now holds the new data, so do not add them again"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bayesc import cache
-from bayesc.conjugacy.trees import Tree, is_dense, to_node
+from bayesc.conjugacy.symbolic.trees import Tree, is_dense, to_node
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
 
 # What sympy can do something with. A function that holds anything else, or passes these sizes, stays as it is.
@@ -201,8 +201,8 @@ def _kind(node: Node, names: Set[str], ranges: Mapping[str, Interval]) -> str:
 @lru_cache(maxsize=4096)
 def _normal_form(question: str) -> list[list[Tree]]:
     def ask_sympy() -> list[list[Tree]]:
-        from bayesc.conjugacy.symbols import normal_form
+        from bayesc.conjugacy.symbolic.symbols import normal_form
 
         return normal_form(*json.loads(question))
 
-    return cache.remember("normal-form", question, ask_sympy, (Path(__file__).with_name("symbols.py"),))
+    return cache.remember("normal-form", question, ask_sympy, (Path(__file__).parent / "symbolic" / "symbols.py",))

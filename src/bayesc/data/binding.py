@@ -19,7 +19,7 @@ from bayesc.data.wants import Want, given_twice, listed, match, names_wanted
 from bayesc.errors import DataError, nearest
 
 if TYPE_CHECKING:
-    from bayesc.data.held import Lookup
+    from bayesc.data.joins.held import Lookup
 
 MOST_HELD = 1 << 21  # a file with more rows than this is large
 
@@ -102,7 +102,7 @@ def opened(
                 "--key names the column that joins two tables, and none is given", fix="give them with --data"
             )
         if len(tables) > 1 or (tables and (read.key or lookups)):
-            from bayesc.data.several import Several
+            from bayesc.data.joins.several import Several
 
             several = Several(wants, [meeting for spec in specs for meeting in spec()], tables, read, lookups)
             if not several.apart:

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from bayesc.data.documents import RecordsTable, json_table
+from bayesc.data.formats.documents import RecordsTable, json_table
+from bayesc.data.formats.stream import Stream
 from bayesc.data.options import DEFAULTS, ReadOptions
-from bayesc.data.stream import Stream
 from bayesc.data.table import MappingTable, Table
 from bayesc.data.wants import Want, names_wanted
 from bayesc.errors import DataError
@@ -32,7 +32,7 @@ def _table_in_memory(source: Any, wants: Sequence[Want]) -> Table:
     if isinstance(source, list | tuple):
         return RecordsTable(_IN_MEMORY, source)
     if not isinstance(source, np.ndarray):
-        from bayesc.data.frames import frame_table
+        from bayesc.data.formats.frames import frame_table
 
         return frame_table(_IN_MEMORY, source)
     if source.dtype.names:
@@ -73,11 +73,11 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: 
     if mark.startswith(b"\x1f\x8b"):
         raise DataError(f"{name} is compressed", fix="unpack it, or pipe it in: gunzip -c FILE | bayesc ... --data -")
     if mark == b"PAR1":
-        from bayesc.data.parquet import ParquetTable
+        from bayesc.data.formats.parquet import ParquetTable
 
         return ParquetTable(name, file if file.seekable() else io.BytesIO(file.read()))
     if mark in _WORKBOOK_MARKS:
-        from bayesc.data.sheets import SheetTable
+        from bayesc.data.formats.sheets import SheetTable
 
         return SheetTable(name, file.read(), wants, read.sheet)
     stream = Stream(name, file, text if read.encoding else None)
@@ -87,6 +87,6 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: 
         raise UnicodeError
     if name.lower().endswith(".json") or re.match(rb'\s*(\{\s*["}]|\[\s*[\[{\]])', stream.head):
         return json_table(name, b"".join([stream.head, *stream.blocks()]).decode(), wants)
-    from bayesc.data.delimited import DelimitedTable
+    from bayesc.data.formats.delimited import DelimitedTable
 
     return DelimitedTable(stream, wants)

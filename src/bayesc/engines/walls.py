@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.engines.modes import LogDensity
 from bayesc.expr import Array, Node, Program, ops, show, walk
+from bayesc.numerics.optimise import LogDensity
 
 RAYS = 32
 _REACH = 6.0  # times a point's distance from the centre, which takes the farthest rays past all but 1e-6 of the mass

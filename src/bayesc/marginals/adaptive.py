@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from bayesc.errors import ImproperError
 from bayesc.expr import Array
-from bayesc.marginals import moments, solve
+from bayesc.marginals import moments
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
+from bayesc.numerics import roots
 
 Function = Callable[[Array], Array]
 # Given panels' ends: the series of each one's density in [-1, 1], and the error of its mass.
@@ -239,7 +240,7 @@ class Panels(Rowwise):
                 which
             ]
 
-        found = solve.root(excess, left, right, start, 1 / (right - left), 1e-9).reshape(p.shape)
+        found = roots.root(excess, left, right, start, 1 / (right - left), 1e-9).reshape(p.shape)
         first, last = self._bounds[::sign]
         return np.where((p > 0) & (p < 1), found, np.where(p == 0, first, np.where(p == 1, last, np.nan)))
 

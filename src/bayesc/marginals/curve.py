@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals import solve
 from bayesc.marginals.intervals import Intervals, interpolated_set
 from bayesc.marginals.marginal import Rowwise, quietly
 from bayesc.marginals.transform import IDENTITY, Monotone
+from bayesc.numerics import roots
 
 _OUTWARD = np.array([-1.0, 1.0])
 FAINTEST = 1e-4  # a pole that holds less mass, as one light node of a grid may cause, is no mode
@@ -78,7 +78,7 @@ class Curve(Rowwise):
 
     def _cell(self, u: Array) -> tuple[Array, Array]:
         """The cell that holds each point, and how far across it the point lies."""
-        cell = np.clip(solve.rank(self._nodes, self._rows, u) - 1, 0, self._rise.shape[1] - 1)
+        cell = np.clip(roots.rank(self._nodes, self._rows, u) - 1, 0, self._rise.shape[1] - 1)
         start = self._nodes[self._rows, cell]
         return cell, (u - start) / (self._nodes[self._rows, cell + 1] - start)
 
@@ -103,7 +103,7 @@ class Curve(Rowwise):
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         rows, p = self._rows, 1 - p if upper else p
-        cell = np.minimum(np.maximum(solve.rank(self._below, rows, p, inclusive=False), 1), self._rise.shape[1]) - 1
+        cell = np.minimum(np.maximum(roots.rank(self._below, rows, p, inclusive=False), 1), self._rise.shape[1]) - 1
         part, rise = np.minimum((p - self._below[rows, cell]) / self._masses[rows, cell], 1.0), self._rise[rows, cell]
         share = np.minimum(np.log1p(part * np.expm1(rise)) / rise, 1.0)
         start = self._nodes[rows, cell]

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
-from bayesc.marginals import entries, moments, solve, spacings
+from bayesc.marginals import entries, moments, spacings
 from bayesc.marginals.intervals import Intervals, interpolated_set
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 from bayesc.marginals.table import Table
+from bayesc.numerics import roots
 
 Extra = Mapping[str, Any]
 _ROWS = 256  # elements at once
@@ -51,7 +52,7 @@ class Draws(Rowwise):
         if self.discrete:
             return self._table._log_density(x)
         places, heights = self._shared.density
-        node = np.clip(solve.rank(places, self._rows, x), 1, places.shape[1] - 1)
+        node = np.clip(roots.rank(places, self._rows, x), 1, places.shape[1] - 1)
         (left, right), (low, high) = (
             (each[self._rows, node - 1], each[self._rows, node]) for each in (places, heights)
         )
@@ -59,11 +60,11 @@ class Draws(Rowwise):
         return np.where(inside, low + (high - low) * np.nan_to_num((x - left) / (right - left)), -np.inf)
 
     def _atom(self, x: Array) -> Array:
-        ranks = [solve.rank(self._shared.ordered, self._rows, x, inclusive) for inclusive in (False, True)]
+        ranks = [roots.rank(self._shared.ordered, self._rows, x, inclusive) for inclusive in (False, True)]
         return (ranks[1] - ranks[0]) / self._shared.ordered.shape[1]
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        below = solve.rank(self._shared.ordered, self._rows, x) / self._shared.ordered.shape[1]
+        below = roots.rank(self._shared.ordered, self._rows, x) / self._shared.ordered.shape[1]
         return 1 - below if upper else below
 
     def _quantile(self, p: Array, upper: bool) -> Array:
@@ -149,7 +150,7 @@ class Draws(Rowwise):
     def _nearest(self, rows: Array, x: Array) -> Array:
         """The value that was drawn."""
         ordered = self._shared.ordered
-        after = np.clip(solve.rank(ordered, rows, x), 1, ordered.shape[1] - 1)
+        after = np.clip(roots.rank(ordered, rows, x), 1, ordered.shape[1] - 1)
         left, right = ordered[rows, after - 1], ordered[rows, after]
         return np.where(x - left <= right - x, left, right)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals import solve
+from bayesc.numerics import roots
 
 # Given rows, the node before each crossing and the heights crossed: the places, and the CDF at them.
 Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -80,7 +80,7 @@ def level_set(height: Array, locate: Locate, level: Array, start: Array, toleran
 
     top = np.minimum(height.max(axis=1), 1e4)
     start = np.where(np.isfinite(start) & (start < top), start, top - 1)
-    threshold = solve.root(excess, np.full(count, -np.inf), top, start, np.full(count, 1.2), tolerance)
+    threshold = roots.root(excess, np.full(count, -np.inf), top, start, np.full(count, 1.2), tolerance)
     return cut(threshold, np.arange(count))
 
 

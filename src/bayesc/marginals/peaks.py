@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals import quantiles, solve
+from bayesc.marginals import quantiles
 from bayesc.marginals.intervals import Intervals, level_set
+from bayesc.numerics import roots
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
@@ -100,7 +101,7 @@ def several_intervals(marginal: Marginal, level: Array, tails: Array) -> Interva
 
         guess = left + (threshold - at_left) / slope
         guess = np.where((guess >= left) & (guess <= right), guess, left / 2 + right / 2)
-        found = solve.root(excess, left, right, guess, sign * slope, 1e-12)
+        found = roots.root(excess, left, right, guess, sign * slope, 1e-12)
         found[np.abs(found) < _NEAREST] = 0.0  # the density jumps there
         return found, marginal._among(owner)._tail(found, False)
 
@@ -144,7 +145,7 @@ def _terrain(marginal: Marginal) -> tuple[Array, Array]:
     rise = np.diff(height, axis=0)
     node, owner = np.nonzero(((rise[:-1] > 0) & (rise[1:] <= 0)) | ((rise[:-1] < 0) & (rise[1:] >= 0)))
     sign = np.sign(rise[node, owner])
-    x[node + 1, owner], best = solve.summit(
+    x[node + 1, owner], best = roots.summit(
         lambda x, which: sign[which] * _height(marginal._among(owner[which]), x),
         x[node, owner],
         x[node + 1, owner],

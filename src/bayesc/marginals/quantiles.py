@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesc.expr import Array
 from bayesc.families.search import least
-from bayesc.marginals import solve
+from bayesc.numerics import roots
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
@@ -77,7 +77,7 @@ def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: 
         gap = log_mass - np.log(tail[which])
         return -gap if upper else gap, np.exp(some._log_density(x) - log_mass)
 
-    return solve.root(excess, lowest, highest, start, 1 / scale)
+    return roots.root(excess, lowest, highest, start, 1 / scale)
 
 
 def from_moments(marginal: Marginal, p: Array, upper: bool) -> tuple[Array, Array]:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
-from bayesc.marginals import entries, solve
+from bayesc.marginals import entries
 from bayesc.marginals.intervals import Intervals, runs
 from bayesc.marginals.marginal import Marginal, Rowwise
 from bayesc.marginals.quantiles import TIE
+from bayesc.numerics import roots
 
 
 class Table(Rowwise):
@@ -38,16 +39,16 @@ class Table(Rowwise):
         return self._sums[upper]
 
     def _log_density(self, x: Array) -> Array:
-        at = np.minimum(solve.rank(self._values, self._rows, x, inclusive=False), self._values.shape[1] - 1)
+        at = np.minimum(roots.rank(self._values, self._rows, x, inclusive=False), self._values.shape[1] - 1)
         return np.log(np.where(self._values[self._rows, at] == x, self._masses[self._rows, at], 0.0))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return self._cumulated(upper)[self._rows, solve.rank(self._values, self._rows, x)]
+        return self._cumulated(upper)[self._rows, roots.rank(self._values, self._rows, x)]
 
     def _quantile(self, p: Array, upper: bool) -> Array:
         sums = -self._cumulated(True) if upper else self._cumulated(False)
         target = -np.minimum(p * (1 + TIE), 1 - TIE) if upper else np.maximum(p * (1 - TIE), 5e-324)
-        at = np.clip(solve.rank(sums, self._rows, target, inclusive=False) - 1, 0, self._values.shape[1] - 1)
+        at = np.clip(roots.rank(sums, self._rows, target, inclusive=False) - 1, 0, self._values.shape[1] - 1)
         return np.where((p >= 0) & (p <= 1), self._values[self._rows, at], np.nan)
 
     def _support(self) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ A spec is checked once, and elaborated for each fit:
 
 from bayesc.model.elaboration import Mode, elaborate
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, Summary, missing_warning
-from bayesc.model.program import Program, check
+from bayesc.model.spec.program import Program, check
 
 __all__ = [
     "Axis",

@@ -17,7 +17,7 @@ from bayesc.model.infinities import absorbs_infinities
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
-    from bayesc.model.evaluator import Evaluator
+    from bayesc.model.expressions.evaluator import Evaluator
     from bayesc.model.inputs import Inputs
 
 _PIECE = 1 << 15  # as many values as stay in the processor's cache

@@ -10,18 +10,19 @@ from bayesc.data import Column
 from bayesc.data.meeting import unaliased
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
-from bayesc.model import joined, observations, variables
-from bayesc.model.calls import check_calls
-from bayesc.model.categories import levels_of_outcomes
-from bayesc.model.declared import Variable
-from bayesc.model.evaluator import Evaluator
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
-from bayesc.model.ordering import declared_levels
-from bayesc.model.program import Program, choices
-from bayesc.model.row_selection import refuse_overlap, rows_meeting
-from bayesc.model.summaries import summarised
+from bayesc.model.spec import joined
+from bayesc.model.spec.calls import check_calls
+from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.ordering import declared_levels
+from bayesc.model.spec.program import Program, choices
+from bayesc.model.statements import observations, variables
+from bayesc.model.statements.categories import levels_of_outcomes
+from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting
+from bayesc.model.statements.summaries import summarised
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, Tree, quoted
 
@@ -263,7 +264,7 @@ class Elaboration:
             refuse_overlap(found, data)
         self.observations += found
         if name in self.program.parents and any(len(observed.missing) or observed.incomplete for observed in made):
-            from bayesc.model.imputation import impute
+            from bayesc.model.statements.imputation import impute
 
             scope.names[name] = impute(self, variable, data, made)
         if name in self.missing and name not in self.imputed:

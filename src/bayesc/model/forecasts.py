@@ -8,13 +8,13 @@ from bayesc.data import Column
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.expr import ops
-from bayesc.model import variables
-from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
-from bayesc.model.imputation import with_predictions
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
+from bayesc.model.spec.declared import Variable
+from bayesc.model.statements import variables
+from bayesc.model.statements.imputation import with_predictions
 from bayesc.model.values import Item, Value
 
 

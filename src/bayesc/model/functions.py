@@ -18,7 +18,7 @@ from bayesc.model.values import Cells, Item, Value, describe, shape_of
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
-    from bayesc.model.evaluator import Evaluator
+    from bayesc.model.expressions.evaluator import Evaluator
 
 
 def _exact_on_data(name: str, exact: Callable[[Array], Array], formula: Callable[[Node], Node]) -> Callable[..., Node]:

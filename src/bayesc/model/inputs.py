@@ -13,8 +13,8 @@ from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import Array, Node, ops, walk
 from bayesc.model.graph import Axis
 from bayesc.model.levels import Levels, key_of
-from bayesc.model.program import Program
 from bayesc.model.rows import row_leaves, select_rows
+from bayesc.model.spec.program import Program
 from bayesc.model.unions import with_other_levels, with_other_pairs
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
 from bayesc.syntax import Tree, quoted

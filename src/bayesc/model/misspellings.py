@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from bayesc.data.wants import loosely
 from bayesc.errors import DataError
-from bayesc.model.program import Program
+from bayesc.model.spec.program import Program
 from bayesc.syntax import quoted
 
 _ALIKE = 0.8  # difflib's ratio: one slip in five letters or more passes it, and `calls` beside `next_calls` does not

@@ -11,7 +11,7 @@ from bayesc.data import Column, label_of
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.model.levels import refuse_respelt
-from bayesc.model.program import Program, choices
+from bayesc.model.spec.program import Program, choices
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ import numpy as np
 from bayesc.data import Column, Reading, label_of
 from bayesc.data.reading import UNSETTLED
 from bayesc.expr import Array, Dimension, Node, ops
-from bayesc.model import laws
-from bayesc.model.declared import Variable
 from bayesc.model.elaboration import Elaboration
-from bayesc.model.evaluator import Evaluator
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import ROWS, WIDTH, Axis
 from bayesc.model.inputs import NOT_CONSTANTS, Absent, Grouping, Inputs, Source
-from bayesc.model.program import Program
+from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.program import Program
+from bayesc.model.statements import laws
 from bayesc.model.values import Axes, Cells, Item, Value, shape_of
 from bayesc.syntax import Tree
 

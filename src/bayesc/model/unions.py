@@ -18,7 +18,7 @@ from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
-    from bayesc.model.program import Program
+    from bayesc.model.spec.program import Program
 
 Names = tuple[str, ...]
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops, substitute
-from bayesc.plan import blocks, single
 from bayesc.plan.cancellation import merged
 from bayesc.plan.part import Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
+from bayesc.plan.rules import gaussian, kernel
 
 
 class Collapse:
@@ -29,12 +29,12 @@ class Collapse:
 
     def take_blocks(self) -> bool:
         taken = False
-        for names in blocks.find(self.problem):
+        for names in gaussian.find(self.problem):
             factors = self.problem.holding(names)
             pieces, rest = _take_apart(factors, frozenset(names))
-            if block := blocks.integrate(self.problem, names, pieces):
+            if block := gaussian.integrate(self.problem, names, pieces):
                 definitions = {self.problem.free[name].node: node for name, node in block.definitions.items()}
-                self._replace(names, single.GAUSSIAN, factors, rest, block.log_masses, block.conditionals, definitions)
+                self._replace(names, kernel.GAUSSIAN, factors, rest, block.log_masses, block.conditionals, definitions)
                 taken = True
         return taken
 
@@ -46,11 +46,11 @@ class Collapse:
             if not wanted(name) or name in bounding or self._tried.get(name) == factors:
                 continue
             self._tried[name] = factors
-            mixed = [f for f in factors if f.is_prior and f.sources == (name,) and single.is_mixed(free.prior)]
-            if single.is_mixed(free.prior) and not mixed:
+            mixed = [f for f in factors if f.is_prior and f.sources == (name,) and kernel.is_mixed(free.prior)]
+            if kernel.is_mixed(free.prior) and not mixed:
                 continue
             pieces, rest = _take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
-            if found := single.integrate(self.problem, free, pieces):
+            if found := kernel.integrate(self.problem, free, pieces):
                 integral, beside = found
                 variable = ops.unknown(f"{name}.inner", free.node.shape) if integral.outer else free.node
                 definitions = {free.node: integral.outer(ops, variable)} if integral.outer else {}

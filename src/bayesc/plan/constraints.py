@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayesc.conjugacy.allowed import function_domains, has_symbols
+from bayesc.conjugacy.jeffreys.allowed import function_domains, has_symbols
 from bayesc.conjugacy.separate import normalise, split, substitute_elementwise
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import Node, affine, element_index, evaluate, interval, leaves, ops, push_takes, variable_of, walk

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.conjugacy.matching import in_order
+from bayesc.conjugacy.kernels.matching import in_order
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law
 from bayesc.model.graph import Observation
-from bayesc.plan import statistics
 from bayesc.plan.constraints import constrain, respelled
 from bayesc.plan.incomplete import by_completeness
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
-from bayesc.plan.single import is_mixed
+from bayesc.plan.rules.kernel import is_mixed
+from bayesc.plan.statistics import reduce as statistics
 
 _LARGE = 1e5
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesc.conjugacy.matching import in_order
+from bayesc.conjugacy.kernels.matching import in_order
 from bayesc.expr import Array, Node, ops, substitute, walk
 from bayesc.model.graph import Observation
-from bayesc.model.partial import patterns
 from bayesc.model.rows import select_rows
+from bayesc.model.statements.partial import patterns
 
 _MOST_PATTERNS = 16  # each is a term of its own to plan and to compile; past this, the incomplete rows stay together
 

@@ -7,11 +7,11 @@ from bayesc.expr import ops
 from bayesc.families import Jeffreys, Law, Truncated
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
-from bayesc.plan.blocks import connected
 from bayesc.plan.collapse import Collapse
+from bayesc.plan.component import Section
 from bayesc.plan.part import Conditional, Part
 from bayesc.plan.problem import Problem
-from bayesc.plan.section import Section
+from bayesc.plan.rules.gaussian import connected
 
 
 def plan(graph: Graph, forced: bool = False) -> list[Part]:
@@ -52,7 +52,7 @@ def prior_law(quantity: Quantity, parameters: Sequence[Quantity], observations: 
     law = _law(quantity)
     if not isinstance(law.base if isinstance(law, Truncated) else law, Jeffreys):
         return law
-    from bayesc.conjugacy import jeffreys
+    from bayesc.conjugacy.jeffreys import prior as jeffreys
 
     children = [(_law(q), q.node.shape, None) for q in parameters if quantity.name in _law(q).unknowns]
     observed = [(o.law, o.value.shape, o.weight) for o in observations if quantity.name in o.law.unknowns]

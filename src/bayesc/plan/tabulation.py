@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesc.conjugacy.allowed import has_symbols
+from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Array, Node, Program, evaluate, numeric, ops, substitute, walk
 from bayesc.plan.part import Conditional, Free, Part
 

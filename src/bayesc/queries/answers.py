@@ -6,7 +6,7 @@ from bayesc.expr import Array, Node, Program, ops
 from bayesc.families.search import least
 from bayesc.marginals import Marginal
 from bayesc.queries.distributions import Distributions
-from bayesc.queries.integrals import Integral, Ledger, Template, cost_of
+from bayesc.queries.integrate.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
 from bayesc.queries.values import may_be_undefined
 

@@ -8,18 +8,20 @@ from bayesc.families import Law, Mixture, Point
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
 from bayesc.plan.part import Conditional
-from bayesc.queries import extremes, folding, mixing
-from bayesc.queries.closed import law_of
-from bayesc.queries.constructions import constructed
+from bayesc.queries import on_grid
+from bayesc.queries.closed.constructions import constructed
+from bayesc.queries.closed.laws import law_of
+from bayesc.queries.closed.scaling import with_gammas
 from bayesc.queries.crossings import bottlenecks, passes
 from bayesc.queries.expectation import Integrator
-from bayesc.queries.integrals import BUDGET, FLOOR, Ledger
-from bayesc.queries.lanes import Lanes, in_lanes, lane_order
+from bayesc.queries.extremes import independent as extremes
+from bayesc.queries.integrate import folding
+from bayesc.queries.integrate.integrals import BUDGET, FLOOR, Ledger
+from bayesc.queries.integrate.scalarise import Lanes, in_lanes, lane_order
+from bayesc.queries.integrate.transforms import transformed
+from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
-from bayesc.queries.probing import excess_moments
-from bayesc.queries.scaling import with_gammas
 from bayesc.queries.tables import Tables
-from bayesc.queries.transforms import transformed
 from bayesc.queries.values import may_be_undefined
 
 _MOST_TABLES = 300  # for one array
@@ -91,7 +93,7 @@ class Distributions:
         results = network.engines(law)
         if len(results) > 1 or network.hides(law):
             return None
-        return mixing.over_nodes(law, node.shape, results[0], self._light_tailed) if results else None
+        return on_grid.over_nodes(law, node.shape, results[0], self._light_tailed) if results else None
 
     def _of_mixture(self, node: Node, network: Network) -> Marginal | None:
         """As a mixture of what it is under each component of a mixture behind it."""

@@ -11,17 +11,20 @@ from bayesc.expr import Node, Program, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
-from bayesc.queries import events, extremes, folding, hierarchies, mixing
-from bayesc.queries.closed import law_of
-from bayesc.queries.constructions import constructed
+from bayesc.queries import on_grid
+from bayesc.queries.closed.constructions import constructed
+from bayesc.queries.closed.laws import law_of
+from bayesc.queries.closed.normals import compressed
+from bayesc.queries.closed.scaling import with_gammas
 from bayesc.queries.crossings import COMPARISONS, bottlenecks
-from bayesc.queries.folding import Tabulator, independent_groups
-from bayesc.queries.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
-from bayesc.queries.lanes import assembled, in_lanes
+from bayesc.queries.extremes import hierarchies
+from bayesc.queries.extremes import independent as extremes
+from bayesc.queries.integrate import events, folding
+from bayesc.queries.integrate.folding import Tabulator, independent_groups
+from bayesc.queries.integrate.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
+from bayesc.queries.integrate.scalarise import assembled, in_lanes
+from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Intractable, Known, Network, distribution
-from bayesc.queries.normals import compressed
-from bayesc.queries.probing import excess_moments
-from bayesc.queries.scaling import with_gammas
 from bayesc.queries.values import Kind, kind_of, rewritten
 
 _MANY_GROUPS = 100
@@ -96,7 +99,7 @@ class Integrator:
             mean = np.asarray(marginal.mean())
             return self.ledger.estimate(mean, 1e-9 * np.abs(np.nan_to_num(mean)) * (marginal.method != "exact"))
         if isinstance(law, Plain) and law.family.mean and not any(rank for _, rank in law.ranked_nodes()):
-            return mixing.mean_of(law)
+            return on_grid.mean_of(law)
         return None
 
     def _of_winning(self, winner: Node, asked: Node, network: Network) -> Node:

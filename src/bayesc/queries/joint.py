@@ -17,13 +17,14 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
-from bayesc.queries import nested, sampling, undefined
+from bayesc.queries import undefined
 from bayesc.queries.answers import answered
-from bayesc.queries.bulk import bulk_value
-from bayesc.queries.integrals import BUDGET, Ledger, propagated
-from bayesc.queries.margins import Margins
+from bayesc.queries.by_draws import nested, sampling
+from bayesc.queries.integrate.integrals import BUDGET, Ledger, propagated
+from bayesc.queries.marginal_cache import Margins
+from bayesc.queries.moments.bulk import bulk_value
+from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, is_family, substituted
-from bayesc.queries.probing import excess_moments, may_blow_up
 from bayesc.queries.rounding import ordered_on_the_line, with_exact_ratios
 from bayesc.queries.values import with_exact_ties
 

@@ -9,7 +9,7 @@ from bayesc import marginals
 from bayesc.expr import Array, Node, Program, evaluate, ops, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.queries.expectation import Integrator
-from bayesc.queries.integrals import cost_of
+from bayesc.queries.integrate.integrals import cost_of
 from bayesc.queries.network import Intractable, Network
 from bayesc.queries.values import Kind, kinds_in
 

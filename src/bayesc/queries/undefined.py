@@ -10,13 +10,13 @@ from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, walk
 from bayesc.families import Law
-from bayesc.queries import sampling
 from bayesc.queries.answers import answered
-from bayesc.queries.batches import NEGLIGIBLE
+from bayesc.queries.by_draws import sampling
 from bayesc.queries.crossings import passes
-from bayesc.queries.integrals import BUDGET, Ledger
+from bayesc.queries.integrate.batches import NEGLIGIBLE
+from bayesc.queries.integrate.integrals import BUDGET, Ledger
+from bayesc.queries.moments.rays import FINE, rays_behind
 from bayesc.queries.network import Intractable, Network
-from bayesc.queries.rays import FINE, rays_behind
 from bayesc.queries.values import Kind, kind_of
 
 _MOVES = frozenset({"take", "reshape", "transpose", "concatenate", "segment_sum"})

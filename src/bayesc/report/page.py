@@ -16,7 +16,7 @@ from bayesc.report.tables import Table, printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bayesc.report.algebra.document import Section
+    from bayesc.derive.document import Section
 
 LONGEST_LISTING = 2000
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.

@@ -11,8 +11,8 @@ import numpy as np
 from bayesc.engines.grid.crossings import signature
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
-from bayesc.engines.modes import Mode
 from bayesc.expr import Array
+from bayesc.numerics.optimise import Mode
 
 _CORE = 3.0  # within about this many standard deviations, steps are even
 _STEPS = (0.12, 0.44, 0.46)  # in standard deviations, by the number of axes

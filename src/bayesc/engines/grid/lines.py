@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.engines.grid import panels
 from bayesc.expr import Array
+from bayesc.numerics import panels
 
 _FARTHEST = 1e100  # in scales
 _DEPTH = 40  # below a line's highest point, a log density is of no account

@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 
 from bayesc.engines.grid.target import Target
-from bayesc.engines.modes import Mode
 from bayesc.expr import Array
+from bayesc.numerics.optimise import Mode
 
 _NEAR = np.array([3.0, 5.0, 7.5])  # in standard deviations
 _BRIDGE = 3  # points between those and the far ones

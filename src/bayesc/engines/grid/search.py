@@ -9,10 +9,10 @@ from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.nested import Layout
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
-from bayesc.engines.modes import Mode, find_modes
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, ops
-from bayesc.plan.starts import starting_points
+from bayesc.numerics.optimise import Mode, find_modes
+from bayesc.plan.parameters.starts import starting_points
 
 _SCAN_WORK = 2e5
 _SCAN = (32, 192)  # the fewest and the most points

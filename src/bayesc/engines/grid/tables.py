@@ -6,7 +6,6 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from bayesc.engines.grid import panels
 from bayesc.engines.grid.lattice import Lattice
 from bayesc.engines.grid.lines import Lines
 from bayesc.expr import Array
@@ -14,6 +13,7 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.curve import Curve, refined
 from bayesc.marginals.table import Table
 from bayesc.marginals.transform import Monotone
+from bayesc.numerics import panels
 
 _CURVE_NODES = 8000
 _LATTICE_CURVE_NODES = 800

@@ -8,8 +8,8 @@ import numpy as np
 from bayesc.engines.grid.crossings import signature, switches
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.plan.parameters.unconstrain import Change, unconstrain
 from bayesc.plan.part import Part
-from bayesc.plan.unconstrain import Change, unconstrain
 
 Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elements, points)
 

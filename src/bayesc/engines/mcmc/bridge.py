@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from bayesc.engines.mcmc import metric
-from bayesc.engines.mcmc.diagnostics import mean_error
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.expr import Array
+from bayesc.numerics.diagnostics import mean_error
 
 _MOST_POINTS = 4000  # on each side
 

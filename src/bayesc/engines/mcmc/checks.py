@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
-from bayesc.engines.mcmc.diagnostics import Diagnostics, diagnose
 from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyLabellings
 from bayesc.expr import Array
+from bayesc.numerics.diagnostics import Diagnostics, diagnose
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend

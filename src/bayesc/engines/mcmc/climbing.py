@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesc.engines.mcmc.target import Differentiable
-from bayesc.engines.modes import Mode
 from bayesc.expr import Array
+from bayesc.numerics.optimise import Mode
 
 _ITERATIONS = 300
 _CLOSE = 1e-3  # the rise in log density that is still expected

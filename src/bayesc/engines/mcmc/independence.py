@@ -7,8 +7,8 @@ from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.proposal import Proposal
 from bayesc.engines.mcmc.target import Target
-from bayesc.engines.modes import Mode
 from bayesc.expr import Array
+from bayesc.numerics.optimise import Mode
 
 _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once

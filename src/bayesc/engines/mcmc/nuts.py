@@ -9,11 +9,11 @@ import numpy as np
 from bayesc.engines.mcmc import metric
 from bayesc.engines.mcmc.bridge import bridge
 from bayesc.engines.mcmc.chains import Chains
-from bayesc.engines.mcmc.diagnostics import diagnose
 from bayesc.engines.mcmc.labellings import Labellings, TooManyLabellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.trajectory import DEEPEST, STATISTICS, advance
 from bayesc.expr import Array
+from bayesc.numerics.diagnostics import diagnose
 
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)

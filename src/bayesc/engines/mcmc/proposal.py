@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
-from bayesc.engines.modes import Mode
 from bayesc.expr import Array
+from bayesc.numerics.optimise import Mode
 
 _HEAVY_SHARE, _HEAVY_DEGREES = 0.05, 3  # of the Student-t that keeps the weights bounded
 _KNOTS = np.array([-2.6, -1.9, -1.25, -0.6, 0.0, 0.6, 1.25, 1.9, 2.6])

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayesc.engines.mcmc.diagnostics import diagnose
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.tails import Rays
 from bayesc.engines.result import Recording
+from bayesc.numerics.diagnostics import diagnose
 from bayesc.plan.part import Part
-from bayesc.plan.summing import capped, sum_out
+from bayesc.plan.rules.labels import capped, sum_out
 
 
 def record(result: Sampled) -> Recording:

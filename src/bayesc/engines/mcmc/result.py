@@ -7,14 +7,14 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
-from bayesc.engines.mcmc.diagnostics import diagnose, mean_error
 from bayesc.engines.mcmc.tails import Rays, too_heavy
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, evaluate, interval
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
+from bayesc.numerics.diagnostics import diagnose, mean_error
 from bayesc.plan.part import Free
-from bayesc.plan.summing import ranges_of
+from bayesc.plan.rules.labels import ranges_of
 
 
 class Sampled(Result):

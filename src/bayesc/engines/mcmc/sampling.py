@@ -16,12 +16,12 @@ from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fi
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
-from bayesc.engines.modes import Mode, find_modes
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, evaluate
+from bayesc.numerics.optimise import Mode, find_modes
 from bayesc.plan.part import Part
-from bayesc.plan.summing import capped, sum_out
+from bayesc.plan.rules.labels import capped, sum_out
 
 _DRAWS = 4000  # in all chains, at first
 _MOST_DRAWS = 80_000

@@ -5,14 +5,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesc.engines.mcmc.labellings import Labellings, LabelSearch
-from bayesc.engines.mcmc.latents import Latent, standardise
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.walls import RAYS, rounding_walls
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Program, substitute_all
+from bayesc.plan.parameters.standardise import Latent, standardise
+from bayesc.plan.parameters.starts import starting_points
+from bayesc.plan.parameters.unconstrain import unconstrain
 from bayesc.plan.part import Part
-from bayesc.plan.starts import starting_points
-from bayesc.plan.unconstrain import unconstrain
 
 _CHUNK = 5e7  # instructions in one job
 _FEW = 64  # points, as in a search, which are shared out in smaller jobs

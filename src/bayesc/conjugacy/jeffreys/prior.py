@@ -1,0 +1,251 @@
+"""Jeffreys' prior: the root of a variable's Fisher information, with the factors that are free of it dropped."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesc import families
+from bayesc.conjugacy.jeffreys.allowed import allowed, has_symbols
+from bayesc.conjugacy.jeffreys.information import information, log_likelihood_pieces
+from bayesc.conjugacy.kernels import matching
+from bayesc.conjugacy.kernels.table import BUILT_IN
+from bayesc.conjugacy.separate import split, with_last_axes
+from bayesc.conjugacy.symbolic.trees import ask_sympy, is_dense, to_node, to_tree
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
+from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated
+
+Child = tuple[Law, Shape, Node | None]  # a variable's law, its shape, and the weights of its rows
+
+_RATIONAL = frozenset({"add", "mul", "weigh", "div", "pow", "exp", "log", "logaddexp"})
+_MOST_NODES = 80
+
+
+class _Share(NamedTuple):
+    """What the rows of one child tell about a pair of mentions of the variable: `scale * varying` each."""
+
+    scale: Node
+    varying: Node
+    mentions: tuple[Node, Node]
+    rows: Shape
+
+
+def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = ()) -> Law:
+    """`children` depend on `variable` directly, and their information adds. `bounds` truncate the prior."""
+    # When a study would have stopped watching each row is not in the data, so censoring plays no part.
+    children = [(law.base if isinstance(law, Censored) else law, shape, weight) for law, shape, weight in children]
+    laws = [law for law, _, _ in children]
+    if not laws:
+        raise _refusal(variable, "no observed variable depends on it")
+    for law in laws:
+        _check_regular(variable, law)
+    if (law_of_block := _by_determinant(variable, laws)) is not None:
+        return law_of_block
+    ends = _within(variable, allowed(variable, laws), bounds)
+    if all(_is_quadratic(law, variable) for law in laws):
+        return Flat(*ends)
+    shares = [share for child in children for share in _shares(variable, child, ends)]
+    if all(share.varying is ops.ONE for share in shares):
+        return Flat(*ends)
+    independent = not variable.shape or all(_is_alone(share, variable) for share in shares)
+    log_density = _without_abs(_log_information(variable, shares), variable, ends) / 2
+    return _normalised(variable, log_density, ends, independent)
+
+
+def _within(variable: Node, ends: Interval, bounds: Sequence[Node]) -> Interval:
+    if not bounds:
+        return ends
+    if not all(bound.settled and bound.size == 1 for bound in bounds):
+        raise _refusal(variable, "the bounds of its truncation are not two known numbers")
+    lower, upper = max(ends[0], bounds[0].value.item()), min(ends[1], bounds[1].value.item())
+    if lower >= upper:
+        raise _refusal(variable, "the likelihood allows no value between its bounds")
+    return lower, upper
+
+
+def _refusal(variable: Node, reason: str) -> SpecError:
+    name = variable.attr
+    return SpecError(f"{name} has no Jeffreys prior, because {reason}", fix=f"give {name} another prior")
+
+
+def _check_regular(variable: Node, law: Law) -> None:
+    name = variable.attr
+    if isinstance(law, Plain):
+        for key, argument in law.written.items():
+            if name in argument.unknowns and law.family.keywords[key].discrete:
+                raise _refusal(variable, f"{law.name}'s {key} is a whole number, which has no Fisher information")
+    value = ops.data("", None, law.shape)
+    if any(name in slack.unknowns for slack in law.support_constraints(value)) or (
+        isinstance(law, Point) and name in law.unknowns
+    ):
+        raise _refusal(variable, f"it moves the support of a {law.name}, where the Fisher information is undefined")
+    for part in law.parts if isinstance(law, Mixture) else [law.base] if isinstance(law, Truncated) else []:
+        _check_regular(variable, part)
+
+
+def _by_determinant(variable: Node, laws: Sequence[Law]) -> Law | None:
+    """For a simplex or a covariance. Each kernel fixes the information up to a factor, whatever the likelihood."""
+    kinds = {
+        law.family.keywords[key].kind
+        for law in laws
+        if isinstance(law, Plain)
+        for key, argument in law.written.items()
+        if _is_mention(ops.core(ops.split_scalar(argument)[1]), variable) and variable.shape
+    }
+    kernels = [kernel for kernel in BUILT_IN if kernel.support.rank and kernel.support.kind in kinds]
+    if not kernels:
+        return None
+    support = kernels[0].support
+    pieces = [piece for law in laws for piece in log_likelihood_pieces(law, variable)]
+    terms = matching.terms(pieces, variable, {variable.attr: (support.lower, support.upper)})
+    if all(matching.misfits(terms, kernel) for kernel in kernels):
+        raise _refusal(variable, "the determinant of its information has no closed form")
+    size = variable.shape[-1]
+    if support.kind == "simplex":  # the information is diag(1 / p)
+        return families.DIRICHLET(ops.broadcast(0.5, (size,)))
+    return Derived(lambda x: -(size + 1) / 2 * ops.logdet(x), domain=support)  # and here it is inv(x) ⊗ inv(x)
+
+
+def _is_mention(node: Node, variable: Node) -> bool:
+    return node is variable or (node.op == "take" and node.args[0] is variable and not node.args[1].unknowns)
+
+
+def _is_quadratic(law: Law, variable: Node) -> bool:
+    """Whether the variable only shifts a quadratic form, whose curvature is constant."""
+    if not law.domain.rank:
+        return False
+    functions = [piece.function for piece in log_likelihood_pieces(law, variable)]
+    return all(
+        f.op == "mahalanobis" and variable.attr not in f.args[1].unknowns and affine(f.args[0], variable.unknowns)
+        for f in functions
+    )
+
+
+def _shares(variable: Node, child: Child, ends: Interval) -> list[_Share]:
+    law, shape, weight = child
+    rows, count = shape[: len(shape) - law.domain.rank], ops.ONE if weight is None else weight
+    factored = {pair: _factored(ops.core(term), variable, ends) for pair, term in information(law, variable).items()}
+    return [_Share(count * scale, varying, pair, rows) for pair, (scale, varying) in factored.items()]
+
+
+def _factored(term: Node, variable: Node, ends: Interval) -> tuple[Node, Node]:
+    """What is free of the variable, and the rest."""
+    free = [factor for factor in ops.factors_of(term) if variable.attr not in factor.unknowns]
+    rest = ops.mul(*(factor for factor in ops.factors_of(term) if variable.attr in factor.unknowns))
+    is_power = ops.split_power(rest)[0].op in ("number", "unknown")
+    if is_power or sum(1 for _ in walk([rest], lambda node: node.op in _RATIONAL)) > _MOST_NODES:
+        return ops.mul(*free), rest
+    symbols: dict[Node, str] = {}
+    tree = to_tree(rest, lambda node: node.op in _RATIONAL, symbols)
+    if is_dense(tree):
+        return ops.mul(*free), rest
+    positive = {name: interval(node, {variable.attr: ends})[0] >= 0 for node, name in symbols.items()}
+    varying = [name for node, name in symbols.items() if variable.attr in node.unknowns]
+    named = {name: node for node, name in symbols.items()}
+    scale, rest = (to_node(factor, named) for factor in ask_sympy("factors", tree, varying, positive))
+    return ops.mul(*free, scale), rest
+
+
+def _log_information(variable: Node, shares: list[_Share]) -> Node:
+    """For each element of the variable."""
+    alike = {_for_each_element(share, variable) for share in shares}
+    if len(alike) == 1 and (varying := alike.pop()) is not None:
+        return _log_of_factors(varying)
+    factors = [set(ops.factors_of(share.scale)) for share in shares]
+    common = {factor for factor in set.intersection(*factors) if not factor.shape}
+    totals = []
+    for share in shares:
+        scale, varying, (first, second), rows = share
+        kept = ops.mul(*(factor for factor in ops.factors_of(scale) if factor not in common))
+        values = ops.broadcast(kept * varying, rows)
+        if _is_alone(share, variable):
+            totals.append(matching.collect(values, first))
+        else:
+            both = with_last_axes(values, 1) * _jacobian(first, variable) * _jacobian(second, variable)
+            totals.append(ops.reshape(ops.total_to(both, (variable.size,)), variable.shape))
+    return ops.log(ops.abs(ops.add(*totals)))
+
+
+def _for_each_element(share: _Share, variable: Node) -> Node | None:
+    """The varying factor in terms of the variable itself, if it is the same in all the rows of an element."""
+    mention = share.mentions[0]
+    alone = substitute(share.varying, {mention: ops.unknown("one element")})
+    alike = _is_alone(share, variable) and not alone.shape and variable.attr not in alone.unknowns
+    return substitute(share.varying, {mention: variable}) if alike else None
+
+
+def _is_alone(share: _Share, variable: Node) -> bool:
+    """Whether each row tells of just one element."""
+    first, second = share.mentions
+    return first is second and _is_mention(first, variable)
+
+
+def _log_of_factors(varying: Node) -> Node:
+    return ops.add(
+        *(exponent * ops.log(ops.abs(base)) for base, exponent in map(ops.split_power, ops.factors_of(varying)))
+    )
+
+
+def _jacobian(mention: Node, variable: Node) -> Node:
+    form = affine(mention, variable.unknowns)
+    if form is None:
+        raise _refusal(variable, f"bayesc cannot carry its information through {mention!r}")
+    return form.matrix(variable, mention.shape)
+
+
+def _without_abs(log_density: Node, variable: Node, ends: Interval) -> Node:
+    """Each absolute value whose sign is known over the allowed values gives way to the plain factor."""
+    plain = {}
+    for node in walk([log_density]):
+        if node.op == "abs":
+            low, high = interval(node.args[0], {variable.attr: ends})
+            if low >= 0 or high <= 0:
+                plain[node] = node.args[0] if low >= 0 else 0 - node.args[0]
+    return substitute(log_density, plain)
+
+
+def _normalised(variable: Node, log_density: Node, ends: Interval, independent: bool) -> Law:
+    """A family if it is one, else with its mass found by quadrature, else improper."""
+    terms = matching.terms(split(log_density, variable.unknowns), variable, {variable.attr: ends})
+    on_support = [k for k in BUILT_IN if k.support[:2] == ends and not (k.support.rank or k.starts_at_bound or k.inner)]
+    kernels = [kernel for kernel in on_support if not matching.misfits(terms, kernel)]
+    for kernel in kernels:
+        law = kernel.posterior(*map(ops.core, matching.coefficients(terms, kernel, variable)))
+        domains = zip(law.args, law.family.arguments.values(), strict=True)
+        if all(argument.settled and domain.contains(argument.value).all() for argument, domain in domains):
+            return law.map(_as_number)
+    known = independent and log_density.unknowns == variable.unknowns and not has_symbols(log_density)
+    mass = _log_mass(variable, log_density, ends) if known and not kernels else None
+    whole = log_density if mass is None else log_density - mass
+    return Derived(lambda x: substitute(whole, {variable: x}), *ends, proper=mass is not None)
+
+
+def _as_number(argument: Node) -> Node:
+    values = argument.value
+    return ops.number(float(values.flat[0])) if (values == values.flat[0]).all() else argument
+
+
+@np.errstate(all="ignore")
+def _log_mass(variable: Node, log_density: Node, ends: Interval) -> Array | None:
+    """Of each element, by the trapezoid rule on a scale where any integrable tail falls fast. None if one does not."""
+    (lower, upper), last = ends, None
+    for count in (2**9, 2**11, 2**13):
+        t = np.linspace(-1, 1, count) * (34 if lower > -inf and upper < inf else 80)
+        if lower > -inf and upper < inf:
+            x, slope = lower + (upper - lower) / (1 + np.exp(-t)), (upper - lower) / (2 + 2 * np.cosh(t))
+        elif lower == -inf and upper == inf:
+            x, slope = 1e-6 * np.sinh(t), 1e-6 * np.cosh(t)
+        else:
+            x, slope = lower + np.exp(t) if lower > -inf else upper - np.exp(t), np.exp(t)
+        logs = evaluate(log_density, {variable.attr: np.broadcast_to(x, variable.shape + x.shape)}) + np.log(slope)
+        logs = np.where(np.isfinite(logs), logs, -inf)
+        mass = logsumexp(logs, axis=-1) + np.log(t[1] - t[0])
+        if not (np.maximum(logs[..., 0], logs[..., -1]) < mass - 13).all():
+            return None
+        if last is not None and np.allclose(mass, last, rtol=0, atol=1e-6):
+            return mass
+        last = mass
+    return None

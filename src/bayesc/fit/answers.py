@@ -1,0 +1,109 @@
+"""A posterior as plain data: what `run --json` prints, and what every table is made from."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc.data.column import sheets_of
+from bayesc.fit.stages import checked_level, method_for
+from bayesc.model.graph import Observation
+from bayesc.report.strict import FORMAT, strict
+from bayesc.report.summary import shown_of
+
+if TYPE_CHECKING:
+    from bayesc.api.posterior import Posterior
+
+_NOT_SHOWN: dict[str, Any] = {}
+
+
+def answer_of(posterior: Posterior, level: float | None = None, most: int | None = None) -> dict[str, Any]:
+    """With `most`, the elements that a table leaves out of a longer vector may have empty entries."""
+    level = posterior.options.level if level is None else checked_level(level)
+    with posterior.timings.of("summaries"):
+        if posterior.graph.symbolic:
+            from bayesc.derive import symbolic
+
+            variables, queries = symbolic.variables(posterior.graph), {}
+        else:
+            variables, queries = _variables(posterior, level, most), _queries(posterior)
+        evidence = posterior.log_evidence
+    method, results = posterior.method, posterior.results
+    accuracy: dict[str, Any] = {}
+    if results and evidence is not None:
+        accuracy["log_evidence_error"] = math.hypot(*(result.log_evidence_error for result in results))
+    if method == "mcmc":
+        accuracy["divergences"] = sum(int(getattr(result, "divergences", 0)) for result in results)
+    return strict(
+        {"format": FORMAT, "method": method, "conjugate": posterior.conjugate, "log_evidence": evidence}
+        | accuracy
+        | {"level": level, "warnings": posterior.warnings, "problems": posterior.problems}
+        | {"data": data_of(posterior), "steps": _steps(posterior)}
+    ) | {"variables": variables, "queries": queries}
+
+
+def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for name in posterior:
+        quantity = posterior.graph.quantities[name]
+        keys, role = quantity.keys(), {"role": quantity.role}
+        diagnosed = quantity.role == "parameter" and posterior[name].method == "mcmc"  # the worst of all is printed
+        if most is None or len(keys) <= most or diagnosed:
+            summaries = posterior.fit.joint.summaries(quantity.node, level)
+        else:
+            entries |= dict.fromkeys(keys, _NOT_SHOWN)
+            shown = np.array(shown_of(len(keys), most))
+            keys, marginal = [keys[i] for i in shown], posterior.marginal_at(quantity, shown)
+            summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, shown, level)
+        entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
+    return entries
+
+
+def _queries(posterior: Posterior) -> dict[str, Any]:
+    entries = {}
+    for quantity in posterior.graph.having("query"):
+        answer = posterior.fit.joint.answer(quantity.node)
+        arrays = answer.value, answer.error, posterior.fit.joint.bulk_value(quantity.node)
+        columns = (np.broadcast_to(x, quantity.node.shape).ravel().tolist() for x in arrays)
+        for key, value, error, bulk in zip(quantity.keys(), *columns, strict=True):
+            entries[key] = {"method": answer.method, "value": value, "error": error}
+            if math.isfinite(bulk):
+                entries[key]["bulk_value"] = bulk
+    return strict(entries)
+
+
+def data_of(posterior: Posterior) -> dict[str, Any]:
+    graph = posterior.graph
+    observed = [{"name": one.name, "rows": _rows_of(one), "missing": one.missing} for one in graph.observations]
+    sheets = list(posterior.batch_sheets or sheets_of(posterior.dataset))
+    return {"roles": dict(graph.roles), "observed": observed} | ({"sheets": sheets} if sheets else {})
+
+
+def _rows_of(observation: Observation) -> int:
+    if observation.count is not None:
+        return observation.count
+    value, rank = observation.value, observation.law.domain.rank
+    return int(observation.summary.n) if observation.summary else value.shape[0] if value.ndim > rank else 1
+
+
+def _steps(posterior: Posterior) -> list[dict[str, Any]]:
+    steps = [step for part in posterior.fit.planned for step in part.steps if step.obstacle is not None]
+    obstacles = {step.names[0]: repr(step.obstacle) for step in steps}
+    if obstacles and posterior.graph.symbolic:
+        from bayesc.derive import symbolic
+
+        obstacles = symbolic.obstacles(posterior.graph)
+    return [
+        {
+            "names": list(step.names),
+            "rule": step.rule,
+            "title": step.title,
+            "obstacle": obstacles.get(step.names[0]),
+            "source": step.source,
+            "method": result.method if result else method_for(part),
+        }
+        for part, (_, result) in zip(posterior.fit.planned, posterior.fit.solved, strict=True)
+        for step in part.steps
+    ]

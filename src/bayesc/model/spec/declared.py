@@ -1,0 +1,30 @@
+"""A name that statements define, before any data."""
+
+from bayesc.model.spec.distributions import Distribution
+from bayesc.syntax import Statement, Tree
+
+
+class Variable:
+    """A name that statements define. Several may, if each has a condition."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.name, self.first, self.random = statement.name, statement, statement.kind == "random"
+        self.laws: list[tuple[Statement, Distribution]] = []
+        self.observe: Statement | None = None
+        self.needs: dict[str, None] = {}  # the names in its definition or in its distribution's arguments
+        self.reads: dict[str, None] = {}  # those that must be data: in a condition, a weight or a censoring flag
+        self.source: dict[str, None] = {}  # those in its `observe`
+        self.query: Tree | None = None  # one that it holds, itself or through other names
+
+    @property
+    def summary(self) -> Tree | None:
+        """The call that gives published statistics in place of its data."""
+        body = self.observe.body if self.observe else None
+        return body if body and (body.kind, body.value) == ("call", "summary") else None
+
+    def has_family(self, *names: str) -> bool:
+        return any(part.name in names for part in self.parts())
+
+    def parts(self) -> list[Distribution]:
+        """Its distributions, and those that they wrap."""
+        return [part for _, distribution in self.laws for part in distribution.nested()]

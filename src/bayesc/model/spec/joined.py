@@ -1,0 +1,51 @@
+"""What the other stages ask about joined tables. With one table, none of it costs an import."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from bayesc.data import Column
+from bayesc.data.meeting import Meeting, has_aliases, row_aliases, unaliased
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.spec.program import Program
+
+
+def meetings(program: Program) -> list[Meeting]:
+    from bayesc.model.spec.meetings import meetings_of
+
+    return meetings_of(program)
+
+
+def rows_apart(program: Program, given: Collection[str]) -> list[str]:
+    """The columns that an outcome reads on other rows than those that the spec's own names stand for."""
+    return row_aliases(meetings(program), given) if has_aliases(given) else []
+
+
+def as_joined(program: Program, given: Collection[str]) -> Program:
+    """The spec in which each statement reads its columns on its own rows."""
+    if not has_aliases(given):
+        return program
+    from bayesc.model.spec.renaming import reading_aliases
+
+    return type(program)(program.spec._replace(statements=reading_aliases(program, given)))
+
+
+def new_rows_as_joined(program: Program, given: Collection[str], rows: Mapping[str, Column]) -> Mapping[str, Column]:
+    """New rows are one table for all the outcomes, and reductions keep their fitted values."""
+    if not (has_aliases(given) or has_aliases(rows)):
+        return rows
+    apart = {name: rows.get(name) or rows.get(unaliased(name)) for name in rows_apart(program, given)}
+    own = {name: column for name, column in rows.items() if name == unaliased(name)}
+    return own | {name: column for name, column in apart.items() if column}
+
+
+def query_as_joined(program: Program, dataset: Mapping[str, Column], tree: Tree) -> Tree:
+    """A later query reads what the spec would. The rows of a table that was only looked up are gone by then."""
+    if not (has_aliases(dataset) or any(type(column) is not Column for column in dataset.values())):
+        return tree
+    from bayesc.model.spec.renaming import query_reading_aliases
+
+    return query_reading_aliases(program, dataset, tree)

@@ -1,0 +1,139 @@
+"""Which names of a spec go together row by row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from bayesc.data.meeting import Meeting
+from bayesc.model.functions import REDUCTIONS
+from bayesc.model.spec.declared import Variable
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.spec.program import Program
+
+_APART = ("size",)  # keywords whose columns are no rows of their statement
+_MASKS = ("comparison", "and", "or", "not")
+
+Kind = Literal["outcome", "groups", "lookup", "whole"]
+
+
+class Reach(NamedTuple):
+    """What some expressions read row by row."""
+
+    names: dict[str, str]  # each with the variable through which it is read, if that has no groups and is random
+    indexes: dict[str, None]
+    variables: set[str]
+    groups: set[tuple[str, ...]]  # the columns of the grouped variables that stand there with no index
+    inner: list[tuple[Tree, Kind, tuple[Tree, ...]]]  # the meetings within, each with its expressions
+
+
+def meetings_of(program: Program) -> list[Meeting]:
+    """Each comes after those that settle its rows."""
+    found: dict[str, Meeting] = {}
+    reached: set[str] = set()
+    wanted = {want.name for want in program.wants if want.kind != "parent"}
+
+    def add(label: str, kind: Kind, roots: Iterable[Tree], anchors: Iterable[str] = ()) -> None:
+        pending: list[tuple[Meeting, Iterable[Tree]]] = [(Meeting(label, kind, (), tuple(anchors)), roots)]
+        while pending:
+            meeting, trees = pending.pop()
+            reach = reach_of(program, trees, wanted, meeting.label)
+            reached.update(reach.variables)
+            indexes = [*reach.indexes, *(meeting.anchors if meeting.kind == "groups" else ())]
+            latent = tuple((name, variable) for name, variable in reach.names.items() if variable)
+            key = meeting.label if meeting.kind != "lookup" else f"{meeting.label} in {meeting.inside}"
+            if key in found:
+                continue
+            over = min(reach.groups) if meeting.kind == "whole" and len(reach.groups) == 1 and not indexes else ()
+            groups = meeting.anchors if meeting.kind == "groups" else over
+            others = tuple(name for names in program.indexes.get(groups, ()) for name in names)
+            found[key] = meeting._replace(
+                names=tuple(reach.names), indexes=(*indexes, *over), latent=latent, others=others, over=over
+            )
+            for tree, inner_kind, parts in reach.inner:
+                by = tuple(arg.value for arg in tree.args[1:]) if inner_kind == "lookup" else ()
+                plain = tree.args[0].value in program.free and program.group_columns.issuperset(by) if by else False
+                pending.append(
+                    (Meeting(label_of_tree(tree), inner_kind, (), by, inside=meeting.label, plain=plain), parts)
+                )
+
+    observable = [one for one in program.order if one.observe or one.name in wanted]
+    for variable in observable:
+        source = variable.observe.body if variable.observe else name_at(variable.name, variable.first.body)
+        anchors = reach_of(program, [source], wanted, variable.name).names
+        add(variable.name, "outcome", [source, *_trees(variable)], anchors)
+    for variable in reversed(program.order):
+        if variable.name not in found and variable.first.groups:
+            add(variable.name, "groups", _trees(variable), variable.first.columns)
+        elif variable.name not in found and variable.name not in reached:
+            add(variable.name, "whole", _trees(variable))
+    return list(found.values())
+
+
+def _trees(variable: Variable) -> list[Tree]:
+    statements = [statement for statement, _ in variable.laws] or [variable.first]
+    return [tree for one in statements for tree in (*one.groups, one.body, one.condition) if tree]
+
+
+def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], owner: str) -> Reach:
+    reach = Reach({}, {}, set(), set(), [])
+    stack = [(tree, "") for tree in reversed(list(roots))]
+    while stack:
+        tree, through = stack.pop()
+        rest: Iterable[Tree] = tree.args
+        if tree.kind == "name":
+            name, variable = tree.value, program.variables.get(tree.value)
+            computed = variable and variable.observe and variable.observe.body.value != name and name != owner
+            if variable is None or (name in wanted and not computed) or name == owner:
+                reach.names[name] = reach.names.get(name) or through
+            elif name not in reach.variables and (variable.observe or not variable.first.groups):
+                reach.variables.add(name)
+                rest = [variable.observe.body] if variable.observe else _trees(variable)
+                through = through or (name if variable.random else "")
+            elif name in wanted:
+                reach.names[name] = through
+            elif variable.first.groups:
+                reach.groups.add(variable.first.columns)
+        elif inner := inner_meeting(program, tree):
+            reach.inner.append((tree, *inner))
+            rest = [arg for arg in tree.args if arg not in inner[1]]
+        elif tree.kind == "index" and tree.args[0].kind == "name" and tree.args[0].value not in wanted:
+            rest = tree.args[1:]  # a grouped variable, which the index puts on these rows
+        if tree.kind == "index":
+            reach.indexes.update({arg.value: None for arg in tree.args[1:] if arg.kind == "name"})
+        stack += [(arg, through) for arg in reversed(list(rest))]
+    return reach
+
+
+def inner_meeting(program: Program, tree: Tree) -> tuple[Kind, tuple[Tree, ...]] | None:
+    """The meeting that a tree begins, if it does, and those of its arguments that are in it."""
+    if tree.kind == "call" and tree.value in REDUCTIONS and len(tree.positional) == 1:
+        return "whole", tree.args
+    if tree.kind == "keyword" and tree.value in _APART:
+        return "whole", tree.args
+    if tree.kind != "index":
+        return None
+    base, *indexes = tree.args
+    if len(indexes) == 1 and _is_mask(program, indexes[0]):
+        return "whole", tree.args
+    variable = program.variables.get(base.value) if base.kind == "name" else None
+    if base.kind == "index" or (variable and variable.first.groups):
+        return None
+    by_columns = all(index.kind == "name" and index.value not in program.variables for index in indexes)
+    return "lookup" if by_columns and not (variable and variable.random) else "whole", (base,)
+
+
+def _is_mask(program: Program, tree: Tree) -> bool:
+    while tree.kind == "name" and tree.value in program.variables and not program.variables[tree.value].random:
+        tree = program.variables[tree.value].first.body
+    return tree.kind in _MASKS
+
+
+def label_of_tree(tree: Tree) -> str:
+    return " ".join(tree.span.excerpt.split())
+
+
+def name_at(name: str, at: Tree) -> Tree:
+    return Tree("name", name, (), at.span)

@@ -1,0 +1,101 @@
+"""The spec as it reads the columns that a join has put on the rows of each meeting."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from bayesc.data import Column
+from bayesc.data.joins.held import JoinedColumn
+from bayesc.data.meeting import alias, unaliased
+from bayesc.errors import SpecError
+from bayesc.model.spec.meetings import inner_meeting, label_of_tree, meetings_of, name_at, reach_of
+from bayesc.model.spec.program import Program
+from bayesc.syntax import Statement, Tree
+
+
+def reading_aliases(program: Program, given: Collection[str]) -> tuple[Statement, ...]:
+    """The statements of a spec, each reading the aliases that are `given` for its meetings."""
+    try:
+        return _Renaming(program, given).statements()
+    except RecursionError:
+        raise SpecError("this spec is nested too deeply to join its tables", fix="put the data in one table") from None
+
+
+def query_reading_aliases(program: Program, dataset: Mapping[str, Column], root: Tree) -> Tree:
+    renaming = _Renaming(program, dataset)
+    root = renaming.renamed(root, "")
+    aliased = {unaliased(name) for name in dataset if name != unaliased(name)}
+    for tree in root.walk():
+        kind, own = inner_meeting(program, tree) or (None, ())
+        names = [name for name in reach_of(program, own, renaming.wanted, "").names if name in dataset]
+        looked_up = [isinstance(one := dataset[name], JoinedColumn) and one.looked_up for name in names]
+        if (kind == "whole" and names and all(looked_up)) or (kind == "lookup" and aliased.intersection(names)):
+            cause = f"{tree.text} needs the table of {names[0]}, and the fit has kept only what the spec read of it"
+            raise SpecError(cause, tree.span, "give this quantity a name in the spec")
+    return root
+
+
+class _Renaming:
+    def __init__(self, program: Program, given: Collection[str]) -> None:
+        self.program, self.given = program, given
+        self.wanted = {want.name for want in program.wants if want.kind != "parent"}
+        groups = {one.label: alias(one.over[0], one.label) for one in meetings_of(program) if one.over}
+        self.over = {label: group for label, group in groups.items() if group in given}
+        self.copies: dict[str, Statement] = {}  # of definitions, for the meetings that read them on other rows
+
+    def statements(self) -> tuple[Statement, ...]:
+        statements = [self._statement(statement, statement.name) for statement in self.program.spec.statements]
+        statements += self.copies.values()
+        statements += [
+            self.program.levels[unaliased(name)]._replace(name=name)
+            for name in sorted({tree.value for tree in _walk(statements) if tree.kind == "name"})
+            if name in self.given and name != unaliased(name) and unaliased(name) in self.program.levels
+        ]
+        copied = {
+            name for name in self.program.variables if any(one.startswith(alias(name, "")) for one in self.copies)
+        }
+        while unread := copied - {tree.value for tree in _walk(statements) if tree.kind == "name"}:
+            statements = [statement for statement in statements if statement.name not in unread]
+            copied -= unread
+        return tuple(statements)
+
+    def _statement(self, statement: Statement, label: str) -> Statement:
+        if statement.kind not in ("random", "define", "observe"):
+            return statement
+        return statement._replace(
+            groups=tuple(self.renamed(group, label) for group in statement.groups),
+            body=self.renamed(statement.body, label),
+            condition=statement.condition and self.renamed(statement.condition, label),
+        )
+
+    def renamed(self, tree: Tree, label: str) -> Tree:
+        if tree.kind == "name":
+            return self._named(tree, label)
+        kind, own = inner_meeting(self.program, tree) or (None, ())
+        if kind == "lookup" and self._reads_alias(own[0], label_of_tree(tree)):
+            return self.renamed(own[0], label_of_tree(tree))
+        args = tuple(self.renamed(arg, label_of_tree(tree) if arg in own else label) for arg in tree.args)
+        return tree if args == tree.args else Tree(tree.kind, tree.value, args, tree.span)
+
+    def _named(self, tree: Tree, label: str) -> Tree:
+        other, variable = alias(tree.value, label), self.program.variables.get(tree.value)
+        if other in self.given and (group := self.over.get(label)):
+            by_level, body = alias(other, group), name_at(other, tree)
+            self.copies[by_level] = Statement(
+                "define", by_level, (name_at(group, tree),), body, None, tree.span, tree.span
+            )
+            return name_at(by_level, tree)
+        if other in self.given:
+            return name_at(other, tree)
+        if not variable or variable.random or variable.first.groups or not self._reads_alias(tree, label):
+            return tree
+        if other not in self.copies:
+            self.copies[other] = self._statement(variable.first, label)._replace(name=other)
+        return name_at(other, tree)
+
+    def _reads_alias(self, tree: Tree, label: str) -> bool:
+        return any(alias(name, label) in self.given for name in reach_of(self.program, [tree], self.wanted, "").names)
+
+
+def _walk(statements: Iterable[Statement]) -> list[Tree]:
+    return [
+        tree for one in statements for root in (*one.groups, one.body, one.condition) if root for tree in root.walk()
+    ]

@@ -1,0 +1,148 @@
+"""Declares what is not observed: random variables and derived quantities."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from bayesc.data import Column
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Interval, interval, ops
+from bayesc.families import Law, Mixture, Plain, Point
+from bayesc.model.domains import check_finite
+from bayesc.model.expressions.evaluator import MOST_ELEMENTS, Evaluator
+from bayesc.model.expressions.groups import by_group
+from bayesc.model.graph import Axis, Quantity
+from bayesc.model.levels import match_by_position
+from bayesc.model.spec.distributions import Distribution
+from bayesc.model.statements import laws
+from bayesc.model.statements.categories import categories_of
+from bayesc.model.statements.observations import name_of, size_of
+from bayesc.model.statements.row_selection import kept
+from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
+from bayesc.syntax import Statement, Tree
+
+
+def named(name: str, item: Item) -> Item:
+    """A list of numbers takes the name that it is given, by which a formula then shows it."""
+    if isinstance(item, Value) and item.node.op == "data" and not item.node.attr:
+        return item._replace(node=ops.data(name, item.node.value))
+    return item
+
+
+def defined(scope: Evaluator, statement: Statement) -> Item:
+    if not statement.groups:
+        return named(statement.name, scope.item(statement.body))
+    with scope.grouped(statement.groups) as group:
+        item = scope.item(statement.body)
+        value = by_group(scope, scope.numbers(item, statement.body), statement.body)
+    axes = value.axes
+    if axes and (axes[0].length != group.axis.length or axes[0].labels not in (None, group.axis.labels)):
+        cause = f"{statement.name} has {describe((group.axis,))}, but {statement.body.text} has {describe(axes)}"
+        raise SpecError(cause, statement.body.span, "index each grouped variable by its columns")
+    if axes:
+        match_by_position(scope.inputs, value, 0, group.axis, statement.body)
+    axes = (group.axis, *axes[1:])
+    return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
+
+
+def derived(scope: Evaluator, name: str, item: Item, tree: Tree) -> Quantity:
+    """A name or an expression, as it is reported."""
+    value = scope.numbers(item, tree)
+    check_finite(scope.inputs, [value.node], tree)
+    role: Literal["derived", "query"] = "derived" if value.node.unknowns or value.node.settled else "query"
+    return Quantity(name, role, value.node, value.axes, tree.span)
+
+
+class Unknown:
+    """A random variable with no data, while its shape is being settled."""
+
+    def __init__(
+        self,
+        scope: Evaluator,
+        facts: Evaluator,
+        statement: Statement,
+        distribution: Distribution,
+        categories: Axis | None = None,
+        like: Axes | None = None,
+    ) -> None:
+        """`like` are the axes of the data that it is a prediction of, which stand in for its groups and size."""
+        self.scope, self.statement, self.distribution = scope, statement, distribution
+        with scope.grouped(statement.groups if like is None else ()) as group:
+            self.draft = draft = laws.draft(scope, facts, distribution, categories)
+            if draft.vector and not distribution.rank and not scope.inputs.symbolic:
+                data = facts.names.get(statement.name)
+                vector = categories_of(scope.inputs, name_of(statement), data, draft.vector, draft.written)
+                self.draft = draft._replace(vector=vector)
+            size = distribution.options.get("size")
+            if like is None:
+                like = (*((group.axis,) if group else ()), *plain_axes(size_of(facts, size) if size else ()))
+                if categories:
+                    like += (categories,) * scope.inputs.program.ranks.get(statement.name, 0)
+            check_count(math.prod(shape_of(like)), statement)
+            frame = Value(ops.broadcast(ops.ZERO, shape_of(like)), like)
+            nodes, self.axes = scope.aligned(
+                [frame, *draft.values], [name_of(statement), *draft.trees], [0, *draft.ranks]
+            )
+        self.nodes = nodes[1:]
+        if like and shape_of(self.axes) != shape_of(like):
+            cause = f"{statement.name} has {describe(like)}, but its arguments have {describe(self.axes)}"
+            raise SpecError(cause, statement.body.span, "give size= the whole shape, as in size=[4, 3]")
+
+    def keep(self, rows: Array, axis: Axis | None = None) -> None:
+        """Just these rows, which keep their numbers unless `axis` labels them."""
+        if not rows.all():
+            keep = np.broadcast_to(rows, shape_of(self.axes))
+            self.nodes, chosen = kept(self.scope.inputs, self.nodes, self.draft.ranks, keep)
+            rest = self.axes[1:] if len(chosen) * math.prod(keep.shape[1:]) == keep.sum() else ()
+            self.axes = (Axis(len(chosen), list(map(str, chosen.tolist())), rows=True), *rest)
+        if axis:
+            self.axes = (axis, *self.axes[1:])
+
+    def drop_single_row(self) -> None:
+        """A prior's arguments from a table of one row are constants."""
+        if self.axes == (Axis(1, rows=True),):
+            pairs = zip(self.nodes, self.draft.ranks, strict=True)
+            self.nodes = [ops.reshape(node, node.shape[node.ndim - rank :]) for node, rank in pairs]
+            self.axes = ()
+
+    def declare(self, name: str, role: Literal["parameter", "prediction"], shown: str | None = None) -> Quantity:
+        scope, vector, rank = self.scope, self.draft.vector, self.distribution.rank
+        axes = self.axes + ((vector,) * rank if vector else ())
+        scope.count += math.prod(shape_of(axes))
+        check_count(scope.count, self.statement)
+        law = laws.build(scope, self.distribution, iter(self.nodes))
+        levels = vector.labels if vector and not rank else None
+        if levels and isinstance(law, Plain) and (numbers := Column.of(name, list(levels))).numeric:
+            law, levels = _on_numbers(law, numbers.numbers()), None
+        if role == "prediction":
+            if not law.proper:
+                raise SpecError(
+                    f"{name} has an improper distribution, and no observed variable depends on it",
+                    self.statement.span,
+                    "use it in the distribution of an observed variable, or give it a proper prior",
+                )
+            scope.predictions.add(name)
+        scope.laws[name], scope.ranges[name] = law, _range(law, scope.ranges)
+        return Quantity(name, role, ops.unknown(name, shape_of(axes)), axes, self.statement.span, law, levels, shown)
+
+
+def _on_numbers(law: Plain, numbers: Array) -> Law:
+    """A Categorical whose labels are numbers, as the faces of a die are, takes those numbers as its values."""
+    if (numbers == np.arange(len(numbers))).all():
+        return law
+    return Mixture(laws.columns(law.args[0]), [Point(float(number)) for number in numbers])
+
+
+def check_count(count: int, statement: Statement) -> None:
+    if count > MOST_ELEMENTS:
+        cause = f"{statement.name} is too large: it takes the model past the limit of 10 million unknowns"
+        raise SpecError(cause, statement.span, "use a smaller size, or fewer groups")
+
+
+def _range(law: Law, ranges: dict[str, Interval]) -> Interval:
+    domain = law.domain
+    if isinstance(law, Plain) and (not law.family.bounds or law.family.periodic):
+        return domain.lower, domain.upper
+    lower, upper = law.bounds()
+    return max(domain.lower, interval(lower, ranges)[0]), min(domain.upper, interval(upper, ranges)[1])

@@ -1,0 +1,128 @@
+"""Decides, for parameters that are tied together, what is integrated out and what is left to an engine."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from bayesc.errors import MethodError
+from bayesc.expr import Node, ops, substitute
+from bayesc.families import Truncated
+from bayesc.plan import densities, elements
+from bayesc.plan.collapse import Collapse
+from bayesc.plan.part import Free, Part, Step
+from bayesc.plan.problem import Problem
+from bayesc.plan.rules import spikes
+from bayesc.plan.rules.obstacles import obstacle
+from bayesc.plan.tabulation import tabulated
+
+GRID_DIMENSIONS = 3
+
+
+class Section:
+    def __init__(self, problem: Problem, families: dict[str, str], has_evidence: bool) -> None:
+        self.problem, self.families, self.has_evidence = problem, families, has_evidence
+        self.definitions: dict[Node, Node] = {}
+
+    def parts(self, collapsing: bool = True) -> list[Part]:
+        collapse = self._best() if collapsing else self._fresh()
+        if self._separate_spikes(collapse):
+            return self.parts(collapsing)
+        left = collapse.problem
+        misses = [obstacle(name, self.problem, left) for name in left.free] if collapsing else []
+        steps = (*collapse.steps, *misses)
+        if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
+            return apart
+        for_gradients = self._for_gradients if left.free and collapse.steps else None
+        part = replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)
+        return [tabulated(_with_labels_summed(part)) if part.free else part]
+
+    def _fresh(self) -> Collapse:
+        return Collapse(self.problem, self.families)
+
+    def _best(self) -> Collapse:
+        first = self._fresh().run()
+        if first.problem.dimension <= GRID_DIMENSIONS or not first.steps:
+            kept = _truncated_parents(first) if first.problem.free else set()
+            room = GRID_DIMENSIONS - first.problem.dimension
+            fits = kept and sum(self.problem.free[name].dimension for name in kept) <= room
+            return self._fresh().run(kept=kept) if fits else first
+        # A Gaussian block can tie together unknowns that were each conjugate before it went.
+        return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
+
+    def _for_gradients(self) -> Part:
+        """Only whole layers of groups pay: the sampler loses dimensions, and meets a density as simple as before."""
+        free = self.problem.free
+        parents = frozenset().union(*(other.prior.unknowns for other in free.values()))
+        layers = {name for name, one in free.items() if one.node.size > 1 and one.domain.lower == 0} - parents
+        collapse = self._fresh()
+        collapse.take_singles(layers.__contains__)
+        return self._for_gradients() if self._separate_spikes(collapse) else self._finished(collapse)
+
+    def _by_element(self, collapsing: bool, steps: tuple[Step, ...]) -> list[Part] | None:
+        """A part for each element, and a last one that puts the vectors together again."""
+        problems = elements.by_element(self.problem)
+        if problems is None:
+            return None
+        variables = [free.node for free in self.problem.free.values()]
+        parts: list[Part] = []
+        for position, problem in enumerate(problems):
+            families = {elements.element_of(x, position).attr: self.families[x.attr] for x in variables}
+            (part,) = Section(problem, self.families | families, self.has_evidence).parts(collapsing)
+            if part.dimension > GRID_DIMENSIONS:
+                return None
+            parts.append(replace(part, steps=() if parts else steps))
+        vectors = {}
+        for x in variables:
+            own = [elements.element_of(x, position) for position in range(x.size)]
+            found = [part.definitions.get(one.attr, one) for part, one in zip(parts, own, strict=True)]
+            vectors[x] = ops.reshape(ops.stack(found), x.shape)
+        constant = ops.add(*(ops.total(factor.node) for factor in self.problem.factors if not factor.node.unknowns))
+        return [*parts, Part((), constant, definitions=self._named(vectors), escapes=tuple(self.problem.escapes))]
+
+    def _separate_spikes(self, collapse: Collapse) -> bool:
+        spiked = [self.problem.free[name] for name, free in collapse.problem.free.items() if spikes.has_spikes(free)]
+        for free in spiked:
+            self.definitions[free.node], priors = spikes.separate_spikes(self.problem, free)
+            densities.add_priors(self.problem, [(node, law, None) for node, law in priors.items()])
+            self.families |= {node.attr: law.name for node, law in priors.items()}
+        return bool(spiked)
+
+    def _finished(self, collapse: Collapse) -> Part:
+        part = collapse.part()
+        defined = {self.problem.free[name].node: node for name, node in part.definitions.items()}
+        return replace(part, definitions=self._named(defined), proper_prior=self.has_evidence)
+
+    def _named(self, defined: dict[Node, Node]) -> dict[str, Node]:
+        earlier = {variable: substitute(node, defined) for variable, node in self.definitions.items()}
+        return {variable.attr: node for variable, node in (defined | earlier).items()}
+
+
+def _truncated_parents(collapse: Collapse) -> set[str]:
+    """Better left on the grid: their children's laws have no closed form once they are integrated out."""
+    found, parents = set[str](), set[str]()
+    for step in collapse.steps:
+        if any(isinstance(one.law, Truncated) for one in step.laws):
+            found |= parents.intersection(step.names)
+        parents.update(*(factor.node.unknowns for factor in step.factors))
+    return found
+
+
+def _with_labels_summed(part: Part) -> Part:
+    """With its vectors of discrete unknowns summed out, if that brings the part within reach of a grid."""
+
+    def is_labels(free: Free) -> bool:
+        return free.domain.discrete and free.node.size > 1
+
+    if part.dimension <= GRID_DIMENSIONS or not any(map(is_labels, part.free)):
+        return part
+    from bayesc.plan.rules.labels import sum_out
+
+    # Integrating out the labels' probabilities ties the labels together, so the less collapsed part may do better.
+    for candidate in [part, *([part.for_gradients()] if part.for_gradients else [])]:
+        names = tuple(free.name for free in candidate.free if is_labels(free))
+        mixed = any(one.law.unknowns & set(names) for one in candidate.conditionals) or candidate.definitions
+        if not mixed and sum(free.dimension for free in candidate.free if not is_labels(free)) <= GRID_DIMENSIONS:
+            with suppress(MethodError):
+                kept = part.steps if candidate is part else ()
+                steps = (Step(names, "sum", "summed out"), *(step for step in kept if set(step.names) - set(names)))
+                return replace(sum_out(candidate, is_labels), steps=steps)
+    return part

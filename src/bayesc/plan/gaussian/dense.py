@@ -1,0 +1,214 @@
+"""Integrates out a block of unknowns in which the log density is a sum of squares of affine residuals.
+
+Group effects go first, by formula and from the finest of nested groupings; the other coefficients go together, by QR.
+"""
+
+import math
+from collections.abc import Sequence, Set
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc import families
+from bayesc.conjugacy.kernels.matching import collect
+from bayesc.conjugacy.separate import with_last_axes
+from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
+from bayesc.expr.functions import LOG_ROOT_TWO_PI
+from bayesc.families import Plain
+from bayesc.plan.gaussian.grouped import Rows, precision_of, project, stacked
+from bayesc.plan.gaussian.squares import Square
+from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
+from bayesc.plan.part import Conditional
+
+
+class Block(NamedTuple):
+    log_masses: list[Node]  # their elements add up to the log of the integral
+    conditionals: list[Conditional]
+    definitions: dict[str, Node]
+    information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
+
+
+def integrate_one(
+    variable: Node, squares: Sequence[tuple[Square, Affine]], tilt: Node = ops.ZERO
+) -> tuple[Node, Plain] | None:
+    """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
+    if not group_effects([variable], _forms(squares)):
+        return None
+    shared, weights = shared_scale(squares, [variable], tilt is ops.ZERO)
+    rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
+    rows, pivot = project(rows, 0, variable, (), tilt)
+    left = ops.add(*(collect(ops.broadcast(r.weight * r.rest**2, r.shape), r.leaf) for r in rows if r.leaf is not None))
+    log_mass = LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left)
+    log_mass -= tilt * (pivot.rest + 0.5 * tilt / pivot.precision)
+    return log_mass, families.NORMAL(-pivot.rest, pivot.precision**-0.5 * shared**-0.5)
+
+
+def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -> Block | None:
+    """For a mean whose squares share one unknown covariance, which stays whole for a Wishart kernel to find."""
+    covariance = squares[0][0].covariance
+    if covariance is None or covariance.ndim > 2 or any(square.covariance is not covariance for square, _ in squares):
+        return None
+    if not group_effects([variable], _forms(squares)) or not all(_is_coordinatewise(form) for _, form in squares):
+        return None
+    shared, weights = shared_scale(squares, [], True)
+    rows = [
+        _rows(
+            square._replace(shape=square.shape + covariance.shape[-1:]), form, with_last_axes(w, 1), [variable], [], 0
+        )
+        for (square, form), w in zip(squares, weights, strict=True)
+    ]
+    rows, pivot = project(rows, 0, variable, ())
+    precision = _first(pivot.precision)
+    log_masses = [
+        ops.broadcast(-0.5 * shared * _first(r.weight) * ops.mahalanobis(r.rest, covariance), r.shape[:-1])
+        for r in rows
+    ]
+    spread_out = LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
+    log_masses.append(variable.shape[-1] * spread_out + 0.5 * ops.logdet(covariance))
+    if not precision.shape:
+        law = families.MV_NORMAL(-pivot.rest, covariance / shared / precision)
+        return Block(log_masses, [Conditional(variable, law)], {}, [])
+    noise = ops.unknown(f"{variable.attr}.noise", variable.shape)  # so that every group has the one covariance
+    law = families.MV_NORMAL(ops.broadcast(0, variable.shape[-1:]), covariance / shared)
+    definition = with_last_axes(precision**-0.5, 1) * noise - pivot.rest
+    return Block(log_masses, [Conditional(noise, law)], {variable.attr: definition}, [])
+
+
+def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
+    """About how many numbers the dense part of the block holds."""
+    local = [x for level in levels_of(variables, _forms(squares)) for x in level.variables]
+    return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
+
+
+def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]], integers: Set[str]) -> Block:
+    """`integers` names the unknowns that take only whole values."""
+    levels = levels_of(variables, _forms(squares))
+    local = [x for level in levels for x in level.variables]
+    dense = [x for x in variables if x not in local]
+    shared, weights = shared_scale(squares, [] if dense or len(levels) > 1 else local, True)
+    lone = len(dense) == 1 and not dense[0].shape and group_effects(dense, _forms(squares))
+    in_turn, dense = ([*local, *dense], []) if lone else (local, dense)
+    width = sum(x.size for x in dense)
+    tail = (width + 1,) if dense else ()
+    rows = [
+        _rows(square, form, w, in_turn, dense, len(local)) for (square, form), w in zip(squares, weights, strict=True)
+    ]
+    original = rows
+
+    log_masses, pivots, information = [], [], []
+    for j, variable in enumerate(in_turn):
+        for finer, level in pairwise(levels):
+            if variable is level.variables[0]:
+                rows, original = (
+                    [r._replace(leaf=coarsened(r.leaf, finer, level)) for r in each] for each in (rows, original)
+                )
+        rows, pivot = project(rows, j, variable, tail)
+        pivots.append(pivot)
+        log_masses.append(
+            ops.broadcast(LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
+        )
+        information.append((pivot.precision, precision_of(original, j, variable)))
+
+    noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
+    definitions: dict[str, Node] = {}
+    if dense:
+        factor = ops.triangle(stacked(rows, tail, integers))
+        diagonal = ops.take(factor, np.arange(width) * (width + 2))
+        log_masses += [ops.broadcast(LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared), (width,))]
+        log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
+        information.append((diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))))
+        root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
+        noise.append(ops.unknown(f"{dense[0].attr}.noise", (width,)))
+        joint = shared**-0.5 * (root @ noise[-1]) - root @ ops.subscript(factor, (slice(width), width))
+        definitions = cut_into(joint, dense)
+    else:
+        log_masses += [ops.broadcast(-0.5 * r.weight * r.rest**2 * _at(shared, r.leaf), r.shape) for r in rows]
+
+    for j, (variable, pivot) in reversed(list(enumerate(zip(in_turn, pivots, strict=True)))):
+        rest = pivot.rest
+        if dense:
+            table = ops.reshape(ops.broadcast(rest, variable.shape + tail), (variable.size, width + 1))
+            rest = ops.subscript(table, (..., slice(width))) @ joint + ops.subscript(table, (..., width))
+            rest = ops.reshape(rest, variable.shape)
+        values = [spread_over(variable, x, definitions[x.attr], levels) for x in in_turn[j + 1 :]]
+        later = [slope * value for slope, value in zip(pivot.slopes, values, strict=True)]
+        definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
+    return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
+
+
+def _first(alike: Node) -> Node:
+    """Of values that are the same along their last axis."""
+    return ops.subscript(alike, (..., 0)) if alike.shape else alike
+
+
+def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
+    """Each variable by name, from an array that holds them end to end."""
+    pairs = zip(variables, _starts(variables), strict=True)
+    return {x.attr: ops.take(joint, start + ops.positions(x.shape)) for x, start in pairs}
+
+
+def _starts(variables: Sequence[Node]) -> list[int]:
+    return np.cumsum([0, *(x.size for x in variables[:-1])]).tolist()
+
+
+def _forms(squares: Sequence[tuple[Square, Affine]]) -> list[Affine]:
+    return [form for _, form in squares]
+
+
+def _is_coordinatewise(form: Affine) -> bool:
+    """Whether coordinate i of the residual is the same multiple of coordinate i of the unknown, for every i."""
+    ((leaf, slope),) = form.slopes.items()
+    size, index = variable_of(leaf).shape[-1:], element_index(leaf, leaf.shape)
+    aligned = bool(size) and leaf.shape[-1:] == size and (index % size[0] == np.arange(size[0])).all()
+    return bool(aligned) and slope.shape[-1:] in ((), (1,))
+
+
+def _at(values: Node, leaf: Node | None) -> Node:
+    """Values by group, at each row; an element-wise expression stays one."""
+    if not values.shape or leaf is None or leaf.op != "take":
+        return values
+    return gather(ops.broadcast(values, leaf.args[0].shape), leaf.args[1])
+
+
+def shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
+    """The unknown factor of every precision, and the rest of each. It may differ by group if all variables do."""
+    leaves = [next((leaf for x in local for leaf in mentions(form, x)), None) for _, form in squares]
+    factors = [ops.factors_of(ops.core(square.weight)) for square, _ in squares]
+    by_group = [
+        f for fs, leaf in zip(factors, leaves, strict=True) if leaf is not None and leaf.op != "take" for f in fs
+    ]
+    shared = []
+    for factor in dict.fromkeys([*factors[0], *by_group]) if wanted else ():
+        fits = not factor.shape or (factor in by_group and factor.shape == local[0].shape)
+        if factor.unknowns and fits and all(_at(factor, leaf) in fs for fs, leaf in zip(factors, leaves, strict=True)):
+            shared.append(factor)
+    scale = ops.mul(*shared)
+    return scale, [
+        ops.core(square.weight) / _at(scale, leaf) for (square, _), leaf in zip(squares, leaves, strict=True)
+    ]
+
+
+def _rows(square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int) -> Rows:
+    """The first `grouped` of the variables taken in turn are group effects; 0 stands for a lone variable."""
+    leaves = [mentions(form, x) for x in in_turn]
+    leaf = next((found[0] for found in leaves[: grouped or len(in_turn)] if found), None)
+    slopes = [form.slopes[found[0]] if found else ops.ZERO for found in leaves]
+    return Rows(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
+
+
+def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:
+    if not all(part.settled for part in [form.offset, *form.slopes.values(), *form.matrices.values()]):
+        offset = ops.reshape(ops.broadcast(form.offset, shape), (*shape, 1))
+        return ops.concatenate([*(form.matrix(x, shape) for x in dense), offset], -1)
+    starts = dict(zip(dense, _starts(dense), strict=True))
+    table = np.zeros((*shape, sum(x.size for x in dense) + 1))
+    table[..., -1] = form.offset.value
+    for x, matrix in form.matrices.items():
+        table[..., starts[x] : starts[x] + x.size] = matrix.value
+    flat = table.reshape(-1, table.shape[-1])
+    for leaf, slope in form.slopes.items():
+        if variable_of(leaf) in starts:
+            columns = starts[variable_of(leaf)] + element_index(leaf, shape).ravel()
+            flat[np.arange(len(flat)), columns] += np.broadcast_to(slope.value, shape).ravel()
+    return ops.as_node(table)

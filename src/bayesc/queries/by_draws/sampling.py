@@ -1,0 +1,103 @@
+"""Draws, for what a sampler's unknowns enter and for what no quadrature serves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesc import marginals
+from bayesc.engines.result import Options
+from bayesc.expr import Array, Node, Program
+from bayesc.marginals import Marginal
+from bayesc.queries.integrate.integrals import BUDGET, cost_of
+from bayesc.queries.moments.moment_checks import excess_moments
+from bayesc.queries.network import Network
+from bayesc.queries.values import Kind, kind_of
+
+_MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
+_NUMBERS_KEPT, _NUMBERS_AT_ONCE = 1 << 22, 1 << 21
+
+
+def is_sampled(network: Network, *roots: Node) -> bool:
+    return any(result.method == "mcmc" for result in network.engines(*roots))
+
+
+def is_affordable(*roots: Node) -> bool:
+    """Whether the integrals in the roots can be done for each of enough draws."""
+    return cost_of(*roots) * _FEWEST_DRAWS < 2 * BUDGET
+
+
+def along_chains(network: Network, roots: Sequence[Node], chains: int) -> tuple[dict[str, Array], int]:
+    """The samplers' own draws, cut to the length of the shortest run; and their number."""
+    results = [result for result in network.engines(*roots) if result.method == "mcmc"]
+    length = min((len(result.weights) // chains for result in results), default=0)
+    return {
+        name: x.reshape(*x.shape[:-1], chains, -1)[..., :length].reshape(*x.shape[:-1], -1)
+        for result in results
+        for name, x in result.values.items()
+    }, chains * length
+
+
+def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[Array]:
+    """Joint draws of the roots, shaped (*elements, chains, draws): one at each of a sampler's points, if any enter."""
+    start, count = along_chains(network, roots, options.chains)
+    program = Program(roots)
+    width = program.cost + sum(variable.node.size for variable in network.conditionals(*roots)) + 1
+    if not count:
+        affordable = min(_NUMBERS_KEPT // max(root.size for root in roots), BUDGET // (width + 10 * cost_of(*roots)))
+        count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS)) // options.chains * options.chains
+    rng = np.random.default_rng(None if options.seed is None else [options.seed, 1])
+    found = [np.empty((*root.shape, count)) for root in roots]
+    step = max(1, _NUMBERS_AT_ONCE // width)
+    for first in range(0, count, step):
+        here = slice(first, min(first + step, count))
+        values = network.draw(roots, here.stop - first, rng, {name: x[..., here] for name, x in start.items()})
+        for array, value in zip(found, program(values), strict=True):
+            array[..., here] = value
+    return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
+
+
+def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Marginal, str | None]:
+    """With what is wrong with it, if anything is."""
+    from bayesc.engines.mcmc.tails import too_heavy
+    from bayesc.numerics.diagnostics import diagnose
+
+    sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
+    bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
+    if np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & excess.in_doubt).any():
+        doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
+
+    def extra() -> dict[str, object]:
+        if sampler != "independent":
+            return {"sampler": sampler, **diagnose(draws)._asdict()}
+        count = draws.shape[-2] * draws.shape[-1]
+        error = draws.std(axis=(-2, -1)) / np.sqrt(count)
+        return {"sampler": sampler, "mcse": error, "ess_bulk": count, "ess_tail": count, "r_hat": 1}
+
+    found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
+    return excess.added_to(found), doubt
+
+
+def mean_by_draws(draws: Array, event: Array) -> tuple[Array, Array]:
+    """The mean of those draws at which the event holds, and its Monte Carlo error."""
+    from bayesc.numerics.diagnostics import mean_error
+
+    with np.errstate(all="ignore"):
+        draws, event = np.broadcast_arrays(np.where(event, draws, 0), event)
+        hits = event.sum(axis=(-2, -1))
+        mean = draws.sum(axis=(-2, -1)) / hits
+        error = mean_error((draws - mean[..., None, None]) * event) / event.mean(axis=(-2, -1))
+        # Draws that are all 0 or all 1 cannot rule out a small chance of the other.
+        return mean, np.where((error == 0) & ((mean == 0) | (mean == 1)), 1 / hits, error)
+
+
+def quantile_by_draws(draws: Array, event: Array, p: Array) -> tuple[Array, Array]:
+    draws, event, level = np.broadcast_arrays(draws, event, p[..., None, None])
+    ordered = np.sort(np.where(event, draws, np.nan).reshape(*draws.shape[:-2], -1))
+    hits, p = event.sum(axis=(-2, -1)), level[..., 0, 0]
+
+    def at(p: Array) -> Array:
+        rank = np.clip(np.nan_to_num(np.ceil(p * hits)) - 1, 0, np.maximum(hits - 1, 0)).astype(np.intp)
+        return np.take_along_axis(ordered, rank[..., None], -1)[..., 0]
+
+    slack = mean_by_draws(1.0 * (draws <= at(p)[..., None, None]), event)[1]
+    return at(p), (at(p + slack) - at(p - slack)) / 2

@@ -1,0 +1,169 @@
+"""The marginals of a posterior's quantities: without draws where that can be done, and each worked out once."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesc import marginals
+from bayesc.engines.result import Options
+from bayesc.errors import MethodError
+from bayesc.expr import Array, Node, gather, ops
+from bayesc.marginals import Marginal
+from bayesc.marginals.marginal import quietly
+from bayesc.plan.part import Conditional
+from bayesc.queries.by_draws import sampling
+from bayesc.queries.closed.laws import gathered
+from bayesc.queries.distributions import Distributions
+from bayesc.queries.integrate.integrals import Ledger
+from bayesc.queries.moments.bulk import bulk_moments
+from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
+from bayesc.queries.network import Intractable, Network
+from bayesc.queries.undefined import complaint
+
+_DRAWN_TOGETHER = 1000  # elements
+
+
+class Margins:
+    """`resolve` writes an expression in the network's variables, and `complain` is told what is wrong with one.
+
+    `undefined` gives the probability that each element has no value, where that counts.
+    The `light` parameters are known to have every moment.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        definitions: Mapping[Node, Node],
+        light: set[Node],
+        options: Options,
+        resolve: Callable[[Node, Ledger], Node],
+        complain: Callable[[Node, str], None],
+        undefined: Callable[[Node], Array],
+    ) -> None:
+        self._network, self._definitions, self._options = network, definitions, options
+        self._resolve, self._complain, self._undefined = resolve, complain, undefined
+        # Named coefficients on a grid are the elements of one vector, which is quicker to take whole.
+        picks = {x: root.args[0] for x, root in definitions.items() if root.op == "take" and not x.shape}
+        named = Counter(picks.values())
+        self._vectors = {
+            x: whole for x, whole in picks.items() if named[whole] == whole.size and network.engines(whole)
+        }
+        self._light = light | (named.keys() - {whole for x, whole in picks.items() if x not in light})
+        self._undrawn: dict[Node, Marginal | None] = {}
+        self._drawn: dict[Node, Marginal] = {}
+        self._summaries: dict[tuple[Node, float], list[dict[str, Any]]] = {}
+
+    def of(self, node: Node) -> Marginal:
+        if not self._without_draws(node) and node not in self._drawn:
+            self._drawn[node] = self._by_draws(node)
+        return self._without_draws(node) or self._drawn[node]
+
+    def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
+        """As the marginal's. A long array that needs draws is taken a block of elements at a time, and is not kept."""
+        if node in self._vectors and (whole := self._without_draws(vector := self._vectors[node])):
+            if (vector, level) not in self._summaries:
+                self._summaries[vector, level] = self.entries(whole, vector, level)
+            return [copy.deepcopy(self._summaries[vector, level][self._position(node)])]
+        if node.size <= _DRAWN_TOGETHER or node in self._drawn or self._without_draws(node):
+            return self.entries(self.of(node), node, level)
+        blocks = np.array_split(np.arange(node.size), -(-node.size // _DRAWN_TOGETHER))
+        return [entry for block in blocks for entry in self.entries(self._by_draws(node, block), node, level, block)]
+
+    def entries(self, marginal: Marginal, node: Node, level: float, at: Array | None = None) -> list[dict[str, Any]]:
+        """The summaries of the node's marginal, or of that of its elements `at` some positions, with `bulk_` values."""
+        entries = marginal.summaries(level)
+        lacking = [i for i, entry in enumerate(entries) if entry["sd"] in ("inf", None) and entry["median"] is not None]
+        if lacking:
+            some, network = self._elements(node, np.array(lacking) if at is None else at[lacking])
+            moments = bulk_moments(marginal.reshape((marginal.size,))[np.array(lacking)], some, network)
+            for i, bulk in zip(lacking, moments.T.tolist(), strict=True):
+                for key, value in zip(("mean", "sd"), bulk, strict=True):
+                    if np.isfinite(value) and not isinstance(entries[i][key], float):
+                        entries[i][f"bulk_{key}"] = value
+        return entries
+
+    def _elements(self, node: Node, positions: Array | None) -> tuple[Node, Network]:
+        whole = self._resolved(node, Ledger(np.inf))
+        if positions is not None:
+            whole = gather(whole, ops.as_node(positions)) if whole.shape else ops.broadcast(whole, positions.shape)
+        return _narrowed(whole, self._network)
+
+    def _position(self, coefficient: Node) -> int:
+        return int(self._definitions[coefficient].args[1].value)
+
+    def _resolved(self, node: Node, ledger: Ledger) -> Node:
+        if node.op == "unknown" or node in self._vectors.values():
+            return self._definitions.get(node, node)
+        return self._resolve(node, ledger)
+
+    def _without_draws(self, node: Node) -> Marginal | None:
+        if node not in self._undrawn:
+            whole = self._without_draws(self._vectors[node]) if node in self._vectors else None
+            self._undrawn[node] = whole[self._position(node)] if whole else self._integrated(node)
+        return self._undrawn[node]
+
+    @quietly
+    def _integrated(self, node: Node) -> Marginal | None:
+        if self._undefined(node).any():
+            return None
+        ledger, network = Ledger(), self._network
+        resolved = self._resolved(node, ledger)
+        results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
+        unseen = node not in self._definitions and node not in self._vectors.values() and may_blow_up(resolved, network)
+        excess = excess_moments(resolved, network) if unseen else None
+        found = None
+        if is_sampled and excess and excess.sd.any():
+            return None
+        with suppress(Intractable, MethodError):
+            if len(results) == 1 and not network.hides(resolved):
+                found = results[0].marginal(resolved)
+            elif not ledger.sampled and not is_sampled:
+                found = Distributions(ledger, node in self._light).of(resolved, network)
+        return excess.added_to(found) if excess and found else found
+
+    @quietly
+    def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:
+        some, network = self._elements(node, positions)
+        draws = self._beside_samplers.get(node) if node.op == "unknown" and positions is None else None
+        draws = sampling.sampled([some], network, self._options)[0] if draws is None else draws
+        known = np.broadcast_to(self._undefined(node), node.shape)
+        known, drawn = known if positions is None else known.flat[positions], np.isnan(draws).mean(axis=(-2, -1))
+        if (drawn > 0).any() and not known.any():
+            self._complain(node, complaint(drawn))
+        undefined = (known > 0) | (drawn > 0)
+        if undefined.all():
+            return marginals.Point(np.full(some.shape, np.nan))
+        if undefined.any():
+            draws = np.where(undefined[..., None, None], draws[~undefined][0], draws)  # which are then left out
+        marginal, doubt = sampling.marginal_by_draws(some, draws, network)
+        if doubt:
+            self._complain(node, doubt)
+        if undefined.any():
+            index = np.where(undefined, some.size, ops.positions(some.shape))
+            return marginals.stack([marginal, marginals.Point(np.nan)])[index]
+        return marginal
+
+    @cached_property
+    def _beside_samplers(self) -> dict[Node, Array]:
+        """Draws of the Gaussian blocks of sampled parts, whose variables share nearly all their arithmetic."""
+        network = self._network
+        roots = {
+            node: root
+            for node, root in self._definitions.items()
+            if node.size <= _DRAWN_TOGETHER and network.hides(root) and sampling.is_sampled(network, root)
+        }
+        draws = sampling.sampled(list(roots.values()), network, self._options) if roots else []
+        return dict(zip(roots, draws, strict=True))
+
+
+def _narrowed(node: Node, network: Network) -> tuple[Node, Network]:
+    """Some elements of a variable as a variable of their own, so that the others need not be drawn."""
+    if node.op != "take" or not node.args[1].settled or not (law := network.law(node.args[0])) or law.domain.rank:
+        return node, network
+    (whole, index), some = node.args, network.fresh(node.shape)
+    return some, network.adding(Conditional(some, gathered(law, whole.shape, index)))

@@ -1,0 +1,137 @@
+"""Infinite moments that no sum can show: the growth of an expression along rays, or at a pole on the way."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc import families
+from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.marginals import Marginal
+from bayesc.numerics.tails import diverges
+from bayesc.plan.part import Conditional
+from bayesc.queries.moments.rays import FAR, Rays, Values, rays_behind, sign_and_log
+from bayesc.queries.network import Network, is_family, substituted
+
+_MOST_POLES = 8
+_NEARNESS = np.array([1e-7, 1e-9])  # to a pole
+_SLACK = 0.99
+_SLOW = 0.125  # the power of 1 / probability at which growth leaves a variance well within the reach of draws
+_LIGHT = frozenset({"Normal", "MvNormal", "Beta", "Dirichlet", "Gamma", "Poisson", "Binomial"})
+_POLYNOMIAL = frozenset({"unknown", "add", "mul", "matmul", "sum", "take", "broadcast", "reshape", "concatenate"})
+_RAY_AXES = (-3, -2, -1)
+
+
+class Excess(NamedTuple):
+    """What to add to the mean and to the sd of each element: 0, an infinity or nan."""
+
+    mean: Array
+    sd: Array
+    in_doubt: Array  # no infinite moment was found, but one may have been missed
+
+    def added_to(self, marginal: Marginal) -> Marginal:
+        return (
+            marginal.with_moments(marginal.mean() + self.mean, marginal.sd() + self.sd) if self.sd.any() else marginal
+        )
+
+
+def may_blow_up(node: Node, network: Network) -> bool:
+    """Whether it has a pole, or outgrows every power: either can make a moment infinite beyond a quadrature's reach."""
+    if any(is_family(one.law, "LogNormal") and one.law.unknowns for one in network.conditionals(node)):
+        return True
+    return bool(denominators(node, network)) or any(
+        part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node)
+    )
+
+
+def denominators(node: Node, network: Network) -> list[Node]:
+    """Those that may change sign."""
+    found = (part.args[0] for part in _random_parts(node) if ops.split_power(part)[1] < 0)
+    return [each for each in found if np.prod(network.interval(each)) < 0]
+
+
+def _random_parts(node: Node) -> list[Node]:
+    return [part for part in walk([node], lambda part: not part.settled) if part.unknowns]
+
+
+@np.errstate(all="ignore")
+def excess_moments(node: Node, network: Network, engines: bool = False) -> Excess:
+    """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too."""
+    unseen = np.asarray(bool(network.engines(node)))
+    engines = bool(unseen) and (engines or may_blow_up(node, network))
+    if _is_tame(node, network, engines):
+        return Excess(np.zeros(()), np.zeros(()), unseen)
+    unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))
+    node, network = _by_logarithms(node, network)
+    poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
+    program = Program(sign_and_log(node))
+    infinite = np.zeros((3, *node.shape), bool)  # the means of the negative part, the positive part and the square
+    for rays in rays_behind(node, network, FAR, engines):
+        if rays is None:
+            unseen = np.asarray(True)
+            continue
+        sign, log = (rays.along(x, node.shape) for x in program(rays.pushed))
+        parts = np.where(sign < 0, log, log - np.inf), np.where(sign > 0, log, log - np.inf), 2 * log
+        infinite |= diverges(np.log(FAR), rays.log_mass, np.array(parts)).any(axis=_RAY_AXES)
+        rare = np.diff(rays.log_mass)[..., -1]
+        unseen = unseen | (np.diff(log)[..., -1] > -_SLOW * rare).any(axis=_RAY_AXES)
+        for pole in list(poles):
+            if (near := _beside_zeros(pole, rays, network)) is not None:
+                infinite |= _at_poles(*(np.broadcast_to(x, (*node.shape, x.shape[-1])) for x in program(near)))
+                poles.remove(pole)
+    below, above, wide = infinite
+    mean = np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0)
+    sd = np.where(below | above, np.nan, np.where(wide, np.inf, 0.0))
+    return Excess(mean, sd, (sd == 0) & unseen)
+
+
+def _by_logarithms(node: Node, network: Network) -> tuple[Node, Network]:
+    """With each LogNormal as the exponential of a Normal, whose draws do not overflow."""
+    variables = network.conditionals(node)
+    normals = {one.node: families.NORMAL(*one.law.args) for one in variables if is_family(one.law, "LogNormal")}
+    spelt = {x: ops.exp(x) for x in normals}
+    laws = (Conditional(one.node, substituted(normals.get(one.node, one.law), spelt)) for one in variables)
+    return substitute(node, spelt), network.holding(laws)
+
+
+def _is_tame(node: Node, network: Network, engines: bool) -> bool:
+    """Whether it is bounded, or a polynomial in light-tailed variables whose laws hold no others."""
+    variables = network.conditionals(node)
+    if not engines and all(one.law.name in _LIGHT and not network.hides(one.law) for one in variables):
+        parts = (part for part in walk([node], network.hides) if network.hides(part))
+        if all(part.op in _POLYNOMIAL for part in parts):
+            return True
+    return bool(np.isfinite(network.interval(node)).all())
+
+
+def _beside_zeros(pole: Node, rays: Rays, network: Network) -> Values | None:
+    """Points close to where the elements of a denominator vanish, on the way out along some ray."""
+    program, start, end = Program([pole]), rays.start, rays.pushed
+
+    def on_path(column: Array, t: Array) -> Values:
+        return {
+            name: x[..., column] + (0 if network.domain(name).discrete else t * (end[name] - x)[..., column])
+            for name, x in start.items()
+        }
+
+    def signs(column: Array, t: Array) -> Array:
+        return np.broadcast_to(np.sign(program(on_path(column, t))[0]), (*pole.shape, len(t))).reshape(pole.size, -1)
+
+    every = np.arange(rays.log_mass.size)
+    first, possible = signs(every, np.zeros(len(every))), np.isfinite(np.moveaxis(rays.log_mass, -1, 0).ravel())
+    crossed = (first * signs(every, np.ones(len(every))) < 0) & possible
+    if not len(element := np.flatnonzero(crossed.any(axis=1))):
+        return None
+    column, low = crossed[element].argmax(axis=1), np.zeros(len(element))
+    for width in 0.5 ** np.arange(1, 44):
+        same = signs(column, low + width)[element, np.arange(len(element))] == first[element, column]
+        low = low + width * same
+    return on_path(np.tile(column, 4), (low + np.outer(_NEARNESS, [-1, 1])[..., None]).ravel())
+
+
+def _at_poles(sign: Array, log: Array) -> Array:
+    """From values far from the poles, and then close to them."""
+    far, close = np.split(log, 2, axis=-1)
+    power = np.nan_to_num(close - far, posinf=0) / np.log(_NEARNESS[0] / _NEARNESS[1])
+    sign = sign[..., -power.shape[-1] :]
+    infinite = [(power > _SLACK) & (sign < 0), (power > _SLACK) & (sign > 0), 2 * power > _SLACK]
+    return np.array([each.any(axis=-1) for each in infinite])

@@ -1,0 +1,183 @@
+"""What a posterior remembers of its data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from bayesc.data import Column, Dataset, Origin
+from bayesc.data.meeting import unaliased
+from bayesc.data.reading import Reading, Readings
+from bayesc.data.wants import loosely
+from bayesc.errors import DataError
+from bayesc.expr import walk
+from bayesc.model import Graph, Program
+from bayesc.model.rows import row_leaves
+from bayesc.model.spec.joined import rows_apart
+from bayesc.plan.rules.gaussian import connected
+from bayesc.plan.statistics.saved import Carried
+
+if TYPE_CHECKING:
+    from bayesc.data.joins.held import Lookup
+
+EARLIER = "the earlier data"
+
+
+class Reader(NamedTuple):
+    """A variable that takes data row by row: an outcome, or one that is declared over groups."""
+
+    name: str
+    anchors: tuple[str, ...]  # the data that decide its rows: an outcome's values, or else the groups
+    names: tuple[str, ...]  # all the data that it reads
+    rank: int  # the axes of one of an outcome's values
+    outcome: bool
+
+
+@lru_cache(maxsize=64)
+def readers(program: Program) -> list[Reader]:
+    wanted = {want.name for want in program.wants if want.kind != "parent"}
+    found = []
+    for name, variable in program.variables.items():
+        names = tuple(other for other in program.columns_of(name) if other in wanted and other != name)
+        if groups := tuple(other for other in names if other in program.behind(variable.first.columns)):
+            found.append(Reader(name, groups, names, 0, outcome=False))
+        if variable.random and (variable.observe or name in wanted):
+            sources = program.behind(variable.source if variable.observe else [name], lambda other: not other.random)
+            anchors = tuple(other for other in sources if other in wanted)
+            whole = len(anchors) == 1 and (not variable.observe or variable.observe.body.kind != "list")
+            found.append(Reader(name, anchors, (*anchors, *names), variable.laws[0][1].rank * whole, outcome=True))
+    return found
+
+
+def outcomes_in(program: Program, table: Iterable[str]) -> list[Reader]:
+    return [reader for reader in readers(program) if reader.outcome and not set(table).isdisjoint(reader.anchors)]
+
+
+def may_vary(program: Program, name: str) -> bool:
+    """Whether it is read row by row or group by group, and by no other prior."""
+    variables = [program.variables[parent] for parent in program.parents if parent in program.variables]
+    priors = [one.name for one in variables if one.random and not (one.observe or one.first.groups)]
+    in_prior = any(name in program.columns_of(prior) for prior in priors)
+    return not in_prior and any(name in reader.names for reader in readers(program))
+
+
+def unused_headers(program: Program, headers: Iterable[str]) -> list[str]:
+    wanted = {loosely(want.name) for want in program.wants}
+    return [header for header in headers if loosely(header) and loosely(header) not in wanted]
+
+
+def settled(column: Column) -> Reading:
+    """What holds for all later rows of a column. The levels that it merely has so far are no part of that."""
+    return _lasting(column.form)
+
+
+def _lasting(reading: Reading) -> Reading:
+    return reading if reading.ordered else reading._replace(levels=None)
+
+
+class Rowwise(NamedTuple):
+    rank: int  # the axes of one row. A column with no more than these is a single row
+    spent: int = 0  # its first rows count only through statistics, or just name levels
+
+
+class History(NamedTuple):
+    """A dataset in which further rows go under the columns named by `rows`. The other names are constants."""
+
+    dataset: Dataset
+    rows: Mapping[str, Rowwise]
+    carried: Mapping[str, list[Carried]] = {}  # the statistics of the spent rows, by statement
+    missing: Mapping[str, int] = {}  # for an outcome: what to add to the missing values among rows that are not spent
+    started: bool = False  # it began with no outcome, so the labels of the spec need not have occurred yet
+    updates: int = 0  # how many batches have followed the first fit
+    unused: frozenset[str] = frozenset()  # the other headers of the tables so far, as `loosely` spells them
+    lookups: Sequence["Lookup"] = ()  # the tables in which the rows of a batch are looked up
+
+    @staticmethod
+    def of(
+        program: Program, dataset: Mapping[str, Column], graph: Graph | None = None, constants: Iterable[str] = ()
+    ) -> "History":
+        """Of one batch. A column is taken for rows if it has as many as its outcome, unless it is known not to be."""
+        if apart := rows_apart(program, dataset):
+            raise DataError(
+                f"this fit cannot be updated or saved, since it reads {unaliased(apart[0])} on two sets of rows",
+                fix="fit all the data at once, or put them in one table",
+            )
+        rows = dict[str, Rowwise]()
+        constants = {*constants, *(_used_whole(graph) | _per_level(graph) if graph else ())}
+        for reader in readers(program):
+            for anchor in (name for name in reader.anchors if name in dataset):
+                shape = dataset[anchor].shape
+                rows[anchor] = Rowwise(max(min(reader.rank, len(shape)), len(shape) - 1))
+                for name in reader.names:
+                    if name in dataset and name not in constants and len(shape) > reader.rank:
+                        own = dataset[name].shape
+                        rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
+        headers = {header for column in dataset.values() for header in column.origin.headers}
+        unused = frozenset(map(loosely, unused_headers(program, headers)))
+        started, lookups = bool(graph and graph.symbolic), getattr(dataset, "lookups", ())
+        history = History(Dataset(dataset), rows, started=started, unused=unused, lookups=lookups)
+        return history.read_as(graph) if graph else history
+
+    def read_as(self, graph: Graph) -> "History":
+        """With what the model has settled about its columns, which then holds whatever rows go or come."""
+        readings = {name: _lasting(reading) for name, reading in graph.readings.items() if name in self.dataset}
+        changed = {name: self.dataset[name].under(reading) for name, reading in readings.items()}
+        return self._replace(dataset=Dataset(self.dataset | changed))
+
+    @property
+    def columns(self) -> Dataset:
+        """For the model to read. A constant vector is no column of a table, even if it is as long as the rows kept."""
+        lengths = {self.length(name) for name in self.rows}
+        alike = {name: one for name, one in self.dataset.items() if one.shape and one.shape[0] in lengths}
+        apart = {name: one for name, one in alike.items() if name not in self.rows and one.origin.tabular}
+        origins = {one.origin: Origin(one.origin.name, marks=one.origin.marks) for one in apart.values()}
+        return Dataset(self.dataset | {name: one.within(origins[one.origin]) for name, one in apart.items()})
+
+    @property
+    def readings(self) -> Readings:
+        return {name: settled(column) for name, column in self.dataset.items()}
+
+    def tables(self, program: Program) -> list[list[str]]:
+        return tables_of(program, self.rows)
+
+    def length(self, name: str) -> int:
+        shape = self.dataset[name].shape
+        return shape[0] if len(shape) > self.rows[name].rank else 1
+
+    def batch(self, program: Program, dataset: Mapping[str, Column]) -> "History":
+        """The history of a batch that is to follow this one, whose constants are not mistaken for rows."""
+        vectors = [name for name, column in self.dataset.items() if column.shape and name not in self.rows]
+        return History.of(program, dataset, constants=vectors)
+
+    def aged(self) -> "History":
+        """Without the ties of its columns to the files that they came from."""
+        origins = {column.origin: column.origin for column in self.dataset.values()}
+        origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
+        columns = {name: one.within(origins[one.origin]) for name, one in self.dataset.items()}
+        return self._replace(dataset=Dataset(columns))
+
+
+def _per_level(graph: Graph) -> set[str]:
+    """Vectors with a value for each level of a column, which may have just one row for each."""
+    return {name for name, reading in graph.readings.items() if reading.per_level}
+
+
+def _used_whole(graph: Graph) -> set[str]:
+    """The data that observations read, but not row by row: a covariance, or the weights of a mixture."""
+    nodes = [pair for one in graph.observations if not one.ragged for pair in one.law.ranked_nodes()]
+    by_row = [leaf for node, rank in nodes if node.ndim > rank for leaf in row_leaves(node)]
+    seen = {leaf.attr for leaf in walk(node for node, _ in nodes) if leaf.op == "data"}
+    return seen - {leaf.attr for leaf in by_row if leaf.op == "data"}
+
+
+def statement_key(name: str, position: int) -> str:
+    return f"{name} #{position + 1}"
+
+
+def outcome_of(statement: str) -> str:
+    return statement.rpartition(" #")[0]
+
+
+def tables_of(program: Program, rows: Mapping[str, Rowwise]) -> list[list[str]]:
+    """The row columns, in groups whose rows go together."""
+    links = [reader.names for reader in readers(program) if not rows.keys().isdisjoint(reader.anchors)]
+    return connected(list(rows), [[name for name in link if name in rows] for link in links])

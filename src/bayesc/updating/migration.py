@@ -1,0 +1,107 @@
+"""Format 1 saved no readings. This gives its columns those that the release which wrote it took for granted.
+
+That release sorted every column's levels, matched any vector to them by position, counted an outcome's codes from 0
+unless there was one for each category, and knew no dates. A reading is fixed only where today's rules would differ, so
+that any other column still takes new levels.
+"""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bayesc.data import Column, Dataset
+from bayesc.data.cells import is_missing
+from bayesc.data.reading import Reading
+from bayesc.errors import BayesError
+from bayesc.model import Program
+from bayesc.model.statements.supports import FULL_TURN
+from bayesc.updating.condensing import elaborated
+from bayesc.updating.history import History
+
+_FROM_ZERO = Reading(base=0)
+_MOST_OUTCOMES = 8  # whose two readings are tried in every combination
+
+
+def with_readings_of_format_1(program: Program, history: History) -> History:
+    history = _without_open_starts(program, _with_angles_wrapped(program, history))
+    labelled = {want.name for want in program.wants if want.labels}
+    plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
+    fixed = {name: _as_sorted(plain[name]) for name in plain if name in labelled}
+
+    def keys_under(readings: dict[str, Reading]) -> Any:
+        """How the unknowns are printed; None if the spec cannot be read so."""
+        try:
+            graph = elaborated(program, _under(history, plain, readings))
+        except BayesError:
+            return None
+        return [quantity.keys() for quantity in graph.quantities.values() if any(one.labels for one in quantity.axes)]
+
+    coded = [name for name in fixed if _is_coded_outcome(program, name, plain[name])][:_MOST_OUTCOMES]
+    for choice in product(*([fixed[name], _FROM_ZERO] for name in coded)):
+        readings = fixed | dict(zip(coded, choice, strict=True))
+        if (fitted := keys_under(readings)) is not None:
+            break
+    else:
+        return _under(history, plain, {})  # the fit will say what is wrong
+    for name in fixed:
+        unordered = readings | {name: readings[name]._replace(levels=None, ordered=False)}
+        readings = unordered if keys_under(unordered) == fitted else readings
+        if len(plain[name].labels().levels) == len(fixed[name].levels or ()):  # no two of its levels would merge
+            usual = readings | {name: readings[name]._replace(verbatim=None)}
+            readings = usual if keys_under(usual) == fitted else readings
+    return _under(history, plain, readings)
+
+
+def _with_angles_wrapped(program: Program, history: History) -> History:
+    """That release took any number for radians. Within one turn, it has the same density and is not refused."""
+    wrapped = {}
+    for name, variable in program.variables.items():
+        column = history.dataset.get(name)
+        if column and not variable.observe and variable.has_family("VonMises") and column.numeric:
+            angles = column.numbers()
+            if (np.abs(angles) > FULL_TURN).any():
+                wrapped[name] = Column(column.header, column.origin, np.asarray(np.fmod(angles, 2 * np.pi)))
+    return history._replace(dataset=Dataset(history.dataset | wrapped)) if wrapped else history
+
+
+def _without_open_starts(program: Program, history: History) -> History:
+    """That release left out an interval with no lower end, so its statistics hold none. A spent row stays left out."""
+    emptied = {}
+    for name, variable in program.variables.items():
+        censored = [argument for part in variable.parts() if part.name == "Censored" for argument in part.arguments]
+        ends = [one.tree.value for one in censored if one.keyword == "upper" and one.tree.kind == "name"]
+        source = variable.observe.body.value if variable.observe and variable.observe.body.kind == "name" else name
+        if source not in history.rows or not (spent := history.rows[source].spent):
+            continue
+        for end in (end for end in ends if end in history.rows):
+            lower, upper = history.dataset[source].numbers(), history.dataset[end]
+            left_out = np.isnan(lower) & (np.arange(len(lower)) < spent)
+            if left_out.any():
+                emptied[end] = Column(upper.header, upper.origin, np.where(left_out, np.nan, upper.numbers()))
+    return history._replace(dataset=Dataset(history.dataset | emptied))
+
+
+def _under(history: History, columns: dict[str, Column], readings: dict[str, Reading]) -> History:
+    changed = {name: columns[name].under(reading) for name, reading in readings.items()}
+    return history._replace(dataset=Dataset(columns | changed))
+
+
+def _as_written(column: Column) -> Column:
+    """Its dates are just text, and its NA is a level."""
+    if column.texts is None or (column.numeric and not any(text and is_missing(text) for text in column.texts)):
+        return column
+    return column.under(Reading(kind="label", na_is_level=True))
+
+
+def _as_sorted(column: Column) -> Reading:
+    """Where `1.0` never stood beside `1`, merging them changes no number, and lets a batch spell it either way."""
+    merged, written = column.labels().levels, column.under(Reading(verbatim=True)).labels().levels
+    if len(written) == len(merged) and written != merged:
+        return Reading(levels=tuple(merged), ordered=True)
+    return Reading(levels=tuple(written), ordered=True, verbatim=True)
+
+
+def _is_coded_outcome(program: Program, name: str, column: Column) -> bool:
+    outcomes = [one for one in program.variables.values() if one.random and one.has_family("Categorical")]
+    return column.numeric and any(name == one.name or name in one.source for one in outcomes)

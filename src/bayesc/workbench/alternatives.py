@@ -1,0 +1,190 @@
+"""One fit for each of several priors, or for each value of a constant."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc import marginals, syntax
+from bayesc.api.model import Model, sources_of
+from bayesc.api.posterior import Posterior
+from bayesc.data import Column, Dataset, Origin, ReadOptions, bind
+from bayesc.data.settings import Settings
+from bayesc.engines.result import Options
+from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
+from bayesc.expr import Array
+from bayesc.fit.answers import answer_of
+from bayesc.fit.stages import checked_options, fit_graph
+from bayesc.model import Program, elaborate
+from bayesc.report import numbers, summary
+from bayesc.report.tables import Table
+from bayesc.workbench.findings import MOST_ROWS, Findings
+from bayesc.workbench.observed import check_model
+from bayesc.workbench.prior_predictive import Supposed
+from bayesc.workbench.weight import data_weights
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_RUNS = 100_000
+_MOST_TABLES = 8
+_MOST_OVERLAID = 8
+
+
+class Sensitivity(Findings):
+    """`runs` holds each alternative's posterior under its label."""
+
+    def __init__(self, runs: dict[str, Posterior], vary: Mapping[str, Sequence[float]]) -> None:
+        self.runs, self._vary = runs, vary
+        self.warnings = list(dict.fromkeys(text for run in runs.values() for text in run.warnings))
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{label}: {text}" for label, run in self.runs.items() for text in run.problems]
+
+    def _answer(self, label: str, most: int | None = None) -> dict[str, Any]:
+        run = self.runs[label]
+        return {"label": label, **answer_of(run, most=most), "data_weight": data_weights(run)}
+
+    @cached_property
+    def _answers(self) -> list[dict[str, Any]]:
+        return list(map(self._answer, self.runs))
+
+    def _fields(self) -> dict[str, Any]:
+        return {"runs": self._answers}
+
+    def _sections(self) -> list[str | Table]:
+        labels = list(self.runs)
+        answers = [self._answer(labels[i], 4 * _MOST_TABLES) for i in summary.shown_of(len(labels), MOST_ROWS)]
+        keys, queries = _common(answers, "variables"), _common(answers, "queries")
+        hdi = f"{numbers.percent(answers[0]['level'])} HDI"
+        sections: list[str | Table] = []
+        tabled = [key for key in keys if all(answer["variables"][key] for answer in answers)][:_MOST_TABLES]
+        for key in tabled:
+            rows = [[a["label"], *_cells(a["variables"][key], a["data_weight"].get(key))] for a in answers]
+            if len(labels) == len(rows) > 1 and all(row[1:] == rows[0][1:] for row in rows):
+                rows = [["in every run", *rows[0][1:]]]
+            else:
+                rows = summary.with_gap(rows, len(labels))
+            header = [key, "distribution", "mean", "sd", hdi, "weight of data"]
+            sections.append(Table(header, rows, "<<>><").without_empty_columns())
+        shown = queries[:_MOST_TABLES]
+        rows = [
+            [
+                a["label"],
+                *(" ".join(summary.query_cells(a["queries"][key])).strip() for key in shown),
+                summary.evidence(a) if a["data"]["observed"] else "",
+            ]
+            for a in answers
+        ]
+        if any(cell for row in rows for cell in row[1:]):
+            sections.append(
+                Table(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
+            )
+        if left_out := [key for key in keys if key not in tabled] + queries[_MOST_TABLES:]:
+            sections.append(f"--json also has {summary.listed(left_out)}")
+        return sections
+
+    def plot(self) -> Figure:
+        """The posteriors over one another; for a long sweep of one constant, each answer against it."""
+        from bayesc.report import plots
+
+        keys = _common(self._answers, "variables")[:_MOST_TABLES]
+        name, values = next(iter(self._vary.items()), ("", ()))
+        if len(self.runs) <= _MOST_OVERLAID or len(values) != len(self.runs):
+            return plots.overlay({key: {label: run[key] for label, run in self.runs.items()} for key in keys})
+
+        def column(kind: str, key: str, field: str) -> Array:
+            return np.array([answer[kind][key][field] for answer in self._answers], dtype=float)
+
+        series: dict[str, tuple] = {
+            key: (column("variables", key, "median"), *column("variables", key, "eti").T) for key in keys
+        }
+        series |= {
+            key: (column("queries", key, "value"), None, None)
+            for key in _common(self._answers, "queries")[:_MOST_TABLES]
+        }
+        return plots.sweep(name, np.array(values), series)
+
+
+def _common(answers: Sequence[Mapping[str, Any]], kind: str) -> list[str]:
+    """The keys that every run has, as a sweep may change a vector's length."""
+    return [key for key in answers[0][kind] if all(key in answer[kind] for answer in answers)]
+
+
+def _cells(entry: Mapping[str, Any], weight: float | None) -> list[str]:
+    unit, digits = summary.unit_of(entry), 2 if entry["method"] == "mcmc" else 3
+    return [
+        "Mixture(...)" if entry.get("family") == "Mixture" else marginals.spell(entry, 6) or "",
+        *(numbers.against(entry[moment], unit, digits) for moment in ("mean", "sd")),
+        numbers.intervals(entry["hdi"][:3], unit, digits),
+        "" if weight is None or math.isnan(weight) else f"{weight:.0%}",
+    ]
+
+
+def sensitivity(
+    model: Model,
+    data: Any = None,
+    *,
+    vary: Mapping[str, Iterable[float]] | None = None,
+    priors: Sequence[str] = (),
+    set: Settings = (),
+    **options: Any,
+) -> Findings:
+    """A fit for each combination of the values in `vary` with the statements in `priors`.
+
+    If the data observe nothing, each fit is of the prior, which sizes a study. With no alternatives at all, the
+    result is that of `power_scaling`.
+    """
+    check_model(model, "sensitivity")
+    check_type(vary or {}, Mapping, "vary maps names to values", 'write it like {"a": [1, 2, 5]}')
+    check_type(priors or (), Sequence, "priors is a list of statements", 'write it like ["theta ~ Beta(2, 2)"]')
+    if not vary and not priors:
+        from bayesc.workbench.power_scaling import power_scaling
+
+        return power_scaling(model.fit(data, set=set, **options))
+    read = ReadOptions.taken_from(options)
+    checked = checked_options(**options)
+    values = {
+        name: list(dict.fromkeys(checked_numbers(given, f"the values of {name}")))
+        for name, given in (vary or {}).items()
+    }
+    programs = {
+        text: _replacing(model.program, text) for text in ([priors] if isinstance(priors, str) else priors or ())
+    }
+    count = math.prod(map(len, values.values())) * max(len(programs), 1)
+    if not 0 < count <= MOST_RUNS:
+        raise SpecError(f"these alternatives make {count:,} fits", fix=f"ask for 1 to {MOST_RUNS:,}")
+    programs = programs or {"": model.program}
+    wants = [want for program in (model.program, *programs.values()) for want in program.wants]
+    dataset = bind(wants, sources_of(data), set, read)
+    runs = {}
+    for (text, program), point in product(programs.items(), product(*values.values())):
+        chosen = dict(zip(values, point, strict=True))
+        label = ", ".join(filter(None, [text, *(f"{name}={value:.12g}" for name, value in chosen.items())]))
+        try:
+            runs[label] = _fit(model, program, dataset, chosen, checked)
+        except BayesError as error:
+            raise type(error)(f"with {label}: {error.cause}", error.span, error.fix) from None
+    return Sensitivity(runs, values)
+
+
+def _replacing(program: Program, text: str) -> Program:
+    if not (statements := syntax.parse(text, "--prior").statements):
+        raise SpecError("an alternative prior is empty", fix='write it like "theta ~ Beta(2, 2)"')
+    return program.replacing({statement.name: statement for statement in statements})
+
+
+def _fit(model: Model, program: Program, dataset: Dataset, chosen: Mapping[str, float], options: Options) -> Posterior:
+    outcomes = {name: Column.of(name, x, Origin("--vary")) for name, x in chosen.items() if name in program.leaves}
+    wanted = {want.name for want in program.wants}
+    dataset = Dataset({name: column for name, column in (dataset | outcomes).items() if name in wanted})
+    constants = {name: x for name, x in chosen.items() if name not in outcomes}
+    observed = any(v.random and (v.observe or name in dataset) for name, v in program.variables.items())
+    graph = elaborate(program, dataset, constants=constants, mode="posterior" if observed else "prior")
+    return Supposed(model, dataset, options, fit_graph(graph, options))

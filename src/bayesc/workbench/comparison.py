@@ -1,0 +1,235 @@
+"""Rival models of the same observations."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesc.api.model import Model, sources_of
+from bayesc.api.posterior import Posterior
+from bayesc.data import Dataset, ReadOptions, bind
+from bayesc.data.meeting import alias
+from bayesc.data.settings import Settings
+from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
+from bayesc.expr import Array, ops
+from bayesc.families import Censored
+from bayesc.fit.stages import Timings, checked_options
+from bayesc.model import Observation
+from bayesc.model.spec.meetings import meetings_of
+from bayesc.plan.part import Escape
+from bayesc.report import summary
+from bayesc.report.numbers import number
+from bayesc.report.tables import Table
+from bayesc.workbench.findings import Findings
+from bayesc.workbench.loo import LeaveOneOut, leave_one_out, total_and_error
+from bayesc.workbench.measures import unlike_measures
+from bayesc.workbench.observed import check_model, observations_of
+from bayesc.workbench.row_scores import weights_of
+
+SCORES = ("both", "evidence", "loo")
+
+
+class Comparison(Findings):
+    """`models` holds a row of figures for each model, in the order given, and `posteriors` holds their fits."""
+
+    def __init__(self, posteriors: dict[str, Posterior], probabilities: Array, scores: str) -> None:
+        self.posteriors = posteriors
+        self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
+        self.warnings: list[str] = unlike_measures(posteriors)
+        self._problems: list[str] = []
+        if scores != "loo":
+            self._weigh_evidence(probabilities, alone=scores == "evidence" or self._is_summarised())
+        if scores == "loo" or (scores == "both" and not self._is_summarised()):
+            self._cross_validate()
+        for name, posterior in posteriors.items():
+            self.warnings += [f"{name}: {text}" for text in posterior.warnings]
+            self._problems += [f"{name}: {text}" for text in posterior.problems]
+
+    def _is_summarised(self) -> bool:
+        return any(one.summary for fit in self.posteriors.values() for one in fit.graph.observations)
+
+    def _weigh_evidence(self, probabilities: Array, alone: bool) -> None:
+        """`alone` says that there is no other score to give."""
+        for name, posterior in self.posteriors.items():
+            if posterior.escape:
+                refusal = _leaves_domain(name, posterior.escape)
+                if alone:
+                    raise refusal
+                self.warnings.append(f"{refusal.cause}; {refusal.fix}")
+            elif posterior.log_evidence is None:
+                raise _no_evidence(name, posterior)
+        if any(posterior.escape for posterior in self.posteriors.values()):
+            for row, posterior in zip(self.models, self.posteriors.values(), strict=True):
+                row["log_evidence"] = posterior.log_evidence
+            return
+        logs = np.array([posterior.log_evidence for posterior in self.posteriors.values()])
+        after = special.softmax(logs + np.log(probabilities)).tolist()
+        for row, posterior, log, chance in zip(
+            self.models, self.posteriors.values(), logs.tolist(), after, strict=True
+        ):
+            error = math.hypot(*(result.log_evidence_error for result in posterior.results))
+            against_best = log - float(logs.max())
+            row |= {"log_evidence": log, "log_evidence_error": error, "log_bayes_factor": against_best}
+            row |= {"bayes_factor": math.exp(against_best), "probability": chance}
+
+    def _cross_validate(self) -> None:
+        found = [leave_one_out(posterior) for posterior in self.posteriors.values()]
+        paired = [_in_row_order(posterior, one) for posterior, one in zip(self.posteriors.values(), found, strict=True)]
+        best = int(np.argmax([one.elpd for one in found]))
+        for row, one, (rows, pointwise, counts) in zip(self.models, found, paired, strict=True):
+            error = math.nan
+            if np.array_equal(rows, paired[best][0]) and math.isfinite(one.elpd):
+                error = total_and_error(pointwise - paired[best][1], counts)[1]
+            row["loo"] = one.figures | {"difference": one.elpd - found[best].elpd, "difference_se": error}
+            self._problems += [f"{row['name']}: {text}" for text in one.problems]
+
+    def _fields(self) -> dict[str, Any]:
+        return {"models": [{"log_evidence": None, "probability": None} | row for row in self.models]}
+
+    def _sections(self) -> list[str | Table]:
+        header = ["model", "method", "log evidence", "Bayes factor", "probability", "LOO", "difference", "LOO by"]
+        rows = [[row["name"], row["method"], *_evidence_cells(row), *_loo_cells(row)] for row in self.models]
+        return [Table(header, rows, "<<>>>>><").without_empty_columns()]
+
+
+def _evidence_cells(row: Mapping[str, Any]) -> list[str]:
+    if "probability" not in row:
+        return [summary.evidence(row) if "log_evidence" in row else "", "", ""]
+    log = row["log_bayes_factor"]
+    factor = number(row["bayes_factor"]) if log > -700 else f"10^{log / math.log(10):.0f}"
+    return [summary.evidence(row), factor, f"{row['probability']:.4f}"]
+
+
+def _loo_cells(row: Mapping[str, Any]) -> list[str]:
+    if "loo" not in row:
+        return [""] * 3
+    loo = row["loo"]
+
+    def with_error(value: float, error: float) -> str:
+        return f"{value:z.2f}" + (f" ± {error:.2f}" if error > 0 else "")
+
+    return [with_error(loo["elpd"], loo["se"]), with_error(loo["difference"], loo["difference_se"]), loo["method"]]
+
+
+def compare(
+    models: Sequence[Model] | Mapping[str, Model],
+    data: Any = None,
+    *,
+    probabilities: Sequence[float] | None = None,
+    scores: str = "both",
+    set: Settings = (),
+    **options: Any,
+) -> Comparison:
+    """Evidence and leave-one-out scores, or just the one that `scores` names: `evidence` or `loo`.
+
+    `probabilities` are those of the models before the data, and by default equal. Each Bayes factor, and each
+    difference of scores, is against the best model.
+    """
+    check_type(models, Sequence | Mapping, "compare takes a list of models", "write compare([model, rival], data)")
+    for model in models.values() if isinstance(models, Mapping) else models:
+        check_model(model, "each side of a comparison")
+    named = dict(models) if isinstance(models, Mapping) else _named(models)
+    if len(named) < 2:
+        raise SpecError("a comparison needs at least two models", fix="give a rival spec")
+    if scores not in SCORES:
+        raise SpecError(f"there are no scores {scores!r}", fix=f"choose from {', '.join(SCORES)}")
+    before = (
+        np.ones(len(named)) if probabilities is None else np.array(checked_numbers(probabilities, "the probabilities"))
+    )
+    if before.shape != (len(named),) or not ((before > 0) & (before < np.inf)).all():
+        raise SpecError(f"the models' probabilities are {before.tolist()}", fix="give one positive number for each")
+    read = ReadOptions.taken_from(options)
+    checked = checked_options(**options)
+    wants = [want for model in named.values() for want in model.program.wants]
+    wants.sort(key=lambda want: (want.kind != "parent", want.labels))  # the fullest reading of a name goes last
+    dataset = bind(wants, sources_of(data), set, read)
+    posteriors = {}
+    for name, model in named.items():
+        own = [want.name for want in model.program.wants if want.kind != "parent"]
+        own += [alias(one, meeting.label) for meeting in meetings_of(model.program) for one in meeting.names]
+        own = [key for key in own if key in dataset]
+        try:
+            posteriors[name] = model.fit_dataset(Dataset({key: dataset[key] for key in own}), checked, Timings())
+            observations_of(posteriors[name], "a comparison")
+        except BayesError as error:
+            raise error if error.span else type(error)(f"{name}: {error.cause}", None, error.fix) from None
+    _refuse_other_observations(posteriors)
+    return Comparison(posteriors, before, scores)
+
+
+def _named(models: Sequence[Model]) -> dict[str, Model]:
+    sources = [model.source for model in models]
+    distinct = len({*sources}) == len(sources)
+    return {model.source if distinct else f"model {i}": model for i, model in enumerate(models, 1)}
+
+
+def _leaves_domain(name: str, escape: Escape) -> BayesError:
+    cause = (
+        f"{name} has no evidence, so there are no Bayes factors: its prior lets an argument of {escape.name}'s "
+        "distribution leave its domain, and the evidence would depend on whether the prior is renormalised"
+    )
+    return ImproperError(cause, escape.span, "give priors that keep it inside, as Truncated does, or use a link")
+
+
+def _no_evidence(name: str, posterior: Posterior) -> BayesError:
+    fix = "or compare by leave-one-out alone, with --scores loo"
+    for quantity in posterior.graph.having("parameter"):
+        if quantity.law and not quantity.law.proper:
+            cause = f"the prior of {quantity.name} is improper, so {name} has no evidence and no Bayes factor"
+            return ImproperError(cause, quantity.span, f"give it a proper prior, {fix}")
+    return DataError(f"{name} has no evidence: a summary does not fix its data's whole density", fix="give the rows")
+
+
+def _sightings(observation: Observation) -> Array:
+    """What was seen of each value, and last its weight, in a form that does not depend on the model."""
+    if published := observation.summary:
+        return np.array([[published.mean, 4, published.sd or 0, published.n]])
+    x, law = observation.value, observation.law
+    shape = x.shape[: x.ndim - law.domain.rank]
+    weights = weights_of(observation, shape).reshape(shape + (1,) * law.domain.rank)
+    case, upper = np.zeros(()), np.zeros(())
+    if isinstance(law, Censored):
+        flags = {name: flag.value for name, flag in law.cases(x).items()}
+        case = case + sum(code * flags.get(name, 0) for code, name in enumerate(("right", "left", "between"), 1))
+        if law.domain.discrete and "right" in flags:  # 3 or more is more than 2
+            x = ops.where(flags["right"], law.least_above(x) - 1, x)
+        upper = upper if law.upper is None else np.where(flags.get("between", 0), law.upper.value, 0)
+    rows = np.stack([column.ravel() for column in np.broadcast_arrays(x.value, case, upper, weights)], axis=-1)
+    return rows[rows[:, -1] > 0]
+
+
+def _tally(posterior: Posterior) -> Array:
+    """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
+    rows = np.concatenate([_sightings(observation) for observation in posterior.graph.observations])
+    rows = rows[np.lexsort(rows.T[2::-1]) if rows[:, 1].any() else rows[:, 0].argsort()]
+    starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
+    return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
+
+
+def _refuse_other_observations(posteriors: Mapping[str, Posterior]) -> None:
+    def seen(name: str) -> str:
+        return f"{name} observes {summary.listed(list({one.name: 0 for one in posteriors[name].graph.observations}))}"
+
+    (first, expected), *others = ((name, _tally(posterior)) for name, posterior in posteriors.items())
+    for name, found in others:
+        if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-12, atol=0):
+            raise DataError(
+                f"these are models of different observations: {seen(first)} ({number(expected[:, -1].sum())} values), "
+                f"and {seen(name)} ({number(found[:, -1].sum())} values), which are not the same values",
+                fix="observe the same rows on the same scale in each: LogNormal, say, rather than a Normal of logs",
+            )
+
+
+def _in_row_order(posterior: Posterior, found: LeaveOneOut) -> tuple[Array, Array, Array]:
+    """Each scored row's variable and place, its score and its count, however `if` has split the statements."""
+    observations = posterior.graph.observations
+    names = sorted({observation.name for observation in observations})
+    places = []
+    for one in observations:
+        weights = weights_of(one, one.value.shape[: one.value.ndim - one.law.domain.rank]).ravel()
+        rows = one.rows if one.rows is not None and len(one.rows) == len(weights) else np.arange(len(weights))
+        places.append((names.index(one.name) * 2**40 + rows)[weights != 0])
+    order = np.argsort(np.concatenate(places))
+    return np.concatenate(places)[order], found.pointwise[order], found.counts[order]

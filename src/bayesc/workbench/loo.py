@@ -1,0 +1,71 @@
+"""Leave-one-out cross-validation: how well the other rows predict each row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesc.api.posterior import Posterior
+from bayesc.errors import DataError
+from bayesc.expr import Array
+from bayesc.fit.draws import draws_of, generator
+from bayesc.report.numbers import counted
+from bayesc.report.tables import Table
+from bayesc.workbench.findings import Findings
+from bayesc.workbench.observed import rows_of
+from bayesc.workbench.row_scores import DRAWS, RowScores
+
+_FEWEST_DRAWS = 400  # among very many rows each sways little, and few draws serve
+_NUMBERS_DRAWN = 50_000_000
+_MOST_REFITS = {"exact": 1000, "grid": 200, "mcmc": 20}
+
+
+class LeaveOneOut(Findings):
+    """`pointwise` is each row's log density given all the others, and `counts` is how often the row counts."""
+
+    def __init__(self, pointwise: Array, counts: Array, method: str, refits: int, problems: list[str]) -> None:
+        self.pointwise, self.counts, self.method, self.refits = pointwise, counts, method, refits
+        self.elpd, self.se = total_and_error(pointwise, counts)
+        self.figures = {"elpd": self.elpd, "se": self.se, "method": method, "refits": refits}
+        self._problems = problems
+
+    def _fields(self) -> dict[str, Any]:
+        return self.figures
+
+    def _sections(self) -> list[str | Table]:
+        error = f" ± {self.se:.2f}" if self.se > 0 else ""
+        return [f"leave-one-out log density {self.elpd:.2f}{error} ({self.method})"]
+
+
+@np.errstate(all="ignore")
+def total_and_error(pointwise: Array, counts: Array) -> tuple[float, float]:
+    rows, total = counts.sum(), counts @ pointwise
+    spread = counts @ (pointwise - total / rows) ** 2
+    return float(total), math.sqrt(rows * spread / (rows - 1)) if rows > 1 else math.nan
+
+
+def leave_one_out(posterior: Posterior) -> LeaveOneOut:
+    """Exact for a closed form. Otherwise by importance sampling, with a refit for each row at which that is unsafe."""
+    observations = rows_of(posterior, "leave-one-out")
+    for observation in observations:
+        if observation.summary:
+            cause = f"no row of {observation.name} can be left out: only their summary is known"
+            raise DataError(cause, observation.span, "give the rows themselves")
+    wanted = _NUMBERS_DRAWN // sum(observation.value.size for observation in observations)
+    rng = generator(posterior)
+    values, count = draws_of(posterior, min(max(wanted, _FEWEST_DRAWS), DRAWS), rng)
+    sets = [RowScores(posterior, position, values) for position in range(len(observations))]
+    for rows in sets:
+        if rows.sampled and count < DRAWS / 2 and posterior.method != "mcmc":
+            rows.look_again(count, rng)
+    unsafe = sum(int(rows.unsafe.sum()) for rows in sets)
+    problems, refits = [], unsafe if unsafe <= _MOST_REFITS[posterior.method] else 0
+    if unsafe > refits:
+        problems.append(f"leave-one-out is unreliable: {counted(unsafe, 'row')} each sway the posterior too much")
+    for rows in sets:
+        for kind in np.flatnonzero(rows.unsafe).tolist() if refits else ():
+            rows.scores[kind] = rows.by_refit(kind, problems)
+    pointwise = np.concatenate([rows.scores[rows.kinds] for rows in sets])
+    counts = np.concatenate([rows.weights / rows.removed for rows in sets])
+    sampled = posterior.method == "mcmc" or any(rows.sampled for rows in sets)
+    return LeaveOneOut(pointwise, counts, "psis" if sampled else posterior.method, refits, problems)

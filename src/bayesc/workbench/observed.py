@@ -1,0 +1,49 @@
+"""A fitted model's observations, and its likelihood apart from its priors."""
+
+from collections.abc import Sequence
+
+from bayesc.api.model import Model
+from bayesc.api.posterior import Posterior
+from bayesc.errors import DataError, check_type
+from bayesc.expr import Node, ops
+from bayesc.model import Graph, Observation, Quantity
+from bayesc.plan import densities
+from bayesc.plan.problem import Problem
+from bayesc.workbench.replicates import has_rows
+
+
+def check_model(model: object, task: str) -> None:
+    check_type(
+        model, Model, f"{task} takes a model", "give what bayesc.compile or bayesc.load returns, and then the data"
+    )
+
+
+def observations_of(posterior: Posterior, task: str) -> Sequence[Observation]:
+    check_type(posterior, Posterior, f"{task} takes a posterior", "give what `model.fit(data)` returns")
+    graph = posterior.graph
+    if graph.symbolic or not graph.observations:
+        raise DataError(f"{task} needs data, and none observe this model", fix="give them with --data or --set")
+    return graph.observations
+
+
+def rows_of(posterior: Posterior, task: str) -> Sequence[Observation]:
+    """The observations, for a task that needs each of their rows."""
+    observations = observations_of(posterior, task)
+    for one in observations:
+        if not has_rows(one):
+            cause = f"{task} needs the rows of {one.name}, and this posterior kept only their statistics"
+            raise DataError(cause, one.span, "fit the model to all the rows at once, with keep_rows=True")
+    return observations
+
+
+def estimated(graph: Graph) -> list[Quantity]:
+    """The parameters, and what is derived from them alone."""
+    names = {quantity.name for quantity in graph.having("parameter")}
+    return [q for q in graph.quantities.values() if q.role in ("parameter", "derived") and q.node.unknowns <= names]
+
+
+def log_likelihood(problem: Problem, observations: Sequence[Observation]) -> Node:
+    """On sufficient statistics where they exist. The problem's free unknowns are narrowed to where it is defined."""
+    for observation in observations:
+        densities.add_observation(problem, observation)
+    return ops.add(*(ops.total(factor.node) for factor in problem.factors))

@@ -1,0 +1,100 @@
+"""Pictures of marginals: beside their priors, in a forest, or across separate fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc import marginals
+from bayesc.api.posterior import Groups, Posterior
+from bayesc.errors import BayesError
+from bayesc.expr import Array, evaluate, ops
+from bayesc.fit.stages import Timings
+from bayesc.marginals import Marginal
+from bayesc.plan import prior_law
+from bayesc.report import plots
+from bayesc.workbench.pictures.choosing import MOST_PANELS, SHORT_VECTOR, Element, across, elements, variables
+from bayesc.workbench.replicates import is_periodic, on_turn
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def updates(posterior: Posterior, chosen: Sequence[Element]) -> dict[str, plots.Updating]:
+    before = _prior_fit(posterior)
+    return {each.key: plots.Updating(each.marginal(posterior), *_prior(posterior, before, each)) for each in chosen}
+
+
+def _prior_fit(posterior: Posterior) -> Callable[[], Posterior]:
+    """Fits when first called, since most priors can be read off their laws."""
+    return cache(lambda: posterior.model.fit_dataset(posterior.dataset, posterior.options, Timings(), mode="prior"))
+
+
+def _prior(
+    posterior: Posterior, before: Callable[[], Posterior], element: Element
+) -> tuple[Marginal | None, Callable[[Array], Array] | None]:
+    """As a marginal, and as a log density if it is improper or periodic. A prediction is drawn without one."""
+    graph = posterior.graph
+    quantity = graph.quantities.get(element.name)
+    if quantity is None or quantity.role == "prediction" or not graph.observations:
+        return None, None
+    shape = quantity.node.shape
+    index = np.unravel_index(element.position, shape)
+    law = quantity.law and prior_law(quantity, graph.having("parameter"), graph.observations)
+    if law is None or law.unknowns:
+        try:
+            return element.marginal(before()), None
+        except BayesError:  # an improper prior above it leaves it with none of its own
+            return None, None
+    if law.proper:
+        prior = marginals.of_law(law, shape)[index]
+        return prior, (lambda x: prior.log_density(on_turn(x, prior.median()))) if is_periodic(law) else None
+    if law.domain.rank:
+        return None, None
+    density = law.log_density_anywhere(ops.unknown("the value", shape))
+
+    def log_density(x: Array) -> Array:
+        return np.broadcast_to(evaluate(density, {"the value": np.broadcast_to(x, shape + x.shape)}), shape + x.shape)[
+            index
+        ]
+
+    return None, log_density
+
+
+def updating(posterior: Posterior, names: list[str]) -> Figure:
+    sizes = [posterior.quantity(name).node.size for name in names] or [each.node.size for each in variables(posterior)]
+    if sizes and min(sizes) > (MOST_PANELS if names else SHORT_VECTOR):
+        return forest(posterior, names)
+    return plots.updating(updates(posterior, elements(posterior, names)), posterior.options.level)
+
+
+def forest(posterior: Posterior, names: list[str]) -> Figure:
+    names = names or [each.name for each in variables(posterior) if each.node.size > 1][:3]
+    panels: dict[str, tuple[Sequence[str], Marginal]] = {}
+    for name in names:
+        if (quantity := posterior.quantity(name)).node.size > 1:
+            start = len(quantity.shown or quantity.name) + 1
+            panels[name] = [key[start:-1] for key in quantity.keys()], posterior[name]  # noqa: SIM118
+    if len(singles := [name for name in names if name not in panels]) or not panels:
+        chosen = elements(posterior, singles, 120)
+        panels[""] = [each.key for each in chosen], marginals.stack([each.marginal(posterior) for each in chosen])
+    return plots.forest(panels, posterior.options.level)
+
+
+def _by_group(groups: Groups, names: list[str], most: int) -> dict[str, dict[str, Marginal]]:
+    first = next(iter(groups.values()))
+    return {each.key: across(groups, each, first) for each in elements(first, names, most)}
+
+
+def overlay_of_groups(groups: Groups, names: list[str]) -> Figure:
+    return plots.overlay(_by_group(groups, names, MOST_PANELS)) if len(groups) < 8 else forest_of_groups(groups, names)
+
+
+def forest_of_groups(groups: Groups, names: list[str]) -> Figure:
+    panels = {
+        key: (list(fits), marginals.stack(list(fits.values()))) for key, fits in _by_group(groups, names, 3).items()
+    }
+    return plots.forest(panels, next(iter(groups.values())).options.level)

@@ -1,0 +1,62 @@
+"""The posterior after each batch of data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesc.api.posterior import Posterior
+from bayesc.data import Dataset
+from bayesc.errors import BayesError, MethodError
+from bayesc.fit.stages import Timings
+from bayesc.report import plots
+from bayesc.workbench.pictures.choosing import across, elements, of_parameters
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_BATCHES = 8
+
+
+def batches(posterior: Posterior, names: list[str], batches: Any = _MOST_BATCHES) -> Figure:
+    """`batches` is a number of equal parts of the rows; or the earlier posteriors, in a list or by label."""
+    axis = "batch"
+    if isinstance(batches, int):
+        steps, axis = _refits(posterior, batches), "rows"
+    elif isinstance(batches, Mapping):
+        steps = {str(label): step for label, step in batches.items()}
+    else:
+        steps = {
+            str(number): step for number, step in enumerate(batches if isinstance(batches, Sequence) else [batches], 1)
+        }
+    if not all(isinstance(step, Posterior) for step in steps.values()):
+        raise MethodError("each batch must be a posterior", fix="keep what each `update` returns")
+    if posterior not in steps.values():
+        steps[str(len(steps) + 1) if isinstance(batches, Sequence) else "last"] = posterior
+    chosen = elements(posterior, names or [each.key for each in of_parameters(posterior)], 4)
+    return plots.batches({each.key: across(steps, each, posterior) for each in chosen}, posterior.options.level, axis)
+
+
+def _refits(posterior: Posterior, count: int) -> dict[str, Posterior]:
+    """The posterior of ever more of the first rows of the outcomes' table."""
+    dataset, observations = posterior.dataset, posterior.graph.observations
+    columns = [dataset[name] for one in observations for name in one.columns if name in dataset and dataset[name].shape]
+    if not columns or count < 1 or any(one.densities is not None for one in observations):
+        raise MethodError(
+            "there are no rows at hand to split into batches",
+            fix="give the data as a table, or in Python pass the earlier posteriors as `batches`",
+        )
+    table = columns[0]
+    beside = [
+        name for name, other in dataset.items() if other.origin is table.origin and other.shape[:1] == table.shape[:1]
+    ]
+    steps = {}
+    for end in np.unique(np.ceil(np.linspace(0, table.shape[0], min(count, table.shape[0]) + 1)))[1:-1].astype(int):
+        first = Dataset(dataset | {name: dataset[name].select(np.arange(end)) for name in beside})
+        try:
+            steps[str(end)] = posterior.model.fit_dataset(first, posterior.options, Timings())
+        except BayesError:  # too few rows may leave it improper, or lack a level that the spec names
+            continue
+    return steps | {str(table.shape[0]): posterior}

@@ -1,0 +1,119 @@
+"""Pictures of draws: replicated data, chains, and two numbers together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.api.posterior import Posterior
+from bayesc.errors import MethodError
+from bayesc.expr import Array, evaluate
+from bayesc.fit.draws import generator
+from bayesc.report import plots
+from bayesc.workbench.pictures.choosing import MOST_PANELS, Element, elements, of_parameters, variables
+from bayesc.workbench.replicates import (
+    Replicator,
+    has_rows,
+    is_periodic,
+    levels_of,
+    on_turn,
+    plain_rows,
+    replicate_count,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_NUMBERS_DRAWN = 20_000_000
+_FILLED = ", with censored values filled in"
+
+
+def replicated(posterior: Posterior) -> dict[str, plots.Replicated]:
+    """For each outcome whose rows are at hand: their values, and a row of replicates for each posterior draw.
+
+    Each element of a vector is an outcome. A censored value is filled in by one draw from the model.
+    """
+    rng = generator(posterior)
+    usable = [
+        (one, rows)
+        for one in posterior.graph.observations
+        if has_rows(one) and not one.summary and one.law.proper and (rows := plain_rows(one, rng)).x.size
+    ]
+    if not usable:
+        return {}
+    size, replicator = sum(rows.x.size for _, rows in usable), Replicator(posterior, rng)
+    count = max(min(replicate_count(size), _NUMBERS_DRAWN // 4 // size), 20)
+    levels = {one.name: levels_of(posterior, one) for one, _ in usable}
+    pieces: dict[str, list[tuple[Array, Array]]] = {}
+    for one, rows in usable:
+        batches = list(replicator.batches(rows, count))
+        seen, made = batches[0].observed[..., 0], np.concatenate([batch.replicated for batch in batches], axis=-1)
+        if is_periodic(one.law):
+            centre = float(np.angle(np.exp(1j * seen).mean()))
+            seen, made = on_turn(seen, centre), on_turn(made, centre)
+        inner = seen.shape[seen.ndim - one.law.domain.rank :]
+        for index in np.ndindex(inner if seen.shape != inner else ()):
+            if (suffix := one.key_of(index)) is None:
+                continue
+            key = one.name + suffix + _FILLED * (one.law.name == "Censored")
+            pieces.setdefault(key, []).append((seen[..., *index].ravel(), made[..., *index, :].reshape(-1, count)))
+    return {
+        key: plots.Replicated(
+            np.concatenate([seen for seen, _ in parts]), np.concatenate([made for _, made in parts]).T, levels.get(key)
+        )
+        for key, parts in pieces.items()
+    }
+
+
+def predictive(posterior: Posterior, names: list[str]) -> Figure:
+    outcomes = replicated(posterior)
+    if not outcomes:
+        fix = "fit to the rows themselves, with keep_rows=True: not to a summary, nor through an update"
+        raise MethodError("there are no observed rows to set beside their predictions", fix=fix)
+    chosen = [] if names else list(outcomes)
+    for name in names:
+        if not (own := [key for key in outcomes if key.removesuffix(_FILLED) == name or key.startswith(f"{name}[")]):
+            raise MethodError(f"there are no observed rows of {name}", fix=f"choose among {', '.join(outcomes)}")
+        chosen += own
+    return plots.predictive({key: outcomes[key] for key in chosen[:MOST_PANELS]})
+
+
+def trace(posterior: Posterior, names: list[str]) -> Figure:
+    """By default, of the parameters that mixed worst."""
+    if posterior.method != "mcmc":
+        raise MethodError(f"there are no chains to trace: the method was {posterior.method}", fix="use the method mcmc")
+    entries = posterior.to_dict()["variables"]
+    sampled = [
+        key for key, entry in entries.items() if entry["role"] == "parameter" and entry.get("ess_bulk") is not None
+    ]
+    chosen = elements(posterior, names or sorted(sampled, key=lambda key: entries[key]["ess_bulk"])[:6])
+    draws = _draws(posterior, chosen, None)
+    return plots.traces(
+        {each.key: row.reshape(posterior.options.chains, -1) for each, row in zip(chosen, draws, strict=True)}
+    )
+
+
+def joint(posterior: Posterior, names: list[str]) -> Figure:
+    chosen = elements(posterior, names) if names else of_parameters(posterior)[:2]
+    if len(chosen) != 2:
+        raise MethodError(f"a joint plot takes two numbers, not {len(chosen)}", fix="name two variables or elements")
+    size = sum(each.node.size for each in variables(posterior))
+    count = None if posterior.method == "mcmc" else int(np.clip(_NUMBERS_DRAWN // size, 200, 60_000))
+    return plots.joint((chosen[0].key, chosen[1].key), _draws(posterior, chosen, count))
+
+
+def _draws(posterior: Posterior, chosen: Sequence[Element], count: int | None) -> Array:
+    """With no `count`, the sampler's own draws, chain by chain."""
+    joint, rng = posterior.fit.joint, generator(posterior)
+    draws = joint.at_points(rng) if count is None else joint.draw(count, rng)
+    rows = [
+        draws[each.name] if each.name in draws else evaluate(posterior.quantity(each.name).node, draws)
+        for each in chosen
+    ]
+    return np.array(
+        np.broadcast_arrays(
+            *(row.reshape(-1, row.shape[-1])[each.position] for each, row in zip(chosen, rows, strict=True))
+        )
+    )

@@ -1,0 +1,154 @@
+"""The model before any data are seen."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from bayesc.api.model import Model
+from bayesc.api.posterior import Posterior
+from bayesc.data import Column, Dataset, Origin, ReadOptions
+from bayesc.data.settings import Settings
+from bayesc.errors import DataError, MethodError, check_type
+from bayesc.expr import Array, Node
+from bayesc.families import Law, Mixture, Plain, Point, Truncated
+from bayesc.families.laws.law import Drawing
+from bayesc.fit.stages import checked_options, fit_graph
+from bayesc.model import Program, elaborate
+from bayesc.syntax import quoted
+from bayesc.workbench.observed import check_model
+
+_POINTS = 200
+_MOST_PANELS = 6
+
+
+class Curves(NamedTuple):
+    """An outcome's expected value along one predictor, with a row of `y` for each draw from the prior."""
+
+    x: Array
+    y: Array
+    observed_x: Array | None
+    observed_y: Array | None
+
+
+class Supposed(Posterior):
+    """A fit of something other than the spec as it stands, which `update` and `save` would not keep."""
+
+    @cached_property
+    def history(self) -> NoReturn:
+        fix = "write the spec that you want, and use its `fit`, or `start` for a prior that will be updated"
+        raise MethodError("a prior, or one run of a sensitivity analysis, cannot be updated or saved", fix=fix)
+
+
+class Prior(Supposed):
+    def plot(self, kind: str = "prior", names: Any = None, path: Any = None, **more: Any) -> Any:
+        """By default, a regression's curves, or else each variable's density."""
+        from bayesc.report import files, plots
+        from bayesc.workbench.pictures import choosing
+
+        if kind != "prior":
+            return super().plot(kind, names, path, **more)
+        if path is not None:
+            files.picture_format(path)
+        if not names and (curves := prior_curves(self)):
+            figure = plots.curves(curves)
+        else:
+            chosen = choosing.elements(self, choosing.listed(names) or [self.labels(name)[0] for name in self])
+            figure = plots.overlay({each.key: {"prior": each.marginal(self)} for each in chosen})
+        if path is not None:
+            plots.save(figure, path)
+        return figure
+
+
+def prior(model: Model, data: Any = None, *, set: Settings = (), **options: Any) -> Prior:
+    """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
+    check_model(model, "prior")
+    read = ReadOptions.taken_from(options)
+    checked, dataset = checked_options(**options), model.bind(data, set, read)
+    _refuse_set_parameters(model.program, dataset)
+    return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
+
+
+def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
+    """The prior observes nothing, so the value would be dropped. An outcome's values still give its size."""
+    for want in program.wants:
+        name, column = want.name, dataset.get(want.name)
+        if column is None or want.kind == "data" or program.variables[name].observe:
+            continue
+        if want.kind == "parent" or not (column.shape or program.has_random_parent(name)):
+            raise DataError(
+                f"{column.origin.name} gives {name}, but that is a parameter, which the prior leaves unknown",
+                want.span,
+                f"to hold it at a value, write {quoted(name)} = VALUE in the spec, in place of its ~ statement",
+            )
+
+
+def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
+    """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
+    check_type(before, Posterior, "prior_curves takes a prior", "give what `priors.prior` returns")
+    roles, dataset, program = before.graph.roles, before.dataset, before.model.program
+    rng = np.random.default_rng(before.options.seed)
+    found: dict[str, Curves] = {}
+    pairs = [
+        (outcome, name)
+        for outcome in program.leaves
+        for name in program.columns_of(outcome)
+        if roles.get(name) == "predictor" and len(dataset[name].shape) == 1 and dataset[name].numeric
+    ]
+    for outcome, name in pairs:
+        x = dataset[name].numbers()
+        if not np.ptp(x) or len(found) == _MOST_PANELS:
+            continue
+        distinct = np.unique(x)
+        whole = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
+        some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
+        grid = some if whole else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
+        rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
+        graph = elaborate(program, dataset, mode="prior", predict=rows)
+        needed = {key: one for key, one in graph.quantities.items() if key not in program.leaves}  # not every old row
+        extended = fit_graph(replace(graph, quantities=needed), before.options)
+        values = extended.joint.draw(count, rng)
+        new = [q for q in extended.graph.quantities.values() if q.name not in before.graph.quantities]
+        for law in [q.law for q in new if q.law and q.shown == outcome and q.node.shape == grid.shape]:
+            with np.errstate(all="ignore"):
+                y = np.broadcast_to(_centre(law, Drawing(values, (count, len(grid)), rng)), (count, len(grid)))
+            if (y == y[:, :1]).all():  # the column sets only the spread, or the number of trials
+                continue
+            shown = outcome in dataset and dataset[outcome].shape == x.shape and law.name != "Binomial"
+            seen = (x, dataset[outcome].numbers()) if shown and dataset[outcome].numeric else (None, None)
+            found[f"{outcome} against {name}"] = Curves(grid, y, *seen)
+    return found
+
+
+def _rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Array) -> Dataset:
+    rows, origin, length = Dataset(), Origin("the curve"), dataset[varied].shape[0]
+    for name in names:
+        if name == varied:
+            rows[name] = Column.of(name, grid, origin)
+        elif name in dataset and dataset[name].shape[:1] == (length,):
+            column = dataset[name]
+            keys = column.numbers() if column.numeric and len(column.shape) == 1 else np.zeros(length)
+            rows[name] = column.select(np.full(len(grid), np.argsort(keys)[length // 2])).within(origin)
+    return rows
+
+
+def _centre(law: Law, drawing: Drawing) -> Array:
+    """The mean, or the median if there is none; of a Binomial, the chance of a success."""
+
+    def of(node: Node, rank: int = 0) -> Array:
+        return drawing.array(node, rank)
+
+    if isinstance(law, Mixture):
+        return np.asarray(sum(of(w) * _centre(part, drawing) for w, part in zip(law.weights, law.parts, strict=True)))
+    if isinstance(law, Point):
+        return of(law.value)
+    if isinstance(law, Truncated):
+        return _centre(law.base, drawing)
+    assert isinstance(law, Plain)
+    family = law.family
+    args = [of(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)]
+    if family.name == "Binomial":
+        return args[1]
+    mean = family.mean(*args) if family.mean else np.array(np.nan)
+    return mean if np.isfinite(mean).any() else family.tails_or_quadrature.quantile(0.5, *args)

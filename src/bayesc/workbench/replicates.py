@@ -1,0 +1,116 @@
+"""Data that a fitted model could have made, beside those that were observed."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.api.posterior import Posterior
+from bayesc.expr import Array, Node, ops
+from bayesc.families import Censored, Law, Plain, Truncated
+from bayesc.fit.draws import draws_of
+from bayesc.model import Observation
+
+_MOST_REPLICATES, _FEWEST_REPLICATES = 2000, 200
+_NUMBERS_DRAWN, _CELLS = 4_000_000, 1 << 18
+_MOST_ROWS = 100_000
+
+
+class Rows(NamedTuple):
+    """Plain rows that stand for an observation. `among` is how many there were, if these are a random part of them."""
+
+    law: Law
+    x: Node
+    among: int | None = None
+
+
+class Batch(NamedTuple):
+    """The draws are in the last axis. A censored value is filled in afresh at each."""
+
+    at: dict[str, Array]  # of the unknowns
+    observed: Array
+    replicated: Array
+
+
+def has_rows(observation: Observation) -> bool:
+    """False once statistics have taken their place."""
+    return observation.count is None or observation.count <= (observation.value.shape or (1,))[0]
+
+
+def levels_of(posterior: Posterior, observation: Observation) -> Sequence[str] | None:
+    """The labels that a Categorical outcome gave to the shares behind it."""
+    shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
+    simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
+    return simplexes[0].axes[-1].labels if len(simplexes) == 1 and observation.law.name == "Categorical" else None
+
+
+def is_periodic(law: Law) -> bool:
+    return isinstance(law, Plain) and law.family.periodic
+
+
+def on_turn(angles: Array, centre: Array | float) -> Array:
+    """The same angles, within half a turn of `centre`."""
+    return (angles - centre + np.pi) % (2 * np.pi) - np.pi + centre
+
+
+def plain_rows(observation: Observation, rng: np.random.Generator) -> Rows:
+    """A frequency table gives the rows that it counts, and other weights give each row once."""
+    law, x, published = observation.law, observation.value, observation.summary
+    if published:  # rows that have its mean and its sd, and nothing else in common with the true ones
+        scores = np.arange(float(size := min(int(published.n), _MOST_ROWS))) - (size - 1) / 2
+        spread = published.sd / scores.std(ddof=1) if published.sd and size > 1 else 0
+        among = int(published.n) if published.n > size else None
+        return Rows(law, ops.data(observation.name, published.mean + spread * scores), among)
+    shape = x.shape[: x.ndim - law.domain.rank]
+    counts = np.broadcast_to(1.0 if observation.weight is None else observation.weight.value, shape).ravel()
+    ends = np.cumsum(counts if (counts == np.floor(counts)).all() else counts > 0)
+    total = int(min(ends[-1], 2**62))
+    if observation.weight is None and total <= _MOST_ROWS:
+        return Rows(law, x)
+    places = np.arange(total) if total <= _MOST_ROWS else np.sort(rng.choice(total, _MOST_ROWS, replace=False))
+    rows = np.searchsorted(ends, places, "right")
+
+    def repeated(node: Node, rank: int) -> Node:
+        inner = node.shape[node.ndim - rank :]
+        if node.shape == inner and node is not x:
+            return node
+        return ops.subscript(ops.reshape(ops.broadcast(node, shape + inner), (len(counts), *inner)), rows)
+
+    return Rows(law.map_ranked(repeated), repeated(x, law.domain.rank), total if total > len(rows) else None)
+
+
+def replicate_count(size: int) -> int:
+    return int(np.clip(_NUMBERS_DRAWN // max(size, 1), _FEWEST_REPLICATES, _MOST_REPLICATES))
+
+
+class Replicator:
+    """Replicates any of a posterior's observations, at the same draws."""
+
+    def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._values, self._count = draws_of(posterior, _MOST_REPLICATES, rng)
+        self._order = rng.permutation(max(self._count, _MOST_REPLICATES)) % self._count
+
+    def batches(self, rows: Rows, count: int, size: int | None = None) -> Iterator[Batch]:
+        """Sets of rows that are given one `size`, in place of their own, come in batches of the same draws."""
+        law, x, rng = rows.law, rows.x, self._rng
+        for chosen in np.array_split(self._order[:count], min(count, count * (size or x.size) // _CELLS + 1)):
+            at = {name: self._values[name][..., chosen] for name in law.unknowns}
+            if isinstance(law, Censored):
+                observed, made = _completed(law, x, at, len(chosen), rng), law.base.draw(at, x.shape, len(chosen), rng)
+            else:
+                observed, made = x.value[..., None], law.draw(at, x.shape, len(chosen), rng)
+            yield Batch(at, observed, made)
+
+
+def _completed(law: Censored, x: Node, at: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
+    cases = {case: law.cases(x).get(case, ops.ZERO).value > 0 for case in ("exact", "right", "left", "between")}
+    lower = np.where(
+        cases["exact"] | cases["left"], -np.inf, np.where(cases["right"], law.least_above(x).value, x.value)
+    )
+    upper = np.where(
+        cases["left"], x.value, np.where(cases["between"], law.upper.value if law.upper is not None else 0, np.inf)
+    )
+    return np.where(
+        cases["exact"][..., None], x.value[..., None], Truncated(law.base, lower, upper).draw(at, x.shape, count, rng)
+    )

@@ -1,0 +1,211 @@
+"""The density of each row of one observation given all the other rows, by the best means at hand."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesc.api.posterior import Posterior
+from bayesc.errors import ImproperError
+from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
+from bayesc.expr.stable import stabilised
+from bayesc.fit.draws import draws_of, generator
+from bayesc.fit.stages import Fit, fit_graph
+from bayesc.model import Graph, Observation
+from bayesc.plan import plan
+from bayesc.plan.densities import row_density
+from bayesc.workbench.psis import by_importance
+
+DRAWS = 8000
+_CELLS, _CACHED_CELLS = 1 << 21, 1 << 18
+_MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
+_UNSAFE_SHAPE = 0.7
+# Effective draws behind a mean of likelihoods. Its log has an error of about their inverse root, which understates
+# the truth when they are few, as the draws that matter most are then the ones not yet seen.
+_ENOUGH_DRAWS, _FEWEST_DRAWS = 400, 50
+_MOST_ERROR = 0.5  # of one row's score, in nats
+_FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitted
+
+
+class RowScores:
+    """The rows of one observation. Those with the same likelihood are of one kind, and are scored once."""
+
+    def __init__(self, posterior: Posterior, position: int, values: dict[str, Array]) -> None:
+        self.posterior, self.position = posterior, position
+        self.observation = observation = posterior.graph.observations[position]
+        self.density = stabilised(row_density(replace(observation, weight=None)))
+        self.all_weights = weights_of(observation, self.density.shape).ravel()
+        used = np.flatnonzero(self.all_weights)
+        self.weights = self.all_weights[used]
+        self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
+        marks = np.column_stack([self._marks(values)[used], self.removed])
+        first, self.kinds = _kinds(marks)
+        self.examples, self.steps = used[first], self.removed[first]
+        exact = self._in_closed_form(values) if posterior.method == "exact" else None
+        few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
+        self.sampled = exact is None and not few
+        if self.sampled:
+            self.scores, self.unsafe = self._by_importance(values)
+        else:
+            self.scores = np.zeros(len(first)) if exact is None else exact
+            self.unsafe = np.full(len(first), exact is None)
+
+    def _marks(self, values: dict[str, Array]) -> Array:
+        """What tells rows apart: their data, and their densities at a few draws, which differ with their unknowns."""
+        density, observation = self.density, self.observation
+        inputs = walk([density, observation.value, *observation.law.nodes()], lambda node: not node.settled)
+        data = [node.value for node in inputs if node.settled and node.shape[: density.ndim] == density.shape]
+        probes = _at(density, {name: x[..., :: max(x.shape[-1] // 4, 1)] for name, x in values.items()})
+        return np.column_stack([probes, *(array.reshape(density.size, -1) for array in data)])
+
+    def _with_weights(self, weights: Node) -> Graph:
+        graph, changed = self.posterior.graph, replace(self.observation, weight=weights, densities=None)
+        if weights.unknowns:
+            changed = replace(changed, densities=(row_density(changed),))
+        observations = list(graph.observations)
+        observations[self.position] = changed
+        return replace(graph, observations=tuple(observations))
+
+    def _without(self, kinds: Array) -> Array:
+        """The weights with one row of each of these kinds left out in turn, in the last axis."""
+        weights = np.repeat(self.all_weights[:, None], len(kinds), axis=1)
+        weights[self.examples[kinds], np.arange(len(kinds))] -= self.steps[kinds]
+        return weights.reshape(*self.density.shape, len(kinds))
+
+    def _in_closed_form(self, values: dict[str, Array]) -> Array | None:
+        """Plans once with the weights as unknowns, and then leaves rows out in batches."""
+        bounds = self.observation.law.support_constraints(self.observation.value)
+        improper = any(one.law and not one.law.proper for one in self.posterior.graph.quantities.values())
+        if improper or any(slack.unknowns for slack in bounds):
+            return None
+        weights = ops.unknown("`weights`", self.density.shape)
+        scores = self._group_by_group(weights, values)
+        affordable = len(self.examples) * self.density.size <= _MOST_WORK
+        return self._by_evidence(weights) if scores is None and affordable else scores
+
+    def _group_by_group(self, weights: Node, values: dict[str, Array]) -> Array | None:
+        """Where each row bears on one of many independent unknowns, a row can be left out of every group at once.
+
+        By Bayes' rule at any value x of its unknown, p(row | rest) = p(row | x) p(x | rest) / p(x | all).
+        """
+        mentions = [leaf for leaf in leaves(self.density) if leaf.unknowns]
+        if len(mentions) != 1 or len(self.density.unknowns) != 1 or self.observation.law.domain.rank:
+            return None
+        if (x := variable_of(mentions[0])).op != "unknown" or not x.shape:
+            return None
+        groups = element_index(mentions[0], self.density.shape).ravel()[self.examples]
+        order = np.argsort(groups, kind="stable")
+        turns = np.empty_like(order)
+        turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+        if turns.max() * self.density.size > _MOST_WORK:
+            return None
+        laws = [one.law for part in plan(self._with_weights(weights)) for one in part.conditionals if one.node is x]
+        if not laws or laws[0].domain.rank or laws[0].domain.discrete or laws[0].unknowns != weights.unknowns:
+            return None
+        at, program = {x.attr: values[x.attr].mean(axis=-1, keepdims=True)}, Program([laws[0].log_density(x)])
+
+        def log_posterior(kinds: Array) -> Array:
+            left = self.all_weights.copy()
+            left[self.examples[kinds]] -= self.steps[kinds]
+            return program(at | {weights.attr: left.reshape(*self.density.shape, 1)})[0].ravel()
+
+        scores = self.steps * _at(self.density, at)[self.examples, 0] - log_posterior(order[:0])[groups]
+        for turn in range(turns.max() + 1):
+            kinds = np.flatnonzero(turns == turn)
+            scores[kinds] += log_posterior(kinds)[groups[kinds]]
+        return scores if np.isfinite(scores).all() else None
+
+    def _by_evidence(self, weights: Node) -> Array | None:
+        count, parts = len(self.examples), plan(self._with_weights(weights))
+        program = Program([ops.add(*(part.log_density for part in parts))])
+        if any(part.free for part in parts) or count * program.cost > _MOST_WORK:
+            return None
+        batches = np.array_split(np.arange(count), min(count, count * self.density.size // _CELLS + 1))
+        less = [np.broadcast_to(program({weights.attr: self._without(kinds)})[0], len(kinds)) for kinds in batches]
+        (whole,) = program({weights.attr: self.all_weights.reshape(*self.density.shape, 1)})
+        scores = whole - np.concatenate(less)
+        return scores if np.isfinite(scores).all() else None
+
+    def _by_importance(self, values: dict[str, Array]) -> tuple[Array, Array]:
+        count = max((x.shape[-1] for x in values.values()), default=1)
+        batches = np.array_split(np.arange(len(self.examples)), len(self.examples) * count // _CACHED_CELLS + 1)
+        scores, shapes = [], []
+        for kinds in batches:
+            score, shape = by_importance(self._logs(kinds, values))
+            scores.append(score)
+            shapes.append(shape)
+        return np.concatenate(scores), ~(np.concatenate(shapes) <= _UNSAFE_SHAPE)
+
+    def _logs(self, kinds: Array, values: dict[str, Array]) -> Array:
+        density, values = gather(self.density, ops.as_node(self.examples[kinds])), dict(values)
+        picked: dict[Node, Node] = {}
+        for leaf in leaves(density):  # a program would pass over all the groups' draws to pick these few
+            if leaf.op == "take" and (x := variable_of(leaf)).op == "unknown" and leaf.args[1].settled:
+                picked[leaf] = own = ops.unknown(f"`picked {len(picked)}`", leaf.shape)
+                values[own.attr] = values[x.attr].reshape(x.size, -1)[element_index(leaf, leaf.shape)]
+        return self.steps[kinds, None] * _at(substitute(density, picked), values)
+
+    def look_again(self, count: int, rng: np.random.Generator) -> None:
+        """Few draws judge a tail roughly, and more of them for the rows in doubt cost far less than refits."""
+        kinds = np.flatnonzero(self.unsafe)
+        if 0 < len(kinds) * DRAWS / 2 <= 8 * _CELLS:
+            rounds = range(math.ceil(DRAWS / 2 / count))
+            logs = np.hstack([self._logs(kinds, draws_of(self.posterior, count, rng)[0]) for _ in rounds])
+            self.scores[kinds], shapes = by_importance(logs)
+            self.unsafe[kinds] = ~(shapes <= _UNSAFE_SHAPE)
+
+    def by_refit(self, kind: int, problems: list[str]) -> float:
+        posterior, weights = self.posterior, self._without(np.array([kind]))[..., 0]
+        try:
+            less = fit_graph(self._with_weights(ops.data("weight", weights)), posterior.options)
+        except ImproperError:  # the other rows leave an improper prior improper, and it predicts nothing
+            return -math.inf
+        problems += [text for _, result in less.solved if result for text in result.problems if text not in problems]
+        if not any(result and result.method == "mcmc" for fit in (less, posterior.fit) for _, result in fit.solved):
+            return _log_mass(posterior.fit) - _log_mass(less)
+        return self._by_sampled_refit(kind, less, problems)
+
+    def _by_sampled_refit(self, kind: int, less: Fit, problems: list[str]) -> float:
+        """The row's mean likelihood over the refit's draws; or, if few of them come near it, a ratio of evidences."""
+        whole = self.posterior.fit
+        logs = self._logs(np.array([kind]), less.joint.draw(DRAWS, generator(self.posterior)))
+        total = special.logsumexp(logs)
+        mean = float(total - math.log(logs.size))
+        effective = math.exp(2 * total - special.logsumexp(2 * logs)) if math.isfinite(total) else 0.0
+        if effective >= _ENOUGH_DRAWS:
+            return mean
+        ratio = _log_mass(whole) - _log_mass(less)
+        error = math.hypot(*(result.log_evidence_error for fit in (whole, less) for _, result in fit.solved if result))
+        if effective >= _FEWEST_DRAWS and not error < effective**-0.5:
+            return mean
+        if math.isfinite(ratio) and error <= _MOST_ERROR:
+            return ratio
+        text = f"leave-one-out is unreliable: a row of {self.observation.name} lies far from what the others predict"
+        problems += [] if text in problems else [text]
+        return ratio if math.isfinite(ratio) else mean
+
+
+def _kinds(marks: Array) -> tuple[Array, Array]:
+    """As `np.unique` gives the index and the inverse of rows, but far sooner: one sort brings equal rows together."""
+    mixer = np.random.default_rng(0).normal(size=marks.shape[1])
+    order = np.argsort((np.nan_to_num(marks, posinf=0, neginf=0) * mixer).sum(axis=1), kind="stable")
+    ordered = marks[order]
+    starts = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    kinds = np.empty_like(order)
+    kinds[order] = np.cumsum(starts) - 1
+    return order[starts], kinds
+
+
+def weights_of(observation: Observation, shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(1.0 if observation.weight is None else observation.weight.value, shape).astype(float)
+
+
+def _at(density: Node, values: dict[str, Array]) -> Array:
+    """A row for each element, and a column for each draw."""
+    return Program([density])(values)[0].reshape(density.size, -1)
+
+
+def _log_mass(fit: Fit) -> float:
+    """The log evidence, but for the constant of an improper prior, which cancels in a ratio."""
+    return fit.exact_evidence + sum(float(result.log_evidence) for _, result in fit.solved if result)
