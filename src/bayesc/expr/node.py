@@ -29,9 +29,9 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import ref
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from bayesc.numerics.arrays import Array
+
 Shape: TypeAlias = tuple[int, ...]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from bayesc.expr import Array
+from bayesc.numerics.arrays import Array
 
 _BLOCK = 1 << 16  # draws handled at once, so that the work stays in the processor's cache
 

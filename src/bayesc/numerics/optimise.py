@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from bayesc.expr import Array
+from bayesc.numerics.arrays import Array
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesc.expr import Array
+from bayesc.numerics.arrays import Array
 
 ORDER = 8
 STEPS = np.arange(ORDER + 1)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.expr import Array
+from bayesc.numerics.arrays import Array
 
 # Each is called with trial points and the positions of the problems that are still open.
 Equation = Callable[[Array, Array], tuple[Array, Array | None]]
