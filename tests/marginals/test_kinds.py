@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize, stats
 
 from bayesc import BayesError, families, marginals
-from bayesc.marginals import Mixture, Monotone, Point, Table, Transformed, stack, truncated
+from bayesc.marginals import Mixture, Monotone, Point, ProbabilityTable, Transformed, stack, truncated
 from bayesc.marginals.curve import refined
 
 EXP, LOGISTIC = marginals.link(0, np.inf), marginals.link(0, 1)
@@ -159,7 +159,7 @@ DISCRETE = {
     "beta binomial": (lambda: family("BetaBinomial", 30, 2, 5), stats.betabinom(30, 2, 5)),
     "u shape": (lambda: family("BetaBinomial", 30, 0.2, 0.3), stats.betabinom(30, 0.2, 0.3)),
     "table": (
-        lambda: Table(np.tile(COUNTS[::-1], 2), np.tile(stats.poisson.pmf(COUNTS[::-1], 40.5), 2)),
+        lambda: ProbabilityTable(np.tile(COUNTS[::-1], 2), np.tile(stats.poisson.pmf(COUNTS[::-1], 40.5), 2)),
         stats.poisson(40.5),
     ),
     "compound": (lambda: over_gamma("Poisson", lambda g: [g], 11, 4, 200), stats.nbinom(11, 0.8)),

@@ -16,7 +16,7 @@ By quadrature or summation:
                                                     line; `curve.refined` makes close ones from those of a coarse grid
     from_log_density(function, lower, upper, near)  adaptively, up to a constant; `near` are points where the mass lies
     from_cdf(function, lower, upper, near)
-    Table(values, probabilities)                    discrete values, in the last axis; in any order, with repeats
+    ProbabilityTable(values, probabilities)         discrete values, in the last axis; in any order, with repeats
     from_points(values, weights)                    a continuous variable that is known only at weighted points
 
 From draws:
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from bayesc.marginals.mixture import Mixture
     from bayesc.marginals.on_line import OnLine
     from bayesc.marginals.stacked import stack
-    from bayesc.marginals.table import Point, Table
+    from bayesc.marginals.table import Point, ProbabilityTable
     from bayesc.marginals.transform import IDENTITY, Monotone, Transformed, link
     from bayesc.marginals.truncation import truncated
 
@@ -55,7 +55,7 @@ _HOMES = {
     "mixture": ["Mixture"],
     "on_line": ["OnLine"],
     "stacked": ["stack"],
-    "table": ["Point", "Table"],
+    "table": ["Point", "ProbabilityTable"],
     "transform": ["IDENTITY", "Monotone", "Transformed", "link"],
     "truncation": ["truncated"],
 }
@@ -70,7 +70,7 @@ __all__ = [
     "Monotone",
     "OnLine",
     "Point",
-    "Table",
+    "ProbabilityTable",
     "Transformed",
     "from_cdf",
     "from_log_density",

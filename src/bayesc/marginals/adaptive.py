@@ -25,7 +25,7 @@ _INNER = chebyshev.chebpts1(_TERMS)
 _WITH_ENDS = chebyshev.chebpts2(_TERMS + 1)
 _FIT = np.linalg.inv(chebyshev.chebvander(_INNER, _TERMS - 1)).T
 _FIT_WITH_ENDS = np.linalg.inv(chebyshev.chebvander(_WITH_ENDS, _TERMS)).T
-_SLOPE = chebyshev.chebder(np.eye(_TERMS + 1), axis=1)
+_DERIVATIVE = chebyshev.chebder(np.eye(_TERMS + 1), axis=1)
 _INTEGRAL = chebyshev.chebint(np.eye(_TERMS), lbnd=-1, axis=1)
 _MASS = _INTEGRAL.sum(axis=1)
 
@@ -74,7 +74,7 @@ def from_cdf(
         distinct, place = np.unique(x[inside], return_inverse=True)
         mass[inside] = function(distinct)[place]
         series = (mass - mass[:, :1]) @ _FIT_WITH_ENDS
-        return series @ _SLOPE, np.abs(series[:, -3:]).sum(axis=1)
+        return series @ _DERIVATIVE, np.abs(series[:, -3:]).sum(axis=1)
 
     return _adapted(measure, _first_edges(lower, upper, near), lower, upper, tolerance, rounds, known_total=True)
 
@@ -215,42 +215,42 @@ class Panels(Rowwise):
         share = np.clip((x - self._edges[panel]) / (self._edges[panel + 1] - self._edges[panel]), 0, 1)
         return panel, np.cos(np.arccos(2 * share - 1)[..., None] * np.arange(_TERMS + 1))
 
-    def _log_density(self, x: Array) -> Array:
+    def log_density_at(self, x: Array) -> Array:
         panel, terms = self._panel(x)
         density = 2 * np.vecdot(self._series[panel], terms[..., :-1]) / (self._edges[panel + 1] - self._edges[panel])
         return np.log(np.where((x >= self._edges[0]) & (x <= self._edges[-1]), np.maximum(density, 0.0), 0.0))
 
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         panel, terms = self._panel(x)
         part = np.clip(np.vecdot(self._integrals[panel], terms), 0.0, self._masses[panel])
         mass = self._above[panel + 1] + (self._masses[panel] - part) if upper else self._below[panel] + part
         return np.where(x <= self._edges[0], upper, np.where(x >= self._edges[-1], not upper, np.minimum(mass, 1.0)))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         p = p + np.zeros(self.shape)
         flat, sign = p.ravel(), -1 if upper else 1
         sums = -self._above if upper else self._below
         panel = np.clip(np.searchsorted(sums, sign * flat) - 1, 0, len(self._masses) - 1)
         left, right, mass = self._edges[panel], self._edges[panel + 1], self._masses[panel]
         start = left + (right - left) * np.clip(np.nan_to_num((sign * flat - sums[panel]) / mass), 0.01, 0.99)
-        single, unit = self._take(np.asarray(0)), np.maximum(np.minimum(flat, 1 - flat), 1e-5 * mass)
+        single, unit = self.take(np.asarray(0)), np.maximum(np.minimum(flat, 1 - flat), 1e-5 * mass)
 
         def excess(x: Array, which: Array) -> tuple[Array, Array]:
-            return sign * (single._tail(x, upper) - flat[which]) / unit[which], np.exp(single._log_density(x)) / unit[
-                which
-            ]
+            return sign * (single.tail_at(x, upper) - flat[which]) / unit[which], np.exp(
+                single.log_density_at(x)
+            ) / unit[which]
 
         found = roots.root(excess, left, right, start, 1 / (right - left), 1e-9).reshape(p.shape)
         first, last = self._bounds[::sign]
         return np.where((p > 0) & (p < 1), found, np.where(p == 0, first, np.where(p == 1, last, np.nan)))
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self._quantile(p, upper), np.asarray(self._spread_of_middle())
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self.quantile_at(p, upper), np.asarray(self._spread_of_middle())
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         return self._bounds
 
-    def _rule(self) -> tuple[Array, Array]:
+    def quadrature_rule(self) -> tuple[Array, Array]:
         real = self._masses > self._floor / 100
         x = _places(self._edges[:-1], self._edges[1:], _INNER)[real]
         return self._for_each(x), self._for_each(_weights(self._series[real]))
@@ -269,14 +269,16 @@ class Panels(Rowwise):
             growth.append(np.asarray(1.01 / power))  # with a margin, since the tail is not followed to its end
         return moments.overruled(*super()._moments(), *growth)
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
         """Beside a pole the panels are so narrow that a CDF's noise shows as gaps in the density."""
-        return super()._hdi(level, tails).merged(_NARROWEST_GAP * self._spread_of_middle() if self._floor else 0.0)
+        return (
+            super().hdi_pieces(level, tails).merged(_NARROWEST_GAP * self._spread_of_middle() if self._floor else 0.0)
+        )
 
     def _spread_of_middle(self) -> float:
         return float(np.diff(np.interp([0.2, 0.8], self._below, self._edges))[0])
 
-    def _landmarks(self) -> Array:
+    def landmarks(self) -> Array:
         real = self._masses > max(self._floor, 1e-12)
         return self._for_each(_places(self._edges[:-1], self._edges[1:], np.linspace(-1, 0.8, 10))[real])
 

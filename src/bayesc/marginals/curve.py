@@ -68,8 +68,8 @@ class Curve(Rowwise):
         masses = widths * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
         # A chord lies under a curve that bends down, by a twelfth of the second difference on average.
         slopes, inner = self._rise / widths, widths[:, 1:-1]
-        bend = (slopes[:, 2:] - slopes[:, :-2]) * inner * (inner / (inner + (widths[:, 2:] + widths[:, :-2]) / 2))
-        masses[:, 1:-1] *= 1 - np.clip(bend, -0.1, 0.1) / 12
+        curvature = (slopes[:, 2:] - slopes[:, :-2]) * inner * (inner / (inner + (widths[:, 2:] + widths[:, :-2]) / 2))
+        masses[:, 1:-1] *= 1 - np.clip(curvature, -0.1, 0.1) / 12
         self._below = np.zeros(logs.shape)
         np.cumsum(masses, axis=1, out=self._below[:, 1:])
         total = self._below[:, -1:].copy()
@@ -83,16 +83,16 @@ class Curve(Rowwise):
         return cell, (u - start) / (self._nodes[self._rows, cell + 1] - start)
 
     def _back(self, x: Array) -> Array:
-        lowest, highest = self._support()
+        lowest, highest = self.ends()
         return np.where(x < lowest, -np.inf, np.where(x > highest, np.inf, self._map.inverse(x)))
 
-    def _log_density(self, x: Array) -> Array:
+    def log_density_at(self, x: Array) -> Array:
         u = self._back(x)
         cell, share = self._cell(u)
         logs = self._logs[self._rows, cell] + share * self._rise[self._rows, cell] - self._map.log_slope(u)
         return np.where((share >= 0) & (share <= 1), logs, -np.inf)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         cell, share = self._cell(self._back(x))
         rise, mass = self._rise[self._rows, cell], self._masses[self._rows, cell]
         part = np.expm1(np.clip(share, 0, 1) * rise) / np.expm1(rise)
@@ -101,7 +101,7 @@ class Curve(Rowwise):
         beyond = np.pad(self._masses[:, :0:-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
         return np.minimum(beyond[self._rows, cell] + mass * (1 - part), 1.0)
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         rows, p = self._rows, 1 - p if upper else p
         cell = np.minimum(np.maximum(roots.rank(self._below, rows, p, inclusive=False), 1), self._rise.shape[1]) - 1
         part, rise = np.minimum((p - self._below[rows, cell]) / self._masses[rows, cell], 1.0), self._rise[rows, cell]
@@ -109,10 +109,10 @@ class Curve(Rowwise):
         start = self._nodes[rows, cell]
         return self._map.forward(start + share * (self._nodes[rows, cell + 1] - start))
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self._quantile(p, upper), self._mean_and_sd()[1]
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self.quantile_at(p, upper), self.mean_and_sd()[1]
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         """Where the density has died away, the grid was cut short: the support ends where the map does."""
         last, limits = self._last_values(), self._map.forward(_OUTWARD * np.inf)
         cut = self._dies_away[self._rows] & ((limits - last) * _OUTWARD > 0)
@@ -122,49 +122,49 @@ class Curve(Rowwise):
     def _last_values(self) -> Array:
         return self._map.forward(self._nodes[self._rows[..., None], [0, -1]])
 
-    def _rule(self) -> tuple[Array, Array]:
+    def quadrature_rule(self) -> tuple[Array, Array]:
         """At the centre of mass of each cell."""
         nodes, rise = self._nodes[self._rows], self._rise[self._rows]
         centres = nodes[..., :-1] + np.diff(nodes) * (0.5 + np.tanh(rise / 6) / 2)
         return np.moveaxis(self._map.forward(centres), -1, 0), np.moveaxis(self._masses[self._rows], -1, 0)
 
-    def _landmarks(self) -> Array:
+    def landmarks(self) -> Array:
         return self._map.forward(self._nodes[self._rows, ::4]).T
 
-    def _heights(self) -> tuple[Array, Array]:
+    def _profile(self) -> tuple[Array, Array]:
         """The nodes, and the log density of the variable itself at them."""
         nodes, logs = self._nodes[self._rows], self._logs[self._rows]
         if self._map is IDENTITY:
             return nodes, logs
-        heights = logs - self._map.log_slope(nodes)
-        if (heights[:, [0, -1]] > heights[:, [1, -2]] + 1e-3).any():
+        log_densities = logs - self._map.log_slope(nodes)
+        if (log_densities[:, [0, -1]] > log_densities[:, [1, -2]] + 1e-3).any():
             below = self._below[self._rows]
             first, last = (below < FAINTEST).sum(axis=1) - 1, (below < 1 - FAINTEST).sum(axis=1)
             nearest = np.clip(np.arange(nodes.shape[1]), first[:, None], last[:, None])
-            heights = np.minimum(heights, np.take_along_axis(heights, nearest, 1))
-        return nodes, heights
+            log_densities = np.minimum(log_densities, np.take_along_axis(log_densities, nearest, 1))
+        return nodes, log_densities
 
     def _ends(self) -> Array:
         """The ends of the support, or of the grid where those are infinite, in a new last axis."""
-        ends = np.array(self._support()).T
+        ends = np.array(self.ends()).T
         return np.where(np.isfinite(ends), ends, self._last_values())
 
-    def _mode(self) -> Array:
-        nodes, heights = self._heights()
+    def modes(self) -> Array:
+        nodes, log_densities = self._profile()
         rows = np.arange(self.size)[:, None]
-        top = np.minimum(np.maximum(heights.argmax(axis=1), 1), nodes.shape[1] - 2)[:, None] + np.arange(-1, 2)
-        u, h = nodes[rows, top].T, heights[rows, top].T
+        top = np.minimum(np.maximum(log_densities.argmax(axis=1), 1), nodes.shape[1] - 2)[:, None] + np.arange(-1, 2)
+        u, h = nodes[rows, top].T, log_densities[rows, top].T
         slopes, middles = (h[1:] - h[:-1]) / (u[1:] - u[:-1]), (u[1:] + u[:-1]) / 2
         peak = middles[0] + (middles[1] - middles[0]) * slopes[0] / (slopes[0] - slopes[1])
         found = self._map.forward(np.fmin(np.fmax(peak, u[0]), u[2]))
-        edges = heights[:, [0, -1]]
+        edges = log_densities[:, [0, -1]]
         if (on_edge := edges.max(axis=1) > h[1] - 1e-4).any():
             return np.where(on_edge, self._ends()[rows[:, 0], edges.argmax(axis=1)], found)
         return found
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
-        nodes, heights = self._heights()
-        found = interpolated_set(heights, self._below[self._rows], nodes, level, self._rise[self._rows])
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
+        nodes, log_densities = self._profile()
+        found = interpolated_set(log_densities, self._below[self._rows], nodes, level, self._rise[self._rows])
         u = np.array(found[1:])
         x = self._map.forward(u)
         if not np.isfinite(u).all():

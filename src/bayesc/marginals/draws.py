@@ -11,7 +11,7 @@ from bayesc.expr import Array
 from bayesc.marginals import entries, moments, spacings
 from bayesc.marginals.intervals import Intervals, interpolated_set
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
-from bayesc.marginals.table import Table
+from bayesc.marginals.table import ProbabilityTable
 from bayesc.numerics import roots
 
 Extra = Mapping[str, Any]
@@ -36,9 +36,9 @@ class Draws(Rowwise):
         array = np.asarray(draws, dtype=float)
         self._number(array.shape[:-2])
         self._draws = array.reshape(self.size, *array.shape[-2:])
-        self._bounds = np.stack([self._spread(lower).ravel(), self._spread(upper).ravel()], axis=1)
+        self._bounds = np.stack([self.spread(lower).ravel(), self.spread(upper).ravel()], axis=1)
         self._shared = _Shared(self._draws.reshape(self.size, -1), extra or {})
-        self.discrete, self._whole = discrete, discrete and bool((array == np.floor(array)).all())
+        self.discrete, self.integer = discrete, discrete and bool((array == np.floor(array)).all())
 
     @property
     def draws(self) -> Array:
@@ -46,36 +46,36 @@ class Draws(Rowwise):
 
     @property
     def _table(self) -> Marginal:
-        return self._shared.table._take(self._rows)
+        return self._shared.table.take(self._rows)
 
-    def _log_density(self, x: Array) -> Array:
+    def log_density_at(self, x: Array) -> Array:
         if self.discrete:
-            return self._table._log_density(x)
-        places, heights = self._shared.density
+            return self._table.log_density_at(x)
+        places, log_densities = self._shared.density
         node = np.clip(roots.rank(places, self._rows, x), 1, places.shape[1] - 1)
         (left, right), (low, high) = (
-            (each[self._rows, node - 1], each[self._rows, node]) for each in (places, heights)
+            (each[self._rows, node - 1], each[self._rows, node]) for each in (places, log_densities)
         )
         inside = (x >= places[self._rows, 0]) & (x <= places[self._rows, -1])
         return np.where(inside, low + (high - low) * np.nan_to_num((x - left) / (right - left)), -np.inf)
 
-    def _atom(self, x: Array) -> Array:
+    def atom_at(self, x: Array) -> Array:
         ranks = [roots.rank(self._shared.ordered, self._rows, x, inclusive) for inclusive in (False, True)]
         return (ranks[1] - ranks[0]) / self._shared.ordered.shape[1]
 
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         below = roots.rank(self._shared.ordered, self._rows, x) / self._shared.ordered.shape[1]
         return 1 - below if upper else below
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         if self.discrete:
-            return self._table._quantile(p, upper)
+            return self._table.quantile_at(p, upper)
         return spacings.value_at(self._shared.ordered, self._rows, 1 - p if upper else p)
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         return self._bounds[self._rows, 0], self._bounds[self._rows, 1]
 
-    def _rule(self) -> tuple[Array, Array]:
+    def quadrature_rule(self) -> tuple[Array, Array]:
         values = np.moveaxis(self._shared.pooled[self._rows], -1, 0)
         return values, np.broadcast_to(1 / len(values), values.shape)
 
@@ -86,38 +86,39 @@ class Draws(Rowwise):
             mean[start : start + _ROWS], sd[start : start + _ROWS] = block.mean(axis=1), block.std(axis=1)
         return mean.reshape(self.shape), sd.reshape(self.shape)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
         pooled = self._shared.pooled
         return pooled[self._rows, rng.integers(pooled.shape[1], size=(count, *self.shape))]
 
-    def _mode(self) -> Array:
+    def modes(self) -> Array:
         if self.discrete:
-            found = self._table._mode()
-            rare = self._atom(found) < _COMMON
+            found = self._table.modes()
+            rare = self.atom_at(found) < _COMMON
             spread = self._spread_out(self._rows) if rare.any() else None
-            return found if spread is None else np.where(rare, self._nearest(self._rows, spread._mode()), found)
-        below, heights = (each[self._rows] for each in self._shared.profile)
-        found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, heights))
+            return found if spread is None else np.where(rare, self._nearest(self._rows, spread.modes()), found)
+        below, log_densities = (each[self._rows] for each in self._shared.profile)
+        found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, log_densities))
         for side, share in enumerate((0.02, 0.98)):  # a density that is level or rising up to a bound peaks there
             bound = self._bounds[self._rows, side]
-            near = np.take_along_axis(heights, np.abs(below - share).argmin(axis=1)[:, None], 1)[:, 0]
+            near = np.take_along_axis(log_densities, np.abs(below - share).argmin(axis=1)[:, None], 1)[:, 0]
             edge = np.abs(self._shared.ordered[self._rows, -side] - bound) * np.exp(near) < 0.01
             found = np.where(
                 edge
                 & (
                     near
-                    > heights[:, 1:-1].max(axis=1, where=np.abs(below[:, 1:-1] - share) > 0.02, initial=-np.inf) - 0.1
+                    > log_densities[:, 1:-1].max(axis=1, where=np.abs(below[:, 1:-1] - share) > 0.02, initial=-np.inf)
+                    - 0.1
                 ),
                 bound,
                 found,
             )
         return found
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
         if self.discrete:
             return self._discrete_hdi(level)
-        below, heights = (each[self._rows] for each in self._shared.profile)
-        found = interpolated_set(heights, below, below, level)
+        below, log_densities = (each[self._rows] for each in self._shared.profile)
+        found = interpolated_set(log_densities, below, below, level)
         rows, shares = self._rows[found.owner], np.array(found[1:])
         ends, bounds = spacings.value_at(self._shared.ordered, rows, np.clip(shares, 0, 1)), self._bounds[rows].T
         reached = np.isinf(shares) & (np.abs(ends - bounds) < 0.1 * (ends[1] - ends[0]))
@@ -125,12 +126,12 @@ class Draws(Rowwise):
 
     def _discrete_hdi(self, level: Array) -> Intervals:
         """Among many values, chance decides which are the commonest, so a ragged set gives way to a smoothed one."""
-        found = self._table._hdi(level)
-        ragged = np.flatnonzero((np.bincount(found.owner) > 1) & (self._atom(self._table._mode()) < 3 * _COMMON))
+        found = self._table.hdi_pieces(level)
+        ragged = np.flatnonzero((np.bincount(found.owner) > 1) & (self.atom_at(self._table.modes()) < 3 * _COMMON))
         rows = self._rows[ragged]
         if not len(ragged) or (spread := self._spread_out(rows)) is None:
             return found
-        owner, *ends = spread._hdi(level[ragged])
+        owner, *ends = spread.hdi_pieces(level[ragged])
         smooth = Intervals(owner, *self._nearest(rows[owner], np.array(ends)))
         others = found.only(~np.isin(found.owner, ragged))
         return Intervals.joined([(np.arange(self.size), others), (ragged, smooth)]).merged()
@@ -154,8 +155,8 @@ class Draws(Rowwise):
         left, right = ordered[rows, after - 1], ordered[rows, after]
         return np.where(x - left <= right - x, left, right)
 
-    def _entries(self, level: float) -> list[dict[str, Any]]:
-        found = super()._entries(level)
+    def summary_entries(self, level: float) -> list[dict[str, Any]]:
+        found = super().summary_entries(level)
         for key, value in self._shared.extra.items():
             if isinstance(value, str):
                 column = [value] * self.size
@@ -181,8 +182,8 @@ class _Shared:
         return np.sort(self.pooled, axis=1)
 
     @cached_property
-    def table(self) -> Table:
-        return Table(self.ordered, 1.0)
+    def table(self) -> ProbabilityTable:
+        return ProbabilityTable(self.ordered, 1.0)
 
     @cached_property
     def profile(self) -> tuple[Array, Array]:
@@ -190,8 +191,8 @@ class _Shared:
 
     @cached_property
     def density(self) -> tuple[Array, Array]:
-        below, heights = self.profile
-        return spacings.value_at(self.ordered, np.arange(len(below))[:, None], below), heights
+        below, log_densities = self.profile
+        return spacings.value_at(self.ordered, np.arange(len(below))[:, None], below), log_densities
 
 
 @quietly

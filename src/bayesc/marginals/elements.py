@@ -10,15 +10,15 @@ from bayesc.errors import PluginError
 from bayesc.expr import Array
 from bayesc.families import Family
 from bayesc.marginals.compounds import Compound
-from bayesc.marginals.laws import batch_shape, of_family
 from bayesc.marginals.marginal import Marginal
+from bayesc.marginals.parametric import Parametric, batch_shape
 from bayesc.marginals.stacked import stack
 
 
 def elements(family: Family, arguments: Sequence[Array]) -> Marginal:
     if not family.elements or (family.support.rank == 2 and family.name not in ("Wishart", "InverseWishart")):
         return _by_draws(family, arguments)
-    own = of_family(*family.elements(*arguments))
+    own = Parametric(*family.elements(*arguments))
     if family.support.rank == 1:
         return own
     shape, (row, column) = (*own.shape, own.shape[-1]), np.triu_indices(own.shape[-1], 1)
@@ -33,7 +33,7 @@ def elements(family: Family, arguments: Sequence[Array]) -> Marginal:
     index, steps = np.empty(shape, dtype=np.intp), np.arange(shape[-1])
     index[..., steps, steps] = np.arange(own.size).reshape(own.shape)
     index[..., row, column] = index[..., column, row] = own.size + np.arange(others.size).reshape(others.shape)
-    return stack([own, others.with_moments(mean, np.sqrt(variance)).with_method("exact")])._take(index)
+    return stack([own, others.with_moments(mean, np.sqrt(variance)).with_method("exact")]).take(index)
 
 
 def _off_diagonal(inverse: bool, nu: Array, scale: Array, diagonal: Marginal) -> Marginal:
@@ -46,16 +46,16 @@ def _off_diagonal(inverse: bool, nu: Array, scale: Array, diagonal: Marginal) ->
     step = np.clip(0.3 * np.sqrt(residual / second).min(), 0.004, 0.2)
     scores = np.arange(step / 2, 8.5, step)
     tails = special.ndtr(-scores).reshape(-1, *(1,) * len(diagonal.shape))
-    given = np.moveaxis(np.concatenate([diagonal._quantile(tails, side) for side in (False, True)]), 0, -1)
+    given = np.moveaxis(np.concatenate([diagonal.quantile_at(tails, side) for side in (False, True)]), 0, -1)
     if inverse:
         freedom = nu[..., None, None] - scale.shape[-1] + 2
-        parts = of_family(
+        parts = Parametric(
             families.named("StudentT"), [freedom, given * slope, given * np.sqrt(residual / first / freedom)]
         )
     else:
-        parts = of_family(families.named("Normal"), [given * slope, np.sqrt(given * residual)])
+        parts = Parametric(families.named("Normal"), [given * slope, np.sqrt(given * residual)])
     found = Compound(parts, np.tile(np.exp(-(scores**2) / 2), 2), rough=False)
-    found._one_peak = True
+    found.unimodal = True
     return found
 
 

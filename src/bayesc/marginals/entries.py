@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
 
 
-def plain(values: Array, whole: bool = False) -> Any:
+def plain(values: Array, integer: bool = False) -> Any:
     """Nested lists, with "inf" and "-inf" for the infinities and None for what is undefined."""
     finite = np.isfinite(values)
     if finite.all():
-        return (values.astype(np.int64) if whole and np.abs(values).max() < 2**53 else values + 0.0).tolist()
+        return (values.astype(np.int64) if integer and np.abs(values).max() < 2**53 else values + 0.0).tolist()
     result = np.array(values, dtype=object)
     result[np.isnan(values)], result[values == np.inf], result[values == -np.inf] = None, "inf", "-inf"
     return result.tolist()
@@ -46,15 +46,15 @@ def _uncollected() -> Iterator[None]:
 
 @_uncollected()
 def entries(marginal: Marginal, level: float) -> list[dict[str, Any]]:
-    points, mode, hdi = marginal._positions(level)
-    method, whole = marginal.method, marginal._whole
+    points, mode, hdi = marginal.positions(level)
+    method, integer = marginal.method, marginal.integer
     columns = (
-        marginal._names() if method == "exact" else [{}] * marginal.size,
-        *map(plain, marginal._mean_and_sd()),
-        plain(points[1], whole),
-        plain(mode, whole),
-        plain(points[::2].T, whole),
-        hdi.grouped(plain(np.array(hdi[1:]).T, whole), marginal.size),
+        marginal.family_entries() if method == "exact" else [{}] * marginal.size,
+        *map(plain, marginal.mean_and_sd()),
+        plain(points[1], integer),
+        plain(mode, integer),
+        plain(points[::2].T, integer),
+        hdi.grouped(plain(np.array(hdi[1:]).T, integer), marginal.size),
     )
     return [
         {"method": method, **name, "mean": mean, "sd": sd, "median": median, "mode": mode, "eti": eti, "hdi": hdi}

@@ -1,17 +1,21 @@
 """Any marginal as a SciPy distribution."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from scipy import stats
 
 from bayesc.errors import BayesError
-from bayesc.marginals.marginal import Marginal
+
+if TYPE_CHECKING:
+    from bayesc.marginals.marginal import Marginal
 
 
 def freeze(marginal: Marginal) -> Any:
     if marginal.shape:
         raise BayesError("SciPy has no array of distributions of this kind", fix="take one element: `[0].to_scipy()`")
-    if marginal._split() or (marginal.discrete and not marginal._whole):
+    if marginal.split_atoms() or (marginal.discrete and not marginal.integer):
         raise BayesError(
             "SciPy has no distribution with atoms that are not all of it, or not whole numbers",
             fix="use this marginal's own `cdf`, `quantile` and `draw`",

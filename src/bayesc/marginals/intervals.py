@@ -10,7 +10,7 @@ import numpy as np
 from bayesc.expr import Array
 from bayesc.numerics import roots
 
-# Given rows, the node before each crossing and the heights crossed: the places, and the CDF at them.
+# Given rows, the node before each crossing and the thresholds crossed: the places, and the CDF at them.
 Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 
@@ -60,15 +60,17 @@ def runs(chosen: Array) -> tuple[Array, Array]:
     return rows, columns
 
 
-def level_set(height: Array, locate: Locate, level: Array, start: Array, tolerance: float) -> tuple[Intervals, Array]:
-    """Where a log density, which is monotone between the nodes of each row, exceeds the height that leaves `level`.
+def level_set(
+    log_density: Array, locate: Locate, level: Array, start: Array, tolerance: float
+) -> tuple[Intervals, Array]:
+    """Where a log density, which is monotone between the nodes of each row, exceeds the threshold that leaves `level`.
 
     An interval that reaches the first or last node ends at an infinity. The mass that was reached comes back too.
     """
-    count, last = height.shape
+    count, last = log_density.shape
 
     def cut(threshold: Array, which: Array) -> tuple[Intervals, Array]:
-        row, node = runs((height if len(which) == count else height[which]) >= threshold[:, None])
+        row, node = runs((log_density if len(which) == count else log_density[which]) >= threshold[:, None])
         x, mass = np.where(node == 0, -np.inf, np.inf), (node == last).astype(float)
         inner = np.flatnonzero((node > 0) & (node < last))
         x[inner], mass[inner] = locate(which[row[inner]], node[inner] - 1, threshold[row[inner]])
@@ -78,26 +80,30 @@ def level_set(height: Array, locate: Locate, level: Array, start: Array, toleran
         outside = np.maximum(1 - cut(threshold, which)[1], 0.0)
         return np.log(outside / (1 - level[which])), None
 
-    top = np.minimum(height.max(axis=1), 1e4)
+    top = np.minimum(log_density.max(axis=1), 1e4)
     start = np.where(np.isfinite(start) & (start < top), start, top - 1)
     threshold = roots.root(excess, np.full(count, -np.inf), top, start, np.full(count, 1.2), tolerance)
     return cut(threshold, np.arange(count))
 
 
-def interpolated_set(height: Array, below: Array, places: Array, level: Array, rise: Array | None = None) -> Intervals:
+def interpolated_set(
+    log_density: Array, below: Array, places: Array, level: Array, rise: Array | None = None
+) -> Intervals:
     """The level set for nodes so close that the log density is all but linear between them. `below` is the CDF.
 
     `rise` is by how much the log density of `places` grows across each cell, unless they are uniform.
     """
-    height = height - 1e-7 * np.abs(below - 0.5)  # of a flat density, take the middle
+    log_density = log_density - 1e-7 * np.abs(below - 0.5)  # of a flat density, take the middle
 
     def locate(row: Array, node: Array, threshold: Array) -> tuple[Array, Array]:
-        at = row * height.shape[1] + node
-        share = (threshold - height.take(at)) / (height.take(at + 1) - height.take(at))
+        at = row * log_density.shape[1] + node
+        share = (threshold - log_density.take(at)) / (log_density.take(at + 1) - log_density.take(at))
         part = share if rise is None else np.expm1(share * rise[row, node]) / np.expm1(rise[row, node])
         x, mass = places.take(at), below.take(at)
         return x + share * (places.take(at + 1) - x), mass + part * (below.take(at + 1) - mass)
 
-    rows, tail = np.arange(len(height)), (1 - level[:, None]) / 2
-    start = (height[rows, (below >= tail).argmax(axis=1)] + height[rows, (below >= 1 - tail).argmax(axis=1) - 1]) / 2
-    return level_set(height, locate, level, start, 2e-3)[0]
+    rows, tail = np.arange(len(log_density)), (1 - level[:, None]) / 2
+    start = (
+        log_density[rows, (below >= tail).argmax(axis=1)] + log_density[rows, (below >= 1 - tail).argmax(axis=1) - 1]
+    ) / 2
+    return level_set(log_density, locate, level, start, 2e-3)[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesc import families, marginals
+from bayesc import families
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, Program, Shape, ops
 from bayesc.families import Family, Law
@@ -18,18 +18,27 @@ def of_law(law: Law, shape: Shape | None = None) -> Marginal:
     shape = law.shape if shape is None else shape
     if isinstance(law, families.Plain):
         return of_family(law.family, _within_domains(law), shape)
+    return _of_other_law(law, shape)
+
+
+def _of_other_law(law: Law, shape: Shape) -> Marginal:
+    # A conjugate run needs none of these.
+    from bayesc.marginals.mixture import Mixture
+    from bayesc.marginals.table import Point
+    from bayesc.marginals.truncation import truncated
+
     if isinstance(law, families.Point):
-        return marginals.Point(np.broadcast_to(law.value.value, shape))
+        return Point(np.broadcast_to(law.value.value, shape))
     if isinstance(law, families.Censored):
         return of_law(law.base, shape)
     if isinstance(law, families.Mixture):
         weights = np.stack(np.broadcast_arrays(*(each.value for each in law.weights)), axis=-1)
         weights = np.expand_dims(weights, tuple(range(-1 - law.domain.rank, -1)))  # one serves a whole vector
-        return marginals.Mixture(weights, [of_law(part, shape) for part in law.parts])
+        return Mixture(weights, [of_law(part, shape) for part in law.parts])
     if not law.proper:
         raise ImproperError(f"{law.name} is improper, so it has no summaries", fix="give a proper prior, or data")
     if isinstance(law, families.Truncated) and law.base.proper:
-        return marginals.truncated(of_law(law.base, shape), law.lower.value, law.upper.value)
+        return truncated(of_law(law.base, shape), law.lower.value, law.upper.value)
     lower, upper = (end.value for end in law.bounds())
     if isinstance(law.base if isinstance(law, families.Truncated) else law, families.Flat):
         return of_family(families.named("Uniform"), [lower, upper], shape)
@@ -50,22 +59,19 @@ def _within_domains(law: families.Plain) -> list[Array]:
 @quietly
 def of_family(family: Family, arguments: Sequence[ArrayLike], shape: Shape | None = None) -> Marginal:
     """`arguments` are in the family's order. A family of vectors or matrices gives its elements."""
-    arrays = [np.asarray(each, dtype=float) for each in arguments]
     if not family.support.rank:
-        return Parametric(family, arrays, batch_shape(family, arrays) if shape is None else shape)
+        return Parametric(family, arguments, shape)
     from bayesc.marginals.elements import elements
 
-    found = elements(family, arrays)
+    found = elements(family, [np.asarray(each, dtype=float) for each in arguments])
     return found if shape is None else found.broadcast_to(shape)
-
-
-def batch_shape(family: Family, arguments: Sequence[Array]) -> Shape:
-    ranks = (domain.rank for domain in family.arguments.values())
-    return np.broadcast_shapes(*(each.shape[: each.ndim - rank] for each, rank in zip(arguments, ranks, strict=True)))
 
 
 def _by_density(law: Law, shape: Shape, lower: Array, upper: Array) -> Marginal:
     """For a prior that was derived, and is known only by its density."""
+    from bayesc.marginals.adaptive import from_log_density
+    from bayesc.marginals.stacked import stack
+
     program = Program([law.log_density(ops.unknown("the value", shape))])
 
     def element(index: tuple[int, ...]) -> Marginal:
@@ -73,6 +79,6 @@ def _by_density(law: Law, shape: Shape, lower: Array, upper: Array) -> Marginal:
             found = program({"the value": np.broadcast_to(x, (*shape, len(x)))})[0]
             return np.broadcast_to(found, (*shape, len(x)))[index]
 
-        return marginals.from_log_density(log_density, *(np.broadcast_to(end, shape)[index] for end in (lower, upper)))
+        return from_log_density(log_density, *(np.broadcast_to(end, shape)[index] for end in (lower, upper)))
 
-    return marginals.stack([element(index) for index in np.ndindex(shape)], shape)
+    return stack([element(index) for index in np.ndindex(shape)], shape)

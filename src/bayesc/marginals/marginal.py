@@ -23,16 +23,16 @@ class Marginal(ABC):
     """An array of one-dimensional distributions. Arguments broadcast against `shape`, as in SciPy.
 
     An infinite moment is `inf` and an undefined one `nan`. A single number comes back as a plain float.
-    A kind of marginal supplies the abstract methods, and any other private one that it can do better.
+    A kind of marginal supplies the abstract methods, and any other that it can do better.
     """
 
     shape: Shape
     method: str = "exact"  # exact, grid or mcmc
     discrete: bool = False
     labels: Sequence[str] | None = None  # of the elements, in C order
-    _whole = False  # every value is an integer
-    _one_peak = False  # as a rule: the HDI checks it
-    _faintest = 0.0  # within a tail of less mass, the density is not taken to rise again
+    integer = False  # every value is an integer
+    unimodal = False  # as a rule: the HDI checks it
+    faintest_tail = 0.0  # within a tail of less mass, the density is not taken to rise again
     _known_moments: tuple[Array, Array] | None = None
 
     @property
@@ -42,57 +42,57 @@ class Marginal(ABC):
     @property
     def label(self) -> Any:
         """The distribution as a spec would write it, or None if it has no name; for an array, a list of those."""
-        spelt = [entries.spell(name) for name in self._names()]
+        spelt = [entries.spell(name) for name in self.family_entries()]
         return spelt if self.shape else spelt[0]
 
     def log_density(self, x: ArrayLike) -> Any:
         """Of a discrete distribution, the log probability; of a partly discrete one, that of its continuous part."""
-        return self._evaluate(self._log_density, x)
+        return self._evaluate(self.log_density_at, x)
 
     def density(self, x: ArrayLike) -> Any:
-        return self._evaluate(lambda x: np.exp(self._log_density(x)), x)
+        return self._evaluate(lambda x: np.exp(self.log_density_at(x)), x)
 
     def atom(self, x: ArrayLike) -> Any:
         """The probability of exactly `x`."""
-        return self._evaluate(self._atom, x)
+        return self._evaluate(self.atom_at, x)
 
     def cdf(self, x: ArrayLike) -> Any:
-        return self._evaluate(self._tail, x, False)
+        return self._evaluate(self.tail_at, x, False)
 
     def sf(self, x: ArrayLike) -> Any:
-        return self._evaluate(self._tail, x, True)
+        return self._evaluate(self.tail_at, x, True)
 
     def log_cdf(self, x: ArrayLike) -> Any:
-        return self._evaluate(self._log_tail, x, False)
+        return self._evaluate(self.log_tail_at, x, False)
 
     def log_sf(self, x: ArrayLike) -> Any:
-        return self._evaluate(self._log_tail, x, True)
+        return self._evaluate(self.log_tail_at, x, True)
 
     def quantile(self, p: ArrayLike) -> Any:
         """The least value whose CDF reaches `p`."""
-        return self._evaluate(self._quantile, _probabilities(p), False)
+        return self._evaluate(self.quantile_at, _probabilities(p), False)
 
     def isf(self, p: ArrayLike) -> Any:
         """The value with `p` above it, to full precision for a tiny `p`."""
-        return self._evaluate(self._quantile, _probabilities(p), True)
+        return self._evaluate(self.quantile_at, _probabilities(p), True)
 
     @quietly
     def support(self) -> tuple[Any, Any]:
-        lower, upper = self._support()
+        lower, upper = self.ends()
         return self._plain(lower), self._plain(upper)
 
     def mean(self) -> Any:
-        return self._plain(self._mean_and_sd()[0])
+        return self._plain(self.mean_and_sd()[0])
 
     def sd(self) -> Any:
-        return self._plain(self._mean_and_sd()[1])
+        return self._plain(self.mean_and_sd()[1])
 
     def median(self) -> Any:
         return self.quantile(0.5)
 
     @quietly
     def mode(self) -> Any:
-        return self._plain(self._flat()._mode().reshape(self.shape))
+        return self._plain(self.flattened().modes().reshape(self.shape))
 
     def eti(self, level: float = 0.95) -> tuple[Any, Any]:
         """The ends of the interval that leaves equal tails."""
@@ -102,19 +102,19 @@ class Marginal(ABC):
     @quietly
     def hdi(self, level: float = 0.95) -> Any:
         """Ascending (lower, upper) pairs for one distribution; for an array, one such list for each, in C order."""
-        found = self._flat()._hdi(np.full(self.size, _checked(level)))
+        found = self.flattened().hdi_pieces(np.full(self.size, _checked(level)))
         each = found.grouped(list(zip(found.lower.tolist(), found.upper.tolist(), strict=True)), self.size)
         return each if self.shape else each[0]
 
     @quietly
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Independent draws, in the first axis."""
-        return self._draw(count, rng)
+        return self.sample(count, rng)
 
     @quietly
     def summaries(self, level: float = 0.95) -> list[dict[str, Any]]:
         """For each element in C order, its entry of `run --json` but for `role`, in plain Python values."""
-        return self._flat()._entries(_checked(level)) if self.size else []
+        return self.flattened().summary_entries(_checked(level)) if self.size else []
 
     def to_scipy(self) -> Any:
         """A frozen `scipy.stats` distribution."""
@@ -124,7 +124,7 @@ class Marginal(ABC):
 
     def with_moments(self, mean: ArrayLike, sd: ArrayLike) -> Marginal:
         changed = copy.copy(self)
-        changed._known_moments = self._spread(mean), self._spread(sd)
+        changed._known_moments = self.spread(mean), self.spread(sd)
         return changed
 
     def with_method(self, method: str) -> Marginal:
@@ -133,134 +133,138 @@ class Marginal(ABC):
         return changed
 
     def reshape(self, shape: Shape) -> Marginal:
-        return self._take(np.arange(self.size).reshape(shape))
+        return self.take(np.arange(self.size).reshape(shape))
 
     def broadcast_to(self, shape: Shape) -> Marginal:
         if shape == self.shape:
             return self
-        return self._take(np.broadcast_to(np.arange(self.size).reshape(self.shape), shape))
+        return self.take(np.broadcast_to(np.arange(self.size).reshape(self.shape), shape))
 
     def __getitem__(self, index: Any) -> Marginal:
         """The elements at a NumPy index, or the one with a label."""
         if isinstance(index, str):
             if index not in (self.labels or ()):
                 raise BayesError(f"no element has the label {index!r}", fix="use one of `.labels`")
-            return self._take(np.asarray((self.labels or ()).index(index)))
+            return self.take(np.asarray((self.labels or ()).index(index)))
         if isinstance(index, int | np.integer) and len(self.shape) == 1:
-            return self._take(np.asarray(range(self.size)[index]))
-        return self._take(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
+            return self.take(np.asarray(range(self.size)[index]))
+        return self.take(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
 
     def __repr__(self) -> str:
         if self.shape:
             return f"<{self.method} marginals of shape {self.shape}>"
         return self.label or f"<{self.method} marginal with mean {self.mean():.6g} and sd {self.sd():.6g}>"
 
-    # What each kind supplies. Points and probabilities are arrays that broadcast against `shape`.
+    # What each kind supplies, for the rest of the compiler. These take and give arrays that broadcast against `shape`,
+    # check nothing, and leave NumPy's warnings to the caller.
 
     @abstractmethod
-    def _log_density(self, x: Array) -> Array: ...
+    def log_density_at(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         """The probability above `x` if `upper`, and otherwise that at or below it."""
 
     @abstractmethod
-    def _support(self) -> tuple[Array, Array]: ...
+    def ends(self) -> tuple[Array, Array]: ...
 
     @abstractmethod
     def _narrow(self, index: Array) -> None:
         """Keeps, in a fresh copy that still has the old `shape`, the elements at these flat positions."""
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        return np.log(self._tail(x, upper))
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
+        return np.log(self.tail_at(x, upper))
 
-    def _atom(self, x: Array) -> Array:
-        if parts := self._split():
-            return parts[0] * parts[1]._atom(x)
-        return np.exp(self._log_density(x)) if self.discrete else np.zeros(np.broadcast_shapes(x.shape, self.shape))
+    def atom_at(self, x: Array) -> Array:
+        if parts := self.split_atoms():
+            return parts[0] * parts[1].atom_at(x)
+        return np.exp(self.log_density_at(x)) if self.discrete else np.zeros(np.broadcast_shapes(x.shape, self.shape))
 
-    def _split(self) -> tuple[Array, Marginal, Marginal] | None:
+    def split_atoms(self) -> tuple[Array, Marginal, Marginal] | None:
         """For a partly discrete distribution: the mass of its atoms, their distribution, and that of the rest."""
         return None
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         return quantiles.invert(self, p, upper)
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
         """A rough quantile to start a search from, and the scale of the distribution."""
         return quantiles.from_moments(self, p, upper)
 
-    def _rule(self) -> tuple[Array, Array]:
+    def quadrature_rule(self) -> tuple[Array, Array]:
         """Values and weights, in a new first axis, that integrate a smooth function against the distribution."""
         return quantiles.rule(self)
 
     def _moments(self) -> tuple[Array, Array]:
-        return moments.of_rule(*self._rule())
+        return moments.of_rule(*self.quadrature_rule())
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self._quantile(rng.random((count, *self.shape)), False)
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.quantile_at(rng.random((count, *self.shape)), False)
 
-    def _names(self) -> Sequence[dict[str, Any]]:
+    def family_entries(self) -> Sequence[dict[str, Any]]:
         """For each element, its `family` and `params` if it has any."""
         return [{}] * self.size
 
+    def smoothed(self) -> Marginal:
+        return Smoothed(self)
+
     # These are asked only of a marginal with one axis.
 
-    def _landmarks(self) -> Array:
+    def landmarks(self) -> Array:
         """Points, in a new first axis, so close that they show every turn of the density."""
         return quantiles.ladder(self)
 
-    def _mode(self) -> Array:
+    def modes(self) -> Array:
         return highest.mode(self)
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
         """`tails` are the ends of the equal-tailed intervals, if they are at hand."""
         return highest.region(self, level, tails)
 
-    def _positions(self, level: float) -> tuple[Array, Array, Intervals]:
+    def positions(self, level: float) -> tuple[Array, Array, Intervals]:
         """The ETI's ends with the median between them, in a new first axis; the mode; and the HDI."""
-        points = self._quantile(np.array([[(1 - level) / 2], [0.5], [(1 + level) / 2]]), False)
-        return points, self._mode(), self._hdi(np.full(self.size, level), points[::2])
+        points = self.quantile_at(np.array([[(1 - level) / 2], [0.5], [(1 + level) / 2]]), False)
+        return points, self.modes(), self.hdi_pieces(np.full(self.size, level), points[::2])
 
-    def _entries(self, level: float) -> list[dict[str, Any]]:
+    def summary_entries(self, level: float) -> list[dict[str, Any]]:
         return entries.entries(self, level)
 
     # What the kinds share.
 
-    def _take(self, index: Array) -> Marginal:
+    def take(self, index: Array) -> Marginal:
         taken = copy.copy(self)
         taken._narrow(index)
         if self._known_moments is not None:
-            taken._known_moments = self._pick(self._known_moments[0], index), self._pick(self._known_moments[1], index)
+            taken._known_moments = self.pick(self._known_moments[0], index), self.pick(self._known_moments[1], index)
         taken.shape, taken.labels = index.shape, None
         return taken
 
-    def _take_rows(self, index: Array) -> Marginal:
-        """As `_take`, of whole rows along the last axis."""
-        return self._take(index[..., None] * self.shape[-1] + np.arange(self.shape[-1]))
+    def take_rows(self, index: Array) -> Marginal:
+        """As `take`, of whole rows along the last axis."""
+        return self.take(index[..., None] * self.shape[-1] + np.arange(self.shape[-1]))
 
-    def _flat(self) -> Marginal:
-        return self if len(self.shape) == 1 else self._take(np.arange(self.size))
+    def flattened(self) -> Marginal:
+        return self if len(self.shape) == 1 else self.take(np.arange(self.size))
 
-    def _among(self, index: Array) -> Marginal:
-        """As `_take`, for evaluation only: a single distribution broadcasts, and need not be repeated."""
-        return self if self.shape in ((), (1,)) else self._take(index)
+    def among(self, index: Array) -> Marginal:
+        """As `take`, for evaluation only: a single distribution broadcasts, and need not be repeated."""
+        return self if self.shape in ((), (1,)) else self.take(index)
 
-    def _pick(self, values: Array, index: Array) -> Array:
+    def pick(self, values: Array, index: Array) -> Array:
         """The entries at flat positions of an array that broadcasts to `shape`."""
-        full = self._spread(values, None)
+        full = self.spread(values, None)
         return np.asarray(full.reshape(-1)[index] if full.flags.c_contiguous else full.flat[index])
 
-    def _spread(self, values: ArrayLike, dtype: type | None = float) -> Array:
+    def spread(self, values: ArrayLike, dtype: type | None = float) -> Array:
         array = np.asarray(values, dtype=dtype)
         return array if array.shape == self.shape else np.broadcast_to(array, self.shape)
 
-    def _mean_and_sd(self) -> tuple[Array, Array]:
+    def mean_and_sd(self) -> tuple[Array, Array]:
         if self._known_moments is None:
             with np.errstate(all="ignore"):
                 self._known_moments = self._moments()
         mean, sd = self._known_moments
-        return self._spread(mean), self._spread(np.where(np.isfinite(mean), sd, np.nan))
+        return self.spread(mean), self.spread(np.where(np.isfinite(mean), sd, np.nan))
 
     @quietly
     def _evaluate(self, function: Callable[..., Array], x: ArrayLike, *more: bool) -> Any:
@@ -283,7 +287,38 @@ class Rowwise(Marginal):
         self._rows = np.arange(self.size).reshape(shape)
 
     def _narrow(self, index: Array) -> None:
-        self._rows = self._pick(self._rows, index)
+        self._rows = self.pick(self._rows, index)
+
+
+class Smoothed(Marginal):
+    """Integers too many to list, each spread over the unit around it so that they can be searched as a curve."""
+
+    def __init__(self, base: Marginal) -> None:
+        self.base, self.shape = base, base.shape
+
+    def log_density_at(self, x: Array) -> Array:
+        x = np.clip(x, *self.base.ends())
+        left, right = self.base.log_density_at(np.floor(x)), self.base.log_density_at(np.ceil(x))
+        return np.where(left == right, left, left + (x - np.floor(x)) * (right - left))
+
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        nearest = np.round(x)
+        return self.base.tail_at(nearest, upper) + (1 if upper else -1) * (nearest + 0.5 - x) * self.base.atom_at(
+            nearest
+        )
+
+    def quantile_at(self, p: Array, upper: bool) -> Array:
+        return self.base.quantile_at(p, upper)
+
+    def landmarks(self) -> Array:
+        return self.base.landmarks()
+
+    def ends(self) -> tuple[Array, Array]:
+        lower, upper = self.base.ends()
+        return lower - 0.5, upper + 0.5
+
+    def _narrow(self, index: Array) -> None:
+        self.base = self.base.take(index)
 
 
 def _numbers(x: ArrayLike) -> Array:

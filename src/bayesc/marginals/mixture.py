@@ -24,30 +24,30 @@ class Mixture(Marginal):
         self.weights = np.moveaxis(np.broadcast_to(shares, (*self.shape, len(components))), -1, 0)
         self.components = [each.broadcast_to(self.shape) for each in components]
         self.method = least_exact(each.method for each in components)
-        self.discrete = all(each.discrete for _, each in self._present())
-        self._whole = all(each._whole for _, each in self._present())
+        self.discrete = all(each.discrete for _, each in self.present())
+        self.integer = all(each.integer for _, each in self.present())
 
-    def _present(self) -> list[tuple[Array, Marginal]]:
+    def present(self) -> list[tuple[Array, Marginal]]:
         return [(weight, each) for weight, each in zip(self.weights, self.components, strict=True) if weight.any()]
 
-    def _log_density(self, x: Array) -> Array:
-        alike = [(weight, each) for weight, each in self._present() if each.discrete == self.discrete]
-        return _log_sum(alike or self._present(), lambda each: each._log_density(x))
+    def log_density_at(self, x: Array) -> Array:
+        alike = [(weight, each) for weight, each in self.present() if each.discrete == self.discrete]
+        return _log_sum(alike or self.present(), lambda each: each.log_density_at(x))
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        return np.minimum(_log_sum(self._present(), lambda each: each._log_tail(x, upper)), 0.0)
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
+        return np.minimum(_log_sum(self.present(), lambda each: each.log_tail_at(x, upper)), 0.0)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return np.minimum(sum(weight * each._tail(x, upper) for weight, each in self._present()), 1.0)
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        return np.minimum(sum(weight * each.tail_at(x, upper) for weight, each in self.present()), 1.0)
 
-    def _support(self) -> tuple[Array, Array]:
-        ends = [[np.where(weight > 0, end, np.nan) for end in each._support()] for weight, each in self._present()]
+    def ends(self) -> tuple[Array, Array]:
+        ends = [[np.where(weight > 0, end, np.nan) for end in each.ends()] for weight, each in self.present()]
         return reduce(np.fmin, (lower for lower, _ in ends)), reduce(np.fmax, (upper for _, upper in ends))
 
-    def _split(self) -> tuple[Array, Marginal, Marginal] | None:
+    def split_atoms(self) -> tuple[Array, Marginal, Marginal] | None:
         atoms, rest = [], []
-        for weight, each in self._present():
-            if parts := each._split():
+        for weight, each in self.present():
+            if parts := each.split_atoms():
                 atoms.append((weight * parts[0], parts[1]))
                 rest.append((weight * (1 - parts[0]), parts[2]))
             else:
@@ -57,44 +57,44 @@ class Mixture(Marginal):
         return np.sum([weight for weight, _ in atoms], axis=0), _of_pairs(atoms), _of_pairs(rest)
 
     def _moments(self) -> tuple[Array, Array]:
-        means, sds = zip(*(each._mean_and_sd() for each in self.components), strict=True)
+        means, sds = zip(*(each.mean_and_sd() for each in self.components), strict=True)
         return moments.of_mixture(np.array(means), np.array(sds), self.weights)
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        guesses = [(weight, *each._guess(p, upper)) for weight, each in self._present()]
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        guesses = [(weight, *each.rough_quantile(p, upper)) for weight, each in self.present()]
         start, scale = (np.asarray(sum(guess[0] * guess[i] for guess in guesses)) for i in (1, 2))
         return start, scale
 
-    def _rule(self) -> tuple[Array, Array]:
-        rules = [(weight, *each._rule()) for weight, each in self._present()]
+    def quadrature_rule(self) -> tuple[Array, Array]:
+        rules = [(weight, *each.quadrature_rule()) for weight, each in self.present()]
         return np.concatenate([x for _, x, _ in rules]), np.concatenate([weight * w for weight, _, w in rules])
 
-    def _landmarks(self) -> Array:
+    def landmarks(self) -> Array:
         points = []
-        for _, each in self._present():
-            lower, upper = (self._spread(end)[None] for end in each._support())
-            points += [each._landmarks(), np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf)]
+        for _, each in self.present():
+            lower, upper = (self.spread(end)[None] for end in each.ends())
+            points += [each.landmarks(), np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf)]
         found = np.concatenate(points)
         return np.where(np.abs(found) < 1e308, found, np.nan)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
         luck, drawn = rng.random((count, *self.shape)), np.zeros((count, *self.shape))
-        for weight, each in self._present():
-            drawn = np.where((luck >= 0) & (weight > 0), each._draw(count, rng), drawn)
+        for weight, each in self.present():
+            drawn = np.where((luck >= 0) & (weight > 0), each.sample(count, rng), drawn)
             luck -= weight
         return drawn
 
-    def _names(self) -> Sequence[dict[str, Any]]:
+    def family_entries(self) -> Sequence[dict[str, Any]]:
         weights = self.weights.reshape(len(self.weights), -1).T.tolist()
-        parts = zip(*(each._names() for each in self.components), strict=True)
+        parts = zip(*(each.family_entries() for each in self.components), strict=True)
         return [
             {"family": "Mixture", "params": {"weights": shares, "components": list(names)}} if all(names) else {}
             for shares, names in zip(weights, parts, strict=True)
         ]
 
     def _narrow(self, index: Array) -> None:
-        self.weights = np.array([self._pick(weight, index) for weight in self.weights])
-        self.components = [each._take(index) for each in self.components]
+        self.weights = np.array([self.pick(weight, index) for weight in self.weights])
+        self.components = [each.take(index) for each in self.components]
 
 
 def _of_pairs(pairs: Sequence[tuple[Array, Marginal]]) -> Marginal:

@@ -52,14 +52,14 @@ def growth(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_li
 
     No sum can tell whether a moment is infinite, so this looks at the density itself, as far out as doubles go.
     """
-    quartiles = marginal._quantile(in_front(np.array([0.25, 0.75]), marginal), False)
+    quartiles = marginal.quantile_at(in_front(np.array([0.25, 0.75]), marginal), False)
     rungs, powers = in_front(_RUNGS, marginal), []
-    scale = 2.0 ** np.ceil(np.log2(np.maximum(quartiles[1] - quartiles[0], 1.0 if marginal._whole else 1e-200)))
-    for outward, end, quartile in zip((-1, 1), marginal._support(), quartiles, strict=True):
+    scale = 2.0 ** np.ceil(np.log2(np.maximum(quartiles[1] - quartiles[0], 1.0 if marginal.integer else 1e-200)))
+    for outward, end, quartile in zip((-1, 1), marginal.ends(), quartiles, strict=True):
         bounded = np.isfinite(end)
         distance = np.where(bounded, scale / rungs, scale * rungs)
         x = np.where(bounded, end - outward * distance, quartile + outward * distance)
-        mass, size = marginal._log_density(x) + np.log(distance), log_slope(x) + np.log(distance)
+        mass, size = marginal.log_density_at(x) + np.log(distance), log_slope(x) + np.log(distance)
         usable = np.isfinite(mass + size) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
         if marginal.discrete:
             usable &= distance < 1e9  # further out, a log probability is a difference of huge terms

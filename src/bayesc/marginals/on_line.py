@@ -29,40 +29,42 @@ class OnLine(Marginal):
     def _mirrors(self) -> bool:
         return self.law.family.name == "Beta"
 
-    def _log_density(self, x: Array) -> Array:
+    def log_density_at(self, x: Array) -> Array:
         def of_half(z: Array, upper: bool) -> Array:
             half, power = self._half(upper)
-            return half._log_density(np.maximum(z, _DEEPEST)) + power * np.minimum(z - _DEEPEST, 0)
+            return half.log_density_at(np.maximum(z, _DEEPEST)) + power * np.minimum(z - _DEEPEST, 0)
 
         return np.where(x > 0, of_half(-x, True), of_half(x, False)) if self._mirrors else of_half(x, False)
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
         def of_half(z: Array, mirrored: bool) -> Array:
             (half, power), near = self._half(mirrored), np.maximum(z, _DEEPEST)
-            below = half._log_tail(near, False) + power * np.minimum(z - _DEEPEST, 0)
+            below = half.log_tail_at(near, False) + power * np.minimum(z - _DEEPEST, 0)
             if upper == mirrored:
                 return below
-            return np.where(z < _DEEPEST, np.log(-np.expm1(below)), half._log_tail(near, True))
+            return np.where(z < _DEEPEST, np.log(-np.expm1(below)), half.log_tail_at(near, True))
 
         return np.where(x > 0, of_half(-x, True), of_half(x, False)) if self._mirrors else of_half(x, False)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return np.exp(self._log_tail(x, upper))
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        return np.exp(self.log_tail_at(x, upper))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         def of_half(mirrored: bool) -> Array:
             half, power = self._half(mirrored)
-            depth = (np.log(p) if upper == mirrored else np.log1p(-p)) - half._log_tail(np.array(_DEEPEST), False)
-            return np.where(depth < 0, _DEEPEST + depth / power, half._quantile(p, upper != mirrored))
+            depth = (np.log(p) if upper == mirrored else np.log1p(-p)) - half.log_tail_at(np.array(_DEEPEST), False)
+            return np.where(depth < 0, _DEEPEST + depth / power, half.quantile_at(p, upper != mirrored))
 
         found = of_half(False)
         return np.where(found > 0, -of_half(True), found) if self._mirrors else found
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self._quantile(p, upper), self._quantile(np.array(0.25), True) - self._quantile(np.array(0.25), False)
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self.quantile_at(p, upper), self.quantile_at(np.array(0.25), True) - self.quantile_at(
+            np.array(0.25), False
+        )
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         return np.asarray(-np.inf), np.asarray(np.inf)
 
     def _narrow(self, index: Array) -> None:
-        self.law = cast(Parametric, self.law._take(index))
+        self.law = cast(Parametric, self.law.take(index))

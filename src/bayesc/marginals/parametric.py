@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from bayesc.expr import Array, Shape, numeric
@@ -18,10 +19,11 @@ _MANY = 16  # counts, from which one table serves sooner than a search for each 
 class Parametric(Marginal):
     """What the family has no formula for, as a plugin's may not, is found from its density."""
 
-    def __init__(self, family: Family, arguments: Sequence[Array], shape: Shape) -> None:
-        self.family, self.arguments, self.shape = family, tuple(arguments), shape
-        self.discrete = self._whole = family.support.discrete
-        self._one_peak = family.mode is not None and not self.discrete
+    def __init__(self, family: Family, arguments: Sequence[ArrayLike], shape: Shape | None = None) -> None:
+        self.family, self.arguments = family, tuple(np.asarray(each, dtype=float) for each in arguments)
+        self.shape = batch_shape(family, self.arguments) if shape is None else shape
+        self.discrete = self.integer = family.support.discrete
+        self.unimodal = family.mode is not None and not self.discrete
 
     @property
     def tails(self) -> Tails:
@@ -34,24 +36,24 @@ class Parametric(Marginal):
             return super().to_scipy()
         return self.family.to_scipy(stats, *(each[()] for each in self._full_arguments()))
 
-    def _log_density(self, x: Array) -> Array:
-        lower, upper = self._support()
+    def log_density_at(self, x: Array) -> Array:
+        lower, upper = self.ends()
         inside = (x >= lower) & (x <= upper) & np.isfinite(x)
         if self.discrete:
             inside &= x == np.floor(x)
             x = np.where(inside, x, np.clip(0.0, lower, upper))  # it may be used as an index
         return np.where(inside, np.fmax(self.family.log_density(numeric, x, *self.arguments), -np.inf), -np.inf)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         if self.family is NORMAL:  # the commonest by far in a mixture, and several times quicker so
             mu, sigma = self.arguments
             return self._everywhere(np.asarray(ndtr((mu - x if upper else x - mu) / sigma)))
-        return np.exp(self._log_tail(x, upper))
+        return np.exp(self.log_tail_at(x, upper))
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
         return self._everywhere((self.tails.log_sf if upper else self.tails.log_cdf)(x, *self.arguments))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         return self._everywhere((self.tails.isf if upper else self.tails.quantile)(p, *self.arguments))
 
     def _everywhere(self, values: Array) -> Array:
@@ -60,11 +62,11 @@ class Parametric(Marginal):
             return values
         return np.broadcast_to(values, np.broadcast_shapes(values.shape, self.shape))
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        lower, upper_quartile = (self._quantile(np.array(0.25), side) for side in (False, True))
-        return self._quantile(p, upper), (upper_quartile - lower) / (2 * ndtri(0.75))
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        lower, upper_quartile = (self.quantile_at(np.array(0.25), side) for side in (False, True))
+        return self.quantile_at(p, upper), (upper_quartile - lower) / (2 * ndtri(0.75))
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         lower, upper = self.family.limits(numeric, *self.arguments)
         return np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
 
@@ -73,31 +75,31 @@ class Parametric(Marginal):
             return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
         return moments.overruled(*super()._moments(), *moments.growth(self))
 
-    def _mode(self) -> Array:
-        return self._spread(self.family.mode(*self.arguments)) if self.family.mode else super()._mode()
+    def modes(self) -> Array:
+        return self.spread(self.family.mode(*self.arguments)) if self.family.mode else super().modes()
 
-    def _landmarks(self) -> Array:
+    def landmarks(self) -> Array:
         if not self.family.mode:
-            return super()._landmarks()
+            return super().landmarks()
         tails = np.array(
             [1e-4, 0.03, 0.3] if self.discrete else [1e-12, 1e-6, 1e-3, 0.01, 0.04, 0.1, 0.17, 0.25, 0.35, 0.45]
         )
-        return np.concatenate([quantiles.both_tails(self, tails), self._mode()[None]])
+        return np.concatenate([quantiles.both_tails(self, tails), self.modes()[None]])
 
-    def _positions(self, level: float) -> tuple[Array, Array, Intervals]:
+    def positions(self, level: float) -> tuple[Array, Array, Intervals]:
         if not self.discrete or self.size < _MANY:
-            return super()._positions(level)
-        from bayesc.marginals import sketch
+            return super().positions(level)
+        from bayesc.marginals import stand_ins
 
-        points, _, region = sketch.positions(self, sketch.tabulated(self), level)
-        return points, self._mode(), region
+        points, _, region = stand_ins.positions(self, stand_ins.tabulated(self), level)
+        return points, self.modes(), region
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
         if not self.family.draw:
-            return super()._draw(count, rng)
+            return super().sample(count, rng)
         return np.asarray(self.family.draw(rng, (count, *self.shape), *self.arguments), dtype=float)
 
-    def _names(self) -> Sequence[dict[str, Any]]:
+    def family_entries(self) -> Sequence[dict[str, Any]]:
         rows = (each.reshape(self.size, *each.shape[len(self.shape) :]) for each in self._full_arguments())
         return entries.names(self.family.name, dict(zip(self.family.arguments, rows, strict=True)))
 
@@ -106,10 +108,10 @@ class Parametric(Marginal):
             np.broadcast_to(each, shape)
             if (shape := self.shape + each.shape[each.ndim - rank :]) != each.shape
             else each
-            for each, rank in self._ranked()
+            for each, rank in self.ranked_arguments()
         ]
 
-    def _ranked(self) -> list[tuple[Array, int]]:
+    def ranked_arguments(self) -> list[tuple[Array, int]]:
         return [
             (each, domain.rank) for each, domain in zip(self.arguments, self.family.arguments.values(), strict=True)
         ]
@@ -118,14 +120,19 @@ class Parametric(Marginal):
         def narrowed(argument: Array, rank: int) -> Array:
             batch, value = argument.shape[: argument.ndim - rank], argument.shape[argument.ndim - rank :]
             if not rank:
-                return argument.reshape(()) if argument.size == 1 else self._pick(argument, index)
+                return argument.reshape(()) if argument.size == 1 else self.pick(argument, index)
             rows = argument.reshape(-1, *value)
-            return rows[0] if len(rows) == 1 else rows[self._pick(np.arange(len(rows)).reshape(batch), index)]
+            return rows[0] if len(rows) == 1 else rows[self.pick(np.arange(len(rows)).reshape(batch), index)]
 
-        self.arguments = tuple(narrowed(*each) for each in self._ranked())
+        self.arguments = tuple(narrowed(*each) for each in self.ranked_arguments())
 
-    def _take_rows(self, index: Array) -> Marginal:
-        if len(self.shape) != 2 or any(rank for _, rank in self._ranked()):
-            return super()._take_rows(index)
+    def take_rows(self, index: Array) -> Marginal:
+        if len(self.shape) != 2 or any(rank for _, rank in self.ranked_arguments()):
+            return super().take_rows(index)
         rows = [each if each.ndim < 2 else each[index if len(each) > 1 else 0] for each in self.arguments]
         return Parametric(self.family, rows, (*index.shape, self.shape[-1]))
+
+
+def batch_shape(family: Family, arguments: Sequence[Array]) -> Shape:
+    ranks = (domain.rank for domain in family.arguments.values())
+    return np.broadcast_shapes(*(each.shape[: each.ndim - rank] for each, rank in zip(arguments, ranks, strict=True)))

@@ -30,13 +30,13 @@ def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
     owner = np.broadcast_to(np.arange(marginal.size).reshape(marginal.shape), shape).ravel()
     p = np.broadcast_to(p, shape).ravel()
     from_above, tail = (p > 0.5) != upper, np.minimum(p, 1 - p)
-    lowest, highest = (marginal._pick(end, owner) for end in marginal._support())
+    lowest, highest = (marginal.pick(end, owner) for end in marginal.ends())
     found = np.where(tail >= 0, np.where(from_above, highest, lowest), np.nan)
-    partly_discrete = marginal._split() is not None
+    partly_discrete = marginal.split_atoms() is not None
     for side in (False, True):
         which = np.flatnonzero((from_above == side) & (tail > 0) & (lowest < highest))
         if len(which) and partly_discrete:
-            found[which] = _on_atoms(marginal._take(owner[which]), tail[which], side)
+            found[which] = _on_atoms(marginal.take(owner[which]), tail[which], side)
             which = which[np.isnan(found[which])]
         if len(which):
             found[which] = _search(marginal, owner[which], tail[which], side, lowest[which], highest[which])
@@ -45,18 +45,18 @@ def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
 
 def _on_atoms(marginal: Marginal, tail: Array, upper: bool) -> Array:
     """The atom at which the CDF jumps over each probability, or nan if there is none."""
-    parts = marginal._split()
+    parts = marginal.split_atoms()
     if parts is None:
         return np.full(len(tail), np.nan)
-    atoms = parts[1]._rule()[0]
-    mass, jump = marginal._tail(atoms, upper), marginal._atom(atoms)
+    atoms = parts[1].quadrature_rule()[0]
+    mass, jump = marginal.tail_at(atoms, upper), marginal.atom_at(atoms)
     start = mass if upper else mass - jump
     hit = (jump > 0) & (start <= tail * (1 + TIE)) & (start + jump >= tail * (1 - TIE))
     return np.fmin.reduce(np.where(hit, atoms, np.nan), axis=0)
 
 
 def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: Array, highest: Array) -> Array:
-    start, scale = marginal._among(owner)._guess(tail, upper)
+    start, scale = marginal.among(owner).rough_quantile(tail, upper)
     scale = np.where((scale > 0) & (scale < np.inf), scale, np.ones_like(tail))
     margin = np.minimum(scale, highest - lowest) / 8
     start = np.where(np.isfinite(start), start, 0.0)
@@ -65,23 +65,23 @@ def _search(marginal: Marginal, owner: Array, tail: Array, upper: bool, lowest: 
     if marginal.discrete:
 
         def reached(x: Array, which: Array) -> Array:
-            mass = marginal._among(owner[which])._tail(x, upper)
+            mass = marginal.among(owner[which]).tail_at(x, upper)
             return mass <= tail[which] * (1 + TIE) if upper else mass >= tail[which] * (1 - TIE)
 
-        first = lowest if marginal._whole else np.nextafter(lowest, -np.inf)
-        return least(reached, first, highest, start, scale, marginal._whole)
+        first = lowest if marginal.integer else np.nextafter(lowest, -np.inf)
+        return least(reached, first, highest, start, scale, marginal.integer)
 
     def excess(x: Array, which: Array) -> tuple[Array, Array]:
-        some = marginal._among(owner[which])
-        log_mass = some._log_tail(x, upper)
+        some = marginal.among(owner[which])
+        log_mass = some.log_tail_at(x, upper)
         gap = log_mass - np.log(tail[which])
-        return -gap if upper else gap, np.exp(some._log_density(x) - log_mass)
+        return -gap if upper else gap, np.exp(some.log_density_at(x) - log_mass)
 
     return roots.root(excess, lowest, highest, start, 1 / scale)
 
 
 def from_moments(marginal: Marginal, p: Array, upper: bool) -> tuple[Array, Array]:
-    mean, sd = marginal._mean_and_sd()
+    mean, sd = marginal.mean_and_sd()
     score = special.ndtri(p)
     return mean + (-score if upper else score) * np.where(np.isfinite(sd), sd, 0.0), sd
 
@@ -94,7 +94,7 @@ def in_front(values: Array, marginal: Marginal) -> Array:
 def both_tails(marginal: Marginal, tails: Array) -> Array:
     """The lower quantiles at ascending probabilities up to a half, then the upper ones, all ascending."""
     p = in_front(tails, marginal)
-    return np.concatenate([marginal._quantile(p, False), marginal._quantile(p[::-1], True)])
+    return np.concatenate([marginal.quantile_at(p, False), marginal.quantile_at(p[::-1], True)])
 
 
 def ladder(marginal: Marginal) -> Array:
@@ -104,18 +104,18 @@ def ladder(marginal: Marginal) -> Array:
 def rule(marginal: Marginal) -> tuple[Array, Array]:
     """The tanh-sinh rule over probabilities, which singular ends and heavy tails do not trouble."""
     p, weights = TAILS, in_front(_WEIGHTS, marginal)
-    if not marginal._whole:
+    if not marginal.integer:
         values = both_tails(marginal, p)
         return values, np.broadcast_to(weights, values.shape)
 
-    # Whole numbers are summed one by one, as far as is practical.
-    first = marginal._quantile(np.array(1e-30), False)
+    # Integers are summed one by one, as far as is practical.
+    first = marginal.quantile_at(np.array(1e-30), False)
     count = 64
-    while (beyond := marginal._tail(first + count - 1, True)).max() > 1e-30 and count < _MOST_TERMS:
+    while (beyond := marginal.tail_at(first + count - 1, True)).max() > 1e-30 and count < _MOST_TERMS:
         count *= 4
     values = first + in_front(np.arange(count), marginal)
-    masses = np.exp(marginal._log_density(values))
+    masses = np.exp(marginal.log_density_at(values))
     if beyond.max() <= 1e-30:
         return values, masses
-    rest = marginal._quantile(beyond * in_front(np.concatenate([p, 1 - p[::-1]]), marginal), True)
+    rest = marginal.quantile_at(beyond * in_front(np.concatenate([p, 1 - p[::-1]]), marginal), True)
     return np.concatenate([values, rest]), np.concatenate([masses, beyond * weights])

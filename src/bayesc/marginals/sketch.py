@@ -11,18 +11,15 @@ from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.marginals.curve import Curve, interpolated, subdivided, tamed
-from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
-from bayesc.marginals.table import Table
+from bayesc.marginals.stand_ins import ROWS, within
 from bayesc.marginals.transform import IDENTITY, Monotone, link
 
 if TYPE_CHECKING:
     from bayesc.marginals.compounds import Compound
 
-_ROWS = 512  # elements at once
 _CACHED = 2**16  # numbers that stay in the processor's cache
-_WIDEST_TABLE = 2048
 
 
 # By how many ends of the support are finite: what an exponential family's log density may be affine in, beside `u`.
@@ -63,60 +60,25 @@ def _ladder(count: int, core: float, reach: float, times: int) -> Ladder:
 def stand_ins(compound: Compound, level: float) -> Iterator[tuple[Array, Marginal]]:
     """Groups of elements, each with the cheapest marginal that is right about them; at worst, the compound itself."""
     tolerance = 8e-4 * min(1 - level, 0.05)  # in probability
-    for start in range(0, compound.size, _ROWS):
-        members = np.arange(start, min(start + _ROWS, compound.size))
-        block = compound if compound.size <= _ROWS else compound.rows(members)
+    for start in range(0, compound.size, ROWS):
+        members = np.arange(start, min(start + ROWS, compound.size))
+        block = compound if compound.size <= ROWS else compound.rows(members)
         rest = np.arange(len(members))
-        if compound.rough and not block._split():
-            for good, stand_in in (_tables if compound._whole else _curves)(block, tolerance):
+        if compound.rough and not block.split_atoms():
+            for good, stand_in in (_tables if compound.integer else _curves)(block, tolerance):
                 yield members[rest[good]], stand_in
                 rest = rest[~good]
         if len(rest):
-            yield members[rest], block._take(rest)
-
-
-def tabulated(counts: Marginal) -> Iterator[tuple[Array, Marginal]]:
-    """As `stand_ins`, for whole numbers and to full precision. Elements of like spread go together."""
-    order = counts._mean_and_sd()[1].argsort()
-    for members in np.array_split(order, -(-counts.size // _ROWS)):
-        for good, table in _within(counts._take(members), (9, 25), 1e-10):
-            yield members[good], table
-            members = members[~good]
-        if len(members):
-            yield members, counts._take(members)
-
-
-def positions(
-    whole: Marginal, groups: Iterator[tuple[Array, Marginal]], level: float
-) -> tuple[Array, Array, Intervals]:
-    """`Marginal._positions`, from stand-ins."""
-    points, mode, pieces = np.empty((3, whole.size)), np.empty(whole.size), []
-    for members, stand_in in groups:
-        points[:, members], mode[members], found = Marginal._positions(stand_in, level)
-        pieces.append((members, found))
-    in_order = len(pieces) == 1 and (np.diff(members) > 0).all()
-    return points, mode, found if in_order else Intervals.joined(pieces)
+            yield members[rest], block.take(rest)
 
 
 def _tables(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
-    return _within(block.pruned(tolerance / 20), (6, 10), tolerance)
-
-
-def _within(counts: Marginal, reach: tuple[int, int], tolerance: float) -> Iterator[tuple[Array, Marginal]]:
-    """Which elements lie within so many sds below and above their means, and the table of those."""
-    (mean, sd), (lowest, highest) = counts._mean_and_sd(), counts._support()
-    first = np.maximum(np.floor(mean - reach[0] * sd), lowest)
-    width = (np.minimum(mean + reach[1] * sd + 4, highest) - first).max() + 1
-    if width <= _WIDEST_TABLE:
-        values = first + np.arange(width)[:, None]
-        masses = np.exp(counts._log_density(values))
-        if (good := masses.sum(axis=0) > 1 - tolerance).any():
-            yield good, Table(values.T[good], masses.T[good])
+    return within(block.pruned(tolerance / 20), (6, 10), tolerance)
 
 
 def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal]]:
     """Tries ever finer ladders on the elements that the last one failed."""
-    lowest, highest = block.parts._support()
+    lowest, highest = block.parts.ends()
     if block.discrete or lowest.min() != lowest.max() or highest.min() != highest.max():
         return
     onto = link(lowest.min(), highest.max())
@@ -139,14 +101,14 @@ def _by_density(light: Compound, onto: Monotone, u: Array, ladder: Ladder, toler
     density = np.fmax(_densities(light, onto, u) * np.exp(onto.log_slope(u)) * scale, 1e-300)
     logs, masses = np.log(density), density * ladder.weights
     doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
-    bend = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
-    good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (bend < 0.01)
+    curvature = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
+    good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (curvature < 0.01)
     return good, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times)
 
 
 def _by_cdf(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance: float) -> tuple[Array, Array]:
-    """The same from the CDF, which costs more, but is smooth where light and narrow nodes make the density a comb."""
-    below = light._tail(onto.forward(u).T, False).T
+    """The same from the CDF, which costs more, but is smooth where light and narrow nodes make the density spiky."""
+    below = light.tail_at(onto.forward(u).T, False).T
     scores = special.ndtri(np.clip(below, 1e-13, 1 - 1e-13))
     doubt = (np.abs(scores @ ladder.roughness) * np.exp(-(scores**2) / 2)).max(axis=1)
     covered = below[:, -1] - below[:, 0] > 1 - tolerance / 5
@@ -170,10 +132,10 @@ _ATTEMPTS = (
 
 def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, Array]:
     """Roughly where each element lies on the real line, and how widely."""
-    mean, sd = block._mean_and_sd()
+    mean, sd = block.mean_and_sd()
     if not np.isfinite(sd).all():
-        heaviest = light._at(np.asarray(light.weights.argmax()))
-        low, high = (block._spread(heaviest._quantile(np.array(0.16), side)) for side in (False, True))
+        heaviest = light.at_node(np.asarray(light.weights.argmax()))
+        low, high = (block.spread(heaviest.quantile_at(np.array(0.16), side)) for side in (False, True))
         mean, sd = np.where(np.isfinite(sd), [mean, sd], [(low + high) / 2, (high - low) / 2])
     if map is IDENTITY:
         return mean, sd
@@ -184,8 +146,8 @@ def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, 
 def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
     """At a row of points for each element."""
     parts, found = compound.parts, np.empty(u.shape)
-    if not isinstance(parts, Parametric) or any(rank for _, rank in parts._ranked()):
-        return np.exp(compound._log_density(onto.forward(u).T)).T
+    if not isinstance(parts, Parametric) or any(rank for _, rank in parts.ranked_arguments()):
+        return np.exp(compound.log_density_at(onto.forward(u).T)).T
     arguments = [each[:, None] if each.ndim == 2 else each for each in parts.arguments]
     count = len(compound.weights)
     step = max(1, _CACHED // (u.shape[1] * count))
@@ -222,7 +184,7 @@ def _factors(
     sample = (each[..., few] if each.ndim else each for each in arguments)
     expected = parts.family.log_density(numeric, onto.forward(u[:, witness, None, None]), *sample)
     offset = u - u[:, middle, None]
-    for statistic in _STATISTICS[sum(int(np.isfinite(end).all()) for end in parts._support())]:
+    for statistic in _STATISTICS[sum(int(np.isfinite(end).all()) for end in parts.ends())]:
         curved = statistic(u)
         curved = curved - curved[:, middle, None]
         (a, _, b), (c, _, d) = offset[:, anchors].T[..., None], curved[:, anchors].T[..., None]

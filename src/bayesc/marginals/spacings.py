@@ -31,24 +31,24 @@ def profile(ordered: Array) -> tuple[Array, Array]:
     count = ordered.shape[1]
     edges, shares, smoother = _smoother(count)
     raw = _raw(ordered, edges)
-    below, heights = np.broadcast_to(shares, (len(ordered), _NODES)), np.nan_to_num(raw) @ smoother
+    below, log_densities = np.broadcast_to(shares, (len(ordered), _NODES)), np.nan_to_num(raw) @ smoother
     awkward = np.flatnonzero((raw == _ATOM).any(axis=1) | _valleys(raw, _noise(ordered, edges)).any(axis=1))
     if not len(awkward):
-        return below, heights
+        return below, log_densities
     pieced = [_pieced(ordered[row]) for row in awkward]
     extra = max(0, max(len(each) for each, _ in pieced) - _NODES)
-    below, heights = (np.pad(each, ((0, 0), (0, extra)), "edge") for each in (below, heights))
+    below, log_densities = (np.pad(each, ((0, 0), (0, extra)), "edge") for each in (below, log_densities))
     for row, found in zip(awkward, pieced, strict=True):
-        below[row], heights[row] = (np.pad(each, (0, below.shape[1] - len(each)), "edge") for each in found)
-    return below, heights
+        below[row], log_densities[row] = (np.pad(each, (0, below.shape[1] - len(each)), "edge") for each in found)
+    return below, log_densities
 
 
-def summit(below: Array, heights: Array) -> Array:
+def summit(below: Array, log_densities: Array) -> Array:
     """The probability at which each row is highest, between its nodes. The extremes are too noisy to count."""
     rows = np.arange(len(below))[:, None]
-    top = np.where((np.abs(below - 0.5) < 0.495) | (heights == _ATOM), heights, -np.inf).argmax(axis=1)
+    top = np.where((np.abs(below - 0.5) < 0.495) | (log_densities == _ATOM), log_densities, -np.inf).argmax(axis=1)
     near = np.clip(top[:, None] + np.arange(-1, 2), 0, below.shape[1] - 1)
-    p, h = below[rows, near].T, heights[rows, near].T
+    p, h = below[rows, near].T, log_densities[rows, near].T
     shift = np.clip(np.nan_to_num((h[0] - h[2]) / (2 * (h[0] - 2 * h[1] + h[2]))), -0.5, 0.5)
     return np.where(h[1] == _ATOM, (p[1] + p[2]) / 2, p[1] + shift * (p[2] - p[0]) / 2)
 
@@ -105,24 +105,24 @@ def _pieced(ordered: Array) -> tuple[Array, Array]:
     shared = np.diff(steps) >= min(count, max(8, count // 100))
     cuts = sorted({0, count, *steps[:-1][shared].tolist(), *steps[1:][shared].tolist()})
     below: list[Array] = []
-    heights: list[Array] = []
+    log_densities: list[Array] = []
     for start, stop in (piece for ends in pairwise(cuts) for piece in _modes(ordered, *ends)):
         edges, shares, smoother = _smoother(stop - start)
         raw = _raw(ordered[None, start:stop], edges)[0]
         if ordered[start] == ordered[stop - 1] and (stop - start >= 8 or count < 8):
-            height = np.full(_NODES, _ATOM)
+            log_density = np.full(_NODES, _ATOM)
         else:
             finite = raw[np.abs(raw) < _ATOM]
-            height = np.clip(raw, finite.min(initial=0), finite.max(initial=-_ATOM)) @ smoother + np.log(
+            log_density = np.clip(raw, finite.min(initial=0), finite.max(initial=-_ATOM)) @ smoother + np.log(
                 (stop - start) / count
             )
         if start:  # the gap between two pieces, which is some times wider than its neighbours by chance alone
-            gap = min(heights[-1][-1], height[0], np.log(8 / count / (ordered[start] - ordered[start - 1])))
+            gap = min(log_densities[-1][-1], log_density[0], np.log(8 / count / (ordered[start] - ordered[start - 1])))
             below.append(np.array([start - 1, start]) / (count - 1))
-            heights.append(np.array([gap, gap]))
+            log_densities.append(np.array([gap, gap]))
         below.append((start + shares * (stop - start - 1)) / max(count - 1, 1))
-        heights.append(height)
-    return np.concatenate(below), np.concatenate(heights)
+        log_densities.append(log_density)
+    return np.concatenate(below), np.concatenate(log_densities)
 
 
 def _modes(ordered: Array, start: int, stop: int) -> list[tuple[int, int]]:

@@ -22,7 +22,7 @@ class Stacked(Rowwise):
         self._number(shape)
         self._parts, self._starts = parts, np.cumsum([0, *(each.size for each in parts)])
         self.method = least_exact(each.method for each in parts)
-        self.discrete, self._whole = all(each.discrete for each in parts), all(each._whole for each in parts)
+        self.discrete, self.integer = all(each.discrete for each in parts), all(each.integer for each in parts)
 
     def _groups(self, rows: Array) -> Iterator[tuple[Array, Marginal]]:
         """For each part in use, the flat positions in `rows` that it serves, and its elements there."""
@@ -31,7 +31,7 @@ class Stacked(Rowwise):
         order = part.argsort(kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(part[order])) + 1) if len(rows) else ():
             number = part[members[0]]
-            yield members, self._parts[number]._take(rows[members] - self._starts[number])
+            yield members, self._parts[number].take(rows[members] - self._starts[number])
 
     def _each(self, x: Array, function: Callable[[Marginal, Array], Array]) -> Array:
         shape = np.broadcast_shapes(x.shape, self.shape)
@@ -57,62 +57,66 @@ class Stacked(Rowwise):
                 found[position] = entry
         return found
 
-    def _log_density(self, x: Array) -> Array:
-        return self._each(x, lambda part, x: part._log_density(x))
+    def log_density_at(self, x: Array) -> Array:
+        return self._each(x, lambda part, x: part.log_density_at(x))
 
-    def _atom(self, x: Array) -> Array:
-        return self._each(x, lambda part, x: part._atom(x))
+    def atom_at(self, x: Array) -> Array:
+        return self._each(x, lambda part, x: part.atom_at(x))
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return self._each(x, lambda part, x: part._tail(x, upper))
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        return self._each(x, lambda part, x: part.tail_at(x, upper))
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
-        return self._each(x, lambda part, x: part._log_tail(x, upper))
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
+        return self._each(x, lambda part, x: part.log_tail_at(x, upper))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
-        return self._each(p, lambda part, p: part._quantile(p, upper))
+    def quantile_at(self, p: Array, upper: bool) -> Array:
+        return self._each(p, lambda part, p: part.quantile_at(p, upper))
 
-    def _support(self) -> tuple[Array, Array]:
-        lower, upper = self._gathered(lambda part: part._support())
+    def ends(self) -> tuple[Array, Array]:
+        lower, upper = self._gathered(lambda part: part.ends())
         return lower, upper
 
     def _moments(self) -> tuple[Array, Array]:
-        mean, sd = self._gathered(lambda part: part._mean_and_sd())
+        mean, sd = self._gathered(lambda part: part.mean_and_sd())
         return mean, sd
 
-    def _rule(self) -> tuple[Array, Array]:
-        return self._gathered(lambda part: part._rule()[0], 0.0), self._gathered(lambda part: part._rule()[1], 0.0)
+    def quadrature_rule(self) -> tuple[Array, Array]:
+        return self._gathered(lambda part: part.quadrature_rule()[0], 0.0), self._gathered(
+            lambda part: part.quadrature_rule()[1], 0.0
+        )
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self._each(np.empty((count, *self.shape)), lambda part, _: part._draw(count, rng))
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self._each(np.empty((count, *self.shape)), lambda part, _: part.sample(count, rng))
 
-    def _landmarks(self) -> Array:
-        return self._gathered(lambda part: part._landmarks())
+    def landmarks(self) -> Array:
+        return self._gathered(lambda part: part.landmarks())
 
-    def _mode(self) -> Array:
-        return self._gathered(lambda part: [part._mode()])[0]
+    def modes(self) -> Array:
+        return self._gathered(lambda part: [part.modes()])[0]
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
-        return Intervals.joined((members, part._hdi(level[members])) for members, part in self._groups(self._rows))
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
+        return Intervals.joined(
+            (members, part.hdi_pieces(level[members])) for members, part in self._groups(self._rows)
+        )
 
-    def _names(self) -> Sequence[dict[str, Any]]:
-        return self._listed(lambda part: part._names())
+    def family_entries(self) -> Sequence[dict[str, Any]]:
+        return self._listed(lambda part: part.family_entries())
 
-    def _entries(self, level: float) -> list[dict[str, Any]]:
-        return self._listed(lambda part: part._entries(level))
+    def summary_entries(self, level: float) -> list[dict[str, Any]]:
+        return self._listed(lambda part: part.summary_entries(level))
 
-    def _take(self, index: Array) -> Marginal:
-        rows = self._pick(self._rows, index)
+    def take(self, index: Array) -> Marginal:
+        rows = self.pick(self._rows, index)
         first, last = np.searchsorted(self._starts, [rows.min(initial=self._starts[-1]), rows.max(initial=0)], "right")
         if first != last:
-            return super()._take(index)
-        return self._parts[first - 1]._take(np.asarray(rows - self._starts[first - 1]))
+            return super().take(index)
+        return self._parts[first - 1].take(np.asarray(rows - self._starts[first - 1]))
 
     def with_moments(self, mean: ArrayLike, sd: ArrayLike) -> Marginal:
-        mean, sd, groups = self._spread(mean).ravel(), self._spread(sd).ravel(), list(self._groups(self._rows))
+        mean, sd, groups = self.spread(mean).ravel(), self.spread(sd).ravel(), list(self._groups(self._rows))
         parts = [part.with_moments(mean[members], sd[members]) for members, part in groups]
-        return stack(parts)._take(np.concatenate([members for members, _ in groups]).argsort().reshape(self.shape))
+        return stack(parts).take(np.concatenate([members for members, _ in groups]).argsort().reshape(self.shape))
 
     def with_method(self, method: str) -> Marginal:
         parts = [each.with_method(method) for each in self._parts]
-        return stack(parts)._take(self._rows)
+        return stack(parts).take(self._rows)

@@ -50,8 +50,8 @@ class Transformed(Marginal):
         self.shape = np.broadcast_shapes(base.shape, *map(np.shape, function.arguments))
         self.base, self.function = base.broadcast_to(self.shape), function
         self.method, self.discrete = base.method, base.discrete
-        rough = [self.base._guess(np.array(0.2), side)[0] for side in (False, True)]
-        ends = [self._spread(end) for end in self.base._support()]
+        rough = [self.base.rough_quantile(np.array(0.2), side)[0] for side in (False, True)]
+        ends = [self.spread(end) for end in self.base.ends()]
         self._rising = np.ones(self.shape, dtype=bool)
         for low, high in (np.clip(rough, *ends), ends):  # whichever pair the function can tell apart
             change = self._forward(high) - self._forward(low)
@@ -67,19 +67,19 @@ class Transformed(Marginal):
 
     def _back(self, y: Array) -> Array:
         """The inverse, which is infinite beyond the range, and exact at an atom in spite of rounding."""
-        lowest, highest = self._support()
+        lowest, highest = self.ends()
         x = self.function.inverse(np.clip(y, lowest, highest), *self.function.arguments)
         under, over = (y < lowest) | (y == -np.inf), (y > highest) | (y == np.inf)
         x = np.where(under | over, np.where(over == self._rising, np.inf, -np.inf), x)
-        atoms = self.base if self.discrete else parts[1] if (parts := self.base._split()) else None
+        atoms = self.base if self.discrete else parts[1] if (parts := self.base.split_atoms()) else None
         if atoms is None:
             return x
-        near = np.round(x) if atoms._whole else atoms._quantile(atoms._tail(x + 1e-12 * np.abs(x), False), False)
+        near = np.round(x) if atoms.integer else atoms.quantile_at(atoms.tail_at(x + 1e-12 * np.abs(x), False), False)
         return np.where(np.abs(self._forward(near) - y) <= 1e-14 * np.abs(y), near, x)
 
-    def _log_density(self, y: Array) -> Array:
+    def log_density_at(self, y: Array) -> Array:
         x = self._back(y)
-        density = self.base._log_density(x)
+        density = self.base.log_density_at(x)
         return density if self.discrete else np.fmax(density - self._log_slope(x), -np.inf)
 
     def _by_direction(self, find: Callable[[bool], Array]) -> Array:
@@ -88,49 +88,49 @@ class Transformed(Marginal):
             return find(not self._rising.any())
         return np.where(self._rising, find(False), find(True))
 
-    def _log_tail(self, y: Array, upper: bool) -> Array:
+    def log_tail_at(self, y: Array, upper: bool) -> Array:
         x = self._back(y)
         return self._by_direction(
-            lambda falling: self.base._log_tail(np.nextafter(x, -np.inf) if falling else x, upper != falling)
+            lambda falling: self.base.log_tail_at(np.nextafter(x, -np.inf) if falling else x, upper != falling)
         )
 
-    def _tail(self, y: Array, upper: bool) -> Array:
-        return np.exp(self._log_tail(y, upper))
+    def tail_at(self, y: Array, upper: bool) -> Array:
+        return np.exp(self.log_tail_at(y, upper))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         # A falling function turns the least value that reaches p into the greatest, unless the tie is broken.
         nudge = (1e-10 if upper else -1e-10) * np.minimum(p, 1 - p) * self.discrete
-        x = self._by_direction(lambda falling: self.base._quantile(p + falling * nudge, upper != falling))
+        x = self._by_direction(lambda falling: self.base.quantile_at(p + falling * nudge, upper != falling))
         return np.where(np.isnan(y := self._forward(x)) & np.isinf(x), self._limit(x), y)
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        quartiles = [self._quantile(np.array(0.25), side) for side in (False, True)]
-        return self._quantile(p, upper), quartiles[1] - quartiles[0]
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        quartiles = [self.quantile_at(np.array(0.25), side) for side in (False, True)]
+        return self.quantile_at(p, upper), quartiles[1] - quartiles[0]
 
     def _limit(self, x: Array) -> Array:
         return self._forward(np.clip(x, -1e150, 1e150))
 
-    def _support(self) -> tuple[Array, Array]:
-        first, last = (np.where(np.isnan(y := self._forward(end)), self._limit(end), y) for end in self.base._support())
+    def ends(self) -> tuple[Array, Array]:
+        first, last = (np.where(np.isnan(y := self._forward(end)), self._limit(end), y) for end in self.base.ends())
         first = np.where(np.isnan(first), np.where(self._rising, -np.inf, np.inf), first)
         last = np.where(np.isnan(last), np.where(self._rising, np.inf, -np.inf), last)
         # At a pole the sign of zero decides the sign of the infinity, which must follow the direction instead.
         lowest, highest = np.where(self._rising, first, last), np.where(self._rising, last, first)
         return np.where(np.isinf(lowest), -np.inf, lowest), np.where(np.isinf(highest), np.inf, highest)
 
-    def _split(self) -> tuple[Array, Marginal, Marginal] | None:
-        parts = self.base._split()
+    def split_atoms(self) -> tuple[Array, Marginal, Marginal] | None:
+        parts = self.base.split_atoms()
         return parts and (parts[0], Transformed(parts[1], self.function), Transformed(parts[2], self.function))
 
-    def _rule(self) -> tuple[Array, Array]:
-        values, weights = self.base._rule()
+    def quadrature_rule(self) -> tuple[Array, Array]:
+        values, weights = self.base.quadrature_rule()
         return self._forward(values), weights
 
     def _moments(self) -> tuple[Array, Array]:
-        x, weights = self.base._rule()
+        x, weights = self.base.quadrature_rule()
         values, growth = self._forward(x), moments.growth(self.base, self._log_slope)
         if isinstance(self.base, Parametric) and not self.discrete:
-            for step, end, power in zip((1, -1), self.base._support(), growth, strict=True):
+            for step, end, power in zip((1, -1), self.base.ends(), growth, strict=True):
                 values = self._continued(values[::step], x[::step], end, power, -step)[::step]
         below, above = np.where(self._rising, growth, growth[::-1])
         if self.discrete:  # an atom may lie on a pole
@@ -145,28 +145,28 @@ class Transformed(Marginal):
         anchor = np.minimum(blurred.sum(axis=0), len(tails) - 1)
         at, value = (np.take_along_axis(each, anchor[None], 0) for each in (x, values))
         depth = np.log(tails[anchor] / in_front(tails, self))
-        slope = np.exp(self._log_slope(at) + np.log(tails[anchor]) - self.base._log_density(at))
+        slope = np.exp(self._log_slope(at) + np.log(tails[anchor]) - self.base.log_density_at(at))
         further = value + np.where(self._rising, outward, -outward) * slope * depth * special.exprel(power * depth)
         return np.where(blurred & np.isfinite(further) & np.isfinite(end), further, values)
 
-    def _draw(self, count: int, rng: np.random.Generator) -> Array:
-        return self._forward(self.base._draw(count, rng))
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self._forward(self.base.sample(count, rng))
 
-    def _landmarks(self) -> Array:
-        far = self.base._quantile(in_front(np.array([1e-200, 1e-80, 1e-30]), self), False)
-        return self._forward(np.concatenate([self.base._landmarks(), far]))
+    def landmarks(self) -> Array:
+        far = self.base.quantile_at(in_front(np.array([1e-200, 1e-80, 1e-30]), self), False)
+        return self._forward(np.concatenate([self.base.landmarks(), far]))
 
-    def _mode(self) -> Array:
-        return self._forward(self.base._mode()) if self.discrete else super()._mode()
+    def modes(self) -> Array:
+        return self._forward(self.base.modes()) if self.discrete else super().modes()
 
-    def _hdi(self, level: Array, tails: Array | None = None) -> Intervals:
+    def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
         if not self.discrete:
-            return super()._hdi(level, tails)
-        found = self.base._hdi(level)
-        arguments = [self._pick(each, found.owner) for each in self.function.arguments]
+            return super().hdi_pieces(level, tails)
+        found = self.base.hdi_pieces(level)
+        arguments = [self.pick(each, found.owner) for each in self.function.arguments]
         ends = np.sort(self.function.forward(np.array(found[1:]), *arguments), axis=0)
         return Intervals.joined([(np.arange(self.size), Intervals(found.owner, *ends))])
 
     def _narrow(self, index: Array) -> None:
-        self.base, self._rising = self.base._take(index), self._pick(self._rising, index)
-        self.function = self.function._replace(arguments=tuple(self._pick(a, index) for a in self.function.arguments))
+        self.base, self._rising = self.base.take(index), self.pick(self._rising, index)
+        self.function = self.function._replace(arguments=tuple(self.pick(a, index) for a in self.function.arguments))

@@ -12,7 +12,7 @@ from bayesc.marginals.entries import plain
 from bayesc.marginals.marginal import Marginal, quietly
 from bayesc.marginals.mixture import Mixture
 from bayesc.marginals.parametric import Parametric
-from bayesc.marginals.table import Table
+from bayesc.marginals.table import ProbabilityTable
 
 
 @quietly
@@ -20,14 +20,14 @@ def truncated(base: Marginal, lower: ArrayLike = -np.inf, upper: ArrayLike = np.
     """Both bounds are included."""
     lower, upper = np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
     base = base.broadcast_to(np.broadcast_shapes(base.shape, lower.shape, upper.shape))
-    if parts := base._split():
+    if parts := base.split_atoms():
         shares, pieces = (parts[0], 1 - parts[0]), parts[1:]
         logs = np.stack([np.log(w) + log_mass(each, lower, upper) for w, each in zip(shares, pieces, strict=True)], -1)
         return Mixture(np.exp(logs - logs.max(-1, keepdims=True)), [truncated(each, lower, upper) for each in pieces])
-    if base.discrete and not base._whole:
-        values, masses = base._rule()
+    if base.discrete and not base.integer:
+        values, masses = base.quadrature_rule()
         kept = np.where((values >= lower) & (values <= upper), masses, 0.0)
-        return Table(np.moveaxis(values, 0, -1), np.moveaxis(kept, 0, -1)).with_method(base.method)
+        return ProbabilityTable(np.moveaxis(values, 0, -1), np.moveaxis(kept, 0, -1)).with_method(base.method)
     return Truncated(base, lower, upper)
 
 
@@ -39,100 +39,100 @@ def log_mass(marginal: Marginal, lower: Array, upper: Array) -> Array:
 class Truncated(Marginal):
     def __init__(self, base: Marginal, lower: Array, upper: Array) -> None:
         self.base, self.lower, self.upper, self.shape = base, lower, upper, base.shape
-        self.method, self.discrete, self._whole, self._one_peak = (
+        self.method, self.discrete, self.integer, self.unimodal = (
             base.method,
             base.discrete,
-            base._whole,
-            base._one_peak,
+            base.integer,
+            base.unimodal,
         )
-        self._log_kept = log_mass(base, lower, upper)
+        self.log_kept = log_mass(base, lower, upper)
 
-    def _log_density(self, x: Array) -> Array:
-        return np.where((x >= self.lower) & (x <= self.upper), self.base._log_density(x) - self._log_kept, -np.inf)
+    def log_density_at(self, x: Array) -> Array:
+        return np.where((x >= self.lower) & (x <= self.upper), self.base.log_density_at(x) - self.log_kept, -np.inf)
 
-    def _log_tail(self, x: Array, upper: bool) -> Array:
+    def log_tail_at(self, x: Array, upper: bool) -> Array:
         start = _before(self.base, self.lower)
         x = np.clip(x, start, self.upper)
         part = _log_between(self.base, x, self.upper) if upper else _log_between(self.base, start, x)
-        return np.minimum(part - self._log_kept, 0.0)
+        return np.minimum(part - self.log_kept, 0.0)
 
-    def _tail(self, x: Array, upper: bool) -> Array:
-        return np.exp(self._log_tail(x, upper))
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        return np.exp(self.log_tail_at(x, upper))
 
-    def _quantile(self, p: Array, upper: bool) -> Array:
+    def quantile_at(self, p: Array, upper: bool) -> Array:
         if not isinstance(self.base, Parametric):
-            return super()._quantile(p, upper)
+            return super().quantile_at(p, upper)
         # In either tail of the base, the answer's mass is a weighted mean of the bounds' masses.
         shares = (np.log1p(-p), np.log(p))[:: -1 if upper else 1]
         ends = _before(self.base, self.lower), self.upper
         below, above = (
-            np.logaddexp(*(share + self.base._log_tail(end, side) for share, end in zip(shares, ends, strict=True)))
+            np.logaddexp(*(share + self.base.log_tail_at(end, side) for share, end in zip(shares, ends, strict=True)))
             for side in (False, True)
         )
-        return np.clip(self.base.tails.invert(below, above, *self.base.arguments), *self._support())
+        return np.clip(self.base.tails.invert(below, above, *self.base.arguments), *self.ends())
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self.base._guess(p, upper)
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
+        return self.base.rough_quantile(p, upper)
 
-    def _support(self) -> tuple[Array, Array]:
-        lower, upper = (np.ceil(self.lower), np.floor(self.upper)) if self._whole else (self.lower, self.upper)
-        least, most = self.base._support()
+    def ends(self) -> tuple[Array, Array]:
+        lower, upper = (np.ceil(self.lower), np.floor(self.upper)) if self.integer else (self.lower, self.upper)
+        least, most = self.base.ends()
         return np.maximum(lower, least), np.minimum(upper, most)
 
-    def _rule(self) -> tuple[Array, Array]:
+    def quadrature_rule(self) -> tuple[Array, Array]:
         if not isinstance(self.base, Mixture):
-            return super()._rule()
+            return super().quadrature_rule()
         # Between distant modes the quantile function all but jumps, so each component is integrated by itself.
         rules = [
-            (np.log(weight) - self._log_kept, Truncated(each, self.lower, self.upper))
-            for weight, each in self.base._present()
+            (np.log(weight) - self.log_kept, Truncated(each, self.lower, self.upper))
+            for weight, each in self.base.present()
         ]
-        found = [(np.exp(share + each._log_kept), *each._rule()) for share, each in rules]
+        found = [(np.exp(share + each.log_kept), *each.quadrature_rule()) for share, each in rules]
         return np.concatenate([x for _, x, _ in found]), np.concatenate([share * w for share, _, w in found])
 
     def _moments(self) -> tuple[Array, Array]:
         found = super()._moments()
-        if np.isfinite(self.base._mean_and_sd()[1]).all():
+        if np.isfinite(self.base.mean_and_sd()[1]).all():
             return found
         return moments.overruled(*found, *moments.growth(self))
 
-    def _landmarks(self) -> Array:
-        return np.concatenate([super()._landmarks(), np.clip(self.base._landmarks(), *self._support())])
+    def landmarks(self) -> Array:
+        return np.concatenate([super().landmarks(), np.clip(self.base.landmarks(), *self.ends())])
 
-    def _mode(self) -> Array:
-        if not self._one_peak:
-            return super()._mode()
-        lower, upper = map(self._spread, self._support())
-        candidates = np.stack([np.clip(self.base._mode(), lower, upper), lower, upper])
-        return candidates[self._log_density(candidates).argmax(axis=0), np.arange(self.size)]
+    def modes(self) -> Array:
+        if not self.unimodal:
+            return super().modes()
+        lower, upper = map(self.spread, self.ends())
+        candidates = np.stack([np.clip(self.base.modes(), lower, upper), lower, upper])
+        return candidates[self.log_density_at(candidates).argmax(axis=0), np.arange(self.size)]
 
-    def _names(self) -> Sequence[dict[str, Any]]:
+    def family_entries(self) -> Sequence[dict[str, Any]]:
         lower, upper = (
-            plain(self._spread(np.where(np.isinf(end), np.nan, end)).ravel()) for end in (self.lower, self.upper)
+            plain(self.spread(np.where(np.isinf(end), np.nan, end)).ravel()) for end in (self.lower, self.upper)
         )
         return [
             {"family": "Truncated", "params": {"base": name, "lower": low, "upper": high}} if name else {}
-            for name, low, high in zip(self.base._names(), lower, upper, strict=True)
+            for name, low, high in zip(self.base.family_entries(), lower, upper, strict=True)
         ]
 
     def _narrow(self, index: Array) -> None:
-        self.base = self.base._take(index)
-        self.lower, self.upper, self._log_kept = (
-            self._pick(each, index) for each in (self.lower, self.upper, self._log_kept)
+        self.base = self.base.take(index)
+        self.lower, self.upper, self.log_kept = (
+            self.pick(each, index) for each in (self.lower, self.upper, self.log_kept)
         )
 
 
 def _before(marginal: Marginal, lower: Array) -> Array:
     """The greatest value that an included lower bound leaves out."""
-    if marginal._whole:
+    if marginal.integer:
         return np.ceil(lower) - 1
     return np.nextafter(lower, -np.inf) if marginal.discrete else lower
 
 
 def _log_between(marginal: Marginal, start: Array, end: Array) -> Array:
     """Above `start` and up to `end`: the difference is taken within the smaller tail, where no digit is lost."""
-    below_end, above_start = marginal._log_tail(end, False), marginal._log_tail(start, True)
+    below_end, above_start = marginal.log_tail_at(end, False), marginal.log_tail_at(start, True)
     on_left = below_end < above_start
     whole = np.minimum(below_end, above_start)
-    cut = np.where(on_left, marginal._log_tail(start, False), marginal._log_tail(end, True))
+    cut = np.where(on_left, marginal.log_tail_at(start, False), marginal.log_tail_at(end, True))
     return np.where(cut < whole, whole + numeric.log1mexp(cut - whole), -np.inf)

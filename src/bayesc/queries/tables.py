@@ -102,7 +102,7 @@ class Tables:
         atoms, masses = atoms[masses > self._left_out], masses[masses > self._left_out]
         rest, pilot = 1 - masses.sum(), pilot[~np.isin(pilot, atoms)]
         if rest < self._left_out * 100:
-            return marginals.Table(atoms, masses)
+            return marginals.ProbabilityTable(atoms, masses)
 
         def continuous_cdf(x: Array) -> Array:
             return (cdf(x) - (x[..., None] >= atoms) @ masses) / rest
@@ -118,4 +118,4 @@ class Tables:
 
 def _of_values(values: Array, cdf: Function) -> Marginal:
     masses = np.maximum(np.diff(cdf(values[:-1] / 2 + values[1:] / 2), prepend=0, append=1), 0)
-    return marginals.Table(values[masses > 0], masses[masses > 0])
+    return marginals.ProbabilityTable(values[masses > 0], masses[masses > 0])

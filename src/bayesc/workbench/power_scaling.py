@@ -182,9 +182,9 @@ def _like(unscaled: marginals.Marginal, x: Array, weights: Array) -> marginals.M
     """Weighted draws as a distribution that is discrete, or has a spike, where the unscaled one does."""
     on_atom = np.asarray(unscaled.atom(x) > 0.01) | unscaled.discrete
     if on_atom.all() or not on_atom.any():
-        return marginals.Table(x, weights) if on_atom.any() else marginals.from_points(x, weights)
+        return marginals.ProbabilityTable(x, weights) if on_atom.any() else marginals.from_points(x, weights)
     atoms, rest = weights[on_atom], weights[~on_atom]
-    parts = [marginals.Table(x[on_atom], atoms), marginals.from_points(x[~on_atom], rest / rest.sum())]
+    parts = [marginals.ProbabilityTable(x[on_atom], atoms), marginals.from_points(x[~on_atom], rest / rest.sum())]
     return marginals.Mixture(np.array([atoms.sum(), rest.sum()]), parts)
 
 

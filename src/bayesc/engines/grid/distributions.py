@@ -14,7 +14,7 @@ from bayesc.expr import Array, Node, derivative, interval, leaves, ops
 from bayesc.marginals import Marginal
 from bayesc.marginals.adaptive import from_cdf
 from bayesc.marginals.mixture import Mixture
-from bayesc.marginals.table import Table
+from bayesc.marginals.table import ProbabilityTable
 from bayesc.marginals.transform import Monotone, link
 
 _ROUNDS = (30, 8, 4)  # of refining a distribution function, each a whole pass, by the number of axes
@@ -108,9 +108,9 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
     moving = ~np.isin(values, atoms) & ~np.isnan(values) & (weights > 0)
     rest = 1 - masses.sum()
     if rest < 1e-7 or weights[moving].sum() < 1e-7:
-        return Table(atoms, masses) if len(atoms) else Table([np.nan], [1.0])
+        return ProbabilityTable(atoms, masses) if len(atoms) else ProbabilityTable([np.nan], [1.0])
     if len(np.unique(values[moving & (weights > 1e-9)])) < 8 and not len(atoms):  # a constant, but for rounding
-        return Table([np.median(values[moving])], [1.0])
+        return ProbabilityTable([np.median(values[moving])], [1.0])
     below = cumulative(posterior, node, what)
 
     def without_atoms(x: Array) -> Array:
@@ -119,4 +119,4 @@ def _with_atoms(posterior: Posterior, node: Node, function: Function, what: str)
     near = np.quantile(values[moving], _LANDMARKS, weights=weights[moving], method="inverted_cdf")
     size = target.size - 1
     curve = from_cdf(without_atoms, *interval(node, {}), near, _NOISE[size] / rest, _ROUNDS[size])
-    return Mixture([1 - rest, rest], [Table(atoms, masses), curve]) if len(atoms) else curve
+    return Mixture([1 - rest, rest], [ProbabilityTable(atoms, masses), curve]) if len(atoms) else curve

@@ -11,7 +11,7 @@ from bayesc.engines.grid.lines import Lines
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
 from bayesc.marginals.curve import Curve, refined
-from bayesc.marginals.table import Table
+from bayesc.marginals.table import ProbabilityTable
 from bayesc.marginals.transform import Monotone
 from bayesc.numerics import panels
 
@@ -75,7 +75,7 @@ def integers_of(outer: Lines, exactly: Callable[[Array], Array] | None) -> tuple
 
 def of_integers(values: Array, masses: Array) -> Marginal:
     kept = (masses > 0) & ~np.isnan(values)
-    return Table(values[kept], masses[kept])
+    return ProbabilityTable(values[kept], masses[kept])
 
 
 def _in_order(outer: Lines) -> Array:

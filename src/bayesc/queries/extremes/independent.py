@@ -67,24 +67,24 @@ class Extreme(Marginal):
         """For each entrant, in a new last axis, the log probability that `x` beats it."""
         return (self.entrants.log_cdf if self.greatest else self.entrants.log_sf)(x[..., None])
 
-    def _log_density(self, x: Array) -> Array:
+    def log_density_at(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.log(
                 np.exp(self.entrants.log_density(x[..., None]) + sums_of_others(self.log_beaten(x))).sum(axis=-1)
             )
 
-    def _tail(self, x: Array, upper: bool) -> Array:
+    def tail_at(self, x: Array, upper: bool) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shape))
         if upper != self.greatest:
             return np.exp(self.log_beaten(x).sum(axis=-1))
         beyond = (self.entrants.sf if upper else self.entrants.cdf)(x[..., None])
         return -np.expm1(np.log1p(-beyond).sum(axis=-1))
 
-    def _support(self) -> tuple[Array, Array]:
+    def ends(self) -> tuple[Array, Array]:
         lower, upper = (self._pick_extreme(end) for end in self.entrants.support())
         return lower, upper
 
-    def _guess(self, p: Array, upper: bool) -> tuple[Array, Array]:
+    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
         quartiles = self._pick_extreme(self.entrants.quantile(np.array([[0.25], [0.75]])))
         start = self._pick_extreme((self.entrants.isf if upper else self.entrants.quantile)(p[..., None]))
         return start, quartiles[1] - quartiles[0]
