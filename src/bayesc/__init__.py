@@ -7,11 +7,10 @@ from bayesc.errors import BayesError, DataError, ImproperError, MethodError, Plu
 
 if TYPE_CHECKING:
     from bayesc.api.lookup import lookup
-    from bayesc.api.model import Model, compile, load
+    from bayesc.api.model import Model, compile, load, restore
     from bayesc.api.posterior import Posterior
     from bayesc.conjugacy.kernels.plugins import register
     from bayesc.conjugacy.kernels.table import Kernel
-    from bayesc.updating import restore
 
 # Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
@@ -22,7 +21,7 @@ _HOMES = {
     "load": "api.model",
     "lookup": "api.lookup",
     "register": "conjugacy.kernels.plugins",
-    "restore": "updating",
+    "restore": "api.model",
 }
 
 __all__ = [

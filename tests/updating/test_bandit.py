@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import bayesc
+from bayesc.api.posterior import LivePosterior
 from bayesc.updating import bandit
 
 ARMS = ["A", "B", "C"]
@@ -43,13 +44,13 @@ def test_a_loop_equals_one_fit(spec, row_from, quick, monkeypatch):
     post = model.start({"arm": ARMS})
     for row in rows:
         post = post.update(row)
-    assert isinstance(post, bandit.Live) == quick
+    assert isinstance(post, LivePosterior) == quick
     whole = model.fit(pd.DataFrame([{name: np.ravel(value)[0] for name, value in row.items()} for row in rows]))
     draws, expected = post.sample(4000, 1), whole.sample(4000, 1)
     assert {name: x.shape for name, x in draws.items()} == {name: x.shape for name, x in expected.items()}
     assert (np.abs(draws["p"].mean(axis=0) - whole["p"].mean()) < 0.07 * whole["p"].sd()).all()
     if quick:
-        np.testing.assert_allclose(post._arguments["p"], np.broadcast_arrays(*whole["p"].arguments), rtol=1e-12)
+        np.testing.assert_allclose(post._live._arguments["p"], np.broadcast_arrays(*whole["p"].arguments), rtol=1e-12)
     assert post.log_evidence == pytest.approx(whole.log_evidence, abs=1e-9)
     np.testing.assert_allclose(post["p"].mean(), whole["p"].mean(), rtol=1e-10)
     assert post.warnings == whole.warnings
@@ -59,7 +60,7 @@ def test_arms_may_be_numbered():
     post = bayesc.compile("p ~ Beta(1, 1, size=3); y ~ Bernoulli(p[arm])").start()
     for arm in (2, 0, 2):
         post = post.update({"arm": arm, "y": 1})
-    assert isinstance(post, bandit.Live)
+    assert isinstance(post, LivePosterior)
     np.testing.assert_allclose(post["p"].mean(), [2 / 3, 1 / 2, 3 / 4])
 
 
@@ -67,7 +68,7 @@ def test_an_impossible_row_is_refused_at_once():
     post = bayesc.compile("r ~ Gamma(2, 1); k ~ Poisson(r * t)").start()
     for t in (1, 2, 3):
         post = post.update({"t": t, "k": 1})
-    assert isinstance(post, bandit.Live)
+    assert isinstance(post, LivePosterior)
     with pytest.raises(bayesc.BayesError):
         post.update({"t": 0, "k": 1})
 
@@ -103,7 +104,7 @@ def test_a_bad_row_is_refused_at_once(live, y):
 
 def test_a_new_level_starts_from_its_prior_and_the_loop_goes_on(live, tmp_path):
     post = live.update({"arm": "AA", "y": 1}).update({"arm": "AA", "y": 1})
-    assert isinstance(post, bandit.Live)
+    assert isinstance(post, LivePosterior)
     post.save(tmp_path / "state.json")
     np.testing.assert_allclose(bayesc.restore(tmp_path / "state.json")["p"].mean(), [3 / 6, 4 / 7, 2 / 6, 2 / 5])
 

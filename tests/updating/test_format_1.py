@@ -43,14 +43,13 @@ def test_a_released_file_opens_prints_and_updates(name, tmp_path):
 @pytest.mark.parametrize("name", ["squares", "squares_by_group", "squares_of_matrix"])
 def test_statistics_outlast_another_order_of_terms(name):
     """Writing the mean backwards does to the graph what a new canonical order would."""
-    from bayesc import updating
     from bayesc.fit.stages import checked_options
-    from bayesc.updating import state
+    from bayesc.updating import learning, state
 
     saved = state.read(FILES / f"{name}.json")
     mean = saved.spec.rpartition("Normal(")[2].rpartition(",")[0]
     model = bayesc.compile(saved.spec.replace(mean, " + ".join(reversed(mean.split(" + ")))))
-    later = updating.solved(model, saved.history, checked_options()).update(ANSWERS[name]["batch"])
+    later = learning.solved(model, saved.history, checked_options()).update(ANSWERS[name]["batch"])
     assert_moments(later, ANSWERS[name]["updated"])
 
 

@@ -1,37 +1,29 @@
-"""A compiled spec."""
+"""A compiled spec, and the ways to get one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sized
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesc import model as checker
-from bayesc import syntax
 from bayesc.api.posterior import Groups, Posterior
-from bayesc.data import Dataset, bind
-from bayesc.data.binding import opened
-from bayesc.data.column import MOST_COPIED
-from bayesc.data.options import DEFAULTS, ReadOptions
-from bayesc.data.reading import Readings
+from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.engines.result import Options
 from bayesc.errors import SpecError, check_type, checked_path, nearest
-from bayesc.fit.stages import Timings, checked_options, fit_graph
-from bayesc.model.spec.joined import rows_apart
+from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.stages import checked_options
+from bayesc.updating.first_fit import fit_data
 
 if TYPE_CHECKING:
-    from bayesc.api.explain import Explanation
+    from bayesc.fit.explain import Explanation
 
 
-class Model:
+class Model(Compiled[Posterior]):
     """A spec that has been parsed and checked, ready to be fitted to any data."""
 
     def __init__(self, text: str, source: str = "<spec>") -> None:
-        self.text, self.source = text, source
-        self.program = checker.check(syntax.parse(text, source))
+        super().__init__(text, source, Posterior)
 
     def __repr__(self) -> str:
         return self.text.strip()
@@ -43,12 +35,6 @@ class Model:
         from bayesc.workbench import pages
 
         return pages.display(self)
-
-    def bind(
-        self, data: Any = None, set: Settings = (), read: ReadOptions = DEFAULTS, readings: Readings | None = None
-    ) -> Dataset:
-        """The columns that this spec takes from one source of data, or from a list of them."""
-        return bind(self.program.wants, sources_of(data), set, read, readings)
 
     def fit(
         self,
@@ -65,30 +51,14 @@ class Model:
         unless `keep_rows` is set for checks and plots that need the rows. The options are those of `bayesc run`:
         encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
-        read = ReadOptions.taken_from(options)
-        checked, timings = checked_options(**options), Timings()
-        if keep_rows:
-            dataset = self.bind(data, set, read)
-            dataset |= {name: column.copied() for name, column in dataset.items()}
-            return self.fit_dataset(dataset, checked, timings, predict=self._new_rows(predict, read, dataset))
-        with ExitStack() as files:
-            with timings.of("data"):
-                dataset, unread = files.enter_context(opened(self.program.wants, sources_of(data), set, read))
-                new_rows = self._new_rows(predict, read, dataset)
-            if rows_apart(self.program, dataset):  # for which no statistics can stand
-                dataset |= {name: column.copied() for name, column in dataset.items()}
-            elif unread or any(column.values.size > MOST_COPIED for column in dataset.values()):
-                from bayesc import updating
-
-                return updating.fit_large(self, dataset, unread, checked, timings, new_rows)
-        return self.fit_dataset(dataset, checked, timings, predict=new_rows)
+        return fit_data(self, data, set, options, predict, keep_rows)
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
-        from bayesc import updating
+        from bayesc.updating import learning
 
         read = ReadOptions.taken_from(options)
-        return updating.start(self, sources_of(levels), set, read, checked_options(**options))
+        return learning.start(self, sources_of(levels), set, read, checked_options(**options))
 
     def fit_by(
         self,
@@ -100,27 +70,18 @@ class Model:
         **options: Any,
     ) -> Groups:
         """A separate fit for each level of a column. A row of `predict` is predicted by the fit of its own level."""
-        from bayesc.api.splitting import fit_by
+        from bayesc.fit.splitting import fit_by
 
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
         read = ReadOptions.taken_from(options)
         new_sources = None if predict is None else sources_of(predict)
-        return fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
-
-    def fit_dataset(self, dataset: Dataset, options: Options, timings: Timings, **changes: Any) -> Posterior:
-        """`changes` go to `model.elaborate`: other constants or priors, or new rows."""
-        with timings.of("model"):
-            graph = checker.elaborate(self.program, dataset, **changes)
-        return Posterior(self, dataset, options, fit_graph(graph, options, timings))
-
-    def _new_rows(self, predict: Any, read: ReadOptions, fitted: Dataset) -> Dataset | None:
-        if predict is None:
-            return None
-        return bind(self.program.wants, sources_of(predict), read=read._replace(sheet=None), lookups=fitted.lookups)
+        return Groups(
+            column, fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
+        )
 
     def explain(self, data: Any = None, *, set: Settings = (), **options: Any) -> Explanation:
         """For each variable the rule and its derivation, or why none applies, and the method that will run."""
-        from bayesc.api.explain import explain
+        from bayesc.fit.explain import explain
 
         read = ReadOptions.taken_from(options)
         checked_options(**options)
@@ -131,22 +92,6 @@ class Model:
         from bayesc.api.emit import emit
 
         return emit(self, to, dialect)
-
-
-def sources_of(data: Any) -> list[Any]:
-    if isinstance(data, list | tuple) and not (
-        data and is_record(data[0]) and is_record(data[-1]) and all(isinstance(row, Mapping) for row in data)
-    ):
-        return list(data)
-    return [] if data is None else [data]
-
-
-def is_record(source: Any) -> bool:
-    """One row of a list of rows, as opposed to one table of a list of tables."""
-    return isinstance(source, Mapping) and not any(
-        isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1)
-        for value in source.values()
-    )
 
 
 def compile(text: str) -> Model:
@@ -177,3 +122,10 @@ def _fix_for_missing(file: Path) -> str:
         if close := nearest(file.name, (other.name for other in file.parent.glob("*.bayes") if other != file)):
             return f"did you mean {file.parent / close}?"
     return "check the path"
+
+
+def restore(path: str | PathLike[str], **options: Any) -> Posterior:
+    """The posterior that `save` wrote. The options of its fit hold, but for those given here."""
+    from bayesc.updating import saving
+
+    return saving.restore(Model, path, options)

@@ -1,9 +1,8 @@
-"""A fitted model. Summaries and answers are computed when they are asked for."""
+"""A fitted model with its conveniences: tables, pictures, updates and files."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -11,26 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc.data import Dataset
+from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.engines.result import Options, Result
-from bayesc.errors import MethodError, SpecError, check_type, nearest
-from bayesc.expr import Array, ops
+from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
-from bayesc.fit.stages import Fit, Timings
-from bayesc.marginals import Marginal
-from bayesc.marginals.marginal import least_exact
-from bayesc.model.graph import Graph, Quantity
-from bayesc.plan.part import Escape
+from bayesc.fit.compiled import sources_of
+from bayesc.fit.groups import FittedGroups
+from bayesc.fit.stages import Fit, checked_options
 from bayesc.report import files, text
 from bayesc.report.strict import FORMAT
-from bayesc.report.summary import LONGEST_VECTOR, listed
+from bayesc.report.summary import LONGEST_VECTOR
 from bayesc.report.tables import printable
+from bayesc.updating.updatable import Updatable
 
 if TYPE_CHECKING:
-    from bayesc.api.model import Model
-    from bayesc.updating import History
-
-_LONGEST_WHOLE = 2000
+    from bayesc.updating.bandit import Live
+    from bayesc.updating.history import History
 
 
 class Shown:
@@ -46,11 +41,11 @@ class Shown:
 
         return pages.display(self)
 
-    def plot(self, kind: str = "posterior", names: Any = None, path: Any = None, **more: Any) -> Any:
+    def plot(self, kind: str | None = None, names: Any = None, path: Any = None, **more: Any) -> Any:
         """A matplotlib figure: posterior, forest, batches, predictive, trace or joint. A `path` saves it too."""
-        from bayesc.workbench import pictures
+        from bayesc.workbench.pictures.kinds import plot
 
-        return pictures.plot(self, kind, names, path, **more)
+        return plot(self, kind, names, path, **more)
 
     def report(self, path: str | PathLike[str], command: str | None = None) -> None:
         """Writes one HTML file that needs no network. `command` is shown there as the way to repeat it."""
@@ -59,159 +54,12 @@ class Shown:
         pages.report(self, path, command)
 
 
-class Posterior(Shown):
-    batch_sheets: tuple[str, ...] = ()  # those of workbooks that its last update read
-
-    def __init__(self, model: Model, dataset: Dataset, options: Options, fit: Fit) -> None:
-        self.model, self.dataset, self.options, self.fit = model, dataset, options, fit
-
-    @property
-    def graph(self) -> Graph:
-        return self.fit.graph
-
-    @property
-    def timings(self) -> Timings:
-        return self.fit.timings
-
-    @property
-    def results(self) -> list[Result]:
-        """Of the engines that had anything to solve."""
-        return [result for _, result in self.fit.solved if result]
-
-    @property
-    def files(self) -> list[str]:
-        """The spec and the data, where they came from files."""
-        names = dict.fromkeys([self.model.source, *(column.origin.name for column in self.dataset.values())])
-        return [name for name in names if os.path.isfile(name)]  # noqa: PTH113 (Path.is_file refuses a long name)
-
-    @property
-    def method(self) -> str:
-        """The least exact method among the parameters."""
-        if self.graph.symbolic:
-            return "symbolic"
-        methods = [result.method for result in self.results]
-        if "mcmc" not in methods:  # what was integrated out may have no marginal in closed form
-            methods += [self[quantity.name].method for quantity in self.graph.having("parameter")]
-        return least_exact(methods)
-
-    @property
-    def conjugate(self) -> bool:
-        return self.method in ("exact", "symbolic") and not any(part.free for part in self.fit.planned)
-
-    @property
-    def log_evidence(self) -> float | None:
-        """With every constant; None under an improper prior, or one that takes an argument out of its domain."""
-        if not self._has_proper_prior or self.escape:
-            return None
-        return self.fit.exact_evidence + sum(float(result.log_evidence) for result in self.results)
-
-    @property
-    def _has_proper_prior(self) -> bool:
-        return not self.graph.symbolic and all(part.proper_prior for part in self.fit.planned)
-
-    @cached_property
-    def escape(self) -> Escape | None:
-        """A computed argument that leaves its domain too often, under a proper prior, for there to be evidence."""
-        if not self._has_proper_prior or not any(part.escapes for part in self.fit.planned):
-            return None
-        from bayesc.fit.evidence import escape_from_domain
-
-        return escape_from_domain(self.graph, self.fit.planned)
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(
-            dict.fromkeys([*self.graph.warnings, *(warning for part in self.fit.planned for warning in part.warnings)])
-        )
-
-    @property
-    def problems(self) -> list[str]:
-        """The accuracy checks that have failed in what has been computed so far."""
-        found = [problem for result in self.results for problem in result.problems]
-        return list(dict.fromkeys([*found, *self.fit.joint.problems]))
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name, quantity in self.graph.quantities.items() if quantity.role != "query")
-
-    def __getitem__(self, name: str) -> Marginal:
-        """The marginal of a variable, of one element as the summary prints it (`a[Aitkin]`), or of an expression."""
-        self._needs_numbers()
-        _check_text(name)
-        if name not in self.graph.quantities and (element := self.element(name)):
-            return self.marginal_at(*element)
-        quantity = self.quantity(name)
-        marginal = self.fit.joint.marginal(quantity.node)
-        if len(quantity.axes) == 1:
-            marginal.labels = quantity.axes[0].labels
-        return marginal
-
-    def marginal_at(self, quantity: Quantity, positions: int | Array) -> Marginal:
-        """Of the elements at some flat positions. Those of a very long prediction are found without the rest."""
-        node, joint = quantity.node, self.fit.joint
-        if quantity.role != "parameter" and node.size > _LONGEST_WHOLE:
-            return joint.marginal(ops.take(node, np.asarray(positions)))
-        return joint.marginal(node).reshape((node.size,))[positions]
-
-    def element(self, key: str) -> tuple[Quantity, int] | None:
-        """The vector of which the summary prints an element by this key, and that element's flat position."""
-        for quantity in self.graph.quantities.values():
-            if key.startswith(f"{quantity.shown or quantity.name}[") and key in (keys := quantity.keys()):
-                return quantity, keys.index(key)
-        return None
-
-    def labels(self, name: str) -> list[str]:
-        """The key of each element of a variable or a query, in the order of its arrays."""
-        return self.quantity(name).keys()
-
-    def quantity(self, name: str) -> Quantity:
-        """A variable or a query by its name, or else the expression that the text spells."""
-        _check_text(name)
-        if quantity := self.graph.quantities.get(name):
-            return quantity
-        if name.isidentifier() and name not in self.dataset and name not in self.model.program.variables:
-            close = nearest(name, self.graph.quantities)
-            fix = f"did you mean {close}?" if close else f"choose among {listed(list(self.graph.quantities))}"
-            raise SpecError(f"the posterior has no {name}", fix=fix)
-        return self.graph.read(name)
-
-    def query(self, query: str) -> Any:
-        """The value of a query, by its name in the spec or written out: `Q(lift, 0.05)`. An array for a vector."""
-        self._needs_numbers()
-        quantity = self.quantity(query)
-        if quantity.role != "query" and not quantity.node.settled:
-            raise SpecError(
-                f"{query} is random, and has no one value", fix=f"ask for P, E or Q of it, as in E({query})"
-            )
-        value = self.fit.joint.answer(quantity.node).value
-        return value if np.ndim(value) else float(value)
-
-    def prob(self, condition: str) -> Any:
-        _check_text(condition)
-        return self.query(f"P({condition})")
-
-    def expect(self, expression: str) -> Any:
-        _check_text(expression)
-        return self.query(f"E({expression})")
-
-    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
-        """Joint draws of every variable, in the first axis. `seed` may be a NumPy Generator, which is advanced."""
-        self._needs_numbers()
-        if not hasattr(count, "__index__") or count < 1:
-            raise MethodError(f"cannot take {count!r} draws", fix="give a whole number of at least 1")
-        try:
-            rng = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise MethodError(f"seed is {seed!r}", fix="give a whole number of at least 0, or a Generator") from None
-        draws = self.fit.joint.draw(count, rng)
-        return {name: np.moveaxis(draws[name], -1, 0) for name in self if name in draws}
+class Posterior(Shown, Updatable):
+    """Summaries and answers are computed when they are asked for."""
 
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         """What `bayesc run --json` prints."""
         return answer_of(self, level)
-
-    def _needs_numbers(self) -> None:
-        if self.graph.symbolic:
-            raise MethodError("with no data the posterior is a formula, and has no numbers", fix="give `fit` the data")
 
     def summary(self, level: float | None = None, sketches: bool = False) -> str:
         """The table that `bayesc run` prints; `sketches` draws each density in block characters."""
@@ -225,42 +73,62 @@ class Posterior(Shown):
 
     def update(self, data: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
-        from bayesc import updating
+        from bayesc.updating.learning import learn
 
-        return updating.update(self, data, set, options)
+        if not (set or options) and (live := self._after_one_row(data)):
+            return LivePosterior(live)
+        read = ReadOptions.taken_from(options)
+        checked = checked_options(**vars(self.options) | options)
+        return learn(self.model, self.history, sources_of(data), set, read, checked)
+
+    def _after_one_row(self, data: Any) -> Live | None:
+        from bayesc.updating import bandit
+
+        return bandit.begin(self, data)
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
         """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`.
 
         Only with `force` does it replace another kind of file, or a posterior that has taken more updates than this.
         """
-        from bayesc import updating
+        from bayesc.updating import saving
 
         files.check_writable(path, self.files)
-        updating.save(self, path, force)
+        saving.save(self, path, force)
+
+
+class LivePosterior(Posterior):
+    """A posterior that takes single rows and gives draws in microseconds, and is fitted only if need be."""
+
+    def __init__(self, live: Live) -> None:
+        self.model, self.options, self._live = live.model, live.options, live
 
     @cached_property
     def history(self) -> History:
-        """What an update needs of the data seen so far."""
-        from bayesc import updating
+        return self._live.history
 
-        return updating.History.of(self.model.program, self.dataset, self.graph)
-
-
-def _check_text(name: object) -> None:
-    check_type(name, str, "a name or an expression is text", 'put it in quotes, as in "theta" or "theta > 0.5"')
-
-
-class Groups(Shown, dict[str, Posterior]):
-    """A separate posterior for each level of the column `by`."""
-
-    def __init__(self, by: str, posteriors: Mapping[str, Posterior]) -> None:
-        super().__init__(posteriors)
-        self.by = by
+    @cached_property
+    def fit(self) -> Fit:  # type: ignore[override]
+        return self._live.fit()
 
     @property
-    def problems(self) -> list[str]:
-        return [f"{self.by} = {level}: {problem}" for level, one in self.items() for problem in one.problems]
+    def dataset(self) -> Dataset:  # type: ignore[override]
+        return self.history.dataset
+
+    def update(self, data: Any = None, **options: Any) -> Posterior:
+        if not options and (live := self._live.after(data)):
+            return LivePosterior(live)
+        return super().update(data, **options)
+
+    def _after_one_row(self, data: Any) -> None:
+        """Its own rules have been tried already."""
+
+    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
+        return self._live.sample(count, seed) if type(count) is int and count > 0 else super().sample(count, seed)
+
+
+class Groups(Shown, FittedGroups[Posterior]):
+    """A separate posterior for each level of the column `by`."""
 
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         return {"format": FORMAT, "by": self.by, "groups": {key: one.to_dict(level) for key, one in self.items()}}

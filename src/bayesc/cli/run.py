@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
         return _shared.show(posterior, arguments, appendices)
     finally:  # a picture that cannot be drawn must not cost the fit
         if arguments.save:
-            from bayesc import updating
+            from bayesc.updating.saving import save
 
-            if note := updating.save(posterior, arguments.save, arguments.force):
+            if note := save(posterior, arguments.save, arguments.force):
                 print(note, file=sys.stderr)

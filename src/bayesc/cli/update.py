@@ -20,9 +20,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc.updating import update_file
+    from bayesc.api.model import Model
+    from bayesc.updating.saving import update_file
 
-    posterior = update_file(arguments.state, **_shared.data_of(arguments), **_shared.options_of(arguments))
+    options = _shared.data_of(arguments) | _shared.options_of(arguments)
+    data, settings = options.pop("data"), options.pop("set")
+    posterior = update_file(Model, arguments.state, data, settings, options)
     done = f"{arguments.state} now holds the new data, so do not add them again"
     try:
         return _shared.show(posterior, arguments)

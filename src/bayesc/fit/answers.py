@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesc.data.column import sheets_of
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_level, method_for
 from bayesc.model.graph import Observation
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
 
-if TYPE_CHECKING:
-    from bayesc.api.posterior import Posterior
-
 _NOT_SHOWN: dict[str, Any] = {}
 
 
-def answer_of(posterior: Posterior, level: float | None = None, most: int | None = None) -> dict[str, Any]:
+def answer_of(posterior: Fitted, level: float | None = None, most: int | None = None) -> dict[str, Any]:
     """With `most`, the elements that a table leaves out of a longer vector may have empty entries."""
     level = posterior.options.level if level is None else checked_level(level)
     with posterior.timings.of("summaries"):
@@ -44,7 +42,7 @@ def answer_of(posterior: Posterior, level: float | None = None, most: int | None
     ) | {"variables": variables, "queries": queries}
 
 
-def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str, Any]:
+def _variables(posterior: Fitted, level: float, most: int | None) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for name in posterior:
         quantity = posterior.graph.quantities[name]
@@ -61,7 +59,7 @@ def _variables(posterior: Posterior, level: float, most: int | None) -> dict[str
     return entries
 
 
-def _queries(posterior: Posterior) -> dict[str, Any]:
+def _queries(posterior: Fitted) -> dict[str, Any]:
     entries = {}
     for quantity in posterior.graph.having("query"):
         answer = posterior.fit.joint.answer(quantity.node)
@@ -74,7 +72,7 @@ def _queries(posterior: Posterior) -> dict[str, Any]:
     return strict(entries)
 
 
-def data_of(posterior: Posterior) -> dict[str, Any]:
+def data_of(posterior: Fitted) -> dict[str, Any]:
     graph = posterior.graph
     observed = [{"name": one.name, "rows": _rows_of(one), "missing": one.missing} for one in graph.observations]
     sheets = list(posterior.batch_sheets or sheets_of(posterior.dataset))
@@ -88,7 +86,7 @@ def _rows_of(observation: Observation) -> int:
     return int(observation.summary.n) if observation.summary else value.shape[0] if value.ndim > rank else 1
 
 
-def _steps(posterior: Posterior) -> list[dict[str, Any]]:
+def _steps(posterior: Fitted) -> list[dict[str, Any]]:
     steps = [step for part in posterior.fit.planned for step in part.steps if step.obstacle is not None]
     obstacles = {step.names[0]: repr(step.obstacle) for step in steps}
     if obstacles and posterior.graph.symbolic:

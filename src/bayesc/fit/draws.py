@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesc.expr import Array
-
-if TYPE_CHECKING:
-    from bayesc.api.posterior import Posterior
+from bayesc.fit.fitted import Fitted
 
 _NUMBERS_KEPT = 1 << 23
 _FEWEST = 200
 
 
-def generator(posterior: Posterior) -> np.random.Generator:
+def generator(posterior: Fitted) -> np.random.Generator:
     """An exact fit needs no seed to repeat, so neither does what is worked out from its draws."""
     return np.random.default_rng([posterior.options.seed or 0, 7])
 
 
-def draws_of(posterior: Posterior, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
+def draws_of(posterior: Fitted, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
     """Joint draws, in the last axis, and their number: fewer if memory, or a sampler's run, is short."""
     size = sum(quantity.node.size for quantity in posterior.graph.quantities.values())
     count = int(np.clip(_NUMBERS_KEPT // max(size, 1), min(_FEWEST, wanted), wanted))

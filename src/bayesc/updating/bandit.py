@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesc import families, updating
-from bayesc.api.posterior import Posterior
-from bayesc.data import Dataset, label_of
+from bayesc import families
+from bayesc.data import label_of
+from bayesc.engines.result import Options
 from bayesc.expr import FUNCTIONS, Array, Node, Program, ops, push_takes, substitute, walk
 from bayesc.families import Domain, Family, Flat, Law, Plain
+from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import Fit
 from bayesc.marginals.parametric import Parametric
 from bayesc.model import Axis, Observation, Quantity
@@ -27,6 +28,8 @@ from bayesc.plan.part import Conditional
 from bayesc.updating.condensing import condense, elaborated
 from bayesc.updating.history import History
 from bayesc.updating.joining import extended
+from bayesc.updating.learning import solved
+from bayesc.updating.updatable import Updatable
 
 _MOST_WAITING, _MOST_NODES, _LARGEST = 4096, 60, 1e100
 _OPERATORS: dict[str, Callable[[float, float], float]] = {"add": add, "mul": mul, "pow": math.pow}
@@ -55,13 +58,20 @@ class Rules(NamedTuple):
     derived: tuple[list[str], Program] | None
 
 
-class Live(Posterior):
+class Live:
     """A posterior some rows after `_base`. It knows its parameters' arguments, and is fitted only if need be."""
 
     def __init__(
-        self, like: Posterior, base: History, rules: Rules, arguments: dict[str, Array], waiting: Waiting, count: int
+        self,
+        like: Updatable | Live,
+        base: History,
+        rules: Rules,
+        arguments: dict[str, Array],
+        waiting: Waiting,
+        count: int,
     ) -> None:
-        self.model, self.options = like.model, like.options
+        self.model: Compiled = like.model
+        self.options: Options = like.options
         self._base, self._rules, self._arguments, self._waiting, self._count = base, rules, arguments, waiting, count
 
     @cached_property
@@ -75,16 +85,8 @@ class Live(Posterior):
         history = extended(program, self._base, batch)._replace(updates=self._base.updates + self._count)
         return condense(program, history, elaborated(program, history)).history.aged()
 
-    @cached_property
-    def fit(self) -> Fit:  # type: ignore[override]
-        return updating.solved(self.model, self.history, self.options).fit
-
-    @property
-    def dataset(self) -> Dataset:  # type: ignore[override]
-        return self.history.dataset
-
-    def update(self, data: Any = None, **options: Any) -> Posterior:
-        return (not options and self.after(data)) or super().update(data, **options)
+    def fit(self) -> Fit:
+        return solved(self.model, self.history, self.options).fit
 
     def after(self, data: Any) -> Live | None:
         """None unless the data are one row that the rules cover."""
@@ -104,9 +106,7 @@ class Live(Posterior):
             return Live(self, self.history, rules, arguments, (row, None), 1)
         return Live(self, self._base, rules, arguments, (row, self._waiting), self._count + 1)
 
-    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
-        if type(count) is not int or count < 1:
-            return super().sample(count, seed)
+    def sample(self, count: int, seed: int | np.random.Generator | None) -> dict[str, Array]:
         rng, draws = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed), {}
         for name, family in self._rules.families.items():
             table = self._arguments[name]
@@ -118,9 +118,9 @@ class Live(Posterior):
         return draws
 
 
-def begin(posterior: Posterior, data: Any) -> Live | None:
+def begin(posterior: Updatable, data: Any) -> Live | None:
     """The posterior after one row, if the model and the row allow this road."""
-    if isinstance(posterior, Live) or type(data) is not dict or any(_only(value) is None for value in data.values()):
+    if type(data) is not dict or any(_only(value) is None for value in data.values()):
         return None
     graph, history = posterior.graph, posterior.history
     parameters, derived = graph.having("parameter"), graph.having("derived")
@@ -158,7 +158,7 @@ def begin(posterior: Posterior, data: Any) -> Live | None:
     return Live(posterior, history.aged(), rules, tables, None, 0).after(data)
 
 
-def _step(posterior: Posterior, observation: Observation, marginals: Mapping[str, Parametric]) -> Step | None:
+def _step(posterior: Updatable, observation: Observation, marginals: Mapping[str, Parametric]) -> Step | None:
     program, history, law = posterior.model.program, posterior.history, observation.law
     statements = program.variables[observation.name].laws
     if not isinstance(law, Plain) or law.domain.rank or len(law.unknowns) != 1 or observation.value.ndim > 1:
@@ -201,7 +201,7 @@ def _step(posterior: Posterior, observation: Observation, marginals: Mapping[str
     return Step(parameter.name, group, usable[: len(checks)], usable[len(checks) :]) if usable == formulas else None
 
 
-def _symbols(posterior: Posterior, parameter: Quantity, roots: Sequence[Node]) -> dict[Node, Node] | None:
+def _symbols(posterior: Updatable, parameter: Quantity, roots: Sequence[Node]) -> dict[Node, Node] | None:
     """A single unknown for each column of numbers and for the row's own element; None if anything else has rows."""
     numeric = posterior.history.rows.keys() - {want.name for want in posterior.model.program.wants if want.labels}
     symbols: dict[Node, Node] = {}

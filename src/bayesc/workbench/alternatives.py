@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc import marginals, syntax
-from bayesc.api.model import Model, sources_of
-from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin, ReadOptions, bind
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
+from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_options, fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.report import numbers, summary
 from bayesc.report.tables import Table
+from bayesc.updating.first_fit import fit_data
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import check_model
-from bayesc.workbench.prior_predictive import Supposed
 from bayesc.workbench.weight import data_weights
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ _MOST_OVERLAID = 8
 class Sensitivity(Findings):
     """`runs` holds each alternative's posterior under its label."""
 
-    def __init__(self, runs: dict[str, Posterior], vary: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, runs: dict[str, Fitted], vary: Mapping[str, Sequence[float]]) -> None:
         self.runs, self._vary = runs, vary
         self.warnings = list(dict.fromkeys(text for run in runs.values() for text in run.warnings))
 
@@ -128,7 +128,7 @@ def _cells(entry: Mapping[str, Any], weight: float | None) -> list[str]:
 
 
 def sensitivity(
-    model: Model,
+    model: Compiled,
     data: Any = None,
     *,
     vary: Mapping[str, Iterable[float]] | None = None,
@@ -147,7 +147,8 @@ def sensitivity(
     if not vary and not priors:
         from bayesc.workbench.power_scaling import power_scaling
 
-        return power_scaling(model.fit(data, set=set, **options))
+        predict, keep_rows = options.pop("predict", None), options.pop("keep_rows", False)
+        return power_scaling(fit_data(model, data, set, options, predict, keep_rows))
     read = ReadOptions.taken_from(options)
     checked = checked_options(**options)
     values = {
@@ -180,11 +181,13 @@ def _replacing(program: Program, text: str) -> Program:
     return program.replacing({statement.name: statement for statement in statements})
 
 
-def _fit(model: Model, program: Program, dataset: Dataset, chosen: Mapping[str, float], options: Options) -> Posterior:
+def _fit(model: Compiled, program: Program, dataset: Dataset, chosen: Mapping[str, float], options: Options) -> Fitted:
     outcomes = {name: Column.of(name, x, Origin("--vary")) for name, x in chosen.items() if name in program.leaves}
     wanted = {want.name for want in program.wants}
     dataset = Dataset({name: column for name, column in (dataset | outcomes).items() if name in wanted})
     constants = {name: x for name, x in chosen.items() if name not in outcomes}
     observed = any(v.random and (v.observe or name in dataset) for name, v in program.variables.items())
     graph = elaborate(program, dataset, constants=constants, mode="posterior" if observed else "prior")
-    return Supposed(model, dataset, options, fit_graph(graph, options))
+    run = model.result_type(model, dataset, options, fit_graph(graph, options))
+    run.stands_for = "alternative"
+    return run

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesc.api.model import Model, sources_of
-from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.meeting import alias
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
 from bayesc.expr import Array, ops
 from bayesc.families import Censored
+from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings, checked_options
 from bayesc.model import Observation
 from bayesc.model.spec.meetings import meetings_of
@@ -34,7 +34,7 @@ SCORES = ("both", "evidence", "loo")
 class Comparison(Findings):
     """`models` holds a row of figures for each model, in the order given, and `posteriors` holds their fits."""
 
-    def __init__(self, posteriors: dict[str, Posterior], probabilities: Array, scores: str) -> None:
+    def __init__(self, posteriors: dict[str, Fitted], probabilities: Array, scores: str) -> None:
         self.posteriors = posteriors
         self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
         self.warnings: list[str] = unlike_measures(posteriors)
@@ -114,7 +114,7 @@ def _loo_cells(row: Mapping[str, Any]) -> list[str]:
 
 
 def compare(
-    models: Sequence[Model] | Mapping[str, Model],
+    models: Sequence[Compiled] | Mapping[str, Compiled],
     data: Any = None,
     *,
     probabilities: Sequence[float] | None = None,
@@ -159,7 +159,7 @@ def compare(
     return Comparison(posteriors, before, scores)
 
 
-def _named(models: Sequence[Model]) -> dict[str, Model]:
+def _named(models: Sequence[Compiled]) -> dict[str, Compiled]:
     sources = [model.source for model in models]
     distinct = len({*sources}) == len(sources)
     return {model.source if distinct else f"model {i}": model for i, model in enumerate(models, 1)}
@@ -173,7 +173,7 @@ def _leaves_domain(name: str, escape: Escape) -> BayesError:
     return ImproperError(cause, escape.span, "give priors that keep it inside, as Truncated does, or use a link")
 
 
-def _no_evidence(name: str, posterior: Posterior) -> BayesError:
+def _no_evidence(name: str, posterior: Fitted) -> BayesError:
     fix = "or compare by leave-one-out alone, with --scores loo"
     for quantity in posterior.graph.having("parameter"):
         if quantity.law and not quantity.law.proper:
@@ -200,7 +200,7 @@ def _sightings(observation: Observation) -> Array:
     return rows[rows[:, -1] > 0]
 
 
-def _tally(posterior: Posterior) -> Array:
+def _tally(posterior: Fitted) -> Array:
     """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
     rows = np.concatenate([_sightings(observation) for observation in posterior.graph.observations])
     rows = rows[np.lexsort(rows.T[2::-1]) if rows[:, 1].any() else rows[:, 0].argsort()]
@@ -208,7 +208,7 @@ def _tally(posterior: Posterior) -> Array:
     return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
 
 
-def _refuse_other_observations(posteriors: Mapping[str, Posterior]) -> None:
+def _refuse_other_observations(posteriors: Mapping[str, Fitted]) -> None:
     def seen(name: str) -> str:
         return f"{name} observes {summary.listed(list({one.name: 0 for one in posteriors[name].graph.observations}))}"
 
@@ -222,7 +222,7 @@ def _refuse_other_observations(posteriors: Mapping[str, Posterior]) -> None:
             )
 
 
-def _in_row_order(posterior: Posterior, found: LeaveOneOut) -> tuple[Array, Array, Array]:
+def _in_row_order(posterior: Fitted, found: LeaveOneOut) -> tuple[Array, Array, Array]:
     """Each scored row's variable and place, its score and its count, however `if` has split the statements."""
     observations = posterior.graph.observations
     names = sorted({observation.name for observation in observations})

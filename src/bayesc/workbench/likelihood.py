@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesc.api.posterior import Posterior
 from bayesc.codegen import Compiled
 from bayesc.expr import Array, Program, substitute_all
 from bayesc.families import REAL, Flat
+from bayesc.fit.answers import answer_of
 from bayesc.fit.draws import draws_of, generator
+from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation, Quantity
 from bayesc.plan.parameters.unconstrain import Unconstrained, unconstrain
 from bayesc.plan.part import Free, Part
@@ -38,14 +39,14 @@ Measure = Callable[[Array], Array]  # of a row for each point: a row of all that
 class Classical(Findings):
     """`estimates` holds each element's `estimate`, `se` and `interval`, or a `note` on why one is missing."""
 
-    def __init__(self, posterior: Posterior, estimates: dict[str, Estimate], warnings: list[str]) -> None:
+    def __init__(self, posterior: Fitted, estimates: dict[str, Estimate], warnings: list[str]) -> None:
         self.posterior, self.estimates, self.warnings = posterior, estimates, warnings
 
     def _fields(self) -> dict[str, Any]:
         return {"level": self.posterior.options.level, "estimates": self.estimates}
 
     def _sections(self) -> list[str | Table]:
-        answer, keys, rows = self.posterior.to_dict(), list(self.estimates), []
+        answer, keys, rows = answer_of(self.posterior), list(self.estimates), []
         for key in (keys[i] for i in summary.shown_of(len(keys), MOST_ROWS)):
             entry, found = answer["variables"][key], self.estimates[key]
             unit = summary.unit_of(entry)
@@ -63,7 +64,7 @@ class Classical(Findings):
         return [Table(header, summary.with_gap(rows, len(keys)), "<>><><")]
 
 
-def classical(posterior: Posterior) -> Classical:
+def classical(posterior: Fitted) -> Classical:
     """With every prior dropped. So groups are not pooled, and what enters only through a prior has no estimate."""
     observations, graph = observations_of(posterior, "a maximum-likelihood estimate"), posterior.graph
     seen = frozenset().union(*(observation.law.unknowns for observation in observations))

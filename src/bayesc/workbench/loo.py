@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.fit.draws import draws_of, generator
+from bayesc.fit.fitted import Fitted
 from bayesc.report.numbers import counted
 from bayesc.report.tables import Table
 from bayesc.workbench.findings import Findings
@@ -44,7 +44,7 @@ def total_and_error(pointwise: Array, counts: Array) -> tuple[float, float]:
     return float(total), math.sqrt(rows * spread / (rows - 1)) if rows > 1 else math.nan
 
 
-def leave_one_out(posterior: Posterior) -> LeaveOneOut:
+def leave_one_out(posterior: Fitted) -> LeaveOneOut:
     """Exact for a closed form. Otherwise by importance sampling, with a refit for each row at which that is unsafe."""
     observations = rows_of(posterior, "leave-one-out")
     for observation in observations:

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import DataError
 from bayesc.expr import Array, Node
 from bayesc.families import Censored, Law, Mixture, Point, Truncated
+from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 from bayesc.report.numbers import number
 
 
-def unlike_measures(posteriors: Mapping[str, Posterior]) -> list[str]:
+def unlike_measures(posteriors: Mapping[str, Fitted]) -> list[str]:
     """Warnings. A density stands in roughly for the probability of a whole number, but not for that of a point."""
     on_points = {name: _values_on_points(posterior) for name, posterior in posteriors.items()}
     for name, values in on_points.items():
@@ -31,7 +31,7 @@ def unlike_measures(posteriors: Mapping[str, Posterior]) -> list[str]:
     return [text] if len(kinds) > 1 else []
 
 
-def _values_on_points(posterior: Posterior) -> Array:
+def _values_on_points(posterior: Fitted) -> Array:
     """The observed values that have a probability under a law that is otherwise continuous."""
     mixed = [one for one in posterior.graph.observations if one.law.has_points and not one.law.domain.discrete]
     return np.unique(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from bayesc.api.model import Model
-from bayesc.api.posterior import Posterior
 from bayesc.errors import DataError, check_type
 from bayesc.expr import Node, ops
+from bayesc.fit.compiled import Compiled
+from bayesc.fit.fitted import Fitted
 from bayesc.model import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.problem import Problem
@@ -14,19 +14,19 @@ from bayesc.workbench.replicates import has_rows
 
 def check_model(model: object, task: str) -> None:
     check_type(
-        model, Model, f"{task} takes a model", "give what bayesc.compile or bayesc.load returns, and then the data"
+        model, Compiled, f"{task} takes a model", "give what bayesc.compile or bayesc.load returns, and then the data"
     )
 
 
-def observations_of(posterior: Posterior, task: str) -> Sequence[Observation]:
-    check_type(posterior, Posterior, f"{task} takes a posterior", "give what `model.fit(data)` returns")
+def observations_of(posterior: Fitted, task: str) -> Sequence[Observation]:
+    check_type(posterior, Fitted, f"{task} takes a posterior", "give what `model.fit(data)` returns")
     graph = posterior.graph
     if graph.symbolic or not graph.observations:
         raise DataError(f"{task} needs data, and none observe this model", fix="give them with --data or --set")
     return graph.observations
 
 
-def rows_of(posterior: Posterior, task: str) -> Sequence[Observation]:
+def rows_of(posterior: Fitted, task: str) -> Sequence[Observation]:
     """The observations, for a task that needs each of their rows."""
     observations = observations_of(posterior, task)
     for one in observations:

@@ -8,10 +8,11 @@ from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 
-from bayesc.api.model import Model
-from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Column
 from bayesc.fit.answers import answer_of
+from bayesc.fit.compiled import Compiled
+from bayesc.fit.fitted import Fitted
+from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, page, summary
 from bayesc.report.summary import Answer
 from bayesc.report.tables import Table
@@ -22,21 +23,21 @@ _MOST_VALUES = 12
 
 
 def display(subject: object) -> str:
-    if isinstance(subject, Model):
+    if isinstance(subject, Compiled):
         return page.code(subject.text.strip())
-    if isinstance(subject, Groups):
+    if isinstance(subject, FittedGroups):
         return _by_group(subject, {level: page.fragment(_brief(one)) for level, one in _first(subject).items()})
-    assert isinstance(subject, Posterior)
+    assert isinstance(subject, Fitted)
     return page.fragment(_brief(subject))
 
 
 def report(subject: object, path: str | PathLike[str], command: str | None = None) -> None:
     """`command` is the command line that made the posterior, if one did."""
     files.check_page_name(path)
-    assert isinstance(subject, Posterior | Groups)
-    first = subject if isinstance(subject, Posterior) else next(iter(subject.values()))
+    assert isinstance(subject, Fitted | FittedGroups)
+    first = subject if isinstance(subject, Fitted) else next(iter(subject.values()))
     files.check_writable(path, first.files)
-    if isinstance(subject, Posterior):
+    if isinstance(subject, Fitted):
         answer = _full(subject)
         results, data, checks = page.results(answer, complete=True), _data(subject, answer), _checks(subject, answer)
     else:
@@ -59,24 +60,24 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
     files.write(path, page.document(title, page.alerts(subject.problems), sections).encode(errors="replace"))
 
 
-def _brief(posterior: Posterior) -> Answer:
+def _brief(posterior: Fitted) -> Answer:
     return answer_of(posterior, most=summary.LONGEST_VECTOR)
 
 
-def _full(posterior: Posterior) -> Answer:
+def _full(posterior: Fitted) -> Answer:
     return answer_of(posterior, most=page.LONGEST_LISTING)
 
 
-def _first(groups: Groups) -> dict[str, Posterior]:
+def _first(groups: FittedGroups) -> dict[str, Fitted]:
     return dict(list(groups.items())[:_MOST_GROUPS])
 
 
-def _by_group(groups: Groups, bodies: dict[str, str]) -> str:
+def _by_group(groups: FittedGroups, bodies: dict[str, str]) -> str:
     rest = page.paragraph(f"... and {len(groups) - len(bodies):,} more") if len(groups) > len(bodies) else ""
     return "".join(page.heading(f"{groups.by} = {level}") + body for level, body in bodies.items()) + rest
 
 
-def _data(posterior: Posterior, answer: Answer) -> str:
+def _data(posterior: Fitted, answer: Answer) -> str:
     rows = []
     for name, role in answer["data"]["roles"].items():
         if column := posterior.dataset.get(name):
@@ -103,28 +104,26 @@ def _values(column: Column) -> str:
     return ", ".join(f"{value:.15g}" for value in column.numbers().flat)
 
 
-def _pictures(subject: Posterior | Groups) -> str:
+def _pictures(subject: Fitted | FittedGroups) -> str:
     from bayesc.report import plots
-    from bayesc.workbench import pictures
-    from bayesc.workbench.pictures import choosing, densities
+    from bayesc.workbench.pictures import choosing, densities, kinds
 
-    if isinstance(subject, Groups):
-        return page.figures([pictures.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else ""
+    if isinstance(subject, FittedGroups):
+        return page.figures([kinds.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else ""
     variables = choosing.variables(subject)
     short = [each.name for each in variables if each.node.size <= choosing.SHORT_VECTOR]
     updates = densities.updates(subject, choosing.elements(subject, short)) if short else {}
     size = None if len(updates) == 1 else plots.SMALL
     panels = [plots.updating({key: one}, subject.options.level, size) for key, one in updates.items()]
-    forests = [pictures.plot(subject, "forest", each.name) for each in variables if each.name not in short][:6]
+    forests = [kinds.plot(subject, "forest", each.name) for each in variables if each.name not in short][:6]
     return page.figures(panels, small=size is not None) + page.figures(forests)
 
 
-def _checks(posterior: Posterior, answer: Answer) -> str:
+def _checks(posterior: Fitted, answer: Answer) -> str:
     if posterior.graph.symbolic:
         return ""
     from bayesc.report import plots
-    from bayesc.workbench import pictures
-    from bayesc.workbench.pictures import samples
+    from bayesc.workbench.pictures import kinds, samples
 
     verdict = "; ".join(answer["problems"]) or ("closed form" if answer["conjugate"] else "every check passed")
     parts = [
@@ -138,17 +137,17 @@ def _checks(posterior: Posterior, answer: Answer) -> str:
             page.figures(plots.predictive({name: rows}) for name, rows in outcomes),
         ]
     if posterior.method == "mcmc":
-        parts += [page.heading("The chains that mixed worst"), page.figures([pictures.plot(posterior, "trace")])]
+        parts += [page.heading("The chains that mixed worst"), page.figures([kinds.plot(posterior, "trace")])]
     return "".join(parts)
 
 
-def _derivation(posterior: Posterior) -> str:
-    from bayesc.api.explain import of_graph
+def _derivation(posterior: Fitted) -> str:
+    from bayesc.fit.explain import of_graph
 
     return page.derivation(of_graph(posterior.graph).sections[:_MOST_DERIVATIONS])
 
 
-def _recipe(posterior: Posterior, command: str | None) -> str:
+def _recipe(posterior: Fitted, command: str | None) -> str:
     options = posterior.options
     settings = {key: getattr(options, key) for key in ("method", "level", "seed", "draws", "chains")}
     answer = _brief(posterior)

@@ -15,10 +15,11 @@ import numpy as np
 from scipy import special
 
 from bayesc import marginals
-from bayesc.api.posterior import Posterior
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Program, ops
+from bayesc.fit.answers import answer_of
 from bayesc.fit.draws import draws_of, generator
+from bayesc.fit.fitted import Fitted
 from bayesc.plan import prior_law
 from bayesc.plan.problem import Problem
 from bayesc.report.numbers import against
@@ -53,7 +54,7 @@ class Logs(NamedTuple):
 class PowerScaling(Findings):
     """`variables` holds each element's two sensitivities with their errors, its diagnosis, and its mean's shifts."""
 
-    def __init__(self, posterior: Posterior, draws: dict[str, tuple[Array, Logs]]) -> None:
+    def __init__(self, posterior: Fitted, draws: dict[str, tuple[Array, Logs]]) -> None:
         self.posterior, self._draws, self.warnings = posterior, draws, posterior.warnings
         self.variables: dict[str, dict[str, Any]] = {}
         for name, (x, logs) in draws.items():
@@ -67,7 +68,7 @@ class PowerScaling(Findings):
         return self.posterior.problems
 
     def _fields(self) -> dict[str, Any]:
-        return {"runs": [self.posterior.to_dict()], "power_scaling": self.variables}
+        return {"runs": [answer_of(self.posterior)], "power_scaling": self.variables}
 
     def _sections(self) -> list[str | Table]:
         means = [mean for name in self._draws for mean in np.ravel(self.posterior[name].mean()).tolist()]
@@ -106,7 +107,7 @@ def _with_error(score: float, error: float) -> str:
     return f"{score:.3f}" if error < _NOISY else f"{score:.2f} ± {error:.2f}"
 
 
-def power_scaling(posterior: Posterior) -> PowerScaling:
+def power_scaling(posterior: Fitted) -> PowerScaling:
     """Reweights the posterior's draws. The law of a layer of groups is structure, and is not scaled as a prior."""
     observations, graph = observations_of(posterior, "power scaling"), posterior.graph
     parameters = graph.having("parameter")

@@ -1,20 +1,19 @@
 """The model before any data are seen."""
 
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesc.api.model import Model
-from bayesc.api.posterior import Posterior
 from bayesc.data import Column, Dataset, Origin, ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.errors import DataError, MethodError, check_type
+from bayesc.errors import DataError, check_type
 from bayesc.expr import Array, Node
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.laws.law import Drawing
-from bayesc.fit.stages import checked_options, fit_graph
+from bayesc.fit.compiled import Compiled
+from bayesc.fit.fitted import F, Fitted
+from bayesc.fit.stages import Timings, checked_options, fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.syntax import quoted
 from bayesc.workbench.observed import check_model
@@ -32,42 +31,15 @@ class Curves(NamedTuple):
     observed_y: Array | None
 
 
-class Supposed(Posterior):
-    """A fit of something other than the spec as it stands, which `update` and `save` would not keep."""
-
-    @cached_property
-    def history(self) -> NoReturn:
-        fix = "write the spec that you want, and use its `fit`, or `start` for a prior that will be updated"
-        raise MethodError("a prior, or one run of a sensitivity analysis, cannot be updated or saved", fix=fix)
-
-
-class Prior(Supposed):
-    def plot(self, kind: str = "prior", names: Any = None, path: Any = None, **more: Any) -> Any:
-        """By default, a regression's curves, or else each variable's density."""
-        from bayesc.report import files, plots
-        from bayesc.workbench.pictures import choosing
-
-        if kind != "prior":
-            return super().plot(kind, names, path, **more)
-        if path is not None:
-            files.picture_format(path)
-        if not names and (curves := prior_curves(self)):
-            figure = plots.curves(curves)
-        else:
-            chosen = choosing.elements(self, choosing.listed(names) or [self.labels(name)[0] for name in self])
-            figure = plots.overlay({each.key: {"prior": each.marginal(self)} for each in chosen})
-        if path is not None:
-            plots.save(figure, path)
-        return figure
-
-
-def prior(model: Model, data: Any = None, *, set: Settings = (), **options: Any) -> Prior:
+def prior(model: Compiled[F], data: Any = None, *, set: Settings = (), **options: Any) -> F:
     """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
     check_model(model, "prior")
     read = ReadOptions.taken_from(options)
     checked, dataset = checked_options(**options), model.bind(data, set, read)
     _refuse_set_parameters(model.program, dataset)
-    return Prior(model, dataset, checked, fit_graph(elaborate(model.program, dataset, mode="prior"), checked))
+    before = model.fit_dataset(dataset, checked, Timings(), mode="prior")
+    before.stands_for = "prior"
+    return before
 
 
 def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
@@ -84,9 +56,9 @@ def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
             )
 
 
-def prior_curves(before: Posterior, count: int = 40) -> dict[str, Curves]:
+def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
     """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
-    check_type(before, Posterior, "prior_curves takes a prior", "give what `priors.prior` returns")
+    check_type(before, Fitted, "prior_curves takes a prior", "give what `priors.prior` returns")
     roles, dataset, program = before.graph.roles, before.dataset, before.model.program
     rng = np.random.default_rng(before.options.seed)
     found: dict[str, Curves] = {}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.expr import Array, Node, ops
 from bayesc.families import Censored, Law, Plain, Truncated
 from bayesc.fit.draws import draws_of
+from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 
 _MOST_REPLICATES, _FEWEST_REPLICATES = 2000, 200
@@ -37,7 +37,7 @@ def has_rows(observation: Observation) -> bool:
     return observation.count is None or observation.count <= (observation.value.shape or (1,))[0]
 
 
-def levels_of(posterior: Posterior, observation: Observation) -> Sequence[str] | None:
+def levels_of(posterior: Fitted, observation: Observation) -> Sequence[str] | None:
     """The labels that a Categorical outcome gave to the shares behind it."""
     shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
     simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
@@ -86,7 +86,7 @@ def replicate_count(size: int) -> int:
 class Replicator:
     """Replicates any of a posterior's observations, at the same draws."""
 
-    def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
+    def __init__(self, posterior: Fitted, rng: np.random.Generator) -> None:
         self._rng = rng
         self._values, self._count = draws_of(posterior, _MOST_REPLICATES, rng)
         self._order = rng.permutation(max(self._count, _MOST_REPLICATES)) % self._count

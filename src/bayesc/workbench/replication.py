@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import Span
 from bayesc.expr import Array
 from bayesc.families import Censored, Law, Plain
 from bayesc.families.laws.law import Drawing
 from bayesc.fit.draws import generator
+from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 from bayesc.report import numbers
 from bayesc.report.summary import shown_of, with_gap
@@ -57,7 +57,7 @@ class Check(Findings):
         ]
 
 
-def check(posterior: Posterior) -> Check:
+def check(posterior: Fitted) -> Check:
     """Replicates each outcome at draws from the posterior. A censored value is filled in afresh at each draw."""
     observations, rng, result = rows_of(posterior, "a predictive check"), generator(posterior), Check()
     replicator = Replicator(posterior, rng)

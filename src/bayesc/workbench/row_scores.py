@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
 from bayesc.expr.stable import stabilised
 from bayesc.fit.draws import draws_of, generator
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Fit, fit_graph
 from bayesc.model import Graph, Observation
 from bayesc.plan import plan
@@ -31,7 +31,7 @@ _FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitte
 class RowScores:
     """The rows of one observation. Those with the same likelihood are of one kind, and are scored once."""
 
-    def __init__(self, posterior: Posterior, position: int, values: dict[str, Array]) -> None:
+    def __init__(self, posterior: Fitted, position: int, values: dict[str, Array]) -> None:
         self.posterior, self.position = posterior, position
         self.observation = observation = posterior.graph.observations[position]
         self.density = stabilised(row_density(replace(observation, weight=None)))

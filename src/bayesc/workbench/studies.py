@@ -7,12 +7,13 @@ import numpy as np
 from scipy import special
 
 from bayesc import families, marginals
-from bayesc.api.model import Model, sources_of
 from bayesc.data import ReadOptions, Want, bind
 from bayesc.engines.result import Options
 from bayesc.errors import DataError, SpecError, check_type
 from bayesc.expr import Array, ops
 from bayesc.families import POSITIVE, Family
+from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
 from bayesc.report.numbers import number
 from bayesc.syntax import quoted
@@ -137,10 +138,9 @@ def _predict(
     scale = design.heterogeneity(first, second) if heterogeneity is None else heterogeneity
     checked(scale, "the heterogeneity", POSITIVE)
     spec = design.spec.format(*map(quoted, columns), centre=float(np.nan_to_num(design.centre(first, second))))
+    model = Compiled(f"tau ~ HalfNormal({float(scale)!r})\n{spec}", "<spec>", Fitted)
     try:
-        posterior = Model(f"tau ~ HalfNormal({float(scale)!r})\n{spec}").fit_dataset(
-            dataset, Options(seed=0), Timings()
-        )
+        posterior = model.fit_dataset(dataset, Options(seed=0), Timings())
     except DataError as error:  # its place is in a spec that the user never saw
         raise DataError(error.cause, fix="correct the studies") from None
     return posterior.sample(_DRAWS, seed=0)["next_study"], posterior.warnings, posterior.problems

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc import marginals
-from bayesc.api.posterior import Posterior
 from bayesc.expr import Array
 from bayesc.families import Law, Plain
 from bayesc.fit.draws import generator
+from bayesc.fit.fitted import Fitted
 from bayesc.workbench.beliefs import SAMPLE_SIZES, stretched
 
 _SIZES: dict[str, Callable[..., Array]] = SAMPLE_SIZES | {
@@ -21,7 +21,7 @@ _LEVEL = 0.68
 _PRIOR_DRAWS, _NUMBERS_DRAWN = 4000, 4_000_000
 
 
-def data_weights(posterior: Posterior) -> dict[str, float]:
+def data_weights(posterior: Fitted) -> dict[str, float]:
     """For each element of a parameter: n / (n + n0) under a conjugate prior that is worth n0 observations.
 
     Under any other it is how much the square of an interval's width has shrunk, which for a Normal is the same.

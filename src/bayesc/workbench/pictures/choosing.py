@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import MethodError
+from bayesc.fit.fitted import Fitted
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Quantity
 
@@ -19,7 +19,7 @@ class Element(NamedTuple):
     name: str  # of a variable, or the text of an expression
     position: int
 
-    def marginal(self, posterior: Posterior) -> Marginal:
+    def marginal(self, posterior: Fitted) -> Marginal:
         return posterior.marginal_at(posterior.quantity(self.name), self.position)
 
 
@@ -30,13 +30,13 @@ def listed(names: Any) -> list[str]:
     return names
 
 
-def variables(posterior: Posterior, role: str | None = None) -> list[Quantity]:
+def variables(posterior: Fitted, role: str | None = None) -> list[Quantity]:
     """Parameters first."""
     found = [each for each in posterior.graph.quantities.values() if each.role != "query" and role in (None, each.role)]
     return sorted(found, key=lambda each: each.role != "parameter")
 
 
-def elements(posterior: Posterior, names: Iterable[str], most: int = MOST_PANELS) -> list[Element]:
+def elements(posterior: Fitted, names: Iterable[str], most: int = MOST_PANELS) -> list[Element]:
     """The first few of those named; by default, of the single numbers and short vectors if there are any."""
     every = variables(posterior)
     names = (
@@ -53,13 +53,13 @@ def elements(posterior: Posterior, names: Iterable[str], most: int = MOST_PANELS
     return found[:most]
 
 
-def of_parameters(posterior: Posterior) -> list[Element]:
+def of_parameters(posterior: Fitted) -> list[Element]:
     return elements(
         posterior, [each.name for each in sorted(variables(posterior, "parameter"), key=lambda q: q.node.size)]
     )
 
 
-def across(fits: Mapping[str, Posterior], element: Element, like: Posterior) -> dict[str, Marginal]:
+def across(fits: Mapping[str, Fitted], element: Element, like: Fitted) -> dict[str, Marginal]:
     """An element in each of the fits that has it: a level may be absent from some."""
     found = {}
     for label, fit in fits.items():

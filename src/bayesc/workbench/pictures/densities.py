@@ -9,32 +9,34 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc import marginals
-from bayesc.api.posterior import Groups, Posterior
 from bayesc.errors import BayesError
 from bayesc.expr import Array, evaluate, ops
+from bayesc.fit.fitted import Fitted
+from bayesc.fit.groups import FittedGroups
 from bayesc.fit.stages import Timings
 from bayesc.marginals import Marginal
 from bayesc.plan import prior_law
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import MOST_PANELS, SHORT_VECTOR, Element, across, elements, variables
+from bayesc.workbench.prior_predictive import prior_curves
 from bayesc.workbench.replicates import is_periodic, on_turn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def updates(posterior: Posterior, chosen: Sequence[Element]) -> dict[str, plots.Updating]:
+def updates(posterior: Fitted, chosen: Sequence[Element]) -> dict[str, plots.Updating]:
     before = _prior_fit(posterior)
     return {each.key: plots.Updating(each.marginal(posterior), *_prior(posterior, before, each)) for each in chosen}
 
 
-def _prior_fit(posterior: Posterior) -> Callable[[], Posterior]:
+def _prior_fit(posterior: Fitted) -> Callable[[], Fitted]:
     """Fits when first called, since most priors can be read off their laws."""
     return cache(lambda: posterior.model.fit_dataset(posterior.dataset, posterior.options, Timings(), mode="prior"))
 
 
 def _prior(
-    posterior: Posterior, before: Callable[[], Posterior], element: Element
+    posterior: Fitted, before: Callable[[], Fitted], element: Element
 ) -> tuple[Marginal | None, Callable[[Array], Array] | None]:
     """As a marginal, and as a log density if it is improper or periodic. A prediction is drawn without one."""
     graph = posterior.graph
@@ -64,14 +66,22 @@ def _prior(
     return None, log_density
 
 
-def updating(posterior: Posterior, names: list[str]) -> Figure:
+def updating(posterior: Fitted, names: list[str]) -> Figure:
     sizes = [posterior.quantity(name).node.size for name in names] or [each.node.size for each in variables(posterior)]
     if sizes and min(sizes) > (MOST_PANELS if names else SHORT_VECTOR):
         return forest(posterior, names)
     return plots.updating(updates(posterior, elements(posterior, names)), posterior.options.level)
 
 
-def forest(posterior: Posterior, names: list[str]) -> Figure:
+def prior(before: Fitted, names: list[str]) -> Figure:
+    """A regression's curves, or else each variable's density."""
+    if not names and (curves := prior_curves(before)):
+        return plots.curves(curves)
+    chosen = elements(before, names or [before.labels(name)[0] for name in before])
+    return plots.overlay({each.key: {"prior": each.marginal(before)} for each in chosen})
+
+
+def forest(posterior: Fitted, names: list[str]) -> Figure:
     names = names or [each.name for each in variables(posterior) if each.node.size > 1][:3]
     panels: dict[str, tuple[Sequence[str], Marginal]] = {}
     for name in names:
@@ -84,16 +94,16 @@ def forest(posterior: Posterior, names: list[str]) -> Figure:
     return plots.forest(panels, posterior.options.level)
 
 
-def _by_group(groups: Groups, names: list[str], most: int) -> dict[str, dict[str, Marginal]]:
+def _by_group(groups: FittedGroups, names: list[str], most: int) -> dict[str, dict[str, Marginal]]:
     first = next(iter(groups.values()))
     return {each.key: across(groups, each, first) for each in elements(first, names, most)}
 
 
-def overlay_of_groups(groups: Groups, names: list[str]) -> Figure:
+def overlay_of_groups(groups: FittedGroups, names: list[str]) -> Figure:
     return plots.overlay(_by_group(groups, names, MOST_PANELS)) if len(groups) < 8 else forest_of_groups(groups, names)
 
 
-def forest_of_groups(groups: Groups, names: list[str]) -> Figure:
+def forest_of_groups(groups: FittedGroups, names: list[str]) -> Figure:
     panels = {
         key: (list(fits), marginals.stack(list(fits.values()))) for key, fits in _by_group(groups, names, 3).items()
     }

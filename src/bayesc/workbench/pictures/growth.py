@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.data import Dataset
 from bayesc.errors import BayesError, MethodError
+from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import across, elements, of_parameters
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_BATCHES = 8
 
 
-def batches(posterior: Posterior, names: list[str], batches: Any = _MOST_BATCHES) -> Figure:
+def batches(posterior: Fitted, names: list[str], batches: Any = _MOST_BATCHES) -> Figure:
     """`batches` is a number of equal parts of the rows; or the earlier posteriors, in a list or by label."""
     axis = "batch"
     if isinstance(batches, int):
@@ -31,7 +31,7 @@ def batches(posterior: Posterior, names: list[str], batches: Any = _MOST_BATCHES
         steps = {
             str(number): step for number, step in enumerate(batches if isinstance(batches, Sequence) else [batches], 1)
         }
-    if not all(isinstance(step, Posterior) for step in steps.values()):
+    if not all(isinstance(step, Fitted) for step in steps.values()):
         raise MethodError("each batch must be a posterior", fix="keep what each `update` returns")
     if posterior not in steps.values():
         steps[str(len(steps) + 1) if isinstance(batches, Sequence) else "last"] = posterior
@@ -39,7 +39,7 @@ def batches(posterior: Posterior, names: list[str], batches: Any = _MOST_BATCHES
     return plots.batches({each.key: across(steps, each, posterior) for each in chosen}, posterior.options.level, axis)
 
 
-def _refits(posterior: Posterior, count: int) -> dict[str, Posterior]:
+def _refits(posterior: Fitted, count: int) -> dict[str, Fitted]:
     """The posterior of ever more of the first rows of the outcomes' table."""
     dataset, observations = posterior.dataset, posterior.graph.observations
     columns = [dataset[name] for one in observations for name in one.columns if name in dataset and dataset[name].shape]

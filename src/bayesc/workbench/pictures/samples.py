@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.api.posterior import Posterior
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate
+from bayesc.fit.answers import answer_of
 from bayesc.fit.draws import generator
+from bayesc.fit.fitted import Fitted
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import MOST_PANELS, Element, elements, of_parameters, variables
 from bayesc.workbench.replicates import (
@@ -30,7 +31,7 @@ _NUMBERS_DRAWN = 20_000_000
 _FILLED = ", with censored values filled in"
 
 
-def replicated(posterior: Posterior) -> dict[str, plots.Replicated]:
+def replicated(posterior: Fitted) -> dict[str, plots.Replicated]:
     """For each outcome whose rows are at hand: their values, and a row of replicates for each posterior draw.
 
     Each element of a vector is an outcome. A censored value is filled in by one draw from the model.
@@ -67,7 +68,7 @@ def replicated(posterior: Posterior) -> dict[str, plots.Replicated]:
     }
 
 
-def predictive(posterior: Posterior, names: list[str]) -> Figure:
+def predictive(posterior: Fitted, names: list[str]) -> Figure:
     outcomes = replicated(posterior)
     if not outcomes:
         fix = "fit to the rows themselves, with keep_rows=True: not to a summary, nor through an update"
@@ -80,11 +81,11 @@ def predictive(posterior: Posterior, names: list[str]) -> Figure:
     return plots.predictive({key: outcomes[key] for key in chosen[:MOST_PANELS]})
 
 
-def trace(posterior: Posterior, names: list[str]) -> Figure:
+def trace(posterior: Fitted, names: list[str]) -> Figure:
     """By default, of the parameters that mixed worst."""
     if posterior.method != "mcmc":
         raise MethodError(f"there are no chains to trace: the method was {posterior.method}", fix="use the method mcmc")
-    entries = posterior.to_dict()["variables"]
+    entries = answer_of(posterior)["variables"]
     sampled = [
         key for key, entry in entries.items() if entry["role"] == "parameter" and entry.get("ess_bulk") is not None
     ]
@@ -95,7 +96,7 @@ def trace(posterior: Posterior, names: list[str]) -> Figure:
     )
 
 
-def joint(posterior: Posterior, names: list[str]) -> Figure:
+def joint(posterior: Fitted, names: list[str]) -> Figure:
     chosen = elements(posterior, names) if names else of_parameters(posterior)[:2]
     if len(chosen) != 2:
         raise MethodError(f"a joint plot takes two numbers, not {len(chosen)}", fix="name two variables or elements")
@@ -104,7 +105,7 @@ def joint(posterior: Posterior, names: list[str]) -> Figure:
     return plots.joint((chosen[0].key, chosen[1].key), _draws(posterior, chosen, count))
 
 
-def _draws(posterior: Posterior, chosen: Sequence[Element], count: int | None) -> Array:
+def _draws(posterior: Fitted, chosen: Sequence[Element], count: int | None) -> Array:
     """With no `count`, the sampler's own draws, chain by chain."""
     joint, rng = posterior.fit.joint, generator(posterior)
     draws = joint.at_points(rng) if count is None else joint.draw(count, rng)

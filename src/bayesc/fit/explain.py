@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayesc.data import Dataset
 from bayesc.derive.document import Document as Explanation
 from bayesc.derive.explanation import explanation
+from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import method_for
 from bayesc.model import Graph, elaborate
 from bayesc.plan import plan
 
-if TYPE_CHECKING:
-    from bayesc.api.model import Model
-
 __all__ = ["Explanation", "explain", "of_graph"]
 
 
-def explain(model: Model, dataset: Dataset) -> Explanation:
+def explain(model: Compiled, dataset: Dataset) -> Explanation:
     return of_graph(elaborate(model.program, dataset))
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bayesc.api.posterior import Groups, Posterior
 from bayesc.data import Dataset, ReadOptions, Want, bind
 from bayesc.data.meeting import unaliased
 from bayesc.data.reading import Readings
@@ -13,22 +12,21 @@ from bayesc.data.settings import Settings
 from bayesc.data.wants import listed
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, DataError, nearest
+from bayesc.fit.compiled import Compiled
+from bayesc.fit.fitted import F, Fitted
 from bayesc.fit.stages import Timings
 from bayesc.model import Program, elaborate
 
-if TYPE_CHECKING:
-    from bayesc.api.model import Model
-
 
 def fit_by(
-    model: Model,
+    model: Compiled[F],
     by: str,
     sources: Sequence[Any],
     settings: Settings,
     read: ReadOptions,
     new_sources: Sequence[Any] | None,
     options: Options,
-) -> Groups:
+) -> dict[str, F]:
     program = model.program
     own = next((want for want in program.wants if want.name == by), None)
     splitting = (own or Want(by, reading=program.written_reading(by)))._replace(kind="data", labels=True)
@@ -59,7 +57,7 @@ def fit_by(
             raise type(error)(f"where {by} is {level}: {error.cause}", error.span, error.fix) from None
     if obstacle and _are_read_differently(posteriors.values()):
         raise obstacle
-    return Groups(by, posteriors)
+    return posteriors
 
 
 def _settled_by_all_rows(program: Program, dataset: Dataset) -> tuple[Readings, BayesError | None]:
@@ -72,7 +70,7 @@ def _settled_by_all_rows(program: Program, dataset: Dataset) -> tuple[Readings, 
         return {}, fault
 
 
-def _are_read_differently(posteriors: Iterable[Posterior]) -> bool:
+def _are_read_differently(posteriors: Iterable[Fitted]) -> bool:
     found: dict[str, set[Any]] = {}
     for posterior in posteriors:
         for name, reading in posterior.graph.readings.items():

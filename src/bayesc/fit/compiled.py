@@ -1,0 +1,55 @@
+"""A spec that has been parsed and checked, and the steps from its data to a fit."""
+
+from collections.abc import Mapping, Sized
+from typing import Any, Generic
+
+from bayesc import syntax
+from bayesc.data import Dataset, bind
+from bayesc.data.options import DEFAULTS, ReadOptions
+from bayesc.data.reading import Readings
+from bayesc.data.settings import Settings
+from bayesc.engines.result import Options
+from bayesc.fit.fitted import F
+from bayesc.fit.stages import Timings, fit_graph
+from bayesc.model import check, elaborate
+
+
+class Compiled(Generic[F]):
+    """Every fit of it is a `result_type`, so that `bayesc.Model` gets whole posteriors back from the layers below."""
+
+    def __init__(self, text: str, source: str, result_type: type[F]) -> None:
+        self.text, self.source, self.result_type = text, source, result_type
+        self.program = check(syntax.parse(text, source))
+
+    def bind(
+        self, data: Any = None, set: Settings = (), read: ReadOptions = DEFAULTS, readings: Readings | None = None
+    ) -> Dataset:
+        """The columns that this spec takes from one source of data, or from a list of them."""
+        return bind(self.program.wants, sources_of(data), set, read, readings)
+
+    def fit_dataset(self, dataset: Dataset, options: Options, timings: Timings, **changes: Any) -> F:
+        """`changes` go to `model.elaborate`: other constants or priors, or new rows."""
+        with timings.of("model"):
+            graph = elaborate(self.program, dataset, **changes)
+        return self.result_type(self, dataset, options, fit_graph(graph, options, timings))
+
+    def bind_new_rows(self, predict: Any, read: ReadOptions, fitted: Dataset) -> Dataset | None:
+        if predict is None:
+            return None
+        return bind(self.program.wants, sources_of(predict), read=read._replace(sheet=None), lookups=fitted.lookups)
+
+
+def sources_of(data: Any) -> list[Any]:
+    if isinstance(data, list | tuple) and not (
+        data and is_record(data[0]) and is_record(data[-1]) and all(isinstance(row, Mapping) for row in data)
+    ):
+        return list(data)
+    return [] if data is None else [data]
+
+
+def is_record(source: Any) -> bool:
+    """One row of a list of rows, as opposed to one table of a list of tables."""
+    return isinstance(source, Mapping) and not any(
+        isinstance(value, Sized) and not isinstance(value, str) and getattr(value, "ndim", 1)
+        for value in source.values()
+    )
