@@ -57,7 +57,7 @@ def test_value_and_gradient(law):
     used = [f"{name} ~ {prior}" for name, prior in PRIORS.items() if re.search(rf"\b{name}\b(?!=)", law)]
     model = bayesc.compile("; ".join([*used, f"y ~ {law}", f"observe y = {LAWS[law]}"]))
     (part,) = plan(elaborate(model.program, model.bind()), forced=True)
-    scale = unconstrain(part.for_gradients() if part.for_gradients else part)
+    scale = unconstrain(part.for_sampler or part)
     point = np.random.default_rng(0).uniform(-0.5, 0.5, (scale.size, 1))
     (value,), (slope,) = Compiled(scale.log_density, scale.unknowns)(point.T)
     here, up, down = (

@@ -1,12 +1,9 @@
 """Takes a log density apart into pieces: a coefficient that is free of some unknowns, times a function of them."""
 
-import json
 from collections.abc import Mapping, Set
-from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-from bayesc import cache
+from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import Tree, is_dense, to_node
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
 
@@ -102,7 +99,7 @@ def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> 
         return [piece]
     kinds = {name: _kind(node, names, ranges) for node, name in symbols.items()}
     named = {name: node for node, name in symbols.items()}
-    pairs = _normal_form(json.dumps([tree, kinds]))
+    pairs = ask_sympy("normal_form", tree, kinds)
     total = ops.add(*(to_node(coefficient, named) * to_node(rest, named) for coefficient, rest in pairs))
     return split(ops.broadcast(ops.weigh(piece.coefficient, total), piece.shape), names)
 
@@ -196,13 +193,3 @@ def _kind(node: Node, names: Set[str], ranges: Mapping[str, Interval]) -> str:
         return "constant"
     lower, upper = interval(node, ranges)
     return "real" if lower < 0 else "unit" if upper <= 1 else "positive"
-
-
-@lru_cache(maxsize=4096)
-def _normal_form(question: str) -> list[list[Tree]]:
-    def ask_sympy() -> list[list[Tree]]:
-        from bayesc.conjugacy.symbolic.symbols import normal_form
-
-        return normal_form(*json.loads(question))
-
-    return cache.remember("normal-form", question, ask_sympy, (Path(__file__).parent / "symbolic" / "symbols.py",))

@@ -9,19 +9,12 @@ import numpy as np
 from bayesc.expr import Array, Node, interval, ops, substitute, walk
 from bayesc.families import Derived, Law
 from bayesc.model.graph import Graph, Observation, Quantity
+from bayesc.notation.counts import RowMark, is_rows
 from bayesc.plan import plan
 from bayesc.plan.part import Conditional, Part, Step
 from bayesc.plan.planner import prior_law
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.network import Network
-
-
-class Rows(str):
-    """Names the symbol that is 1 on each row of this outcome. As a weight, it keeps a count from becoming a number."""
-
-
-def is_rows(node: Node) -> bool:
-    return isinstance(node.attr, Rows)
 
 
 class Formal:
@@ -65,7 +58,7 @@ class Formal:
             value, rows = ops.data(one.name, None, (2,)), (2,)
         elif value.settled:
             value = self._symbol(one.name, value)
-        ones = self._symbol(Rows(one.name), ops.broadcast(one.summary.n / 2 if one.summary else 1, rows))
+        ones = self._symbol(RowMark(one.name), ops.broadcast(one.summary.n / 2 if one.summary else 1, rows))
         law = one.law.map(self._in_symbols)
         return replace(one, law=law, value=value, weight=ones * self._in_symbols(weight), summary=None)
 
@@ -143,7 +136,7 @@ class Formal:
 
 def _rows_of(quantity: Quantity) -> Node:
     assert quantity.law is not None
-    return ops.data(Rows(quantity.name), None, quantity.node.shape[: quantity.node.ndim - quantity.law.domain.rank])
+    return ops.data(RowMark(quantity.name), None, quantity.node.shape[: quantity.node.ndim - quantity.law.domain.rank])
 
 
 def marginal(node: Node, variables: list[Conditional]) -> Law | None:

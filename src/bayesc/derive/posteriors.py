@@ -6,10 +6,11 @@ from bayesc.conjugacy.kernels.registry import rules
 from bayesc.conjugacy.kernels.substitution import undone
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.derive.blocks import block
-from bayesc.derive.formal import Formal, Rows, is_rows, marginal
+from bayesc.derive.formal import Formal, marginal
 from bayesc.expr import Dimension, Node, ops, substitute, walk
 from bayesc.families import Law, Mixture
 from bayesc.model.graph import ROWS, Graph
+from bayesc.notation.counts import RowMark, is_rows
 from bayesc.notation.text import Notation, Unwritable
 from bayesc.notation.tidy import Tidier, centred
 from bayesc.plan.part import Conditional, Step
@@ -25,7 +26,9 @@ def kernel_of(step: Step) -> Kernel | None:
 def _lengths(symbols: list[Node], graph: Graph) -> dict[Node, Node]:
     """What to write for each dimension: the length of some vector that has it, or else d."""
     vectors = [*(quantity.node for quantity in graph.having("parameter")), *symbols]
-    marks = {x.size: ops.data(Rows(x.attr), None, x.shape) for x in reversed(vectors) if x.ndim == 1 and x.size != ROWS}
+    marks = {
+        x.size: ops.data(RowMark(x.attr), None, x.shape) for x in reversed(vectors) if x.ndim == 1 and x.size != ROWS
+    }
     marks |= {x.size: x for x in reversed(symbols) if is_rows(x) and x.shape == (ROWS,)}
     lengths = [length for x in vectors for length in x.shape if isinstance(length, Dimension)]
     return {length.formula: ops.total(marks[length]) if length in marks else DIMENSION for length in lengths}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bayesc.derive.formal import is_rows
 from bayesc.derive.posteriors import Posteriors
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.families import Law, Plain, Truncated
+from bayesc.notation.counts import is_rows
 from bayesc.notation.tidy import is_count
 
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from bayesc.derive.formal import is_rows
 from bayesc.derive.symbolic import described
 from bayesc.emit import python_helpers
 from bayesc.emit.checks import Check
@@ -16,6 +15,7 @@ from bayesc.emit.updates import Updates, unwritable
 from bayesc.expr import Dimension, Node, ops, walk
 from bayesc.model.graph import ROWS, WIDTH
 from bayesc.model.symbols import LabelTest
+from bayesc.notation.counts import is_rows
 from bayesc.notation.text import ATOM, POWER, Notation, Phrase, Unwritable
 from bayesc.notation.tidy import is_count
 from bayesc.report.tables import printable

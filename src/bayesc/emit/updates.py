@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bayesc.derive.formal import is_rows, marginal
+from bayesc.derive.formal import marginal
 from bayesc.derive.posteriors import Posteriors, kernel_of
 from bayesc.emit import checks
 from bayesc.emit.checks import Check
@@ -12,6 +12,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Node, affine, ops, substitute, walk
 from bayesc.families import Law, Plain
 from bayesc.model.graph import WIDTH, Graph, Quantity
+from bayesc.notation.counts import is_rows
 from bayesc.notation.text import Unwritable
 from bayesc.notation.tidy import Tidier
 

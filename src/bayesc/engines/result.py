@@ -41,7 +41,7 @@ class Result(ABC):
     """Weighted points from the posterior of `part.free`: the nodes of a grid, or the draws of a sampler."""
 
     method: str
-    part: Part  # the one that was solved: a sampler may have taken `for_gradients()`
+    part: Part  # the one that was solved: a sampler may have taken `for_sampler`
     values: dict[str, Array]  # by unknown, with the points in the last axis; a sampler's run chain by chain
     weights: Array  # sum to 1
     log_evidence: float

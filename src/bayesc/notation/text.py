@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesc.derive.formal import is_rows
 from bayesc.expr import Node, ops, walk
 from bayesc.families import Censored, Flat, Law, Mixture, Plain, Point, Truncated
 from bayesc.model.graph import Graph
+from bayesc.notation.counts import is_rows
 from bayesc.notation.tidy import is_count
 from bayesc.syntax import quoted
 

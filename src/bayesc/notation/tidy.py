@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayesc.conjugacy.symbolic.trees import ask_sympy, to_node, to_tree
-from bayesc.derive.formal import is_rows
+from bayesc.conjugacy.symbolic.asking import ask_sympy
+from bayesc.conjugacy.symbolic.trees import to_node, to_tree
 from bayesc.expr import FUNCTIONS, Node, ops, substitute, walk
 from bayesc.families import Censored, Domain, Plain
 from bayesc.model.graph import ROWS, Observation
+from bayesc.notation.counts import is_rows
 
 _SUMS = ("sum", "segment_sum")
 _NEGLIGIBLE = 1e-200  # a floor below this only guards a division

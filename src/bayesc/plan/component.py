@@ -17,7 +17,7 @@ from bayesc.plan.tabulation import tabulated
 GRID_DIMENSIONS = 3
 
 
-class Section:
+class Component:
     def __init__(self, problem: Problem, families: dict[str, str], has_evidence: bool) -> None:
         self.problem, self.families, self.has_evidence = problem, families, has_evidence
         self.definitions: dict[Node, Node] = {}
@@ -31,8 +31,9 @@ class Section:
         steps = (*collapse.steps, *misses)
         if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
             return apart
-        for_gradients = self._for_gradients if left.free and collapse.steps else None
-        part = replace(self._finished(collapse), steps=steps, for_gradients=for_gradients)
+        part = replace(self._finished(collapse), steps=steps)
+        if left.free and collapse.steps:
+            part = replace(part, for_sampler=self._for_gradients())
         return [tabulated(_with_labels_summed(part)) if part.free else part]
 
     def _fresh(self) -> Collapse:
@@ -66,7 +67,7 @@ class Section:
         parts: list[Part] = []
         for position, problem in enumerate(problems):
             families = {elements.element_of(x, position).attr: self.families[x.attr] for x in variables}
-            (part,) = Section(problem, self.families | families, self.has_evidence).parts(collapsing)
+            (part,) = Component(problem, self.families | families, self.has_evidence).parts(collapsing)
             if part.dimension > GRID_DIMENSIONS:
                 return None
             parts.append(replace(part, steps=() if parts else steps))
@@ -117,7 +118,7 @@ def _with_labels_summed(part: Part) -> Part:
     from bayesc.plan.rules.labels import sum_out
 
     # Integrating out the labels' probabilities ties the labels together, so the less collapsed part may do better.
-    for candidate in [part, *([part.for_gradients()] if part.for_gradients else [])]:
+    for candidate in filter(None, (part, part.for_sampler)):
         names = tuple(free.name for free in candidate.free if is_labels(free))
         mixed = any(one.law.unknowns & set(names) for one in candidate.conditionals) or candidate.definitions
         if not mixed and sum(free.dimension for free in candidate.free if not is_labels(free)) <= GRID_DIMENSIONS:

@@ -15,10 +15,10 @@ from bayesc.plan.constraints import constrain, respelled
 from bayesc.plan.incomplete import by_completeness
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
+from bayesc.plan.row_density import row_density, unfolded_law
 from bayesc.plan.rules.kernel import is_mixed
 from bayesc.plan.statistics import reduce as statistics
 
-_LARGE = 1e5
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
 
@@ -27,7 +27,7 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
         if law.unknowns:
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
-        density = push_takes(_unfolded_law(law).log_density(variable))
+        density = push_takes(unfolded_law(law).log_density(variable))
         density = respelled(density, law, problem) if law.unknowns else density
         problem.add(Factor(density, (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
@@ -39,21 +39,6 @@ def _without_idle_gathers(node: Node) -> Node:
     node = push_takes(node)
     gathers = [n for n in walk([node], lambda n: bool(n.unknowns)) if n.op == "take" and n.unknowns and in_order(n)]
     return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
-
-
-def _unfolded(node: Node) -> Node:
-    """A large number as data, since folding it into its log-gamma would round away digits that later cancel."""
-    return ops.data(repr(node), node.attr) if node.op == "number" and _LARGE < abs(node.attr) < math.inf else node
-
-
-def _unfolded_law(law: Law) -> Law:
-    return law.map(_unfolded) if any(_unfolded(node) is not node for node in law.nodes()) else law
-
-
-def row_density(observation: Observation) -> Node:
-    """The weighted log density of each row."""
-    density = push_takes(_unfolded_law(observation.law).log_density(_unfolded(observation.value)))
-    return density if observation.weight is None else ops.weigh(observation.weight, density)
 
 
 def add_observation(problem: Problem, observation: Observation) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from bayesc.errors import Span
@@ -98,7 +97,7 @@ class Part:
     proper_prior: bool = True
     warnings: tuple[str, ...] = ()
     escapes: tuple[Escape, ...] = ()
-    for_gradients: Callable[[], Part] | None = None  # the same part, collapsed only where that pays under NUTS
+    for_sampler: Part | None = None  # collapsed only where that pays under NUTS; None if that is this part
 
     @property
     def dimension(self) -> int:

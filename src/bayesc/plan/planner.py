@@ -1,4 +1,4 @@
-"""Cuts a model into independent sections, and sends each down the ladder."""
+"""Cuts a model into independent components, and sends each down the ladder."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from bayesc.families import Jeffreys, Law, Truncated
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.collapse import Collapse
-from bayesc.plan.component import Section
+from bayesc.plan.component import Component
 from bayesc.plan.part import Conditional, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.gaussian import connected
@@ -24,16 +24,16 @@ def plan(graph: Graph, forced: bool = False) -> list[Part]:
     for observation in graph.observations:
         observed[group_of.get(next(iter(observation.law.unknowns), ""), -1)].append(observation)
 
-    sections, priors = [], []
+    components, priors = [], []
     for names, observations in zip(groups, observed, strict=True):
         own = [parameters[name] for name in names]
         if observations:
-            sections.append(_section(own, observations))
+            components.append(_component(own, observations))
         elif own:
             priors.append(_prior(own))
-    parts = [part for section in sections for part in section.parts()]
+    parts = [part for component in components for part in component.parts()]
     if forced and not any(part.free for part in parts):
-        parts = [part for section in sections for part in section.parts(collapsing=False)]
+        parts = [part for component in components for part in component.parts(collapsing=False)]
     return parts + priors
 
 
@@ -64,7 +64,7 @@ def _law(quantity: Quantity) -> Law:
     return quantity.law
 
 
-def _section(parameters: list[Quantity], observations: list[Observation]) -> Section:
+def _component(parameters: list[Quantity], observations: list[Observation]) -> Component:
     problem, laws = Problem(), [prior_law(quantity, parameters, observations) for quantity in parameters]
     densities.add_priors(problem, [(q.node, law, q.span) for q, law in zip(parameters, laws, strict=True)])
     for observation in observations:
@@ -72,7 +72,7 @@ def _section(parameters: list[Quantity], observations: list[Observation]) -> Sec
     families = {q.name: _law(q).name for q in parameters} | {o.name: o.law.name for o in observations}
     summaries = [observation for observation in observations if observation.summary]
     has_evidence = all(law.proper for law in laws) and all(map(densities.summary_has_evidence, summaries))
-    return Section(problem, families, has_evidence)
+    return Component(problem, families, has_evidence)
 
 
 def _prior(parameters: list[Quantity]) -> Part:

@@ -15,7 +15,7 @@ from bayesc.families import Jeffreys, Law
 from bayesc.model import Graph, Observation, Program, Quantity, elaborate, missing_warning
 from bayesc.plan.planner import prior_law
 from bayesc.plan.statistics.reduce import cells_of
-from bayesc.plan.statistics.saved import Rows, Unreadable, declared
+from bayesc.plan.statistics.saved import ObservedRows, Unreadable, declared
 from bayesc.updating.history import EARLIER, History, Rowwise, outcome_of, outcomes_in, readers, statement_key
 
 
@@ -74,7 +74,7 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
         carried = pending.pop(_statement(program, observation), None)
         if carried or (spent and (observation.rows is None or observation.rows[0] < spent)):
             try:
-                observation = Rows(observation, problem, graph.quantities, spent).entered(carried or [])
+                observation = ObservedRows(observation, problem, graph.quantities, spent).entered(carried or [])
             except Unreadable as term:
                 raise _changed(observation.name, f"the term {term}") from None
         observations.append(observation)
@@ -119,7 +119,9 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     for observation in observations:
         statement = _statement(program, observation)
         try:
-            found = Rows(observation, problem, graph.quantities, spent).condensed(carried.get(statement, []), counts)
+            found = ObservedRows(observation, problem, graph.quantities, spent).condensed(
+                carried.get(statement, []), counts
+            )
         except Unreadable as term:
             raise _changed(observation.name, f"the term {term}") from None
         if found is None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesc.conjugacy.jeffreys.scores import score_moment
 from bayesc.conjugacy.separate import Piece, split
-from bayesc.conjugacy.symbolic.trees import ask_sympy, to_node, to_tree
+from bayesc.conjugacy.symbolic.asking import ask_sympy
+from bayesc.conjugacy.symbolic.trees import to_node, to_tree
 from bayesc.errors import SpecError
 from bayesc.expr import (
     CONDITIONS,

@@ -13,7 +13,8 @@ from bayesc.conjugacy.jeffreys.information import information, log_likelihood_pi
 from bayesc.conjugacy.kernels import matching
 from bayesc.conjugacy.kernels.table import BUILT_IN
 from bayesc.conjugacy.separate import split, with_last_axes
-from bayesc.conjugacy.symbolic.trees import ask_sympy, is_dense, to_node, to_tree
+from bayesc.conjugacy.symbolic.asking import ask_sympy
+from bayesc.conjugacy.symbolic.trees import is_dense, to_node, to_tree
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
 from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated

@@ -8,8 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from bayesc import cache, families
-from bayesc.conjugacy.kernels import registry
-from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel
+from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel, added
 from bayesc.errors import PluginError
 from bayesc.families import Family
 
@@ -22,19 +21,18 @@ def register(*items: Family | Kernel) -> None:
     """Adds families and rules, once all of them are proved. A false one raises `PluginError`, and none is added."""
     from bayesc.conjugacy.kernels import proof
 
+    load()  # so that a name which an installed plugin has taken is refused
     for item in items:
         if not isinstance(item, Family | Kernel):
             raise PluginError(f"cannot register {item!r}", fix="give a bayesc.families.Family or a bayesc.Kernel")
         rivals = [other for other in items if isinstance(other, type(item))]
-        rivals += (
-            [*BUILT_IN, *registry.added.values()] if isinstance(item, Kernel) else [families.find(item.name) or item]
-        )
+        rivals += [*BUILT_IN, *added.values()] if isinstance(item, Kernel) else [families.find(item.name) or item]
         if item.name in families.WRAPPERS or any(other.name == item.name and other is not item for other in rivals):
             raise PluginError(f"the name {item.name} is already taken", fix="choose another name")
         proof.prove(item)
     for item in items:
         if isinstance(item, Kernel):
-            registry.added[item.name] = item
+            added[item.name] = item
         else:
             families.add(item)
 

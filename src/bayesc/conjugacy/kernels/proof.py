@@ -14,7 +14,8 @@ from bayesc import cache
 from bayesc.conjugacy.kernels import matching
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import split
-from bayesc.conjugacy.symbolic.trees import ask_sympy, to_tree
+from bayesc.conjugacy.symbolic.asking import ask_sympy
+from bayesc.conjugacy.symbolic.trees import to_tree
 from bayesc.errors import PluginError
 from bayesc.expr import ELEMENTWISE, Array, Node, evaluate, numeric, ops, walk
 from bayesc.families import Domain, Family, Plain

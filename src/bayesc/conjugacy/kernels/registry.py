@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from bayesc import families
-from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel
-
-added: dict[str, Kernel] = {}  # by `plugins.register`, which proves them
+from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel, added
 
 
 def rules() -> Iterator[Kernel]:

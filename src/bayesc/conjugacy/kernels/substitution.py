@@ -43,10 +43,10 @@ class Change(NamedTuple):
         """The density of the new variable, which takes over the name of the old."""
         old = {variable: self.outer(ops, variable)}
         logs = [push_takes(substitute(piece.node, old)) for piece in pieces]
-        logs.append(ops.broadcast(substitute(self.log_slope(), {_X: variable}), variable.shape))
+        logs.append(ops.broadcast(substitute(self.log_jacobian(), {_X: variable}), variable.shape))
         return [piece for log in logs for piece in split(log, variable.unknowns)]
 
-    def log_slope(self) -> Node:
+    def log_jacobian(self) -> Node:
         slope = derivative(self.inverse, _X)
         return ops.log(slope if evaluate(slope, {"x": _points(self.ends)}).min() > 0 else -slope)
 
@@ -125,7 +125,9 @@ def _points(ends: Interval) -> Array:
 def _seems_to_fit(change: Change, functions: list[Node]) -> bool:
     points = _points(change.ends)
     old = evaluate(change.inverse, {"x": points})
-    columns = [evaluate(function, {"x": old}) for function in functions] + [evaluate(change.log_slope(), {"x": points})]
+    columns = [evaluate(function, {"x": old}) for function in functions] + [
+        evaluate(change.log_jacobian(), {"x": points})
+    ]
     values = np.transpose(np.broadcast_arrays(*columns))
     for kernel in _kernels_on(change.ends[0] > 0, change.ends[1]) if np.isfinite(values).all() else ():
         basis = np.transpose([points**0, *(evaluate(function, {"x": points}) for function in kernel.basis(ops, _X))])

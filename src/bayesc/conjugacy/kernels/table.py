@@ -1,7 +1,7 @@
 """The rules. Each is a kernel: a basis of functions of the unknown, a support, and the family that it normalises to.
 
 A rule names no likelihood, so it serves every likelihood and every spelling whose terms lie in its basis. The Gaussian
-kernel is not among them, because a basis of x and x^2 would expand its squares: `plan.gaussian` keeps them whole.
+kernel is not among them, because a basis of x and x^2 would expand its squares: `conjugacy.squares` keeps them whole.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,3 +84,5 @@ BUILT_IN = (
     Kernel("Wishart", lambda m, x: (m.logdet(x), -x / 2), POSITIVE_DEFINITE, _wishart),
     Kernel("InverseWishart", lambda m, x: (m.logdet(x), -m.inv(x) / 2), POSITIVE_DEFINITE, _inverse_wishart),
 )
+
+added: dict[str, Kernel] = {}  # by `plugins.register`, which proves them

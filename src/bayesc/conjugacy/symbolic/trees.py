@@ -3,15 +3,11 @@
 A tree is a number, the name of a symbol, or a list of an operation and its operands.
 """
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeAlias
 
-from bayesc import cache
 from bayesc.expr import Node, ops, walk
 
 Tree: TypeAlias = Any
@@ -80,19 +76,3 @@ def to_tree(root: Node, opens: Callable[[Node], bool], symbols: dict[Node, str])
         else:
             trees[node] = symbols.setdefault(node, f"s{len(symbols)}")
     return trees[root]
-
-
-def ask_sympy(function: str, *arguments: Any) -> Any:
-    """What that function of `calculus` returns for plain data. Only the first call ever made imports sympy."""
-    return _answer(function, json.dumps(arguments))
-
-
-@lru_cache(maxsize=4096)
-def _answer(function: str, arguments: str) -> Any:
-    def compute() -> Any:
-        from bayesc.conjugacy.symbolic import calculus
-
-        return getattr(calculus, function)(*json.loads(arguments))
-
-    sources = tuple(Path(__file__).with_name(name) for name in ("calculus.py", "symbols.py"))
-    return cache.remember(function, arguments, compute, sources)

@@ -28,7 +28,7 @@ def record(result: Sampled) -> Recording:
 def replay(part: Part, recording: Recording) -> Sampled | None:
     """None if the recording is of other unknowns, as it may be once a later release integrates more of them out."""
     if recording.span is not None:
-        part = sum_out(capped(part.for_gradients() if part.for_gradients else part, recording.span)[0])
+        part = sum_out(capped(part.for_sampler or part, recording.span)[0])
     shapes = {name: values.shape[:-1] for name, values in recording.values.items()}
     return _Replayed(part, recording) if shapes == {free.name: free.node.shape for free in part.free} else None
 

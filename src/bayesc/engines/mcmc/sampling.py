@@ -47,7 +47,7 @@ def sample(part: Part, options: Options) -> Sampled:
         direct = _without_gradients(part, workers)
         if direct and (result := run.by_independence(direct)):
             return result
-        part = part.for_gradients() if part.for_gradients else part
+        part = part.for_sampler or part
         for span in _SPANS:
             bounded, caps = capped(part, span)
             result = run.by_gradients(sum_out(bounded), workers, tried=direct is not None)

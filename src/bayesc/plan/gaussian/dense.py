@@ -16,7 +16,7 @@ from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
 from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.families import Plain
-from bayesc.plan.gaussian.grouped import Rows, precision_of, project, stacked
+from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
 from bayesc.plan.gaussian.squares import Square
 from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional
@@ -82,7 +82,7 @@ def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) ->
 
 
 def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]], integers: Set[str]) -> Block:
-    """`integers` names the unknowns that take only whole values."""
+    """`integers` names the unknowns that take only integer values."""
     levels = levels_of(variables, _forms(squares))
     local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
@@ -189,12 +189,14 @@ def shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wa
     ]
 
 
-def _rows(square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int) -> Rows:
+def _rows(
+    square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int
+) -> Residuals:
     """The first `grouped` of the variables taken in turn are group effects; 0 stands for a lone variable."""
     leaves = [mentions(form, x) for x in in_turn]
     leaf = next((found[0] for found in leaves[: grouped or len(in_turn)] if found), None)
     slopes = [form.slopes[found[0]] if found else ops.ZERO for found in leaves]
-    return Rows(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
+    return Residuals(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
 
 
 def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:

@@ -13,7 +13,7 @@ from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Node, Shape, ops
 
 
-class Rows(NamedTuple):
+class Residuals(NamedTuple):
     """One square. Its residual is the sum of slope * variable over those eliminated in turn, plus `rest`."""
 
     weight: Node  # the precision, less the factor that all the squares share
@@ -43,19 +43,19 @@ class _Lead(NamedTuple):
     columns: list[Node]
 
 
-def precision_of(squares: list[Rows], j: int, variable: Node) -> Node:
+def precision_of(squares: list[Residuals], j: int, variable: Node) -> Node:
     present = [(rows, leaf) for rows in squares if (leaf := _leaf(rows, j, variable)) is not None]
     return ops.add(*(collect(ops.broadcast(r.weight * r.slopes[j] ** 2, r.shape), leaf) for r, leaf in present))
 
 
 def project(
-    squares: list[Rows], j: int, variable: Node, tail: Shape, tilt: Node = ops.ZERO
-) -> tuple[list[Rows], Pivot]:
+    squares: list[Residuals], j: int, variable: Node, tail: Shape, tilt: Node = ops.ZERO
+) -> tuple[list[Residuals], Pivot]:
     """Eliminates variable `j`. `tail` is the last axis of `rest`, and `tilt` multiplies the variable itself."""
     tails = [*[()] * (len(squares[0].slopes) - j - 1), tail]
 
-    def left_over(weight: Node, shape: Shape, leaf: Node | None, columns: list[Node]) -> Rows:
-        return Rows(weight, shape, leaf, [*[ops.ZERO] * (j + 1), *columns[:-1]], columns[-1])
+    def left_over(weight: Node, shape: Shape, leaf: Node | None, columns: list[Node]) -> Residuals:
+        return Residuals(weight, shape, leaf, [*[ops.ZERO] * (j + 1), *columns[:-1]], columns[-1])
 
     def times(factor: Node, columns: list[Node]) -> list[Node]:
         return [with_last_axes(factor, len(axes)) * column for column, axes in zip(columns, tails, strict=True)]
@@ -98,7 +98,7 @@ def project(
     return left, Pivot(precision, slopes, rest)
 
 
-def stacked(squares: list[Rows], tail: Shape, integers: Set[str] = frozenset()) -> Node:
+def stacked(squares: list[Residuals], tail: Shape, integers: Set[str] = frozenset()) -> Node:
     """The rows of the dense part, each times the root of its weight; as their own QR factor if that is seldom new."""
     by_scale: dict[Node, list[Node]] = {}
     varying = []
@@ -117,7 +117,7 @@ def stacked(squares: list[Rows], tail: Shape, integers: Set[str] = frozenset()) 
     return ops.concatenate([*varying, *short] or [ops.broadcast(0, (1, *tail))])
 
 
-def _leaf(rows: Rows, j: int, variable: Node) -> Node | None:
+def _leaf(rows: Residuals, j: int, variable: Node) -> Node | None:
     if ops.core(rows.slopes[j]) is ops.ZERO:
         return None
     return rows.leaf if variable.shape else variable

@@ -35,7 +35,7 @@ def square_of(piece: Piece, names: Set[str]) -> Square | None:
     return Square(-2 * piece.coefficient, scale, chosen[0].args[0], piece.shape, chosen[0].args[1] if forms else None)
 
 
-class Table(NamedTuple):
+class Compressed(NamedTuple):
     """Weighted rows of coefficients. What counts is the sum of weight * (row @ anything)^2 within each cell."""
 
     cells: Array  # -1 for a row that belongs to none
@@ -50,7 +50,7 @@ def sums_by(cells: Array, values: Array | float, count: int) -> Array:
     return totals
 
 
-def compress(weights: Array, cells: Array | None, count: int, local: list[Array], shared: list[Array]) -> Table:
+def compress(weights: Array, cells: Array | None, count: int, local: list[Array], shared: list[Array]) -> Compressed:
     """A few rows that stand for all: a weighted Gram-Schmidt on each cell's own columns, then a QR of the shared ones.
 
     `weights` and the columns have one entry for each row, or are single numbers, which cost nothing; but not all are.
@@ -82,17 +82,19 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
                 fitted = own * slopes.take(cells) if np.ndim(own) else (own * slopes).take(cells)
                 columns[k] = np.subtract(columns[k], fitted, out=fitted)
         used = np.flatnonzero(norms > 0)
-        tables.append(Table(used, norms[used].astype(float), rows[used]))
+        tables.append(Compressed(used, norms[used].astype(float), rows[used]))
     if shared:
         rest = [np.broadcast_to(column, length) for column in columns[len(local) :]]
         rest = [np.sqrt(weights) * column for column in rest] if np.ndim(weights) else rest
         factor = np.sqrt([[rest[0] @ rest[0]]]) if len(rest) == 1 else np.linalg.qr(np.array(rest).T, mode="r")
         rows = np.concatenate([np.zeros((len(factor), len(local))), factor], axis=1)
-        tables.append(Table(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows))
-    return Table(*map(np.concatenate, zip(*tables, strict=True)))
+        tables.append(
+            Compressed(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)
+        )
+    return Compressed(*map(np.concatenate, zip(*tables, strict=True)))
 
 
-def regress(weights: Array, matrices: list[Array], last: Array) -> Table | None:
+def regress(weights: Array, matrices: list[Array], last: Array) -> Compressed | None:
     """`compress` for one cell, several times sooner; None if the columns of the matrices are too nearly dependent.
 
     Their products are formed, which costs few digits then. If they fit `last` closely, its residual is taken.
@@ -115,4 +117,4 @@ def regress(weights: Array, matrices: list[Array], last: Array) -> Table | None:
             last = last - matrix @ own
         squares = square(last)
     rows = np.block([[factor, (factor @ slopes)[:, None]], [np.zeros(len(slopes)), np.sqrt(squares)]])
-    return Table(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)
+    return Compressed(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)

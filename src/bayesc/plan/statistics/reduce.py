@@ -14,7 +14,7 @@ from bayesc.conjugacy.separate import Piece
 from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
-from bayesc.plan.gaussian.squares import Table, compress, regress, sums_by
+from bayesc.plan.gaussian.squares import Compressed, compress, regress, sums_by
 from bayesc.plan.statistics.layout import Layout, Squared, Summed, layout
 
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
@@ -168,10 +168,10 @@ def _sum_log_gamma(values: Array) -> float:
 
 
 def _sum(part: Summed, cells: Cells, known: dict[Hashable, Array]) -> Statistic:
-    """Whole numbers add exactly, so the sums of k and of n - k share one pass over k, which is kept in `known`."""
+    """Integers add exactly, so the sums of k and of n - k share one pass over k, which is kept in `known`."""
     coefficient, shape, used = part.piece.coefficient, part.piece.shape, cells.rows >= 0
     terms = [ops.split_number(term) for term in ops.terms_of(coefficient)]
-    if len(terms) > 1 and not all(term is ops.ONE or _is_whole(term) for _, term in terms):
+    if len(terms) > 1 and not all(term is ops.ONE or _is_integer(term) for _, term in terms):
         terms = [(1.0, coefficient)]
     rows = (part.indices, shape, ops.ONE)
     for term in sorted((term for _, term in terms), key=lambda term: term is ops.ONE):
@@ -180,7 +180,7 @@ def _sum(part: Summed, cells: Cells, known: dict[Hashable, Array]) -> Statistic:
             continue
         if key == rows and len(shape) == 1:
             known[key] = np.array(shape) if cells.codes is None else sums_by(cells.codes, 1, len(used))
-        elif _is_whole(term) and term.shape == shape[:1] == shape and (both := _count_and_sum(term.value, cells)):
+        elif _is_integer(term) and term.shape == shape[:1] == shape and (both := _count_and_sum(term.value, cells)):
             known[rows], known[key] = both
         else:
             blocks = _blocks([ops.broadcast(term, shape)], shape[0], cells)
@@ -204,7 +204,7 @@ def _count_and_sum(values: Array, cells: Cells) -> tuple[Array, Array] | None:
     return counts, sums
 
 
-def _is_whole(node: Node) -> bool:
+def _is_integer(node: Node) -> bool:
     return node.op == "data" and node.value.dtype.kind in "iu"
 
 
@@ -230,7 +230,7 @@ def _triangulate(part: Squared, cells: Cells) -> Statistic:
     return _entry(tables[0], cells)
 
 
-def _shortened(part: Squared, cells: Cells, blocks: list[Array], codes: Array | None) -> Table:
+def _shortened(part: Squared, cells: Cells, blocks: list[Array], codes: Array | None) -> Compressed:
     weights, *blocks = (np.asarray(block, float) for block in blocks)
     weights = weights if weights.strides[0] else weights[0]  # a stride of 0 repeats one number
     columns = [column for block in blocks for column in _columns(block)]
@@ -242,13 +242,13 @@ def _shortened(part: Squared, cells: Cells, blocks: list[Array], codes: Array | 
     return _compress(part, weights, codes, len(cells.rows), [*others, columns[-1]])
 
 
-def _compress(part: Squared, weights: Array, codes: Array | None, count: int, columns: list[Array]) -> Table:
+def _compress(part: Squared, weights: Array, codes: Array | None, count: int, columns: list[Array]) -> Compressed:
     # Without cells the first column is resolved on its own too, which centres the others on an intercept.
     local = sum(_widths(part)[: part.local]) or 1
     return compress(weights, codes, count, columns[:local], columns[local:])
 
 
-def _entry(table: Table, cells: Cells) -> Statistic:
+def _entry(table: Compressed, cells: Cells) -> Statistic:
     return Statistic(np.where(table.cells < 0, cells.rows.max(), cells.rows[table.cells]), table.columns, table.weights)
 
 

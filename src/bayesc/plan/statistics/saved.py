@@ -15,9 +15,9 @@ from bayesc.expr import Array, Node, ops, precise_value, push_takes, substitute,
 from bayesc.families import Law
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan.constraints import can_fail, function_domains
-from bayesc.plan.densities import row_density
 from bayesc.plan.part import Free
 from bayesc.plan.problem import Problem
+from bayesc.plan.row_density import row_density
 from bayesc.plan.statistics import reduce as statistics
 from bayesc.plan.statistics.keys import feature_order, matching_key
 from bayesc.plan.statistics.layout import Layout, Squared, Summed, gathers, layout
@@ -41,7 +41,7 @@ class Unreadable(Exception):
     """Carried statistics multiply a term that their rows no longer show."""
 
 
-class Rows:
+class ObservedRows:
     """The rows of one observation, of which those among the first `spent` of its table are spent."""
 
     def __init__(
