@@ -3,11 +3,11 @@
 from functools import cached_property
 
 from bayesc.conjugacy.kernels.registry import rules
-from bayesc.conjugacy.kernels.substitution import undone
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.derive.blocks import block
 from bayesc.derive.formal import Formal, marginal
 from bayesc.expr import Dimension, Node, ops, substitute, walk
+from bayesc.expr.solve import undone
 from bayesc.families import Law, Mixture
 from bayesc.model.graph import ROWS, Graph
 from bayesc.notation.counts import RowMark, is_rows

@@ -1,8 +1,9 @@
 """The expression graph: `ops` builds nodes, `Program` evaluates them, and the rest analyses them."""
 
 from bayesc.expr import numeric, ops
+from bayesc.expr.dependence import bottlenecks, passes
 from bayesc.expr.dimension import Dimension
-from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
+from bayesc.expr.functions import COMPARISONS, CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.intervals import Interval, interval
 from bayesc.expr.linear import Affine, affine, variable_of
 from bayesc.expr.node import Array, Callback, Node, Operand, Query, Shape, walk

@@ -69,5 +69,6 @@ FUNCTIONS: dict[str, Function] = {
     "not": _flag(np.logical_not),
 }
 
-CONDITIONS = frozenset({"less", "less_equal", "equal", "and", "or", "not"})
+COMPARISONS = frozenset({"less", "less_equal", "equal"})
+CONDITIONS = COMPARISONS | {"and", "or", "not"}
 ELEMENTWISE = frozenset({"add", "mul", "call", *FUNCTIONS})

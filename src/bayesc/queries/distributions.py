@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc import families, marginals
-from bayesc.expr import Node, ops, push_takes, substitute, variable_of, walk
+from bayesc.expr import Node, bottlenecks, ops, passes, push_takes, substitute, variable_of, walk
 from bayesc.families import Law, Mixture, Point
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
@@ -12,7 +12,6 @@ from bayesc.queries import on_grid
 from bayesc.queries.closed.constructions import constructed
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.closed.scaling import with_gammas
-from bayesc.queries.crossings import bottlenecks, passes
 from bayesc.queries.expectation import Integrator
 from bayesc.queries.extremes import independent as extremes
 from bayesc.queries.integrate import folding

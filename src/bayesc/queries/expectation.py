@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from bayesc.expr import Node, Program, leaves, ops, push_takes, substitute, walk
+from bayesc.expr import COMPARISONS, Node, Program, bottlenecks, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
@@ -16,7 +16,6 @@ from bayesc.queries.closed.constructions import constructed
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.closed.normals import compressed
 from bayesc.queries.closed.scaling import with_gammas
-from bayesc.queries.crossings import COMPARISONS, bottlenecks
 from bayesc.queries.extremes import hierarchies
 from bayesc.queries.extremes import independent as extremes
 from bayesc.queries.integrate import events, folding

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bayesc import marginals
-from bayesc.expr import Node, gather, ops, push_takes, substitute_all, walk
-from bayesc.queries.crossings import COMPARISONS
+from bayesc.expr import COMPARISONS, Node, gather, ops, push_takes, substitute_all, walk
 from bayesc.queries.integrate import folding
 from bayesc.queries.network import Network, is_family
 from bayesc.queries.values import rewritten

@@ -8,11 +8,10 @@ import numpy as np
 
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
-from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, walk
+from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, passes, walk
 from bayesc.families import Law
 from bayesc.queries.answers import answered
 from bayesc.queries.by_draws import sampling
-from bayesc.queries.crossings import passes
 from bayesc.queries.integrate.batches import NEGLIGIBLE
 from bayesc.queries.integrate.integrals import BUDGET, Ledger
 from bayesc.queries.moments.rays import FINE, rays_behind

@@ -5,8 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from bayesc.expr import CONDITIONS, FUNCTIONS, Node, evaluate, ops, walk
-from bayesc.queries.crossings import COMPARISONS
+from bayesc.expr import COMPARISONS, CONDITIONS, FUNCTIONS, Node, evaluate, ops, walk
 from bayesc.queries.network import Network
 
 _CHOICES = frozenset({"maximum", "minimum", "where"})

@@ -12,7 +12,6 @@ import numpy as np
 from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import (
-    FUNCTIONS,
     Array,
     Interval,
     Node,
@@ -25,6 +24,7 @@ from bayesc.expr import (
     variable_of,
     walk,
 )
+from bayesc.expr.solve import undone
 from bayesc.families import Math
 
 _X = ops.unknown("x")
@@ -95,25 +95,6 @@ def _change(inner: Node, ends: Interval) -> Change | None:
     # A function that turns within the range, as x^2 may, does not come back to the range's ends.
     back = np.sort(evaluate(inverse, {"x": np.array([low, high])}))
     return Change(inverse, (low, high)) if np.allclose(back, ends, 1e-12, 1e-12) else None
-
-
-def undone(function: Node, x: Node, value: Node) -> Node | None:
-    """The `x` at which a chain of invertible steps on it takes this value; a root is the positive one."""
-    while function is not x:
-        moving = [arg for arg in function.args if arg.unknowns]
-        fixed = [arg for arg in function.args if not arg.unknowns]
-        if len(moving) != 1:
-            return None
-        if function.op in ("add", "mul"):
-            value = value - ops.add(*fixed) if function.op == "add" else value / ops.mul(*fixed)
-        elif function.op == "pow" and moving[0] is function.args[0]:
-            value = value ** (1 / fixed[0])
-        elif function.op in FUNCTIONS and (inverse := FUNCTIONS[function.op].inverse):
-            value = ops.build(inverse, value)
-        else:
-            return None
-        function = moving[0]
-    return value
 
 
 def _points(ends: Interval) -> Array:

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.rays import FAR
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node, ops
+from bayesc.expr.solve import switches
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate

@@ -1,39 +1,13 @@
-"""Where an expression jumps or bends: the places at which a comparison in it changes its answer."""
+"""Multisection search for the places at which a piecewise constant function changes its value."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.expr import Array, Node, ops, variable_of, walk
-from bayesc.expr.algebra import never_negative
+from bayesc.expr import Array
+from bayesc.expr.solve import signature, switches  # noqa: F401
 
 _POINTS_PER_ROUND = 4096
-
-
-def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
-    """The tests that tell the smooth pieces of `root` apart; without `kinks`, only those that it writes out."""
-    found = []
-    for node in walk([root], lambda node: not node.settled):
-        if not node.unknowns:
-            continue
-        if node.op in ("less", "less_equal", "equal"):
-            found.append(node)
-        elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
-            # The signs on the diagonal of a QR factor are arbitrary.
-            found += (
-                [] if never_negative(node.args[0]) or variable_of(node.args[0]).op == "triangle" else [node.args[0] > 0]
-            )
-        elif kinks and node.op in ("maximum", "minimum"):
-            found.append(node.args[0] < node.args[1])
-        elif kinks and node.op in ("max", "min") and not node.shape:
-            found.append(ops.equal(node.args[0], node))
-    return list(dict.fromkeys(found))
-
-
-def signature(tests: list[Node]) -> Node:
-    """A whole number that changes, but for a rare coincidence, whenever any of the tests does."""
-    rng = np.random.default_rng(0)
-    return ops.add(*(ops.total(test * ops.as_node(rng.integers(1, 1 << 30, test.shape) * 1.0)) for test in tests))
 
 
 def crossings(

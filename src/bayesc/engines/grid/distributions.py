@@ -4,13 +4,13 @@ import numpy as np
 
 from bayesc.engines.grid import lattice, tables
 from bayesc.engines.grid.averages import averages, axes_of
-from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.pushforward import cumulative
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node, derivative, interval, leaves, ops
+from bayesc.expr.solve import switches
 from bayesc.marginals import Marginal
 from bayesc.marginals.adaptive import from_cdf
 from bayesc.marginals.mixture import Mixture

@@ -5,12 +5,12 @@ from itertools import permutations, product
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.nested import Layout
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, ops
+from bayesc.expr.solve import switches
 from bayesc.numerics.optimise import Mode, find_modes
 from bayesc.plan.parameters.starts import starting_points
 

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import signature, switches
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.expr.solve import signature, switches
 from bayesc.plan.parameters.unconstrain import Change, unconstrain
 from bayesc.plan.part import Part
 

@@ -6,11 +6,10 @@ from itertools import islice
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, Shape, element_index, gather, ops, push_takes, variable_of
+from bayesc.expr import Node, Shape, bottlenecks, element_index, gather, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point
 from bayesc.queries.closed.normals import normal_law
 from bayesc.queries.closed.scaling import as_monomial
-from bayesc.queries.crossings import bottlenecks
 from bayesc.queries.network import Network, is_family
 from bayesc.queries.values import Kind, kind_of
 

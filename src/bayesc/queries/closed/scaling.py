@@ -1,9 +1,8 @@
 """Expressions that scale as a power of one variable, and what follows from that."""
 
 from bayesc import families
-from bayesc.expr import Node, leaves, ops, substitute, walk
+from bayesc.expr import COMPARISONS, Node, leaves, ops, passes, substitute, walk
 from bayesc.plan.part import Conditional
-from bayesc.queries.crossings import COMPARISONS, passes
 from bayesc.queries.network import Network, is_family
 
 _ALIKE = COMPARISONS | {"add", "concatenate", "abs", "maximum", "minimum", "where"}

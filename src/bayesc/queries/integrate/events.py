@@ -2,8 +2,7 @@
 
 from functools import reduce
 
-from bayesc.expr import CONDITIONS, Node, ops
-from bayesc.queries.crossings import COMPARISONS
+from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops
 from bayesc.queries.values import rewritten
 
 EXTREMES = ("maximum", "minimum")

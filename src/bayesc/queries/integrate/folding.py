@@ -5,12 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from bayesc.expr import Node, leaves, ops, substitute, walk
+from bayesc.expr import Node, leaves, ops, passes, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
 from bayesc.plan.rules.gaussian import connected
 from bayesc.queries.closed.laws import law_of
-from bayesc.queries.crossings import passes
 from bayesc.queries.integrate import events
 from bayesc.queries.integrate.integrals import Ledger, cost_of
 from bayesc.queries.network import Known, Network, substituted

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from bayesc.engines.result import Result
-from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, ops, substitute, walk
+from bayesc.expr import COMPARISONS, CONDITIONS, Array, Callback, Node, Program, ops, passes, substitute, walk
+from bayesc.expr.solve import breaks
 from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
-from bayesc.queries.crossings import COMPARISONS, breaks, passes
 from bayesc.queries.integrate import cells, quadrature, zeros
 from bayesc.queries.integrate.batches import Batch, distinct
 from bayesc.queries.network import Intractable, Network, distribution

@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, Shape, ops, walk
+from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, Shape, ops, passes, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.normals import standardised
-from bayesc.queries.crossings import passes
 from bayesc.queries.network import Intractable, Network, is_family
 
 _MOST_VARIABLES = 120

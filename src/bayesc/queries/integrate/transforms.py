@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.expr import Array, Node, Program, derivative, ops, substitute
+from bayesc.expr.solve import breaks, solve
 from bayesc.marginals import Marginal
-from bayesc.queries.crossings import breaks, solve
 from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.integrate.integrals import Template
 

@@ -1,14 +1,19 @@
-"""Where an element-wise expression of one variable jumps, bends or has a pole."""
+"""Inverses of element-wise expressions, and the places where an expression has a jump, a kink or a pole."""
 
 import math
-from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
-from bayesc.expr import CONDITIONS, ELEMENTWISE, FUNCTIONS, Node, ops, walk
+import numpy as np
 
-COMPARISONS = frozenset({"less", "less_equal", "equal"})
+from bayesc.expr import ops
+from bayesc.expr.algebra import never_negative
+from bayesc.expr.dependence import bottlenecks
+from bayesc.expr.functions import COMPARISONS, CONDITIONS, FUNCTIONS
+from bayesc.expr.linear import variable_of
+from bayesc.expr.node import Node, walk
+
 _MOST_ROOTS = 64
 
 Polynomial = list[Node]  # coefficients, from the constant up
@@ -49,6 +54,32 @@ def _critical(node: Node) -> list[tuple[Node, Node]]:
     return [(args[0], ops.number(end)) for end in ends if math.isfinite(end)]
 
 
+def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
+    """The tests that tell the smooth pieces of `root` apart; without `kinks`, only those that it writes out."""
+    found = []
+    for node in walk([root], lambda node: not node.settled):
+        if not node.unknowns:
+            continue
+        if node.op in COMPARISONS:
+            found.append(node)
+        elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
+            # The signs on the diagonal of a QR factor are arbitrary.
+            found += (
+                [] if never_negative(node.args[0]) or variable_of(node.args[0]).op == "triangle" else [node.args[0] > 0]
+            )
+        elif kinks and node.op in ("maximum", "minimum"):
+            found.append(node.args[0] < node.args[1])
+        elif kinks and node.op in ("max", "min") and not node.shape:
+            found.append(ops.equal(node.args[0], node))
+    return list(dict.fromkeys(found))
+
+
+def signature(tests: list[Node]) -> Node:
+    """An integer that changes, but for a rare coincidence, whenever any of the tests does."""
+    rng = np.random.default_rng(0)
+    return ops.add(*(ops.total(test * ops.as_node(rng.integers(1, 1 << 30, test.shape) * 1.0)) for test in tests))
+
+
 def solve(left: Node, right: Node, x: Node) -> tuple[list[Node], list[Node]]:
     """All the values of `x` at which two expressions may cross; and expressions whose zeros are the others."""
     if x.attr in right.unknowns:
@@ -75,17 +106,12 @@ def _peeled(node: Node, level: Node, x: Node) -> list[tuple[Node, Node]] | None:
     """`node == level` as equations in an argument of the node."""
     op, args = node.op, node.args
     moving = [arg for arg in args if x.attr in arg.unknowns]
-    fixed = [arg for arg in args if x.attr not in arg.unknowns]
     if op in CONDITIONS or op == "sign":
         return []
     if op in ("maximum", "minimum", "where", "broadcast"):
         return [(arg, level) for arg in args[op == "where" :]]
     if len(moving) > 1:
         return [(arg, level) for arg in moving] if op == "mul" and level is ops.ZERO else None
-    if op == "add":
-        return [(moving[0], level - ops.add(*fixed))]
-    if op in ("mul", "weigh"):
-        return [(moving[0], level / ops.mul(*fixed))]
     if op == "pow" and moving[0] is args[1]:
         return [(args[1], ops.log(level) / ops.log(args[0]))]
     if op == "pow" and args[1].op == "number" and args[1].attr == -1:
@@ -97,26 +123,31 @@ def _peeled(node: Node, level: Node, x: Node) -> list[tuple[Node, Node]] | None:
         return [(args[0], size), (args[0], -size)]
     if op == "softplus":
         return [(args[0], level + ops.log1mexp(-level))]
-    inverse = FUNCTIONS[op].inverse if op in FUNCTIONS else None
-    return [(args[0], ops.apply(inverse, level))] if inverse else None
+    inner = _undone_once(node, moving[0], level)
+    return None if inner is None else [(moving[0], inner)]
 
 
-def bottlenecks(root: Node, random: Callable[[Node], bool]) -> Iterator[Node]:
-    """From the root down, each node that the root depends on element by element, and on nothing else that is random."""
-    frontier = {root}
-    for node in reversed(list(walk([root], lambda node: random(node) and passes(node)))):
-        if node in frontier:
-            if len(frontier) == 1:
-                yield node
-            if not passes(node):
-                return
-            frontier.remove(node)
-            frontier.update(arg for arg in node.args if random(arg))
+def undone(function: Node, x: Node, value: Node) -> Node | None:
+    """The `x` at which a chain of invertible steps on it takes this value; a root is the positive one."""
+    while function is not x:
+        moving = [arg for arg in function.args if arg.unknowns]
+        if len(moving) != 1 or (inner := _undone_once(function, moving[0], value)) is None:
+            return None
+        function, value = moving[0], inner
+    return value
 
 
-def passes(node: Node) -> bool:
-    """Whether each element depends on just the matching elements of the arguments."""
-    return node.op in ELEMENTWISE or node.op == "broadcast"
+def _undone_once(node: Node, moving: Node, value: Node) -> Node | None:
+    """The value of one argument at which `node` takes `value`."""
+    fixed = [arg for arg in node.args if arg is not moving]
+    if node.op == "add":
+        return value - ops.add(*fixed)
+    if node.op in ("mul", "weigh"):
+        return value / ops.mul(*fixed)
+    if node.op == "pow" and moving is node.args[0]:
+        return value ** (1 / fixed[0])
+    inverse = FUNCTIONS[node.op].inverse if node.op in FUNCTIONS else None
+    return ops.build(inverse, value) if inverse else None
 
 
 def _through_fraction(node: Node, level: Node, x: Node) -> list[tuple[Node, Node]] | None:
