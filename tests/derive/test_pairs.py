@@ -23,7 +23,7 @@ def draw(law, rng):
 
 
 def inside(domain, name, rng):
-    if domain.kind == "positive_definite":
+    if domain.rank == 2:
         return stats.wishart.rvs(5, np.eye(2) / 5, random_state=rng)
     if domain.discrete or name == "r":
         return int(rng.integers(2, 9))

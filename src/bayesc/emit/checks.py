@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bayesc.expr import Node, ops, walk
 from bayesc.families import FLAG, NON_NEGATIVE, POSITIVE, REAL, UNIT, Censored, Domain, Law, Mixture, Plain, Truncated
-from bayesc.families.domain import SUM_TOLERANCE
+from bayesc.families.domains import SUM_TOLERANCE
 from bayesc.notation.text import is_endless
 
 _ZERO = Domain(0, 0, lower_included=True, upper_included=True)

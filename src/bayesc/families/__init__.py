@@ -8,7 +8,7 @@ law = gamma(k + 1, scale=s)          # a `Plain` law, whose arguments are nodes
 Truncated(law, lower, upper).log_density(x)
 """
 
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     COUNT,
     COUNT_VECTOR,
     FLAG,

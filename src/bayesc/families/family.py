@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from bayesc.errors import SpecError, nearest
 from bayesc.expr import Operand
-from bayesc.families.domain import Domain
+from bayesc.families.domains import Domain
+from bayesc.families.laws import Law, Plain
 from bayesc.families.tails import Tails
-
-if TYPE_CHECKING:
-    from bayesc.families.laws import Law, Plain
 
 Math: TypeAlias = Any  # `bayesc.expr.ops`, which builds nodes, or `bayesc.expr.numeric`, which computes
 Value: TypeAlias = Any  # a node or an array, to match
@@ -133,8 +131,6 @@ class Family:
         return f"{self.name}({', '.join(self.arguments)})"
 
     def __call__(self, *args: Operand, **keywords: Operand) -> Plain:
-        from bayesc.families.laws import Plain
-
         return Plain(self, args, keywords)
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesc.expr import Array, Shape, ops
-from bayesc.families.domain import POSITIVE, REAL, VECTOR
+from bayesc.families.domains import POSITIVE, REAL, VECTOR
 from bayesc.families.family import Family, Formula, Math, Spelling, Value, alias
 from bayesc.families.registry import named
 

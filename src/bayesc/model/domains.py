@@ -12,7 +12,7 @@ from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, Node, evaluate, interval, ops, show, walk
 from bayesc.families import REAL, Domain, Law, Mixture
-from bayesc.families.domain import SUM_TOLERANCE
+from bayesc.families.domains import SUM_TOLERANCE
 from bayesc.model.infinities import absorbs_infinities
 from bayesc.syntax import Tree
 
@@ -100,7 +100,7 @@ def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tre
         if name not in scope.observed and _exceeds(scope, name, domain):
             cause = f"{title} must be {domain.words}, but the prior of {name} allows other values"
             raise SpecError(cause, tree.span, f"give {name} a prior such as {_priors_on(domain)}")
-    elif domain.kind == "simplex" and node.unknowns:
+    elif domain.shares and node.unknowns:
         _check_sum(scope, node, title, tree)
     elif domain.lower == 0 and not domain.rank and (column := multiplier(node)) is not None:
         signs = REAL._replace(lower=0, lower_included=domain.lower_included)
@@ -131,8 +131,8 @@ def shown_value(values: Array, position: int, domain: Domain) -> str:
 def _fix_for_constant(domain: Domain, title: str, shown: str) -> str:
     if title.startswith("Censored"):
         return "only 0 and 1 are flags: write a condition, such as right=(status == 1)"
-    if domain.kind == "simplex":
-        return "nothing is normalised for you: write w / sum(w)"
+    if domain.structure:
+        return domain.structure.fix
     if shown == "0" and title.startswith(("Beta", "Gamma", "InverseGamma", "Dirichlet")):
         return "use a value above 0; for a vague prior, write Jeffreys() or Flat()"
     return "correct the value"
@@ -143,9 +143,9 @@ def _exceeds(scope: Evaluator, name: str, domain: Domain) -> bool:
     own, (low, high) = law.domain, scope.ranges[name]
     if "Jeffreys" in (law.name, getattr(law, "base", law).name):
         return False
-    if own.kind == "positive_definite" and not domain.rank:
+    if own.rank == 2 and not domain.rank:  # it may be an element of the diagonal
         return False
-    if domain.kind not in ("real", own.kind) or low < domain.lower or high > domain.upper:
+    if not domain.admits_kind(own) or low < domain.lower or high > domain.upper:
         return True
     ends = [end for end, included in ((low, own.lower_included), (high, own.upper_included)) if included]
     atoms = [end for end in ends if own.discrete or (law.has_points and _has_point(law, end))]
@@ -158,8 +158,10 @@ def _has_point(law: Law, value: float) -> bool:
 
 
 def _priors_on(domain: Domain) -> str:
-    if domain.kind != "real":
-        return {"integer": "Poisson or DiscreteUniform", "simplex": "Dirichlet"}.get(domain.kind, "InverseWishart")
+    if domain.structure:
+        return domain.structure.prior
+    if domain.discrete:
+        return "Poisson or DiscreteUniform"
     if (domain.lower, domain.upper) == (0, 1):
         return "Beta, or Truncated(D, lower=0, upper=1); or pass logistic(x)"
     return "HalfNormal, Gamma, Flat(lower=0) or Truncated(D, lower=0); or pass exp(x)"
@@ -176,9 +178,7 @@ def _check_sum(scope: Evaluator, node: Node, title: str, tree: Tree) -> None:
             low = low if low > -math.inf else min(high, 1.0) - 1
             shares = 0.1 + 0.8 * ((ops.positions(leaf.shape) + len(point) + 1) * 0.618034 % 1)
             values = np.asarray(low + shares * min(high - low, 1.0))
-            if domain.kind == "simplex":
-                values = values / values.sum(axis=-1, keepdims=True)
-            point[leaf.attr] = (np.round(values) if domain.discrete else values)[..., None]
+            point[leaf.attr] = domain.trial(values)[..., None]
     if (np.abs(evaluate(ops.total_last(node), point) - 1) > SUM_TOLERANCE).any():
         fix = "give them a Dirichlet prior, or write [w, 1 - w], w / sum(w) or softmax(x)"
         raise SpecError(f"{title} must sum to 1, which {tree.text} need not", tree.span, fix)

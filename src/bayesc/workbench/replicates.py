@@ -40,7 +40,7 @@ def has_rows(observation: Observation) -> bool:
 def levels_of(posterior: Fitted, observation: Observation) -> Sequence[str] | None:
     """The labels that a Categorical outcome gave to the shares behind it."""
     shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
-    simplexes = [one for one in shares if one.law and one.law.domain.kind == "simplex"]
+    simplexes = [one for one in shares if one.law and one.law.domain.shares]
     return simplexes[0].axes[-1].labels if len(simplexes) == 1 and observation.law.name == "Categorical" else None
 
 

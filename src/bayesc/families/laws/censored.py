@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, ops
-from bayesc.families.domain import Domain
+from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper
 from bayesc.families.nodes import choose, interior, is_never, node, rounded_down
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, Operand, ops
-from bayesc.families.domain import REAL, Domain
+from bayesc.families.domains import REAL, Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import greater, is_infinite, lesser, node
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, Operand, Shape, evaluate, ops
-from bayesc.families.domain import Domain
+from bayesc.families.domains import Domain
 from bayesc.families.nodes import interior, is_always, is_infinite, node, rounded_down
 
 Mapper: TypeAlias = Callable[[Node, int], Node]  # takes a node, and how many of its last axes make one value

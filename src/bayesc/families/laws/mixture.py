@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, Shape, ops
-from bayesc.families.domain import INTEGER, REAL, Domain
+from bayesc.families.domains import INTEGER, REAL, Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed
 from bayesc.families.nodes import choose, greater, is_never, lesser, node
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, Shape, numeric, ops
-from bayesc.families.domain import SUM_TOLERANCE, Domain
-from bayesc.families.family import Family
+from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
+
+if TYPE_CHECKING:
+    from bayesc.families.family import Family
 
 _TINY = np.finfo(float).tiny
 
@@ -80,8 +83,8 @@ class Plain(Law):
             if value.unknowns:
                 domain = self.family.keywords[key]
                 found += slacks(value, node(domain.lower), node(domain.upper))
-                if domain.kind == "simplex" and not _sums_to_one(value):
-                    found.append(SUM_TOLERANCE - ops.abs(ops.total_last(value) - 1))
+                if domain.structure:
+                    found += domain.structure.slacks(value)
         return [slack for slack in found if slack.unknowns]
 
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
@@ -131,19 +134,3 @@ class Plain(Law):
         if self.family.draw and np.isinf(lower).all() and np.isinf(upper).all():
             return self.family.draw(rng, size, *args)
         return self.family.tails_or_quadrature.quantile_between(1 - rng.random(size), lower, upper, *args)
-
-
-def _sums_to_one(probabilities: Node) -> bool:
-    """Whether that is so by construction: a random simplex, some of its rows, or a softmax."""
-    while probabilities.op in ("take", "broadcast", "reshape"):
-        probabilities = probabilities.args[0]
-    if probabilities.op == "unknown":
-        return True
-    logs = ops.log(probabilities)
-    return logs.op == "add" and any(_is_normaliser(-term, logs - term) for term in logs.args)
-
-
-def _is_normaliser(term: Node, logits: Node) -> bool:
-    while term.op in ("broadcast", "reshape"):
-        term = term.args[0]
-    return term.op == "logsumexp" and term.args[0] is logits

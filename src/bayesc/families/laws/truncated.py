@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 
 from bayesc.expr import Array, Node, Operand
-from bayesc.families.domain import Domain
+from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import greater, is_infinite, lesser, node, rounded_down, rounded_up
 

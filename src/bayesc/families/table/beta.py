@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domain import OPEN_UNIT, POSITIVE
+from bayesc.families.domains import OPEN_UNIT, POSITIVE
 from bayesc.families.family import Family, Math, Spelling, Value
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
 from bayesc.families.registry import named

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import COUNT, POSITIVE
+from bayesc.families.domains import COUNT, POSITIVE
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
 from bayesc.families.registry import named

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesc.families.domain import COUNT, UNIT
+from bayesc.families.domains import COUNT, UNIT
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import log_beta_cdf
 from bayesc.families.registry import named

@@ -1,6 +1,6 @@
 """The waiting time until the first event."""
 
-from bayesc.families.domain import NON_NEGATIVE, POSITIVE
+from bayesc.families.domains import NON_NEGATIVE, POSITIVE
 from bayesc.families.family import Family, Math, Spelling, Value
 from bayesc.families.registry import named
 from bayesc.families.shared import filled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Math, Spelling, Value, alias
 from bayesc.families.incomplete import gamma_inverse, log_gamma_cdf, log_gamma_sf
 from bayesc.families.registry import named

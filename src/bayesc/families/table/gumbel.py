@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     POSITIVE,
     REAL,
 )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     NON_NEGATIVE,
     POSITIVE,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import COUNT
+from bayesc.families.domains import COUNT
 from bayesc.families.family import Condition, Family, Math, Value
 from bayesc.families.nodes import opaque
 from bayesc.families.shared import log_choose

@@ -1,6 +1,6 @@
 """The reciprocal of a Gamma variable, and the conjugate prior of a variance."""
 
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Math, Value, alias
 from bayesc.families.incomplete import gamma_inverse, log_gamma_cdf, log_gamma_sf
 from bayesc.families.registry import named

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.registry import named
 from bayesc.families.shared import LOG_TWO_PI, filled

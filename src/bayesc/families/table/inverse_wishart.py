@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     POSITIVE,
     POSITIVE_DEFINITE,
 )

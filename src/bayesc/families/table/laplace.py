@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     POSITIVE,
     REAL,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import ops
-from bayesc.families.domain import POSITIVE, REAL
+from bayesc.families.domains import POSITIVE, REAL
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import normal_inverse
 from bayesc.families.registry import named

@@ -2,7 +2,7 @@
 
 import math
 
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     POSITIVE,
     REAL,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import POSITIVE_DEFINITE, VECTOR
+from bayesc.families.domains import POSITIVE_DEFINITE, VECTOR
 from bayesc.families.family import Compound, Family, Math, Spelling, Value
 from bayesc.families.registry import named
 from bayesc.families.shared import LOG_TWO_PI, by_element, diagonal, filled

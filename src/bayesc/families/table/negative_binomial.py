@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.families.domain import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_UNIT, Domain
+from bayesc.families.domains import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_UNIT, Domain
 from bayesc.families.family import Compound, Family, Formula, Math, Spelling, Value
 from bayesc.families.incomplete import log_beta_cdf
 from bayesc.families.registry import named

@@ -1,6 +1,6 @@
 """The Gaussian distribution."""
 
-from bayesc.families.domain import POSITIVE, REAL
+from bayesc.families.domains import POSITIVE, REAL
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import normal_inverse
 from bayesc.families.registry import named

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Node, ops
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.laws import Mixture
 from bayesc.families.nodes import is_always

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesc.families.domain import COUNT, NON_NEGATIVE, REAL
+from bayesc.families.domains import COUNT, NON_NEGATIVE, REAL
 from bayesc.families.family import Compound, Family, Math, Spelling, Value
 from bayesc.families.incomplete import log_gamma_cdf, log_gamma_sf
 from bayesc.families.registry import named

@@ -1,6 +1,6 @@
 """An InverseGamma, written as `nu` earlier observations with variance `s2`."""
 
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.registry import named
 from bayesc.families.shared import numerics_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array, Node, ops
-from bayesc.families.domain import REAL
+from bayesc.families.domains import REAL
 from bayesc.families.family import Condition, Family, Math, Value
 from bayesc.families.laws import Plain
 from bayesc.families.nodes import is_always

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domain import POSITIVE
+from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Formula, Math, Spelling, Value
 from bayesc.families.registry import named
 

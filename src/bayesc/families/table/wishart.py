@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     POSITIVE,
     POSITIVE_DEFINITE,
 )

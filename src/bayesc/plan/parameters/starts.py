@@ -25,7 +25,7 @@ def starting_points(scale: Unconstrained, count: int, rng: np.random.Generator) 
             lower, upper = (bound_at(bound, values, free.node.ndim) for bound in (change.lower, change.upper))
             points = _around_origin(change, lower, upper, count, rng)
             along_batch = source.reshape(-1, *(1,) * unknown.ndim)
-            if free.domain.kind in ("real", "integer"):
+            if not free.domain.structure:
                 guessed = change.invert(_like(constants, change, lower, upper, count, rng), lower, upper)
                 points = np.where((along_batch != 1) & np.isfinite(guessed), guessed, points)
             if (drawn := _from_prior(change, values, count, rng)) is not None:

@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import Array, Node, Shape, evaluate, ops, substitute, walk
-from bayesc.expr import numeric as on_arrays
 from bayesc.families import Plain
 from bayesc.plan.part import Free, Part
 
-_RING_WIDTH = 0.2  # the sd of the log radius
+_RING_WIDTH = 0.2  # the sd of the log radius: it keeps the origin, where the angle is undefined, out of reach
 
 
 class Change(NamedTuple):
@@ -83,16 +82,14 @@ def unconstrain(part: Part, rings: bool = False) -> Unconstrained:
     natural: dict[Node, Node] = {}
     for free in part.free:
         lower, upper = (substitute(bound, natural) if bound.unknowns else bound for bound in (free.lower, free.upper))
-        if free.domain.kind == "integer":
-            change = Change(free, free.node, free.node, ops.ZERO, lower, upper, lambda x, low, high: x)
-        elif free.domain.kind == "simplex":
-            change = _simplex(free, lower, upper)
-        elif free.domain.kind == "positive_definite":
-            change = _positive_definite(free, lower, upper, natural)
-        elif rings and _is_circular(free):
+        if rings and _is_circular(free):
             change = _ring(free, lower, upper)
         else:
-            change = _bounded(free, lower, upper)
+            domain, shape = free.domain, free.node.shape
+            z = free.node if domain.discrete else _unknown_for(free, domain.free_shape(shape))
+            image = domain.from_line(z, shape, lower, upper)
+            natural |= {function(free.node): value for function, value in image.shortcuts}
+            change = Change(free, z, image.value, image.log_jacobian, lower, upper, domain.to_line)
         changes.append(change)
         natural[free.node] = change.value
     density = _without_idle_checks(substitute(part.log_density, natural))
@@ -103,84 +100,8 @@ def _unknown_for(free: Free, shape: Shape) -> Node:
     return ops.unknown(f"`{free.name}`", shape)  # no name in a spec can hold a backtick
 
 
-def _finite(bound: Node) -> Array:
-    return np.isfinite(bound.value) if bound.settled else np.asarray(True)
-
-
-def _bounded(free: Free, lower: Node, upper: Node) -> Change:
-    """A rising map of each element, chosen by which of its bounds are finite."""
-    z = _unknown_for(free, free.node.shape)
-    kinds = 2 * _finite(lower) + _finite(upper)
-    present = sorted(set(kinds.ravel().tolist()))
-    value, log_slope = _onto_interval(present[0], z, lower, upper)
-    for kind in present[1:]:
-        # The branch not taken stays finite, or it would spoil a gradient.
-        here = ops.as_node((kinds == kind).astype(float))
-        other = _onto_interval(kind, ops.where(here, z, 0), ops.where(here, lower, 0), ops.where(here, upper, 1))
-        value, log_slope = ops.where(here, other[0], value), ops.where(here, other[1], log_slope)
-    return Change(free, z, value, ops.total(ops.broadcast(log_slope, z.shape)), lower, upper, _off_interval)
-
-
-def _onto_interval(kind: int, z: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
-    if kind == 0:
-        return z, ops.ZERO
-    if kind == 1:
-        return upper - ops.exp(-z), -z
-    if kind == 2:
-        return lower + ops.exp(z), z
-    width = upper - lower
-    return lower + width * ops.logistic(z), ops.log(width) - ops.softplus(z) - ops.softplus(-z)
-
-
-def _off_interval(x: Array, lower: Array, upper: Array) -> Array:
-    below, above = np.isfinite(lower), np.isfinite(upper)
-    logs = np.where(below, np.log(x - lower), 0) - np.where(above, np.log(upper - x), 0)
-    return np.where(below | above, logs, x)
-
-
-def _simplex(free: Free, lower: Node, upper: Node) -> Change:
-    """The softmax of a vector that sums to 0, in an orthonormal basis that favours no element."""
-    *rows, length = free.node.shape
-    z = _unknown_for(free, (*rows, length - 1))
-    root = math.sqrt(length)
-    total = ops.reshape(ops.total_last(z), (*rows, 1))
-    centred = ops.concatenate([z - total / (length + root), -total / root], -1)
-    logs = centred - ops.reshape(ops.reduce("logsumexp", centred, -1), (*rows, 1))
-
-    def invert(x: Array, low: Array, high: Array) -> Array:
-        y = np.log(x) - np.log(x).mean(-1, keepdims=True)
-        return y[..., :-1] - y[..., -1:] / (root + 1)
-
-    return Change(free, z, ops.exp(logs), ops.total(logs) + math.prod(rows) * math.log(root), lower, upper, invert)
-
-
-def _positive_definite(free: Free, lower: Node, upper: Node, natural: dict[Node, Node]) -> Change:
-    """L @ L.T, where each row of L is a positive number times a row of a unit triangle, so that units cancel.
-
-    Adds to `natural` the functions of the matrix that are better had from L.
-    """
-    *rows, _, order = free.node.shape
-    below = np.tril_indices(order, -1)
-    z = _unknown_for(free, (*rows, order + len(below[0])))
-    places = np.zeros((order, order), dtype=np.intp)
-    places[below] = order + np.arange(len(below[0]))
-    logs = ops.subscript(z, (..., slice(order)))
-    unit = ops.subscript(z, (..., places)) * ops.as_node(np.tri(order, k=-1)) + ops.as_node(np.eye(order))
-    factor = ops.exp(ops.reshape(logs, (*rows, order, 1))) * unit
-    natural[ops.cholesky(free.node)] = factor
-    natural[ops.logdet(free.node)] = 2 * ops.total_last(logs)
-
-    def invert(x: Array, low: Array, high: Array) -> Array:
-        root = on_arrays.cholesky(x)
-        diagonal = np.diagonal(root, axis1=-2, axis2=-1)
-        return np.concatenate([np.log(diagonal), (root / diagonal[..., None])[..., below[0], below[1]]], axis=-1)
-
-    log_jacobian = (order + 1) * ops.total(logs) + logs.size * math.log(2)
-    return Change(free, z, factor @ ops.transpose(factor), log_jacobian, lower, upper, invert)
-
-
 def _is_circular(free: Free) -> bool:
-    if not isinstance(free.prior, Plain) or free.prior.family.name != "VonMises":
+    if not isinstance(free.prior, Plain) or not free.prior.family.periodic:
         return False
     width = free.upper - free.lower
     return width.settled and bool(np.allclose(width.value, 2 * np.pi))
