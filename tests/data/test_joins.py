@@ -10,7 +10,6 @@ import pytest
 
 import bayesc
 from bayesc import priors
-from bayesc.data import binding
 from bayesc.data.formats import stream
 from bayesc.errors import BayesError
 
@@ -200,7 +199,7 @@ def test_shuffled_tables_on_two_keys_against_pandas(seed):
 @pytest.mark.parametrize("keys", [np.arange(50), np.arange(50) * 10**12, np.array([f"t{i}" for i in range(50)])])
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet", "dask"])
 def test_large_tables(keys, form, tmp_path, monkeypatch):
-    monkeypatch.setattr(binding, "MOST_HELD", 1000)
+    monkeypatch.setattr("bayesc.data.dataset.MOST_HELD", 1000)
     monkeypatch.setattr(stream, "_BLOCK", 1 << 18)
     rng = np.random.default_rng(1)
     people, at, counts = rng.integers(1, 99, 50), rng.integers(0, 50, 140_000), rng.poisson(3, 140_000)

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import bayesc
-from bayesc.data import binding
 from bayesc.data.formats import parquet, stream
 from bayesc.fit.answers import data_of
 from bayesc.updating import streaming
@@ -97,7 +96,7 @@ def test_update_save_and_restore(name, seed, tmp_path):
 def test_streaming(name, suffix, tmp_path, monkeypatch):
     model, frame, path = bayesc.compile(MODELS[name][0]), table(2), tmp_path / f"rows.{suffix}"
     getattr(frame, f"to_{suffix}")(path, index=False)
-    monkeypatch.setattr(binding, "MOST_HELD", 10)
+    monkeypatch.setattr("bayesc.data.dataset.MOST_HELD", 10)
     for size in ("SMALL", "_HEAD", "_BLOCK"):
         monkeypatch.setattr(stream, size, 7000)
     for size in ("_FIRST_VALUES", "_BATCH_VALUES", "_TALLIED_VALUES"):

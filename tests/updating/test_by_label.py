@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 import bayesc
-from bayesc.data import binding
 from bayesc.data.formats import stream
 
 ROWS = 90
@@ -99,7 +98,7 @@ def travel(road, model, rows, others, rng, tmp_path, monkeypatch):
         with dask.config.set(scheduler="synchronous"):
             return model.fit([dd.from_pandas(rows, npartitions=4), *others])
     if road == "stream":
-        monkeypatch.setattr(binding, "MOST_HELD", 10)
+        monkeypatch.setattr("bayesc.data.dataset.MOST_HELD", 10)
         for size in ("SMALL", "_HEAD", "_BLOCK"):
             monkeypatch.setattr(stream, size, 900)
         rows.to_csv(tmp_path / "rows.csv", index=False)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bayesc
-from bayesc.data import binding
 from bayesc.data.formats import stream
 from bayesc.updating import streaming
 
@@ -157,7 +156,7 @@ def test_a_sampled_model_updates_too():
 @pytest.fixture
 def large(tmp_path, monkeypatch):
     """Writes a file that counts as larger than memory."""
-    monkeypatch.setattr(binding, "MOST_HELD", 10)
+    monkeypatch.setattr("bayesc.data.dataset.MOST_HELD", 10)
     monkeypatch.setattr(streaming, "room", lambda: 0)
     for size in ("SMALL", "_HEAD", "_BLOCK"):
         monkeypatch.setattr(stream, size, 400)

@@ -9,8 +9,9 @@ that is absent is a fault. Columns with the same `origin` came from one table, s
 `Column.of(name, values)` makes a column from Python values, such as a list written in a spec.
 """
 
-from bayesc.data.binding import Dataset, bind
+from bayesc.data.binding import bind
 from bayesc.data.column import Column, Origin
+from bayesc.data.dataset import Dataset
 from bayesc.data.labels import Labels, label_of
 from bayesc.data.options import ReadOptions
 from bayesc.data.reading import Reading

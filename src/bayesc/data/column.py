@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from datetime import UTC
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
 from bayesc.errors import DataError, nearest
+
+if TYPE_CHECKING:
+    from bayesc.data.series import Unpacked
 
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
 
@@ -74,8 +77,8 @@ class Column:
         if hasattr(values, "to_numpy"):
             from bayesc.data.series import from_series
 
-            if (column := from_series(header, values, origin)) is not None:
-                return column
+            if (series := from_series(values)) is not None:
+                return Column.of_series(header, origin, series)
         if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
             values = values.tolist()
         elif isinstance(values, Iterator | KeysView | ValuesView):
@@ -91,9 +94,15 @@ class Column:
             from bayesc.data.series import from_texts
 
             with suppress(UnicodeError):  # `of_texts` refuses such a label
-                return from_texts(header, cells, origin)
+                return Column.of_series(header, origin, from_texts(cells))
         codes, texts = factorize(cells)
         return Column.of_texts(header, origin, codes.reshape(array.shape), texts)
+
+    @staticmethod
+    def of_series(header: str, origin: Origin, series: "Unpacked") -> "Column":
+        if series.texts is None:
+            return Column.of(header, series.values, origin).under(series.order)
+        return Column.of_texts(header, origin, series.values, series.texts).under(series.order)
 
     @staticmethod
     def of_texts(header: str, origin: Origin, codes: Array, texts: Sequence[str]) -> "Column":

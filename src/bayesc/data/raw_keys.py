@@ -23,7 +23,7 @@ class RawKeys(Column):
     def __getattr__(self, name: str) -> Any:
         if name not in ("values", "texts"):
             raise AttributeError(name)
-        column = from_polars(self.header, self.series, self.origin)
+        column = Column.of_series(self.header, self.origin, from_polars(self.series))
         self.values, self.texts = column.values, column.texts
         return getattr(self, name)
 

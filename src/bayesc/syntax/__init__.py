@@ -6,46 +6,7 @@
     first.name, first.body.span.excerpt    # "theta", "Beta(2, 2)"
 """
 
-import sys
-from pathlib import Path
-
-from bayesc import cache
-from bayesc.errors import SpecError
-from bayesc.syntax.tree import Spec, Statement, Tree, flatten, quoted, unflatten
+from bayesc.syntax.reading import parse, parse_expression
+from bayesc.syntax.tree import Spec, Statement, Tree, quoted
 
 __all__ = ["Spec", "Statement", "Tree", "parse", "parse_expression", "quoted"]
-
-MOST_BYTES = 2**20
-_LONGEST_REMEMBERED = 50_000
-
-_HERE = Path(__file__).parent
-GRAMMAR = _HERE / "bayes.lark" if (_HERE / "bayes.lark").exists() else _HERE.parents[2] / "grammars" / "bayes.lark"
-
-
-def parse(text: str, source: str = "<spec>") -> Spec:
-    text = _checked(text, source)
-    if "bayesc.syntax.parser" in sys.modules or len(text) > _LONGEST_REMEMBERED:
-        tree = _parse(text, source, "spec")
-    else:  # loading the parser takes longer than a small model's whole fit
-        sources = (GRAMMAR, _HERE / "parser.py", _HERE / "tree.py")
-        rows = cache.remember("trees", text, lambda: flatten(_parse(text, source, "spec")), sources)
-        tree = unflatten(rows, source, text)
-    return Spec(source, text, tuple(map(Statement.of, tree.args)))
-
-
-def parse_expression(text: str, source: str = "<expression>") -> Tree:
-    return _parse(_checked(text, source).strip(), source, "expression")
-
-
-def _parse(text: str, source: str, start: str) -> Tree:
-    from bayesc.syntax.parser import tree_of
-
-    return tree_of(text, source, start)
-
-
-def _checked(text: str, source: str) -> str:
-    if not isinstance(text, str):
-        raise SpecError(f"a spec is text, not {type(text).__name__}", fix="pass a str; `bayesc.load` reads a file")
-    if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
-        raise SpecError(f"{source} is larger than the limit of 1 MB", fix="move its data to a file, given with --data")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -14,7 +14,7 @@ from lark.lark import PostLex
 
 from bayesc.cache import remember
 from bayesc.errors import Span, SpecError
-from bayesc.syntax import GRAMMAR
+from bayesc.syntax.grammar import GRAMMAR
 from bayesc.syntax.mistakes import diagnose
 from bayesc.syntax.tree import Tree
 

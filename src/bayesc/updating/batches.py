@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from bayesc.data import Column, Dataset
-from bayesc.data.binding import Unread
+from bayesc.data.dataset import Unread
 from bayesc.data.wants import listed, loosely
 from bayesc.errors import DataError
 from bayesc.model import Program

@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesc import syntax
 from bayesc.data import Dataset
-from bayesc.data.binding import Unread, choose, whole
+from bayesc.data.dataset import Unread, choose, whole
 from bayesc.data.formats.frames import frame_table
 from bayesc.data.reading import Readings
 from bayesc.data.wants import loosely

@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from bayesc.data import Dataset, ReadOptions, bind
-from bayesc.data.binding import Unread, opened
+from bayesc.data.binding import opened
 from bayesc.data.column import MOST_COPIED, sheets_of
+from bayesc.data.dataset import Unread
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import DataError

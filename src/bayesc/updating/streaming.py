@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayesc.data import Column, Dataset
-from bayesc.data.binding import Unread, whole
+from bayesc.data.dataset import Unread, whole
 from bayesc.data.table import Table, ahead
 from bayesc.errors import BayesError, DataError
 from bayesc.expr import Array

@@ -9,10 +9,10 @@ import polars as pl
 
 from bayesc.data.cells import is_number
 from bayesc.data.column import Column, Origin
+from bayesc.data.formats.polars_batches import read_frame
 from bayesc.data.formats.stream import occurrences
 from bayesc.data.formats.text_table import Grid, names_a_total
 from bayesc.data.raw_keys import RawKeys
-from bayesc.data.series import read_frame
 from bayesc.data.table import Chosen, Table
 
 Kind = type[pl.DataType]

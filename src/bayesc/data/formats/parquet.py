@@ -7,8 +7,9 @@ from typing import BinaryIO
 import polars as pl
 
 from bayesc.data.column import Column, Origin
+from bayesc.data.formats.polars_batches import read_frame
 from bayesc.data.reading import UNSETTLED, Reading
-from bayesc.data.series import arrow_order, read_frame
+from bayesc.data.series import arrow_order
 from bayesc.data.table import Chosen, Table
 from bayesc.errors import DataError
 

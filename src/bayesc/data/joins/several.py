@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bayesc.data.binding import Dataset, Unread, gives_nothing, is_large
 from bayesc.data.column import Column
+from bayesc.data.dataset import Dataset, Unread, gives_nothing, is_large
 from bayesc.data.joins.held import Held, Lookup
 from bayesc.data.joins.linking import named_keys
 from bayesc.data.joins.merging import Joins

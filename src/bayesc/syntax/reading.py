@@ -1,0 +1,43 @@
+"""Parses a text, or takes its tree from the cache."""
+
+import sys
+from pathlib import Path
+
+from bayesc import cache
+from bayesc.errors import SpecError
+from bayesc.syntax.grammar import GRAMMAR
+from bayesc.syntax.tree import Spec, Statement, Tree, flatten, unflatten
+
+MOST_BYTES = 2**20
+_LONGEST_REMEMBERED = 50_000
+
+_HERE = Path(__file__).parent
+
+
+def parse(text: str, source: str = "<spec>") -> Spec:
+    text = _checked(text, source)
+    if "bayesc.syntax.parser" in sys.modules or len(text) > _LONGEST_REMEMBERED:
+        tree = _parse(text, source, "spec")
+    else:  # loading the parser takes longer than a small model's whole fit
+        sources = (GRAMMAR, _HERE / "parser.py", _HERE / "tree.py")
+        rows = cache.remember("trees", text, lambda: flatten(_parse(text, source, "spec")), sources)
+        tree = unflatten(rows, source, text)
+    return Spec(source, text, tuple(map(Statement.of, tree.args)))
+
+
+def parse_expression(text: str, source: str = "<expression>") -> Tree:
+    return _parse(_checked(text, source).strip(), source, "expression")
+
+
+def _parse(text: str, source: str, start: str) -> Tree:
+    from bayesc.syntax.parser import tree_of
+
+    return tree_of(text, source, start)
+
+
+def _checked(text: str, source: str) -> str:
+    if not isinstance(text, str):
+        raise SpecError(f"a spec is text, not {type(text).__name__}", fix="pass a str; `bayesc.load` reads a file")
+    if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
+        raise SpecError(f"{source} is larger than the limit of 1 MB", fix="move its data to a file, given with --data")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
