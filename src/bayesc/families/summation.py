@@ -8,11 +8,12 @@ from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.families.incomplete import log_beta_cdf, log_beta_front, patched
+from bayesc.numerics.rules import sinh_trapezoid
 
 FEW_TERMS = 400  # up to which a sum is quicker than an integral
 _CELLS = 1 << 19
 _STEP = 1 / 16
-_NODES = np.arange(-9, 9 + _STEP / 2, _STEP)
+_NODES, _WEIGHTS = sinh_trapezoid(np.arange(-9, 9 + _STEP / 2, _STEP), _STEP)  # out to 4,000 sds
 
 
 def log_sum(log_density: Callable[..., Array], first: Array, last: Array, *args: Array) -> Array:
@@ -53,14 +54,14 @@ def _log_integrand(a: Array, b: Array, front: Array, x: Array, y: Array) -> Arra
 
 
 def _log_integral(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """By the trapezoid rule on the logit scale, where the integrand is log-concave, recentred on its peak."""
+    """By the sinh trapezoid rule on the logit scale, where the integrand is log-concave, recentred on its peak."""
     centre, scale = np.log(c / d), np.minimum(np.sqrt(1 / c + 1 / d), 1)
     for _ in range(20):
-        t = centre + scale * np.sinh(_NODES)
+        t = centre + scale * _NODES
         x, y = special.expit(t), special.expit(-t)
         logs = _log_integrand(a, b, log_beta_front(c, d, x, y), x, y)
         peak = np.argmax(logs, axis=1, keepdims=True)
-        if (np.abs(_NODES[peak]) < 1.5).all():
+        if (np.abs(_NODES[peak]) < 2.1).all():  # in sds; so far the nodes are close
             break
         centre = np.take_along_axis(t, peak, axis=1)
-    return np.logaddexp.reduce(logs + np.log(scale * _STEP * np.cosh(_NODES)), axis=1)
+    return np.logaddexp.reduce(logs + np.log(scale * _WEIGHTS), axis=1)

@@ -11,23 +11,18 @@ from bayesc.expr import Array
 from bayesc.marginals import moments
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
-from bayesc.numerics import roots
+from bayesc.numerics import panels, roots
+from bayesc.numerics.panels import GRADING, Chebyshev, Measure, Panels
 
 Function = Callable[[Array], Array]
-# Given panels' ends: the series of each one's density in [-1, 1], and the error of its mass.
-Measure = Callable[[Array, Array], tuple[Array, Array]]
 
 _TERMS = 20
-_GRADING = 4.0  # the ratio of one panel's width to the next, toward a bound or out into a tail
 _MOST_PANELS = 1500
 _NARROWEST_GAP = 1e-3  # in an HDI, as a share of the spread: the accuracy that a grid's quantiles promise
-_INNER = chebyshev.chebpts1(_TERMS)
-_WITH_ENDS = chebyshev.chebpts2(_TERMS + 1)
-_FIT = np.linalg.inv(chebyshev.chebvander(_INNER, _TERMS - 1)).T
-_FIT_WITH_ENDS = np.linalg.inv(chebyshev.chebvander(_WITH_ENDS, _TERMS)).T
+_INNER, _WITH_ENDS = Chebyshev(_TERMS, with_ends=False), Chebyshev(_TERMS + 1)  # a density may be infinite at an end
 _DERIVATIVE = chebyshev.chebder(np.eye(_TERMS + 1), axis=1)
-_INTEGRAL = chebyshev.chebint(np.eye(_TERMS), lbnd=-1, axis=1)
-_MASS = _INTEGRAL.sum(axis=1)
+_MASS = 2 * _INNER.term_means
+_TO_VALUES = np.linalg.inv(_INNER.to_series)
 
 
 @quietly
@@ -36,15 +31,15 @@ def from_log_density(
 ) -> Marginal:
     """`function` takes a vector and may omit a constant. `near` are points that span the mass."""
     edges = _first_edges(lower, upper, near if np.size(near) else _search(function, lower, upper))
-    seen = function(_places(edges[:-1], edges[1:], _INNER).ravel())
+    seen = function(_INNER.places(edges[:-1], edges[1:]).ravel())
     peak = np.max(seen, where=np.isfinite(seen), initial=-np.inf)
     if peak == -np.inf:
         raise ImproperError("a density is zero wherever it was looked at", fix="check that the model allows the data")
 
-    def measure(left: Array, right: Array) -> tuple[Array, Array]:
-        x = _places(left, right, _INNER)
-        logs = np.reshape(function(x.ravel()), x.shape) - peak + np.log((right - left) / 2)[:, None]
-        series = np.exp(np.where(logs < np.inf, np.minimum(logs, 600), -np.inf)) @ _FIT
+    def measure(some: Panels) -> tuple[Array, Array]:
+        x = _INNER.places(some.low, some.high)
+        logs = np.reshape(function(x.ravel()), x.shape) - peak + np.log((some.high - some.low) / 2)[:, None]
+        series = np.exp(np.where(logs < np.inf, np.minimum(logs, 600), -np.inf)) @ _INNER.to_series
         return series, np.abs(series[:, -3:]).sum(axis=1)
 
     return _adapted(measure, edges, lower, upper, tolerance, _MOST_PANELS)
@@ -67,13 +62,12 @@ def from_cdf(
         probes = _probes(lower, upper)
         near = probes[np.abs(function(probes) - 0.5) < 0.499]
 
-    def measure(left: Array, right: Array) -> tuple[Array, Array]:
-        x = _places(left, right, _WITH_ENDS)
-        x[:, 0], x[:, -1] = left, right
+    def measure(some: Panels) -> tuple[Array, Array]:
+        x = _WITH_ENDS.places(some.low, some.high)
         mass, inside = (x >= upper).astype(float), (x > lower) & (x < upper)
         distinct, place = np.unique(x[inside], return_inverse=True)
         mass[inside] = function(distinct)[place]
-        series = (mass - mass[:, :1]) @ _FIT_WITH_ENDS
+        series = (mass - mass[:, :1]) @ _WITH_ENDS.to_series
         return series @ _DERIVATIVE, np.abs(series[:, -3:]).sum(axis=1)
 
     return _adapted(measure, _first_edges(lower, upper, near), lower, upper, tolerance, rounds, known_total=True)
@@ -107,63 +101,46 @@ def _first_edges(lower: float, upper: float, near: ArrayLike) -> Array:
         x = x if len(x) > 1 else x + np.array([0, 1] if x[0] == lower else [-1, 0]) * max(1, abs(x[0]))
     # A bound that is far off is approached as a tail is, lest one wide panel miss the mass at its near end.
     width = x[-1] - x[0]
-    outward = width * _GRADING ** np.arange(2)
+    outward = width * GRADING ** np.arange(2)
     x = np.concatenate([np.maximum(x[0] - outward, lower), x, np.minimum(x[-1] + outward, upper)])
     return np.unique(np.append(x, 0.0) if x.min() < 0 < x.max() else x)
-
-
-def _places(left: Array, right: Array, points: Array) -> Array:
-    return left[:, None] + (right - left)[:, None] * (points + 1) / 2
 
 
 def _adapted(
     measure: Measure, edges: Array, lower: float, upper: float, tolerance: float, rounds: int, known_total: bool = False
 ) -> Marginal:
-    centre, left, right = np.median(edges), edges[:-1], edges[1:]
-    series, error = measure(left, right)
-    for _ in range(rounds):
-        masses = series @ _MASS
-        total = 1.0 if known_total else np.abs(masses).sum()
+    """`measure` gives the series of each panel's density in (-1, 1), and the error of its mass."""
+    centre = np.median(edges)
+
+    def total_of(series: Array) -> float:
+        return 1.0 if known_total else np.abs(series @ _MASS).sum()
+
+    def revise(old: Panels, series: Array, error: Array) -> tuple[Array, Panels]:
+        _, left, right = old
+        masses, allowed, size = np.abs(series @ _MASS), tolerance * total_of(series), np.maximum(-left, right)
         # Near a bound other than 0 the doubles are too coarse to place a narrow panel's points.
-        finest = np.maximum(
-            np.where((left == lower) | (right == upper), 1e-9, 1e-13) * np.maximum(-left, right), 1e-280
-        )
-        noise = 4e-16 * np.abs(masses) * np.maximum(-left, right) / (right - left)
-        rough = (error > tolerance * total + noise) & (right - left > finest)
-        fresh = [_cut(a, b, lower, upper) for a, b in zip(left[rough], right[rough], strict=True)]
-        for end, bound, mass in ((left[0], lower, masses[0]), (right[-1], upper, masses[-1])):
+        finest = np.maximum(np.where((left == lower) | (right == upper), 1e-9, 1e-13) * size, 1e-280)
+        rough = (error > allowed + 4e-16 * masses * size / (right - left)) & (right - left > finest)
+        fresh = [panels.graded(old.where(rough), lower, upper)]
+        for end, bound, mass in (
+            (left.min(), lower, masses[left.argmin()]),
+            (right.max(), upper, masses[left.argmax()]),
+        ):
             reach = abs(end - centre) / (edges[-1] - edges[0])
-            weighty = abs(mass) > tolerance * total / (10 if known_total else max(1e3, min(reach, 1e30) ** 2))
+            weighty = mass > allowed / (10 if known_total else max(1e3, min(reach, 1e30) ** 2))
             if end != bound and weighty and abs(end) < 1e140:
-                further = centre + (end - centre) * _GRADING ** np.arange(1, 3 if reach < 1e3 else 9)
-                fresh.append(np.unique([end, *np.clip(further, lower, upper)]))
-        if not fresh or len(left) >= _MOST_PANELS:
-            break
-        new_left, new_right = np.concatenate([x[:-1] for x in fresh]), np.concatenate([x[1:] for x in fresh])
-        pairs = zip((left, right, series, error), (new_left, new_right, *measure(new_left, new_right)), strict=True)
-        merged = [np.concatenate([old[~rough], new]) for old, new in pairs]
-        left, right, series, error = (each[merged[0].argsort()] for each in merged)
+                further = centre + (end - centre) * GRADING ** np.arange(1, 3 if reach < 1e3 else 9)
+                fresh.append(Panels.between(np.unique([end, *np.clip(further, lower, upper)])))
+        return rough, panels.joined(fresh) if len(left) < _MOST_PANELS else old.where(slice(0))
+
+    last, series, error = panels.refine(measure, Panels.between(edges), revise, rounds)
+    order = last.low.argsort()
+    ends, series = np.append(last.low[order], last.high.max()), series[order]
     if known_total:
         _flatten_jumps(series)
     else:
-        _complete_singular_ends(np.append(left, right[-1]), series, error > tolerance * total, lower, upper)
-    return Panels(np.append(left, right[-1]), series, lower, upper, floor=10 * tolerance if known_total else 0.0)
-
-
-def _cut(left: float, right: float, lower: float, upper: float) -> Array:
-    """Halves a panel, or grades it toward a bound or 0, where the density may have a pole."""
-    at_left, at_right = left in (lower, 0), right in (upper, 0)
-    for pole in () if at_left or at_right else (lower, upper, 0.0):
-        near, far = sorted((left - pole, right - pole), key=abs)
-        if abs(far) > _GRADING**2 * abs(near) and near * far > 0:
-            pieces = min(int(np.log(far / near) / np.log(_GRADING)), 16)
-            return np.unique([left, right, *(pole + np.geomspace(near, far, pieces + 1)[1:-1])])
-    if at_left == at_right:
-        return np.array([left, left / 2 + right / 2, right])
-    end, other = (left, right) if at_left else (right, left)
-    tiny = abs(other - end) < 1e-12
-    inner = end + (other - end) / _GRADING ** np.arange(1, 17 if tiny and end == 0 else 4)
-    return np.unique([left, right, *inner])
+        _complete_singular_ends(ends, series, error[order] > tolerance * total_of(series), lower, upper)
+    return Piecewise(ends, series, lower, upper, floor=10 * tolerance if known_total else 0.0)
 
 
 def _flatten_jumps(series: Array) -> None:
@@ -176,23 +153,23 @@ def _flatten_jumps(series: Array) -> None:
 
 def _weights(series: Array) -> Array:
     """Each panel's mass, shared among its inner points."""
-    return (series @ chebyshev.chebvander(_INNER, _TERMS - 1).T) * (_FIT @ _MASS)
+    return (series @ _TO_VALUES) * (2 * _INNER.weights)
 
 
 def _complete_singular_ends(edges: Array, series: Array, unresolved: Array, lower: float, upper: float) -> None:
     """A panel that could be cut no finer takes the mass that the power law of its neighbours implies."""
     for bound, order in ((lower, slice(None)), (upper, slice(None, None, -1))):
-        ends, panels = np.abs(edges[order] - bound), series[order]
-        if ends[0] == 0 and unresolved[order][0] and len(panels) > 3:
-            near, far = np.abs(panels[1] @ chebyshev.chebvander(np.array([-1.0, 1.0]), _TERMS - 1).T)[order]
+        ends, inward = np.abs(edges[order] - bound), series[order]
+        if ends[0] == 0 and unresolved[order][0] and len(inward) > 3:
+            near, far = np.abs(inward[1] @ chebyshev.chebvander(np.array([-1.0, 1.0]), _TERMS - 1).T)[order]
             power = 1 + np.log(far / near) / np.log(ends[2] / ends[1])
             if 0 < power < 2:
-                panels[0] = 0.0
-                panels[0, 0] = (panels[1] @ _MASS) / np.expm1(power * np.log(ends[2] / ends[1])) / 2
+                inward[0] = 0.0
+                inward[0, 0] = (inward[1] @ _MASS) / np.expm1(power * np.log(ends[2] / ends[1])) / 2
 
 
-class Panels(Rowwise):
-    """Below `floor`, the mass of a panel is noise."""
+class Piecewise(Rowwise):
+    """A Chebyshev series for the density on each panel. Below `floor`, the mass of a panel is noise."""
 
     method = "grid"
 
@@ -200,7 +177,7 @@ class Panels(Rowwise):
         self._number(())
         self._edges, self._bounds, self._floor = edges, (np.asarray(lower), np.asarray(upper)), floor
         self._series = series / (series @ _MASS).sum()
-        self._integrals = self._series @ _INTEGRAL
+        self._integrals = self._series @ _INNER.to_integral
         # Where noise makes a CDF fall, the panels that follow make up for it, so that the rest of it is not shifted.
         masses = self._series @ _MASS
         owed = np.maximum.accumulate(masses.cumsum().clip(0)) - masses.cumsum()
@@ -252,7 +229,7 @@ class Panels(Rowwise):
 
     def quadrature_rule(self) -> tuple[Array, Array]:
         real = self._masses > self._floor / 100
-        x = _places(self._edges[:-1], self._edges[1:], _INNER)[real]
+        x = _INNER.places(self._edges[:-1], self._edges[1:])[real]
         return self._for_each(x), self._for_each(_weights(self._series[real]))
 
     def _moments(self) -> tuple[Array, Array]:
@@ -280,7 +257,7 @@ class Panels(Rowwise):
 
     def landmarks(self) -> Array:
         real = self._masses > max(self._floor, 1e-12)
-        return self._for_each(_places(self._edges[:-1], self._edges[1:], np.linspace(-1, 0.8, 10))[real])
+        return self._for_each(np.linspace(self._edges[:-1], self._edges[1:], 10, endpoint=False).T[real])
 
     def _for_each(self, values: Array) -> Array:
         return np.broadcast_to(values.reshape(-1, *(1,) * len(self.shape)), (values.size, *self.shape))

@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesc.expr import Array
 from bayesc.families.search import least
-from bayesc.numerics import roots
+from bayesc.numerics import roots, rules
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
@@ -17,11 +17,8 @@ if TYPE_CHECKING:
 TIE = 1e-12  # a sum of probabilities that falls short of p by this share has reached it
 _MOST_TERMS = 2**16
 
-# The tanh-sinh rule: its ascending probabilities up to a half, and the weights of those and of their mirror images.
-_STEPS = np.arange(-6 + 1 / 16, 0, 1 / 8)
-TAILS = special.expit(np.pi * np.sinh(_STEPS))
-_HALF = TAILS * (1 - TAILS) * np.cosh(_STEPS)
-_WEIGHTS = np.concatenate([_HALF, _HALF[::-1]]) / (2 * _HALF.sum())
+_CHANCES, _WEIGHTS = rules.tanh_sinh(96)  # out to tails of 1e-258
+TAILS = _CHANCES[_CHANCES < 0.5]
 
 
 def invert(marginal: Marginal, p: Array, upper: bool) -> Array:
@@ -103,9 +100,9 @@ def ladder(marginal: Marginal) -> Array:
 
 def rule(marginal: Marginal) -> tuple[Array, Array]:
     """The tanh-sinh rule over probabilities, which singular ends and heavy tails do not trouble."""
-    p, weights = TAILS, in_front(_WEIGHTS, marginal)
+    weights = in_front(_WEIGHTS, marginal)
     if not marginal.integer:
-        values = both_tails(marginal, p)
+        values = both_tails(marginal, TAILS)
         return values, np.broadcast_to(weights, values.shape)
 
     # Integers are summed one by one, as far as is practical.
@@ -117,5 +114,5 @@ def rule(marginal: Marginal) -> tuple[Array, Array]:
     masses = np.exp(marginal.log_density_at(values))
     if beyond.max() <= 1e-30:
         return values, masses
-    rest = marginal.quantile_at(beyond * in_front(np.concatenate([p, 1 - p[::-1]]), marginal), True)
+    rest = marginal.quantile_at(beyond * in_front(_CHANCES, marginal), True)
     return np.concatenate([values, rest]), np.concatenate([masses, beyond * weights])

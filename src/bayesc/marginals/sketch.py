@@ -15,6 +15,7 @@ from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
 from bayesc.marginals.stand_ins import ROWS, within
 from bayesc.marginals.transform import IDENTITY, Monotone, link
+from bayesc.numerics.rules import sinh_trapezoid_between
 
 if TYPE_CHECKING:
     from bayesc.marginals.compounds import Compound
@@ -31,7 +32,7 @@ _STATISTICS: tuple[tuple[Callable[[Array], Array], ...], ...] = (
 
 
 class Ladder(NamedTuple):
-    """Standardised points, spread by sinh, with the matrices that integrate, refine and check values at them."""
+    """A sinh trapezoid rule in standard units, with the matrices that integrate, refine and check values at them."""
 
     points: Array
     weights: Array
@@ -43,9 +44,7 @@ class Ladder(NamedTuple):
 
 @cache
 def _ladder(count: int, core: float, reach: float, times: int) -> Ladder:
-    t, step = np.linspace(-1, 1, count, retstep=True)
-    stretch = np.arcsinh(reach / core)
-    points = core * np.sinh(stretch * t)
+    points, weights = sinh_trapezoid_between(-reach, reach, count, core)
     refinement = interpolated(points, np.eye(count), times)
     # What each point differs by from the polynomial through its six neighbours.
     roughness = np.zeros((count, count))
@@ -53,7 +52,6 @@ def _ladder(count: int, core: float, reach: float, times: int) -> Ladder:
         near = points[i - 3 : i + 4]
         products = np.prod(near[:, None] - near + np.eye(7), axis=1)
         roughness[i - 3 : i + 4, i] = products[3] / products
-    weights = core * np.cosh(stretch * t) * stretch * step
     return Ladder(points, weights, times, subdivided(points, times), refinement, roughness)
 
 

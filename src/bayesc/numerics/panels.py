@@ -1,67 +1,132 @@
-"""The Clenshaw-Curtis rule on one panel, for real numbers and for integers. Arrays have one panel to a row."""
+"""Adaptive Clenshaw-Curtis quadrature: Chebyshev series on panels, for many integrals at once.
 
-import math
+Arrays have one panel to a row. Each round of refinement is one call of the integrand.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesc.numerics.arrays import Array
 
-ORDER = 8
-STEPS = np.arange(ORDER + 1)
-_NODES = -np.cos(np.pi * STEPS / ORDER)  # both ends are nodes, so a wall cannot hide beyond the last one
-TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER))  # from values to Chebyshev coefficients
-_EVEN = STEPS % 2 == 0
-_INTEGRALS = _EVEN / (1 - (STEPS * _EVEN) ** 2)  # the mean of each Chebyshev polynomial
-FEWEST_STRIDED = 256  # integers in a panel; fewer are all listed, if they are of any account
+GRADING = 4.0  # the ratio of one panel's width to the next, toward a pole or out into a tail
+_FINEST = 1e-15  # a panel's width, beside its ends: a few doubles
 
 
-def nodes(lower: Array, upper: Array, integer: bool) -> Array:
-    """A short panel of integers has every one of them, and then repeats the last."""
-    lower, upper = lower[:, None], upper[:, None]
-    at = lower + (upper - lower) * (_NODES + 1) / 2
-    if integer:
-        at = np.maximum(np.minimum(np.round(at), upper - STEPS[::-1]), np.minimum(lower + STEPS, upper))
-    return at
+class Chebyshev:
+    """The polynomial through `count` Chebyshev points of a panel. Values and series run along the last axis."""
+
+    def __init__(self, count: int, with_ends: bool = True) -> None:
+        points = chebyshev.chebpts2(count) if with_ends else chebyshev.chebpts1(count)
+        self.nodes = (points + 1) / 2  # on (0, 1); a series is in terms of (-1, 1)
+        self.to_series = np.linalg.inv(chebyshev.chebvander(points, count - 1)).T
+        self.to_integral = chebyshev.chebint(np.eye(count), lbnd=-1, axis=1)  # from a series to that of its integral
+        self.term_means = self.to_integral.sum(axis=1) / 2
+        self.weights = self.to_series @ self.term_means
+
+    def places(self, low: Array, high: Array) -> Array:
+        return low[:, None] * (1 - self.nodes) + high[:, None] * self.nodes
+
+    def mean(self, values: Array) -> tuple[Array, Array]:
+        """Over a panel, and its error: the series' last terms, or less if it is falling fast."""
+        sizes, half = np.abs(values @ self.to_series), len(self.nodes) // 2
+        last, middle = sizes[..., -3:].sum(axis=-1), sizes[..., half - 1 : half + 2].sum(axis=-1)
+        return values @ self.weights, last * np.sqrt(np.fmin(last / (middle + 1e-300), 1))
 
 
-def weights(at: Array, integer: bool) -> Array:
-    """Panels share their ends, so an integer there counts half."""
-    widths = at[:, -1:] - at[:, :1]
-    if not integer:
-        return widths * (_INTEGRALS @ TO_SERIES)
-    steps = np.diff(at, axis=1, prepend=at[:, :1], append=at[:, -1:])
-    found = (steps[:, 1:] + steps[:, :-1]) / 2
-    wide = widths[:, 0] >= FEWEST_STRIDED
-    if wide.any():
-        # The sums of the Chebyshev polynomials, by the Euler-Maclaurin formula.
-        sums = widths[wide] * _INTEGRALS + _EVEN * STEPS**2 / (3 * widths[wide])
-        found[wide] = np.linalg.solve(_basis(at[wide]).mT, sums[:, :, None])[:, :, 0]
-    return found
+class Panels(NamedTuple):
+    owner: Array  # which integral each belongs to
+    low: Array
+    high: Array
+
+    @staticmethod
+    def between(edges: Array) -> "Panels":
+        """From a row of ascending edges for each integral, which may repeat."""
+        edges = np.atleast_2d(edges)
+        owner, column = np.nonzero(edges[:, 1:] > edges[:, :-1])
+        return Panels(owner, edges[owner, column], edges[owner, column + 1])
+
+    def where(self, chosen: Array | slice) -> "Panels":
+        return Panels(*(field[chosen] for field in self))
 
 
-def series(at: Array, values: Array, integer: bool) -> Array:
-    """The Chebyshev coefficients of the polynomial through the values, which may have further axes."""
-    columns = values.reshape(*at.shape, math.prod(values.shape[2:]))
-    found = TO_SERIES @ columns if columns.shape[2] > 1 else columns[:, :, 0] @ TO_SERIES.T
-    found = found.reshape(columns.shape)
-    if integer and (wide := at[:, -1] - at[:, 0] > ORDER).any():
-        found[wide] = np.linalg.solve(_basis(at[wide]), columns[wide])
-    return found.reshape(values.shape)
+Measure = Callable[[Panels], tuple[Array, Array]]  # gives values and their errors, with a row for each panel
+Cut = Callable[[Panels], Panels]
 
 
-def errors(at: Array, values: Array, integer: bool) -> Array:
-    """The error of the rule, for the worst of the functions in the last axis of `values`."""
-    widths = at[:, -1] - at[:, 0]
-    sizes = np.abs(series(at, values, integer)[:, -4:]).max(2)
-    before, last = sizes[:, 0] + sizes[:, 1], sizes[:, 2] + sizes[:, 3]
-    # Where the series falls fast, the rule is far better than its last terms; at a kink it is not.
-    estimate = widths * last * np.clip(0.5 * (last / (before + 1e-300)) ** 2, 0.003, 0.3)
-    if not integer:
-        return estimate
-    estimate = np.where(widths < FEWEST_STRIDED, widths * np.abs(values).max((1, 2)), estimate)
-    return np.where(widths <= ORDER, 0, estimate)
+def joined(parts: Sequence[Panels]) -> Panels:
+    return Panels(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _basis(at: Array) -> Array:
-    return chebyshev.chebvander(2 * (at - at[:, :1]) / (at[:, -1:] - at[:, :1]) - 1, ORDER)
+def halved(panels: Panels) -> Panels:
+    owner, low, high = panels
+    middle = low / 2 + high / 2
+    return joined([Panels(owner, low, middle), Panels(owner, middle, high)])
+
+
+def graded(panels: Panels, lower: float, upper: float) -> Panels:
+    """Cut ever finer toward a bound or 0, where an integrand may have a pole. Far from those, halved."""
+    parts = [panels.where(slice(0))]
+    for owner, low, high in zip(*panels, strict=True):
+        edges = _graded_edges(low, high, lower, upper)
+        parts.append(Panels(np.full(len(edges) - 1, owner), edges[:-1], edges[1:]))
+    return joined(parts)
+
+
+def _graded_edges(low: float, high: float, lower: float, upper: float) -> Array:
+    at_low, at_high = low in (lower, 0), high in (upper, 0)
+    for pole in () if at_low or at_high else (lower, upper, 0.0):
+        near, far = sorted((low - pole, high - pole), key=abs)
+        if abs(far) > GRADING**2 * abs(near) and near * far > 0:
+            pieces = min(int(np.log(far / near) / np.log(GRADING)), 16)
+            return np.unique([low, high, *(pole + np.geomspace(near, far, pieces + 1)[1:-1])])
+    if at_low == at_high:
+        return np.array([low, low / 2 + high / 2, high])
+    end, other = (low, high) if at_low else (high, low)
+    tiny = abs(other - end) < 1e-12  # so the pole is real, and may go on for 300 powers of ten
+    inner = end + (other - end) / GRADING ** np.arange(1, 17 if tiny and end == 0 else 4)
+    return np.unique([low, high, *inner])
+
+
+def refine(
+    measure: Measure, panels: Panels, revise: Callable[[Panels, Array, Array], tuple[Array, Panels]], rounds: int = 2000
+) -> tuple[Panels, Array, Array]:
+    """The last panels, in no order, with their values and errors. `revise` says which to drop, and which to add."""
+    values, errors = measure(panels)
+    for _ in range(rounds):
+        dropped, fresh = revise(panels, values, errors)
+        if not len(fresh.owner):
+            break
+        kept, (new_values, new_errors) = ~dropped, measure(fresh)
+        panels = joined([panels.where(kept), fresh])
+        values, errors = np.concatenate([values[kept], new_values]), np.concatenate([errors[kept], new_errors])
+    return panels, values, errors
+
+
+def integrate(
+    measure: Measure,
+    panels: Panels,
+    relative: float = 0.0,
+    absolute: Array | float = 0.0,
+    cut: Cut = halved,
+    finest: float = 0.0,
+    most_rough: int = 64,
+) -> tuple[Panels, Array, Array]:
+    """As `refine`, until each panel's error is within `absolute` plus `relative` times the size of its integral.
+
+    `absolute` may have an entry for each integral. With several values to a panel, the first gives the size and the
+    worst gives the error. An integral with more than `most_rough` rough panels is chasing noise, and is left as it is.
+    """
+
+    def revise(panels: Panels, values: Array, errors: Array) -> tuple[Array, Panels]:
+        owner, low, high = panels
+        sizes = np.bincount(owner, np.abs(values if values.ndim == 1 else values[:, 0]))
+        allowed = relative * sizes[owner] + (absolute[owner] if isinstance(absolute, np.ndarray) else absolute)
+        rough = (errors if errors.ndim == 1 else errors.max(axis=1)) > allowed
+        rough &= high - low > np.maximum(finest, _FINEST * np.maximum(-low, high))
+        rough &= np.bincount(owner, rough)[owner] <= most_rough
+        return rough, cut(panels.where(rough))
+
+    return refine(measure, panels, revise)

@@ -1,21 +1,20 @@
-"""Second moments of a law's scores by quadrature, for the Fisher information that has no closed form."""
+"""Second moments of a law's scores by tanh-sinh quadrature, for the Fisher information that has no closed form."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, Program, derivative, evaluate, ops
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
+from bayesc.numerics.rules import tanh_sinh
 
 _MOST_TERMS, _BATCH = 600, 256
 
 # The tanh-sinh rule on each half of the probability scale, since a density may have a kink at its median.
-_STEPS = np.arange(-25, 26) / 8
-_HALF = expit(np.pi * np.sinh(_STEPS))
+_HALF, _HALF_WEIGHTS = tanh_sinh(51)
 _CHANCES = np.concatenate([_HALF / 2, 1 - _HALF / 2]).clip(max=1 - 2e-16)[:, None]
-_WEIGHTS = np.tile(np.pi / 16 * np.cosh(_STEPS) * _HALF * _HALF[::-1], 2)[:, None]
+_WEIGHTS = np.tile(_HALF_WEIGHTS / 2, 2)[:, None]
 
 
 @np.errstate(all="ignore")
@@ -64,7 +63,7 @@ def _rule(law: Law, known: Mapping[str, Array]) -> tuple[Array, Array]:
 
 
 def _counts(lower: Array, upper: Array, mean: Array | float) -> tuple[Array, Array]:
-    """Whole numbers, each of width 1, and beyond them nodes for an integral, as the steps there are all but smooth."""
+    """Integers, each of width 1, and beyond them nodes for an integral, as the steps there are all but smooth."""
     x = np.maximum(lower, -_MOST_TERMS // 2) + np.arange(min(np.max(upper - lower) + 1, _MOST_TERMS))[:, None]
     start = x[-1] + 0.5
     room, reach = (

@@ -13,10 +13,11 @@ from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
 from bayesc.expr import Array
 from bayesc.numerics.optimise import Mode
+from bayesc.numerics.rules import sinh_trapezoid
 
 _CORE = 3.0  # within about this many standard deviations, steps are even
 _STEPS = (0.12, 0.44, 0.46)  # in standard deviations, by the number of axes
-_DEAR, _BOLDER = 15_000, 1.3  # a dear density has many rows, and so is likely to be close to a Gaussian
+_EXPENSIVE, _BOLDER = 15_000, 1.3  # an expensive density has many rows, and so is likely to be close to a Gaussian
 _OFFSETS = (0.137, 0.411, -0.293)  # of a step, as a mode at 0 may be where an expression has a pole
 _DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
 _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
@@ -32,8 +33,8 @@ class Lattice:
     def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
         self.centre, self.basis, self.steps, self.ends = centre, basis, steps, ends
         even = [steps[k] * (np.arange(low, high + 1) + _OFFSETS[k]) / _CORE for k, (low, high) in enumerate(ends)]
-        self.axes = [_CORE * np.sinh(u) for u in even]
-        self.widths = [step * np.cosh(u) for step, u in zip(steps, even, strict=True)]
+        rules = [sinh_trapezoid(u, step / _CORE, _CORE) for u, step in zip(even, steps, strict=True)]
+        self.axes, self.widths = zip(*rules, strict=True)
         self.shape = tuple(map(len, even))
         grids = np.array(np.meshgrid(*self.axes, indexing="ij", copy=False))
         self.points = centre[:, None] + basis @ grids.reshape(len(centre), -1)
@@ -95,7 +96,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     """A lattice that has converged, if there is one of a fair size. Its coordinate `first` is that axis alone."""
     size, mode = target.size, rays.mode
     basis, steps = _frame(mode, rays.sds, first)
-    steps *= _BOLDER if size > 1 and target.cost > _DEAR else 1
+    steps *= _BOLDER if size > 1 and target.cost > _EXPENSIVE else 1
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
     previous = np.inf
     for _ in range(6):

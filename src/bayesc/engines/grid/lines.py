@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesc.engines.grid import line_rule
 from bayesc.expr import Array
-from bayesc.numerics import panels
 
 _FARTHEST = 1e100  # in scales
 _DEPTH = 40  # below a line's highest point, a log density is of no account
@@ -105,7 +105,7 @@ class Lines:
             failed &= (np.bincount(line)[line] < most_panels) & (hidden | ~noisy[line])
             if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
                 return
-            halved, burst = kept.points[failed & ~wild][:, :: panels.ORDER // 2], kept.points[failed & wild]
+            halved, burst = kept.points[failed & ~wild][:, :: line_rule.ORDER // 2], kept.points[failed & wild]
             peaks = kept.hopes[failed & wild]
             self._suspect[burst[peaks > -np.inf]] = True
             lower = np.concatenate([burst[:, :-1].ravel(), halved[:, :-1].ravel()])
@@ -118,7 +118,7 @@ class Lines:
         points, widths = self.panels.points[:, 0], np.ptp(self.at[self.panels.points], axis=1)
         return bool(
             (
-                (widths >= panels.FEWEST_STRIDED)
+                (widths >= line_rule.FEWEST_STRIDED)
                 & (self.panels.top + np.log(widths) > self._floors[self.line[points]] + 5)
             ).any()
         )
@@ -172,29 +172,29 @@ class Lines:
         return order[:-1][joined], order[1:][joined], np.maximum(hopes[:-1], hopes[1:])[joined]
 
     def _fill(self, lower: Array, upper: Array) -> _Panels:
-        at = panels.nodes(self.at[lower], self.at[upper], self.integer)
+        at = line_rule.nodes(self.at[lower], self.at[upper], self.integer)
         points = np.repeat(upper[:, None], at.shape[1], axis=1)
         fresh = at < self.at[upper, None]
         fresh[:, 0] = fresh[:, -1] = False
         points[:, 0] = lower
         if fresh.any():
             points[fresh] = self.add(np.repeat(self.line[lower], fresh.sum(1)), at[fresh])
-        log, weights = self.sample.log[points], panels.weights(at, self.integer)
+        log, weights = self.sample.log[points], line_rule.weights(at, self.integer)
         top = log.max(1, initial=-1e300)
         density = np.exp(log - top[:, None])
         shares = weights * density
         sums = np.repeat(shares.sum(1)[:, None], 2, axis=1)
-        errors = np.repeat(panels.errors(at, density[:, :, None], self.integer)[:, None], 2, axis=1)
+        errors = np.repeat(line_rule.errors(at, density[:, :, None], self.integer)[:, None], 2, axis=1)
         if self.sample.features.size:
             features = self.sample.features[points]
             sums[:, 1] = (shares * np.abs(features).max(2, initial=1)).sum(1)
-            errors[:, 1] = panels.errors(at, density[:, :, None] * features, self.integer)
+            errors[:, 1] = line_rule.errors(at, density[:, :, None] * features, self.integer)
         inherited = (shares * self.sample.error[points]).sum(1)
         return _Panels(points, weights, top, sums, errors, inherited, self._panel_hopes(points, log))
 
     def _panel_hopes(self, points: Array, log: Array) -> Array:
         rises = np.diff(log, axis=1)
-        suspect = self._suspect[points[:, :: panels.ORDER]]
+        suspect = self._suspect[points[:, :: line_rule.ORDER]]
         before = np.where(suspect[:, :1], np.abs(rises[:, 1:2]), -1)
         after = np.where(suspect[:, 1:], np.abs(rises[:, -2:-1]), -1)
         return _hopes(log, np.concatenate([before, rises], axis=1), np.concatenate([-rises, after], axis=1))
@@ -213,7 +213,7 @@ class Lines:
         lower, upper = self.at[found.points[:, 0]], self.at[found.points[:, -1]]
         hidden = found.hopes.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
         inexact = (np.log(units[:, None] * (found.errors - found.inherited[:, None])) > allowed).any(1)
-        divisible = upper - lower > np.maximum(panels.ORDER * self.integer, 1e-14 * np.abs(upper))
+        divisible = upper - lower > np.maximum(line_rule.ORDER * self.integer, 1e-14 * np.abs(upper))
         errors = np.bincount(line, units * (found.errors / totals[line]).max(1), self.count)
         inexact &= np.abs(found.top) < _ALL_ROUNDING
         return (hidden | inexact) & divisible, hidden, errors

@@ -6,17 +6,17 @@ from functools import partial
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from bayesc.engines.grid import line_rule
 from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Locator, Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node
-from bayesc.numerics import panels
 
 _CELLS = (128, 16, 6)  # to a panel, by the number of axes; in each, the expression is taken to be monotone
 _TOLERANCES = (1e-10, 5e-7, 4e-6)
-_TO_INTEGRAL = chebyshev.chebint(panels.TO_SERIES, lbnd=-1)  # from values to the series of their integral
+_TO_INTEGRAL = line_rule.RULE.to_series @ line_rule.RULE.to_integral  # from values to the series of their integral
 
 
 def cumulative(posterior: Posterior, node: Node, what: str) -> Callable[[Array], Array]:
@@ -67,7 +67,7 @@ def _shares_below(levels: Array, function: Function, cells: int, lines: Lines, l
         return np.zeros((lines.count, len(levels)))
     line, start, width = lines.line[points[:, 0]], lines.at[points[:, 0]], np.ptp(lines.at[points], axis=1)
     density = np.exp(lines.sample.log[points] - lines.totals().log[line, None])
-    series = np.nan_to_num(density) @ _TO_INTEGRAL.T * width[:, None] / 2
+    series = np.nan_to_num(density) @ _TO_INTEGRAL * width[:, None] / 2
 
     def value(panel: Array, place: Array) -> Array:
         return function(locate(line[panel], start[panel] + width[panel] * (place + 1) / 2))[0]

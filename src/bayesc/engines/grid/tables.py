@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
+from bayesc.engines.grid import line_rule
 from bayesc.engines.grid.lattice import Lattice
 from bayesc.engines.grid.lines import Lines
 from bayesc.expr import Array
@@ -13,7 +14,6 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.curve import Curve, refined
 from bayesc.marginals.table import ProbabilityTable
 from bayesc.marginals.transform import Monotone
-from bayesc.numerics import panels
 
 _CURVE_NODES = 8000
 _LATTICE_CURVE_NODES = 800
@@ -86,7 +86,7 @@ def _between_nodes(outer: Lines, points: Array, rows: Array, where: Array) -> Ar
     """The log density at places in those panels, from the polynomial of itself or of the density: the smoother."""
     at, log = outer.at[points], outer.sample.log[points]
     top = log.max(1, keepdims=True, initial=-1e300)
-    of_log, of_density = (panels.series(at, values, outer.integer) for values in (log - top, np.exp(log - top)))
+    of_log, of_density = (line_rule.series(at, values, outer.integer) for values in (log - top, np.exp(log - top)))
     smooth = np.abs(of_log[:, -2:]).sum(1) < np.maximum(np.abs(of_density[:, -2:]).sum(1), 1e-2)
     places = 2 * (where - at[rows, 0]) / (at[rows, -1] - at[rows, 0]) - 1
     series = np.where(smooth[:, None], of_log, of_density).T
@@ -94,6 +94,6 @@ def _between_nodes(outer: Lines, points: Array, rows: Array, where: Array) -> Ar
     found = np.concatenate([chebyshev.chebval(places[k], series[:, rows[k]], tensor=False) for k in pieces])
     found = top[rows, 0] + np.where(smooth[rows], found, np.log(np.maximum(found, 0)))
     if outer.integer:
-        short = np.flatnonzero((at[:, -1] - at[:, 0] <= panels.ORDER)[rows])
+        short = np.flatnonzero((at[:, -1] - at[:, 0] <= line_rule.ORDER)[rows])
         found[short] = log[rows[short], (where[short] - at[rows[short], 0]).astype(np.intp)]
     return found

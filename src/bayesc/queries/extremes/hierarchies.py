@@ -1,6 +1,8 @@
-"""The greatest or least of groups that are independent once a few shared unknowns are given."""
+"""The greatest or least of groups that are independent once a few shared unknowns are given.
 
-import itertools
+The shared ones take a Gauss-Hermite rule, and the groups' values a sinh trapezoid.
+"""
+
 from collections.abc import Mapping
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,6 +14,7 @@ from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, leaves
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
+from bayesc.numerics import rules
 from bayesc.plan.part import Conditional
 from bayesc.queries import on_grid
 from bayesc.queries.closed.laws import law_of
@@ -156,12 +159,9 @@ class _Contest:
 
     def _by_trapezoids(self, groups: Marginal, places: Array, steps: int) -> Array:
         low, middle, high, scale = places
-        t, step = np.linspace(
-            np.arcsinh((low - middle) / scale), np.arcsinh((high - middle) / scale), steps, retstep=True
-        )
-        u = middle + scale * np.sinh(t)
-        x = self._link.forward(u)
-        log_weights = self._link.log_slope(u) + np.log(scale * step * np.cosh(t))
+        offsets, weights = rules.sinh_trapezoid_between(low - middle, high - middle, steps, scale)
+        x = self._link.forward(middle + offsets)
+        log_weights = self._link.log_slope(middle + offsets) + np.log(weights)
         beaten = (groups.log_cdf if self._greatest else groups.log_sf)(x[:, None])
         others = extremes.sums_of_others(beaten.swapaxes(1, 2)).swapaxes(1, 2)
         wins = np.nan_to_num(np.exp(groups.log_density(x[:, None]) + others + log_weights[:, None]), posinf=0)
@@ -170,11 +170,11 @@ class _Contest:
 
 def _hermite(variables: list[Conditional], order: int) -> tuple[dict[str, Array], Array]:
     """A product rule over the normal scores of the variables' elements."""
-    scores, shares = np.polynomial.hermite_e.hermegauss(order)
-    index = np.array(list(itertools.product(range(order), repeat=sum(one.node.size for one in variables))))
-    columns = np.split(scores[index], np.cumsum([one.node.size for one in variables])[:-1], axis=1)
+    sizes = [one.node.size for one in variables]
+    scores, shares = rules.gauss_hermite(order, sum(sizes))
+    columns = np.split(scores, np.cumsum(sizes)[:-1], axis=1)
     values = {
         x.attr: np.moveaxis(at_scores(distribution(law, x.shape), z.reshape(-1, *x.shape)), 0, -1)
         for (x, law), z in zip(((one.node, one.law) for one in variables), columns, strict=True)
     }
-    return values, (shares / shares.sum())[index].prod(axis=1)
+    return values, shares

@@ -1,18 +1,22 @@
 """The greatest or least of many independent things: its distribution, and the chance that each one is it."""
 
+from functools import partial
+
 import numpy as np
 
 from bayesc import marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
-from bayesc.queries.integrate import quadrature
+from bayesc.numerics import panels
+from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import at_scores
+from bayesc.queries.integrate.quadrature import RULE
 from bayesc.queries.network import Network
 from bayesc.queries.values import Kind, kind_of
 
 _TOLERANCE = 1e-11
-_MOST_PANELS = 400
+_MOST_ROUGH = 200  # panels in one round; each narrow entrant needs a few
 _MANY = 50
 _NUMBERS_AT_ONCE = 1 << 20
 
@@ -114,27 +118,23 @@ def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
 
     All share one set of panels. Each entrant's mass in a panel is known, so a narrow one cannot slip between nodes.
     """
-    chances, errors = np.zeros((2, extreme.entrants.size))
     edges = at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
     edges = np.unique(np.append(np.clip(edges, -1e300, 1e300), [end for end in extreme.support() if np.isfinite(end)]))
-    low, high = edges[:-1], edges[1:]
-    step = max(1, _NUMBERS_AT_ONCE // (quadrature.NODES * len(chances)))
-    while len(low):
-        found = [_in_panels(extreme, low[i : i + step], high[i : i + step]) for i in range(0, len(low), step)]
-        value, error = (np.concatenate(column) for column in zip(*found, strict=True))
-        geometric = np.sign(low) * np.sqrt(np.abs(low)) * np.sqrt(np.abs(high))
-        middle = np.where(np.abs(np.log(high / low)) > 4, geometric, low / 2 + high / 2)
-        middle = np.where(low * high == 0, (low + high) / 1e3, middle)
-        rough = (error.max(axis=1) > _TOLERANCE) & (low < middle) & (middle < high) & (len(low) < _MOST_PANELS)
-        chances += value[~rough].sum(axis=0)
-        errors += error[~rough].sum(axis=0)
-        low, high = np.concatenate([low[rough], middle[rough]]), np.concatenate([middle[rough], high[rough]])
-    return chances, errors + abs(1 - chances.sum())
+    step = max(1, _NUMBERS_AT_ONCE // (len(RULE.nodes) * extreme.entrants.size))
+
+    def measure(some: Panels) -> tuple[Array, Array]:
+        blocks = (some.where(slice(start, start + step)) for start in range(0, len(some.low), step))
+        values, errors = zip(*(_in_panels(extreme, block.low, block.high) for block in blocks), strict=True)
+        return np.concatenate(values), np.concatenate(errors)
+
+    lower, upper = map(float, extreme.support())
+    cut = partial(panels.graded, lower=lower, upper=upper)
+    _, values, errors = panels.integrate(measure, Panels.between(edges), 0, _TOLERANCE, cut, most_rough=_MOST_ROUGH)
+    return values.sum(axis=0), errors.sum(axis=0) + abs(1 - values.sum())
 
 
 def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]:
-    nodes = np.concatenate([[0], quadrature.rule()[0][1:-1], [1]])
-    x = low[:, None] * (1 - nodes) + high[:, None] * nodes
+    x = RULE.places(low, high)
     beaten = extreme.log_beaten(x)
     wins = np.exp(sums_of_others(beaten)).swapaxes(1, 2)
     density = (
@@ -142,8 +142,8 @@ def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]
     )
     mass = np.abs(np.expm1(beaten[:, -1]) - np.expm1(beaten[:, 0]))
     middle, spread = (wins[..., 0] + wins[..., -1]) / 2, np.abs(wins[..., -1] - wins[..., 0])
-    change, error = quadrature.panel_sums(density * (wins - middle[..., None]))
-    missed = mass - quadrature.panel_sums(density)[0]
+    change, error = RULE.mean(density * (wins - middle[..., None]))
+    missed = mass - RULE.mean(density)[0]
     # Beside a pole the sums may be wild, but the chance to win is monotone.
     value = mass * middle + np.clip(change, -mass * spread / 2, mass * spread / 2)
     return value, np.minimum(np.abs(missed) * spread + error, mass * spread)

@@ -4,8 +4,9 @@ import numpy as np
 
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
+from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand
-from bayesc.queries.integrate.quadrature import panel_sums, rule
+from bayesc.queries.integrate.quadrature import NODES, RULE
 from bayesc.queries.network import Intractable
 
 _MOST_TERMS = 4_000_000
@@ -40,23 +41,22 @@ def add_up(batch: Batch, f: Integrand, floor: float) -> tuple[Array, Array]:
 
 def sum_cells(batch: Batch, f: Integrand, points: Array, within: tuple[Array, Array] | None) -> Array:
     """The mean of an `f` that is constant between the points. It is evaluated only `within` some bounds, if given."""
-    whole = batch.kinds.discrete
-    lower, upper = (end[:, None] + whole * half for end, half in zip(batch.support(), (-0.5, 0.5), strict=True))
-    if whole:  # the integer nearest to a point has a cell to itself
+    integer = batch.kinds.discrete
+    lower, upper = (end[:, None] + integer * half for end, half in zip(batch.support(), (-0.5, 0.5), strict=True))
+    if integer:  # the integer nearest to a point has a cell to itself
         points = np.concatenate([np.round(points) - 0.5, np.round(points) + 0.5], axis=1)
     edges = np.sort(np.concatenate([lower, np.fmin(np.fmax(points, lower), upper), upper], axis=1), axis=1)
-    owner, column = np.nonzero(edges[:, 1:] > edges[:, :-1])
-    low, high = edges[owner, column], edges[owner, column + 1]
+    owner, low, high = Panels.between(edges)
     left, right = low, high
     if within:
         left, right = (np.clip(end[owner], low, high) for end in within)
     inside = np.where(np.isinf(left), right - 1 - np.abs(right), left + 1 + np.abs(left))
     inside = np.nan_to_num(np.where(np.isinf(right - left), inside, left / 2 + right / 2))
-    values = f(np.clip(np.round(inside), low + 0.5, high - 0.5) if whole else inside, owner)
+    values = f(np.clip(np.round(inside), low + 0.5, high - 0.5) if integer else inside, owner)
     owner, low, high, values = (array[values != 0] for array in (owner, low, high, values))
     mass = np.ones(len(owner))
     first, last = low <= lower[owner, 0], high >= upper[owner, 0]
-    single = whole & (high - low == 1)
+    single = integer & (high - low == 1)
     for chosen, find in (
         (single, lambda law, low, high: law.atom(low + 0.5)),
         (~single & first & ~last, lambda law, low, high: law.cdf(high)),
@@ -77,7 +77,7 @@ def _between(law: Marginal, low: Array, high: Array) -> Array:
         outer[right] = law[right].sf(low[right])
         mass[right] = outer[right] - law[right].sf(high[right])
     if not law.discrete and (thin := mass < 1e-4 * outer).any():
-        nodes, width = rule()[0], (high - low)[thin]
-        mean, error = panel_sums(law[thin].density(low[thin] + width * nodes[:, None]).T)
+        width = (high - low)[thin]
+        mean, error = RULE.mean(law[thin].density(low[thin] + width * NODES[:, None]).T)
         mass[thin] = np.where(error < 1e-12 * mean, width * mean, mass[thin])
     return np.maximum(mass, 0)

@@ -1,40 +1,23 @@
-"""Expectations over a continuous variable, by adaptive quadrature.
+"""Expectations over a continuous variable, by adaptive Clenshaw-Curtis quadrature.
 
 It is integrated over its normal score, which makes any width, skew or singular end look alike.
 """
-
-from functools import cache
 
 import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
+from bayesc.numerics import panels
+from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand, at_scores, distinct, scores_of
 
-_TOLERANCE = 1e-10
-NODES = 25
+_TOLERANCE = 1e-10  # of one panel, so that three nested integrals still give the 1e-7 of the manual
+RULE = panels.Chebyshev(25)
+NODES = np.clip(RULE.nodes, 1e-12, 1 - 1e-12)  # the ends move in a little, to be on the right side of a jump
 _INNER, _BULK, _REACH = 3.6, 8.3, 30.0  # normal scores, with 2e-4, 5e-17 and 5e-198 beyond them
 _EDGES = np.array([-_REACH, -23, -17, -12, -_BULK, -_INNER, 0, _INNER, _BULK, 12, 17, 23, _REACH])
-_MOST_PANELS = 64  # of one problem in one round; more means that noise is being chased
-
-
-@cache
-def rule() -> tuple[Array, Array, Array]:
-    """Clenshaw-Curtis nodes on (0, 1), their weights, and the map from values to Chebyshev coefficients."""
-    nodes = -np.cos(np.linspace(0, np.pi, NODES))
-    to_coefficients = np.linalg.inv(np.polynomial.chebyshev.chebvander(nodes, NODES - 1)).T
-    moments = np.array([0 if k % 2 else 1 / (1 - k * k) for k in range(NODES)])
-    # The ends move in a little, to be on the right side of a jump.
-    return np.clip((nodes + 1) / 2, 1e-12, 1 - 1e-12), to_coefficients @ moments, to_coefficients
-
-
-def panel_sums(values: Array) -> tuple[Array, Array]:
-    """The mean over a panel of a function given at the rule's nodes, in the last axis, and a bound on its error."""
-    _, weights, to_coefficients = rule()
-    sizes = np.abs(values @ to_coefficients)
-    last, middle = sizes[..., -3:].sum(axis=-1), sizes[..., NODES // 2 - 1 : NODES // 2 + 2].sum(axis=-1)
-    return values @ weights, last * np.sqrt(np.fmin(last / middle, 1))
+_FINEST = 1e-13  # a score has no more digits
 
 
 class _Integrals:
@@ -49,28 +32,29 @@ class _Integrals:
         self.error += np.bincount(owner, np.where(np.isfinite(value), error, 0), self.count)
         self.size += np.bincount(owner, np.abs(value), self.count)
 
-    def sample(self, owner: Array, low: Array, high: Array, nodes: Array) -> tuple[Array, Array]:
+    def sample(self, some: Panels, nodes: Array) -> tuple[Array, Array]:
         """The integrand and the normal density within some panels. Problems that share a panel share its quantiles."""
+        owner, low, high = some
         kind = self.batch.kind[owner]
         first, which = distinct([kind, low, high], len(owner))
         z = low[first, None] + (high - low)[first, None] * nodes
         x = at_scores(self.batch.kinds[kind[first, None]], z)[which]
         return self.f(x, owner[:, None]), (np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))[which]
 
-    def refine(self, owner: Array, low: Array, high: Array) -> None:
-        nodes, weights, _ = rule()
-        while len(owner):
-            values, density = self.sample(owner, low, high, nodes)
-            values[:, [0, -1]] = np.where(np.isfinite(values[:, [0, -1]]), values[:, [0, -1]], values[:, [1, -2]])
-            width, missing = high - low, np.isnan(values)
-            value, error = (width * sums for sums in panel_sums(np.where(missing, 0, values * density)))
-            size = self.size + np.bincount(owner, np.abs(value), self.count)
-            rough = (error > _TOLERANCE * size[owner] + self.floor) & (width > 1e-13)
-            rough &= np.bincount(owner[rough], minlength=self.count)[owner] <= _MOST_PANELS
-            self.add(owner[~rough], value[~rough], error[~rough])
-            self.undefined += np.bincount(owner, ~rough * width * ((missing * density) @ weights), self.count)
-            owner, low, high = np.tile(owner[rough], 2), low[rough], high[rough]
-            low, high = np.concatenate([low, (low + high) / 2]), np.concatenate([(low + high) / 2, high])
+    def measure(self, some: Panels) -> tuple[Array, Array]:
+        """Each panel's integral and the mass in which the integrand is undefined; and the error of the first."""
+        values, density = self.sample(some, NODES)
+        values[:, [0, -1]] = np.where(np.isfinite(values[:, [0, -1]]), values[:, [0, -1]], values[:, [1, -2]])
+        width, missing = some.high - some.low, np.isnan(values)
+        mean, error = RULE.mean(np.where(missing, 0, values * density))
+        return width[:, None] * np.column_stack([mean, (missing * density) @ RULE.weights]), width * error
+
+    def add_panels(self, first: Panels) -> None:
+        if len(first.owner):
+            absolute = _TOLERANCE * self.size + self.floor
+            last, values, errors = panels.integrate(self.measure, first, _TOLERANCE, absolute, finest=_FINEST)
+            self.add(last.owner, values[:, 0], errors)
+            self.undefined += np.bincount(last.owner, values[:, 1], self.count)
 
     def add_tail(self, side: int, end: Array) -> None:
         """Continues the integrand beyond the score `end` as a power of the tail's probability, which may diverge."""
@@ -112,16 +96,13 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
     fixed = _EDGES[np.abs(_EDGES) != _INNER] if floor > 1e-11 else _EDGES
     cuts = scores_of(batch.of(np.arange(count)[:, None]), points) if points.size else points
     edges = np.concatenate([np.broadcast_to(fixed, (count, len(fixed))), np.nan_to_num(cuts)], axis=1)
-    edges = np.sort(np.clip(edges, start[batch.kind, None], stop[batch.kind, None]), axis=1)
-    owner, column = np.nonzero(np.diff(edges) > 0)
-    low, high = edges[owner, column], edges[owner, column + 1]
-    far = np.maximum(-low, high) > _BULK
-    totals.refine(owner[~far], low[~far], high[~far])
-    if far.any():
-        owner, low, high = owner[far], low[far], high[far]
-        values, density = totals.sample(owner, low, high, rule()[0][[0, -1]])
-        matters = np.fmax.reduce(np.abs(values) * density, axis=1) > 1e-15 * totals.size[owner]
-        totals.refine(owner[matters], low[matters], high[matters])
+    first = Panels.between(np.sort(np.clip(edges, start[batch.kind, None], stop[batch.kind, None]), axis=1))
+    is_far = np.maximum(-first.low, first.high) > _BULK
+    totals.add_panels(first.where(~is_far))
+    if is_far.any():
+        far = first.where(is_far)
+        values, density = totals.sample(far, NODES[[0, -1]])
+        totals.add_panels(far.where(np.fmax.reduce(np.abs(values) * density, axis=1) > 1e-15 * totals.size[far.owner]))
     if not floor:
         totals.add_tail(-1, start)
         totals.add_tail(1, stop)
