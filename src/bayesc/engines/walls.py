@@ -10,10 +10,11 @@ import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops, show, walk
 from bayesc.numerics.optimise import LogDensity
+from bayesc.numerics.roots import least
 
 RAYS = 32
 _REACH = 6.0  # times a point's distance from the centre, which takes the farthest rays past all but 1e-6 of the mass
-_BISECTIONS = 20  # few enough that a true crossing of 0 is still far wider than rounding
+_STEPS = 2.0**20  # along a ray: few enough that a true crossing of 0 is still far wider than rounding
 _NEGLIGIBLE = 10.0  # a deficit of log density against the lowest of the points, beside what the dimension explains
 _NOISE = 64 * np.finfo(float).eps  # of a sum, relative to its largest term
 _TINY = 1e-290
@@ -33,15 +34,17 @@ def rounding_walls(
     ended = ~np.isfinite(log_density(points + steps))
     if not ended.any():
         return []
-    least = log_density(points).min() - _NEGLIGIBLE - len(points) / 4
-    inside, outside = points[:, ended], (points + steps)[:, ended]
-    for _ in range(_BISECTIONS):
-        middle = (inside + outside) / 2
-        alive = np.isfinite(log_density(middle))
-        inside, outside = np.where(alive, middle, inside), np.where(alive, outside, middle)
+    lowest = log_density(points).min() - _NEGLIGIBLE - len(points) / 4
+    origins, step, ones = points[:, ended], steps[:, ended] / _STEPS, np.ones(np.count_nonzero(ended))
+
+    def is_outside(count: Array, ray: Array) -> Array:
+        return ~np.isfinite(log_density(origins[:, ray] + count * step[:, ray]))
+
+    count = least(is_outside, ones, _STEPS * ones, integer=True)
+    inside, outside = origins + (count - 1) * step, origins + count * step
     at_wall = log_density(inside)
     nodes = list(walk([density], lambda node: not node.settled))
-    for ray in np.argsort(-at_wall)[: min(4, np.count_nonzero(at_wall > least))]:
+    for ray in np.argsort(-at_wall)[: min(4, np.count_nonzero(at_wall > lowest))]:
         sides = values_at(np.column_stack([inside[:, ray], outside[:, ray]]))
         if cause := _cause(dict(zip(nodes, Program(nodes)(sides), strict=True))):
             return [

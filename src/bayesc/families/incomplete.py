@@ -10,6 +10,7 @@ from scipy import special
 
 from bayesc.expr import Array, numeric
 from bayesc.families.nodes import opaque
+from bayesc.numerics.roots import root
 
 _UNDERFLOW = -600.0
 _LEAST_LOGIT = -700.0  # below it a tail is a plain power
@@ -76,18 +77,21 @@ def beta_inverse(log_p: Array, log_q: Array, a: Array, b: Array) -> Array:
 
 def _beta_logit(log_p: Array, a: Array, b: Array) -> Array:
     """The logit of a lower quantile. The log CDF is concave in it, so Newton's method converges from any start."""
+    shape = np.broadcast(log_p, a, b).shape
+    log_p, a, b = (np.broadcast_to(each, shape).ravel() for each in (log_p, a, b))
     centre, sd = np.log(a / b), np.sqrt(1 / a + 1 / b)
     by_power = (log_p + np.log(a) + special.betaln(a, b)) / a
-    t = np.where((by_power < centre - 3) & (sd > 1e-8), by_power, centre + sd * special.ndtri_exp(log_p))
-    for _ in range(20):
-        x, y = special.expit(np.maximum(t, _LEAST_LOGIT)), special.expit(-t)
-        tail = log_beta_cdf(numeric, a, b, x, y)
-        step = (log_p - tail) / np.exp(log_beta_front(a, b, x, y) - tail)
-        step = np.where((t < _LEAST_LOGIT) | (sd < 1e-8), 0, step)  # there the start is right to every digit
-        t, settled = t + step, np.abs(step) < 1e-9 * np.minimum(sd, 1) + 1e-15 * (1 + np.abs(t))
-        if (settled | np.isnan(t)).all():
-            break
-    return np.where(settled & ((t >= _LEAST_LOGIT) | (by_power < _LEAST_LOGIT)), t, np.nan)
+    start = np.where((by_power < centre - 3) & (sd > 1e-8), by_power, centre + sd * special.ndtri_exp(log_p))
+
+    def excess(t: Array, at: Array) -> tuple[Array, Array]:
+        args = a[at], b[at], special.expit(t), special.expit(-t)
+        tail = log_beta_cdf(numeric, *args)
+        exact = (t < _LEAST_LOGIT) | (sd[at] < 1e-8)  # there the start is right to every digit
+        return np.where(exact, 0, tail - log_p[at]), np.exp(log_beta_front(*args) - tail)
+
+    ends = np.full(len(start), np.inf)
+    t = root(excess, -ends, ends, start, 1 / sd)
+    return np.where((t >= _LEAST_LOGIT) | (by_power < _LEAST_LOGIT), t, np.nan).reshape(shape)
 
 
 @opaque

@@ -10,8 +10,7 @@ from bayesc.expr import Array, numeric
 from bayesc.families.family import Family
 from bayesc.families.nodes import opaque
 from bayesc.families.tails import Tails
-
-_ZOOM = np.linspace(0, 1, 33)
+from bayesc.numerics.peaks import summit
 
 
 @cache
@@ -49,11 +48,12 @@ def _log_tail(family: Family, below: bool, x: Array, *args: Array) -> Array:
 def _mode(family: Family, lower: Array, upper: Array, args: tuple[Array, ...]) -> Array:
     if family.mode:
         return family.mode(*args)
-    low, high, *columns = (np.asarray(a, float)[..., None] for a in np.broadcast_arrays(lower, upper, *args))
+    shape = np.broadcast(lower, upper, *args).shape
+    low, high, *columns = (np.broadcast_to(each, shape).ravel() for each in (lower, upper, *args))
     low, high = (np.arcsinh(np.clip(end, -1e100, 1e100)) for end in (low, high))
-    for _ in range(12):
-        x = np.sinh(low + (high - low) * _ZOOM)
-        logs = family.log_density(numeric, np.round(x) if family.support.discrete else x, *columns)
-        best = np.argmax(np.where(np.isnan(logs), -np.inf, logs), axis=-1, keepdims=True)
-        low, high = (low + (high - low) * _ZOOM[np.clip(best + step, 0, len(_ZOOM) - 1)] for step in (-1, 1))
-    return np.sinh(low[..., 0])
+
+    def log_density(t: Array, at: Array) -> Array:
+        x = np.round(np.sinh(t)) if family.support.discrete else np.sinh(t)
+        return family.log_density(numeric, x, *(column[at] for column in columns))
+
+    return np.sinh(summit(log_density, low, (low + high) / 2, high, np.full(len(low), -np.inf))[0]).reshape(shape)

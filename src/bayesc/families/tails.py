@@ -11,7 +11,7 @@ from scipy.special import ndtri_exp
 
 from bayesc.expr import Array, Node, numeric, ops
 from bayesc.families.nodes import choose, interior, is_infinite, is_never, node, rounded_down
-from bayesc.families.search import least
+from bayesc.numerics.roots import least
 
 if TYPE_CHECKING:
     from bayesc.families.family import Family, Formula

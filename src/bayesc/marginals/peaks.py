@@ -10,6 +10,7 @@ from bayesc.expr import Array
 from bayesc.marginals import quantiles
 from bayesc.marginals.intervals import Intervals, level_set
 from bayesc.numerics import roots
+from bayesc.numerics.peaks import summit
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
@@ -147,7 +148,7 @@ def _terrain(marginal: Marginal) -> tuple[Array, Array]:
     rise = np.diff(log_density, axis=0)
     node, owner = np.nonzero(((rise[:-1] > 0) & (rise[1:] <= 0)) | ((rise[:-1] < 0) & (rise[1:] >= 0)))
     sign = np.sign(rise[node, owner])
-    x[node + 1, owner], best = roots.summit(
+    x[node + 1, owner], best = summit(
         lambda x, which: sign[which] * _log_density(marginal.among(owner[which]), x),
         x[node, owner],
         x[node + 1, owner],

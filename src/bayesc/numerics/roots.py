@@ -1,4 +1,7 @@
-"""Many one-dimensional searches at once. None has an absolute tolerance, so a scale of 1e-300 is as good as 1."""
+"""Roots by Newton's method inside a bracket, and the places of steps by bisection, for many problems at once.
+
+Neither has an absolute tolerance on the answer, so a scale of 1e-300 is as good as 1.
+"""
 
 from collections.abc import Callable
 
@@ -8,20 +11,30 @@ from bayesc.numerics.arrays import Array
 
 # Each is called with trial points and the positions of the problems that are still open.
 Equation = Callable[[Array, Array], tuple[Array, Array | None]]
-Function = Callable[[Array, Array], Array]
+Test = Callable[[Array, Array], Array]
 
 _MAGNITUDE = np.int64(2**63 - 1)
-_ZOOM = np.linspace(0.0, 1.0, 13)[:, None]
+_LARGEST = np.finfo(float).max
+_MOST_STEPS = 300  # one in three halves the doubles in a bracket, and 64 such halvings leave none
 
 
-def root(equation: Equation, lower: Array, upper: Array, start: Array, slope: Array, tolerance: float = 1e-10) -> Array:
-    """Where increasing functions cross 0, by Newton's method inside a bracket, which may be infinite.
+def root(
+    equation: Equation,
+    lower: Array,
+    upper: Array,
+    start: Array,
+    slope: Array,
+    tolerance: float = 1e-10,
+    width: float = 0.0,
+) -> Array:
+    """Where increasing functions cross 0. A bracket may be infinite.
 
-    `equation` gives values and slopes, or None in place of slopes for secants. `slope` is a guess at them.
+    `equation` gives values and derivatives, or None in place of derivatives for secants. `slope` is a guess at them.
+    A search ends at a value within `tolerance` of 0, or in a bracket of this relative `width`.
     """
     found, x, unsolved = np.array(start, dtype=float), start, np.arange(len(start))
     reach, last_x, last, to_beat = 1 / slope, x, x, np.full(len(x), np.inf)
-    for turn in range(300):
+    for turn in range(_MOST_STEPS):
         value, exact = equation(x, unsolved)
         if exact is not None:
             slope = exact
@@ -33,6 +46,8 @@ def root(equation: Equation, lower: Array, upper: Array, start: Array, slope: Ar
         inside = (step > lower) & (step < upper)
         found[unsolved] = np.where(inside, step, x)
         going = (size > tolerance) & (np.nextafter(lower, np.inf) < upper)
+        if width:
+            going &= upper - lower > width * np.abs(x)
         if not going.any():
             break
         trusted = inside & (size < to_beat)
@@ -49,32 +64,40 @@ def root(equation: Equation, lower: Array, upper: Array, start: Array, slope: Ar
     return found
 
 
-def summit(function: Function, lower: Array, x: Array, upper: Array, best: Array) -> tuple[Array, Array]:
-    """The place and height of a peak in each bracket, given its `best` value so far, at `x`. It may be a kink."""
-    x, best, unsolved = x.copy(), best.copy(), np.arange(len(x))
-    for _ in range(40):
-        if not len(unsolved):
-            break
-        trial = lower + (upper - lower) * _ZOOM
-        height = function(trial, unsolved)
-        columns = np.arange(len(unsolved))
-        top = np.where(np.isnan(height), -np.inf, height).argmax(axis=0)
-        here, peak = trial[top, columns], height[top, columns]
-        better = peak > best[unsolved]
-        x[unsolved[better]], best[unsolved[better]] = here[better], peak[better]
+@np.errstate(all="ignore")
+def least(
+    reached: Test,
+    lower: Array,
+    upper: Array,
+    guess: Array | None = None,
+    scale: Array | float = np.nan,
+    integer: bool = False,
+) -> Array:
+    """The least `x` from `lower` to `upper` at which `reached` holds, for integers and for functions that jump.
 
-        # Once the top is too flat to compare heights on, a parabola places it.
-        left, right = height[top - 1, columns] - peak, height[(top + 1) % len(_ZOOM), columns] - peak
-        width = (upper - lower) * _ZOOM[1]
-        flat = (left + right > -1e-7) & (best[unsolved] - peak < 1e-7)
-        curved = flat & (left + right < 0) & (top > 0) & (top < len(_ZOOM) - 1)
-        x[unsolved[curved]] = (here + width * (left - right) / (2 * (left + right)))[curved]
-
-        centre = x[unsolved]
-        going = ~flat & (centre + width > centre)
-        lower, upper = np.maximum(centre - width, lower)[going], np.minimum(centre + width, upper)[going]
-        unsolved = unsolved[going]
-    return x, best
+    Given a guess, and the `scale` of its error, it first strides away from that until the answer is bracketed.
+    """
+    low = np.maximum(lower - 1 if integer else lower, -_LARGEST)  # not reached here
+    high = np.minimum(upper, _LARGEST).astype(float)  # reached here
+    if guess is None:
+        x, stride = np.maximum(_middle(low, high, integer), lower), np.full(len(low), np.inf)
+    else:
+        x = np.clip(np.where(np.isfinite(guess), guess, 0.0), lower, upper)
+        stride = np.where(np.isfinite(scale) & (scale > 0), scale / 16, np.ones(len(x)))
+    if integer:
+        x, stride = np.floor(x), np.ceil(stride)
+    unsolved, growth = np.arange(len(x)), 2.0
+    while len(unsolved):
+        hit = reached(x, unsolved)
+        high[unsolved[hit]], low[unsolved[~hit]] = x[hit], x[~hit]
+        a, b = low[unsolved], high[unsolved]
+        ahead = np.where(hit, x - stride, x + stride)
+        middle = _middle(a, b, integer)
+        x = np.where((a < ahead) & (ahead < b), ahead, middle)
+        going = (a < middle) & (middle < b)
+        unsolved, x, stride = unsolved[going], x[going], stride[going] * growth
+        growth = min(growth * 2, 2.0**60)
+    return np.where(high == _LARGEST, np.inf, high + 0.0)
 
 
 def rank(table: Array, rows: Array, x: Array, inclusive: bool = True) -> Array:
@@ -95,11 +118,18 @@ def rank(table: Array, rows: Array, x: Array, inclusive: bool = True) -> Array:
 
 def _between(lower: Array, upper: Array, reach: Array | float, by_rank: bool) -> Array:
     """The midpoint, of the numbers or of their ranks among the doubles, but no more than `reach` into an open end."""
-    low, high = _mirrored(lower.view(np.int64)), _mirrored(upper.view(np.int64))
-    ranked = _mirrored((low >> 1) + (high >> 1) + (low & high & 1)).view(float)
+    ranked = _middle(lower, upper)
     middle = ranked if by_rank else lower / 2 + upper / 2
     middle = np.where(upper == np.inf, lower + reach, np.where(lower == -np.inf, upper - reach, middle))
     return np.where((middle > lower) & (middle < upper), middle, ranked)
+
+
+def _middle(a: Array, b: Array, integer: bool = False) -> Array:
+    """Halves the number of doubles between `a` and `b`, so that 64 steps reach any scale."""
+    if integer:
+        return np.floor(np.where((a > 0) & (b > 16 * a), np.sqrt(a) * np.sqrt(b), a / 2 + b / 2))
+    low, high = _mirrored(a.view(np.int64)), _mirrored(b.view(np.int64))
+    return _mirrored((low >> 1) + (high >> 1) + (low & high & 1)).view(float)
 
 
 def _mirrored(bits: Array) -> Array:

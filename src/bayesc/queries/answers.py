@@ -3,8 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops
-from bayesc.families.search import least
 from bayesc.marginals import Marginal
+from bayesc.numerics.roots import least
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrate.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
@@ -63,7 +63,7 @@ def _least_level(excess: Node, level: Node, guess: Array, ledger: Ledger) -> Nod
             return program({level.attr: x, **{name: c[at] for name, c in zip(names, columns, strict=True)}})[0] >= 0
 
         ends = np.full(count, np.inf)
-        found = least(reached, -ends, ends, start, np.abs(start), False)
+        found = least(reached, -ends, ends, start, np.abs(start))
         return found, 1e-9 * np.abs(found)
 
     return Integral(estimate, 70 * cost_of(excess), False, 1024).of([*template.parameters, ops.as_node(guess)], ledger)

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesc.expr import FUNCTIONS, Array, Interval, Node, affine, evaluate, interval, ops, push_takes, variable_of, walk
 from bayesc.families import Law, Plain
+from bayesc.numerics.roots import least
 
 _MAGNITUDES = np.concatenate([10.0 ** np.arange(-12, -2), np.arange(1, 100) / 100, 10.0 ** np.arange(0, 12, 0.125)])
 _PROBES = np.concatenate([-_MAGNITUDES[::-1], _MAGNITUDES])
@@ -85,10 +86,9 @@ def _searched(variable: Node, slacks: list[Node], lower: float, upper: float) ->
         return np.all([(evaluate(slack, values) > 0).reshape(-1, len(points)).all(axis=0) for slack in slacks], axis=0)
 
     def edge(inside: float, outside: float) -> float:
-        for _ in range(80):
-            middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if holds(np.array([middle]))[0] else (inside, middle)
-        return 0.0 if abs(inside) < 1e-14 else float(f"{inside:.14g}")
+        ends = np.sort([inside, outside])[:, None]
+        found = least(lambda x, _: holds(x) == (outside < inside), ends[0], ends[1])[0]
+        return 0.0 if abs(found) < 1e-14 else float(f"{found:.14g}")
 
     anchored = [_PROBES, lower + _MAGNITUDES, upper - _MAGNITUDES]
     points = np.unique([x for x in np.concatenate(anchored) if lower < x < upper])

@@ -8,6 +8,7 @@ from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.expr import Array
 from bayesc.numerics.diagnostics import mean_error
+from bayesc.numerics.roots import root
 
 _MOST_POINTS = 4000  # on each side
 
@@ -43,12 +44,16 @@ def bridge(
         at_proposals = target.log_density(proposals) - log_normal(z)
         if labellings:
             at_proposals[labellings.nearest(target.natural(proposals)) != 0] = -np.inf
-        estimate = float(np.median(at_draws))
-        for _ in range(200):
-            forth, back = expit(at_proposals - estimate), expit(estimate - at_draws)
-            change = np.clip(np.log(forth.mean() / back.mean()), -20, 20)
-            estimate += change
-            if not abs(change) > 1e-6:
-                break
+
+        def shares(estimate: Array) -> tuple[Array, Array]:
+            return expit(at_proposals - estimate), expit(estimate - at_draws)
+
+        def imbalance(estimate: Array, _: Array) -> tuple[Array, None]:
+            forth, back = shares(estimate)
+            return np.log([back.mean() / forth.mean()]), None
+
+        ends = np.array([np.inf])
+        estimate = root(imbalance, -ends, ends, np.median(at_draws).reshape(1), np.ones(1), 1e-6)[0]
+        forth, back = shares(estimate)
         error = np.hypot(forth.std() / forth.mean() / np.sqrt(forth.size), mean_error(back) / back.mean())
     return float(estimate + np.log(labellings.count if labellings else 1)), float(error)

@@ -17,6 +17,7 @@ from bayesc.families.shared import (
     filled,
     last,
 )
+from bayesc.numerics.roots import root
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 
@@ -38,17 +39,21 @@ def log_von_mises_cdf(angle: Array, kappa: Array) -> Array:
 
 def inverse(log_p: Array, log_q: Array, mu: Array, kappa: Array) -> Array:
     """Newton's method on the logarithm of the smaller tail, against that of the distance from the end of the turn."""
-    target = np.minimum(log_p, log_q)
-    gap = math.pi + 2 * np.arcsin(np.maximum(special.ndtri_exp(target) / (2 * np.sqrt(kappa) + 1), -0.9))
-    for _ in range(30):
-        tail = log_von_mises_cdf(numeric, gap - math.pi, kappa)
-        slope = np.exp(-2 * kappa * np.cos(gap / 2) ** 2 - np.log(special.i0e(kappa)) - LOG_TWO_PI - tail) * gap
-        step = (target - tail) / slope
-        settled = (gap * np.abs(step) < 4e-15) | ((gap < 1e-14) & ~(step > 0))
-        gap = np.clip(gap * np.exp(np.nan_to_num(step)), 1e-15, math.pi)
-        if settled.all():
-            break
-    return np.where(settled, mu + np.where(log_p < log_q, gap - math.pi, math.pi - gap), np.nan)
+    shape = np.broadcast(log_p, log_q, kappa).shape
+    target, kappa = (np.broadcast_to(each, shape).ravel() for each in (np.minimum(log_p, log_q), kappa))
+
+    def excess(log_gap: Array, at: Array) -> tuple[Array, Array]:
+        gap = np.maximum(np.exp(log_gap), 1e-15)  # doubles come no closer to pi
+        tail = log_von_mises_cdf(numeric, gap - math.pi, kappa[at])
+        density = -2 * kappa[at] * np.cos(gap / 2) ** 2 - np.log(special.i0e(kappa[at])) - LOG_TWO_PI
+        miss, slope = tail - target[at], np.exp(density - tail) * gap
+        settled = (gap * np.abs(miss) < 4e-15 * slope) | ((gap < 1e-14) & (miss > 0))
+        return np.where(settled, 0, miss), slope
+
+    start = np.log(math.pi + 2 * np.arcsin(np.maximum(special.ndtri_exp(target) / (2 * np.sqrt(kappa) + 1), -0.9)))
+    ones = np.ones(len(start))
+    gap = np.exp(root(excess, -np.inf * ones, math.log(math.pi) * ones, start, ones)).reshape(shape)
+    return mu + np.where(log_p < log_q, gap - math.pi, math.pi - gap)
 
 
 def variance(mu: Array, kappa: Array) -> Array:

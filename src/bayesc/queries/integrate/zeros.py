@@ -1,15 +1,14 @@
 """Where an expression of one variable changes sign, when no formula says."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.search import least
+from bayesc.numerics.peaks import summit
+from bayesc.numerics.roots import least, root
 from bayesc.queries.integrate.batches import Batch, Integrand, at_scores
 
 _SCAN = np.linspace(-8, 8, 33)
-_ROOT_TOLERANCES = {"xrtol": 1e-13, "fatol": 0.0}
+_WIDTH = 1e-13  # of a last bracket, relative: narrower ones only chase the rounding in `g`
 
 
 def scan_points(batch: Batch, points: Array) -> Array:
@@ -23,16 +22,21 @@ def scan_points(batch: Batch, points: Array) -> Array:
 
 def search(batch: Batch, g: Integrand, x: Array, is_costly: bool) -> Array:
     """For each problem, the values at which `g` changes sign, padded with nan. Each row of `x` is an ascending scan."""
-    whole = batch.kinds.discrete
+    integer = batch.kinds.discrete
     values = g(x, np.arange(len(x))[:, None])
     before, here, after = values[:, :-2], values[:, 1:-1], values[:, 2:]
     # Two zeros can hide between the same two points, where `g` turns back just short of the axis.
     rise = np.sign(here) * np.array([before - here, after - here])
     owner, column = np.nonzero((rise[0] > 0) & (rise[1] >= 0) & (np.abs(here) < 4 * rise.max(axis=0)))
     if len(owner):
-        x, sign = x.copy(), np.sign(here[owner, column])
-        turn = _lowest(lambda x: sign * g(np.round(x) if whole else x, owner), x[owner, column], x[owner, column + 2])
-        x[owner, column + 1] = np.round(turn) if whole else turn
+        x, nearest = x.copy(), here[owner, column]
+
+        def closeness(x: Array, at: Array) -> Array:
+            return -g(np.round(x.T) if integer else x.T, owner[at, None]).T / nearest[at]
+
+        bracket = (x[owner, column + step] for step in range(3))
+        turn = summit(closeness, *bracket, np.full(len(owner), -1.0))[0]
+        x[owner, column + 1] = np.round(turn) if integer else turn
         values[owner, column + 1] = g(x[owner, column + 1], owner)
     state = np.nan_to_num(np.sign(values), nan=2)
     owner, column = np.nonzero(state[:, 1:] != state[:, :-1])
@@ -45,19 +49,12 @@ def search(batch: Batch, g: Integrand, x: Array, is_costly: bool) -> Array:
 
     rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
     found = np.full((len(x), rank.max(initial=-1) + 1), np.nan)
-    if whole or not is_costly:  # bisection takes more steps than SciPy's method, and less time than importing it
+    if integer or not is_costly:  # bisection takes more steps than secants, but each has less to do
         middle, stride = low / 2 + high / 2, 16 * (high - low)
-        found[owner, rank] = least(lambda x, at: signed(x, at) > 0, low + whole, high, middle, stride, whole)
+        found[owner, rank] = least(lambda x, at: signed(x, at) > 0, low + integer, high, middle, stride, integer)
     elif len(owner):
-        from scipy.optimize.elementwise import find_root
-
-        found[owner, rank] = find_root(signed, (low, high), args=(np.arange(len(low)),), tolerances=_ROOT_TOLERANCES).x
+        slope = np.abs(values[owner, column + 1] - values[owner, column]) / (high - low)
+        start = low + np.abs(values[owner, column]) / slope
+        start = np.where((low < start) & (start < high), start, low / 2 + high / 2)
+        found[owner, rank] = root(lambda x, at: (signed(x, at), None), low, high, start, slope, 0.0, _WIDTH)
     return found
-
-
-def _lowest(f: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    for _ in range(40):
-        third = (high - low) / 3
-        falls = f(low + third) > f(high - third)
-        low, high = np.where(falls, low + third, low), np.where(falls, high, high - third)
-    return (low + high) / 2

@@ -7,6 +7,7 @@ import numpy as np
 from bayesc import families
 from bayesc.expr import Array, Node, Program, ops, substitute, walk
 from bayesc.marginals import Marginal
+from bayesc.numerics.roots import least
 from bayesc.numerics.tails import diverges
 from bayesc.plan.part import Conditional
 from bayesc.queries.moments.rays import FAR, Rays, Values, rays_behind, sign_and_log
@@ -121,11 +122,13 @@ def _beside_zeros(pole: Node, rays: Rays, network: Network) -> Values | None:
     crossed = (first * signs(every, np.ones(len(every))) < 0) & possible
     if not len(element := np.flatnonzero(crossed.any(axis=1))):
         return None
-    column, low = crossed[element].argmax(axis=1), np.zeros(len(element))
-    for width in 0.5 ** np.arange(1, 44):
-        same = signs(column, low + width)[element, np.arange(len(element))] == first[element, column]
-        low = low + width * same
-    return on_path(np.tile(column, 4), (low + np.outer(_NEARNESS, [-1, 1])[..., None]).ravel())
+    column, ones = crossed[element].argmax(axis=1), np.ones(len(element))
+
+    def has_crossed(t: Array, at: Array) -> Array:
+        return signs(column[at], t)[element[at], np.arange(len(at))] != first[element[at], column[at]]
+
+    zero = least(has_crossed, 0 * ones, ones)
+    return on_path(np.tile(column, 4), (zero + np.outer(_NEARNESS, [-1, 1])[..., None]).ravel())
 
 
 def _at_poles(sign: Array, log: Array) -> Array:
