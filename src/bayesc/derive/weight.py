@@ -46,7 +46,7 @@ def weight(posteriors: Posteriors, posterior: Law) -> Weight | None:
 
 def _sizes(law: Plain) -> Iterator[tuple[Node, bool]]:
     """Each with whether it is a total of pseudo-counts."""
-    if law.family.support.kind == "simplex":
+    if law.family.support.shares:
         yield ops.total_last(law.args[0]), True
     elif law.name in ("Normal", "LogNormal"):
         factors = ops.factors_of(ops.core(law.args[1] ** -2))  # a variance that prior and data share cancels

@@ -23,7 +23,7 @@ class Free:
     """An unknown that is left to an engine."""
 
     node: Node
-    domain: Domain  # the kind: real, integer, simplex or positive definite
+    domain: Domain
     lower: Node  # the prior's bounds, tightened by the data; may be infinite, or depend on earlier unknowns
     upper: Node
     prior: Law  # its arguments depend on earlier unknowns of the model, which may have been integrated out
@@ -35,10 +35,7 @@ class Free:
     @property
     def dimension(self) -> int:
         """How many of its elements can vary on their own."""
-        size, length = self.node.size, (self.node.shape or (1,))[-1]
-        if self.domain.kind == "positive_definite":
-            return size // length * (length + 1) // 2
-        return size - size // length if self.domain.kind == "simplex" else size
+        return self.domain.dimension(self.node.shape)
 
 
 @dataclass(frozen=True)

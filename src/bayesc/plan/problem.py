@@ -57,17 +57,14 @@ class Problem:
         for variable in variables:
             name, shape = variable.attr, (*variable.shape, count)
             lower, upper = self.ranges.get(name, (-np.inf, np.inf))
-            kind = self.free[name].domain.kind if name in self.free else "real"
             size = np.exp(rng.normal(0, 3 if count > 1 else 0.1, shape))
-            if kind == "positive_definite":
-                x = np.eye(variable.shape[-1])[..., None] * size
-            elif np.isfinite(lower) and np.isfinite(upper):
+            if np.isfinite(lower) and np.isfinite(upper):
                 x = lower + (upper - lower) * size / (1 + size)
             elif np.isfinite(lower) or np.isfinite(upper):
                 x = lower + size if np.isfinite(lower) else upper - size
             else:
                 x = size * rng.choice([-1, 1], shape)
-            points[name] = (
-                x / x.sum(axis=-2, keepdims=True) if kind == "simplex" else x.round() if kind == "integer" else x
-            )
+            if name in self.free:
+                x = np.moveaxis(self.free[name].domain.trial(np.moveaxis(x, -1, 0)), 0, -1)
+            points[name] = x
         return points

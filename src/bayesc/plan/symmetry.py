@@ -59,7 +59,7 @@ class Blocks:
             x = x.reshape(*free.node.shape, *((2,) if paired else ()), -1)
             if normalise and self._totals.get(free.name) == 0:
                 x = x - x.mean(-2, keepdims=True)
-            elif normalise and (paired or free.domain.kind == "simplex"):
+            elif normalise and (paired or free.domain.shares):
                 x = x / x.sum(-2, keepdims=True)
             values[free.name] = x[..., 0, :] if paired else x
         return values
@@ -185,7 +185,7 @@ def _totals_of_pairs(part: Part) -> dict[str, int]:
 def _positions(free: Free, paired: bool) -> Array:
     """(blocks, elements): where each block's elements stand in the flattened unknown."""
     shape = (*free.node.shape, 2) if paired else free.node.shape
-    whole = 0 if free.domain.kind in ("real", "simplex") else free.domain.rank
+    whole = 0 if free.domain.kind == "real" or free.domain.shares else free.domain.rank
     short = [axis for axis, length in enumerate(shape[: len(shape) - whole]) if length <= _MOST_PARTS]
     positions = np.moveaxis(ops.positions(shape), short, range(len(short)))
     return positions.reshape(int(np.prod(positions.shape[: len(short)])), -1)

@@ -143,7 +143,7 @@ def log_likelihood_pieces(law: Law, variable: Node) -> list[Piece]:
 def _of_vectors(law: Plain, variable: Node) -> Information:
     family = law.family
     varying = [i for i, argument in enumerate(law.args) if variable.attr in argument.unknowns]
-    if len(varying) == 1 and list(family.arguments.values())[varying[0]].kind == "simplex":
+    if len(varying) == 1 and list(family.arguments.values())[varying[0]].shares:
         chances, blank = law.args[varying[0]], ops.unknown("chances", law.args[varying[0]].shape)
         alone = family(*(blank if argument is chances else argument for argument in law.args))
         if all(piece.function.op == "log" for piece in log_likelihood_pieces(alone, blank)):

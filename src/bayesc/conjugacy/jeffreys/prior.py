@@ -105,7 +105,7 @@ def _by_determinant(variable: Node, laws: Sequence[Law]) -> Law | None:
     if all(matching.misfits(terms, kernel) for kernel in kernels):
         raise _refusal(variable, "the determinant of its information has no closed form")
     size = variable.shape[-1]
-    if support.kind == "simplex":  # the information is diag(1 / p)
+    if support.shares:  # the information is diag(1 / p)
         return families.DIRICHLET(ops.broadcast(0.5, (size,)))
     return Derived(lambda x: -(size + 1) / 2 * ops.logdet(x), domain=support)  # and here it is inv(x) ⊗ inv(x)
 

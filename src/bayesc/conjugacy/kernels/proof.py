@@ -158,16 +158,11 @@ def _is_valid(family: Family, arguments: Sequence[Array]) -> bool:
 
 def _inside(domain: Domain, rng: np.random.Generator) -> Array:
     """A value of moderate size."""
-    if domain.kind == "simplex":
-        return rng.dirichlet(np.full(_SIZE, 4.0))
-    if domain.kind == "positive_definite":
-        root = rng.normal(size=(_SIZE, _SIZE + 2))
-        return root @ root.T
     start = domain.lower if domain.lower > -np.inf else min(domain.upper, 2) - 4
     values = start + min(domain.upper - start, 12 if domain.discrete else 4) * rng.uniform(
         0.25, 0.9, (_SIZE,) * domain.rank
     )
-    return np.round(values) if domain.discrete else values
+    return domain.trial(values)
 
 
 def _mass(log_density: Node, lower: float, upper: float) -> float:

@@ -15,7 +15,7 @@ class Simplex(Structure):
     words = "a vector of probabilities that sum to 1"
     prior = "Dirichlet"
     fix = "nothing is normalised for you: write w / sum(w)"
-    shares = permutable = True
+    shares = True
 
     def holds(self, x: Array) -> Array:
         return np.asarray(np.abs(x.sum(axis=-1) - 1) <= SUM_TOLERANCE)

@@ -22,7 +22,6 @@ class Structure(ABC):
     prior: str  # a distribution on it, to suggest
     fix = "correct the value"
     shares = False  # the elements are probabilities that sum to 1
-    permutable = False  # the elements of a value, in any order, are a value
     emitted_test: str | None = None  # the helper of `emit` that does the work of `holds`
     key: Hashable = None  # tells apart two structures of one class, if they hold data
 
