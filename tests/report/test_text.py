@@ -8,7 +8,7 @@ import pytest
 import bayesc
 from bayesc.report import numbers, spreadsheet, text
 from bayesc.report.progress import progress_bar
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 
 COIN = "theta ~ Beta(2, 2); k ~ Binomial(20, theta); biased = P(theta > 0.5)"
 ARMS = "p[arm] ~ Beta(1, 1); k ~ Binomial(10, p[arm])"
@@ -75,7 +75,9 @@ def test_digits_follow_the_unit(value, unit, expected):
 
 
 def test_columns_line_up_around_wide_characters():
-    assert Table(["name", "n"], [["東京", "1"], ["a remark that is long"], ["e\u0301", "22"]]).text().splitlines() == [
+    assert PrintedTable(
+        ["name", "n"], [["東京", "1"], ["a remark that is long"], ["e\u0301", "22"]]
+    ).text().splitlines() == [
         "name   n",
         "東京   1",
         "a remark that is long",

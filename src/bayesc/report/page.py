@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from bayesc.report import summary
 from bayesc.report.summary import LONGEST_VECTOR, Answer
-from bayesc.report.tables import Table, printable
+from bayesc.report.tables import PrintedTable, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,7 @@ def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:
 def results(answer: Answer, complete: bool = False) -> str:
     """The methods and the tables. If `complete`, what an abridged table leaves out is folded away under it."""
     if answer["method"] == "symbolic":
-        return table(Table(["posterior", "rule"], summary.formulas(answer), "<<"))
+        return table(PrintedTable(["posterior", "rule"], summary.formulas(answer), "<<"))
     parts = [paragraph(line) for line in summary.methods(answer)]
     for tabulate in (summary.variables, summary.queries):
         parts.append(table(short := tabulate(answer, LONGEST_VECTOR, hint="")))
@@ -89,7 +89,7 @@ def code(text: str) -> str:
     return f"<pre>{escape(text)}</pre>"
 
 
-def table(content: Table) -> str:
+def table(content: PrintedTable) -> str:
     return f'<div class="wide">{content.html()}</div>' if content.rows else ""
 
 

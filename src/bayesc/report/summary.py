@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesc.marginals import spell
 from bayesc.report import numbers
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 
 Answer = Mapping[str, Any]  # what `run --json` prints
 Entry = Mapping[str, Any]
@@ -78,7 +78,7 @@ def formulas(answer: Answer) -> list[tuple[str, str]]:
 
 def variables(
     answer: Answer, most: int, sketches: Callable[[list[str]], list[str]] | None = None, hint: str = _HINT
-) -> Table:
+) -> PrintedTable:
     """A vector of more than `most` elements is abridged. `sketches` draws the density for some keys of one variable."""
     entries, rows = answer["variables"], []
     for keys in by_variable(entries):
@@ -91,7 +91,7 @@ def variables(
         rows += with_gap(block, len(keys), hint)
     hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
     header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
-    return Table(header, rows, "<<<>>><>><").without_empty_columns()
+    return PrintedTable(header, rows, "<<<>>><>><").without_empty_columns()
 
 
 def _cells(entry: Entry, usual_method: str) -> list[str]:
@@ -134,12 +134,12 @@ def _median(entry: Entry, unit: float, digits: int) -> str:
     return numbers.number(median, digits) if tiny else numbers.against(median, unit, digits)
 
 
-def queries(answer: Answer, most: int, hint: str = _HINT) -> Table:
+def queries(answer: Answer, most: int, hint: str = _HINT) -> PrintedTable:
     entries, rows = answer.get("queries", {}), []
     for keys in by_variable(entries):
         shown = [keys[i] for i in shown_of(len(keys), most)]
         rows += with_gap([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], len(keys), hint)
-    return Table(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
+    return PrintedTable(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
 
 
 def query_cells(entry: Entry) -> tuple[str, str]:

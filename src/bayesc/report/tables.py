@@ -8,7 +8,7 @@ from typing import NamedTuple
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-class Table(NamedTuple):
+class PrintedTable(NamedTuple):
     """`align` has `<` or `>` for each column: by default the first is text and the rest are numbers.
 
     A row of one cell is a remark, which runs across the columns.
@@ -43,11 +43,11 @@ class Table(NamedTuple):
         body = "".join(f"<tr>{row(cells, 'td')}</tr>\n" for cells in self.rows)
         return f"<table>\n<thead><tr>{row(self.header, 'th')}</tr></thead>\n<tbody>\n{body}</tbody></table>"
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "PrintedTable":
         full = [row for row in self.rows if len(row) == len(self.header)]
         used = [i for i in range(len(self.header)) if any(row[i] for row in full)]
         rows = [[row[i] for i in used] if len(row) == len(self.header) else row for row in self.rows]
-        return Table([self.header[i] for i in used], rows, "".join(self._sides()[i] for i in used))
+        return PrintedTable([self.header[i] for i in used], rows, "".join(self._sides()[i] for i in used))
 
     def _sides(self) -> str:
         return self.align.ljust(len(self.header), ">")

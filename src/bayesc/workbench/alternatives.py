@@ -22,7 +22,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_options, fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.report import numbers, summary
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.updating.first_fit import fit_data
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import check_model
@@ -58,12 +58,12 @@ class Sensitivity(Findings):
     def _fields(self) -> dict[str, Any]:
         return {"runs": self._answers}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         labels = list(self.runs)
         answers = [self._answer(labels[i], 4 * _MOST_TABLES) for i in summary.shown_of(len(labels), MOST_ROWS)]
         keys, queries = _common(answers, "variables"), _common(answers, "queries")
         hdi = f"{numbers.percent(answers[0]['level'])} HDI"
-        sections: list[str | Table] = []
+        sections: list[str | PrintedTable] = []
         tabled = [key for key in keys if all(answer["variables"][key] for answer in answers)][:_MOST_TABLES]
         for key in tabled:
             rows = [[a["label"], *_cells(a["variables"][key], a["data_weight"].get(key))] for a in answers]
@@ -72,7 +72,7 @@ class Sensitivity(Findings):
             else:
                 rows = summary.with_gap(rows, len(labels))
             header = [key, "distribution", "mean", "sd", hdi, "weight of data"]
-            sections.append(Table(header, rows, "<<>><").without_empty_columns())
+            sections.append(PrintedTable(header, rows, "<<>><").without_empty_columns())
         shown = queries[:_MOST_TABLES]
         rows = [
             [
@@ -84,7 +84,7 @@ class Sensitivity(Findings):
         ]
         if any(cell for row in rows for cell in row[1:]):
             sections.append(
-                Table(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
+                PrintedTable(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
             )
         if left_out := [key for key in keys if key not in tabled] + queries[_MOST_TABLES:]:
             sections.append(f"--json also has {summary.listed(left_out)}")

@@ -21,7 +21,7 @@ from bayesc.model.spec.meetings import meetings_of
 from bayesc.plan.part import Escape
 from bayesc.report import summary
 from bayesc.report.numbers import number
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import Findings
 from bayesc.workbench.loo import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.workbench.measures import unlike_measures
@@ -88,10 +88,10 @@ class Comparison(Findings):
     def _fields(self) -> dict[str, Any]:
         return {"models": [{"log_evidence": None, "probability": None} | row for row in self.models]}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         header = ["model", "method", "log evidence", "Bayes factor", "probability", "LOO", "difference", "LOO by"]
         rows = [[row["name"], row["method"], *_evidence_cells(row), *_loo_cells(row)] for row in self.models]
-        return [Table(header, rows, "<<>>>>><").without_empty_columns()]
+        return [PrintedTable(header, rows, "<<>>>>><").without_empty_columns()]
 
 
 def _evidence_cells(row: Mapping[str, Any]) -> list[str]:

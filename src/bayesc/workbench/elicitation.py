@@ -11,7 +11,7 @@ from bayesc.expr import Array, numeric
 from bayesc.families import Family
 from bayesc.marginals import Marginal
 from bayesc.report.numbers import against, number, percent
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.syntax import quoted
 from bayesc.workbench.beliefs import Beliefs, checked, checked_probability, shrunk, stretched
 from bayesc.workbench.findings import Findings
@@ -50,14 +50,16 @@ class Elicited(Findings):
         described = {key: self._entry[key] for key in ("family", "params", "mean", "sd", "mode")}
         return described | {"line": self.line, "quantiles": quantiles, "beliefs": self.met}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         fields = self._fields()
         values = [fields["mean"], fields["sd"], *fields["quantiles"].values()]
         met = [[one["what"], *(number(one[key], self._digits) for key in ("asked", "reached"))] for one in self.met]
         return [
             self.line,
-            Table(["", "asked", "reached"], met),
-            Table(["mean", "sd", *map(percent, _SHOWN)], [[against(value, self._unit) for value in values]], ">"),
+            PrintedTable(["", "asked", "reached"], met),
+            PrintedTable(
+                ["mean", "sd", *map(percent, _SHOWN)], [[against(value, self._unit) for value in values]], ">"
+            ),
         ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayesc.report.strict import FORMAT, strict
-from bayesc.report.tables import Table, printable
+from bayesc.report.tables import PrintedTable, printable
 
 MOST_ROWS = 80
 
@@ -23,7 +23,7 @@ class Findings(ABC):
     def _fields(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         """Lines and tables. A table with no rows is left out."""
 
     def to_dict(self) -> dict[str, Any]:
@@ -32,7 +32,7 @@ class Findings(ABC):
         return strict({"format": FORMAT, **fields, "warnings": list(self.warnings), "problems": list(self.problems)})
 
     def summary(self) -> str:
-        return "\n\n".join(part.text() if isinstance(part, Table) else printable(part) for part in self._shown())
+        return "\n\n".join(part.text() if isinstance(part, PrintedTable) else printable(part) for part in self._shown())
 
     __repr__ = summary
 
@@ -40,8 +40,8 @@ class Findings(ABC):
         from html import escape
 
         parts = self._shown()
-        return "\n".join(part.html() if isinstance(part, Table) else f"<p>{escape(part)}</p>" for part in parts)
+        return "\n".join(part.html() if isinstance(part, PrintedTable) else f"<p>{escape(part)}</p>" for part in parts)
 
-    def _shown(self) -> list[str | Table]:
-        sections = [part for part in self._sections() if not isinstance(part, Table) or part.rows]
+    def _shown(self) -> list[str | PrintedTable]:
+        sections = [part for part in self._sections() if not isinstance(part, PrintedTable) or part.rows]
         return [*sections, *(f"warning: {text}" for text in self.warnings)]

@@ -21,7 +21,7 @@ from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.gaussian import connected
 from bayesc.report import numbers, summary
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.workbench.climbing import Summit, Surface, best_wholes, climb, kinks
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
@@ -45,7 +45,7 @@ class Classical(Findings):
     def _fields(self) -> dict[str, Any]:
         return {"level": self.posterior.options.level, "estimates": self.estimates}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         answer, keys, rows = answer_of(self.posterior), list(self.estimates), []
         for key in (keys[i] for i in summary.shown_of(len(keys), MOST_ROWS)):
             entry, found = answer["variables"][key], self.estimates[key]
@@ -61,7 +61,7 @@ class Classical(Findings):
             )
         level = numbers.percent(answer["level"])
         header = ["variable", "max. likelihood", "se", f"{level} Wald interval", "posterior mean", f"{level} ETI"]
-        return [Table(header, summary.with_gap(rows, len(keys)), "<>><><")]
+        return [PrintedTable(header, summary.with_gap(rows, len(keys)), "<>><><")]
 
 
 def classical(posterior: Fitted) -> Classical:

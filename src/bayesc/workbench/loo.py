@@ -10,7 +10,7 @@ from bayesc.expr import Array
 from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.report.numbers import counted
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import Findings
 from bayesc.workbench.observed import rows_of
 from bayesc.workbench.row_scores import DRAWS, RowScores
@@ -32,7 +32,7 @@ class LeaveOneOut(Findings):
     def _fields(self) -> dict[str, Any]:
         return self.figures
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         error = f" ± {self.se:.2f}" if self.se > 0 else ""
         return [f"leave-one-out log density {self.elpd:.2f}{error} ({self.method})"]
 

@@ -15,7 +15,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, page, summary
 from bayesc.report.summary import Answer
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 
 _MOST_GROUPS = 200
 _MOST_DERIVATIONS = 40
@@ -44,7 +44,7 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
         answers = {level: _full(one) for level, one in _first(subject).items()}
         results = _by_group(subject, {level: page.results(answer, complete=True) for level, answer in answers.items()})
         data = page.table(
-            Table([subject.by, "observed"], [[key, summary.observed(one)] for key, one in answers.items()], "<<")
+            PrintedTable([subject.by, "observed"], [[key, summary.observed(one)] for key, one in answers.items()], "<<")
         )
         checks = page.definitions((level, text) for level, one in answers.items() for text in one["warnings"])
     sections = [
@@ -91,7 +91,9 @@ def _data(posterior: Fitted, answer: Answer) -> str:
                     "" if column.origin.name in posterior.files else _values(column),
                 ]
             )
-    listing = page.table(Table(["name", "role", "from", "column", "values"], rows, "<<<<<").without_empty_columns())
+    listing = page.table(
+        PrintedTable(["name", "role", "from", "column", "values"], rows, "<<<<<").without_empty_columns()
+    )
     return listing + page.paragraph(f"Observed: {summary.observed(answer) or 'nothing'}.")
 
 

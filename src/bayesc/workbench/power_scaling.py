@@ -24,7 +24,7 @@ from bayesc.plan import prior_law
 from bayesc.plan.problem import Problem
 from bayesc.report.numbers import against
 from bayesc.report.summary import shown_of, with_gap
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
 from bayesc.workbench.replicates import is_periodic, on_turn
@@ -70,7 +70,7 @@ class PowerScaling(Findings):
     def _fields(self) -> dict[str, Any]:
         return {"runs": [answer_of(self.posterior)], "power_scaling": self.variables}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         means = [mean for name in self._draws for mean in np.ravel(self.posterior[name].mean()).tolist()]
         units = [unit for x, _ in self._draws.values() for unit in x.std(axis=-1).tolist()]
         entries, rows = list(self.variables.items()), []
@@ -86,7 +86,7 @@ class PowerScaling(Findings):
         totals = ["in all: " + "; ".join(f"{verdict} for {count:,}" for verdict, count in tally.items())]
         return [
             f"Sensitivity to a power of the prior and of the likelihood ({SENSITIVE} or more counts), and the means:",
-            Table(header, with_gap(rows, len(entries)), "<>><").without_empty_columns(),
+            PrintedTable(header, with_gap(rows, len(entries)), "<>><").without_empty_columns(),
             *totals[: len(rows) < len(entries)],
         ]
 

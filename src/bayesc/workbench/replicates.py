@@ -16,7 +16,7 @@ _NUMBERS_DRAWN, _CELLS = 4_000_000, 1 << 18
 _MOST_ROWS = 100_000
 
 
-class Rows(NamedTuple):
+class ObservedRows(NamedTuple):
     """Plain rows that stand for an observation. `among` is how many there were, if these are a random part of them."""
 
     law: Law
@@ -53,20 +53,20 @@ def on_turn(angles: Array, centre: Array | float) -> Array:
     return (angles - centre + np.pi) % (2 * np.pi) - np.pi + centre
 
 
-def plain_rows(observation: Observation, rng: np.random.Generator) -> Rows:
+def plain_rows(observation: Observation, rng: np.random.Generator) -> ObservedRows:
     """A frequency table gives the rows that it counts, and other weights give each row once."""
     law, x, published = observation.law, observation.value, observation.summary
     if published:  # rows that have its mean and its sd, and nothing else in common with the true ones
         scores = np.arange(float(size := min(int(published.n), _MOST_ROWS))) - (size - 1) / 2
         spread = published.sd / scores.std(ddof=1) if published.sd and size > 1 else 0
         among = int(published.n) if published.n > size else None
-        return Rows(law, ops.data(observation.name, published.mean + spread * scores), among)
+        return ObservedRows(law, ops.data(observation.name, published.mean + spread * scores), among)
     shape = x.shape[: x.ndim - law.domain.rank]
     counts = np.broadcast_to(1.0 if observation.weight is None else observation.weight.value, shape).ravel()
     ends = np.cumsum(counts if (counts == np.floor(counts)).all() else counts > 0)
     total = int(min(ends[-1], 2**62))
     if observation.weight is None and total <= _MOST_ROWS:
-        return Rows(law, x)
+        return ObservedRows(law, x)
     places = np.arange(total) if total <= _MOST_ROWS else np.sort(rng.choice(total, _MOST_ROWS, replace=False))
     rows = np.searchsorted(ends, places, "right")
 
@@ -76,7 +76,7 @@ def plain_rows(observation: Observation, rng: np.random.Generator) -> Rows:
             return node
         return ops.subscript(ops.reshape(ops.broadcast(node, shape + inner), (len(counts), *inner)), rows)
 
-    return Rows(law.map_ranked(repeated), repeated(x, law.domain.rank), total if total > len(rows) else None)
+    return ObservedRows(law.map_ranked(repeated), repeated(x, law.domain.rank), total if total > len(rows) else None)
 
 
 def replicate_count(size: int) -> int:
@@ -91,7 +91,7 @@ class Replicator:
         self._values, self._count = draws_of(posterior, _MOST_REPLICATES, rng)
         self._order = rng.permutation(max(self._count, _MOST_REPLICATES)) % self._count
 
-    def batches(self, rows: Rows, count: int, size: int | None = None) -> Iterator[Batch]:
+    def batches(self, rows: ObservedRows, count: int, size: int | None = None) -> Iterator[Batch]:
         """Sets of rows that are given one `size`, in place of their own, come in batches of the same draws."""
         law, x, rng = rows.law, rows.x, self._rng
         for chosen in np.array_split(self._order[:count], min(count, count * (size or x.size) // _CELLS + 1)):

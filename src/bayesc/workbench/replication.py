@@ -16,10 +16,18 @@ from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 from bayesc.report import numbers
 from bayesc.report.summary import shown_of, with_gap
-from bayesc.report.tables import Table
+from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import rows_of
-from bayesc.workbench.replicates import Batch, Replicator, Rows, is_periodic, levels_of, plain_rows, replicate_count
+from bayesc.workbench.replicates import (
+    Batch,
+    ObservedRows,
+    Replicator,
+    is_periodic,
+    levels_of,
+    plain_rows,
+    replicate_count,
+)
 
 SURPRISING = 0.01  # in either tail
 
@@ -37,7 +45,7 @@ class Check(Findings):
     def _fields(self) -> dict[str, Any]:
         return {"statistics": self.statistics}
 
-    def _sections(self) -> list[str | Table]:
+    def _sections(self) -> list[str | PrintedTable]:
         rows = []
         for outcome, statistics in self.statistics.items():
             for name, found in statistics.items():
@@ -51,7 +59,7 @@ class Check(Findings):
                 rows.append([outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]])
         header = ["outcome", "statistic", "observed", "95% of replicates", "P(greater)", ""]
         return [
-            Table(
+            PrintedTable(
                 header, with_gap([rows[i] for i in shown_of(len(rows), MOST_ROWS)], len(rows)), "<<><><"
             ).without_empty_columns()
         ]
@@ -80,7 +88,7 @@ def check(posterior: Fitted) -> Check:
 
 
 def _gathered(
-    parts: list[tuple[Observation, Rows]],
+    parts: list[tuple[Observation, ObservedRows]],
     replicator: Replicator,
     levels: Sequence[str] | None,
     rng: np.random.Generator,
