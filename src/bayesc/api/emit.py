@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bayesc import model as checker
 from bayesc import syntax
-from bayesc.emit import python, sql
+from bayesc.emit import predictions, python, sql
 from bayesc.emit.dialects import DIALECTS
 from bayesc.emit.updates import Updates
 from bayesc.errors import MethodError
@@ -32,6 +32,8 @@ def emit(model: Model, to: str, dialect: str | None = None) -> str:
         for one in spec.statements
     ]
     program = checker.check(spec._replace(statements=tuple(marks)))
+    if predicted := predictions.predictions_of(program):
+        program = checker.check(spec._replace(statements=predictions.without(program, predicted)))
     for name, statement in program.levels.items():
         if program.is_computed(program.aliases(name)[-1]):
             raise MethodError(f"emitted source cannot give levels to {name}, which is computed", statement.span)
@@ -39,7 +41,7 @@ def emit(model: Model, to: str, dialect: str | None = None) -> str:
     if not (graph.observations and graph.having("parameter")):
         raise MethodError("this model has no outcome that depends on a parameter, so it has no update")
     declared = {name: reading.levels for name, reading in graph.readings.items() if reading.levels}
-    updates = Updates(graph, declared)
+    updates = Updates(graph, declared, predicted)
     if to == "python":
         return python.source(updates, model.text)
     return sql.source(updates, model.text, DIALECTS[dialect or "standard"])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from bayesc.derive.symbolic import described
-from bayesc.emit import python_helpers
+from bayesc.emit import predictions, python_helpers
 from bayesc.emit.checks import Check
 from bayesc.emit.samples import Grouping, Sample, has_rows
 from bayesc.emit.updates import Updates, unwritable
@@ -124,6 +124,8 @@ class _NumPy(Notation):
     def read_data(self) -> None:
         """Gives each symbol a local: first the whole columns, and then each outcome's rows of them."""
         table = self._updates.table
+        for name in self._updates.predictions:
+            self.statements.append(f"require(not has_column(data, {name!r}), {predictions.refusal(name)!r})")
         self.require(table.constant_checks)
         self.require(table.row_checks)
         for sample in table.samples:

@@ -12,6 +12,11 @@ def require(holds: Any, message: str) -> None:
         raise ValueError(message)
 
 
+def has_column(data: Any, name: str) -> bool:
+    names = getattr(getattr(data, "dtype", None), "names", None) or getattr(data, "column_names", data)
+    return name in names
+
+
 def numbers_of(data: Any, name: str, shape: Any = (), rows: bool = False) -> Any:
     """Floats, with NaN for a missing value. None in `shape` allows any length."""
     values = data[name]

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from bayesc.derive.symbolic import described
+from bayesc.emit import predictions
 from bayesc.emit.checks import Check
 from bayesc.emit.dialects import LARGEST, Dialect
 from bayesc.emit.samples import Sample, has_rows
@@ -45,10 +46,18 @@ def source(updates: Updates, spec: str, dialect: Dialect) -> str:
             values |= dict(_flat(key, described(law, writer), dialect))
             writer.check_results(checks)
         writer.check_results(updates.table.constant_checks)
+        for name in updates.predictions:
+            steps.refuse_result(_lacks(dialect.identifier(name)), predictions.refusal(name))
     except Unwritable:
         raise unwritable(key, "SQL") from None
     comment = [f"-- {printable(line)}".rstrip() for line in spec.strip().splitlines()]
     return "\n".join([*comment, steps.query(groups, values, {f"{update.key}_family" for update in found})])
+
+
+def _lacks(column: str) -> str:
+    """That the table has no values under a name. If it has no such column, the name means the NULL outside it."""
+    values = f"SELECT 1 FROM data WHERE {column} IS NOT NULL"
+    return f"NOT EXISTS (SELECT 1 FROM (SELECT NULL AS {column}) AS fallback WHERE EXISTS ({values}))"
 
 
 def _flat(name: str, value: Any, dialect: Dialect) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """What `emit` writes out: each parameter's posterior, as formulas in the columns of any table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bayesc.derive.formal import marginal
@@ -25,7 +25,8 @@ class Update(NamedTuple):
 
 
 class Updates:
-    def __init__(self, graph: Graph, declared: Declared) -> None:
+    def __init__(self, graph: Graph, declared: Declared, predictions: Sequence[str] = ()) -> None:
+        self.predictions = predictions  # which are left out, so that the table must not have them
         self.table = table = Table(graph, declared)
         self._posteriors = posteriors = Posteriors(table.graph)
         self.graph, self._formal = posteriors.graph, posteriors.formal

@@ -1,0 +1,61 @@
+"""Tells a spec's predictions from its outcomes, which `run` does by the columns that it is given."""
+
+from bayesc.model import Program
+from bayesc.model.functions import REDUCTIONS
+from bayesc.syntax import Statement, Tree
+
+_STRONG_WORDS = {"next", "future", "pred", "predicted", "prediction", "forecast"}
+_WEAK_WORDS = {"new", "rep", "tilde"}
+
+
+def predictions_of(program: Program) -> list[str]:
+    """The leaves that look like predictions, if another variable is left to observe.
+
+    A mistake cannot give a wrong number: the source refuses a table with a prediction's column, or with no outcome's.
+    """
+    asked = _asked_about(program)
+    found = [name for name in program.leaves if name in asked or _is_named_as_prediction(name, program.leaves)]
+    found = [name for name in found if not program.variables[name].observe]
+    return found if any(map(program.has_random_parent, _outcomes(program, found))) else []
+
+
+def _is_named_as_prediction(name: str, leaves: list[str]) -> bool:
+    """`new_users` alone is a likely outcome, so a weaker word counts only beside an outcome's name, as in `y_new`."""
+    words = name.lower().split("_")
+    stem = "_".join(word for word in words if word not in _WEAK_WORDS)
+    return not _STRONG_WORDS.isdisjoint(words) or any(stem == other.lower() != name.lower() for other in leaves)
+
+
+def _asked_about(program: Program) -> set[str]:
+    """The variables whose value a query reads, as `P(next_month > 6)` does."""
+    pending, seen = [variable.name for variable in program.order if variable.query], set[str]()
+    while pending:
+        variable = program.variables.get(pending.pop())
+        if variable and variable.name not in seen:
+            seen.add(variable.name)
+            trees = () if variable.random else variable.first.body.walk(_keeps_values)
+            pending += [tree.value for tree in trees if tree.kind == "name"]
+    return seen
+
+
+def without(program: Program, predictions: list[str]) -> tuple[Statement, ...]:
+    """The statements that the other outcomes need."""
+    needed = set(program.behind(_outcomes(program, predictions)))
+    for name, statement in program.levels.items():
+        if name in needed:
+            needed.update(program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name"))
+    return tuple(statement for statement in program.spec.statements if statement.name in needed)
+
+
+def refusal(prediction: str) -> str:
+    return f"{prediction} was emitted as a prediction; to use its column, add `observe {prediction}` and emit again"
+
+
+def _outcomes(program: Program, predictions: list[str]) -> list[str]:
+    leaves = set(program.leaves).difference(predictions)
+    return [variable.name for variable in program.order if variable.observe or variable.name in leaves]
+
+
+def _keeps_values(tree: Tree) -> bool:
+    """`mean(y)` is rather a summary of data."""
+    return not (tree.kind == "call" and tree.value in REDUCTIONS and len(tree.positional) == 1)
