@@ -252,7 +252,7 @@ class Elaboration:
         scope.names[name], made = data, []
         by_level = data.axes and data.axes[0].columns  # else its rows are its cases, whatever groups it is written with
         for statement, distribution in variable.laws:
-            with scope.grouped(statement.groups if by_level else ()):
+            with scope.grouped(statement if by_level else None):
                 observed = observations.Observed(scope, self.facts, statement, distribution, data)
             made.append(observed)
             if len(absent := observed.missing):

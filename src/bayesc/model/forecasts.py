@@ -108,7 +108,7 @@ class _Forecast(Elaboration):
     def _with_new_levels(self, variable: Variable, old: Value) -> Value:
         statement, known = variable.first, old.axes[0]
         try:
-            labels = self.scope.grouping(statement.groups).axis.labels or ()
+            labels = self.scope.grouping(statement).axis.labels or ()
         except Absent:
             return old
         fresh = np.array([label not in known.positions for label in labels])

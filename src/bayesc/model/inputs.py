@@ -12,7 +12,7 @@ from bayesc.data.reading import UNSETTLED
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import Array, Node, ops, walk
 from bayesc.model.graph import Axis
-from bayesc.model.levels import Levels, key_of
+from bayesc.model.levels import Levels, is_ordered, key_of
 from bayesc.model.rows import row_leaves, select_rows
 from bayesc.model.spec.program import Program
 from bayesc.model.unions import with_other_levels, with_other_pairs
@@ -105,6 +105,7 @@ class Inputs:
         self._computed: dict[Node, Column] = {}
         self._pairs: dict[tuple[Node, Node], Value] = {}
         self._groupings: dict[tuple[Column | None, ...], Grouping] = {}
+        self._narrowed: dict[Node, Grouping] = {}
 
     def cells(self, tree: Tree) -> Cells:
         column = self.dataset.get(tree.value)
@@ -232,6 +233,21 @@ class Inputs:
                 axis = with_other_pairs(self, axis, [cells.name for cells in columns])
             self._groupings[key] = Grouping(axis, index)
         return self._groupings[key]
+
+    def narrowed(self, whole: Grouping) -> Grouping:
+        """Without the levels that only other columns have. Declared levels all stay."""
+        (axis, index), labels = whole, whole.axis.labels or ()
+        if self.symbolic or is_ordered(labels):
+            return whole
+        if index.node not in self._narrowed:
+            source, codes = self.sources[index.node], index.node.value
+            present = np.unique(codes if source.gaps is None else codes[~source.gaps])
+            own = [labels[code] for code in present.tolist()]
+            own = Levels(own, labels.name, False, labels.column) if isinstance(labels, Levels) else own
+            leaf = self.leaf(index.node.attr, np.searchsorted(present, codes), source)
+            narrow = Grouping(Axis(len(own), own, axis.columns), Value(leaf, index.axes, levels=own))
+            self._narrowed[index.node] = whole if len(own) == axis.length else narrow
+        return self._narrowed[index.node]
 
     def combined(self, columns: list[Value]) -> Value:
         """One label, such as `North,young`, for each combination that occurs."""

@@ -204,9 +204,9 @@ def refuse_respelt(known: Sequence[str], column: Column, where: str = "the fitte
     codes, labels = column.labels()
     exact = set(known)
     fresh = [(code, label) for code, label in enumerate(labels) if label not in exact]
-    folded = {_folded(label): label for label in known} if fresh else {}
+    twins = {folded(label): label for label in known} if fresh else {}
     for code, label in fresh:
-        if (twin := folded.get(_folded(label))) and (codes == code).any():
+        if (twin := twins.get(folded(label))) and (codes == code).any():
             raise DataError(
                 f"{column.place(int(np.argmax(codes == code)))}: {label!r} differs only in case or spacing "
                 f"from {twin!r} in {where}",
@@ -214,5 +214,6 @@ def refuse_respelt(known: Sequence[str], column: Column, where: str = "the fitte
             )
 
 
-def _folded(label: str) -> str:
+def folded(label: str) -> str:
+    """Two labels that differ only in case or spacing are equal in this form."""
     return "".join(label.casefold().split())

@@ -18,6 +18,7 @@ from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
+    from bayesc.model.spec.declared import Variable
     from bayesc.model.spec.program import Program
 
 Names = tuple[str, ...]
@@ -26,19 +27,50 @@ Names = tuple[str, ...]
 def indexing_columns(program: Program) -> dict[Names, list[Names]]:
     """For the columns that some variable is declared over, the other columns that stand in their place as an index."""
     found: dict[Names, list[Names]] = {}
-    statements = program.spec.statements if program.group_columns else ()
-    for tree in (tree for statement in statements for tree in statement.body.walk() if tree.kind == "index"):
-        base, *indexes = tree.args
-        for groups in _groups_of(program, base) if indexes[0].kind == "name" else ():
-            names = tuple(program.aliases(one.value)[-1] for one in indexes[: len(groups)] if one.kind == "name")
-            own = tuple(program.aliases(name)[-1] for name in groups)
-            if len(names) == len(own) and names != own and names not in found.setdefault(own, []):
+    for statement in program.spec.statements if program.group_columns else ():
+        for _, own, names in _indexed_by_others(program, statement.body):
+            if names not in found.setdefault(own, []):
                 found[own].append(names)
     return found
 
 
-def _groups_of(program: Program, root: Tree) -> Iterator[Names]:
-    """The columns that the first axis of an expression can run over."""
+def with_own_levels_only(program: Program) -> set[str]:
+    """The grouped variables that no other column indexes, though one indexes another variable over their columns.
+
+    Those that meet such a variable level by level have to share its levels, and are not among them.
+    """
+    candidates = {one.name for one in program.order if _aliased(program, one.first.columns) in program.indexes}
+    indexed: set[str] = set()
+    together: list[set[str]] = []
+    for statement in program.spec.statements if candidates else ():
+        trees = list(statement.body.walk())
+        picked = [tree.args[0] for tree in trees if tree.kind == "index" and not statement.groups]
+        bare = [tree.value for tree in trees if tree.kind == "name" and not any(tree is one for one in picked)]
+        names = {statement.name, *program.behind(bare, lambda one: not one.first.groups)}
+        together.append(names & candidates)
+        indexed.update(variable.name for variable, _, _ in _indexed_by_others(program, statement.body))
+    while more := {name for names in together if names & indexed for name in names} - indexed:
+        indexed |= more
+    return candidates - indexed
+
+
+def _indexed_by_others(program: Program, root: Tree) -> Iterator[tuple[Variable, Names, Names]]:
+    """Each grouped variable that is indexed by other columns, with its own columns and those."""
+    for tree in (tree for tree in root.walk() if tree.kind == "index"):
+        base, *indexes = tree.args
+        for variable in _grouped_in(program, base) if indexes[0].kind == "name" else ():
+            own = _aliased(program, variable.first.columns)
+            names = _aliased(program, [one.value for one in indexes[: len(own)] if one.kind == "name"])
+            if len(names) == len(own) and names != own:
+                yield variable, own, names
+
+
+def _aliased(program: Program, names: Sequence[str]) -> Names:
+    return tuple(program.aliases(name)[-1] for name in names)
+
+
+def _grouped_in(program: Program, root: Tree) -> Iterator[Variable]:
+    """The variables whose levels the first axis of an expression can run over."""
     pending, seen = [root], set()
     while pending:
         for tree in pending.pop().walk(_keeps_axes):
@@ -46,7 +78,7 @@ def _groups_of(program: Program, root: Tree) -> Iterator[Names]:
             if variable and variable.name not in seen:
                 seen.add(variable.name)
                 if variable.first.groups:
-                    yield variable.first.columns
+                    yield variable
                 elif not variable.random:
                     pending.append(variable.first.body)
 

@@ -20,7 +20,7 @@ from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History
 
 _FROM_ZERO = Reading(base=0)
-_MOST_OUTCOMES = 8  # whose two readings are tried in every combination
+_MOST_CODED = 8  # columns, whose two readings are tried in every combination
 
 
 def with_readings_of_format_1(program: Program, history: History) -> History:
@@ -37,7 +37,7 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
             return None
         return [quantity.keys() for quantity in graph.quantities.values() if any(one.labels for one in quantity.axes)]
 
-    coded = [name for name in fixed if _is_coded_outcome(program, name, plain[name])][:_MOST_OUTCOMES]
+    coded = [name for name in fixed if _holds_codes(program, name, plain[name])][:_MOST_CODED]
     for choice in product(*([fixed[name], _FROM_ZERO] for name in coded)):
         readings = fixed | dict(zip(coded, choice, strict=True))
         if (fitted := keys_under(readings)) is not None:
@@ -102,6 +102,9 @@ def _as_sorted(column: Column) -> Reading:
     return Reading(levels=tuple(written), ordered=True, verbatim=True)
 
 
-def _is_coded_outcome(program: Program, name: str, column: Column) -> bool:
+def _holds_codes(program: Program, name: str, column: Column) -> bool:
+    """Whether it may number the categories of an outcome, or the elements of a vector."""
     outcomes = [one for one in program.variables.values() if one.random and one.has_family("Categorical")]
-    return column.numeric and any(name == one.name or name in one.source for one in outcomes)
+    trees = (tree for statement in program.spec.statements for tree in statement.body.walk() if tree.kind == "index")
+    indexes = {program.aliases(one.value)[-1] for tree in trees for one in tree.args[1:] if one.kind == "name"}
+    return column.numeric and (name in indexes or any(name == one.name or name in one.source for one in outcomes))

@@ -16,7 +16,7 @@ from bayesc.data.formats.stream import Stream
 from bayesc.data.formats.text_table import TOP_ROWS, Grid, Header, Row, find_header, marks_in
 from bayesc.data.stacking import stack
 from bayesc.data.table import Chosen, Table, ahead
-from bayesc.data.wants import Want, loosely
+from bayesc.data.wants import Want, loosely, names_wanted
 from bayesc.errors import DataError
 
 if TYPE_CHECKING:
@@ -43,15 +43,17 @@ class DelimitedTable(Table):
             headers["\t"], tops["\t"] = spaced, _top(self._text, "\t")
         _, self._above, self.headers = headers[self._separator]
         top = tops[self._separator][self._above :]
-        row_names = self._notice_habits_of_r(top, any(want.labels for want in wants))
+        row_names = self._notice_habits_of_r(top, wants)
         self.headers = [""] * row_names + list(self.headers)
         marks = _marks(top, self._separator, self._numbers_at_top(top, wants))
         self._grid = Grid(self.name, self.headers, top, marks, row_names=row_names)
         self._rows_read, self._marks_used = 0, dict[Want, str]()
 
-    def _notice_habits_of_r(self, top: Sequence[Row], wants_labels: bool) -> bool:
+    def _notice_habits_of_r(self, top: Sequence[Row], wants: Sequence[Want]) -> bool:
         """Makes a bare NA a gap, where labels are quoted. Returns whether each row starts with its name."""
         rows, header = [row for row in top if row], self.headers
+        wants_labels, numbers = any(want.labels for want in wants), [want for want in wants if not want.labels]
+        numbers_first = bool(header) and loosely(header[0]) in map(loosely, names_wanted(numbers))
         if not rows or not (len(rows[0]) > len(header) or (wants_labels and '"' in self._text)):
             return False
         marked = _top(dialects.with_quotes_marked(self._text), self._separator)
@@ -59,7 +61,7 @@ class DelimitedTable(Table):
         if wants_labels and dialects.quotes_its_labels(header, rows, self._separator):
             self._bare_na_is_gap = True
             self._text = dialects.with_bare_na_as_gap(self._text.encode(), self._separator).decode()
-        return dialects.has_row_names(header, rows, self._separator)
+        return dialects.has_row_names(header, rows, self._separator, numbers_first)
 
     def _numbers_at_top(self, top: Sequence[Row], wants: Sequence[Want]) -> Iterator[list[str]]:
         names = {loosely(want.name) for want in wants}

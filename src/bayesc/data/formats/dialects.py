@@ -58,8 +58,11 @@ def _is_no_label(cell: str) -> bool:
     return is_missing(cell) or is_number(cell) or cell.casefold() in _BARE_FLAGS or date_of(cell) is not None
 
 
-def has_row_names(header: Row, rows: Sequence[Row], separator: str) -> bool:
-    """Whether every marked row has one field more than the header, and its name is the only way to explain that."""
+def has_row_names(header: Row, rows: Sequence[Row], separator: str, numbers_first: bool) -> bool:
+    """Whether every marked row has one field more than the header, and its name is the only way to explain that.
+
+    With `numbers_first`, the spec reads the header's first name as numbers, so words cannot be its values.
+    """
     if not rows or any(len(row) != len(header) + 1 for row in rows):
         return False
     names, ends = [row[0].strip() for row in rows], [row[-1].strip() for row in rows]
@@ -70,7 +73,8 @@ def has_row_names(header: Row, rows: Sequence[Row], separator: str) -> bool:
     if quoted:
         return True
     split_number = separator == "," and all(any(map(_may_be_one_number, pairwise(row))) for row in rows)
-    return counted and all(ends) and not split_number
+    words = numbers_first and not any(_is_no_label(name.lstrip(QUOTED)) for name in names)
+    return (counted or words) and all(ends) and not split_number
 
 
 def _may_be_one_number(fields: tuple[str, str]) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.data.cells import is_number, marks_shown
+from bayesc.data.cells import flag_of, is_missing, is_number, marks_shown
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import factorize
 from bayesc.data.table import Chosen
@@ -34,6 +34,7 @@ def find_header(rows: Sequence[Row], wants: Sequence[Want]) -> Header:
     wanted = set(map(loosely, names_wanted(wants)))
     filled = [(number, row) for number, row in enumerate(rows[:TOP_ROWS], 1) if not _is_blank(row)]
     names = [len(wanted.intersection(map(loosely, row))) for _, row in filled]
+    names = [0 if count and _is_data(filled, i, wanted) else count for i, count in enumerate(names)]
     most = max(names, default=0)
     candidates = [Header((-1,), 0, ())]
     for i in [i for i, count in enumerate(names) if count == most][:_WITNESSES]:
@@ -43,6 +44,22 @@ def find_header(rows: Sequence[Row], wants: Sequence[Want]) -> Header:
         several = sum(bool(cell.strip()) for cell in row) > 1
         candidates.append(Header((most, several, fits, not any(map(is_number, row)), -number), number, row))
     return max(candidates, key=lambda header: header.merit)
+
+
+def _is_data(filled: Sequence[tuple[int, Row]], i: int, wanted: Collection[str]) -> bool:
+    """Whether a row that holds a wanted name is just one more row of a table that began above it."""
+    number, row = filled[i]
+    if not i or filled[i - 1][0] != number - 1 or len(filled[i - 1][1]) != len(row):
+        return False
+    if _width(filled[i - 1][1]) < _width(row):  # a title
+        return False
+    others = [other for _, other in filled[i + 1 : i + 1 + _WITNESSES] or filled[1:i] if len(other) == len(row)]
+    columns = list(zip(*others, strict=True)) or [()] * len(row)
+    for cell, column in zip(row, columns, strict=True):
+        if not (is_number(cell) or is_missing(cell.strip())) and any(map(is_number, column)):
+            return False
+    recurs = any(loosely(cell) in wanted and cell in column for cell, column in zip(row, columns, strict=True))
+    return any(map(is_number, row)) or (recurs and row not in others) or all(flag_of(cell) is not None for cell in row)
 
 
 def marks_in(rows: Sequence[Row]) -> str:

@@ -20,7 +20,7 @@ from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
 from bayesc.model.values import Axes, Cells, Item, Value, describe, is_keyed, joined, plain_axes, shape_of
-from bayesc.syntax import Tree
+from bayesc.syntax import Statement, Tree
 
 MOST_ELEMENTS = 10_000_000
 _MOST_AXES = 8
@@ -124,16 +124,16 @@ class Evaluator:
             raise SpecError(cause, tree.span, f"keep it to at most {MOST_ELEMENTS:,}")
 
     @contextmanager
-    def grouped(self, columns: Sequence[Tree]) -> Iterator[Any]:
-        """For a statement declared over these columns, if any. Yields their `Grouping`."""
-        self.group = self.grouping(columns) if columns else None
+    def grouped(self, statement: Statement | None) -> Iterator[Any]:
+        """For a statement that may be declared over columns. Yields their `Grouping`."""
+        self.group = self.grouping(statement) if statement and statement.groups else None
         try:
             yield self.group
         finally:
             self.group = None
 
-    def grouping(self, trees: Sequence[Tree]) -> Grouping:
-        return groups.grouping(self, trees)
+    def grouping(self, statement: Statement) -> Grouping:
+        return groups.grouping(self, statement)
 
 
 def _runs_over_rows(tree: Tree, items: list[Item], result: Item) -> bool:

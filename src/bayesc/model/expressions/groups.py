@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,14 +15,16 @@ from bayesc.model.inputs import Absent, Grouping
 from bayesc.model.levels import Levels, on_levels, positions_of
 from bayesc.model.rows import row_leaves
 from bayesc.model.values import Cells, Value, is_keyed
-from bayesc.syntax import Tree
+from bayesc.syntax import Statement, Tree
 
 if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
 
 
-def grouping(scope: Evaluator, trees: Sequence[Tree]) -> Grouping:
-    return scope.inputs.grouping([_group_column(scope, tree) for tree in trees], trees)
+def grouping(scope: Evaluator, statement: Statement) -> Grouping:
+    inputs, trees = scope.inputs, statement.groups
+    whole = inputs.grouping([_group_column(scope, tree) for tree in trees], trees)
+    return inputs.narrowed(whole) if statement.name in inputs.program.own_levels_only else whole
 
 
 def _group_column(scope: Evaluator, tree: Tree) -> Cells:

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.data import label_of
+from bayesc.data import Column, Reading, label_of
+from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array, interval, ops
 from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.expressions.masks import masked
+from bayesc.model.expressions.ranking import written_integer
 from bayesc.model.graph import Axis
 from bayesc.model.levels import declaration, is_ordered, positions_of
 from bayesc.model.spec.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
-from bayesc.syntax import Tree
+from bayesc.syntax import Tree, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
@@ -53,7 +55,7 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
             raise SpecError(f"{name.text} needs {count} indexes", tree.span, fix)
         chosen = slice(used, used + count)
         if axis.labels is None:
-            positions.append(by_position(scope, axis, indexes[used], trees[used], name.text))
+            positions.append(by_position(scope, axis, indexes[used], trees[used], name.text, value.node.settled))
         else:
             positions.append(by_label(scope, axis, indexes[chosen], trees[chosen], name.text))
         places.append(trees[used])
@@ -105,7 +107,7 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
     """The positions on `axis` that the items name."""
     if len(items) == 1 and isinstance(items[0], Value) and not items[0].node.settled:
         return _by_random_label(scope, axis, items[0], trees[0], name)
-    columns = [scope.inputs.as_cells(item, tree) for item, tree in zip(items, trees, strict=True)]
+    columns = [_as_labels(scope, item, tree) for item, tree in zip(items, trees, strict=True)]
     if len(columns) > 1:
         axes = next((cells.axes for cells in columns if cells.axes), ())
         for cells, tree in zip(columns, trees, strict=True):
@@ -133,6 +135,14 @@ def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequenc
     return positions
 
 
+def _as_labels(scope: Evaluator, item: Item, tree: Tree) -> Cells:
+    """An integer in the spec keeps all its digits."""
+    number = written_integer(scope, tree)
+    if number is not None and abs(number) >= WHOLE_LIMIT:
+        return Cells("", Column.of("", str(number)), ())
+    return scope.inputs.as_cells(item, tree)
+
+
 def _by_random_label(scope: Evaluator, axis: Axis, value: Value, tree: Tree, name: str) -> Value:
     labels, low = value.levels, 0.0
     if labels is None:
@@ -153,7 +163,8 @@ def _whole_range(scope: Evaluator, value: Value, tree: Tree) -> tuple[float, flo
     return interval(value.node, scope.ranges)
 
 
-def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str) -> Value:
+def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str, known: bool) -> Value:
+    """`known` says that the vector is data, whose elements are never printed by their positions."""
     extent = f"its {axis.length} elements are numbered from 0 to {axis.length - 1}"
     places = _in_given_order(scope, item, tree)
     if places is not None and len(places.levels or ()) == axis.length:
@@ -173,25 +184,61 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str)
             cause = f"{tree.text} runs from {low:g} to {high:g}, which is out of range for {name}"
             raise SpecError(cause, tree.span, extent)
         return Value(value.node, value.axes)
-    found = value.node.value
-    if not found.size or (0 <= found.min() <= found.max() < axis.length and are_whole(found)):
+    base = _first_code(scope, item, axis.length, known) if isinstance(item, Cells) else 0
+    found = value.node.value - 1.0 if base else value.node.value
+    if base == 0 and (not found.size or (0 <= found.min() <= found.max() < axis.length and are_whole(found))):
         return Value(value.node, value.axes)
+    if base:
+        extent = f"the codes of {tree.text} run from 1 to {axis.length}"
     source = scope.inputs.source_of(value.node)
 
     def fault(position: int) -> BayesError:
         at = position if source is None or source.rows is None else int(np.argmax(source.rows == position))
-        number = float(found.flat[at])
+        number = float(value.node.value.flat[at])
         wrong = "is out of range for" if number.is_integer() else "is not a whole number, so it cannot index"
         cause = f"index {label_of(number)} {wrong} {name}"
         if source is None:
             return SpecError(cause, tree.span, extent)
         fix = extent
-        if number == axis.length and tree.kind == "name":
+        if number == axis.length and not base and tree.kind == "name":
             fix += f"; if {tree.text} counts from 1, write {name}[{tree.text} - 1]"
         return DataError(f"{source.column.place(position)}: {cause}", tree.span, fix)
 
     with np.errstate(invalid="ignore"):
-        return _checked(scope, value, found, ~((found >= 0) & (found < axis.length) & (found % 1 == 0)), fault)
+        bad = ~((found >= 0) & (found < axis.length) & (found % 1 == 0))
+    if base is not None:
+        return _checked(scope, value, found, bad, fault)
+    assert isinstance(item, Cells) and item.column is not None
+    if (wrong := bad & ~np.isnan(found)).any():
+        raise fault(int(np.argmax(wrong)))
+    last, start = axis.length - 1, f"levels {quoted(item.name)} = "
+    raise DataError(
+        f"{item.column.place()}: neither 0 nor {axis.length} occurs, so it could number the {axis.length} elements "
+        f"of {name} from 0 or from 1",
+        tree.span,
+        f"write {start}seq(0, {last}) or {start}seq(1, {axis.length})",
+    )
+
+
+def _first_code(scope: Evaluator, codes: Cells, count: int, known: bool) -> int | None:
+    """The code for the first of `count` elements, which then holds for later rows too. None if it is in doubt."""
+    inputs, column = scope.inputs, codes.column
+    if column is None or not column.shape or column.kind == "flag" or codes.name not in inputs.dataset:
+        return 0
+    if codes.name in inputs.program.variables:  # it is observed, so its distribution says what its numbers are
+        return 0
+    base, numbers = column.given.base, column.numbers()
+    if base is None or (base and not known):
+        if "0" in (column.given.levels or ()) or not numbers.all():
+            base = 0
+        elif np.isnan(numbers).all():
+            return 0
+        elif known and column.labels().levels == [str(code + 1) for code in range(min(count, numbers.size + 1))]:
+            base = 1
+        else:
+            return None
+    inputs.settle(codes.name, Reading(base=base))
+    return base if base in (0, 1) else None
 
 
 def _in_given_order(scope: Evaluator, item: Item, tree: Tree) -> Value | None:

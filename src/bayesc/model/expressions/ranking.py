@@ -13,10 +13,9 @@ from bayesc.data import Column
 from bayesc.data.cells import flag_of, is_number
 from bayesc.data.dates import WRITE_ISO, Dates, NoDates, date_of, may_be_date, seconds_of_day
 from bayesc.data.labels import WHOLE_LIMIT
-from bayesc.data.wants import loosely
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import ops
-from bayesc.model.levels import is_ordered
+from bayesc.model.levels import folded, is_ordered
 from bayesc.model.spec.program import choices
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree, quoted
@@ -53,7 +52,7 @@ def ranked_labels(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]
 def ranked_integers(scope: Evaluator, tree: Tree, items: list[Item]) -> list[Item]:
     """Operands that compare exactly, where two of them hold integers that a double cannot tell apart."""
     _refuse_two_orders(tree, items)
-    written = [_written_integer(scope, part) for part in tree.args]
+    written = [written_integer(scope, part) for part in tree.args]
     if any(isinstance(item, Value) and number is None for item, number in zip(items, written, strict=True)):
         return items
     columns = [item.column for item in items if isinstance(item, Cells)]
@@ -92,7 +91,7 @@ def _refuse_two_orders(tree: Tree, items: list[Item]) -> None:
             raise SpecError(cause, tree.span, fix)
 
 
-def _written_integer(scope: Evaluator, tree: Tree) -> int | None:
+def written_integer(scope: Evaluator, tree: Tree) -> int | None:
     """With all its digits, if the spec writes it here or as a name's definition."""
     variable = scope.inputs.program.variables.get(tree.value) if tree.kind == "name" else None
     body, value = variable.first.body if variable else tree, scope.names.get(tree.value) if variable else None
@@ -240,7 +239,7 @@ def _check_label(scope: Evaluator, literal: Operand, other: Operand) -> None:
     if label in levels or (other.column is not None and label in (other.column.given.levels or ())):
         return  # the second is for a part of the rows, such as one fit of `--by`
     cause = f"{other.tree.text} is never {literal.tree.text}"
-    respelt = loosely(label) == loosely(levels[0]) or (
+    respelt = folded(label) == folded(levels[0]) or (
         flag_of(label) is not None and flag_of(label) == flag_of(levels[0])
     )
     declared = other.column is not None and other.column.given.ordered

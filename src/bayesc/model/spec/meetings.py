@@ -48,7 +48,8 @@ def meetings_of(program: Program) -> list[Meeting]:
                 continue
             over = min(reach.groups) if meeting.kind == "whole" and len(reach.groups) == 1 and not indexes else ()
             groups = meeting.anchors if meeting.kind == "groups" else over
-            others = tuple(name for names in program.indexes.get(groups, ()) for name in names)
+            indexing = () if meeting.label in program.own_levels_only else program.indexes.get(groups, ())
+            others = tuple(name for names in indexing for name in names)
             found[key] = meeting._replace(
                 names=tuple(reach.names), indexes=(*indexes, *over), latent=latent, others=others, over=over
             )

@@ -14,7 +14,7 @@ from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.joined import meetings
 from bayesc.model.spec.ordering import check_levels, written_levels
 from bayesc.model.spec.widths import widths
-from bayesc.model.unions import indexing_columns
+from bayesc.model.unions import indexing_columns, with_own_levels_only
 from bayesc.syntax import Spec, Statement, Tree, quoted
 
 
@@ -44,6 +44,7 @@ class Program:
         self.group_columns = {column for variable in self.order for column in variable.first.columns}
         self.categories, self.ranks = widths(self.variables, random)
         self.indexes = indexing_columns(self)
+        self.own_levels_only = with_own_levels_only(self)
         self.wants = self._wants(random)
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:

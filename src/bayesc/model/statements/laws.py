@@ -15,6 +15,7 @@ from bayesc.model.graph import WIDTH, Axis
 from bayesc.model.levels import Levels, match_by_position
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.statements.categories import labelled
+from bayesc.model.statements.supports import check_direction, written_directions
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
@@ -195,6 +196,8 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
 
 def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:
     for argument, node in zip(part.arguments, nodes, strict=True):
+        if argument.tree in written_directions(scope.inputs.program, part) and node.settled:
+            check_direction(scope.inputs, node, part.name, argument.tree)
         if part.family or argument.keyword not in ("lower", "upper"):
             log_odds = argument.keyword == "logit" and not argument.domain.rank and node.unknowns  # may be infinite
             check_finite(scope.inputs, [ops.logistic(node) if log_odds else node], argument.tree)

@@ -15,6 +15,8 @@ from bayesc.syntax import Tree, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
+    from bayesc.model.spec.distributions import Distribution
+    from bayesc.model.spec.program import Program
 
 FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
 
@@ -33,6 +35,26 @@ def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> N
         cause = f"{name} is {shown}" if law.domain.rank < 2 else f"{name} is outside its support"
         cause += f", but under {_title(law)} it must be {words}"
         raise refusal(inputs, x, position, cause, tree, "correct the data, or choose a distribution that allows them")
+
+
+def written_directions(program: Program, part: Distribution) -> list[Tree]:
+    """The mean direction of a periodic family, if it is given as it stands. One that is computed may be a phase."""
+    trees = [one.tree for one in part.arguments if one.keyword == "mu"] if part.family and part.family.periodic else []
+    return [tree for tree in trees if not _is_computed(program, tree)]
+
+
+def _is_computed(program: Program, tree: Tree) -> bool:
+    variable = program.variables.get(program.aliases(tree.value)[-1]) if tree.kind == "name" else None
+    body = variable.first.body if variable else tree
+    return any(one.kind in ("sum", "product", "power", "call") for one in body.walk())
+
+
+def check_direction(inputs: Inputs, mu: Node, family: str, tree: Tree) -> None:
+    if (beyond := np.abs(mu.value) > FULL_TURN).any():
+        position = int(np.argmax(beyond))
+        cause = f"{family}'s mu is {label_of(mu.value.flat[position])}, which looks like degrees: it takes radians"
+        fix = f"write {tree.text} * 0.0174532925 for degrees, or 1 * {tree.text} for radians past a full turn"
+        raise refusal(inputs, mu, position, cause, tree, fix)
 
 
 def _is_angle(law: Law) -> bool:

@@ -33,7 +33,7 @@ def named(name: str, item: Item) -> Item:
 def defined(scope: Evaluator, statement: Statement) -> Item:
     if not statement.groups:
         return named(statement.name, scope.item(statement.body))
-    with scope.grouped(statement.groups) as group:
+    with scope.grouped(statement) as group:
         item = scope.item(statement.body)
         value = by_group(scope, scope.numbers(item, statement.body), statement.body)
     axes = value.axes
@@ -68,7 +68,7 @@ class Unknown:
     ) -> None:
         """`like` are the axes of the data that it is a prediction of, which stand in for its groups and size."""
         self.scope, self.statement, self.distribution = scope, statement, distribution
-        with scope.grouped(statement.groups if like is None else ()) as group:
+        with scope.grouped(statement if like is None else None) as group:
             self.draft = draft = laws.draft(scope, facts, distribution, categories)
             if draft.vector and not distribution.rank and not scope.inputs.symbolic:
                 data = facts.names.get(statement.name)
