@@ -5,11 +5,10 @@ Its docstring is its help: a line of summary, then an example. It has `configure
 """
 
 import gc
-import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from bayesc.cli import _outputs, _streams
+from bayesc.cli import _outputs, _startup, _streams
 from bayesc.cli._parsing import commands, parse
 from bayesc.errors import BayesError
 
@@ -18,9 +17,11 @@ __all__ = ["commands", "execute", "main"]
 FAULT, INACCURATE, INTERRUPTED = 2, 3, 130
 
 
-def execute(words: Sequence[str]) -> int:
+def execute(words: Sequence[str], prepare: Callable[[], None] = lambda: None) -> int:
+    """`prepare` is called once the words are known to ask for more than help."""
     try:
         arguments = parse(words)
+        prepare()
         _outputs.check(arguments)
         return int(arguments.run(arguments))
     except BayesError as error:
@@ -35,9 +36,8 @@ def execute(words: Sequence[str]) -> int:
 
 
 def main() -> int:
-    gc.set_threshold(200_000, 50, 1000)  # imports make many objects and little garbage; collecting is a third of a run
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin for a sixth of a short run
+    _startup.before_imports()
     _streams.prepare()
-    status = execute(sys.argv[1:])
+    status = execute(sys.argv[1:], _startup.import_numpy)
     gc.freeze()
     return status
