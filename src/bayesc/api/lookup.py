@@ -10,24 +10,6 @@ from bayesc.derive.document import Document, Line, Section
 from bayesc.errors import SpecError, nearest
 from bayesc.families import Family
 
-_OTHER_NAMES = {
-    "Normal": "gaussian gauss norm",
-    "MvNormal": "multivariatenormal multivariategaussian mvn multinormal mvgaussian",
-    "MvStudentT": "multivariatet multivariatestudentt mvt",
-    "StudentT": "t student studentst",
-    "InverseGamma": "invgamma ig",
-    "InverseWishart": "invwishart iw",
-    "InverseGaussian": "invgauss invgaussian wald",
-    "ScaledInvChiSquared": "scaledinversechisquared scaledinversechisquare scaledinvchi2",
-    "ChiSquared": "chisquare chi2 chisq",
-    "NegativeBinomial": "negbin negbinom negbinomial nbinom",
-    "Binomial": "binom",
-    "Exponential": "exp expon",
-    "Laplace": "doubleexponential",
-    "LogNormal": "lognorm",
-    "Categorical": "multinoulli",
-}
-
 
 def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     """A likelihood's conjugate priors; with a prior, whether it is one and why; with neither, the whole table."""
@@ -54,9 +36,13 @@ def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     return Document([Section(title, [Line(*line) for line in lines]) for title, lines in sections], facts)
 
 
-def _spellings() -> dict[str, str]:
+def _spellings(wanted: str) -> dict[str, str]:
+    """The families' names by their folded spellings. Other names are read only if needed: they load every family."""
     known = {name.casefold(): name for name in families.names()}
-    return {other: name for name, others in _OTHER_NAMES.items() for other in others.split()} | known
+    if wanted in known:
+        return known
+    found = filter(None, map(families.find, known.values()))
+    return {other: family.name for family in found for other in family.other_names} | known
 
 
 def _folded(typed: str) -> str:
@@ -65,7 +51,8 @@ def _folded(typed: str) -> str:
 
 def _family(typed: str) -> Family:
     """Whatever its case, spaces and hyphens, and under the other names that it goes by."""
-    known, folded = _spellings(), _folded(typed)
+    folded = _folded(typed)
+    known = _spellings(folded)
     family = families.find(known.get(folded, str(typed)))
     if family is None:
         close = nearest(folded, known)
@@ -76,7 +63,8 @@ def _family(typed: str) -> Family:
 
 def _joint_prior(typed: str) -> list[str]:
     """The parts of a name such as Normal-Inverse-Gamma, or Flat alone; none for any other."""
-    known, folded = _spellings(), _folded(typed)
+    folded = _folded(typed)
     mean = next((name for name in ("normal", "gaussian") if folded.startswith(name)), "")
-    spread = known.get(folded.removeprefix(mean)) if mean else None
+    rest = folded.removeprefix(mean)
+    spread = _spellings(rest).get(rest) if mean and rest else None
     return ["Flat"] if folded == "flat" else ["Normal", spread] if spread else []

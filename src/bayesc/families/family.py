@@ -64,6 +64,7 @@ class Family:
     | `conditions`, `spellings` | relations between arguments, and other keywords |
     | `named` | the arguments that are printed with their keyword; `keywords_only` refuses positional ones |
     | `log_cdf(m, x, *args)`, `log_sf(m, x, *args)` | for `x` inside the support; they make `tails` |
+    | `log_mean(m, *args)` | for a mean that may overflow |
 
     These take arrays, which broadcast; the axes of one vector or matrix come last:
 
@@ -74,6 +75,7 @@ class Family:
     | `draw(rng, size, *args)` | `size` leaves out the axes of one value |
     | `elements(*args)` | of a vector or a matrix's diagonal: (family, args) of each element's own law |
     | `to_scipy(stats, *args)` | the frozen distribution, given the module `scipy.stats` |
+    | `sample_size(unit, *args)` | how many observations it is worth as a prior; `unit` is the sd of one of them |
 
     And these take nodes and give laws:
 
@@ -86,6 +88,18 @@ class Family:
 
     An image's `f` is `negative`, `reciprocal`, `complement` (1 - x), `square`, `sqrt`, `exp` or `log`; or
     `identity`, which gives a special case as a member of its wider family.
+
+    Last come facts that open a quicker or a safer route:
+
+    | keyword | meaning |
+    | --- | --- |
+    | `location_and_scale` | the last two arguments are those: of the value, or of its logarithm if it is positive |
+    | `elliptical` | of vectors: some elements have the same family, with their part of the last two arguments |
+    | `additive` | in a sum of independent members the first argument adds, if the others agree |
+    | `light_tailed` | every moment is finite |
+    | `explosive` | its moments blow up at ordinary arguments, which no node of a grid need show |
+    | `variance_prior` | it is by custom the prior of a variance, and so suspect for an sd |
+    | `other_names` | what `lookup` also knows it by, in lower case and without spaces |
     """
 
     def __init__(
@@ -116,6 +130,15 @@ class Family:
         shifted: Formula | None = None,
         construction: Formula | None = None,
         compounds: Sequence[Compound] = (),
+        log_mean: Formula | None = None,
+        sample_size: Formula | None = None,
+        location_and_scale: bool = False,
+        elliptical: bool = False,
+        additive: bool = False,
+        light_tailed: bool = False,
+        explosive: bool = False,
+        variance_prior: bool = False,
+        other_names: Sequence[str] = (),
     ) -> None:
         self.name, self.log_density, self.support, self.arguments = name, log_density, support, dict(arguments)
         self.bounds, self.periodic, self.total, self.conditions = bounds, periodic, total, tuple(conditions)
@@ -124,7 +147,10 @@ class Family:
         self.mean, self.variance, self.mode = mean, variance, mode
         self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
         self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
-        self.construction = construction
+        self.construction, self.log_mean, self.sample_size = construction, log_mean, sample_size
+        self.location_and_scale, self.elliptical, self.additive = location_and_scale, elliptical, additive
+        self.light_tailed, self.explosive, self.variance_prior = light_tailed, explosive, variance_prior
+        self.other_names = tuple(other_names)
         self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()} | self.arguments
 
     def __repr__(self) -> str:

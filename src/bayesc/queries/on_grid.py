@@ -13,13 +13,6 @@ from bayesc.queries.integrate.integrals import grid_mean
 
 _FAINT = 1e-6  # the weight of the outermost nodes, whose share of a variance betrays a heavy tail
 _AGREED = 3e-5  # of an sd
-# Their moments blow up at arguments that are nothing unusual, and so need not show it at any node.
-_EXPLOSIVE = ("LogNormal", "Weibull", "StudentT", "HalfStudentT", "Pareto", "Lomax", "InverseGamma", "BetaPrime")
-# The logarithms of means, which a grid can follow where the means themselves overflow.
-_SPELT_OUT: dict[str, Callable[[Node, Node], Node]] = {
-    "LogNormal": lambda mu, sigma: mu + sigma**2 / 2,
-    "Weibull": lambda shape, scale: ops.log(scale) + ops.lgamma(1 + 1 / shape),
-}
 _TRIED = 4
 
 
@@ -47,9 +40,10 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
     if (found := result.mixture(components)) is None:
         return None
     mixed = marginals.Compound(*found)
-    if law.name not in _EXPLOSIVE and not _is_heavy(*found):
+    explosive = isinstance(law, Plain) and law.family.explosive
+    if not explosive and not _is_heavy(*found):
         return mixed
-    if light_tailed and law.name not in _EXPLOSIVE:
+    if light_tailed and not explosive:
         finer = marginals.Compound(components(result.values), result.weights)
         if np.all(np.abs(finer.mean() - mixed.mean()) + np.abs(finer.sd() - mixed.sd()) < _AGREED * finer.sd()):
             return mixed.with_moments(finer.mean(), finer.sd())
@@ -66,8 +60,8 @@ def _is_heavy(parts: Marginal, weights: Array) -> bool:
 
 def mean_of(law: Plain) -> Node:
     assert law.family.mean
-    if law.name in _SPELT_OUT:
-        return ops.apply("exp", _SPELT_OUT[law.name](*law.args))
+    if law.family.log_mean:
+        return ops.apply("exp", law.family.log_mean(ops, *law.args))
     return ops.call(Callback("mean", law.family.mean), *law.args)
 
 
@@ -100,7 +94,7 @@ def _exact_moments(law: Plain, result: Result) -> tuple[Array, Array]:
     if not np.isfinite(mean).any():
         return mean, np.full(mean.shape, np.nan)
     variance = grid_mean(variances + (means - np.nan_to_num(mean, posinf=0, neginf=0)) ** 2, result)[0]
-    if law.name in _SPELT_OUT:
+    if law.family.log_mean:
         square = grid_mean(mean_of(law.family.images["square"](*law.args)), result)[0]
         variance = np.where(np.isinf(square), np.inf, variance)
     if np.isinf(variance).any() and law.domain.lower == -np.inf:

@@ -10,19 +10,8 @@ from scipy import special
 
 from bayesc.errors import SpecError, checked_number
 from bayesc.expr import Array, numeric
-from bayesc.families import POSITIVE, Domain, Family
+from bayesc.families import POSITIVE, Domain, Family, built_in, named
 from bayesc.families.incomplete import normal_inverse
-
-# How many observations a conjugate prior is worth. `unit` is the sd of one of them.
-SAMPLE_SIZES: dict[str, Callable[..., Array]] = {
-    "Beta": lambda unit, alpha, beta: alpha + beta,
-    "Gamma": lambda unit, shape, rate: rate,
-    "InverseGamma": lambda unit, shape, scale: 2 * shape,
-    "ScaledInvChiSquared": lambda unit, nu, s2: nu,
-    "Pareto": lambda unit, shape, minimum: shape,
-    "Normal": lambda unit, mu, sigma: (unit / sigma) ** 2,
-    "LogNormal": lambda unit, mu, sigma: (unit / sigma) ** 2,
-}
 
 
 class Belief(NamedTuple):
@@ -101,15 +90,16 @@ class Beliefs(list[Belief]):
         self._size("sd", x, lambda *args: np.sqrt(variance(*args)))
 
     def sample_size(self, x: float, unit_sd: float | None) -> None:
-        name = self.family.name
-        if name not in SAMPLE_SIZES:
-            fix = f"give an sd or an interval, or choose from {', '.join(SAMPLE_SIZES)}"
+        name, size = self.family.name, self.family.sample_size
+        if size is None:
+            others = [one for one in map(named, built_in()) if one.sample_size and not one.support.rank]
+            fix = f"give an sd or an interval, or choose from {', '.join(one.name for one in others)}"
             raise SpecError(f"{name} is no conjugate prior, so it has no effective sample size", fix=fix)
-        if name.endswith("Normal"):
+        if self.family.location_and_scale:
             if unit_sd is None:
                 raise SpecError(f"a {name}'s sample size depends on the sd of one observation", fix="give --unit-sd")
             checked(unit_sd, "the sd of one observation", POSITIVE)
-        self._size("effective sample size", x, lambda *args: SAMPLE_SIZES[name](unit_sd, *args))
+        self._size("effective sample size", x, lambda *args: size(unit_sd, *args))
 
     def interval(self, lower: float, upper: float, level: float) -> None:
         """That it holds this much probability, however the rest is shared between the tails."""

@@ -1,22 +1,16 @@
 """How much of what a posterior knows came from the data."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from bayesc import marginals
 from bayesc.expr import Array
-from bayesc.families import Law, Plain
+from bayesc.families import Law, Plain, named
 from bayesc.fit.draws import generator
 from bayesc.fit.fitted import Fitted
-from bayesc.workbench.beliefs import SAMPLE_SIZES, stretched
+from bayesc.workbench.beliefs import stretched
 
-_SIZES: dict[str, Callable[..., Array]] = SAMPLE_SIZES | {
-    "Dirichlet": lambda unit, alpha: alpha.sum(axis=-1, keepdims=True),
-    "InverseWishart": lambda unit, nu, scale: nu,
-    "Wishart": lambda unit, nu, scale: nu,
-}
 _LEVEL = 0.68
 _PRIOR_DRAWS, _NUMBERS_DRAWN = 4000, 4_000_000
 
@@ -65,10 +59,10 @@ def _width(law: Law, lower: Array, upper: Array) -> Array:
 def _by_sample_size(before: Law, after: Law | None, of_counts: bool) -> Array | None:
     if not (isinstance(before, Plain) and isinstance(after, Plain)) or before.unknowns or after.unknowns:
         return None
-    size = _SIZES.get(before.name) if before.name == after.name else None
+    size = before.family.sample_size if before.name == after.name else None
+    if before.name == after.name == "Gamma" and not of_counts:  # then it is the shape that counts the rows
+        size = named("InverseGamma").sample_size
     if size is None:
         return None
-    if before.name == "Gamma" and not of_counts:  # then it is the shape that counts the rows
-        size = _SIZES["InverseGamma"]
     old, new = (size(1, *(arg.value for arg in law.args)) for law in (before, after))
     return 1 - old / new

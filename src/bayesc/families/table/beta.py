@@ -44,4 +44,6 @@ BETA = Family(
     images={
         "complement": lambda alpha, beta: named("Beta")(beta, alpha),
     },
+    light_tailed=True,
+    sample_size=lambda unit, alpha, beta: alpha + beta,
 )

@@ -44,4 +44,5 @@ BETA_PRIME = Family(
         Compound("Gamma", "rate", "Gamma", lambda a, b, shape: named("BetaPrime")(shape, a, b)),
         Compound("InverseGamma", "scale", "Gamma", lambda a, b, shape: named("BetaPrime")(a, shape, 1 / b)),
     ],
+    explosive=True,
 )

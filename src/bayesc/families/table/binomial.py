@@ -28,4 +28,7 @@ BINOMIAL = Family(
     draw=draw_successes,
     to_scipy=lambda stats, n, p: stats.binom(np.asarray(n, np.int64), p),
     compounds=[Compound("Binomial", "n", "Binomial", lambda n, q, p: named("Binomial")(n, q * p))],
+    additive=True,
+    light_tailed=True,
+    other_names=["binom"],
 )

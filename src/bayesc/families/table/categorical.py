@@ -51,4 +51,5 @@ CATEGORICAL = Family(
             lambda alpha: named("Categorical")(alpha / each(ops, ops.total_last(alpha))),
         )
     ],
+    other_names=["multinoulli"],
 )

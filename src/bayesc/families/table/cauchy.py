@@ -38,5 +38,6 @@ CAUCHY = Family(
     mode=filled,
     draw=lambda rng, size, mu, sigma: mu + sigma * rng.standard_cauchy(size),
     to_scipy=lambda stats, mu, sigma: stats.cauchy(mu, sigma),
+    location_and_scale=True,
     **symmetric("Cauchy"),
 )

@@ -34,5 +34,7 @@ DIRICHLET = Family(
     arguments={"alpha": POSITIVE_VECTOR},
     draw=draw,
     to_scipy=lambda stats, alpha: stats.dirichlet(alpha),
+    light_tailed=True,
+    sample_size=lambda unit, alpha: alpha.sum(axis=-1, keepdims=True),
     **by_element(lambda alpha: (named("Beta"), [alpha, others(alpha)])),
 )

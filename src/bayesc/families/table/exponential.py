@@ -32,4 +32,5 @@ EXPONENTIAL = Family(
         "exp": lambda rate: named("Pareto")(rate, 1),
     },
     scaled=lambda c, rate: named("Exponential")(rate / c),
+    other_names=["exp", "expon"],
 )

@@ -33,4 +33,7 @@ GAMMA = Family(
     to_scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
     images={"reciprocal": lambda shape, rate: named("InverseGamma")(shape, rate)},
     scaled=lambda c, shape, rate: named("Gamma")(shape, rate / c),
+    additive=True,
+    light_tailed=True,
+    sample_size=lambda unit, shape, rate: rate,
 )

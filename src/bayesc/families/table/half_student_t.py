@@ -82,4 +82,5 @@ HALF_STUDENT_T = Family(
         Compound("HalfNormal", "var", "InverseGamma", lambda a, b: named("HalfStudentT")(2 * a, (b / a) ** 0.5)),
         Compound("HalfNormal", "precision", "Gamma", lambda a, b: named("HalfStudentT")(2 * a, (b / a) ** 0.5)),
     ],
+    explosive=True,
 )

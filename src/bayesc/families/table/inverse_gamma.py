@@ -28,4 +28,8 @@ INVERSE_GAMMA = Family(
     to_scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
     images={"reciprocal": lambda shape, scale: named("Gamma")(shape, scale)},
     scaled=lambda c, shape, scale: named("InverseGamma")(shape, c * scale),
+    explosive=True,
+    variance_prior=True,
+    sample_size=lambda unit, shape, scale: 2 * shape,
+    other_names=["invgamma", "ig"],
 )

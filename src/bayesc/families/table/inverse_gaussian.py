@@ -48,4 +48,5 @@ INVERSE_GAUSSIAN = Family(
     draw=lambda rng, size, mu, lam: rng.wald(mu, lam, size),
     to_scipy=lambda stats, mu, lam: stats.invgauss(mu / lam, scale=lam),
     scaled=lambda c, mu, lam: named("InverseGaussian")(c * mu, c * lam),
+    other_names=["invgauss", "invgaussian", "wald"],
 )

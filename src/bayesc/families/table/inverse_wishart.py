@@ -60,4 +60,6 @@ INVERSE_WISHART = Family(
     draw=draw,
     elements=_diagonal,
     to_scipy=lambda stats, nu, scale: stats.invwishart(float(nu), scale),
+    sample_size=lambda unit, nu, scale: nu,
+    other_names=["invwishart", "iw"],
 )

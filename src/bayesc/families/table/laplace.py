@@ -49,5 +49,7 @@ LAPLACE = Family(
         lambda sign, distance: mu + sign * distance,
         [Mixture([0.5, 0.5], [Point(-1), Point(1)]), named("Exponential")(1 / scale)],
     ),
+    location_and_scale=True,
+    other_names=["doubleexponential"],
     **symmetric("Laplace"),
 )

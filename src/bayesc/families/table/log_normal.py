@@ -41,4 +41,9 @@ LOG_NORMAL = Family(
     compounds=[
         Compound("LogNormal", "mu", "Normal", lambda mu, tau, sigma: named("LogNormal")(mu, var=tau**2 + sigma**2))
     ],
+    location_and_scale=True,
+    explosive=True,
+    log_mean=lambda m, mu, sigma: mu + sigma**2 / 2,
+    sample_size=lambda unit, mu, sigma: (unit / sigma) ** 2,
+    other_names=["lognorm"],
 )

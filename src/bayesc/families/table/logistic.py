@@ -32,5 +32,6 @@ LOGISTIC = Family(
     mode=filled,
     draw=lambda rng, size, mu, scale: rng.logistic(mu, scale, size),
     to_scipy=lambda stats, mu, scale: stats.logistic(mu, scale),
+    location_and_scale=True,
     **symmetric("Logistic"),
 )

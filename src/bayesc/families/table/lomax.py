@@ -28,4 +28,5 @@ LOMAX = Family(
     to_scipy=lambda stats, shape, scale: stats.lomax(shape, scale=scale),
     scaled=lambda c, shape, scale: named("Lomax")(shape, c * scale),
     compounds=[Compound("Exponential", "rate", "Gamma", lambda a, b: named("Lomax")(a, b))],
+    explosive=True,
 )

@@ -29,5 +29,9 @@ MV_NORMAL = Family(
     images={"negative": lambda mu, cov: named("MvNormal")(-mu, cov)},
     shifted=lambda d, mu, cov: named("MvNormal")(mu + d, cov),
     compounds=[Compound("MvNormal", "mu", "MvNormal", lambda mu, spread, cov: named("MvNormal")(mu, spread + cov))],
+    location_and_scale=True,
+    elliptical=True,
+    light_tailed=True,
+    other_names=["multivariatenormal", "multivariategaussian", "mvn", "multinormal", "mvgaussian"],
     **by_element(lambda mu, cov: (named("Normal"), np.broadcast_arrays(mu, np.sqrt(diagonal(cov))))),
 )

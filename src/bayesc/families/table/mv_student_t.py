@@ -54,6 +54,8 @@ MV_STUDENT_T = Family(
             "MvNormal", "precision", "Wishart", lambda nu, scale, mu: _given_inverse_wishart(nu, ops.inv(scale), mu)
         ),
     ],
+    elliptical=True,
+    other_names=["multivariatet", "multivariatestudentt", "mvt"],
     **by_element(
         lambda nu, mu, scale: (named("StudentT"), np.broadcast_arrays(last(nu), mu, np.sqrt(diagonal(scale))))
     ),

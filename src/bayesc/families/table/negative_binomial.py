@@ -55,4 +55,6 @@ NEGATIVE_BINOMIAL = _family(
             "Binomial", "n", "NegativeBinomial", lambda r, q, p: named("NegativeBinomial")(r, q / (q + p * (1 - q)))
         ),
     ],
+    additive=True,
+    other_names=["negbin", "negbinom", "negbinomial", "nbinom"],
 )

@@ -31,5 +31,9 @@ NORMAL = Family(
         "exp": lambda mu, sigma: named("LogNormal")(mu, sigma),
     },
     compounds=[Compound("Normal", "mu", "Normal", lambda mu, tau, sigma: named("Normal")(mu, var=tau**2 + sigma**2))],
+    location_and_scale=True,
+    light_tailed=True,
+    sample_size=lambda unit, mu, sigma: (unit / sigma) ** 2,
+    other_names=["gaussian", "gauss", "norm"],
     **location_scale("Normal"),
 )

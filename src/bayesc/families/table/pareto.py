@@ -47,4 +47,6 @@ PARETO = Family(
     scaled=lambda c, shape, minimum: named("Pareto")(shape, c * minimum),
     construction=lambda shape, minimum: (lambda x: minimum * ops.exp(x), [named("Exponential")(shape)]),
     compounds=[Compound("Uniform", "upper", "Pareto", _uniform_below)],
+    explosive=True,
+    sample_size=lambda unit, shape, minimum: shape,
 )

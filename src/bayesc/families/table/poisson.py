@@ -27,4 +27,6 @@ POISSON = Family(
     draw=draw_poisson,
     to_scipy=lambda stats, rate: stats.poisson(rate),
     compounds=[Compound("Binomial", "n", "Poisson", lambda rate, p: named("Poisson")(rate * p))],
+    additive=True,
+    light_tailed=True,
 )

@@ -23,5 +23,8 @@ SCALED_INV_CHI_SQUARED = Family(
         "reciprocal": lambda nu, s2: named("Gamma")(nu / 2, nu * s2 / 2),
     },
     scaled=lambda c, nu, s2: named("ScaledInvChiSquared")(nu, c * s2),
+    variance_prior=True,
+    sample_size=lambda unit, nu, s2: nu,
+    other_names=["scaledinversechisquared", "scaledinversechisquare", "scaledinvchi2"],
     **numerics_of(INVERSE_GAMMA, lambda nu, s2: (nu / 2, nu * s2 / 2)),
 )

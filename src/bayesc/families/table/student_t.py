@@ -44,5 +44,8 @@ STUDENT_T = Family(
         Compound("Normal", "var", "InverseGamma", lambda a, b, mu: named("StudentT")(2 * a, mu, (b / a) ** 0.5)),
         Compound("Normal", "precision", "Gamma", lambda a, b, mu: named("StudentT")(2 * a, mu, (b / a) ** 0.5)),
     ],
+    location_and_scale=True,
+    explosive=True,
+    other_names=["t", "student", "studentst"],
     **symmetric("StudentT"),
 )

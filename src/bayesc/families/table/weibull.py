@@ -60,4 +60,6 @@ WEIBULL = _family(
         [named("Exponential")(scale**-shape if rate is None else rate)],
     ),
     scaled=lambda c, shape, scale: named("Weibull")(shape, c * scale),
+    explosive=True,
+    log_mean=lambda m, shape, scale: m.log(scale) + m.lgamma(1 + 1 / shape),
 )

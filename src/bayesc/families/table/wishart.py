@@ -57,4 +57,5 @@ WISHART = Family(
     draw=draw,
     elements=lambda nu, scale: (named("Gamma"), np.broadcast_arrays(last(nu) / 2, 0.5 / diagonal(scale))),
     to_scipy=lambda stats, nu, scale: stats.wishart(float(nu), scale),
+    sample_size=lambda unit, nu, scale: nu,
 )

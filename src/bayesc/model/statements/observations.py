@@ -107,7 +107,7 @@ class Observed:
     def _lacks_trials(self) -> Array:
         """Of counts, the rows that do not say how many trials there were."""
         lacking = None
-        if partial.counts_trials(self.distribution.name):
+        if self.distribution.family and self.distribution.family.total:
             lacking = self.scope.inputs.missing(self._nodes[self._trials_position()])
         return np.broadcast_to(False if lacking is None else lacking, self._shape)
 
@@ -168,7 +168,8 @@ class Observed:
     def _excuse_unseen(self, nodes: list[Node], seen: Array) -> list[Node]:
         """The mean of a cell that is missing may be missing too, unless that cell is to be estimated."""
         inputs = self.scope.inputs
-        if not partial.is_elliptical(self.distribution.name) or self.statement.name in inputs.program.parents:
+        family = self.distribution.family
+        if not (family and family.elliptical) or self.statement.name in inputs.program.parents:
             return nodes
         pairs = zip(nodes[1:], self._ranks[1:], strict=False)
         return [nodes[0], *(without_unused_gaps(inputs, node, seen) if rank == 1 else node for node, rank in pairs)]

@@ -7,9 +7,6 @@ import numpy as np
 from bayesc.expr import Array, Node, ops
 from bayesc.families import Law, Mixture, Plain
 
-_ELLIPTICAL = ("MvNormal", "MvStudentT")
-_OF_COUNTS = ("Multinomial", "DirichletMultinomial")
-
 
 def patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
     """Each distinct row of a matrix of flags, with a mask of the rows that have it. A row with none comes first."""
@@ -22,9 +19,9 @@ def patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
 def has_margins(law: Law) -> bool:
     if isinstance(law, Mixture):
         return all(map(has_margins, law.parts))
-    if law.name in _OF_COUNTS:
-        return isinstance(law, Plain) and law.args[0].settled
-    return law.name in (*_ELLIPTICAL, "Dirichlet")
+    if not isinstance(law, Plain):
+        return False
+    return law.args[0].settled if law.family.total else law.family.elliptical or law.name == "Dirichlet"
 
 
 def marginal(law: Law, x: Node, seen: Array) -> tuple[Law, Node]:
@@ -34,7 +31,7 @@ def marginal(law: Law, x: Node, seen: Array) -> tuple[Law, Node]:
         return Mixture(law.weights, [part for part, _ in margins]), margins[0][1]
     assert isinstance(law, Plain)
     values = x.value[..., seen]
-    if law.name in _ELLIPTICAL:
+    if law.family.elliptical:
         *others, mu, scale = law.args
         return law.family(*others, _cells(mu, seen), _block(scale, seen, seen)), ops.data("", values)
     *trials, weights = law.args
@@ -57,17 +54,9 @@ def given_their_total(law: Law, x: Node, seen: Array) -> tuple[Law, Node]:
     return law.family(ops.data("", values.sum(axis=-1)), weights), ops.data("", values)
 
 
-def is_elliptical(law_name: str) -> bool:
-    return law_name in _ELLIPTICAL
-
-
-def counts_trials(law_name: str) -> bool:
-    return law_name in _OF_COUNTS
-
-
 def conditional(law: Law, x: Node, seen: Array) -> Law | None:
     """The law of the cells that are not `seen`, for each row of `x`; None unless it is elliptical."""
-    if not (isinstance(law, Plain) and law.name in _ELLIPTICAL):
+    if not (isinstance(law, Plain) and law.family.elliptical):
         return None
     *freedom, mu, scale = law.args
     known, across = _block(scale, seen, seen), _block(scale, ~seen, seen)

@@ -15,9 +15,6 @@ from bayesc.families import Plain
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.parameters.unconstrain import Change, Unconstrained
 
-# The families whose last two arguments are a location and a scale, of the unknown or of its logarithm.
-_LOCATION_AND_SCALE = ("Normal", "LogNormal", "MvNormal", "StudentT", "Cauchy", "Laplace", "Logistic")
-
 
 class _Effect(NamedTuple):
     """The effect that an unconstrained unknown stands for, with its prior, and the way back."""
@@ -26,8 +23,8 @@ class _Effect(NamedTuple):
     location: Node
     scale: Node
     unknown_of: Callable[[Node], Node]
-    log_slope: Node = ops.ZERO  # of the unknown by the effect
-    score: Node | None = None  # the slope of the prior's log density, if it is not Normal
+    log_jacobian: Node = ops.ZERO  # of the unknown by the effect
+    score: Node | None = None  # the gradient of the prior's log density, if it is not Normal
 
 
 class Latent(NamedTuple):
@@ -40,7 +37,7 @@ class Latent(NamedTuple):
 
 def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], Node]:
     """The latents, what each unknown becomes (in which its own node now means z), and the log density of that."""
-    latents, log_slopes = [], []
+    latents, log_jacobians = [], []
     moved: dict[Node, Node] = {}
     for position, change in enumerate(scale.changes):
         effect = _effect(change, scale, scale.changes[:position])
@@ -50,21 +47,21 @@ def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], N
         h, y = (ops.unknown(f"{z.attr}{setting}", z.shape) for setting in "hy")
         p = h + prior_precision
         centre = m + h * (y - m) / p
-        log_slope = ops.total(ops.broadcast(effect.log_slope - 0.5 * ops.log(p), z.shape))
-        moved[z], log_slope = substitute_all([effect.unknown_of(centre + z * p**-0.5), log_slope], moved)
-        log_slopes.append(log_slope)
+        log_jacobian = ops.total(ops.broadcast(effect.log_jacobian - 0.5 * ops.log(p), z.shape))
+        moved[z], log_jacobian = substitute_all([effect.unknown_of(centre + z * p**-0.5), log_jacobian], moved)
+        log_jacobians.append(log_jacobian)
         score = (m - effect.value) * prior_precision if effect.score is None else effect.score
         prior = substitute_all([ops.broadcast(x, z.shape) for x in (effect.value, prior_precision, score)], moved)
         latents.append(Latent(z, h, y, (effect.value - centre) * p**0.5, prior))
-    return latents, moved, ops.add(substitute(scale.log_density, moved), *log_slopes)
+    return latents, moved, ops.add(substitute(scale.log_density, moved), *log_jacobians)
 
 
 def _effect(change: Change, scale: Unconstrained, earlier: tuple[Change, ...]) -> _Effect | None:
     free, unknown, prior = change.free, change.unknown, change.free.prior
     if not isinstance(prior, Plain) or not prior.unknowns <= {other.free.name for other in earlier}:
         return None
-    untouched = free.lower is ops.ZERO if prior.name == "LogNormal" else is_infinite(free.lower)
-    if prior.name not in _LOCATION_AND_SCALE or not untouched or not is_infinite(free.upper):
+    untouched = free.lower is ops.ZERO if prior.family.support.lower == 0 else is_infinite(free.lower)
+    if not prior.family.location_and_scale or not untouched or not is_infinite(free.upper):
         return None
     *_, location, spread = prior.args
     if not spread.unknowns:

@@ -16,7 +16,6 @@ from bayesc.queries.values import Kind, kind_of
 _POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
 _IMAGES = {"complement": lambda x: 1 - x, "odds": lambda x: x / (1 - x), "exp": ops.exp, "log": ops.log}
 _KEYWORDS = {("sigma", "var"): 2, ("sigma", "precision"): -2, ("rate", "scale"): -1}  # each is a power of the other
-_ADDITIVE = ("Binomial", "Gamma", "NegativeBinomial", "Poisson")  # the first argument adds, if the others agree
 
 
 def law_of(node: Node, network: Network) -> Law | None:
@@ -153,7 +152,7 @@ def _of_total(node: Node, network: Network) -> Law | None:
         shapes = (ops.total(plain[0].args[0] * chosen) for chosen in (inside, ~inside))
         return Point(1) if inside.all() else families.BETA(*shapes)
     parts = [_general(law) for law in plain]
-    if not all(is_family(part, *_ADDITIVE) for part in parts):
+    if not all(part.family.additive for part in parts):
         return None
     args = [[_at(arg, x.shape, index) for arg in part.args] for part, (x, index) in zip(parts, picks, strict=True)]
     if len({(part.name, *rest) for part, (_, *rest) in zip(parts, args, strict=True)}) > 1:
