@@ -105,5 +105,7 @@ def test_bayes_rule_holds_for_each_listed_pair(spec, seed, formula, log_density)
         assert formula(pair["log_evidence"], **symbols) == pytest.approx(evidence, abs=1e-8)
 
     if pair["predictive"]:  # the evidence of a single row
+        if family.name == "Categorical":  # a lone 1 does not show whether the categories count from 0
+            model = bayesc.compile(f"{spec}; levels y = seq(0, 1)")
         first = model.fit({name: np.asarray(x).tolist() for name, x in (known | {"y": rows[:1]}).items()})
         assert log_density(law_of(pair["predictive"]), rows[0]) == pytest.approx(first.log_evidence, abs=1e-8)

@@ -6,10 +6,9 @@ import numpy as np
 
 from bayesc import families
 from bayesc.conjugacy.separate import split, with_last_axes
+from bayesc.conjugacy.squares import Square, affine_squares
 from bayesc.expr import Affine, Node, element_index, ops, substitute, variable_of
-from bayesc.plan.gaussian.squares import Square
 from bayesc.plan.part import Conditional, Step
-from bayesc.plan.rules.gaussian import affine_squares
 
 _MOST_NUMBERS = 10
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from bayesc import families
 from bayesc.conjugacy.kernels import matching
-from bayesc.conjugacy.kernels.registry import rules
+from bayesc.conjugacy.kernels.registry import fitting
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import split
+from bayesc.conjugacy.squares import affine_squares
 from bayesc.expr import Node, ops
 from bayesc.families import Domain, Family, Law, Plain
-from bayesc.plan.rules.gaussian import affine_squares
 
 
 class Conjugate(NamedTuple):
@@ -29,11 +29,10 @@ def conjugates(logs: Sequence[Node], variable: Node, domain: Domain) -> Iterator
         yield Conjugate(families.MV_NORMAL if domain.rank else families.NORMAL)
         return
     terms = matching.terms(pieces, variable, {variable.attr: domain[:2]})
-    wide = [k for k in rules() if k.support.kind == domain.kind and k.support.within(*domain[:2])[:2] == domain[:2]]
+    wide = fitting(terms, lambda kernel: kernel.covers(domain.kind, domain[:2]))
     for kernel in sorted(wide, key=lambda kernel: kernel.support[:2] != domain[:2]):
-        if not matching.misfits(terms, kernel):
-            blanks = [ops.unknown("", function.shape) for function in kernel.basis(ops, variable)]
-            yield Conjugate(kernel.posterior(*blanks, *[ops.ONE] * kernel.starts_at_bound).family, kernel)
+        blanks = [ops.unknown("", function.shape) for function in kernel.basis(ops, variable)]
+        yield Conjugate(kernel.posterior(*blanks, *[ops.ONE] * kernel.starts_at_bound).family, kernel)
 
 
 @np.errstate(all="ignore")

@@ -103,8 +103,7 @@ class _Explainer:
             return self._mixture(step, mixture)
         lines = write.density("kernel", names, given(step, set()), self._collected(step), names)
         laws = {name: law for name in names[:_MOST_SECTIONS] if (law := posteriors.best(name, closed=False))}
-        if names[0] in posteriors.subjects:
-            lines += write.formula("change of variable to", posteriors.subjects[names[0]])
+        lines += self._derivation(step)
         for i, (name, law) in enumerate(laws.items()):
             subject = posteriors.subjects.get(name, name)
             lines += write.law(
@@ -123,9 +122,15 @@ class _Explainer:
                 lines += write.law("marginal", name, closed, given(step, set()))
         return lines + numeric_lines.statistics(write, list(laws.values()))
 
+    def _derivation(self, step: Step) -> list[Line]:
+        lines = []
+        for words, formula in step.derivation.lines:
+            lines += [Line(words)] if formula is None else self.write.formula(words, formula)
+        return lines
+
     def _mixture(self, step: Step, mixture: Mixture) -> list[Line]:
         posteriors, write, (name,) = self.posteriors, self.write, step.names
-        lines = [Line("each component is updated on its own, and its weight is multiplied by its evidence")]
+        lines = self._derivation(step)
         parts = [part.map(posteriors.formula) for part in mixture.parts]
         for i, (weight, part) in enumerate(zip(relative_weights(mixture), parts, strict=True), 1):
             lines += write.law(f"component {i}", name, part, self.formal.given(step, part.unknowns))

@@ -2,25 +2,17 @@
 
 from functools import cached_property
 
-from bayesc.conjugacy.kernels.registry import rules
-from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.derive.blocks import block
 from bayesc.derive.formal import Formal, marginal
 from bayesc.expr import Dimension, Node, ops, substitute, walk
-from bayesc.expr.solve import undone
 from bayesc.families import Law, Mixture
 from bayesc.model.graph import ROWS, Graph
 from bayesc.notation.counts import RowMark, is_rows
 from bayesc.notation.text import Notation, Unwritable
 from bayesc.notation.tidy import Tidier, centred
 from bayesc.plan.part import Conditional, Step
-from bayesc.plan.rules.kernel import GAUSSIAN
 
 DIMENSION = ops.data("d", None)  # the length of one outcome
-
-
-def kernel_of(step: Step) -> Kernel | None:
-    return None if step.rule in (None, GAUSSIAN) else next((k for k in rules() if k.name == step.rule), None)
 
 
 def _lengths(symbols: list[Node], graph: Graph) -> dict[Node, Node]:
@@ -94,15 +86,8 @@ class Posteriors:
     @cached_property
     def subjects(self) -> dict[str, Node]:
         """What has a kernel's law, where that is a function of the variable: s^2, or pct / 100."""
-        return {name: subject for name, step in self.steps.items() if (subject := self._subject(step)) is not None}
-
-    def _subject(self, step: Step) -> Node | None:
-        kernel, quantity = kernel_of(step), self.graph.quantities.get(step.names[0])
-        if kernel is None or quantity is None or quantity.node is step.laws[0].node:
-            return None
-        if kernel.inner:
-            return kernel.inner(ops, quantity.node)
-        return undone(self.formal.definitions[quantity.node], step.laws[0].node, quantity.node)
+        subjects = {name: step.derivation.subject for name, step in self.steps.items() if name in self.graph.quantities}
+        return {name: subject for name, subject in subjects.items() if subject is not None}
 
     def _name_left_over(self, step: Step, symbol: Node) -> None:
         """The last entry of the block's QR factor is the root of its least sum of squares."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from bayesc.conjugacy.kernels import matching
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.derive.document import Line
-from bayesc.derive.posteriors import Posteriors, kernel_of
+from bayesc.derive.posteriors import Posteriors
 from bayesc.expr import Node, leaves, ops, substitute, variable_of
 from bayesc.families import Law
 from bayesc.model.graph import Observation, Quantity
@@ -95,7 +95,9 @@ class Writer:
     def _in_normal_form(self, pieces: list[Piece], names: Sequence[str]) -> list[Piece]:
         """As the rule saw them, so that any spelling shows the kernel."""
         step, quantity = self.posteriors.steps.get(names[0]), self.posteriors.graph.quantities[names[0]]
-        if not (kernel := step and kernel_of(step)) or (names[0] in self.posteriors.subjects and not kernel.inner):
+        if not (kernel := step and step.derivation.kernel) or (
+            names[0] in self.posteriors.subjects and not kernel.inner
+        ):
             return pieces
         terms = matching.terms(pieces, quantity.node, {names[0]: kernel.support[:2]})
         return [term.piece for term in terms if term.form != "1"]

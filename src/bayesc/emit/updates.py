@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bayesc.derive.formal import marginal
-from bayesc.derive.posteriors import Posteriors, kernel_of
+from bayesc.derive.posteriors import Posteriors
 from bayesc.emit import checks
 from bayesc.emit.checks import Check
 from bayesc.emit.samples import Declared, Grouping, Sample, Table, has_rows
@@ -101,7 +101,7 @@ class Updates:
         for step in (step for part in formal.parts for step in part.steps):
             quantities = [self.graph.quantities[name] for name in step.names]
             noise = [one.node for one in step.laws if one.node.attr not in step.names]
-            if kernel_of(step) or not noise or any(axis.columns for q in quantities for axis in q.axes):
+            if step.derivation.kernel or not noise or any(axis.columns for q in quantities for axis in q.axes):
                 continue
             joint = ops.concatenate([ops.reshape(formal.definitions[q.node], (q.node.size,)) for q in quantities])
             form = affine(joint, {z.attr for z in noise})

@@ -1,90 +1,86 @@
 """Integrates out whatever is conjugate given the rest, again and again. A closed form is this, run to the end."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from functools import partial
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 
-from bayesc.conjugacy.separate import Piece, split
+from bayesc.errors import ImproperError
 from bayesc.expr import Node, ops, substitute
-from bayesc.plan.cancellation import merged
 from bayesc.plan.part import Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian, kernel
+from bayesc.plan.rules.interface import Match, Miss, Rule, modules_with
+from bayesc.plan.rules.obstacles import as_shown
+
+
+def all_rules() -> list[Rule]:
+    return modules_with("match", "bayesc.plan.rules")
 
 
 class Collapse:
     """A problem, and the record of what has been integrated out of it."""
 
     def __init__(self, problem: Problem, families: Mapping[str, str]) -> None:
-        self.problem, self.steps = problem.copy(), list[Step]()
+        self._written, self.problem, self.steps = problem, problem.copy(), list[Step]()
         self._families = families  # of each variable, for the titles of steps
-        self._removed: list[tuple[list[Conditional], dict[Node, Node]]] = []
-        self._tried: dict[str, list[Factor]] = {}
+        self._matches: list[Match] = []
+        self._misses: dict[tuple[object, ...], Miss] = {}
+        self._last_tried: dict[str, tuple[Rule, list[str]]] = {}
 
     def run(self, blocks_first: bool = True, kept: Set[str] = frozenset()) -> "Collapse":
-        singles = partial(self.take_singles, lambda name: name not in kept)
-        moves: list[Callable[[], bool]] = [self.take_blocks, singles] if blocks_first else [singles, self.take_blocks]
-        while self.problem.free and any([move() for move in moves]):  # noqa: C419  (both moves must be made)
-            pass
+        """The other rules are imported and tried only once the two matchers take no more."""
+        matchers: list[Rule] = [gaussian, kernel] if blocks_first else [kernel, gaussian]
+
+        def take_by(rules: Iterable[Rule]) -> bool:
+            before = len(self.steps)
+            for rule in rules:
+                self.take(rule, filter(kept.isdisjoint, rule.candidates(self.problem)))
+            return len(self.steps) > before
+
+        while self.problem.free and (take_by(matchers) or take_by(r for r in all_rules() if r not in matchers)):
+            self._last_tried.clear()
         return self
 
-    def take_blocks(self) -> bool:
-        taken = False
-        for names in gaussian.find(self.problem):
-            factors = self.problem.holding(names)
-            pieces, rest = _take_apart(factors, frozenset(names))
-            if block := gaussian.integrate(self.problem, names, pieces):
-                definitions = {self.problem.free[name].node: node for name, node in block.definitions.items()}
-                self._replace(names, kernel.GAUSSIAN, factors, rest, block.log_masses, block.conditionals, definitions)
-                taken = True
-        return taken
+    def take(self, rule: Rule, candidates: Iterable[list[str]]) -> None:
+        for names in candidates:
+            self._last_tried |= dict.fromkeys(names, (rule, names))
+            if isinstance(found := self._match(rule, self.problem, names), Match):
+                self._replace(names, found)
 
-    def take_singles(self, wanted: Callable[[str], bool] = lambda name: True) -> bool:
-        taken = False
-        bounding = {name for free in self.problem.free.values() for name in free.lower.unknowns | free.upper.unknowns}
-        for name, free in reversed(list(self.problem.free.items())):
-            factors = self.problem.holding([name])
-            if not wanted(name) or name in bounding or self._tried.get(name) == factors:
-                continue
-            self._tried[name] = factors
-            mixed = [f for f in factors if f.is_prior and f.sources == (name,) and kernel.is_mixed(free.prior)]
-            if kernel.is_mixed(free.prior) and not mixed:
-                continue
-            pieces, rest = _take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
-            if found := kernel.integrate(self.problem, free, pieces):
-                integral, beside = found
-                variable = ops.unknown(f"{name}.inner", free.node.shape) if integral.outer else free.node
-                definitions = {free.node: integral.outer(ops, variable)} if integral.outer else {}
-                log_mass = ops.broadcast(integral.log_mass, free.node.shape[: free.node.ndim - free.domain.rank])
-                conditionals = [Conditional(variable, integral.law)]
-                own = [factor for factor in rest if factor.sources == (name,)]
-                log_masses = [*merged([log_mass, *(factor.node for factor in own)], free.prior, integral.law), *beside]
-                rest = [factor for factor in rest if factor not in own]
-                self._replace([name], integral.rule, factors, rest, log_masses, conditionals, definitions)
-                taken = True
-        return taken
+    def obstacle(self, name: str) -> Step:
+        """From the model as written if it has one; else the unknown was conjugate only until others went."""
+        rule, names = self._last_tried.get(name, (kernel, [name]))
+        for problem in (self._written, self.problem):
+            factors = tuple(sorted(problem.holding([name]), key=lambda factor: name not in factor.sources))
+            with suppress(ImproperError):  # the engine that serves it says so
+                if isinstance(found := self._match(rule, problem, names), Miss) and (misfits := found.misfits()):
+                    factor, piece = misfits[0]
+                    return Step((name,), obstacle=as_shown(piece), source=factor.sources[0], factors=factors)
+        return Step((name,), factors=factors)
 
-    def _replace(
-        self,
-        names: Sequence[str],
-        rule: str,
-        factors: list[Factor],
-        rest: list[Factor],
-        log_masses: list[Node],
-        conditionals: list[Conditional],
-        definitions: dict[Node, Node],
-    ) -> None:
-        sources = tuple(dict.fromkeys(source for factor in factors for source in factor.sources))
+    def _match(self, rule: Rule, problem: Problem, names: list[str]) -> Match | Miss:
+        question = (rule, *names, *problem.holding(names))
+        found = self._misses.get(question) or rule.match(problem, names)
+        if isinstance(found, Miss):
+            self._misses[question] = found
+        return found
+
+    def _replace(self, names: list[str], match: Match) -> None:
+        factors = tuple(self.problem.holding(names))
+        sources = dict.fromkeys(source for factor in factors for source in factor.sources)
         children = [source for source in sources if source not in names]
         for factor in factors:
             self.problem.remove(factor)
-        for factor in [*rest, *(Factor(node, (*children, *names)) for node in log_masses)]:
+        for factor in [*match.rest, *(Factor(node, (*children, *names)) for node in match.log_masses)]:
             self.problem.add(factor)
         for name in names:
             del self.problem.free[name]
         priors, likelihoods = (dict.fromkeys(self._families[name] for name in group) for group in (names, children))
         title = f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")
-        self.steps.append(Step(tuple(names), rule, title, factors=tuple(factors), laws=tuple(conditionals)))
-        self._removed.append((conditionals, definitions))
+        laws = tuple(match.conditionals)
+        self.steps.append(
+            Step(tuple(names), match.rule, title, factors=factors, laws=laws, derivation=match.derivation)
+        )
+        self._matches.append(match)
 
     def part(self) -> Part:
         """What is left; then what was integrated out, in the order in which it can be drawn."""
@@ -94,9 +90,9 @@ class Collapse:
         def resolved(node: Node) -> Node:
             return substitute(node, definitions) if node.unknowns and definitions else node
 
-        for own_conditionals, own_definitions in reversed(self._removed):
-            conditionals += [Conditional(c.node, c.law.map(resolved)) if definitions else c for c in own_conditionals]
-            definitions |= {variable: resolved(node) for variable, node in own_definitions.items()}
+        for match in reversed(self._matches):
+            conditionals += [Conditional(c.node, c.law.map(resolved)) if definitions else c for c in match.conditionals]
+            definitions |= {variable: resolved(node) for variable, node in match.definitions.items()}
         return Part(
             tuple(self.problem.free.values()),
             ops.add(*(ops.total(factor.node) for factor in self.problem.factors)),
@@ -105,15 +101,3 @@ class Collapse:
             warnings=tuple(dict.fromkeys(self.problem.warnings)),
             escapes=tuple(self.problem.escapes),
         )
-
-
-def _take_apart(factors: list[Factor], names: frozenset[str]) -> tuple[list[Piece], list[Factor]]:
-    """The pieces that hold the unknowns, and what else the factors hold."""
-    pieces, rest = [], []
-    for factor in factors:
-        for piece in split(factor.node, names):
-            if piece.function is ops.ONE:
-                rest.append(Factor(piece.node, factor.sources))
-            else:
-                pieces.append(piece)
-    return pieces, rest

@@ -7,11 +7,10 @@ from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute
 from bayesc.families import Truncated
 from bayesc.plan import densities, elements
-from bayesc.plan.collapse import Collapse
+from bayesc.plan.collapse import Collapse, all_rules
 from bayesc.plan.part import Free, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import spikes
-from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
 
 GRID_DIMENSIONS = 3
@@ -27,14 +26,14 @@ class Component:
         if self._separate_spikes(collapse):
             return self.parts(collapsing)
         left = collapse.problem
-        misses = [obstacle(name, self.problem, left) for name in left.free] if collapsing else []
+        misses = [collapse.obstacle(name) for name in left.free] if collapsing else []
         steps = (*collapse.steps, *misses)
         if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
             return apart
         part = replace(self._finished(collapse), steps=steps)
-        if left.free and collapse.steps:
-            part = replace(part, for_sampler=self._for_gradients())
-        return [tabulated(_with_labels_summed(part)) if part.free else part]
+        if not part.free:
+            return [part]
+        return [tabulated(_with_labels_summed(replace(part, for_sampler=self._for_sampler(collapse.steps))))]
 
     def _fresh(self) -> Collapse:
         return Collapse(self.problem, self.families)
@@ -49,14 +48,17 @@ class Component:
         # A Gaussian block can tie together unknowns that were each conjugate before it went.
         return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 
-    def _for_gradients(self) -> Part:
-        """Only whole layers of groups pay: the sampler loses dimensions, and meets a density as simple as before."""
-        free = self.problem.free
-        parents = frozenset().union(*(other.prior.unknowns for other in free.values()))
-        layers = {name for name, one in free.items() if one.node.size > 1 and one.domain.lower == 0} - parents
-        collapse = self._fresh()
-        collapse.take_singles(layers.__contains__)
-        return self._for_gradients() if self._separate_spikes(collapse) else self._finished(collapse)
+    def _for_sampler(self, steps: list[Step]) -> Part | None:
+        """None if each of the steps taken pays under NUTS too."""
+        paying = {tuple(names) for rule in all_rules() for names in rule.for_sampler(self.problem)}
+        if all(step.names in paying for step in steps):
+            return None
+        while True:
+            collapse = self._fresh()
+            for rule in all_rules():
+                collapse.take(rule, rule.for_sampler(collapse.problem))
+            if not self._separate_spikes(collapse):
+                return self._finished(collapse)
 
     def _by_element(self, collapsing: bool, steps: tuple[Step, ...]) -> list[Part] | None:
         """A part for each element, and a last one that puts the vectors together again."""

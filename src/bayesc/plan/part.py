@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.errors import Span
 from bayesc.expr import Node
 from bayesc.families import Domain, Law
@@ -46,6 +48,14 @@ class Conditional:
     law: Law
 
 
+class Derivation(NamedTuple):
+    """What a rule tells `explain`, beside its laws."""
+
+    lines: tuple[tuple[str, Node | None], ...] = ()  # words, and the formula that follows them
+    kernel: Kernel | None = None
+    subject: Node | None = None  # what has the law, where that is a function of the unknown: s^2, or pct / 100
+
+
 @dataclass(frozen=True)
 class Step:
     """One decision, for `explain`: `names` were integrated out by `rule`, or else `obstacle` fits no kernel."""
@@ -57,6 +67,7 @@ class Step:
     source: str = ""  # the variable in whose density the obstacle stands
     factors: tuple[Factor, ...] = ()  # all that held the names
     laws: tuple[Conditional, ...] = ()  # what a rule made of them, before any definition is written in
+    derivation: Derivation = field(default_factory=Derivation)
 
     @property
     def reason(self) -> str:

@@ -11,8 +11,10 @@ from bayesc import families
 from bayesc.conjugacy.jeffreys.allowed import allowed, has_symbols
 from bayesc.conjugacy.jeffreys.information import information, log_likelihood_pieces
 from bayesc.conjugacy.kernels import matching
-from bayesc.conjugacy.kernels.table import BUILT_IN
+from bayesc.conjugacy.kernels.registry import fitting
+from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel
 from bayesc.conjugacy.separate import split, with_last_axes
+from bayesc.conjugacy.squares import affine_squares
 from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import is_dense, to_node, to_tree
 from bayesc.errors import SpecError
@@ -102,7 +104,7 @@ def _by_determinant(variable: Node, laws: Sequence[Law]) -> Law | None:
     support = kernels[0].support
     pieces = [piece for law in laws for piece in log_likelihood_pieces(law, variable)]
     terms = matching.terms(pieces, variable, {variable.attr: (support.lower, support.upper)})
-    if all(matching.misfits(terms, kernel) for kernel in kernels):
+    if not any(fitting(terms, kernels.__contains__)):  # the determinants below hold for these bases alone
         raise _refusal(variable, "the determinant of its information has no closed form")
     size = variable.shape[-1]
     if support.shares:  # the information is diag(1 / p)
@@ -118,11 +120,8 @@ def _is_quadratic(law: Law, variable: Node) -> bool:
     """Whether the variable only shifts a quadratic form, whose curvature is constant."""
     if not law.domain.rank:
         return False
-    functions = [piece.function for piece in log_likelihood_pieces(law, variable)]
-    return all(
-        f.op == "mahalanobis" and variable.attr not in f.args[1].unknowns and affine(f.args[0], variable.unknowns)
-        for f in functions
-    )
+    squares = affine_squares(log_likelihood_pieces(law, variable), variable.unknowns)
+    return squares is not None and all(square.covariance is not None for square, _ in squares)
 
 
 def _shares(variable: Node, child: Child, ends: Interval) -> list[_Share]:
@@ -211,15 +210,18 @@ def _without_abs(log_density: Node, variable: Node, ends: Interval) -> Node:
 def _normalised(variable: Node, log_density: Node, ends: Interval, independent: bool) -> Law:
     """A family if it is one, else with its mass found by quadrature, else improper."""
     terms = matching.terms(split(log_density, variable.unknowns), variable, {variable.attr: ends})
-    on_support = [k for k in BUILT_IN if k.support[:2] == ends and not (k.support.rank or k.starts_at_bound or k.inner)]
-    kernels = [kernel for kernel in on_support if not matching.misfits(terms, kernel)]
-    for kernel in kernels:
+
+    def is_on_support(kernel: Kernel) -> bool:
+        return kernel.support[:2] == ends and not (kernel.support.rank or kernel.starts_at_bound or kernel.inner)
+
+    kernel = None  # if one fits with its arguments out of their domains, the prior is improper
+    for kernel in fitting(terms, is_on_support):
         law = kernel.posterior(*map(ops.core, matching.coefficients(terms, kernel, variable)))
         domains = zip(law.args, law.family.arguments.values(), strict=True)
         if all(argument.settled and domain.contains(argument.value).all() for argument, domain in domains):
             return law.map(_as_number)
     known = independent and log_density.unknowns == variable.unknowns and not has_symbols(log_density)
-    mass = _log_mass(variable, log_density, ends) if known and not kernels else None
+    mass = _log_mass(variable, log_density, ends) if known and kernel is None else None
     whole = log_density if mass is None else log_density - mass
     return Derived(lambda x: substitute(whole, {variable: x}), *ends, proper=mass is not None)
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.conjugacy.kernels.table import BUILT_IN, Kernel
+from bayesc.conjugacy.kernels.registry import kernels
+from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import (
     Array,
@@ -118,5 +119,5 @@ def _seems_to_fit(change: Change, functions: list[Node]) -> bool:
 
 
 def _kernels_on(from_a_bound: bool, upper: float) -> list[Kernel]:
-    plain = [kernel for kernel in BUILT_IN if not (kernel.inner or kernel.support.rank)]
+    plain = [kernel for kernel in kernels() if not (kernel.inner or kernel.support.rank)]
     return [k for k in plain if k.support[:2] == (0, upper) and k.starts_at_bound == from_a_bound]

@@ -7,7 +7,7 @@ kernel is not among them, because a basis of x and x^2 would expand its squares:
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from bayesc.expr import Node, derivative, ops
+from bayesc.expr import Interval, Node, derivative, ops
 from bayesc.families import OPEN_UNIT, POSITIVE, POSITIVE_DEFINITE, REAL, SIMPLEX, Domain, Math, Plain, Value, named
 
 
@@ -21,6 +21,10 @@ class Kernel(NamedTuple):
     starts_at_bound: bool = False  # its support starts where prior and data put it: `posterior` takes that bound last
     inner: Callable[[Math, Value], Value] | None = None  # an increasing function of the unknown has that posterior,
     outer: Callable[[Math, Value], Value] | None = None  # and this is its inverse
+
+    def covers(self, kind: str, ends: Interval) -> bool:
+        """Whether its support holds every value of that kind between the ends."""
+        return self.support.kind == kind and self.support.lower <= ends[0] and ends[1] <= self.support.upper
 
     def log_density(self, x: Node, posterior: Plain) -> Node:
         """Of the unknown itself."""

@@ -12,12 +12,11 @@ import numpy as np
 
 from bayesc import families
 from bayesc.conjugacy.kernels.matching import collect
-from bayesc.conjugacy.separate import with_last_axes
+from bayesc.conjugacy.squares import Square, Squares
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
 from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.families import Plain
 from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
-from bayesc.plan.gaussian.squares import Square
 from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional
 
@@ -29,14 +28,14 @@ class Block(NamedTuple):
     information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
 
 
-def integrate_one(
-    variable: Node, squares: Sequence[tuple[Square, Affine]], tilt: Node = ops.ZERO
-) -> tuple[Node, Plain] | None:
+def integrate_one(variable: Node, squares: Squares, tilt: Node = ops.ZERO) -> tuple[Node, Plain] | None:
     """The log integral for each element, and the law, if the elements are independent. `tilt` multiplies x itself."""
     if not group_effects([variable], _forms(squares)):
         return None
     shared, weights = shared_scale(squares, [variable], tilt is ops.ZERO)
-    rows = [_rows(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)]
+    rows = [
+        residuals_of(square, form, w, [variable], [], 0) for (square, form), w in zip(squares, weights, strict=True)
+    ]
     rows, pivot = project(rows, 0, variable, (), tilt)
     left = ops.add(*(collect(ops.broadcast(r.weight * r.rest**2, r.shape), r.leaf) for r in rows if r.leaf is not None))
     log_mass = LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared) + shared * left)
@@ -44,45 +43,17 @@ def integrate_one(
     return log_mass, families.NORMAL(-pivot.rest, pivot.precision**-0.5 * shared**-0.5)
 
 
-def integrate_vector(variable: Node, squares: Sequence[tuple[Square, Affine]]) -> Block | None:
-    """For a mean whose squares share one unknown covariance, which stays whole for a Wishart kernel to find."""
-    covariance = squares[0][0].covariance
-    if covariance is None or covariance.ndim > 2 or any(square.covariance is not covariance for square, _ in squares):
-        return None
-    if not group_effects([variable], _forms(squares)) or not all(_is_coordinatewise(form) for _, form in squares):
-        return None
-    shared, weights = shared_scale(squares, [], True)
-    rows = [
-        _rows(
-            square._replace(shape=square.shape + covariance.shape[-1:]), form, with_last_axes(w, 1), [variable], [], 0
-        )
-        for (square, form), w in zip(squares, weights, strict=True)
-    ]
-    rows, pivot = project(rows, 0, variable, ())
-    precision = _first(pivot.precision)
-    log_masses = [
-        ops.broadcast(-0.5 * shared * _first(r.weight) * ops.mahalanobis(r.rest, covariance), r.shape[:-1])
-        for r in rows
-    ]
-    spread_out = LOG_ROOT_TWO_PI - 0.5 * (ops.log(precision) + ops.log(shared))
-    log_masses.append(variable.shape[-1] * spread_out + 0.5 * ops.logdet(covariance))
-    if not precision.shape:
-        law = families.MV_NORMAL(-pivot.rest, covariance / shared / precision)
-        return Block(log_masses, [Conditional(variable, law)], {}, [])
-    noise = ops.unknown(f"{variable.attr}.noise", variable.shape)  # so that every group has the one covariance
-    law = families.MV_NORMAL(ops.broadcast(0, variable.shape[-1:]), covariance / shared)
-    definition = with_last_axes(precision**-0.5, 1) * noise - pivot.rest
-    return Block(log_masses, [Conditional(noise, law)], {variable.attr: definition}, [])
-
-
-def work(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]]) -> int:
+def work(variables: Sequence[Node], squares: Squares) -> int:
     """About how many numbers the dense part of the block holds."""
     local = [x for level in levels_of(variables, _forms(squares)) for x in level.variables]
     return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
 
 
-def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, Affine]], integers: Set[str]) -> Block:
+def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[str]) -> Block:
     """`integers` names the unknowns that take only integer values."""
+    if len(variables) == 1 and (alone := integrate_one(variables[0], squares)):
+        x, (log_mass, law) = variables[0], alone
+        return Block([ops.broadcast(log_mass, x.shape)], [Conditional(x, law)], {}, [(law.args[1] ** -2,) * 2])
     levels = levels_of(variables, _forms(squares))
     local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
@@ -92,7 +63,8 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     width = sum(x.size for x in dense)
     tail = (width + 1,) if dense else ()
     rows = [
-        _rows(square, form, w, in_turn, dense, len(local)) for (square, form), w in zip(squares, weights, strict=True)
+        residuals_of(square, form, w, in_turn, dense, len(local))
+        for (square, form), w in zip(squares, weights, strict=True)
     ]
     original = rows
 
@@ -137,11 +109,6 @@ def integrate_block(variables: Sequence[Node], squares: Sequence[tuple[Square, A
     return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
 
 
-def _first(alike: Node) -> Node:
-    """Of values that are the same along their last axis."""
-    return ops.subscript(alike, (..., 0)) if alike.shape else alike
-
-
 def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
     """Each variable by name, from an array that holds them end to end."""
     pairs = zip(variables, _starts(variables), strict=True)
@@ -152,16 +119,8 @@ def _starts(variables: Sequence[Node]) -> list[int]:
     return np.cumsum([0, *(x.size for x in variables[:-1])]).tolist()
 
 
-def _forms(squares: Sequence[tuple[Square, Affine]]) -> list[Affine]:
+def _forms(squares: Squares) -> list[Affine]:
     return [form for _, form in squares]
-
-
-def _is_coordinatewise(form: Affine) -> bool:
-    """Whether coordinate i of the residual is the same multiple of coordinate i of the unknown, for every i."""
-    ((leaf, slope),) = form.slopes.items()
-    size, index = variable_of(leaf).shape[-1:], element_index(leaf, leaf.shape)
-    aligned = bool(size) and leaf.shape[-1:] == size and (index % size[0] == np.arange(size[0])).all()
-    return bool(aligned) and slope.shape[-1:] in ((), (1,))
 
 
 def _at(values: Node, leaf: Node | None) -> Node:
@@ -171,7 +130,7 @@ def _at(values: Node, leaf: Node | None) -> Node:
     return gather(ops.broadcast(values, leaf.args[0].shape), leaf.args[1])
 
 
-def shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
+def shared_scale(squares: Squares, local: list[Node], wanted: bool) -> tuple[Node, list[Node]]:
     """The unknown factor of every precision, and the rest of each. It may differ by group if all variables do."""
     leaves = [next((leaf for x in local for leaf in mentions(form, x)), None) for _, form in squares]
     factors = [ops.factors_of(ops.core(square.weight)) for square, _ in squares]
@@ -189,7 +148,7 @@ def shared_scale(squares: Sequence[tuple[Square, Affine]], local: list[Node], wa
     ]
 
 
-def _rows(
+def residuals_of(
     square: Square, form: Affine, weight: Node, in_turn: list[Node], dense: list[Node], grouped: int
 ) -> Residuals:
     """The first `grouped` of the variables taken in turn are group effects; 0 stands for a lone variable."""

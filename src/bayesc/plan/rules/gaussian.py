@@ -1,25 +1,29 @@
 """Finds the blocks of unknowns that are jointly Gaussian given the others, and integrates them out."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.separate import Piece, split, with_last_axes
+from bayesc.conjugacy.squares import affine_squares, square_of
 from bayesc.errors import ImproperError
-from bayesc.expr import Affine, Node, Program, affine, ops, walk
+from bayesc.expr import Node, Program, affine, ops, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian import dense, matrix
-from bayesc.plan.gaussian.squares import Square, square_of
-from bayesc.plan.part import Conditional, Free
+from bayesc.plan.part import Free
 from bayesc.plan.problem import Problem
+from bayesc.plan.rules.interface import Match, Miss, modules_with, take_apart
 
-_MOST_WORK = 60_000_000  # entries of the dense part; past it the block is left to the sampler
+NAME = "Normal"
+
+_LITTLE_WORK = 10_000  # up to which importing another back end would take longer than the dense one does
+_MOST_WORK = 60_000_000  # numbers that a back end holds; past it the block is left to the sampler
 _SINGULAR = 1e-25  # the share of a precision that rounding alone can leave
 
 
-def find(problem: Problem) -> list[list[str]]:
+def candidates(problem: Problem) -> list[list[str]]:
     names = {name for name, free in problem.free.items() if _may_be_gaussian(free)}
     residuals: list[Node] = []
     for factor in problem.holding([name for name in problem.free if name in names]):
@@ -33,6 +37,11 @@ def find(problem: Problem) -> list[list[str]]:
             names -= _in_the_way(residual, names, problem)
     ordered = [name for name in problem.free if name in names]
     return connected(ordered, (residual.unknowns & names for residual in residuals))
+
+
+def for_sampler(problem: Problem) -> list[list[str]]:
+    """None: a factorisation for each gradient costs more than the dimensions that it saves."""
+    return []
 
 
 def connected(names: Sequence[str], links: Iterable[Iterable[str]]) -> list[list[str]]:
@@ -70,50 +79,32 @@ def _in_the_way(residual: Node, names: set[str], problem: Problem) -> set[str]:
     return set(present) - kept
 
 
-def affine_squares(pieces: Iterable[Piece], names: Set[str]) -> list[tuple[Square, Affine]] | None:
-    """None unless each piece is a square, with a residual that is affine in the unknowns and nothing else of them."""
-    found = []
-    for piece in pieces:
-        square = square_of(piece, names)
-        if square is None or square.scale is not ops.ONE or (form := affine(square.residual, names)) is None:
-            return None
-        if square.covariance is not None and not names.isdisjoint(square.covariance.unknowns):
-            return None
-        found.append((square, form))
-    return found
+def match(problem: Problem, names: list[str]) -> Match | Miss:
+    pieces, rest = take_apart(problem.holding(names), frozenset(names))
+    if (block := _integrate(problem, names, pieces)) is None:
+        return Miss()
+    if not all(problem.free[name].prior.proper for name in names) and _is_singular(block, problem):
+        raise _improper(names)
+    definitions = {problem.free[name].node: node for name, node in block.definitions.items()}
+    return Match(NAME, block.log_masses, block.conditionals, definitions, rest)
 
 
-def integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense.Block | None:
-    variables, block = [problem.free[name].node for name in names], frozenset(names)
-    squares = affine_squares(pieces, block)
+def _integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense.Block | None:
+    variables, squares = [problem.free[name].node for name in names], affine_squares(pieces, set(names))
+    if squares == []:
+        raise _improper(names)
+    if squares and any(square.covariance is not None for square, _ in squares):
+        if alike := matrix.integrate(variables, squares):
+            return alike
+        squares = affine_squares(map(_whitened, pieces), set(names))
     if squares is None:
         return None
-    if not squares:
-        raise _improper(names)
-    if len(names) == 1 and (whole := dense.integrate_vector(variables[0], squares)):
-        return whole
-    if alike := matrix.integrate(variables, squares):
-        return alike
-    whitened = (
-        affine_squares(map(_whitened, pieces), block) if any(s.covariance is not None for s, _ in squares) else squares
-    )
-    if whitened is None or dense.work(variables, whitened) > _MOST_WORK:
-        return None
-    if len(names) == 1 and (alone := dense.integrate_one(variables[0], whitened)):
-        log_mass, law = alone
-        precision = law.args[1] ** -2
-        found = dense.Block(
-            [ops.broadcast(log_mass, variables[0].shape)],
-            [Conditional(variables[0], law)],
-            {},
-            [(precision, precision)],
-        )
-    else:
-        integers = {name for name, free in problem.free.items() if free.domain.discrete}
-        found = dense.integrate_block(variables, whitened, integers)
-    if not all(problem.free[name].prior.proper for name in names) and _is_singular(found, problem):
-        raise _improper(names)
-    return found
+    work = {dense: dense.work(variables, squares)}
+    if work[dense] > _LITTLE_WORK:
+        work = {one: one.work(variables, squares) for one in modules_with("integrate_block", "bayesc.plan.gaussian")}
+    back_end = min(work, key=work.__getitem__)
+    integers = {name for name, free in problem.free.items() if free.domain.discrete}
+    return back_end.integrate_block(variables, squares, integers) if work[back_end] <= _MOST_WORK else None
 
 
 def _whitened(piece: Piece) -> Piece:
@@ -128,7 +119,7 @@ def _whitened(piece: Piece) -> Piece:
 
 def _is_singular(block: dense.Block, problem: Problem) -> bool:
     roots = [node for pair in block.information for node in pair]
-    if any(map(has_symbols, roots)):
+    if not roots or any(map(has_symbols, roots)):
         return False
     values = Program(roots)(problem.probes((node for node in walk(roots) if node.op == "unknown"), 1))
     return any(np.any(~(left > _SINGULAR * whole)) for left, whole in zip(values[::2], values[1::2], strict=True))

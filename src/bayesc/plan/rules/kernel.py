@@ -2,25 +2,30 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 from bayesc import families
 from bayesc.conjugacy.kernels import matching, substitution
 from bayesc.conjugacy.kernels.matching import Term
-from bayesc.conjugacy.kernels.registry import rules
+from bayesc.conjugacy.kernels.registry import fitting
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import Piece, is_normal, split
+from bayesc.conjugacy.squares import affine_squares
 from bayesc.errors import ImproperError
 from bayesc.expr import Interval, Node, affine, leaves, ops, substitute, variable_of
+from bayesc.expr.solve import undone
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.nodes import greater, is_always, is_infinite, is_never, lesser
+from bayesc.plan.cancellation import merged
 from bayesc.plan.gaussian import dense
-from bayesc.plan.part import Free
+from bayesc.plan.part import Conditional, Derivation, Factor, Free
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.gaussian import affine_squares
+from bayesc.plan.rules import gaussian
+from bayesc.plan.rules.interface import Match, Miss, take_apart
+from bayesc.plan.rules.obstacles import nearest_misfits
 
-GAUSSIAN = "Normal"
+_BY_COMPONENT = "each component is updated on its own, and its weight is multiplied by its evidence"
 
 
 class Integral(NamedTuple):
@@ -28,19 +33,52 @@ class Integral(NamedTuple):
     log_mass: Node  # for each element of the unknown
     law: Law
     outer: Callable[..., Node] | None = None  # the unknown is this function of a variable with that law
+    kernel: Kernel | None = None
 
 
 Integrator = Callable[[Free, list[Piece]], Integral | None]
 Integrated = tuple[Integral, list[Node]]  # with what the pieces hold beside the unknown
 
 
-def integrate(problem: Problem, free: Free, pieces: list[Piece]) -> Integrated | None:
-    """`pieces` hold the unknown, and leave out a prior that is a mixture."""
-    if free.domain.discrete:
-        return None
-    if found := _over_prior(free, pieces, _by_squares):
-        return found, []
-    return _by_rules(free, pieces, problem.ranges) or _by_substitution(free, pieces, problem.ranges)
+def candidates(problem: Problem) -> list[list[str]]:
+    """Children before their parents. An unknown that bounds another must stay."""
+    bounding = {name for free in problem.free.values() for name in free.lower.unknowns | free.upper.unknowns}
+    return [[name] for name in reversed(problem.free) if name not in bounding]
+
+
+def for_sampler(problem: Problem) -> list[list[str]]:
+    """Only whole layers of groups pay: the sampler loses dimensions, and meets a density as simple as before."""
+    parents = frozenset().union(*(free.prior.unknowns for free in problem.free.values()))
+    layers = {name for name, free in problem.free.items() if free.node.size > 1 and free.domain.lower == 0} - parents
+    return [names for names in candidates(problem) if names[0] in layers]
+
+
+def match(problem: Problem, names: list[str]) -> Match | Miss:
+    free, factors = problem.free[names[0]], problem.holding(names)
+    miss = Miss(partial(nearest_misfits, problem, free, factors))
+    mixed = [f for f in factors if f.is_prior and f.sources == (free.name,) and is_mixed(free.prior)]
+    if free.domain.discrete or (is_mixed(free.prior) and not mixed):
+        return miss
+    pieces, rest = take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
+    if integral := _over_prior(free, pieces, _by_squares):
+        return _as_match(free, integral, [], rest)
+    found = _by_kernels(free, pieces, problem.ranges) or _by_substitution(free, pieces, problem.ranges)
+    return _as_match(free, *found, rest) if found else miss
+
+
+def _as_match(free: Free, integral: Integral, beside: list[Node], rest: list[Factor]) -> Match:
+    variable, definitions, kernel = free.node, {}, integral.kernel
+    derivation = Derivation(((_BY_COMPONENT, None),) if is_mixed(free.prior) else (), kernel)
+    if integral.outer and kernel:
+        variable = ops.unknown(f"{free.name}.inner", free.node.shape)
+        definitions[free.node] = outer = integral.outer(ops, variable)
+        subject = kernel.inner(ops, free.node) if kernel.inner else undone(outer, variable, free.node)
+        derivation = Derivation((("change of variable to", subject),) if subject is not None else (), kernel, subject)
+    log_mass = ops.broadcast(integral.log_mass, free.node.shape[: free.node.ndim - free.domain.rank])
+    own = [factor for factor in rest if factor.sources == (free.name,)]
+    log_masses = [*merged([log_mass, *(factor.node for factor in own)], free.prior, integral.law), *beside]
+    others = [factor for factor in rest if factor not in own]
+    return Match(integral.rule, log_masses, [Conditional(variable, integral.law)], definitions, others, derivation)
 
 
 def _by_substitution(free: Free, pieces: list[Piece], ranges: Mapping[str, Interval]) -> Integrated | None:
@@ -50,7 +88,7 @@ def _by_substitution(free: Free, pieces: list[Piece], ranges: Mapping[str, Inter
         return None
     for change in substitution.changes(pieces, free.node, (float(ends[0].value), float(ends[1].value))):
         inner = replace(free, lower=ops.number(change.ends[0]), upper=ops.number(change.ends[1]))
-        found = _by_rules(inner, change.pieces(pieces, free.node), {**ranges, free.name: change.ends})
+        found = _by_kernels(inner, change.pieces(pieces, free.node), {**ranges, free.name: change.ends})
         if found and not (found[0].outer or isinstance(found[0].law, Truncated) or _overflows(found[0].law)):
             return found[0]._replace(outer=change.outer), found[1]
     return None
@@ -62,10 +100,10 @@ def _overflows(law: Law) -> bool:
     return beyond.settled and bool((beyond.value > -40).any())
 
 
-def _by_rules(free: Free, pieces: list[Piece], ranges: Mapping[str, Interval]) -> Integrated | None:
+def _by_kernels(free: Free, pieces: list[Piece], ranges: Mapping[str, Interval]) -> Integrated | None:
     # The plain pieces alone rule out most unknowns, and need no algebra.
     plain = matching.terms([p for p in pieces if is_normal(p.function, free.node.unknowns)], free.node, ranges)
-    if all(matching.misfits(plain, kernel) for kernel in rules()):
+    if not any(fitting(plain)):
         return None
     terms = matching.terms(pieces, free.node, ranges)
     bound = [term for term in terms if term.form != "1"]
@@ -105,8 +143,8 @@ def _over_prior(free: Free, pieces: list[Piece], integrator: Integrator) -> Inte
     total = reduce(ops.logaddexp, logs)
     law = Mixture([ops.apply("exp", log - total) for log in logs], [integral.law for integral in integrals])
     kept = mixture.log_mass(prior.lower, prior.upper) if isinstance(prior, Truncated) else 0
-    rule = next((integral.rule for integral in integrals if integral.rule), "Point")
-    return Integral(rule, total - kept, law)
+    first = next((integral for integral in integrals if not isinstance(integral.law, Point)), integrals[0])
+    return first._replace(log_mass=total - kept, law=law)
 
 
 def _component(free: Free, law: Law, pieces: list[Piece], integrator: Integrator) -> Integral | None:
@@ -132,7 +170,7 @@ def _at_point(free: Free, point: Point, pieces: list[Piece]) -> Integral | None:
             return None
         value = substitute(piece.node, {free.node: ops.broadcast(point.value, free.node.shape)})
         totals.append(matching.collect(value, mentions[0] if free.node.shape else free.node))
-    return Integral("", ops.add(*totals), point)
+    return Integral("Point", ops.add(*totals), point)
 
 
 def _by_squares(free: Free, pieces: list[Piece]) -> Integral | None:
@@ -148,15 +186,13 @@ def _by_squares(free: Free, pieces: list[Piece]) -> Integral | None:
     found = dense.integrate_one(free.node, squares, tilt)
     if found is None or not _is_valid(found[1]):
         return None
-    return _confined(GAUSSIAN, *found, free.lower, free.upper)
+    return _confined(gaussian.NAME, *found, free.lower, free.upper)
 
 
 def _by_kernel(free: Free, terms: Sequence[Term]) -> Integral | None:
-    """By a rule on just the unknown's support if there is one, and otherwise by one that must be truncated."""
+    """By a kernel on just the unknown's support if there is one, and otherwise by one that must be truncated."""
     truncated, improper = None, False
-    for kernel in rules():
-        if kernel.support.kind != free.domain.kind or matching.misfits(terms, kernel):
-            continue
+    for kernel in fitting(terms, lambda kernel: kernel.support.kind == free.domain.kind):
         found = _normalised(kernel, free, terms)
         if found and not isinstance(found.law, Truncated):
             return found
@@ -188,7 +224,7 @@ def _normalised(kernel: Kernel, free: Free, terms: Sequence[Term]) -> Integral |
         return None
     log_mass = matching.log_normaliser(kernel, posterior, free.node)
     if support.rank or _is_own_family(free, posterior):
-        return Integral(kernel.name, log_mass, posterior)
+        return Integral(kernel.name, log_mass, posterior, kernel=kernel)
     if kernel.inner:
         lower, upper = kernel.inner(ops, lower), kernel.inner(ops, upper)
     least, most = posterior.bounds()
@@ -197,7 +233,7 @@ def _normalised(kernel: Kernel, free: Free, terms: Sequence[Term]) -> Integral |
     found = _confined(kernel.name, log_mass, posterior, lower, upper)
     if isinstance(found.law, Truncated) and posterior.unknowns and not _has_own_base(free, posterior):
         return None  # the arguments might leave their domain where the truncated kernel is still proper
-    return found._replace(outer=kernel.outer)
+    return found._replace(outer=kernel.outer, kernel=kernel)
 
 
 def _is_own_family(free: Free, posterior: Plain) -> bool:

@@ -1,29 +1,18 @@
 """Why an unknown is not conjugate: the term that lies outside the kernel nearest to its prior."""
 
 from bayesc.conjugacy.kernels import matching
-from bayesc.conjugacy.kernels.table import BUILT_IN
+from bayesc.conjugacy.kernels.registry import kernels
 from bayesc.conjugacy.separate import Piece, split
+from bayesc.conjugacy.squares import affine_squares
 from bayesc.expr import Node, ops, substitute, variable_of, walk
-from bayesc.plan.part import Factor, Free, Step
+from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.gaussian import affine_squares
+from bayesc.plan.rules.interface import Misfit
 
 _LONGEST_NUMBER = 8
 
-Misfit = tuple[Factor, Piece]
 
-
-def obstacle(name: str, written: Problem, left: Problem) -> Step:
-    """From the model as written if it has one; else the unknown was conjugate only until others were integrated out."""
-    for problem in (written, left):
-        factors = sorted(problem.holding([name]), key=lambda factor: name not in factor.sources)
-        if misfits := _misfits(problem, problem.free[name], factors):
-            factor, piece = misfits[0]
-            return Step((name,), obstacle=_as_shown(piece), source=factor.sources[0], factors=tuple(factors))
-    return Step((name,), factors=tuple(factors))
-
-
-def _as_shown(piece: Piece) -> Node:
+def as_shown(piece: Piece) -> Node:
     """Without the factors that were computed from the data, which the spec does not show."""
 
     def is_computed(factor: Node) -> bool:
@@ -36,15 +25,14 @@ def _as_shown(piece: Piece) -> Node:
     return substitute(term, {x: ops.data("", x.value) if x.shape else ops.number(float(x.value)) for x in totals})
 
 
-def _misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:
-    names = free.node.unknowns
+def nearest_misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:
+    names, factors = free.node.unknowns, sorted(factors, key=lambda factor: free.name not in factor.sources)
     pieces = [(f, piece) for f in factors for piece in split(f.node, names) if piece.function is not ops.ONE]
     terms = [(factor, matching.terms([piece], free.node, problem.ranges)) for factor, piece in pieces]
-    lower, upper = problem.ranges[free.name]
     choices: list[list[Misfit]] = [
         [(factor, term.origin) for factor, found in terms for term in matching.misfits(found, kernel)]
-        for kernel in BUILT_IN
-        if kernel.support.kind == free.domain.kind and kernel.support.lower <= lower and upper <= kernel.support.upper
+        for kernel in kernels()
+        if kernel.covers(free.domain.kind, problem.ranges[free.name])
     ]
     not_squares = [
         (f, p) for f, p in pieces if variable_of(p.function) is not free.node and not affine_squares([p], names)

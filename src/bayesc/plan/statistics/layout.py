@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from bayesc.conjugacy.separate import Piece, normalise, split
+from bayesc.conjugacy.squares import Square, square_of
 from bayesc.expr import ELEMENTWISE, Interval, Node, ops, substitute_all, walk
 from bayesc.model.graph import Quantity
-from bayesc.plan.gaussian.squares import Square, square_of
 
 
 class Summed(NamedTuple):

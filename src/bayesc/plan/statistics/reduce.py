@@ -14,7 +14,7 @@ from bayesc.conjugacy.separate import Piece
 from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
-from bayesc.plan.gaussian.squares import Compressed, compress, regress, sums_by
+from bayesc.plan.gaussian.compress import Compressed, compress, regress, sums_by
 from bayesc.plan.statistics.layout import Layout, Squared, Summed, layout
 
 __all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]

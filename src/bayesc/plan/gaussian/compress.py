@@ -1,38 +1,15 @@
-"""Gaussian squares: finding them in a density, and shortening their rows without expanding them."""
+"""Shortens the rows of a Gaussian square without expanding it, by Gram-Schmidt and QR."""
 
 import math
-from collections.abc import Set
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.conjugacy.separate import Piece
-from bayesc.expr import Array, Node, Shape, ops
+from bayesc.expr import Array
 
 _LEAST_SHARE = 1e-2  # of a square, that a difference of squares may leave
 _LEAST_EIGENVALUE = 1e-3  # of the columns' correlations, below which their products would lose too many digits
-
-
-class Square(NamedTuple):
-    """-weight * scale * residual^2 / 2, summed over `shape`; with a covariance, the residual has one more axis."""
-
-    weight: Node  # free of the unknowns in question
-    scale: Node  # the rest of the precision
-    residual: Node
-    shape: Shape
-    covariance: Node | None = None
-
-
-def square_of(piece: Piece, names: Set[str]) -> Square | None:
-    factors = ops.factors_of(piece.function)
-    squared = [f for f in factors if ops.split_power(f)[1] == 2]
-    forms = [f for f in factors if f.op == "mahalanobis"]
-    chosen = forms or [f for f in squared if f.args[0].op == "add"] or squared
-    if not chosen:
-        return None
-    scale = ops.mul(*(factor for factor in factors if factor is not chosen[0]))
-    return Square(-2 * piece.coefficient, scale, chosen[0].args[0], piece.shape, chosen[0].args[1] if forms else None)
 
 
 class Compressed(NamedTuple):

@@ -1,0 +1,55 @@
+"""What a rule is: a module of this package with the three functions of `Rule`."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+from bayesc.conjugacy.separate import Piece, split
+from bayesc.expr import Node, ops
+from bayesc.plan.part import Conditional, Derivation, Factor
+from bayesc.plan.problem import Problem
+
+Misfit = tuple[Factor, Piece]
+
+
+class Match(NamedTuple):
+    """What takes the place of all the factors that hold some unknowns."""
+
+    rule: str  # its name in `explain`
+    log_masses: list[Node]  # their elements add up to the log of the integral
+    conditionals: list[Conditional]  # in the order in which they are drawn
+    definitions: dict[Node, Node]  # of the unknowns that are functions of the conditionals' variables
+    rest: list[Factor]  # what the factors held beside the unknowns
+    derivation: Derivation = Derivation()
+
+
+class Miss(NamedTuple):
+    misfits: Callable[[], list[Misfit]] = list  # the terms in the way; a call, since naming them may take sympy
+
+
+class Rule(Protocol):
+    def candidates(self, problem: Problem) -> list[list[str]]:
+        """The sets of unknowns to try, in order. No two share a name."""
+
+    def match(self, problem: Problem, names: list[str]) -> Match | Miss:
+        """Leaves the problem as it is."""
+
+    def for_sampler(self, problem: Problem) -> list[list[str]]:
+        """The candidates that are worth integrating out when NUTS samples what is left."""
+
+
+def take_apart(factors: Iterable[Factor], names: frozenset[str]) -> tuple[list[Piece], list[Factor]]:
+    """The pieces that hold the unknowns, and what else the factors hold."""
+    pieces = [(factor, piece) for factor in factors for piece in split(factor.node, names)]
+    rest = [Factor(piece.node, factor.sources) for factor, piece in pieces if piece.function is ops.ONE]
+    return [piece for _, piece in pieces if piece.function is not ops.ONE], rest
+
+
+@cache
+def modules_with(function: str, package: str) -> list[Any]:
+    """The modules of a package that define the function, in the order of their names."""
+    from pkgutil import iter_modules
+
+    modules = [import_module(f"{package}.{one.name}") for one in iter_modules(import_module(package).__path__)]
+    return [module for module in modules if hasattr(module, function)]
