@@ -4,7 +4,7 @@ Sums and products are flat, with like terms collected. A `broadcast` floats outs
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -41,6 +41,8 @@ def unknown(name: str, shape: Shape = ()) -> Node:
 def as_node(x: Operand) -> Node:
     if isinstance(x, Node):
         return x
+    if type(x) is int or type(x) is float:
+        return number(x)
     if isinstance(x, Dimension):
         return x.formula
     return data("", x) if isinstance(x, _ARRAYS) and np.ndim(x) else number(float(x))
@@ -90,10 +92,15 @@ def raw(op: str, *args: Node, attr: Hashable = None) -> Node:
 def apply(op: str, *operands: Operand, attr: Hashable = None) -> Node:
     """An element-wise function, with no rewriting but the folding of numbers."""
     nodes, shape = _aligned(operands)
-    if op != "call" and all(node.op == "number" for node in nodes):
-        with np.errstate(all="ignore"):
-            return broadcast(number(float(FUNCTIONS[op].compute(*(node.value for node in nodes)))), shape)
+    if op != "call" and nodes[0].op == "number" and all(node.op == "number" for node in nodes):
+        return broadcast(_folded(op, *nodes), shape)
     return broadcast(raw(op, *nodes, attr=attr), shape)
+
+
+@lru_cache(maxsize=1024)
+def _folded(op: str, *numbers: Node) -> Node:
+    with np.errstate(all="ignore"):
+        return number(float(FUNCTIONS[op].compute(*(node.value for node in numbers))))
 
 
 def split_number(x: Node) -> tuple[float, Node]:
@@ -127,23 +134,32 @@ def _scaled(scale: float, x: Node) -> Node:
 def add(*operands: Operand) -> Node:
     nodes, shape = _aligned(operands)
     scales: dict[Node, float] = {ONE: 0.0}
-    pending = [(1.0, node) for node in reversed(nodes)]
-    while pending:
-        outer, node = pending.pop()
-        scale, rest = split_number(node)
-        scale *= outer
-        # Only a power of two spreads over a sum without rounding, as in 0.1 * (x - 1e9).
-        if rest.op == "add" and abs(math.frexp(scale)[0]) == 0.5:
-            pending += [(scale, term) for term in reversed(rest.args)]
-        else:
-            scales[rest] = scales.get(rest, 0.0) + scale
-    _pair_log_gammas(scales)
+    _collect_terms(scales, 1.0, nodes)
+    if len(scales) == 1:
+        return broadcast(number(scales[ONE]), shape)
+    if len(scales) > 2:
+        _pair_log_gammas(scales)
     kept = [(scale, rest) for rest, scale in scales.items() if scale]
     if len(kept) == 2 and kept[0] == (-kept[1][0], ONE) and kept[1][1].op in ("logistic", "Phi"):
         scale, complement = kept[0][0], kept[1][1]
         return broadcast(mul(scale, apply(complement.op, -complement.args[0])), shape)
     terms = [_scaled(scale, rest) for scale, rest in kept] or [ZERO]
     return broadcast(terms[0] if len(terms) == 1 else raw("add", *terms), shape)
+
+
+def _collect_terms(scales: dict[Node, float], outer: float, terms: Sequence[Node]) -> None:
+    """Adds `outer` times each term to the coefficients in `scales`."""
+    for term in terms:
+        if term.op == "number":
+            scales[ONE] += outer * term.attr
+            continue
+        scale, rest = split_number(term) if term.op == "mul" else (1.0, term)
+        scale *= outer
+        # Only a power of two spreads over a sum without rounding, as in 0.1 * (x - 1e9).
+        if rest.op == "add" and abs(math.frexp(scale)[0]) == 0.5:
+            _collect_terms(scales, scale, rest.args)
+        else:
+            scales[rest] = scales.get(rest, 0.0) + scale
 
 
 def _pair_log_gammas(scales: dict[Node, float]) -> None:
@@ -167,7 +183,7 @@ def mul(*operands: Operand) -> Node:
     exponents: dict[Node, float] = {}
     factors, merged = [], False
     for node in nodes:
-        for factor in factors_of(node):
+        for factor in node.args if node.op == "mul" else (node,):
             if factor.op == "number":
                 scale *= factor.attr
             else:

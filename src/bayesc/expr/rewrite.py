@@ -11,10 +11,12 @@ from bayesc.expr.node import Node, walk
 
 def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
     """The roots with some of their nodes replaced, simplified afresh."""
+    if not replacements:
+        return list(roots)
     into_settled = any(node.settled for node in replacements)
     done = dict(replacements)
     for node in walk(roots, lambda node: node not in replacements and (into_settled or not node.settled)):
-        if node not in done and any(arg in done for arg in node.args):
+        if node not in done and not done.keys().isdisjoint(node.args):
             done[node] = ops.rebuild(node, [done.get(arg, arg) for arg in node.args])
     return [done.get(root, root) for root in roots]
 
@@ -58,7 +60,7 @@ def push_takes(root: Node) -> Node:
         args = [done.get(arg, arg) for arg in node.args]
         if node.op == "take" and _is_random_and_elementwise(args[0]):
             done[node] = gather(*args)
-        elif any(arg in done for arg in node.args):
+        elif not done.keys().isdisjoint(node.args):
             done[node] = ops.rebuild(node, args)
     return done.get(root, root)
 

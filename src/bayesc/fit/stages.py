@@ -18,6 +18,7 @@ from bayesc.queries import Joint
 
 METHODS = ("auto", "exact", "grid", "mcmc")
 _LEAST = {"seed": 0, "draws": 8, "chains": 1, "threads": 1}
+_DEFAULT_OPTIONS = Options()
 
 Solved = tuple[Part, Result | None]
 
@@ -56,6 +57,8 @@ def name_of_part(part: Part) -> str:
 
 
 def checked_options(**given: Any) -> Options:
+    if not given:
+        return _DEFAULT_OPTIONS
     known = [field.name for field in fields(Options)]
     for name in given.keys() - known:
         close = nearest(name, known)

@@ -1,22 +1,11 @@
 """What the other stages ask about joined tables. With one table, none of it costs an import."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 from bayesc.data import Column
-from bayesc.data.meeting import Meeting, has_aliases, row_aliases, unaliased
+from bayesc.data.meeting import has_aliases, row_aliases, unaliased
+from bayesc.model.spec.program import Program, meetings
 from bayesc.syntax import Tree
-
-if TYPE_CHECKING:
-    from bayesc.model.spec.program import Program
-
-
-def meetings(program: Program) -> list[Meeting]:
-    from bayesc.model.spec.meetings import meetings_of
-
-    return meetings_of(program)
 
 
 def rows_apart(program: Program, given: Collection[str]) -> list[str]:
@@ -30,7 +19,7 @@ def as_joined(program: Program, given: Collection[str]) -> Program:
         return program
     from bayesc.model.spec.renaming import reading_aliases
 
-    return type(program)(program.spec._replace(statements=reading_aliases(program, given)))
+    return Program(program.spec._replace(statements=reading_aliases(program, given)))
 
 
 def new_rows_as_joined(program: Program, given: Collection[str], rows: Mapping[str, Column]) -> Mapping[str, Column]:

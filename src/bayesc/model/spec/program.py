@@ -6,12 +6,12 @@ from typing import Literal
 
 from bayesc.data import Reading, Want
 from bayesc.data.labels import WHOLE_LIMIT
+from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import Span, SpecError, nearest
 from bayesc.model.spec.calls import check_calls
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import read_distribution
-from bayesc.model.spec.joined import meetings
 from bayesc.model.spec.ordering import check_levels, written_levels
 from bayesc.model.spec.widths import widths
 from bayesc.model.unions import indexing_columns, with_own_levels_only
@@ -261,6 +261,13 @@ class Program:
 
 def check(spec: Spec) -> Program:
     return Program(spec)
+
+
+def meetings(program: Program) -> list[Meeting]:
+    """With one table, nothing asks for these, so they cost no import."""
+    from bayesc.model.spec.meetings import meetings_of
+
+    return meetings_of(program)
 
 
 def choices(name: str, known: Iterable[str]) -> str:
