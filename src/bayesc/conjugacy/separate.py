@@ -76,6 +76,9 @@ def _partition(nodes: tuple[Node, ...], names: Set[str]) -> tuple[list[Node], li
 def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> list[Piece]:
     """The same sum with each function in normal form, so that any spelling of it gives the same pieces."""
     function = piece.function
+    if function.op == "lpoch" and ops.core(function.args[1]) is ops.ONE:  # lgamma(x + 1) - lgamma(x)
+        logs = split(piece._replace(function=ops.log(function.args[0])).node, names)
+        return [part for log in logs for part in normalise(log, names, ranges)]
 
     def opens(node: Node) -> bool:
         return node.op in ELEMENTWISE and not names.isdisjoint(node.unknowns)

@@ -19,7 +19,7 @@ from bayesc.plan.part import Free, Part
 
 Values = dict[str, Array]  # by unknown, with the points in the last axis
 
-_MOST_PARTS = 12  # a longer axis is taken to be of groups or rows
+_MOST_PARTS = 12  # a longer axis is mostly of groups or rows, and is left to `LongAxes`
 _MOST_BLOCKS = 2000
 _MOST_ROUNDS = 300  # of refinement in all; a mixture of seven parts takes about 30
 _ROUNDING = 1e-11  # of a log density, relative
@@ -157,8 +157,7 @@ class Symmetry:
 
     @cached_property
     def _checker(self) -> Program:
-        inside = [ops.logical_and(free.lower <= free.node, free.node <= free.upper) for free in self.part.free]
-        return Program([self.part.log_density, ops.mul(*(ops.reduce("min", test) for test in inside))])
+        return _checker(self.part)
 
     def _holds(self, swap: Array) -> bool:
         self._rounds += 1
@@ -166,6 +165,52 @@ class Symmetry:
         after, inside = self._checker(self._draws | self.blocks.parted(self._joined[self.blocks.of_rows(swap)]))
         # 1 - (1 - p) is not always p, so most draws must agree, and not all.
         return int(np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before)))) >= _CHECKS
+
+
+class LongAxes:
+    """Axes too long for blocks. Their labellings could never be covered, so it is enough to find one swap."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._swaps: list[tuple[int, int]] | None = None  # the length of the axes, and the first of two neighbours
+
+    def uncovered(self, draws: Values, chains: int) -> list[str]:
+        """The unknowns of a swap that leaves the density unchanged, and that some chain keeps from."""
+        if self._swaps is None:
+            self._swaps = list(self._neighbours({name: x[..., [0, -1]] for name, x in draws.items()}))
+        for length, i in self._swaps:
+            axes = {name: x.shape.index(length) for name, x in draws.items() if length in x.shape[:-1]}
+            for name, axis in axes.items():
+                here, there = draws[name].take(i, axis), _swapped(draws[name].take(i + 1, axis), length, i)
+                if _kept_apart((here - there).reshape(-1, here.shape[-1]), chains):
+                    return list(axes)
+        return []
+
+    def _neighbours(self, points: Values) -> Iterator[tuple[int, int]]:
+        lengths = {length for x in points.values() for length in x.shape if length > _MOST_PARTS}
+        if not lengths:
+            return
+        checker = _checker(self._part)
+        before = checker(points)[0]
+        for length in sorted(lengths):
+            for i in np.linspace(0, length - 2, _MOST_PARTS).astype(int).tolist():
+                after, inside = checker({name: _swapped(x, length, i) for name, x in points.items()})
+                if ((inside != 0) & (np.abs(after - before) <= _tolerance(before))).all():
+                    yield length, i
+
+
+def _swapped(values: Array, length: int, i: int) -> Array:
+    """With elements i and i + 1 exchanged along each axis of this length, but the last, which is of points."""
+    order = np.r_[:i, i + 1, i, i + 2 : length]
+    for axis in np.flatnonzero(np.equal(values.shape[:-1], length)):
+        values = values.take(order, axis)
+    return values
+
+
+def _checker(part: Part) -> Program:
+    """The log density, and whether the unknowns are within their bounds."""
+    inside = [ops.logical_and(free.lower <= free.node, free.node <= free.upper) for free in part.free]
+    return Program([part.log_density, ops.mul(*(ops.reduce("min", test) for test in inside))])
 
 
 def _totals_of_pairs(part: Part) -> dict[str, int]:

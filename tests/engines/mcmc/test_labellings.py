@@ -98,3 +98,28 @@ def test_swaps_of_a_transition_matrix_are_found():
         "m": rng.normal([[0], [5], [9]], 1, (3, 40)),
     }
     assert LabelSearch(part).among(draws, 1).count == 6
+
+
+def search_in(spec, data):
+    from bayesc.engines.mcmc.labellings import LabelSearch
+    from bayesc.model import elaborate
+    from bayesc.plan import plan
+
+    (part,) = plan(elaborate(bayesc.compile(f"{spec}; observe y = {data}").program, {}))
+    return LabelSearch(part.for_sampler or part)
+
+
+@pytest.mark.parametrize("parts", [13, 30])
+def test_swaps_among_many_parts_are_reported_unless_the_priors_differ(parts):
+    from bayesc.engines.mcmc.labellings import TooManyLabellings
+
+    rng, rest = np.random.default_rng(0), f"w ~ Dirichlet({[1] * parts}); " + mixture(f"m[{k}]" for k in range(parts))
+    alike, ordered = (
+        search_in(f"m ~ Normal({centres}, 50, size={parts}); {rest}", [1, 20]) for centres in (0, [*range(parts)])
+    )
+    shares, noise = rng.dirichlet(np.ones(parts), 100).T, rng.normal(size=(parts, 100))
+    apart = {"w": shares, "m": noise + 10 * np.arange(parts)[:, None]}
+    assert alike.among({"w": shares, "m": noise}, 1) is None  # these draws cover the labellings
+    assert ordered.among(apart, 1) is None
+    with pytest.raises(TooManyLabellings, match="w, m"):
+        alike.among(apart, 1)

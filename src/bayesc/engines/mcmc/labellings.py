@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesc.expr import Array
 from bayesc.plan.part import Part
-from bayesc.plan.symmetry import Blocks, Symmetry, Values
+from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values
 
 MOST_LABELLINGS = 5040  # of seven parts
 _MOST_LEAPT = 24  # with more, the modes are too many for a proposal, unless they merge as like groups' effects do
@@ -27,6 +27,7 @@ class LabelSearch:
 
     def __init__(self, part: Part) -> None:
         self._part, self._blocks = part, Blocks(part)
+        self._long_axes = LongAxes(part)
         self.possible = bool(self._blocks.free)
         self._symmetry: Symmetry | None = None
 
@@ -35,6 +36,8 @@ class LabelSearch:
 
         Chains that are `leaping` between modes can seem to cover them all, and miss one.
         """
+        if names := self._long_axes.uncovered(draws, chains):
+            raise TooManyLabellings(", ".join(names))
         if not self.possible:
             return None
         length = next(iter(draws.values())).shape[-1] // chains

@@ -3,13 +3,15 @@
 A cell is a distinct combination of the elements that the rows gather. Within a cell, rows differ only in their data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from bayesc.conjugacy.separate import Piece, normalise, split
 from bayesc.conjugacy.squares import Square, square_of
-from bayesc.expr import ELEMENTWISE, Interval, Node, ops, substitute_all, walk
+from bayesc.expr import ELEMENTWISE, Interval, Node, gather, ops, substitute_all, walk
 from bayesc.model.graph import Quantity
+
+_LONGEST_SUM = 64  # each term is a feature, and the work of compressing grows with their square
 
 
 class Summed(NamedTuple):
@@ -89,8 +91,10 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
     if not (square.weight.value >= 0).all():
         return None
     local, shared, offsets, indices = list[Piece](), list[Piece](), [], list(outer)
-    for piece in split(square.residual, names):
+    for piece in _written_out(square.residual, names):
         function = piece.function
+        if len(piece.shape) > square.residual.ndim:
+            return None
         if function is ops.ONE:
             offsets.append(piece.coefficient)
         elif rank == 2 and piece.coefficient.shape[-1:] not in ((), (1,)):
@@ -110,6 +114,17 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
             return None
     features = [*local, *shared, Piece(ops.add(*offsets), ops.ONE, square.shape)]
     return Squared(square, features, len(features) if outer else len(local), tuple(dict.fromkeys(indices)))
+
+
+def _written_out(residual: Node, names: frozenset[str]) -> Iterator[Piece]:
+    """Its pieces, with one for each term of a short sum within the row, such as [1, x] @ u[g]."""
+    for piece in split(residual, names):
+        if residual.ndim == 1 and len(piece.shape) == 2 and piece.shape[1] <= _LONGEST_SUM:
+            for column in map(ops.as_node, ops.positions(piece.shape).T):
+                coefficient, function = (gather(ops.broadcast(x, piece.shape), column) for x in piece[:2])
+                yield Piece(ops.core(coefficient), ops.core(function), residual.shape)
+        else:
+            yield piece
 
 
 def _key(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
