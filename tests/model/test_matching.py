@@ -1,9 +1,12 @@
-"""Codes that index a vector, the levels of each variable, and rows that only look like a header."""
+"""Where data could be matched to a model by position or by a guess, they are matched by name or refused."""
 
+import openpyxl
+import pandas as pd
 import pytest
 
 import bayesc
 from bayesc import DataError
+from bayesc.cli import execute
 
 EXPOSED = bayesc.compile("w = [1, 10, 100]; r ~ Gamma(1, 1); k ~ Poisson(r * w[g])")
 LEAGUE = """
@@ -76,3 +79,62 @@ def test_a_row_of_data_is_no_header(tmp_path, content):
 def test_bare_words_before_a_column_of_numbers_are_row_names(tmp_path):
     (tmp_path / "t.txt").write_text("k n\nMazda 1 10\nFiat 3 10\n")
     assert bayesc.compile("p ~ Beta(1, 1); k ~ Binomial(n, p)").fit(tmp_path / "t.txt")["p"].label == "Beta(5, 17)"
+
+
+SLOPE = bayesc.compile("b ~ Normal(0, 10); y ~ Normal(b * x, 1)")
+
+
+def test_series_go_together_by_their_index():
+    x, y = pd.Series([1, 2, 3], list("abc")), pd.Series([6, 4, 2], list("cba"))
+    assert SLOPE.fit({"x": x, "y": y})["b"].mean() == pytest.approx(28 / 14.01)
+    assert SLOPE.fit(set={"x": x, "y": y})["b"].mean() == pytest.approx(28 / 14.01)
+    with pytest.raises(DataError, match="by position or by their pandas index"):
+        SLOPE.fit({"x": pd.Series([1, 2, 3]), "y": pd.Series([6, 4, 2], [2, 1, 0])})
+    filtered = {"x": pd.Series([1, 2, 3], [0, 2, 4]), "y": pd.Series([2, 4, 6], [1, 3, 5])}
+    assert SLOPE.fit(filtered)["b"].mean() == pytest.approx(28 / 14.01)
+
+
+def test_a_series_that_names_the_levels_in_another_order_is_refused():
+    model = bayesc.compile("p[g] ~ Beta(a0, 1); k ~ Bernoulli(p[g])")
+    with pytest.raises(DataError, match="the index of a0"):
+        model.fit(pd.DataFrame(codes(1, 2)), set={"a0": pd.Series([50, 1], [2, 1])})
+
+
+def test_the_columns_of_a_matrix_are_matched_by_name(tmp_path):
+    model = bayesc.compile("b ~ Normal(0, 10, size=2); y ~ Normal(X @ b, 0.01)")
+    rows = {"X": pd.DataFrame({"u": [1, 0, 1], "v": [0, 1, 1]}), "y": [1, 10, 11]}
+    swapped = pd.DataFrame({"v": [1], "u": [0]})
+    assert model.fit(rows, predict={"X": swapped})["y[0]"].mean() == pytest.approx(10, abs=1e-3)
+    model.fit(rows).save(tmp_path / "s.json")
+    later = bayesc.restore(tmp_path / "s.json").update({"X": swapped, "y": [10]})
+    assert later["b"].mean() == pytest.approx([1, 10], abs=1e-3)
+    with pytest.raises(DataError, match="its columns are v, w"):
+        later.update({"X": swapped.rename(columns={"u": "w"}), "y": [10]})
+
+
+def test_new_rows_may_give_nothing_but_their_level():
+    model = bayesc.compile("r ~ Gamma(1, 1); k ~ Poisson(r * (1 + (g == 2)))")
+    assert model.fit_by("g", codes(1, 2), predict={"g": [2]})["2"]["k[0]"].mean() == pytest.approx(4 / 3)
+
+
+def test_bounds_on_codes_from_one_are_refused():
+    with pytest.raises(bayesc.SpecError, match="could be a code of g"):
+        bayesc.compile("t ~ Beta(1, 1); g ~ Truncated(Categorical([t / 2, t / 2, 1 - t]), lower=2)").fit({"g": [3]})
+
+
+def test_classical_estimates_beside_a_category_that_never_occurs():
+    post = bayesc.compile("s ~ Dirichlet([1, 1, 1]); y ~ Categorical(s)").fit({"y": [0, 1, 1, 0, 1]}, seed=1)
+    found = bayesc.priors.classical(post).estimates
+    assert (found["s[0]"]["estimate"], found["s[0]"]["se"]) == pytest.approx((0.4, (0.24 / 5) ** 0.5), abs=1e-4)
+    assert (found["s[2]"]["estimate"], found["s[2]"]["note"]) == (0, "on a boundary")
+
+
+def test_every_output_names_the_sheet(tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("May", 0)):
+        sheet.append(["y"])
+        sheet.append([1])
+    book.save(tmp_path / "t.xlsx")
+    for command in (["explain"], ["run", "--csv"]):
+        assert execute([*command, "-e", "p ~ Beta(1, 1); y ~ Bernoulli(p)", "--data", str(tmp_path / "t.xlsx")]) == 0
+        assert "sheet: May" in "".join(capsys.readouterr())

@@ -116,6 +116,8 @@ def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequen
         print(spreadsheet.render(answer), end="")
         for level, own in answer.get("groups", {None: answer}).items():
             where = "" if level is None else f"where {answer['by']} is {level}: "
+            for sheet in own.get("data", {}).get("sheets", ()):
+                print(f"sheet: {where}{sheet}", file=sys.stderr)
             for warning in own["warnings"]:
                 print(f"warning: {where}{warning}", file=sys.stderr)
     else:

@@ -41,6 +41,7 @@ class Origin:
     def __init__(self, name: str, rows: Array | int = 1, *, tabular: bool = False, marks: str = "") -> None:
         self.name = name
         self.rows = rows  # the number of each row as its user sees it, or of the first when they run on
+        self.indexes: dict[str, Any] = {}  # the index of each column that was a pandas series
         self.tabular = tabular  # it has rows, so a column of one value is one row and no constant
         self.marks = marks  # the decimal marks that it may use; empty if it shows none
 
@@ -75,10 +76,14 @@ class Column:
             return text if origin else text.under(Reading("label"))  # what it meets says whether it is a date
         origin = origin or Origin("the spec")
         if hasattr(values, "to_numpy"):
-            from bayesc.data.series import from_series
+            from bayesc.data.series import cell_names, from_series
 
             if (series := from_series(values)) is not None:
+                if hasattr(values, "iloc"):
+                    origin.indexes[header] = values.index
                 return Column.of_series(header, origin, series)
+            if names := cell_names(values):
+                return Column.of(header, values.to_numpy(), origin).under(Reading(cells=names))
         if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
             values = values.tolist()
         elif isinstance(values, Iterator | KeysView | ValuesView):
@@ -221,9 +226,20 @@ class Column:
         given = reading.over(self.given)
         if given == self.given:
             return self
+        if self.given.cells and given.cells and given.cells != self.given.cells:
+            return self._with_cells_in_order(self.given.cells, given.cells, given)
         column = Column(self.header, self.origin, self.values, self.texts, given)
         column._rows, column._numbers = self._rows, self._numbers if given.mark == self.given.mark else None
         return column
+
+    def _with_cells_in_order(self, own: Sequence[str], wanted: Sequence[str], given: Reading) -> "Column":
+        """The columns of two frames are matched by name, unless they have none in common."""
+        if set(own).isdisjoint(wanted):
+            return Column(self.header, self.origin, self.values, self.texts, given)
+        if set(own) != set(wanted):
+            cause = f"{self.place()}: its columns are {listed(own)}, and those of the earlier rows {listed(wanted)}"
+            raise DataError(cause, fix="give it the same columns, in any order")
+        return Column(self.header, self.origin, self.values[..., list(map(own.index, wanted))], self.texts, given)
 
     def _labels_of_texts(self) -> Labels:
         kind, texts, dates, _ = self.meaning

@@ -24,14 +24,16 @@ class Dataset(dict[str, Column]):
 
     lookups: Sequence["Lookup"] = ()  # the tables that were joined to its rows
 
-    def split(self, by: str) -> Iterator[tuple[str, "Dataset"]]:
+    def split(self, by: str, *, may_stand_alone: bool = False) -> Iterator[tuple[str, "Dataset"]]:
         """For each level of the column `by`, its rows of each table that has it, with everything else whole."""
-        tables = [self._rows_by_level(column) for name, column in self.items() if unaliased(name) == by]
+        tables = [
+            self._rows_by_level(column, may_stand_alone) for name, column in self.items() if unaliased(name) == by
+        ]
         for level in dict.fromkeys(level for _, groups in tables for level in groups):
             parts = [(name, groups.get(level, np.zeros(0, np.intp))) for beside, groups in tables for name in beside]
             yield level, Dataset(self | {name: self[name].select(rows) for name, rows in parts})
 
-    def _rows_by_level(self, key: Column) -> tuple[list[str], dict[str, Array]]:
+    def _rows_by_level(self, key: Column, may_stand_alone: bool) -> tuple[list[str], dict[str, Array]]:
         """The names of the key's table, and the rows of each level that has any."""
         if len(key.shape) != 1:
             raise DataError(f"{key.place()}: a fit is split by a column of labels, one for each row")
@@ -39,7 +41,7 @@ class Dataset(dict[str, Column]):
         if (codes < 0).any():
             raise DataError(f"{key.place(int(np.argmin(codes)))}: the group is missing", fix="fill it in")
         beside = [name for name, other in self.items() if other.origin is key.origin and other.shape[:1] == key.shape]
-        if len(beside) == 1:
+        if len(beside) == 1 and not may_stand_alone:
             cause = f"{key.place()}: no other column of that table is in use, so there are no rows to split"
             raise DataError(cause, fix="put it in one table with the outcome")
         for name in beside:

@@ -18,6 +18,7 @@ class Reading(NamedTuple):
     mark: str | None = None  # the decimal mark
     na_is_level: bool | None = None  # whether NA and its kin are labels, and not gaps
     per_level: bool | None = None  # a plain vector with a value for each level of a column, and not for each row
+    cells: tuple[str, ...] | None = None  # of a matrix that was a data frame: the names of its columns
     verbatim: bool | None = None  # only from a saved state of format 1: `1.0` is not `1`, and text has its sorted order
 
     @staticmethod
@@ -33,13 +34,14 @@ class Reading(NamedTuple):
         return merged._replace(levels=other.levels, ordered=True) if other.ordered and not self.ordered else merged
 
     def to_json(self) -> dict[str, Any]:
-        fields = self._asdict() | {"levels": None if self.levels is None else list(self.levels)}
+        fields = {name: list(value) if isinstance(value, tuple) else value for name, value in self._asdict().items()}
         return {name: value for name, value in fields.items() if value is not self._field_defaults[name]}
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Reading":
         reading = Reading(**fields)
-        return reading if reading.levels is None else reading._replace(levels=tuple(reading.levels))
+        lists = {name: tuple(fields[name]) for name in ("levels", "cells") if fields.get(name) is not None}
+        return reading._replace(**lists)  # type: ignore[arg-type]
 
 
 UNSETTLED = Reading()

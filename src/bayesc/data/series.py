@@ -38,6 +38,12 @@ def from_series(native: Any) -> Unpacked | None:
     return None
 
 
+def cell_names(frame: Any) -> tuple[str, ...]:
+    """The columns of a pandas or polars frame, if each has a name of its own."""
+    names = tuple(getattr(frame, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else ()
+
+
 def _order_of(categories: Iterable[Any]) -> Reading:
     """Categories that read as one label are one level, and one that reads as a gap is none."""
     texts = (one.isoformat().removesuffix("T00:00:00") if isinstance(one, datetime) else one for one in categories)

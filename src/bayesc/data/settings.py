@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bayesc.data.alignment import aligned
 from bayesc.data.column import Column, Origin
 from bayesc.data.wants import Want, listed
 from bayesc.errors import DataError, check_type, nearest
@@ -22,7 +23,7 @@ def bind_settings(wants: Sequence[Want], settings: Settings) -> dict[str, Column
     check_type(settings, Mapping | Sequence, "set= takes a mapping, or texts like name=value", "write set={'n': 20}")
     known = {want.name: want for want in wants}
     pairs = settings.items() if isinstance(settings, Mapping) else [_parse(text, known) for text in settings]
-    for name, value in pairs:
+    for name, value in aligned(pairs, wants):
         if name not in known:
             close = nearest(str(name), known)
             fix = (

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from bayesc.data.alignment import aligned
 from bayesc.data.formats.documents import RecordsTable, json_table
 from bayesc.data.formats.stream import Stream
 from bayesc.data.options import DEFAULTS, ReadOptions
@@ -28,7 +29,7 @@ def open_table(source: Any, wants: Sequence[Want], read: ReadOptions = DEFAULTS)
 
 def _table_in_memory(source: Any, wants: Sequence[Want]) -> Table:
     if isinstance(source, Mapping):
-        return MappingTable(_IN_MEMORY, list(source.items()))
+        return MappingTable(_IN_MEMORY, aligned(source.items(), wants))
     if isinstance(source, list | tuple):
         return RecordsTable(_IN_MEMORY, source)
     if not isinstance(source, np.ndarray):

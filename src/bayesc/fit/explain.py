@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from bayesc.data import Dataset
+from bayesc.data.column import sheets_of
 from bayesc.derive.document import Document as Explanation
+from bayesc.derive.document import Line, Section
 from bayesc.derive.explanation import explanation
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import method_for
@@ -14,7 +16,11 @@ __all__ = ["Explanation", "explain", "of_graph"]
 
 
 def explain(model: Compiled, dataset: Dataset) -> Explanation:
-    return of_graph(elaborate(model.program, dataset))
+    document = of_graph(elaborate(model.program, dataset))
+    if not (sheets := sheets_of(dataset)):
+        return document
+    read = Section("data", [Line(f"sheet: {', '.join(sheets)}")])
+    return Explanation([*document.sections, read], document.facts | {"sheets": sheets})
 
 
 def of_graph(graph: Graph) -> Explanation:

@@ -85,7 +85,7 @@ def _new_rows_of(levels: list[str], by: str, new_rows: Dataset) -> dict[str, Dat
     if not new_rows[by].shape:
         parts = dict.fromkeys(new_rows[by].labels().levels, new_rows)
     else:
-        parts = dict(new_rows.split(by))
+        parts = dict(new_rows.split(by, may_stand_alone=True))
     known = set(levels)
     if stranger := next((level for level in parts if level not in known), None):
         close = nearest(stranger, levels)

@@ -93,6 +93,7 @@ class Inputs:
         self.readings: dict[str, Reading] = {}  # what this model settles about its columns
         self.looked_up: dict[Node, tuple[Node, Axis]] = {}  # of positions on an axis: the codes of their labels
         self.shared_levels: dict[str, Levels] = {}  # of each Categorical outcome
+        self.unused_codes: dict[str, set[str]] = {}  # of such an outcome: those that only rows left out have
         self.has_gaps = False
         self.completed: dict[Node, Completed] = {}
         self.finite: set[Node] = set()  # nodes that need no further check

@@ -74,12 +74,22 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
     alike = _is_alike_along(value.node, dimension % len(value.axes))
     if isinstance(labels, Levels) and not (alike or axis.columns):
         _refuse_labelled_rows(inputs, columns.values(), labels, tree)
+    for column in () if alike else columns.values():
+        _refuse_other_index(column, labels, tree)
     if not (is_ordered(labels) or alike):
         if not _are_positions(labels):
             raise _no_order(axis, tree)
         inputs.settle_levels(labels, Reading.declared(labels))
     for name in columns:
         inputs.settle(name, Reading(per_level=True))
+
+
+def _refuse_other_index(column: Column, labels: Sequence[str], tree: Tree) -> None:
+    """A pandas series may name the levels itself."""
+    own = list(map(label_of, column.origin.indexes.get(column.header, ())))
+    if own != list(labels) and set(own) == set(labels):
+        cause = f"the index of {column.header} has the order {shown(own)}, and the levels that it meets {shown(labels)}"
+        raise DataError(cause, tree.span, "to match them by label, reindex it; by position, give it as .to_numpy()")
 
 
 def _refuse_labelled_rows(inputs: Inputs, columns: Iterable[Column], levels: Levels, tree: Tree) -> None:
@@ -199,7 +209,7 @@ def _plain_number(label: str) -> str | None:
 
 def refuse_respelt(known: Sequence[str], column: Column, where: str = "the fitted data") -> None:
     """Refuses a label of `column` that is not among those `known`, but differs from one only in case or spacing."""
-    if column.texts is None:
+    if column.texts is None and column.kind != "flag":
         return
     codes, labels = column.labels()
     exact = set(known)

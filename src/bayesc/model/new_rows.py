@@ -29,7 +29,7 @@ def read_as_fitted(fit: Elaboration, rows: Mapping[str, Column], targets: list[s
             continue
         reading = fit.inputs.readings.get(name, UNSETTLED).over(old)
         column = found[name] = rows[name].under(reading)
-        if name in labelled and old.kind == "label" and not reading.ordered:
+        if name in labelled and old.kind in ("label", "flag") and not reading.ordered:
             known = [label for other in _alike(program, name) if other in fitted for label in _labels(fitted[other])]
             known += compared.get(name, [])
             refuse_respelt(known, column)

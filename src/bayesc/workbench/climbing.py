@@ -60,7 +60,8 @@ def climb(surface: Surface, starts: Array) -> Summit:
         if not heights.max() > top - 1e-9 * (1 + abs(top)):
             break
         point, top = tried[heights.argmax()], heights.max()
-    flat = np.minimum(scales, spread)[:, None] * directions[:, sizes <= _FLAT]
+    flat = scales[:, None] * directions[:, sizes <= _FLAT]
+    flat /= np.abs(flat / spread[:, None]).max(axis=0, initial=1)  # shortened as a whole, so that it stays flat
     smooth = slopes[0] @ onward < 1e-6 and np.linalg.norm(slopes[0] @ flat) < 1e-4
     runs_away = (np.abs(onward) > 1e-3 * spread).any()
     return Summit(point, float(top), root, flat, onward, steps, bool(runs_away), bool(smooth))

@@ -217,7 +217,7 @@ def _by_delta_method(measure: Measure, summit: Summit, spreads: Array, level: fl
     errors = np.linalg.norm(slopes @ summit.root, axis=1)
     running = np.abs(slopes @ summit.onward) > _NOTICEABLE * spreads
     loose = np.linalg.norm(slopes @ summit.flat, axis=1) > _NOTICEABLE * spreads
-    at_edge = summit.runs_away & (errors < 10 * _NOTICEABLE * spreads)
+    at_edge = (summit.runs_away or summit.flat.size > 0) & (errors < 10 * _NOTICEABLE * spreads)
     z = float(special.ndtri((1 + level) / 2))
     for i, (x, se) in enumerate(zip(here.tolist(), errors.tolist(), strict=True)):
         if loose[i] or not math.isfinite(x + se):

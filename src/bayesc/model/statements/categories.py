@@ -90,11 +90,17 @@ def _base(inputs: Inputs, outcome: str, levels: Levels, count: int) -> int | Non
     source = inputs.dataset.get(program.only_source(outcome) or "")
     if source is not None and source.given.base is not None:
         return source.given.base
-    if (numbers := whole_numbers(levels)) is None:
-        return None
-    low, high = min(numbers), max(numbers)
     names = program.behind(program.variables[outcome].source or [outcome], lambda variable: not variable.random)
     written = inputs.dataset.keys().isdisjoint(names)
+    used = [level for level in levels if level not in inputs.unused_codes.get(outcome, ())]
+    base = _base_of_codes(levels, count, written)
+    return _base_of_codes(used, count, written) if base is None else base
+
+
+def _base_of_codes(codes: Sequence[str], count: int, written: bool) -> int | None:
+    if not (numbers := whole_numbers(codes)):
+        return None
+    low, high = min(numbers), max(numbers)
     if 0 <= low <= high < count and (low == 0 or written):
         return 0
     if low >= 1 and high == count and not written:

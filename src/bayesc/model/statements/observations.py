@@ -1,6 +1,7 @@
 """An observed statement: which rows it uses, and its law and data on those rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from bayesc.model.expressions.gaps import as_given, has_gaps, missing_cells, row
 from bayesc.model.expressions.indexing import by_label
 from bayesc.model.graph import WIDTH, Axis, Observation
 from bayesc.model.inputs import Inputs
-from bayesc.model.levels import match_by_position
+from bayesc.model.levels import match_by_position, shown, whole_numbers
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.statements import laws, partial
 from bayesc.model.statements.categories import categories_of
@@ -185,10 +186,10 @@ class Observed:
                 name_of(self.statement),
                 "fill them in, or remove the row",
             )
-        margin, shown = (partial.given_their_total if lacks_trials else partial.marginal)(law, x, seen)
+        margin, cells = (partial.given_their_total if lacks_trials else partial.marginal)(law, x, seen)
         by_row = ops.reshape(row_marks(inputs, x), (*x.shape[:-1], 1))
-        self._check(margin, shown + by_row)
-        return margin, ops.data(name, shown.value)
+        self._check(margin, cells + by_row)
+        return margin, ops.data(name, cells.value)
 
     def _check(self, law: Law, value: Node) -> None:
         inputs, name = self.scope.inputs, name_of(self.statement)
@@ -215,6 +216,7 @@ def _outcome(
         cells = scope.inputs.as_cells(data, name)
         vector = categories_of(scope.inputs, name, cells, vector, draft.written)
         if vector.labels:
+            _refuse_bounds_on_codes(distribution, vector.labels, name)
             return by_label(scope, vector, [cells], [name], f"the distribution of {name.text}"), vector
     value = scope.numbers(data, name)
     if vector and rank:
@@ -231,6 +233,14 @@ def _outcome(
         if len(value.axes) == rank and value.axes[0].rows:
             scope.inputs.reduce(value.node)
     return value, vector
+
+
+def _refuse_bounds_on_codes(distribution: Distribution, labels: Sequence[str], name: Tree) -> None:
+    """A bound counts the categories from 0, and would be taken for one of the outcome's own codes."""
+    bounds = [one.tree for one in distribution.arguments if one.keyword in ("lower", "upper")]
+    if bounds and whole_numbers(labels) not in (None, list(range(len(labels)))):
+        cause = f"{bounds[0].text} could be a code of {name.text} ({shown(labels)}), or a place among those from 0"
+        raise SpecError(cause, bounds[0].span, f"count both from 0, as in observe {name.text} = {name.text} - 1")
 
 
 def _check_shape(

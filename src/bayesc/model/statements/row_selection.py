@@ -12,6 +12,7 @@ from bayesc.model.expressions.gaps import without_unused_gaps
 from bayesc.model.graph import Observation
 from bayesc.model.inputs import Inputs
 from bayesc.model.levels import match_by_position
+from bayesc.model.spec.declared import Variable
 from bayesc.model.values import Axes, Cells, Item, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
 
@@ -38,6 +39,20 @@ def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Arr
     if undecided is not None and statement.name in [leaf.value for leaf in tree.walk() if leaf.kind == "name"]:
         holds = holds | undecided  # so that it is counted as missing
     return holds.reshape(holds.shape + (1,) * (len(axes) - holds.ndim))
+
+
+def unused_codes(facts: Evaluator, variable: Variable, data: Item) -> set[str]:
+    """The values of an outcome that its own conditions rule out, as `if y < 9` does a code for no answer."""
+    statements = [statement for statement, _ in variable.laws]
+    tested = (any(tree.value == variable.name for tree in one.condition.walk()) for one in statements if one.condition)
+    if not (all(one.condition for one in statements) and any(tested) and len(data.axes) == 1):
+        return set()
+    column = facts.inputs.as_cells(data, statements[0].body).column
+    assert column is not None
+    (codes, labels), used = column.labels(), np.zeros(column.shape, bool)
+    for statement in statements:
+        used |= rows_meeting(facts, statement, data.axes, codes < 0)
+    return set(labels) - {labels[code] for code in np.unique(codes[used & (codes >= 0)]).tolist()}
 
 
 def kept(inputs: Inputs, nodes: list[Node], ranks: list[int], keep: Array) -> tuple[list[Node], Array]:
