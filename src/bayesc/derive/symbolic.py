@@ -4,7 +4,7 @@ from typing import Any
 
 from bayesc.derive.posteriors import Posteriors
 from bayesc.expr import Node
-from bayesc.families import Law, Mixture, Plain, Point, Truncated
+from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.model.graph import Graph, Quantity
 from bayesc.notation.text import Notation, Unwritable, is_endless
 
@@ -55,11 +55,9 @@ def described(law: Law, text: Notation) -> dict[str, Any]:
     elif isinstance(law, Point):
         params = {"value": text(law.value)}
     else:
-        ends = (law.lower, law.upper) if isinstance(law, Truncated) else law.bounds()
-        params = {"base": described(law.base, text)} if isinstance(law, Truncated) else {}
-        params |= {
-            key: None if is_endless(end) else text(end) for key, end in zip(("lower", "upper"), ends, strict=True)
-        }
+        given = law.keywords() or dict(zip(("lower", "upper"), law.bounds(), strict=True))
+        params = {"base": described(law.base, text)} if isinstance(law, Wrapper) else {}
+        params |= {key: None if is_endless(node) else text(node) for key, node in given.items()}
     return {"family": law.name, "params": params}
 
 

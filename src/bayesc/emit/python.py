@@ -198,8 +198,8 @@ class _NumPy(Notation):
             tests = [f"np.isfinite({x})", *(f"({x} {sign} {self.number(end)})" for sign, end in check.comparisons())]
             if domain.discrete:
                 tests.append(f"({x} == np.round({x}))")
-            if domain.kind == "positive_definite":
-                tests = [f"is_positive_definite({x})"]
+            if domain.structure and domain.structure.emitted_test:
+                tests = [f"{domain.structure.emitted_test}({x})"]
             self.statements.append(f"require({' & '.join(tests)}, {check.message!r})")
 
     def share(self, roots: Sequence[Node]) -> None:

@@ -8,8 +8,17 @@ from pathlib import Path
 
 from bayesc.errors import PluginError
 from bayesc.families.family import Compound, Family
+from bayesc.families.laws import Law
 
-WRAPPERS = ("Censored", "Flat", "Jeffreys", "Mixture", "Point", "Truncated")  # laws that are no family
+# The laws that are no family, and the module of `laws/` that holds each.
+WRAPPERS = {
+    "Censored": "censored",
+    "Flat": "improper",
+    "Jeffreys": "improper",
+    "Mixture": "mixture",
+    "Point": "mixture",
+    "Truncated": "truncated",
+}
 
 _added: dict[str, Family] = {}
 _loaders: list[Callable[[], object]] = []
@@ -27,6 +36,11 @@ def named(name: str) -> Family:
     """A built-in family, imported on first use."""
     stem = built_in()[name]
     return getattr(import_module(f"bayesc.families.table.{stem}"), stem.upper())
+
+
+def wrapper(name: str) -> type[Law]:
+    """One of `WRAPPERS`, imported on first use."""
+    return getattr(import_module(f"bayesc.families.laws.{WRAPPERS[name]}"), name)
 
 
 def find(name: str) -> Family | None:

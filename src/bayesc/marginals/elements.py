@@ -8,11 +8,13 @@ from scipy import special
 from bayesc import families
 from bayesc.errors import PluginError
 from bayesc.expr import Array
-from bayesc.families import Family
+from bayesc.families import Domain, Family
 from bayesc.marginals.compounds import Compound
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric, batch_shape
 from bayesc.marginals.stacked import stack
+
+DRAWS = 40_000  # for elements with no closed form: a mean is then good to 0.005 sd
 
 
 def elements(family: Family, arguments: Sequence[Array]) -> Marginal:
@@ -60,19 +62,17 @@ def _off_diagonal(inverse: bool, nu: Array, scale: Array, diagonal: Marginal) ->
 
 
 def _by_draws(family: Family, arguments: Sequence[Array]) -> Marginal:
-    from bayesc.marginals.draws import Draws
-
     if not family.draw:
         raise PluginError(f"{family.name} says nothing of its elements", fix="give the family `elements` or `draw`")
-    count = 40_000
-    draws = np.moveaxis(
-        family.draw(np.random.default_rng(0), (count, *batch_shape(family, arguments)), *arguments), 0, -1
-    )
-    extra = {
-        "sampler": "direct",
-        "mcse": draws.std(axis=-1) / count**0.5,
-        "ess_bulk": count,
-        "ess_tail": count,
-        "r_hat": 1,
-    }
-    return Draws(draws[..., None, :], family.support.lower, family.support.upper, family.support.discrete, extra)
+    draws = family.draw(np.random.default_rng(0), (DRAWS, *batch_shape(family, arguments)), *arguments)
+    return from_draws(np.moveaxis(draws, 0, -1), family.support)
+
+
+def from_draws(draws: Array, domain: Domain) -> Marginal:
+    """Independent ones, in the last axis."""
+    from bayesc.marginals.draws import Draws
+
+    count = draws.shape[-1]
+    error = draws.std(axis=-1) / count**0.5
+    extra = {"sampler": "direct", "mcse": error, "ess_bulk": count, "ess_tail": count, "r_hat": 1}
+    return Draws(draws[..., None, :], domain.lower, domain.upper, domain.discrete, extra)

@@ -25,6 +25,7 @@ def _of_other_law(law: Law, shape: Shape) -> Marginal:
     # A conjugate run needs none of these.
     from bayesc.marginals.mixture import Mixture
     from bayesc.marginals.table import Point
+    from bayesc.marginals.transform import Monotone, Transformed
     from bayesc.marginals.truncation import truncated
 
     if isinstance(law, families.Point):
@@ -39,6 +40,13 @@ def _of_other_law(law: Law, shape: Shape) -> Marginal:
         raise ImproperError(f"{law.name} is improper, so it has no summaries", fix="give a proper prior, or data")
     if isinstance(law, families.Truncated) and law.base.proper:
         return truncated(of_law(law.base, shape), law.lower.value, law.upper.value)
+    if isinstance(law, families.Wrapper) and law.shift is not None:
+        moved = Monotone(np.add, np.subtract, lambda x, shift: np.zeros_like(x), (law.shift.value,))
+        return Transformed(of_law(law.base, shape), moved)
+    if law.domain.rank:
+        from bayesc.marginals.elements import DRAWS, from_draws
+
+        return from_draws(law.draw({}, shape, DRAWS, np.random.default_rng(0)), law.domain)
     lower, upper = (end.value for end in law.bounds())
     if isinstance(law.base if isinstance(law, families.Truncated) else law, families.Flat):
         return of_family(families.named("Uniform"), [lower, upper], shape)

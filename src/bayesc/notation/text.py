@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from bayesc.expr import Node, ops, walk
-from bayesc.families import Censored, Flat, Law, Mixture, Plain, Point, Truncated
+from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.model.graph import Graph
 from bayesc.notation.counts import is_rows
 from bayesc.notation.tidy import is_count
@@ -274,7 +274,7 @@ class Notation:
     def law(self, law: Law, as_written: bool = False) -> str:
         """With the keywords that textbooks disagree on, or with all that the spec needs for its own spelling."""
         plain: list[str] = []
-        named: dict[str, Node | None] = {}
+        named: dict[str, Node] = {}
         if isinstance(law, Plain):
             family = law.family
             for key, value in (
@@ -288,10 +288,10 @@ class Notation:
             plain = [self.listed([*map(self, law.weights)]), self.listed([self.law(p, as_written) for p in law.parts])]
         elif isinstance(law, Point):
             plain = [self(law.value)]
-        elif isinstance(law, Truncated | Censored | Flat):
-            plain = [] if isinstance(law, Flat) else [self.law(law.base, as_written)]
-            named = {key: getattr(law, key, None) for key in ("lower", "right", "left", "upper")}
-        given = {key: node for key, node in named.items() if node is not None and not is_endless(node)}
+        else:
+            plain = [self.law(law.base, as_written)] if isinstance(law, Wrapper) else []
+            named = law.keywords()
+        given = {key: node for key, node in named.items() if not is_endless(node)}
         return self.applied(law.name, [*plain, *(self.keyword(key, self(node)) for key, node in given.items())])
 
 

@@ -26,8 +26,6 @@ class Structure(ABC):
     key: Hashable = None  # tells apart two structures of one class, if they hold data
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, str):  # TRANSITION
-            return other == {"Simplex": "simplex", "PositiveDefinite": "positive_definite"}.get(type(self).__name__)
         return isinstance(other, Structure) and (type(self), self.key) == (type(other), other.key)
 
     def __hash__(self) -> int:

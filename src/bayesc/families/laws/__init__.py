@@ -2,9 +2,9 @@
 
 from bayesc.families.laws.censored import Censored
 from bayesc.families.laws.improper import Derived, Flat, Jeffreys
-from bayesc.families.laws.law import Law
+from bayesc.families.laws.law import Law, Wrapper
 from bayesc.families.laws.mixture import Mixture, Point
 from bayesc.families.laws.plain import Plain
 from bayesc.families.laws.truncated import Truncated
 
-__all__ = ["Censored", "Derived", "Flat", "Jeffreys", "Law", "Mixture", "Plain", "Point", "Truncated"]
+__all__ = ["Censored", "Derived", "Flat", "Jeffreys", "Law", "Mixture", "Plain", "Point", "Truncated", "Wrapper"]

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, ops
-from bayesc.families.domains import Domain
-from bayesc.families.laws.law import Drawing, Law, Mapper
+from bayesc.families.domains import FLAG, REAL, Domain
+from bayesc.families.laws.law import Drawing, Form, Law, Requirement, Wrapper
 from bayesc.families.nodes import choose, interior, is_never, node, rounded_down
 
 
-class Censored(Law):
+class Censored(Wrapper):
     """Where `right` is 1 the truth is above the value, and where `left` is 1 it is at or below it.
 
     Elsewhere it lies from the value to `upper`: both included: exactly there if the two are equal, and anywhere
@@ -20,6 +21,13 @@ class Censored(Law):
     """
 
     name = "Censored"
+    form = Form(
+        "Censored(D, right=flag), or with left=flag, event=flag or upper=bound",
+        {"D": REAL, "right": FLAG, "left": FLAG, "event": FLAG, "upper": REAL},
+        required=1,
+        least=2,
+        positional=1,
+    )
 
     def __init__(
         self, base: Law, right: Operand | None = None, left: Operand | None = None, upper: Operand | None = None
@@ -29,8 +37,15 @@ class Censored(Law):
         if self.upper is not None and self.upper.settled and np.isnan(self.upper.value).any():
             self.upper = node(np.where(np.isnan(self.upper.value), inf, self.upper.value))
 
-    def __repr__(self) -> str:
-        return f"Censored({self.base}, right={self.right}, left={self.left}, upper={self.upper})"
+    @classmethod
+    def from_call(cls, parts: Sequence[Law], given: dict[str, Node]) -> Censored:
+        right = 1 - given["event"] if "event" in given else given.get("right")
+        return cls(parts[0], right, given.get("left"), given.get("upper"))
+
+    def requirements(self) -> list[Requirement]:
+        if self.right is None or self.left is None:
+            return []
+        return [Requirement(1 - self.right - self.left, False, "a value cannot be censored both right and left")]
 
     @property
     def domain(self) -> Domain:
@@ -87,17 +102,6 @@ class Censored(Law):
         elif self.base.has_points and x.settled:
             above = node(np.nextafter(x.value, inf))
         return above if self.upper is None else choose(self.right, above, x)
-
-    def ranked_nodes(self) -> list[tuple[Node, int]]:
-        own = [(part, 0) for part in (self.right, self.left, self.upper) if part is not None]
-        return [*self.base.ranked_nodes(), *own]
-
-    def map_ranked(self, function: Mapper) -> Censored:
-        own = (None if part is None else function(part, 0) for part in (self.right, self.left, self.upper))
-        return Censored(self.base.map_ranked(function), *own)
-
-    def argument_constraints(self) -> list[Node]:
-        return self.base.argument_constraints()
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         return self.base.draw_between(drawing, lower, upper)

@@ -10,7 +10,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, Operand, ops
 from bayesc.families.domains import REAL, Domain
-from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
+from bayesc.families.laws.law import Drawing, Form, Law, Mapper, Requirement, has_room, narrowed, slacks
 from bayesc.families.nodes import greater, is_infinite, lesser, node
 
 
@@ -19,9 +19,6 @@ class _Bounded(Law):
         self.lower = node(domain.lower if lower is None else lower)
         self.upper = node(domain.upper if upper is None else upper)
         self._domain = domain
-
-    def __repr__(self) -> str:
-        return f"{self.name}(lower={self.lower}, upper={self.upper})"
 
     @property
     def domain(self) -> Domain:
@@ -45,19 +42,23 @@ class Flat(_Bounded):
     """A density of 1; between two finite bounds, the uniform one."""
 
     name = "Flat"
+    form = Form("Flat() or Flat(lower=0)", {"lower": REAL, "upper": REAL})
 
     def __init__(self, lower: Operand | None = None, upper: Operand | None = None) -> None:
         super().__init__(lower, upper, REAL)
         self.proper = not any(map(is_infinite, self.bounds()))
 
+    def requirements(self) -> list[Requirement]:
+        return [has_room(self)]
+
     def log_density(self, x: Node) -> Node:
-        return ops.broadcast(self._log_height(), x.shape)
+        return ops.broadcast(self._log_constant(), x.shape)
 
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         width = lesser(node(upper), self.upper) - greater(node(lower), self.lower)
-        return ops.log(greater(width, node(0))) + self._log_height()
+        return ops.log(greater(width, node(0))) + self._log_constant()
 
-    def _log_height(self) -> Node:
+    def _log_constant(self) -> Node:
         return -ops.log(self.upper - self.lower) if self.proper else node(0)
 
     def map_ranked(self, function: Mapper) -> Flat:
@@ -74,6 +75,7 @@ class Jeffreys(_Bounded):
     """Stands for a prior that the planner derives from the likelihood."""
 
     name = "Jeffreys"
+    form = Form("Jeffreys()", {})
     proper = False
 
     def __init__(self, domain: Domain = REAL) -> None:

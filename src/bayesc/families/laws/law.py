@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
-from typing import TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,11 +17,32 @@ from bayesc.families.nodes import interior, is_always, is_infinite, node, rounde
 Mapper: TypeAlias = Callable[[Node, int], Node]  # takes a node, and how many of its last axes make one value
 
 
+class Form(NamedTuple):
+    """How a spec writes a law that is no family."""
+
+    usage: str
+    arguments: Mapping[str, Domain]  # in their positional order; `D` is a distribution, and `parts` a list of them
+    required: int = 0  # how many of the first must be given
+    least: int = 0  # how many must be given in all
+    positional: int | None = None  # how many may go without their keywords, if not all
+    rank: int = 0  # the axes of one value, if not those of its parts; `size=` then gives their length
+
+
+class Requirement(NamedTuple):
+    """No element of `slack` may be negative, nor zero if it is `strict`; `cause` is the refusal."""
+
+    slack: Node
+    strict: bool
+    cause: str
+
+
 class Drawing:
     """One request for draws. Here the draws run along the first axis, so that arguments broadcast as in NumPy."""
 
-    def __init__(self, values: Mapping[str, Array], size: Shape, rng: np.random.Generator) -> None:
-        self.values, self.size, self.rng = values, size, rng
+    def __init__(
+        self, values: Mapping[str, Array], size: Shape, rng: np.random.Generator, value_shape: Shape = ()
+    ) -> None:
+        self.values, self.size, self.value_shape, self.rng = values, size, value_shape, rng
 
     def array(self, argument: Node, rank: int = 0) -> Array:
         array = np.moveaxis(evaluate(argument, self.values), -1, 0)
@@ -31,8 +52,27 @@ class Drawing:
 
 class Law(ABC):
     name: str  # of the family, or of the wrapper
+    form: ClassVar[Form] = Form("", {})
     proper = True
     has_points = False  # some values have a probability, although the domain is not discrete
+
+    @classmethod
+    def from_call(cls, parts: Sequence[Law], given: dict[str, Node]) -> Law:
+        """From what a spec wrote: the laws that it wraps, and its other arguments by keyword."""
+        return cls(*parts, **given)
+
+    def keywords(self) -> dict[str, Node]:
+        """The arguments of its form that are nodes, which it keeps under their own names."""
+        found = {key: getattr(self, key, None) for key in self.form.arguments}
+        return {key: value for key, value in found.items() if isinstance(value, Node)}
+
+    def __repr__(self) -> str:
+        wrapped = [repr(self.base)] if isinstance(self, Wrapper) else []
+        return f"{self.name}({', '.join([*wrapped, *(f'{key}={value}' for key, value in self.keywords().items())])})"
+
+    def requirements(self) -> list[Requirement]:
+        """Relations between the arguments, which a spec must meet wherever they are known."""
+        return []
 
     @property
     @abstractmethod
@@ -46,12 +86,15 @@ class Law(ABC):
     @abstractmethod
     def bounds(self) -> tuple[Node, Node]: ...
 
-    @abstractmethod
     def map_ranked(self, function: Mapper) -> Law:
         """The same law with `function(node, rank)` for each node; a covariance has rank 2, a rate has rank 0."""
+        return self.from_call([], self._mapped_keywords(function))
 
-    @abstractmethod
-    def ranked_nodes(self) -> list[tuple[Node, int]]: ...
+    def _mapped_keywords(self, function: Mapper) -> dict[str, Node]:
+        return {key: function(value, self.form.arguments[key].rank) for key, value in self.keywords().items()}
+
+    def ranked_nodes(self) -> list[tuple[Node, int]]:
+        return [(value, self.form.arguments[key].rank) for key, value in self.keywords().items()]
 
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         """The log probability from `lower` to `upper`, both included."""
@@ -107,11 +150,34 @@ class Law(ABC):
         """`count` arrays of this shape, in the last axis, as `values` are. Arguments out of their domain give nan."""
         size = (count, *shape[: len(shape) - self.domain.rank])
         with np.errstate(all="ignore"):
-            drawn = self.draw_between(Drawing(values, size, rng), node(-inf), node(inf))
+            drawn = self.draw_between(Drawing(values, size, rng, shape[len(size) - 1 :]), node(-inf), node(inf))
         return np.moveaxis(np.broadcast_to(drawn, (count, *shape)).astype(float), 0, -1)
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         raise SpecError(f"nothing can be drawn from {self.name}, which is improper", fix="give a proper prior")
+
+
+class Wrapper(Law):
+    """A law that is made from one other."""
+
+    base: Law
+    shift: Node | None = None  # if it is just the base moved by this much, which keeps its summaries exact
+
+    def ranked_nodes(self) -> list[tuple[Node, int]]:
+        return [*self.base.ranked_nodes(), *super().ranked_nodes()]
+
+    def map_ranked(self, function: Mapper) -> Law:
+        return self.from_call([self.base.map_ranked(function)], self._mapped_keywords(function))
+
+    def argument_constraints(self) -> list[Node]:
+        return self.base.argument_constraints()
+
+
+def has_room(law: Law) -> Requirement:
+    """That a law's bounds leave it some values."""
+    lower, upper = law.bounds()
+    cause = f"{law.name}'s bounds leave it no values: lower must be below upper, and within the support"
+    return Requirement(upper - lower, not (law.domain.discrete or law.has_points), cause)
 
 
 def slacks(x: Node, lower: Node, upper: Node) -> list[Node]:

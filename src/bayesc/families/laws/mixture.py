@@ -9,13 +9,14 @@ from math import inf
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, Shape, ops
-from bayesc.families.domains import INTEGER, REAL, Domain
-from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed
+from bayesc.families.domains import INTEGER, REAL, SIMPLEX, Domain
+from bayesc.families.laws.law import Drawing, Form, Law, Mapper, narrowed
 from bayesc.families.nodes import choose, greater, is_never, lesser, node
 
 
 class Point(Law):
     name = "Point"
+    form = Form("Point(value)", {"value": REAL}, required=1)
     has_points = True
 
     def __init__(self, value: Operand) -> None:
@@ -26,8 +27,8 @@ class Point(Law):
 
     @property
     def domain(self) -> Domain:
-        whole = self.value.settled and INTEGER.contains(self.value.value).all()
-        return narrowed(INTEGER if whole else REAL, self.value, self.value)
+        integer = self.value.settled and INTEGER.contains(self.value.value).all()
+        return narrowed(INTEGER if integer else REAL, self.value, self.value)
 
     def log_density(self, x: Node) -> Node:
         return ops.where(self.allows(x), 0, -inf)
@@ -43,12 +44,6 @@ class Point(Law):
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         return ops.where((self.value >= lower) * (self.value <= upper), 0, -inf)
 
-    def ranked_nodes(self) -> list[tuple[Node, int]]:
-        return [(self.value, 0)]
-
-    def map_ranked(self, function: Mapper) -> Point:
-        return Point(function(self.value, 0))
-
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         return np.broadcast_to(drawing.array(self.value), drawing.size)
 
@@ -57,11 +52,16 @@ class Mixture(Law):
     """Each value comes from `parts[j]` with probability `weights[j]`."""
 
     name = "Mixture"
+    form = Form("Mixture(weights, [D1, D2])", {"weights": SIMPLEX, "parts": REAL}, required=2)
 
     def __init__(self, weights: Iterable[Operand], parts: Sequence[Law]) -> None:
         self.weights, self.parts = tuple(map(node, weights)), tuple(parts)
         self.proper = all(part.proper for part in parts)
         self.has_points = any(part.has_points or part.domain.discrete for part in parts)
+
+    @classmethod
+    def from_call(cls, parts: Sequence[Law], given: dict[str, Node]) -> Mixture:
+        return cls(_columns(given["weights"]), parts)
 
     def __repr__(self) -> str:
         return f"Mixture({list(self.weights)}, {list(self.parts)})"
@@ -125,3 +125,12 @@ class Mixture(Law):
             wins = (score > best).reshape(drawing.size + (1,) * rank)
             chosen, best = np.where(wins, part.draw_between(drawing, lower, upper), chosen), np.fmax(score, best)
         return chosen
+
+
+def _columns(weights: Node) -> list[Node]:
+    count = weights.shape[-1]
+    if weights.op == "concatenate" and weights.attr == weights.ndim - 1 and len(weights.args) == count:
+        return [ops.reshape(part, weights.shape[:-1]) for part in weights.args]
+    if weights.op == "data" and weights.ndim == 1 and weights.settled:
+        return list(map(ops.number, weights.value.tolist()))
+    return [ops.subscript(weights, (..., i)) for i in range(count)]

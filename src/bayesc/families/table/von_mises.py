@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domain import (
+from bayesc.families.domains import (
     NON_NEGATIVE,
     REAL,
 )

@@ -7,25 +7,11 @@ from typing import NamedTuple
 
 from bayesc import families
 from bayesc.errors import SpecError, nearest
-from bayesc.families import FLAG, REAL, SIMPLEX, Domain, Family
+from bayesc.families import WRAPPERS, Domain, Family
 from bayesc.syntax import Tree
 
 _DEEPEST = 8
 _OPTIONS = ["size", "weight"]
-
-# The arguments of what is no family, in their positional order. `D` is a distribution, and `parts` a list of them.
-_WRAPPERS: dict[str, tuple[dict[str, Domain], int, str]] = {  # domains, how many are required, usage
-    "Flat": ({"lower": REAL, "upper": REAL}, 0, "Flat() or Flat(lower=0)"),
-    "Jeffreys": ({}, 0, "Jeffreys()"),
-    "Point": ({"value": REAL}, 1, "Point(value)"),
-    "Truncated": ({"D": REAL, "lower": REAL, "upper": REAL}, 1, "Truncated(D, lower=, upper=)"),
-    "Censored": (
-        {"D": REAL, "right": FLAG, "left": FLAG, "event": FLAG, "upper": REAL},
-        1,
-        "Censored(D, right=flag), or with left=flag, event=flag or upper=bound",
-    ),
-    "Mixture": ({"weights": SIMPLEX, "parts": REAL}, 2, "Mixture(weights, [D1, D2])"),
-}
 
 _TRANSLATIONS = {
     "dnorm": "Normal(mu, precision=tau): in BUGS the second argument is a precision (in R it is sigma)",
@@ -98,7 +84,9 @@ class Distribution(NamedTuple):
     @property
     def rank(self) -> int:
         """How many axes one value has."""
-        return self.family.support.rank if self.family else self.parts[0].rank if self.parts else 0
+        if self.family:
+            return self.family.support.rank
+        return families.wrapper(self.name).form.rank or (self.parts[0].rank if self.parts else 0)
 
     @property
     def uncensored(self) -> Distribution:
@@ -111,7 +99,7 @@ class Distribution(NamedTuple):
 
 
 def is_distribution(name: str) -> bool:
-    return name in _WRAPPERS or families.find(name) is not None
+    return name in WRAPPERS or families.find(name) is not None
 
 
 def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
@@ -121,9 +109,9 @@ def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
         raise SpecError(f"distributions are nested deeper than {_DEEPEST} levels", tree.span, "write a flat Mixture")
     if tree.args and tree.args[-1].kind == "given":
         raise SpecError("a bar stands only in a query", tree.args[-1].span, "part the arguments with commas")
-    family = None if tree.value in _WRAPPERS else families.find(tree.value) or _refuse_unknown(tree)
+    family = None if tree.value in WRAPPERS else families.find(tree.value) or _refuse_unknown(tree)
     positional, keywords = tree.positional, tree.keywords
-    domains = family.keywords if family else _WRAPPERS[tree.value][0]
+    domains = family.keywords if family else families.wrapper(tree.value).form.arguments
     options = {key: keywords.pop(key) for key in _OPTIONS if key in keywords and key not in domains}
     try:
         names = _bind_family(family, positional, keywords) if family else _bind_wrapper(tree, positional, keywords)
@@ -152,9 +140,9 @@ def _bind_family(family: Family, positional: list[Tree], keywords: dict[str, Tre
 
 def _bind_wrapper(tree: Tree, positional: list[Tree], keywords: dict[str, Tree]) -> list[str]:
     name = tree.value
-    domains, required, usage = _WRAPPERS[name]
-    fix = f"write {usage}"
-    if len(positional) > (1 if name == "Censored" else len(domains)):
+    form = families.wrapper(name).form
+    domains, fix = form.arguments, f"write {form.usage}"
+    if len(positional) > (form.positional or len(domains)):
         raise SpecError(f"{name} has too many positional arguments", fix=fix)
     names = [*list(domains)[: len(positional)], *keywords]
     for keyword in keywords:
@@ -163,7 +151,7 @@ def _bind_wrapper(tree: Tree, positional: list[Tree], keywords: dict[str, Tree])
             raise SpecError(f"{name} has no argument {keyword}", fix=f"did you mean {close}=?" if close else fix)
         if names.count(keyword) > 1:
             raise SpecError(f"{name}'s {keyword} is given twice", fix="keep one")
-    if any(key not in names for key in list(domains)[:required]) or names == ["D"]:
+    if any(key not in names for key in list(domains)[: form.required]) or len(names) < form.least:
         raise SpecError(f"{name} is missing an argument", fix=fix)
     if "right" in names and "event" in names:
         raise SpecError("Censored is given both right and event, which set the same thing", fix="keep one")
@@ -217,7 +205,7 @@ def _not_a_call(tree: Tree) -> SpecError:
 
 
 def _refuse_unknown(tree: Tree) -> Family:
-    name, known = tree.value, [*families.names(), *_WRAPPERS]
+    name, known = tree.value, [*families.names(), *WRAPPERS]
     close = nearest(name.replace("_", ""), known)
     if name.lower() in _TRANSLATIONS:
         fix = f"write {_TRANSLATIONS[name.lower()]}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesc.errors import BayesError, SpecError
 from bayesc.expr import Dimension, Node, ops
-from bayesc.families import Censored, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated
+from bayesc.families import Law, Plain, wrapper
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import WIDTH, Axis
@@ -18,8 +18,6 @@ from bayesc.model.statements.categories import labelled
 from bayesc.model.statements.supports import check_direction, written_directions
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
-
-_VARIANCE_PRIORS = ("InverseGamma", "ScaledInvChiSquared")
 
 
 class Draft(NamedTuple):
@@ -46,7 +44,7 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
             value = owner.value(tree)
             if rank and part.name == "Dirichlet":
                 value = _concentration(scope, value, categories, tree)
-            if rank and part.family:
+            if rank and part.name != "Mixture":
                 vectors.append(len(values))
             elif rank and value.node.shape[-1:] != (len(part.parts),):
                 cause = f"Mixture's weights have {describe(value.axes)}, and its parts number {len(part.parts)}"
@@ -137,8 +135,8 @@ def _refuse_variance(scope: Evaluator, part: Distribution, tree: Tree, node: Nod
     """Textbooks write N(0, 10^2), and put an InverseGamma prior on that second argument."""
     random = [factor for factor in ops.factors_of(node) if factor.unknowns]
     name = unknown_behind(random[0]) if len(random) == 1 else None
-    if name and scope.laws[name].name in _VARIANCE_PRIORS:
-        reason = f"{tree.text} reads as a variance, since {name} has the prior {scope.laws[name].name}"
+    if name and isinstance(prior := scope.laws[name], Plain) and prior.family.variance_prior:
+        reason = f"{tree.text} reads as a variance, since {name} has the prior {prior.name}"
     elif _is_a_square(scope, tree):
         reason = f"{tree.text} reads as a variance"
     else:
@@ -178,20 +176,10 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
             check_order(scope.inputs, slack, condition.strict, f"{part.name}'s {condition.words}", part.tree)
         return law
     parts = [build(scope, inner, nodes) for inner in part.parts]
-    if part.name == "Mixture":
-        return Mixture(columns(given["weights"]), parts)
-    if part.name == "Censored":
-        return _censored(scope, part, parts[0], given)
-    if part.name == "Point":
-        return Point(given["value"])
-    if part.name == "Jeffreys":
-        return Jeffreys()
-    bounded = Truncated(parts[0], **given) if parts else Flat(**given)
-    lower, upper = bounded.bounds()
-    strict = not (bounded.domain.discrete or bounded.has_points)
-    cause = f"{part.name}'s bounds leave it no values: lower must be below upper, and within the support"
-    check_order(scope.inputs, upper - lower, strict, cause, part.tree)
-    return bounded
+    wrapped = wrapper(part.name).from_call(parts, given)
+    for requirement in wrapped.requirements():
+        check_order(scope.inputs, *requirement, part.tree)
+    return wrapped
 
 
 def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:
@@ -215,21 +203,3 @@ def _if_swapped(scope: Evaluator, part: Distribution, given: dict[str, Node], fa
             swapped = ", ".join(argument.tree.text for argument in reversed(part.arguments))
             return SpecError(fault.cause, fault.span, f"the order is {', '.join(given)}: write {part.name}({swapped})")
     return fault
-
-
-def columns(weights: Node) -> list[Node]:
-    count = weights.shape[-1]
-    if weights.op == "concatenate" and weights.attr == weights.ndim - 1 and len(weights.args) == count:
-        return [ops.reshape(part, weights.shape[:-1]) for part in weights.args]
-    if weights.op == "data" and weights.ndim == 1 and weights.settled:
-        return list(map(ops.number, weights.value.tolist()))
-    return [ops.subscript(weights, (..., i)) for i in range(count)]
-
-
-def _censored(scope: Evaluator, part: Distribution, base: Law, given: dict[str, Node]) -> Censored:
-    if "event" in given:
-        given["right"] = 1 - given.pop("event")
-    if "right" in given and "left" in given:
-        slack = 1 - given["right"] - given["left"]
-        check_order(scope.inputs, slack, False, "a value cannot be censored both right and left", part.tree)
-    return Censored(base, **given)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesc.data import label_of
 from bayesc.expr import Array, Node, ops, show, substitute
-from bayesc.families import Censored, Law, Mixture, Plain, Truncated
+from bayesc.families import Censored, Law, Mixture, Plain, Wrapper
 from bayesc.model.domains import first_outside, multiplier, refusal, shown_value
 from bayesc.syntax import Tree, quoted
 
@@ -58,7 +58,7 @@ def check_direction(inputs: Inputs, mu: Node, family: str, tree: Tree) -> None:
 
 
 def _is_angle(law: Law) -> bool:
-    if isinstance(law, Censored | Truncated):
+    if isinstance(law, Wrapper):
         return _is_angle(law.base)
     if isinstance(law, Mixture):
         return any(map(_is_angle, law.parts))
@@ -66,7 +66,7 @@ def _is_angle(law: Law) -> bool:
 
 
 def _title(law: Law) -> str:
-    return f"{law.name}({_title(law.base)})" if isinstance(law, Censored | Truncated) else law.name
+    return f"{law.name}({_title(law.base)})" if isinstance(law, Wrapper) else law.name
 
 
 def _outside(law: Law, x: Node) -> tuple[int, str] | None:

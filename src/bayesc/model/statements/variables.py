@@ -108,7 +108,11 @@ class Unknown:
 
     def declare(self, name: str, role: Literal["parameter", "prediction"], shown: str | None = None) -> Quantity:
         scope, vector, rank = self.scope, self.draft.vector, self.distribution.rank
-        axes = self.axes + ((vector,) * rank if vector else ())
+        if rank and not (vector or self.axes):
+            cause = f"{self.distribution.name} is not told how many elements {name} has"
+            raise SpecError(cause, self.statement.body.span, "give size=, as in size=3")
+        # With no vector among the arguments, the last axis is that of one value.
+        axes = self.axes + ((vector,) * rank if vector else self.axes[-1:] * (rank - 1))
         scope.count += math.prod(shape_of(axes))
         check_count(scope.count, self.statement)
         law = laws.build(scope, self.distribution, iter(self.nodes))
@@ -131,7 +135,7 @@ def _on_numbers(law: Plain, numbers: Array) -> Law:
     """A Categorical whose labels are numbers, as the faces of a die are, takes those numbers as its values."""
     if (numbers == np.arange(len(numbers))).all():
         return law
-    return Mixture(laws.columns(law.args[0]), [Point(float(number)) for number in numbers])
+    return Mixture.from_call([Point(float(number)) for number in numbers], {"weights": law.args[0]})
 
 
 def check_count(count: int, statement: Statement) -> None:
