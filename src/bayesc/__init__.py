@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from bayesc.errors import BayesError, DataError, ImproperError, MethodError, PluginError, SpecError, StateError
 
 if TYPE_CHECKING:
-    from bayesc.api.lookup import lookup
     from bayesc.api.model import Model, compile, load, restore
     from bayesc.api.posterior import Posterior
     from bayesc.conjugacy.kernels.plugins import register
     from bayesc.conjugacy.kernels.table import Kernel
+    from bayesc.derive.cached_lookup import lookup
 
 # Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
@@ -19,7 +19,7 @@ _HOMES = {
     "Posterior": "api.posterior",
     "compile": "api.model",
     "load": "api.model",
-    "lookup": "api.lookup",
+    "lookup": "derive.cached_lookup",
     "register": "conjugacy.kernels.plugins",
     "restore": "api.model",
 }

@@ -18,15 +18,15 @@ from typing import Any
 # Each is imported when it is first named, so that a command loads only what it uses.
 _HOMES = {
     "elicit": "elicitation",
-    "meta_analytic": "studies",
+    "meta_analytic": "meta_analysis",
     "prior": "prior_predictive",
     "prior_curves": "prior_predictive",
-    "sensitivity": "alternatives",
+    "sensitivity": "sensitivity",
     "power_scaling": "power_scaling",
     "compare": "comparison",
     "leave_one_out": "loo",
     "classical": "likelihood",
-    "check": "replication",
+    "check": "predictive_check",
 }
 __all__ = sorted(_HOMES)
 

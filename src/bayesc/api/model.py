@@ -89,9 +89,9 @@ class Model(Compiled[Posterior]):
 
     def emit(self, to: str = "python", *, dialect: str | None = None) -> str:
         """Stand-alone source for the update, in `python` or `sql`, which may be for one database."""
-        from bayesc.api.emit import emit
+        from bayesc.emit.source import emit
 
-        return emit(self, to, dialect)
+        return emit(self.program, to, dialect)
 
 
 def compile(text: str) -> Model:

@@ -67,7 +67,7 @@ class Posterior(Shown, Updatable):
 
     def to_arviz(self) -> Any:
         """Draws, sampler statistics, observed data and the pointwise log likelihood, for ArviZ."""
-        from bayesc.api.arviz import to_arviz
+        from bayesc.workbench.arviz import to_arviz
 
         return to_arviz(self)
 

@@ -18,6 +18,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc.api.lookup import lookup
+    from bayesc.derive.cached_lookup import lookup
 
     return _documents.show(lookup(arguments.likelihood, arguments.prior), arguments)

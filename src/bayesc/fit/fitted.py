@@ -168,11 +168,11 @@ class Fitted:
         """Joint draws of every variable, in the first axis. `seed` may be a NumPy Generator, which is advanced."""
         self._needs_numbers()
         if not hasattr(count, "__index__") or count < 1:
-            raise MethodError(f"cannot take {count!r} draws", fix="give a whole number of at least 1")
+            raise MethodError(f"cannot take {count!r} draws", fix="give an integer of at least 1")
         try:
             rng = np.random.default_rng(seed)
         except (TypeError, ValueError):
-            raise MethodError(f"seed is {seed!r}", fix="give a whole number of at least 0, or a Generator") from None
+            raise MethodError(f"seed is {seed!r}", fix="give an integer of at least 0, or a Generator") from None
         draws = self.fit.joint.draw(count, rng)
         return {name: np.moveaxis(draws[name], -1, 0) for name in self if name in draws}
 

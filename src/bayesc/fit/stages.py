@@ -70,7 +70,7 @@ def checked_options(**given: Any) -> Options:
     for name, least in _LEAST.items():
         value = getattr(options, name)
         if value is not None and not (hasattr(value, "__index__") and value >= least):
-            raise MethodError(f"{name} is {value!r}", fix=f"give a whole number of at least {least}")
+            raise MethodError(f"{name} is {value!r}", fix=f"give an integer of at least {least}")
     return options
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bayesc.errors import MethodError, check_type, nearest
 from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, plots
-from bayesc.workbench.pictures import choosing, densities, growth, samples
+from bayesc.workbench.pictures import batches, choosing, densities, samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _KINDS: dict[str, Callable[..., Figure]] = {
     "posterior": densities.updating,
     "forest": densities.forest,
-    "batches": growth.batches,
+    "batches": batches.batches,
     "predictive": samples.predictive,
     "trace": samples.trace,
     "joint": samples.joint,

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate, ops
 from bayesc.expr.stable import stabilised
+from bayesc.fit.fitted import Fitted
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan.densities import row_density
-
-if TYPE_CHECKING:
-    from bayesc.api.posterior import Posterior
 
 Variables = dict[str, tuple[Sequence[str], Array]]  # with the name of each dimension
 
@@ -24,7 +22,7 @@ _DRAWS = 1000  # for each chain, where there was no sampler
 _MOST_NUMBERS = 250_000_000  # in the pointwise log likelihood
 
 
-def to_arviz(posterior: Posterior) -> Any:
+def to_arviz(posterior: Fitted) -> Any:
     try:
         import arviz
         import xarray
@@ -103,7 +101,7 @@ def _plain(name: str) -> str:
     return name.replace("/", "_")  # a tree reads a slash as a path
 
 
-def _statistics(posterior: Posterior, draws: int) -> Variables:
+def _statistics(posterior: Fitted, draws: int) -> Variables:
     """Over independent parts, the log densities add and any divergence counts. The rest are the first part's."""
     found: dict[str, Array] = {}
     for _, result in posterior.fit.solved:

@@ -19,7 +19,7 @@ from bayesc.conjugacy.kernels import proof, registry
 from bayesc.conjugacy.kernels import table as kernels
 from bayesc.families import COUNT, OPEN_UNIT, POSITIVE, REAL, Family
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "nakagami"
 Y = np.array([0.4, -1.3, 0.9, 2.1])
 

@@ -24,9 +24,9 @@ from bayesc.model import Program, elaborate
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
 from bayesc.updating.first_fit import fit_data
+from bayesc.workbench.data_weight import data_weights
 from bayesc.workbench.findings import MOST_ROWS, Findings
 from bayesc.workbench.observed import check_model
-from bayesc.workbench.weight import data_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 
 from bayesc.cli import execute
 
-SPECS = Path(__file__).parents[2] / "specs"
+SPECS = Path(__file__).parents[1] / "specs"
 
 
 def commands(spec):

@@ -19,7 +19,7 @@ from bayesc.conjugacy.squares import affine_squares
 from bayesc.conjugacy.symbolic.symbols import TO_SYMPY
 from bayesc.expr import ELEMENTWISE, ops, push_takes
 
-SPECS = re.findall(r"^`(.* ~ .*)`$", (Path(__file__).parents[2] / "docs" / "pairs.md").read_text("utf-8"), re.M)
+SPECS = re.findall(r"^`(.* ~ .*)`$", (Path(__file__).parents[3] / "docs" / "pairs.md").read_text("utf-8"), re.M)
 
 
 def each_matrix(function, matrices):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayesc import model as checker
 from bayesc import syntax
 from bayesc.emit import predictions, python, sql
@@ -11,24 +9,21 @@ from bayesc.emit.dialects import DIALECTS
 from bayesc.emit.updates import Updates
 from bayesc.errors import MethodError
 
-if TYPE_CHECKING:
-    from bayesc.api.model import Model
 
-
-def emit(model: Model, to: str, dialect: str | None = None) -> str:
+def emit(written: checker.Program, to: str, dialect: str | None = None) -> str:
     if to not in ("python", "sql"):
         raise MethodError(f"cannot emit {to!r}", fix="choose python or sql")
     if dialect is not None and to != "sql":
         raise MethodError("only SQL has dialects", fix="add --to sql, or drop the dialect")
     if dialect is not None and dialect not in DIALECTS:
         raise MethodError(f"there is no dialect {dialect!r}", fix=f"choose one of {', '.join(DIALECTS)}")
-    spec = syntax.parse(model.text, model.source)
+    spec = written.spec
     for statement in spec.statements:
         if statement.condition is not None:
             fix = "declare the unknown over a column, as in p[arm], or choose the rows before the update"
             raise MethodError("emitted source cannot choose rows by a condition", statement.condition.span, fix)
     marks = [
-        one._replace(body=syntax.Tree("name", one.name, (), one.name_span)) if _holds_data(model.program, one) else one
+        one._replace(body=syntax.Tree("name", one.name, (), one.name_span)) if _holds_data(written, one) else one
         for one in spec.statements
     ]
     program = checker.check(spec._replace(statements=tuple(marks)))
@@ -43,8 +38,8 @@ def emit(model: Model, to: str, dialect: str | None = None) -> str:
     declared = {name: reading.levels for name, reading in graph.readings.items() if reading.levels}
     updates = Updates(graph, declared, predicted)
     if to == "python":
-        return python.source(updates, model.text)
-    return sql.source(updates, model.text, DIALECTS[dialect or "standard"])
+        return python.source(updates, spec.text)
+    return sql.source(updates, spec.text, DIALECTS[dialect or "standard"])
 
 
 def _holds_data(program: checker.Program, statement: syntax.Statement) -> bool:
