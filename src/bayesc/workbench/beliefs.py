@@ -22,7 +22,7 @@ class Belief(NamedTuple):
 
 
 def stretched(domain: Domain, x: Array | float) -> Array:
-    """Values of a domain on the whole line. Whole numbers are first widened by a half."""
+    """Values of a domain on the real line. Integers are first widened by a half."""
     margin = 0.5 * domain.discrete
     lower, upper = domain.lower - margin, domain.upper + margin
     if math.isinf(lower):

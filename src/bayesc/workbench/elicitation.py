@@ -150,7 +150,7 @@ def _solve(beliefs: Beliefs, fixed: Mapping[str, float]) -> list[Array]:
     family = beliefs.family
     free = {name: domain for name, domain in family.arguments.items() if name not in fixed}
     centre, width = float(np.median(beliefs.landmarks or [1.0])), beliefs.width()
-    # An argument on the whole line moves in the prior's own steps, unless it is the location of a logarithm.
+    # An argument on the real line moves in the prior's own steps, unless it is the location of a logarithm.
     origin = float(stretched(family.support, centre))
     unit = beliefs.width(stretch=True)
 
@@ -171,15 +171,15 @@ def _solve(beliefs: Beliefs, fixed: Mapping[str, float]) -> list[Array]:
     if not free:
         return arguments(np.empty(0))
     starts = _starts(list(free.values()), centre, width)
-    if family.mean and family.variance:  # moments are cheap, and far-fetched arguments can make a CDF dear
+    if family.mean and family.variance:  # moments are cheap, and far-fetched arguments can make a CDF expensive
         args = arguments(starts)
         unlike = np.abs(family.mean(*args) - centre) / width + np.abs(np.log(family.variance(*args) / width**2))
         starts = starts[np.argsort(unlike, kind="stable")]
     args = arguments(least_squares(misses, starts[: 12 if family.support.discrete else 200]))
-    whole = next((name for name, domain in free.items() if domain.discrete), None)
-    if whole is None:
+    integer = next((name for name, domain in free.items() if domain.discrete), None)
+    if integer is None:
         return args
-    return _solve(beliefs, {**fixed, whole: float(np.round(args[list(family.arguments).index(whole)]))})
+    return _solve(beliefs, {**fixed, integer: float(np.round(args[list(family.arguments).index(integer)]))})
 
 
 def _starts(domains: Sequence[families.Domain], centre: float, width: float) -> Array:

@@ -13,7 +13,7 @@ from bayesc.report.numbers import number
 
 
 def unlike_measures(posteriors: Mapping[str, Fitted]) -> list[str]:
-    """Warnings. A density stands in roughly for the probability of a whole number, but not for that of a point."""
+    """Warnings. A density stands in roughly for the probability of an integer, but not for that of a point."""
     on_points = {name: _values_on_points(posterior) for name, posterior in posteriors.items()}
     for name, values in on_points.items():
         for rival, posterior in posteriors.items() if values.size else ():

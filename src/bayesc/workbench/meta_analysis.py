@@ -156,8 +156,8 @@ def _fit_mixture(family: Family, design: _Design, x: Array, count: int) -> tuple
     def unpack(points: Array) -> tuple[Array, tuple[Array, Array]]:
         logits, places, sizes = np.split(points, 3, axis=-1)
         mean = shrunk(support, origin + unit * places)
-        slope = {"Beta": mean * (1 - mean), "Gamma": mean}.get(family.name, 1)
-        return special.softmax(logits, axis=-1), design.by_moments(mean, unit * slope * np.exp(sizes))
+        derivative = {"Beta": mean * (1 - mean), "Gamma": mean}.get(family.name, 1)
+        return special.softmax(logits, axis=-1), design.by_moments(mean, unit * derivative * np.exp(sizes))
 
     def cdf(points: Array) -> Array:
         weights, args = unpack(points[..., None, :])

@@ -120,15 +120,15 @@ def power_scaling(posterior: Fitted) -> PowerScaling:
     program = Program([prior, log_likelihood(Problem(), observations)])
     wanted = int(np.clip(_MOST_WORK // max(program.cost, 1), _FEWEST_DRAWS, _DRAWS))
     values, count = draws_of(posterior, wanted, generator(posterior))
-    whole = np.array([np.broadcast_to(log, count) for log in program(values)])
-    usable = np.isfinite(whole).all(axis=0)  # a draw may round to the very edge of its support
+    totals = np.array([np.broadcast_to(log, count) for log in program(values)])
+    usable = np.isfinite(totals).all(axis=0)  # a draw may round to the very edge of its support
     if usable.sum() < count / 2:
         fix = "give other priors to compare, with --prior or --vary"
         raise MethodError("too many draws round to the edge of their support to be reweighted", fix=fix)
     after = {one.node: one.law for part in posterior.fit.planned for one in part.conditionals}
     draws = {}
     for quantity in estimated(graph):
-        x, logs = quantity.node, whole[:, None]
+        x, logs = quantity.node, totals[:, None]
         if x.shape and x in laws and x in after and not (laws[x].unknowns or after[x].unknowns or laws[x].domain.rank):
             # Each element is independent of the rest, whose terms would add only noise.
             both = Program([law.log_density(x) for law in (laws[x], after[x])])(values)

@@ -73,9 +73,9 @@ def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
         if not np.ptp(x) or len(found) == _MOST_PANELS:
             continue
         distinct = np.unique(x)
-        whole = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
+        discrete = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
         some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
-        grid = some if whole else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
+        grid = some if discrete else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
         rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
         graph = elaborate(program, dataset, mode="prior", predict=rows)
         needed = {key: one for key, one in graph.quantities.items() if key not in program.leaves}  # not every old row
