@@ -7,7 +7,6 @@ from scipy import stats as st
 
 import bayesc
 from bayesc.errors import SpecError
-from bayesc.numerics.tails import diverges
 
 METHODS = ["exact", "grid", "mcmc"]
 HALF = "x ~ Normal(0, 1); y ~ Normal(x, 1); observe y = 0"  # x has variance 1/2
@@ -107,12 +106,6 @@ def test_a_log_normal_of_unknown_variance_has_only_a_bulk_mean(fitted, method):
 @pytest.mark.parametrize("law", ["Cauchy(0, 1)", "InverseGamma(1.5, 1)", "StudentT(2, 0, 1)"])
 def test_a_tail_that_matters_leaves_no_bulk(fitted, law):
     assert not {"bulk_mean", "bulk_sd"} & fitted(f"x ~ {law}").to_dict()["variables"]["x"].keys()
-
-
-@pytest.mark.parametrize(("power", "expected"), [(0.9, False), (1, True), (1.1, True)])
-def test_a_power_of_a_cauchy_diverges_from_one_on(power, expected):
-    log_x = np.log(10.0 ** np.arange(1, 30, 3))
-    assert diverges(log_x, st.cauchy.logpdf(np.exp(log_x)) + log_x, power * log_x) == expected
 
 
 def test_the_hdi_of_a_square_on_a_grid_is_one_interval(fitted):

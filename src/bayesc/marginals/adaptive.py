@@ -13,6 +13,7 @@ from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 from bayesc.numerics import panels, roots
 from bayesc.numerics.panels import GRADING, Chebyshev, Measure, Panels
+from bayesc.numerics.tails import verdict
 
 Function = Callable[[Array], Array]
 
@@ -234,17 +235,17 @@ class Piecewise(Rowwise):
 
     def _moments(self) -> tuple[Array, Array]:
         """Which are infinite shows in the power by which the last panels of a tail lose mass."""
-        centre, growth = np.interp(0.5, self._below, self._edges), []
+        centre, infinite = np.interp(0.5, self._below, self._edges), np.zeros((2, 2), bool)
         for bound, tail, sign in zip(self._bounds, (self._below, self._above), (-1, 1), strict=True):
             far = np.flatnonzero(
                 (tail > max(self._floor, 1e-290)) & (tail < 1e-3) & (sign * (self._edges - centre) > 0)
             )
-            far = far[::sign][: -4 if self._floor == 0 and len(far) > 8 else None][-2:]
-            power = np.inf
-            if np.isinf(bound) and len(far) == 2:
-                power = -np.diff(np.log(tail[far]))[0] / np.diff(np.log(np.abs(self._edges[far] - centre)))[0]
-            growth.append(np.asarray(1.01 / power))  # with a margin, since the tail is not followed to its end
-        return moments.overruled(*super()._moments(), *growth)
+            far = far[::sign][: -4 if self._floor == 0 and len(far) > 8 else None][-3:]
+            if np.isinf(bound) and len(far) == 3:
+                distance = np.log(np.abs(self._edges[far] - centre))
+                orders = np.array([[1.01], [2.02]])  # with a margin, since the tail is not followed to its end
+                infinite[int(sign > 0)] = verdict(distance, np.log(tail[far]), orders * distance).suspect
+        return moments.overruled(*super()._moments(), *infinite)
 
     def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
         """Beside a pole the panels are so narrow that a CDF's noise shows as gaps in the density."""

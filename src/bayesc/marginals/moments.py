@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals.quantiles import in_front
+from bayesc.marginals.quantiles import both_tails, in_front
+from bayesc.numerics.tails import verdict
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
 
 _RUNGS = 2.0 ** np.concatenate([np.arange(0, 48, 2), np.arange(48, 330, 24)])
-_BORDERLINE = 1e-4  # powers that differ by less are equal
 
 
 def of_rule(values: Array, weights: Array, spreads: Array | float = 0.0) -> tuple[Array, Array]:
@@ -36,9 +36,9 @@ def of_mixture(means: Array, sds: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def overruled(mean: Array, sd: Array, below: Array, above: Array) -> tuple[Array, Array]:
-    """The moments, given the `growth` in the lower tail and in the upper: the k-th is infinite from 1 / k on."""
-    excess = np.where(above > 1 - _BORDERLINE, np.inf, 0.0) + np.where(below > 1 - _BORDERLINE, -np.inf, 0.0)
-    return np.where(excess == 0, mean, excess), np.where(2 * np.maximum(below, above) > 1 - _BORDERLINE, np.inf, sd)
+    """The moments, given whether the lower tail and the upper make the first, and the second, infinite."""
+    excess = np.where(above[0], np.inf, 0.0) + np.where(below[0], -np.inf, 0.0)
+    return np.where(excess == 0, mean, excess), np.where(below[1] | above[1], np.inf, sd)
 
 
 def looks_light(table: Marginal) -> bool:
@@ -47,14 +47,18 @@ def looks_light(table: Marginal) -> bool:
     return bool(far < 25 * near)
 
 
-def growth(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> list[Array]:
-    """At each end of the support, the power of 1 / p by which a function with this log slope grows in the tail p.
+def far_tails(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> tuple[Array, Array]:
+    """At each end of the support, for a function with this log derivative: whether its first and its second moment
+    are infinite, and the power of 1 / p by which it grows in the tail p.
 
     No sum can tell whether a moment is infinite, so this looks at the density itself, as far out as doubles go.
     """
-    quartiles = marginal.quantile_at(in_front(np.array([0.25, 0.75]), marginal), False)
-    rungs, powers = in_front(_RUNGS, marginal), []
-    scale = 2.0 ** np.ceil(np.log2(np.maximum(quartiles[1] - quartiles[0], 1.0 if marginal.integer else 1e-200)))
+    lower, upper = both_tails(marginal, np.array([1e-6, 0.25])).reshape(2, 2, *marginal.shape)
+    quartiles = lower[1], upper[0]
+    # The quartiles of a Gamma(0.001, 1) are 1e-125 apart, and rungs on that scale would stop short of its tail.
+    width = np.maximum(upper[0] - lower[1], 1e-20 * np.nan_to_num(upper[1] - lower[0], posinf=0))
+    rungs, infinite, powers = in_front(_RUNGS, marginal), [], []
+    scale = 2.0 ** np.ceil(np.log2(np.maximum(width, 1.0 if marginal.integer else 1e-200)))
     for outward, end, quartile in zip((-1, 1), marginal.ends(), quartiles, strict=True):
         bounded = np.isfinite(end)
         distance = np.where(bounded, scale / rungs, scale * rungs)
@@ -63,8 +67,11 @@ def growth(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_li
         usable = np.isfinite(mass + size) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
         if marginal.discrete:
             usable &= distance < 1e9  # further out, a log probability is a difference of huge terms
-        pairs = usable[1:] & usable[:-1]
-        last = (len(pairs) - 1 - pairs[::-1].argmax(axis=0))[None]
-        fall, rise = (np.take_along_axis(np.diff(each, axis=0), last, 0)[0] for each in (-mass, size))
-        powers.append(np.where(pairs.any(axis=0) & (np.abs(rise) > _BORDERLINE), rise / np.maximum(fall, 0.0), 0.0))
-    return powers
+        mass, size = (np.moveaxis(np.where(usable, each, np.nan), 0, -1) for each in (mass, size))
+        # In doubt, as for a very wide LogNormal, the integrand is curving down to a finite sum, which is left to stand.
+        found = verdict(np.log(_RUNGS), mass, np.array([size, 2 * size]))
+        step = found.last[0, ..., None] - 1
+        fall, rise = (np.take_along_axis(np.diff(each), step, -1)[..., 0] for each in (-mass, size))
+        infinite.append(found.infinite)
+        powers.append(np.nan_to_num(rise / fall))
+    return np.array(infinite), np.array(powers)

@@ -73,7 +73,7 @@ class Parametric(Marginal):
     def _moments(self) -> tuple[Array, Array]:
         if self.family.mean and self.family.variance:
             return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
-        return moments.overruled(*super()._moments(), *moments.growth(self))
+        return moments.overruled(*super()._moments(), *moments.far_tails(self)[0])
 
     def modes(self) -> Array:
         return self.spread(self.family.mode(*self.arguments)) if self.family.mode else super().modes()

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.search import least
 from bayesc.numerics import roots, rules
+from bayesc.numerics.roots import least
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal

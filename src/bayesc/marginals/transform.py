@@ -128,14 +128,14 @@ class Transformed(Marginal):
 
     def _moments(self) -> tuple[Array, Array]:
         x, weights = self.base.quadrature_rule()
-        values, growth = self._forward(x), moments.growth(self.base, self._log_slope)
+        values, (infinite, growth) = self._forward(x), moments.far_tails(self.base, self._log_slope)
         if isinstance(self.base, Parametric) and not self.discrete:
             for step, end, power in zip((1, -1), self.base.ends(), growth, strict=True):
                 values = self._continued(values[::step], x[::step], end, power, -step)[::step]
-        below, above = np.where(self._rising, growth, growth[::-1])
+        below, above = np.where(self._rising, infinite, infinite[::-1])
         if self.discrete:  # an atom may lie on a pole
-            below = np.where(((values == -np.inf) & (weights > 1e-25)).any(axis=0), 1, below)
-            above = np.where(((values == np.inf) & (weights > 1e-25)).any(axis=0), 1, above)
+            below = below | ((values == -np.inf) & (weights > 1e-25)).any(axis=0)
+            above = above | ((values == np.inf) & (weights > 1e-25)).any(axis=0)
         return moments.overruled(*moments.of_rule(values, weights), below, above)
 
     def _continued(self, values: Array, x: Array, end: Array, power: Array, outward: int) -> Array:

@@ -94,7 +94,7 @@ class Truncated(Marginal):
         found = super()._moments()
         if np.isfinite(self.base.mean_and_sd()[1]).all():
             return found
-        return moments.overruled(*found, *moments.growth(self))
+        return moments.overruled(*found, *moments.far_tails(self)[0])
 
     def landmarks(self) -> Array:
         return np.concatenate([super().landmarks(), np.clip(self.base.landmarks(), *self.ends())])

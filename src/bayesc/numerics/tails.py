@@ -1,28 +1,90 @@
-"""Whether an integral is finite, by the comparison test on the logarithm of its integrand along a ray."""
+"""Whether an integral is finite: the comparison test on its integrand along a ray, and Hill's estimate from draws."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from bayesc.numerics.arrays import Array
 
-_LEVEL = 1e-3  # a power of the distance that counts as 0: a StudentT of 1.001 degrees of freedom has no mean
-_BENDING = 1e-2  # a power that drops by more is on its way down, as a LogNormal's is; a factor log(x) drops by less
+# Distances from a pole. Doubles place one to about 1e-16, so the nearest is still right to five digits.
+NEARNESS = np.array([1e-6, 1e-8, 1e-10])
+
+# A power of the distance counts as 0 above the first of these, or above the second while it is still rising to 0.
+# So the Gamma(0.001, 0.001) of many textbooks has a finite mass, and a StudentT(1.001) has a mean.
+_LEVEL = (1e-5, 1e-3)
+_CURVING = 1e-2  # a power that drops by more is on its way down, as a LogNormal's is; a factor log(x) drops by less
 _DIGITS = 1e-13  # the rounding error of a sum of logarithms, relative to its terms
+_MOST_NOISE = 1e-3  # in a logarithm that is used, relative to its size if that is over 1
+_ALL_ROUNDING = -1e11  # a logarithm so low has lost the digits that would show a slow fall
+_TAIL_SHARE, _FEWEST_IN_TAIL = 0.02, 20  # of the draws, for Hill's estimate
+
+
+class Verdict(NamedTuple):
+    """An integral that is neither infinite nor in doubt is finite."""
+
+    infinite: Array
+    in_doubt: Array  # the integrand is not falling, but it curves down, or its mass has only just come out of a valley
+    last: Array  # the position of the farthest point that counted
+
+    @property
+    def suspect(self) -> Array:
+        return self.infinite | self.in_doubt
+
+    def only(self, kept: Array) -> "Verdict":
+        """The others are known to be finite."""
+        return Verdict(self.infinite & kept, self.in_doubt & kept, self.last)
+
+    def of_any(self) -> "Verdict":
+        """On an integral over all the rays in the last axis."""
+        infinite = self.infinite.any(axis=-1)
+        return Verdict(infinite, self.in_doubt.any(axis=-1) & ~infinite, self.last.max(axis=-1))
 
 
 @np.errstate(all="ignore")
-def diverges(log_distance: Array, log_mass: Array, log_value: Array) -> NDArray[np.bool_]:
-    """Whether mass times value fails to fall, along the last axis. The mass is per unit of `log_distance`.
+def verdict(
+    log_distance: Array, log_mass: Array, log_value: Array | float = 0.0, error: Array | float = 0.0
+) -> Verdict:
+    """On the integral of mass times value, along the last axis. The mass is per unit of `log_distance`.
 
-    The farthest three points decide, of those at which the sum is not lost to overflow or to rounding.
+    The farthest three points decide, of those that are not nan or lost to rounding. A logarithm of -inf beyond them
+    ends the integral. `error` is what the logarithms may be out by, beside rounding.
     """
     total = log_mass + log_value
     noise = _DIGITS * (np.abs(log_mass) + np.abs(log_value))
-    total = np.where(noise < np.maximum(_LEVEL, _LEVEL * np.abs(total)), total, np.nan)
-    powers = np.diff(total) / np.diff(log_distance)
-    usable = np.isfinite(powers[..., 1:] + powers[..., :-1])
-    last = usable.shape[-1] - 1 - usable[..., ::-1].argmax(axis=-1, keepdims=True)
-    before, after = (np.take_along_axis(powers, last + step, -1)[..., 0] for step in (0, 1))
-    beyond = np.arange(total.shape[-1]) > last + 2
-    ends = (beyond & ((log_mass == -np.inf) | (log_value == -np.inf))).any(axis=-1)
-    return usable.any(axis=-1) & ~ends & (after > -_LEVEL) & (after > before - _BENDING * np.maximum(before, 1))
+    usable = np.isfinite(total) & (noise < _MOST_NOISE * np.maximum(np.abs(total), 1))
+    triples = usable[..., :-2] & usable[..., 1:-1] & usable[..., 2:]
+    last = total.shape[-1] - 1 - triples[..., ::-1].argmax(axis=-1, keepdims=True)
+    goes_on = triples.any(axis=-1) & ~((np.arange(total.shape[-1]) > last) & (total == -np.inf)).any(axis=-1)
+
+    def farthest(values: Array) -> Array:
+        return np.moveaxis(np.take_along_axis(np.broadcast_to(values, total.shape), last + np.arange(-2, 1), -1), -1, 0)
+
+    steps, logs = np.diff(farthest(log_distance), axis=0), farthest(total)
+    before, after = np.diff(logs, axis=0) / steps
+    mass_before, mass_after = np.diff(farthest(log_mass), axis=0) / steps
+    blur = farthest(noise + error)[2] / steps[1]
+    level = goes_on & (after > -np.clip(after - before, *_LEVEL) - blur) & (logs[2] > _ALL_ROUNDING)
+    curving = after < before - _CURVING * np.maximum(before, 1) - 2 * blur
+    # A value that grows ever more slowly, as a logarithm does, is overtaken in the end by any mass that falls.
+    curving |= (mass_after < -_LEVEL[0] - blur) & (after - mass_after < 0.9 * (before - mass_before))
+    valley = (before < -_CURVING - blur) & (mass_after > mass_before + _CURVING + blur)
+    return Verdict(level & ~(curving | valley), level & (curving | valley), last[..., 0])
+
+
+def at_pole(log_density: Array | float, log_value: Array | float = 0.0) -> Verdict:
+    """On the integral of density times value up to a point, from their logarithms at `NEARNESS` to it."""
+    # A pole's place is found by a search on rounded values, so the logarithms beside it may be out by this much.
+    return verdict(-np.log(NEARNESS), log_density + np.log(NEARNESS), log_value, error=0.02)
+
+
+def too_heavy(draws: Array) -> Array:
+    """For each element, whether Hill's estimate of its tail is clearly that of an infinite variance."""
+    count = int(_TAIL_SHARE * draws.shape[-1])
+    if count < _FEWEST_IN_TAIL:
+        return np.zeros(draws.shape[:-1], bool)
+    with np.errstate(all="ignore"):
+        distances = np.abs(draws - np.median(draws[..., ::16], axis=-1, keepdims=True))
+        distances.partition(-count - 1)
+        index = np.log(distances[..., -count:] / distances[..., -count - 1, None]).mean(-1)
+    margin = (2.5 + 0.7 * np.log10(index.size)) / np.sqrt(count)  # standard errors, and more among many elements
+    return (index * (1 - margin) > 0.5) & (index < np.inf)

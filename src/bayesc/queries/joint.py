@@ -238,8 +238,10 @@ class Joint:
     def _with_tails(self, query: Node, found: Answer, body: Node) -> Answer:
         """A mean, overruled where it is infinite further out than its method looked."""
         self._without_tails[query] = np.broadcast_to(found.value, query.shape)
-        excess = excess_moments(body, self._network, engines=True).mean
-        return Answer(found.value + excess, np.where(excess == 0, found.error, 0), found.method)
+        excess = excess_moments(body, self._network, engines=True)
+        if found.method == "mcmc" and excess.in_doubt.any():
+            self.problems.append(f"{self._name(query)} may be infinite, as its tails are too heavy for draws to tell")
+        return Answer(found.value + excess.mean, np.where(excess.mean == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:
         answers = {query: self.answer(query) for query in _queries_in(node)}

@@ -60,9 +60,10 @@ def test_the_tail_of_a_prior_that_the_data_leave_standing(prior, mean, sd):
         assert isinstance(found, float) if expected is float else found == expected
 
 
-def test_a_ratio_with_no_mean_is_doubted():
+def test_a_ratio_with_no_mean_is_given_none():
     found = report("a ~ Logistic(1, 1); b ~ Logistic(0, 1); y ~ Normal(a + b, 3); observe y = 1; r = a / b")
-    assert any("heavy tails" in problem for problem in found["problems"])
+    assert (found["variables"]["r"]["mean"], found["variables"]["r"]["sd"]) == (None, None)
+    assert not found["problems"]
 
 
 def test_data_that_no_start_makes_possible_are_refused():

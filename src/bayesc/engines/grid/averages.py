@@ -91,13 +91,18 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
         infinite |= tails.swamped(np.vstack([logs, np.full_like(logs, -np.inf), 2 * spread * logs]))
     moves = np.abs(values - values[:, :1]).reshape(node.size, *rays.log.shape)
     if (moves[..., -len(FAR) :] > 30 * moves[..., :2].max((1, 2), keepdims=True)).any():
-        alarms = tails.along_rays(np.log(sizes(values)))
+        on_rays = tails.along_rays(np.log(sizes(values)))
+        in_doubt = np.zeros_like(infinite)
         if target.size == 1:
-            infinite |= alarms
-        elif alarms.any() or _heavy_tailed(at_nodes, posterior.weights):
+            infinite, in_doubt = infinite | on_rays.infinite, on_rays.in_doubt
+        elif on_rays.suspect.any() or _heavy_tailed(at_nodes, posterior.weights):
             for axis in axes_of(posterior, node, function):
-                level, sure = tails.along_axis(axis, lambda points: sizes(function(points)), 3 * node.size)
-                infinite |= level | (alarms & (not sure))
+                found, sure = tails.along_axis(axis, lambda points: sizes(function(points)), 3 * node.size)
+                infinite |= found.infinite | (on_rays.infinite & (not sure))
+                in_doubt |= found.in_doubt | (on_rays.in_doubt & (not sure))
+        if (in_doubt & ~infinite).any():
+            names = " and ".join(dict.fromkeys(map(target.name, axes_of(posterior, node, function))))
+            posterior.complain(f"a mean or an sd may not exist, as the tails of {names} are too heavy to tell")
     return infinite.reshape(3, -1)
 
 

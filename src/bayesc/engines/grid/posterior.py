@@ -14,6 +14,7 @@ from bayesc.engines.grid.target import NotConverged, Target
 from bayesc.engines.walls import RAYS, rounding_walls
 from bayesc.errors import ImproperError
 from bayesc.expr import Array
+from bayesc.numerics.tails import Verdict
 
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
 _MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
@@ -30,8 +31,9 @@ class Posterior:
         self.tails = Tails(target, self.layout, self.rays)
         self.lattice: lattice.Lattice | None = None
         self.strided = False  # some integers stand for their neighbours as well
-        if alarmed := bool(self.tails.along_rays()[0]):
-            self._check_proper(alarmed)
+        far = self.tails.along_rays()
+        if alarmed := bool(far.suspect[0]):
+            self._check_proper(far)
         rivals = [mode for mode in self.layout.modes if mode is not self.rays.mode]
         if self.rays.mode.converged and not target.integer.any() and not any(mode.converged for mode in rivals):
             found = lattice.fit(target, self.rays)
@@ -45,11 +47,11 @@ class Posterior:
             fewest = _FEWEST_NODES ** int(np.sum(~target.integer))
             target.expect(fewest * math.prod(map(len, self.layout.listed.values())))
             if not target.affordable(fewest):
-                raise NotConverged("the grid would take too long, as the density is dear to evaluate")
+                raise NotConverged("the grid would take too long, as the density is expensive to evaluate")
             if self.tails.at_poles(target.scale.log_density)[0]:
                 raise _improper("its density has a pole", "keep the scale of the data's distribution away from 0")
             if not alarmed and target.size > 1:
-                self._check_proper(alarmed)
+                self._check_proper(far)
             self._integrate()
         self.layout = self.layout._replace(log_mass=self.log_mass)
         scale, points = target.scale, self.resampled(RAYS)
@@ -71,16 +73,16 @@ class Posterior:
         sums = (self.weights**power).cumsum()
         return self.points[:, np.searchsorted(sums, (np.arange(count) + 0.5) / count * sums[-1])]
 
-    def _check_proper(self, alarmed: bool) -> None:
-        target, sure = self.target, True
+    def _check_proper(self, on_rays: Verdict) -> None:
+        target, in_doubt = self.target, False
         for axis in range(target.size):
-            infinite, exact = self.tails.along_axis(axis) if target.size > 1 else ([alarmed], True)
-            sure &= exact
-            if infinite[0]:
+            found, exact = self.tails.along_axis(axis) if target.size > 1 else (on_rays, True)
+            in_doubt |= found.in_doubt[0] or (on_rays.infinite[0] and not exact)
+            if found.infinite[0]:
                 name = target.name(axis)
                 cause = f"the density of {name} falls too slowly or not at all toward an end of its range"
                 raise _improper(cause, f"give {name} a proper prior that rules that end out, or add data that do")
-        if alarmed and not sure and not target.proper_prior:
+        if in_doubt and not target.proper_prior:
             self.complain("the posterior may be improper: its density does not fall away in every direction")
         target.begin()
 

@@ -8,12 +8,12 @@ from bayesc.engines.grid.rays import FAR, Rays
 from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node
 from bayesc.expr.solve import signature, switches
+from bayesc.numerics.tails import NEARNESS, Verdict, at_pole, verdict
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
 _BEYOND_DOUBLES = 700
-_ALL_ROUNDING = 1e11
-_NEARNESS = np.array([1e-6, 1e-8, 1e-10])  # to a pole
+_ERROR = 0.02  # of a far log density that is itself an integral, or whose terms on a logarithmic axis may cancel
 _HUGE = np.log(1e299)
 _PROBES = FAR[[1, 2, 3, 5, 6, 7, 9, 11, 13]]
 
@@ -27,31 +27,34 @@ class Tails:
         # Far from a mode, the lean of its Gaussian may mislead, so the search also begins straight across from it.
         self._layout = layout._replace(modes=[rays.mode, rays.mode._replace(root=np.diag(rays.sds))])
 
-    def along_rays(self, log_sizes: Array | float = 0.0) -> Array:
+    def along_rays(self, log_sizes: Array | float = 0.0) -> Verdict:
         """Given the functions' logarithms at the rays' points. With several axes this is a sign, not a proof."""
         rays, target = self._rays, self._target
-        log = (rays.log.ravel() + log_sizes).reshape(-1, *rays.log.shape)[..., -len(FAR) :]
-        offsets = np.abs(rays.offsets[..., -len(FAR) :])
-        linear = (rays.directions[~target.logarithmic] != 0).any(0)
+        far = slice(-len(FAR), None)
+        sizes = (np.zeros(rays.log.size) + log_sizes).reshape(-1, *rays.log.shape)[..., far]
+        offsets = np.abs(rays.offsets[..., far])
+        linear = (rays.directions[~target.logarithmic] != 0).any(0)[:, None]
         usable = (offsets[target.logarithmic] <= _FARTHEST_LOGARITHM * rays.units.max()).all(0)
-        level, last = _levels_off(np.where(usable, log, np.nan), linear[:, None])
+        mass = np.where(usable, rays.log[:, far], np.nan)
+        found = _on_axis(FAR, linear, mass, sizes, error=np.where(linear, 0, _ERROR))
+        level, last = found.suspect, found.last
         if target.proper_prior:  # then a ray that ends so low has only crossed a valley
-            level &= np.take_along_axis(log, last[..., None], -1)[..., 0] > rays.mode.height - _BEYOND_DOUBLES
+            level &= np.take_along_axis(mass + sizes, last[..., None], -1)[..., 0] > rays.mode.height - _BEYOND_DOUBLES
         if level.any() and target.jumps:
-            pieces = target.function(signature(target.jumps))(rays.points).reshape(rays.log.shape)[:, -len(FAR) :]
+            pieces = target.function(signature(target.jumps))(rays.points).reshape(rays.log.shape)[:, far]
             each, following = np.arange(len(pieces)), np.minimum(last + 1, len(FAR) - 1)
             level &= (pieces[each, last] == pieces[each, following]) | (rays.log[each, following - len(FAR)] > -np.inf)
         if level.any():
             ends = rays.log[np.arange(len(rays.log)), last - len(FAR)]
             self._lowest = min(self._lowest, ends[level].min())
-        return np.asarray(level.any(1))
+        return found.only(level).of_any()
 
     def swamped(self, log_sizes: Array) -> Array:
         """Whether, at some point of the rays, a function outweighs the density's fall by more than doubles can hold."""
         falls = self._rays.mode.height - self._rays.log.ravel()
         return np.asarray(((log_sizes > 1.001 * falls + _BEYOND_DOUBLES) & (log_sizes < np.inf)).any(1))
 
-    def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Array, bool]:
+    def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Verdict, bool]:
         """From the far marginal density of one axis; and whether that could be computed on both sides."""
         target, rays = self._target, self._rays
         at = rays.centre[axis] + rays.units[axis] * np.outer([-1, 1], _PROBES)
@@ -68,12 +71,12 @@ class Tails:
         usable = (exact | fallen) & (np.log(means) < _HUGE)
         if target.logarithmic[axis]:
             usable &= np.tile(_PROBES <= _FARTHEST_LOGARITHM, 2)
-        log = np.where(usable, found.log + np.log(means), np.nan).reshape(-1, *at.shape)
-        level, last = _levels_off(log, ~target.logarithmic[axis], _PROBES)
-        level &= ~fallen.reshape(at.shape)[[0, 1], last]
+        log_means = np.where(usable, np.log(means), np.nan).reshape(-1, *at.shape)
+        sides = _on_axis(_PROBES, ~target.logarithmic[axis], found.log.reshape(at.shape), log_means, _ERROR)
+        level = ~fallen.reshape(at.shape)[[0, 1], sides.last]
         if target.jumps and not target.logarithmic[axis]:  # a tail that ends at a wall is no tail
             level &= ((found.log.reshape(at.shape) > -np.inf) | (at >= target.ceilings[axis])).all(1)
-        return np.asarray(level.any(1)), bool((exact | fallen).reshape(at.shape)[:, :2].all())
+        return sides.only(level).of_any(), bool((exact | fallen).reshape(at.shape)[:, :2].all())
 
     def at_poles(self, node: Node, sizes: Function | None = None) -> Array:
         """From the places where something by which `node` divides passes through 0."""
@@ -93,30 +96,15 @@ class Tails:
         if not len(line):
             return np.array([False])
         pole = pairs[:, :1, None]
-        at = pole + np.outer([-1, 1], _NEARNESS) * np.maximum(pole, 1)
+        at = pole + np.outer([-1, 1], NEARNESS) * np.maximum(pole, 1)
         points = locate(np.repeat(line, at[0].size), at.ravel())
-        density = target.log_density(points).reshape(-1, len(_NEARNESS))
-        growth = _power_law(density) + np.log(_NEARNESS[1] / _NEARNESS[0])
-        if sizes:
-            growth = growth + _power_law(np.log(sizes(points)).reshape(-1, *density.shape))
-        return np.atleast_1d(((growth > -0.02) & np.isfinite(density).all(1)).any(-1))
+        density = target.log_density(points).reshape(-1, len(NEARNESS))
+        log_sizes = np.log(sizes(points)).reshape(-1, *density.shape) if sizes else 0.0
+        return np.atleast_1d(at_pole(density, log_sizes).infinite.any(-1))
 
 
-def _power_law(logs: Array) -> Array:
-    """The rise from each of three values to the next if it is steady, and else 0."""
-    first, second = np.moveaxis(np.diff(logs), -1, 0)
-    return np.where((np.abs(first - second) < 0.01) & (np.abs(logs[..., 0]) < _ALL_ROUNDING), second, 0)
-
-
-def _levels_off(log: Array, linear: Array, distances: Array = FAR) -> tuple[Array, Array]:
-    """Whether an integrand fails to fall across its last three values that are numbers; and where the last is.
-
-    On a linear axis it must fall faster than 1 / distance. On a logarithmic one, any fall is exponential.
-    """
-    log = log + linear * np.log(distances)
-    rises = np.diff(log)
-    usable = np.isfinite(rises)
-    last = usable.shape[-1] - 1 - usable[..., ::-1].argmax(-1)
-    slack = np.where(linear, 1e-3 * np.diff(np.log(distances)), 0.02 + 1e-5 * np.diff(distances))
-    level = (rises > -slack) & usable & (log[..., 1:] > -_ALL_ROUNDING)
-    return np.take_along_axis(level, np.maximum(last[..., None] - [0, 1], 0), -1).min(-1), last + 1
+def _on_axis(distances: Array, linear: Array, log_density: Array, log_sizes: Array, error: Array | float) -> Verdict:
+    """A distance along a logarithmic axis is a logarithm already. A density of 0 far out may be only an underflow."""
+    log_density, log_sizes = (np.where(each > -np.inf, each, np.nan) for each in (log_density, log_sizes))
+    logs = np.log(distances)
+    return verdict(np.where(linear, logs, distances), log_density + linear * logs, log_sizes, error)

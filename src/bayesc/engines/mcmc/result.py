@@ -7,12 +7,13 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
-from bayesc.engines.mcmc.tails import Rays, too_heavy
+from bayesc.engines.mcmc.tails import Rays
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, evaluate, interval
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.numerics.diagnostics import diagnose, mean_error
+from bayesc.numerics.tails import too_heavy
 from bayesc.plan.part import Free
 from bayesc.plan.rules.labels import ranges_of
 
@@ -71,8 +72,8 @@ class Sampled(Result):
         found = Draws(by_chain, lower, upper, False, extra)
         if np.isfinite(upper - lower).all():
             return found
-        mean, sd = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
-        if (too_heavy(draws) & (sd == 0)).any() and not (own and _has_light_prior(own)):
+        mean, sd, in_doubt = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
+        if (in_doubt | (too_heavy(draws) & (sd == 0))).any() and not (own and _has_light_prior(own)):
             self.problems.append(
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
             )

@@ -7,11 +7,12 @@ import numpy as np
 
 from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
+from bayesc.numerics.tails import verdict
 
 _MOST_AXES = 500
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
-_LEVEL = 1e-2  # a fall between two distances that counts as none
-_TAIL_SHARE = 0.02
+_GROWING = 1e-2  # the least rise in the log of a value, between two distances, that is more than a drift
+_ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
 _MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
 _OUTLYING = 5  # interquartile ranges, which is 6.7 sds of a Normal
 
@@ -20,7 +21,8 @@ class Rays(NamedTuple):
     """Three far points each way along each axis, from the middle of the draws; and along some diagonals."""
 
     names: list[str]  # the unknown that each ray follows
-    log_mass: Array  # (ray, point)
+    log_distance: Array  # (ray, point)
+    log_mass: Array  # likewise
     values: dict[str, Array]
 
     @staticmethod
@@ -37,27 +39,34 @@ class Rays(NamedTuple):
         far = far.reshape(-1, target.size)
         # The mass in a slice whose width keeps step with the spacing of the points.
         log_width = np.broadcast_to(linear * np.log(reach), (len(axes), 2, 3)).reshape(-1, 3)
+        log_distance = np.where(linear, np.log(reach), reach).repeat(2, axis=1).reshape(-1, 3)
         for moving, point in _diagonals(points, axes[linear.ravel()]):
             further = np.tile(sample.mean(0), (3, 1))
             further[:, moving] = point[moving] * _LINEAR[:, None]
             far, log_width = np.vstack([far, further]), np.vstack([log_width, len(moving) * np.log(_LINEAR)])
+            log_distance = np.vstack([log_distance, np.log(_LINEAR)])
             names.append(changes[owners[moving[0]]].free.name)
         log_mass = target.log_density(far).reshape(-1, 3) + log_width
-        return Rays(names, log_mass, target.natural(far))
+        return Rays(names, log_distance, log_mass, target.natural(far))
 
     def open_ended(self) -> list[str]:
         """The unknowns along which the mass does not fall away."""
-        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(_levels_off(self.log_mass))))
+        suspect = verdict(self.log_distance, self.log_mass).suspect
+        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(suspect)))
 
-    def moments(self, values: Array) -> tuple[Array, Array]:
-        """What to add to the mean and the sd of a quantity that has these values at the far points: 0, inf or nan."""
+    def moments(self, values: Array) -> tuple[Array, Array, Array]:
+        """For a quantity with these values at the far points: what to add to its mean and its sd, and what is in doubt.
+
+        What is added is 0, an infinity or nan.
+        """
         values = values.reshape(*values.shape[:-1], -1, 3)
         with np.errstate(all="ignore"):
             logs = np.log(np.abs(values))
-            growing = np.diff(logs).min(-1) > _LEVEL
-            first, second = (growing & _levels_off(self.log_mass + power * logs) for power in (1, 2))
-            mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
-        return mean, np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
+            growing = np.diff(logs).min(-1) > _GROWING
+            first, second, beyond = (verdict(self.log_distance, self.log_mass, k * logs).only(growing) for k in _ORDERS)
+            mean = np.where(first.infinite, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
+        sd = np.where(first.infinite.any(-1), np.nan, np.where(second.infinite.any(-1), np.inf, 0))
+        return mean, sd, beyond.suspect.any(-1) & (sd == 0)
 
 
 def _diagonals(points: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
@@ -73,23 +82,3 @@ def _diagonals(points: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
         if distances[row].max() > _OUTLYING:
             for count in range(2, min(len(axes), 3) + 1):
                 yield axes[np.argsort(-np.abs(points[row, axes]))[:count]], points[row]
-
-
-def _levels_off(logs: Array) -> Array:
-    """Whether three values fail to fall, and are not curving down toward a fall further on."""
-    with np.errstate(invalid="ignore"):
-        rises = np.diff(logs)
-        return np.isfinite(rises).all(-1) & (rises[..., 1] > np.maximum(rises[..., 0] * 0.99, 0) - _LEVEL)
-
-
-def too_heavy(draws: Array) -> Array:
-    """For each element, whether Hill's estimate of its tail is clearly that of an infinite variance."""
-    count = int(_TAIL_SHARE * draws.shape[-1])
-    if count < 20:
-        return np.zeros(draws.shape[:-1], bool)
-    with np.errstate(all="ignore"):
-        distances = np.abs(draws - np.median(draws[..., ::16], axis=-1, keepdims=True))
-        distances.partition(-count - 1)
-        index = np.log(distances[..., -count:] / distances[..., -count - 1, None]).mean(-1)
-    margin = (2.5 + 0.7 * np.log10(index.size)) / np.sqrt(count)
-    return (index * (1 - margin) > 0.5) & (index < np.inf)

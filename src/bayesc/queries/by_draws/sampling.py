@@ -8,6 +8,7 @@ from bayesc import marginals
 from bayesc.engines.result import Options
 from bayesc.expr import Array, Node, Program
 from bayesc.marginals import Marginal
+from bayesc.numerics.tails import too_heavy
 from bayesc.queries.integrate.integrals import BUDGET, cost_of
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Network
@@ -58,12 +59,11 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
 
 def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Marginal, str | None]:
     """With what is wrong with it, if anything is."""
-    from bayesc.engines.mcmc.tails import too_heavy
     from bayesc.numerics.diagnostics import diagnose
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
     bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
-    if np.isinf(bounds).any() and (too_heavy(draws.reshape(*node.shape, -1)) & excess.in_doubt).any():
+    if np.isinf(bounds).any() and (excess.in_doubt | (excess.unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
 
     def extra() -> dict[str, object]:

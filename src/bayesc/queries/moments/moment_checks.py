@@ -8,14 +8,12 @@ from bayesc import families
 from bayesc.expr import Array, Node, Program, ops, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
-from bayesc.numerics.tails import diverges
+from bayesc.numerics.tails import NEARNESS, at_pole, verdict
 from bayesc.plan.part import Conditional
 from bayesc.queries.moments.rays import FAR, Rays, Values, rays_behind, sign_and_log
 from bayesc.queries.network import Network, is_family, substituted
 
 _MOST_POLES = 8
-_NEARNESS = np.array([1e-7, 1e-9])  # to a pole
-_SLACK = 0.99
 _SLOW = 0.125  # the power of 1 / probability at which growth leaves a variance well within the reach of draws
 _LIGHT = frozenset({"Normal", "MvNormal", "Beta", "Dirichlet", "Gamma", "Poisson", "Binomial"})
 _POLYNOMIAL = frozenset({"unknown", "add", "mul", "matmul", "sum", "take", "broadcast", "reshape", "concatenate"})
@@ -27,7 +25,8 @@ class Excess(NamedTuple):
 
     mean: Array
     sd: Array
-    in_doubt: Array  # no infinite moment was found, but one may have been missed
+    unseen: Array  # no infinite moment was found, but some tail could not be followed, or is out of the reach of draws
+    in_doubt: Array  # none was found, but along some ray the integrand of the mean had not begun to fall
 
     def added_to(self, marginal: Marginal) -> Marginal:
         return (
@@ -45,9 +44,13 @@ def may_blow_up(node: Node, network: Network) -> bool:
 
 
 def denominators(node: Node, network: Network) -> list[Node]:
-    """Those that may change sign."""
-    found = (part.args[0] for part in _random_parts(node) if ops.split_power(part)[1] < 0)
+    """Those that may change sign, once any `abs` is taken off."""
+    found = (_signed(part.args[0]) for part in _random_parts(node) if ops.split_power(part)[1] < 0)
     return [each for each in found if np.prod(network.interval(each)) < 0]
+
+
+def _signed(node: Node) -> Node:
+    return node.args[0] if node.op == "abs" else node
 
 
 def _random_parts(node: Node) -> list[Node]:
@@ -60,29 +63,38 @@ def excess_moments(node: Node, network: Network, engines: bool = False) -> Exces
     unseen = np.asarray(bool(network.engines(node)))
     engines = bool(unseen) and (engines or may_blow_up(node, network))
     if _is_tame(node, network, engines):
-        return Excess(np.zeros(()), np.zeros(()), unseen)
+        return Excess(np.zeros(()), np.zeros(()), unseen, np.asarray(False))
     unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))
     node, network = _by_logarithms(node, network)
     poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
     program = Program(sign_and_log(node))
     infinite = np.zeros((3, *node.shape), bool)  # the means of the negative part, the positive part and the square
+    in_doubt = np.zeros(node.shape, bool)
     for rays in rays_behind(node, network, FAR, engines):
         if rays is None:
             unseen = np.asarray(True)
             continue
         sign, log = (rays.along(x, node.shape) for x in program(rays.pushed))
-        parts = np.where(sign < 0, log, log - np.inf), np.where(sign > 0, log, log - np.inf), 2 * log
-        infinite |= diverges(np.log(FAR), rays.log_mass, np.array(parts)).any(axis=_RAY_AXES)
+        found = verdict(np.log(FAR), rays.log_mass, _log_parts(sign, log))
+        infinite |= found.infinite.any(axis=_RAY_AXES)
+        in_doubt |= found.in_doubt[:2].any(axis=(0, *_RAY_AXES))
         rare = np.diff(rays.log_mass)[..., -1]
         unseen = unseen | (np.diff(log)[..., -1] > -_SLOW * rare).any(axis=_RAY_AXES)
         for pole in list(poles):
             if (near := _beside_zeros(pole, rays, network)) is not None:
-                infinite |= _at_poles(*(np.broadcast_to(x, (*node.shape, x.shape[-1])) for x in program(near)))
+                beside = (np.broadcast_to(x, (*node.shape, x.shape[-1])) for x in program(near))
+                logs = _log_parts(*beside).reshape(3, *node.shape, -1, len(NEARNESS))
+                infinite |= at_pole(0.0, logs).infinite.any(axis=-1)
                 poles.remove(pole)
     below, above, wide = infinite
     mean = np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0)
     sd = np.where(below | above, np.nan, np.where(wide, np.inf, 0.0))
-    return Excess(mean, sd, (sd == 0) & unseen)
+    return Excess(mean, sd, (sd == 0) & unseen, (mean == 0) & in_doubt)
+
+
+def _log_parts(sign: Array, log: Array) -> Array:
+    """The logarithms of the negative part, the positive part and the square."""
+    return np.array([np.where(sign < 0, log, log - np.inf), np.where(sign > 0, log, log - np.inf), 2 * log])
 
 
 def _by_logarithms(node: Node, network: Network) -> tuple[Node, Network]:
@@ -128,13 +140,5 @@ def _beside_zeros(pole: Node, rays: Rays, network: Network) -> Values | None:
         return signs(column[at], t)[element[at], np.arange(len(at))] != first[element[at], column[at]]
 
     zero = least(has_crossed, 0 * ones, ones)
-    return on_path(np.tile(column, 4), (zero + np.outer(_NEARNESS, [-1, 1])[..., None]).ravel())
-
-
-def _at_poles(sign: Array, log: Array) -> Array:
-    """From values far from the poles, and then close to them."""
-    far, close = np.split(log, 2, axis=-1)
-    power = np.nan_to_num(close - far, posinf=0) / np.log(_NEARNESS[0] / _NEARNESS[1])
-    sign = sign[..., -power.shape[-1] :]
-    infinite = [(power > _SLACK) & (sign < 0), (power > _SLACK) & (sign > 0), 2 * power > _SLACK]
-    return np.array([each.any(axis=-1) for each in infinite])
+    offsets = np.outer([-1, 1], NEARNESS).ravel()
+    return on_path(np.repeat(column, len(offsets)), (zero[:, None] + offsets).ravel())

@@ -77,6 +77,8 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
             continue
         origin = usual[name].reshape(-1, _ROWS)
         spread = np.ptp(np.quantile(pilot[name], [0.16, 0.84], axis=-1), axis=0).reshape(-1, 1) / 2
+        # Most draws of a Gamma(0.001, 1) are all but 0, and a ray on their scale would stop short of its tail.
+        spread = np.fmax(spread, 1e-6 * np.nan_to_num(np.ptp(pilot[name], axis=-1), posinf=0).reshape(-1, 1))
         x, log_speed = _outward(origin, np.maximum(spread, domain.discrete), bounds, distances)
         if domain.discrete:
             x, log_speed = np.round(x), np.where(np.abs(x) < _GREATEST_COUNT, log_speed, np.nan)
