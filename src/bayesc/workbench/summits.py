@@ -16,6 +16,7 @@ _MOST_WORK = 2e9  # elements computed, which is a few seconds
 _STEPS = 20  # that a search takes, as a rule
 _MOST_AT_ONCE = 12  # dimensions; `find_modes` needs their square in points for each step
 _MOST_DIMENSIONS = 100
+_FARTHEST = 1e9  # in spreads; out there, a sum of coordinates loses the digits that tell two heights apart
 _HIGHER = 1e-3  # in log likelihood, well above what rounding or an unfinished search leaves
 
 
@@ -76,4 +77,5 @@ def _rivals(surface: Surface, starts: Array, least: float, cost: float) -> list[
         summits = [climb(surface, starts - centre + point) for point in scattered]
         return [summit.point for summit in summits if summit.height > least]
     modes = find_modes(lambda points: surface(np.ascontiguousarray(points.T))[0], scattered.T, spread[:, None])
+    modes = [mode for mode in modes if (np.abs(mode.point - centre) < _FARTHEST * spread).all()]
     return [mode.point for mode in modes[:3] if mode.height > least]
