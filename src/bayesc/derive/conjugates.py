@@ -29,7 +29,7 @@ def conjugates(logs: Sequence[Node], variable: Node, domain: Domain) -> Iterator
         yield Conjugate(families.MV_NORMAL if domain.rank else families.NORMAL)
         return
     terms = matching.terms(pieces, variable, {variable.attr: domain[:2]})
-    wide = fitting(terms, lambda kernel: kernel.covers(domain.kind, domain[:2]))
+    wide = fitting(terms, lambda kernel: kernel.covers(domain, domain[:2]))
     for kernel in sorted(wide, key=lambda kernel: kernel.support[:2] != domain[:2]):
         blanks = [ops.unknown("", function.shape) for function in kernel.basis(ops, variable)]
         yield Conjugate(kernel.posterior(*blanks, *[ops.ONE] * kernel.starts_at_bound).family, kernel)

@@ -1,15 +1,12 @@
 """Integrates out whatever is conjugate given the rest, again and again. A closed form is this, run to the end."""
 
 from collections.abc import Iterable, Mapping, Set
-from contextlib import suppress
 
-from bayesc.errors import ImproperError
 from bayesc.expr import Node, ops, substitute
 from bayesc.plan.part import Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian, kernel
 from bayesc.plan.rules.interface import Match, Miss, Rule, modules_with
-from bayesc.plan.rules.obstacles import as_shown
 
 
 def all_rules() -> list[Rule]:
@@ -20,11 +17,11 @@ class Collapse:
     """A problem, and the record of what has been integrated out of it."""
 
     def __init__(self, problem: Problem, families: Mapping[str, str]) -> None:
-        self._written, self.problem, self.steps = problem, problem.copy(), list[Step]()
+        self.problem, self.steps = problem.copy(), list[Step]()
         self._families = families  # of each variable, for the titles of steps
         self._matches: list[Match] = []
-        self._misses: dict[tuple[object, ...], Miss] = {}
-        self._last_tried: dict[str, tuple[Rule, list[str]]] = {}
+        self._tried: set[tuple[object, ...]] = set()
+        self.misses: dict[str, Miss] = {}  # for each unknown, the last that names terms
 
     def run(self, blocks_first: bool = True, kept: Set[str] = frozenset()) -> "Collapse":
         """The other rules are imported and tried only once the two matchers take no more."""
@@ -37,32 +34,18 @@ class Collapse:
             return len(self.steps) > before
 
         while self.problem.free and (take_by(matchers) or take_by(r for r in all_rules() if r not in matchers)):
-            self._last_tried.clear()
+            pass
         return self
 
     def take(self, rule: Rule, candidates: Iterable[list[str]]) -> None:
         for names in candidates:
-            self._last_tried |= dict.fromkeys(names, (rule, names))
-            if isinstance(found := self._match(rule, self.problem, names), Match):
+            if (question := (rule, *names, *self.problem.holding(names))) in self._tried:
+                continue
+            self._tried.add(question)
+            if isinstance(found := rule.match(self.problem, names), Match):
                 self._replace(names, found)
-
-    def obstacle(self, name: str) -> Step:
-        """From the model as written if it has one; else the unknown was conjugate only until others went."""
-        rule, names = self._last_tried.get(name, (kernel, [name]))
-        for problem in (self._written, self.problem):
-            factors = tuple(sorted(problem.holding([name]), key=lambda factor: name not in factor.sources))
-            with suppress(ImproperError):  # the engine that serves it says so
-                if isinstance(found := self._match(rule, problem, names), Miss) and (misfits := found.misfits()):
-                    factor, piece = misfits[0]
-                    return Step((name,), obstacle=as_shown(piece), source=factor.sources[0], factors=factors)
-        return Step((name,), factors=factors)
-
-    def _match(self, rule: Rule, problem: Problem, names: list[str]) -> Match | Miss:
-        question = (rule, *names, *problem.holding(names))
-        found = self._misses.get(question) or rule.match(problem, names)
-        if isinstance(found, Miss):
-            self._misses[question] = found
-        return found
+            elif found.misfits:
+                self.misses |= dict.fromkeys(names, found)
 
     def _replace(self, names: list[str], match: Match) -> None:
         factors = tuple(self.problem.holding(names))

@@ -11,6 +11,7 @@ from bayesc.plan.collapse import Collapse, all_rules
 from bayesc.plan.part import Free, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import spikes
+from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
 
 GRID_DIMENSIONS = 3
@@ -26,7 +27,9 @@ class Component:
         if self._separate_spikes(collapse):
             return self.parts(collapsing)
         left = collapse.problem
-        misses = [collapse.obstacle(name) for name in left.free] if collapsing else []
+        misses = (
+            [obstacle(name, collapse.misses.get(name), self.problem, left) for name in left.free] if collapsing else []
+        )
         steps = (*collapse.steps, *misses)
         if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
             return apart

@@ -103,7 +103,7 @@ def as_matched(logs, x, support):
             nodes.append(ops.broadcast(-square.weight * distance / 2, square.shape))
         return nodes
     terms = matching.terms(pieces, x, {x.attr: support[:2]})
-    kernel = next(fitting(terms, lambda kernel: kernel.covers(support.kind, support[:2])))
+    kernel = next(fitting(terms, lambda kernel: kernel.covers(support, support[:2])))
     return [
         c * function for c, function in zip(matching.coefficients(terms, kernel, x), kernel.basis(ops, x), strict=True)
     ]

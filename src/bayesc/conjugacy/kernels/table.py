@@ -22,9 +22,9 @@ class Kernel(NamedTuple):
     inner: Callable[[Math, Value], Value] | None = None  # an increasing function of the unknown has that posterior,
     outer: Callable[[Math, Value], Value] | None = None  # and this is its inverse
 
-    def covers(self, kind: str, ends: Interval) -> bool:
-        """Whether its support holds every value of that kind between the ends."""
-        return self.support.kind == kind and self.support.lower <= ends[0] and ends[1] <= self.support.upper
+    def covers(self, domain: Domain, ends: Interval) -> bool:
+        """Whether its support holds every value of the domain between the ends."""
+        return self.support.kind == domain.kind and self.support.lower <= ends[0] and ends[1] <= self.support.upper
 
     def log_density(self, x: Node, posterior: Plain) -> Node:
         """Of the unknown itself."""

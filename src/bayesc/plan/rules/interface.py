@@ -25,7 +25,9 @@ class Match(NamedTuple):
 
 
 class Miss(NamedTuple):
-    misfits: Callable[[], list[Misfit]] = list  # the terms in the way; a call, since naming them may take sympy
+    """The terms in the way of an unknown are found on request, since that may take sympy."""
+
+    misfits: Callable[[Problem, str], list[Misfit]] | None = None
 
 
 class Rule(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 from bayesc import families
@@ -55,15 +55,14 @@ def for_sampler(problem: Problem) -> list[list[str]]:
 
 def match(problem: Problem, names: list[str]) -> Match | Miss:
     free, factors = problem.free[names[0]], problem.holding(names)
-    miss = Miss(partial(nearest_misfits, problem, free, factors))
     mixed = [f for f in factors if f.is_prior and f.sources == (free.name,) and is_mixed(free.prior)]
     if free.domain.discrete or (is_mixed(free.prior) and not mixed):
-        return miss
+        return Miss(nearest_misfits)
     pieces, rest = take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
     if integral := _over_prior(free, pieces, _by_squares):
         return _as_match(free, integral, [], rest)
     found = _by_kernels(free, pieces, problem.ranges) or _by_substitution(free, pieces, problem.ranges)
-    return _as_match(free, *found, rest) if found else miss
+    return _as_match(free, *found, rest) if found else Miss(nearest_misfits)
 
 
 def _as_match(free: Free, integral: Integral, beside: list[Node], rest: list[Factor]) -> Match:

@@ -5,14 +5,29 @@ from bayesc.conjugacy.kernels.registry import kernels
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.conjugacy.squares import affine_squares
 from bayesc.expr import Node, ops, substitute, variable_of, walk
-from bayesc.plan.part import Factor, Free
+from bayesc.plan.part import Factor, Step
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Misfit
+from bayesc.plan.rules.interface import Misfit, Miss
 
 _LONGEST_NUMBER = 8
 
 
-def as_shown(piece: Piece) -> Node:
+def obstacle(name: str, miss: Miss | None, written: Problem, left: Problem) -> Step:
+    """From the model as written if it has one; else the unknown was conjugate only until others were integrated out."""
+    misfits = miss.misfits if miss and miss.misfits else nearest_misfits
+    for problem in (written, left):
+        factors = _own_first(problem, name)
+        if found := misfits(problem, name):
+            factor, piece = found[0]
+            return Step((name,), obstacle=_as_shown(piece), source=factor.sources[0], factors=factors)
+    return Step((name,), factors=factors)
+
+
+def _own_first(problem: Problem, name: str) -> tuple[Factor, ...]:
+    return tuple(sorted(problem.holding([name]), key=lambda factor: name not in factor.sources))
+
+
+def _as_shown(piece: Piece) -> Node:
     """Without the factors that were computed from the data, which the spec does not show."""
 
     def is_computed(factor: Node) -> bool:
@@ -25,14 +40,15 @@ def as_shown(piece: Piece) -> Node:
     return substitute(term, {x: ops.data("", x.value) if x.shape else ops.number(float(x.value)) for x in totals})
 
 
-def nearest_misfits(problem: Problem, free: Free, factors: list[Factor]) -> list[Misfit]:
-    names, factors = free.node.unknowns, sorted(factors, key=lambda factor: free.name not in factor.sources)
+def nearest_misfits(problem: Problem, name: str) -> list[Misfit]:
+    free, factors = problem.free[name], _own_first(problem, name)
+    names = free.node.unknowns
     pieces = [(f, piece) for f in factors for piece in split(f.node, names) if piece.function is not ops.ONE]
     terms = [(factor, matching.terms([piece], free.node, problem.ranges)) for factor, piece in pieces]
     choices: list[list[Misfit]] = [
         [(factor, term.origin) for factor, found in terms for term in matching.misfits(found, kernel)]
         for kernel in kernels()
-        if kernel.covers(free.domain.kind, problem.ranges[free.name])
+        if kernel.covers(free.domain, problem.ranges[free.name])
     ]
     not_squares = [
         (f, p) for f, p in pieces if variable_of(p.function) is not free.node and not affine_squares([p], names)
