@@ -70,11 +70,11 @@ def by_numpy(root, points):
 def check(expression):
     root = ops.total(expression)
     points = np.random.default_rng(1).normal(size=(2, SIZE)) * 0.7
-    values, slopes = Compiled(root, UNKNOWNS)(points)
+    values, gradients = Compiled(root, UNKNOWNS)(points)
     np.testing.assert_allclose(values, by_numpy(root, points), rtol=1e-11)
     steps = 1e-6 * np.eye(SIZE)
     differences = (by_numpy(root, points[1] + steps) - by_numpy(root, points[1] - steps)) / 2e-6
-    np.testing.assert_allclose(slopes[1], differences, rtol=1e-5, atol=1e-8 * abs(values[1]))
+    np.testing.assert_allclose(gradients[1], differences, rtol=1e-5, atol=1e-8 * abs(values[1]))
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
@@ -109,11 +109,11 @@ def test_rising_factorial_keeps_its_digits(start):
 
 
 @pytest.mark.parametrize("name", ["regression", "wide_matrix", "gather", "mixture", "covariance"])
-def test_points_side_by_side_get_their_own_heights(name, monkeypatch):
-    monkeypatch.setattr(densities, "_DEAR", 0)
+def test_points_side_by_side_get_their_own_log_densities(name, monkeypatch):
+    monkeypatch.setattr(densities, "_EXPENSIVE", 0)
     root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(7, SIZE)) * 0.7
-    heights = Compiled(root, UNKNOWNS, in_bulk=True).heights(points)
-    np.testing.assert_allclose(heights, by_numpy(root, points), rtol=1e-11)
+    log_densities = Compiled(root, UNKNOWNS, in_bulk=True).log_densities(points)
+    np.testing.assert_allclose(log_densities, by_numpy(root, points), rtol=1e-11)
 
 
 def test_other_data_reuse_the_code():

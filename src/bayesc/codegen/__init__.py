@@ -1,12 +1,12 @@
 """A log density and its gradient as vectorised machine code.
 
     density = Compiled(log_density, unknowns)     # a point is the unknowns, flattened and laid end to end
-    values, slopes = density(points)              # one point to a row
-    density.code.address, .code.workspace()       # double f(double *point, double *slope, double *workspace)
+    values, gradients = density(points)              # one point to a row
+    density.code.address, .code.workspace()       # double f(double *point, double *gradient, double *workspace)
 
 `lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `adjoint` adds the gradient, `elementary`
 turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them. `densities`
-runs those stages.
+runs those stages. An operation that has no lowering goes through `call_out`.
 """
 
 from bayesc.codegen.densities import Compiled, without_gradient

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.codegen.tape import Operand, Tape, Value, Where, extent, reachable
+from bayesc.codegen.tape import Call, Operand, Tape, Value, Where, extent, reachable
 from bayesc.expr import FUNCTIONS
+from bayesc.expr.operations.record import RELATIVE_STEP
 
 _STEPS = frozenset({"fixed", "peak", *(op for op, function in FUNCTIONS.items() if function.partials is None)})
-_RELATIVE_STEP = 6e-6  # of a central difference: the cube root of the precision
 
 
-def gradient(tape: Tape, root: Value, point: Value) -> Value:
+def differentiate(tape: Tape, root: Value, point: Value) -> Value:
     """A buffer with the derivative of the scalar `root` by each element of `point`."""
     values, active = reachable([root]), {point}
     for value in values:
@@ -47,14 +47,14 @@ def _share(tape: Tape, value: Value, position: int, adjoint: Value) -> Value:
     if value.op == "place":
         return tape.pick(adjoint, value.attr[position])
     if value.op == "kernel":
-        name, *sizes = value.attr
-        inputs = [value.args[1 - position]] if name == "multiply" else [value]
-        operands = [(adjoint, value.length), *((buffer, buffer.length) for buffer in inputs)]
-        back = ("multiply_back_left", "multiply_back_right")[position] if name == "multiply" else f"{name}_back"
-        return tape.kernel(back, operands, value.args[position].length, *sizes)
+        # One call gives every argument's share, and the tape makes it once.
+        lengths = tuple(arg.length for arg in value.args)
+        back = Call(value.attr.reverse, None, lengths, value.attr.sizes)
+        shares = tape.kernel(back, [(adjoint, value.length), *((x, x.length) for x in (value, *value.args))])
+        return tape.pick(shares, range(sum(lengths[:position]), sum(lengths[: position + 1])))
     if value.op == "where":
         return tape.where(value.args[0], *((0, 0), (adjoint, 0), (0, adjoint))[position])
-    # A branch that is not taken has an adjoint of 0, and its slope may be undefined.
+    # A branch that is not taken has an adjoint of 0, and its derivative may be undefined.
     return tape.weigh(adjoint, _partial(tape, value, position))
 
 
@@ -75,6 +75,6 @@ def _partial(tape: Tape, value: Value, position: int) -> Operand:
         partial = FUNCTIONS[value.op].partials(tape, value, *args)[position]  # type: ignore[misc]
         return tape.where(tape.equal(args[0], 0), 0, partial) if position == 0 and _may_be_root(value) else partial
     x = args[position]
-    step = _RELATIVE_STEP * tape.where(tape.equal(x, 0), 1, tape.abs(x))
+    step = RELATIVE_STEP * tape.where(tape.equal(x, 0), 1, tape.abs(x))
     up, down = (tape.callback(value.attr, *args[:position], end, *args[position + 1 :]) for end in (x + step, x - step))
     return (up - down) / (2 * step)

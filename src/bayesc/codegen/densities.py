@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayesc.codegen.adjoint import gradient
+from bayesc.codegen.adjoint import differentiate
 from bayesc.codegen.elementary import expand
 from bayesc.codegen.loops import Layouts, Module, aligned_zeros
 from bayesc.codegen.lowering import lower
@@ -13,13 +13,13 @@ from bayesc.codegen.tape import Tape, Value, reachable
 from bayesc.expr import Array, Node
 
 _ABREAST = 4  # points that share one pass over the rows
-_DEAR = 2e5  # instructions for one point, from which that repays a second compilation
+_EXPENSIVE = 2e5  # instructions for one point, from which that repays a second compilation
 
 
 class Compiled:
     """With its gradient. The `settings` are unknowns too, but stay as they are `set` between calls.
 
-    `in_bulk` says that `heights` will be asked for thousands of points.
+    `in_bulk` says that `log_densities` will be asked for thousands of points.
     """
 
     def __init__(
@@ -27,10 +27,10 @@ class Compiled:
     ) -> None:
         self._settings = {node: aligned_zeros(node.size) for node in settings}
         tape, point, root = _traced(log_density, unknowns, self._settings)
-        root, slope = expand(tape, [root, gradient(tape, root, point)])
+        root, gradient = expand(tape, [root, differentiate(tape, root, point)])
         layouts: Layouts = {}
-        self.code = Loaded(Module(point, root, slope, layouts))
-        self._abreast = Abreast(tape, point, root, layouts) if in_bulk and self.code.cost > _DEAR else None
+        self.code = Loaded(Module(point, root, gradient, layouts))
+        self._abreast = Abreast(tape, point, root, layouts) if in_bulk and self.code.cost > _EXPENSIVE else None
         tape.close()
 
     def set(self, setting: Node, values: Array) -> None:
@@ -40,15 +40,17 @@ class Compiled:
         """The log density and its gradient at each row of `points`. Other threads run meanwhile."""
         return self.code(points)
 
-    def heights(self, points: Array) -> Array:
+    def log_densities(self, points: Array) -> Array:
         return self._abreast(points) if self._abreast else self.code(points)[0]
+
+    heights = log_densities
 
 
 class Abreast:
     """The log density alone, at several points in each pass. The program leaves them where a gradient would go."""
 
     def __init__(self, tape: Tape, point: Value, root: Value, layouts: Layouts) -> None:
-        size, heights = point.length, []
+        size, log_densities = point.length, []
         points = tape.make("point", (), _ABREAST * size)
         for k in range(_ABREAST):
             copies = {point: tape.stored(tape.pick(points, range(k * size, (k + 1) * size)), size)}
@@ -56,8 +58,8 @@ class Abreast:
                 args = tuple(copies.get(arg, arg) for arg in value.args)
                 if args != value.args:
                     copies[value] = tape.make(value.op, args, value.length, value.attr)
-            heights.append((copies.get(root, root), k))
-        self._code = Loaded(Module(points, tape.literal(0), tape.place(heights, points.length), layouts))
+            log_densities.append((copies.get(root, root), k))
+        self._code = Loaded(Module(points, tape.literal(0), tape.place(log_densities, points.length), layouts))
 
     def __call__(self, points: Array) -> Array:
         groups = np.resize(points, (-(-len(points) // _ABREAST), _ABREAST * points.shape[1]))
@@ -66,9 +68,9 @@ class Abreast:
 
 def without_gradient(log_density: Node, unknowns: Sequence[Node]) -> Abreast:
     tape, point, root = _traced(log_density, unknowns, {})
-    heights = Abreast(tape, point, expand(tape, [root])[0], {})
+    log_densities = Abreast(tape, point, expand(tape, [root])[0], {})
     tape.close()
-    return heights
+    return log_densities
 
 
 def _traced(log_density: Node, unknowns: Sequence[Node], settings: Mapping[Node, Array]) -> tuple[Tape, Value, Value]:

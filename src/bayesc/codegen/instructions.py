@@ -17,7 +17,7 @@ _FRACTION_BITS = 52
 def compute(code: Assembly, value: Value, as_number: Callable[[Value], str], as_flag: Callable[[Value], str]) -> str:
     """The register that holds `value`: a flag if it is a condition, and else a number."""
     op, args, wide = value.op, value.args, value.length > 0
-    real, whole, flag = (of_width(kind, wide) for kind in ("double", "i64", "i1"))
+    real, integral, flag = (of_width(kind, wide) for kind in ("double", "i64", "i1"))
     if op == "not":
         return code.let(f"icmp eq {flag} {as_flag(args[0])}, zeroinitializer")
     if op in ("and", "or"):
@@ -34,16 +34,16 @@ def compute(code: Assembly, value: Value, as_number: Callable[[Value], str], as_
         return code.intrinsic(name, real, *((real, operand) for operand in operands))
 
     def on_bits(instruction: str, bits: str, amount: int) -> str:
-        return code.let(f"{instruction} {whole} {bits}, {integer(amount, wide)}")
+        return code.let(f"{instruction} {integral} {bits}, {integer(amount, wide)}")
 
-    bits = code.let(f"bitcast {real} {operands[0]} to {whole}")
+    bits = code.let(f"bitcast {real} {operands[0]} to {integral}")
     if op == "two_to":
-        return code.let(f"bitcast {whole} {on_bits('shl', bits, _FRACTION_BITS)} to {real}")
+        return code.let(f"bitcast {integral} {on_bits('shl', bits, _FRACTION_BITS)} to {real}")
     # The mantissa lies within a factor of sqrt(2) of 1.
     bits = on_bits("sub", bits, _LEAST_MANTISSA)
     if op == "mantissa":
         fraction = on_bits("and", bits, (1 << _FRACTION_BITS) - 1)
-        return code.let(f"bitcast {whole} {on_bits('add', fraction, _LEAST_MANTISSA)} to {real}")
+        return code.let(f"bitcast {integral} {on_bits('add', fraction, _LEAST_MANTISSA)} to {real}")
     short = of_width("i32", wide)  # AVX2 converts no 64-bit integers
-    exponent = code.let(f"trunc {whole} {on_bits('ashr', bits, _FRACTION_BITS)} to {short}")
+    exponent = code.let(f"trunc {integral} {on_bits('ashr', bits, _FRACTION_BITS)} to {short}")
     return code.let(f"sitofp {short} {exponent} to {real}")

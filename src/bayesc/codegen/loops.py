@@ -1,7 +1,7 @@
 """A tape as LLVM functions, with its vectors in fused loops over tiles.
 
-    double density(double *point, double *slope, double *workspace)
-    void batch(double *points, double *slopes, double *workspace, double *values, int64 count)
+    double density(double *point, double *gradient, double *workspace)
+    void batch(double *points, double *gradients, double *workspace, double *values, int64 count)
 
 The workspace starts with the address of a table, which holds every number from the data and the address of every
 array and function, so the code depends on nothing but the model's structure. Every buffer is padded with zeros.
@@ -16,7 +16,7 @@ import numpy as np
 from bayesc.codegen.assembly import LANES, TILE, Assembly, Loop, number, of_width
 from bayesc.codegen.instructions import compute
 from bayesc.codegen.schedule import SINKS, Task, passes
-from bayesc.codegen.tape import BUFFERS, Rows, Value, Where, positions_of, reachable
+from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, positions_of, reachable
 from bayesc.expr import CONDITIONS, Array
 
 Layouts: TypeAlias = dict[Hashable, Array]  # the data in tiles, which the modules of one tape share
@@ -40,7 +40,7 @@ def _padded(count: int) -> int:
 class Module:
     """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
 
-    def __init__(self, point: Value, log_density: Value, slope: Value, layouts: Layouts) -> None:
+    def __init__(self, point: Value, log_density: Value, gradient: Value, layouts: Layouts) -> None:
         self._layouts = layouts
         self.table: list[Any] = []
         self.size = LANES
@@ -52,19 +52,19 @@ class Module:
         self._registers: dict[Value, str] = {}
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        for tasks in passes([log_density, slope]):
+        for tasks in passes([log_density, gradient]):
             if tasks[0].length:
                 self._pass(tasks)
             else:
                 for task in tasks:
                     self._single(task)
-        code.copy(self._buffer(slope), "%slope", point.length)
+        code.copy(self._buffer(gradient), "%gradient", point.length)
         code.do(f"ret double {self._scalar(log_density)}")
         self.cost += len(code.lines)
         self.text = "\n".join([
             *code.declarations,
-            "define double @density(ptr %point, ptr %slope, ptr %work) noinline nounwind {", *code.lines, "}",
-            "define void @batch(ptr %points, ptr %slopes, ptr %work, ptr %values, i64 %count) nounwind {",
+            "define double @density(ptr %point, ptr %gradient, ptr %work) noinline nounwind {", *code.lines, "}",
+            "define void @batch(ptr %points, ptr %gradients, ptr %work, ptr %values, i64 %count) nounwind {",
             *_batch(point.length), "}",
         ])  # fmt: skip
 
@@ -128,16 +128,15 @@ class Module:
             target = code.offset(self._buffer(sink), sink.attr[task.position])
             self._accumulate(sink, "double", self._scalar(sink.args[task.position]), target)
             return
-        first, last, result = (self._buffer(buffer) for buffer in (sink.args[0], sink.args[-1], sink))
-        if sink.op == "callback":
-            for arg in sink.args:
-                self._buffer(arg)
-            code.do(f"call void {self._entry(sink)}(ptr %work)")
+        result, operands = self._buffer(sink), [self._buffer(arg) for arg in sink.args]
+        lengths, sizes = (sink.attr.outputs, sink.attr.sizes) if sink.op == "kernel" else ((sink.length,), None)
+        pointers = [*(code.offset(result, sum(lengths[:i])) for i in range(len(lengths))), *operands]
+        if sizes is None:
             self.cost += 20_000 + 200 * sink.length
         else:
-            sizes = self._entry(np.array(sink.attr[1:], np.int64))
-            code.do(f"call void {self._entry(sink)}(ptr {result}, ptr {first}, ptr {last}, ptr {sizes})")
-            self.cost += 200 + sink.length * sink.attr[-1]
+            pointers.append(self._entry(np.array(sizes, np.int64)))
+            self.cost += 200 + sink.length * (sizes[-1] if sizes else 1)
+        code.do(f"call void {self._entry(sink)}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
 
     def _accumulate(self, sink: Value, kind: str, amount: str, target: str) -> None:
         code = self._code
@@ -219,7 +218,7 @@ class Module:
             code.store(TILE, amount, code.offset(buffer, self._index))
         elif isinstance(where, range) and where.step == 1:
             self._accumulate(sink, TILE, amount, code.offset(code.offset(buffer, where.start), self._index))
-        elif isinstance(where, Rows) and where.array.ndim == 2:
+        elif isinstance(where, IndexMap) and where.array.ndim == 2:
             rows, weights = self._design_rows(where), [code.splat(lane) for lane in code.lanes_of(amount)]
             with code.loop(sink.length) as across:
                 target = code.offset(buffer, across.index)
@@ -238,7 +237,7 @@ class Module:
         positions = [code.load("i32", code.offset(start, lane, "i32")) for lane in range(LANES)]
         return [code.offset(buffer, code.let(f"zext i32 {position} to i64")) for position in positions]
 
-    def _design_rows(self, design: Rows) -> list[str]:
+    def _design_rows(self, design: IndexMap) -> list[str]:
         """The addresses of this tile's rows of a wide matrix."""
         code, (count, width) = self._code, design.array.shape
 
@@ -274,7 +273,7 @@ def _batch(size: int) -> list[str]:
     code = Assembly()
     with code.loop("%count", 1) as loop:
         start = code.let(f"mul i64 {loop.index}, {size}")
-        point, slope = code.offset("%points", start), code.offset("%slopes", start)
-        value = code.let(f"call double @density(ptr {point}, ptr {slope}, ptr %work)")
+        point, gradient = code.offset("%points", start), code.offset("%gradients", start)
+        value = code.let(f"call double @density(ptr {point}, ptr {gradient}, ptr %work)")
         code.store("double", value, code.offset("%values", loop.index))
     return [*code.lines, "ret void"]

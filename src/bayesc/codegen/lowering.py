@@ -5,15 +5,16 @@ long one stays a vector. Each rule is a generator that yields its requests, whic
 """
 
 import math
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from bayesc.codegen.call_out import call_of
 from bayesc.codegen.elementary import NATIVE
-from bayesc.codegen.tape import Rows, Tape, Value, Where, extent, positions_of
-from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Node, Shape, interval, ops, walk
+from bayesc.codegen.tape import Call, IndexMap, Tape, Value, Where, extent, positions_of
+from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Move, Node, Shape, interval, ops, record_of, walk
 
 Request: TypeAlias = tuple[Node, Where]
 Rule: TypeAlias = Generator[Request, Value, Any]
@@ -54,7 +55,7 @@ def is_native(root: Node) -> bool:
     return all(node.settled or is_plain(node) for node in walk([root], lambda node: not node.settled))
 
 
-def _whole(node: Node) -> Where:
+def _all_of(node: Node) -> Where:
     return range(node.size) if node.size > 1 else 0
 
 
@@ -72,10 +73,15 @@ def _chosen(array: Array, where: Where) -> Array:
     return array.flat[positions_of(where)]
 
 
+def _on_squares(forward: Any, reverse: Any, node: Node) -> Call:
+    side = node.shape[-1]
+    return Call(forward, reverse, (node.size,), (node.size // side**2, side))
+
+
 class _Rules:
     def __init__(self, tape: Tape, inputs: Mapping[Node, tuple[Value, int]]) -> None:
         self.tape, self.inputs = tape, inputs
-        self.designs: dict[Node, Rows] = {}
+        self.designs: dict[Node, IndexMap] = {}
 
     def elements(self, node: Node, where: Where) -> Rule:
         tape, op = self.tape, node.op
@@ -88,15 +94,28 @@ class _Rules:
             return (yield node.args[0], where)
         if op == "broadcast":
             return (yield self._broadcast(node.args[0], node.shape, where))
-        if op == "transpose":
-            return (yield self._moved(node.args[0], ops.positions(node.args[0].shape).mT, where))
-        if op == "take" and node.args[1].settled:
-            return (yield self._moved(node.args[0], node.args[1].value, where))
+        if (
+            isinstance(record := record_of(node), Move)
+            and all(arg.settled for arg in node.args[1:])
+            and len(record.operands(node)) == 1
+        ):
+            return (yield self._moved(node.args[0], record.origins(node), where))
         if extent(where) > node.size:  # with repeats, it is cheaper to compute each element once
-            return tape.pick((yield node, _whole(node)), where)
+            return tape.pick((yield node, _all_of(node)), where)
         if op in ELEMENTWISE:
             return self._elementwise(node, (yield from _each(self._broadcast(a, node.shape, where) for a in node.args)))
-        return (yield from getattr(self, "_reduction" if op in ops.REDUCTIONS else f"_{op}")(node, where))
+        return (yield from _LOWERINGS.get(op, _Rules._call_out)(self, node, where))
+
+    def _call_out(self, node: Node, where: Where) -> Rule:
+        if where != _all_of(node):  # one call serves every request
+            return self.tape.pick((yield node, _all_of(node)), where)
+        return (yield from self._called(*call_of(node), where))
+
+    def _called(self, call: Call, args: Sequence[Node], where: Where) -> Rule:
+        operands = []
+        for arg in args:
+            operands.append(((yield arg, _all_of(arg)), arg.size) if arg.size else (self.tape.literal(0), 1))
+        return self.tape.pick(self.tape.kernel(call, operands), where)
 
     def _moved(self, source: Node, index: Array, where: Where) -> Request:
         return source, self.tape.locate(_chosen(index, where))
@@ -127,26 +146,27 @@ class _Rules:
 
     def _concatenate(self, node: Node, where: Where) -> Rule:
         starts = np.cumsum([0, *(part.size for part in node.args)]).tolist()
-        laid = [ops.positions(part.shape) + start for part, start in zip(node.args, starts, strict=False)]
-        wanted = _chosen(np.concatenate(laid, node.attr), where)
+        wanted = _chosen(cast(Move, record_of(node)).origins(node), where)
         first, last = np.searchsorted(starts, [wanted.min(), wanted.max()], side="right") - 1
         if first == last:
             return (yield node.args[first], self.tape.locate(wanted - starts[first]))
         pieces = []
         for part, start in zip(node.args, starts, strict=False):
             if part.size:
-                pieces.append(((yield part, _whole(part)), range(start, start + part.size) if part.size > 1 else start))
+                pieces.append(
+                    ((yield part, _all_of(part)), range(start, start + part.size) if part.size > 1 else start)
+                )
         return self.tape.pick(self.tape.place(pieces, node.size), self.tape.locate(wanted))
 
     def _segment_sum(self, node: Node, where: Where) -> Rule:
         values, index = node.args
         if not values.size:
             return self.tape.literal(0)
-        piece = (yield values, _whole(values)), self._segments(index.value.ravel())
+        piece = (yield values, _all_of(values)), self._segments(index.value.ravel())
         return self.tape.pick(self.tape.place([piece], node.size), where)
 
     def _segments(self, index: Array) -> Where:
-        return Rows(index.astype(np.int32)) if len(index) > 1 else int(index[0])
+        return IndexMap(index.astype(np.int32)) if len(index) > 1 else int(index[0])
 
     def _reduction(self, node: Node, where: Where) -> Rule:
         tape, source = self.tape, node.args[0]
@@ -166,14 +186,14 @@ class _Rules:
             return tape.pick(tape.place([(total, k) for k, total in enumerate(totals)], node.size), where)
         index = np.empty(source.size, np.int32)
         index[table] = np.arange(node.size)[:, None]
-        return tape.pick(self._within(node.op, (yield source, _whole(source)), Rows(index), node.size), where)
+        return tape.pick(self._within(node.op, (yield source, _all_of(source)), IndexMap(index), node.size), where)
 
     def _total(self, source: Node) -> Rule:
         """The sum of all elements, as that of a few long columns where there are such."""
         tape, terms = self.tape, ops.terms_of(source)
         longest = max(source.shape)
         if source.size > _UNROLLED * longest or longest <= _UNROLLED:
-            longest, columns = source.size, [_whole(source)]
+            longest, columns = source.size, [_all_of(source)]
         else:
             table = np.moveaxis(ops.positions(source.shape), source.shape.index(longest), -1)
             columns = [tape.locate(column) for column in table.reshape(-1, longest)]
@@ -193,7 +213,7 @@ class _Rules:
         peak = tape.fixed(tape.maximum(reduce(tape.maximum, terms), -1e300))
         return peak + tape.log(tape.combine("add", [tape.exp(term - peak) for term in terms]))
 
-    def _within(self, op: str, x: Value, segments: Rows, count: int) -> Value:
+    def _within(self, op: str, x: Value, segments: IndexMap, count: int) -> Value:
         """A reduction of each segment of a vector."""
         tape = self.tape
 
@@ -223,8 +243,8 @@ class _Rules:
             return (yield ops.matmul(ops.transpose(right), left), where)
         by_data = left.settled and (left.ndim, right.ndim) == (2, 1)
         if by_data and inner > _UNROLLED_COLUMNS:
-            design = self.designs.setdefault(left, Rows(left.value))
-            return tape.pick(tape.pick((yield right, _whole(right)), design), where)
+            design = self.designs.setdefault(left, IndexMap(left.value))
+            return tape.pick(tape.pick((yield right, _all_of(right)), design), where)
         if by_data:
             weights = yield from _each((right, k) for k in range(inner))
             columns = [tape.constant(_chosen(column, where)) for column in left.value.T]
@@ -236,22 +256,22 @@ class _Rules:
             b = ops.reshape(right, (*right.shape[:-2], 1, inner, columns_count))
             return (yield ops.total(a * b, -2), where)
         sides = [ops.broadcast(side, (*batch, *side.shape[-2:])) for side in node.args]
-        operands = yield from _each((side, _whole(side)) for side in sides)
-        sized = [(operand, side.size) for operand, side in zip(operands, sides, strict=True)]
-        return tape.pick(tape.kernel("multiply", sized, node.size, math.prod(batch), rows, inner, columns_count), where)
+        from bayesc.codegen.matrices import multiply, multiply_back
 
-    def _square_kernel(self, name: str, node: Node, where: Where) -> Rule:
-        side = node.shape[-1]
-        operand = (yield node.args[0], _whole(node)), node.size
-        return self.tape.pick(self.tape.kernel(name, [operand], node.size, node.size // side**2, side), where)
+        sizes = (not left.settled, not right.settled, math.prod(batch), rows, inner, columns_count)
+        return (yield from self._called(Call(multiply, multiply_back, (node.size,), sizes), sides, where))
 
     def _cholesky(self, node: Node, where: Where) -> Rule:
-        return (yield from self._square_kernel("cholesky", node, where))
+        from bayesc.codegen.matrices import cholesky, cholesky_back
+
+        return (yield from self._called(_on_squares(cholesky, cholesky_back, node), node.args, where))
 
     def _inv(self, node: Node, where: Where) -> Rule:
         """Of a Cholesky factor or a positive definite matrix: a model has no others to invert."""
         if node.args[0].op == "cholesky":
-            return (yield from self._square_kernel("invert_lower", node, where))
+            from bayesc.codegen.matrices import invert_lower, invert_lower_back
+
+            return (yield from self._called(_on_squares(invert_lower, invert_lower_back, node), node.args, where))
         root = ops.inv(ops.cholesky(node.args[0]))
         return (yield ops.matmul(ops.transpose(root), root), where)
 
@@ -266,3 +286,17 @@ class _Rules:
         if covariance.ndim > 2:
             deviation = ops.reshape(deviation, (*deviation.shape[:-1], 1, deviation.shape[-1]))
         return (yield ops.total_last(ops.matmul(deviation, root) ** 2), where)
+
+
+# Any other operation is called out to.
+_LOWERINGS: dict[str, Callable[[_Rules, Node, Where], Rule]] = {
+    **dict.fromkeys(ops.REDUCTIONS, _Rules._reduction),
+    "take": _Rules._take,
+    "concatenate": _Rules._concatenate,
+    "segment_sum": _Rules._segment_sum,
+    "matmul": _Rules._matmul,
+    "cholesky": _Rules._cholesky,
+    "inv": _Rules._inv,
+    "logdet": _Rules._logdet,
+    "mahalanobis": _Rules._mahalanobis,
+}

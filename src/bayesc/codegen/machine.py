@@ -2,19 +2,20 @@
 
 import ctypes
 import hashlib
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
 from bayesc.cache import remember
+from bayesc.codegen.jit import kernel_address
 from bayesc.codegen.loops import Module, aligned_zeros
 from bayesc.codegen.tape import Value
 from bayesc.expr import Array
 
 _BATCH = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
-_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 class Loaded:
@@ -24,7 +25,7 @@ class Loaded:
         self.text, self.cost, self._workspace_size = module.text, module.cost, module.size
         self.failure: BaseException | None = None  # what a callback raised, which machine code cannot pass on
         self._kept: list[Any] = []
-        self._table = np.array([self._word(entry, module) for entry in module.table], np.int64)
+        self._table = np.array([self._word(entry) for entry in module.table], np.int64)
         self._engine = _load(module.text, *host())
         self.address: int = self._engine.get_function_address("density")
         self._batch = _BATCH(self._engine.get_function_address("batch"))
@@ -37,40 +38,46 @@ class Loaded:
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         points = np.ascontiguousarray(points, float)
-        values, slopes, workspace = np.empty(len(points)), np.empty_like(points), self.workspace()
+        values, gradients, workspace = np.empty(len(points)), np.empty_like(points), self.workspace()
         if len(points):
-            self._batch(points.ctypes.data, slopes.ctypes.data, workspace.ctypes.data, values.ctypes.data, len(points))
+            self._batch(
+                points.ctypes.data, gradients.ctypes.data, workspace.ctypes.data, values.ctypes.data, len(points)
+            )
         if self.failure:
             raise self.failure
-        return values, slopes
+        return values, gradients
 
-    def _word(self, entry: float | Array | Value, module: Module) -> int:
+    def _word(self, entry: float | Array | Value) -> int:
         if isinstance(entry, float):
             return int(np.float64(entry).view(np.int64))
         if isinstance(entry, np.ndarray):
             self._kept.append(entry)
             return entry.ctypes.data
-        if entry.op == "kernel":
-            from bayesc.codegen import matrices
+        lengths = [arg.length for arg in entry.args]
+        if entry.op == "callback":
+            return self._in_python(partial(_store, entry.attr.function), [entry.length, *lengths])
+        if entry.attr.sizes is None:
+            return self._in_python(entry.attr.function, [*entry.attr.outputs, *lengths])
+        return kernel_address(entry.attr.function, len(entry.attr.outputs) + len(lengths))
 
-            return matrices.address(entry.attr[0])
-        self._kept.append(self._callback(entry, module))
-        return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
+    def _in_python(self, function: Callable[..., None], lengths: list[int]) -> int:
+        """The address at which machine code can call a function of flat arrays, of which the first is an output."""
+        kinds = [ctypes.c_double * length for length in lengths]
 
-    def _callback(self, value: Value, module: Module) -> Any:
-        function, length, memory = value.attr.function, value.length, ctypes.c_double * module.size
-        places = [module.offsets.get(buffer, buffer.attr) for buffer in (value, *value.args)]
-
-        def call(address: int) -> None:
-            workspace = np.ctypeslib.as_array(memory.from_address(address))
-            result, *operands = (workspace[at : at + length] if isinstance(at, int) else at for at in places)
+        def call(*addresses: int) -> None:
+            arrays = [np.frombuffer(kind.from_address(at)) for kind, at in zip(kinds, addresses, strict=True)]
             try:
                 with np.errstate(all="ignore"):
-                    result[:] = function(*(np.asarray(operand, float) for operand in operands))
+                    function(*arrays)
             except BaseException as error:
-                self.failure, result[:] = error, np.nan
+                self.failure, arrays[0][:] = error, np.nan
 
-        return _CALLBACK(call)
+        self._kept.append(ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(lengths))(call))
+        return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
+
+
+def _store(function: Callable[..., Array], result: Array, *operands: Array) -> None:
+    result[:] = function(*operands)
 
 
 @cache

@@ -1,27 +1,11 @@
-"""Matrix algebra for generated code to call, on stacks of matrices, with the adjoint of each operation.
+"""Products, Cholesky factors and triangular inverses of stacks of matrices, in the form of a record's `Kernel`."""
 
-A kernel is given its result, two operands and their sizes. Those named `back` take the result's adjoint first.
-"""
-
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import carray, cfunc, njit, types
+from numba import carray, njit
 
-from bayesc.codegen.jit import ARITHMETIC, compiled_once
-
-_DOUBLES = types.CPointer(types.float64)
-_SIGNATURE = types.void(_DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.int64))
-
-
-@cache
-def _compiled(name: str) -> Any:
-    return compiled_once(cfunc, _SIGNATURE, globals()[name])
-
-
-def address(name: str) -> int:
-    return _compiled(name).address
+from bayesc.codegen.jit import ARITHMETIC
 
 
 @njit(**ARITHMETIC)
@@ -31,7 +15,7 @@ def _squares(pointer: Any, sizes: Any) -> Any:
 
 @njit(**ARITHMETIC)
 def _factors(product: Any, left: Any, right: Any, sizes: Any) -> Any:
-    count, rows, inner, columns = sizes[0], sizes[1], sizes[2], sizes[3]
+    count, rows, inner, columns = sizes[2], sizes[3], sizes[4], sizes[5]
     return (
         carray(product, (count, rows, columns)),
         carray(left, (count, rows, inner)),
@@ -58,19 +42,18 @@ def multiply(result: Any, first: Any, second: Any, sizes: Any) -> None:
         np.dot(left[k], right[k], product[k])
 
 
-def multiply_back_left(result: Any, first: Any, second: Any, sizes: Any) -> None:
-    adjoint, left, right = _factors(first, result, second, sizes)
+def multiply_back(to_first: Any, to_second: Any, given: Any, result: Any, first: Any, second: Any, sizes: Any) -> None:
+    """The sizes start with whether each factor needs its share."""
+    adjoint, left, right = _factors(given, first, second, sizes)
+    _, to_left, to_right = _factors(given, to_first, to_second, sizes)
     for k in range(len(adjoint)):
-        np.dot(adjoint[k], right[k].T, left[k])
+        if sizes[0]:
+            np.dot(adjoint[k], right[k].T, to_left[k])
+        if sizes[1]:
+            np.dot(left[k].T, adjoint[k], to_right[k])
 
 
-def multiply_back_right(result: Any, first: Any, second: Any, sizes: Any) -> None:
-    adjoint, left, right = _factors(first, second, result, sizes)
-    for k in range(len(adjoint)):
-        np.dot(left[k].T, adjoint[k], right[k])
-
-
-def cholesky(result: Any, first: Any, second: Any, sizes: Any) -> None:
+def cholesky(result: Any, first: Any, sizes: Any) -> None:
     """NaN appears where a matrix is not positive definite."""
     lower, matrix = _squares(result, sizes), _squares(first, sizes)
     for k in range(len(matrix)):
@@ -82,8 +65,8 @@ def cholesky(result: Any, first: Any, second: Any, sizes: Any) -> None:
                 lower[k, i, j] = np.sqrt(rest) if i == j else rest / lower[k, j, j]
 
 
-def cholesky_back(result: Any, first: Any, second: Any, sizes: Any) -> None:
-    matrix, adjoint, lower = _squares(result, sizes), _squares(first, sizes), _squares(second, sizes)
+def cholesky_back(share: Any, given: Any, result: Any, first: Any, sizes: Any) -> None:
+    matrix, adjoint, lower = _squares(share, sizes), _squares(given, sizes), _squares(result, sizes)
     inverse = np.empty((sizes[1], sizes[1]))
     for k in range(len(matrix)):
         _invert(lower[k], inverse)
@@ -94,14 +77,14 @@ def cholesky_back(result: Any, first: Any, second: Any, sizes: Any) -> None:
         np.dot(inverse.T, np.dot(middle, inverse), matrix[k])
 
 
-def invert_lower(result: Any, first: Any, second: Any, sizes: Any) -> None:
+def invert_lower(result: Any, first: Any, sizes: Any) -> None:
     inverse, lower = _squares(result, sizes), _squares(first, sizes)
     for k in range(len(lower)):
         _invert(lower[k], inverse[k])
 
 
-def invert_lower_back(result: Any, first: Any, second: Any, sizes: Any) -> None:
-    lower, adjoint, inverse = _squares(result, sizes), _squares(first, sizes), _squares(second, sizes)
+def invert_lower_back(share: Any, given: Any, result: Any, first: Any, sizes: Any) -> None:
+    lower, adjoint, inverse = _squares(share, sizes), _squares(given, sizes), _squares(result, sizes)
     for k in range(len(lower)):
         np.dot(inverse[k].T, np.dot(adjoint[k], inverse[k].T), lower[k])
         for i in range(sizes[1]):

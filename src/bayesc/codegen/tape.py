@@ -9,7 +9,7 @@
 | `sum` | a vector | |
 | `pick` | a buffer | `Where` to read |
 | `place`, `peak` | pieces, which are added into a buffer, or of which it keeps the greatest | `Where` each goes |
-| `kernel` | buffers | the name of a function of `matrices`, then its sizes |
+| `kernel` | buffers | a `Call` |
 | `callback` | buffers | a `Callback` |
 """
 
@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _COMPUTE: dict[str, Callable[..., Array]] = {"add": np.add, "mul": np.multiply, 
 _COMPUTE |= {op: function.compute for op, function in FUNCTIONS.items()}
 
 
-class Rows:
+class IndexMap:
     """For each element of a vector, its position in a buffer; or, as a matrix, its weight on each position."""
 
     def __init__(self, array: Array) -> None:
@@ -39,7 +39,16 @@ class Rows:
         return len(self.array)
 
 
-Where: TypeAlias = int | range | Rows
+Where: TypeAlias = int | range | IndexMap
+
+
+class Call(NamedTuple):
+    """Of a function that takes its outputs and then its operands, as a record's `Kernel` does."""
+
+    function: Any
+    reverse: Any
+    outputs: tuple[int, ...]  # their lengths; they lie end to end in one buffer
+    sizes: tuple[int, ...] | None  # None if the function runs in Python, on flat arrays, and takes no sizes
 
 
 def extent(where: Where) -> int:
@@ -49,7 +58,7 @@ def extent(where: Where) -> int:
 def positions_of(where: Where) -> Array:
     if isinstance(where, range):
         return np.arange(where.start, where.stop, where.step)
-    return where.array if isinstance(where, Rows) else np.array([where])
+    return where.array if isinstance(where, IndexMap) else np.array([where])
 
 
 class Value:
@@ -118,7 +127,7 @@ class Tape:
         self.formulas: dict[str, Callable[..., Value]] = {}  # functions to be replaced by their formulas from now on
         self._values: dict[Hashable, Value] = {}
         self._folded: dict[Hashable, Value | None] = {}
-        self._rows: dict[bytes, Rows] = {}
+        self._index_maps: dict[bytes, IndexMap] = {}
 
     def close(self) -> None:
         """Let go of the values, each of which holds the tape, so that their arrays are freed at once."""
@@ -151,7 +160,7 @@ class Tape:
         if positions[-1] == first + step * (count - 1) and (np.diff(positions) == step).all():
             return range(first, first + step * count, step) if step else first
         compact = positions.astype(np.int32).tobytes()
-        return self._rows.setdefault(compact, Rows(np.frombuffer(compact, np.int32)))
+        return self._index_maps.setdefault(compact, IndexMap(np.frombuffer(compact, np.int32)))
 
     def apply(self, op: str, *operands: Operand) -> Value:
         args = tuple(map(self.literal, operands))
@@ -222,7 +231,7 @@ class Tape:
             return value
         if where == range(value.length):
             return value
-        size = where.array.shape[1] if isinstance(where, Rows) and _weighs(where) else value.length
+        size = where.array.shape[1] if isinstance(where, IndexMap) and _weighs(where) else value.length
         return self.make("pick", (self.stored(value, size),), extent(where), where)
 
     def place(self, pieces: Sequence[tuple[Value, Where]], length: int, op: str = "place") -> Value:
@@ -234,12 +243,12 @@ class Tape:
         result = self.make("callback", tuple(self.stored(operand, size) for operand in operands), size, callback)
         return result if length else self.pick(result, 0)
 
-    def kernel(self, name: str, operands: Sequence[tuple[Value, int]], length: int, *sizes: int) -> Value:
-        return self.make("kernel", tuple(self.stored(*operand) for operand in operands), length, (name, *sizes))
+    def kernel(self, call: Call, operands: Sequence[tuple[Value, int]]) -> Value:
+        return self.make("kernel", tuple(self.stored(*operand) for operand in operands), sum(call.outputs), call)
 
 
 def _weighs(where: Where) -> bool:
-    return isinstance(where, Rows) and where.array.ndim == 2
+    return isinstance(where, IndexMap) and where.array.ndim == 2
 
 
 def reachable(roots: Iterable[Value], enter: Callable[[Value], Any] = bool) -> list[Value]:

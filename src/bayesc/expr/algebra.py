@@ -242,7 +242,7 @@ def power(base: Operand, exponent: Operand) -> Node:
 
 
 def _numeric_power(x: Node, k: float) -> Node:
-    whole = k % 1 == 0
+    integer = k % 1 == 0
     if x.op == "pow":
         base, inner = split_power(x)
         if base is x:
@@ -250,8 +250,8 @@ def _numeric_power(x: Node, k: float) -> Node:
         product = inner * k
         if abs(product - round(product, 9)) < 1e-15 * abs(product):  # so that (x^(1/49))^49 is x
             product = round(product, 9)
-        return power(base if whole or inner % 2 else apply("abs", base), product)
-    spread = [factor for factor in x.args if whole or never_negative(factor)]
+        return power(base if integer or inner % 2 else apply("abs", base), product)
+    spread = [factor for factor in x.args if integer or never_negative(factor)]
     rest = [factor for factor in x.args if factor not in spread]
     return mul(*(power(factor, k) for factor in spread), (power if len(rest) == 1 else _plain_power)(mul(*rest), k))
 

@@ -1,9 +1,14 @@
-"""Which element depends on which."""
+"""Which element depends on which. All but `passes` follow from what each operation's record `reads`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
 
 from bayesc.expr.functions import ELEMENTWISE
-from bayesc.expr.node import Node, walk
+from bayesc.expr.node import Array, Node, walk
+from bayesc.expr.operations.record import record_of
+from bayesc.expr.shapes import positions
 
 
 def bottlenecks(root: Node, random: Callable[[Node], bool]) -> Iterator[Node]:
@@ -22,3 +27,58 @@ def bottlenecks(root: Node, random: Callable[[Node], bool]) -> Iterator[Node]:
 def passes(node: Node) -> bool:
     """Whether each element depends on just the matching elements of the arguments."""
     return node.op in ELEMENTWISE or node.op == "broadcast"
+
+
+def needed(node: Node, used: Array) -> list[Array]:
+    """For each argument, a mask of the elements on which the `used` ones depend. It broadcasts against the argument."""
+    if passes(node):
+        return [used] * len(node.args)
+    masks = [np.zeros((), bool)] * len(node.args)
+    for link in record_of(node).reads(node):
+        groups = np.zeros(link.groups, bool)
+        groups[np.broadcast_to(link.result, node.shape)[used]] = True
+        for i, own in link.arguments.items():
+            masks[i] = masks[i] | groups[own]
+    return masks
+
+
+def greatest_read(node: Node, labels: Sequence[Array | None]) -> Array:
+    """Given labels from 0 on the elements of some arguments, the greatest that each element reads, or -1."""
+    found = [own for own in labels if own is not None] if passes(node) else []
+    for link in () if passes(node) else record_of(node).reads(node):
+        greatest = np.full(link.groups, -1)
+        for i, groups in link.arguments.items():
+            if (own := labels[i]) is not None:
+                np.maximum.at(greatest, np.broadcast_to(groups, own.shape).ravel(), own.ravel())
+        found.append(greatest[link.result])
+    return np.broadcast_to(reduce(np.maximum, found), node.shape)
+
+
+def owners(root: Node, z: Node) -> Array | None:
+    """The one element of the unknown `z` on which each element of `root` depends, or -1; None if there are several."""
+
+    def mirrored(labels: Array | None) -> Array | None:
+        return None if labels is None else np.where(labels < 0, -1, z.size - 1 - labels)
+
+    found = {z: positions(z.shape)}
+    for node in walk([root], lambda node: z.attr in node.unknowns):
+        if node is not z and z.attr in node.unknowns:
+            labels = [found.get(arg) for arg in node.args]
+            found[node] = greatest_read(node, labels)
+            least = mirrored(greatest_read(node, [mirrored(own) for own in labels]))
+            if np.any(least != found[node]):
+                return None
+    return found[root]
+
+
+def elements_read(node: Node, position: int, index: Array, same: Callable[[Array], int]) -> Array:
+    """Column by column, the elements of one argument that those at a flat `index` read.
+
+    `same` is given how many each reads, and returns the one count that they must share.
+    """
+    (link,) = (link for link in record_of(node).reads(node) if position in link.arguments)
+    groups = np.broadcast_to(link.arguments[position], node.args[position].shape).ravel()
+    wanted = np.broadcast_to(link.result, node.shape).flat[index]
+    counts = np.bincount(groups, minlength=link.groups)
+    starts = np.cumsum(counts) - counts
+    return np.argsort(groups, kind="stable")[starts[wanted] + np.arange(same(counts[wanted]))[:, None]]

@@ -16,7 +16,7 @@ LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 class Function(NamedTuple):
     compute: Callable[..., Array]
     partials: Callable[..., tuple[Any, ...]] | None  # of (m, result, *operands); None where the function is a step
-    slope: int = 0  # 1 if it rises in every operand, -1 if it falls
+    direction: int = 0  # 1 if it rises in every operand, -1 if it falls
     inverse: str | None = None
     domain: tuple[float, float] = (-math.inf, math.inf)
 

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
 from bayesc.expr.algebra import split_number
-from bayesc.expr.functions import CONDITIONS, FUNCTIONS
-from bayesc.expr.node import Node, walk
+from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
+from bayesc.expr.node import EVERYTHING, Interval, Node, walk
+from bayesc.expr.operations.record import record_of
 
-Interval = tuple[float, float]
-EVERYTHING: Interval = (-math.inf, math.inf)
-
-_KEEPS_VALUES = frozenset({"take", "broadcast", "reshape", "transpose", "max", "min"})
-_FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), "mahalanobis": (0, math.inf)}
-_FIXED |= dict.fromkeys(CONDITIONS, (0, 1))
+_FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), **dict.fromkeys(CONDITIONS, (0, 1))}
 
 
 def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) -> Interval:
@@ -34,8 +31,9 @@ def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) 
             if node.op == "unknown":
                 found[node] = ranges.get(node.attr, EVERYTHING)
             elif not node.settled:
-                asked = node.args[:1] if node.op in _KEEPS_VALUES else node.args
-                found[node] = _widened(*_bound(node, [of(arg) for arg in asked]))
+                record = record_of(node)
+                bounds = _elementwise_bounds if node.op in ELEMENTWISE else record.bounds
+                found[node] = _widened(*bounds(node, [of(arg) for arg in record.operands(node)]))
                 if (
                     not _nested
                     and (step := _step_between_cdfs(node)) is not None
@@ -57,7 +55,7 @@ def _widened(low: float, high: float) -> Interval:
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
 
 
-def _product(x: Interval, y: Interval) -> Interval:
+def product_bounds(x: Interval, y: Interval) -> Interval:
     corners = [a * b if a and b else 0.0 for a in x for b in y]
     return min(corners), max(corners)
 
@@ -77,31 +75,22 @@ def _power(x: Interval, y: Interval) -> Interval:
     return float(corners.min()), float(corners.max())
 
 
-def _bound(node: Node, args: list[Interval]) -> Interval:
+def _elementwise_bounds(node: Node, args: list[Interval]) -> Interval:
     op = node.op
     if op in _FIXED:
         return _FIXED[op]
-    if op in _KEEPS_VALUES:
-        return args[0]
     if op == "add":
         return sum(low for low, _ in args), sum(high for _, high in args)
-    if op in ("mul", "weigh", "matmul"):
-        count = node.args[0].shape[-1] if op == "matmul" else 1
-        result: Interval = (count, count)
-        for arg in args:
-            result = _product(result, arg)
-        return result
-    if op == "sum":
-        return _product(args[0], (node.args[0].size // max(node.size, 1),) * 2)
-    if op in ("where", "concatenate"):
-        parts = args[1:] if op == "where" else args
-        return min(low for low, _ in parts), max(high for _, high in parts)
+    if op in ("mul", "weigh"):
+        return reduce(product_bounds, args)
+    if op == "where":
+        return min(args[1][0], args[2][0]), max(args[1][1], args[2][1])
     if op == "pow":
         return _power(*args)
     if op == "abs":
         return _magnitude(args[0])
-    if op in FUNCTIONS and FUNCTIONS[op].slope:
+    if op in FUNCTIONS and FUNCTIONS[op].direction:
         function = FUNCTIONS[op]
-        ends = function.compute(*(np.clip(arg, *function.domain) for arg in args))[:: function.slope]
+        ends = function.compute(*(np.clip(arg, *function.domain) for arg in args))[:: function.direction]
         return float(ends[0]), float(ends[1])
     return EVERYTHING

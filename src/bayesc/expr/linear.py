@@ -1,12 +1,13 @@
 """Finds out whether an expression is affine in some unknowns, and with which coefficients."""
 
-from collections.abc import Callable, Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.expr import ops
 from bayesc.expr.node import Node, Shape, walk
+from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.rewrite import element_index, gather
 
 
@@ -91,23 +92,22 @@ def _combine(node: Node, forms: list[Affine]) -> Affine | None:
         return _scaled(forms[varying[0]], ops.mul(*(arg for i, arg in enumerate(args) if i != varying[0])))
     if op == "where" and 0 not in varying:
         return _sum([_scaled(forms[1], ops.where(args[0], 1, 0)), _scaled(forms[2], ops.where(args[0], 0, 1))])
-    if op == "take" and args[1].settled:
-        return _gathered(forms[0], *args)
-    if op == "matmul" and len(varying) == 1 and not node.shape:
-        return _total(_scaled(forms[varying[0]], args[1 - varying[0]]), args[0].shape)
-    if op == "matmul" and len(varying) == 1 and max(arg.ndim for arg in args) <= 2:
-        return _multiplied(node, forms, varying[0])
-    if op == "concatenate":
-        return _through(node, forms, lambda matrices: ops.concatenate(matrices, node.attr))
+    record = record_of(node)
+    if (linear := record.linear_in(node, varying)) is None:
+        return None
+    form, operand = forms[linear[0]], args[linear[0]]
+    if isinstance(record, Move) and len(linear) == 1:
+        if not record.indexed:
+            return _gathered(form, operand, ops.as_node(record.origins(node)))
+        return _gathered(form, operand, args[-1]) if args[-1].settled else None
+    # These three need no dense matrix on the way.
     if op == "sum" and not node.shape:
-        return _total(forms[0], args[0].shape)
-    if op == "sum":
-        return _through(node, forms, lambda matrices: ops.total(matrices[0], node.attr))
-    if op in ("reshape", "transpose"):
-        order = ops.positions(args[0].shape)
-        order = order.reshape(node.shape) if op == "reshape" else order.swapaxes(-1, -2)
-        return _gathered(forms[0], args[0], ops.as_node(order))
-    return None
+        return _total(form, operand.shape)
+    if op == "matmul" and not node.shape:
+        return _total(_scaled(form, args[1 - linear[0]]), operand.shape)
+    if op == "matmul" and operand.op == "unknown" and operand.ndim == 1 and args[1 - linear[0]].ndim == 2:
+        return Affine(ops.ZERO, {}, {operand: args[0] if linear[0] else ops.transpose(args[1])})
+    return _through(node, forms, linear)
 
 
 def _gathered(form: Affine, source: Node, index: Node) -> Affine:
@@ -135,28 +135,14 @@ def _total(form: Affine, shape: Shape) -> Affine:
     return _sum([Affine(ops.total(ops.broadcast(form.offset, shape)), {}, {}), *parts])
 
 
-def _through(node: Node, forms: list[Affine], on_matrices: Callable[[list[Node]], Node]) -> Affine:
-    """For a linear operation that mixes elements, which `on_matrices` repeats on dense coefficients."""
-    pairs = list(zip(forms, node.args, strict=True))
-    variables = dict.fromkeys(x for form in forms for x in form.variables())
-    offset = ops.rebuild(node, [ops.broadcast(form.offset, arg.shape) for form, arg in pairs])
-    return Affine(offset, {}, {x: on_matrices([form.matrix(x, arg.shape) for form, arg in pairs]) for x in variables})
-
-
-def _multiplied(node: Node, forms: list[Affine], side: int) -> Affine:
-    fixed, varying, form = node.args[1 - side], node.args[side], forms[side]
-    weights = ops.transpose(fixed) if side == 0 and fixed.ndim == 2 else fixed
-    if varying.op == "unknown" and varying.ndim == 1:
-        return Affine(ops.ZERO, {}, {varying: weights})
-
-    def product(matrix: Node) -> Node:
-        if side == 0:
-            return weights @ matrix
-        flat = ops.reshape(matrix, (varying.shape[0], matrix.size // varying.shape[0]))
-        return ops.reshape(weights @ flat, (*node.shape, matrix.shape[-1]))
-
-    offset = ops.broadcast(form.offset, varying.shape)
-    matrices = {x: product(form.matrix(x, varying.shape)) for x in form.variables()}
-    return Affine(
-        ops.ZERO if ops.core(offset) is ops.ZERO else offset @ fixed if side == 0 else fixed @ offset, {}, matrices
-    )
+def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:
+    """For an operation that mixes the elements of its `linear` arguments, and is repeated on dense coefficients."""
+    pairs, matrices = list(zip(forms, node.args, strict=True)), {}
+    for x in dict.fromkeys(x for form in forms for x in form.variables()):
+        args = [form.matrix(x, arg.shape) if i in linear else arg for i, (form, arg) in enumerate(pairs)]
+        if (matrix := record_of(node).coefficients(node, args, linear)) is None:
+            return None
+        matrices[x] = matrix
+    if len(linear) == 1 and ops.core(forms[linear[0]].offset) is ops.ZERO:
+        return Affine(ops.ZERO, {}, matrices)
+    return Affine(ops.rebuild(node, [ops.broadcast(form.offset, arg.shape) for form, arg in pairs]), {}, matrices)

@@ -9,15 +9,7 @@
 | `add`, `mul` | two or more; a number, if any, comes first | |
 | a key of `FUNCTIONS` | its operands, broadcast as in NumPy | |
 | `call` | the same | a `Callback` |
-| `take` | source, index (positions in the flattened source; may be random) | |
-| `segment_sum` | values, index of the same shape (positions in the flattened result) | |
-| `broadcast`, `reshape` | source | |
-| `sum`, `prod`, `max`, `min`, `logsumexp` | source | the axes reduced |
-| `concatenate` | parts | the axis |
-| `matmul` | left, right | |
-| `transpose`, `inv`, `logdet`, `cholesky`, `triangle` | matrices, in the last two axes | |
-| `mahalanobis` | deviations (last axis), covariance | |
-| `query` | body, event (1 if none), probability (0 unless the kind is Q) | a `Query` |
+| any other | see its record in `operations/` | |
 """
 
 from __future__ import annotations
@@ -25,7 +17,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import ref
 
 import numpy as np
@@ -33,6 +25,8 @@ import numpy as np
 from bayesc.numerics.arrays import Array
 
 Shape: TypeAlias = tuple[int, ...]
+Interval: TypeAlias = tuple[float, float]
+EVERYTHING: Interval = (-math.inf, math.inf)
 
 
 class Callback(NamedTuple):
@@ -83,67 +77,34 @@ class Node:
     @property
     def value(self) -> Array:
         """The array that a settled node stands for, computed once."""
-        return expr.program.settle(self) if self.held is None else self.held
-
-    def __repr__(self) -> str:
-        return expr.show(self)
+        return self.settle() if self.held is None else self.held
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no truth value: use m.where(condition, a, b)")
 
-    def __add__(self, other: Operand) -> Node:
-        return expr.ops.add(self, other)
-
-    def __radd__(self, other: Operand) -> Node:
-        return expr.ops.add(other, self)
-
-    def __sub__(self, other: Operand) -> Node:
-        return expr.ops.add(self, expr.ops.mul(-1, other))
-
-    def __rsub__(self, other: Operand) -> Node:
-        return expr.ops.add(other, -self)
-
-    def __neg__(self) -> Node:
-        return expr.ops.mul(-1, self)
-
-    def __mul__(self, other: Operand) -> Node:
-        return expr.ops.mul(self, other)
-
-    def __rmul__(self, other: Operand) -> Node:
-        return expr.ops.mul(other, self)
-
-    def __truediv__(self, other: Operand) -> Node:
-        return expr.ops.div(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Node:
-        return expr.ops.div(other, self)
-
-    def __pow__(self, other: Operand) -> Node:
-        return expr.ops.power(self, other)
-
-    def __rpow__(self, other: Operand) -> Node:
-        return expr.ops.power(other, self)
-
-    def __matmul__(self, other: Operand) -> Node:
-        return expr.ops.matmul(self, other)
-
-    def __rmatmul__(self, other: Operand) -> Node:
-        return expr.ops.matmul(other, self)
-
-    def __lt__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return expr.ops.less(self, other)
-
-    def __le__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return expr.ops.less_equal(self, other)
-
-    def __gt__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return expr.ops.less(other, self)
-
-    def __ge__(self, other: Operand) -> Node:  # type: ignore[misc]
-        return expr.ops.less_equal(other, self)
+    # What builds, evaluates or prints nodes must import this class, so `operators` supplies these.
+    settle: ClassVar[Callable[[Node], Array]]
+    __neg__: ClassVar[Callable[[Node], Node]]
+    __add__: ClassVar[Binary]
+    __radd__: ClassVar[Binary]
+    __sub__: ClassVar[Binary]
+    __rsub__: ClassVar[Binary]
+    __mul__: ClassVar[Binary]
+    __rmul__: ClassVar[Binary]
+    __truediv__: ClassVar[Binary]
+    __rtruediv__: ClassVar[Binary]
+    __pow__: ClassVar[Binary]
+    __rpow__: ClassVar[Binary]
+    __matmul__: ClassVar[Binary]
+    __rmatmul__: ClassVar[Binary]
+    __lt__: ClassVar[Binary]
+    __le__: ClassVar[Binary]
+    __gt__: ClassVar[Binary]
+    __ge__: ClassVar[Binary]
 
 
 Operand: TypeAlias = Node | float | Array
+Binary: TypeAlias = Callable[[Node, Operand], Node]
 
 _interned: dict[Hashable, ref[Node]] = {}  # a WeakValueDictionary would take a tenth of a small fit
 
@@ -176,6 +137,3 @@ def walk(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None) -> I
                 return
             node, siblings = stack.pop()
             yield node
-
-
-from bayesc import expr  # noqa: E402  (the operators build nodes through ops, which imports this module)

@@ -32,7 +32,7 @@ def log_i0(x: Any) -> Array:
 
 
 def bessel_ratio(x: Any) -> Array:
-    """I1(x) / I0(x), the slope of `log_i0`."""
+    """I1(x) / I0(x), the derivative of `log_i0`."""
     return special.i1e(x) / special.i0e(x)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesc.expr.node import Array, Node, walk
+from bayesc.expr.operations.record import record_of
 
 _SAFE_MAGNITUDE = 1e8  # terms below it leave an error of about 3e-8
 _MOST_ELEMENTS = 50_000
@@ -44,12 +45,8 @@ def _compute(mp: Any, node: Node, args: list[Array]) -> Any:
         return np.frompyfunc(lambda x: mp.mpf(float(x)), 1, 1)(node.value)
     if op in ("add", "mul"):
         return reduce(np.add if op == "add" else np.multiply, args)
-    if op == "sum":
-        return args[0].sum(axis=node.attr)
-    if op in ("broadcast", "reshape"):
-        return np.broadcast_to(args[0], node.shape) if op == "broadcast" else args[0].reshape(node.shape)
-    if op == "take":
-        return args[0].ravel()[node.args[1].value.astype(np.intp)]
+    if op == "sum" or record_of(node).moves:
+        return record_of(node).forward(node, *args)
     if op == "segment_sum":
         totals = np.full(node.size, mp.mpf(0), object)
         np.add.at(totals, node.args[1].value.astype(np.intp).ravel(), args[0].ravel())

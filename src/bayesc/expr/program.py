@@ -1,23 +1,16 @@
 """Evaluation with NumPy, at many points at once. Every array has its node's shape and then the batch axis."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
-from bayesc.expr import matrices
-from bayesc.expr.algebra import raw, split_power
-from bayesc.expr.functions import FUNCTIONS
 from bayesc.expr.node import Array, Node, walk
-
-Step = Callable[..., Array]
+from bayesc.expr.operations.record import record_of
 
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
 _MANY_POINTS = 500  # with so many to spread the cost of a call, smaller arrays pay, as their memory is reused
 _SMALL = 4096
-_POWERS: dict[float, Step] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, -2: lambda x: 1 / (x * x)}
-_COSTLY = matrices.OPS | {"segment_sum", "call"}
 
 
 class Program:
@@ -26,7 +19,7 @@ class Program:
     def __init__(self, roots: Sequence[Node]) -> None:
         self._slots: list[Array | None] = []
         self._inputs: list[tuple[int, str]] = []
-        self._steps: list[tuple[Step, list[int], int]] = []
+        self._steps: list[tuple[Callable[..., Array], list[int], int]] = []
         self._slot_of: dict[Node, int] = {}
         self.cost = 0  # elements computed for each point
         self._widest = 1
@@ -77,13 +70,13 @@ class Program:
         return self._slot_of[node]
 
     def _add_step(self, node: Node) -> None:
-        step, args = _step(node)
+        record = record_of(node)
+        step, args = record.step(node)
         arguments = [self._slot(arg) for arg in args]
         self._steps.append((step, arguments, self._new_slot(node)))
-        width = max(node.size, *(arg.size for arg in args if node.op != "matmul" and not arg.settled), 1)
+        width, work = record.cost(node, args)
         self._widest = max(self._widest, width)
-        self.cost += width + (node.args[0].size * node.shape[-1] // 16 if node.op == "triangle" else 0)
-        self.cost += max(arg.size for arg in args) // 8 if node.op == "matmul" else 0
+        self.cost += width + work
 
 
 def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
@@ -91,16 +84,18 @@ def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
 
 
 def settle(root: Node) -> Array:
-    """The value of a settled node. What was costly to compute on the way, or is cheap to hold, is kept as well."""
+    """The value of a settled node. What was expensive to compute on the way, or is cheap to hold, is kept as well."""
     if not root.settled:
         raise ValueError(f"{root!r} has no value")
-    steps = {node: _step(node) for node in walk([root], lambda node: node.held is None) if node.held is None}
+    steps = {
+        node: record_of(node).step(node) for node in walk([root], lambda node: node.held is None) if node.held is None
+    }
     last_user = {arg: node for node, (_, args) in steps.items() for arg in args}
     passing: dict[Node, Array] = {}
     with np.errstate(all="ignore"):
         for node, (step, args) in steps.items():
             value = step(*[passing[arg] if arg in passing else np.asarray(arg.value, float)[..., None] for arg in args])
-            if node is root or node.size <= _SMALL or node.op in _COSTLY:
+            if node is root or node.size <= _SMALL or record_of(node).expensive:
                 node.held = value[..., 0]
             else:
                 passing[node] = value
@@ -112,96 +107,3 @@ def settle(root: Node) -> Array:
 
 def _unsettled(node: Node) -> bool:
     return not node.settled
-
-
-def _step(node: Node) -> tuple[Step, Sequence[Node]]:
-    """The function that computes `node`, and the nodes that it takes."""
-    op, args, shape = node.op, node.args, node.shape
-    if op in ("add", "mul"):
-        operation, operands = np.add if op == "add" else np.multiply, _in_cheap_order(node)
-        return operation if len(operands) == 2 else partial(_chain, operation), operands
-    if op == "pow" and split_power(node)[1] in _POWERS:
-        return _POWERS[split_power(node)[1]], args[:1]
-    if op == "weigh" and args[0].settled and args[0].value.all():
-        return np.multiply, args
-    if op in FUNCTIONS:
-        return FUNCTIONS[op].compute, args
-    if op == "call":
-        return node.attr.function, args
-    if op == "take":
-        return (partial(_take, _index(args[1])), args[:1]) if args[1].settled else (_take_random, args)
-    if op == "segment_sum":
-        return _segment_summer(_index(args[1]).ravel(), node), args[:1]
-    if op == "broadcast":
-        return lambda x: np.broadcast_to(x, (*shape, x.shape[-1])), args
-    if op == "reshape":
-        return lambda x: x.reshape(*shape, x.shape[-1]), args
-    if op == "concatenate":
-        return partial(_concatenate, node.attr), args
-    if op in matrices.OPS:
-        return matrices.step(node), args
-    if op == "query":
-        raise ValueError("a query has no value until it is answered")
-    return partial(_REDUCERS[op], axis=node.attr), args
-
-
-def _in_cheap_order(node: Node) -> list[Node]:
-    """The operands of a sum or product, with the settled ones joined and the small ones first."""
-    if node.settled:
-        return list(node.args)
-    settled = [arg for arg in node.args if arg.settled]
-    if len(settled) < 2 and len(node.args) == 2:
-        return list(node.args)
-    joined = [raw(node.op, *settled)] if len(settled) > 1 else settled
-    return sorted([*joined, *(arg for arg in node.args if not arg.settled)], key=lambda arg: arg.size)
-
-
-def _chain(operation: np.ufunc, first: Array, second: Array, *others: Array) -> Array:
-    result = operation(first, second)
-    for other in others:
-        result = operation(result, other, out=result if other.shape == result.shape else None)
-    return result
-
-
-def _index(node: Node) -> Array:
-    return node.value if node.value.dtype.kind in "iu" else node.value.astype(np.intp)
-
-
-def _take(index: Array, x: Array) -> Array:
-    return x.reshape(-1, x.shape[-1]).take(index, axis=0)
-
-
-def _take_random(x: Array, index: Array) -> Array:
-    flat = x.reshape(-1, x.shape[-1])
-    inside = (index >= 0) & (index < len(flat))
-    chosen = flat[np.where(inside, index, 0).astype(np.intp), np.arange(flat.shape[-1])]
-    return np.where(inside, chosen, np.nan)
-
-
-def _segment_summer(index: Array, node: Node) -> Step:
-    def summed(x: Array) -> Array:
-        count = x.shape[-1]
-        cells = index if count == 1 else (index.astype(np.intp)[:, None] * count + np.arange(count)).ravel()
-        return np.bincount(cells, x.ravel(), node.size * count).reshape(*node.shape, count)
-
-    return summed
-
-
-def _concatenate(axis: int, *parts: Array) -> Array:
-    count = max(part.shape[-1] for part in parts)
-    return np.concatenate([np.broadcast_to(part, (*part.shape[:-1], count)) for part in parts], axis=axis)
-
-
-def _logsumexp(x: Array, axis: tuple[int, ...]) -> Array:
-    peak = np.max(x, axis=axis, keepdims=True)
-    peak = np.where(np.isfinite(peak), peak, 0.0)
-    return np.log(np.exp(x - peak).sum(axis=axis)) + peak.squeeze(axis)
-
-
-_REDUCERS: dict[str, Step] = {
-    "sum": np.add.reduce,
-    "prod": np.multiply.reduce,
-    "max": partial(np.maximum.reduce, initial=-np.inf),
-    "min": partial(np.minimum.reduce, initial=np.inf),
-    "logsumexp": _logsumexp,
-}

@@ -1,12 +1,15 @@
-"""Expressions made from others: substitution, gathers moved inward, and derivatives."""
+"""Expressions made from others: substitution, gathers moved inward, a batch axis, and derivatives."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayesc.expr import ops
-from bayesc.expr.functions import ELEMENTWISE, FUNCTIONS
+from bayesc.expr.dependence import passes
+from bayesc.expr.functions import FUNCTIONS
 from bayesc.expr.node import Node, walk
+from bayesc.expr.operations.batch import Batch
+from bayesc.expr.operations.record import RELATIVE_STEP, record_of
 
 
 def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -27,15 +30,11 @@ def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
 
 def leaves(root: Node) -> list[Node]:
     """The random nodes that `root` is an element-wise function of."""
-    return [node for node in walk([root], _is_random_and_elementwise) if node.unknowns and not _passes(node)]
-
-
-def _passes(node: Node) -> bool:
-    return node.op in ELEMENTWISE or node.op == "broadcast"
+    return [node for node in walk([root], _is_random_and_elementwise) if node.unknowns and not passes(node)]
 
 
 def _is_random_and_elementwise(node: Node) -> bool:
-    return bool(node.unknowns) and _passes(node)
+    return bool(node.unknowns) and passes(node)
 
 
 def gather(root: Node, index: Node) -> Node:
@@ -65,6 +64,20 @@ def push_takes(root: Node) -> Node:
     return done.get(root, root)
 
 
+def for_each(root: Node, z: Node, values: Node) -> Node:
+    """`root` with each of the values in place of the unknown `z`, along a new first axis."""
+    batch = Batch(values.shape[0])
+    batch[z] = values
+    for node in walk([root], lambda node: z.attr in node.unknowns):
+        if node is z or z.attr not in node.unknowns:
+            continue
+        if (batched := record_of(node).batched(node, batch)) is None:
+            each = ([ops.subscript(batch[x], k) if x in batch else x for x in node.args] for k in range(batch.count))
+            batched = ops.stack([ops.rebuild(node, args) for args in each])
+        batch[node] = ops.broadcast(batched, (batch.count, *node.shape))
+    return batch.full(root)
+
+
 def element_index(leaf: Node, shape: tuple[int, ...]) -> np.ndarray:
     """For `x` or `take(x, index)` broadcast to `shape`: which element of `x` stands at each position."""
     index = leaf.args[1].value.astype(np.intp, copy=False) if leaf.op == "take" else ops.positions(leaf.shape)
@@ -80,22 +93,24 @@ def partials(node: Node) -> list[Node]:
     if node.op == "call":
         return [_central_difference(node, i) for i in range(len(node.args))]
     rule = FUNCTIONS[node.op].partials
-    return [ops.as_node(slope) for slope in rule(ops, node, *node.args)] if rule else [ops.ZERO] * len(node.args)
+    return [ops.as_node(partial) for partial in rule(ops, node, *node.args)] if rule else [ops.ZERO] * len(node.args)
 
 
 def _central_difference(node: Node, i: int) -> Node:
     x = node.args[i]
-    step = 6e-6 * ops.where(ops.equal(x, 0), 1, ops.abs(x))
+    step = RELATIVE_STEP * ops.where(ops.equal(x, 0), 1, ops.abs(x))
     up, down = (ops.rebuild(node, [*node.args[:i], x + shift, *node.args[i + 1 :]]) for shift in (step, -step))
     return (up - down) / (2 * step)
 
 
 def derivative(root: Node, leaf: Node) -> Node:
     """The element-wise derivative by one of `leaves(root)`, with the others held fixed."""
-    slopes = {leaf: ops.ONE}
+    derivatives = {leaf: ops.ONE}
     for node in walk([root], _is_random_and_elementwise):
-        if node is not leaf and _passes(node) and any(arg in slopes for arg in node.args):
+        if node is not leaf and passes(node) and any(arg in derivatives for arg in node.args):
             pairs = zip(node.args, partials(node), strict=True)
             chain = ops.weigh if node.op == "where" else ops.mul  # the branch not taken may be undefined
-            slopes[node] = ops.add(*(chain(partial, slopes[arg]) for arg, partial in pairs if arg in slopes))
-    return ops.broadcast(slopes.get(root, ops.ZERO), root.shape)
+            derivatives[node] = ops.add(
+                *(chain(partial, derivatives[arg]) for arg, partial in pairs if arg in derivatives)
+            )
+    return ops.broadcast(derivatives.get(root, ops.ZERO), root.shape)

@@ -13,6 +13,7 @@ from bayesc.expr.dependence import bottlenecks
 from bayesc.expr.functions import COMPARISONS, CONDITIONS, FUNCTIONS
 from bayesc.expr.linear import variable_of
 from bayesc.expr.node import Node, walk
+from bayesc.expr.operations.record import record_of
 
 _MOST_ROOTS = 64
 
@@ -69,8 +70,8 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
             )
         elif kinks and node.op in ("maximum", "minimum"):
             found.append(node.args[0] < node.args[1])
-        elif kinks and node.op in ("max", "min") and not node.shape:
-            found.append(ops.equal(node.args[0], node))
+        elif kinks and (test := record_of(node).switch(node)) is not None:
+            found.append(test)
     return list(dict.fromkeys(found))
 
 

@@ -7,12 +7,14 @@ spec's own spelling.
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
 from bayesc.expr import ops
-from bayesc.expr.intervals import Interval, interval
-from bayesc.expr.node import Node, walk
+from bayesc.expr.intervals import interval
+from bayesc.expr.node import Interval, Node, walk
+from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.ops import ONE, ZERO
 from bayesc.expr.rewrite import push_takes
 
@@ -130,7 +132,7 @@ class _Speller:
         if x.op == "take" and x.args[0].op == "concatenate" and x.args[1].settled and x.shape:
             return self._log_of_chosen(*x.args)
         if x.op in _MOVES:
-            return ops.rebuild(x, [self._log(x.args[0]), *x.args[1:]])
+            return ops.on_operands(x, [self._log(x.args[0])])
         if x.op == "concatenate":
             return ops.concatenate([self._log(part) for part in x.args], x.attr)
         if x.op == "where":
@@ -149,10 +151,8 @@ class _Speller:
     def _log_of_chosen(self, joined: Node, index: Node) -> Node:
         """Of one element of a list in each row, as a Categorical takes. Each part is computed at its own rows only."""
         starts = np.cumsum([0, *(part.size for part in joined.args)])
-        laid = [ops.positions(part.shape) + start for part, start in zip(joined.args, starts, strict=False)]
-        wanted, back = np.unique(
-            np.concatenate(laid, joined.attr).flat[index.value.astype(np.intp)], return_inverse=True
-        )
+        origins = cast(Move, record_of(joined)).origins(joined)
+        wanted, back = np.unique(origins.flat[index.value.astype(np.intp)], return_inverse=True)
         logs = []
         for part, start, own in zip(
             joined.args, starts, np.split(wanted, wanted.searchsorted(starts[1:-1])), strict=False

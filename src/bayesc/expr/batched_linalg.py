@@ -1,27 +1,15 @@
-"""Matrix operations for a batch of points, which is the last axis. LAPACK would take small matrices one at a time."""
+"""Gauss-Jordan, Gram-Schmidt and products for a batch of points, in the last axis. LAPACK takes matrices singly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from bayesc.expr import numeric
-from bayesc.expr.node import Array, Node
+from bayesc.expr.node import Array, Shape
 
-OPS = frozenset({"matmul", "transpose", "inv", "logdet", "cholesky", "triangle", "mahalanobis"})
-_NARROW = 12
+NARROW = 12  # the most columns for which a loop over them beats a LAPACK call for each point
 _WELL_APART = 3e-3  # the least sine between a column and those before it, for which squaring them loses little
-
-
-def step(node: Node) -> Callable[..., Array]:
-    if node.op == "matmul":
-        return partial(_matmul, node)
-    if node.op == "triangle" and node.ndim == 2 and (node.shape[0] <= _NARROW or node.unknowns):
-        return _gram_schmidt if node.shape[0] <= _NARROW else _wide_triangle
-    if node.op == "inv" and node.ndim == 2 and node.shape[0] <= _NARROW and node.unknowns:
-        return _gauss_jordan
-    return partial(_on_matrices, node)
 
 
 def _batch_first(x: Array, rank: int) -> Array:
@@ -30,24 +18,23 @@ def _batch_first(x: Array, rank: int) -> Array:
     return moved.reshape(len(moved), *(1,) * (rank - moved.ndim + 1), *moved.shape[1:])
 
 
-def _matmul(node: Node, a: Array, b: Array) -> Array:
+def matmul(shape: Shape, a: Array, b: Array) -> Array:
     if a.shape[-1] == 1 and b.ndim == 2:
         return a[..., 0] @ b
     a, b = a[None] if a.ndim == 2 else a, b[:, None] if b.ndim == 2 else b
     rank = max(a.ndim, b.ndim) - 1
-    if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= _NARROW**2:
-        return np.einsum("ijb,jkb->ikb", a, b).reshape(*node.shape, -1)
+    if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= NARROW**2:
+        return np.einsum("ijb,jkb->ikb", a, b).reshape(*shape, -1)
     product = _batch_first(a, rank) @ _batch_first(b, rank)
-    return np.moveaxis(product.reshape(len(product), *node.shape), 0, -1)
+    return np.moveaxis(product.reshape(len(product), *shape), 0, -1)
 
 
-def _on_matrices(node: Node, *arrays: Array) -> Array:
-    ranks = (node.ndim + 1, node.ndim + 2) if node.op == "mahalanobis" else (node.args[0].ndim,)
-    moved = [_batch_first(x, rank) for x, rank in zip(arrays, ranks, strict=True)]
-    return np.moveaxis(_inverse(*moved) if node.op == "inv" else getattr(numeric, node.op)(*moved), 0, -1)
+def by_lapack(function: Callable[..., Array], ranks: Sequence[int], *arrays: Array) -> Array:
+    """A function of stacks of matrices, on arrays that are padded to `ranks` axes beside the batch."""
+    return np.moveaxis(function(*map(_batch_first, arrays, ranks)), 0, -1)
 
 
-def _gram_schmidt(matrix: Array) -> Array:
+def gram_schmidt(matrix: Array) -> Array:
     """The R of a QR factorisation, a column at a time."""
     width = matrix.shape[1]
     columns = np.array(matrix.swapaxes(0, 1), order="C")
@@ -60,7 +47,7 @@ def _gram_schmidt(matrix: Array) -> Array:
     return factor
 
 
-def _wide_triangle(matrix: Array) -> Array:
+def wide_triangle(matrix: Array) -> Array:
     """By Cholesky's method where that is safe, which is several times sooner."""
     stack = np.ascontiguousarray(np.moveaxis(matrix, -1, 0))
     products = stack.mT @ stack
@@ -72,7 +59,7 @@ def _wide_triangle(matrix: Array) -> Array:
     return np.moveaxis(factors, 0, -1)
 
 
-def _gauss_jordan(matrix: Array) -> Array:
+def gauss_jordan(matrix: Array) -> Array:
     """The inverse, for the whole batch at once. A triangular or positive definite matrix needs no pivoting."""
     found = np.array(matrix, order="C")
     for j, row in enumerate(found):
@@ -83,9 +70,9 @@ def _gauss_jordan(matrix: Array) -> Array:
     return found
 
 
-def _inverse(matrices: Array) -> Array:
+def inverse(matrices: Array) -> Array:
     """NaN for each matrix that is singular."""
     try:
         return np.linalg.inv(matrices)
     except np.linalg.LinAlgError:
-        return np.full(matrices.shape, np.nan) if matrices.ndim == 2 else np.stack([_inverse(m) for m in matrices])
+        return np.full(matrices.shape, np.nan) if matrices.ndim == 2 else np.stack([inverse(m) for m in matrices])

@@ -1,0 +1,25 @@
+"""`P`, `E` and `Q`. The arguments are the body, the event (1 if none) and the probability (0 but for `Q`)."""
+
+from collections.abc import Sequence
+
+from bayesc.expr.algebra import ONE, ZERO, joint_shape
+from bayesc.expr.node import Node, Query, intern
+from bayesc.expr.operations.record import Operation, Step, operation
+from bayesc.expr.spelling import ATOM, Text
+
+
+def query(kind: str, body: Node, event: Node = ONE, probability: Node = ZERO, given: tuple[str, ...] = ()) -> Node:
+    shape = joint_shape(body.shape, joint_shape(event.shape, probability.shape))
+    return intern("query", (body, event, probability), shape, Query(kind, given))
+
+
+@operation("query")
+class Question(Operation):
+    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
+        return query(node.attr.kind, args[0], args[1], args[2], node.attr.given)
+
+    def step(self, node: Node) -> Step:
+        raise ValueError("a query has no value until it is answered")
+
+    def spell(self, node: Node, args: list[Text]) -> Text:
+        return f"{node.attr.kind}({args[0][0]})", ATOM
