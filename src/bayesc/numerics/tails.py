@@ -55,15 +55,19 @@ def verdict(
     triples = usable[..., :-2] & usable[..., 1:-1] & usable[..., 2:]
     last = total.shape[-1] - 1 - triples[..., ::-1].argmax(axis=-1, keepdims=True)
     goes_on = triples.any(axis=-1) & ~((np.arange(total.shape[-1]) > last) & (total == -np.inf)).any(axis=-1)
+    three = last[..., 0] + np.arange(-2, 1).reshape(3, *(1,) * (total.ndim - 1))
+    at = (*np.indices(total.shape[:-1], sparse=True), three)
 
     def farthest(values: Array) -> Array:
-        return np.moveaxis(np.take_along_axis(np.broadcast_to(values, total.shape), last + np.arange(-2, 1), -1), -1, 0)
+        return (values if np.shape(values) == total.shape else np.broadcast_to(values, total.shape))[at]
 
     steps, logs = np.diff(farthest(log_distance), axis=0), farthest(total)
     before, after = np.diff(logs, axis=0) / steps
-    mass_before, mass_after = np.diff(farthest(log_mass), axis=0) / steps
     blur = farthest(noise + error)[2] / steps[1]
     level = goes_on & (after > -np.clip(after - before, *_LEVEL) - blur) & (logs[2] > _ALL_ROUNDING)
+    if not level.any():
+        return Verdict(level, level, last[..., 0])
+    mass_before, mass_after = np.diff(farthest(log_mass), axis=0) / steps
     curving = after < before - _CURVING * np.maximum(before, 1) - 2 * blur
     # A value that grows ever more slowly, as a logarithm does, is overtaken in the end by any mass that falls.
     curving |= (mass_after < -_LEVEL[0] - blur) & (after - mass_after < 0.9 * (before - mass_before))

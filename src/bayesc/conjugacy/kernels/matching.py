@@ -76,8 +76,12 @@ def basis_forms(kernel: Kernel) -> dict[str, tuple[int, float]]:
 def misfits(found: Sequence[Term], kernel: Kernel) -> list[Term]:
     """The terms outside the kernel's basis, but for those that vanish."""
     forms = basis_forms(kernel)
-    outside = [term for term in found if term.form not in forms and term.form != "1"]
-    return [term for term in outside if not (term.piece.coefficient.settled and not term.piece.coefficient.value.any())]
+    return [term for term in found if term.form not in forms and term.form != "1" and not _vanishes(term)]
+
+
+def _vanishes(term: Term) -> bool:
+    coefficient = term.piece.coefficient
+    return coefficient.settled and not np.count_nonzero(coefficient.value)
 
 
 def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[Node]:
