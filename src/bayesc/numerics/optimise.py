@@ -3,7 +3,8 @@
     modes = find_modes(log_density, starts)    # it maps an array of (dimensions, count), as starts is, to (count,)
 
 Derivatives are finite differences a fraction of a standard deviation wide, so noise, kinks and walls do no harm.
-An iteration takes two calls, whatever the number of starts.
+An iteration takes two calls, whatever the number of starts. Its points grow with the square of the dimensions,
+unless there is a gradient to take differences of.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,25 +16,28 @@ import numpy as np
 from bayesc.numerics.arrays import Array
 
 LogDensity: TypeAlias = Callable[[Array], Array]
+WithGradient: TypeAlias = Callable[[Array], tuple[Array, Array]]  # a row for each point: log densities and gradients
 
-_STEP = 0.1  # of a difference, in standard deviations
+_STEP, _GRADIENT_STEP = 0.1, 1e-3  # of a difference of log densities, and of gradients, in standard deviations
 _LENGTHS = np.array([1, 2, 6, 0.5, 0.15, 0.03, 3e-3])  # tried along each Newton step
 _FASTEST_GROWTH = 30.0  # of a scale, in one iteration
 _FASTEST_SHRINKAGE = 1e3
-_HOPELESS = 60.0
-_FARTHEST = 1e100
+_CLOSE = 0.02  # a squared step in standard deviations: a mode is only a place to begin, so a seventh of one will do
+_SETTLED = 4.0  # the greatest factor by which a scale may still be changing
+_HOPELESS = 60.0  # a deficit of log density that no width makes up for
+_FARTHEST = 1e100  # beyond it, products of coordinates overflow
 
 
 class Mode(NamedTuple):
     point: Array
-    height: float
+    log_density: float
     root: Array  # root @ root.T is the covariance of the Gaussian that fits there
     converged: bool  # if not, the search stopped at a wall or ran out of iterations on a slope
 
     @property
     def log_mass(self) -> float:
         """Laplace's approximation."""
-        return float(self.height + np.linalg.slogdet(self.root)[1] + len(self.point) * 0.5 * np.log(2 * np.pi))
+        return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.point) * 0.5 * np.log(2 * np.pi))
 
 
 def find_modes(
@@ -47,42 +51,57 @@ def find_modes(
 
     `scales`, which broadcasts against `starts`, is a first guess at the standard deviations. NaN counts as density 0.
     """
-    points = np.array(starts.T, dtype=float)
     guess = np.broadcast_to(1.0 if scales is None else scales, starts.shape).T
-    roots = np.maximum(guess, 1e-9 * np.abs(points))[:, None, :] * np.eye(len(starts))
+    roots = np.maximum(guess, 1e-9 * np.abs(starts.T))[:, None, :] * np.eye(len(starts))
+    return newton(log_density, np.array(starts.T, dtype=float), roots, iterations, known)
+
+
+def newton(
+    log_density: LogDensity,
+    points: Array,
+    roots: Array,
+    iterations: int,
+    known: Sequence[Mode] = (),
+    with_gradient: WithGradient | None = None,
+) -> list[Mode]:
+    """`find_modes` from points in rows, each with a guess at the root of its covariance."""
     found = list(known)
     with np.errstate(all="ignore"):
         for left in reversed(range(iterations)):
-            around = _evaluate(log_density, points[:, None] + _stencil(len(starts)) @ roots.mT)
-            alive = np.isfinite(around[:, 0])
+            if with_gradient:
+                logs, gradients, hessians = _from_gradients(with_gradient, points, roots)
+            else:
+                logs, gradients, hessians = _from_values(log_density, points, roots)
+            alive = np.isfinite(logs)
             if not alive.all():
-                points, roots, around = points[alive], roots[alive], around[alive]
+                points, roots, logs, gradients, hessians = (
+                    x[alive] for x in (points, roots, logs, gradients, hessians)
+                )
             if not len(points):
                 break
-            heights = around[:, 0]
-            roots, step, rescaled = _newton(around, roots)
+            roots, step, rescaled, concave = _newton_step(gradients, hessians, roots)
             gain = (step * step).sum(1)
             move = (roots @ step[:, :, None])[:, :, 0]
-            done = (gain < 0.02) & (rescaled < 4)
-            converged = done.copy()
-            if not done.all():
+            done = (gain < _CLOSE) & (rescaled < _SETTLED)
+            converged = done & concave if with_gradient else done.copy()  # wide differences blur a Hessian's sign
+            if searching := not done.all():
                 tried = points[:, None] + _LENGTHS[:, None] * move[:, None]
                 values = _evaluate(log_density, tried)
                 rows, best = np.arange(len(points)), values.argmax(1)
-                rise = values[rows, best] - heights
+                rise = values[rows, best] - logs
                 points = np.where((rise > 0)[:, None], tried[rows, best], points)
-                heights = np.where(rise > 0, values[rows, best], heights)
-                done |= (rise < 1e-3) & (rescaled < 4) | (np.abs(points).max(1) > _FARTHEST) | (left == 0)
-            going = _distinct(points, heights, roots, found)
-            if found and not converged.all():  # a search that is far below a mode, and barely climbing, is given up
-                lowest = max(mode.height for mode in found) - _HOPELESS
-                going = [k for k in going if heights[k] + 10 * max(rise[k], 0) > lowest]
-            found += [Mode(points[k], float(heights[k]), roots[k], bool(converged[k])) for k in going if done[k]]
+                logs = np.where(rise > 0, values[rows, best], logs)
+                done |= (rise < 1e-3) & (rescaled < _SETTLED) | (np.abs(points).max(1) > _FARTHEST) | (left == 0)
+            going = _distinct(points, logs, roots, found)
+            if found and searching:  # a search that is far below a mode, and barely climbing, is given up
+                lowest = max(mode.log_density for mode in found) - _HOPELESS
+                going = [k for k in going if logs[k] + 10 * max(rise[k], 0) > lowest]
+            found += [Mode(points[k], float(logs[k]), roots[k], bool(converged[k])) for k in going if done[k]]
             going = [k for k in going if not done[k]]
             if not going:
                 break
             points, roots = points[going], roots[going]
-    return sorted(found, key=lambda mode: -mode.height)
+    return sorted(found, key=lambda mode: -mode.log_density)
 
 
 def _evaluate(log_density: LogDensity, points: Array) -> Array:
@@ -104,30 +123,46 @@ def _pairs(dimensions: int) -> tuple[Array, ...]:
     return np.triu_indices(dimensions, 1)
 
 
-def _newton(around: Array, roots: Array) -> tuple[Array, Array, Array]:
-    """The new roots, the step in their coordinates, and the greatest factor by which a scale changed."""
-    count, dimensions = roots.shape[:2]
+def _from_gradients(with_gradient: WithGradient, points: Array, roots: Array) -> tuple[Array, Array, Array]:
+    """As `_from_values`, by forward differences of gradients."""
+    around = points[:, None] + _GRADIENT_STEP * np.eye(points.shape[1] + 1, points.shape[1], -1) @ roots.mT
+    values, gradients = with_gradient(around.reshape(-1, points.shape[1]))
+    gradients = gradients.reshape(around.shape) @ roots
+    hessians = (gradients[:, 1:] - gradients[:, :1]) / _GRADIENT_STEP
+    values = np.where(np.isfinite(hessians).all(axis=(1, 2)), values[:: around.shape[1]], -np.inf)
+    return values, gradients[:, 0], (hessians + hessians.mT) / 2
+
+
+def _from_values(log_density: LogDensity, points: Array, roots: Array) -> tuple[Array, Array, Array]:
+    """The log densities, and their gradients and Hessians in the coordinates of the roots."""
+    count, dimensions = points.shape
+    around = _evaluate(log_density, points[:, None] + _stencil(dimensions) @ roots.mT)
     changes = (around[:, 1:] - around[:, :1]).reshape(count, 2, -1)
     walled = np.isinf(changes)
     if walled.any():  # a wall is taken for a slope down, as steep as the ground on the other side
         mirrored = np.where(walled[:, ::-1], -1.0, -np.abs(changes[:, ::-1]))
         changes = np.where(walled, mirrored, changes)
     changes = np.clip(changes, -1e150, 1e150)
-    slope = (changes[:, 0, :dimensions] - changes[:, 1, :dimensions]) / (2 * _STEP)
-    bends = -changes.sum(1) / _STEP**2
-    curvature = bends[:, :dimensions, None] * np.eye(dimensions)
+    gradients = (changes[:, 0, :dimensions] - changes[:, 1, :dimensions]) / (2 * _STEP)
+    seconds = changes.sum(1) / _STEP**2
+    hessians = seconds[:, :dimensions, None] * np.eye(dimensions)
     if dimensions > 1:
         first, second = _pairs(dimensions)
-        crossed = (bends[:, dimensions:] - bends[:, first] - bends[:, second]) / 2
-        curvature[:, first, second] = curvature[:, second, first] = crossed
-    sizes, directions = np.linalg.eigh(curvature)
-    sizes = np.maximum(np.abs(sizes), _FASTEST_GROWTH**-2)
+        crossed = (seconds[:, dimensions:] - seconds[:, first] - seconds[:, second]) / 2
+        hessians[:, first, second] = hessians[:, second, first] = crossed
+    return around[:, 0], gradients, hessians
+
+
+def _newton_step(gradients: Array, hessians: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
+    """The new roots, the step in their coordinates, the greatest factor by which a scale changed, and concavity."""
+    signed, directions = np.linalg.eigh(-hessians)
+    sizes = np.maximum(np.abs(signed), _FASTEST_GROWTH**-2)
     factors = np.maximum(sizes**-0.5, 1 / _FASTEST_SHRINKAGE)
-    step = (slope[:, None, :] @ directions)[:, 0] / sizes / factors
-    return roots @ (directions * factors[:, None, :]), step, np.maximum(factors, 1 / factors).max(1)
+    step = (gradients[:, None, :] @ directions)[:, 0] / sizes / factors
+    return roots @ (directions * factors[:, None, :]), step, np.maximum(factors, 1 / factors).max(1), signed[:, 0] > 0
 
 
-def _distinct(points: Array, heights: Array, roots: Array, found: list[Mode]) -> list[int]:
+def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode]) -> list[int]:
     """The searches that are not within a standard deviation, by the measure of both, of a higher one or of a mode."""
     known = len(found)
     if known + len(points) == 1:
@@ -138,11 +173,11 @@ def _distinct(points: Array, heights: Array, roots: Array, found: list[Mode]) ->
     try:
         gaps = (points - points[:, None]) @ np.linalg.inv(roots).mT
     except np.linalg.LinAlgError:  # scales too unlike for doubles: such searches are simply not merged
-        return np.argsort(-heights).tolist()
+        return np.argsort(-logs).tolist()
     near = (gaps * gaps).sum(2) < 1
     twins = (near & near.T).tolist()
     kept = list(range(known))
-    for k in (np.argsort(-heights) + known).tolist():
+    for k in (np.argsort(-logs) + known).tolist():
         if not any(twins[k][other] for other in kept):
             kept.append(k)
     return [k - known for k in kept[known:]]

@@ -78,4 +78,4 @@ def _rivals(surface: Surface, starts: Array, least: float, cost: float) -> list[
         return [summit.point for summit in summits if summit.height > least]
     modes = find_modes(lambda points: surface(np.ascontiguousarray(points.T))[0], scattered.T, spread[:, None])
     modes = [mode for mode in modes if (np.abs(mode.point - centre) < _FARTHEST * spread).all()]
-    return [mode.point for mode in modes[:3] if mode.height > least]
+    return [mode.point for mode in modes[:3] if mode.log_density > least]

@@ -142,7 +142,7 @@ def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:
 
 def _reach(rays: Rays, mode: Mode, basis: Array, depth: float) -> Array:
     """(coordinates, 2): how far back and forward the rays go before the density has fallen by `depth`."""
-    falls = np.log(np.clip(mode.height - rays.log, 1e-3, 1e300))
+    falls = np.log(np.clip(mode.log_density - rays.log, 1e-3, 1e300))
     each = np.arange(len(falls))
     within = falls[:, :-1] < np.log(depth)
     last = np.where(within.any(1), within.shape[1] - 1 - within[:, ::-1].argmax(1), 0)

@@ -177,7 +177,7 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
     log, best = rays.log, modes[0]
     bumps = np.zeros(log.shape, bool)
     bumps[:, 1:-1] = (log[:, 1:-1] > log[:, :-2] + 0.1) & (log[:, 1:-1] > log[:, 2:] + 0.1)
-    bumps &= log > best.height - (1e4 if target.size == 1 else 2 * _NEGLIGIBLE)  # else it may only cross a ridge
+    bumps &= log > best.log_density - (1e4 if target.size == 1 else 2 * _NEGLIGIBLE)  # else it may only cross a ridge
     starts, heights = rays.points[:, bumps.ravel()], log[bumps]
     if not target.logarithmic.all() or target.size > 1:
         # Swapping labels exchanges some axes and, where a share becomes its complement, reflects another.
@@ -187,7 +187,7 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
         halfway = (images + best.point[:, None]) / 2
         halfway[target.integer] = np.round(halfway[target.integer])
         seen, between = target.log_density(np.hstack([images, halfway])).reshape(2, -1)
-        close = (seen > best.height - _NEGLIGIBLE) & (seen > between + 1)
+        close = (seen > best.log_density - _NEGLIGIBLE) & (seen > between + 1)
         starts, heights = np.hstack([starts, images[:, close]]), np.append(heights, seen[close])
     new = _tame(target, starts)
     for mode in modes if new.any() else ():

@@ -23,7 +23,7 @@ class Tails:
 
     def __init__(self, target: Target, layout: Layout, rays: Rays) -> None:
         self._target, self._rays = target, rays
-        self._lowest = rays.mode.height  # of the places where a ray has levelled off
+        self._lowest = rays.mode.log_density  # of the places where a ray has levelled off
         # Far from a mode, the lean of its Gaussian may mislead, so the search also begins straight across from it.
         self._layout = layout._replace(modes=[rays.mode, rays.mode._replace(root=np.diag(rays.sds))])
 
@@ -39,7 +39,9 @@ class Tails:
         found = _on_axis(FAR, linear, mass, sizes, error=np.where(linear, 0, _ERROR))
         level, last = found.suspect, found.last
         if target.proper_prior:  # then a ray that ends so low has only crossed a valley
-            level &= np.take_along_axis(mass + sizes, last[..., None], -1)[..., 0] > rays.mode.height - _BEYOND_DOUBLES
+            level &= (
+                np.take_along_axis(mass + sizes, last[..., None], -1)[..., 0] > rays.mode.log_density - _BEYOND_DOUBLES
+            )
         if level.any() and target.jumps:
             pieces = target.function(signature(target.jumps))(rays.points).reshape(rays.log.shape)[:, far]
             each, following = np.arange(len(pieces)), np.minimum(last + 1, len(FAR) - 1)
@@ -51,7 +53,7 @@ class Tails:
 
     def swamped(self, log_sizes: Array) -> Array:
         """Whether, at some point of the rays, a function outweighs the density's fall by more than doubles can hold."""
-        falls = self._rays.mode.height - self._rays.log.ravel()
+        falls = self._rays.mode.log_density - self._rays.log.ravel()
         return np.asarray(((log_sizes > 1.001 * falls + _BEYOND_DOUBLES) & (log_sizes < np.inf)).any(1))
 
     def along_axis(self, axis: int, sizes: Function | None = None, width: int = 1) -> tuple[Verdict, bool]:

@@ -16,7 +16,7 @@ _MOST_POINTS = 4000  # on each side
 def bridge(
     target: Differentiable,
     points: Array,
-    heights: Array,
+    log_densities: Array,
     rng: np.random.Generator,
     labellings: Labellings | None = None,
 ) -> tuple[float, float]:
@@ -27,10 +27,10 @@ def bridge(
     if labellings:  # the mass of one is found, and multiplied
         flat = points.reshape(-1, size)
         flat = target.relabelled(flat, labellings, labellings.nearest(target.natural(flat)))
-        points, heights = flat.reshape(points.shape), target.log_density(flat).reshape(chains, draws)
+        points, log_densities = flat.reshape(points.shape), target.log_density(flat).reshape(chains, draws)
     stride = -(-chains * draws // (2 * _MOST_POINTS))
     fitted, kept = points[:, : draws // 2 : stride].reshape(-1, size), np.s_[:, draws // 2 :: stride]
-    shape = metric.fit(fitted, target.slopes(fitted)[1], cost=1e12 if size < 500 else target.cost)
+    shape = metric.fit(fitted, target.with_gradient(fitted)[1], cost=1e12 if size < 500 else target.cost)
     white = shape.whiten(fitted)
     spread = white.std(0) if size < 100 else np.full(size, white.std())  # many estimates would add more noise than fit
 
@@ -38,7 +38,7 @@ def bridge(
         return -0.5 * (np.vecdot(z, z) + size * np.log(2 * np.pi)) - np.log(spread).sum() - shape.log_volume
 
     with np.errstate(all="ignore"):
-        at_draws = heights[kept] - log_normal(shape.whiten(points[kept]) / spread)
+        at_draws = log_densities[kept] - log_normal(shape.whiten(points[kept]) / spread)
         z = rng.standard_normal((at_draws.size, size))
         proposals = shape.colour(z * spread)
         at_proposals = target.log_density(proposals) - log_normal(z)

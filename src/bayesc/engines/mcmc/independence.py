@@ -14,7 +14,7 @@ _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
 _BURN_IN = 30
-MAPPED_DIMENSIONS, _BENT_DIMENSIONS = 3, 8
+MAPPED_DIMENSIONS, _WARPED_DIMENSIONS = 3, 8
 
 
 class Independence(Chains):
@@ -34,7 +34,7 @@ class Independence(Chains):
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         length = draws if self.statistics else draws + _BURN_IN
-        points, heights, log_weights = _weighted(self.target, self._proposal, self.count * length, self.rng)
+        points, log_densities, log_weights = _weighted(self.target, self._proposal, self.count * length, self.rng)
         self._log_weights = np.append(self._log_weights, log_weights)
         self._proposed.append(points)
         self.work += self.target.cost * len(points)
@@ -48,11 +48,14 @@ class Independence(Chains):
                 taken.append(at)
             self._held[chain] = held
         if self.statistics:
-            points, heights = np.vstack([points, self.points[:, -1]]), np.append(heights, self.statistics["lp"][:, -1])
+            points, log_densities = (
+                np.vstack([points, self.points[:, -1]]),
+                np.append(log_densities, self.statistics["lp"][:, -1]),
+            )
         index = np.array(taken)
         accepted = (index == np.arange(len(index))).reshape(self.count, -1)[:, -draws:]
         index = index.reshape(self.count, -1)[:, -draws:]
-        return points[index], {"lp": heights[index], "accepted": accepted}
+        return points[index], {"lp": log_densities[index], "accepted": accepted}
 
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         peak = self._log_weights.max()
@@ -83,7 +86,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
             best, record = proposal, acceptance - 0.02  # a later fit has seen more of the tails
         if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
             break
-        proposal = proposal.refit(points, weights, bend=size <= _BENT_DIMENSIONS and count >= 100 * size)
+        proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
     return best
 
@@ -93,5 +96,5 @@ def _weighted(
 ) -> tuple[Array, Array, Array]:
     """Proposed points, the target's log density there, and their log weights."""
     points, log_proposal = proposal.draw(count, rng, even)
-    heights = target.log_density(points)
-    return points, heights, heights - log_proposal
+    log_densities = target.log_density(points)
+    return points, log_densities, log_densities - log_proposal

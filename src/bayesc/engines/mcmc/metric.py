@@ -26,9 +26,9 @@ class Metric(NamedTuple):
     def log_volume(self) -> float:
         return float(np.log(self.scale).sum() + np.log1p(self.stretch).sum())
 
-    def misfit(self, points: Array, slopes: Array) -> float:
+    def misfit(self, points: Array, gradients: Array) -> float:
         """The Fisher divergence from the Normal, for each dimension."""
-        forces = slopes * self.scale
+        forces = gradients * self.scale
         forces += (forces @ self.directions.T * self.stretch) @ self.directions
         return float(np.mean((self.whiten(points) + forces) ** 2))
 
@@ -41,17 +41,17 @@ def diagonal(centre: Array, scale: Array) -> Metric:
     return Metric(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
 
 
-def fit(points: Array, slopes: Array, cost: float) -> Metric:
+def fit(points: Array, gradients: Array, cost: float) -> Metric:
     """The geometric mean of the draws' covariance and the inverse of their gradients', which is exact for a Normal.
 
     It keeps as many directions as pay, when a gradient takes `cost` instructions.
     """
     count, size = points.shape
     with np.errstate(all="ignore"):
-        metric = diagonal(points.mean(0), np.sqrt(points.std(0) / slopes.std(0)))
+        metric = diagonal(points.mean(0), np.sqrt(points.std(0) / gradients.std(0)))
         wanted = min(count if size < 2 * count else _MOST_DRAWS, _MOST_ENTRIES // size)
         chosen = np.linspace(0, count - 1, min(count, wanted)).astype(int)
-        x, g = (points[chosen] - metric.centre) / metric.scale, (slopes[chosen] - slopes.mean(0)) * metric.scale
+        x, g = (points[chosen] - metric.centre) / metric.scale, (gradients[chosen] - gradients.mean(0)) * metric.scale
         if size == 1 or len(chosen) < 10 or not np.isfinite(np.vdot(x, x) + np.vdot(g, g)):
             return metric
         basis = np.linalg.qr(np.vstack([x, g]).T)[0] if size > 2 * len(x) else np.eye(size)

@@ -37,7 +37,9 @@ class Nuts(Chains):
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
         self._goals = (_BOLD, *_GOALS[1:]) if target.size > metric.MANY_DIMENSIONS else _GOALS
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
-        self._metric = metric.diagonal(starts.mean(0), np.median(1 + np.abs(target.slopes(starts)[1]), axis=0) ** -0.5)
+        self._metric = metric.diagonal(
+            starts.mean(0), np.median(1 + np.abs(target.with_gradient(starts)[1]), axis=0) ** -0.5
+        )
 
     def warm_up(self) -> None:
         for length, deepest in _WINDOWS:
@@ -67,8 +69,8 @@ class Nuts(Chains):
             misfits = []
             for target.trust[latent] in _TRUSTS:
                 flat = target.restandardise(flat, self.rng)
-                slopes = target.slopes(flat)[1]
-                misfits.append(metric.fit(flat, slopes, target.cost).misfit(flat, slopes))
+                gradients = target.with_gradient(flat)[1]
+                misfits.append(metric.fit(flat, gradients, target.cost).misfit(flat, gradients))
             misfits[0] *= 0.9
             target.trust[latent] = _TRUSTS[np.argmin(np.nan_to_num(misfits, nan=np.inf))]
         return flat.reshape(points.shape), any(trust < 1 for trust in target.trust)
@@ -76,10 +78,10 @@ class Nuts(Chains):
     def _window(self, length: int, deepest: int) -> bool:
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
         points, statistics = self._run(length, self._goals[0], deepest, "warming up")
-        points, heights = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
+        points, log_densities = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
         points = self._aligned(points) if length >= _SETTLED_ENOUGH else points
         # A chain that is stuck where there is next to no mass takes the place of another.
-        masses = heights[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
+        masses = log_densities[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
         lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
         if length >= 50 and len(lost):
             others = np.resize(np.setdiff1d(np.arange(self.count), lost), len(lost))
@@ -87,7 +89,7 @@ class Nuts(Chains):
         self._learn(points)
         if length < _WINDOWS[-1][0]:
             return False
-        return bool(not len(lost) and diagnose(heights).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
+        return bool(not len(lost) and diagnose(log_densities).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
 
     def _aligned(self, points: Array) -> Array:
         """With every chain in one labelling, as they are to share a metric."""
@@ -105,7 +107,7 @@ class Nuts(Chains):
         """Each chain goes on from the last of its points."""
         flat = self.target.restandardise(points.reshape(-1, self.target.size), self.rng)
         self._positions = flat.reshape(points.shape)[:, -1]
-        self._metric = metric.fit(flat, self.target.slopes(flat)[1], self.target.cost)
+        self._metric = metric.fit(flat, self.target.with_gradient(flat)[1], self.target.cost)
 
     def _tune_step(self, windows: int = 1) -> None:
         self._steps[:] = np.median(self._steps)

@@ -1,4 +1,4 @@
-"""A density to propose from: for each mode, a Normal with heavy tails mixed in, bent along each axis, then sheared."""
+"""A density to propose from: for each mode, a Normal with heavy tails mixed in, warped on each axis, then sheared."""
 
 import math
 from typing import NamedTuple
@@ -16,15 +16,15 @@ _ENDS = np.array([-_FAR, *_KNOTS, _FAR])
 
 
 class Lobe(NamedTuple):
-    """x = centre + root @ bend(z), where each axis bends by straight lines from `_ENDS` to its row of `bends`."""
+    """x = centre + root @ warp(z), where each axis warps by straight lines from `_ENDS` to its row of `warps`."""
 
     centre: Array
     root: Array
-    bends: Array | None = None
+    warps: Array | None = None
 
     def place(self, z: Array) -> Array:
-        if self.bends is not None:
-            z = np.column_stack([np.interp(axis, _ENDS, ends) for axis, ends in zip(z.T, self.bends, strict=True)])
+        if self.warps is not None:
+            z = np.column_stack([np.interp(axis, _ENDS, ends) for axis, ends in zip(z.T, self.warps, strict=True)])
         return self.centre + z @ self.root.T
 
     def whiten(self, points: Array) -> Array:
@@ -32,15 +32,15 @@ class Lobe(NamedTuple):
 
     def log_density(self, points: Array) -> Array:
         z, log_volume = self.whiten(points), np.linalg.slogdet(self.root)[1]
-        for axis, ends in enumerate(() if self.bends is None else self.bends):
+        for axis, ends in enumerate(() if self.warps is None else self.warps):
             piece, slopes = np.searchsorted(ends[1:-1], z[:, axis]), np.diff(ends) / np.diff(_ENDS)
             knot = piece.clip(1)
             z[:, axis] = _ENDS[knot] + (z[:, axis] - ends[knot]) / slopes[piece]
             log_volume = log_volume + np.log(slopes)[piece]
         return _log_base(np.einsum("ij,ij->i", z, z), z.shape[1]) - log_volume
 
-    def refit(self, points: Array, weights: Array, bend: bool) -> "Lobe":
-        """By the weighted moments, and with `bend` the quantiles too, as far as there are points to go by."""
+    def refit(self, points: Array, weights: Array, warp: bool) -> "Lobe":
+        """By the weighted moments, and with `warp` the quantiles too, as far as there are points to go by."""
         size, z = len(self.centre), self.whiten(points)
         trust = 1 / (1 + 2 * size * (weights @ weights))
         mean = weights @ z
@@ -50,14 +50,14 @@ class Lobe(NamedTuple):
         sds = np.linalg.norm(root, axis=1, keepdims=True)
         turn, lengths, _ = np.linalg.svd(root / sds)
         lobe = Lobe(self.centre + self.root @ mean, sds * (turn * lengths) @ turn.T)
-        if not bend:
+        if not warp:
             return lobe
-        bends = []
+        warps = []
         for axis in lobe.whiten(points).T:
             order = np.argsort(axis)
             found = np.interp(ndtr(_KNOTS), np.cumsum(weights[order]) - weights[order] / 2, axis[order])
-            bends.append(_ends(trust * found + (1 - trust) * _KNOTS))
-        return lobe._replace(bends=np.array(bends))
+            warps.append(_ends(trust * found + (1 - trust) * _KNOTS))
+        return lobe._replace(warps=np.array(warps))
 
 
 class Proposal(NamedTuple):
@@ -67,9 +67,9 @@ class Proposal(NamedTuple):
     @classmethod
     def at(cls, modes: list[Mode], wide: bool) -> "Proposal":
         """Laplace's approximation, or one with tails that reach much further."""
-        bends = np.tile(_ends(_KNOTS + 0.3 * _KNOTS**3), (len(modes[0].point), 1)) if wide else None
+        warps = np.tile(_ends(_KNOTS + 0.3 * _KNOTS**3), (len(modes[0].point), 1)) if wide else None
         shares = 0.9 * softmax([mode.log_mass for mode in modes]) + 0.1 / len(modes)
-        return cls([Lobe(mode.point, mode.root, bends) for mode in modes], shares)
+        return cls([Lobe(mode.point, mode.root, warps) for mode in modes], shares)
 
     def draw(self, count: int, rng: np.random.Generator, even: bool = False) -> tuple[Array, Array]:
         """Points, and the log density at each. `even` ones are not independent, but make a better pilot."""
@@ -88,10 +88,10 @@ class Proposal(NamedTuple):
     def _by_lobe(self, points: Array) -> Array:
         return np.array([lobe.log_density(points) for lobe in self.lobes]) + np.log(self.shares)[:, None]
 
-    def refit(self, points: Array, weights: Array, bend: bool) -> "Proposal":
+    def refit(self, points: Array, weights: Array, warp: bool) -> "Proposal":
         owned = (softmax(self._by_lobe(points), axis=0) if len(self.lobes) > 1 else np.ones((1, 1))) * weights + 1e-300
         masses = owned.sum(1)
-        lobes = [lobe.refit(points, own / own.sum(), bend) for lobe, own in zip(self.lobes, owned, strict=True)]
+        lobes = [lobe.refit(points, own / own.sum(), warp) for lobe, own in zip(self.lobes, owned, strict=True)]
         return Proposal(lobes, 0.97 * masses / masses.sum() + 0.03 / len(lobes))
 
 

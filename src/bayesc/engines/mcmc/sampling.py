@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains, Direct
 from bayesc.engines.mcmc.checks import APART, Review
-from bayesc.engines.mcmc.climbing import climb
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
@@ -19,6 +18,7 @@ from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, evaluate
+from bayesc.numerics.bfgs import climb
 from bayesc.numerics.optimise import Mode, find_modes
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
@@ -91,9 +91,9 @@ class _Run:
         """`tried` says that independence Metropolis has failed already."""
         if not part.free:
             return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
-        hopeful = not tried and part.dimension <= _NORMAL_DIMENSIONS
-        target = Differentiable(part, workers, in_bulk=hopeful)
-        return (self.by_independence(target) if hopeful and not target.latents else None) or self.by_nuts(target)
+        near_normal = not tried and part.dimension <= _NORMAL_DIMENSIONS
+        target = Differentiable(part, workers, in_bulk=near_normal)
+        return (self.by_independence(target) if near_normal and not target.latents else None) or self.by_nuts(target)
 
     def by_independence(self, target: Target) -> Sampled | None:
         with self.timed():
@@ -108,11 +108,15 @@ class _Run:
     def _modes(self, target: Target) -> list[Mode]:
         """Those that hold any mass; none unless they are all smooth peaks, and a wider search finds no more."""
 
+        def log_density(columns: Array) -> Array:
+            return target.log_density(np.ascontiguousarray(columns.T))
+
         def search(count: int) -> list[Mode]:
+            starts = target.starts(count, self.rng, 2)
             if isinstance(target, Differentiable):
-                found = climb(target, target.starts(count, self.rng, 2))
+                found = climb(log_density, target.with_gradient, starts)
             else:
-                found = find_modes(lambda points: target.log_density(points.T), target.starts(count, self.rng, 2).T)
+                found = find_modes(log_density, starts.T)
             least = max((mode.log_mass for mode in found), default=0) - _NEGLIGIBLE
             return [mode for mode in found if mode.log_mass > least or mode is found[0]]
 

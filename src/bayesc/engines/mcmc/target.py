@@ -48,7 +48,7 @@ class Target:
 
     def _chunks(self, points: Array) -> list[Array]:
         length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 8) / max(self.cost, 1)))
-        length -= length % 4 * (length > 4)  # compiled heights come four at a time
+        length -= length % 4 * (length > 4)  # compiled log densities come four at a time
         return [points[start : start + length] for start in range(0, len(points), length)]
 
     def log_density(self, points: Array) -> Array:
@@ -89,9 +89,9 @@ class Target:
         found: list[Array] = []
         for tries in (1, 4, 16, 64, 64, 64):
             points = self.candidates(count * among * tries, rng)
-            heights = self.log_density(points).reshape(-1, among)
-            best = heights.argmax(1) + np.arange(0, len(points), among)
-            found += list(points[best[heights.max(1) > -np.inf]])
+            log_densities = self.log_density(points).reshape(-1, among)
+            best = log_densities.argmax(1) + np.arange(0, len(points), among)
+            found += list(points[best[log_densities.max(1) > -np.inf]])
             if len(found) >= count:
                 break
         if not found:
@@ -129,13 +129,13 @@ class Differentiable(Target):
     def _evaluate(self, points: Array) -> Array:
         return self.compiled.heights(points)
 
-    def slopes(self, points: Array) -> tuple[Array, Array]:
+    def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
         jobs = [partial(self.compiled, chunk) for chunk in self._chunks(points)]
-        values, slopes = zip(
+        values, gradients = zip(
             *self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "warming up"), strict=True
         )
-        return np.concatenate(values), np.concatenate(slopes)
+        return np.concatenate(values), np.concatenate(gradients)
 
     def candidates(self, count: int, rng: np.random.Generator) -> Array:
         points = super().candidates(count, rng)
@@ -171,7 +171,7 @@ class Differentiable(Target):
         points[count:, axes] += np.where(rng.random((count, size)) < 0.5, -_NUDGE, _NUDGE)
         effects, precisions, prior_scores = (values.reshape(size, -1).T for values in prior(self._values(points)))
         p = self._settings[latent.precision.attr].ravel() + precisions
-        scores = self.slopes(points)[1][:, axes] * np.sqrt(p) - prior_scores
+        scores = self.with_gradient(points)[1][:, axes] * np.sqrt(p) - prior_scores
         moves = effects[count:] - effects[:count]
         h = np.sum((scores[:count] - scores[count:]) * moves, axis=0) / np.sum(moves**2, axis=0)
         y = effects.mean(0) + scores.mean(0) / h

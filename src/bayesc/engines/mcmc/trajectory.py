@@ -20,7 +20,7 @@ STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_d
 _DIVERGENT = 1000.0
 
 # A point has these rows. The points in use are the trajectory's two ends (0 and 1) and then these two.
-_X, _SLOPE, _Z, _FORCE, _MOMENTUM = range(5)
+_X, _GRADIENT, _Z, _FORCE, _MOMENTUM = range(5)
 _OFFERED, _CHOSEN = 2, 3
 # A subtree is kept as the sum of its momenta, its first momentum and its last.
 _SUM, _FIRST, _LAST = range(3)
@@ -50,7 +50,7 @@ def _stretch(points: Array, at: int, source: int, target: int, directions: Array
 
 @_step
 def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> float:
-    """Fill in a point's x, slope and force from its z, and return its log density."""
+    """Fill in a point's x, gradient and force from its z, and return its log density."""
     centre, scale, directions, stretch = metric
     size = len(centre)
     for i in range(size):
@@ -59,9 +59,9 @@ def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> 
     for i in range(size):
         points[at, _X, i] = centre[i] + scale[i] * points[at, _X, i]
     address = np.int64(points.ctypes.data) + at * points.strides[0]
-    log_density = _call(density[0], address, address + _SLOPE * points.strides[1], density[1])
+    log_density = _call(density[0], address, address + _GRADIENT * points.strides[1], density[1])
     for i in range(size):
-        points[at, _FORCE, i] = scale[i] * points[at, _SLOPE, i]
+        points[at, _FORCE, i] = scale[i] * points[at, _GRADIENT, i]
     _stretch(points, at, _FORCE, _FORCE, directions, stretch)  # in place, as the directions are orthogonal
     return log_density
 
