@@ -118,7 +118,8 @@ class Elementwise(Operation):
     def step(self, node: Node) -> Step:
         op, args = node.op, node.args
         if op in ("add", "mul"):
-            return partial(_chain, np.add if op == "add" else np.multiply), _in_cheap_order(node)
+            operation, operands = np.add if op == "add" else np.multiply, _in_cheap_order(node)
+            return operation if len(operands) == 2 else partial(_chain, operation), operands
         if op == "pow" and split_power(node)[1] in _POWERS:
             return _POWERS[split_power(node)[1]], args[:1]
         if op == "weigh" and args[0].settled and args[0].value.all():
