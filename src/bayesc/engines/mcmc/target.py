@@ -127,7 +127,7 @@ class Differentiable(Target):
         return self.compiled.code.cost
 
     def _evaluate(self, points: Array) -> Array:
-        return self.compiled.heights(points)
+        return self.compiled.log_densities(points)
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
