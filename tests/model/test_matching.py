@@ -138,3 +138,13 @@ def test_every_output_names_the_sheet(tmp_path, capsys):
     for command in (["explain"], ["run", "--csv"]):
         assert execute([*command, "-e", "p ~ Beta(1, 1); y ~ Bernoulli(p)", "--data", str(tmp_path / "t.xlsx")]) == 0
         assert "sheet: May" in "".join(capsys.readouterr())
+
+
+def test_a_title_above_one_column_of_flags_is_no_header(tmp_path):
+    (tmp_path / "t.csv").write_text("Survey\ny\nyes\nno\n")
+    assert bayesc.compile("p ~ Beta(1, 1); y ~ Bernoulli(p)").fit(tmp_path / "t.csv")["p"].label == "Beta(2, 2)"
+
+
+def test_a_short_form_of_the_only_label_is_a_slip():
+    with pytest.raises(bayesc.SpecError, match="is never"):
+        bayesc.compile('p ~ Beta(1, 1); y ~ Bernoulli(p); observe y = sex == "male"').fit({"sex": ["M", "M"]})

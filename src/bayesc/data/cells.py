@@ -10,7 +10,8 @@ from bayesc.data.labels import Array
 
 MISSING = ("", "NA", "N/A", "NaN", "null")
 _GAPS = dict.fromkeys(MISSING, "nan")
-_FLAGS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false", "no", "f", "n"), 0.0)
+_FLAG_PAIRS = {"false": "true", "no": "yes", "f": "t", "n": "y"}
+_FLAGS = dict.fromkeys(_FLAG_PAIRS.values(), 1.0) | dict.fromkeys(_FLAG_PAIRS, 0.0)
 _FLAG_SPELLINGS = ({"true", "false", "yes", "no"}, {"true", "false", "t", "f"}, {"yes", "no", "y", "n"})
 _MISSING_WORDS = frozenset(map(str.casefold, MISSING))
 _WORDS = _FLAGS | dict.fromkeys(_MISSING_WORDS, np.nan)
@@ -63,6 +64,12 @@ def is_missing(text: str) -> bool:
 
 def flag_of(text: str) -> float | None:
     return _FLAGS.get(text.casefold())
+
+
+def opposite_flag(text: str) -> str | None:
+    """The other word of its pair, in the same case."""
+    other = (_FLAG_PAIRS | {yes: no for no, yes in _FLAG_PAIRS.items()}).get(text.casefold())
+    return other and (other.upper() if text.isupper() else other.title() if text.istitle() else other)
 
 
 def looks_numeric(texts: Sequence[str]) -> bool:

@@ -59,7 +59,10 @@ def _is_data(filled: Sequence[tuple[int, Row]], i: int, wanted: Collection[str])
         if not (is_number(cell) or is_missing(cell.strip())) and any(map(is_number, column)):
             return False
     recurs = any(loosely(cell) in wanted and cell in column for cell, column in zip(row, columns, strict=True))
-    return any(map(is_number, row)) or (recurs and row not in others) or all(flag_of(cell) is not None for cell in row)
+    flags = all(
+        flag_of(cell) is not None and len({cell, *column}) <= 2 for cell, column in zip(row, columns, strict=True)
+    )
+    return any(map(is_number, row)) or (recurs and row not in others) or flags
 
 
 def marks_in(rows: Sequence[Row]) -> str:

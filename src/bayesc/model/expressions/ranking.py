@@ -239,7 +239,8 @@ def _check_label(scope: Evaluator, literal: Operand, other: Operand) -> None:
     if label in levels or (other.column is not None and label in (other.column.given.levels or ())):
         return  # the second is for a part of the rows, such as one fit of `--by`
     cause = f"{other.tree.text} is never {literal.tree.text}"
-    respelt = folded(label) == folded(levels[0]) or (
+    short, long = sorted(map(folded, (label, levels[0])), key=len)
+    respelt = bool(short and long.startswith(short)) or (
         flag_of(label) is not None and flag_of(label) == flag_of(levels[0])
     )
     declared = other.column is not None and other.column.given.ordered

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from bayesc.data import Column
+from bayesc.data.cells import opposite_flag
 from bayesc.errors import DataError
 from bayesc.expr import Array, Node, ops
 from bayesc.families import Law
@@ -23,8 +24,6 @@ from bayesc.model.values import Axes, Cells, Item, Value
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
 
-_FLAG_WORDS = {"no": "yes", "false": "true", "n": "y", "f": "t"}
-_OPPOSITES = _FLAG_WORDS | {yes: no for no, yes in _FLAG_WORDS.items()}
 
 Role = Literal["parameter", "prediction"]
 Filling = tuple[Quantity, Array]  # unknowns, and a mask of the cells that they stand for, in the same order
@@ -89,8 +88,8 @@ def _words_for_flag(data: Item, law: Law | None) -> list[str] | None:
     numbers = Column.of(data.name, words).numbers().tolist()
     if len(set(numbers)) != len(words) or not {*numbers} <= {0, 1} or any(word[0].isdigit() for word in words):
         return None
-    if len(words) == 1 and (other := _OPPOSITES.get(words[0].lower())):
-        words.append(other.upper() if words[0].isupper() else other.title() if words[0].istitle() else other)
+    if len(words) == 1 and (other := opposite_flag(words[0])):
+        words.append(other)
     return None if len(words) < 2 else words if numbers[0] == 0 else words[::-1]
 
 
