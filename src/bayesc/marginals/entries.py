@@ -68,11 +68,10 @@ def spell(entry: Mapping[str, Any], digits: int = 12) -> str | None:
         return None
     name, params = entry["family"], entry["params"]
     family = None if name in families.WRAPPERS else families.find(name)
-    keywords = (
-        (params if family.keywords_only else family.named)
-        if family
-        else params.keys() - {"base", "value", "weights", "components"}
-    )
+    if family:
+        keywords = set(params if family.keywords_only else family.named)
+    else:
+        keywords = params.keys() - {"base", "value", "weights", "components"}
     written, by_keyword = [], False
     for key, value in params.items():
         by_keyword = by_keyword or key in keywords
