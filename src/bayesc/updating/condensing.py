@@ -9,6 +9,7 @@ import numpy as np
 from bayesc import syntax
 from bayesc.data import Dataset, Origin
 from bayesc.data.labels import tally
+from bayesc.data.meeting import unaliased
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array
 from bayesc.families import Jeffreys, Law
@@ -16,7 +17,7 @@ from bayesc.model import Graph, Observation, Program, Quantity, elaborate, missi
 from bayesc.plan.planner import prior_law
 from bayesc.plan.statistics.reduce import cells_of
 from bayesc.plan.statistics.saved import ObservedRows, Unreadable, declared
-from bayesc.updating.history import EARLIER, History, Rowwise, outcome_of, outcomes_in, readers, statement_key
+from bayesc.updating.history import EARLIER, History, Rowwise, as_read, outcome_of, outcomes_in, readers, statement_key
 
 
 class Condensed(NamedTuple):
@@ -44,27 +45,29 @@ def condense(
     program: Program, history: History, graph: Graph, *, partial: bool = False, counts: Array | None = None
 ) -> Condensed:
     """`graph` is that of the rows as they stand. `counts` says how often each row occurs that follows spent ones."""
-    notes = []
+    notes, written, program = [], program, as_read(program, history.dataset)
     for table in history.tables(program):
         use, spent = _use_of_rows(program, history, graph, table), history.rows[table[0]].spent
         if use and spent and any(one.name in map(outcome_of, history.carried) for one in outcomes_in(program, table)):
             raise DataError(f"{use}, and only statistics of the earlier rows are kept", fix="fit all the data at once")
         try:
+            use = use or (None if partial else _may_have_gaps(program, history, table))
             if use:
                 raise _Insufficient(use)
             shorter = _shortened(program, history, graph, table, counts if spent else None)
             if shorter is not history:
                 shorter = shorter.read_as(graph)
-                history, graph = shorter, _verified(program, shorter, graph, partial)
+                history, graph = shorter, _verified(written, shorter, graph, partial)
         except _Insufficient as reason:
             notes.append(f"every row of {', '.join(table)} is kept for updates, since {reason}")
-    return Condensed(history.read_as(graph), entered(program, history, graph), "; ".join(notes) or None)
+    return Condensed(history.read_as(graph), entered(written, history, graph), "; ".join(notes) or None)
 
 
 def entered(program: Program, history: History, graph: Graph) -> Graph:
     """The graph of all the rows that a history stands for, from that of the rows which it holds."""
     if not (history.missing or any(rowwise.spent for rowwise in history.rows.values())):
         return graph
+    written, program = program, as_read(program, history.dataset)
     missing = _missing(program, history, graph)
     problem, observations, pending = declared(_priors(graph)), [], dict(history.carried)
     uncounted = dict(missing)
@@ -84,11 +87,11 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
     unreported = {one.name for one in graph.observations if one.ragged}  # it keeps its rows, and so its warning
     warnings = [text for text in graph.warnings if text not in stale]
     warnings += [missing_warning(name, count) for name, count in missing.items() if count and name not in unreported]
-    gone = {name for name, rowwise in history.rows.items() if rowwise.spent}
+    gone = {unaliased(name) for name, rowwise in history.rows.items() if rowwise.spent}
 
     def read(text: str) -> Quantity:
         names = [tree.value for tree in syntax.parse_expression(text).walk() if tree.kind == "name"]
-        if needed := sorted(gone & _read_by_row(program, names)):
+        if needed := sorted(gone & _read_by_row(written, names)):
             cause = f"{text} reads the rows of {needed[0]}, and this posterior has kept only their statistics"
             raise SpecError(cause, fix="write a value in its place, or fit the rows in memory and at once")
         return graph.read(text)
@@ -174,6 +177,15 @@ def _use_of_rows(program: Program, history: History, graph: Graph, table: list[s
         if sized or any(history.rows[name].rank > reader.rank for name in reader.anchors if name in table):
             return f"the shape of {reader.name} is part of the model"
     return None
+
+
+def _may_have_gaps(program: Program, history: History, table: list[str]) -> str | None:
+    """An unknown in a later row would need these rows too. Only a file too large for memory gives them up."""
+    names = [reader.name for reader in outcomes_in(program, table)]
+    if any(name in map(outcome_of, history.carried) for name in names):
+        return None
+    predictor = next((name for name in names if name in program.parents and program.variables[name].observe), None)
+    return predictor and f"a later row may lack {predictor}, which would then be an unknown"
 
 
 def _with_every_level(program: Program, history: History, table: list[str], kept: Array) -> Array:

@@ -8,11 +8,10 @@ from bayesc.data import Column, Dataset, Origin
 from bayesc.data.meeting import unaliased
 from bayesc.data.reading import Reading, Readings
 from bayesc.data.wants import loosely
-from bayesc.errors import DataError
 from bayesc.expr import walk
 from bayesc.model import Graph, Program
 from bayesc.model.rows import row_leaves
-from bayesc.model.spec.joined import rows_apart
+from bayesc.model.spec.joined import as_joined, rows_apart
 from bayesc.plan.rules.gaussian import connected
 from bayesc.plan.statistics.saved import Carried
 
@@ -30,6 +29,17 @@ class Reader(NamedTuple):
     names: tuple[str, ...]  # all the data that it reads
     rank: int  # the axes of one of an outcome's values
     outcome: bool
+
+
+def as_read(program: Program, names: Iterable[str]) -> Program:
+    """The spec in which a column that a join has put on two sets of rows is two columns."""
+    aliases = frozenset(name for name in names if name != unaliased(name))
+    return _reading_aliases(program, aliases) if aliases else program
+
+
+@lru_cache(maxsize=16)
+def _reading_aliases(program: Program, aliases: frozenset[str]) -> Program:
+    return as_joined(program, aliases) if rows_apart(program, aliases) else program
 
 
 @lru_cache(maxsize=64)
@@ -96,12 +106,7 @@ class History(NamedTuple):
         program: Program, dataset: Mapping[str, Column], graph: Graph | None = None, constants: Iterable[str] = ()
     ) -> "History":
         """Of one batch. A column is taken for rows if it has as many as its outcome, unless it is known not to be."""
-        if apart := rows_apart(program, dataset):
-            raise DataError(
-                f"this fit cannot be updated or saved, since it reads {unaliased(apart[0])} on two sets of rows",
-                fix="fit all the data at once, or put them in one table",
-            )
-        rows = dict[str, Rowwise]()
+        rows, written, program = dict[str, Rowwise](), program, as_read(program, dataset)
         constants = {*constants, *(_used_whole(graph) | _per_level(graph) if graph else ())}
         for reader in readers(program):
             for anchor in (name for name in reader.anchors if name in dataset):
@@ -112,7 +117,7 @@ class History(NamedTuple):
                         own = dataset[name].shape
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
         headers = {header for column in dataset.values() for header in column.origin.headers}
-        unused = frozenset(map(loosely, unused_headers(program, headers)))
+        unused = frozenset(map(loosely, unused_headers(written, headers)))
         started, lookups = bool(graph and graph.symbolic), getattr(dataset, "lookups", ())
         history = History(Dataset(dataset), rows, started=started, unused=unused, lookups=lookups)
         return history.read_as(graph) if graph else history
@@ -130,11 +135,14 @@ class History(NamedTuple):
         alike = {name: one for name, one in self.dataset.items() if one.shape and one.shape[0] in lengths}
         apart = {name: one for name, one in alike.items() if name not in self.rows and one.origin.tabular}
         origins = {one.origin: Origin(one.origin.name, marks=one.origin.marks) for one in apart.values()}
-        return Dataset(self.dataset | {name: one.within(origins[one.origin]) for name, one in apart.items()})
+        columns = Dataset(self.dataset | {name: one.within(origins[one.origin]) for name, one in apart.items()})
+        columns.lookups = self.lookups
+        return columns
 
     @property
     def readings(self) -> Readings:
-        return {name: settled(column) for name, column in self.dataset.items()}
+        found = {name: settled(column) for name, column in self.dataset.items()}
+        return {unaliased(name): reading for name, reading in found.items()} | found
 
     def tables(self, program: Program) -> list[list[str]]:
         return tables_of(program, self.rows)
@@ -145,7 +153,10 @@ class History(NamedTuple):
 
     def batch(self, program: Program, dataset: Mapping[str, Column]) -> "History":
         """The history of a batch that is to follow this one, whose constants are not mistaken for rows."""
-        vectors = [name for name, column in self.dataset.items() if column.shape and name not in self.rows]
+        by_row = set(map(unaliased, self.rows))
+        vectors = [
+            name for name, column in self.dataset.items() if column.shape and name not in by_row | self.rows.keys()
+        ]
         return History.of(program, dataset, constants=vectors)
 
     def aged(self) -> "History":

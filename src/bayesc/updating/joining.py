@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.data import Column, Dataset, Origin
-from bayesc.data.meeting import unaliased
+from bayesc.data.meeting import has_aliases, unaliased
 from bayesc.data.stacking import stack
 from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.model import Program
 from bayesc.plan.statistics.saved import Carried
-from bayesc.updating.history import History, Rowwise, may_vary, outcome_of, outcomes_in, readers, tables_of
+from bayesc.updating.history import History, Rowwise, as_read, may_vary, outcome_of, outcomes_in, readers, tables_of
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup
@@ -27,6 +27,11 @@ def join(program: Program, histories: Sequence[History]) -> History:
     """The history of all these batches: first their spent rows, then the others in order."""
     if len(histories) == 1:
         return histories[0]
+    if any(history.lookups or has_aliases(history.dataset) for history in histories):
+        from bayesc.updating.aligning import aligned
+
+        histories = aligned(program, histories)
+        program = as_read(program, (name for history in histories for name in history.dataset))
     joining = _Joining(program, histories)
     for table in tables_of(program, joining.rows):
         joining.stack_table(table)
