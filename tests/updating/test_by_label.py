@@ -17,6 +17,7 @@ from bayesc.data.formats import stream
 ROWS = 90
 GROUPS, CLASSES = ["ga", "gb", "gc", "gd"], ["ca", "cb", "cc"]
 ORDER = 'levels g = ["ga", "gb", "gc", "gd"]; '
+FIVE = 'levels g = ["ga", "gb", "ge", "gc", "gd"]; '
 RANKS = 'levels c = ["ca", "cb", "cc"]; '
 COUNTS = "k ~ Binomial(9, p[g])"
 
@@ -37,6 +38,15 @@ ANSWERED = {
     "keyed and indexed": ("b ~ Normal(0, 3); a[g] ~ Normal(0, 1); y ~ Normal(a[g] + b * u[g], 1)", "table"),
     "keyed and centred": ("b ~ Normal(0, 3); y ~ Normal(b * (u - mean(u)), 1)", "table"),
     "two indexes": ("a[g] ~ Normal(0, 1); y ~ Normal(a[g] - a[rival], 1)", None),
+    "two indexes of a keyed table": ("b ~ Normal(0, 3); y ~ Normal(b * (u[g] - u[rival]), 1)", "table"),
+    "two indexes and a keyed prior": ("a[g] ~ Normal(u, 1); y ~ Normal(a[g] - a[rival], 1)", "table"),
+    "a level that only the table has": (f"{FIVE}a[g] ~ Normal(u, 0.2); y ~ Normal(a[g], 1)", "longer table"),
+    "two outcome tables": ("a[g] ~ Normal(0, 1); y ~ Normal(a[g], 1); z ~ Normal(a[g], 2)", "outcomes"),
+    "keyed categories": ("s ~ Dirichlet(1); g ~ Categorical(s); m = s @ u", "table"),
+    "predictor that is missing late": (
+        "b ~ Normal(0, 3); x ~ Normal(0, 1); observe x = late; y ~ Normal(b + x, 1)",
+        None,
+    ),
     "dates": ('r ~ Gamma(1, 1); k ~ Poisson(r) if day >= "2026-03-01"', None),
     "missing predictor": ("b ~ Normal(0, 3); x ~ Normal(0, 1); observe x; y ~ Normal(b + 2 * x, 1)", None),
 }
@@ -47,7 +57,7 @@ REFUSED = {
     "scores": ("s ~ Dirichlet(1); c ~ Categorical(s); m = s @ [1, 2, 3]", None),
 }
 SPECS = ANSWERED | REFUSED
-ROADS = ("at once", "updates", "single rows", "stream", "dask", "by")
+ROADS = ("at once", "updates", "single rows", "set", "stream", "dask", "by")
 
 
 def rows_of(rng):
@@ -61,6 +71,7 @@ def rows_of(rng):
         "y": rng.normal(g, 1).round(3),
         "x": rng.normal(size=ROWS).round(3),
     }
+    columns["late"] = np.where(np.arange(ROWS) == 70, np.nan, columns["x"])
     columns["x"][[5, 70]] = np.nan
     return pd.DataFrame(columns | {"day": [f"{d:02}/{m:02}/2026" for d, m in zip(day, month, strict=True)]})
 
@@ -68,6 +79,10 @@ def rows_of(rng):
 def beside(kind, rng, names):
     if kind == "table":
         return [pd.DataFrame({"g": GROUPS, "u": [0.5, -2, 3, 1]}).replace(names).iloc[rng.permutation(4)]]
+    if kind == "longer table":
+        return [pd.DataFrame({"g": [*GROUPS, "ge"], "u": [0.5, -2, 3, 1, 7]}).replace(names).iloc[rng.permutation(5)]]
+    if kind == "outcomes":
+        return [pd.DataFrame({"g": ["gb", "ge", "gb"], "z": [0.5, -2, 3]}).replace(names).iloc[rng.permutation(3)]]
     return [{"a0": [1, 50, 7, 20]}] if kind else []
 
 
@@ -90,6 +105,7 @@ def travel(road, model, rows, others, rng, tmp_path, monkeypatch):
         return model.fit([*others, rows])
     if road == "by":
         both = pd.concat([rows.assign(site="here"), rows[:12].assign(site="there")])
+        others = [one.assign(site="here") if "z" in one else one for one in others]
         return model.fit_by("site", [both, *others])["here"]
     if road == "dask":
         import dask
@@ -103,12 +119,12 @@ def travel(road, model, rows, others, rng, tmp_path, monkeypatch):
             monkeypatch.setattr(stream, size, 900)
         rows.to_csv(tmp_path / "rows.csv", index=False)
         return model.fit([tmp_path / "rows.csv", *others])
-    if road == "single rows":
+    if road in ("single rows", "set"):
         posterior = model.fit([rows[:-3], *others])
         for row in rows[-3:].to_dict("records"):
-            posterior = posterior.update(
-                {name: row[name] for name in row if name in posterior.dataset or (name == "g" and others)}
-            )
+            given = {name: row[name] for name in row if name in posterior.dataset or (name == "g" and others)}
+            texts = [f"{name}={value}" for name, value in given.items()]
+            posterior = posterior.update(set=texts) if road == "set" else posterior.update(given)
     else:
         cuts = [12, 13, *sorted(rng.choice(np.arange(14, ROWS), 2, replace=False)), ROWS]
         posterior = model.fit([rows[:12], *others])

@@ -47,6 +47,12 @@ def test_a_league_week_by_week(spec, first, tmp_path):
     assert_same(through_files(model.fit([GAMES[:first], TEAMS]), weeks, tmp_path / "s"), model.fit([GAMES, TEAMS]))
 
 
+def test_headers_that_are_not_spelt_as_the_spec_spells_them(tmp_path):
+    model = bayesc.compile("skill[home] ~ Normal(0, 1); y ~ Normal(skill[home] - skill[away], 1)")
+    games = GAMES.rename(columns=str.title)
+    assert_same(through_files(model.fit(games[:20]), [games[20:25], GAMES[25:]], tmp_path / "s"), model.fit(GAMES))
+
+
 def test_new_ratings_serve_only_the_rows_that_follow():
     later = TEAMS.assign(rating=TEAMS.rating * 2)
     posterior = bayesc.compile(LEAGUES[1]).fit([GAMES[:10], TEAMS]).update([GAMES[10:20], later]).update(GAMES[20:])

@@ -76,7 +76,9 @@ def data_of(posterior: Fitted) -> dict[str, Any]:
     graph = posterior.graph
     observed = [{"name": one.name, "rows": _rows_of(one), "missing": one.missing} for one in graph.observations]
     sheets = list(posterior.batch_sheets or sheets_of(posterior.dataset))
-    return {"roles": dict(graph.roles), "observed": observed} | ({"sheets": sheets} if sheets else {})
+    lookups = getattr(posterior.dataset, "lookups", ())
+    more = {"sheets": sheets, "joins": [{"table": one.name, "key": one.spelt_key} for one in lookups]}
+    return {"roles": dict(graph.roles), "observed": observed} | {key: found for key, found in more.items() if found}
 
 
 def _rows_of(observation: Observation) -> int:

@@ -223,6 +223,10 @@ def facts(answer: Answer) -> list[tuple[str, str]]:
         ("observed", observed(answer)),
         ("data", roles(answer)),
         ("sheet", ", ".join(answer.get("data", {}).get("sheets", ()))),
+        *(
+            ("joined", f"{one['table']} on {' and '.join(one['key'])}")
+            for one in answer.get("data", {}).get("joins", ())
+        ),
         ("log evidence", evidence(answer) + why if observed(answer) else ""),
         ("sampler", diagnostics(answer)),
         *(("warning", text) for text in answer.get("warnings", ())),

@@ -1,15 +1,44 @@
 """Refuses a batch that would be read as something other than it means, given what came before it."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
 
 from bayesc.data import Column, Dataset
 from bayesc.data.dataset import Unread
-from bayesc.data.wants import listed, loosely
+from bayesc.data.meeting import unaliased
+from bayesc.data.settings import Settings, bind_settings
+from bayesc.data.wants import Want, listed, loosely
 from bayesc.errors import DataError
 from bayesc.model import Program
 from bayesc.model.levels import refuse_respelt
 from bayesc.model.misspellings import refuse_misspelt
-from bayesc.updating.history import History, may_vary, readers, unused_headers
+from bayesc.updating.history import History, may_vary, outcomes_in, readers, unused_headers
+
+
+def settings_as_table(program: Program, earlier: History, settings: Settings) -> tuple[list[Any], Settings]:
+    """Only a table is joined, so outcomes that are set with their key become one. The other settings stay."""
+    if not (earlier.lookups and settings):
+        return [], settings
+    keys = {own for lookup in earlier.lookups for own, _ in lookup.key}
+    texts = [settings] if isinstance(settings, str) else settings if isinstance(settings, Iterable) else ()
+    names = [str(text).partition("=")[0].strip(" `") for text in texts]
+    wanted = {want.name for want in program.wants}
+    others = [Want(name, labels=True) for name in names if name not in wanted and loosely(name) in keys]
+    columns = bind_settings([*program.wants, *others], settings)
+    if keys.isdisjoint(map(loosely, columns)) or not outcomes_in(program, columns):
+        return [], settings
+    by_row = set(map(unaliased, earlier.rows)) | {
+        name for reader in outcomes_in(program, columns) for name in reader.anchors
+    }
+    values = {name: _as_given(column) for name, column in columns.items()}
+    table = {name: x for name, x in values.items() if name in by_row or loosely(name) in keys}
+    return [table], {name: x for name, x in values.items() if name not in table}
+
+
+def _as_given(column: Column) -> Any:
+    return np.asarray(column.values if column.texts is None else np.array(column.texts)[column.values]).tolist()
 
 
 def checked_batch(program: Program, earlier: History, dataset: Dataset, unread: Unread | None) -> Unread | None:
@@ -33,10 +62,11 @@ def checked_batch(program: Program, earlier: History, dataset: Dataset, unread: 
 
 
 def check_spelling(program: Program, earlier: History, batch: Mapping[str, Column]) -> None:
-    for name in (want.name for want in program.wants if want.labels and want.name in batch):
-        known = earlier.dataset.get(name)
-        if known and known.kind == "label" and not known.given.ordered:
-            refuse_respelt(known.labels().levels, batch[name], "the earlier data")
+    labelled = {want.name for want in program.wants if want.labels}
+    for name in (name for name in batch if unaliased(name) in labelled):
+        known = [one for own, one in earlier.dataset.items() if unaliased(own) == unaliased(name)]
+        if known and all(one.kind == "label" and not one.given.ordered for one in known):
+            refuse_respelt([level for one in known for level in one.labels().levels], batch[name], "the earlier data")
 
 
 def _refuse_renamed(program: Program, earlier: History, given: set[str], source: str, headers: Iterable[str]) -> None:

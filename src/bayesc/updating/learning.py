@@ -16,11 +16,11 @@ from bayesc.data.dataset import Unread
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import DataError
-from bayesc.fit.compiled import Compiled, is_record
+from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import FRESH, Randomness, Timings, fit_graph
 from bayesc.model import Graph, Program, elaborate
 from bayesc.model.misspellings import refuse_misspelt
-from bayesc.updating.batches import checked_batch
+from bayesc.updating.batches import checked_batch, settings_as_table
 from bayesc.updating.cluster import read_cluster
 from bayesc.updating.condensing import condense, elaborated, entered
 from bayesc.updating.history import History, Rowwise
@@ -89,8 +89,8 @@ def learn(
 ) -> U:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
-    if earlier.lookups:  # only a table is joined, so one row of plain values becomes one
-        sources = [{name: [x] for name, x in one.items()} if is_record(one) else one for one in sources]
+    tables, settings = settings_as_table(program, earlier, settings)
+    sources = [*sources, *tables]
     with (
         timings.of("data"),
         opened(program.wants, sources, settings, read, earlier.readings, earlier.lookups) as (dataset, unread),
@@ -123,7 +123,9 @@ def solved(
         if predict is not None:
             graph = entered(program, history, elaborated(program, history, predict=predict))
     graph = replace(graph, warnings=(*graph.warnings, note)) if note and noted else graph
-    return _posterior(model, history.dataset, history, options, graph, timings, randomness)
+    dataset = Dataset(history.dataset)
+    dataset.lookups = history.lookups
+    return _posterior(model, dataset, history, options, graph, timings, randomness)
 
 
 def _posterior(

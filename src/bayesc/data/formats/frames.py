@@ -39,8 +39,11 @@ class ClusterTable(Table):
 
     def _batches(self, chosen: Chosen) -> Iterator[list[Column]]:
         headers = [self.cluster.columns[at] for at in chosen.values()]
-        frame, origin = self.cluster[list(set(headers))].compute(), Origin(self.name, tabular=True)
-        yield [Column.of(str(header), frame[header], origin) for header in headers]
+        narrow, start = self.cluster[list(set(headers))], 1
+        for partition in narrow.partitions:
+            frame, origin = partition.compute(), Origin(self.name, start, tabular=True)
+            start += len(frame)
+            yield [Column.of(str(header), frame[header], origin) for header in headers]
 
 
 def frame_table(name: str, native: Any) -> Table:

@@ -25,6 +25,11 @@ class Lookup(NamedTuple):
     columns: Mapping[str, Column]  # by the spec's names
     keys: Mapping[str, Any]  # by loose header: a column, or the values as they were given
 
+    @property
+    def spelt_key(self) -> list[str]:
+        """As `--key` takes it."""
+        return [own if own == theirs else f"{own}={theirs}" for own, theirs in self.key]
+
     def key_columns(self) -> dict[str, Column]:
         origin = Origin(self.name, tabular=True)
         return {name: x if isinstance(x, Column) else Column.of(name, x, origin) for name, x in self.keys.items()}

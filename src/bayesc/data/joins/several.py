@@ -1,6 +1,6 @@
 """Reads several sources whose tables may have to be joined."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 
 from bayesc.data.column import Column
 from bayesc.data.dataset import Dataset, Unread, gives_nothing, is_large
@@ -10,7 +10,7 @@ from bayesc.data.joins.merging import Joins
 from bayesc.data.meeting import Meeting, row_aliases
 from bayesc.data.options import ReadOptions
 from bayesc.data.reading import Reading
-from bayesc.data.table import Table
+from bayesc.data.table import MappingTable, Table
 from bayesc.data.wants import Want, given_twice, listed, loosely, match
 from bayesc.errors import DataError
 
@@ -30,6 +30,9 @@ class Several:
         for number, table in enumerate(tables, 1):
             if len(tables) > 1 and table.name == "the table":
                 table.name = f"table {number}"
+        keys = {own for lookup in lookups for own, _ in lookup.key}
+        keys |= {loosely(name) for one in meetings if lookups and one.kind == "lookup" for name in one.anchors}
+        tables = [_with_keys_as_columns(table, keys) for table in tables]
         self.tables = [Held(table, match(wants, table.headers, table.name), reading) for table in tables]
         lacking = [want for want in wants if not any(table.gives(want.name) for table in self.tables)]
         self.earlier = [Held.of(lookup, lacking, reading) for lookup in lookups]
@@ -72,7 +75,8 @@ class Several:
             if not chosen:
                 raise self._unused(table)
             batches, first = table.table.batches(chosen), list[list[Column]]()
-            if large is None and table.table.cluster is None and is_large(table.table, batches, first):
+            if large is None and is_large(table.table, batches, first):
+                first = first or [next(batches)]  # of a cluster, whose first partition settles the key
                 large = table, first, batches
             else:
                 first += batches
@@ -154,6 +158,23 @@ class Several:
         keys = {table: key for (_, table, by), key in sorted(self.joins.keys.items(), key=lambda item: not item[0][2])}
         dataset.lookups = tuple(table.as_lookup(key) for table, key in keys.items())
         return dataset
+
+
+def _with_keys_as_columns(table: Table, keys: Set[str]) -> Table:
+    """Only a table is joined. So one bare key stands for every row, and a mapping of bare values is one row."""
+    if not (keys and isinstance(table, MappingTable)):
+        return table
+    pairs = [(header, table.values_at(at)) for at, header in enumerate(table.headers)]
+    lengths = [len(values) for _, values in pairs if not _is_bare(values)]
+    bare = {header for header, values in pairs if _is_bare(values) and (loosely(header) in keys or not lengths)}
+    if not bare:
+        return table
+    rows = max(lengths, default=1)
+    return MappingTable(table.name, [(header, [x] * rows if header in bare else x) for header, x in pairs])
+
+
+def _is_bare(values: object) -> bool:
+    return isinstance(values, str) or not (isinstance(values, Sized) and getattr(values, "ndim", 1))
 
 
 def _merged(wants: Sequence[Want], meetings: Sequence[Meeting], tables: Sequence[Held]) -> list[Meeting]:

@@ -268,4 +268,8 @@ def _checked(scope: Evaluator, written: Value, found: Array, bad: Array, fault: 
     elif source.fault is None:
         source = source._replace(gaps=missing)
     positions = found if source.gaps is None else np.where(source.gaps, 0, found)
-    return Value(inputs.leaf(source.column.header, positions.astype(np.intp, copy=False), source), written.axes)
+    # Saved statistics are keyed by this name, so it is the spec's: a later file may spell its header otherwise.
+    name = (
+        written.node.attr if written.node.op == "data" and written.node.attr in inputs.dataset else source.column.header
+    )
+    return Value(inputs.leaf(name, positions.astype(np.intp, copy=False), source), written.axes)

@@ -91,6 +91,7 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
                 reach.names[name] = reach.names.get(name) or through
             elif name not in reach.variables and (variable.observe or not variable.first.groups):
                 reach.variables.add(name)
+                reach.groups.update(_category_columns(program, name))
                 rest = [variable.observe.body] if variable.observe else _trees(variable)
                 through = through or (name if variable.random else "")
             elif name in wanted:
@@ -106,6 +107,13 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
             reach.indexes.update({arg.value: None for arg in tree.args[1:] if arg.kind == "name"})
         stack += [(arg, through) for arg in reversed(list(rest))]
     return reach
+
+
+def _category_columns(program: Program, name: str) -> list[tuple[str, ...]]:
+    """The probabilities of a Categorical outcome run over the levels of its column, as a grouped variable does."""
+    outcomes = [one for one in program.categories.get(name, ()) if one.has_family("Categorical")]
+    sources = [program.aliases(one.name)[-1] for one in outcomes]
+    return [(source,) for source in sources[:1] if not program.is_computed(source)]
 
 
 def inner_meeting(program: Program, tree: Tree) -> tuple[Kind, tuple[Tree, ...]] | None:
