@@ -75,10 +75,40 @@ def test_a_reduction_runs_over_the_column_s_own_table(table):
     assert means(post) == pytest.approx({"rate": 28 / 42, "all": 139 * 28 / 42, "first": 30 * 28 / 42})
 
 
-def test_a_later_query_does_not_reduce_over_the_joined_rows():
-    post = fit(RATE, CASES, TOWNS)
-    with pytest.raises(BayesError, match="in the spec"):
-        post.query("E(rate * sum(people))")
+@pytest.mark.parametrize("outcome", ["Poisson(rate * people)", "NegativeBinomial(mu=rate * people, phi=3)"])
+def test_a_later_query_reduces_over_the_column_s_own_table(outcome, tmp_path):
+    post = fit(f"rate ~ Gamma(1, 1); cases ~ {outcome}; each = 2 * people", CASES, TOWNS)
+    post.update(CASES).save(tmp_path / "state")
+    for one in (post, post, post.update(CASES), bayesc.restore(tmp_path / "state")):
+        assert one.query("E(rate * sum(people))") == pytest.approx(139 * one["rate"].mean())
+        assert one.query("E(rate * sum(each))") == pytest.approx(278 * one["rate"].mean())
+    with pytest.raises(BayesError, match="kept only"):
+        fit(RATE, CASES, TOWNS).update([CASES, TOWNS | {"people": [1, 2, 3, 4]}]).query("E(rate * sum(people))")
+
+
+def test_a_later_query_sums_over_the_levels():
+    spec = "rate[town] ~ Gamma(1, 1); cases ~ Poisson(rate[town] * people)"
+    expected = fit(spec + "; all = sum(rate * people)", CASES, TOWNS)["all"].mean()
+    post = fit(spec, CASES, TOWNS)
+    assert [post.expect("sum(rate * people)") for _ in range(2)] == pytest.approx([expected] * 2)
+
+
+def test_a_cost_for_each_category(table):
+    spec = "share ~ Dirichlet(1); plan ~ Categorical(share, weight=users); bill = share @ cost"
+    votes, costs = {"plan": ["b", "c", "a"], "users": [1, 2, 6]}, {"plan": ["c", "a", "b"], "cost": [100, 1, 10]}
+    for tables in ([votes, costs], [costs, votes], [votes, renamed(costs, plan="name")]):
+        assert fit(spec, *map(table, tables))["bill"].mean() == pytest.approx((7 + 20 + 300) / 12)
+
+
+def test_one_bare_key_to_predict_at():
+    post = fit(RATE, CASES, TOWNS, predict={"town": CASES["town"][0]})
+    same(post, fit(RATE, CASES, TOWNS, predict={"town": CASES["town"][:1]}))
+
+
+def test_the_output_names_the_key():
+    post = fit(RATE, CASES, renamed(TOWNS, town="name"), key="town=name")
+    assert "joined: table 2 on town=name" in post.update(CASES).summary()
+    assert post.to_dict()["data"]["joins"] == [{"table": "table 2", "key": ["town=name"]}]
 
 
 def test_three_tables(table):
@@ -97,8 +127,7 @@ def test_two_outcomes_each_keep_their_own_rows(table):
     first, second = {"county": ["W", "A", "W"], "y": [1, 2, 4]}, {"county": ["A", "W"], "z": [10, 20], "n": [3, 5]}
     post = fit(spec, table(first), table(second))
     assert (gamma(post, "r[W]"), gamma(post, "r[A]")) == ((26, 8), (13, 5))
-    with pytest.raises(BayesError, match="fit all the data"):
-        post.update([first, second])
+    assert gamma(post.update([first, second]), "r[W]") == (51, 15)
 
 
 def test_one_table_looked_up_by_two_columns(table):

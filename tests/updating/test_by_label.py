@@ -105,7 +105,9 @@ def travel(road, model, rows, others, rng, tmp_path, monkeypatch):
         return model.fit([*others, rows])
     if road == "by":
         both = pd.concat([rows.assign(site="here"), rows[:12].assign(site="there")])
-        others = [one.assign(site="here") if "z" in one else one for one in others]
+        others = [
+            pd.concat([one.assign(site=site) for site in ("here", "there")]) if "z" in one else one for one in others
+        ]
         return model.fit_by("site", [both, *others])["here"]
     if road == "dask":
         import dask
@@ -121,8 +123,9 @@ def travel(road, model, rows, others, rng, tmp_path, monkeypatch):
         return model.fit([tmp_path / "rows.csv", *others])
     if road in ("single rows", "set"):
         posterior = model.fit([rows[:-3], *others])
+        wanted = {want.name for want in model.program.wants}
         for row in rows[-3:].to_dict("records"):
-            given = {name: row[name] for name in row if name in posterior.dataset or (name == "g" and others)}
+            given = {name: row[name] for name in row if name in wanted or (name == "g" and posterior.dataset.lookups)}
             texts = [f"{name}={value}" for name, value in given.items()]
             posterior = posterior.update(set=texts) if road == "set" else posterior.update(given)
     else:

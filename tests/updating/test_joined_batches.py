@@ -27,7 +27,7 @@ TWO_OUTCOMES = "y ~ Normal(a[team] + b * x, 1); z ~ Normal(a[team] - x, 2); b ~ 
 
 def assert_same(found, expected):
     assert found.log_evidence == pytest.approx(expected.log_evidence, abs=1e-8)
-    for name in expected:
+    for name in (quantity.name for quantity in expected.graph.having("parameter")):
         assert found.labels(name) == expected.labels(name)
         np.testing.assert_allclose(found[name].mean(), expected[name].mean(), atol=1e-8)
     assert " @ " not in found.summary()
@@ -82,6 +82,21 @@ def test_two_tables_of_outcomes_that_share_columns(prior, batches, tmp_path):
     model, teams = bayesc.compile(f"a[team] ~ Normal({prior}, 1); {TWO_OUTCOMES}"), [TEAMS] * (prior != "0")
     found = through_files(model.fit([*batches[0], *teams]), batches[1:], tmp_path / "s")
     assert_same(found, model.fit([SALES, VISITS, *teams]))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "a[team] ~ Normal(0, 1); y ~ Normal(a[team], 1); total = a @ rating",
+        "share ~ Dirichlet(1); team ~ Categorical(share); total = share @ rating",
+    ],
+)
+def test_a_sum_over_the_levels_takes_in_those_of_a_later_batch(spec, tmp_path):
+    model = bayesc.compile(spec)
+    found = through_files(model.fit([SALES[:4], TEAMS]), [SALES[4:]], tmp_path / "s")
+    assert_same(found, model.fit([SALES, TEAMS]))
+    means = found["a" if "a" in found else "share"].mean()
+    assert found.expect("total") == pytest.approx(means @ TEAMS.set_index("team").rating[list("ABCDE")])
 
 
 def test_a_predictor_that_is_missing_only_in_a_later_batch(tmp_path):

@@ -38,6 +38,12 @@ def unaliased(name: str) -> str:
     return name.partition(_MARK)[0]
 
 
+def spoken(name: str) -> str:
+    """For a message."""
+    own, _, label = name.partition(_MARK)
+    return f"the {own} of {label}" if label else name
+
+
 def has_aliases(names: Iterable[str]) -> bool:
     return any(_MARK in name for name in names)
 

@@ -1,7 +1,7 @@
 """A program and its data to a graph: decides each variable's role, and takes the statements in order."""
 
-from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -51,6 +51,7 @@ def elaborate(
     program = program.replacing(laws) if laws else program
     predict = None if predict is None else joined.new_rows_as_joined(program, dataset, predict)
     program = joined.as_joined(program, dataset)
+    lookups = [one for one in getattr(dataset, "lookups", ()) if one.columns.keys().isdisjoint(constants or ())]
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}
     for name, column in known.items():
         if name in program.free:
@@ -63,7 +64,7 @@ def elaborate(
         from bayesc.model.symbols import in_symbols
 
         work = in_symbols(work, sample)
-    work.condensed = condensed
+    work.condensed, work.lookups = condensed, lookups
     work.run()
     if predict is not None:
         from bayesc.model.forecasts import forecast
@@ -84,6 +85,7 @@ class Elaboration:
         self.missing: dict[str, Array] = {}
         self.imputed: set[str] = set()  # the observed variables whose gaps are unknowns
         self.condensed = False
+        self.lookups: Sequence[Any] = ()  # the tables that were joined to the rows, for later queries
         self.warnings = inputs.warnings
         self.declare_levels()
         self.learn_facts()
@@ -306,7 +308,10 @@ class Elaboration:
     def read(self, text: str) -> Quantity:
         tree = syntax.parse_expression(text)
         check_calls(tree)
-        tree = joined.query_as_joined(self.program, self.inputs.dataset, tree)
+        tree, columns, definitions = joined.query_as_joined(self.program, self.inputs.dataset, self.lookups, tree)
+        self.inputs.dataset = {**self.inputs.dataset, **columns} if columns else self.inputs.dataset
+        for statement in (one for one in definitions if one.name not in self.scope.names):
+            self.scope.names[statement.name] = variables.defined(self.scope, statement)
         item = self.scope.item(tree)
         return variables.derived(self.scope, text, item, tree)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesc.data import Column
 from bayesc.data.labels import in_order
+from bayesc.data.meeting import spoken
 from bayesc.expr import Array
 from bayesc.model.functions import REDUCTIONS
 from bayesc.model.graph import Axis
@@ -117,14 +118,14 @@ def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Colu
     levels = {name: column.labels().levels for name, column in columns.items()}
     for name, column in columns.items():
         rest = list(dict.fromkeys(label for other, labels in levels.items() if other != name for label in labels))
-        whose = " and ".join(other for other in levels if other != name)
+        whose = " and ".join(spoken(other) for other in levels if other != name)
         if column.given.ordered:
             continue
         refuse_respelt(rest, column, whose)
         found = positions_of(Axis(len(rest), rest), levels[name], by_number=column.texts is None)
         if alone := [label for label, position in zip(levels[name], found.tolist(), strict=True) if position < 0]:
             count = "a level that only" if len(alone) == 1 else "levels that only"
-            inputs.warn(f"{count} {name} has, and not {whose}: {shown(alone, 50)}")
+            inputs.warn(f"{count} {spoken(name)} has, and not {whose}: {shown(alone, 50)}")
 
 
 def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:

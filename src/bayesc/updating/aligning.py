@@ -6,9 +6,8 @@ A join calls a column by an alias only where its name is taken, which depends on
 from collections.abc import Iterator, Mapping, Sequence
 
 from bayesc.data import Column, Dataset, Origin
-from bayesc.data.joins.held import Held, Lookup
+from bayesc.data.joins.held import Lookup, at_levels
 from bayesc.data.meeting import Meeting, alias, unaliased
-from bayesc.data.reading import UNSETTLED
 from bayesc.data.stacking import stack
 from bayesc.data.wants import loosely
 from bayesc.model import Program
@@ -22,6 +21,8 @@ def aligned(program: Program, histories: Sequence[History]) -> list[History]:
     for meeting in every:
         if meeting.kind == "groups" and len(meeting.anchors) == 1:
             found = _with_tables_of_levels(program, meeting, found)
+        elif len(meeting.over) == 1:
+            found[0] = _with_every_level(program, meeting, found)
     parts = found[:1]
     for history in found[1:]:
         parts += _renamed(every, {name for part in parts for name in part.dataset}, history)
@@ -48,23 +49,38 @@ def _with_tables_of_levels(program: Program, meeting: Meeting, histories: list[H
                 known.update(pieces[0][0].labels().levels)
         if new := [level for level in _levels(meeting, dataset) if level not in known]:
             known.update(new)
-            like = next(
-                one.dataset[name] for one in histories for name in one.dataset if name in _indexes(meeting, one.dataset)
-            )
-            labels = Column.of(group, new, Origin(latest.name, tabular=True)).under(like.given)
-            table = Held.of(latest, program.wants, UNSETTLED)
-            pieces.append([labels, *table.columns_at(labels, latest.key[0][1], names).values()])
+            like = next(one.dataset[name] for one in histories for name in _indexes(meeting, one.dataset))
+            pieces.append(at_levels(latest, like, new, names))
         if pieces:
-            origin, labelled = Origin(latest.name, tabular=True), {want.name for want in program.wants if want.labels}
-            stacked = stack(pieces, [name in labelled for name in (group, *names)])
-            origin.marks = stacked[-1].origin.marks
-            table_of_levels = {
-                alias(name, label): one.within(origin) for name, one in zip((group, *names), stacked, strict=True)
-            }
+            table_of_levels = _as_table(program, [alias(name, label) for name in (group, *names)], pieces)
             rows = {name: Rowwise(len(one.shape) - 1) for name, one in table_of_levels.items()}
             history = history._replace(dataset=Dataset(dataset | table_of_levels), rows={**history.rows, **rows})
         found.append(history)
     return found
+
+
+def _with_every_level(program: Program, meeting: Meeting, histories: list[History]) -> History:
+    """The first history, with the `people` of `sum(rate * people)` for the levels that later ones bring too."""
+    first, (group,) = histories[0], meeting.over
+    names = [name for name in meeting.names if alias(name, meeting.label) in first.dataset and name != group]
+    lookups = [one for history in histories for one in history.lookups if _serves(one, group, names)]
+    if not lookups:
+        return first
+    own = [alias(name, meeting.label) for name in (group, *names)]
+    old, by_group = [first.dataset[name] for name in own], meeting._replace(anchors=meeting.over)
+    known = set(old[0].labels().levels)
+    new = [level for history in histories for level in _levels(by_group, history.dataset) if level not in known]
+    if not new:
+        return first
+    added = at_levels(lookups[-1], old[0], list(dict.fromkeys(new)), names)
+    return first._replace(dataset=Dataset(first.dataset | _as_table(program, own, [old, added])))
+
+
+def _as_table(program: Program, names: list[str], pieces: list[list[Column]]) -> dict[str, Column]:
+    labelled = {want.name for want in program.wants if want.labels}
+    stacked = stack(pieces, [unaliased(name) in labelled for name in names])
+    origin = Origin(stacked[-1].origin.name, tabular=True, marks=stacked[-1].origin.marks)
+    return {name: column.within(origin) for name, column in zip(names, stacked, strict=True)}
 
 
 def _serves(lookup: Lookup, group: str, names: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from bayesc.errors import DataError
 from bayesc.model import Program
 from bayesc.model.levels import refuse_respelt
 from bayesc.model.misspellings import refuse_misspelt
+from bayesc.model.spec.joined import meetings
 from bayesc.updating.history import History, may_vary, outcomes_in, readers, unused_headers
 
 
@@ -22,6 +23,7 @@ def settings_as_table(program: Program, earlier: History, settings: Settings) ->
     if not (earlier.lookups and settings):
         return [], settings
     keys = {own for lookup in earlier.lookups for own, _ in lookup.key}
+    keys |= {loosely(name) for one in meetings(program) if one.kind == "lookup" for name in one.anchors}
     texts = [settings] if isinstance(settings, str) else settings if isinstance(settings, Iterable) else ()
     names = [str(text).partition("=")[0].strip(" `") for text in texts]
     wanted = {want.name for want in program.wants}

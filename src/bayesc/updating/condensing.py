@@ -90,7 +90,8 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
     gone = {unaliased(name) for name, rowwise in history.rows.items() if rowwise.spent}
 
     def read(text: str) -> Quantity:
-        names = [tree.value for tree in syntax.parse_expression(text).walk() if tree.kind == "name"]
+        trees = syntax.parse_expression(text).walk(lambda tree: not _reduces_a_lookup(written, history, tree))
+        names = [tree.value for tree in trees if tree.kind == "name"]
         if needed := sorted(gone & _read_by_row(written, names)):
             cause = f"{text} reads the rows of {needed[0]}, and this posterior has kept only their statistics"
             raise SpecError(cause, fix="write a value in its place, or fit the rows in memory and at once")
@@ -166,7 +167,8 @@ def _use_of_rows(program: Program, history: History, graph: Graph, table: list[s
         if not (history.rows[name].spent and shape[:1] == shape[1:]):  # the rows kept may happen to make a square
             return f"the spec uses the rows of {name} together"
     for name, quantity in graph.quantities.items():
-        if any(axis.rows for axis in quantity.axes) and not set(table).isdisjoint(program.columns_of(name)):
+        written = name if name in program.variables else quantity.shown or name  # as `missing x` is not
+        if any(axis.rows for axis in quantity.axes) and not set(table).isdisjoint(program.columns_of(written)):
             return f"{name} has a value for each row"
         if isinstance(quantity.law, Jeffreys):
             users = [program.variables[leaf] for leaf in program.leaves if name in program.columns_of(leaf)]
@@ -251,6 +253,15 @@ def _missing(program: Program, history: History, graph: Graph, counts: Array | N
         rows = rows[rows >= spent] - spent
         found[name] = found.get(name, 0) + int(len(rows) if counts is None or not spent else counts[rows].sum())
     return {name: max(count, 0) for name, count in found.items()}
+
+
+def _reduces_a_lookup(program: Program, history: History, tree: syntax.Tree) -> bool:
+    """As `mean(u)` does, which reads the table of u and not the rows that were joined to it."""
+    if not history.lookups:
+        return False
+    from bayesc.model.spec.renaming import on_own_table
+
+    return on_own_table(program, history.dataset, history.lookups, tree) is not None
 
 
 def _read_by_row(program: Program, names: Sequence[str]) -> set[str]:

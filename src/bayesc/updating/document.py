@@ -64,6 +64,7 @@ def _lookup(lookup: Lookup, origins: dict[Origin, int]) -> dict[str, Any]:
     return {
         "name": lookup.name,
         "key": lookup.key,
+        "replaced": lookup.replaced,
         "columns": {name: _column(column, origins) for name, column in lookup.columns.items()},
         "keys": {header: _column(column, origins) for header, column in lookup.key_columns().items()},
     }
@@ -130,7 +131,7 @@ def _lookup_of(entry: dict[str, Any], origins: list[Origin]) -> Lookup:
     )
     key = tuple((ours + "", theirs + "") for ours, theirs in entry["key"])
     _require(bool(key) and all(len(keys[header].shape) == 1 for _, header in key))
-    return Lookup(entry["name"] + "", key, columns, keys)
+    return Lookup(entry["name"] + "", key, columns, keys, bool(entry.get("replaced")))
 
 
 def _reading(entry: dict[str, Any]) -> Reading:

@@ -47,7 +47,7 @@ def readers(program: Program) -> list[Reader]:
     wanted = {want.name for want in program.wants if want.kind != "parent"}
     found = []
     for name, variable in program.variables.items():
-        names = tuple(other for other in program.columns_of(name) if other in wanted and other != name)
+        names = tuple(other for other in _columns_behind(program, name) if other in wanted and other != name)
         if groups := tuple(other for other in names if other in program.behind(variable.first.columns)):
             found.append(Reader(name, groups, names, 0, outcome=False))
         if variable.random and (variable.observe or name in wanted):
@@ -56,6 +56,14 @@ def readers(program: Program) -> list[Reader]:
             whole = len(anchors) == 1 and (not variable.observe or variable.observe.body.kind != "list")
             found.append(Reader(name, anchors, (*anchors, *names), variable.laws[0][1].rank * whole, outcome=True))
     return found
+
+
+def _columns_behind(program: Program, name: str) -> dict[str, None]:
+    """With those from which an observed predictor is computed, as in `observe x = log(dose)`."""
+    found = program.columns_of(name)
+    observed = [one for other in found if (one := program.variables.get(other)) and one.observe and other != name]
+    sources = program.behind((source for one in observed for source in one.source), lambda other: not other.random)
+    return dict.fromkeys([*found, *sources])
 
 
 def outcomes_in(program: Program, table: Iterable[str]) -> list[Reader]:
@@ -119,6 +127,9 @@ class History(NamedTuple):
         headers = {header for column in dataset.values() for header in column.origin.headers}
         unused = frozenset(map(loosely, unused_headers(written, headers)))
         started, lookups = bool(graph and graph.symbolic), getattr(dataset, "lookups", ())
+        if program is not written:  # a column that was only a key has served
+            origins, read = {dataset[name].origin for name in rows}, {want.name for want in program.wants}
+            dataset = {name: one for name, one in dataset.items() if name in read or one.origin not in origins}
         history = History(Dataset(dataset), rows, started=started, unused=unused, lookups=lookups)
         return history.read_as(graph) if graph else history
 

@@ -49,6 +49,9 @@ def _latest_lookups(histories: Sequence[History]) -> list["Lookup"]:
     """A table that a batch gives takes the place of an earlier one for the names that it has."""
     found: list[Lookup] = []
     for lookup in (lookup for history in histories for lookup in history.lookups):
+        earlier = [(old, name) for old in found for name in old.columns if name in lookup.columns]
+        if any(old.replaced or not _same_table(old.columns[name], lookup.columns[name]) for old, name in earlier):
+            lookup = lookup._replace(replaced=True)
         rest = [{name: one for name, one in old.columns.items() if name not in lookup.columns} for old in found]
         found = [old._replace(columns=own) for old, own in zip(found, rest, strict=True) if own or not old.columns]
         found = [*(old for old in found if old.columns or old.key != lookup.key), lookup]
@@ -164,6 +167,10 @@ def _same(column: Column, constant: Column) -> bool:
     if column.numeric and constant.numeric:
         return bool((column.numbers() == constant.numbers()).all())
     return bool((_texts(column) == _texts(constant)).all())
+
+
+def _same_table(old: Column, new: Column) -> bool:
+    return old is new or (old.shape == new.shape and _same(new, old))
 
 
 def _texts(column: Column) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bayesc.data.column import MOST_COPIED, Column, Origin
 from bayesc.data.joins.keys import pair
 from bayesc.data.labels import Array
-from bayesc.data.reading import Reading
+from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.stacking import stack
 from bayesc.data.table import MappingTable, Table
 from bayesc.data.wants import Want, loosely
@@ -24,6 +24,7 @@ class Lookup(NamedTuple):
     key: Key
     columns: Mapping[str, Column]  # by the spec's names
     keys: Mapping[str, Any]  # by loose header: a column, or the values as they were given
+    replaced: bool = False  # earlier rows were looked up in another table, so this is not the whole of their data
 
     @property
     def spelt_key(self) -> list[str]:
@@ -140,6 +141,13 @@ class Held:
 
     def _want(self, header: str) -> Want:
         return Want(f"key {header}", labels=True, reading=self._reading, only_key=True)
+
+
+def at_levels(lookup: Lookup, like: Column, levels: Sequence[str], names: Sequence[str]) -> list[Column]:
+    """A column of these levels, which is read as `like` is, and then their values of each name."""
+    labels = Column.of(like.header, levels, Origin(lookup.name, tabular=True)).under(like.given)
+    table = Held.of(lookup, [Want(name) for name in names], UNSETTLED)
+    return [labels, *table.columns_at(labels, lookup.key[0][1], names).values()]
 
 
 class JoinedColumn(Column):

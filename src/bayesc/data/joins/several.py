@@ -34,6 +34,7 @@ class Several:
         keys |= {loosely(name) for one in meetings if lookups and one.kind == "lookup" for name in one.anchors}
         tables = [_with_keys_as_columns(table, keys) for table in tables]
         self.tables = [Held(table, match(wants, table.headers, table.name), reading) for table in tables]
+        _leave_categories_to_outcomes(self.tables, meetings)
         lacking = [want for want in wants if not any(table.gives(want.name) for table in self.tables)]
         self.earlier = [Held.of(lookup, lacking, reading) for lookup in lookups]
         self.meetings = _merged(wants, meetings, [*self.tables, *self.earlier])
@@ -171,6 +172,16 @@ def _with_keys_as_columns(table: Table, keys: Set[str]) -> Table:
         return table
     rows = max(lengths, default=1)
     return MappingTable(table.name, [(header, [x] * rows if header in bare else x) for header, x in pairs])
+
+
+def _leave_categories_to_outcomes(tables: Sequence[Held], meetings: Sequence[Meeting]) -> None:
+    """In the table that gives the `cost` of `share @ cost`, the outcome's column is just the key."""
+    outcomes = {name for one in meetings if one.kind == "outcome" for name in one.anchors}
+    for meeting in (one for one in meetings if len(one.over) == 1 and one.over[0] in outcomes):
+        having = [table for table in tables if table.gives(meeting.over[0])]
+        keyed = [table for table in having if any(table.gives(name) for name in meeting.names if name not in outcomes)]
+        for table in keyed if len(keyed) < len(having) else ():
+            table.chosen = {want: at for want, at in table.chosen.items() if want.name != meeting.over[0]}
 
 
 def _is_bare(values: object) -> bool:

@@ -1,11 +1,12 @@
 """What the other stages ask about joined tables. With one table, none of it costs an import."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from bayesc.data import Column
 from bayesc.data.meeting import has_aliases, row_aliases, unaliased
 from bayesc.model.spec.program import Program, meetings
-from bayesc.syntax import Tree
+from bayesc.syntax import Statement, Tree
 
 
 def rows_apart(program: Program, given: Collection[str]) -> list[str]:
@@ -31,10 +32,12 @@ def new_rows_as_joined(program: Program, given: Collection[str], rows: Mapping[s
     return own | {name: column for name, column in apart.items() if column}
 
 
-def query_as_joined(program: Program, dataset: Mapping[str, Column], tree: Tree) -> Tree:
-    """A later query reads what the spec would. The rows of a table that was only looked up are gone by then."""
-    if not (has_aliases(dataset) or any(type(column) is not Column for column in dataset.values())):
-        return tree
+def query_as_joined(
+    program: Program, dataset: Mapping[str, Column], lookups: Sequence[Any], tree: Tree
+) -> tuple[Tree, dict[str, Column], list[Statement]]:
+    """A later query reads what the spec would. That may take further columns, and definitions that read those."""
+    if not (lookups or has_aliases(dataset) or any(type(column) is not Column for column in dataset.values())):
+        return tree, {}, []
     from bayesc.model.spec.renaming import query_reading_aliases
 
-    return query_reading_aliases(program, dataset, tree)
+    return query_reading_aliases(program, dataset, lookups, tree)

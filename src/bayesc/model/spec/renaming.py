@@ -1,14 +1,22 @@
 """The spec as it reads the columns that a join has put on the rows of each meeting."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from bayesc.data import Column
-from bayesc.data.joins.held import JoinedColumn
+from bayesc.data.joins.held import JoinedColumn, Lookup, at_levels
 from bayesc.data.meeting import alias, unaliased
+from bayesc.data.wants import loosely
 from bayesc.errors import SpecError
 from bayesc.model.spec.meetings import inner_meeting, label_of_tree, meetings_of, name_at, reach_of
 from bayesc.model.spec.program import Program
 from bayesc.syntax import Statement, Tree
+
+
+class JoinedQuery(NamedTuple):
+    tree: Tree
+    columns: dict[str, Column]  # the aliases that it needs beyond those of the spec
+    definitions: list[Statement]  # of the names that it reads on other rows
 
 
 def reading_aliases(program: Program, given: Collection[str]) -> tuple[Statement, ...]:
@@ -19,18 +27,53 @@ def reading_aliases(program: Program, given: Collection[str]) -> tuple[Statement
         raise SpecError("this spec is nested too deeply to join its tables", fix="put the data in one table") from None
 
 
-def query_reading_aliases(program: Program, dataset: Mapping[str, Column], root: Tree) -> Tree:
-    renaming = _Renaming(program, dataset)
+def query_reading_aliases(
+    program: Program, dataset: Mapping[str, Column], lookups: Sequence[Lookup], root: Tree
+) -> JoinedQuery:
+    columns, over = dict[str, Column](), dict[str, str]()
+    for tree in root.walk():
+        if found := on_own_table(program, dataset, lookups, tree):
+            columns |= {name: column for name, column in found[0].items() if name not in dataset}
+            over |= {label_of_tree(tree): found[1]} if found[1] else {}
+    renaming = _Renaming(program, {*dataset, *columns})
+    renaming.over |= over
     root = renaming.renamed(root, "")
     aliased = {unaliased(name) for name in dataset if name != unaliased(name)}
+    replaced = {name for lookup in lookups if lookup.replaced for name in lookup.columns}
     for tree in root.walk():
         kind, own = inner_meeting(program, tree) or (None, ())
         names = [name for name in reach_of(program, own, renaming.wanted, "").names if name in dataset]
-        looked_up = [isinstance(one := dataset[name], JoinedColumn) and one.looked_up for name in names]
+        names = [name for name in names if name == unaliased(name)]
+        looked_up = [
+            name in replaced or (isinstance(one := dataset[name], JoinedColumn) and one.looked_up) for name in names
+        ]
         if (kind == "whole" and names and all(looked_up)) or (kind == "lookup" and aliased.intersection(names)):
             cause = f"{tree.text} needs the table of {names[0]}, and the fit has kept only what the spec read of it"
             raise SpecError(cause, tree.span, "give this quantity a name in the spec")
-    return root
+    return JoinedQuery(root, columns, list(renaming.copies.values()))
+
+
+def on_own_table(
+    program: Program, dataset: Mapping[str, Column], lookups: Sequence[Lookup], tree: Tree
+) -> tuple[dict[str, Column], str | None] | None:
+    """The aliases for a reduction over a table that was looked up, and among them its group, if it has one."""
+    kind, own = inner_meeting(program, tree) or (None, ())
+    reach = reach_of(program, own, {want.name for want in program.wants if want.kind != "parent"}, "")
+    names, label = [name for name in reach.names if name not in dataset or dataset[name].shape], label_of_tree(tree)
+    for lookup in lookups if kind == "whole" else ():
+        keys = [name for name, _ in lookup.key]
+        if lookup.replaced or not lookup.columns.keys() >= set(names) or set(keys).issuperset(map(loosely, names)):
+            continue
+        over = min(reach.groups) if len(reach.groups) == 1 and not reach.indexes else ()
+        if not over:
+            return {alias(name, label): lookup.columns[name] for name in names}, None
+        if [loosely(unaliased(name)) for name in over] == keys and over[0] in dataset:
+            indexes = [*over, *(name for (name,) in program.indexes.get(over, ()) if name in dataset)]
+            levels = list(dict.fromkeys(level for name in indexes for level in dataset[name].labels().levels))
+            found = at_levels(lookup, dataset[over[0]], levels, names)
+            aliases = [alias(name, label) for name in (over[0], *names)]
+            return dict(zip(aliases, found, strict=True)), aliases[0]
+    return None
 
 
 class _Renaming:
