@@ -7,6 +7,8 @@ from numba import carray, njit
 
 from bayesc.codegen.jit import ARITHMETIC
 
+_SMALL_PRODUCT = 256  # multiplications, which take about as long as a call of BLAS does
+
 
 @njit(**ARITHMETIC)
 def _squares(pointer: Any, sizes: Any) -> Any:
@@ -36,10 +38,23 @@ def _invert(lower: Any, inverse: Any) -> None:
             inverse[i, j] /= lower[i, i]
 
 
+@njit(**ARITHMETIC)
+def _multiply(left: Any, right: Any, product: Any) -> None:
+    if product.size * len(right) > _SMALL_PRODUCT:
+        np.dot(left, right, product)
+        return
+    for i in range(len(left)):
+        for j in range(right.shape[1]):
+            total = 0.0
+            for k in range(len(right)):
+                total += left[i, k] * right[k, j]
+            product[i, j] = total
+
+
 def multiply(result: Any, first: Any, second: Any, sizes: Any) -> None:
     product, left, right = _factors(result, first, second, sizes)
     for k in range(len(product)):
-        np.dot(left[k], right[k], product[k])
+        _multiply(left[k], right[k], product[k])
 
 
 def multiply_back(to_first: Any, to_second: Any, given: Any, result: Any, first: Any, second: Any, sizes: Any) -> None:
@@ -48,9 +63,9 @@ def multiply_back(to_first: Any, to_second: Any, given: Any, result: Any, first:
     _, to_left, to_right = _factors(given, to_first, to_second, sizes)
     for k in range(len(adjoint)):
         if sizes[0]:
-            np.dot(adjoint[k], right[k].T, to_left[k])
+            _multiply(adjoint[k], right[k].T, to_left[k])
         if sizes[1]:
-            np.dot(left[k].T, adjoint[k], to_right[k])
+            _multiply(left[k].T, adjoint[k], to_right[k])
 
 
 def cholesky(result: Any, first: Any, sizes: Any) -> None:
@@ -67,14 +82,16 @@ def cholesky(result: Any, first: Any, sizes: Any) -> None:
 
 def cholesky_back(share: Any, given: Any, result: Any, first: Any, sizes: Any) -> None:
     matrix, adjoint, lower = _squares(share, sizes), _squares(given, sizes), _squares(result, sizes)
-    inverse = np.empty((sizes[1], sizes[1]))
+    scratch = np.empty((3, sizes[1], sizes[1]))
+    inverse, middle, half = scratch[0], scratch[1], scratch[2]
     for k in range(len(matrix)):
         _invert(lower[k], inverse)
-        middle = np.dot(lower[k].T, adjoint[k])
+        _multiply(lower[k].T, adjoint[k], middle)
         for i in range(sizes[1]):
             for j in range(i + 1):
                 middle[i, j] = middle[j, i] = middle[i, j] / 2
-        np.dot(inverse.T, np.dot(middle, inverse), matrix[k])
+        _multiply(middle, inverse, half)
+        _multiply(inverse.T, half, matrix[k])
 
 
 def invert_lower(result: Any, first: Any, sizes: Any) -> None:
@@ -85,8 +102,10 @@ def invert_lower(result: Any, first: Any, sizes: Any) -> None:
 
 def invert_lower_back(share: Any, given: Any, result: Any, first: Any, sizes: Any) -> None:
     lower, adjoint, inverse = _squares(share, sizes), _squares(given, sizes), _squares(result, sizes)
+    half = np.empty((sizes[1], sizes[1]))
     for k in range(len(lower)):
-        np.dot(inverse[k].T, np.dot(adjoint[k], inverse[k].T), lower[k])
+        _multiply(adjoint[k], inverse[k].T, half)
+        _multiply(inverse[k].T, half, lower[k])
         for i in range(sizes[1]):
             for j in range(sizes[1]):
                 lower[k, i, j] = -lower[k, i, j] if j <= i else 0.0
