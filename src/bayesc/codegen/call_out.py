@@ -14,7 +14,7 @@ def call_of(node: Node) -> tuple[Call, list[Node]]:
     if kernel := record.kernel(node):
         return Call(kernel.forward, kernel.reverse, (node.size,), kernel.sizes), list(node.args)
     varying = [i for i, arg in enumerate(node.args) if arg.size and not arg.settled]
-    fixed = [arg.value if arg.settled else np.empty(arg.shape) for arg in node.args]
+    fixed = [np.asarray(arg.value, float) if arg.settled else np.empty(arg.shape) for arg in node.args]
 
     def arguments(operands: Sequence[Array]) -> list[Array]:
         given = dict(zip(varying, operands, strict=True))

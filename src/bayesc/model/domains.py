@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
-from bayesc.expr import Array, Node, evaluate, interval, ops, show, walk
+from bayesc.expr import Array, Node, evaluate, interval, ops, record_of, show, walk
 from bayesc.families import REAL, Domain, Law, Mixture
 from bayesc.families.domains import SUM_TOLERANCE
 from bayesc.model.infinities import absorbs_infinities
@@ -21,12 +21,11 @@ if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
 
 _PIECE = 1 << 15  # as many values as stay in the processor's cache
-_MOVES = ("take", "broadcast", "reshape")
 
 
 def unknown_behind(node: Node) -> str | None:
     """The random variable that `node` is, or is some elements of."""
-    while node.op in _MOVES:
+    while (record := record_of(node)).moves and len(record.operands(node)) == 1:
         node = node.args[0]
     return node.attr if node.op == "unknown" else None
 

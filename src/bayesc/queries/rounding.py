@@ -3,14 +3,11 @@
 import numpy as np
 
 from bayesc import marginals
-from bayesc.expr import COMPARISONS, Node, gather, ops, push_takes, substitute_all, walk
+from bayesc.expr import COMPARISONS, Node, gather, ops, push_takes, record_of, substitute_all, walk
 from bayesc.queries.integrate import folding
 from bayesc.queries.network import Network, is_family
 from bayesc.queries.values import rewritten
 
-_KEEPS_ORDER = frozenset(
-    {"take", "broadcast", "reshape", "transpose", "concatenate", "max", "min", "maximum", "minimum"}
-)
 _PILED = 1e-9  # the probability, beyond what doubles can tell from a bound, that would show in an answer
 
 
@@ -41,8 +38,10 @@ def _is_piled(law: marginals.Marginal) -> bool:
 
 def _keeps_order(node: Node) -> bool:
     """Whether it only picks among the values of variables."""
-    args = node.args[:1] if node.op == "take" and node.args[1].settled else node.args
-    return node.op == "unknown" or (node.op in _KEEPS_ORDER and all(map(_keeps_order, args)))
+    record = record_of(node)
+    args = record.operands(node) if record.indexed and node.args[-1].settled else node.args
+    picks = record.keeps_values or node.op in ("maximum", "minimum")
+    return node.op == "unknown" or (picks and all(map(_keeps_order, args)))
 
 
 def _as_order(node: Node, network: Network) -> Node:

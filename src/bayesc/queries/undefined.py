@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
-from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, passes, walk
+from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, passes, record_of, walk
 from bayesc.families import Law
 from bayesc.queries.answers import answered
 from bayesc.queries.by_draws import sampling
@@ -17,8 +17,6 @@ from bayesc.queries.integrate.integrals import BUDGET, Ledger
 from bayesc.queries.moments.rays import FINE, rays_behind
 from bayesc.queries.network import Intractable, Network
 from bayesc.queries.values import Kind, kind_of
-
-_MOVES = frozenset({"take", "reshape", "transpose", "concatenate", "segment_sum"})
 
 
 def complaint(chance: Array) -> str:
@@ -84,9 +82,11 @@ def _inherited(node: Node, faults: list[Node]) -> Node:
     whole = [ops.broadcast(fault, arg.shape) for fault, arg in zip(faults, args, strict=True)]
     if op in ops.REDUCTIONS:
         return ops.total(whole[0], node.attr) > 0
-    if op in _MOVES and (op == "concatenate" or all(fault is ops.ZERO for fault in faults[1:])):
-        moved = ops.rebuild(node, whole if op == "concatenate" else [whole[0], *args[1:]])
-        return moved > 0 if op == "segment_sum" else moved
+    record = record_of(node)
+    count = len(record.operands(node))
+    if (record.moves or op == "segment_sum") and all(fault is ops.ZERO for fault in faults[count:]):
+        moved = ops.on_operands(node, whole[:count])
+        return moved if record.moves else moved > 0
     return _either(map(_anywhere, faults))
 
 

@@ -5,12 +5,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from bayesc.expr import COMPARISONS, CONDITIONS, FUNCTIONS, Node, evaluate, ops, walk
+from bayesc.expr import COMPARISONS, CONDITIONS, FUNCTIONS, Node, evaluate, ops, record_of, walk
 from bayesc.queries.network import Network
 
 _CHOICES = frozenset({"maximum", "minimum", "where"})
-_KEEPS_WHOLE = _CHOICES | {"add", "mul", "weigh", "abs", "take", "broadcast", "reshape", "transpose", "matmul"}
-_KEEPS_WHOLE |= {"sum", "prod", "max", "min", "segment_sum", "concatenate"}
+_KEEPS_INTEGERS = _CHOICES | {"add", "mul", "weigh", "abs"}
 
 
 class Kind(IntEnum):
@@ -41,11 +40,12 @@ def kind_of(node: Node, network: Network) -> Kind:
 def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
     if node.op in CONDITIONS or node.op in ("sign", "floor"):
         return Kind.WHOLE
-    args = node.args[1:] if node.op == "where" else node.args[:1] if node.op == "take" else node.args
+    record = record_of(node)
+    args = node.args[1:] if node.op == "where" else record.operands(node)
     found = [kinds[arg] for arg in args]
     if max(found) <= Kind.DISCRETE:
-        whole = node.op in _KEEPS_WHOLE or (ops.split_power(node)[1] in (2, 3))
-        return max(found) if whole else Kind.DISCRETE
+        integer = record.keeps_integers or node.op in _KEEPS_INTEGERS or ops.split_power(node)[1] in (2, 3)
+        return max(found) if integer else Kind.DISCRETE
     if node.op == "add" and Kind.CONTINUOUS in found:
         # max(x) - x is often exactly 0.
         choices = [term for _, term in map(ops.split_number, args) if term.op in _CHOICES | {"max", "min", "abs"}]

@@ -65,7 +65,7 @@ class Operation:
         return intern(node.op, tuple(args), node.shape, node.attr)
 
     def forward(self, node: Node, *arrays: Array) -> Array:
-        """The value at one point."""
+        """The value at one point. Every array is of doubles, and `shapes.integers` gives a settled index."""
         step, args = self.step(node)
         return step(*(array[..., None] for array in arrays[: len(args)]))[..., 0]
 

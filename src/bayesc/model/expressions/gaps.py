@@ -7,30 +7,28 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.expr import ELEMENTWISE, Array, Node, Shape, ops, substitute, walk
+from bayesc.expr import Array, Node, Shape, dependence, ops, passes, record_of, substitute, walk
 from bayesc.model.rows import row_leaves
 from bayesc.model.values import Value, plain_axes
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
 
-_REARRANGING = ("reshape", "broadcast", "concatenate")
-
 
 def missing_cells(inputs: Inputs, node: Node) -> Array | None:
     """As `inputs.missing`, but a gap in one column of a list leaves the row's other cells whole."""
     if not inputs.has_gaps:
         return None
-    if node.op != "concatenate" and not (node.ndim > 1 and (node.op in ELEMENTWISE or node.op in _REARRANGING)):
+    record = record_of(node)
+    by_cell = passes(node) or (record.moves and not record.indexed)
+    if not (by_cell and (node.ndim > 1 or node.op == "concatenate")):
         return inputs.missing(node)
     found = [missing_cells(inputs, arg) for arg in node.args]
     if all(gaps is None for gaps in found):
         return None
     masks = [np.zeros(arg.shape, bool) if gaps is None else gaps for arg, gaps in zip(node.args, found, strict=True)]
-    if node.op == "concatenate":
-        return np.concatenate(masks, node.attr)
-    if node.op == "reshape":
-        return masks[0].reshape(node.shape)
+    if record.moves:
+        return record.forward(node, *masks)
     return np.logical_or.reduce([np.broadcast_to(mask, node.shape) for mask in masks])
 
 
@@ -71,23 +69,8 @@ def _needs(inputs: Inputs, node: Node, used: Array) -> Iterator[Array]:
             gaps = missing_cells(inputs, other)
             settles = (other.value != 0) == (op == "or")
             yield used & ~(settles if gaps is None else settles & ~gaps)
-    elif op in ELEMENTWISE or op == "broadcast":
-        yield from [used] * len(args)
-    elif op == "reshape":
-        yield used.reshape(args[0].shape)
-    elif op == "concatenate":
-        yield from np.split(used, np.cumsum([arg.shape[node.attr] for arg in args[:-1]]), node.attr)
-    elif op == "take" and args[1].settled:
-        picked = np.zeros(args[0].size, bool)
-        picked[args[1].value[used].astype(np.intp)] = True
-        yield from (picked.reshape(args[0].shape), used)
-    elif op in ops.REDUCTIONS:
-        yield np.expand_dims(used, node.attr)
-    elif op == "matmul" and args[0].ndim == 2 >= args[1].ndim:
-        yield np.asarray(used.reshape(len(used), -1).any(axis=1, keepdims=True))
-        yield np.asarray(used.any())
     else:
-        yield from [np.asarray(used.any())] * len(args)
+        yield from dependence.needed(node, used)
 
 
 def _folded(used: Array, shape: Shape) -> Array:

@@ -1,13 +1,11 @@
 """Expressions that scale as a power of one variable, and what follows from that."""
 
 from bayesc import families
-from bayesc.expr import COMPARISONS, Node, leaves, ops, passes, substitute, walk
+from bayesc.expr import COMPARISONS, Node, leaves, ops, passes, record_of, substitute, walk
 from bayesc.plan.part import Conditional
 from bayesc.queries.network import Network, is_family
 
 _ALIKE = COMPARISONS | {"add", "concatenate", "abs", "maximum", "minimum", "where"}
-_MULTIPLES = {"inv": -1, "cholesky": 0.5}
-_MULTIPLES |= dict.fromkeys(("take", "broadcast", "reshape", "transpose", "sum", "max", "min"), 1)
 
 
 def _degree(root: Node, leaf: Node, by_element: bool) -> float | None:
@@ -34,7 +32,8 @@ def _of_operation(node: Node, degrees: list[float]) -> float | None:
         return None
     if op == "pow" and node.args[1].op == "number":
         return degrees[0] * node.args[1].attr
-    return degrees[0] * _MULTIPLES[op] if op in _MULTIPLES else None
+    record = record_of(node)
+    return None if record.degree is None or len(record.operands(node)) > 1 else degrees[0] * record.degree
 
 
 def as_monomial(node: Node, network: Network) -> Node:

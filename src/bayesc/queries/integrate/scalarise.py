@@ -6,13 +6,25 @@ variable, and two new variables are never the same element. Lanes that cannot be
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import CONDITIONS, Array, Callback, Node, Program, Shape, ops, passes, walk
+from bayesc.expr import (
+    CONDITIONS,
+    Array,
+    Callback,
+    Move,
+    Node,
+    Program,
+    Shape,
+    dependence,
+    ops,
+    passes,
+    record_of,
+    walk,
+)
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.normals import standardised
@@ -21,7 +33,6 @@ from bayesc.queries.network import Intractable, Network, is_family
 _MOST_VARIABLES = 120
 _MOST_STEPS = 20_000
 _MOST_OPAQUE = 2  # random numbers
-_FOLDS = {"max": ops.maximum, "min": ops.minimum}
 
 
 class Lanes(NamedTuple):
@@ -131,27 +142,17 @@ class _Lowering:
             return self._element(node, index)
         if op == "take":
             return self._taken(args[0], args[1], index)
-        if op in ("reshape", "transpose"):
-            order = ops.positions(args[0].shape)
-            return self.at(args[0], index if op == "reshape" else order.swapaxes(-1, -2).flat[index])
-        if op == "concatenate":
-            owners = np.concatenate([np.full(arg.shape, i) for i, arg in enumerate(args)], node.attr)
-            places = np.concatenate([ops.positions(arg.shape) for arg in args], node.attr)
-            return self.at(args[_same(owners.flat[index])], places.flat[index])
-        if op == "matmul" and max(arg.ndim for arg in args) <= 2:
-            left, right = (ops.positions(arg.shape) for arg in args)
-            left, right = left.reshape(-1, left.shape[-1]), right.reshape(len(right), -1).T
-            pairs = zip(left[index // len(right)].T, right[index % len(right)].T, strict=True)
-            return ops.add(*(self.at(args[0], i) * self.at(args[1], j) for i, j in pairs))
-        if op == "segment_sum":
-            segments = args[1].value.ravel()
-            _same(np.bincount(segments.astype(np.intp), minlength=node.size)[index])
-            members = np.array([np.flatnonzero(segments == i) for i in index])
-            return ops.add(*(self.at(args[0], column) for column in members.T))
-        if op in ops.REDUCTIONS:
-            order = np.moveaxis(ops.positions(args[0].shape), node.attr, range(len(node.attr)))
-            return _reduced(op, [self.at(args[0], row[index]) for row in order.reshape(-1, node.size)])
-        return self._opaque(node, index)
+        record = record_of(node)
+        if isinstance(record, Move):
+            starts, origins = np.cumsum([0, *(arg.size for arg in args)]), record.origins(node).flat[index]
+            owner = _same(starts.searchsorted(origins, side="right") - 1)
+            return self.at(args[owner], origins - starts[owner])
+
+        def terms(position: int) -> list[Node]:
+            return [self.at(args[position], each) for each in dependence.elements_read(node, position, index, _same)]
+
+        formula = record.combine(node, terms)
+        return self._opaque(node, index) if formula is None else formula
 
     def _opaque(self, node: Node, index: Array) -> Node:
         """Any function of a few random numbers can be called on them, though nothing more is then known of it."""
@@ -243,14 +244,6 @@ class _Lowering:
                 block[i, i] += block[j, j] * slope**2
             used.append(i)
         return block[row, column]
-
-
-def _reduced(op: str, terms: list[Node]) -> Node:
-    if op in _FOLDS:
-        return reduce(_FOLDS[op], terms)
-    if op == "logsumexp":
-        return ops.log(ops.add(*map(ops.exp, terms)))
-    return ops.add(*terms) if op == "sum" else ops.mul(*terms)
 
 
 def _from_origin(law: Law, reflects: bool) -> tuple[Callable[[Node], Node], Law]:

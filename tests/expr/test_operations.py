@@ -1,0 +1,261 @@
+"""Each record against NumPy and finite differences. A new operation needs one row of `TABLE`."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+from scipy import special
+
+from bayesc.codegen import Compiled
+from bayesc.expr import (
+    ELEMENTWISE,
+    Dimension,
+    affine,
+    dependence,
+    evaluate,
+    for_each,
+    interval,
+    operations,
+    ops,
+    record_of,
+    show,
+    substitute,
+)
+from bayesc.expr.node import intern
+from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
+
+for module in pkgutil.iter_modules(operations.__path__):
+    importlib.import_module(f"{operations.__name__}.{module.name}")
+
+
+@operation("bare")
+class Bare(Operation):
+    """The least that a record can be."""
+
+    def forward(self, node, x):
+        return np.sort(x, axis=-1) ** 3
+
+
+@operation("by_hand")
+class ByHand(Operation):
+    def forward(self, node, x, order, scale):
+        return np.asarray(scale * np.cumprod(x[order.astype(int)]).sum())
+
+    def reverse(self, node, adjoint, result, x, order, scale):
+        share, order = np.empty_like(x), order.astype(int)
+        share[order] = np.cumsum(np.cumprod(x[order])[::-1])[::-1] / x[order]
+        return adjoint * scale * share, None, adjoint * result / scale
+
+
+def recur(result, x, rate, sizes):
+    for t in range(sizes[0]):
+        result[t] = x[t] + (rate[0] * result[t - 1] if t else 0.0)
+
+
+def recur_back(to_x, to_rate, adjoint, result, x, rate, sizes):
+    carried = to_rate[0] = 0.0
+    for t in range(sizes[0] - 1, -1, -1):
+        carried = to_x[t] = adjoint[t] + rate[0] * carried
+        to_rate[0] += carried * result[t - 1] if t else 0.0
+
+
+@operation("recurrence")
+class Recurrence(Operation):
+    def forward(self, node, x, rate):
+        result = np.empty(node.shape)
+        recur(result, x, np.ravel(rate), node.shape)
+        return result
+
+    def kernel(self, node):
+        return Kernel(recur, recur_back, node.shape)
+
+
+AT = np.array([[2, 0, 2], [5, 1, 1]])
+ORDER = np.array([2, 0, 3, 1])
+SQUARES = (2, 3, 3)
+
+
+def gram(x):
+    return x @ (x.mT if isinstance(x, np.ndarray) else ops.transpose(x)) + np.eye(3)
+
+
+def row(name, build, by_numpy, *shapes):
+    return pytest.param(name, build, by_numpy, shapes, id=f"{name}{shapes}".replace(" ", ""))
+
+
+def reduction(name, by_numpy, axes):
+    return row(name, lambda x: ops.reduce(name, x, axes), lambda x: by_numpy(x, axis=axes), (2, 3, 2))
+
+
+def quadratic(d, x):
+    return np.einsum("...i,...ij,...j", d, np.linalg.inv(gram(x)), d)
+
+
+def upright(r):
+    return r * np.sign(np.diagonal(r, 0, -2, -1))[..., None]
+
+
+REDUCERS = {"sum": np.sum, "prod": np.prod, "max": np.max, "min": np.min, "logsumexp": special.logsumexp}
+PRODUCTS = [((3,), (3,)), ((2, 3), (3,)), ((3,), (3, 2)), ((2, 5), (5, 3)), ((2, 2, 5), (5, 2)), ((3,), (2, 3, 2))]
+TABLE = [
+    row("broadcast", lambda x: ops.broadcast(x, (2, 3)), lambda x: np.broadcast_to(x, (2, 3)), (2, 1)),
+    row("reshape", lambda x: ops.reshape(x, (2, 3, 1)), lambda x: x.reshape(2, 3, 1), (2, 3)),
+    row("transpose", ops.transpose, lambda x: x.mT, (2, 2, 3)),
+    row("concatenate", lambda x, y: ops.concatenate([x, y], 1), lambda x, y: np.hstack([x, y]), (2, 3), (2, 1)),
+    row("take", lambda x: ops.take(x, AT), lambda x: x.flat[AT], (3, 2)),
+    row("segment_sum", lambda x: ops.segment_sum(x, AT, (6,)), lambda x: np.bincount(AT.flat, x.flat), (2, 3)),
+    *(reduction(name, by_numpy, axes) for name, by_numpy in REDUCERS.items() for axes in (1, (0, 1, 2))),
+    *(row("matmul", ops.matmul, np.matmul, *shapes) for shapes in PRODUCTS),
+    row("inv", lambda x: ops.inv(gram(x)), lambda x: np.linalg.inv(gram(x)), SQUARES),
+    row("logdet", lambda x: ops.logdet(gram(x)), lambda x: np.linalg.slogdet(gram(x))[1], SQUARES),
+    row("cholesky", lambda x: ops.cholesky(gram(x)), lambda x: np.linalg.cholesky(gram(x)), SQUARES),
+    row("mahalanobis", lambda d, x: ops.mahalanobis(d, gram(x)), quadratic, (2, 3), (3, 3)),
+    row("triangle", ops.triangle, lambda x: upright(np.linalg.qr(x, mode="r")), (4, 2)),
+    row("atan2", ops.atan2, np.arctan2, (2, 3), (3,)),
+    row("bare", lambda x: intern("bare", (x,), x.shape), lambda x: np.sort(x) ** 3, (2, 3)),
+    row(
+        "by_hand",
+        lambda x, scale: intern("by_hand", (x, ops.as_node(ORDER), scale), ()),
+        lambda x, scale: scale * np.cumprod(x[ORDER]).sum(),
+        (4,),
+        (),
+    ),
+    row(
+        "recurrence",
+        lambda x, rate: intern("recurrence", (x, rate), x.shape),
+        lambda x, rate: np.array([np.polyval(x[: t + 1], rate) for t in range(len(x))]),
+        (11,),
+        (),
+    ),
+]
+
+
+class Case:
+    def __init__(self, name, build, by_numpy, shapes):
+        self.rng = np.random.default_rng(3)
+        self.unknowns = [ops.unknown(f"x{i}", shape) for i, shape in enumerate(shapes)]
+        self.point = [self.rng.uniform(0.5, 2, shape) for shape in shapes]
+        self.node, self.by_numpy = build(*self.unknowns), by_numpy
+        self.expected = by_numpy(*self.point)
+        assert (self.node.op, self.node.shape) == (name, np.shape(self.expected))
+
+    def value(self, node):
+        return evaluate(node, {x.attr: at[..., None] for x, at in zip(self.unknowns, self.point, strict=True)})[..., 0]
+
+    def replaced(self, i, array):
+        return self.by_numpy(*self.point[:i], array, *self.point[i + 1 :])
+
+    def jacobian(self, i):
+        """The node's shape, and then the flattened unknown."""
+        x = self.point[i]
+        steps = 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+        return np.stack([(self.replaced(i, x + h) - self.replaced(i, x - h)) / 2e-6 for h in steps], -1)
+
+
+def close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-7)
+
+
+def check_values(case):
+    close(case.value(case.node), case.expected)
+    settled = substitute(case.node, {x: ops.data("", at) for x, at in zip(case.unknowns, case.point, strict=True)})
+    close(settled.value, case.expected)
+    low, high = interval(case.node, {x.attr: (0.5, 2) for x in case.unknowns})
+    assert low <= np.min(case.expected) <= np.max(case.expected) <= high
+    assert all(x.attr in show(case.node) for x in case.unknowns)
+
+
+def check_facts(case):
+    node, record = case.node, record_of(case.node)
+    arrays = [arg.value if arg.settled else case.value(arg) for arg in node.args]
+    operands, others = arrays[: len(record.operands(node))], arrays[len(record.operands(node)) :]
+    if record.keeps_values:
+        assert np.isin(case.expected, np.concatenate([x.ravel() for x in operands])).all()
+    if record.keeps_integers:
+        assert not np.any(record.forward(node, *(np.ceil(x) for x in operands), *others) % 1)
+    if record.degree is not None:
+        close(record.forward(node, *(3 * x for x in operands), *others), 3.0**record.degree * case.expected)
+    for i in (record.rows_from(node) or ()) if node.shape else ():
+        arrays[i] = arrays[i][1:]
+    if node.shape and record.rows_from(node):
+        close(ops.rebuild(node, [ops.data("", x) for x in arrays], case.expected[1:].shape).value, case.expected[1:])
+
+
+def check_linearity(case):
+    for i, x in enumerate(case.unknowns):
+        if case.node.args[i] is x and record_of(case.node).linear_in(case.node, [i]) is not None:
+            close(case.expected - case.replaced(i, 0 * case.point[i]), case.jacobian(i) @ case.point[i].ravel())
+        if form := affine(substitute(case.node, {x: x + 1}), {x.attr}):
+            close(case.value(form.matrix(x, case.node.shape)), case.jacobian(i))
+            close(case.value(ops.broadcast(form.offset, case.node.shape)), case.replaced(i, np.ones(x.shape)))
+
+
+def check_dependence(case):
+    node = case.node
+    for i, x in enumerate(case.unknowns):
+        moved = (np.abs(case.jacobian(i)) > 1e-8).reshape(node.size, x.size)
+        if (owners := dependence.owners(node, x)) is not None:
+            assert not np.any(moved & (owners.reshape(-1, 1) != np.arange(x.size)))
+        for k in range(node.size) if node.args[i] is x and not dependence.passes(node) else ():
+            needed = dependence.needed(node, ops.positions(node.shape) == k)[i]
+            assert np.all(np.broadcast_to(needed, x.shape).ravel() >= moved[k])
+
+    def terms(i):
+        read = dependence.elements_read(node, i, np.array([1 % node.size]), lambda counts: counts[0])
+        return [ops.take(node.args[i], each) for each in read]
+
+    if (element := record_of(node).combine(node, terms)) is not None:
+        close(case.value(element), np.ravel(case.expected)[1 % node.size])
+
+
+def check_batches(case):
+    for i, x in enumerate(case.unknowns):
+        values = case.rng.uniform(0.5, 2, (3, *x.shape))
+        expected = np.stack([case.replaced(i, value) for value in values])
+        together = {y.attr: at[..., None] for y, at in zip(case.unknowns, case.point, strict=True)}
+        together[x.attr] = np.moveaxis(values, 0, -1)
+        close(evaluate(case.node, together), np.moveaxis(expected, 0, -1))
+        batched = case.value(for_each(case.node, x, ops.as_node(values)))
+        close(upright(batched) if case.node.op == "triangle" else batched, expected)
+
+
+def check_compiled(case):
+    weights = case.rng.normal(size=case.node.shape)
+    compiled = Compiled(ops.total(case.node * ops.data("", weights)), case.unknowns)
+    point = np.concatenate([x.ravel() for x in case.point])
+    values, gradients = compiled(np.stack([point + 0.1, point]))
+    close(values[1], np.sum(weights * case.expected))
+    jacobian = np.concatenate([case.jacobian(i) for i in range(len(case.point))], -1)
+    close(gradients[1], np.tensordot(weights, jacobian, weights.ndim))
+
+
+@pytest.mark.parametrize(
+    "check", [check_values, check_facts, check_linearity, check_dependence, check_batches, check_compiled]
+)
+@pytest.mark.parametrize(("name", "build", "by_numpy", "shapes"), TABLE)
+def test_record(check, name, build, by_numpy, shapes):
+    check(Case(name, build, by_numpy, shapes))
+
+
+def test_every_record_has_a_row():
+    assert OPERATIONS.keys() - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
+
+
+def test_a_fault_in_a_record_reaches_the_caller_of_compiled_code(monkeypatch):
+    x = ops.unknown("x", (3,))
+    compiled = Compiled(ops.total(intern("bare", (x,), x.shape)), [x])
+    monkeypatch.setattr(Bare, "forward", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        compiled(np.ones((1, 3)))
+
+
+def test_a_subscript_names_an_axis_by_what_it_is_and_not_by_its_size():
+    rows, levels = Dimension(3, "rows"), Dimension(3, "levels")
+    x = ops.unknown("x", (rows, levels, 3))
+    assert ops.subscript(x, 0).shape == (levels, 3)
+    assert ops.subscript(x, (..., 0)).shape == (rows, levels)
+    assert ops.subscript(x, np.s_[:, [0, 0, 1], 1]).shape == (rows, 3)
+    assert ops.subscript(x, np.s_[[0, 1], :, [0, 1]]).shape == (2, levels)
+    assert ops.subscript(x, np.s_[None, 1:, 0]).shape == (1, rows - 1, 3)
+    assert ops.subscript(ops.unknown("y", (levels + 1, 3)), slice(levels)).shape == (levels, 3)
