@@ -16,16 +16,17 @@ from bayesc.fit.answers import answer_of
 from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation, Quantity
+from bayesc.numerics.optimise import WithGradient
 from bayesc.plan.parameters.unconstrain import Unconstrained, unconstrain
 from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.gaussian import connected
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
-from bayesc.workbench.climbing import Summit, Surface, best_wholes, climb, kinks
+from bayesc.workbench.climbing import Maximum, best_integers, climb, kinks
 from bayesc.workbench.findings import MOST_ROWS, Findings
+from bayesc.workbench.maxima import Highest, can_collapse, highest
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
-from bayesc.workbench.summits import Highest, can_collapse, highest
 
 MOST_DIMENSIONS = 1000
 _DRAWS = 64
@@ -137,28 +138,28 @@ def _without_interval(note: str, estimate: float | None = None) -> Estimate:
 
 
 def _profiled(
-    whole: Free,
+    integer: Free,
     jumps: Array,
-    surface: Surface,
+    surface: WithGradient,
     measure: Measure,
     starts: Array,
-    at_top: Callable[[Surface, Measure, Array], list[Estimate]],
+    at_top: Callable[[WithGradient, Measure, Array], list[Estimate]],
 ) -> list[Estimate]:
-    """The first coordinate is a whole number, and `jumps` marks what depends on it. The rest take its best value."""
+    """The first coordinate is an integer, and `jumps` marks what depends on it. The rest take its best value."""
 
     def beside(k: float, points: Array) -> Array:
         return np.column_stack([np.full(len(points), k), points])
 
-    def given(k: float) -> Surface:
+    def given(k: float) -> WithGradient:
         def section(points: Array) -> tuple[Array, Array]:
-            heights, slopes = surface(beside(k, points))
-            return heights, slopes[:, 1:]
+            values, gradients = surface(beside(k, points))
+            return values, gradients[:, 1:]
 
         return section
 
-    lower, upper = whole.lower.value.item(), whole.upper.value.item()
+    lower, upper = integer.lower.value.item(), integer.upper.value.item()
     rest = starts[:, 1:] if starts.shape[1] > 1 else np.empty((1, 0))
-    best = best_wholes(lambda k: climb(given(k), rest).height, lower, upper, starts[:, 0])
+    best = best_integers(lambda k: climb(given(k), rest).log_likelihood, lower, upper, starts[:, 0])
     if not best:
         return [_without_interval("no finite maximum") for _ in jumps]
     found = at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest)
@@ -171,20 +172,20 @@ def _profiled(
 
 
 def _at_top(
-    surface: Surface,
+    surface: WithGradient,
     measure: Measure,
     starts: Array,
     spreads: Array,
     level: float,
-    search: Callable[[Surface, Array], Highest],
+    search: Callable[[WithGradient, Array], Highest],
 ) -> list[Estimate]:
-    summit, starts, local = search(surface, starts)
+    maximum, starts, local = search(surface, starts)
     if not starts.size:
         return [_without_interval("discrete", x) for x in measure(starts[:1])[0].tolist()]
-    if summit.smooth:
-        estimates = _by_delta_method(measure, summit, spreads, level)
+    if maximum.smooth:
+        estimates = _by_delta_method(measure, maximum, spreads, level)
         return [one | {"note": _LOCAL} if local and not one["note"] else one for one in estimates]
-    if (points := kinks(surface, summit, starts)) is None:
+    if (points := kinks(surface, maximum, starts)) is None:
         return [_without_interval("no smooth maximum") for _ in spreads]
     found = measure(points)
     return [
@@ -210,14 +211,14 @@ def _unconstrained(scale: Unconstrained, values: dict[str, Array]) -> Array:
 
 
 @np.errstate(all="ignore")
-def _by_delta_method(measure: Measure, summit: Summit, spreads: Array, level: float) -> Iterator[Estimate]:
-    steps = np.diag(summit.steps)
-    here, *near = measure(summit.point + np.concatenate([0 * steps[:1], steps, -steps]))
-    slopes = np.subtract(*np.split(np.array(near), 2)).T / (2 * summit.steps)
-    errors = np.linalg.norm(slopes @ summit.root, axis=1)
-    running = np.abs(slopes @ summit.onward) > _NOTICEABLE * spreads
-    loose = np.linalg.norm(slopes @ summit.flat, axis=1) > _NOTICEABLE * spreads
-    at_edge = (summit.runs_away or summit.flat.size > 0) & (errors < 10 * _NOTICEABLE * spreads)
+def _by_delta_method(measure: Measure, maximum: Maximum, spreads: Array, level: float) -> Iterator[Estimate]:
+    steps = np.diag(maximum.steps)
+    here, *near = measure(maximum.point + np.concatenate([0 * steps[:1], steps, -steps]))
+    gradients = np.subtract(*np.split(np.array(near), 2)).T / (2 * maximum.steps)
+    errors = np.linalg.norm(gradients @ maximum.root, axis=1)
+    running = np.abs(gradients @ maximum.onward) > _NOTICEABLE * spreads
+    loose = np.linalg.norm(gradients @ maximum.flat, axis=1) > _NOTICEABLE * spreads
+    at_edge = (maximum.runs_away or maximum.flat.size > 0) & (errors < 10 * _NOTICEABLE * spreads)
     z = float(special.ndtri((1 + level) / 2))
     for i, (x, se) in enumerate(zip(here.tolist(), errors.tolist(), strict=True)):
         if loose[i] or not math.isfinite(x + se):

@@ -165,7 +165,7 @@ def _fit_mixture(family: Family, design: _Design, x: Array, count: int) -> tuple
 
     starts = rng.normal(0, 0.5, (40, 3 * count))
     weighing = np.sqrt(wanted * (1 - wanted))  # so that the tails, which meet a conflict with new data, count
-    best = least_squares(lambda points: (cdf(points) - wanted) / weighing, starts, kept=3, iterations=25)
+    best = least_squares(lambda points: (cdf(points) - wanted) / weighing, starts, kept=3, evaluations=25)
     weights, args = unpack(best)
     order = np.argsort(-weights)
     return weights[order], np.stack(args, axis=-1)[order], float(np.abs(cdf(best) - wanted).max())

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesc.expr import Array
 from bayesc.families import Censored, Law, Mixture, Truncated
-from bayesc.numerics.optimise import find_modes
-from bayesc.workbench.climbing import Summit, Surface, climb
+from bayesc.numerics.optimise import WithGradient, find_modes
+from bayesc.workbench.climbing import Maximum, climb
 
 _WIDENINGS = (1, 3, 10, 30, 100, 300)  # of the posterior's spread: a prior can hold it far from the likelihood's top
 _STARTS_AT_EACH = 16
@@ -16,18 +16,18 @@ _MOST_WORK = 2e9  # elements computed, which is a few seconds
 _STEPS = 20  # that a search takes, as a rule
 _MOST_AT_ONCE = 12  # dimensions; `find_modes` needs their square in points for each step
 _MOST_DIMENSIONS = 100
-_FARTHEST = 1e9  # in spreads; out there, a sum of coordinates loses the digits that tell two heights apart
+_FARTHEST = 1e9  # in spreads; out there, a sum of coordinates loses the digits that tell two likelihoods apart
 _HIGHER = 1e-3  # in log likelihood, well above what rounding or an unfinished search leaves
 
 
 class Highest(NamedTuple):
-    summit: Summit
+    maximum: Maximum
     starts: Array  # the points from which it was reached
     local: bool = False  # the likelihood is higher elsewhere, but has no maximum there
 
 
 @np.errstate(all="ignore")
-def highest(surface: Surface, starts: Array, cost: float, unbounded: bool) -> Highest:
+def highest(surface: WithGradient, starts: Array, cost: float, unbounded: bool) -> Highest:
     """`starts` are posterior draws, one to a row, and `cost` is the work of one evaluation.
 
     Where the likelihood is known to be `unbounded`, its higher maxima are spurious, and the nearest is kept.
@@ -35,15 +35,15 @@ def highest(surface: Surface, starts: Array, cost: float, unbounded: bool) -> Hi
     nearest = climb(surface, starts)
     if unbounded:
         return Highest(nearest, starts, local=True)
-    if not (0 < starts.shape[1] <= _MOST_DIMENSIONS and np.isfinite(nearest.height)):
+    if not (0 < starts.shape[1] <= _MOST_DIMENSIONS and np.isfinite(nearest.log_likelihood)):
         return Highest(nearest, starts)
     best = Highest(nearest, starts)
-    for point in _rivals(surface, starts, nearest.height + _HIGHER, cost):
+    for point in _rivals(surface, starts, nearest.log_likelihood + _HIGHER, cost):
         moved = np.vstack([point, starts - starts.mean(axis=0) + point])
         other = climb(surface, moved)
         if _is_regular(nearest) and not _is_regular(other):
             unbounded = True
-        elif other.height > best.summit.height + _HIGHER:
+        elif other.log_likelihood > best.maximum.log_likelihood + _HIGHER:
             best = Highest(other, moved)
     return Highest(nearest, starts, local=True) if unbounded else best
 
@@ -59,11 +59,11 @@ def can_collapse(law: Law) -> bool:
     return len(densities) > 1 and any(sum(uses[node] == 1 for node in set(part.nodes())) > 1 for part in densities)
 
 
-def _is_regular(summit: Summit) -> bool:
-    return summit.smooth and not summit.runs_away
+def _is_regular(maximum: Maximum) -> bool:
+    return maximum.smooth and not maximum.runs_away
 
 
-def _rivals(surface: Surface, starts: Array, least: float, cost: float) -> list[Array]:
+def _rivals(surface: WithGradient, starts: Array, least: float, cost: float) -> list[Array]:
     """The ends of searches from scattered points that come out higher than `least`; at most three."""
     size, centre, spread = starts.shape[1], starts.mean(axis=0), starts.std(axis=0) + 1e-300
     calls = _STEPS * (size**2 + size + 8 if size <= _MOST_AT_ONCE else 2 * size + 8)
@@ -74,8 +74,8 @@ def _rivals(surface: Surface, starts: Array, least: float, cost: float) -> list[
     widths = np.resize(_WIDENINGS, count)[:, None] * spread
     scattered = centre + widths * np.random.default_rng(0).standard_normal((count, size))
     if size > _MOST_AT_ONCE:
-        summits = [climb(surface, starts - centre + point) for point in scattered]
-        return [summit.point for summit in summits if summit.height > least]
+        maxima = [climb(surface, starts - centre + point) for point in scattered]
+        return [maximum.point for maximum in maxima if maximum.log_likelihood > least]
     modes = find_modes(lambda points: surface(np.ascontiguousarray(points.T))[0], scattered.T, spread[:, None])
     modes = [mode for mode in modes if (np.abs(mode.point - centre) < _FARTHEST * spread).all()]
     return [mode.point for mode in modes[:3] if mode.log_density > least]
