@@ -226,3 +226,12 @@ def test_the_commands(capsys):
     assert "SELECT" in capsys.readouterr().out
     assert execute(["lookup", "poison"]) == 2
     assert "did you mean Poisson?" in capsys.readouterr().err
+
+
+def test_labels_that_are_summed_out_leave_their_probabilities_to_the_grid():
+    model = bayesc.compile(
+        "psi ~ Beta(1, 1); p ~ Beta(1, 1); z[site] ~ Bernoulli(psi); seen ~ Binomial(3, z[site] * p)"
+    )
+    for found in (model.explain(), model.explain({"site": list("abcdef"), "seen": [0, 1, 0, 2, 0, 3]})):
+        assert "z: summed out" in str(found) and "left: psi, p;" in str(found)
+        assert {facts["method"] for facts in found.to_dict()["variables"].values()} == {"grid"}

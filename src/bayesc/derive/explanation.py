@@ -45,7 +45,8 @@ def explanation(graph: Graph, parts: Sequence[Part], method_for: Callable[[Part]
 
 
 def _plan(part: Part, method: str) -> list[Line]:
-    done = [f"{summary.listed(step.names)} by the {step.rule} kernel" for step in part.steps if step.rule]
+    taken = [(step, f"the {step.rule} kernel" if step.laws else "a sum") for step in part.steps if step.rule]
+    done = [f"{summary.listed(step.names)} by {means}" for step, means in taken]
     left = summary.listed([name for step in part.steps if not step.rule for name in step.names])
     lines = [Line(f"integrated out: {'; then '.join(done)}")] if done else []
     summed = method == "grid" and all(free.domain.discrete for free in part.free)
@@ -63,7 +64,7 @@ class _Explainer:
         """The derivation is that of the model in symbols, unless the data's own values decide which rule applies."""
         given = " given the rest" if part.free else ""
         verdict = f"conjugate{given} by the {step.rule} kernel ({step.title})" if step.rule else "not conjugate"
-        title = f"{summary.listed(names)}: {verdict}"
+        title = f"{summary.listed(names)}: {step.title if step.rule and not step.laws else verdict}"
         if not in_full:
             return Section(title, [] if step.rule else [Line(step.reason)])
         twin = self.posteriors.steps.get(names[0])
@@ -72,7 +73,7 @@ class _Explainer:
         lines = self._factors(twin, names, [source for source in sources if source not in step.names])
         if not step.rule:
             return Section(title, lines + miss(self.write, self.graph, twin or step, self.facts[names[0]]))
-        lines += self._update(twin, names) if twin else []
+        lines += self._update(twin, names) if twin and twin.laws else []
         if not (self.graph.symbolic or part.free):
             lines += numeric_lines.posteriors(self.write, part, [self.graph.quantities[name] for name in names])
         if twin and len(names) == 1:

@@ -36,7 +36,8 @@ class Component:
         part = replace(self._finished(collapse), steps=steps)
         if not part.free:
             return [part]
-        return [tabulated(_with_labels_summed(replace(part, for_sampler=self._for_sampler(collapse.steps))))]
+        part = replace(part, for_sampler=self._for_sampler(collapse.steps))
+        return [tabulated(_with_labels_summed(part, self.problem))]
 
     def _fresh(self) -> Collapse:
         return Collapse(self.problem, self.families)
@@ -61,7 +62,7 @@ class Component:
             for rule in all_rules():
                 collapse.take(rule, rule.for_sampler(collapse.problem))
             if not self._separate_spikes(collapse):
-                return self._finished(collapse)
+                return replace(self._finished(collapse), steps=tuple(collapse.steps))
 
     def _by_element(self, collapsing: bool, steps: tuple[Step, ...]) -> list[Part] | None:
         """A part for each element, and a last one that puts the vectors together again."""
@@ -112,7 +113,7 @@ def _truncated_parents(collapse: Collapse) -> set[str]:
     return found
 
 
-def _with_labels_summed(part: Part) -> Part:
+def _with_labels_summed(part: Part, written: Problem) -> Part:
     """With its vectors of discrete unknowns summed out, if that brings the part within reach of a grid."""
 
     def is_labels(free: Free) -> bool:
@@ -128,7 +129,9 @@ def _with_labels_summed(part: Part) -> Part:
         mixed = any(one.law.unknowns & set(names) for one in candidate.conditionals) or candidate.definitions
         if not mixed and sum(free.dimension for free in candidate.free if not is_labels(free)) <= GRID_DIMENSIONS:
             with suppress(MethodError):
-                kept = part.steps if candidate is part else ()
-                steps = (Step(names, "sum", "summed out"), *(step for step in kept if set(step.names) - set(names)))
-                return replace(sum_out(candidate, is_labels), steps=steps)
+                summed, steps = sum_out(candidate, is_labels), [step for step in candidate.steps if step.rule]
+                steps.append(Step(names, "sum", "summed out", factors=tuple(written.holding(names))))
+                misses = {step.names[0]: step for step in part.steps if not step.rule}
+                steps += [misses.get(x.name) or obstacle(x.name, None, written, written) for x in summed.free]
+                return replace(summed, steps=tuple(steps))
     return part

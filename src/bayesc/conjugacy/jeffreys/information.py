@@ -79,28 +79,28 @@ def _entry(family: Family, j: int, k: int) -> Node:
     regular = [blank for blank in blanks if not domains[blank].discrete and blank.attr not in moving]
     scores = {blank: derivative(density, blank) for blank in regular}
     if not any(node.op in _STEPS and {"x", blanks[k].attr} <= node.unknowns for node in walk([scores[blanks[j]]])):
-        bend = -derivative(scores[blanks[j]], blanks[k])
-        if (plain := _at_the_mean(bend, scores[blanks[j]])) is not None:
+        curvature = -derivative(scores[blanks[j]], blanks[k])
+        if (plain := _at_the_mean(curvature, scores[blanks[j]])) is not None:
             return plain
         symbols = {_X: "x"}
-        curvature, *trees = (
+        target, *trees = (
             to_tree(node, lambda node: node.op in ELEMENTWISE and node.op != "call", symbols)
-            for node in (bend, *scores.values())
+            for node in (curvature, *scores.values())
         )
         domains[_X] = family.support
         if symbols.keys() <= domains.keys():
             positive = {name: domains[node].lower >= 0 for node, name in symbols.items()}
-            if (mean := ask_sympy("expectation", curvature, trees, "x", positive)) is not None:
+            if (mean := ask_sympy("expectation", target, trees, "x", positive)) is not None:
                 return to_node(mean, {name: node for node, name in symbols.items()})
     return _with_powers_apart(law, j, k)
 
 
 def _at_the_mean(curvature: Node, score: Node) -> Node | None:
     """Where both are linear in the value, whose mean then makes the score 0. A single power needs no sympy to tidy."""
-    form, bend = affine(score, _X.unknowns), affine(curvature, _X.unknowns)
-    if form is None or bend is None or _X not in form.slopes:
+    form, linear = affine(score, _X.unknowns), affine(curvature, _X.unknowns)
+    if form is None or linear is None or _X not in form.slopes:
         return None
-    mean = bend.offset - bend.slopes.get(_X, ops.ZERO) * form.offset / form.slopes[_X]
+    mean = linear.offset - linear.slopes.get(_X, ops.ZERO) * form.offset / form.slopes[_X]
     return (
         mean if all(ops.split_power(factor)[0].op in ("number", "unknown") for factor in ops.factors_of(mean)) else None
     )

@@ -48,8 +48,8 @@ class Change(NamedTuple):
         return [piece for log in logs for piece in split(log, variable.unknowns)]
 
     def log_jacobian(self) -> Node:
-        slope = derivative(self.inverse, _X)
-        return ops.log(slope if evaluate(slope, {"x": _points(self.ends)}).min() > 0 else -slope)
+        jacobian = derivative(self.inverse, _X)
+        return ops.log(jacobian if evaluate(jacobian, {"x": _points(self.ends)}).min() > 0 else -jacobian)
 
 
 def changes(pieces: Sequence[Piece], variable: Node, ends: Interval) -> Iterator[Change]:
