@@ -103,3 +103,11 @@ def test_nothing_is_left_to_sample():
 def test_refusal(spec, reason):
     with pytest.raises(bayesc.BayesError, match=reason):
         fitted(SCALE + spec)
+
+
+def test_a_count_far_from_zero_skips_the_short_sums():
+    post = fitted(SCALE + "z ~ Poisson(300); y ~ Logistic(0, s * z / 300)")
+    z, s = np.arange(150, 450)[:, None], np.exp(np.linspace(-6, 6, 601))
+    logs = stats.logistic.logpdf(np.reshape(DATA["y"], (-1, 1, 1)), 0, s * z / 300).sum(0)
+    weights = np.exp(logs) * stats.poisson.pmf(z, 300) * stats.norm.pdf(np.log(s))
+    assert post["z"].mean() == pytest.approx((weights * z).sum() / weights.sum(), abs=1.5)

@@ -32,6 +32,7 @@ _MOST_WORK = 3e11  # instructions, after which no more are begun: about a minute
 _FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
+_PROBES = 8  # draws at which a longer sum is tried out; all must agree that it is too short
 _SPANS = (32, 128, 512, 2048, 8192, 32768)  # the values of an unbounded count that are summed, in turn
 _SEARCHES = 8
 _NOTICEABLE, _NEGLIGIBLE = 4.0, 12.0  # deficits of log mass
@@ -48,21 +49,38 @@ def sample(part: Part, options: Options) -> Sampled:
         if direct and (result := run.by_independence(direct)):
             return result
         part = part.for_sampler or part
+        draws: dict[str, Array] = {}
         for span in _SPANS:
             bounded, caps = capped(part, span)
+            limits = {count: cap - span / 3 for count, cap in caps.items()}
+            if draws and _still_rises(part, draws, limits):
+                continue
             result = run.by_gradients(sum_out(bounded), workers, tried=direct is not None)
             result.span = span
-            if not caps or _stays_below(result, {count: cap - span / 3 for count, cap in caps.items()}, rng):
+            draws = _with_summed_out(part, result, rng) if caps else {}
+            if all(draws[count.attr].max() < limit for count, limit in limits.items()):
                 return result
         return run.by_gradients(sum_out(part), workers, tried=True)  # which refuses, with the reason
 
 
-def _stays_below(result: Sampled, limits: dict[Node, float], rng: np.random.Generator) -> bool:
-    """Whether every draw of some counts that were summed out keeps well clear of where their sums were cut."""
-    values, part = dict(result.values), result.part
-    for one in part.conditionals:
+def _with_summed_out(part: Part, result: Sampled, rng: np.random.Generator) -> dict[str, Array]:
+    """Draws of all the part's free unknowns, with the discrete ones that the sampler never saw."""
+    values, solved = dict(result.values), result.part
+    for one in solved.conditionals:
         values[one.node.attr] = one.law.draw(values, one.node.shape, len(result.weights), rng)
-    return all(evaluate(part.definitions.get(x.attr, x), values).max() < limit for x, limit in limits.items())
+    return {free.name: evaluate(solved.definitions.get(free.name, free.node), values) for free in part.free}
+
+
+def _still_rises(part: Part, draws: dict[str, Array], limits: dict[Node, float]) -> bool:
+    """Whether the density grows as the counts pass their limits, at draws from a shorter sum: this one is short too."""
+    some = {name: x[..., :: -(-x.shape[-1] // _PROBES)] for name, x in draws.items()}
+    at, past = (
+        evaluate(
+            part.log_density, some | {x.attr: np.full((*x.shape, 1), limit // 1 + step) for x, limit in limits.items()}
+        )
+        for step in (0, 1)
+    )
+    return bool((past > at).all())
 
 
 def _without_gradients(part: Part, workers: Workers) -> Target | None:
