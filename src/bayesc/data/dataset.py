@@ -9,7 +9,7 @@ from bayesc.data.column import Column
 from bayesc.data.labels import Array
 from bayesc.data.meeting import unaliased
 from bayesc.data.stacking import stack
-from bayesc.data.table import Table
+from bayesc.data.table import SourceTable
 from bayesc.data.wants import Want, given_twice, listed, match, names_wanted
 from bayesc.errors import DataError, nearest
 
@@ -53,13 +53,13 @@ class Dataset(dict[str, Column]):
 class Unread(NamedTuple):
     """A large table, of which only the `first` batches have been read. One on a cluster has none."""
 
-    table: Table
+    table: SourceTable
     chosen: Mapping[Want, int]
     first: list[list[Column]]
     rest: Iterator[list[Column]]
 
 
-def is_large(table: Table, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:
+def is_large(table: SourceTable, batches: Iterator[list[Column]], first: list[list[Column]]) -> bool:
     """Reads batches into `first` until it can tell."""
     if table.cluster is not None:
         return True
@@ -78,7 +78,7 @@ def whole(chosen: Mapping[Want, int], batches: Iterable[Sequence[Column]]) -> Da
     return Dataset(zip([want.name for want in chosen], columns, strict=True))
 
 
-def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dict[Want, int]:
+def choose(wants: Sequence[Want], table: SourceTable, given: Mapping[str, str]) -> dict[Want, int]:
     """The position in `table` of each name that it gives, none of which another source has `given`."""
     chosen = match(wants, table.headers, table.name)
     if not chosen:
@@ -89,7 +89,7 @@ def choose(wants: Sequence[Want], table: Table, given: Mapping[str, str]) -> dic
     return chosen
 
 
-def gives_nothing(wants: Sequence[Want], table: Table) -> DataError:
+def gives_nothing(wants: Sequence[Want], table: SourceTable) -> DataError:
     wanted = names_wanted(wants)
     close = [(name, header) for name in wanted if (header := nearest(name, table.headers))]
     return DataError(

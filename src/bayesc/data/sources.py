@@ -13,7 +13,7 @@ from bayesc.data.alignment import aligned
 from bayesc.data.formats.documents import RecordsTable, json_table
 from bayesc.data.formats.stream import Stream
 from bayesc.data.options import DEFAULTS, ReadOptions
-from bayesc.data.table import MappingTable, Table
+from bayesc.data.table import MappingTable, SourceTable
 from bayesc.data.wants import Want, names_wanted
 from bayesc.errors import DataError
 
@@ -21,13 +21,13 @@ _IN_MEMORY = "the table"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def open_table(source: Any, wants: Sequence[Want], read: ReadOptions = DEFAULTS) -> AbstractContextManager[Table]:
+def open_table(source: Any, wants: Sequence[Want], read: ReadOptions = DEFAULTS) -> AbstractContextManager[SourceTable]:
     if isinstance(source, str | os.PathLike):
         return _open_file(os.fspath(source), wants, read)
     return nullcontext(_table_in_memory(source, wants))
 
 
-def _table_in_memory(source: Any, wants: Sequence[Want]) -> Table:
+def _table_in_memory(source: Any, wants: Sequence[Want]) -> SourceTable:
     if isinstance(source, Mapping):
         return MappingTable(_IN_MEMORY, aligned(source.items(), wants))
     if isinstance(source, list | tuple):
@@ -45,7 +45,7 @@ def _table_in_memory(source: Any, wants: Sequence[Want]) -> Table:
 
 
 @contextmanager
-def _open_file(path: str, wants: Sequence[Want], read: ReadOptions) -> Iterator[Table]:
+def _open_file(path: str, wants: Sequence[Want], read: ReadOptions) -> Iterator[SourceTable]:
     name = "standard input" if path == "-" else path
     try:
         with _text_file(path, name, read.encoding) as file:
@@ -68,7 +68,7 @@ def _text_file(path: str, name: str, encoding: str | None) -> io.TextIOWrapper:
         raise DataError(f"{name!r} cannot be read: {error}", fix="check the path and the encoding") from None
 
 
-def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: ReadOptions) -> Table:
+def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: ReadOptions) -> SourceTable:
     file = cast(io.BufferedReader, text.buffer)
     mark = file.peek(4)[:4]
     if mark.startswith(b"\x1f\x8b"):

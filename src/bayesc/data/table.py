@@ -11,7 +11,7 @@ Chosen = Mapping[Want, int]
 Item = TypeVar("Item")
 
 
-class Table:
+class SourceTable:
     """A source whose headers are known and whose values are still to be read, once."""
 
     name: str
@@ -36,7 +36,7 @@ class Table:
         raise NotImplementedError
 
 
-class MappingTable(Table):
+class MappingTable(SourceTable):
     def __init__(self, name: str, pairs: Sequence[tuple[Any, Any]], *, tabular: bool = False) -> None:
         self.name, self.headers = name, [str(key) for key, _ in pairs]
         self._pairs, self._tabular = pairs, tabular

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesc.data import Column, Dataset
 from bayesc.data.dataset import Unread, whole
-from bayesc.data.table import Table, ahead
+from bayesc.data.table import SourceTable, ahead
 from bayesc.errors import BayesError, DataError
 from bayesc.expr import Array
 from bayesc.model import Program
@@ -96,7 +96,7 @@ def _reported(unread: Unread, progress: Progress | None) -> Iterator[list[Column
 
 
 def _collected(
-    table: Table, held: list[list[Column]], rest: Iterator[list[Column]], refusal: BayesError
+    table: SourceTable, held: list[list[Column]], rest: Iterator[list[Column]], refusal: BayesError
 ) -> list[list[Column]]:
     """Every batch, unless they would not fit."""
     size = sum(map(size_of, held))

@@ -15,7 +15,7 @@ from bayesc.data.formats import dialects
 from bayesc.data.formats.stream import Stream
 from bayesc.data.formats.text_table import TOP_ROWS, Grid, Header, Row, find_header, marks_in
 from bayesc.data.stacking import stack
-from bayesc.data.table import Chosen, Table, ahead
+from bayesc.data.table import Chosen, SourceTable, ahead
 from bayesc.data.wants import Want, loosely, names_wanted
 from bayesc.errors import DataError
 
@@ -29,7 +29,7 @@ _PIECES = 8
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # a column that is not wanted may hold whole documents
 
 
-class DelimitedTable(Table):
+class DelimitedTable(SourceTable):
     def __init__(self, stream: Stream, wants: Sequence[Want]) -> None:
         self.name, self._stream = stream.name, stream
         self._text = stream.head.decode()

@@ -7,14 +7,14 @@ from itertools import chain
 from typing import Any
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.table import Chosen, MappingTable, Table
+from bayesc.data.table import Chosen, MappingTable, SourceTable
 from bayesc.data.wants import Want, loosely, names_wanted
 from bayesc.errors import DataError
 
 _CONTENT = re.compile(r"\S")
 
 
-class RecordsTable(Table):
+class RecordsTable(SourceTable):
     """One mapping for each row. A key that a row lacks is missing there."""
 
     def __init__(self, name: str, records: Sequence[Any]) -> None:
@@ -40,7 +40,7 @@ class RecordsTable(Table):
         return [record.get(key) for record in self._records]
 
 
-def json_table(name: str, text: str, wants: Sequence[Want]) -> Table:
+def json_table(name: str, text: str, wants: Sequence[Want]) -> SourceTable:
     """An object of names to values, a list of records, or one record to a line."""
     wanted = set(map(loosely, names_wanted(wants)))
     documents = _documents(name, text, wanted)

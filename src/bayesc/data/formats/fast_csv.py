@@ -13,7 +13,7 @@ from bayesc.data.formats.polars_batches import read_frame
 from bayesc.data.formats.stream import occurrences
 from bayesc.data.formats.text_table import Grid, names_a_total
 from bayesc.data.raw_keys import RawKeys
-from bayesc.data.table import Chosen, Table
+from bayesc.data.table import Chosen, SourceTable
 
 Kind = type[pl.DataType]
 
@@ -23,7 +23,7 @@ _BLANK_ROW = rb'[,;\t|"\r ]*\n'
 
 
 class RegularReader:
-    def __init__(self, table: Table, grid: Grid, separator: str, chosen: Chosen) -> None:
+    def __init__(self, table: SourceTable, grid: Grid, separator: str, chosen: Chosen) -> None:
         self._table, self._grid, self._separator, self._chosen = table, grid, separator, chosen
         labelled = {at for want, at in chosen.items() if want.labels}
         self._kinds = {at: pl.String if at in labelled else self._kind_at_top(at) for at in chosen.values()}

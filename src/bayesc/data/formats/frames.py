@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.table import Chosen, MappingTable, Table
+from bayesc.data.table import Chosen, MappingTable, SourceTable
 from bayesc.errors import DataError
 
 
-class LazyTable(Table):
+class LazyTable(SourceTable):
     """A table that computes only the columns that are asked for."""
 
     def __init__(self, name: str, frame: Any) -> None:
@@ -33,7 +33,7 @@ class LazyTable(Table):
             raise DataError(f"{self.name} cannot be computed: {error}", fix="mend its query") from error
 
 
-class ClusterTable(Table):
+class ClusterTable(SourceTable):
     def __init__(self, name: str, frame: Any) -> None:
         self.name, self.cluster, self.headers = name, frame, list(map(str, frame.columns))
 
@@ -46,7 +46,7 @@ class ClusterTable(Table):
             yield [Column.of(str(header), frame[header], origin) for header in headers]
 
 
-def frame_table(name: str, native: Any) -> Table:
+def frame_table(name: str, native: Any) -> SourceTable:
     import narwhals as nw
 
     if nw.dependencies.is_pandas_dataframe(native):

@@ -10,7 +10,7 @@ from bayesc.data.column import Column, Origin
 from bayesc.data.formats.polars_batches import read_frame
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.series import arrow_order
-from bayesc.data.table import Chosen, Table
+from bayesc.data.table import Chosen, SourceTable
 from bayesc.errors import DataError
 
 _FIRST_VALUES, _BATCH_VALUES, _TALLIED_VALUES = 1 << 18, 1 << 22, 1 << 26
@@ -18,7 +18,7 @@ _GROWTH = 4
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
-class ParquetTable(Table):
+class ParquetTable(SourceTable):
     def __init__(self, name: str, file: BinaryIO) -> None:
         self.name, self._file, self._frame = name, file, pl.scan_parquet(file)
         try:

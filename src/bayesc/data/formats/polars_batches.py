@@ -6,7 +6,7 @@ from bayesc.data.cells import MISSING
 from bayesc.data.column import Column, Origin
 from bayesc.data.raw_keys import RawKeys
 from bayesc.data.series import from_polars
-from bayesc.data.table import Chosen, Table
+from bayesc.data.table import Chosen, SourceTable
 
 _COUNT = "count"
 _LEAST_SAVING = 4  # tallying goes on while it shortens a batch this many times
@@ -25,7 +25,7 @@ class _Tally(Origin):
         return super().locate(alike.select(_COUNT).min().collect().item())
 
 
-def read_frame(table: Table, rows: pl.LazyFrame, chosen: Chosen, origin: Origin, tally: bool) -> list[Column]:
+def read_frame(table: SourceTable, rows: pl.LazyFrame, chosen: Chosen, origin: Origin, tally: bool) -> list[Column]:
     """The chosen columns of a batch, whose own are named by their positions in the table."""
     if tally:
         frame = rows.group_by(pl.all()).len(_COUNT).collect(engine="streaming")

@@ -12,14 +12,14 @@ import polars as pl
 from bayesc.data.column import Column
 from bayesc.data.formats.text_table import TOP_ROWS, Grid, Row, find_header, marks_in
 from bayesc.data.labels import label_of
-from bayesc.data.table import Chosen, Table
+from bayesc.data.table import Chosen, SourceTable
 from bayesc.data.wants import Want, listed, loosely, names_wanted
 from bayesc.errors import DataError
 
 _ERROR_VALUE = rb"""(?s)(\st=["']e["'][^>/]*>(?:(?!</(?:\w+:)?c>).)*?<(?:\w+:)?v>)[^<]*"""
 
 
-class SheetTable(Table):
+class SheetTable(SourceTable):
     def __init__(self, name: str, content: bytes, wants: Sequence[Want], named: str | None) -> None:
         best, perfect = (-1, True), (len(set(map(loosely, names_wanted(wants)))), True)
         try:

@@ -8,7 +8,7 @@ from bayesc.data.joins.keys import pair
 from bayesc.data.labels import Array
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.stacking import stack
-from bayesc.data.table import MappingTable, Table
+from bayesc.data.table import MappingTable, SourceTable
 from bayesc.data.wants import Want, loosely
 from bayesc.errors import DataError
 
@@ -39,7 +39,7 @@ class Lookup(NamedTuple):
 class Held:
     """Columns are known by their loose headers, and those that the spec wants also by its names for them."""
 
-    def __init__(self, table: Table, chosen: Mapping[Want, int], reading: Reading) -> None:
+    def __init__(self, table: SourceTable, chosen: Mapping[Want, int], reading: Reading) -> None:
         self.name, self.table, self.chosen, self._reading = table.name, table, dict(chosen), reading
         self.positions = {loosely(header): at for at, header in enumerate(table.headers)}
         self.positions = {header: at for header, at in self.positions.items() if header not in _ROW_NUMBERS}
@@ -132,7 +132,7 @@ class Held:
     def of(lookup: Lookup, wants: Sequence[Want], reading: Reading) -> "Held":
         """For further rows, which are to take just `wants` from it."""
         keys, wants = lookup.key_columns(), [want for want in wants if want.name in lookup.columns]
-        table = Table()
+        table = SourceTable()
         table.name, table.headers = lookup.name, list(keys)
         held = Held(table, dict.fromkeys(wants, -1), reading)
         held.key, held.columns = lookup.key, {want.name: lookup.columns[want.name] for want in wants}

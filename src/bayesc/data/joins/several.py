@@ -10,7 +10,7 @@ from bayesc.data.joins.merging import Joins
 from bayesc.data.meeting import Meeting, row_aliases
 from bayesc.data.options import ReadOptions
 from bayesc.data.reading import Reading
-from bayesc.data.table import MappingTable, Table
+from bayesc.data.table import MappingTable, SourceTable
 from bayesc.data.wants import Want, given_twice, listed, loosely, match
 from bayesc.errors import DataError
 
@@ -22,7 +22,7 @@ class Several:
         self,
         wants: Sequence[Want],
         meetings: Sequence[Meeting],
-        tables: Sequence[Table],
+        tables: Sequence[SourceTable],
         read: ReadOptions,
         lookups: Sequence[Lookup],
     ) -> None:
@@ -161,7 +161,7 @@ class Several:
         return dataset
 
 
-def _with_keys_as_columns(table: Table, keys: Set[str]) -> Table:
+def _with_keys_as_columns(table: SourceTable, keys: Set[str]) -> SourceTable:
     """Only a table is joined. So one bare key stands for every row, and a mapping of bare values is one row."""
     if not (keys and isinstance(table, MappingTable)):
         return table
