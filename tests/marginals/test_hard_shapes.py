@@ -327,3 +327,12 @@ def test_summaries_import_no_heavy_part_of_scipy():
         "assert not {'scipy.stats', 'scipy.optimize', 'scipy.integrate'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_chain_that_sticks_makes_no_modes():
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=80_000)
+    for start in range(0, 8000, 1000):
+        draws[start : start + rng.integers(50, 700)] = rng.normal(-1.9, 0.1)
+    ((lower, upper),) = Draws(draws.reshape(4, -1), -np.inf, np.inf, False, {}).hdi()
+    assert np.mean((lower <= draws) & (draws <= upper)) == pytest.approx(0.95, abs=0.01)

@@ -91,6 +91,13 @@ def _noise(ordered: Array, edges: Array) -> Array:
     return np.sqrt((1 + repeats) / (1 - repeats + 1e-9) / np.maximum(np.diff(edges), 1))
 
 
+def _noise_of_runs(ordered: Array, edges: Array) -> Array:
+    """The same for one row, from each cell's own repeats: a chain that sticks in one place makes no mode there."""
+    lengths = np.unique(ordered, return_counts=True)[1]
+    squares = np.diff(np.repeat(lengths, lengths).cumsum()[edges])  # each draw counts as often as it is repeated
+    return np.sqrt(squares) / np.maximum(np.diff(edges), 1)
+
+
 def _valleys(raw: Array, noise: Array) -> Array:
     """How far each cell lies below higher ones on both sides, beyond any doubt; 0 if it does not."""
     surely = raw - 3 * noise
@@ -128,7 +135,8 @@ def _pieced(ordered: Array) -> tuple[Array, Array]:
 def _modes(ordered: Array, start: int, stop: int) -> list[tuple[int, int]]:
     """A range of ranks, cut at the widest gap of each valley."""
     piece, edges = ordered[None, start:stop], _smoother(stop - start)[0]
-    depth = _valleys(np.where((raw := _raw(piece, edges)) < _ATOM, raw, np.nan), _noise(piece, edges))[0]
+    raw, noise = _raw(piece, edges), np.maximum(_noise(piece, edges), _noise_of_runs(piece[0], edges))
+    depth = _valleys(np.where(raw < _ATOM, raw, np.nan), noise)[0]
     if not depth.any():
         return [(start, stop)]
     first, last = edges[depth.argmax() : depth.argmax() + 2]

@@ -45,7 +45,10 @@ class Drawing:
         self.values, self.size, self.value_shape, self.rng = values, size, value_shape, rng
 
     def array(self, argument: Node, rank: int = 0) -> Array:
-        array = np.moveaxis(evaluate(argument, self.values), -1, 0)
+        if argument.settled:  # several times quicker than to evaluate it
+            array = np.asarray(argument.value, float)[None]
+        else:
+            array = np.moveaxis(evaluate(argument, self.values), -1, 0)
         padding = (1,) * (len(self.size) + rank - array.ndim)
         return array.reshape(array.shape[:1] + padding + array.shape[1:])
 
