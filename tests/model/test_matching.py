@@ -1,5 +1,7 @@
 """Where data could be matched to a model by position or by a guess, they are matched by name or refused."""
 
+from pathlib import Path
+
 import openpyxl
 import pandas as pd
 import pytest
@@ -148,3 +150,31 @@ def test_a_title_above_one_column_of_flags_is_no_header(tmp_path):
 def test_a_short_form_of_the_only_label_is_a_slip():
     with pytest.raises(bayesc.SpecError, match="is never"):
         bayesc.compile('p ~ Beta(1, 1); y ~ Bernoulli(p); observe y = sex == "male"').fit({"sex": ["M", "M"]})
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_code_for_no_answer_may_be_left_out(first):
+    model = bayesc.compile("t ~ Beta(1, 1); y ~ Categorical([t^2, 2 * t * (1 - t), (1 - t)^2]) if y < 9")
+    post = model.fit({"y": [first, first, first + 2, 9]})
+    assert post["t"].label == "Beta(5, 3)"
+    assert post.update({"y": [9, first + 1]})["t"].label == "Beta(6, 4)"
+
+
+def test_a_batch_spells_a_flag_that_groups_as_before():
+    post = bayesc.compile("r[g] ~ Gamma(1, 1); k ~ Poisson(r[g])").fit(codes("true", "false"))
+    assert len(post.update(codes(True)).labels("r")) == 2
+    with pytest.raises(DataError, match="only in case"):
+        post.update(codes("TRUE"))
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "batch", "updated"),
+    [
+        ("direction", -5.236745972754, {"y": [0.1]}, -7.737434045181),
+        ("index", -8.040226349176, {"g": [1], "k": [4]}, -15.399561228845),
+    ],
+)
+def test_format_1_keeps_its_angles_and_indexes(name, saved, batch, updated):
+    """The numbers are those of the release that wrote the files."""
+    post = bayesc.restore(Path(__file__).with_name("format_1") / f"{name}.json")
+    assert (post.log_evidence, post.update(batch).log_evidence) == pytest.approx((saved, updated))

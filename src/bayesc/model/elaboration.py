@@ -1,6 +1,7 @@
 """A program and its data to a graph: decides each variable's role, and takes the statements in order."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ from bayesc.model.spec.ordering import declared_levels
 from bayesc.model.spec.program import Program, choices
 from bayesc.model.statements import observations, variables
 from bayesc.model.statements.categories import levels_of_outcomes
-from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting
+from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting, unused_codes
 from bayesc.model.statements.summaries import summarised
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Statement, Tree, quoted
@@ -142,6 +143,10 @@ class Elaboration:
             dataset = self.inputs.dataset
             refuse_misspelt(program, dataset, {one.origin.name: one.origin.headers for one in dataset.values()})
         scope.observed.update(self.outcomes)
+        for name, data in self.outcomes.items():
+            if data and self.mode != "prior" and program.variables[name].has_family("Categorical"):
+                with suppress(Absent):
+                    self.inputs.unused_codes[name] = unused_codes(self.facts, program.variables[name], data)
         needs = [name for outcome in self.outcomes for name in program.variables[outcome].needs]
         parameters = program.behind(needs) if self.outcomes else program.variables
         for variable in program.order:

@@ -67,7 +67,7 @@ def check_spelling(program: Program, earlier: History, batch: Mapping[str, Colum
     labelled = {want.name for want in program.wants if want.labels}
     for name in (name for name in batch if unaliased(name) in labelled):
         known = [one for own, one in earlier.dataset.items() if unaliased(own) == unaliased(name)]
-        if known and all(one.kind == "label" and not one.given.ordered for one in known):
+        if known and all(one.kind in ("label", "flag") and not one.given.ordered for one in known):
             refuse_respelt([level for one in known for level in one.labels().levels], batch[name], "the earlier data")
 
 

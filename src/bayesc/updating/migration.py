@@ -15,7 +15,8 @@ from bayesc.data.cells import is_missing
 from bayesc.data.reading import Reading
 from bayesc.errors import BayesError
 from bayesc.model import Program
-from bayesc.model.statements.supports import FULL_TURN
+from bayesc.model.statements.supports import FULL_TURN, written_directions
+from bayesc.syntax import Tree
 from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History
 
@@ -51,6 +52,20 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
             usual = readings | {name: readings[name]._replace(verbatim=None)}
             readings = usual if keys_under(usual) == fitted else readings
     return _under(history, plain, readings)
+
+
+def spec_of_format_1(program: Program) -> str:
+    """That release took any mean direction for radians, which one past a full turn now has to say."""
+    text, parts = program.spec.text, [part for variable in program.order for part in variable.parts()]
+    trees = [tree for part in parts for tree in written_directions(program, part)]
+    for tree in sorted(trees, key=lambda tree: -tree.span.start):
+        if not (tree.value in program.downstream if tree.kind == "name" else _is_small_number(tree)):
+            text = f"{text[: tree.span.start]}1 * {text[tree.span.start :]}"
+    return text
+
+
+def _is_small_number(tree: Tree) -> bool:
+    return all(one.kind == "negative" or (one.kind == "number" and one.value <= FULL_TURN) for one in tree.walk())
 
 
 def _with_angles_wrapped(program: Program, history: History) -> History:

@@ -72,7 +72,9 @@ def _opened(compiler: Compiler[U], path: state.File) -> tuple[Compiled[U], State
         raise StateError(f"the spec in {path} cannot be used: {fault.cause}", fault.span, fix) from None
     state.check_rows(path, model.program, saved.history)
     if saved.format == 1:
-        from bayesc.updating.migration import with_readings_of_format_1
+        from bayesc.updating.migration import spec_of_format_1, with_readings_of_format_1
 
+        if (spec := spec_of_format_1(model.program)) != saved.spec:
+            model = compiler(spec, saved.source)
         saved = saved._replace(history=with_readings_of_format_1(model.program, saved.history))
     return model, saved
