@@ -220,3 +220,10 @@ def test_a_column_of_a_frequency_table_is_matched_to_categories_by_label(declare
 def test_a_vector_is_not_handed_on_to_new_levels():
     with pytest.raises(BayesError, match="'3' is not one of its levels"):
         means("p[g] ~ Beta([1, 50], 1)" + COUNTS, {"g": [1, 2], "k": [1, 2]}, predict={"g": [3, 4]})
+
+
+@pytest.mark.parametrize("element", ["u[g][1]", "u[g, 1]"])
+def test_an_element_of_each_groups_vector_has_one_value_for_the_group(element):
+    text = f"u[g] ~ MvNormal([0, 5], [[1, 0], [0, 1]]); z[g] = {element}; k ~ Normal(z[g], 1)"
+    found = means('levels g = ["B", "A", "C"]; ' + text, ARMS)
+    assert [found[f"z[{level}]"] for level in "BAC"] == pytest.approx([(5 + 1 + 3) / 3, (5 + 9 + 2) / 3, 5])

@@ -43,8 +43,6 @@ class Compiled:
     def log_densities(self, points: Array) -> Array:
         return self._abreast(points) if self._abreast else self.code(points)[0]
 
-    heights = log_densities
-
 
 class Abreast:
     """The log density alone, at several points in each pass. The program leaves them where a gradient would go."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Node, ops, walk
+from bayesc.expr import Node, ops, record_of, walk
 from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.model.graph import Graph
 from bayesc.notation.counts import is_rows
@@ -135,8 +135,8 @@ class Notation:
             return Phrase(f"{self.call('lgamma', first + rest[0]).text} - {self.call('lgamma', first).text}", SUM)
         if op == "exp" and first.op in ("logdet", "lgamma"):
             return self.call("det" if first.op == "logdet" else "gamma", first.args[0])
-        if op == "call":
-            return Phrase(self.name(node.attr.name) + self.bracketed(", ".join(map(self, node.args))))
+        if name := node.attr.name if op == "call" else record_of(node).spec_name:
+            return Phrase(self.name(name) + self.bracketed(", ".join(map(self, node.args))))
         return None
 
     def sum(self, node: Node) -> Phrase:

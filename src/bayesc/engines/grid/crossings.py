@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.expr.solve import signature, switches  # noqa: F401
 
 _POINTS_PER_ROUND = 4096
 

@@ -8,10 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import signature
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
 from bayesc.expr import Array
+from bayesc.expr.solve import signature
 from bayesc.numerics.optimise import Mode
 from bayesc.numerics.rules import sinh_trapezoid
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesc.engines.grid import line_rule
-from bayesc.engines.grid.crossings import switches
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Locator, Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node
+from bayesc.expr.solve import switches
 
 _CELLS = (128, 16, 6)  # to a panel, by the number of axes; in each, the expression is taken to be monotone
 _TOLERANCES = (1e-10, 5e-7, 4e-6)

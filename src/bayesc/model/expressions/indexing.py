@@ -40,6 +40,10 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
     value = base if isinstance(base, Value) else scope.numbers(base, name)
     if name.kind == "index" and len(value.axes) > 1 and value.axes[0].rows and value.node.unknowns:
         # beta[group][0] is the first element of each row's own vector
+        inner = [scope.item(part) for part in name.args]
+        if not any(isinstance(item, Value) and item.condition for item in inner[1:]):
+            # As beta[group, 0], it shows that the rows differ only by their group.
+            return index(scope, Tree("index", None, (*name.args, *trees), tree.span), [*inner, *indexes])
         each_row = Value(ops.data("", np.arange(value.axes[0].length)), value.axes[:1])
         indexes, trees = [each_row, *indexes], [name, *trees]
     elif value.axes[0].rows:
