@@ -65,7 +65,9 @@ class Loaded:
         kinds = [ctypes.c_double * length for length in lengths]
 
         def call(*addresses: int) -> None:
-            arrays = [np.frombuffer(kind.from_address(at)) for kind, at in zip(kinds, addresses, strict=True)]
+            arrays = [
+                np.frombuffer(memoryview(kind.from_address(at))) for kind, at in zip(kinds, addresses, strict=True)
+            ]
             try:
                 with np.errstate(all="ignore"):
                     function(*arrays)

@@ -21,7 +21,7 @@ def numbers_of(data: Any, name: str, shape: Any = (), rows: bool = False) -> Any
     """Floats, with NaN for a missing value. None in `shape` allows any length."""
     values = data[name]
     require(np.asarray(values).dtype.kind not in "mMc", f"{name} must be numbers")
-    x = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
+    x = np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
     own = x.shape[1:] if rows and x.ndim > len(shape) else x.shape
     fits = len(own) == len(shape) and all(wanted in (None, found) for wanted, found in zip(shape, own, strict=False))
     require(fits, f"{name} cannot have the shape {x.shape}")

@@ -32,7 +32,8 @@ class Recording(NamedTuple):
     statistics: dict[str, Array]
     problems: list[str]
     evidence: tuple[float, float]  # its logarithm, and the error of that
-    ray_names: list[str]  # these three describe the tails
+    ray_names: list[str]  # these four describe the tails
+    ray_log_distance: Array
     ray_log_mass: Array
     ray_values: dict[str, Array]
 

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
     def of_any(self) -> "Verdict":
         """On an integral over all the rays in the last axis."""
-        infinite = self.infinite.any(axis=-1)
+        infinite = np.asarray(self.infinite.any(axis=-1))
         return Verdict(infinite, self.in_doubt.any(axis=-1) & ~infinite, self.last.max(axis=-1))
 
 

@@ -16,7 +16,8 @@ from bayesc.plan.statistics.reduce import Statistic
 from bayesc.plan.statistics.saved import Carried
 from bayesc.updating.history import EARLIER, History, Rowwise, settled
 
-_NAMED_ARRAYS = ("values", "statistics", "ray_values")  # of a recording
+_ARRAYS = ("ray_log_distance", "ray_log_mass")  # of a recording
+_NAMED_ARRAYS = ("values", "statistics", "ray_values")
 
 
 class State(NamedTuple):
@@ -73,7 +74,7 @@ def _lookup(lookup: Lookup, origins: dict[Origin, int]) -> dict[str, Any]:
 def _draws(recording: Recording) -> dict[str, Any]:
     entry = recording._asdict()
     entry |= {field: {name: _packed(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
-    return entry | {field: _packed(np.asarray(entry[field])) for field in ("evidence", "ray_log_mass")}
+    return entry | {field: _packed(np.asarray(entry[field])) for field in ("evidence", *_ARRAYS)}
 
 
 def _packed(values: Array) -> dict[str, Any]:
@@ -145,7 +146,7 @@ def _reading(entry: dict[str, Any]) -> Reading:
 def _recording(entry: dict[str, Any]) -> Recording:
     arrays: dict[str, Any] = {field: {name: _values(x) for name, x in entry[field].items()} for field in _NAMED_ARRAYS}
     log_evidence, error = _values(entry["evidence"]).tolist()
-    others: dict[str, Any] = {"evidence": (log_evidence, error), "ray_log_mass": _values(entry["ray_log_mass"])}
+    others: dict[str, Any] = {field: _values(entry[field]) for field in _ARRAYS} | {"evidence": (log_evidence, error)}
     recording = Recording(**entry | arrays | others)
     chains, draws = recording.statistics["lp"].shape
     _require(all(values.shape[-1] == chains * draws for values in recording.values.values()))

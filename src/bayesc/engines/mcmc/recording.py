@@ -20,6 +20,7 @@ def record(result: Sampled) -> Recording:
         problems=list(dict.fromkeys(result.problems)),
         evidence=result.evidence if result.part.proper_prior else (np.nan, np.nan),
         ray_names=rays.names if rays else [],
+        ray_log_distance=rays.log_distance if rays else np.zeros((0, 3)),
         ray_log_mass=rays.log_mass if rays else np.zeros((0, 3)),
         ray_values=rays.values if rays else {},
     )
@@ -41,5 +42,5 @@ class _Replayed(Sampled):
         self.chains, self.draws = self.statistics["lp"].shape
         self.weights = np.full(self.chains * self.draws, 1 / (self.chains * self.draws))
         self.diagnostics = {name: diagnose(self._by_chain(values)) for name, values in self.values.items()}
-        self.rays = Rays(recording.ray_names, recording.ray_log_mass, recording.ray_values)
+        self.rays = Rays(recording.ray_names, recording.ray_log_distance, recording.ray_log_mass, recording.ray_values)
         self.evidence = recording.evidence

@@ -65,7 +65,7 @@ def _named_lengths(source: Shape, key: tuple[Any, ...], plain: Shape) -> Shape:
     stops = [part.stop for part in key if isinstance(part, slice)]
     if not any(isinstance(length, Dimension) for length in (*source, *stops)):
         return plain
-    parts = list(key) if any(part is ... for part in key) else [*key, ...]
+    parts: list[Any] = list(key) if any(part is ... for part in key) else [*key, ...]
     spans = [np.ndim(part) if np.asarray(part).dtype == bool else int(part is not None) for part in parts]
     rest = next(i for i, part in enumerate(parts) if part is ...)
     skipped = len(source) - sum(spans) + 1

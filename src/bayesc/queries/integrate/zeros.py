@@ -34,8 +34,8 @@ def search(batch: Batch, g: Integrand, x: Array, is_costly: bool) -> Array:
         def closeness(x: Array, at: Array) -> Array:
             return -g(np.round(x.T) if integer else x.T, owner[at, None]).T / nearest[at]
 
-        bracket = (x[owner, column + step] for step in range(3))
-        turn = summit(closeness, *bracket, np.full(len(owner), -1.0))[0]
+        lower, middle, upper = (x[owner, column + step] for step in range(3))
+        turn = summit(closeness, lower, middle, upper, np.full(len(owner), -1.0))[0]
         x[owner, column + 1] = np.round(turn) if integer else turn
         values[owner, column + 1] = g(x[owner, column + 1], owner)
     state = np.nan_to_num(np.sign(values), nan=2)
