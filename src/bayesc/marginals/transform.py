@@ -53,6 +53,7 @@ class Transformed(Marginal):
         rough = [self.base.rough_quantile(np.array(0.2), side)[0] for side in (False, True)]
         ends = [self.spread(end) for end in self.base.ends()]
         self._rising = np.ones(self.shape, dtype=bool)
+        self._ends: tuple[Array, Array] | None = None
         for low, high in (np.clip(rough, *ends), ends):  # whichever pair the function can tell apart
             change = self._forward(high) - self._forward(low)
             self._rising = np.where(np.abs(change) > 0, change > 0, self._rising)
@@ -111,6 +112,10 @@ class Transformed(Marginal):
         return self._forward(np.clip(x, -1e150, 1e150))
 
     def ends(self) -> tuple[Array, Array]:
+        self._ends = self._ends or self._mapped_ends()  # every density and tail asks for them
+        return self._ends
+
+    def _mapped_ends(self) -> tuple[Array, Array]:
         first, last = (np.where(np.isnan(y := self._forward(end)), self._limit(end), y) for end in self.base.ends())
         first = np.where(np.isnan(first), np.where(self._rising, -np.inf, np.inf), first)
         last = np.where(np.isnan(last), np.where(self._rising, np.inf, -np.inf), last)
@@ -168,5 +173,5 @@ class Transformed(Marginal):
         return Intervals.joined([(np.arange(self.size), Intervals(found.owner, *ends))])
 
     def _narrow(self, index: Array) -> None:
-        self.base, self._rising = self.base.take(index), self.pick(self._rising, index)
+        self.base, self._rising, self._ends = self.base.take(index), self.pick(self._rising, index), None
         self.function = self.function._replace(arguments=tuple(self.pick(a, index) for a in self.function.arguments))

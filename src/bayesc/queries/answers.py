@@ -24,14 +24,9 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
         product = ops.weigh(weight, body) if kind == "E" and may_be_undefined(body, network) else body * weight
         return integrator.mean(product, network) / integrator.mean(weight, network)
     if ops.core(weight) is ops.ONE and network.is_closed(body):
-        marginal = distributions.of(body, network)
-        if marginal.method == "exact":
-            return ledger.estimate(np.asarray(marginal.quantile(p.value)), np.zeros(()))
-        ledger.exact = False
-        slack = max((max(result.log_evidence_error, 1e-5) for result in network.engines(body)), default=1e-9)
-        tail = np.minimum(p.value, 1 - p.value)
-        if (tail > _FAR).all():
-            return ledger.estimate(*_quantile(marginal, p.value, np.minimum(slack, tail / 2)))
+        found = quantile_of(distributions.of(body, network), p.value, body, network, ledger)
+        if found is not None:
+            return found
     level = network.fresh(np.broadcast_shapes(body.shape, weight.shape, p.shape))
     inner = network.fixing({level.attr: np.zeros((*level.shape, 1))})
     total = integrator.mean(weight, inner)
@@ -43,12 +38,20 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
     return _least_level(excess, level, np.median(Program([body])(network.pilot(body))[0], axis=-1), ledger)
 
 
-def _quantile(marginal: Marginal, p: Array, slack: Array) -> tuple[Array, Array]:
-    """With the error that it has if the CDF is out by `slack`."""
+def quantile_of(marginal: Marginal, p: Array, body: Node, network: Network, ledger: Ledger) -> Node | None:
+    """From the body's marginal, with the error that a table's CDF passes on. None if that does not reach so far."""
+    ledger.exact &= marginal.method == "exact"
+    tail = np.minimum(p, 1 - p)
+    if marginal.method != "exact" and not (tail > _FAR).all():
+        return None
     value = np.asarray(marginal.quantile(p))
+    if marginal.method == "exact":
+        return ledger.estimate(value, np.zeros(()))
+    slack = max((max(result.log_evidence_error, 1e-5) for result in network.engines(body)), default=1e-9)
+    slack = np.minimum(slack, tail / 2)
     if not np.any(marginal.atom(value)):
-        return value, slack / marginal.density(value)
-    return value, np.asarray(marginal.quantile(p + slack) - marginal.quantile(p - slack)) / 2
+        return ledger.estimate(value, slack / marginal.density(value))
+    return ledger.estimate(value, np.asarray(marginal.quantile(p + slack) - marginal.quantile(p - slack)) / 2)
 
 
 def _least_level(excess: Node, level: Node, guess: Array, ledger: Ledger) -> Node:

@@ -48,7 +48,7 @@ class Integrator:
         if node.op == "exp" and len(terms := independent_groups(list(ops.terms_of(node.args[0])), network)) > 1:
             parts = [ops.apply("exp", ops.add(*group)) for group in terms]
         if len(parts) < 2:
-            return self.mean((node - mean) ** 2, network) if network.ancestors(node) else ops.ZERO
+            return self.mean((node - mean) ** 2, network) if network.is_random(node) else ops.ZERO
         means = [self.mean(part, network) for part in parts]
         variances = [self.variance(*pair, network) for pair in zip(parts, means, strict=True)]
         if node.op == "add":
@@ -60,7 +60,7 @@ class Integrator:
         return total
 
     def _of_array(self, node: Node, network: Network) -> Node:
-        if not network.ancestors(node):
+        if not network.is_random(node):
             return node
         engines = network.engines(node)
         if len(engines) == 1 and node.unknowns <= engines[0].values.keys():
@@ -68,7 +68,7 @@ class Integrator:
         law = law_of(node, network)
         if law and not network.hides(law) and (mean := self._of_law(law, node)) is not None:
             return self.mean(mean, network)
-        random = [arg for arg in node.args if network.ancestors(arg)]
+        random = [arg for arg in node.args if network.is_random(arg)]
         linear = node.op in ("mul", "matmul") and len(random) == 1
         if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
             means = [self.mean(arg, network) for arg in node.args]
@@ -128,7 +128,7 @@ class Integrator:
 
     def _of_lane(self, node: Node, network: Network) -> Node:
         node = ops.core(node)
-        if not network.ancestors(node):
+        if not network.is_random(node):
             return node
         law = network.law(node)
         if law and (mean := self._of_law(law, node)) is not None:
@@ -148,13 +148,13 @@ class Integrator:
         if self._floor and (folded := folding.by_table_of_argument(node, network, self._table)):
             return self._of_lane(*folded)
         too_deep = dimension > (1 if is_costly(node) else 2 if is_probability(node) else 3)
-        if too_deep and (folded := folding.by_table(node, network, self._table)):
+        if too_deep and (folded := folding.by_table(node, network, self._table, self.ledger)):
             return self._of_lane(*folded)
-        if too_deep or dimension > 2:
-            for i, factor in enumerate(factors):
-                if terms := events.as_sum(factor):
-                    rest = ops.mul(*factors[:i], *factors[i + 1 :])
-                    return ops.add(*(self._of_lane(rest * term, network) for term in terms))
+        for i, factor in enumerate(factors if dimension > 1 or too_deep else ()):
+            terms = events.as_sum(factor) if too_deep or dimension > 2 else events.by_cases(factor)
+            if terms:
+                rest = ops.mul(*factors[:i], *factors[i + 1 :])
+                return ops.add(*(self._of_lane(rest * term, network) for term in terms))
         return self._of_lane(self._with_one_gone(factors, network), network)
 
     def _table(self, node: Node, network: Network) -> Marginal:
@@ -270,7 +270,7 @@ def _sum(means: list[Node], node: Node, network: Network) -> Node:
 def _product(means: list[Node], factors: list[Node], network: Network) -> Node:
     """An infinite mean times something of either sign is infinite in both tails, and so undefined."""
     product = ops.mul(*means)
-    bounds = [network.interval(factor) for factor in factors if network.ancestors(factor)]
+    bounds = [network.interval(factor) for factor in factors if network.is_random(factor)]
     if len(bounds) > 1 and any(low < 0 < high for low, high in bounds):
         return ops.where(ops.equal(ops.abs(product), ops.INFINITY), np.nan, product)
     return product

@@ -18,10 +18,10 @@ from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import undefined
-from bayesc.queries.answers import answered
+from bayesc.queries.answers import answered, quantile_of
 from bayesc.queries.by_draws import nested, sampling
 from bayesc.queries.integrate.integrals import BUDGET, Ledger, propagated
-from bayesc.queries.marginal_cache import Margins
+from bayesc.queries.marginal_cache import MarginalCache
 from bayesc.queries.moments.bulk import bulk_value
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, is_family, substituted
@@ -69,11 +69,11 @@ class Joint:
         return Network(laws, {}, outer=self._network)
 
     @cached_property
-    def _margins(self) -> Margins:
+    def _marginals(self) -> MarginalCache:
         parameters = self.graph.having("parameter")  # no likelihood outweighs the tails of a fixed Normal prior
         light = {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
         joint = proxy(self)  # with no cycle, a posterior's arrays are freed as soon as it is dropped
-        return Margins(
+        return MarginalCache(
             self._network,
             self._definitions,
             light,
@@ -85,14 +85,14 @@ class Joint:
 
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
-        return self._margins.of(node)
+        return self._marginals.of(node)
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        return self._margins.summaries(node, level)
+        return self._marginals.summaries(node, level)
 
     def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:
         """Of the marginal of some of the node's elements."""
-        return self._margins.entries(marginal, node, level, positions)
+        return self._marginals.entries(marginal, node, level, positions)
 
     @quietly
     def bulk_value(self, node: Node) -> Array:
@@ -217,7 +217,9 @@ class Joint:
             (body, event), network = ordered_on_the_line([body, event], network)
         if not sampling.is_sampled(network, body, event):
             with suppress(Intractable, MethodError):
-                value, error = propagated(answered(kind, body, event, p, ops.ONE, network, ledger), ledger.errors)
+                result = self._from_marginal(query, body, p, ledger) if kind == "Q" and event is ops.ONE else None
+                result = answered(kind, body, event, p, ops.ONE, network, ledger) if result is None else result
+                value, error = propagated(result, ledger.errors)
                 value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
                 error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
                 found = Answer(value, error, "exact" if ledger.exact else "grid")
@@ -234,6 +236,14 @@ class Joint:
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
         found = Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
         return self._with_tails(query, found, ops.weigh(event, body)) if kind == "E" and not ledger.sampled else found
+
+    def _from_marginal(self, query: Node, body: Node, p: Node, ledger: Ledger) -> Node | None:
+        """A quantile from the marginal that a summary shares, so that no table is built twice."""
+        if ledger.sampled or self._undefined(query).any():
+            return None
+        if (marginal := self._marginals.without_draws(query.args[0])) is None:
+            raise Intractable
+        return quantile_of(marginal, p.value, body, self._network, ledger)
 
     def _with_tails(self, query: Node, found: Answer, body: Node) -> Answer:
         """A mean, overruled where it is infinite further out than its method looked."""

@@ -28,7 +28,7 @@ from bayesc.queries.undefined import complaint
 _DRAWN_TOGETHER = 1000  # elements
 
 
-class Margins:
+class MarginalCache:
     """`resolve` writes an expression in the network's variables, and `complain` is told what is wrong with one.
 
     `undefined` gives the probability that each element has no value, where that counts.
@@ -59,17 +59,17 @@ class Margins:
         self._summaries: dict[tuple[Node, float], list[dict[str, Any]]] = {}
 
     def of(self, node: Node) -> Marginal:
-        if not self._without_draws(node) and node not in self._drawn:
+        if not self.without_draws(node) and node not in self._drawn:
             self._drawn[node] = self._by_draws(node)
-        return self._without_draws(node) or self._drawn[node]
+        return self.without_draws(node) or self._drawn[node]
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
         """As the marginal's. A long array that needs draws is taken a block of elements at a time, and is not kept."""
-        if node in self._vectors and (whole := self._without_draws(vector := self._vectors[node])):
+        if node in self._vectors and (whole := self.without_draws(vector := self._vectors[node])):
             if (vector, level) not in self._summaries:
                 self._summaries[vector, level] = self.entries(whole, vector, level)
             return [copy.deepcopy(self._summaries[vector, level][self._position(node)])]
-        if node.size <= _DRAWN_TOGETHER or node in self._drawn or self._without_draws(node):
+        if node.size <= _DRAWN_TOGETHER or node in self._drawn or self.without_draws(node):
             return self.entries(self.of(node), node, level)
         blocks = np.array_split(np.arange(node.size), -(-node.size // _DRAWN_TOGETHER))
         return [entry for block in blocks for entry in self.entries(self._by_draws(node, block), node, level, block)]
@@ -101,9 +101,10 @@ class Margins:
             return self._definitions.get(node, node)
         return self._resolve(node, ledger)
 
-    def _without_draws(self, node: Node) -> Marginal | None:
+    def without_draws(self, node: Node) -> Marginal | None:
+        """None if only draws will do."""
         if node not in self._undrawn:
-            whole = self._without_draws(self._vectors[node]) if node in self._vectors else None
+            whole = self.without_draws(self._vectors[node]) if node in self._vectors else None
             self._undrawn[node] = whole[self._position(node)] if whole else self._integrated(node)
         return self._undrawn[node]
 
@@ -115,16 +116,17 @@ class Margins:
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
         unseen = node not in self._definitions and node not in self._vectors.values() and may_blow_up(resolved, network)
-        excess = excess_moments(resolved, network) if unseen else None
         found = None
-        if is_sampled and excess and excess.sd.any():
+        if is_sampled and unseen and excess_moments(resolved, network).sd.any():
             return None
         with suppress(Intractable, MethodError):
             if len(results) == 1 and not network.hides(resolved):
                 found = results[0].marginal(resolved)
             elif not ledger.sampled and not is_sampled:
                 found = Distributions(ledger, node in self._light).of(resolved, network)
-        return excess.added_to(found) if excess and found else found
+        if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
+            return found
+        return excess_moments(resolved, network).added_to(found)
 
     @quietly
     def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:

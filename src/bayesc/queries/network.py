@@ -40,17 +40,18 @@ class Network:
     def ancestors(self, *roots: Node | Law) -> set[str]:
         """The random variables that the roots depend on. The free unknowns of one part go together."""
         found: set[str] = set()
-        pending = [name for root in roots for name in root.unknowns]
+        pending = set().union(*(root.unknowns for root in roots))
         while pending:
-            name = pending.pop()
-            if name in found:
-                continue
-            if name in self.variables:
-                found.add(name)
-                pending += self.variables[name].law.unknowns
-            elif name in self.results:
+            for name in self.results.keys() & pending:
                 found.update(self.results[name].values)
+            fresh = (self.variables.keys() & pending) - found
+            found |= fresh
+            pending = set().union(*(self.variables[name].law.unknowns for name in fresh))
         return found
+
+    def is_random(self, root: Node) -> bool:
+        """Whether it has any ancestors."""
+        return self.hides(root) or not self.results.keys().isdisjoint(root.unknowns)
 
     def conditionals(self, *roots: Node | Law) -> list[Conditional]:
         """The ancestors that have a law, in order."""

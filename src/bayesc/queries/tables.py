@@ -55,7 +55,8 @@ class Tables:
 
     def _chance(self, event: Node) -> Function:
         """The probability of an event, as a function of the level in it."""
-        chance = self._integrator.mean(event, self._network.fixing({_LEVEL.attr: np.zeros(1)}))
+        with self._integrator.ledger.half_kept():  # from the tables inside this one
+            chance = self._integrator.mean(event, self._network.fixing({_LEVEL.attr: np.zeros(1)}))
         if cost_of(chance) * POINTS * self._lanes > self._integrator.ledger.left:
             raise Intractable
         program = Program([chance])

@@ -14,6 +14,7 @@ from bayesc.expr.solve import switches
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
+_NUDGE = 1e-14  # some tens of doubles
 _ELEMENTS_AT_ONCE = 1 << 22
 
 
@@ -54,7 +55,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
             target,
             posterior.layout,
             axes_in_order(target, first),
-            features=lambda points: standardised(function(points)),
+            features=lambda points: standardised(_off_poles(function, points, ~target.integer)),
             width=node.size * (1 + spread),
             tests=tests,
         )
@@ -65,6 +66,15 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     sd[has_spread] = unit[has_spread] * np.sqrt(np.maximum(found[0][node.size :] - scores[has_spread] ** 2, 0))
     limit = np.where(undefined | (above & below), np.nan, np.where(above, np.inf, -np.inf))
     return Averages(np.where(has_mean, centre + unit * scores, limit), unit * errors * has_mean, sd, outer)
+
+
+def _off_poles(function: Function, points: Array, movable: Array) -> Array:
+    """A point may fall on a pole, which has no mass, so it is moved a little. A value that overflows still does."""
+    values = function(points)
+    if (hit := np.isinf(values).any(axis=0)).any():
+        values = values.copy()
+        values[:, hit] = function(points[:, hit] + _NUDGE * (1 + np.abs(points[:, hit])) * movable[:, None])
+    return values
 
 
 def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None:

@@ -2,10 +2,11 @@
 
 from functools import reduce
 
-from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops
+from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops, substitute, walk
 from bayesc.queries.values import rewritten
 
 EXTREMES = ("maximum", "minimum")
+_MOST_CHOICES = 2  # in a comparison that is taken case by case; each doubles the work
 
 
 def operands(node: Node) -> list[Node]:
@@ -96,3 +97,19 @@ def as_sum(node: Node) -> list[Node] | None:
         return _comparison("less" if j < i else "less_equal", sign * options[j], sign * options[i])
 
     return [option * _joined("and", [wins(i, j) for j in range(len(options))]) for i, option in enumerate(options)]
+
+
+def by_cases(node: Node) -> list[Node] | None:
+    """A comparison as disjoint events, one for each side of a `maximum` or `minimum` in it, if one side is simpler.
+
+    A side that lacks a variable makes the integral over that variable jump, at a place that no quadrature is told.
+    Written as a factor of its own, it is a comparison whose crossings are found.
+    """
+    parts = walk([node], lambda part: not part.settled) if node.op in COMPARISONS else ()
+    choices = [part for part in parts if part.op in EXTREMES and part.unknowns]
+    for choice in choices if len(choices) <= _MOST_CHOICES else ():
+        low, high = choice.args
+        cases = [substitute(node, {choice: side}) for side in ((high, low) if choice.op == "maximum" else (low, high))]
+        if any(case.unknowns < node.unknowns for case in cases):
+            return [normalised(test * case) for test, case in zip((low < high, high <= low), cases, strict=True)]
+    return None

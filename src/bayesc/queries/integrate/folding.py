@@ -29,8 +29,8 @@ def independent_groups(nodes: list[Node], network: Network) -> list[list[Node]]:
 
 def _pieces(root: Node, network: Network) -> Iterator[tuple[Node, Node, Node]]:
     """From the top down: a random subexpression, a new unknown, and the root with the one in place of the other."""
-    for node in islice(reversed(list(walk([root], network.ancestors))), 10 * _MOST_TRIALS):
-        if node.op != "broadcast" and network.ancestors(node):
+    for node in islice(reversed(list(walk([root], network.is_random))), 10 * _MOST_TRIALS):
+        if node.op != "broadcast" and network.is_random(node):
             for piece, rest in [(node, []), *_partial(node, root, network)]:
                 stand_in = network.fresh(piece.shape)
                 yield piece, stand_in, substitute(root, {node: _joined(node.op, [stand_in, *rest])})
@@ -79,7 +79,7 @@ def by_closed_form(root: Node, network: Network, ledger: Ledger) -> tuple[Node, 
     return None
 
 
-def by_table(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, Network] | None:
+def by_table(root: Node, network: Network, tabulate: Tabulator, ledger: Ledger) -> tuple[Node, Network] | None:
     """Folds a subexpression that is independent of all the rest into a table of its distribution."""
     everything = network.ancestors(root)
     for piece, stand_in, remainder in _pieces(root, network):
@@ -93,6 +93,7 @@ def by_table(root: Node, network: Network, tabulate: Tabulator) -> tuple[Node, N
         ):
             kind = kind_of(piece, network)
             if kind == Kind.CONTINUOUS or (kind == Kind.WHOLE and piece.op not in events.CONDITIONS):
+                ledger.expect_tables(len(own))
                 return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.WHOLE)
     return None
 

@@ -1,6 +1,7 @@
 """An integral over one variable, or over one grid, as a node in the unknowns that remain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayesc.queries.network import Intractable, Network, distribution
 
 BUDGET = 2e7  # evaluations of an integrand, for one answer
 _SEARCH_BUDGET = 3000  # variables in the subexpressions that are tried for a closed form: about 0.2 s
+_SEARCH_FOR_A_TABLE = 75  # for each variable in it, as measured on sums of 7 to 23 products
 FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
 FLOOR = 1e-13  # an absolute error of no account in a probability
 _CHEAP = 20
@@ -31,7 +33,7 @@ class Ledger:
 
     def __init__(self, budget: float = BUDGET, sampled: bool = False) -> None:
         self.left = budget
-        self.searched = 0
+        self.searched, self._search_limit = 0, _SEARCH_BUDGET
         self.exact = True
         self.sampled = sampled  # inner queries come from draws
         self.blur = 0.0  # the error in the CDFs of the tables that have been used
@@ -45,8 +47,24 @@ class Ledger:
     def search(self, variables: int) -> None:
         """For one try at a closed form of a subexpression that holds so many variables."""
         self.searched += variables
-        if self.searched > _SEARCH_BUDGET:
+        if self.searched > self._search_limit:
             raise Intractable
+
+    def expect_tables(self, variables: int) -> None:
+        """Decides before the first table whether all can be afforded, so that none is built in vain."""
+        if self._search_limit == _SEARCH_BUDGET and self.searched + _SEARCH_FOR_A_TABLE * variables > _SEARCH_BUDGET:
+            raise Intractable
+        self._search_limit = 2 * _SEARCH_BUDGET
+
+    @contextmanager
+    def half_kept(self) -> Iterator[None]:
+        """Holds back half of a whole budget, for the work that must follow."""
+        kept = max(self.left - BUDGET / 2, 0) if self.left <= BUDGET else 0
+        self.left -= kept
+        try:
+            yield
+        finally:
+            self.left += kept
 
     def note_table(self, node: Node, network: Network) -> None:
         self.exact, self.blur = False, max(self.blur, ROUGH if network.engines(node) else FINE)

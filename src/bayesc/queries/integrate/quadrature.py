@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
-from bayesc.numerics import panels
+from bayesc.numerics import panels, tails
 from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand, at_scores, distinct, scores_of
 
@@ -23,8 +23,8 @@ _FINEST = 1e-13  # a score has no more digits
 class _Integrals:
     """Running totals for each problem."""
 
-    def __init__(self, batch: Batch, f: Integrand, floor: float) -> None:
-        self.batch, self.f, self.floor, self.count = batch, f, floor, len(batch.kind)
+    def __init__(self, batch: Batch, f: Integrand, poles: Array, floor: float) -> None:
+        self.batch, self.f, self.poles, self.floor, self.count = batch, f, poles, floor, len(batch.kind)
         self.value, self.error, self.size, self.undefined = np.zeros((4, self.count))
 
     def add(self, owner: Array, value: Array, error: Array) -> None:
@@ -39,7 +39,10 @@ class _Integrals:
         first, which = distinct([kind, low, high], len(owner))
         z = low[first, None] + (high - low)[first, None] * nodes
         x = at_scores(self.batch.kinds[kind[first, None]], z)[which]
-        return self.f(x, owner[:, None]), (np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))[which]
+        values = self.f(x, owner[:, None])
+        for pole in self.poles[owner].T:  # a node that is rounded onto one has no mass, and `add_poles` judges it
+            values[np.isinf(values) & (np.abs(x - pole[:, None]) <= _FINEST * np.abs(x))] = 0
+        return values, (np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))[which]
 
     def measure(self, some: Panels) -> tuple[Array, Array]:
         """Each panel's integral and the mass in which the integrand is undefined; and the error of the first."""
@@ -73,16 +76,17 @@ class _Integrals:
         regular, change = np.isfinite(bound + values[:, 0] + values[:, 3]), (values[:, 3] - values[:, 0]) * mass / 2
         self.add(owner, np.where(regular, edge + change, tail), np.where(regular, np.abs(change), error))
 
-    def add_poles(self, poles: Array) -> None:
+    def add_poles(self) -> None:
         """A pole inside the support makes the integral diverge, however little mass is near it."""
         lower, upper = self.batch.support()
-        owner, column = np.nonzero((lower[:, None] < poles) & (poles < upper[:, None]))
+        owner, column = np.nonzero((lower[:, None] < self.poles) & (self.poles < upper[:, None]))
         if len(owner):
-            at, law = poles[owner, column], self.batch.of(owner)
-            near = 1e-9 * np.maximum(np.abs(at), np.abs(law.median() - at) + law.isf(0.25) - law.quantile(0.25))
+            at, law = self.poles[owner, column], self.batch.of(owner)
+            scale = np.maximum(np.abs(at), np.abs(law.median() - at) + law.isf(0.25) - law.quantile(0.25))
             for side in (-1, 1):
-                close, far = self.f(at[:, None] + side * near[:, None] * [1, 10], owner[:, None]).T
-                self.add(owner, np.where(np.abs(close) > 9.99 * np.abs(far), close * np.inf, 0), np.zeros(len(owner)))
+                values = self.f(at[:, None] + side * scale[:, None] * tails.NEARNESS, owner[:, None])
+                diverges = tails.at_pole(0.0, np.log(np.abs(values))).suspect
+                self.add(owner, np.where(diverges, values[:, -1] * np.inf, 0), np.zeros(len(owner)))
 
 
 def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: float) -> tuple[Array, Array]:
@@ -90,7 +94,7 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
 
     With a `floor`, `f` is a probability, and errors below the floor do not matter.
     """
-    totals, count = _Integrals(batch, f, floor), len(batch.kind)
+    totals, count = _Integrals(batch, f, poles, floor), len(batch.kind)
     reach = special.ndtri(floor / 10)
     start, stop = np.full((2, batch.kinds.size), [[reach], [-reach]]) if floor else _resolved(batch.kinds)
     fixed = _EDGES[np.abs(_EDGES) != _INNER] if floor > 1e-11 else _EDGES
@@ -106,7 +110,7 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
     if not floor:
         totals.add_tail(-1, start)
         totals.add_tail(1, stop)
-        totals.add_poles(poles)
+        totals.add_poles()
     return np.where(totals.undefined > NEGLIGIBLE, np.nan, totals.value), totals.error + 1e-12 * totals.size + floor
 
 

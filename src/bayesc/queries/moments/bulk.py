@@ -52,7 +52,10 @@ def bulk_value(value: Array, node: Node, network: Network) -> Array:
 
 def left_out(node: Node, network: Network) -> Array:
     """What lies between the two tails adds this much to the mean distance and to the variance, as far as rays show."""
+    distance = min((_score_of_zero(each, network) for each in denominators(node, network)), default=np.inf)
     program, found = Program([node]), []
+    if not distance > _POLE_DISTANCES[0]:
+        return np.full((2, *node.shape), np.inf)
     for rays in filter(None, rays_behind(node, network, FINE)):
         weights, values = rays.probabilities(FINE), rays.along(program(rays.pushed)[0], node.shape)
         beyond = weights[..., ::-1].cumsum(axis=-1)[..., ::-1]
@@ -62,13 +65,16 @@ def left_out(node: Node, network: Network) -> Array:
     if not found:
         return np.full((2, *node.shape), np.inf)
     total = np.max(found, axis=0)
-    for denominator in denominators(node, network):
-        total[~(_score_of_zero(denominator, network) > _POLE_DISTANCES)] = np.inf
+    total[~(distance > _POLE_DISTANCES)] = np.inf
     return total
 
 
 def _score_of_zero(node: Node, network: Network) -> float:
-    """How many sds away 0 is for the nearest element, going by the width of the tail on that side."""
+    """How many sds away 0 is for the nearest element: by a grid's mass beyond it, or by the width of that tail."""
+    results = network.engines(node)
+    if len(results) == 1 and results[0].method == "grid" and not network.hides(node):
+        values, weights = evaluate(node, results[0].values), results[0].weights
+        return float(-special.ndtri(np.minimum((values <= 0) @ weights, (values >= 0) @ weights).max()))
     draws = evaluate(node, network.pilot(node, count=_DRAWS))
     far, near = np.quantile(draws * np.sign(np.median(draws, axis=-1, keepdims=True)), special.ndtr([-3, -2]), axis=-1)
     return float(np.min(3 + far / (near - far)))
