@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayesc.data.column import MOST_COPIED, Column, Origin
-from bayesc.data.joins.keys import pair
+from bayesc.data.column import Column, Origin
+from bayesc.data.joins.keys import GivenKeys, pair
 from bayesc.data.labels import Array
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.stacking import stack
@@ -48,6 +48,7 @@ class Held:
         self.key: Key | None = None  # on which a fit joined it, and so on which new rows must
         self._keys: dict[str, Column | None] = {}
         self._to_read: dict[Want, int] = {}
+        self._given_keys: dict[tuple[str, ...], GivenKeys] = {}
 
     def gives(self, name: str) -> bool:
         return any(want.name == name for want in self.chosen)
@@ -76,6 +77,7 @@ class Held:
             from bayesc.data.raw_keys import stacked
 
             found |= {want: stacked(pieces[want], self.origin) for want in raw}
+        self._given_keys = {}
         self.columns = {want.name: found[want] for want in self.chosen}
         self._keys = {header: found[want] for header in self.positions if (want := self._want(header)) in found}
 
@@ -84,6 +86,11 @@ class Held:
         if isinstance(self.table, MappingTable):
             return self.table.values_at(self.positions[header])
         return getattr(self._keys.get(header), "series", self._keys.get(header))
+
+    def given_keys(self, headers: tuple[str, ...]) -> GivenKeys:
+        if headers not in self._given_keys:
+            self._given_keys[headers] = GivenKeys([self.as_given(header) for header in headers])
+        return self._given_keys[headers]
 
     def key_column(self, header: str) -> Column | None:
         """None if it does not hold one label for each row."""
@@ -164,7 +171,7 @@ class JoinedColumn(Column):
         if own.texts is not None and own.numeric and not labels:  # its own file settles its decimal mark
             source = Column(own.header, origin, own.numbers())
         if partners is not None and source.texts is None:
-            source = Column(own.header, origin, _taken(source.values, partners), given=source.given)
+            source = Column(own.header, origin, source.values.take(partners, axis=0), given=source.given)
         elif partners is not None:
             source = source.select(partners)
         joined = JoinedColumn(own.header, origin, source.values, source.texts, source.given)
@@ -192,12 +199,3 @@ class JoinedColumn(Column):
         joined._numbers, joined._labels, joined._own = chosen._numbers, chosen._labels, self._own
         joined._partners = chosen._rows if self._partners is None else self._partners[rows]
         return joined
-
-
-def _taken(values: Array, rows: Array) -> Array:
-    """NumPy would first copy narrow positions to its own width, which takes as long as the rest."""
-    if len(rows) <= MOST_COPIED or rows.dtype != "uint32" or values.ndim > 1 or values.dtype.itemsize != 8:
-        return values.take(rows, axis=0)
-    import polars as pl  # which made them
-
-    return pl.Series(values).gather(pl.Series(rows)).to_numpy()

@@ -1,11 +1,13 @@
 """Pairs each row of one table with the row of another that has the same key. Keys compare as labels do."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesc.data.column import MOST_COPIED, Column
+from bayesc.data.joins.hashing import HashTable
 from bayesc.data.labels import Array, tally
 
 _DENSE = 8  # integer keys index an array if it is at most this many times as long as the tables
@@ -52,29 +54,68 @@ def _codes(own: Column, other: Column) -> tuple[Array, Array, int]:
     return np.array([*(position.get(level, -1) for level in own_levels), -1]).take(left), right, len(levels)
 
 
-def pair_as_given(own: Sequence[Any], other: Sequence[Any]) -> Pairing | None:
-    """Long columns, if every row has one partner that is written just as it is. That spares making labels of them;
-    anything else is left to `pair`."""
-    shapes: list[tuple[int, ...]] = [getattr(values, "shape", ()) for values in (*own, *other)]
-    if any(len(shape) != 1 for shape in shapes) or max(shapes)[0] <= MOST_COPIED:
-        return None
+class GivenKeys:
+    """The key columns of a table as they were given, ready to be looked up by one batch after another."""
+
+    def __init__(self, columns: Sequence[Any]) -> None:
+        self._given = columns
+
+    def pair(self, own: Sequence[Any]) -> Pairing | None:
+        """Long columns, if every row has one partner that is written just as it is. That spares making labels of them;
+        anything else is left to the function `pair`."""
+        shapes: list[tuple[int, ...]] = [getattr(values, "shape", ()) for values in (*own, *self._given)]
+        if any(len(shape) != 1 for shape in shapes) or max(shapes)[0] <= MOST_COPIED or not self._columns:
+            return None
+        theirs, ours = self._columns, [_series(values) for values in own]
+        if any(one is None for one in ours):
+            return None
+        integers = len(ours) == 1 and all(one.dtype.is_integer() for one in (*ours, *theirs))
+        if integers and theirs[0].max() - theirs[0].min() <= _DENSE * (len(ours[0]) + len(theirs[0])):
+            return None  # an array is quicker than a hash table
+        ours = [_cast(one, partner.dtype) for one, partner in zip(ours, theirs, strict=True)]
+        if any(one is None or one.has_nulls() for one in ours) or not self._table.holds_each_once:
+            return None
+        if (rows := self._table.find(_hashes(ours))) is None:
+            return None
+        exact = len(theirs) == 1 and theirs[0].dtype.is_integer()  # otherwise two keys may share a hash
+        return (
+            Pairing(rows) if exact or all(b.gather(rows).equals(a) for a, b in zip(ours, theirs, strict=True)) else None
+        )
+
+    @cached_property
+    def _columns(self) -> list[Any]:
+        """Integers of one width, or text. None of them, unless each row has a key."""
+        import polars as pl
+
+        found = [_series(values) for values in self._given]
+        if any(one is None for one in found):
+            return []
+        found = [one.cast(pl.Int64 if one.dtype.is_integer() else pl.String, strict=False).rechunk() for one in found]
+        return [] if any(one.has_nulls() or (one.dtype == pl.String and (one == "").any()) for one in found) else found
+
+    @cached_property
+    def _table(self) -> HashTable:
+        return HashTable(_hashes(self._columns))
+
+
+def _cast(keys: Any, dtype: Any) -> Any:
+    """None for text that is not written as its integers are, such as 007."""
     import polars as pl
 
-    left, right = {}, {}
-    for at, (one, partner) in enumerate(zip(map(_series, own), map(_series, other), strict=True)):
-        if one is None or partner is None or partner.has_nulls():
-            return None
-        if one.dtype.is_integer() and partner.dtype.is_integer():
-            if len(own) == 1 and partner.max() - partner.min() <= _DENSE * (len(one) + len(partner)):
-                return None  # an array is quicker than a hash table
-        elif ((partner := partner.cast(pl.String)) == "").any():
-            return None
-        left[str(at)], right[str(at)] = one.cast(partner.dtype, strict=False), partner
-    frame, keyed = pl.DataFrame(left), pl.DataFrame(right)
-    rows = frame.join(keyed.with_row_index("row"), on=list(left), how="left", maintain_order="left")["row"]
-    if len(rows) != len(frame) or rows.has_nulls() or keyed.n_unique() != len(keyed):
-        return None
-    return Pairing(rows.to_numpy())
+    if keys.dtype.is_integer() or not dtype.is_integer():
+        return keys.cast(dtype, strict=False)
+    texts = keys.cast(pl.String)
+    numbers = texts.cast(dtype, strict=False)
+    return numbers if numbers.cast(pl.String).equals(texts) else None
+
+
+def _hashes(columns: Sequence[Any]) -> Array:
+    """One column of integers stands for itself."""
+    import polars as pl
+
+    if len(columns) == 1:
+        return np.asarray((columns[0] if columns[0].dtype.is_integer() else columns[0].hash()).to_numpy())
+    return pl.DataFrame({str(at): one for at, one in enumerate(columns)}).hash_rows().to_numpy()
 
 
 def _series(values: Any) -> Any:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.data.column import Column
+from bayesc.data.dates import NoDates
 from bayesc.data.joins.held import Held, JoinedColumn, Key
-from bayesc.data.joins.keys import Pairing, pair, pair_as_given
+from bayesc.data.joins.keys import Pairing, pair
 from bayesc.data.labels import Array
+from bayesc.data.reading import Reading
 from bayesc.data.wants import loosely
 from bayesc.errors import DataError, nearest
 
@@ -51,6 +53,11 @@ class Link:
         """None if the tables have nothing in common."""
         if key := self._among(named):
             return key
+        alone = [own for own, theirs in named if own == theirs and self.other.has(own) and not self._side(own)]
+        if alone and (
+            key := self._by_values([(one, header) for one in indexes if self._side(one) for header in alone])
+        ):
+            return key  # `--key name`, where only the table of groups calls it so
         if shared := tuple((header, header) for header in self.other.table.positions if self.has(((header, header),))):
             return self._shared(shared, indexes)
         if own := [index for index in indexes if self._side(index)]:
@@ -154,16 +161,30 @@ class Link:
 
     def _columns(self, key: Key) -> tuple[list[Column], list[Column]]:
         own = [side.column(header) for header, _ in key if (side := self._side(header))]
-        return own, [self.other.column(header) for _, header in key]
+        pairs = [_dated_alike(one, self.other.column(header)) for one, (_, header) in zip(own, key, strict=True)]
+        return [one for one, _ in pairs], [other for _, other in pairs]
 
     def _paired(self, key: Key) -> Pairing:
         if key not in self._pairings:
             quick, table = None, self.sides[0].table
             if all(self._side(own) is self.sides[0] for own, _ in key):
-                given = [(table.as_given(own), self.other.table.as_given(theirs)) for own, theirs in key]
-                quick = pair_as_given(*zip(*given, strict=True))
+                theirs = self.other.table.given_keys(tuple(header for _, header in key))
+                quick = theirs.pair([table.as_given(own) for own, _ in key])
             self._pairings[key] = quick or pair(*self._columns(key))
         return self._pairings[key]
+
+
+def _dated_alike(own: Column, other: Column) -> tuple[Column, Column]:
+    """Text such as 03/04/2026 takes the order of day and month from a partner that is written so and settles it."""
+    if (own.kind == "date") == (other.kind == "date") or own.texts is None or other.texts is None:
+        return own, other
+    settled, doubtful = (own, other) if own.kind == "date" else (other, own)
+    if not (isinstance(doubt := doubtful.meaning.dates, NoDates) and doubt.resembles):
+        return own, other
+    read = doubtful.under(Reading(dates=settled.form.dates)) if settled.form.dates else doubtful
+    if read.kind != "date":
+        raise read.not_dates()
+    return (own, read) if settled is own else (read, other)
 
 
 def _label(columns: Sequence[Column], row: int) -> str:
