@@ -15,7 +15,6 @@ from bayesc.queries.network import Network, is_family, substituted
 
 _MOST_POLES = 8
 _SLOW = 0.125  # the power of 1 / probability at which growth leaves a variance well within the reach of draws
-_LIGHT = frozenset({"Normal", "MvNormal", "Beta", "Dirichlet", "Gamma", "Poisson", "Binomial"})
 _POLYNOMIAL = frozenset({"unknown", "add", "mul", "matmul", "sum", "take", "broadcast", "reshape", "concatenate"})
 _RAY_AXES = (-3, -2, -1)
 
@@ -109,7 +108,8 @@ def _by_logarithms(node: Node, network: Network) -> tuple[Node, Network]:
 def _is_tame(node: Node, network: Network, engines: bool) -> bool:
     """Whether it is bounded, or a polynomial in light-tailed variables whose laws hold no others."""
     variables = network.conditionals(node)
-    if not engines and all(one.law.name in _LIGHT and not network.hides(one.law) for one in variables):
+    light = all(isinstance(one.law, families.Plain) and one.law.family.light_tailed for one in variables)
+    if light and not engines and not any(network.hides(one.law) for one in variables):
         parts = (part for part in walk([node], network.hides) if network.hides(part))
         if all(part.op in _POLYNOMIAL for part in parts):
             return True
