@@ -9,7 +9,7 @@ import numpy as np
 from bayesc.expr.algebra import split_number
 from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.node import EVERYTHING, Interval, Node, walk
-from bayesc.expr.operations.record import record_of
+from bayesc.expr.operations.record import product_bounds, record_of
 
 _FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), **dict.fromkeys(CONDITIONS, (0, 1))}
 
@@ -53,11 +53,6 @@ def _step_between_cdfs(node: Node) -> Node | None:
 
 def _widened(low: float, high: float) -> Interval:
     return -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
-
-
-def product_bounds(x: Interval, y: Interval) -> Interval:
-    corners = [a * b if a and b else 0.0 for a in x for b in y]
-    return min(corners), max(corners)
 
 
 def _magnitude(x: Interval) -> Interval:

@@ -61,10 +61,11 @@ def verdict(
     def farthest(values: Array) -> Array:
         return (values if np.shape(values) == total.shape else np.broadcast_to(values, total.shape))[at]
 
-    steps, logs = np.diff(farthest(log_distance), axis=0), farthest(total)
-    before, after = np.diff(logs, axis=0) / steps
-    blur = farthest(noise + error)[2] / steps[1]
-    level = goes_on & (after > -np.clip(after - before, *_LEVEL) - blur) & (logs[2] > _ALL_ROUNDING)
+    places, logs = farthest(log_distance), total[at]
+    steps = places[1:] - places[:-1]
+    before, after = (logs[1:] - logs[:-1]) / steps
+    blur = (noise + error)[at][2] / steps[1]
+    level = goes_on & (after > -(after - before).clip(*_LEVEL) - blur) & (logs[2] > _ALL_ROUNDING)
     if not level.any():
         return Verdict(level, level, last[..., 0])
     mass_before, mass_after = np.diff(farthest(log_mass), axis=0) / steps

@@ -81,7 +81,9 @@ def misfits(found: Sequence[Term], kernel: Kernel) -> list[Term]:
 
 def _vanishes(term: Term) -> bool:
     coefficient = term.piece.coefficient
-    return coefficient.settled and not np.count_nonzero(coefficient.value)
+    if coefficient.op == "number":
+        return coefficient is ops.ZERO
+    return coefficient.settled and not coefficient.value.any()
 
 
 def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[Node]:

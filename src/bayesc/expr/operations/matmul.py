@@ -5,10 +5,9 @@ from functools import partial
 
 from bayesc.expr import batched_linalg
 from bayesc.expr.algebra import ONE, add, as_node, joint_shape, mul
-from bayesc.expr.intervals import product_bounds
 from bayesc.expr.node import Interval, Node, Operand, Shape, intern
 from bayesc.expr.operations.moves import transpose
-from bayesc.expr.operations.record import Link, Stacked, Step, Terms, link_to_all, operation
+from bayesc.expr.operations.record import Link, Stacked, Step, Terms, link_to_all, operation, product_bounds
 from bayesc.expr.shapes import positions, reshape, split_unknown_scalar
 from bayesc.expr.spelling import PRODUCT, Text, within
 

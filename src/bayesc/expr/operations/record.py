@@ -217,3 +217,8 @@ def rebuild(node: Node, args: Sequence[Node], shape: Shape | None = None) -> Nod
 def on_operands(node: Node, operands: Sequence[Node]) -> Node:
     """The same operation on other values, at the same index if it has one."""
     return rebuild(node, [*operands, *node.args[len(operands) :]])
+
+
+def product_bounds(x: Interval, y: Interval) -> Interval:
+    corners = [a * b if a and b else 0.0 for a in x for b in y]
+    return min(corners), max(corners)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from bayesc.expr.algebra import ONE, ZERO, add, apply, as_node, broadcast, core, exp, log, mul
-from bayesc.expr.intervals import product_bounds
 from bayesc.expr.node import Array, Interval, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import equal, maximum, minimum
-from bayesc.expr.operations.record import Link, Operation, Step, Terms, operation
+from bayesc.expr.operations.record import Link, Operation, Step, Terms, operation, product_bounds
 from bayesc.expr.shapes import positions, reshape, split_unknown_scalar
 from bayesc.expr.spelling import Text, number_text
 
