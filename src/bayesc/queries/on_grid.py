@@ -32,7 +32,7 @@ def components_of(law: Law, shape: Shape) -> Callable[[Mapping[str, Array]], Mar
 
 
 def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Marginal | None:
-    """None if no nodes are close enough: the mixture would be a comb. `light_tailed` if every moment is finite."""
+    """None if the nodes are too far apart for a smooth mixture. `light_tailed` if every moment is finite."""
     summed = all(free.domain.discrete for free in result.part.free)
     if not summed and any(end.unknowns for end in law.bounds() if not law.domain.discrete):
         return None

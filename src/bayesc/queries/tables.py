@@ -33,9 +33,9 @@ class Tables:
         kinds, pilot = kinds_in(node, self._network), self._pilot(node)
         if np.isnan(pilot).any():
             raise Intractable
-        if kinds[node] == Kind.WHOLE:
+        if kinds[node] == Kind.INTEGER:
             cdf = self._chance(node <= _LEVEL)
-            return _of_values(self._whole_range(node, cdf, pilot), cdf)
+            return _of_values(self._integer_range(node, cdf, pilot), cdf)
         if kinds[node] == Kind.DISCRETE:
             return _of_values(self._possible_values(node, kinds), self._chance(node <= _LEVEL))
         if np.ptp(pilot) < 1e-14 * abs(pilot[0]) and kinds[node] == Kind.CONTINUOUS:  # as the sum of a Dirichlet is
@@ -62,7 +62,7 @@ class Tables:
         program = Program([chance])
         return lambda x: np.broadcast_to(program({_LEVEL.attr: np.ravel(x)})[0], np.size(x)).reshape(np.shape(x))
 
-    def _whole_range(self, node: Node, cdf: Function, pilot: Array) -> Array:
+    def _integer_range(self, node: Node, cdf: Function, pilot: Array) -> Array:
         low, high = pilot.min(), pilot.max()
         least, most = self._network.interval(node)
         while high - low < _MOST_VALUES:
@@ -74,16 +74,16 @@ class Tables:
         raise Intractable
 
     def _possible_values(self, node: Node, kinds: dict[Node, Kind]) -> Array:
-        """Of a function of whole numbers."""
-        wholes = [
+        """Of a function of integers."""
+        integers = [
             part
-            for part in walk([node], lambda part: kinds[part] != Kind.WHOLE and not part.settled)
-            if kinds[part] == Kind.WHOLE and not part.settled
+            for part in walk([node], lambda part: kinds[part] != Kind.INTEGER and not part.settled)
+            if kinds[part] == Kind.INTEGER and not part.settled
         ]
-        ranges = [self._whole_range(part, self._chance(part <= _LEVEL), self._pilot(part)) for part in wholes]
+        ranges = [self._integer_range(part, self._chance(part <= _LEVEL), self._pilot(part)) for part in integers]
         if math.prod(map(len, ranges)) > 10 * _MOST_VALUES:
             raise Intractable
-        grids = dict(zip(wholes, (ops.data("", grid.ravel()) for grid in np.meshgrid(*ranges)), strict=True))
+        grids = dict(zip(integers, (ops.data("", grid.ravel()) for grid in np.meshgrid(*ranges)), strict=True))
         values = np.unique(substitute(node, grids).value)
         if not np.isfinite(values).all():
             raise Intractable

@@ -51,7 +51,7 @@ def _outside_domain(node: Node, network: Network) -> Iterator[Node]:
             if not (base.settled or rest.settled) and _may_vanish(base, network) and _may_vanish(rest, network):
                 yield ops.logical_and(ops.equal(base, 0), ops.equal(rest, 0))
     lower, upper = FUNCTIONS[node.op].domain if node.op in FUNCTIONS else (-np.inf, np.inf)
-    if node.op == "pow" and network.interval(node.args[0])[0] < 0 and kind_of(node.args[1], network) != Kind.WHOLE:
+    if node.op == "pow" and network.interval(node.args[0])[0] < 0 and kind_of(node.args[1], network) != Kind.INTEGER:
         yield ops.logical_and(node.args[0] < 0, ops.apply("floor", node.args[1]) < node.args[1])
     if lower > -np.inf and network.interval(node.args[0])[0] < lower:
         yield node.args[0] < lower

@@ -13,7 +13,7 @@ _KEEPS_INTEGERS = _CHOICES | {"add", "mul", "weigh", "abs"}
 
 
 class Kind(IntEnum):
-    WHOLE = 0
+    INTEGER = 0
     DISCRETE = 1
     CONTINUOUS = 2
     MIXED = 3  # some values may have a probability
@@ -23,11 +23,11 @@ def kinds_in(root: Node, network: Network) -> dict[Node, Kind]:
     kinds: dict[Node, Kind] = {}
     for node in walk([root], lambda node: not node.settled):
         if node.settled:
-            kinds[node] = Kind.WHOLE if (node.value == np.floor(node.value)).all() else Kind.DISCRETE
+            kinds[node] = Kind.INTEGER if (node.value == np.floor(node.value)).all() else Kind.DISCRETE
         elif node.op == "unknown":
             law = network.law(node)
             mixed = law and law.has_points
-            kinds[node] = Kind.WHOLE if network.domain(node.attr).discrete else Kind(Kind.CONTINUOUS + bool(mixed))
+            kinds[node] = Kind.INTEGER if network.domain(node.attr).discrete else Kind(Kind.CONTINUOUS + bool(mixed))
         else:
             kinds[node] = _kind(node, kinds)
     return kinds
@@ -39,7 +39,7 @@ def kind_of(node: Node, network: Network) -> Kind:
 
 def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
     if node.op in CONDITIONS or node.op in ("sign", "floor"):
-        return Kind.WHOLE
+        return Kind.INTEGER
     record = record_of(node)
     args = node.args[1:] if node.op == "where" else record.operands(node)
     found = [kinds[arg] for arg in args]
@@ -53,7 +53,7 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
         return Kind.MIXED if cancels else Kind.CONTINUOUS
     if node.op in _CHOICES:
         return Kind.CONTINUOUS if set(found) == {Kind.CONTINUOUS} else Kind.MIXED
-    vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.WHOLE and not arg.settled for arg in args)
+    vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.INTEGER and not arg.settled for arg in args)
     return Kind.MIXED if vanishes else max(found)
 
 

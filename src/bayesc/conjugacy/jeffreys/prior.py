@@ -20,6 +20,7 @@ from bayesc.conjugacy.symbolic.trees import is_dense, to_node, to_tree
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
 from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated
+from bayesc.numerics import rules
 
 Child = tuple[Law, Shape, Node | None]  # a variable's law, its shape, and the weights of its rows
 
@@ -231,21 +232,25 @@ def _as_number(argument: Node) -> Node:
     return ops.number(float(values.flat[0])) if (values == values.flat[0]).all() else argument
 
 
+def _rule_on(lower: float, upper: float, count: int) -> tuple[Array, Array]:
+    if lower == -inf and upper == inf:
+        return rules.sinh_trapezoid_between(-1e28, 1e28, count, core=1e-6)
+    if upper - lower < inf:
+        p, weights = rules.tanh_sinh(count, 6.15 / count)  # to within 2e-15 of each end
+        return lower + (upper - lower) * p, (upper - lower) * weights
+    p, weights = rules.tanh_sinh(count, 7.87 / count)  # odds from 1e-35 to 1e35
+    return lower + p / p[::-1] if lower > -inf else upper - p / p[::-1], weights / p[::-1] ** 2
+
+
 @np.errstate(all="ignore")
 def _log_mass(variable: Node, log_density: Node, ends: Interval) -> Array | None:
-    """Of each element, by the trapezoid rule on a scale where any integrable tail falls fast. None if one does not."""
-    (lower, upper), last = ends, None
+    """Of each element, by rules under which any integrable tail falls fast. None if one does not."""
+    last = None
     for count in (2**9, 2**11, 2**13):
-        t = np.linspace(-1, 1, count) * (34 if lower > -inf and upper < inf else 80)
-        if lower > -inf and upper < inf:
-            x, slope = lower + (upper - lower) / (1 + np.exp(-t)), (upper - lower) / (2 + 2 * np.cosh(t))
-        elif lower == -inf and upper == inf:
-            x, slope = 1e-6 * np.sinh(t), 1e-6 * np.cosh(t)
-        else:
-            x, slope = lower + np.exp(t) if lower > -inf else upper - np.exp(t), np.exp(t)
-        logs = evaluate(log_density, {variable.attr: np.broadcast_to(x, variable.shape + x.shape)}) + np.log(slope)
+        x, weights = _rule_on(*ends, count)
+        logs = evaluate(log_density, {variable.attr: np.broadcast_to(x, variable.shape + x.shape)}) + np.log(weights)
         logs = np.where(np.isfinite(logs), logs, -inf)
-        mass = logsumexp(logs, axis=-1) + np.log(t[1] - t[0])
+        mass = logsumexp(logs, axis=-1)
         if not (np.maximum(logs[..., 0], logs[..., -1]) < mass - 13).all():
             return None
         if last is not None and np.allclose(mass, last, rtol=0, atol=1e-6):

@@ -66,23 +66,23 @@ def _monotone(posterior: Posterior, axis: int, node: Node, outer: Lines | None, 
     unknown = target.changes[axis].unknown
     if leaves(node) != [unknown] or switches(node, poles=True):
         return None
-    slope = derivative(node, unknown)
-    computed = target.function(ops.stack([node, slope, ops.log(slope), ops.log(-slope)]))
+    gradient = derivative(node, unknown)
+    computed = target.function(ops.stack([node, gradient, ops.log(gradient), ops.log(-gradient)]))
     places, logs = _along(posterior, axis, outer, what)
 
     def at(z: Array) -> Array:
         return computed(np.broadcast_to(np.ravel(z), (target.size, np.size(z)))).reshape(4, *np.shape(z))
 
-    values, slopes = at(places)[:2]
-    if not ((slopes >= 0).all() or (slopes <= 0).all()) or np.isnan(values).any() or values[0] == values[-1]:
+    values, gradients = at(places)[:2]
+    if not ((gradients >= 0).all() or (gradients <= 0).all()) or np.isnan(values).any() or values[0] == values[-1]:
         return None
     sign = 1 if values[0] < values[-1] else -1
     places, logs, values = sign * places[::sign], logs[::sign], values[::sign]
 
     def inverse(x: Array) -> Array:
         u = np.interp(x, values, places, -np.inf, np.inf)
-        value, slope = at(sign * u)[:2]
-        return u - np.nan_to_num((value - x) / (sign * slope), posinf=0, neginf=0)
+        value, gradient = at(sign * u)[:2]
+        return u - np.nan_to_num((value - x) / (sign * gradient), posinf=0, neginf=0)
 
     onto = Monotone(lambda u: at(sign * u)[0], inverse, lambda u: at(sign * u)[2 if sign > 0 else 3])
     return tables.curve(places, logs, onto)

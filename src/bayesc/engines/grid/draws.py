@@ -18,18 +18,18 @@ def draw_points(posterior: Posterior, count: int, rng: np.random.Generator) -> A
     if posterior.lattice and target.cost > max(_MOST_WORK / count, 1000):
         return _blurred(posterior, points, rng)
     root = posterior.layout.modes[0].root * np.where(target.integer, posterior.strided * 30, 1)
-    height = target.evaluate(points)
+    log = target.evaluate(points)
     for stride in _STRIDES:
         moved = points + stride * root @ rng.standard_normal(points.shape)
         moved[target.integer] = np.round(moved[target.integer])
         there = target.evaluate(moved)
-        taken = there - height > -rng.standard_exponential(count)
-        points, height = np.where(taken, moved, points), np.where(taken, there, height)
+        taken = there - log > -rng.standard_exponential(count)
+        points, log = np.where(taken, moved, points), np.where(taken, there, log)
     return points
 
 
 def _blurred(posterior: Posterior, points: Array, rng: np.random.Generator) -> Array:
-    """For a density too dear to evaluate so often: noise is added, and its covariance taken back by shrinking."""
+    """For a density too expensive to evaluate so often: noise is added, and its covariance taken back by shrinking."""
     mean = posterior.points @ posterior.weights
     root = np.linalg.qr((posterior.points.T - mean) * np.sqrt(posterior.weights)[:, None]).R.T
     noise = root @ rng.standard_normal(points.shape)

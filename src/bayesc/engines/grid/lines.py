@@ -1,4 +1,4 @@
-"""Adaptive quadrature along many lines at once. Each round of refinement is one call of the integrand.
+"""Adaptive Clenshaw-Curtis quadrature of a log density, along many lines at once. Each round is one call of it.
 
 A line is first surveyed at a few points. The gaps between them that may hold mass become panels, and a panel that
 fails is cut into gaps again. A peak that is not yet resolved is followed however low it seems.
@@ -15,7 +15,7 @@ from bayesc.expr import Array
 _FARTHEST = 1e100  # in scales
 _DEPTH = 40  # below a line's highest point, a log density is of no account
 _RESOLVED_DROP = 2.2  # from a peak to its neighbour
-_HIDDEN_HEIGHT = 25  # a peak may be this many times its drop higher than it seems
+_HIDDEN_RISE = 25  # a peak may be this many times its drop higher than it seems
 _MOST_ROUNDS = 60
 _LOUDEST_NOISE = 1e-4
 _ALL_ROUNDING = 1e13  # a log density so large has no digits after the point
@@ -36,7 +36,7 @@ class _Panels(NamedTuple):
     sums: Array  # (panels, 2): of the density, and of the density times the size of the features
     errors: Array  # of those two
     inherited: Array  # the integral of the integrand's own error
-    hopes: Array  # (panels, nodes): what the log density may reach near an unresolved peak; elsewhere minus infinity
+    bounds: Array  # (panels, nodes): what the log density may reach near an unresolved peak; elsewhere minus infinity
 
 
 class Lines:
@@ -91,11 +91,11 @@ class Lines:
         return self.line[lower], self.at[lower], self.at[upper]
 
     def refine(self, most_panels: int, affordable: Callable[[], bool]) -> None:
-        lower, upper, hopes = self._surveyed_gaps()
+        lower, upper, bounds = self._surveyed_gaps()
         kept: _Panels | None = None
         history = [np.full(self.count, np.inf)] * 2
         for round_ in range(_MOST_ROUNDS):
-            filled = self._fill(*self._needed(lower, upper, hopes))
+            filled = self._fill(*self._needed(lower, upper, bounds))
             self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
             failed, hidden, errors = self._failures(kept)
             wild = hidden | (kept.errors > 3e-3 * kept.sums).any(1)  # too rough to mend by halving
@@ -106,11 +106,11 @@ class Lines:
             if not failed.any() or round_ == _MOST_ROUNDS - 1 or not affordable():
                 return
             halved, burst = kept.points[failed & ~wild][:, :: line_rule.ORDER // 2], kept.points[failed & wild]
-            peaks = kept.hopes[failed & wild]
+            peaks = kept.bounds[failed & wild]
             self._suspect[burst[peaks > -np.inf]] = True
             lower = np.concatenate([burst[:, :-1].ravel(), halved[:, :-1].ravel()])
             upper = np.concatenate([burst[:, 1:].ravel(), halved[:, 1:].ravel()])
-            hopes = np.append(np.maximum(peaks[:, :-1], peaks[:, 1:]), np.full(2 * len(halved), -np.inf))
+            bounds = np.append(np.maximum(peaks[:, :-1], peaks[:, 1:]), np.full(2 * len(halved), -np.inf))
             kept = _Panels(*(field[~failed] for field in kept))
 
     def skips_integers(self) -> bool:
@@ -155,21 +155,21 @@ class Lines:
     def _cutoffs(self) -> Array:
         return np.maximum(self._floors - 2, self.rough_logs() - _DEPTH)
 
-    def _needed(self, lower: Array, upper: Array, hopes: Array) -> tuple[Array, Array]:
-        bound = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), hopes)
-        needed = bound + np.log(self.at[upper] - self.at[lower]) > self._cutoffs()[self.line[lower]]
+    def _needed(self, lower: Array, upper: Array, bounds: Array) -> tuple[Array, Array]:
+        highest = np.maximum(np.maximum(self._sized(lower), self._sized(upper)), bounds)
+        needed = highest + np.log(self.at[upper] - self.at[lower]) > self._cutoffs()[self.line[lower]]
         return lower[needed], upper[needed]
 
     def _surveyed_gaps(self) -> tuple[Array, Array, Array]:
         order = np.lexsort((self.at, self.line))
         joined, log = np.diff(self.line[order]) == 0, self.sample.log[order]
         rises = np.diff(log)
-        hopes = _hopes(log, np.append(0, np.where(joined, rises, 0)), np.append(np.where(joined, -rises, 0), 0))
+        bounds = _peak_bounds(log, np.append(0, np.where(joined, rises, 0)), np.append(np.where(joined, -rises, 0), 0))
         # Points may be all but twins, so the peak need not lie next to the highest of them.
-        beside = np.where(joined, np.maximum(hopes[:-1], hopes[1:]), -np.inf)
-        hopes = np.maximum(np.append(beside, -np.inf), np.append(-np.inf, beside))
-        self._suspect[order] = hopes > -np.inf
-        return order[:-1][joined], order[1:][joined], np.maximum(hopes[:-1], hopes[1:])[joined]
+        beside = np.where(joined, np.maximum(bounds[:-1], bounds[1:]), -np.inf)
+        bounds = np.maximum(np.append(beside, -np.inf), np.append(-np.inf, beside))
+        self._suspect[order] = bounds > -np.inf
+        return order[:-1][joined], order[1:][joined], np.maximum(bounds[:-1], bounds[1:])[joined]
 
     def _fill(self, lower: Array, upper: Array) -> _Panels:
         at = line_rule.nodes(self.at[lower], self.at[upper], self.integer)
@@ -190,14 +190,14 @@ class Lines:
             sums[:, 1] = (shares * np.abs(features).max(2, initial=1)).sum(1)
             errors[:, 1] = line_rule.errors(at, density[:, :, None] * features, self.integer)
         inherited = (shares * self.sample.error[points]).sum(1)
-        return _Panels(points, weights, top, sums, errors, inherited, self._panel_hopes(points, log))
+        return _Panels(points, weights, top, sums, errors, inherited, self._panel_bounds(points, log))
 
-    def _panel_hopes(self, points: Array, log: Array) -> Array:
+    def _panel_bounds(self, points: Array, log: Array) -> Array:
         rises = np.diff(log, axis=1)
         suspect = self._suspect[points[:, :: line_rule.ORDER]]
         before = np.where(suspect[:, :1], np.abs(rises[:, 1:2]), -1)
         after = np.where(suspect[:, 1:], np.abs(rises[:, -2:-1]), -1)
-        return _hopes(log, np.concatenate([before, rises], axis=1), np.concatenate([-rises, after], axis=1))
+        return _peak_bounds(log, np.concatenate([before, rises], axis=1), np.concatenate([-rises, after], axis=1))
 
     def _units(self, found: _Panels) -> tuple[Array, Array, Array]:
         """Each panel's line, its unit in terms of its line's, and the log of each line's."""
@@ -211,7 +211,7 @@ class Lines:
         totals = np.stack([np.bincount(line, units * sums, self.count) for sums in found.sums.T], axis=1)
         allowed = np.maximum(np.log(self._tolerance * totals), (self._floors - shifts)[:, None])[line]
         lower, upper = self.at[found.points[:, 0]], self.at[found.points[:, -1]]
-        hidden = found.hopes.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
+        hidden = found.bounds.max(1) - shifts[line] + np.log(upper - lower) > allowed[:, 0]
         inexact = (np.log(units[:, None] * (found.errors - found.inherited[:, None])) > allowed).any(1)
         divisible = upper - lower > np.maximum(line_rule.ORDER * self.integer, 1e-14 * np.abs(upper))
         errors = np.bincount(line, units * (found.errors / totals[line]).max(1), self.count)
@@ -219,7 +219,7 @@ class Lines:
         return (hidden | inexact) & divisible, hidden, errors
 
 
-def _hopes(log: Array, above_last: Array, above_next: Array) -> Array:
+def _peak_bounds(log: Array, above_last: Array, above_next: Array) -> Array:
     drop = np.maximum(np.where(above_last < np.inf, above_last, 0), np.where(above_next < np.inf, above_next, 0))
     unresolved = (above_last >= 0) & (above_next >= 0) & (drop > _RESOLVED_DROP + np.abs(log) / _ALL_ROUNDING)
-    return np.where(unresolved, log + _HIDDEN_HEIGHT * (drop - _RESOLVED_DROP), -np.inf)
+    return np.where(unresolved, log + _HIDDEN_RISE * (drop - _RESOLVED_DROP), -np.inf)

@@ -1,4 +1,4 @@
-"""As few nodes as will do for a mixture: one whose components stand too far apart would be a comb."""
+"""As few nodes as will do for a mixture: one whose components stand too far apart would have a spike at each."""
 
 from collections.abc import Callable
 from functools import lru_cache, reduce

@@ -50,12 +50,14 @@ def _across_contours(posterior: Posterior, function: Function) -> Array:
     if len(moving) > 1:
         root = posterior.layout.modes[0].root[:, moving]
         points = posterior.resampled(200)
-        slopes = np.vstack([function(points + step[:, None]) - function(points - step[:, None]) for step in root.T / 8])
-        slopes = np.nan_to_num(slopes / np.linalg.norm(slopes, axis=0))
+        gradients = np.vstack(
+            [function(points + step[:, None]) - function(points - step[:, None]) for step in root.T / 8]
+        )
+        gradients = np.nan_to_num(gradients / np.linalg.norm(gradients, axis=0))
         trials = np.random.default_rng(0).standard_normal((len(moving), 200))
-        trials = np.column_stack([slopes.mean(1), trials])
+        trials = np.column_stack([gradients.mean(1), trials])
         trials = np.nan_to_num(trials / np.linalg.norm(trials, axis=0))
-        best = trials[:, [(1 / (np.abs(trials.T @ slopes) + 0.05)).sum(1).argmin()]]
+        best = trials[:, [(1 / (np.abs(trials.T @ gradients) + 0.05)).sum(1).argmin()]]
         basis[:, -len(moving) :] = root @ np.linalg.eigh(best @ best.T)[1]
     return basis
 

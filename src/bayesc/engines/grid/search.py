@@ -28,12 +28,12 @@ def search(target: Target) -> tuple[Layout, Rays]:
     """The modes, heaviest first, and the rays from the first. Nothing depends on the user's seed."""
     rng = np.random.default_rng(0)
     listed = _listed(target)
-    points, heights = _scan(target, listed, rng)
-    modes = _climb(target, points, heights)
+    points, logs = _scan(target, listed, rng)
+    modes = _climb(target, points, logs)
     best = modes[0]
     if _ran_away(target, best):
-        start = np.where(_tame(target, points), heights, -np.inf).argmax()
-        best = Mode(points[:, start], heights[start], np.eye(target.size), False)
+        start = np.where(_tame(target, points), logs, -np.inf).argmax()
+        best = Mode(points[:, start], logs[start], np.eye(target.size), False)
     rays = Rays(target, best)
     if (others := _other_starts(target, modes, rays)).size:
         modes = _weightiest(target, _newton(target, others, rays.sds[:, None], modes))
@@ -59,9 +59,9 @@ def _scan(target: Target, listed: dict[int, Array], rng: np.random.Generator) ->
         points = starting_points(target.scale, more * count, rng)
         if target.size == 1 and listed:
             points = listed[0][None]
-        heights = target.log_density(points)
-        if (alive := heights > -np.inf).any():
-            return points[:, alive], heights[alive]
+        logs = target.log_density(points)
+        if (alive := logs > -np.inf).any():
+            return points[:, alive], logs[alive]
     point = _within_walls(target, points)
     return point, target.log_density(point)
 
@@ -103,18 +103,18 @@ def _within_walls(target: Target, points: Array) -> Array:
     )
 
 
-def _climb(target: Target, points: Array, heights: Array) -> list[Mode]:
+def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
     most = _SEARCHES[target.size - 1]
     if target.size == 1:
         at, order = np.unique(points[0], return_index=True)
-        heights = heights[order]
-        ends = np.concatenate([[-np.inf], heights, [-np.inf]])
-        peaks = np.flatnonzero((heights > ends[:-2]) & (heights >= ends[2:]))
-        peaks = peaks[np.argsort(-heights[peaks])[:most]]
+        logs = logs[order]
+        ends = np.concatenate([[-np.inf], logs, [-np.inf]])
+        peaks = np.flatnonzero((logs > ends[:-2]) & (logs >= ends[2:]))
+        peaks = peaks[np.argsort(-logs[peaks])[:most]]
         spans = at[np.minimum(peaks + 1, len(at) - 1)] - at[np.maximum(peaks - 1, 0)]
         return _weightiest(target, _newton(target, at[None, peaks], np.clip(spans, 1e-3, 1 + np.abs(at[peaks]))[None]))
     # The best points of their neighbourhoods are those that are farthest from any better one.
-    points = points[:, np.argsort(-heights)[: max(len(heights) * 2 // 3, 16)][:400]]
+    points = points[:, np.argsort(-logs)[: max(len(logs) * 2 // 3, 16)][:400]]
     ranks = points.argsort(1).argsort(1).astype(np.float32)
     distances = np.square(ranks[:, :, None] - ranks[:, None]).sum(0)
     isolation = np.where(np.tri(len(distances), k=-1), distances, np.inf).min(1)
@@ -178,7 +178,7 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
     bumps = np.zeros(log.shape, bool)
     bumps[:, 1:-1] = (log[:, 1:-1] > log[:, :-2] + 0.1) & (log[:, 1:-1] > log[:, 2:] + 0.1)
     bumps &= log > best.log_density - (1e4 if target.size == 1 else 2 * _NEGLIGIBLE)  # else it may only cross a ridge
-    starts, heights = rays.points[:, bumps.ravel()], log[bumps]
+    starts, logs = rays.points[:, bumps.ravel()], log[bumps]
     if not target.logarithmic.all() or target.size > 1:
         # Swapping labels exchanges some axes and, where a share becomes its complement, reflects another.
         turned = best.point[np.array(list(permutations(range(target.size))))]
@@ -188,8 +188,8 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
         halfway[target.integer] = np.round(halfway[target.integer])
         seen, between = target.log_density(np.hstack([images, halfway])).reshape(2, -1)
         close = (seen > best.log_density - _NEGLIGIBLE) & (seen > between + 1)
-        starts, heights = np.hstack([starts, images[:, close]]), np.append(heights, seen[close])
+        starts, logs = np.hstack([starts, images[:, close]]), np.append(logs, seen[close])
     new = _tame(target, starts)
     for mode in modes if new.any() else ():
         new &= (np.linalg.lstsq(mode.root, starts - mode.point[:, None])[0] ** 2).sum(0) > 2 * _NEGLIGIBLE + 20
-    return starts[:, new][:, np.argsort(-heights[new])[: _SEARCHES[1]]]
+    return starts[:, new][:, np.argsort(-logs[new])[: _SEARCHES[1]]]

@@ -16,7 +16,7 @@ Function: TypeAlias = Callable[[Array], Array]  # from (axes, points) to (elemen
 # Work is counted in array elements computed, each of which takes a nanosecond or two.
 _WORK = 2e9
 _WORK_PER_POINT = 500  # of the grid's own
-_FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however dear each is
+_FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however expensive each is
 _USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
@@ -69,9 +69,9 @@ class Target:
 
         density, self._uncompiled = self._uncompiled, None
         if codegen.is_native(density):
-            heights = codegen.without_gradient(density, self.scale.unknowns)
+            compiled = codegen.without_gradient(density, self.scale.unknowns)
             self.cost = cost = self.cost // _GAIN_BY_COMPILING
-            self._density = lambda points: np.concatenate([heights(some) for some in _in_turns(points.T, cost)])
+            self._density = lambda points: np.concatenate([compiled(some) for some in _in_turns(points.T, cost)])
 
     def begin(self, most_points: float = np.inf) -> None:
         """Starts a new task, with its whole allowance of work."""

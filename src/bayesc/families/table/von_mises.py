@@ -18,8 +18,9 @@ from bayesc.families.shared import (
     last,
 )
 from bayesc.numerics.roots import root
+from bayesc.numerics.rules import gauss_legendre
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
+_NODES, _WEIGHTS = gauss_legendre(48)
 
 
 def log_density(m: Math, x: Value, mu: Value, kappa: Value) -> Value:
@@ -31,8 +32,8 @@ def log_von_mises_cdf(angle: Array, kappa: Array) -> Array:
     """Integrates the smaller tail, as far out as it has any mass."""
     start, kappa = last(np.abs(angle)), last(kappa)
     end = 2 * np.arcsin(np.sqrt(np.minimum(np.sin(start / 2) ** 2 + 20 / kappa, 1)))
-    half = np.maximum(end - start, 0) / 2
-    logs = -2 * kappa * np.sin((start + half * (_NODES + 1)) / 2) ** 2 + np.log(half * _WEIGHTS / special.i0e(kappa))
+    width = np.maximum(end - start, 0)
+    logs = -2 * kappa * np.sin((start + width * _NODES) / 2) ** 2 + np.log(width * _WEIGHTS / special.i0e(kappa))
     tail = np.logaddexp.reduce(logs, axis=-1) - LOG_TWO_PI
     return np.where(angle < 0, tail, numeric.log1mexp(tail))
 
@@ -59,7 +60,7 @@ def inverse(log_p: Array, log_q: Array, mu: Array, kappa: Array) -> Array:
 def variance(mu: Array, kappa: Array) -> Array:
     """Of the angle as a number, like every other summary."""
     kappa = last(kappa)
-    angle = math.pi / np.maximum(np.sqrt(kappa) / 5, 1) * (_NODES + 1) / 2
+    angle = math.pi / np.maximum(np.sqrt(kappa) / 5, 1) * _NODES
     weight = _WEIGHTS * np.exp(-2 * kappa * np.sin(angle / 2) ** 2)
     return filled(np.sum(weight * angle**2, axis=-1) / np.sum(weight, axis=-1), mu)
 

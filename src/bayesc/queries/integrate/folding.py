@@ -92,9 +92,9 @@ def by_table(root: Node, network: Network, tabulate: Tabulator, ledger: Ledger) 
             and own.isdisjoint(network.ancestors(remainder))
         ):
             kind = kind_of(piece, network)
-            if kind == Kind.CONTINUOUS or (kind == Kind.WHOLE and piece.op not in events.CONDITIONS):
+            if kind == Kind.CONTINUOUS or (kind == Kind.INTEGER and piece.op not in events.CONDITIONS):
                 ledger.expect_tables(len(own))
-                return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.WHOLE)
+                return remainder, known(stand_in, tabulate(piece, network), network, kind == Kind.INTEGER)
     return None
 
 
@@ -114,6 +114,6 @@ def by_table_of_argument(root: Node, network: Network, tabulate: Tabulator) -> t
     return None
 
 
-def known(stand_in: Node, marginal: Marginal, network: Network, whole: bool = False) -> Network:
+def known(stand_in: Node, marginal: Marginal, network: Network, integer: bool = False) -> Network:
     index = ops.as_node(np.arange(marginal.size).reshape(marginal.shape))
-    return network.adding(Conditional(stand_in, Known(marginal, index, whole)))
+    return network.adding(Conditional(stand_in, Known(marginal, index, integer)))

@@ -41,10 +41,10 @@ def transformed(root: Node, inner: Node, base: Marginal) -> Marginal | None:
     for point in (compiled(point, _X)(lower, *constants) for point in found.points):
         if ((lower < point) & (point < upper)).any():
             return None
-    slope, forward = derivative(body, _X), compiled(body, _X)
+    gradient, forward = derivative(body, _X), compiled(body, _X)
     x = at_scores(base, _PROBES.reshape(-1, *(1,) * root.ndim))
-    y, slopes = forward(x, *constants), compiled(slope, _X)(x, *constants)
-    if np.isnan(y[1:-1]).any() or not np.abs(np.nan_to_num(slopes)).max(axis=0).all():
+    y, gradients = forward(x, *constants), compiled(gradient, _X)(x, *constants)
+    if np.isnan(y[1:-1]).any() or not np.abs(np.nan_to_num(gradients)).max(axis=0).all():
         return None
     # A function that turns has a second root within the support, somewhere in its range.
     candidates = [compiled(root, _Y) for root in roots]
@@ -57,5 +57,5 @@ def transformed(root: Node, inner: Node, base: Marginal) -> Marginal | None:
         return None
     if not np.allclose(forward(back[best], *constants), y, 1e-6, 0, equal_nan=True):
         return None
-    function = marginals.Monotone(forward, candidates[best], compiled(ops.log(ops.abs(slope)), _X), constants)
+    function = marginals.Monotone(forward, candidates[best], compiled(ops.log(ops.abs(gradient)), _X), constants)
     return marginals.Transformed(base, function)
