@@ -36,7 +36,8 @@ def split(density: Node, names: Set[str]) -> list[Piece]:
         weight, scale, node, shape = pending.pop()
         op = node.op
         if names.isdisjoint(node.unknowns):
-            found.setdefault((ops.ONE, shape), []).append(ops.weigh(weight, scale * node))
+            term = _product(scale, node)
+            found.setdefault((ops.ONE, shape), []).append(term if weight is ops.ONE else ops.weigh(weight, term))
         elif op in ("add", "broadcast"):
             free, bound = _partition(node.args, names)
             parts = [ops.add(*free), *bound] if len(free) > 1 else [*free, *bound]
@@ -46,7 +47,7 @@ def split(density: Node, names: Set[str]) -> list[Piece]:
         elif op == "weigh":
             pending.append((weight, scale, ops.mul(*node.args), shape))
         elif op == "mul" and (parts_of := _partition(node.args, names))[0]:
-            pending.append((weight, ops.mul(scale, *parts_of[0]), ops.mul(*parts_of[1]), shape))
+            pending.append((weight, _product(scale, *parts_of[0]), _product(ops.ONE, *parts_of[1]), shape))
         elif op == "sum" and node.attr[0] == node.ndim:
             inner = node.args[0].shape[node.ndim :]
             weight, scale = (with_last_axes(part, len(inner)) for part in (weight, scale))
@@ -57,6 +58,11 @@ def split(density: Node, names: Set[str]) -> list[Piece]:
         Piece(ops.core(parts[0] if len(parts) == 1 else ops.add(*parts)), function, shape)
         for (function, shape), parts in found.items()
     ]
+
+
+def _product(scale: Node, *factors: Node) -> Node:
+    """Most scales are 1, and then one factor need not be built anew."""
+    return factors[0] if scale is ops.ONE and len(factors) == 1 else ops.mul(scale, *factors)
 
 
 def with_last_axes(x: Node, count: int) -> Node:
