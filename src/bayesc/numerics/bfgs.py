@@ -11,6 +11,7 @@ _ARMIJO = 1e-4  # the share of the expected rise that a step must make: the text
 _DAMPING = 0.1  # the least curvature along a step, as a share of that expected (Powell)
 
 
+@np.errstate(all="ignore")
 def climb(log_density: LogDensity, with_gradient: WithGradient, starts: Array) -> list[Mode]:
     """The distinct ends of the searches, highest first. Starts are rows, though `log_density` takes columns."""
     points, logs, inverses, arrived = _search(with_gradient, starts)

@@ -13,6 +13,7 @@ _GRID = np.linspace(0.0, 1.0, 13)[:, None]
 _MOST_ROUNDS = 40  # each shrinks a bracket 6 times, so these shrink it by 1e31
 
 
+@np.errstate(all="ignore")
 def summit(
     function: Function, lower: Array, x: Array, upper: Array, best: Array, flat: float = 1e-7
 ) -> tuple[Array, Array]:

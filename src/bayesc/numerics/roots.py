@@ -15,6 +15,7 @@ Test = Callable[[Array, Array], Array]
 
 _MAGNITUDE = np.int64(2**63 - 1)
 _LARGEST = np.finfo(float).max
+_POINTS_PER_ROUND = 4096  # so many cost NumPy little more than one
 _MOST_STEPS = 300  # one in three halves the doubles in a bracket, and 64 such halvings leave none
 
 
@@ -100,6 +101,26 @@ def least(
     return np.where(high == _LARGEST, np.inf, high + 0.0)
 
 
+def crossings(
+    piece: Callable[[Array, Array], Array], line: Array, at: Array, precision: float, most: int = 200_000
+) -> tuple[Array, Array]:
+    """Lines, and pairs of close places between which `piece(line, at)` changes. It looks along each row of `at`.
+
+    Where `least` finds one step, this finds them all, by cutting each gap that holds one into many.
+    """
+    found_lines, found = [line[:0]], [at[:0, :2]]
+    while len(line):
+        pieces = piece(np.repeat(line, at.shape[1]), at.ravel()).reshape(at.shape)
+        rows, columns = (each[:most] for each in np.nonzero(pieces[:, 1:] != pieces[:, :-1]))
+        line, lower, upper = line[rows], at[rows, columns], at[rows, columns + 1]
+        close = upper - lower <= np.maximum(precision, 1e-15 * np.abs(upper))
+        found_lines.append(line[close])
+        found.append(np.stack([lower[close], upper[close]], axis=1))
+        line, lower, upper = line[~close], lower[~close], upper[~close]
+        at = np.linspace(lower, upper, min(max(_POINTS_PER_ROUND // (len(line) + 1), 5), 129), axis=1)
+    return np.concatenate(found_lines), np.concatenate(found)
+
+
 def rank(table: Array, rows: Array, x: Array, inclusive: bool = True) -> Array:
     """How many entries in each ascending row of `table` are below `x`, or equal to it if `inclusive`."""
     rows, x = np.broadcast_arrays(rows, x)
@@ -128,7 +149,7 @@ def _middle(a: Array, b: Array, integer: bool = False) -> Array:
     """Halves the number of doubles between `a` and `b`, so that 64 steps reach any scale."""
     if integer:
         return np.floor(np.where((a > 0) & (b > 16 * a), np.sqrt(a) * np.sqrt(b), a / 2 + b / 2))
-    low, high = _mirrored(a.view(np.int64)), _mirrored(b.view(np.int64))
+    low, high = _mirrored((a + 0.0).view(np.int64)), _mirrored(b.view(np.int64))  # adding 0 turns -0 into 0
     return _mirrored((low >> 1) + (high >> 1) + (low & high & 1)).view(float)
 
 

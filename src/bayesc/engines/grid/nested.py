@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import crossings
 from bayesc.engines.grid.lines import Lines, Sample
 from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node
 from bayesc.numerics.optimise import Mode
+from bayesc.numerics.roots import crossings
 
 Locator: TypeAlias = Callable[[Array, Array], Array]  # from lines, and places on them, to points
 Reader: TypeAlias = Callable[[Lines, Locator], Array]  # computes features for whole lines of the last axis

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bayesc.engines.grid.crossings import crossings
 from bayesc.engines.grid.nested import Layout, Nested, axes_in_order
 from bayesc.engines.grid.rays import FAR, Rays
 from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node
 from bayesc.expr.solve import signature, switches
+from bayesc.numerics.roots import crossings
 from bayesc.numerics.tails import NEARNESS, Verdict, at_pole, verdict
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
