@@ -5,7 +5,9 @@ unless there was one for each category, and knew no dates. A reading is fixed on
 that any other column still takes new levels.
 """
 
+from collections.abc import Iterator
 from itertools import product
+from math import tau
 from typing import Any
 
 import numpy as np
@@ -19,16 +21,20 @@ from bayesc.model.statements.supports import FULL_TURN, written_directions
 from bayesc.syntax import Tree
 from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History
+from bayesc.updating.released_rows import with_rows_as_released
 
 _FROM_ZERO = Reading(base=0)
 _MOST_CODED = 8  # columns, whose two readings are tried in every combination
 
 
 def with_readings_of_format_1(program: Program, history: History) -> History:
-    history = _without_open_starts(program, _with_angles_wrapped(program, history))
     labelled = {want.name for want in program.wants if want.labels}
     plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
     fixed = {name: _as_sorted(plain[name]) for name in plain if name in labelled}
+
+    history = history._replace(dataset=Dataset(plain))
+    history = with_rows_as_released(program, history, _under(history, plain, fixed))
+    plain = dict(history.dataset)
 
     def keys_under(readings: dict[str, Reading]) -> Any:
         """How the unknowns are printed; None if the spec cannot be read so."""
@@ -58,43 +64,27 @@ def spec_of_format_1(program: Program) -> str:
     """That release took any mean direction for radians, which one past a full turn now has to say."""
     text, parts = program.spec.text, [part for variable in program.order for part in variable.parts()]
     trees = [tree for part in parts for tree in written_directions(program, part)]
-    for tree in sorted(trees, key=lambda tree: -tree.span.start):
-        if not (tree.value in program.downstream if tree.kind == "name" else _is_small_number(tree)):
-            text = f"{text[: tree.span.start]}1 * {text[tree.span.start :]}"
+    edits = {
+        tree.span: f"1 * {tree.span.excerpt}"
+        for tree in trees
+        if not (tree.value in program.downstream if tree.kind == "name" else _is_small_number(tree))
+    }
+    edits |= {tree.span: repr(np.fmod(tree.value, tau).tolist()) for tree in _written_angles(program)}
+    for span in sorted(edits, key=lambda span: -span.start):
+        text = text[: span.start] + edits[span] + text[span.end :]
     return text
+
+
+def _written_angles(program: Program) -> Iterator[Tree]:
+    """The numbers of `observe y = [10, 350]`, which have the same density within one turn."""
+    for variable in program.order:
+        trees = list(variable.observe.body.walk()) if variable.observe and variable.has_family("VonMises") else []
+        if all(tree.kind in ("list", "negative", "number", "numbers") for tree in trees):
+            yield from (tree for tree in trees if not tree.args and np.abs(tree.value).max(initial=0) > FULL_TURN)
 
 
 def _is_small_number(tree: Tree) -> bool:
     return all(one.kind == "negative" or (one.kind == "number" and one.value <= FULL_TURN) for one in tree.walk())
-
-
-def _with_angles_wrapped(program: Program, history: History) -> History:
-    """That release took any number for radians. Within one turn, it has the same density and is not refused."""
-    wrapped = {}
-    for name, variable in program.variables.items():
-        column = history.dataset.get(name)
-        if column and not variable.observe and variable.has_family("VonMises") and column.numeric:
-            angles = column.numbers()
-            if (np.abs(angles) > FULL_TURN).any():
-                wrapped[name] = Column(column.header, column.origin, np.asarray(np.fmod(angles, 2 * np.pi)))
-    return history._replace(dataset=Dataset(history.dataset | wrapped)) if wrapped else history
-
-
-def _without_open_starts(program: Program, history: History) -> History:
-    """That release left out an interval with no lower end, so its statistics hold none. A spent row stays left out."""
-    emptied = {}
-    for name, variable in program.variables.items():
-        censored = [argument for part in variable.parts() if part.name == "Censored" for argument in part.arguments]
-        ends = [one.tree.value for one in censored if one.keyword == "upper" and one.tree.kind == "name"]
-        source = variable.observe.body.value if variable.observe and variable.observe.body.kind == "name" else name
-        if source not in history.rows or not (spent := history.rows[source].spent):
-            continue
-        for end in (end for end in ends if end in history.rows):
-            lower, upper = history.dataset[source].numbers(), history.dataset[end]
-            left_out = np.isnan(lower) & (np.arange(len(lower)) < spent)
-            if left_out.any():
-                emptied[end] = Column(upper.header, upper.origin, np.where(left_out, np.nan, upper.numbers()))
-    return history._replace(dataset=Dataset(history.dataset | emptied))
 
 
 def _under(history: History, columns: dict[str, Column], readings: dict[str, Reading]) -> History:

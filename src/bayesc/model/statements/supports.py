@@ -23,7 +23,7 @@ FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
 
 def check_outcome(inputs: Inputs, law: Law, x: Node, name: str, tree: Tree) -> None:
     """Data of probability 0 whatever the unknowns are."""
-    if _is_angle(law) and (beyond := np.abs(x.value) > FULL_TURN).any():
+    if _is_angle(law) and (beyond := np.abs(x.value) > FULL_TURN).any() and not _may_wrap(inputs, x):
         position = int(np.argmax(beyond))
         cause = f"{name} is {label_of(x.value.flat[position])}, which looks like degrees: {_title(law)} takes radians"
         fix = f"for degrees, write observe {quoted(name)} = {quoted(name)} * 0.0174532925; keep radians within 2 pi"
@@ -55,6 +55,11 @@ def check_direction(inputs: Inputs, mu: Node, family: str, tree: Tree) -> None:
         cause = f"{family}'s mu is {label_of(mu.value.flat[position])}, which looks like degrees: it takes radians"
         fix = f"write {tree.text} * 0.0174532925 for degrees, or 1 * {tree.text} for radians past a full turn"
         raise refusal(inputs, mu, position, cause, tree, fix)
+
+
+def _may_wrap(inputs: Inputs, x: Node) -> bool:
+    source = inputs.source_of(x)
+    return bool(source and source.column.given.any_angle)
 
 
 def _is_angle(law: Law) -> bool:
