@@ -62,7 +62,7 @@ class Loaded:
 
     def _in_python(self, function: Callable[..., None], lengths: list[int]) -> int:
         """The address at which machine code can call a function of flat arrays, of which the first is an output."""
-        kinds = [ctypes.c_double * length for length in lengths]
+        kinds: list[Any] = [ctypes.c_double * length for length in lengths]
 
         def call(*addresses: int) -> None:
             arrays = [

@@ -65,6 +65,8 @@ def owners(root: Node, z: Node) -> Array | None:
         if node is not z and z.attr in node.unknowns:
             labels = [found.get(arg) for arg in node.args]
             found[node] = greatest_read(node, labels)
+            if passes(node) and sum(own is not None for own in labels) == 1:
+                continue
             least = mirrored(greatest_read(node, [mirrored(own) for own in labels]))
             if np.any(least != found[node]):
                 return None

@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
-from bayesc.expr import CONDITIONS, ELEMENTWISE, Array, Node, Program, evaluate, numeric, ops, substitute, walk
+from bayesc.expr import (
+    CONDITIONS,
+    Array,
+    Node,
+    Program,
+    evaluate,
+    numeric,
+    ops,
+    record_of,
+    substitute,
+    walk,
+)
 from bayesc.plan.part import Conditional, Free, Part
 
 _LEAST_COST = 200  # of one value, in array elements
@@ -83,10 +94,8 @@ def _by_running_totals(summary: Node, t: Node, values: Array) -> Array | None:
 
 def _keeps_rows(root: Node) -> bool:
     """Whether each of its rows depends only on the same row of its unknown."""
-    moving = [node for node in walk([root], lambda node: bool(node.unknowns)) if node.unknowns]
-    plain = {*ELEMENTWISE, "unknown", "broadcast", "reshape", "concatenate"}
-    return all(node.op in plain and node.shape[:1] == root.shape[:1] and _same_rank(node) for node in moving)
-
-
-def _same_rank(node: Node) -> bool:
-    return node.op == "reshape" or all(arg.ndim == node.ndim for arg in node.args if arg.unknowns)
+    for node in walk([root], lambda node: bool(node.unknowns)):
+        by_row = record_of(node).rows_from(node) or ()
+        if any(arg.unknowns and i not in by_row for i, arg in enumerate(node.args)):
+            return False
+    return True

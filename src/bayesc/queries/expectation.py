@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from bayesc.expr import COMPARISONS, Node, Program, bottlenecks, leaves, ops, push_takes, substitute, walk
+from bayesc.expr import COMPARISONS, Node, Program, bottlenecks, leaves, ops, push_takes, record_of, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Conditional
@@ -68,9 +68,10 @@ class Integrator:
         law = law_of(node, network)
         if law and not network.hides(law) and (mean := self._of_law(law, node)) is not None:
             return self.mean(mean, network)
-        random = [arg for arg in node.args if network.is_random(arg)]
-        linear = node.op in ("mul", "matmul") and len(random) == 1
-        if linear or node.op in ("add", "sum", "reshape", "transpose", "concatenate"):
+        record, random = record_of(node), [i for i, arg in enumerate(node.args) if network.is_random(arg)]
+        # A gather is left out, since the elements that it skips may have no mean.
+        linear = random and not record.indexed and node.op != "broadcast" and record.linear_in(node, random)
+        if linear or node.op == "add" or (node.op == "mul" and len(random) == 1):
             means = [self.mean(arg, network) for arg in node.args]
             return _sum(means, node, network) if node.op == "add" else ops.rebuild(node, means)
         if simpler := constructed(node, network):

@@ -111,3 +111,14 @@ def test_a_count_far_from_zero_skips_the_short_sums():
     logs = stats.logistic.logpdf(np.reshape(DATA["y"], (-1, 1, 1)), 0, s * z / 300).sum(0)
     weights = np.exp(logs) * stats.poisson.pmf(z, 300) * stats.norm.pdf(np.log(s))
     assert post["z"].mean() == pytest.approx((weights * z).sum() / weights.sum(), abs=1.5)
+
+
+def test_labels_of_multivariate_rows_are_summed_row_by_row():
+    rng, covariance = np.random.default_rng(0), [[1, 0.3], [0.3, 1]]
+    y = rng.normal(size=(30, 2)) + 2 * (rng.random((30, 1)) < 0.3)
+    text = f"w ~ Beta(1, 1); z ~ Bernoulli(w, size=30); m = [[0, 0], [2, 2]]; y ~ MvNormal(m[z], {covariance})"
+    first, second = (stats.multivariate_normal([centre, centre], covariance).pdf(y) for centre in (0, 2))
+    w = np.linspace(0, 1, 2001)
+    likelihood = np.prod(np.outer(1 - w, first) + np.outer(w, second), axis=1)
+    found = bayesc.compile(text).fit({"y": y}, seed=1).to_dict()["variables"]["w"]["mean"]
+    assert found == pytest.approx(np.average(w, weights=likelihood), rel=1e-5)

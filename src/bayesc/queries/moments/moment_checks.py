@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
 from bayesc.numerics.tails import NEARNESS, at_pole, verdict
@@ -15,7 +15,7 @@ from bayesc.queries.network import Network, is_family, substituted
 
 _MOST_POLES = 8
 _SLOW = 0.125  # the power of 1 / probability at which growth leaves a variance well within the reach of draws
-_POLYNOMIAL = frozenset({"unknown", "add", "mul", "matmul", "sum", "take", "broadcast", "reshape", "concatenate"})
+_POLYNOMIAL = frozenset({"unknown", "add", "mul"})
 _RAY_AXES = (-3, -2, -1)
 
 
@@ -111,7 +111,7 @@ def _is_tame(node: Node, network: Network, engines: bool) -> bool:
     light = all(isinstance(one.law, families.Plain) and one.law.family.light_tailed for one in variables)
     if light and not engines and not any(network.hides(one.law) for one in variables):
         parts = (part for part in walk([node], network.hides) if network.hides(part))
-        if all(part.op in _POLYNOMIAL for part in parts):
+        if all(part.op in _POLYNOMIAL or record_of(part).linear_in(part, [0]) for part in parts):
             return True
     return bool(np.isfinite(network.interval(node)).all())
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Program, ops, walk
+from bayesc.expr import Array, Node, Program, ops, record_of, walk
 from bayesc.queries.network import Known, Network
 from bayesc.queries.on_grid import components_of
 
@@ -20,7 +20,6 @@ FINE = np.concatenate([np.geomspace(0.05, 20, 90), np.geomspace(25, 1e13, 40)])
 _ROWS = 4  # ordinary values of the other variables, for each ray
 _MOST_NUMBERS = 1 << 24  # for all the rays of one expression: about a tenth of a second
 _GREATEST_COUNT = 1e9  # further out, a log probability is a difference of huge terms
-_KEEPS_VALUES = frozenset({"take", "broadcast", "reshape", "transpose"})
 
 Values = dict[str, Array]
 
@@ -149,10 +148,9 @@ def _in_logs(node: Node, signs: list[Node], logs: list[Node]) -> tuple[Node, Nod
         return ops.where(node.args[0], *signs[1:]), ops.where(node.args[0], *logs[1:])
     if op == "pow" and power != 1:
         return signs[0] ** abs(power), power * logs[0]
-    if op in _KEEPS_VALUES:
-        return ops.rebuild(node, [signs[0], *node.args[1:]]), ops.rebuild(node, [logs[0], *node.args[1:]])
-    if op == "concatenate":
-        return ops.rebuild(node, signs), ops.rebuild(node, logs)
+    if (record := record_of(node)).moves:
+        count = len(record.operands(node))
+        return ops.on_operands(node, signs[:count]), ops.on_operands(node, logs[:count])
     # Each of these scales with its arguments, so it is worked out in units of the greatest.
     if op in ("add", "maximum", "minimum", "abs"):
         unit = ops.number(-1e300)
