@@ -1,6 +1,8 @@
 """A compiler for Bayesian models: closed forms where they exist, and a grid or MCMC for the rest."""
 
+import gc
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from bayesc.errors import BayesError, DataError, ImproperError, MethodError, PluginError, SpecError, StateError
@@ -39,4 +41,15 @@ def __getattr__(name: str) -> Any:
         return import_module("bayesc.priors")
     if name not in _HOMES:
         raise AttributeError(f"module 'bayesc' has no attribute {name!r}")
-    return getattr(import_module(f"bayesc.{_HOMES[name]}"), name)
+    return getattr(_imported(f"bayesc.{_HOMES[name]}"), name)
+
+
+def _imported(module: str) -> ModuleType:
+    """Imports make many objects and little garbage, so the collector is paused meanwhile."""
+    if not gc.isenabled():
+        return import_module(module)
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.enable()
