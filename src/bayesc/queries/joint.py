@@ -18,14 +18,12 @@ from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import undefined
-from bayesc.queries.answers import answered, quantile_of
-from bayesc.queries.by_draws import nested, sampling
+from bayesc.queries.by_draws import sampling
 from bayesc.queries.integrate.integrals import BUDGET, Ledger, propagated
 from bayesc.queries.marginal_cache import MarginalCache
 from bayesc.queries.moments.bulk import bulk_value
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, is_family, substituted
-from bayesc.queries.rounding import ordered_on_the_line, with_exact_ratios
 from bayesc.queries.values import with_exact_ties
 
 _ROUGH = 1e-3  # a quadrature with a greater error than this has failed
@@ -38,7 +36,7 @@ class Answer(NamedTuple):
 
 
 class Joint:
-    """Everything is computed when it is first asked for."""
+    """Everything is computed when it is first asked for, and what only queries need is imported then."""
 
     def __init__(self, graph: Graph, solved: Sequence[tuple[Part, Result | None]], options: Options) -> None:
         self.graph, self.solved, self.options = graph, solved, options
@@ -163,6 +161,8 @@ class Joint:
 
     def _resolved(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
         """In the network's own variables, with the queries in it answered."""
+        from bayesc.queries.rounding import with_exact_ratios
+
         queries = _queries_in(node)
         values = {
             query: self._given(query, ledger, shift) if query.attr.given else ops.as_node(self.answer(query).value)
@@ -173,6 +173,9 @@ class Joint:
         return with_exact_ties(substitute(node, {stand_ins[query]: values[query] for query in queries}), self._network)
 
     def _given(self, query: Node, ledger: Ledger, shift: float) -> Node:
+        from bayesc.queries.answers import answered
+        from bayesc.queries.by_draws import nested
+
         roots = [self._resolved(arg, ledger, shift) for arg in query.args]
         given = nested.seeing(query.attr.given, roots, self._network)
         if not ledger.sampled and not sampling.is_sampled(given.network, *given.roots, given.weight):
@@ -209,6 +212,9 @@ class Joint:
 
     def _shifted(self, query: Node, ledger: Ledger, shift: float) -> Answer:
         """The answer, with each inner query that comes from draws moved by `shift` times its error."""
+        from bayesc.queries.answers import answered
+        from bayesc.queries.rounding import ordered_on_the_line
+
         kind, network = query.attr.kind, self._network
         body, event, p = (self._resolved(arg, ledger, shift) for arg in query.args)
         if kind == "E" and (fault := self._fault(query.args[0])) is not ops.ZERO:
@@ -239,6 +245,8 @@ class Joint:
 
     def _from_marginal(self, query: Node, body: Node, p: Node, ledger: Ledger) -> Node | None:
         """A quantile from the marginal that a summary shares, so that no table is built twice."""
+        from bayesc.queries.answers import quantile_of
+
         if ledger.sampled or self._undefined(query).any():
             return None
         if (marginal := self._marginals.without_draws(query.args[0])) is None:

@@ -17,12 +17,9 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
 from bayesc.queries.by_draws import sampling
-from bayesc.queries.closed.laws import gathered
-from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrate.integrals import Ledger
-from bayesc.queries.moments.bulk import bulk_moments
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
-from bayesc.queries.network import Intractable, Network
+from bayesc.queries.network import Intractable, Network, distribution
 from bayesc.queries.undefined import complaint
 
 _DRAWN_TOGETHER = 1000  # elements
@@ -79,6 +76,8 @@ class MarginalCache:
         entries = marginal.summaries(level)
         lacking = [i for i, entry in enumerate(entries) if entry["sd"] in ("inf", None) and entry["median"] is not None]
         if lacking:
+            from bayesc.queries.moments.bulk import bulk_moments
+
             some, network = self._elements(node, np.array(lacking) if at is None else at[lacking])
             moments = bulk_moments(marginal.reshape((marginal.size,))[np.array(lacking)], some, network)
             for i, bulk in zip(lacking, moments.T.tolist(), strict=True):
@@ -122,7 +121,11 @@ class MarginalCache:
         with suppress(Intractable, MethodError):
             if len(results) == 1 and not network.hides(resolved):
                 found = results[0].marginal(resolved)
+            elif (law := network.law(resolved)) and not law.unknowns and not ledger.sampled:
+                found = distribution(law, resolved.shape)  # the usual closed form, which needs no integrator
             elif not ledger.sampled and not is_sampled:
+                from bayesc.queries.distributions import Distributions
+
                 found = Distributions(ledger, node in self._light).of(resolved, network)
         if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
             return found
@@ -165,6 +168,8 @@ class MarginalCache:
 
 def _narrowed(node: Node, network: Network) -> tuple[Node, Network]:
     """Some elements of a variable as a variable of their own, so that the others need not be drawn."""
+    from bayesc.queries.closed.laws import gathered
+
     if node.op != "take" or not node.args[1].settled or not (law := network.law(node.args[0])) or law.domain.rank:
         return node, network
     (whole, index), some = node.args, network.fresh(node.shape)

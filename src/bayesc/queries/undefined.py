@@ -10,7 +10,6 @@ from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import FUNCTIONS, Array, Node, Program, Shape, evaluate, ops, passes, record_of, walk
 from bayesc.families import Law
-from bayesc.queries.answers import answered
 from bayesc.queries.by_draws import sampling
 from bayesc.queries.integrate.batches import NEGLIGIBLE
 from bayesc.queries.integrate.integrals import BUDGET, Ledger
@@ -112,6 +111,8 @@ def _fitted(condition: Node, shape: Shape) -> Node:
 @np.errstate(all="ignore")
 def chance_that_counts(fault: Node, event: Node, network: Network, options: Options) -> Array:
     """The probability of each element's fault, given the event; 0 where it is negligible, and no draw shows it."""
+    from bayesc.queries.answers import answered
+
     results = network.engines(fault, event)
     if not sampling.is_sampled(network, fault, event):
         on_grid = len(results) == 1 and event is ops.ONE and not network.hides(fault)
