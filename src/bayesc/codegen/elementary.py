@@ -125,12 +125,12 @@ def _log_normal_cdf(m: Tape, x: Value) -> Value:
 
 
 def _shifted(m: Tape, x: Value) -> tuple[Value, Value, Value]:
-    """A number of at least `_SHIFT`, its Gamma function over that of `x`, and the slope of that ratio."""
+    """A number of at least `_SHIFT`, its Gamma function over that of `x`, and the derivative of that ratio."""
     small = x < _SHIFT
     # x (x + 1) ... (x + 7), with its factors paired from the outside in.
     u = x * (x + 7)
-    ratio, slope = _polynomial(m, u, [0, 720, 252, 28, 1]), _polynomial(m, u, [720, 504, 84, 4]) * (2 * x + 7)
-    return m.where(small, x + _SHIFT, x), m.where(small, ratio, 1), m.where(small, slope, 0)
+    ratio, derivative = _polynomial(m, u, [0, 720, 252, 28, 1]), _polynomial(m, u, [720, 504, 84, 4]) * (2 * x + 7)
+    return m.where(small, x + _SHIFT, x), m.where(small, ratio, 1), m.where(small, derivative, 0)
 
 
 def _stirling_rest(m: Tape, x: Value) -> Value:
@@ -144,10 +144,10 @@ def _lgamma(m: Tape, x: Value) -> Value:
 
 
 def _digamma(m: Tape, x: Value) -> Value:
-    z, ratio, slope = _shifted(m, x)
+    z, ratio, derivative = _shifted(m, x)
     r = 1 / z
     series = _polynomial(m, r * r, [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
-    return m.log(z) - 0.5 * r - series - slope / ratio
+    return m.log(z) - 0.5 * r - series - derivative / ratio
 
 
 def _lpoch(m: Tape, a: Value, k: Value) -> Value:
