@@ -63,3 +63,12 @@ def test_a_pole_inside_abs_leaves_no_variance(method):
 def test_a_vague_gamma_has_every_moment():
     x = bayesc.compile("x ~ Gamma(0.001, rate=0.001)").fit({})
     assert x["x^2"].mean() == pytest.approx(st.gamma(0.001, scale=1000).moment(2), rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+def test_a_pole_far_from_zero_is_seen_and_a_cancellation_is_none(method):
+    spec = "x ~ Normal({0}, 1); y ~ Logistic(x, 1); observe y = {0}"
+    far = bayesc.compile(spec.format(1e6)).fit({}, method=method, seed=1)
+    assert far["1 / (x - 1000001)^2"].mean() == np.inf
+    near = bayesc.compile(spec.format(0)).fit({}, method=method, seed=1)
+    assert near["(exp(x) - 1 - x) / x^2"].mean() == pytest.approx(0.53, abs=0.02)

@@ -79,7 +79,11 @@ def verdict(
 def at_pole(log_density: Array | float, log_value: Array | float = 0.0) -> Verdict:
     """On the integral of density times value up to a point, from their logarithms at `NEARNESS` to it."""
     # A pole's place is found by a search on rounded values, so the logarithms beside it may be out by this much.
-    return verdict(-np.log(NEARNESS), log_density + np.log(NEARNESS), log_value, error=0.02)
+    found = verdict(-np.log(NEARNESS), log_density + np.log(NEARNESS), log_value, error=0.02)
+    # What grows only over the last step is rounding, as in (exp(x) - 1 - x) / x^2, which has no pole.
+    with np.errstate(invalid="ignore"):
+        first_rise = np.diff(log_density + log_value)[..., 0]
+    return found.only(first_rise > 0.5 * np.log(NEARNESS[0] / NEARNESS[1]))
 
 
 def too_heavy(draws: Array) -> Array:

@@ -82,7 +82,7 @@ class _Integrals:
         owner, column = np.nonzero((lower[:, None] < self.poles) & (self.poles < upper[:, None]))
         if len(owner):
             at, law = self.poles[owner, column], self.batch.of(owner)
-            scale = np.maximum(np.abs(at), np.abs(law.median() - at) + law.isf(0.25) - law.quantile(0.25))
+            scale = np.maximum(1e-3 * np.abs(at), np.abs(law.median() - at) + law.isf(0.25) - law.quantile(0.25))
             for side in (-1, 1):
                 values = self.f(at[:, None] + side * scale[:, None] * tails.NEARNESS, owner[:, None])
                 diverges = tails.at_pole(0.0, np.log(np.abs(values))).suspect

@@ -140,5 +140,8 @@ def _beside_zeros(pole: Node, rays: Rays, network: Network) -> Values | None:
         return signs(column[at], t)[element[at], np.arange(len(at))] != first[element[at], column[at]]
 
     zero = least(has_crossed, 0 * ones, ones)
-    offsets = np.outer([-1, 1], NEARNESS).ravel()
-    return on_path(np.repeat(column, len(offsets)), (zero[:, None] + offsets).ravel())
+    # Doubles are far apart around a value that is large beside its spread, and the points must keep their distance.
+    sizes = (np.abs(x / (end[name] - x))[..., column].reshape(-1, len(column)) for name, x in start.items())
+    coarseness = np.nan_to_num(np.vstack(list(sizes)), posinf=0).max(axis=0)
+    offsets = np.outer(np.clip(1e-3 * coarseness, 1, 1e5), np.outer([-1, 1], NEARNESS))
+    return on_path(np.repeat(column, offsets.shape[1]), (zero[:, None] + offsets).ravel())
