@@ -38,6 +38,8 @@ class Tails:
         mass = np.where(usable, rays.log[:, far], np.nan)
         found = _on_axis(FAR, linear, mass, sizes, error=np.where(linear, 0, _ERROR))
         level, last = found.suspect, found.last
+        if not level.any():
+            return found.of_any()
         if target.proper_prior:  # then a ray that ends so low has only crossed a valley
             level &= (
                 np.take_along_axis(mass + sizes, last[..., None], -1)[..., 0] > rays.mode.log_density - _BEYOND_DOUBLES

@@ -154,7 +154,7 @@ class Law(ABC):
         size = (count, *shape[: len(shape) - self.domain.rank])
         with np.errstate(all="ignore"):
             drawn = self.draw_between(Drawing(values, size, rng, shape[len(size) - 1 :]), node(-inf), node(inf))
-        return np.moveaxis(np.broadcast_to(drawn, (count, *shape)).astype(float), 0, -1)
+        return np.full((count, *shape), drawn, float).transpose(*range(1, len(shape) + 1), 0)
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         raise SpecError(f"nothing can be drawn from {self.name}, which is improper", fix="give a proper prior")
