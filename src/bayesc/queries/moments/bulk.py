@@ -14,6 +14,7 @@ TAILS = (1e-9, 1e-12)  # leaving out either must give one number
 _AGREED = 5e-4  # three digits
 # In sds: a Normal denominator that is further than this from 0 moves the mean, and the sd, by less than that.
 _POLE_DISTANCES = np.array([4.5, 6.5])
+_DISTANCES = FINE[::2]  # each costs a pass over the data, and only the size of what is left out matters
 _DRAWS = 4000  # five of which lie beyond 3 sds
 _MOST_MIXTURES = 200  # elements whose quantiles are searched for
 
@@ -22,6 +23,9 @@ _MOST_MIXTURES = 200  # elements whose quantiles are searched for
 def bulk_moments(marginal: Marginal, node: Node, network: Network) -> Array:
     """The mean and the sd, in the first axis, or nan where what is left out matters. `marginal` is the node's."""
     if marginal.method == "grid" and marginal.size > _MOST_MIXTURES:
+        return np.full((2, *marginal.shape), np.nan)
+    unseen = np.zeros(()) if marginal.method == "exact" else left_out(node, network)  # by a table, or by draws
+    if np.isinf(unseen).all():
         return np.full((2, *marginal.shape), np.nan)
     # An integral over the normal score. Steps and draws need closer points than a smooth quantile function.
     count = 1201 if (marginal.discrete or marginal.method == "mcmc") and marginal.size < 100 else 81
@@ -36,9 +40,7 @@ def bulk_moments(marginal: Marginal, node: Node, network: Network) -> Array:
         found.append([mean, np.tensordot(weights, gaps, 1), np.tensordot(weights, gaps**2, 1)])
     (_, *inner), (mean, size, variance) = found
     # Tails that cancel in a mean must not hide each other, so it is the mean distance that has to settle.
-    change = np.abs(np.array([size, variance]) - inner)
-    if marginal.method != "exact":  # neither a table nor draws reach so far
-        change = np.maximum(change, left_out(node, network))
+    change = np.maximum(np.abs(np.array([size, variance]) - inner), unseen)
     settled = change < _AGREED * np.array([np.abs(mean) + size, 2 * variance])
     return np.where(settled, [mean, np.sqrt(variance)], np.nan)
 
@@ -56,8 +58,8 @@ def left_out(node: Node, network: Network) -> Array:
     program, found = Program([node]), []
     if not distance > _POLE_DISTANCES[0]:
         return np.full((2, *node.shape), np.inf)
-    for rays in filter(None, rays_behind(node, network, FINE)):
-        weights, values = rays.probabilities(FINE), rays.along(program(rays.pushed)[0], node.shape)
+    for rays in filter(None, rays_behind(node, network, _DISTANCES)):
+        weights, values = rays.probabilities(_DISTANCES), rays.along(program(rays.pushed)[0], node.shape)
         beyond = weights[..., ::-1].cumsum(axis=-1)[..., ::-1]
         between = (beyond - weights < TAILS[0]) & (beyond > TAILS[1])
         gaps = np.where(between, np.abs(values - values[..., :1]), 0)
