@@ -20,6 +20,8 @@ LEAGUES = [
     "b ~ Normal(0, 1); y ~ Normal(b * (rating[home] - rating[away]), 1)",
     "b ~ Normal(0, 1); skill[home] ~ Normal(b * rating, 1); y ~ Normal(skill[home] - skill[away] + rating[away], 1)",
     "b ~ Normal(0, 1); y ~ Normal(b * (rating[home] - mean(rating)) - rating[away], 1)",
+    "skill[home] ~ Normal(rating - mean(rating), 1); y ~ Normal(skill[home] - skill[away], 1)",
+    "b ~ Normal(0, 1); skill[home] = b * rating; y ~ Normal(skill[home] - skill[away], 1)",
     'levels home = ["F", "E", "D", "C", "B", "A"]; skill[home] ~ Normal(rating, 1); y ~ Normal(skill[home], 1)',
 ]
 TWO_OUTCOMES = "y ~ Normal(a[team] + b * x, 1); z ~ Normal(a[team] - x, 2); b ~ Normal(0, 1)"
@@ -40,7 +42,7 @@ def through_files(posterior, batches, path):
     return posterior
 
 
-@pytest.mark.parametrize("first", [4, 20])
+@pytest.mark.parametrize("first", [4, 6, 20])
 @pytest.mark.parametrize("spec", LEAGUES)
 def test_a_league_week_by_week(spec, first, tmp_path):
     model, weeks = bayesc.compile(spec), [GAMES[first:25], GAMES.iloc[25].to_dict(), [GAMES[26:], TEAMS]]
@@ -97,6 +99,25 @@ def test_a_sum_over_the_levels_takes_in_those_of_a_later_batch(spec, tmp_path):
     assert_same(found, model.fit([SALES, TEAMS]))
     means = found["a" if "a" in found else "share"].mean()
     assert found.expect("total") == pytest.approx(means @ TEAMS.set_index("team").rating[list("ABCDE")])
+
+
+@pytest.mark.parametrize(
+    ("statement", "prior_mean"),
+    [
+        ("a[team] ~ Normal(rating[team] - mean(rating), 1)", 0.3 - TEAMS.rating.mean()),
+        ("a[team] ~ Normal(rating + budget, 1)", 5.3),
+        ("a[team] ~ Normal(rating + wealth, 1)", 20.3),
+        ("b ~ Normal(0, 1); c[team] ~ Normal(0, 1); a[team] = c[team] + rating + b * (rating - 0.3)", 0.3),
+    ],
+)
+def test_a_declared_level_with_no_row_takes_its_values_from_any_table(statement, prior_mean, tmp_path):
+    model = bayesc.compile(f"levels team = {NAMES.tolist()}; {statement}; y ~ Normal(a[team], 1)".replace("'", '"'))
+    tables = [TEAMS.assign(region=list("nssnns"))]
+    tables += [{"team": NAMES, "budget": np.arange(6)}] * ("budget" in statement)
+    tables += [{"region": ["s", "n"], "wealth": [10, 20]}] * ("wealth" in statement)
+    whole = model.fit([SALES, *tables])
+    assert whole["a[F]"].mean() == pytest.approx(prior_mean)
+    assert_same(through_files(model.fit([SALES[:9], *tables]), [SALES[9:20], SALES[20:]], tmp_path / "s"), whole)
 
 
 def test_a_predictor_that_is_missing_only_in_a_later_batch(tmp_path):

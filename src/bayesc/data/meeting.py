@@ -29,6 +29,12 @@ class Meeting(NamedTuple):
     plain: bool = False  # a lookup of one column by grouping columns, which means that column beside them
 
 
+def looked_up_by_group(meeting: Meeting, meetings: Iterable[Meeting]) -> list[str]:
+    """The `u` of `a[g] ~ Normal(u[g], 1)`, which means what a bare `u` would."""
+    inner = (one for one in meetings if one.plain and (one.inside, one.anchors) == (meeting.label, meeting.anchors))
+    return [name for one in inner for name in one.names]
+
+
 def alias(name: str, label: str) -> str:
     """What a dataset calls a column that one meeting reads on other rows than the name itself has."""
     return f"{name}{_MARK}{label}"
@@ -48,7 +54,8 @@ def has_aliases(names: Iterable[str]) -> bool:
     return any(_MARK in name for name in names)
 
 
-def row_aliases(meetings: Iterable[Meeting], given: Collection[str]) -> list[str]:
+def row_aliases(meetings: Collection[Meeting], given: Collection[str]) -> list[str]:
     """The aliases that have a value for each row of an outcome. The others are constants."""
     names = (alias(name, one.label) for one in meetings if one.kind != "whole" for name in one.names)
-    return [name for name in names if name in given]
+    groups = (alias(name, one.label) for one in meetings if one.kind == "groups" for name in one.anchors)
+    return [name for name in dict.fromkeys([*names, *groups]) if name in given]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from bayesc.data import Column, Dataset, Origin
 from bayesc.data.joins.held import Lookup, at_levels
-from bayesc.data.meeting import Meeting, alias, unaliased
+from bayesc.data.meeting import Meeting, alias, looked_up_by_group, unaliased
 from bayesc.data.stacking import stack
 from bayesc.data.wants import loosely
 from bayesc.model import Program
@@ -20,12 +20,15 @@ def aligned(program: Program, histories: Sequence[History]) -> list[History]:
     found, every = list(histories), meetings(program)
     for meeting in every:
         if meeting.kind == "groups" and len(meeting.anchors) == 1:
-            found = _with_tables_of_levels(program, meeting, found)
+            names = dict.fromkeys([*meeting.names, *looked_up_by_group(meeting, every)])
+            found = _with_tables_of_levels(program, meeting._replace(names=tuple(names)), found)
         elif len(meeting.over) == 1:
             found[0] = _with_every_level(program, meeting, found)
     parts = found[:1]
     for history in found[1:]:
-        parts += _renamed(every, {name for part in parts for name in part.dataset}, history)
+        parts += _renamed(
+            every, {name for part in parts for name in part.dataset}, _as_constants(every, found[0], history)
+        )
     return _without_unread(program, parts)
 
 
@@ -39,10 +42,10 @@ def _with_tables_of_levels(program: Program, meeting: Meeting, histories: list[H
     names = [name for name in meeting.names if name != group and any(name in one.columns for one in lookups)]
     if not (names and any(_has_level_with_no_row(meeting, history) for history in histories)):
         return histories
-    found, known, latest = [], set[str](), lookups[0]
+    found, known, latest = [], set[str](), list[Lookup]()
     for history in histories:
         dataset, pieces = history.dataset, list[list[Column]]()
-        latest = next((one for one in history.lookups if _serves(one, group, names)), latest)
+        latest = [*(one for one in history.lookups if _serves(one, group, names)), *latest]
         for own in ([alias(name, label) for name in (group, *names)], [group, *names]):
             if not pieces and all(name in history.rows and dataset[name].shape for name in own):
                 pieces.append([dataset[name] for name in own])
@@ -50,7 +53,7 @@ def _with_tables_of_levels(program: Program, meeting: Meeting, histories: list[H
         if new := [level for level in _levels(meeting, dataset) if level not in known]:
             known.update(new)
             like = next(one.dataset[name] for one in histories for name in _indexes(meeting, one.dataset))
-            pieces.append(at_levels(latest, like, new, names))
+            pieces.append(_looked_up([*latest, *lookups], like, new, names))
         if pieces:
             table_of_levels = _as_table(program, [alias(name, label) for name in (group, *names)], pieces)
             rows = {name: Rowwise(len(one.shape) - 1) for name, one in table_of_levels.items()}
@@ -64,7 +67,7 @@ def _with_every_level(program: Program, meeting: Meeting, histories: list[Histor
     first, (group,) = histories[0], meeting.over
     names = [name for name in meeting.names if alias(name, meeting.label) in first.dataset and name != group]
     lookups = [one for history in histories for one in history.lookups if _serves(one, group, names)]
-    if not lookups:
+    if not (names and all(any(name in one.columns for one in lookups) for name in names)):
         return first
     own = [alias(name, meeting.label) for name in (group, *names)]
     old, by_group = [first.dataset[name] for name in own], meeting._replace(anchors=meeting.over)
@@ -72,8 +75,14 @@ def _with_every_level(program: Program, meeting: Meeting, histories: list[Histor
     new = [level for history in histories for level in _levels(by_group, history.dataset) if level not in known]
     if not new:
         return first
-    added = at_levels(lookups[-1], old[0], list(dict.fromkeys(new)), names)
+    added = _looked_up(lookups[::-1], old[0], list(dict.fromkeys(new)), names)
     return first._replace(dataset=Dataset(first.dataset | _as_table(program, own, [old, added])))
+
+
+def _looked_up(lookups: list[Lookup], like: Column, levels: list[str], names: list[str]) -> list[Column]:
+    """A column of these levels, and each name's values from the first table that has it."""
+    found = [at_levels(next(one for one in lookups if name in one.columns), like, levels, [name]) for name in names]
+    return [found[0][0], *(values for _, values in found)]
 
 
 def _as_table(program: Program, names: list[str], pieces: list[list[Column]]) -> dict[str, Column]:
@@ -102,6 +111,18 @@ def _has_level_with_no_row(meeting: Meeting, history: History) -> bool:
         return True
     others = _indexes(meeting, dataset) != [group]
     return others and group in dataset and len(_levels(meeting, dataset)) > len(dataset[group].labels().levels)
+
+
+def _as_constants(every: Sequence[Meeting], first: History, batch: History) -> History:
+    """Where a bare name has stood for a keyed table's own column, as in `mean(u)`, it does so in the batch too."""
+    keyed = {name for lookup in first.lookups for name in lookup.columns if name in first.dataset} - first.rows.keys()
+    outcomes = (one for one in every if one.kind == "outcome" and not batch.rows.keys().isdisjoint(one.anchors))
+    stray = keyed.intersection(batch.rows, map(unaliased, first.rows)).difference(*(one.names for one in outcomes))
+    dataset = Dataset({name: column for name, column in batch.dataset.items() if name not in stray})
+    for own in (alias(name, one.label) for one in every if one.kind == "whole" for name in one.names if name in stray):
+        if own in dataset and own not in first.dataset:
+            dataset[unaliased(own)] = dataset.pop(own)
+    return batch._replace(dataset=dataset, rows={name: one for name, one in batch.rows.items() if name not in stray})
 
 
 def _renamed(every: Sequence[Meeting], earlier: set[str], batch: History) -> Iterator[History]:

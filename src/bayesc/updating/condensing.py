@@ -9,7 +9,7 @@ import numpy as np
 from bayesc import syntax
 from bayesc.data import Dataset, Origin
 from bayesc.data.labels import tally
-from bayesc.data.meeting import unaliased
+from bayesc.data.meeting import has_aliases, unaliased
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array
 from bayesc.families import Jeffreys, Law
@@ -59,7 +59,9 @@ def condense(
                 shorter = shorter.read_as(graph)
                 history, graph = shorter, _verified(written, shorter, graph, partial)
         except _Insufficient as reason:
-            notes.append(f"every row of {', '.join(table)} is kept for updates, since {reason}")
+            notes.append(
+                f"every row of {', '.join(dict.fromkeys(map(unaliased, table)))} is kept for updates, since {reason}"
+            )
     return Condensed(history.read_as(graph), entered(written, history, graph), "; ".join(notes) or None)
 
 
@@ -160,6 +162,9 @@ def _use_of_rows(program: Program, history: History, graph: Graph, table: list[s
         if quantity.role == "parameter" and quantity.shown in [one.name for one in outcomes_in(program, table)]:
             return f"each missing value of {quantity.shown} is an unknown"
     for observation in graph.observations:
+        own = any(one.name == observation.name for one in outcomes_in(program, table))
+        if not own and has_aliases(table) and not set(table).isdisjoint(observation.columns):
+            return f"{observation.name} reads them by level"
         if observation.ragged and not set(table).isdisjoint(observation.columns):
             return f"some rows of {observation.name} are used only in part"
     for name in sorted(graph.reduced.intersection(table)):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from bayesc.data import Column, Dataset, Origin
-from bayesc.data.meeting import unaliased
+from bayesc.data.meeting import alias, unaliased
 from bayesc.data.reading import Reading, Readings
 from bayesc.data.wants import loosely
 from bayesc.expr import walk
@@ -63,7 +63,9 @@ def _columns_behind(program: Program, name: str) -> dict[str, None]:
     found = program.columns_of(name)
     observed = [one for other in found if (one := program.variables.get(other)) and one.observe and other != name]
     sources = program.behind((source for one in observed for source in one.source), lambda other: not other.random)
-    return dict.fromkeys([*found, *sources])
+    grouped = [other for other in found if other != name and (one := program.variables.get(other)) and one.first.groups]
+    by_level = {alias(unaliased(column), other) for column in found for other in grouped}  # a table of its own
+    return dict.fromkeys(column for column in (*found, *sources) if column not in by_level)
 
 
 def outcomes_in(program: Program, table: Iterable[str]) -> list[Reader]:
@@ -115,13 +117,18 @@ class History(NamedTuple):
     ) -> "History":
         """Of one batch. A column is taken for rows if it has as many as its outcome, unless it is known not to be."""
         rows, written, program = dict[str, Rowwise](), program, as_read(program, dataset)
-        constants = {*constants, *(_used_whole(graph) | _per_level(graph) if graph else ())}
+        constants, whole = {*constants, *(_per_level(graph) if graph else ())}, _used_whole(graph) if graph else set()
+        constants |= _on_own_table(dataset)
         for reader in readers(program):
             for anchor in (name for name in reader.anchors if name in dataset):
                 shape = dataset[anchor].shape
                 rows[anchor] = Rowwise(max(min(reader.rank, len(shape)), len(shape) - 1))
                 for name in reader.names:
                     if name in dataset and name not in constants and len(shape) > reader.rank:
+                        # A column of a grouped definition reaches the outcome by level, and still has these rows.
+                        beside = not reader.outcome and dataset[name].origin is dataset[anchor].origin
+                        if name in whole and not (beside and dataset[name].origin.tabular):
+                            continue
                         own = dataset[name].shape
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
         headers = {header for column in dataset.values() for header in column.origin.headers}
@@ -176,6 +183,13 @@ class History(NamedTuple):
         origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
         columns = {name: one.within(origins[one.origin]) for name, one in self.dataset.items()}
         return self._replace(dataset=Dataset(columns))
+
+
+def _on_own_table(dataset: Mapping[str, Column]) -> set[str]:
+    """The columns of a keyed table that stand as it gave them, as for `mean(u)`. Only by chance are they as long as
+    the rows that look that table up."""
+    own = [(name, one) for lookup in getattr(dataset, "lookups", ()) for name, one in lookup.columns.items()]
+    return {name for name, one in own if dataset.get(name) is one}
 
 
 def _per_level(graph: Graph) -> set[str]:

@@ -121,6 +121,16 @@ class Held:
 
     def columns_at(self, labels: Column, key: str, names: Sequence[str]) -> dict[str, Column]:
         """Some of its columns, at the rows whose `key` holds these labels."""
+        rows = self._rows_at(labels, key)
+        return {name: JoinedColumn.on(labels.origin, self.columns[name], rows) for name in names}
+
+    def key_at(self, labels: Column, key: str, onward: str) -> Column:
+        """The same for a column that is the key of a further table."""
+        column = self.key_column(onward)
+        assert column is not None
+        return JoinedColumn.on(labels.origin, column, self._rows_at(labels, key))
+
+    def _rows_at(self, labels: Column, key: str) -> Array:
         keys = self.key_column(key)
         assert keys is not None
         rows = pair([labels], [keys]).rows
@@ -128,7 +138,7 @@ class Held:
             codes, levels = labels.labels()
             cause = f"{self.name} has no row whose {keys.header} is {levels[codes[rows.argmin()]]}"
             raise DataError(cause, fix=f"add one, since that is a level of {labels.header}")
-        return {name: JoinedColumn.on(labels.origin, self.columns[name], rows) for name in names}
+        return rows
 
     def as_lookup(self, key: Key) -> Lookup:
         held = {header: self._keys.get(header) or self.as_given(header) for _, header in key}

@@ -5,12 +5,13 @@ A name stands for its column on the rows of the first meeting that reads it. A m
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from bayesc.data.column import Column, Origin
 from bayesc.data.joins.held import Held, JoinedColumn, Key
 from bayesc.data.joins.linking import Link, Side
 from bayesc.data.labels import tally
-from bayesc.data.meeting import Meeting, alias
+from bayesc.data.meeting import Meeting, alias, looked_up_by_group
 from bayesc.data.wants import given_twice, loosely
 from bayesc.errors import DataError
 
@@ -116,27 +117,47 @@ class Joins:
         )
 
     def _on_every_level(self, meeting: Meeting, frame: Side, placed: Placed) -> bool:
-        """Gives the meeting one row for each level of its group, from the table of groups, if it needs that."""
+        """Gives the meeting one row for each level of its group, from the tables of groups, if it needs that."""
         group, *more = meeting.anchors
-        names = [name for name in placed if name != group]
-        tables = {placed[name].table for name in names}
-        if more or group not in frame.table.columns or len(tables) != 1:
+        if more or group not in frame.table.columns:
             return False
-        table, own = tables.pop(), frame.table.columns[group]
-        key = self.keys.get((frame.table, table, ()), ())
-        others = [one.columns[name] for name in meeting.others for one in self._homes(name) if one is not table]
-        others += [one.columns[group] for one in self._homes(group) if one not in (table, frame.table)]
-        if [header for header, _ in key] != [loosely(group)] or not (meeting.over or own.given.ordered or others):
+        own = frame.table.columns[group]
+        tables = {name: side.table for name, side in placed.items() if name != group}
+        for name in looked_up_by_group(meeting, self.meetings) if own.given.ordered or meeting.others else ():
+            for table in [] if frame.table in (homes := self._homes(name)) else homes[:1]:
+                link = Link([frame], Side(table, None, table.columns[name].shape[0]))
+                tables |= {name: table} if self._keyed(link, (loosely(group),)) else {}
+        sources = {frame.table, *tables.values()}
+        others = [
+            one.columns[name] for name in meeting.others for one in self._homes(name) if one not in tables.values()
+        ]
+        paths = {table: self._path(frame.table, table, loosely(group)) for table in tables.values()}
+        sources.update(step for path in paths.values() for step, _ in path)
+        others += [one.columns[group] for one in self._homes(group) if one not in sources]
+        if not (tables and all(paths.values()) and (meeting.over or own.given.ordered or others)):
             return False
         levels = list(dict.fromkeys(level for column in (own, *others) for level in column.labels().levels))
         if not meeting.over and len(levels) == len(tally(own.labels().codes)[1]):
             return False  # each has a row
-        labels = Column.of(own.header, levels, Origin(table.name, tabular=True)).under(own.given)
-        for name, column in ({group: labels} | table.columns_at(labels, key[0][1], names)).items():
+        labels = Column.of(own.header, levels, Origin(next(iter(paths)).name, tabular=True)).under(own.given)
+        self._found[alias(group, meeting.label)], self.frames[alias(group, meeting.label)] = labels, next(iter(paths))
+        for name, table in tables.items():
+            keys, path = labels, paths[table]
+            for (step, (_, header)), (_, (onward, _)) in pairwise(path):
+                keys = step.key_at(keys, header, onward)
             joined = alias(name, meeting.label)
-            self._found[joined], self.frames[joined] = column, table
-            self.used.add((table, loosely(name)))
+            self._found[joined], self.frames[joined] = table.columns_at(keys, path[-1][1][1], [name])[name], table
+            self.used |= {(table, loosely(name)), (table, loosely(group))}
         return True
+
+    def _path(self, rows: Held, table: Held, group: str) -> list[tuple[Held, tuple[str, str]]]:
+        """The tables, each with its key, that lead from a level alone to a row of `table`. Empty if none do."""
+        joined = {(one, key[0]) for (start, one, _), key in self.keys.items() if start is rows and len(key) == 1}
+        direct = {one: key for one, key in joined if key[0] == group}
+        if table in direct:
+            return [(table, direct[table])]
+        steps = [(third, key) for one, key in joined if one is table for third in direct if key[0] in third.positions]
+        return [(steps[0][0], direct[steps[0][0]]), (table, steps[0][1])] if steps else []
 
     def _refuse_two_meanings(self, meeting: Meeting, frame: Side) -> None:
         """As `mean(x)` has, where the tables of two outcomes each have an x."""
@@ -238,6 +259,10 @@ class Joins:
 
     def _look_up(self, meeting: Meeting) -> None:
         """`rating[home]`. Where no key is found the index is a position, and what it indexes keeps its own rows."""
+        by_level = any(one.kind == "groups" and one.label == meeting.inside for one in self.meetings)
+        aliases = {alias(name, meeting.inside) for name in (*meeting.anchors, *meeting.names)}
+        if meeting.plain and by_level and self._found.keys() >= aliases:
+            return  # the table of levels has it
         frame, placed = self._placed.get(meeting.inside, (None, {}))
         by, found = tuple(map(loosely, meeting.anchors)), Placed()
         if frame is not None and placed.keys() >= set(meeting.anchors):

@@ -185,7 +185,8 @@ def _leave_categories_to_outcomes(tables: Sequence[Held], meetings: Sequence[Mee
 
 
 def _is_bare(values: object) -> bool:
-    return isinstance(values, str) or not (isinstance(values, Sized) and getattr(values, "ndim", 1))
+    is_column = isinstance(values, Sized) and not isinstance(values, str)
+    return not is_column or getattr(values, "ndim", 1) == 0
 
 
 def _merged(wants: Sequence[Want], meetings: Sequence[Meeting], tables: Sequence[Held]) -> list[Meeting]:

@@ -113,6 +113,10 @@ class _Renaming:
         if tree.kind == "name":
             return self._named(tree, label)
         kind, own = inner_meeting(self.program, tree) or (None, ())
+        owner = self.program.variables.get(label)
+        by_group = kind == "lookup" and owner and owner.first.columns == tuple(arg.value for arg in tree.args[1:])
+        if by_group and own[0].kind == "name" and all(alias(arg.value, label) in self.given for arg in tree.args):
+            return self.renamed(own[0], label)
         if kind == "lookup" and self._reads_alias(own[0], label_of_tree(tree)):
             return self.renamed(own[0], label_of_tree(tree))
         args = tuple(self.renamed(arg, label_of_tree(tree) if arg in own else label) for arg in tree.args)
