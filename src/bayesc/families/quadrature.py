@@ -61,4 +61,5 @@ def _mode(family: Family, lower: Array, upper: Array, args: tuple[Array, ...]) -
         x = np.round(np.sinh(t)) if family.support.discrete else np.sinh(t)
         return family.log_density(numeric, x, *(column[at] for column in columns))
 
-    return np.sinh(summit(log_density, low, (low + high) / 2, high, np.full(len(low), -np.inf))[0]).reshape(shape)
+    start = np.clip(0.0, low, high)  # where the search closes in while every density that it tries is 0
+    return np.sinh(summit(log_density, low, start, high, np.full(len(low), -np.inf))[0]).reshape(shape)
