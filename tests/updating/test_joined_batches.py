@@ -120,6 +120,17 @@ def test_a_declared_level_with_no_row_takes_its_values_from_any_table(statement,
     assert_same(through_files(model.fit([SALES[:9], *tables]), [SALES[9:20], SALES[20:]], tmp_path / "s"), whole)
 
 
+def test_partitions_are_joined_one_by_one():
+    dask, frames = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    model = bayesc.compile("a[team] ~ Normal(rating, 1); y ~ Normal(a[team], 1); total = a @ rating")
+    rows = SALES.sort_values("team", ignore_index=True)
+    with dask.config.set(scheduler="synchronous"):
+        found = model.fit([frames.from_pandas(rows[:20], npartitions=3), TEAMS])
+        assert len(found.dataset["y"].values) < 20
+        found = found.update(frames.from_pandas(rows[20:], npartitions=2))
+    assert found.expect("total") == pytest.approx(model.fit([rows, TEAMS]).expect("total"))
+
+
 def test_a_predictor_that_is_missing_only_in_a_later_batch(tmp_path):
     model = bayesc.compile("m ~ Normal(0, 3); x ~ Normal(m, 1); observe x; y ~ Normal(2 * x, 1)")
     rows = SALES.assign(x=SALES.x.mask(SALES.index == 27))

@@ -23,7 +23,7 @@ def aligned(program: Program, histories: Sequence[History]) -> list[History]:
             names = dict.fromkeys([*meeting.names, *looked_up_by_group(meeting, every)])
             found = _with_tables_of_levels(program, meeting._replace(names=tuple(names)), found)
         elif len(meeting.over) == 1:
-            found[0] = _with_every_level(program, meeting, found)
+            found = _with_every_level(program, meeting, found)
     parts = found[:1]
     for history in found[1:]:
         parts += _renamed(
@@ -62,21 +62,22 @@ def _with_tables_of_levels(program: Program, meeting: Meeting, histories: list[H
     return found
 
 
-def _with_every_level(program: Program, meeting: Meeting, histories: list[History]) -> History:
-    """The first history, with the `people` of `sum(rate * people)` for the levels that later ones bring too."""
+def _with_every_level(program: Program, meeting: Meeting, histories: list[History]) -> list[History]:
+    """With the `people` of `sum(rate * people)` for the levels that later histories bring too."""
     first, (group,) = histories[0], meeting.over
     names = [name for name in meeting.names if alias(name, meeting.label) in first.dataset and name != group]
     lookups = [one for history in histories for one in history.lookups if _serves(one, group, names)]
     if not (names and all(any(name in one.columns for one in lookups) for name in names)):
-        return first
+        return histories
     own = [alias(name, meeting.label) for name in (group, *names)]
     old, by_group = [first.dataset[name] for name in own], meeting._replace(anchors=meeting.over)
     known = set(old[0].labels().levels)
     new = [level for history in histories for level in _levels(by_group, history.dataset) if level not in known]
     if not new:
-        return first
+        return histories
     added = _looked_up(lookups[::-1], old[0], list(dict.fromkeys(new)), names)
-    return first._replace(dataset=Dataset(first.dataset | _as_table(program, own, [old, added])))
+    table = _as_table(program, own, [old, added])  # a partition has a copy of the constants
+    return [one._replace(dataset=Dataset(one.dataset | table)) if own[0] in one.dataset else one for one in histories]
 
 
 def _looked_up(lookups: list[Lookup], like: Column, levels: list[str], names: list[str]) -> list[Column]:

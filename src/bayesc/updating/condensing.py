@@ -94,6 +94,7 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
     def read(text: str) -> Quantity:
         trees = syntax.parse_expression(text).walk(lambda tree: not _reduces_a_lookup(written, history, tree))
         names = [tree.value for tree in trees if tree.kind == "name"]
+        names = [name for name in names if name not in graph.quantities]  # which would have kept rows that it needs
         if needed := sorted(gone & _read_by_row(written, names)):
             cause = f"{text} reads the rows of {needed[0]}, and this posterior has kept only their statistics"
             raise SpecError(cause, fix="write a value in its place, or fit the rows in memory and at once")

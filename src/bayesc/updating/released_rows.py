@@ -88,7 +88,7 @@ class _Rows:
     def _without_partial_vectors(self, values: Array, columns: list[str]) -> Iterator[Change]:
         if values.ndim > 1:
             gaps = np.isnan(values).reshape(len(values), -1)
-            yield from self._emptied(columns, gaps.any(axis=1) & ~gaps.all(axis=1))
+            yield from self._emptied(columns, np.asarray(gaps.any(axis=1) & ~gaps.all(axis=1)))
 
     def _with_ends_as_released(
         self, censored: Distribution, lower: Array, columns: list[str], plain: str | None
@@ -98,7 +98,7 @@ class _Rows:
             return
         upper = np.broadcast_to(self._values(trees["upper"]), lower.shape)
         own = [name for name in self._columns(trees["upper"]) if name not in columns]
-        yield from self._emptied(own, np.isnan(lower) | np.isnan(upper))
+        yield from self._emptied(own, np.asarray(np.isnan(lower) | np.isnan(upper)))
         if plain in columns and any(one.family and one.family.support.discrete for one in censored.nested()):
             above = ~np.isfinite(upper) & (np.arange(len(lower)) >= self.history.rows[str(plain)].spent)
             for keyword, exact in (("right", 0), ("left", 0), ("event", 1)):

@@ -16,7 +16,7 @@ class HashTable:
     def __init__(self, keys: Array) -> None:
         bits = len(keys).bit_length() + _SPARE_BITS
         self._keys, self._shift = keys, np.uint64(64 - bits)
-        self._rows = np.full((1 << bits) + _MOST_PROBES, -1, np.int32 if len(keys) < 2**31 else np.intp)
+        self._rows: Array = np.full((1 << bits) + _MOST_PROBES, -1, np.int32 if len(keys) < 2**31 else np.intp)
         waiting, slots = np.arange(len(keys)), self._slots(keys)
         for _ in range(_MOST_PROBES):
             free = self._rows[slots] < 0

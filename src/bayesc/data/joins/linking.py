@@ -54,10 +54,8 @@ class Link:
         if key := self._among(named):
             return key
         alone = [own for own, theirs in named if own == theirs and self.other.has(own) and not self._side(own)]
-        if alone and (
-            key := self._by_values([(one, header) for one in indexes if self._side(one) for header in alone])
-        ):
-            return key  # `--key name`, where only the table of groups calls it so
+        if found := self._by_values([(one, header) for header in alone for one in indexes if self._side(one)]):
+            return found  # `--key name`, where only the table of groups calls it so
         if shared := tuple((header, header) for header in self.other.table.positions if self.has(((header, header),))):
             return self._shared(shared, indexes)
         if own := [index for index in indexes if self._side(index)]:
