@@ -17,7 +17,7 @@ from scipy.special import expit
 
 import bayesc
 from bayesc.expr import ops
-from bayesc.plan.parameters import unconstrain
+from bayesc.families.domains import interval
 
 DRAWS = 99  # from each posterior
 ALARM = 1e-3  # the chance that a right posterior fails, for each model
@@ -100,8 +100,8 @@ MODELS = {
 
 def without_jacobian():
     """Breaks the map of each bounded unknown on purpose."""
-    right = unconstrain._onto_interval
-    return mock.patch.object(unconstrain, "_onto_interval", lambda *arguments: (right(*arguments)[0], ops.ZERO))
+    right = interval._onto_interval
+    return mock.patch.object(interval, "_onto_interval", lambda *arguments: (right(*arguments)[0], ops.ZERO))
 
 
 def calibrate(name, replications, seed=1):

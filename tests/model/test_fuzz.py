@@ -8,6 +8,7 @@ import pytest
 
 from bayesc import data, model, syntax
 from bayesc.errors import BayesError
+from bayesc.expr import ops
 
 nan = float("nan")
 DATA = {
@@ -109,9 +110,9 @@ def survive(rng, text):
         return False
     for quantity in graph.quantities.values():
         assert quantity.node.shape == tuple(axis.length for axis in quantity.axes)
-        assert len(quantity.keys()) == quantity.node.size
+        assert len(quantity.keys()) == int(quantity.node.size)  # with no data, a length has a trial size
         if quantity.law:
-            assert np.broadcast_shapes(quantity.law.shape, quantity.node.shape) == quantity.node.shape
+            assert ops.joint_shape(quantity.law.shape, quantity.node.shape) == quantity.node.shape
     for found in graph.observations:
         assert graph.symbolic or np.isfinite(found.value.value).all()
         assert found.law.log_density(found.value).size * found.value.size > 0

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -178,3 +179,11 @@ def test_format_1_keeps_its_angles_and_indexes(name, saved, batch, updated):
     """The numbers are those of the release that wrote the files."""
     post = bayesc.restore(Path(__file__).with_name("format_1") / f"{name}.json")
     assert (post.log_evidence, post.update(batch).log_evidence) == pytest.approx((saved, updated))
+
+
+@pytest.mark.parametrize("difference", ["s[a] - s[b]", "-s[b] + s[a]"])
+def test_a_zero_in_one_column_settles_all_that_index_a_vector(difference):
+    a, b, y = [0, 1, 2, 0], [1, 2, 3, 3], np.array([1.0, -0.5, 2.0, 0.3])
+    post = bayesc.compile(f"s ~ Normal(0, 1, size=4); y ~ Normal({difference}, 1)").fit({"a": a, "b": b, "y": y})
+    design = np.eye(4)[a] - np.eye(4)[b]
+    np.testing.assert_allclose(post["s"].mean(), np.linalg.solve(design.T @ design + np.eye(4), design.T @ y))

@@ -77,7 +77,7 @@ def test_batches_equal_one_fit(name):
     "spec",
     [
         "p ~ Normal(0, 1); y ~ Bernoulli(logit=p * dose)",
-        "p ~ Normal(0, 1, size=3); y ~ Normal(p[dose], 1)",
+        "levels dose = seq(0, 2); p ~ Normal(0, 1, size=3); y ~ Normal(p[dose], 1)",
         "p ~ Gamma(2, 1); y ~ Truncated(Exponential(p), upper=dose + 1)",
         "p ~ Gamma(1, 1); q ~ Gamma(1, 1); y ~ Poisson(where(dose > 1, p, q))",
     ],

@@ -188,7 +188,7 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str,
             cause = f"{tree.text} runs from {low:g} to {high:g}, which is out of range for {name}"
             raise SpecError(cause, tree.span, extent)
         return Value(value.node, value.axes)
-    base = _first_code(scope, item, axis.length, known) if isinstance(item, Cells) else 0
+    base = _first_code(scope, item, name, axis.length, known) if isinstance(item, Cells) else 0
     found = value.node.value - 1.0 if base else value.node.value
     if base == 0 and (not found.size or (0 <= found.min() <= found.max() < axis.length and are_whole(found))):
         return Value(value.node, value.axes)
@@ -224,7 +224,7 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str,
     )
 
 
-def _first_code(scope: Evaluator, codes: Cells, count: int, known: bool) -> int | None:
+def _first_code(scope: Evaluator, codes: Cells, vector: str, count: int, known: bool) -> int | None:
     """The code for the first of `count` elements, which then holds for later rows too. None if it is in doubt."""
     inputs, column = scope.inputs, codes.column
     if column is None or not column.shape or column.kind == "flag" or codes.name not in inputs.dataset:
@@ -233,7 +233,7 @@ def _first_code(scope: Evaluator, codes: Cells, count: int, known: bool) -> int 
         return 0
     base, numbers = column.given.base, column.numbers()
     if base is None or (base and not known):
-        if "0" in (column.given.levels or ()) or not numbers.all():
+        if "0" in (column.given.levels or ()) or not numbers.all() or _indexed_at_zero(scope, vector):
             base = 0
         elif np.isnan(numbers).all():
             return 0
@@ -243,6 +243,15 @@ def _first_code(scope: Evaluator, codes: Cells, count: int, known: bool) -> int 
             return None
     inputs.settle(codes.name, Reading(base=base))
     return base if base in (0, 1) else None
+
+
+def _indexed_at_zero(scope: Evaluator, vector: str) -> bool:
+    """Whether any column that indexes this vector has a 0, as `home` may in `s[home] - s[away]`."""
+    dataset = scope.inputs.dataset
+    trees = (tree for statement in scope.inputs.program.spec.statements for tree in statement.body.walk())
+    picks = (tree.args for tree in trees if tree.kind == "index" and len(tree.args) == 2)
+    names = {index.value for base, index in picks if base.text == vector and index.kind == "name"}
+    return any(dataset[name].numeric and not dataset[name].numbers().all() for name in names & dataset.keys())
 
 
 def _in_given_order(scope: Evaluator, item: Item, tree: Tree) -> Value | None:
