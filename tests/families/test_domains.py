@@ -8,6 +8,8 @@ import pytest
 
 from bayesc.expr import evaluate, ops
 from bayesc.families import domains
+from bayesc.families.domains.correlation import CORRELATION
+from bayesc.families.domains.increasing import INCREASING
 
 EVERY = np.s_[:]
 
@@ -25,6 +27,12 @@ ROWS = {
     "below": Row(domains.VECTOR.within(-np.inf, 2), (2,), [[0, 3]]),
     "between": Row(domains.VECTOR.within(-1, 3), (2,), [[0, 3.1], [-2, 0]]),
     "simplex": Row(domains.SIMPLEX, (4,), [[0.5, 0.6], [1.5, -0.5]], np.s_[:-1]),
+    "increasing": Row(INCREASING, (4,), [[0, 0], [2, 1]]),
+    "increasing above": Row(INCREASING.within(1, np.inf), (3,), [[0, 2]]),
+    "increasing below": Row(INCREASING.within(-np.inf, 2), (3,), [[0, 3]]),
+    "increasing between": Row(INCREASING.within(-1, 3), (3,), [[0, 4]]),
+    "one correlation": Row(CORRELATION, (2, 2), [[[2, 0], [0, 1]], [[1, 1], [1, 1]]], np.tril_indices(2, -1)),
+    "correlations": Row(CORRELATION, (4, 4), [1.9 * np.eye(3) - 0.9], np.tril_indices(4, -1)),
     "positive definite": Row(
         domains.POSITIVE_DEFINITE, (3, 3), [[[1, 2], [2, 1]], [[1, 0.5], [0, 1]], [[1, 0]]], np.tril_indices(3)
     ),

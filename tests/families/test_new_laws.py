@@ -12,83 +12,8 @@ from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.families import POSITIVE, REAL, Domain, Law, Wrapper
 from bayesc.families.domains import Image, Structure
-from bayesc.families.domains.positive_definite import PositiveDefinite
 from bayesc.families.laws import law as home
 from bayesc.families.laws.law import Form
-
-
-class Rising(Structure):
-    words, prior = "a rising vector", "Sorted"
-
-    def holds(self, x):
-        return (np.diff(x) > 0).all(axis=-1)
-
-    def trial(self, elements):
-        return np.sort(elements)
-
-    def dimension(self, length):
-        return length
-
-    def from_line(self, z, length, lower, upper):
-        logs = ops.subscript(z, (..., slice(1, None)))
-        steps = ops.concatenate([ops.subscript(z, (..., slice(1))), ops.exp(logs)], -1)
-        return Image(steps @ ops.as_node(np.tri(length).T), ops.total(logs))
-
-    def to_line(self, x, lower, upper):
-        return np.concatenate([x[..., :1], np.log(np.diff(x))], axis=-1)
-
-
-class Sorted(Wrapper):
-    name, domain = "Sorted", Domain(kind=Rising(), rank=1)
-    form = Form("Sorted(D, size=)", {"D": REAL}, required=1, rank=1)
-
-    def __init__(self, base):
-        self.base = base
-
-    def bounds(self):
-        return self.base.bounds()
-
-    def log_density(self, x):
-        return ops.total_last(self.base.log_density(x)) + math.lgamma(x.shape[-1] + 1)
-
-    def draw_between(self, drawing, lower, upper):
-        each = home.Drawing(drawing.values, drawing.size + drawing.value_shape, drawing.rng)
-        return np.sort(self.base.draw_between(each, lower, upper))
-
-
-class UnitDiagonal(PositiveDefinite):
-    """Of two rows only."""
-
-    def holds(self, x):
-        return super().holds(x) & (x[..., 0, 0] == 1) & (x[..., 1, 1] == 1)
-
-    def trial(self, elements):
-        return np.eye(2) + np.tanh(elements[..., :1, 1:]) / 2 * (1 - np.eye(2))
-
-    def dimension(self, length):
-        return 1
-
-    def from_line(self, z, length, lower, upper):
-        r = ops.reshape(2 * ops.logistic(z) - 1, (*z.shape, 1))
-        log_jacobian = ops.total(math.log(2) - ops.softplus(z) - ops.softplus(-z))
-        return Image(ops.as_node(np.eye(2)) + r * ops.as_node(1 - np.eye(2)), log_jacobian)
-
-    def to_line(self, x, lower, upper):
-        return 2 * np.arctanh(x[..., 0, 1:])
-
-
-class Correlated(Law):
-    name, domain = "Correlated", Domain(kind=UnitDiagonal(), rank=2)
-    form = Form("Correlated(eta, size=2)", {"eta": POSITIVE}, required=1, rank=2)
-
-    def __init__(self, eta):
-        self.eta = eta
-
-    def bounds(self):
-        return ops.as_node(-np.inf), ops.as_node(np.inf)
-
-    def log_density(self, x):
-        return (self.eta - 1) * ops.logdet(x) - ops.lgamma(self.eta) + ops.lgamma(self.eta + 0.5) - math.lgamma(0.5)
 
 
 class ZeroSums(Structure):
@@ -127,7 +52,8 @@ class Centred(Law):
     def domain(self):
         return Domain(kind=ZeroSums(self.within.value), rank=1)
 
-    bounds = Correlated.bounds
+    def bounds(self):
+        return ops.as_node(-np.inf), ops.as_node(np.inf)
 
     def log_density(self, x):
         free = self.domain.dimension(x.shape[-1:])
@@ -160,7 +86,7 @@ class Moved(Wrapper):
 
 @pytest.fixture(autouse=True)
 def entries(monkeypatch):
-    for law in (Sorted, Correlated, Centred, Moved):
+    for law in (Centred, Moved):
         monkeypatch.setitem(families.WRAPPERS, law.name, "law")
         monkeypatch.setattr(home, law.name, law, raising=False)
 
@@ -181,7 +107,7 @@ def near(expected, route):
 
 
 def test_a_rising_vector(route):
-    post = fit("c ~ Sorted(Normal(0, 1), size=2); y ~ Normal(c[0] + c[1], 1)", {"y": [1.5]}, **route)
+    post = fit("c ~ Ordered(Normal(0, 1), size=2); y ~ Normal(c[0] + c[1], 1)", {"y": [1.5]}, **route)
     gap = 2 / math.sqrt(math.pi)  # its mean; it is independent of the sum, whose posterior mean is 1
     assert post["c"].mean() == near([(1 - gap) / 2, (1 + gap) / 2], route)
     assert "c[1]" in str(post)
@@ -189,7 +115,7 @@ def test_a_rising_vector(route):
 
 def test_a_matrix_with_a_fixed_diagonal(route):
     y = [[0.3, 0.5], [-1.2, -0.7], [0.9, 1.4]]
-    post = fit(f"R ~ Correlated(2, size=2); y ~ MvNormal([0, 0], R); observe y = {y}", **route)
+    post = fit(f"R ~ LKJ(2, size=2); y ~ MvNormal([0, 0], R); observe y = {y}", **route)
     r = np.linspace(-0.999, 0.999, 400)
     weights = (1 - r**2) * [stats.multivariate_normal([0, 0], [[1, one], [one, 1]]).pdf(y).prod() for one in r]
     mean = np.average(r, weights=weights)
@@ -207,7 +133,7 @@ def test_a_domain_with_data_in_it(route):
 
 
 def test_with_no_data_the_summaries_are_the_laws_own():
-    post = fit("c ~ Sorted(Normal(0, 1), size=2); k ~ Moved(Poisson(3), by=2); t ~ Moved(Gamma(2, 1), by=-1)")
+    post = fit("c ~ Ordered(Normal(0, 1), size=2); k ~ Moved(Poisson(3), by=2); t ~ Moved(Gamma(2, 1), by=-1)")
     assert post["c"].mean() == pytest.approx(np.array([-1, 1]) / math.sqrt(math.pi), abs=0.02)
     assert (post["k"].mean(), post["k"].cdf(4)) == pytest.approx((5, stats.poisson(3).cdf(2)))
     assert post["t"].quantile(0.3) == pytest.approx(stats.gamma(2, loc=-1).ppf(0.3))
@@ -222,6 +148,6 @@ def test_a_wrapped_likelihood_is_conjugate_and_is_written_out():
 
 
 def test_what_does_not_fit_the_form_is_refused():
-    for spec, words in [("c ~ Sorted(Normal(0, 1))", "how many elements"), ("c ~ Moved(Normal(0, 1))", "missing")]:
+    for spec, words in [("c ~ Ordered(Normal(0, 1))", "how many elements"), ("c ~ Moved(Normal(0, 1))", "missing")]:
         with pytest.raises(SpecError, match=words):
             fit(spec)

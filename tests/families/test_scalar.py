@@ -281,6 +281,7 @@ KEYWORDS = [
     ("Multinomial", {"n": 5, "logit": np.log([1, 3])}, (5, [0.25, 0.75])),
     ("Poisson", {"log_rate": np.log(3)}, (3,)),
     ("NegativeBinomial", {"mu": 6, "phi": 2}, (2, 0.25)),
+    ("MvNormal", {"mu": [0, 1], "sd": [2, 3], "corr": [[1, 0.5], [0.5, 1]]}, ([0, 1], [[4, 3], [3, 9]])),
     ("MvNormal", {"mu": [0, 1], "precision": [[2, 1], [1, 1]]}, ([0, 1], [[1, -1], [-1, 2]])),
 ]  # fmt: skip
 

@@ -15,7 +15,9 @@ WRAPPERS = {
     "Censored": "censored",
     "Flat": "improper",
     "Jeffreys": "improper",
+    "LKJ": "lkj",
     "Mixture": "mixture",
+    "Ordered": "ordered",
     "Point": "mixture",
     "Truncated": "truncated",
 }

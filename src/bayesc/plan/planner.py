@@ -27,7 +27,7 @@ def plan(graph: Graph, forced: bool = False) -> list[Part]:
     components, priors = [], []
     for names, observations in zip(groups, observed, strict=True):
         own = [parameters[name] for name in names]
-        if observations:
+        if observations or not all(_law(quantity).normalised for quantity in own):
             components.append(_component(own, observations))
         elif own:
             priors.append(_prior(own))
@@ -71,7 +71,8 @@ def _component(parameters: list[Quantity], observations: list[Observation]) -> C
         densities.add_observation(problem, observation)
     families = {q.name: _law(q).name for q in parameters} | {o.name: o.law.name for o in observations}
     summaries = [observation for observation in observations if observation.summary]
-    has_evidence = all(law.proper for law in laws) and all(map(densities.summary_has_evidence, summaries))
+    whole = all(law.proper and law.normalised for law in (*laws, *(one.law for one in observations)))
+    has_evidence = whole and all(map(densities.summary_has_evidence, summaries))
     return Component(problem, families, has_evidence)
 
 

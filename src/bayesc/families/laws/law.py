@@ -57,6 +57,7 @@ class Law(ABC):
     name: str  # of the family, or of the wrapper
     form: ClassVar[Form] = Form("", {})
     proper = True
+    normalised = True  # if it is proper: its constant is known, so that it has evidence
     has_points = False  # some values have a probability, although the domain is not discrete
 
     @classmethod

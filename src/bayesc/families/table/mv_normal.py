@@ -3,14 +3,20 @@
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import POSITIVE_DEFINITE, VECTOR
+from bayesc.families.domains import POSITIVE_DEFINITE, POSITIVE_VECTOR, VECTOR
+from bayesc.families.domains.correlation import CORRELATION
 from bayesc.families.family import Compound, Family, Math, Spelling, Value
 from bayesc.families.registry import named
-from bayesc.families.shared import LOG_TWO_PI, by_element, diagonal, filled
+from bayesc.families.shared import LOG_TWO_PI, by_element, diagonal, each, filled
 
 
 def log_density(m: Math, x: Value, mu: Value, cov: Value) -> Value:
     return -(m.mahalanobis(x - mu, cov) + m.logdet(cov) + cov.shape[-1] * LOG_TWO_PI) / 2
+
+
+def covariance(m: Math, sd: Value, corr: Value) -> tuple[Value]:
+    column = each(m, sd)
+    return (column * corr * m.transpose(column),)
 
 
 def noise(rng: np.random.Generator, size: tuple[int, ...], cov: Array) -> Array:
@@ -22,7 +28,10 @@ MV_NORMAL = Family(
     log_density,
     support=VECTOR,
     arguments={"mu": VECTOR, "cov": POSITIVE_DEFINITE},
-    spellings=[Spelling({"precision": POSITIVE_DEFINITE}, ("cov",), lambda m, precision: (m.inv(precision),))],
+    spellings=[
+        Spelling({"precision": POSITIVE_DEFINITE}, ("cov",), lambda m, precision: (m.inv(precision),)),
+        Spelling({"sd": POSITIVE_VECTOR, "corr": CORRELATION}, ("cov",), covariance),
+    ],
     named=["cov"],
     draw=lambda rng, size, mu, cov: mu + noise(rng, size, cov),
     to_scipy=lambda stats, mu, cov: stats.multivariate_normal(filled(mu, diagonal(cov)), cov),
