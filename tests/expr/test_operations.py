@@ -24,6 +24,7 @@ from bayesc.expr import (
 )
 from bayesc.expr.node import intern
 from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
+from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 
 for module in pkgutil.iter_modules(operations.__path__):
     importlib.import_module(f"{operations.__name__}.{module.name}")
@@ -92,6 +93,11 @@ def quadratic(d, x):
     return np.einsum("...i,...ij,...j", d, np.linalg.inv(gram(x)), d)
 
 
+def decayed(x, rate):
+    body = Body((input_at(0) + input_at(1) * read_at(0),), linear=True)
+    return scan(body, [x, rate], ops.as_node(np.arange(x.size)[:, None]))
+
+
 def upright(r):
     return r * np.sign(np.diagonal(r, 0, -2, -1))[..., None]
 
@@ -112,6 +118,7 @@ TABLE = [
     row("cholesky", lambda x: ops.cholesky(gram(x)), lambda x: np.linalg.cholesky(gram(x)), SQUARES),
     row("mahalanobis", lambda d, x: ops.mahalanobis(d, gram(x)), quadratic, (2, 3), (3, 3)),
     row("triangle", ops.triangle, lambda x: upright(np.linalg.qr(x, mode="r")), (4, 2)),
+    row("scan", decayed, lambda x, rate: np.r_[0, [np.polyval(x[: t + 1], rate) for t in range(5)]][:, None], (5,), ()),
     row("atan2", ops.atan2, np.arctan2, (2, 3), (3,)),
     row("bare", lambda x: intern("bare", (x,), x.shape), lambda x: np.sort(x) ** 3, (2, 3)),
     row(

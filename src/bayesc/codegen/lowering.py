@@ -261,6 +261,13 @@ class _Rules:
         sizes = (not left.settled, not right.settled, math.prod(batch), rows, inner, columns_count)
         return (yield from self._called(Call(multiply, multiply_back, (node.size,), sizes), sides, where))
 
+    def _scan(self, node: Node, where: Where) -> Rule:
+        from bayesc.codegen.recurrence import call_of_scan
+
+        if where != _all_of(node):
+            return self.tape.pick((yield node, _all_of(node)), where)
+        return (yield from self._called(*(call_of_scan(node, lower) or call_of(node)), where))
+
     def _cholesky(self, node: Node, where: Where) -> Rule:
         from bayesc.codegen.matrices import cholesky, cholesky_back
 
@@ -295,6 +302,7 @@ _LOWERINGS: dict[str, Callable[[_Rules, Node, Where], Rule]] = {
     "concatenate": _Rules._concatenate,
     "segment_sum": _Rules._segment_sum,
     "matmul": _Rules._matmul,
+    "scan": _Rules._scan,
     "cholesky": _Rules._cholesky,
     "inv": _Rules._inv,
     "logdet": _Rules._logdet,

@@ -56,6 +56,8 @@ class Loaded:
         lengths = [arg.length for arg in entry.args]
         if entry.op == "callback":
             return self._in_python(partial(_store, entry.attr.function), [entry.length, *lengths])
+        if isinstance(entry.attr.function, int):  # from `function_address`
+            return entry.attr.function
         if entry.attr.sizes is None:
             return self._in_python(entry.attr.function, [*entry.attr.outputs, *lengths])
         return kernel_address(entry.attr.function, len(entry.attr.outputs) + len(lengths))
@@ -76,6 +78,14 @@ class Loaded:
 
         self._kept.append(ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(lengths))(call))
         return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
+
+
+_functions: dict[str, Any] = {}  # kept for good, since other code holds their addresses
+
+
+def function_address(text: str) -> int:
+    """Of the function `run` of a small module."""
+    return int(_functions.setdefault(text, _load(text, *host())).get_function_address("run"))
 
 
 def _store(function: Callable[..., Array], result: Array, *operands: Array) -> None:

@@ -1,6 +1,6 @@
 """A spec that has been parsed and checked, and the steps from its data to a fit."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, Generic
 
 from bayesc import syntax
@@ -9,9 +9,21 @@ from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
+from bayesc.expr import Array, Node
+from bayesc.expr.operations.record import COMPILED_STEPS
 from bayesc.fit.fitted import F
 from bayesc.fit.stages import Timings, fit_graph
 from bayesc.model import check, elaborate
+
+
+def _compiled_scan(node: Node) -> Callable[..., Array] | None:
+    from bayesc.codegen.lowering import lower
+    from bayesc.codegen.recurrence import compiled_step
+
+    return compiled_step(node, lower)
+
+
+COMPILED_STEPS["scan"] = _compiled_scan
 
 
 class Compiled(Generic[F]):

@@ -188,6 +188,8 @@ class Stacked(Operation):
 
 OPERATIONS: dict[str, Operation] = {}
 _OPAQUE = Operation()
+# Machine code for a step that would loop in Python, or None for a node that it cannot take. A later stage enters it.
+COMPILED_STEPS: dict[str, Callable[[Node], Callable[..., Array] | None]] = {}
 
 
 def operation(*names: str) -> Callable[[type[Operation]], type[Operation]]:
