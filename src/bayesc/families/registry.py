@@ -14,6 +14,7 @@ from bayesc.families.laws import Law
 WRAPPERS = {
     "Censored": "censored",
     "Flat": "improper",
+    "ICAR": "icar",
     "Jeffreys": "improper",
     "LKJ": "lkj",
     "Mixture": "mixture",

@@ -15,7 +15,7 @@ from bayesc.model.functions import REDUCTIONS
 from bayesc.model.graph import Axis
 from bayesc.model.levels import Levels, positions_of, refuse_respelt, shown
 from bayesc.model.values import Cells
-from bayesc.syntax import Tree
+from bayesc.syntax import Statement, Tree
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
@@ -29,7 +29,7 @@ def indexing_columns(program: Program) -> dict[Names, list[Names]]:
     """For the columns that some variable is declared over, the other columns that stand in their place as an index."""
     found: dict[Names, list[Names]] = {}
     for statement in program.spec.statements if program.group_columns else ():
-        for _, own, names in _indexed_by_others(program, statement.body):
+        for _, own, names in _indexed_by_others(program, statement):
             if names not in found.setdefault(own, []):
                 found[own].append(names)
     return found
@@ -49,14 +49,20 @@ def with_own_levels_only(program: Program) -> set[str]:
         bare = [tree.value for tree in trees if tree.kind == "name" and not any(tree is one for one in picked)]
         names = {statement.name, *program.behind(bare, lambda one: not one.first.groups)}
         together.append(names & candidates)
-        indexed.update(variable.name for variable, _, _ in _indexed_by_others(program, statement.body))
+        indexed.update(variable.name for variable, _, _ in _indexed_by_others(program, statement))
     while more := {name for names in together if names & indexed for name in names} - indexed:
         indexed |= more
     return candidates - indexed
 
 
-def _indexed_by_others(program: Program, root: Tree) -> Iterator[tuple[Variable, Names, Names]]:
-    """Each grouped variable that is indexed by other columns, with its own columns and those."""
+def _indexed_by_others(program: Program, statement: Statement) -> Iterator[tuple[Variable, Names, Names]]:
+    """Each grouped variable that is indexed by other columns, with its own columns and those. Edges index a map."""
+    root = statement.body
+    if statement.kind == "random" and root.value == "ICAR" and len(statement.columns) == 1:
+        own = _aliased(program, statement.columns)
+        for name in _aliased(program, [one.value for one in root.keywords["edges"].args if one.kind == "name"]):
+            if (name,) != own:
+                yield program.variables[statement.name], own, (name,)
     for tree in (tree for tree in root.walk() if tree.kind == "index"):
         base, *indexes = tree.args
         for variable in _grouped_in(program, base) if indexes[0].kind == "name" else ():

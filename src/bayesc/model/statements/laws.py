@@ -19,6 +19,8 @@ from bayesc.model.statements.supports import check_direction, written_directions
 from bayesc.model.values import Axes, Cells, Value, describe, joined
 from bayesc.syntax import Tree
 
+FIELDS = ("ICAR", "GaussianProcess")
+
 
 class Draft(NamedTuple):
     """The arguments of a distribution and of its parts, in the order of `nested`."""
@@ -32,6 +34,11 @@ class Draft(NamedTuple):
 
 def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, categories: Axis | None = None) -> Draft:
     """`categories` are those that data give to a Dirichlet."""
+    if any(part.name in FIELDS for part in distribution.nested()):
+        from bayesc.model.statements.fields import check_place
+
+        check_place(scope, distribution)
+        return Draft([], [], [], None)  # `build` reads the arguments, which are not taken level by level
     values: list[Value] = []
     trees, ranks = [], []
     vectors: list[int] = []
@@ -164,6 +171,10 @@ def _is_a_square(scope: Evaluator, tree: Tree) -> bool:
 
 def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
     """The law, checked, from the nodes of a draft."""
+    if part.name in FIELDS:
+        from bayesc.model.statements.fields import law_of
+
+        return law_of(scope, part)
     given = {argument.keyword: next(nodes) for argument in part.arguments}
     try:
         _check_arguments(scope, part, given.values())

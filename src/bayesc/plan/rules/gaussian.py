@@ -1,6 +1,7 @@
 """Finds the blocks of unknowns that are jointly Gaussian given the others, and integrates them out."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def connected(names: Sequence[str], links: Iterable[Iterable[str]]) -> list[list
 
 def _may_be_gaussian(free: Free) -> bool:
     unbounded = is_infinite(free.lower) and is_infinite(free.upper)
-    return unbounded and free.domain.kind == "real" and not isinstance(free.prior, Mixture)
+    linear = free.domain.kind == "real" or free.prior.name == "ICAR"
+    return unbounded and linear and not isinstance(free.prior, Mixture)
 
 
 def _in_the_way(residual: Node, names: set[str], problem: Problem) -> set[str]:
@@ -90,7 +92,18 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
 
 
 def _integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense.Block | None:
-    variables, squares = [problem.free[name].node for name in names], affine_squares(pieces, set(names))
+    frees = [problem.free[name] for name in names]
+    variables = [free.node for free in frees]
+    if constraints := {free.node: free.domain.structure for free in frees if free.domain.structure}:
+        from bayesc.plan.gaussian.zero_sums import in_coordinates
+
+        return in_coordinates(variables, constraints, pieces, partial(_integrate_free, problem))
+    return _integrate_free(problem, variables, pieces)
+
+
+def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]) -> dense.Block | None:
+    names = [x.attr for x in variables]
+    squares = affine_squares(pieces, set(names))
     if squares == []:
         raise _improper(names)
     if squares and any(square.covariance is not None for square, _ in squares):
