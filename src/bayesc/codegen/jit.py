@@ -1,20 +1,13 @@
-"""How numba compiles the loops that are the same for every model."""
+"""An operation's kernel, as a function that machine code can call."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-# Sums may be reordered, so that they vectorise, while inf and nan keep their meaning.
-ARITHMETIC = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+from bayesc.numerics.jit import ARITHMETIC, compiled_once
+
+__all__ = ["ARITHMETIC", "compiled_once", "kernel_address"]
+
 _kept: list[Any] = []  # machine code lives only as long as its function
-
-
-def compiled_once(decorator: Callable[..., Any], signature: Any, function: Any, **options: Any) -> Any:
-    """Compiled now, or loaded from an earlier run."""
-    try:
-        return decorator(signature, cache=True, **ARITHMETIC, **options)(function)
-    except RuntimeError:  # numba has nowhere to write
-        return decorator(signature, **ARITHMETIC, **options)(function)
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import carray, njit
 
-from bayesc.codegen.jit import ARITHMETIC
+from bayesc.numerics.jit import ARITHMETIC
 
 _SMALL_PRODUCT = 256  # multiplications, which take about as long as a call of BLAS does
 

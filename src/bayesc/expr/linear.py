@@ -10,6 +10,8 @@ from bayesc.expr.node import Node, Shape, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.rewrite import element_index, gather
 
+_MOST_DENSE = 100_000  # coefficients, past which an operation is taken apart into gathers if that makes fewer
+
 
 class Affine(NamedTuple):
     """offset + the sum of slope * leaf + the sum of matrix @ unknown. No coefficient holds the unknowns.
@@ -107,7 +109,7 @@ def _combine(node: Node, forms: list[Affine]) -> Affine | None:
         return _total(_scaled(form, args[1 - linear[0]]), operand.shape)
     if op == "matmul" and operand.op == "unknown" and operand.ndim == 1 and args[1 - linear[0]].ndim == 2:
         return Affine(ops.ZERO, {}, {operand: args[0] if linear[0] else ops.transpose(args[1])})
-    return _through(node, forms, linear)
+    return _by_gathers(node, forms, linear) or _through(node, forms, linear)
 
 
 def _gathered(form: Affine, source: Node, index: Node) -> Affine:
@@ -133,6 +135,40 @@ def _total(form: Affine, shape: Shape) -> Affine:
         Affine(ops.ZERO, {}, {x: row}) if x.shape else Affine(ops.ZERO, {x: ops.take(row, 0)}, {}) for x, row in rows
     ]
     return _sum([Affine(ops.total(ops.broadcast(form.offset, shape)), {}, {}), *parts])
+
+
+def _by_gathers(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:
+    """A short sum, a product over a short axis or a concatenation, as a sum of gathers: no matrix is made."""
+    width = sum(x.size for x in dict.fromkeys(x for form in forms for x in form.variables()))
+    form, operand = forms[linear[0]], node.args[linear[0]]
+    if max(node.size, operand.size) * width <= _MOST_DENSE:
+        return None
+    if isinstance(record := record_of(node), Move) and len(forms) < width:
+        origins, parts = record.origins(node).astype(np.intp), []
+        for own, arg in zip(forms, node.args, strict=True):
+            if (inside := (origins >= 0) & (origins < arg.size)).any():
+                moved = _gathered(own, arg, ops.as_node(origins.clip(0, arg.size - 1)))
+                parts.append(_scaled(moved, ops.as_node(1.0 * inside)))
+            origins = origins - arg.size
+        return _sum(parts)
+    if node.op == "sum" and (count := operand.size // max(node.size, 1)) <= _longest_sum(width):
+        places = np.moveaxis(ops.positions(operand.shape), node.attr, range(len(node.attr))).reshape(count, *node.shape)
+        return _sum([_gathered(form, operand, ops.as_node(index)) for index in places])
+    if node.op == "matmul" and (count := node.args[0].shape[-1]) <= _longest_sum(width):
+        left, right = (ops.positions(arg.shape) for arg in node.args)
+        parts = []
+        for k in range(count):
+            row = left[..., k, None] if right.ndim > 1 and left.ndim > 1 else left[..., k]
+            column = right[k] if right.ndim == 1 else right[..., k, None, :] if left.ndim > 1 else right[..., k, :]
+            pair, other = (ops.as_node(np.asarray(row)), ops.as_node(np.asarray(column))), 1 - linear[0]
+            parts.append(_scaled(_gathered(form, operand, pair[linear[0]]), gather(node.args[other], pair[other])))
+        return _sum(parts)
+    return None
+
+
+def _longest_sum(width: int) -> int:
+    """Each term is a node, so a sum over much of the unknowns is better as a matrix. A yearly season has 365."""
+    return min(width // 4, 400)
 
 
 def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:

@@ -1,0 +1,136 @@
+"""The sparse Cholesky factor: a pattern is analysed once, and then serves any values.
+
+SciPy has no sparse Cholesky factor and no selected inverse, and the libraries that have them lack wheels for some
+platform or a free licence. So SciPy finds the order, LAPACK takes the full columns, and short loops take the rest.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from bayesc.numerics import sparse_loops as loops
+from bayesc.numerics.arrays import Array
+from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of
+
+
+def analyse(size: int, rows: Array, columns: Array) -> "Pattern":
+    """For the entries of a symmetric matrix. A pair off the diagonal is given once, and entries at one place add up.
+
+    Raises MemoryError if the factor would be too large.
+    """
+    half = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(size, size))
+    graph = sparse.csr_array(half + half.T)
+    if (ordering := best_ordering(graph)) is None:
+        raise MemoryError(f"the factor of a sparse matrix of {size:,} rows would be too large")
+    return Pattern(graph, ordering, (rows, columns))
+
+
+class Pattern:
+    """Of the factor of a matrix in a new `order`, laid out as `sparse_loops` says."""
+
+    def __init__(self, graph: Any, ordering: Ordering, entries: tuple[Array, Array] | None = None) -> None:
+        self.method, self.order, _, self.tail, self.work = ordering
+        self.size, self.ranks = len(self.order), ranks_of(self.order)
+        self.starts, self.indices = pattern_of(graph, ordering)
+        self.places = self.locate(*entries) if entries else np.zeros(0, np.int64)
+
+    def locate(self, rows: Array, columns: Array) -> Array:
+        """Where a factor or an inverse holds these entries of the matrix; -1 for one outside the pattern."""
+        places = np.empty(len(rows), np.int64)
+        self.run(loops.locate, 2 * len(rows), self.ranks[rows], self.ranks[columns], places)
+        return places
+
+    def factor(self, values: Array) -> "Factor":
+        """From a value for each entry that was analysed. Raises LinAlgError unless the matrix is positive definite."""
+        return self.factor_in_place(np.bincount(self.places, values, len(self.indices)))
+
+    def factor_in_place(self, values: Array) -> "Factor":
+        """From the matrix, laid out as its factor will be."""
+        self.run(loops.eliminate, self.work, self.tail, values)
+        if self.tail < self.size:
+            lower, failed = lapack.dpotrf(self.unpacked(values).T, lower=True, overwrite_a=True, clean=False)
+            if failed:
+                raise np.linalg.LinAlgError("the matrix is not positive definite")
+            roots = lower.diagonal().copy()
+            lower *= 1 / roots
+            self.pack(lower.T, values)
+            values[self.starts[self.tail : -1]] = roots**2
+        factor = Factor(self, values)
+        if not (factor.pivots > 0).all():
+            raise np.linalg.LinAlgError("the matrix is not positive definite")
+        return factor
+
+    def run(self, loop: Any, steps: float, *arguments: Any) -> Any:
+        return loops.run(loop, steps, self.starts, self.indices, *arguments)
+
+    def unpacked(self, values: Array) -> Array:
+        """The full columns, as the rows of an upper triangle."""
+        square = np.zeros((self.size - self.tail,) * 2)
+        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, True)
+        return square
+
+    def pack(self, square: Array, values: Array) -> None:
+        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, False)
+
+
+class Factor:
+    """Q = P' L L' P. `values` holds L as a unit triangle, and the squares of its diagonal as `pivots`.
+
+    What is solved for is a vector, or a matrix of columns. If `values` has a first axis for a stack of factors, so
+    has every argument and result.
+    """
+
+    def __init__(self, pattern: Pattern, values: Array) -> None:
+        self.pattern, self.values, self.pivots = pattern, values, values.take(pattern.starts[:-1], -1)
+        self._stack, self._axis = values.reshape(-1, values.shape[-1]), values.ndim - 1
+
+    @property
+    def log_determinant(self) -> Array:
+        return np.log(self.pivots).sum(-1)
+
+    def solve(self, b: Array) -> Array:
+        return self.solve_upper(self.solve_lower(b))
+
+    def solve_lower(self, b: Array) -> Array:
+        """L^-1 P b, whose square is b' Q^-1 b."""
+        return self._scaled(self._solved(loops.solve_lower, b.take(self.pattern.order, self._axis)))
+
+    def solve_upper(self, z: Array) -> Array:
+        """P' L'^-1 z, which has the covariance Q^-1 if z is standard Normal."""
+        return self.solve_unit_upper(self._scaled(z))
+
+    def solve_unit_upper(self, z: Array) -> Array:
+        """As `solve_upper`, with the unit triangle. It may overwrite z."""
+        return self._solved(loops.solve_upper, z).take(self.pattern.ranks, self._axis)
+
+    def variances(self) -> Array:
+        """The diagonal of the inverse."""
+        return self.inverse.take(self.pattern.starts[self.pattern.ranks], -1)
+
+    def selected_inverse(self) -> Array:
+        """The inverse, at the entries that were analysed."""
+        return self.inverse.take(self.pattern.places, -1)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """On the whole pattern of the factor, where `Pattern.locate` finds an entry."""
+        pattern, inverses = self.pattern, np.zeros(self._stack.shape)
+        for values, inverse in zip(self._stack, inverses, strict=True) if pattern.tail < pattern.size else ():
+            lower = pattern.unpacked(values).T
+            roots = np.sqrt(lower.diagonal())
+            np.fill_diagonal(lower, 1)
+            lower *= roots
+            pattern.pack(lapack.dpotri(lower, lower=True, overwrite_c=True)[0].T, inverse)
+        pattern.run(loops.invert, 2 * pattern.work * len(inverses), pattern.tail, self._stack, inverses)
+        return inverses.reshape(self.values.shape)
+
+    def _scaled(self, b: Array) -> Array:
+        return b / np.sqrt(self.pivots).reshape(self.pivots.shape + (1,) * (b.ndim - self.pivots.ndim))
+
+    def _solved(self, loop: Any, b: Array) -> Array:
+        x = np.ascontiguousarray(b, float).reshape(len(self._stack), self.pattern.size, -1)
+        self.pattern.run(loop, self._stack.size * x.shape[-1], self._stack, x)
+        return x.reshape(b.shape)

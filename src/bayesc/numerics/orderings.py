@@ -1,0 +1,91 @@
+"""Orders of elimination for a sparse symmetric matrix, and the pattern of the factor that each gives."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesc.numerics import sparse_loops as loops
+from bayesc.numerics.arrays import Array
+
+MOST_ENTRIES = 50_000_000  # of a factor: 0.6 GB with their indices
+_NARROW = 8  # times the least work that any order could take, within which a band is kept
+_LEAST_TAIL = 48  # full columns, from which LAPACK is the quicker
+_GAIN_BY_LAPACK = 30  # measured at 1,000 columns
+
+
+class Ordering(NamedTuple):
+    method: str  # in words
+    order: Array  # the original position of each unknown, as they are eliminated
+    counts: Array  # of the entries in each column of the factor
+    tail: int  # the first of the full columns that LAPACK takes
+    work: float  # in multiplications by the loops
+
+
+def best_ordering(graph: Any) -> Ordering | None:
+    """For the symmetric pattern of a CSR array. None if no order that is tried gives a factor that can be held."""
+    best, least = None, graph.shape[0] * (1 + graph.nnz / graph.shape[0] / 2) ** 2 / 2
+    for method, order in _candidates(graph):
+        counts = np.zeros(len(order), np.int64)
+        most = MOST_ENTRIES if best is None else min(MOST_ENTRIES, 2 * int(best.counts.sum()))
+        if not _fill(graph, order, counts, np.zeros(0, np.int32), most):
+            continue
+        # Columns that are nearly full are treated as full.
+        left = np.arange(len(order), 0, -1)
+        tail = int(np.argmax(2 * counts > left))
+        tail = tail if left[tail] >= _LEAST_TAIL else len(order)
+        counts[tail:] = left[tail:]
+        work = (np.square(counts[:tail], dtype=float).sum() + (len(order) - tail) ** 3 / 3 / _GAIN_BY_LAPACK) / 2
+        if best is None or work < best.work:
+            dense = f", and a dense Schur complement of {len(order) - tail:,}" if tail < len(order) else ""
+            best = Ordering(method + dense, order, counts, tail, work)
+        if best.work <= _NARROW * least:
+            break
+    return best
+
+
+def pattern_of(graph: Any, ordering: Ordering) -> tuple[Array, Array]:
+    """Where each column of the factor starts, and the rows of the entries."""
+    starts = np.concatenate([[0], ordering.counts.cumsum()])
+    indices = np.empty(starts[-1], np.int32)
+    _fill(graph, ordering.order, starts[:-1].copy(), indices, starts[-1])
+    for j in range(ordering.tail, size := len(ordering.order)):
+        indices[starts[j] : starts[j + 1]] = np.arange(j, size)
+    return starts, indices
+
+
+def ranks_of(order: Array) -> Array:
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return ranks
+
+
+def _fill(graph: Any, order: Array, counts: Array, indices: Array, most: int) -> bool:
+    rows = graph[order]
+    return loops.run(
+        loops.fill, 2 * graph.nnz, rows.indptr.astype(np.int64), ranks_of(order)[rows.indices], counts, indices, most
+    )
+
+
+def _candidates(graph: Any) -> Iterator[tuple[str, Array]]:
+    """Each puts last the border: the few unknowns that meet very many others, as a regression coefficient does."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    degrees = np.diff(graph.indptr)
+    crowded = degrees > max(5 * np.median(degrees), min(10 * np.sqrt(len(degrees)), len(degrees) / 5))
+    inner, border = np.flatnonzero(~crowded), np.flatnonzero(crowded)
+    core = graph[inner][:, inner] if len(border) else graph
+    beside = f" with a border of {len(border):,}" if len(border) else ""
+    yield "banded" + beside, np.concatenate([inner[reverse_cuthill_mckee(core, symmetric_mode=True)], border])
+    yield "sparse, by minimum degree" + beside, np.concatenate([inner[_minimum_degree(core)], border])
+
+
+def _minimum_degree(graph: Any) -> Array:
+    """SuperLU's order, which SciPy gives only with a factor; so that of a nearly diagonal matrix is asked for."""
+    from scipy.sparse.linalg import spilu
+
+    matrix = sparse.csc_array(graph.astype(float) * 1e-12 + sparse.eye_array(graph.shape[0]))
+    options = {"SymmetricMode": True}
+    factor = spilu(matrix, 0.5, 1, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+    return np.argsort(factor.perm_c)

@@ -1,0 +1,178 @@
+"""The loops of sparse elimination, which `run` compiles if the work repays that.
+
+A factor L D L' is held by columns. Column j has its pivot at `starts[j]`, and after it the entries of the unit
+triangle L, whose rows are in `indices`, in rising order. Columns from `tail` on are full.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from bayesc.numerics.arrays import Array
+from bayesc.numerics.jit import compiled_once
+
+_INTERPRETED = 100_000  # steps that Python takes in a third of the time that it takes to load numba
+_spent = 0.0
+
+
+def run(loop: Callable[..., Any], steps: float, *arguments: Any) -> Any:
+    global _spent
+    _spent += steps
+    if _spent > _INTERPRETED or "numba" in sys.modules:
+        return _compiled(loop)(*arguments)
+    with np.errstate(all="ignore"):
+        return loop(*arguments)
+
+
+@cache
+def _compiled(loop: Callable[..., Any]) -> Any:
+    from numba import njit
+
+    return compiled_once(njit, None, loop, fastmath={"contract"}, nogil=True)
+
+
+def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: int) -> bool:
+    """Finds each row of L by climbing the elimination tree from the row's entries in the matrix.
+
+    With no `indices` it adds up the columns' `counts`, and gives up past `most` entries. With them it writes each
+    column from where `counts` points.
+    """
+    size = len(counts)
+    parent, seen, total = np.full(size, -1), np.full(size, -1), 0
+    for i in range(size):
+        seen[i] = i
+        if len(indices):
+            indices[counts[i]] = i
+        counts[i] += 1
+        for p in range(starts[i], starts[i + 1]):
+            j = neighbours[p]
+            while j < i and seen[j] != i:
+                seen[j] = i
+                if len(indices):
+                    indices[counts[j]] = i
+                counts[j] += 1
+                total += 1
+                if parent[j] < 0:
+                    parent[j] = i
+                j = parent[j]
+        if total > most:
+            return False
+    return True
+
+
+def locate(starts: Array, indices: Array, rows: Array, columns: Array, places: Array) -> None:
+    """Where the factor holds each entry of the symmetric matrix, or -1."""
+    for k in range(len(rows)):
+        i, j = max(rows[k], columns[k]), min(rows[k], columns[k])
+        low, high = starts[j], starts[j + 1] - 1
+        while low < high:
+            middle = (low + high) // 2
+            if indices[middle] < i:
+                low = middle + 1
+            else:
+                high = middle
+        places[k] = low if indices[low] == i else -1
+
+
+def eliminate(starts: Array, indices: Array, tail: int, values: Array) -> None:
+    """Turns the matrix into its factor up to `tail`, and leaves the Schur complement after it."""
+    for j in range(tail):
+        end, inverse = starts[j + 1], 1 / values[starts[j]]
+        for p in range(starts[j] + 1, end):
+            i, ratio = indices[p], values[p] * inverse
+            place = starts[i]
+            for q in range(p, end):
+                if i >= tail:
+                    place = starts[i] + indices[q] - i
+                else:
+                    while indices[place] != indices[q]:
+                        place += 1
+                values[place] -= ratio * values[q]
+            values[p] = ratio
+
+
+def pack(starts: Array, tail: int, values: Array, square: Array, outward: bool) -> None:
+    """Copies the full columns to the upper triangle of `square`, or back from it."""
+    for j in range(len(square)):
+        column, row = values[starts[tail + j] : starts[tail + j + 1]], square[j, j:]
+        for k in range(len(row)):
+            if outward:
+                row[k] = column[k]
+            else:
+                column[k] = row[k]
+
+
+def solve_lower(starts: Array, indices: Array, stack: Array, sides: Array) -> None:
+    """In place. For each factor of the stack, `sides` has a matrix of columns."""
+    for f in range(len(stack)):
+        values, x = stack[f], sides[f]
+        for j in range(len(x)):
+            for k in range(x.shape[1]):
+                own = x[j, k]
+                if own != 0:
+                    for p in range(starts[j] + 1, starts[j + 1]):
+                        x[indices[p], k] -= values[p] * own
+
+
+def solve_upper(starts: Array, indices: Array, stack: Array, sides: Array) -> None:
+    for f in range(len(stack)):
+        values, x = stack[f], sides[f]
+        for j in range(len(x) - 1, -1, -1):
+            for k in range(x.shape[1]):
+                own = x[j, k]
+                for p in range(starts[j + 1] - 1, starts[j], -1):
+                    own -= values[p] * x[indices[p], k]
+                x[j, k] = own
+
+
+def invert(starts: Array, indices: Array, tail: int, stack: Array, inverses: Array) -> None:
+    """Takahashi's recursion for each inverse on the pattern. They hold the tail's already, and zeros before it."""
+    for f in range(len(stack)):
+        values, inverse = stack[f], inverses[f]
+        for j in range(tail - 1, -1, -1):
+            end = starts[j + 1]
+            for p in range(starts[j] + 1, end):
+                i = indices[p]
+                place = starts[i]
+                total = inverse[place] * values[p]
+                for q in range(p + 1, end):
+                    if i >= tail:
+                        place = starts[i] + indices[q] - i
+                    else:
+                        while indices[place] != indices[q]:
+                            place += 1
+                    total += inverse[place] * values[q]
+                    inverse[q] -= inverse[place] * values[p]
+                inverse[p] -= total
+            variance = 1 / values[starts[j]]
+            for p in range(starts[j] + 1, end):
+                variance -= values[p] * inverse[p]
+            inverse[starts[j]] = variance
+
+
+def times_inverse(starts: Array, indices: Array, inverses: Array, rows: tuple[Array, ...], products: Array) -> None:
+    """Adds each sparse row times the inverse, at the row's own entries; nan if the pattern lacks a pair of them.
+
+    `rows` holds where each starts, their columns, which rise, and their values for each inverse.
+    """
+    firsts, columns, stack = rows
+    for f in range(len(inverses)):
+        inverse, values, product = inverses[f], stack[f], products[f]
+        for row in range(len(firsts) - 1):
+            for p in range(firsts[row], firsts[row + 1]):
+                low = starts[columns[p]]
+                for q in range(p, firsts[row + 1]):
+                    high = starts[columns[p] + 1] - 1
+                    while low < high:
+                        middle = (low + high) // 2
+                        if indices[middle] < columns[q]:
+                            low = middle + 1
+                        else:
+                            high = middle
+                    entry = inverse[low] if indices[low] == columns[q] else np.nan
+                    product[p] += entry * values[q]
+                    if q > p:
+                        product[q] += entry * values[p]

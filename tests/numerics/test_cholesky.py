@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from bayesc.numerics.cholesky import analyse
+
+RNG = np.random.default_rng(0)
+STEPS, CELLS = np.arange(200), np.arange(900).reshape(30, 30)
+EDGES = {
+    "banded with a border": (np.r_[STEPS[1:], STEPS[3:], STEPS], np.r_[STEPS[:-1], STEPS[:-3], [200] * 200]),
+    "Schur": (RNG.integers(500, size=5000), 500 + RNG.integers(100, size=5000)),
+    "minimum degree": (np.r_[CELLS[1:].flat, CELLS[:, 1:].flat], np.r_[CELLS[:-1].flat, CELLS[:, :-1].flat]),
+}
+
+
+@pytest.mark.parametrize("method", EDGES)
+def test_against_dense_algebra(method):
+    one, other = EDGES[method]
+    size, weights = max(one.max(), other.max()) + 1, RNG.random(len(one))
+    rows, columns = np.r_[one, one, other, :size], np.r_[other, one, other, :size]
+    values = np.r_[-weights, weights, weights, np.full(size, 0.1)]
+    matrix = np.zeros((size, size))
+    np.add.at(matrix, (rows, columns), values)
+    matrix += matrix.T - np.diag(matrix.diagonal())
+    pattern = analyse(size, rows, columns)
+    assert method in pattern.method
+    factor, inverse, b = pattern.factor(values), np.linalg.inv(matrix), RNG.normal(size=(size, 3))
+    assert factor.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1])
+    assert np.allclose(factor.solve(b), inverse @ b)
+    assert np.allclose(factor.solve_lower(b[:, 0]) @ factor.solve_lower(b[:, 1]), b[:, 0] @ inverse @ b[:, 1])
+    root = factor.solve_upper(np.eye(size))
+    assert np.allclose(root @ root.T, inverse)
+    assert np.allclose(factor.variances(), inverse.diagonal())
+    assert np.allclose(factor.selected_inverse(), inverse[rows, columns])
+    with pytest.raises(np.linalg.LinAlgError):
+        pattern.factor(-values)
