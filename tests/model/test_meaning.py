@@ -205,7 +205,8 @@ def test_a_forecast_keeps_fitted_reductions_and_draws_new_levels():
     assert at(new.law.args[0], m=2).tolist() == [10]
     means = at(y.law.args[0], m=1, a=[0, 0, 30], **{new.name: [40]})
     assert means.tolist() == [45 + 10 - x.mean(), 37 + 20 - x.mean()]
-    assert graph.read("y[1]").node.unknowns == {"y"}
+    assert graph.read("predicted(y)[1]").node.unknowns == {"y"}
+    assert graph.read("y[1]").node.settled
 
 
 def test_a_forecast_needs_its_predictors():

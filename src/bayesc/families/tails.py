@@ -16,7 +16,7 @@ from bayesc.numerics.roots import least
 if TYPE_CHECKING:
     from bayesc.families.family import Family, Formula
 
-_TIE = 1e-12  # a discrete CDF within rounding of `p` has reached it
+TIE = 1e-12  # a discrete CDF within rounding of `p` has reached it
 
 
 class Tails:
@@ -104,7 +104,7 @@ class Tails:
     def _search(self, known: Array, log_p: Array, log_q: Array, args: list[Array]) -> Array:
         """Fills in the values that are nan."""
         family = self._family
-        tie = _TIE if family.support.discrete else 0.0
+        tie = TIE if family.support.discrete else 0.0
         ranks = [domain.rank for domain in family.arguments.values()]
         batches = [arg.shape[: arg.ndim - rank] for arg, rank in zip(args, ranks, strict=True)]
         shape = np.broadcast_shapes(known.shape, *batches)

@@ -53,4 +53,6 @@ def elaborate(
         from bayesc.model.forecasts import forecast
 
         forecast(work, predict)
+    elif work.late and mode == "posterior":
+        work.warnings.append(f"left out, for want of rows to predict at: {', '.join(work.late)}")
     return work.graph()

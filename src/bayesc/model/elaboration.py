@@ -15,6 +15,8 @@ from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
+from bayesc.model.predictions import after_forecast, observed_too_late, read_at_new_rows
+from bayesc.model.scope import Scope
 from bayesc.model.spec import joined
 from bayesc.model.spec.calls import check_calls
 from bayesc.model.spec.declared import Variable
@@ -34,7 +36,8 @@ class Elaboration:
 
     def __init__(self, inputs: Inputs, mode: Mode, constants: Mapping[str, Column]) -> None:
         self.inputs, self.program, self.mode, self.constants = inputs, inputs.program, mode, constants
-        self.facts, self.scope = Evaluator(inputs), Evaluator(inputs)
+        self.facts, self.scope = Scope(inputs), Scope(inputs)
+        self.late = after_forecast(self.program)
         self.outcomes: dict[str, Item | None] = {}  # the data of each; None for a summary, or when there are none
         self.quantities: dict[str, Quantity] = {}
         self.observations: list[Observation] = []
@@ -49,7 +52,7 @@ class Elaboration:
     def declare_levels(self) -> None:
         program = self.program
         for name, statement in program.levels.items():
-            facts = Evaluator(self.inputs)
+            facts = Scope(self.inputs)
             needed = program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name")
             try:
                 for variable in (variable for variable in program.order if variable.name in needed):
@@ -108,7 +111,11 @@ class Elaboration:
             name = variable.name
             if self.mode == "part" and name not in parameters and name not in self.outcomes:
                 continue
-            if not variable.random:
+            if call := self.late.get(name):
+                if self.outcomes.get(name) is not None:
+                    raise observed_too_late(name, call)
+                scope.absent[name] = Absent(f"{name} needs rows to predict at", call.span, "give them with --predict")
+            elif not variable.random:
                 self._derive(variable)
             elif name not in self.outcomes:
                 self._unobserved(variable, "parameter" if name in parameters else "prediction")
@@ -147,7 +154,7 @@ class Elaboration:
         try:
             item = scope.names[name] = self.define(scope, variable)
         except Absent as fault:
-            if not self.inputs.lenient:
+            if not self.inputs.lenient and (name in self.program.parents or name not in read_at_new_rows(self.program)):
                 raise
             scope.absent[name] = fault
             return
@@ -155,6 +162,20 @@ class Elaboration:
             return
         by_row = item.axes and item.axes[0].rows and item.axes[0].length in self._row_counts()
         if not by_row or (variable.query and not item.node.unknowns):
+            self.quantities[name] = variables.derived(scope, name, item, statement.body)
+
+    def take_late(self, variable: Variable) -> None:
+        """A statement that depends on `predicted`. It is reported even if it has a value for each new row."""
+        scope, name, statement = self.scope, variable.name, variable.first
+        del scope.absent[name]
+        if variable.random:
+            self._unobserved(variable, "prediction")
+            return
+        item = scope.item(statement.body)
+        if statement.groups and not (item.axes and item.axes[0].columns == statement.columns):
+            item = self.define(scope, variable)
+        scope.names[name] = item
+        if isinstance(item, Value) and not item.node.settled:
             self.quantities[name] = variables.derived(scope, name, item, statement.body)
 
     def _row_counts(self) -> set[int]:
@@ -266,7 +287,7 @@ class Elaboration:
         return candidate
 
     def read(self, text: str) -> Quantity:
-        tree = syntax.parse_expression(text)
+        tree = syntax.written_out(syntax.parse_expression(text), self.program.spec)
         check_calls(tree)
         tree, columns, definitions = joined.query_as_joined(self.program, self.inputs.dataset, self.lookups, tree)
         self.inputs.dataset = {**self.inputs.dataset, **columns} if columns else self.inputs.dataset

@@ -1,6 +1,6 @@
 """Predictions of the outcomes at new rows, where levels that the fit never saw are drawn from their prior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -8,14 +8,18 @@ from bayesc.data import Column
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.expr import ops
+from bayesc.model.domains import check_finite
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
+from bayesc.model.predictions import read_at_new_rows
 from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.signatures import reduces_rows
 from bayesc.model.statements import variables
 from bayesc.model.statements.imputation import with_predictions
-from bayesc.model.values import Item, Value
+from bayesc.model.values import Cells, Item, Value
+from bayesc.syntax import Tree
 
 
 def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
@@ -23,12 +27,15 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
     program = fit.program
     if fit.inputs.symbolic:
         raise DataError("there are rows to predict at, but no data to fit", fix="give the data with --data")
-    targets = [name for name in fit.outcomes if not rows.keys().isdisjoint(program.columns_of(name))]
-    if not targets:
+    asked = read_at_new_rows(program)
+    targets = [name for name in fit.outcomes if name in asked or not rows.keys().isdisjoint(program.columns_of(name))]
+    if not (targets or fit.late):
         wanted = {column: None for found in fit.observations for column in found.columns}
         cause = f"the rows to predict at give {', '.join(rows) or 'nothing'}, which no observed variable uses"
         raise DataError(cause, fix=f"give the predictors among {', '.join(wanted) or 'the data'}")
-    _Forecast(fit, read_as_fitted(fit, rows, targets), targets).extend()
+    _Forecast(fit, read_as_fitted(fit, rows, [*targets, *asked]), targets).extend()
+    for name in fit.late:
+        fit.take_late(program.variables[name])
 
 
 class _Forecast(Elaboration):
@@ -38,7 +45,9 @@ class _Forecast(Elaboration):
         constant = {name: column for name, column in fit.inputs.dataset.items() if not self._is_by_row(name, column)}
         super().__init__(Inputs(fit.program, {**constant, **rows}, lenient=True), "prior", fit.constants)
         self.quantities, self.warnings = fit.quantities, fit.warnings
-        self.imputed = fit.imputed
+        self.imputed, self.asked = fit.imputed, read_at_new_rows(self.program)
+        self.carried: set[str] = set()
+        fit.scope.at_new_rows, self.scope.at_new_rows = self._at_new_rows, self._at_new_rows
 
     def _is_by_row(self, name: str, column: Column) -> bool:
         if column.given.per_level or self.fit.inputs.readings.get(name, UNSETTLED).per_level:
@@ -53,25 +62,55 @@ class _Forecast(Elaboration):
     def learn_facts(self) -> None:
         for new, old in ((self.scope, self.fit.scope), (self.facts, self.fit.facts)):
             new.laws, new.ranges, new.predictions, new.observed = old.laws, old.ranges, old.predictions, old.observed
-            new.reductions, new.count = dict(old.reductions), old.count
+            new.reductions, new.count, new.fitted = dict(old.reductions), old.count, old
         super().learn_facts()
 
     def extend(self) -> None:
-        needed = self.program.behind(self.targets)
-        for variable in self.program.order:
-            if variable.name in self.targets:
-                self._predict(variable)
-            elif variable.name in needed:
-                try:
-                    self.scope.names[variable.name] = self._carry(variable)
-                except Absent as fault:
-                    self.scope.absent[variable.name] = fault
+        self._bring(self.targets)
+
+    def _bring(self, names: Iterable[str]) -> None:
+        """Gives these names, and those behind them, their meaning at the new rows."""
+        needed = self.program.behind(names).keys() - self.carried
+        for variable in (variable for variable in self.program.order if variable.name in needed):
+            name = variable.name
+            self.carried.add(name)
+            try:
+                if name in self.targets:
+                    self._predict(variable)
+                elif name in self.late:
+                    self.scope.names[name] = self.fit.scope.item(variables.name_of(variable.first))
+                else:
+                    self.scope.names[name] = self._carry(variable)
+            except Absent as fault:
+                self.scope.absent[name] = fault
+
+    def _at_new_rows(self, tree: Tree) -> Item:
+        """What `predicted(tree)` stands for."""
+        scope = self.scope
+        if scope.reduces_new_rows:
+            return scope.item(tree)
+        self._bring(one.value for one in tree.walk() if one.kind == "name")
+        scope.reduces_new_rows = True
+        try:
+            item = scope.item(tree)
+        except Absent as fault:
+            cause = f"at the rows to predict at, {fault.cause}"
+            raise DataError(cause, fault.span, "add that column to those rows") from None
+        finally:
+            scope.reduces_new_rows = False
+        if isinstance(item, Cells):
+            numeric = item.column is None or item.column.numeric
+            item = scope.numbers(item, tree) if numeric else self.inputs.labels(item)
+        check_finite(self.inputs, [item.node], tree)
+        return item
 
     def _predict(self, variable: Variable) -> None:
         name, rank = variable.name, variable.laws[0][1].rank
         columns = [self.rows[column] for column in self.program.columns_of(name) if column in self.rows]
         lengths = [c.shape[0] for c in columns if len(c.shape) > rank or (c.shape and c is not self.rows.get(name))]
         fitted = self.fit.outcomes[name]
+        if not columns:  # only `predicted` asks for it, and each new row has its own
+            lengths = [column.shape[0] for column in self.rows.values() if column.shape]
         inner = fitted.axes[1 : len(fitted.axes) - rank] if fitted else ()
         one_value = fitted is not None and rank and len(fitted.axes) == rank
         try:
@@ -79,9 +118,10 @@ class _Forecast(Elaboration):
         except Absent as fault:
             missing = fault.span.excerpt if fault.span else name
             cause = f"to predict {name}, the new rows need {missing}"
+            if self.late and name not in self.asked:  # the rows are there for `predicted`, as a census is
+                self.warnings.append(f"{name} is not predicted, as the new rows lack {missing}")
+                raise
             raise DataError(cause, fault.span, "add that column to the rows to predict at") from None
-        if name in self.scope.names:
-            self.fit.scope.names[name] = self.scope.names[name]  # a later query of the outcome asks of these
         if name in self.facts.names:  # what depends on it takes its new data, where there are any
             self.scope.names[name] = with_predictions(self, variable, self.facts.names[name])
 
@@ -91,6 +131,10 @@ class _Forecast(Elaboration):
         old = self.fit.scope.names.get(name)
         if name in self.fit.outcomes and name not in self.facts.names and old and self._has_fitted_rows(old):
             raise Absent(f"the new rows do not give {name}", statement.name_span)
+        if old is None and not variable.random and not statement.groups:  # it reads a column that only new rows have
+            for tree in filter(reduces_rows, statement.body.walk()):
+                self.scope.reductions[tree] = self.fit.scope.value(tree)
+            return self.define(self.scope, variable)
         if old is None or name in self.fit.outcomes:
             return self.facts.names.get(name) or self.fit.scope.item(variables.name_of(statement))
         if statement.groups and isinstance(old, Value):
@@ -123,6 +167,4 @@ class _Forecast(Elaboration):
             whole = self.scope.numbers(variables.defined(self.scope, statement), statement.body)
             node = self.inputs.select(whole.node, np.flatnonzero(fresh))
         axis = Axis(known.length + len(added), [*(known.labels or ()), *added], known.columns)
-        both = old._replace(node=ops.concatenate([old.node, node]), axes=(axis, *old.axes[1:]))
-        self.fit.scope.names[variable.name] = both
-        return both
+        return old._replace(node=ops.concatenate([old.node, node]), axes=(axis, *old.axes[1:]))

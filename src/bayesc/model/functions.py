@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Callback, Node, interval, ops
+from bayesc.expr import CONDITIONS, Array, Callback, Node, interval, ops, walk
 from bayesc.model.graph import ROWS, Axis
 from bayesc.model.levels import contract
 from bayesc.model.values import Cells, Item, Value, describe, shape_of
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
 
 
-def _exact_on_data(name: str, exact: Callable[[Array], Array], formula: Callable[[Node], Node]) -> Callable[..., Node]:
+def _exact_on_data(name: str, exact: Callable[..., Array], formula: Callable[..., Node]) -> Callable[..., Node]:
     """By its formula, log10(1000) would not be 3, nor gamma(5) a whole number."""
 
-    def function(x: Node) -> Node:
-        if x.op == "number":
+    def function(*args: Node) -> Node:
+        if all(x.op == "number" for x in args):
             with np.errstate(all="ignore"):
-                return ops.number(float(exact(x.value)))
-        return ops.call(Callback(name, exact), x) if x.settled else formula(x)
+                return ops.number(float(exact(*(x.value for x in args))))
+        return ops.call(Callback(name, exact), *args) if all(x.settled for x in args) else formula(*args)
 
     return function
 
@@ -37,11 +37,16 @@ def _mean(x: Node) -> Node:
     return ops.total(x) / x.size
 
 
-ELEMENTWISE: dict[str, Callable[[Node], Node]] = {
+remainder = _exact_on_data("mod", np.mod, lambda x, y: x - y * ops.floor(x / y))
+
+ELEMENTWISE: dict[str, Callable[..., Node]] = {
     **{name: getattr(ops, name) for name in ("exp", "log", "log1p", "sqrt", "abs", "logit", "logistic", "Phi")},
     "log10": _exact_on_data("log10", np.log10, lambda x: ops.log(x) / math.log(10)),
     "gamma": _exact_on_data("gamma", special.gamma, lambda x: ops.exp(ops.lgamma(x))),
-    "lgamma": ops.lgamma,
+    **{name: getattr(ops, name) for name in ("lgamma", "sin", "cos", "atan2", "expm1", "softplus", "floor")},
+    "tan": _exact_on_data("tan", np.tan, lambda x: ops.sin(x) / ops.cos(x)),
+    "tanh": _exact_on_data("tanh", np.tanh, lambda x: 2 * ops.logistic(2 * x) - 1),
+    "ceil": _exact_on_data("ceil", np.ceil, lambda x: -ops.floor(-x)),
 }
 
 REDUCTIONS: dict[str, Callable[[Node], Node]] = {
@@ -51,6 +56,7 @@ REDUCTIONS: dict[str, Callable[[Node], Node]] = {
     "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (x.size - 1)),
     "min": lambda x: ops.reduce("min", x),
     "max": lambda x: ops.reduce("max", x),
+    "logsumexp": lambda x: ops.reduce("logsumexp", x),
     "len": lambda x: ops.as_node(math.prod(x.shape[:1])),
 }
 
@@ -73,16 +79,43 @@ def call(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
         if axes[-1].rows:
             scope.inputs.reduce(x)
         return Value(ops.softmax(x), axes)
-    result = ELEMENTWISE[name](x)
+    if name == "round":
+        return Value(_rounded(scope, tree, *nodes), axes)
+    result = ELEMENTWISE[name](*nodes)
     if name == "gamma" and x.unknowns and interval(x, scope.ranges)[0] < 0:
         result = result * ops.where(x > 0, 1, ops.sign(ops.sin(math.pi * x)))
     return Value(result, axes)
 
 
+def _rounded(scope: Evaluator, tree: Tree, x: Node, digits: Node = ops.ZERO) -> Node:
+    """A half goes to the even integer. A smooth function of continuous unknowns is never a half."""
+    if not (digits.settled and digits.size == 1 and digits.value.item() in range(-300, 301)):
+        raise SpecError("round needs one known integer for its digits", tree.span, "write round(x) or round(x, 2)")
+    places = int(digits.value.item())
+
+    def formula(x: Node) -> Node:
+        scaled = x * 10.0**places
+        up = ops.floor(scaled + 0.5)
+        laws = [scope.laws[name] for name in x.unknowns]
+        parts = walk([x], lambda node: node.unknowns)
+        jumps = any(node.op in ("floor", "where", "rank", *CONDITIONS) for node in parts)
+        if jumps or not laws or any(law.domain.discrete or law.has_points for law in laws):
+            up = up - ops.equal(up - scaled, 0.5) * remainder(up, ops.number(2.0))
+        return up / 10.0**places
+
+    as_python = np.vectorize(lambda value: round(float(value), places), otypes=[float])
+    return _exact_on_data("round", as_python if places else np.rint, formula)(x)
+
+
+def counted(scope: Evaluator, tree: Tree, item: Item) -> Value:
+    """The operand of a reduction, which for `len` may be labels."""
+    if tree.value == "len" and isinstance(item, Cells) and item.column is not None:
+        return scope.inputs.labels(item)
+    return scope.numbers(item, tree.args[0])
+
+
 def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
-    name, operand = tree.value, tree.args[0]
-    as_labels = name == "len" and isinstance(item, Cells) and item.column is not None
-    x = (scope.inputs.labels(item) if isinstance(item, Cells) and as_labels else scope.numbers(item, operand)).node
+    name, operand, x = tree.value, tree.args[0], counted(scope, tree, item).node
     if x.unknowns and not x.shape:
         spread = f"; its posterior sd is in the summary of {operand.text}" * (name == "sd")
         raise SpecError(
@@ -92,7 +125,7 @@ def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
         )
     if scope.group and x.unknowns and x.ndim > 1 and item.axes[0].rows:
         cause = f"{tree.text} would run over all the groups together, and not over each one's own vector"
-        raise SpecError(cause, tree.span, "add up the elements by index, or multiply with @ by a list of ones")
+        raise SpecError(cause, tree.span, f"write {name}({operand.text}, axis=1)")
     if x.size < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
         raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(item.axes)}", tree.span)
     if item.axes and item.axes[0].rows:

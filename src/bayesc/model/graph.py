@@ -10,6 +10,7 @@ from bayesc.data import Reading
 from bayesc.errors import Span
 from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
+from bayesc.syntax import Tree
 
 # The lengths that only data would give, in a model that has none: of a table, and of a vector that no list spells out.
 # The trial sizes are above those up to which the planner takes a vector apart by element.
@@ -24,6 +25,7 @@ class Axis:
     labels: Sequence[str] | None = None  # as printed in a key (`North,young`); None counts from 0
     columns: tuple[str, ...] = ()  # the data columns whose levels these are
     rows: bool = False  # one position for each data row
+    by: tuple[Tree, ...] = field(default=(), compare=False)  # the `by=` that made these levels, which rows look up
 
     @cached_property
     def positions(self) -> dict[str, int]:

@@ -43,6 +43,8 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
     record = record_of(node)
     args = node.args[1:] if node.op == "where" else record.operands(node)
     found = [kinds[arg] for arg in args]
+    if record.countable:
+        return Kind.INTEGER if found == [Kind.CONTINUOUS] and args[0].op == "unknown" else Kind.DISCRETE
     if max(found) <= Kind.DISCRETE:
         integer = record.keeps_integers or node.op in _KEEPS_INTEGERS or ops.split_power(node)[1] in (2, 3)
         return max(found) if integer else Kind.DISCRETE

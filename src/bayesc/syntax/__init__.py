@@ -6,7 +6,7 @@
     first.name, first.body.span.excerpt    # "theta", "Beta(2, 2)"
 """
 
-from bayesc.syntax.reading import parse, parse_expression
+from bayesc.syntax.reading import parse, parse_expression, written_out
 from bayesc.syntax.tree import Spec, Statement, Tree, quoted
 
-__all__ = ["Spec", "Statement", "Tree", "parse", "parse_expression", "quoted"]
+__all__ = ["Spec", "Statement", "Tree", "parse", "parse_expression", "quoted", "written_out"]

@@ -10,6 +10,7 @@ from bayesc.syntax.tree import RESERVED
 
 _FORMS = "a statement is `x ~ Distribution(...)`, `x = expression` or `observe x = data`"
 _NOT_CODE = re.compile(r"""#.*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'|`.*?`|[“„].*?[“”]|‘.*?’""")
+PERCENTAGE = "% is the remainder, as in a % b", "write a percentage as a fraction: 0.05 for 5%"
 _OPERAND = r"[\w)\]]"
 
 # The statement before the fault, the text from the fault on, the cause and the fix. The first that fits is used.
@@ -18,8 +19,25 @@ _HABITS = [
     (r"^(model|data|parameters|transformed|generated)\b[\w\s]*", r"\{", "there are no blocks", _FORMS),
     (r"levels\s+[\w`]+\s*(=[^][()]*)?|levels\s*", r"[,(\[~]|:(?!=)|in\b", "this is not how levels are declared",
      'write levels risk = ["Low", "High"], with one statement for each column'),
+    (r"target\s*", r"\+=", "there is no target to add to",
+     "write `y ~ Distribution(...)`, or `y ~ Density(log=expression)` for a density of your own"),
+    (r"[^~=]*", r"[-+*/]=", "a name is defined once, and never changed", "give the new value a new name"),
+    (r"(real|int|vector|row_vector|matrix|array|simplex|ordered)\s*", r"[<\w]", "names are not declared",
+     "a prior gives a variable its support, as in `sigma ~ HalfNormal(1)`; `size=K` makes a vector"),
+    (r"(def|function)\s*|.*=\s*(lambda\s*|function\s*\(.*\)\s*)", r"[\w{]", "this is not how a function is defined",
+     "write f(a, b) = expression"),
+    (r".*~.*[+~]\s*\(\s*[01][^()|]*|.*~.*\+\s*\([^()|]*", r"\|", "a formula's (1 | g) is written as a variable",
+     "write `u[g] ~ Normal(0, tau)` and `tau ~ HalfNormal(1)`, and add u[g] to the mean: y ~ Normal(a + u[g], sigma)"),
+    (r".*\b(pm|pymc|np|numpy|math|pt|stats|dist)", r"\.", "a function or a distribution needs no prefix",
+     "write exp(x), or `x ~ Normal(0, 1)`; a name with a dot goes between backticks"),
+    (r"(logit|log|probit|cloglog)\s*\(.*", r"<-|←|\[", "a link function does not stand on the left",
+     "apply its inverse, as in p = logistic(a + b * x); a statement covers all rows, so it needs no [i]"),
     ("", r"<-|:=|←", "this is not how a name is defined", "write ="),
     (r"^[^~=]*", "==", "== compares, and defines nothing", "write ="),
+    (r".*%", r"\*%", "%*% is no operator", "write @"),
+    (r".*%", r"/%", "%/% is no operator", "write floor(a / b)"),
+    (r".*%", "%", "%% is no operator", "write % for the remainder"),
+    (r".*%\s*", "", *PERCENTAGE),
     (r"^(/|)", r"/[/*]|/|\*", "a comment starts with #", "write #, or put brackets round an expression that runs on"),
     (r"^if\b.*|^", r"if\b(?!\s*[~=])", "`if` follows a distribution", "write `y ~ Distribution(...) if condition`"),
     (r".*[=(,].*", r"(if|else)\b(?!\s*[,)])", "`if` chooses the rows of an observed variable, and has no `else`",
@@ -30,8 +48,9 @@ _HABITS = [
     (r"[^~=]*\[[^~=\]]*", r"[0-9\"']", "a statement defines a whole variable, not one element",
      "write `x[column] ~ ...` for one to each group, or `x ~ Distribution(..., size=K)`"),
     (r"[^~=]*", r"\|", "a statement does not list what a variable depends on", "drop the bar and what follows it"),
-    (r"\w+\s*", r"\(.*\)\s*~", "only a name stands before ~",
+    (r"\w+\s*\([^~=]*", r"[^=\n]*~", "only a name stands before ~",
      "name the transformed data: `z ~ Distribution(...)` with `observe z = log(y)`"),
+    (r"\w+\s*\([^~=)]*", r".*\)\s*=(?!=)", "the arguments of a function are plain names", "write f(a, b) = expression"),
     (r"[^~=]*\w\s*", ",.*~", "a statement defines one name", "give each its own statement, or write size=K"),
     (r"[^~(\[]*=\s*\(?[^()\[\]]*", ",", "a list needs square brackets", "write [1, 2, 3]; a number has no commas"),
     ("", "=[<>]", "this is no comparison", "write >= or <="),
@@ -41,8 +60,6 @@ _HABITS = [
     (r".*\|", r"\|", "|| is no operator", "write `or`"),
     ("", r"\|", "a bar stands only in a query, as in E(x | x > 0)", "for either of two conditions write `or`"),
     ("", "!", "! is no operator", "write `not`, or gamma(n + 1) for a factorial"),
-    ("", r"%\*%", "%*% is no operator", "write @"),
-    ("", "%", "% is no operator", "write a percentage as a fraction: 0.05 for 5%"),
     ("", "[²³¹]", "a power is written with ^", "write ^2 for a square"),
     (r".*\[.*", ":", "there are no slices", "index by a list, as in x[[0, 1]], or by a mask, as in x[x > 0]"),
     (r".*\d", r"\.\d", "this number has two decimal points", "write one, and no marks between thousands"),
@@ -77,6 +94,8 @@ def diagnose(fault: UnexpectedInput, whole: Span) -> SpecError:
         span = whole._replace(start=end, end=end + 1)
         if re.search(rf"{_OPERAND}\s*$", before) and not re.search(rf"\b({'|'.join(RESERVED)})\s*$", before):
             return SpecError("this statement says nothing of its name", span, _FORMS)
+        if re.search(r"\d%\s*$", before):
+            return SpecError(PERCENTAGE[0], span, PERCENTAGE[1])
         return SpecError("this ends too soon", span, "finish it; it runs on to the next line only inside brackets")
     word = token.value if token else text[at]
     if word in ("~", "=") and before.strip() in RESERVED:

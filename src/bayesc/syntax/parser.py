@@ -15,7 +15,7 @@ from lark.lark import PostLex
 from bayesc.cache import remember
 from bayesc.errors import Span, SpecError
 from bayesc.syntax.grammar import GRAMMAR
-from bayesc.syntax.mistakes import diagnose
+from bayesc.syntax.mistakes import PERCENTAGE, diagnose
 from bayesc.syntax.tree import Tree
 
 MOST_LEVELS = 200
@@ -127,6 +127,12 @@ class _Builder(Transformer):
     def define(self, parts: list[Tree]) -> Tree:
         return _plain("define", parts)
 
+    def function(self, parts: list[Tree]) -> Tree:
+        return _plain("function", parts)
+
+    def signature(self, parts: list[Any]) -> Tree:
+        return _plain("signature", parts)
+
     def observe(self, parts: list[Tree]) -> Tree:
         return _plain("observe", [self.target(parts[:1]), parts[-1]])
 
@@ -149,6 +155,10 @@ class _Builder(Transformer):
         return _joined("sum", parts)
 
     def product(self, parts: list[Any]) -> Tree:
+        for left, sign, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            on_a_number = sign == "%" and left.kind == "number" and left.span.end == sign.start_pos
+            if on_a_number and re.match(r"[\s+−–-]", right.span.text[sign.end_pos]):  # as in 5% - x
+                raise SpecError(PERCENTAGE[0], _span(sign), PERCENTAGE[1])
         return _joined("product", parts)
 
     def power(self, parts: list[Tree]) -> Tree:

@@ -22,7 +22,22 @@ def parse(text: str, source: str = "<spec>") -> Spec:
         sources = (GRAMMAR, _HERE / "parser.py", _HERE / "tree.py")
         rows = cache.remember("trees", text, lambda: flatten(_parse(text, source, "spec")), sources)
         tree = unflatten(rows, source, text)
-    return Spec(source, text, tuple(map(Statement.of, tree.args)))
+    statements = tuple(Statement.of(one) for one in tree.args if one.kind != "function")
+    if len(statements) == len(tree.args):
+        return Spec(source, text, statements)
+    from bayesc.syntax.functions import Inliner, functions_of
+
+    functions = functions_of(one for one in tree.args if one.kind == "function")
+    return Spec(source, text, tuple(map(Inliner(functions).statement, statements)), functions)
+
+
+def written_out(tree: Tree, spec: Spec) -> Tree:
+    """An expression from elsewhere, with the calls of a spec's functions replaced by their bodies."""
+    if not spec.functions:
+        return tree
+    from bayesc.syntax.functions import Inliner
+
+    return Inliner(spec.functions).tree(tree)
 
 
 def parse_expression(text: str, source: str = "<expression>") -> Tree:

@@ -15,7 +15,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from bayesc.errors import Span
@@ -76,10 +76,19 @@ class Statement(NamedTuple):
         return tuple(group.value for group in self.groups)
 
 
+class Function(NamedTuple):
+    """`name(arguments) = body`. The span is that of its name."""
+
+    arguments: tuple[str, ...]
+    body: Tree
+    span: Span
+
+
 class Spec(NamedTuple):
     source: str
     text: str
-    statements: tuple[Statement, ...]
+    statements: tuple[Statement, ...]  # with the calls of its own functions written out
+    functions: Mapping[str, Function] = {}
 
 
 def quoted(name: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from bayesc.expr.algebra import ONE, ZERO, joint_shape
 from bayesc.expr.node import Node, Query, intern
+from bayesc.expr.operations.elementwise import with_rows
 from bayesc.expr.operations.record import Operation, Step, operation
 from bayesc.expr.spelling import ATOM, Text
 
@@ -20,6 +21,9 @@ class Question(Operation):
 
     def step(self, node: Node) -> Step:
         raise ValueError("a query has no value until it is answered")
+
+    def rows_from(self, node: Node) -> Sequence[int]:
+        return with_rows(node)
 
     def spell(self, node: Node, args: list[Text]) -> Text:
         return f"{node.attr.kind}({args[0][0]})", ATOM

@@ -51,6 +51,7 @@ class Operation:
     moves = False  # it only puts the elements of its operands in other places, whatever their values
     keeps_values = False  # each element of the result is one of an operand
     keeps_integers = False
+    countable = False  # its values are integers, or halves of them where its operands tie
     degree: float | None = None  # scaling the operands by c > 0 scales the result by c to this power
     indexed = False  # its last argument holds positions
     expensive = True  # a settled result is worth keeping

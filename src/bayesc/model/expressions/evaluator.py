@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesc.data import Column
-from bayesc.errors import SpecError
+from bayesc.errors import DataError, SpecError
 from bayesc.expr import Interval, Node, Shape, ops
 from bayesc.families import Law
 from bayesc.model import functions
@@ -19,8 +19,9 @@ from bayesc.model.expressions.broadcasting import runs_down
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
+from bayesc.model.spec.signatures import is_special
 from bayesc.model.values import Axes, Cells, Item, Value, describe, is_keyed, joined, plain_axes, shape_of
-from bayesc.syntax import Statement, Tree
+from bayesc.syntax import Statement, Tree, quoted
 
 MOST_ELEMENTS = 10_000_000
 _MOST_AXES = 8
@@ -40,15 +41,24 @@ class Evaluator:
         self.observed: set[str] = set()
         self.reductions: dict[Tree, Value] = {}  # each is computed once, so a forecast sees its fitted value
         self.group: Grouping | None = None  # inside a statement declared over columns
+        self.fitted: Evaluator | None = None  # if these are the rows to predict at: its like on the fitted rows
+        self.reduces_new_rows = False  # it is inside `predicted`
+
+    def special(self, tree: Tree) -> Item:
+        """A call that evaluates its own arguments. `Scope` has them, as some need whole statements."""
+        raise NotImplementedError
 
     def item(self, root: Tree) -> Item:
         if not root.args:
             return _HANDLERS[root.kind](self, root, [])
         stack: list[Any] = []
         done = self.reductions
-        for tree in root.walk((lambda tree: tree not in done) if done else None):
+        for tree in root.walk(lambda tree: not (tree in done or is_special(tree))):
             if tree in done:
                 stack.append(done[tree])
+                continue
+            if is_special(tree):
+                stack.append(self.special(tree))
                 continue
             first = len(stack) - len(tree.args)
             result = _HANDLERS[tree.kind](self, tree, stack[first:])
@@ -78,15 +88,22 @@ class Evaluator:
 
     def operands(self, items: Sequence[Item], trees: Sequence[Tree]) -> tuple[list[Node], Axes]:
         """Nodes that broadcast together as they are meant to, and the axes of the result."""
-        values = [self.numbers(item, tree) for item, tree in zip(items, trees, strict=True)]
+        try:
+            values = [self.numbers(item, tree) for item, tree in zip(items, trees, strict=True)]
+        except DataError as fault:
+            raise _if_labels(items, fault) from None
         return self.aligned(values, trees)
 
     def aligned(
         self, values: Sequence[Value], trees: Sequence[Tree], ranks: Sequence[int] | None = None
     ) -> tuple[list[Node], Axes]:
         """The last `rank` axes of each value are its own, and take no part."""
-        nodes = [value.node for value in values]
         ranks = ranks or [0] * len(values)
+        if not self.group and any(value.axes and value.axes[0].by for value in values):
+            from bayesc.model.expressions.levelwise import spread
+
+            values = spread(self, values, trees, ranks)
+        nodes = [value.node for value in values]
         shaped = [i for i, value in enumerate(values) if len(value.axes) > ranks[i]]
         if len(shaped) < 2:
             return nodes, _outer(values[shaped[0]].axes, ranks[shaped[0]]) if shaped else ()
@@ -136,6 +153,19 @@ class Evaluator:
         return groups.grouping(self, statement)
 
 
+def _if_labels(items: Sequence[Item], fault: DataError) -> DataError:
+    """A column in which no value looks like a number is no slip of typing."""
+    for item in items:
+        column = item.column if isinstance(item, Cells) and item.name else None
+        if isinstance(item, Cells) and column is not None and column.kind == "label" and not column.numeric:
+            labels, name = column.labels().levels, quoted(item.name)
+            if labels and not any(label.lstrip("+-.$€£<> ")[:1].isdigit() for label in labels[:1000]):
+                fix = f'write b[{name}] for each level\'s effect, with b[{name}] ~ ...; or ({name} == "{labels[-1]}")'
+                return DataError(fault.cause, fault.span, fix)
+            break
+    return fault
+
+
 def _runs_over_rows(tree: Tree, items: list[Item], result: Item) -> bool:
     """As `x[0]` and `w @ x` do. Like `mean(x)`, they mean the fitted rows in a forecast too."""
     if any(map(is_keyed, result.axes)) or not any(item.axes and item.axes[0].rows for item in items):
@@ -156,7 +186,16 @@ def _outer(axes: Axes, rank: int) -> Axes:
 def _name(scope: Evaluator, tree: Tree, _: list[Item]) -> Item:
     if tree.value in scope.absent:
         raise scope.absent[tree.value]
+    if tree.value in ("pi", "π") and _is_undefined(scope, tree.value):
+        return Value(ops.number(math.pi))
     return scope.names.get(tree.value) or scope.inputs.cells(tree)
+
+
+def _is_undefined(scope: Evaluator, name: str) -> bool:
+    """The fitted rows settle that for the new ones too."""
+    inputs = (scope.fitted or scope).inputs
+    given = name in inputs.dataset or (scope.reduces_new_rows and name in scope.inputs.dataset)
+    return not (given or name in inputs.program.variables or name in inputs.program.group_columns)
 
 
 def _list(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
@@ -202,6 +241,8 @@ def _multiplied(first: Node, signs: list[str], factors: list[Node]) -> Node:
     for sign, factor in zip(signs, factors, strict=True):
         if sign == "*":
             pending.append(factor)
+        elif sign == "%":
+            pending = [functions.remainder(ops.mul(*pending), factor)]
         elif factor.settled and all(part.settled for part in pending):
             pending = [ops.div(ops.mul(*pending), factor)]
         else:

@@ -123,14 +123,23 @@ def _known_values(inputs: Inputs, x: Node) -> Node:
     if not (inputs.has_gaps and x.shape):
         return x
     x = as_given(inputs, x)
-    program = inputs.program
-    random = [variable for variable in program.order if variable.random]
-    outcomes = program.behind([name for v in random for name in (v.name, *v.source)], lambda v: not v.random)
     if x.ndim > 1:
-        gaps = missing_cells(inputs, x)
+        gaps, outcomes = missing_cells(inputs, x), _outcome_columns(inputs)
         if gaps is None or not any(leaf.attr in outcomes for leaf in row_leaves(x) if leaf.op == "data"):
             return x
         return without_unused_gaps(inputs, ops.subscript(x, ~gaps))
+    rows = known_rows(inputs, x)
+    return x if rows is None else inputs.select(x, rows)
+
+
+def _outcome_columns(inputs: Inputs) -> dict[str, None]:
+    random = [variable for variable in inputs.program.order if variable.random]
+    return inputs.program.behind([name for v in random for name in (v.name, *v.source)], lambda v: not v.random)
+
+
+def known_rows(inputs: Inputs, x: Node) -> Array | None:
+    """The rows of a vector at which no outcome in it is missing; None for all."""
+    outcomes = _outcome_columns(inputs)
     found = [inputs.missing(leaf) for leaf in row_leaves(x) if leaf.op == "data" and leaf.attr in outcomes]
     masks = [np.broadcast_to(gaps.reshape(len(gaps), -1).any(axis=1), x.shape) for gaps in found if gaps is not None]
-    return inputs.select(x, np.flatnonzero(~np.logical_or.reduce(masks))) if masks else x
+    return np.flatnonzero(~np.logical_or.reduce(masks)) if masks else None

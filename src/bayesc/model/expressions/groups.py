@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesc.data import Column
+from bayesc.data.meeting import unaliased
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node
 from bayesc.model.expressions import indexing
@@ -45,9 +46,12 @@ def by_group(scope: Evaluator, value: Value, tree: Tree) -> Value:
     if not value.axes or value.axes[0].labels is axis.labels or not is_keyed(value.axes[0]):
         return value
     if columns := value.axes[0].columns:
-        if not set(columns) <= set(axis.columns):
+        if not (value.axes[0].by or set(columns) <= set(axis.columns)):
             return value
         names = [Tree("name", column, (), tree.span) for column in columns]
+        if value.axes[0].by:
+            own = {unaliased(name): Tree("name", name, (), tree.span) for name in axis.columns}
+            names = [own.get(name, by) for name, by in zip(columns, value.axes[0].by, strict=True)]
         whole = Tree("index", None, (tree, *names), tree.span)
         value = scope.numbers(indexing.index(scope, whole, [value, *map(scope.item, names)]), tree)
     axes = on_levels(inputs, value, axis, tree)

@@ -1,38 +1,19 @@
 """Checks the functions and queries that an expression calls, which needs no data."""
 
 from bayesc.errors import SpecError, nearest
-from bayesc.model.functions import ELEMENTWISE, REDUCTIONS
-from bayesc.model.spec.distributions import is_distribution
+from bayesc.model.spec.distributions import is_distribution, read_distribution
+from bayesc.model.spec.signatures import OF_DISTRIBUTIONS, QUERIES, SIGNATURES, is_special
 from bayesc.syntax import Tree
 
-QUERIES = {"P": "P(condition)", "E": "E(expression)", "Q": "Q(expression, p)"}
-
-_USAGES = {name: f"{name}(x)" for name in (*ELEMENTWISE, *REDUCTIONS, "softmax")} | QUERIES
-_USAGES |= {"seq": "seq(a, b, step)", "where": "where(condition, a, b)", "summary": "summary(n=25, mean=7.1, sd=3.1)"}
-
-_TRANSLATIONS = {
-    **dict.fromkeys(("sigmoid", "expit", "inv_logit", "invlogit", "ilogit", "plogis"), "logistic(x)"),
-    **dict.fromkeys(("ifelse", "if_else", "switch"), "where(condition, a, b)"),
-    **dict.fromkeys(("pr", "prob", "probability"), "P(condition)"),
-    **dict.fromkeys(("length", "size", "count"), "len(x)"),
-    **dict.fromkeys(("dot", "inprod"), "x @ y"),
-    **dict.fromkeys(("pow", "power"), "x^y"),
-    **dict.fromkeys(("std", "stdev"), "sd(x)"),
-    **dict.fromkeys(("range", "arange"), "seq(a, b), which includes both ends"),
-    "ln": "log(x)",
-    "pnorm": "Phi(x)",
-    "c": "a list, as in [1, 2, 3]",
-    "var": "sd(x)^2 over elements, or E(x^2) - E(x)^2 for a posterior variance",
-    "median": "Q(x, 0.5) for a posterior median",
-    "quantile": "Q(x, p)",
-}
+_DEEPEST = 40  # of calls that evaluate their own arguments, each of which takes several frames of Python's stack
 
 
 def check_calls(root: Tree, *, observing: bool = False) -> list[Tree]:
     """Returns the queries and the names that `root` holds. `summary` may be all of an `observe`."""
-    found, stack = [], [(root, False)]
+    found, stack = [], [(root, False, 0)]
     while stack:
-        tree, in_query = stack.pop()
+        tree, in_query, depth = stack.pop()
+        args = tree.args
         if tree.kind == "name":
             found.append(tree)
         elif tree.kind == "call":
@@ -43,28 +24,39 @@ def check_calls(root: Tree, *, observing: bool = False) -> list[Tree]:
             if tree.value in QUERIES:
                 in_query = True
                 found.append(tree)
-        stack += [(arg, in_query) for arg in reversed(tree.args)]
+            elif tree.value in OF_DISTRIBUTIONS:
+                args = (*_distribution_arguments(tree), tree.args[1])
+            if (depth := depth + is_special(tree)) > _DEEPEST:
+                cause = f"such calls are nested deeper than the limit of {_DEEPEST} levels"
+                raise SpecError(cause, tree.span, "give names to the inner ones")
+        stack += [(arg, in_query, depth) for arg in reversed(args)]
     return found
 
 
 def _check_call(tree: Tree, in_query: bool) -> None:
     name = tree.value
-    if name not in _USAGES:
+    if name not in SIGNATURES:
         raise _unknown(tree)
-    fix, count = f"write {_USAGES[name]}", len(tree.positional)
+    signature, count = SIGNATURES[name], len(tree.positional)
+    fix = f"write {signature.usage}"
     given = tree.args[-1] if tree.args and tree.args[-1].kind == "given" else None
     if given and name not in QUERIES:
         raise SpecError(
             f"a bar stands only in a query, and {name} is none", given.span, "for either condition use `or`"
         )
     for arg in (*tree.args, *(given.args if given else ())):
-        if arg.kind == "keyword":
+        if arg.kind == "keyword" and arg.value not in signature.keywords:
+            if signature.keywords:
+                known = " and ".join(f"{keyword}=" for keyword in signature.keywords)
+                raise SpecError(f"{name} takes no {arg.value}=", arg.span, f"it takes {known}")
             raise SpecError(f"{name} takes no keywords", arg.span, "to compare, write ==" if name in QUERIES else fix)
+    if len(tree.keywords) > 1:
+        raise SpecError(f"{name} is given both by= and axis=", tree.span, "keep one")
     if name == "Q" and given and count == 1 and len(given.args) > 1:  # Q(x | condition, p)
         count += 1
-    if name == "seq" and count == 2:
-        count += 1
-    if count != _USAGES[name].count(",") + 1 and not (name in ("min", "max") and count):
+    if not signature.least <= count <= (signature.most or (1 if tree.keywords else count)):
+        if count == 2 and "by" in signature.keywords:
+            fix += f", or {name}(x, by=g) for each level of g"
         raise SpecError(f"{name} is given {count} argument{'s' * (count != 1)}", tree.span, fix)
     if name in QUERIES and in_query and not given:
         raise SpecError(
@@ -74,8 +66,26 @@ def _check_call(tree: Tree, in_query: bool) -> None:
         )
 
 
+def _distribution_arguments(call: Tree) -> list[Tree]:
+    name, written = call.value, call.args[0]
+    if written.kind != "call" or written.value in SIGNATURES:
+        posterior = {"quantile": "Q(x, p)", "cdf": "P(x <= value)", "sf": "P(x > value)"}.get(name)
+        fix = f"write it out, as in {name}(Normal(mu, sigma), 0.5)"
+        fix += f"; for a posterior, {posterior}" * bool(posterior)
+        raise SpecError(f"{name} takes a distribution first, and {written.text} is none", written.span, fix)
+    distribution = read_distribution(written)
+    if distribution.rank:
+        raise SpecError(f"{name} needs a distribution of single numbers, which {written.value} is not", written.span)
+    if distribution.options:
+        raise SpecError(f"inside {name}, a distribution takes no size= or weight=", written.span, "drop it")
+    for part in distribution.nested():
+        if part.name in ("Censored", "Jeffreys", "Density"):
+            raise SpecError(f"{part.name} stands only after ~, and not inside {name}", part.tree.span)
+    return [argument.tree for part in distribution.nested() for argument in part.arguments]
+
+
 def _check_summary(tree: Tree, allowed: bool) -> None:
-    usage = _USAGES["summary"]
+    usage = SIGNATURES["summary"].usage
     if not allowed:
         raise SpecError("summary(...) stands in for a variable's data", tree.span, f"write observe y = {usage}")
     keywords = tree.keywords
@@ -84,14 +94,16 @@ def _check_summary(tree: Tree, allowed: bool) -> None:
 
 
 def _unknown(tree: Tree) -> SpecError:
+    from bayesc.model.spec.other_languages import spelling_of
+
     name = tree.value
     span = tree.span._replace(end=tree.span.start + len(name))
     if is_distribution(name):
         return SpecError(f"{name} is a distribution, not a value", span, f"declare a variable: x ~ {name}(...)")
-    if name.lower() in _TRANSLATIONS:
-        fix = f"write {_TRANSLATIONS[name.lower()]}"
-    elif close := nearest(name, _USAGES):
+    if spelling := spelling_of(name):
+        fix = f"write {spelling}"
+    elif close := nearest(name, SIGNATURES):
         fix = f"did you mean {close}?"
     else:
-        fix = f"to multiply, write *; the functions are {' '.join(_USAGES)}"
+        fix = f"to multiply, write *; to define it, {name}(x) = ...; the functions are {' '.join(SIGNATURES)}"
     return SpecError(f"there is no function {name}", span, fix)

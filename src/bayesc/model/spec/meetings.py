@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bayesc.data.meeting import Meeting
-from bayesc.model.functions import REDUCTIONS
 from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.signatures import grouping_trees, is_call, reduces_rows
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.spec.program import Program
 
-_APART = ("size",)  # keywords whose columns are no rows of their statement
+_APART = ("size", "edges")  # keywords whose columns are no rows of their statement
 _MASKS = ("comparison", "and", "or", "not")
 
 Kind = Literal["outcome", "groups", "lookup", "whole"]
@@ -98,9 +98,13 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
                 reach.names[name] = through
             elif variable.first.groups:
                 reach.groups.add(variable.first.columns)
+        elif is_call(tree, "predicted"):  # the new rows are one table
+            rest = ()
         elif inner := inner_meeting(program, tree):
             reach.inner.append((tree, *inner))
             rest = [arg for arg in tree.args if arg not in inner[1]]
+            if tree.kind == "call" and reach.names:  # these rows look their group's value up
+                rest = grouping_trees(tree)
         elif tree.kind == "index" and tree.args[0].kind == "name" and tree.args[0].value not in wanted:
             rest = tree.args[1:]  # a grouped variable, which the index puts on these rows
         if tree.kind == "index":
@@ -118,7 +122,7 @@ def _category_columns(program: Program, name: str) -> list[tuple[str, ...]]:
 
 def inner_meeting(program: Program, tree: Tree) -> tuple[Kind, tuple[Tree, ...]] | None:
     """The meeting that a tree begins, if it does, and those of its arguments that are in it."""
-    if tree.kind == "call" and tree.value in REDUCTIONS and len(tree.positional) == 1:
+    if reduces_rows(tree):
         return "whole", tree.args
     if tree.kind == "keyword" and tree.value in _APART:
         return "whole", tree.args
@@ -141,7 +145,10 @@ def _is_mask(program: Program, tree: Tree) -> bool:
 
 
 def label_of_tree(tree: Tree) -> str:
-    return " ".join(tree.span.excerpt.split())
+    """Its text; and, within a function of the spec's own, that of the arguments which were put into it."""
+    start, end = tree.span.start, tree.span.end
+    put = [one for one in tree.walk() if not (one.args or start <= one.span.start < end)]
+    return " ".join(" of ".join(one.span.excerpt for one in (tree, *put)).split())
 
 
 def name_at(name: str, at: Tree) -> Tree:

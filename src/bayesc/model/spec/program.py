@@ -13,9 +13,10 @@ from bayesc.model.spec.calls import check_calls
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.ordering import check_levels, written_levels
+from bayesc.model.spec.signatures import SIGNATURES, grouping_trees
 from bayesc.model.spec.widths import widths
 from bayesc.model.unions import indexing_columns, with_own_levels_only
-from bayesc.syntax import Spec, Statement, Tree, quoted
+from bayesc.syntax import Spec, Statement, Tree, quoted, written_out
 
 
 class Program:
@@ -122,7 +123,10 @@ class Program:
             if name not in random:
                 raise SpecError(f"the spec has no random variable {name}", statement.name_span, choices(name, random))
         replaced = {
-            name: law._replace(groups=law.groups or self.variables[name].first.groups) for name, law in laws.items()
+            name: law._replace(
+                groups=law.groups or self.variables[name].first.groups, body=written_out(law.body, self.spec)
+            )
+            for name, law in laws.items()
         }
         statements = [replaced.get(s.name, s) if s.kind == "random" else s for s in self.spec.statements]
         return Program(self.spec._replace(statements=tuple(statements)))
@@ -149,6 +153,8 @@ class Program:
         variable.laws.append((statement, distribution))
         for part in distribution.nested():
             for argument in part.arguments:
+                if argument.keyword == "edges":
+                    self._labelled.update(tree.value for tree in argument.tree.walk() if tree.kind == "name")
                 if part.name == "Censored":
                     self._mention(argument.tree, variable, variable.reads, "censoring")
                 else:
@@ -193,7 +199,11 @@ class Program:
             if use and (use in ("outcome", "group") or tree.value not in self.uses):
                 self.uses[tree.value] = use
         for tree in root.walk():
-            if tree.kind in ("index", "comparison"):
+            if tree.kind == "call" and tree.value in SIGNATURES:
+                for column in (one.value for one in grouping_trees(tree) if one.kind == "name"):
+                    self._labelled.add(column)
+                    self.uses.setdefault(column, "group")
+            elif tree.kind in ("index", "comparison"):
                 operands = tree.args[tree.kind == "index" :]
                 # A double cannot tell long integers apart, so those are compared by their text.
                 numeric = any(operand.kind == "number" and abs(operand.value) < WHOLE_LIMIT for operand in operands)

@@ -10,6 +10,7 @@ from bayesc.data.wants import loosely
 from bayesc.errors import SpecError
 from bayesc.model.spec.meetings import inner_meeting, label_of_tree, meetings_of, name_at, reach_of
 from bayesc.model.spec.program import Program
+from bayesc.model.spec.signatures import is_call
 from bayesc.syntax import Statement, Tree
 
 
@@ -112,6 +113,8 @@ class _Renaming:
     def renamed(self, tree: Tree, label: str) -> Tree:
         if tree.kind == "name":
             return self._named(tree, label)
+        if is_call(tree, "predicted"):
+            return tree
         kind, own = inner_meeting(self.program, tree) or (None, ())
         owner = self.program.variables.get(label)
         by_group = kind == "lookup" and owner and owner.first.columns == tuple(arg.value for arg in tree.args[1:])

@@ -15,12 +15,13 @@ from bayesc.model.expressions.groups import by_group
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.levels import match_by_position
 from bayesc.model.spec.distributions import Distribution
+from bayesc.model.spec.signatures import is_call
 from bayesc.model.statements import laws
 from bayesc.model.statements.categories import categories_of
 from bayesc.model.statements.observations import name_of, size_of
 from bayesc.model.statements.row_selection import kept
-from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
-from bayesc.syntax import Statement, Tree
+from bayesc.model.values import Axes, Item, Value, describe, is_keyed, plain_axes, shape_of
+from bayesc.syntax import Statement, Tree, quoted
 
 
 def named(name: str, item: Item) -> Item:
@@ -37,6 +38,8 @@ def defined(scope: Evaluator, statement: Statement) -> Item:
         item = scope.item(statement.body)
         value = by_group(scope, scope.numbers(item, statement.body), statement.body)
     axes = value.axes
+    if not (axes and is_keyed(axes[0])):
+        _refuse_whole_sum(scope, statement)
     if axes and (axes[0].length != group.axis.length or axes[0].labels not in (None, group.axis.labels)):
         cause = f"{statement.name} has {describe((group.axis,))}, but {statement.body.text} has {describe(axes)}"
         raise SpecError(cause, statement.body.span, "index each grouped variable by its columns")
@@ -44,6 +47,24 @@ def defined(scope: Evaluator, statement: Statement) -> Item:
         match_by_position(scope.inputs, value, 0, group.axis, statement.body)
     axes = (group.axis, *axes[1:])
     return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
+
+
+def _refuse_whole_sum(scope: Evaluator, statement: Statement) -> None:
+    """Of a definition over groups that gives them all one value."""
+    program, columns = scope.inputs.program, statement.columns
+    own = [tree.value for tree in statement.body.walk() if tree.kind == "name"]
+    behind = (program.variables.get(name) for name in program.behind(own, lambda one: not one.random))
+    for body in [statement.body, *(one.first.body for one in behind if one and not one.random)]:
+        for call in body.walk(lambda tree: not is_call(tree, "predicted")):
+            if is_call(call, "sum", "mean") and not call.keywords and any(map(is_keyed, scope.item(call.args[0]).axes)):
+                by = quoted(columns[0]) if len(columns) == 1 else f"[{', '.join(map(quoted, columns))}]"
+                raise SpecError(
+                    f"{statement.name} would be the same for every {' and '.join(columns)}, "
+                    f"since {call.text} runs over them all",
+                    call.span,
+                    f"write {call.value}({call.args[0].text}, by={by}); for one overall value, drop the brackets "
+                    f"after {statement.name}",
+                )
 
 
 def derived(scope: Evaluator, name: str, item: Item, tree: Tree) -> Quantity:

@@ -1,0 +1,106 @@
+"""Reductions for each level of a column, and along one axis of a matrix."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Node, ops
+from bayesc.model.expressions import gaps
+from bayesc.model.expressions.levelwise import Division, as_data, assembled, cell_codes, divided, members
+from bayesc.model.functions import counted
+from bayesc.model.levels import Levels
+from bayesc.model.values import Value, describe, shape_of
+from bayesc.syntax import Tree
+
+if TYPE_CHECKING:
+    from bayesc.model.expressions.evaluator import Evaluator
+
+
+def by_level(scope: Evaluator, tree: Tree) -> Value:
+    name, inputs = tree.value, scope.inputs
+    division = divided(scope, tree, counted(scope, tree, scope.item(tree.args[0])))
+    if name in ("mean", "sd"):
+        division = _skipping_gaps(scope, division)
+    if name == "len":
+        counts = np.bincount(division.codes, minlength=division.axis.length)
+        scope.reductions[tree] = Value(ops.data(tree.text, counts.astype(float)), (division.axis,))
+        return scope.reductions[tree]
+    inputs.refuse_gaps([division.value.node])
+    if name != "sum":
+        division = _without_empty_groups(division)
+    x, axes = division.value.node, (division.axis, *division.value.axes[1:])
+    node = _reduced(name, x, cell_codes(division).reshape(x.shape), shape_of(axes))
+    scope.reductions[tree] = Value(as_data(tree, node), axes)
+    return scope.reductions[tree]
+
+
+def _reduced(name: str, x: Node, codes: Array, shape: tuple[int, ...]) -> Node:
+    index = ops.data("", codes)
+    if name == "sum":
+        return ops.segment_sum(x, index, shape)
+    if name in ("mean", "sd"):
+        counts = np.bincount(codes.ravel()).reshape(shape).astype(float)
+        mean = _quotient(ops.segment_sum(x, index, shape), counts)
+        if name == "mean":
+            return mean
+        return ops.sqrt(_quotient(ops.segment_sum((x - ops.take(mean, index)) ** 2, index, shape), counts - 1))
+    groups, rows = zip(*members(codes.ravel()), strict=True)
+    return assembled([ops.reduce(name, ops.take(x, matrix), 1) for matrix in rows], list(groups), shape)
+
+
+def _quotient(total: Node, counts: Array) -> Node:
+    """Data are divided as written, so that the mean of equal values is that value."""
+    return ops.div(total, counts) if total.settled else total / ops.as_node(counts)
+
+
+def _skipping_gaps(scope: Evaluator, division: Division) -> Division:
+    inputs, value = scope.inputs, division.value
+    x = gaps.as_given(inputs, value.node)
+    rows = gaps.known_rows(inputs, x) if inputs.has_gaps and x.ndim == 1 else None
+    if rows is None:
+        return division
+    return division._replace(value=value._replace(node=inputs.select(x, rows)), codes=division.codes[rows])
+
+
+def _without_empty_groups(division: Division) -> Division:
+    """A level with no row has no mean or extreme, which is a fault only where something asks for it."""
+    axis = division.axis
+    present = np.bincount(division.codes, minlength=axis.length) > 0
+    if present.all():
+        return division
+    labels = [label for label, kept in zip(axis.labels or (), present.tolist(), strict=True) if kept]
+    if isinstance(axis.labels, Levels):
+        labels = Levels(labels, axis.labels.name, axis.labels.ordered)
+    codes = (np.cumsum(present) - 1)[division.codes]
+    return Division(division.value, replace(axis, length=len(labels), labels=labels), codes)
+
+
+def along_axis(scope: Evaluator, tree: Tree) -> Value:
+    name, operand, written = tree.value, tree.args[0], tree.keywords["axis"]
+    value = scope.value(operand)
+    x, axes = value.node, value.axes
+    if written.kind != "number" or written.value not in range(-len(axes), len(axes)):
+        fix = "write axis=0 to run down each column, or axis=1 along each row" if len(axes) > 1 else "drop axis="
+        raise SpecError(f"{operand.text} has {describe(axes)}, so it has no axis {written.text}", written.span, fix)
+    axis = int(written.value) % len(axes)
+    count, rest = axes[axis].length, axes[:axis] + axes[axis + 1 :]
+    if count < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
+        raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(axes)}", tree.span)
+    if name == "len":
+        node = ops.broadcast(ops.as_node(count), shape_of(rest))
+    elif name in ("mean", "sd"):
+        node = ops.total(x, axis) / count
+        if name == "sd":
+            centred = x - ops.reshape(node, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+            node = ops.sqrt(ops.total(centred**2, axis) / (count - 1))
+    else:
+        node = ops.reduce(name, x, axis)
+    if axes[axis].rows:
+        scope.inputs.reduce(x)
+    if axis == 0:
+        scope.reductions[tree] = Value(node, rest)
+    return Value(node, rest)
