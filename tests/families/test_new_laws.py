@@ -10,7 +10,7 @@ import bayesc
 from bayesc import families
 from bayesc.errors import SpecError
 from bayesc.expr import ops
-from bayesc.families import POSITIVE, REAL, Domain, Law, Wrapper
+from bayesc.families import POSITIVE, Domain, Law
 from bayesc.families.domains import Image, Structure
 from bayesc.families.laws import law as home
 from bayesc.families.laws.law import Form
@@ -60,33 +60,9 @@ class Centred(Law):
         return -ops.total_last(x**2) / (2 * self.sigma**2) - free * ops.log(self.sigma * math.sqrt(2 * math.pi))
 
 
-class Moved(Wrapper):
-    name = "Moved"
-    form = Form("Moved(D, by=)", {"D": REAL, "by": REAL}, required=2)
-
-    def __init__(self, base, by):
-        self.base, self.by, self.shift = base, by, by
-
-    @property
-    def domain(self):
-        return home.narrowed(Domain(kind=self.base.domain.kind), *self.bounds())
-
-    def bounds(self):
-        return tuple(end if home.is_infinite(end) else end + self.by for end in self.base.bounds())
-
-    def log_density(self, x):
-        return self.base.log_density(x - self.by)
-
-    def support_constraints(self, x):
-        return home.slacks(x, *self.bounds())
-
-    def draw_between(self, drawing, lower, upper):
-        return self.base.draw_between(drawing, lower - self.by, upper - self.by) + drawing.array(self.by)
-
-
 @pytest.fixture(autouse=True)
 def entries(monkeypatch):
-    for law in (Centred, Moved):
+    for law in (Centred,):
         monkeypatch.setitem(families.WRAPPERS, law.name, "law")
         monkeypatch.setattr(home, law.name, law, raising=False)
 
@@ -133,21 +109,21 @@ def test_a_domain_with_data_in_it(route):
 
 
 def test_with_no_data_the_summaries_are_the_laws_own():
-    post = fit("c ~ Ordered(Normal(0, 1), size=2); k ~ Moved(Poisson(3), by=2); t ~ Moved(Gamma(2, 1), by=-1)")
+    post = fit("c ~ Ordered(Normal(0, 1), size=2); k ~ Shifted(Poisson(3), by=2); t ~ Shifted(Gamma(2, 1), by=-1)")
     assert post["c"].mean() == pytest.approx(np.array([-1, 1]) / math.sqrt(math.pi), abs=0.02)
     assert (post["k"].mean(), post["k"].cdf(4)) == pytest.approx((5, stats.poisson(3).cdf(2)))
     assert post["t"].quantile(0.3) == pytest.approx(stats.gamma(2, loc=-1).ppf(0.3))
 
 
 def test_a_wrapped_likelihood_is_conjugate_and_is_written_out():
-    model = bayesc.compile("r ~ Gamma(2, 1); y ~ Moved(Exponential(r), by=1); z ~ Moved(Exponential(r), by=1)")
+    model = bayesc.compile("r ~ Gamma(2, 1); y ~ Shifted(Exponential(r), by=1); z ~ Shifted(Exponential(r), by=1)")
     post = model.fit({"y": [2, 4]})
     assert (post.method, post["r"].mean()) == ("exact", pytest.approx(4 / 5))
     assert post["z"].cdf(3) == pytest.approx(stats.lomax(4, scale=5).cdf(2), abs=1e-3)
-    assert "Moved(Exponential(rate=r), by=1)" in str(model.explain())
+    assert "Shifted(Exponential(rate=r), by=1)" in str(model.explain())
 
 
 def test_what_does_not_fit_the_form_is_refused():
-    for spec, words in [("c ~ Ordered(Normal(0, 1))", "how many elements"), ("c ~ Moved(Normal(0, 1))", "missing")]:
+    for spec, words in [("c ~ Ordered(Normal(0, 1))", "how many elements"), ("c ~ Shifted(Normal(0, 1))", "missing")]:
         with pytest.raises(SpecError, match=words):
             fit(spec)

@@ -19,6 +19,13 @@ class HalfT:
     logpdf, cdf, sf, ppf, mean, var = HALF_T.logpdf, HALF_T.cdf, HALF_T.ccdf, HALF_T.icdf, HALF_T.mean, HALF_T.variance
 
 
+CUTS = [-1, 0.2, 1.5]
+
+
+def classes(latent):
+    return stats.rv_discrete(values=(range(4), np.diff(latent.cdf([-np.inf, *CUTS, np.inf]))))
+
+
 TABLE = [
     ("Normal", (1.5, 2), stats.norm(1.5, 2)),
     ("LogNormal", (0.3, 0.6), stats.lognorm(0.6, scale=np.exp(0.3))),
@@ -49,6 +56,18 @@ TABLE = [
     ("Weibull", (1.7, 2), stats.weibull_min(1.7, scale=2)),
     ("Pareto", (5, 2), stats.pareto(5, scale=2)),
     ("Lomax", (5, 2), stats.lomax(5, scale=2)),
+    ("SkewNormal", (1, 2, 4), stats.skewnorm(4, 1, 2)),
+    ("SkewNormal", (1, 2, -0.5), stats.skewnorm(-0.5, 1, 2)),
+    ("LogLogistic", (3.5, 2), stats.fisk(3.5, scale=2)),
+    ("GEV", (1, 2, 0.2), stats.genextreme(-0.2, 1, 2)),
+    ("GEV", (1, 2, -0.3), stats.genextreme(0.3, 1, 2)),
+    ("GEV", (1, 2, 0), stats.gumbel_r(1, 2)),
+    ("GEV", (1, 2, 1e-12), stats.gumbel_r(1, 2)),
+    ("Triangular", (-1, 0.5, 4), stats.triang(0.3, -1, 5)),
+    ("Triangular", (0, 0, 4), stats.triang(0, 0, 4)),
+    ("Triangular", (-2, 0, 0), stats.triang(1, -2, 2)),
+    ("OrderedLogistic", (0.3, CUTS), classes(stats.logistic(0.3))),
+    ("OrderedProbit", (0.3, CUTS), classes(stats.norm(0.3))),
     ("Bernoulli", (0.3,), stats.bernoulli(0.3)),
     ("Binomial", (20, 0.3), stats.binom(20, 0.3)),
     ("Categorical", ([0.2, 0.45, 0.35],), stats.rv_discrete(values=([0, 1, 2], [0.2, 0.45, 0.35]))),
@@ -202,6 +221,10 @@ def log_beta_density(a, b):
     return lambda x: (a - 1) * mpmath.log(x) + (b - 1) * mpmath.log1p(-x) - mpmath.log(mpmath.beta(a, b))
 
 
+def log_skew_density(alpha):
+    return lambda x: mpmath.log(2 * mpmath.npdf(x) * mpmath.ncdf(alpha * x))
+
+
 def summed(logs):
     return special.logsumexp(logs)
 
@@ -219,6 +242,10 @@ FAR = [
     ("StudentT", (2, 0, 1), "log_sf", 1e200, lambda: -mpmath.log(2 * mpmath.mpf(1e200) ** 2)),
     ("StudentT", (900, 0, 1), "log_cdf", -90, lambda: mpmath.log(mpmath.betainc(450, 0.5, 0, 0.1, True) / 2)),
     ("Normal", (0, 1), "log_sf", 60, lambda: mpmath.log(mpmath.ncdf(-60))),
+    ("SkewNormal", (0, 1, 5), "log_cdf", -9, lambda: by_quadrature(log_skew_density(5), -9, -0.004)),
+    ("SkewNormal", (0, 1, 5), "log_cdf", -0.61, lambda: by_quadrature(log_skew_density(5), -0.61, -0.06)),
+    ("SkewNormal", (0, 1, 0.02), "log_cdf", -60, lambda: by_quadrature(log_skew_density(0.02), -60, -0.02)),
+    ("SkewNormal", (0, 1, 5), "log_sf", 50, lambda: by_quadrature(log_skew_density(5), 50, 0.02)),
     ("Gumbel", (0, 1), "log_sf", 900, lambda: -900),
     ("Poisson", (2,), "log_sf", 400, lambda: summed(stats.poisson.logpmf(np.arange(401, 500), 2))),
     ("Binomial", (5000, 0.5), "log_cdf", 100, lambda: summed(stats.binom.logpmf(np.arange(101), 5000, 0.5))),

@@ -65,6 +65,7 @@ class Family:
     | `named` | the arguments that are printed with their keyword; `keywords_only` refuses positional ones |
     | `log_cdf(m, x, *args)`, `log_sf(m, x, *args)` | for `x` inside the support; they make `tails` |
     | `log_mean(m, *args)` | for a mean that may overflow |
+    | `chances(m, *args)` | the probability of each class, where an outcome is read as labels |
 
     These take arrays, which broadcast; the axes of one vector or matrix come last:
 
@@ -95,6 +96,7 @@ class Family:
     | --- | --- |
     | `location_and_scale` | the last two arguments are those: of the value, or of its logarithm if it is positive |
     | `elliptical` | of vectors: some elements have the same family, with their part of the last two arguments |
+    | `ordinal` | its vector argument lies between the classes, which are one more |
     | `additive` | in a sum of independent members the first argument adds, if the others agree |
     | `light_tailed` | every moment is finite |
     | `explosive` | its moments blow up at ordinary arguments, which no node of a grid need show |
@@ -131,9 +133,11 @@ class Family:
         construction: Formula | None = None,
         compounds: Sequence[Compound] = (),
         log_mean: Formula | None = None,
+        chances: Formula | None = None,
         sample_size: Formula | None = None,
         location_and_scale: bool = False,
         elliptical: bool = False,
+        ordinal: bool = False,
         additive: bool = False,
         light_tailed: bool = False,
         explosive: bool = False,
@@ -150,7 +154,7 @@ class Family:
         self.construction, self.log_mean, self.sample_size = construction, log_mean, sample_size
         self.location_and_scale, self.elliptical, self.additive = location_and_scale, elliptical, additive
         self.light_tailed, self.explosive, self.variance_prior = light_tailed, explosive, variance_prior
-        self.other_names = tuple(other_names)
+        self.chances, self.ordinal, self.other_names = chances, ordinal, tuple(other_names)
         self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()} | self.arguments
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ from bayesc.families.laws import Law
 # The laws that are no family, and the module of `laws/` that holds each.
 WRAPPERS = {
     "Censored": "censored",
+    "Density": "density",
     "Flat": "improper",
     "ICAR": "icar",
     "Jeffreys": "improper",
@@ -20,8 +21,11 @@ WRAPPERS = {
     "Mixture": "mixture",
     "Ordered": "ordered",
     "Point": "mixture",
+    "Shifted": "shifted",
     "Truncated": "truncated",
 }
+
+_INITIALS = {"gev": "GEV"}
 
 _added: dict[str, Family] = {}
 _loaders: list[Callable[[], object]] = []
@@ -31,7 +35,7 @@ _loaders: list[Callable[[], object]] = []
 def built_in() -> dict[str, str]:
     """The module of each built-in family, by the family's name."""
     stems = [file[:-3] for file in os.listdir(Path(__file__).parent / "table") if file.endswith(".py")]  # noqa: PTH208
-    return {stem.title().replace("_", ""): stem for stem in sorted(stems) if stem != "__init__"}
+    return {_INITIALS.get(stem) or stem.title().replace("_", ""): stem for stem in sorted(stems) if stem != "__init__"}
 
 
 @cache

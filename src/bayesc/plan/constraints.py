@@ -42,7 +42,8 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
 
 def respelled(node: Node, law: Law, problem: Problem) -> Node:
     """A density or a slack of `law`, safe from rounding. A family's own formulas are so already."""
-    return stabilised(node, problem.ranges) if any(arg.args and arg.unknowns for arg in law.nodes()) else node
+    written = law.name == "Density" or any(arg.args and arg.unknowns for arg in law.nodes())
+    return stabilised(node, problem.ranges) if written else node
 
 
 def _in_doubt(slacks: list[Node], problem: Problem) -> list[Node]:

@@ -41,12 +41,20 @@ class Increasing(Structure):
         return interval.to_line(x, np.maximum(before, lower), ceilings)
 
     def slacks(self, argument: Node) -> list[Node]:
-        if argument.op == "unknown" or argument.shape[-1] < 2:  # the prior of an unknown has been checked
+        if argument.shape[-1] < 2 or _is_whole_unknown(argument):  # the prior of an unknown has been checked
             return []
         return [ops.subscript(argument, (..., slice(1, None))) - ops.subscript(argument, (..., slice(-1)))]
 
 
 INCREASING = Domain(kind=Increasing(), rank=1)
+
+
+def _is_whole_unknown(argument: Node) -> bool:
+    """Whether each of its vectors is one of an unknown's, as in cuts[item]."""
+    if argument.op != "take" or argument.args[0].op != "unknown" or not argument.args[1].settled:
+        return argument.op == "unknown"
+    index, length = argument.args[1].value, argument.args[0].shape[-1]
+    return bool((np.diff(index) > 0).all() and (index[..., 0] // length == index[..., -1] // length).all())
 
 
 def _by_steps(z: Node, length: int, lower: Node) -> Image:

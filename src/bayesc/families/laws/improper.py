@@ -14,7 +14,7 @@ from bayesc.families.laws.law import Drawing, Form, Law, Mapper, Requirement, ha
 from bayesc.families.nodes import greater, is_infinite, lesser, node
 
 
-class _Bounded(Law):
+class Bounded(Law):
     def __init__(self, lower: Operand | None, upper: Operand | None, domain: Domain) -> None:
         self.lower = node(domain.lower if lower is None else lower)
         self.upper = node(domain.upper if upper is None else upper)
@@ -38,7 +38,7 @@ class _Bounded(Law):
         return [end if is_infinite(end) else function(end, 0) for end in self.bounds()]
 
 
-class Flat(_Bounded):
+class Flat(Bounded):
     """A density of 1; between two finite bounds, the uniform one."""
 
     name = "Flat"
@@ -71,7 +71,7 @@ class Flat(_Bounded):
         return low + (high - low) * drawing.rng.random(drawing.size)
 
 
-class Jeffreys(_Bounded):
+class Jeffreys(Bounded):
     """Stands for a prior that the planner derives from the likelihood."""
 
     name = "Jeffreys"
@@ -91,7 +91,7 @@ class Jeffreys(_Bounded):
         return self
 
 
-class Derived(_Bounded):
+class Derived(Bounded):
     """A law given by a function from `x` to its log density, which must be normalised if it is `proper`."""
 
     def __init__(

@@ -38,6 +38,7 @@ CATEGORICAL = Family(
     spellings=[LOGITS],
     log_cdf=lambda m, x, p: m.log(m.total_last(p * (np.arange(p.shape[-1]) <= each(m, x)))),
     log_sf=lambda m, x, p: m.log(m.total_last(p * (np.arange(p.shape[-1]) > each(m, x)))),
+    chances=lambda m, p: p,
     mean=mean,
     variance=variance,
     mode=lambda p: filled(np.argmax(p, axis=-1)),

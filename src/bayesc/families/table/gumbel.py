@@ -25,6 +25,10 @@ def log_sf(m: Math, x: Value, mu: Value, scale: Value) -> Value:
     return m.log1mexp(-m.exp(-m.minimum(z, 40))) - m.maximum(z - 40, 0)  # linear, before exp(-z) underflows
 
 
+def inverse(log_p: Value, log_q: Value, mu: Value, scale: Value) -> Value:
+    return mu - scale * np.where(log_q < -40, log_q, np.log(-log_p))
+
+
 GUMBEL = Family(
     "Gumbel",
     log_density,
@@ -33,7 +37,7 @@ GUMBEL = Family(
     named=["scale"],
     log_cdf=lambda m, x, mu, scale: -m.exp((mu - x) / scale),
     log_sf=log_sf,
-    inverse=lambda log_p, log_q, mu, scale: mu - scale * np.where(log_q < -40, log_q, np.log(-log_p)),
+    inverse=inverse,
     mean=lambda mu, scale: mu + np.euler_gamma * scale,
     variance=lambda mu, scale: filled((math.pi * scale) ** 2 / 6, mu),
     mode=filled,

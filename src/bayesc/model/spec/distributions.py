@@ -55,6 +55,16 @@ _TRANSLATIONS = {
     "poisson_log": "Poisson(log_rate=x)",
     "neg_binomial_2": "NegativeBinomial(mu=mu, phi=phi)",
     "double_exponential": "Laplace(mu, scale)",
+    "ordered_logistic": "OrderedLogistic(eta, cuts)",
+    "cumulative": "OrderedLogistic(eta, cuts), or OrderedProbit(eta, cuts)",
+    "lkj_corr": "LKJ(eta, size=K)",
+    "lkjcorr": "LKJ(eta, size=K)",
+    "lkj_corr_cholesky": "LKJ(eta, size=K) for the matrix itself, and MvNormal(mu, sd=s, corr=R)",
+    "lkjcholeskycov": "R ~ LKJ(eta, size=K) and a prior for s, then MvNormal(mu, sd=s, corr=R)",
+    "densitydist": "Density(log=expression, lower=, upper=)",
+    "customdist": "Density(log=expression, lower=, upper=)",
+    "genextreme": "GEV(mu, sigma, xi), whose xi has the other sign from SciPy's c",
+    "fisk": "LogLogistic(shape, scale)",
     "halfflat": "Flat(lower=0)",
     "truncatednormal": "Truncated(Normal(mu, sigma), lower=, upper=)",
     "zeroinflatedpoisson": "Mixture([1 - psi, psi], [Point(0), Poisson(rate)])",
@@ -87,6 +97,11 @@ class Distribution(NamedTuple):
         if self.family:
             return self.family.support.rank
         return families.wrapper(self.name).form.rank or (self.parts[0].rank if self.parts else 0)
+
+    @property
+    def kind(self) -> str:
+        """Its name; or Categorical for any family whose outcome is read as labels."""
+        return "Categorical" if self.family and self.family.chances else self.name
 
     @property
     def uncensored(self) -> Distribution:
@@ -142,7 +157,7 @@ def _bind_wrapper(tree: Tree, positional: list[Tree], keywords: dict[str, Tree])
     name = tree.value
     form = families.wrapper(name).form
     domains, fix = form.arguments, f"write {form.usage}"
-    if len(positional) > (form.positional or len(domains)):
+    if len(positional) > (len(domains) if form.positional is None else form.positional):
         raise SpecError(f"{name} has too many positional arguments", fix=fix)
     names = [*list(domains)[: len(positional)], *keywords]
     for keyword in keywords:
@@ -175,6 +190,9 @@ def _check_parts(whole: Distribution) -> None:
             raise SpecError(f"Censored cannot stand inside {name}", span, f"write Censored({name}(...), ...)")
         if part.name == "Jeffreys" and name != "Truncated":
             raise SpecError(f"Jeffreys() cannot stand inside {name}", span, "write the distribution that is meant")
+        if part.name == "Density":
+            cause = f"Density cannot stand inside {name}, as its integral is not known"
+            raise SpecError(cause, span, "write the whole log density in one Density, with its lower= and upper=")
         if part.name == "Flat" and len(part.arguments) < 2 and name == "Mixture":
             raise SpecError("an improper part has no weight in a Mixture", span, "give it a proper distribution")
         if part.rank and name != "Mixture":

@@ -159,6 +159,10 @@ class Program:
                     self._mention(argument.tree, variable, variable.reads, "censoring")
                 else:
                     self._mention(argument.tree, variable, variable.needs)
+        if distribution.name == "Density":  # in which its name stands for its value
+            bounds = [argument.tree for argument in distribution.arguments if argument.keyword != "log"]
+            if not any(tree.value == variable.name for bound in bounds for tree in bound.walk() if tree.kind == "name"):
+                variable.needs.pop(variable.name, None)
         for key, option in distribution.options.items():
             self._mention(option, variable, variable.reads, key)
         if statement.condition:

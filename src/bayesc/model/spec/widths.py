@@ -31,7 +31,9 @@ def widths(variables: Mapping[str, Variable], random: list[Variable]) -> Widths:
 
 
 def _vector_arguments(variable: Variable) -> list[Argument]:
-    return [argument for part in variable.parts() if part.family for argument in part.arguments if argument.domain.rank]
+    """Those that have an element for each category or coordinate, as cut points have not."""
+    parts = [part for part in variable.parts() if part.family and not part.family.ordinal]
+    return [argument for part in parts for argument in part.arguments if argument.domain.rank]
 
 
 def _named(variables: Mapping[str, Variable], tree: Tree) -> Variable | None:

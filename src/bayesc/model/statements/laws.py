@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesc.errors import BayesError, SpecError
 from bayesc.expr import Dimension, Node, ops
-from bayesc.families import Law, Plain, wrapper
+from bayesc.families import INTEGER, Law, Plain, wrapper
 from bayesc.model.domains import check_argument, check_finite, check_order, unknown_behind
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import WIDTH, Axis
@@ -42,13 +42,22 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
     values: list[Value] = []
     trees, ranks = [], []
     vectors: list[int] = []
+    cuts: dict[int, Value] = {}  # the classes between them stand in, while the vectors are matched
     for part in distribution.nested():
         for argument in part.arguments:
             tree, rank = argument.tree, argument.domain.rank
             owner = facts if part.name == "Censored" else scope
             if rank and scope.inputs.symbolic:
                 _shape_symbol(scope, tree, (_likely_vector(scope, part, tree, [values[i] for i in vectors]),) * rank)
-            value = owner.value(tree)
+            if part.name == "Density" and argument.keyword == "log":
+                from bayesc.model.statements.own_density import log_density
+
+                value = log_density(scope, facts, part, tree)
+            else:
+                value = owner.value(tree)
+            if rank and part.family and part.family.ordinal:
+                cuts[len(values)] = value
+                value = _classes(scope, Draft([value], [tree], [rank], None), part)
             if rank and part.name == "Dirichlet":
                 value = _concentration(scope, value, categories, tree)
             if rank and part.name != "Mixture":
@@ -71,7 +80,14 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
     for i in vectors if vector.labels else ():
         for dimension in range(-ranks[i], 0):
             match_by_position(scope.inputs, values[i], dimension, vector, trees[i])
-    return found._replace(vector=vector, written=[(values[i], trees[i]) for i in vectors])
+    written = [(values[i], trees[i]) for i in vectors]
+    return Draft([cuts.get(i, value) for i, value in enumerate(values)], trees, ranks, vector, written)
+
+
+def _classes(scope: Evaluator, cuts: Draft, part: Distribution) -> Value:
+    """Their places, which like any list that is written out can meet only levels that have an order."""
+    count = int(_common_vector(scope, cuts, [0], part).length) + 1
+    return Value(ops.data("", np.arange(count)), (Axis(count),))
 
 
 def _likely_vector(scope: Evaluator, part: Distribution, tree: Tree, earlier: list[Value]) -> Axis:
@@ -187,7 +203,16 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
             check_order(scope.inputs, slack, condition.strict, f"{part.name}'s {condition.words}", part.tree)
         return law
     parts = [build(scope, inner, nodes) for inner in part.parts]
-    wrapped = wrapper(part.name).from_call(parts, given)
+    if part.name == "Density":
+        from bayesc.model.statements.own_density import symbol_in
+
+        given["value"] = symbol_in(given["log"], scope.inputs.program, part)
+    elif part.name == "Shifted" and parts[0].domain.discrete and given["by"].unknowns:
+        check_argument(scope, given["by"], INTEGER, f"the shift of {parts[0].name}", part.arguments[0].tree)
+    try:
+        wrapped = wrapper(part.name).from_call(parts, given)
+    except SpecError as fault:
+        raise SpecError(fault.cause, part.tree.span, fault.fix) from None
     for requirement in wrapped.requirements():
         check_order(scope.inputs, *requirement, part.tree)
     return wrapped

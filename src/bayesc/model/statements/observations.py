@@ -9,12 +9,12 @@ import numpy as np
 
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
-from bayesc.families import COUNT, NON_NEGATIVE, Censored, Law
-from bayesc.model.domains import check_argument, check_finite, first_outside, refusal
+from bayesc.families import NON_NEGATIVE, Censored, Law
+from bayesc.model.domains import check_argument, check_finite, refusal
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.expressions.gaps import as_given, has_gaps, missing_cells, row_marks, without_unused_gaps
 from bayesc.model.expressions.indexing import by_label
-from bayesc.model.graph import WIDTH, Axis, Observation
+from bayesc.model.graph import Axis, Observation
 from bayesc.model.inputs import Inputs
 from bayesc.model.levels import match_by_position, shown, whole_numbers
 from bayesc.model.spec.distributions import Distribution
@@ -22,6 +22,7 @@ from bayesc.model.statements import laws, partial
 from bayesc.model.statements.categories import categories_of
 from bayesc.model.statements.open_ends import check_upper_end, read_open_ends
 from bayesc.model.statements.row_selection import kept, rows_meeting
+from bayesc.model.statements.sizes import size_of
 from bayesc.model.statements.supports import check_outcome
 from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Statement, Tree
@@ -53,6 +54,9 @@ class Observed:
         self.scope, self.statement, self.distribution = scope, statement, distribution
         name, rank = name_of(statement), distribution.rank
         draft = laws.draft(scope, facts, distribution)
+        if distribution.name == "Ordered" and any(value.axes for value in draft.values):
+            cause = f"{name.text} is observed, so the arguments inside Ordered must be single numbers"
+            raise SpecError(cause, statement.body.span, "drop Ordered: the data are in order already")
         self.outcome, self.categories = _outcome(scope, data, distribution, draft, name)
         values, trees, ranks = [self.outcome, *draft.values], [name, *draft.trees], [rank, *draft.ranks]
         if weight := distribution.options.get("weight"):
@@ -149,7 +153,7 @@ class Observed:
         law = laws.build(scope, self.distribution, iter(nodes[1:]))
         if open_below is not None and isinstance(law, Censored):
             law = law.open_below(open_below)
-        if not law.proper:
+        if law.normalised and not law.proper:
             cause = f"{name.text} is observed, but its distribution is improper, so it says nothing"
             raise SpecError(cause, self.statement.body.span, f"give {name.text} a proper distribution, or no data")
         if weights is not None:
@@ -267,20 +271,3 @@ def _check_shape(
         cause = f"the data of {name.text} have {describe(own)}, which is not size={size.text}"
         raise DataError(cause, size.span, "drop size=: an observed variable takes the shape of its data")
     return shape
-
-
-def size_of(facts: Evaluator, tree: Tree) -> Shape:
-    item = facts.item(tree)
-    if isinstance(item, Cells) and item.column is None:
-        return (WIDTH,)
-    node = facts.numbers(item, tree).node
-    if node.settled:
-        check_finite(facts.inputs, [node], tree)
-    if (
-        not node.settled
-        or node.ndim > 1
-        or node.size > 8
-        or first_outside(node.value, COUNT._replace(lower=1)) is not None
-    ):
-        raise SpecError(f"size must be a whole number from 1 up, which {tree.text} is not", tree.span, "write size=K")
-    return tuple(int(length) for length in node.value.ravel())

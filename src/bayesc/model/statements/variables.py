@@ -141,6 +141,10 @@ class Unknown:
         if levels and isinstance(law, Plain) and (numbers := Column.of(name, list(levels))).numeric:
             law, levels = _on_numbers(law, numbers.numbers()), None
         if role == "prediction":
+            if law.name == "Density":
+                from bayesc.families.laws.density import no_predictions
+
+                raise no_predictions(self.statement.name, self.statement.span)
             if not law.proper:
                 raise SpecError(
                     f"{name} has an improper distribution, and no observed variable depends on it",
@@ -156,7 +160,8 @@ def _on_numbers(law: Plain, numbers: Array) -> Law:
     """A Categorical whose labels are numbers, as the faces of a die are, takes those numbers as its values."""
     if (numbers == np.arange(len(numbers))).all():
         return law
-    return Mixture.from_call([Point(float(number)) for number in numbers], {"weights": law.args[0]})
+    chances = law.family.chances(ops, *law.args) if law.family.chances else law.args[0]
+    return Mixture.from_call([Point(float(number)) for number in numbers], {"weights": chances})
 
 
 def check_count(count: int, statement: Statement) -> None:
