@@ -22,7 +22,7 @@ from bayesc.report.tables import printable
 
 _HELPERS = dict(inspect.getmembers(python_helpers, inspect.isfunction))
 _OWN_NAMES = {"np", "math", "re", "unicodedata", "data", "len", "float", "int", "posterior", "Any", *_HELPERS}
-_PLAIN = ("exp", "log", "log1p", "expm1", "sqrt", "abs", "sin", "cos")
+_PLAIN = ("exp", "log", "log1p", "expm1", "sqrt", "abs", "sin", "cos", "floor")
 
 
 def source(updates: Updates, spec: str) -> str:

@@ -74,7 +74,7 @@ class _Sql(Notation):
     longest = 100_000
     infix: ClassVar = {}
     forms: ClassVar = {
-        **{op: f"{op.upper()}({{0}})" for op in ("exp", "sqrt", "abs", "sin", "cos")},
+        **{op: f"{op.upper()}({{0}})" for op in ("exp", "sqrt", "abs", "sin", "cos", "floor")},
         "less": "CASE WHEN {0} < {1} THEN 1e0 ELSE 0e0 END",
         "less_equal": "CASE WHEN {0} <= {1} THEN 1e0 ELSE 0e0 END",
         "equal": "CASE WHEN {0} = {1} THEN 1e0 ELSE 0e0 END",

@@ -11,7 +11,12 @@ from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.node import EVERYTHING, Interval, Node, walk
 from bayesc.expr.operations.record import product_bounds, record_of
 
-_FIXED: dict[str, Interval] = {"sin": (-1, 1), "cos": (-1, 1), **dict.fromkeys(CONDITIONS, (0, 1))}
+_FIXED: dict[str, Interval] = {
+    "sin": (-1, 1),
+    "cos": (-1, 1),
+    "atan2": (-math.pi, math.pi),
+    **dict.fromkeys(CONDITIONS, (0, 1)),
+}
 
 
 def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) -> Interval:

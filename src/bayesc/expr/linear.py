@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import ops
+from bayesc.expr.dimension import Dimension
 from bayesc.expr.node import Node, Shape, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.rewrite import element_index, gather
 
 _MOST_DENSE = 100_000  # coefficients, past which an operation is taken apart into gathers if that makes fewer
+
+_MOST_CELLS = 4_000_000  # of the matrix of a sum by groups: 32 MB
 
 
 class Affine(NamedTuple):
@@ -102,9 +105,11 @@ def _combine(node: Node, forms: list[Affine]) -> Affine | None:
         if not record.indexed:
             return _gathered(form, operand, ops.as_node(record.origins(node)))
         return _gathered(form, operand, args[-1]) if args[-1].settled else None
-    # These three need no dense matrix on the way.
+    # These need no dense matrix on the way.
     if op == "sum" and not node.shape:
         return _total(form, operand.shape)
+    if op == "segment_sum":
+        return _group_totals(form, node)
     if op == "matmul" and not node.shape:
         return _total(_scaled(form, args[1 - linear[0]]), operand.shape)
     if op == "matmul" and operand.op == "unknown" and operand.ndim == 1 and args[1 - linear[0]].ndim == 2:
@@ -169,6 +174,26 @@ def _by_gathers(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affin
 def _longest_sum(width: int) -> int:
     """Each term is a node, so a sum over much of the unknowns is better as a matrix. A yearly season has 365."""
     return min(width // 4, 400)
+
+
+def _group_totals(form: Affine, node: Node) -> Affine | None:
+    """Each term goes straight to its cell of a matrix that has a row for each group."""
+    (values, index), shape = node.args, node.shape
+    lengths = [*values.shape, *shape, *(length for x in form.variables() for length in x.shape)]
+    if not index.settled or any(isinstance(length, Dimension) for length in lengths):
+        return None
+    if any(node.size * x.size > _MOST_CELLS for x in form.variables()):
+        return None
+    groups = index.value.astype(np.intp)
+    terms = [(x, matrix, groups[..., None] * x.size + np.arange(x.size)) for x, matrix in form.matrices.items()]
+    for leaf, slope in form.slopes.items():
+        terms.append((x := variable_of(leaf), slope, groups * x.size + element_index(leaf, values.shape)))
+    totals = [(x, ops.segment_sum(coefficient, cells, (*shape, x.size))) for x, coefficient, cells in terms]
+    parts = [
+        Affine(ops.ZERO, {}, {x: total}) if x.shape else Affine(ops.ZERO, {x: ops.reshape(total, shape)}, {})
+        for x, total in totals
+    ]
+    return _sum([Affine(ops.segment_sum(ops.broadcast(form.offset, values.shape), index, shape), {}, {}), *parts])
 
 
 def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:

@@ -22,6 +22,10 @@ class Scope(Evaluator):
             from bayesc.model.expressions.splines import spline
 
             return spline(self, tree)
+        if "axis" in tree.keywords:
+            from bayesc.model.expressions.reductions import along_axis
+
+            return along_axis(self, tree)
         if "by" in tree.keywords and self.inputs.symbolic:
             raise self.inputs.needs_data(tree)
         group, self.group = self.group, None  # what they run over are rows, whatever the statement is declared over
@@ -39,7 +43,7 @@ class Scope(Evaluator):
         from bayesc.model.expressions import orders, reductions
 
         if tree.value not in ("rank", "cumsum", "sort"):
-            return (reductions.by_level if "by" in tree.keywords else reductions.along_axis)(self, tree)
+            return reductions.by_level(self, tree)
         if not self.fitted or self.reduces_new_rows:
             return orders.ordered(self, tree)
         fitted = self.fitted.item(tree)

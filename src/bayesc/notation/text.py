@@ -35,7 +35,10 @@ class Notation:
             for op in ("sum", "prod", "max", "min", "sqrt", "inv", "transpose", "det", "gamma", "diag", "trace")
         },
         **{op: op + "({0})" for op in ("exp", "log", "lgamma", "logistic", "logit", "Phi", "abs", "sin", "cos")},
-        **{op: op + "({0})" for op in ("digamma", "trigamma", "logdet", "log_i0", "bessel_ratio", "mean", "count")},
+        **{
+            op: op + "({0})"
+            for op in ("digamma", "trigamma", "logdet", "log_i0", "bessel_ratio", "mean", "count", "floor")
+        },
         "maximum": "max({0}, {1})",
         "minimum": "min({0}, {1})",
         "atan2": "atan2({0}, {1})",

@@ -69,6 +69,10 @@ class Distributions:
             return marginals.stack([self.of(part, network) for part in node.args], node.shape)
         if node.op == "broadcast":
             return self.of(node.args[0], network).broadcast_to(node.shape)
+        if any(map(extremes.is_placing, walk([node], network.is_random))) and (
+            found := self._of_placings(node, network)
+        ):
+            return found
         x = variable_of(node)
         if (law := network.law(x)) and not law.unknowns and (node is x or node.args[1].settled):
             whole = distribution(law, x.shape)
@@ -80,6 +84,18 @@ class Distributions:
             return self.of(*simpler)
         found = law and self._of_law(law, node, network)
         return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)
+
+    def _of_placings(self, node: Node, network: Network) -> Marginal | None:
+        from bayesc.queries.extremes import ranks
+
+        if apart := ranks.extremes_by_group(node):
+            return marginals.stack([self.of(one, network) for one in apart], node.shape)
+        *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
+        table = ranks.rank_table(inner, network, self.of)
+        if table is None or inner is node:
+            return table
+        stand_in = network.fresh(inner.shape)
+        return self.of(substitute(node, {inner: stand_in}), folding.known(stand_in, table, network, True))
 
     def _of_law(self, law: Law, node: Node, network: Network) -> Marginal | None:
         if not law.unknowns:

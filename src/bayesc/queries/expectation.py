@@ -18,6 +18,7 @@ from bayesc.queries.closed.normals import compressed
 from bayesc.queries.closed.scaling import with_gammas
 from bayesc.queries.extremes import hierarchies
 from bayesc.queries.extremes import independent as extremes
+from bayesc.queries.extremes.independent import is_placing
 from bayesc.queries.integrate import events, folding
 from bayesc.queries.integrate.folding import Tabulator, independent_groups
 from bayesc.queries.integrate.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
@@ -78,6 +79,11 @@ class Integrator:
             return self.mean(*simpler)
         if gammas := with_gammas(node, network):
             return self._of_array(node, gammas[0]) / gammas[1]
+        if (
+            any(map(is_placing, walk([node], network.is_random)))
+            and (mean := self._of_placings(node, network)) is not None
+        ):
+            return mean
         if (winner := extremes.winner_in(node)) and extremes.is_contest(winner[0], network):
             return self._of_winning(*winner, network)
         extreme = winner[0] if winner else node
@@ -100,6 +106,22 @@ class Integrator:
             return self.ledger.estimate(mean, 1e-9 * np.abs(np.nan_to_num(mean)) * (marginal.method != "exact"))
         if isinstance(law, Plain) and law.family.mean and not any(rank for _, rank in law.ranked_nodes()):
             return on_grid.mean_of(law)
+        return None
+
+    def _of_placings(self, node: Node, network: Network) -> Node | None:
+        from bayesc.queries.extremes import ranks
+
+        if entries := ranks.as_contests(node, network):
+            chances = {
+                contest: self._of_array(contest, network) for contest in dict.fromkeys(one for one, _ in entries)
+            }
+            return ops.reshape(ops.stack([ops.take(chances[contest], i) for contest, i in entries]), node.shape)
+        if apart := ranks.extremes_by_group(node):
+            return ops.reshape(ops.stack([self._of_array(one, network) for one in apart]), node.shape)
+        *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
+        if table := ranks.rank_table(inner, network, self._table):
+            stand_in = network.fresh(inner.shape)
+            return self.mean(substitute(node, {inner: stand_in}), folding.known(stand_in, table, network, True))
         return None
 
     def _of_winning(self, winner: Node, asked: Node, network: Network) -> Node:

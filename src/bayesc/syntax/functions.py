@@ -24,7 +24,7 @@ def functions_of(definitions: Iterable[Tree]) -> dict[str, Function]:
             raise SpecError(cause, name.span, "remove one, or rename it")
         if len(set(names)) < len(names):
             raise SpecError(f"{name.value} has two arguments of one name", tree.args[0].span, "rename one")
-        _refuse_link(name, names, body)
+        _refuse_lookalike(name, names, body)
         found[name.value] = Function(names, body, name.span)
     calls = {
         name: [tree.value for tree in function.body.walk() if tree.kind == "call" and tree.value in found]
@@ -42,10 +42,12 @@ def functions_of(definitions: Iterable[Tree]) -> dict[str, Function]:
     return found
 
 
-def _refuse_link(name: Tree, arguments: tuple[str, ...], body: Tree) -> None:
+def _refuse_lookalike(name: Tree, arguments: tuple[str, ...], body: Tree) -> None:
     """BUGS and textbooks write logit(p) = a + b * x to define p."""
     inverse = {"logit": "logistic({})", "log": "exp({})", "probit": "Phi({})", "cloglog": "1 - exp(-exp({}))"}
     used = {tree.value for tree in body.walk() if tree.kind == "name"}
+    if name.value == "levels" and used.isdisjoint(arguments):
+        raise SpecError("this is not how levels are declared", name.span, 'write levels risk = ["Low", "High"]')
     if name.value in inverse and len(arguments) == 1 and arguments[0] not in used:
         fix = f"write {arguments[0]} = {inverse[name.value].format(body.text)}"
         raise SpecError(f"this would define a function {name.value}, and not {arguments[0]}", name.span, fix)

@@ -54,6 +54,7 @@ def _by_search(law: Law, p: Node) -> Node:
 
         lower, upper = (np.broadcast_to(end, log_p.shape) for end in ends(values))
         found = np.where(log_p == 0, upper, least(reached, lower, upper, integer=discrete))
-        return np.where(log_p == -inf, lower, np.where(log_p <= 0, found, np.nan)).reshape(arrays[0].shape)
+        at_start = (log_p == -inf) | (np.isfinite(lower) & reached(lower, np.arange(len(lower))))
+        return np.where(at_start, lower, np.where(log_p <= 0, found, np.nan)).reshape(arrays[0].shape)
 
     return ops.call(Callback(f"quantile_{law.name}", search), p, *arguments)

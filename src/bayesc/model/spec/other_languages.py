@@ -21,7 +21,7 @@ _FUNCTIONS = {
     "dot inprod dotproduct matmul crossprod": "x @ y",
     "dotself": "sum(x^2)",
     "pow power": "x^y",
-    "square sqr": "x^2",
+    "square": "x^2",
     "inv": "1 / x",
     "mod fmod modulus remainder": "x % y",
     "std stdev stddev": "sd(x)",

@@ -1,5 +1,6 @@
 """The greatest or least of many independent things: its distribution, and the chance that each one is it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -45,6 +46,11 @@ def is_contest(node: Node, network: Network) -> bool:
             return False
         pending += [inner for part in law.nodes() for inner in leaves(part)]
     return True
+
+
+def is_placing(node: Node) -> bool:
+    """Whether it is a rank, or an extreme within each of several groups, which `ranks` may know."""
+    return node.op == "rank" or (node.op in ("max", "min") and bool(node.shape))
 
 
 def _repeats(index: Array) -> bool:
@@ -112,31 +118,38 @@ def sums_of_others(logs: Array) -> Array:
     return before + np.concatenate([logs[..., :0:-1].cumsum(axis=-1)[..., ::-1], zero], axis=-1)
 
 
-@np.errstate(all="ignore")
 def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
-    """For each entrant, the integral of its density times the chance that it beats the others; and the error.
-
-    All share one set of panels. Each entrant's mass in a panel is known, so a narrow one cannot slip between nodes.
-    """
+    """For each entrant, the integral of its density times the chance that it beats the others; and the error."""
     edges = at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
+    values, errors = chances_of(extreme, edges, lambda beaten: np.exp(sums_of_others(beaten))[None], 1)
+    return values, errors + abs(1 - values.sum())
+
+
+@np.errstate(all="ignore")
+def chances_of(extreme: Extreme, edges: Array, events: Callable[[Array], Array], count: int) -> tuple[Array, Array]:
+    """The chances of `count` events for each entrant, event by event; and their errors.
+
+    From `log_beaten` at a value, `events` gives the chance of each, in a new first axis. It must be monotone in the
+    value. All share one set of panels. Each entrant's mass in a panel is known, so none can slip between nodes.
+    """
     edges = np.unique(np.append(np.clip(edges, -1e300, 1e300), [end for end in extreme.support() if np.isfinite(end)]))
-    step = max(1, _NUMBERS_AT_ONCE // (len(RULE.nodes) * extreme.entrants.size))
+    step = max(1, _NUMBERS_AT_ONCE // (len(RULE.nodes) * extreme.entrants.size * count))
 
     def measure(some: Panels) -> tuple[Array, Array]:
         blocks = (some.where(slice(start, start + step)) for start in range(0, len(some.low), step))
-        values, errors = zip(*(_in_panels(extreme, block.low, block.high) for block in blocks), strict=True)
+        values, errors = zip(*(_in_panels(extreme, events, one.low, one.high) for one in blocks), strict=True)
         return np.concatenate(values), np.concatenate(errors)
 
     lower, upper = map(float, extreme.support())
     cut = partial(panels.graded, lower=lower, upper=upper)
     _, values, errors = panels.integrate(measure, Panels.between(edges), 0, _TOLERANCE, cut, most_rough=_MOST_ROUGH)
-    return values.sum(axis=0), errors.sum(axis=0) + abs(1 - values.sum())
+    return values.sum(axis=0), errors.sum(axis=0)
 
 
-def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]:
+def _in_panels(extreme: Extreme, events: Callable[[Array], Array], low: Array, high: Array) -> tuple[Array, Array]:
     x = RULE.places(low, high)
     beaten = extreme.log_beaten(x)
-    wins = np.exp(sums_of_others(beaten)).swapaxes(1, 2)
+    wins = events(beaten).swapaxes(-1, -2)
     density = (
         np.nan_to_num(extreme.entrants.density(x[..., None]), posinf=0).swapaxes(1, 2) * (high - low)[:, None, None]
     )
@@ -146,7 +159,8 @@ def _in_panels(extreme: Extreme, low: Array, high: Array) -> tuple[Array, Array]
     missed = mass - RULE.mean(density)[0]
     # Beside a pole the sums may be wild, but the chance to win is monotone.
     value = mass * middle + np.clip(change, -mass * spread / 2, mass * spread / 2)
-    return value, np.minimum(np.abs(missed) * spread + error, mass * spread)
+    error = np.minimum(np.abs(missed) * spread + error, mass * spread)
+    return np.concatenate(value, axis=-1), np.concatenate(error, axis=-1)
 
 
 def winner_in(node: Node) -> tuple[Node, Node] | None:
