@@ -10,7 +10,8 @@ from bayesc.expr import Array
 from bayesc.numerics.diagnostics import mean_error
 from bayesc.numerics.roots import root
 
-_MOST_POINTS = 4000  # on each side
+_FEWEST_POINTS, _MOST_POINTS = 500, 4000  # on each side
+_MOST_NUMBERS = 3_000_000  # in those points, of which several copies are made
 
 
 def bridge(
@@ -28,7 +29,7 @@ def bridge(
         flat = points.reshape(-1, size)
         flat = target.relabelled(flat, labellings, labellings.nearest(target.natural(flat)))
         points, log_densities = flat.reshape(points.shape), target.log_density(flat).reshape(chains, draws)
-    stride = -(-chains * draws // (2 * _MOST_POINTS))
+    stride = -(-chains * draws // (2 * int(np.clip(_MOST_NUMBERS // size, _FEWEST_POINTS, _MOST_POINTS))))
     fitted, kept = points[:, : draws // 2 : stride].reshape(-1, size), np.s_[:, draws // 2 :: stride]
     shape = metric.fit(fitted, target.with_gradient(fitted)[1], cost=1e12 if size < 500 else target.cost)
     white = shape.whiten(fitted)

@@ -6,11 +6,14 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyLabellings
+from bayesc.engines.mcmc.tails import has_endless_ridge
+from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
 from bayesc.numerics.diagnostics import Diagnostics, diagnose
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
+_NUMBERS_AT_ONCE = 1 << 19
 _SEVERAL_MODES = (
     "the posterior has several modes; if they differ only in their labels, put the parts in order with Ordered"
 )
@@ -27,7 +30,7 @@ class Review:
     def __init__(self, chains: Chains) -> None:
         self._chains = chains
         count, draws, size = chains.points.shape
-        self.values = chains.target.natural(chains.points.reshape(count * draws, size))
+        self.values = _natural(chains.target, chains.points.reshape(count * draws, size))
         self.labellings: Labellings | None = None
         self._uncovered = ""  # the unknowns whose labellings are too many
         try:
@@ -41,11 +44,15 @@ class Review:
         self.diagnostics: dict[str, Diagnostics] = {
             name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self._folded.items()
         }
+        self.frozen = _frozen(chains)
+        for name in self.frozen:  # which the diagnostics would take for constants, and well known
+            ones = np.ones_like(self.diagnostics[name].r_hat)
+            self.diagnostics[name] = Diagnostics(ones * np.nan, ones, ones, ones * np.inf)
         self.r_hat, self.bulk, self.tail = self._worst("r_hat", -1), self._worst("ess_bulk"), self._worst("ess_tail")
-        if (
-            size and (chains.points[:, 0] == chains.points[:, -1]).all()
-        ):  # stuck, which the diagnostics take for constant
-            self.bulk = self.bulk._replace(value=1.0)
+
+    def release(self) -> None:
+        """Free the draws, before longer chains take their place."""
+        self.values = self._folded = {}
 
     def _worst(self, field: str, sign: int = 1) -> Worst:
         least = {name: np.min(sign * getattr(found, field)) for name, found in self.diagnostics.items()}
@@ -58,8 +65,19 @@ class Review:
         unmixed = 1.6 if self.r_hat.value > MOST_R_HAT else 0
         return max(WANTED_ESS / self.bulk.value, 2 * LEAST_ESS / self.tail.value, unmixed)
 
+    @property
+    def failing(self) -> float:
+        """By what factor they should be longer just to pass. R-hat's excess falls as the length grows."""
+        unmixed = (self.r_hat.value - 1) / (MOST_R_HAT - 1)
+        return max(LEAST_ESS / self.bulk.value, LEAST_ESS / self.tail.value, unmixed)
+
     def problems(self, fixed_length: bool) -> list[str]:
         found, chains = [], self._chains
+        if self.frozen:
+            return [
+                f"a chain never moved in {', '.join(self.frozen)}, so its draws say nothing: the density may have a "
+                "spike there, or be narrower than rounding can follow; rescale the data, or tighten the priors"
+            ]
         if self._uncovered:
             found.append(
                 f"the model is unchanged by swapping the labels of {self._uncovered}, and the draws cannot cover over "
@@ -79,7 +97,7 @@ class Review:
         if chains.divergences:
             name, side = self._where_divergent(chains.statistics["diverging"].ravel() > 0)
             found.append(
-                f"{chains.divergences} of {chains.points[..., 0].size} transitions diverged, mostly where {name} is "
+                f"{chains.divergences} of {chains.transitions} transitions diverged, mostly where {name} is "
                 f"{side}: the posterior narrows or jumps there, and the draws may miss that part; a tighter prior on "
                 f"{name} may help"
             )
@@ -96,7 +114,7 @@ class Review:
         return []
 
     def _slowness(self) -> str:
-        if not self._chains.target.part.proper_prior:
+        if has_endless_ridge(self._chains.target, self._chains.points):
             return "the posterior may be improper; give every unknown a proper prior"
         return (
             "the data may leave a curved ridge or several modes; drop a redundant unknown, tighten the priors, or put "
@@ -121,3 +139,25 @@ class Review:
             leanings[name] = shares[np.abs(shares).argmax()] / len(flat) ** 0.25
         name = max(leanings, key=lambda name: abs(leanings[name]))
         return name, "large" if leanings[name] > 0 else "small"
+
+
+def _natural(target: Target, points: Array) -> dict[str, Array]:
+    """A block of points at a time, so that the steps on the way take little memory."""
+    step = max(16, _NUMBERS_AT_ONCE // max(target.size, 1))
+    if len(points) <= step:
+        return target.natural(points)
+    found = {free.name: np.empty((*free.node.shape, len(points))) for free in target.part.free}
+    for start in range(0, len(points), step):
+        for name, values in target.natural(points[start : start + step]).items():
+            found[name][..., start : start + step] = values
+    return found
+
+
+def _frozen(chains: Chains) -> list[str]:
+    """The unknowns that have an element in which some chain ends where it began, and has never been elsewhere."""
+    points = chains.points
+    chain, axis = np.nonzero(points[:, 0] == points[:, -1])
+    still = axis[np.ptp(points[chain, :, axis], axis=1) == 0]
+    changes = chains.target.scale.changes
+    owners = np.searchsorted(np.cumsum([change.unknown.size for change in changes]), still, "right")
+    return [changes[owner].free.name for owner in np.unique(owners)]

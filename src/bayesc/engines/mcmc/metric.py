@@ -41,6 +41,13 @@ def diagonal(centre: Array, scale: Array) -> Metric:
     return Metric(centre, scale, np.zeros((0, len(centre))), np.zeros(0))
 
 
+@np.errstate(all="ignore")
+def by_axis(points: Array, gradients: Array) -> Metric:
+    """Centred on the last point, which rounding then cannot move. Where nothing moved, its gradient is the guide."""
+    scale = np.sqrt(points.std(0) / gradients.std(0))
+    return diagonal(points[-1].copy(), np.where((scale > 0) & (scale < np.inf), scale, 1 / (1 + np.abs(gradients[-1]))))
+
+
 def fit(points: Array, gradients: Array, cost: float) -> Metric:
     """The geometric mean of the draws' covariance and the inverse of their gradients', which is exact for a Normal.
 

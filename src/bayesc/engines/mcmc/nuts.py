@@ -17,17 +17,21 @@ from bayesc.numerics.diagnostics import diagnose
 
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)
+_APPROACH, _MOST_APPROACHES = (12, 6), 15  # a window in which each chain has a metric of its own
+_HALVINGS = 8  # of a rough step: enough for a funnel whose neck is a few hundredths of its usual width
 _SETTLED_ENOUGH = 25  # the first window in which chains have found their labellings
 _STEP_WINDOW = 40
 _GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
 _BOLD = 0.62  # the first in many dimensions: near the optimum for a Normal, it halves many trees
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
-_MOST_DRAWS_FOR_METRIC = 1000
+_MOST_DRAWS_FOR_METRIC, _MOST_NUMBERS_FOR_METRIC = 1000, 2_000_000
+_STALL, _STALLED = 30, 0.1  # so many draws in a row, with a mean acceptance rate below this
 _TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
 
 
 class Nuts(Chains):
     name = "nuts"
+    thins = True
     target: Differentiable
 
     def __init__(self, target: Differentiable, starts: Array, rng: np.random.Generator) -> None:
@@ -42,20 +46,59 @@ class Nuts(Chains):
         )
 
     def warm_up(self) -> None:
-        for length, deepest in _WINDOWS:
+        self._learn(self._approach())
+        for length, deepest in _WINDOWS[1:]:
             settled = self._window(length, deepest)
         for length in _FURTHER_WINDOWS:
             settled = settled or self._window(length, DEEPEST)
         self._tune_step()
 
+    def _approach(self) -> Array:
+        """The first window's points. Chains that are far apart go on alone, as one's metric would wreck another."""
+        target, (length, deepest) = self.target, _WINDOWS[0]
+        points, statistics = self._run(length, self._goals[0], deepest, "warming up")
+        for _ in range(_MOST_APPROACHES):
+            if not self._far_below(statistics["lp"][:, -1]).any():
+                break
+            own = [metric.by_axis(x, target.with_gradient(x)[1]) for x in points[:, points.shape[1] // 3 :]]
+            self._steps = self._steps.clip(0.01, 1)
+            points, statistics = self._run(_APPROACH[0], self._goals[0], _APPROACH[1], "warming up", own)
+        self._restart(points, self._far_below(statistics["lp"][:, -1]))
+        return points[:, points.shape[1] // 5 :]
+
+    def _far_below(self, log_densities: Array) -> Array:
+        """Further than any difference in the volume around them could make up for."""
+        return log_densities < log_densities.max() - 5 * (_HOPELESS + self.target.size)
+
+    def _restart(self, points: Array, lost: Array) -> None:
+        """The chains that are `lost` take the places of others."""
+        others = np.resize(np.flatnonzero(~lost), lost.sum())
+        points[lost], self._steps[lost] = points[others], self._steps[others]
+
+    @property
+    def stalls(self) -> bool:
+        """Whether a chain has lingered where the step is too long for it. Halving makes that slow, not divergent."""
+        at_present = self.statistics["step_size"][0] == self._steps[0]
+        totals, length = self.statistics["acceptance_rate"][:, at_present].cumsum(axis=1), max(4, _STALL // self.stride)
+        return self._caution < len(_GOALS) - 2 and bool(
+            (totals[:, length:] - totals[:, :-length] < length * _STALLED).any()
+        )
+
+    def shorten_step(self) -> None:
+        """Go on with the same draws, and about the step that the next acceptance rate would have."""
+        self._caution += 1
+        self._steps *= 0.6
+
     def retune(self) -> bool:
         """Start afresh, with what the draws have taught, or else a shorter step; False if nothing is left to try."""
         if self.divergences and self._caution == len(_GOALS) - 1:
             return False
-        points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)][:, ::-1]
-        points = self._aligned(points)
+        points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)]
+        points = self._aligned(
+            points[:, -max(_STEP_WINDOW, _MOST_NUMBERS_FOR_METRIC // (self.count * self.target.size)) :]
+        )
         points, changed = self._reconsider(points) if self._fresh else (points, False)
-        self._caution += self.divergences > 0 and not changed
+        self._caution += (self.divergences > 0 or self.stalls) and not changed
         self._fresh = False
         self._learn(points)
         self.forget()
@@ -71,6 +114,8 @@ class Nuts(Chains):
                 flat = target.restandardise(flat, self.rng)
                 gradients = target.with_gradient(flat)[1]
                 misfits.append(metric.fit(flat, gradients, target.cost).misfit(flat, gradients))
+                if misfits[-1] > 1.5 * min(misfits):
+                    break
             misfits[0] *= 0.9
             target.trust[latent] = _TRUSTS[np.argmin(np.nan_to_num(misfits, nan=np.inf))]
         return flat.reshape(points.shape), any(trust < 1 for trust in target.trust)
@@ -80,16 +125,16 @@ class Nuts(Chains):
         points, statistics = self._run(length, self._goals[0], deepest, "warming up")
         points, log_densities = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
         points = self._aligned(points) if length >= _SETTLED_ENOUGH else points
-        # A chain that is stuck where there is next to no mass takes the place of another.
         masses = log_densities[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
-        lost = np.flatnonzero(masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5)
-        if length >= 50 and len(lost):
-            others = np.resize(np.setdiff1d(np.arange(self.count), lost), len(lost))
-            points[lost], self._steps[lost] = points[others], self._steps[others]
+        # A chain that does not move is no guide to the others, however high it sits: rounding can make a spike.
+        masses[(points[:, 0] == points[:, -1]).any(1)] = -np.inf
+        lost = masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5
+        if length >= 50:
+            self._restart(points, lost)
         self._learn(points)
         if length < _WINDOWS[-1][0]:
             return False
-        return bool(not len(lost) and diagnose(log_densities).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
+        return bool(not lost.any() and diagnose(log_densities).r_hat < 1.15 and np.mean(statistics["tree_depth"]) < 7)
 
     def _aligned(self, points: Array) -> Array:
         """With every chain in one labelling, as they are to share a metric."""
@@ -117,21 +162,25 @@ class Nuts(Chains):
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         return self._run(draws, 0.0, DEEPEST, "sampling")
 
-    def _run(self, length: int, goal: float, deepest: int, task: str) -> tuple[Array, dict[str, Array]]:
+    def _run(
+        self, length: int, goal: float, deepest: int, task: str, own: list[metric.Metric] | None = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """Each chain may have its `own` metric. The shallow trees of the first windows have no steps halved."""
         target, workers = self.target, self.target.workers
+        halvings, stride = _HALVINGS * (deepest == DEEPEST), 1 if goal else self.stride
         points, records = np.empty((self.count, length, target.size)), np.empty((self.count, length, len(STATISTICS)))
         done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
         jobs = [
             partial(
-                advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), tuple(self._metric), z,
-                self._steps[k], goal, deepest, self._rngs[k], points[k], records[k], done[k], workers.stop,
+                advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), tuple(shape),
+                shape.whiten(self._positions[k]), self._steps[k], goal, deepest, halvings, stride, self._rngs[k],
+                points[k], records[k], done[k], workers.stop,
             )
-            for k, z in enumerate(np.ascontiguousarray(self._metric.whiten(self._positions)))
+            for k, shape in enumerate(own or [self._metric] * self.count)
         ]  # fmt: skip
         step_cost = target.cost + 60 * target.size + 2 * self._metric.directions.size + 600
-        workers.run(
-            jobs, step_cost * records[..., 0].size * 2**deepest, task, lambda: done.sum() / records[..., 0].size
-        )
+        transitions = self.count * length * stride
+        workers.run(jobs, step_cost * transitions * 2**deepest, task, lambda: done.sum() / transitions)
         if target.compiled.code.failure:
             raise target.compiled.code.failure
         statistics = dict(zip(STATISTICS, np.moveaxis(records, -1, 0), strict=True))

@@ -1,17 +1,17 @@
 """Chooses the sampler, and keeps it at work until its checks pass or more work would not help."""
 
 import itertools
-import math
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains, Direct
-from bayesc.engines.mcmc.checks import APART, Review
+from bayesc.engines.mcmc.checks import Review
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
+from bayesc.engines.mcmc.length import MOST_WORK, Length
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
@@ -24,9 +24,8 @@ from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
 
 _DRAWS = 4000  # in all chains, at first
-_MOST_DRAWS = 80_000
 _MOST_NUMBERS = 2e9  # in the draws
-_MOST_WORK = 3e11  # instructions, after which no more are begun: about a minute
+_WORTH_A_PILOT = 1e9  # instructions in warm-up, from which a quarter of the draws are looked at first
 
 # Without gradients: the most dimensions, and the greatest cost of a point with nothing collapsed and with something.
 _FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
@@ -97,6 +96,7 @@ class _Run:
     def __init__(self, options: Options, rng: np.random.Generator) -> None:
         self.options, self.rng, self.seconds = options, rng, 0.0
         self.draws = options.draws or max(100, _DRAWS // options.chains)
+        self.length = Length(self.draws)
         self.rivals: dict[str, Array] = {}  # the unknowns at each mode, if a search found several that matter
 
     @contextmanager
@@ -152,33 +152,40 @@ class _Run:
         with self.timed():
             chains = Nuts(target, target.starts(self.options.chains, self.rng), self.rng)
             chains.warm_up()
+        is_pilot = chains.work > _WORTH_A_PILOT and not self.options.draws
+        review = self._extend(chains, max(100, self.draws // 4) if is_pilot else self.draws)
+
+        def is_rough(review: Review) -> bool:
+            if chains.stalls and review.shortfall < _SLOW:  # the draws so far are worth keeping
+                chains.shorten_step()
+            return bool(chains.divergences or chains.stalls)
+
         for attempt in itertools.count():
-            review = self._extend(chains, self.draws)
-            slow = attempt == 0 and review.shortfall * self.draws * chains.count > _SLOW * _DRAWS
+            slow = attempt == 0 and review.shortfall * chains.transitions > _SLOW * _DRAWS
             if not slow:
-                review = self._lengthen(chains, review, while_smooth=True)
+                review = self._lengthen(chains, review, is_rough)
+            rough = chains.divergences or (chains.stalls and review.shortfall > 1)
             with self.timed():
-                if not ((slow or chains.divergences) and chains.work < _MOST_WORK and chains.retune()):
+                if not ((slow or rough) and chains.work < MOST_WORK and chains.retune()):
                     break
+            review = self._extend(chains, self.draws)
         return self.finish(chains, review)
 
     def _extend(self, chains: Chains, draws: int) -> Review:
         if chains.count * draws * max(chains.target.size, 10) > _MOST_NUMBERS:
             cause = f"{chains.count} chains of {draws} draws in {chains.target.size} dimensions would not fit in memory"
             raise MethodError(cause, fix="ask for fewer draws or chains")
+        before = chains.work
         with self.timed():
             chains.extend(draws)
+        self.length.price = (chains.work - before) / (chains.count * draws * chains.stride)
         return Review(chains)
 
-    def _lengthen(self, chains: Chains, review: Review, while_smooth: bool = False) -> Review:
+    def _lengthen(self, chains: Chains, review: Review, is_rough: Callable[[Review], bool] = lambda _: False) -> Review:
         """Until the chains are long enough, unless the user has said how long they are to be."""
-        most = int(min(_MOST_DRAWS, _MOST_NUMBERS / 10 / max(chains.target.size, 1))) // chains.count
-        while not self.options.draws and review.shortfall > 1 and review.r_hat.value < APART:
-            length = chains.points.shape[1]
-            wanted = min(most, math.ceil(length * min(1.15 * review.shortfall, 4) / 100) * 100)
-            if wanted <= length or chains.work > _MOST_WORK or (while_smooth and chains.divergences):
-                break
-            review = self._extend(chains, wanted - length)
+        while not self.options.draws and not is_rough(review) and (more := self.length.further(chains, review)):
+            review.release()
+            review = self._extend(chains, more)
         return review
 
     def finish(self, chains: Chains, review: Review | None = None) -> Sampled:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.engines.mcmc.target import Target
+from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.expr import Array
 from bayesc.numerics.tails import verdict
 
@@ -14,6 +14,7 @@ _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])
 _GROWING = 1e-2  # the least rise in the log of a value, between two distances, that is more than a drift
 _ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
 _MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
+_RIDGE_REACH = 100  # times the range of the draws
 _OUTLYING = 5  # interquartile ranges, which is 6.7 sds of a Normal
 
 
@@ -67,6 +68,29 @@ class Rays(NamedTuple):
             mean = np.where(first.infinite, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
         sd = np.where(first.infinite.any(-1), np.nan, np.where(second.infinite.any(-1), np.inf, 0))
         return mean, sd, beyond.suspect.any(-1) & (sd == 0)
+
+
+def has_endless_ridge(target: Target, points: Array) -> bool:
+    """Whether the density stays level along a line, in the unknowns that have improper priors.
+
+    The line is the direction in which the gradients at `points[chain, draw]` vary least.
+    """
+    changes = target.scale.changes
+    improper = np.repeat([not change.free.prior.proper for change in changes], [x.unknown.size for x in changes])
+    if not (isinstance(target, Differentiable) and 0 < improper.sum() <= _MOST_AXES):
+        return False
+    flat = points.reshape(-1, target.size)
+    some = flat[:: max(1, len(flat) // (2 * _MOST_AXES))]
+    log_densities, gradients = target.with_gradient(some)
+    gradients = gradients[:, improper] - gradients[:, improper].mean(0)
+    if not np.isfinite(gradients).all():
+        return False
+    units = np.where(gradients.any(0), gradients.std(0), 1)
+    line = np.zeros(target.size)
+    line[improper] = np.linalg.svd(gradients / units, full_matrices=False)[2][-1] / units
+    reach = np.ptp(some @ line) / (line @ line) * line
+    far = target.log_density(some[-1] + np.outer([-_RIDGE_REACH, _RIDGE_REACH], reach))
+    return bool(reach.any() and far.max() > log_densities[-1] - 1)
 
 
 def _diagonals(points: Array, axes: Array) -> Iterator[tuple[Array, Array]]:

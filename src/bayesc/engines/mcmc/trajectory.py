@@ -1,6 +1,7 @@
 """The No-U-Turn sampler's transitions, compiled by numba. It sees a function pointer and a metric, never a model.
 
 It moves in whitened coordinates z, where x = centre + scale * (z + directions' (stretch * (directions z))).
+A step that loses much energy is done again in shorter ones, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025).
 Arrays are indexed in place throughout, since a view costs more than a small model's gradient.
 """
 
@@ -18,10 +19,13 @@ from bayesc.expr import Array
 DEEPEST = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
 _DIVERGENT = 1000.0
+_ROUGH = 3.0  # an error of energy in one step: several times what a tuned step has on a Normal
+_SMOOTH, _UNCHANGED = 1.0, 0.1  # the error that a halved step must come within, and a change in it that is none
+_HALVINGS_AT_A_WALL = 2  # a step that leaves the support may only have been too long
 
-# A point has these rows. The points in use are the trajectory's two ends (0 and 1) and then these two.
+# A point has these rows. The points in use are the trajectory's two ends (0 and 1) and then those named here.
 _X, _GRADIENT, _Z, _FORCE, _MOMENTUM = range(5)
-_OFFERED, _CHOSEN = 2, 3
+_OFFERED, _CHOSEN, _BEFORE, _RETURNING = range(2, 6)
 # A subtree is kept as the sum of its momenta, its first momentum and its last.
 _SUM, _FIRST, _LAST = range(3)
 
@@ -81,10 +85,57 @@ def _leapfrog(points: Array, at: int, step: float, density: tuple[int, int], met
 
 
 @_step
-def _copy(points: Array, source: int, target: int) -> None:
-    for row in range(5):
+def _copy(points: Array, source: int, target: int, first: int, last: int) -> None:
+    for row in range(first, last + 1):
         for i in range(points.shape[2]):
             points[target, row, i] = points[source, row, i]
+
+
+@njit(_nrt=False, **ARITHMETIC)
+def _in_pieces(
+    points: Array, source: int, at: int, step: float, halvings: int, energy: float, density: Any, metric: Any
+) -> tuple[float, float, int]:
+    """One step from `source`, in equal pieces. Returns the log density, the error of energy and the pieces done."""
+    _copy(points, source, at, _Z, _MOMENTUM)
+    log_density, reached, pieces = 0.0, energy, 0
+    while pieces < 1 << halvings and abs(reached - energy) < np.inf:
+        log_density, reached = _leapfrog(points, at, step / (1 << halvings), density, metric)
+        pieces += 1
+    return log_density, reached - energy, pieces
+
+
+@_step
+def _is_final(log_density: float, error: float, coarser_error: float, halvings: int) -> bool:
+    """Whether halving ends here: the error is small, or it stays as it was, as across a jump, or the support ends."""
+    at_wall = log_density == -np.inf and halvings >= _HALVINGS_AT_A_WALL
+    return abs(error) < (_SMOOTH if halvings else _ROUGH) or abs(error - coarser_error) < _UNCHANGED or at_wall
+
+
+@njit(_nrt=False, **ARITHMETIC)
+def _refine(
+    points: Array, at: int, step: float, most: int, energy: float, error: float, density: Any, metric: Any
+) -> tuple[float, float, int, bool]:
+    """Do a rough step again from `_BEFORE`, where it had this `energy`, halving it up to `most` times.
+
+    Returns the log density, the energy, the gradients spent, and whether the way back would be halved as often.
+    Only then may the step be used, or the chain would not be reversible.
+    """
+    log_density, halvings, spent, final = 0.0, 0, 0, False
+    while not final:
+        halvings, coarser = halvings + 1, error
+        log_density, error, pieces = _in_pieces(points, _BEFORE, at, step, halvings, energy, density, metric)
+        spent += pieces
+        final = halvings == most or _is_final(log_density, error, coarser, halvings)
+    if not abs(error) < _DIVERGENT:
+        return log_density, energy + error, spent, True  # it ends the trajectory anyway
+    coarser = np.nan
+    for fewer in range(halvings):
+        back, missed, pieces = _in_pieces(points, at, _RETURNING, -step, fewer, energy + error, density, metric)
+        spent += pieces
+        if _is_final(back, missed, coarser, fewer):
+            return log_density, energy + error, spent, False
+        coarser = missed
+    return log_density, energy + error, spent, halvings == most or _is_final(0.0, -error, coarser, halvings)
 
 
 @_step
@@ -110,6 +161,8 @@ def _advance(
     step: float,
     goal: float,
     deepest: int,
+    halvings: int,
+    stride: int,
     rng: np.random.Generator,
     draws: Array,
     statistics: Array,
@@ -119,25 +172,28 @@ def _advance(
     """Fill `draws` and `statistics`, starting from `z`.
 
     `density` holds the addresses of the function and its workspace. A `goal` above 0 is the acceptance rate that the
-    step is tuned toward. `done[0]` counts the transitions, and a set `stop[0]` ends them.
+    step is tuned toward, and a rough step may have so many `halvings`. One transition in `stride` is kept, with the
+    gradients and divergences of them all. `done[0]` counts the transitions, and a set `stop[0]` ends them.
     """
     size = len(z)
-    points, trees = np.zeros((4, 5, size)), np.zeros((DEEPEST + 2, 3, size))
+    points, trees = np.zeros((6, 5, size)), np.zeros((DEEPEST + 2, 3, size))
     for i in range(size):
         points[_CHOSEN, _Z, i] = z[i]
     chosen = _evaluate(points, _CHOSEN, density, metric)
     reversals, last_miss = 0, 0.0
-    for draw in range(len(draws)):
+    energies, gradients, divergences = np.zeros(2), 0, 0
+    for transition in range(len(draws) * stride):
         start = -chosen
         for i in range(size):
             momentum = rng.standard_normal()
             points[_CHOSEN, _MOMENTUM, i] = trees[0, _SUM, i] = trees[0, _FIRST, i] = trees[0, _LAST, i] = momentum
             start += 0.5 * momentum**2
-        _copy(points, _CHOSEN, 0)
-        _copy(points, _CHOSEN, 1)
+        for side in range(2):
+            _copy(points, _CHOSEN, side, _Z, _MOMENTUM)
+            energies[side] = start
         weight, accepted, steps, depth, side = 1.0, 0.0, 0, 0, 0
         offered, offered_energy, chosen_energy = chosen, start, start
-        ended = diverged = False
+        ended = False
         while depth < deepest and not ended:
             if rng.random() < 0.5:
                 side = 1 - side
@@ -147,17 +203,30 @@ def _advance(
             for leaf in range(1 << depth):
                 if stop[0]:
                     return
-                log_density, energy = _leapfrog(points, side, step if side else -step, density, metric)
+                signed, reversible = step if side else -step, True
+                _copy(points, side, _BEFORE, _Z, _MOMENTUM)
+                log_density, energy = _leapfrog(points, side, signed, density, metric)
                 steps += 1
+                if abs(energy) < np.inf:  # the step is tuned by how it does unhalved
+                    accepted += math.exp(min(start - energy, 0.0))
+                error = energy - energies[side]
+                if halvings and not abs(error) < _ROUGH:
+                    log_density, energy, spent, reversible = _refine(
+                        points, side, signed, halvings, energies[side], error, density, metric
+                    )
+                    gradients += spent
+                energies[side] = energy
                 if not abs(energy - start) < (np.inf if energy < start else _DIVERGENT):
                     # A step out of the support ends the trajectory, but is no failure of the integrator.
-                    ended, diverged = True, log_density != -np.inf
+                    divergences += log_density != -np.inf
+                    ended = True
+                if ended or not reversible:
+                    ended = True
                     break
                 leaf_weight = math.exp(min(start - energy, 600.0))
-                accepted += min(1.0, leaf_weight)
                 new_weight += leaf_weight
                 if leaf == 0 or rng.random() * new_weight < leaf_weight:
-                    _copy(points, side, _OFFERED)
+                    _copy(points, side, _OFFERED, _X, _FORCE)
                     offered, offered_energy = log_density, energy
                 top += 1
                 for row in range(3):
@@ -171,17 +240,21 @@ def _advance(
             if ended:
                 break
             if rng.random() * weight < new_weight:
-                _copy(points, _OFFERED, _CHOSEN)
+                _copy(points, _OFFERED, _CHOSEN, _X, _FORCE)
                 chosen, chosen_energy = offered, offered_energy
             weight += new_weight
             depth += 1
             ended = _merge(trees, 1)
 
-        for i in range(size):
-            draws[draw, i] = points[_CHOSEN, _X, i]
-        record = (chosen, chosen_energy, accepted / steps, step, float(steps), float(depth), 1.0 if diverged else 0.0)
-        for i in range(len(record)):
-            statistics[draw, i] = record[i]
+        gradients += steps
+        if (transition + 1) % stride == 0:
+            draw = transition // stride
+            for i in range(size):
+                draws[draw, i] = points[_CHOSEN, _X, i]
+            record = (chosen, chosen_energy, accepted / steps, step, 1.0 * gradients, 1.0 * depth, 1.0 * divergences)
+            for i in range(len(record)):
+                statistics[draw, i] = record[i]
+            gradients = divergences = 0
         done[0] += 1
         if goal > 0:
             # Kesten's rule: the gain falls only as the miss changes sign, so a step of the wrong order is soon left.
@@ -193,6 +266,7 @@ def _advance(
 _VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
 _SIGNATURE = (
     types.UniTuple(types.int64, 2), types.Tuple((_VECTOR, _VECTOR, _MATRIX, _VECTOR)), _VECTOR, types.float64,
-    types.float64, types.int64, typeof(np.random.default_rng()), _MATRIX, _MATRIX, types.int64[::1], types.boolean[::1],
+    types.float64, types.int64, types.int64, types.int64, typeof(np.random.default_rng()), _MATRIX, _MATRIX,
+    types.int64[::1], types.boolean[::1],
 )  # fmt: skip
 advance = compiled_once(njit, _SIGNATURE, _advance, nogil=True)
