@@ -26,7 +26,7 @@ PROBLEMS = {
         "about m.*several modes",
     ),
     "funnel": ("v ~ Normal(0, 4); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0", r"\bv\b"),
-    "cliff": ("x ~ Normal(0, 1, size=60); y ~ Logistic(1e4 * (x[0] > 1), 1); observe y = 0", "diverged"),
+    "cliff": ("x ~ Normal(0, 1, size=60); y ~ Logistic(1e4 * (sum(x) > 3), 1); observe y = 0", "diverged"),
 }
 
 

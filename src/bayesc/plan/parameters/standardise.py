@@ -15,6 +15,8 @@ from bayesc.families import Plain
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.parameters.unconstrain import Change, Unconstrained
 
+_LONGEST_CHAINED = 6  # the work grows as the cube of the length
+
 
 class _Effect(NamedTuple):
     """The effect that an unconstrained unknown stands for, with its prior, and the way back."""
@@ -25,6 +27,7 @@ class _Effect(NamedTuple):
     unknown_of: Callable[[Node], Node]
     log_jacobian: Node = ops.ZERO  # of the unknown by the effect
     score: Node | None = None  # the gradient of the prior's log density, if it is not Normal
+    chained: int = 0  # the length of vectors in which each element's location depends on the elements before it
 
 
 class Latent(NamedTuple):
@@ -48,7 +51,12 @@ def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], N
         p = h + prior_precision
         centre = m + h * (y - m) / p
         log_jacobian = ops.total(ops.broadcast(effect.log_jacobian - 0.5 * ops.log(p), z.shape))
-        moved[z], log_jacobian = substitute_all([effect.unknown_of(centre + z * p**-0.5), log_jacobian], moved)
+        value = effect.unknown_of(centre + z * p**-0.5)
+        if effect.chained:  # each round settles one more element
+            value = ops.broadcast(ops.ZERO, z.shape)
+            for _ in range(effect.chained):
+                value = substitute(centre, {z: value}) + z * p**-0.5
+        moved[z], log_jacobian = substitute_all([value, log_jacobian], moved)
         log_jacobians.append(log_jacobian)
         score = (m - effect.value) * prior_precision if effect.score is None else effect.score
         prior = substitute_all([ops.broadcast(x, z.shape) for x in (effect.value, prior_precision, score)], moved)
@@ -70,6 +78,10 @@ def _effect(change: Change, scale: Unconstrained, earlier: tuple[Change, ...]) -
     if free.domain.rank:
         # The effects are the innovations: what each coordinate has beyond its regression on those before it.
         sd = ops.take(root, np.diagonal(ops.positions(root.shape), axis1=-2, axis2=-1))
+        if (length := unknown.shape[-1]) <= _LONGEST_CHAINED:
+            # The data speak of the coordinates themselves, so each has its regression as its location.
+            slopes = -ops.inv(root) * ops.reshape(sd, (*sd.shape, 1)) * ops.as_node(np.tri(length, k=-1))
+            return _Effect(unknown, location + _times(slopes, unknown - location), sd, lambda x: x, chained=length)
         innovations = _times(ops.inv(root), unknown - location) * sd
         return _Effect(innovations, ops.ZERO, sd, lambda effect: location + _times(root, effect / sd))
     if prior.name in ("Normal", "LogNormal"):
