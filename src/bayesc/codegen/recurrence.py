@@ -5,7 +5,7 @@ The reverse loop reads the stored states, and computes the rest of each step aga
 
 import ctypes
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class _Form(NamedTuple):
     body: Body
     by_step: tuple[bool, ...]  # for each input, whether it has a value for each step
     varying: tuple[bool, ...]  # and whether it needs its share of the adjoint
-    reads: int
+    reads: tuple[int | None, ...]  # the state, where that is always read from the row before and so stays in a register
 
 
 class _Loops(NamedTuple):
@@ -38,11 +38,11 @@ class _Loops(NamedTuple):
 
 def call_of_scan(node: Node, lower: Lower) -> tuple[Call, list[Node]] | None:
     """None if a step needs a function that only Python has."""
-    if (loops := _loops(_form_of(node), lower)) is None:
+    if (loops := _loops(form := _form_of(node), lower)) is None:
         return None
     # The share of the table of reads is room for the states' adjoints, so the table is padded to their size.
     reads = node.args[-1].value.ravel()
-    padded = ops.as_node(np.pad(reads, (0, max(0, node.size - reads.size))))
+    padded = ops.as_node(np.pad(reads, (0, max(0, node.size - reads.size)))) if None in form.reads else ops.ZERO
     forward, reverse = map(function_address, loops)
     return Call(forward, reverse, (node.size,), (node.shape[0] - 1, 1)), [*node.args[:-1], padded]
 
@@ -66,16 +66,19 @@ def compiled_step(node: Node, lower: Lower) -> Callable[..., Array] | None:
 
 
 def _form_of(node: Node) -> _Form:
-    *inputs, reads = node.args
-    return _Form(node.attr, tuple(x.size > 1 for x in inputs), tuple(not x.settled for x in inputs), reads.shape[1])
+    *inputs, table = node.args
+    offsets, width = table.value.T - node.shape[1] * np.arange(table.shape[0]), node.shape[1]
+    offsets[:, 0] = offsets[:, -1]  # the first step can only read zeros
+    reads = tuple(int(own[0]) if 0 <= own[0] < width and not np.ptp(own) else None for own in offsets)
+    return _Form(node.attr, tuple(x.size > 1 for x in inputs), tuple(not x.settled for x in inputs), reads)
 
 
 @lru_cache(maxsize=64)
 def _loops(form: _Form, lower: Lower) -> _Loops | None:
     tape, count, width = Tape(), len(form.by_step), len(form.body.states)
     # Positions in `leaves`: the inputs, what is read, and then the adjoints of the states.
-    leaves = tape.make("point", (), count + form.reads + width)
-    names = [*map(input_at, range(count)), *map(read_at, range(form.reads))]
+    leaves = tape.make("point", (), count + len(form.reads) + width)
+    names = [*map(input_at, range(count)), *map(read_at, range(len(form.reads)))]
     states = [lower(tape, state, {x: (leaves, k) for k, x in enumerate(names)}) for state in form.body.states]
     if any(value.length and value is not leaves for value in reachable(states)):
         return None
@@ -89,33 +92,53 @@ def _loops(form: _Form, lower: Lower) -> _Loops | None:
 def _forward(form: _Form, states: list[Value]) -> str:
     code = Assembly()
     with code.loop(code.load("i64", "%sizes"), 1) as loop:
-        step = _Step(code, form, loop.index)
+        before = [loop.carry("double", "0.0") for _ in states]
+        step = _Step(code, form, loop.index, before)
         for k, register in enumerate([step.number(state) for state in states]):
             code.store("double", register, code.offset(step.row("%result"), k))
+            loop.update(before[k], register)
     return _function(code, ["%result", *_numbered("%input", form), "%reads", "%sizes"])
 
 
 def _reverse(form: _Form, shares: list[tuple[int, Value]]) -> str:
-    code, count, width = Assembly(), len(form.by_step), len(form.body.states)
+    """The states' adjoints are `%given`, with what later steps pass back in registers or add to a copy, `%carried`."""
+    code, width = Assembly(), len(form.body.states)
     steps, targets = code.load("i64", "%sizes"), _numbered("%share", form)
-    with code.loop(code.let(f"mul i64 {code.let(f'add i64 {steps}, 1')}, {width}"), 1) as loop:
-        code.store(
-            "double", code.load("double", code.offset("%given", loop.index)), code.offset("%carried", loop.index)
-        )
-    for target in targets:
-        code.store("double", "0.0", target)
-    last = code.let(f"sub i64 {steps}, 1")
+    adjoints = "%carried" if None in form.reads else "%given"
+    if None in form.reads:
+        with code.loop(code.let(f"mul i64 {code.let(f'add i64 {steps}, 1')}, {width}"), 1) as loop:
+            given = code.load("double", code.offset("%given", loop.index))
+            code.store("double", given, code.offset("%carried", loop.index))
+    last, totals = code.let(f"sub i64 {steps}, 1"), {}
+
+    def added(first: str, *others: str) -> str:
+        return reduce(lambda x, y: code.let(f"fadd contract double {x}, {y}"), others, first)
+
     with code.loop(steps, 1) as loop:
-        step = _Step(code, form, code.let(f"sub i64 {last}, {loop.index}"))
-        step.leaves += [code.load("double", code.offset(step.row("%carried"), k)) for k in range(width)]
-        places = [code.offset(x, step.t if own else 0) for x, own in zip(targets, form.by_step, strict=True)]
-        for place in (place for place, own in zip(places, form.by_step, strict=True) if own):
-            code.store("double", "0.0", place)
-        places += [code.offset("%carried", position) for position in step.positions]
-        for at, share in shares:
-            if at < len(places) and (at >= count or form.varying[at]):
-                total = code.let(f"fadd contract double {step.number(share)}, {code.load('double', places[at])}")
-                code.store("double", total, places[at])
+        step, passed = _Step(code, form, code.let(f"sub i64 {last}, {loop.index}")), []
+        for k in range(width):
+            passed.append(loop.carry("double", "0.0"))
+            step.leaves.append(added(code.load("double", code.offset(step.row(adjoints), k)), passed[k]))
+
+        def share_of(leaf: int) -> list[str]:
+            return [step.number(share) for at, share in shares if at == leaf]
+
+        for i, target in enumerate(targets):
+            if form.varying[i] and form.by_step[i]:
+                code.store("double", added("-0.0", *share_of(i)), code.offset(target, step.t))
+            elif form.varying[i]:
+                total = loop.carry("double", "0.0")
+                totals[target] = added(total, *share_of(i))
+                loop.update(total, totals[target])
+        of_reads = [share_of(len(targets) + column) for column in range(len(form.reads))]
+        for column, position in step.positions.items():
+            place = code.offset("%carried", position)
+            code.store("double", added(code.load("double", place), *of_reads[column]), place)
+        for k in range(width):
+            own = (x for state, found in zip(form.reads, of_reads, strict=True) if state == k for x in found)
+            loop.update(passed[k], added("-0.0", *own))
+    for target, total in totals.items():
+        code.store("double", total, target)
     return _function(code, [*targets, "%carried", "%given", "%result", *_numbered("%input", form), "%reads", "%sizes"])
 
 
@@ -129,19 +152,25 @@ def _function(code: Assembly, parameters: list[str]) -> str:
 
 
 class _Step:
-    """The registers of step `t`."""
+    """The registers of step `t`. Those of the states `before` it are loaded unless they are given."""
 
-    def __init__(self, code: Assembly, form: _Form, t: str) -> None:
+    def __init__(self, code: Assembly, form: _Form, t: str, before: list[str] | None = None) -> None:
         self.code, self.t, self._width = code, t, len(form.body.states)
-        table = code.offset("%reads", code.let(f"mul i64 {t}, {form.reads}"))
-        self.positions = [
-            code.let(f"fptosi double {code.load('double', code.offset(table, k))} to i64") for k in range(form.reads)
+        table = code.offset("%reads", code.let(f"mul i64 {t}, {len(form.reads)}"))
+        self.positions = {
+            column: code.let(f"fptosi double {code.load('double', code.offset(table, column))} to i64")
+            for column, state in enumerate(form.reads)
+            if state is None
+        }
+        inputs = zip(_numbered("%input", form), form.by_step, strict=True)
+        self.leaves = [code.load("double", code.offset(x, t if own else 0)) for x, own in inputs]
+        before = before or [
+            code.load("double", code.offset(self.row("%result"), k - self._width)) for k in range(self._width)
         ]
-        inputs = [
-            code.offset(x, t if own else 0) for x, own in zip(_numbered("%input", form), form.by_step, strict=True)
+        self.leaves += [
+            code.load("double", code.offset("%result", self.positions[column])) if state is None else before[state]
+            for column, state in enumerate(form.reads)
         ]
-        earlier = [code.offset("%result", position) for position in self.positions]
-        self.leaves = [code.load("double", pointer) for pointer in (*inputs, *earlier)]
         self._registers: dict[Value, str] = {}
 
     def row(self, buffer: str) -> str:

@@ -18,7 +18,7 @@ class NoRecurrenceError(ValueError):
 
 
 def solve_recurrences(formulas: Mapping[Node, Node]) -> dict[Node, Node]:
-    """Each key is an unknown vector, all of one length, and stands for its formula. Element t is step t.
+    """Each key is an unknown vector, all of one length, and stands for its formula. Its elements are the steps.
 
     A step may read any state at an earlier step, and other states at its own. What lies under a known `where` that
     does not hold is not read.
@@ -32,7 +32,7 @@ def solve_recurrences(formulas: Mapping[Node, Node]) -> dict[Node, Node]:
     if is_linear:
         states, inputs = _linear_form(states, inputs, earlier)
     result = scan(Body(tuple(states), is_linear), inputs, ops.as_node(np.stack(reads, axis=1)))
-    return {x: ops.take(result, (steps + 1) * len(states) + k) for k, x in enumerate(formulas)}
+    return {x: ops.take(result, (steps.reshape(x.shape) + 1) * len(states) + k) for k, x in enumerate(formulas)}
 
 
 def _linear_form(states: list[Node], inputs: list[Node], earlier: list[Node]) -> tuple[list[Node], list[Node]]:

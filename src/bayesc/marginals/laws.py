@@ -23,11 +23,14 @@ def of_law(law: Law, shape: Shape | None = None) -> Marginal:
 
 def _of_other_law(law: Law, shape: Shape) -> Marginal:
     # A conjugate run needs none of these.
+    from bayesc.families.markov import MarkovChain
     from bayesc.marginals.mixture import Mixture
     from bayesc.marginals.table import Point
     from bayesc.marginals.transform import Monotone, Transformed
     from bayesc.marginals.truncation import truncated
 
+    if isinstance(law, MarkovChain):
+        return of_law(law.each(), shape)
     if isinstance(law, families.Point):
         return Point(np.broadcast_to(law.value.value, shape))
     if isinstance(law, families.Censored):

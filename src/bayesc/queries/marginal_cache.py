@@ -127,6 +127,10 @@ class MarginalCache:
                 from bayesc.queries.distributions import Distributions
 
                 found = Distributions(ledger, node in self._light).of(resolved, network)
+            elif law and law.name == "MarkovChain" and len(results) == 1 and not network.hides(law):
+                from bayesc.queries.by_draws.states import averaged_states
+
+                found = averaged_states(law, results[0], self._options.chains)  # type: ignore[arg-type]
         if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
             return found
         return excess_moments(resolved, network).added_to(found)

@@ -8,6 +8,7 @@ import numpy as np
 from bayesc import families
 from bayesc.expr import Node, Shape, bottlenecks, element_index, gather, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point
+from bayesc.families.markov import MarkovChain
 from bayesc.queries.closed.normals import normal_law
 from bayesc.queries.closed.scaling import as_monomial
 from bayesc.queries.network import Network, is_family
@@ -60,6 +61,8 @@ def _given_the_rest(node: Node, network: Network) -> Law | None:
 def _of_elements(law: Law, x: Node) -> Law | None:
     if not law.domain.rank:
         return law
+    if isinstance(law, MarkovChain):
+        return law.each()
     if not isinstance(law, Plain):
         return None
     if law.name == "Multinomial":

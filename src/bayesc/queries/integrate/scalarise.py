@@ -26,6 +26,7 @@ from bayesc.expr import (
     walk,
 )
 from bayesc.families import Law, Mixture, Plain, Point
+from bayesc.families.markov import MarkovChain
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.normals import standardised
 from bayesc.queries.network import Intractable, Network, is_family
@@ -185,6 +186,8 @@ class _Lowering:
             element = self._share(x, law, index)
         elif is_family(law, "Wishart", "InverseWishart") and x.ndim == 2 and not self.network.hides(law):
             element = self._of_matrix(x, law, _same(index))
+        elif isinstance(law, MarkovChain):
+            element = self._step(x, law, index)
         elif law.domain.rank:
             raise Intractable
         else:
@@ -219,6 +222,30 @@ class _Lowering:
             return left
         others = self.at(ops.total_last(weights), index // size) - ops.add(own, *taken)
         return left * self._variable(x, index, families.BETA(own, others))
+
+    def _step(self, x: Node, law: MarkovChain, index: Array) -> Node:
+        """One step of a chain, or the neighbour of one."""
+        states, earlier = law.states, self._elements[x]
+
+        def smoothed(at: Array) -> list[Node]:
+            return [self.at(law.smoothed, at * len(states) + a) for a in states]
+
+        if not earlier:
+            chances = smoothed(index)
+        else:
+            other, value = earlier[0]
+            has = [ops.equal(value, law.lowest + a) for a in states]
+            if len(earlier) == 1 and _same(law.following[index] == other):
+                chances = [ops.add(*(has[b] * self.at(row[b], index) for b in states)) for row in law.backward]
+            elif len(earlier) == 1 and _same(law.following[other] == index):
+                shares = [has[a] / ops.maximum(chance, 1e-300) for a, chance in enumerate(smoothed(other))]
+                chances = [
+                    chance * ops.add(*(shares[a] * self.at(law.backward[a][b], other) for a in states))
+                    for b, chance in enumerate(smoothed(index))
+                ]
+            else:
+                raise Intractable
+        return self._variable(x, index, Mixture(chances, [Point(law.lowest + a) for a in states]))
 
     def _of_matrix(self, x: Node, law: Plain, position: int) -> Node:
         """By Bartlett's decomposition of one 2 by 2 block on the diagonal."""

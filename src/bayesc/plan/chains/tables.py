@@ -1,0 +1,133 @@
+"""The terms that hold a discrete chain, as a table for each step's state and one for each pair of neighbours."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.expr import Array, Node, ops, substitute
+from bayesc.plan.chains.ties import Ties, elements_at, ties_of
+from bayesc.plan.part import Factor
+
+
+class Tables(NamedTuple):
+    """Each node is a log density: one for each step, or a single number that serves them all."""
+
+    states: list[Node]
+    moves: list[list[Node]]  # from a state at the previous step to one at this. A first step's entry means nothing
+    previous: Array  # each step's, or -1
+    are_chances: bool  # the moves come from the prior alone
+    rest: list[Factor]  # what holds no step
+
+
+class _Term(NamedTuple):
+    node: Node
+    ties: Ties  # flat
+    factor: Factor
+
+
+def tables_of(factors: Sequence[Factor], z: Node, values: range) -> Tables | None:
+    """None unless each term reads at most two steps, and the pairs join up into chains."""
+    terms, rest = [], []
+    for factor in factors:
+        for node, ties in _summands(factor.node, z, values):
+            if z.attr not in node.unknowns:
+                rest.append(Factor(node, factor.sources))
+            elif ties is None:
+                return None
+            else:
+                terms.append(_Term(node, Ties(*map(np.ravel, ties)), factor))
+    pairs = [term for term in terms if np.any(term.ties.earlier < term.ties.later)]
+    if (previous := _previous_steps([term.ties for term in pairs], z.size)) is None:
+        return None
+    for node, ties, factor in terms:
+        if (idle := np.flatnonzero(ties.later < 0)).size:
+            constant = elements_at(substitute(node, {z: ops.broadcast(values[0], z.shape)}), idle)
+            rest.append(Factor(ops.broadcast(constant, idle.shape), factor.sources))
+    are_chances = all(term.factor.is_prior and term.factor.sources == (z.attr,) for term in pairs)
+    return Tables(_of_states(terms, z, values), _of_moves(pairs, z, values, previous), previous, are_chances, rest)
+
+
+def _summands(root: Node, z: Node, values: range) -> Iterator[tuple[Node, Ties | None]]:
+    """Nodes whose elements add up to those of `root`."""
+    pending = [(ops.ONE, root)]
+    while pending:
+        weight, node = pending.pop()
+        holders = [factor for factor in ops.factors_of(node) if z.attr in factor.unknowns]
+        if not holders:
+            yield weight * node, None
+        elif node.op == "add":
+            pending += [(weight, ops.broadcast(term, node.shape)) for term in node.args]
+        elif node.op in ("sum", "broadcast", "reshape"):
+            pending.append((weight * (node.size // node.args[0].size or 1), node.args[0]))
+        elif node.op == "concatenate":
+            pending += [(weight, part) for part in node.args]
+        elif node.op == "mul" and len(holders) == 1 and not (scale := node / holders[0]).shape:
+            pending.append((weight * scale, holders[0]))
+        else:
+            yield weight * node, ties_of(node, z, values)
+
+
+def _previous_steps(all_ties: list[Ties], steps: int) -> Array | None:
+    previous = np.full(steps, -1)
+    pairs = [(earlier[earlier < later], later[earlier < later]) for earlier, later in all_ties]
+    for earlier, later in pairs:
+        previous[later] = earlier
+    branches = np.bincount(previous + 1)[1:].max(initial=0) > 1
+    return None if branches or any(np.any(previous[later] != earlier) for earlier, later in pairs) else previous
+
+
+def _of_states(terms: list[_Term], z: Node, values: range) -> list[Node]:
+    together: dict[bytes, tuple[Array, list[tuple[Node, Array]]]] = {}  # terms on the same steps are placed at once
+    for node, (earlier, later), _ in terms:
+        if (rows := np.flatnonzero((earlier == later) & (later >= 0))).size:
+            together.setdefault(later[rows].tobytes(), (later[rows], []))[1].append((node, rows))
+
+    def at(value: int) -> Iterator[Node]:
+        everywhere = {z: ops.broadcast(value, z.shape)}
+        for steps, group in together.values():
+            total = ops.add(*(elements_at(substitute(node, everywhere), rows) for node, rows in group))
+            yield _by_step(total, steps, z.size)
+
+    return [_defined(ops.add(*at(value))) for value in values]
+
+
+def _of_moves(terms: list[_Term], z: Node, values: range, previous: Array) -> list[list[Node]]:
+    """Neighbours differ in parity, so one value at the odd steps and another at the even serves half of the pairs."""
+    odd, later_steps = _odd_steps(previous), np.count_nonzero(previous >= 0)
+    moves = [[ops.ZERO for _ in values] for _ in values]
+    alternating = {(a, b): ops.data("", np.where(odd, b, a)) for a, b in product(values, values)}
+    for node, (earlier, later), _ in terms:
+        halves = [np.flatnonzero((earlier < later) & (odd[later] == parity)) for parity in (True, False)]
+        steps = later[np.concatenate(halves)]
+        once_each = len(steps) == later_steps and np.bincount(steps).max() == 1
+        filled = {pair: substitute(node, {z: states}) for pair, states in alternating.items()}
+        for a, b in alternating:
+            parts = [(filled[pair], rows) for pair, rows in zip([(a, b), (b, a)], halves, strict=True) if rows.size]
+            found = [elements_at(*part) for part in parts]
+            entry = found[0]
+            if not (once_each and not entry.shape and entry is found[-1]):
+                whole = [ops.broadcast(x, rows.shape) for x, (_, rows) in zip(found, parts, strict=True)]
+                entry = _by_step(ops.concatenate(whole), steps, z.size)
+            moves[a - values[0]][b - values[0]] += entry
+    return moves
+
+
+def _odd_steps(previous: Array) -> Array:
+    """Whether an odd number of steps lie before each in its chain, by doubling the reach of the pointers."""
+    odd, reach = previous >= 0, previous
+    while (further := reach >= 0).any():
+        odd, reach = odd ^ (further & odd[reach]), np.where(further, reach[reach], -1)
+    return odd
+
+
+def _by_step(rows: Node, steps: Array, count: int) -> Node:
+    if len(steps) == count and np.array_equal(steps, np.arange(count)):
+        return rows
+    return ops.segment_sum(rows, steps, (count,))
+
+
+def _defined(log_density: Node) -> Node:
+    """A state whose density is NaN must not spoil the others."""
+    return ops.where(log_density > -np.inf, log_density, -np.inf)
