@@ -21,6 +21,7 @@ class Reading(NamedTuple):
     cells: tuple[str, ...] | None = None  # of a matrix that was a data frame: the names of its columns
     verbatim: bool | None = None  # only from a saved state of format 1: `1.0` is not `1`, and text has its sorted order
     any_angle: bool | None = None  # likewise: an angle that is computed from it may pass a full turn
+    step: str | None = None  # of a time column: `1`, `day`, `week`, `month`, `quarter` or `year`
 
     @staticmethod
     def declared(levels: Any) -> "Reading":

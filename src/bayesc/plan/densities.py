@@ -10,6 +10,7 @@ from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
 from bayesc.families import Law
+from bayesc.families.laws.stepwise import Stepwise
 from bayesc.model.graph import Observation
 from bayesc.plan.constraints import constrain, respelled
 from bayesc.plan.incomplete import by_completeness
@@ -23,7 +24,12 @@ _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
 
 def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]) -> None:
+    series = []
     for variable, law, span in priors:
+        if isinstance(law, Stepwise):
+            problem.declare(Free(variable, law.domain, *law.bounds(), law))
+            series.append((variable, law, span))
+            continue
         if law.unknowns:
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
@@ -32,6 +38,11 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
         problem.add(Factor(density, (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
             constrain(problem, variable.attr, span, law, variable)
+    for variable, law, span in series:  # last, as two series may read each other
+        for stretch, elements in law.pieces(variable):
+            density = push_takes(unfolded_law(stretch).log_density(elements))
+            problem.add(Factor(respelled(density, stretch, problem), (variable.attr,), is_prior=True))
+        constrain(problem, variable.attr, span, law, variable)
 
 
 def _without_idle_gathers(node: Node) -> Node:

@@ -16,7 +16,7 @@ from bayesc.model.domains import are_whole, unknown_behind
 from bayesc.model.expressions.masks import masked
 from bayesc.model.expressions.ranking import written_integer
 from bayesc.model.graph import Axis
-from bayesc.model.levels import declaration, is_ordered, positions_of
+from bayesc.model.levels import declaration, is_ordered, positions_of, whole_numbers
 from bayesc.model.spec.program import choices
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree, quoted
@@ -29,6 +29,8 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
     (base, *indexes), (name, *trees) = items, tree.args
     if _is_own_row(scope, base, indexes):
         return base
+    if _may_be_lag(scope, base, tree):
+        raise position_or_lag(tree)
     if scope.inputs.symbolic and _needs_data(base, indexes):
         raise scope.inputs.needs_data(tree)
     if not base.axes:
@@ -68,6 +70,27 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
         cause = f"{name.text} has {describe(value.axes)}, so this is one index too many"
         raise SpecError(cause, trees[used].span, "drop it; a list of positions takes its own brackets, as in x[[0, 1]]")
     return _taken(scope, value, positions, places)
+
+
+def _may_be_lag(scope: Evaluator, base: Item, tree: Tree) -> bool:
+    """As `x[t - 1]` is, with both in one table."""
+    offset, dataset = tree.args[1], scope.inputs.dataset
+    if not (isinstance(base, Cells) and base.column is not None and len(tree.args) == 2 and offset.kind == "sum"):
+        return False
+    time = dataset.get(offset.args[0].value) if offset.args[0].kind == "name" and offset.value == ["-"] else None
+    own = base.column
+    return time is not None and own.origin.tabular and (time.origin, time.shape) == (own.origin, own.shape[:1])
+
+
+def position_or_lag(tree: Tree) -> SpecError:
+    offset = next(index for index in tree.args[1:] if index.kind == "sum")
+    base, time = tree.args[0].text, offset.args[0].text
+    return SpecError(
+        f"{tree.text} could be a lag, which is {base} at an earlier {time}, or a position among the rows",
+        tree.span,
+        f"for a lag, declare the outcome over {time}, as in y[{time}] ~ ...; "
+        f"for a position, write row = {offset.text} and {base}[row]",
+    )
 
 
 def _taken(scope: Evaluator, value: Value, positions: list[Value], trees: list[Tree]) -> Value:
@@ -170,6 +193,8 @@ def _whole_range(scope: Evaluator, value: Value, tree: Tree) -> tuple[float, flo
 def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str, known: bool) -> Value:
     """`known` says that the vector is data, whose elements are never printed by their positions."""
     extent = f"its {axis.length} elements are numbered from 0 to {axis.length - 1}"
+    if states := _states(scope, axis, item, tree):
+        return by_label(scope, states, [item], [tree], name)
     places = _in_given_order(scope, item, tree)
     if places is not None and len(places.levels or ()) == axis.length:
         return Value(places.node, places.axes)
@@ -222,6 +247,19 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str,
         tree.span,
         f"write {start}seq(0, {last}) or {start}seq(1, {axis.length})",
     )
+
+
+def _states(scope: Evaluator, axis: Axis, item: Item, tree: Tree) -> Axis | None:
+    """The levels of a Categorical outcome, which number the rows of a plain matrix, as in `moves[state[t - 1]]`."""
+    outcome = tree.args[0] if tree.kind == "index" else None
+    levels = scope.inputs.shared_levels.get(outcome.value) if outcome and outcome.kind == "name" else None
+    if not (outcome and levels) or outcome.value not in scope.inputs.program.variables:
+        return None
+    codes = whole_numbers(levels)
+    if codes and not levels.ordered and len(levels) < axis.length:  # some states were never seen
+        start = 0 if min(codes) == 0 else 1 if max(codes) == axis.length else None
+        return None if start is None else Axis(axis.length, [str(start + i) for i in range(axis.length)])
+    return Axis(axis.length, levels) if len(levels) == axis.length else None
 
 
 def _first_code(scope: Evaluator, codes: Cells, vector: str, count: int, known: bool) -> int | None:

@@ -1,0 +1,69 @@
+"""Takes over, from the elaboration of a spec with time, the variables that are over steps."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesc.model.inputs import Absent
+from bayesc.model.series.evaluator import SeriesEvaluator
+from bayesc.model.series.loops import Loop, Role
+from bayesc.model.series.timeline import Timeline, Whole
+from bayesc.model.spec.declared import Variable
+from bayesc.model.statements import variables
+from bayesc.model.values import Item
+
+if TYPE_CHECKING:
+    from bayesc.model.elaboration import Elaboration
+
+
+class Series:
+    def __init__(self, work: Elaboration, timeline: Timeline) -> None:
+        self.work, self.timeline, self.timing = work, timeline, timeline.timing
+        self.facts, self.scope = (SeriesEvaluator(work.inputs, timeline) for _ in range(2))
+        self._starts = {start.name for start in self.timing.starts.values()}
+        self._done = set(self._starts)
+
+    def takes(self, variable: Variable) -> bool:
+        """An outcome that has no lag, and that no lag reads, is an outcome like any other."""
+        name = variable.name
+        if name not in self.timeline.columns:
+            return False
+        lagging = any(lag.time in self.timeline.times for lag in self.timing.lags[name])
+        return name not in self.work.outcomes or lagging or name in self.timing.lagged
+
+    def members(self, variable: Variable) -> list[Variable]:
+        loop = self.timing.loops.get(variable.name, {variable.name})
+        return [one for one in self.work.program.order if one.name in loop and one.name not in self._starts]
+
+    def fact(self, variable: Variable) -> Item:
+        """A computed series that the data alone give."""
+        members, name = self.members(variable), variable.name
+        own = [one for member in members for one in (member, self.timing.starts.get(member.name)) if one]
+        if name in self._starts or any(one.random for one in own):
+            raise Absent(f"the values of {name} are needed here, but they are random", variable.first.name_span)
+        if name not in self.facts.names:
+            try:
+                Loop(self.work, self.facts, members, "parameter").declare()
+            except Absent:
+                for member in members:
+                    self.facts.names.pop(member.name, None)
+                    self.facts.series.pop(member.name, None)
+                raise
+        return self.facts.names[name]
+
+    def declare(self, variable: Variable, role: Role) -> None:
+        if variable.name in self._done:
+            return
+        work, members = self.work, self.members(variable)
+        self._done.update(member.name for member in members)
+        Loop(work, self.scope, members, role).declare()
+        for member in members:
+            if member.name not in work.outcomes and member.name not in work.quantities and member.first.groups:
+                self._report(member)
+
+    def _report(self, variable: Variable) -> None:
+        held = self.scope.series[variable.name]
+        assert isinstance(held, Whole)
+        if not held.value.node.settled and (held.value.node.unknowns or variable.query):
+            quantity = variables.derived(self.scope, variable.name, held.value, variable.first.body)
+            self.work.quantities[variable.name] = quantity

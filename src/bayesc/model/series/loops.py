@@ -1,0 +1,235 @@
+"""Declares the variables over steps. Those that read each other's earlier steps are declared together.
+
+A latent series is one unknown, and its law gathers its own earlier elements. So is the set of an outcome's gaps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from bayesc.errors import SpecError
+from bayesc.expr import Array, Node, ops, substitute_all
+from bayesc.families import Law
+from bayesc.families.laws.stepwise import Stepwise, Stretch
+from bayesc.model.graph import Quantity
+from bayesc.model.series import outcomes, recurrences
+from bayesc.model.series.evaluator import SeriesEvaluator
+from bayesc.model.series.statements import Drafted, Member, assembled
+from bayesc.model.series.timeline import Whole
+from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.timing import reached
+from bayesc.model.statements import variables
+from bayesc.model.values import Value, shape_of
+
+if TYPE_CHECKING:
+    from bayesc.model.elaboration import Elaboration
+
+Role = Literal["parameter", "prediction"]
+
+
+class Loop:
+    """With `scope` the facts, its members are all computed, and nothing is reported."""
+
+    def __init__(self, work: Elaboration, scope: SeriesEvaluator, members: Sequence[Variable], role: Role) -> None:
+        self.work, self.scope, self.role = work, scope, role
+        self.members = [Member(work, scope, variable) for variable in members]
+        self._unknowns: dict[str, tuple[Quantity, Array]] = {}  # with the positions that each stands for
+        self._starts: dict[str, Value] = {}
+
+    def declare(self) -> None:
+        for member in self.members:
+            if member.observed:
+                outcomes.note_beginning(member)
+        computed = [member for member in self.members if not member.variable.random]
+        cycles = _cycles(computed)
+        for member in self.members:
+            if member.observed:
+                self._fill_gaps(member)
+            elif member.variable.random:
+                self._open_latent(member)
+            elif member.name in cycles:
+                self._open_computed(member)
+            elif self._is_ready(member):
+                self._compute([member])
+        pending = [one for one in computed if one.name in cycles or one.name not in self.scope.series]
+        while pending:
+            waiting = {member.name for member in pending}
+            group = next(own for one in pending if _needs(own := cycles.get(one.name, [one]), waiting) <= _names(own))
+            self._compute(group)
+            pending = [member for member in pending if member not in group]
+        for member in self.members:
+            if member.name in self._unknowns:
+                self._close(member)
+            if member.observed:
+                outcomes.observe(member)
+
+    def _is_ready(self, member: Member) -> bool:
+        """So that a later member's `first` can read it."""
+        computed = {one.name for one in self.members if not one.variable.random}
+        needs = _needs([member], _names(self.members))
+        return needs.isdisjoint(computed) and needs <= self.scope.series.keys()
+
+    def _hold(self, member: Member, value: Value, absent: Array | None = None) -> None:
+        value = value._replace(axes=(member.steps.axis, *value.axes[1:]))
+        self.scope.series[member.name] = Whole(member.steps, value, absent)
+        by_row = member.observed or not member.variable.first.groups
+        self.scope.names[member.name] = member.on_rows(value) if by_row else value
+
+    def _open(self, member: Member, name: str, like: Drafted, positions: Array, shown: str | None) -> Value:
+        """An unknown whose law is yet to come. Until then, `like` gives the values that it can take."""
+        scope, steps = self.scope, member.steps
+        axes = (steps.axis if len(positions) == steps.length else steps.axis_of(positions), *like.axes)
+        node = ops.unknown(name, shape_of(axes))
+        scope.count += node.size
+        variables.check_count(scope.count, member.variable.first)
+        self._register(name, like.law)
+        quantity = Quantity(name, self.role, node, axes, member.variable.first.span, like.law, like.levels, shown)
+        self._unknowns[member.name] = replace(quantity, hidden=shown is None and name != member.name), positions
+        return Value(node, axes, levels=like.levels)
+
+    def _register(self, name: str, law: Law) -> None:
+        self.scope.laws[name], self.scope.ranges[name] = law, (law.domain.lower, law.domain.upper)
+        if self.role == "prediction":
+            self.scope.predictions.add(name)
+
+    def _open_latent(self, member: Member) -> None:
+        start, rest = member.frames()
+        if member.start is None or member.start.random:
+            like = member.drafted(start if member.start else rest)
+            self._hold(member, self._open(member, member.name, like, np.arange(member.steps.length), None))
+            return
+        fixed = member.computed(start)
+        self._starts[member.name] = fixed
+        if len(rest.positions):
+            like = member.outline(fixed.axes[1:])
+            free = self._open(member, member.step_name, like, rest.positions, None)
+            fixed = assembled(self.scope, member.steps, [(start.positions, fixed), (rest.positions, free)])
+        self._hold(member, fixed)
+
+    def _fill_gaps(self, member: Member) -> None:
+        if member.name not in self.scope.timeline.timing.lagged:
+            self.scope.names[member.name] = member.data
+            return
+        known, gaps, absent, like = outcomes.on_steps(member)
+        if len(gaps):
+            name = self.work.unused(f"missing {member.name}")
+            free = self._open(member, name, like, gaps, member.name)
+            self.work.imputed.add(member.name)
+            known = assembled(self.scope, member.steps, [(gaps, free)], known)
+        if len(gaps) or absent.any():
+            self._hold(member, known, absent)
+        else:
+            self.scope.names[member.name] = member.data
+
+    def _start_of(self, member: Member) -> Value:
+        """Of a computed series."""
+        if member.name not in self._starts:
+            assert member.start
+            start, _ = member.frames()
+            if member.start.random:
+                like = member.drafted(start)
+                value = self._open(member, member.start.name, like, start.positions, None)
+                self.work.add(self._unknowns.pop(member.name)[0])
+            else:
+                value = member.computed(start)
+            self._starts[member.name] = value
+        return self._starts[member.name]
+
+    def _open_computed(self, member: Member) -> None:
+        member.frames()
+        axes = (member.steps.axis, *(self._start_of(member).axes[1:] if member.start and self._can_start(member) else ()))
+        name = member.step_name
+        self._register(name, member.outline(()).law)
+        self._hold(member, Value(ops.unknown(name, shape_of(axes)), axes))
+
+    def _can_start(self, member: Member) -> bool:
+        """A start that reads another computed member must wait for its value."""
+        assert member.start
+        return all(one.variable.random for one in self.members if one.name in member.start.needs)
+
+    def _compute(self, group: list[Member]) -> None:
+        formulas = []
+        for member in group:
+            start, rest = member.frames()
+            parts = [(start.positions, self._start_of(member))] if member.start else []
+            parts += [(rest.positions, member.computed(rest))] if len(rest.positions) else []
+            formulas.append(assembled(self.scope, member.steps, parts, tree=member.variable.first.body))
+        if group[0].name in self.scope.series:
+            formulas = self._solved(group, formulas)
+        for member, value in zip(group, formulas, strict=True):
+            self._hold(member, value)
+
+    def _solved(self, group: list[Member], formulas: list[Value]) -> list[Value]:
+        held = [self.scope.series[member.name] for member in group]
+        stand_ins = [one.value.node for one in held if isinstance(one, Whole)]
+        for member, node, formula in zip(group, stand_ins, formulas, strict=True):
+            if formula.node.shape != node.shape:
+                cause = f"{member.name} has {math.prod(formula.node.shape[1:])} values at each step, unlike its start"
+                raise SpecError(cause, member.variable.first.span, f"give {member.name}[first] as many")
+        with _as_cycle(group[0]):
+            found = recurrences.solved({node: one.node for node, one in zip(stand_ins, formulas, strict=True)})
+        for node in stand_ins:
+            self.scope.predictions.discard(node.attr)
+        nodes = substitute_all(stand_ins, found)
+        return [formula._replace(node=node) for formula, node in zip(formulas, nodes, strict=True)]
+
+    def _close(self, member: Member) -> None:
+        quantity, positions = self._unknowns[member.name]
+        stretches = []
+        for frame in member.frames():
+            frame = frame.where(np.isin(frame.positions, positions, kind="table"), frame.starting)
+            if len(frame.positions):
+                drafted = member.drafted(frame, quantity.axes[1:])
+                stretches.append(Stretch(np.searchsorted(positions, frame.positions), drafted.law))
+        _check_alike(member, stretches)
+        plain = len(stretches) == 1 and member.name not in self.scope.timeline.timing.loops
+        law = stretches[0].law if plain else Stepwise(stretches, quantity.node.shape)
+        self._register(quantity.name, law)
+        if plain:
+            self.scope.ranges[quantity.name] = variables.range_of(law, self.scope.ranges)
+        self.work.add(replace(quantity, law=law))
+
+
+def _check_alike(member: Member, stretches: list[Stretch]) -> None:
+    kinds = {(law.domain.kind, law.domain.rank) for _, law in stretches}
+    if len(kinds) > 1:
+        first, later = (law.domain.words for _, law in stretches)
+        cause = f"{member.name} is {first} at its first step, but {later} after it"
+        raise SpecError(cause, member.variable.first.span, "give the two distributions the same kind of value")
+
+
+@contextmanager
+def _as_cycle(member: Member) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as fault:
+        cause = f"{member.name} cannot be computed step by step: {fault}"
+        raise SpecError(cause, member.variable.first.span, "let each step read only the steps before it") from None
+
+
+def _names(members: Sequence[Member]) -> set[str]:
+    return {member.name for member in members}
+
+
+def _needs(members: Sequence[Member], among: set[str]) -> set[str]:
+    own = [one for member in members for one in (member.variable, member.start) if one]
+    return {name for one in own for name in one.needs if name in among}
+
+
+def _cycles(computed: list[Member]) -> dict[str, list[Member]]:
+    """The computed members that read themselves through computed members alone, each with all of those."""
+    needs = {member.name: _needs([member], _names(computed)) for member in computed}
+    behind = {name: reached(own, needs.__getitem__) for name, own in needs.items()}
+    return {
+        name: [one for one in computed if one.name in own and name in behind[one.name]]
+        for name, own in behind.items()
+        if name in own
+    }
+
+

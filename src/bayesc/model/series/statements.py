@@ -1,0 +1,191 @@
+"""The two statements of a variable over steps, `x[first]` and `x[t]`: where each serves, and what it says there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayesc.errors import SpecError
+from bayesc.expr import Array, ops
+from bayesc.families import REAL, Derived, Law
+from bayesc.model.graph import Axis
+from bayesc.model.series.evaluator import SeriesEvaluator
+from bayesc.model.series.steps import Frame, Steps, steps_of
+from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.timing import Lag
+from bayesc.model.statements import variables
+from bayesc.model.statements.observations import name_of, size_of
+from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
+from bayesc.syntax import Tree, quoted
+
+if TYPE_CHECKING:
+    from bayesc.model.elaboration import Elaboration
+
+
+class Drafted(NamedTuple):
+    law: Law
+    axes: Axes  # of the value at one step
+    levels: Sequence[str] | None
+
+
+class Member:
+    def __init__(self, work: Elaboration, scope: SeriesEvaluator, variable: Variable) -> None:
+        self.work, self.scope, self.variable, self.name = work, scope, variable, variable.name
+        timeline = scope.timeline
+        self.start = timeline.timing.starts.get(self.name)
+        self.steps = timeline.steps(scope, timeline.columns[self.name], name_of(variable.first))
+        self.step_name = f"{self.name}[{self.steps.time}]"
+        self.observed = work.outcomes.get(self.name) is not None
+        if variable.random and not variable.first.groups and self.name not in work.outcomes:
+            fix = f"declare it as {quoted(self.name)}[{', '.join(map(quoted, self.steps.columns))}], or give its data"
+            raise SpecError(f"{self.name} is read at earlier steps, but it has no steps", variable.first.span, fix)
+
+    @property
+    def data(self) -> Item:
+        data = self.work.outcomes[self.name]
+        assert data is not None
+        return data
+
+    @cached_property
+    def lags(self) -> list[tuple[Lag, Steps, int]]:
+        """Each lag, the steps that it reaches back along, and how far."""
+        scope, found = self.scope, []
+        timeline = scope.timeline
+        for lag in (lag for lag in timeline.timing.lags[self.name] if lag.time == self.steps.time):
+            steps: Steps | None = self.steps
+            if lag.base.kind == "name" and lag.base.value in timeline.columns:
+                steps = timeline.steps(scope, timeline.columns[lag.base.value], lag.base)
+            elif timeline.timing.loops.get(self.name, frozenset()).isdisjoint(part.value for part in _names(lag.base)):
+                item = timeline.whole(scope, lag.base)
+                steps = steps_of(item) or (self.steps if timeline.is_by_row(item, self.steps) else None)
+            if steps:
+                lags = scope.lags(lag)
+                self._refuse_own_step(lag, lags)
+                found.append((lag, steps, int(lags.max())))
+        return found
+
+    def _refuse_own_step(self, lag: Lag, lags: Array) -> None:
+        timing = self.scope.timeline.timing
+        name = lag.base.value
+        if not lags.all() and name in timing.loops.get(self.name, ()) and name not in timing.present[self.name]:
+            cause = f"{lag.tree.text} has a lag of 0, so {self.name} could depend on itself within one step, in a cycle"
+            raise SpecError(cause, lag.tree.span, f"begin the lags at 1, and write {name}[{lag.time}] apart")
+
+    def reaches_back(self, frame: Frame) -> Array:
+        """Where the statement for `x[t]` would read a step before the first."""
+        found, series, times = np.zeros(len(frame.positions), bool), frame.series, frame.times
+        for lag, steps, reach in self.lags:
+            firsts = self.scope.timeline.begins.get(lag.base.value if lag.base.kind == "name" else "", steps.firsts)
+            found |= times - reach < (firsts[series] if steps.ids == self.steps.ids else firsts.min())
+        return found
+
+    def split(self, frame: Frame) -> tuple[Frame, Frame]:
+        starting = self.reaches_back(frame)
+        if self.start is None and self.name not in self.work.outcomes and starting.any():
+            index = ", ".join("first" if name == self.steps.time else quoted(name) for name in self.steps.columns)
+            example = "~ Normal(0, 10)" if self.variable.random else "= 0"
+            raise SpecError(
+                f"{self.name} has no start: at its first step, {self.lags[0][0].tree.text} is before the data",
+                self.lags[0][0].tree.span,
+                f"say how it begins, as in {quoted(self.name)}[{index}] {example}",
+            )
+        return frame.where(starting, starting=True), frame.where(~starting)
+
+    def frames(self) -> tuple[Frame, Frame]:
+        return self.split(Frame(self.steps, np.arange(self.steps.length)))
+
+    def speaking(self, frame: Frame) -> Variable:
+        return self.start if frame.starting and self.start else self.variable
+
+    @contextmanager
+    def framed(self, frame: Frame) -> Iterator[None]:
+        with ExitStack() as stack:
+            for scope in {self.scope, self.work.facts}:
+                assert isinstance(scope, SeriesEvaluator)
+                stack.enter_context(scope.framed(frame))
+            yield
+
+    def computed(self, frame: Frame) -> Value:
+        """With a row for each of the frame's steps."""
+        body = self.speaking(frame).first.body
+        with self.framed(frame):
+            item = self.scope.item(body)
+            value = item if isinstance(item, Value) else self.scope.numbers(item, body)
+        inner = value.axes[1:] if value.axes[:1] == (frame.axis,) else value.axes
+        if inner and (inner[0].rows or inner[0].columns) and inner is value.axes and inner[0].length > 1:
+            cause = f"{self.name} has {describe((self.steps.axis,))}, but {body.text} has {describe(inner)}"
+            raise SpecError(cause, body.span, "index each grouped variable by its columns")
+        axes = (frame.axis, *inner)
+        return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
+
+    def drafted(self, frame: Frame, inner: Axes | None = None) -> Drafted:
+        """The law at the frame's steps. `inner` are the axes that a step's value must have."""
+        scope, work, variable = self.scope, self.work, self.speaking(frame)
+        statement, distribution = variable.laws[0]
+        if self.name not in work.outcomes:
+            work.refuse_observing(variable)
+        elif len(variable.laws) > 1 or statement.condition or "weight" in distribution.options:
+            cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
+            raise SpecError(cause, statement.span, "with `if` or weight= it has no one distribution there: drop them")
+        size = distribution.options.get("size") or self.variable.laws[0][1].options.get("size") if self.variable.random else distribution.options.get("size")
+        like = (frame.axis, *plain_axes(size_of(work.facts, size) if size else ()))
+        if inner is not None and not size:
+            like = (frame.axis, *inner[: len(inner) - distribution.rank])
+        categories = work.categories(variable) if variable.name in work.program.categories else None
+        count, name = scope.count, f"\t{self.name}"
+        with self.framed(frame):
+            unknown = variables.Unknown(scope, work.facts, statement, distribution.uncensored, categories, like)
+            quantity = unknown.declare(name, "parameter")
+        scope.count = count
+        del scope.laws[name], scope.ranges[name]
+        assert quantity.law is not None
+        if inner is not None and shape_of(quantity.axes[1:]) != shape_of(inner):
+            cause = f"a step of {self.name} has {describe(inner)}, but here it has {describe(quantity.axes[1:])}"
+            raise SpecError(cause, statement.body.span, "give its first and its later steps the same size")
+        return Drafted(quantity.law, quantity.axes[1:], quantity.levels)
+
+    def outline(self, inner: Axes, levels: Sequence[str] | None = None) -> Drafted:
+        """The values that a step can take, as far as the name of its family tells."""
+        family = self.variable.laws[0][1].family if self.variable.random else None
+        return Drafted(Derived(lambda x: x, domain=family.support if family else REAL, name="series"), inner, levels)
+
+    def on_rows(self, value: Value) -> Value:
+        rows = self.steps.of_rows
+        node = self.scope.inputs.select(value.node, rows)
+        return value._replace(node=node, axes=(Axis(len(rows), rows=True), *value.axes[1:]))
+
+
+def _names(root: Tree) -> list[Tree]:
+    return [tree for tree in root.walk() if tree.kind == "name"]
+
+
+def assembled(
+    scope: SeriesEvaluator,
+    steps: Steps,
+    parts: Sequence[tuple[Array, Value]],
+    rest: Value | None = None,
+    tree: Tree | None = None,
+) -> Value:
+    """One value over all the steps, from its values at some positions, and from `rest` at the others."""
+    parts = [(positions, value) for positions, value in parts if len(positions)]
+    inner = max((value.axes[1:] for _, value in parts), key=len)
+    node = rest.node if rest else None
+    for positions, value in parts:
+        if value.axes[1:] and shape_of(value.axes[1:]) != shape_of(inner):
+            cause = f"a series has {describe(value.axes[1:])} at one step, and {describe(inner)} at another"
+            raise SpecError(cause, tree.span if tree else None, "give its first and its later steps the same size")
+        own = ops.reshape(value.node, value.node.shape + (1,) * (len(inner) + 1 - value.node.ndim))
+        own = ops.broadcast(own, (len(positions), *shape_of(inner)))
+        if len(positions) < steps.length:
+            flags = np.zeros(steps.length, np.int8)
+            flags[positions] = 1
+            own = scope.inputs.select(own, np.maximum(np.cumsum(flags, dtype=np.intp) - 1, 0))
+            own = own if node is None else ops.where(ops.data("", flags.reshape(-1, *(1,) * len(inner))), own, node)
+        node = own
+    assert node is not None
+    levels = next((value.levels for _, value in parts if value.levels), None)
+    return Value(node, (steps.axis, *inner), all(value.condition for _, value in parts) and not rest, levels)

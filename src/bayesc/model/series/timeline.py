@@ -1,0 +1,221 @@
+"""The steps that a spec's data give, and the values of its variables along them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from bayesc.data import Column, Reading
+from bayesc.errors import DataError, SpecError
+from bayesc.expr import Array, ops
+from bayesc.model.expressions.evaluator import MOST_ELEMENTS, Evaluator
+from bayesc.model.expressions.groups import group_column
+from bayesc.model.graph import Axis
+from bayesc.model.inputs import Absent, Inputs
+from bayesc.model.rows import row_leaves
+from bayesc.model.series.calendar import calendar_of
+from bayesc.model.series.steps import Frame, Steps, Table
+from bayesc.model.spec.timing import Lag
+from bayesc.model.values import Cells, Item, Value
+from bayesc.syntax import Tree, quoted
+
+if TYPE_CHECKING:
+    from bayesc.model.series.evaluator import SeriesEvaluator
+
+
+class Elements(Protocol):
+    """A variable's values, by their positions among its steps."""
+
+    steps: Steps
+
+    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value: ...
+
+
+class Whole:
+    """Held as one node over all the steps. It has no value at those that are `absent`."""
+
+    def __init__(self, steps: Steps, value: Value, absent: Array | None = None) -> None:
+        self.steps, self.value, self.absent = steps, value, absent
+
+    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
+        if self.absent is not None and (lacking := self.absent[positions]).any():
+            name, step = tree.text, self.steps.spoken(int(positions[np.argmax(lacking)]))
+            cause = f"{name} is needed at {step}, where it is missing and has no distribution"
+            raise DataError(cause, tree.span, f"fill it in, or give {quoted(name)}[first] a distribution")
+        every = len(positions) == self.steps.length and (positions == np.arange(len(positions))).all()
+        node = self.value.node if every else inputs.select(self.value.node, positions)
+        return self.value._replace(node=node, axes=(Axis(len(positions), rows=True), *self.value.axes[1:]))
+
+
+class Timeline:
+    def __init__(self, inputs: Inputs) -> None:
+        assert inputs.program.timing
+        self.inputs, self.timing = inputs, inputs.program.timing
+        self.times = self.timing.times | {
+            lag.time for name, lags in self.timing.lags.items() for lag in lags if self._lags_a_column(name, lag)
+        }
+        self.columns = {name: own for name, own in self.timing.columns.items() if not self.times.isdisjoint(own)}
+        self.begins: dict[str, Array] = {}  # of an outcome with no `first`: when each series is first seen
+        self._steps: dict[tuple[str, ...], Steps] = {}
+
+    def _lags_a_column(self, reader: str, lag: Lag) -> bool:
+        """An index such as `u[g - 1]` is a position, unless an outcome is declared over `g` and `u` is of its table."""
+        program, dataset = self.inputs.program, self.inputs.dataset
+        over = [one for one in program.order if one.random and lag.time in one.first.columns]
+        if not any(one.observe or one.name in dataset for one in over):
+            return False
+        names = [tree.value for tree in lag.base.walk() if tree.kind == "name"]
+        behind = program.behind(names, lambda one: not one.random)
+        if any(name in program.variables and program.variables[name].observe for name in behind):
+            return True
+        times = [dataset[name] for name in program.behind([lag.time]) if name in dataset]
+        return any(is_beside(dataset[name], time) for name in behind if name in dataset for time in times)
+
+    def steps(self, scope: Evaluator, columns: tuple[str, ...], place: Tree) -> Steps:
+        if columns not in self._steps:
+            self._steps[columns] = self._laid_out(scope, columns, place)
+        return self._steps[columns]
+
+    def _laid_out(self, scope: Evaluator, columns: tuple[str, ...], place: Tree) -> Steps:
+        inputs = self.inputs
+        time, keys, panel, series = self.keys(scope, columns, place)
+        own = keys[time].column
+        assert own is not None
+        others = [] if panel else [name for (name,) in inputs.program.indexes.get((time,), ())]
+        more = [inputs.dataset[name] for name in others if name in inputs.dataset and inputs.dataset[name].shape]
+        shared = next((one.calendar for one in self._steps.values() if one.time == time), None)
+        calendar = shared or calendar_of(time, [own, *more])
+        table = Table(keys, series, calendar.times(own))
+        firsts, lasts = extent(table, panel.length if panel else 1)
+        for times in map(calendar.times, more):
+            firsts, lasts = np.minimum(firsts, times.min()), np.maximum(lasts, times.max())
+        ends = lasts
+        if calendar.step == "level" and not panel:
+            firsts, ends = np.array([0]), np.array([len(calendar.levels) - 1])
+        elif calendar.step != "level":
+            inputs.settle(time, Reading(step=calendar.step))
+        inputs.reduced.update(inputs.dataset)  # rows in time act together
+        return checked_length(Steps(calendar, panel, table, firsts, lasts, ends), place)
+
+    def keys(
+        self, scope: Evaluator, columns: tuple[str, ...], place: Tree
+    ) -> tuple[str, dict[str, Cells], Axis | None, Array]:
+        """The time column's name, all the columns, the series of a panel, and the series of each row."""
+        time, *more = (name for name in columns if name in self.times)
+        if more or time not in (columns[0], columns[-1]):
+            cause = f"a series is declared over {', '.join(columns)}, of which just the last must be its steps"
+            raise SpecError(cause, place.span, "write x[id, t], with lags of t alone")
+        trees = {name: Tree("name", name, (), place.span) for name in columns}
+        try:
+            keys = {name: group_column(scope, tree) for name, tree in trees.items()}
+        except Absent as fault:
+            fix = f"give the data, or declare the steps, as in levels {quoted(time)} = seq(1, 50)"
+            raise Absent(f"a series needs its steps: {fault.cause}", place.span, fix) from None
+        for cells in keys.values():
+            assert cells.column is not None
+            if len(cells.axes) != 1 or cells.axes != keys[time].axes or not cells.axes[0].length:
+                cause = f"{cells.column.place()}: a series needs a column of steps, with one for each row"
+                raise DataError(cause, place.span, f"give {' and '.join(columns)} for every row")
+        ids = [name for name in columns if name != time]
+        if not ids:
+            return time, keys, None, np.zeros(keys[time].axes[0].length, np.intp)
+        panel, codes = self.inputs.grouping([keys[name] for name in ids], [trees[name] for name in ids])
+        self.inputs.refuse_gaps([codes.node])
+        return time, keys, panel, codes.node.value
+
+    def known_steps(self) -> list[Steps]:
+        return list(self._steps.values())
+
+    def is_by_row(self, item: Item, steps: Steps) -> bool:
+        """Whether it has a value for each row of the table that names the steps."""
+        time = steps.table.keys[steps.time].column
+        assert time is not None
+        if not (item.axes and item.axes[0].rows and item.axes[0].length == time.shape[0]):
+            return False
+        return not (isinstance(item, Cells) and item.column is not None) or is_beside(item.column, time)
+
+    def whole(self, scope: SeriesEvaluator, tree: Tree) -> Item:
+        """What an index picks from."""
+        return scope.outside(tree)
+
+    def outside(self, scope: SeriesEvaluator, tree: Tree, frame: Frame) -> Item:
+        """What does not mention the steps, at those of a frame if it has a value for each row."""
+        item = scope.outside(tree)
+        return self.from_rows(scope, item, frame, tree) if self.is_by_row(item, frame.steps) else item
+
+    def from_rows(self, scope: Evaluator, item: Item, frame: Frame, tree: Tree) -> Item:
+        """What has a value for each row, at the steps of a frame."""
+        rows, steps = frame.rows, frame.steps
+        if rows is None:
+            rows = steps.rows[frame.positions]
+            if (rows < 0).any():
+                raise self._lacking(tree, steps, frame.positions[np.argmin(rows)], "which has no row")
+            if steps.has_shared_steps:
+                rows = self._agreed_rows(item, steps, tree)[frame.positions]
+        chosen = selected(self.inputs, item, rows)
+        if frame.rows is None and (gaps := gaps_of(self.inputs, chosen)).any():
+            raise self._lacking(tree, steps, frame.positions[np.argmax(gaps)], "where its value is missing")
+        return chosen
+
+    def _lacking(self, tree: Tree, steps: Steps, position: int, why: str) -> DataError:
+        fix = f"give its value there; or give it a distribution over {steps.time}, and `observe` it"
+        return DataError(f"{tree.text} is needed at {steps.spoken(int(position))}, {why}", tree.span, fix)
+
+    def _agreed_rows(self, item: Item, steps: Steps, tree: Tree) -> Array:
+        """For each step a row that gives the value, which its other rows must not contradict."""
+        known, rows = np.flatnonzero(~gaps_of(self.inputs, item)), steps.rows.copy()
+        rows[steps.of_rows[known]] = known
+        if isinstance(item, Cells):
+            assert item.column is not None
+            arrays = [item.column.numbers() if item.column.numeric else item.column.labels().codes]
+        else:
+            leaves = row_leaves(item.node)
+            arrays = [leaf.value if leaf.settled else ops.positions(leaf.shape) for leaf in leaves]
+        for values in arrays:
+            differs = (values[known] != values[rows[steps.of_rows[known]]]).reshape(len(known), -1).any(axis=1)
+            if differs.any():
+                step = steps.spoken(int(steps.of_rows[known[np.argmax(differs)]]))
+                fix = f"give each step one value; if the rows are of several series, declare them over [id, {steps.time}]"
+                raise DataError(f"{tree.text} differs between the rows of {step}, which needs one value", tree.span, fix)
+        return rows
+
+
+def is_beside(column: Column, time: Column) -> bool:
+    return column.shape[:1] == time.shape and (column.origin.tabular or not time.origin.tabular)
+
+
+def extent(table: Table, count: int) -> tuple[Array, Array]:
+    """The first and last time of each series. One with no row ends before it begins."""
+    firsts, lasts = np.full(count, table.times.max() + 1), np.full(count, table.times.min() - 1)
+    np.minimum.at(firsts, table.series, table.times)
+    np.maximum.at(lasts, table.series, table.times)
+    return firsts, lasts
+
+
+def checked_length(steps: Steps, place: Tree) -> Steps:
+    if steps.length > MOST_ELEMENTS:
+        cause = f"{steps.time} would have {steps.length:,} steps, which is past the limit of {MOST_ELEMENTS:,}"
+        raise DataError(cause, place.span, "use a longer step, or fewer series")
+    return steps
+
+
+def selected(inputs: Inputs, item: Item, rows: Array) -> Item:
+    axes = (Axis(len(rows), rows=True), *item.axes[1:])
+    if len(rows) == item.axes[0].length and (rows == np.arange(len(rows))).all():
+        return item._replace(axes=axes)
+    if isinstance(item, Value):
+        return item._replace(node=inputs.select(item.node, rows), axes=axes)
+    assert item.column is not None
+    return Cells(item.name, item.column.select(rows), axes)
+
+
+def gaps_of(inputs: Inputs, item: Item) -> Array:
+    """The rows in which any cell is missing."""
+    if isinstance(item, Value):
+        gaps = inputs.missing(item.node)
+    else:
+        assert item.column is not None
+        gaps = np.isnan(item.column.numbers()) if item.column.numeric else item.column.labels().codes < 0
+    count = item.axes[0].length
+    return np.zeros(count, bool) if gaps is None or not count else np.asarray(gaps.reshape(count, -1).any(axis=1))
