@@ -132,7 +132,7 @@ def _is_own_row(scope: Evaluator, base: Item, indexes: list[Item]) -> bool:
 
 def by_label(scope: Evaluator, axis: Axis, items: Sequence[Item], trees: Sequence[Tree], name: str) -> Value:
     """The positions on `axis` that the items name."""
-    if len(items) == 1 and isinstance(items[0], Value) and not items[0].node.settled:
+    if len(items) == 1 and isinstance(items[0], Value) and (items[0].levels or not items[0].node.settled):
         return _by_random_label(scope, axis, items[0], trees[0], name)
     columns = [_as_labels(scope, item, tree) for item, tree in zip(items, trees, strict=True)]
     if len(columns) > 1:

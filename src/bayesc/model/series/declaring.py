@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bayesc.model.inputs import Absent
+from bayesc.model.series.elements import Elements, Whole, assembled
 from bayesc.model.series.evaluator import SeriesEvaluator
-from bayesc.model.series.loops import Loop, Role
-from bayesc.model.series.timeline import Timeline, Whole
+from bayesc.model.series.loops import Loop
+from bayesc.model.series.timeline import Timeline
 from bayesc.model.spec.declared import Variable
 from bayesc.model.statements import variables
 from bayesc.model.values import Item
@@ -43,7 +44,7 @@ class Series:
             raise Absent(f"the values of {name} are needed here, but they are random", variable.first.name_span)
         if name not in self.facts.names:
             try:
-                Loop(self.work, self.facts, members, "parameter").declare()
+                self.compute(self.facts, members)
             except Absent:
                 for member in members:
                     self.facts.names.pop(member.name, None)
@@ -51,15 +52,28 @@ class Series:
                 raise
         return self.facts.names[name]
 
-    def declare(self, variable: Variable, role: Role) -> None:
+    def compute(self, scope: SeriesEvaluator, members: list[Variable]) -> None:
+        Loop(self.work, scope, members).declare()
+
+    def declare(self, variable: Variable, needed: bool) -> None:
+        """`needed` says that the data bear on it."""
         if variable.name in self._done:
             return
         work, members = self.work, self.members(variable)
         self._done.update(member.name for member in members)
-        Loop(work, self.scope, members, role).declare()
+        if work.mode == "prior" or not (needed or any(member.name in work.outcomes for member in members)):
+            if any(one.random for member in members for one in (member, self.timing.starts.get(member.name)) if one):
+                self.predict(self.scope, members)
+                return
+        self.compute(self.scope, members)
         for member in members:
             if member.name not in work.outcomes and member.name not in work.quantities and member.first.groups:
                 self._report(member)
+
+    def predict(self, scope: SeriesEvaluator, members: list[Variable]) -> None:
+        from bayesc.model.series.simulation import predict
+
+        predict(self.work, scope, members)
 
     def _report(self, variable: Variable) -> None:
         held = self.scope.series[variable.name]

@@ -18,8 +18,9 @@ from bayesc.model.expressions import indexing
 from bayesc.model.scope import Scope
 from bayesc.model.spec.signatures import is_special
 from bayesc.model.inputs import Inputs
+from bayesc.model.series.elements import Elements, Whole, assembled
 from bayesc.model.series.steps import Frame, Steps, steps_of
-from bayesc.model.series.timeline import Elements, Timeline, Whole
+from bayesc.model.series.timeline import Timeline
 from bayesc.model.spec.timing import Lag, is_total, lag_in
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes, shape_of
 from bayesc.syntax import Tree
@@ -104,7 +105,7 @@ class SeriesEvaluator(Scope):
         if tree.kind != "index":
             return False
         base, *indexes = tree.args
-        if (base.kind == "name" and base.value in self.series) or lag_in(tree, self.timeline.times):
+        if (base.kind == "name" and self.timeline.goes_by_step(base.value)) or lag_in(tree, self.timeline.times):
             return True
         own = self.frame and any(one.kind == "name" and one.value == self.frame.steps.time for one in indexes)
         return bool(own) or any(map(self.timeline.timing.is_edge, indexes))
@@ -158,14 +159,16 @@ class SeriesEvaluator(Scope):
 
     def _index(self, tree: Tree) -> Item:
         base, *indexes = tree.args
+        if self._is_masked(indexes):
+            return indexing.index(self, tree, [self.outside(part) for part in tree.args])
         if base.kind == "name" and base.value in self.series:
             return self._elements_at(self.series[base.value], tree)
         lag = lag_in(tree, self.timeline.times)
-        item = self.timeline.whole(self, base)
-        if isinstance(item, Value) and (own := steps_of(item)):
-            return self._elements_at(Whole(own, item), tree)
-        steps = self.frame.steps if self.frame else self._steps_with(len(indexes))
-        if steps is None or not self.timeline.is_by_row(item, steps):
+        steps = self.frame.steps if self.frame else self._steps_with(base, len(indexes))
+        if steps is None or not self.timeline.has_rows(self, base, steps):
+            item = self.outside(base)
+            if isinstance(item, Value) and (own := steps_of(item)):
+                return self._elements_at(Whole(own, item), tree)
             if edge := next(filter(self.timeline.timing.is_edge, indexes), None):
                 raise SpecError(f"{base.text} is not over steps, so it has no {edge.value}", tree.span)
             return indexing.index(self, tree, [item, *map(self.item, indexes)])
@@ -180,10 +183,17 @@ class SeriesEvaluator(Scope):
             item = item._replace(name=tree.text)  # formulas tell it from the column itself
         return self._shaped(item, axes, rest, tree)
 
-    def _steps_with(self, count: int) -> Steps | None:
+    def _is_masked(self, indexes: list[Tree]) -> bool:
+        index = indexes[0]
+        variable = self.inputs.program.variables.get(index.value) if index.kind == "name" else None
+        kind = variable.first.body.kind if variable and not variable.random else index.kind
+        return kind in ("comparison", "and", "or", "not")
+
+    def _steps_with(self, base: Tree, count: int) -> Steps | None:
         """Outside a statement over steps, the number of indexes says whether a column is read as a panel."""
         timeline = self.timeline
-        name = next((name for name, columns in timeline.columns.items() if len(columns) == count), None)
+        fitting = (name for name, columns in timeline.columns.items() if len(columns) == count)
+        name = base.value if base.kind == "name" and base.value in timeline.columns else next(fitting, None)
         if name is None:
             return None
         return timeline.steps(self, timeline.columns[name], self.inputs.program.variables[name].first.body)

@@ -18,10 +18,11 @@ from bayesc.expr import Array, Node, ops, substitute_all
 from bayesc.families import Law
 from bayesc.families.laws.stepwise import Stepwise, Stretch
 from bayesc.model.graph import Quantity
+from bayesc.model.inputs import Absent
 from bayesc.model.series import outcomes, recurrences
+from bayesc.model.series.elements import Elements, Whole, assembled
 from bayesc.model.series.evaluator import SeriesEvaluator
-from bayesc.model.series.statements import Drafted, Member, assembled
-from bayesc.model.series.timeline import Whole
+from bayesc.model.series.statements import Drafted, Member
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.timing import reached
 from bayesc.model.statements import variables
@@ -30,20 +31,21 @@ from bayesc.model.values import Value, shape_of
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
 
-Role = Literal["parameter", "prediction"]
 
 
 class Loop:
     """With `scope` the facts, its members are all computed, and nothing is reported."""
 
-    def __init__(self, work: Elaboration, scope: SeriesEvaluator, members: Sequence[Variable], role: Role) -> None:
-        self.work, self.scope, self.role = work, scope, role
+    def __init__(self, work: Elaboration, scope: SeriesEvaluator, members: Sequence[Variable]) -> None:
+        self.work, self.scope = work, scope
         self.members = [Member(work, scope, variable) for variable in members]
         self._unknowns: dict[str, tuple[Quantity, Array]] = {}  # with the positions that each stands for
         self._starts: dict[str, Value] = {}
 
     def declare(self) -> None:
         for member in self.members:
+            if member.name in self.work.outcomes and not member.observed:
+                raise Absent(f"no data give {member.name}", member.variable.first.name_span)
             if member.observed:
                 outcomes.note_beginning(member)
         computed = [member for member in self.members if not member.variable.random]
@@ -89,14 +91,12 @@ class Loop:
         scope.count += node.size
         variables.check_count(scope.count, member.variable.first)
         self._register(name, like.law)
-        quantity = Quantity(name, self.role, node, axes, member.variable.first.span, like.law, like.levels, shown)
+        quantity = Quantity(name, "parameter", node, axes, member.variable.first.span, like.law, like.levels, shown)
         self._unknowns[member.name] = replace(quantity, hidden=shown is None and name != member.name), positions
         return Value(node, axes, levels=like.levels)
 
     def _register(self, name: str, law: Law) -> None:
         self.scope.laws[name], self.scope.ranges[name] = law, (law.domain.lower, law.domain.upper)
-        if self.role == "prediction":
-            self.scope.predictions.add(name)
 
     def _open_latent(self, member: Member) -> None:
         start, rest = member.frames()
@@ -109,7 +109,7 @@ class Loop:
         if len(rest.positions):
             like = member.outline(fixed.axes[1:])
             free = self._open(member, member.step_name, like, rest.positions, None)
-            fixed = assembled(self.scope, member.steps, [(start.positions, fixed), (rest.positions, free)])
+            fixed = assembled(self.scope.inputs, member.steps.axis, [(start.positions, fixed), (rest.positions, free)])
         self._hold(member, fixed)
 
     def _fill_gaps(self, member: Member) -> None:
@@ -121,7 +121,7 @@ class Loop:
             name = self.work.unused(f"missing {member.name}")
             free = self._open(member, name, like, gaps, member.name)
             self.work.imputed.add(member.name)
-            known = assembled(self.scope, member.steps, [(gaps, free)], known)
+            known = assembled(self.scope.inputs, member.steps.axis, [(gaps, free)], known)
         if len(gaps) or absent.any():
             self._hold(member, known, absent)
         else:
@@ -144,9 +144,7 @@ class Loop:
     def _open_computed(self, member: Member) -> None:
         member.frames()
         axes = (member.steps.axis, *(self._start_of(member).axes[1:] if member.start and self._can_start(member) else ()))
-        name = member.step_name
-        self._register(name, member.outline(()).law)
-        self._hold(member, Value(ops.unknown(name, shape_of(axes)), axes))
+        self._hold(member, recurrences.stand_in(member, axes))
 
     def _can_start(self, member: Member) -> bool:
         """A start that reads another computed member must wait for its value."""
@@ -159,7 +157,7 @@ class Loop:
             start, rest = member.frames()
             parts = [(start.positions, self._start_of(member))] if member.start else []
             parts += [(rest.positions, member.computed(rest))] if len(rest.positions) else []
-            formulas.append(assembled(self.scope, member.steps, parts, tree=member.variable.first.body))
+            formulas.append(assembled(self.scope.inputs, member.steps.axis, parts, tree=member.variable.first.body))
         if group[0].name in self.scope.series:
             formulas = self._solved(group, formulas)
         for member, value in zip(group, formulas, strict=True):
@@ -167,17 +165,7 @@ class Loop:
 
     def _solved(self, group: list[Member], formulas: list[Value]) -> list[Value]:
         held = [self.scope.series[member.name] for member in group]
-        stand_ins = [one.value.node for one in held if isinstance(one, Whole)]
-        for member, node, formula in zip(group, stand_ins, formulas, strict=True):
-            if formula.node.shape != node.shape:
-                cause = f"{member.name} has {math.prod(formula.node.shape[1:])} values at each step, unlike its start"
-                raise SpecError(cause, member.variable.first.span, f"give {member.name}[first] as many")
-        with _as_cycle(group[0]):
-            found = recurrences.solved({node: one.node for node, one in zip(stand_ins, formulas, strict=True)})
-        for node in stand_ins:
-            self.scope.predictions.discard(node.attr)
-        nodes = substitute_all(stand_ins, found)
-        return [formula._replace(node=node) for formula, node in zip(formulas, nodes, strict=True)]
+        return recurrences.solved(group, [one.value.node for one in held if isinstance(one, Whole)], formulas)
 
     def _close(self, member: Member) -> None:
         quantity, positions = self._unknowns[member.name]
@@ -202,15 +190,6 @@ def _check_alike(member: Member, stretches: list[Stretch]) -> None:
         first, later = (law.domain.words for _, law in stretches)
         cause = f"{member.name} is {first} at its first step, but {later} after it"
         raise SpecError(cause, member.variable.first.span, "give the two distributions the same kind of value")
-
-
-@contextmanager
-def _as_cycle(member: Member) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as fault:
-        cause = f"{member.name} cannot be computed step by step: {fault}"
-        raise SpecError(cause, member.variable.first.span, "let each step read only the steps before it") from None
 
 
 def _names(members: Sequence[Member]) -> set[str]:

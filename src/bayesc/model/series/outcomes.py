@@ -70,10 +70,9 @@ def on_steps(member: Member) -> tuple[Value, Array, Array, Drafted]:
     _refuse_partial_vectors(member)
     chosen = selected(scope.inputs, data, np.where(rows < 0, seen[0], rows))
     levels = scope.inputs.shared_levels.get(member.name)
-    if levels and isinstance(chosen, Cells) and chosen.column is not None and not chosen.column.numeric:
-        known = by_label(scope, Axis(len(levels), levels), [chosen], [name], member.name)._replace(levels=levels)
-        return known, gaps, absent, _within(like, 0, len(levels) - 1)._replace(levels=levels)
-    known = scope.numbers(chosen, name)
+    known = member.as_value(scope, chosen)
+    if known.levels:
+        return known, gaps, absent, _within(like, 0, len(known.levels) - 1)._replace(levels=known.levels)
     if levels:
         like = _within(like, known.node.value.min(), known.node.value.max())
     return known._replace(node=without_unused_gaps(scope.inputs, known.node)), gaps, absent, like

@@ -12,6 +12,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import Array, ops
 from bayesc.families import REAL, Derived, Law
+from bayesc.model.expressions.indexing import by_label
 from bayesc.model.graph import Axis
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.steps import Frame, Steps, steps_of
@@ -60,8 +61,7 @@ class Member:
             if lag.base.kind == "name" and lag.base.value in timeline.columns:
                 steps = timeline.steps(scope, timeline.columns[lag.base.value], lag.base)
             elif timeline.timing.loops.get(self.name, frozenset()).isdisjoint(part.value for part in _names(lag.base)):
-                item = timeline.whole(scope, lag.base)
-                steps = steps_of(item) or (self.steps if timeline.is_by_row(item, self.steps) else None)
+                steps = steps if timeline.has_rows(scope, lag.base, self.steps) else steps_of(scope.outside(lag.base))
             if steps:
                 lags = scope.lags(lag)
                 self._refuse_own_step(lag, lags)
@@ -131,7 +131,8 @@ class Member:
         elif len(variable.laws) > 1 or statement.condition or "weight" in distribution.options:
             cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
             raise SpecError(cause, statement.span, "with `if` or weight= it has no one distribution there: drop them")
-        size = distribution.options.get("size") or self.variable.laws[0][1].options.get("size") if self.variable.random else distribution.options.get("size")
+        sizes = (law.options.get("size") for one in (variable, self.variable) for _, law in one.laws)
+        size = next(filter(None, sizes), None)
         like = (frame.axis, *plain_axes(size_of(work.facts, size) if size else ()))
         if inner is not None and not size:
             like = (frame.axis, *inner[: len(inner) - distribution.rank])
@@ -153,6 +154,15 @@ class Member:
         family = self.variable.laws[0][1].family if self.variable.random else None
         return Drafted(Derived(lambda x: x, domain=family.support if family else REAL, name="series"), inner, levels)
 
+    def as_value(self, scope: SeriesEvaluator, item: Item) -> Value:
+        """Its data as its law reads them: labels are positions among their levels."""
+        name, levels = name_of(self.variable.first), scope.inputs.shared_levels.get(self.name)
+        if isinstance(item, Value):
+            return item
+        if levels and item.column is not None and not item.column.numeric:
+            return by_label(scope, Axis(len(levels), levels), [item], [name], self.name)._replace(levels=levels)
+        return scope.numbers(item, name)
+
     def on_rows(self, value: Value) -> Value:
         rows = self.steps.of_rows
         node = self.scope.inputs.select(value.node, rows)
@@ -163,29 +173,3 @@ def _names(root: Tree) -> list[Tree]:
     return [tree for tree in root.walk() if tree.kind == "name"]
 
 
-def assembled(
-    scope: SeriesEvaluator,
-    steps: Steps,
-    parts: Sequence[tuple[Array, Value]],
-    rest: Value | None = None,
-    tree: Tree | None = None,
-) -> Value:
-    """One value over all the steps, from its values at some positions, and from `rest` at the others."""
-    parts = [(positions, value) for positions, value in parts if len(positions)]
-    inner = max((value.axes[1:] for _, value in parts), key=len)
-    node = rest.node if rest else None
-    for positions, value in parts:
-        if value.axes[1:] and shape_of(value.axes[1:]) != shape_of(inner):
-            cause = f"a series has {describe(value.axes[1:])} at one step, and {describe(inner)} at another"
-            raise SpecError(cause, tree.span if tree else None, "give its first and its later steps the same size")
-        own = ops.reshape(value.node, value.node.shape + (1,) * (len(inner) + 1 - value.node.ndim))
-        own = ops.broadcast(own, (len(positions), *shape_of(inner)))
-        if len(positions) < steps.length:
-            flags = np.zeros(steps.length, np.int8)
-            flags[positions] = 1
-            own = scope.inputs.select(own, np.maximum(np.cumsum(flags, dtype=np.intp) - 1, 0))
-            own = own if node is None else ops.where(ops.data("", flags.reshape(-1, *(1,) * len(inner))), own, node)
-        node = own
-    assert node is not None
-    levels = next((value.levels for _, value in parts if value.levels), None)
-    return Value(node, (steps.axis, *inner), all(value.condition for _, value in parts) and not rest, levels)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.rows import row_leaves
 from bayesc.model.series.calendar import calendar_of
+from bayesc.model.series.elements import is_every_row
 from bayesc.model.series.steps import Frame, Steps, Table
 from bayesc.model.spec.timing import Lag
 from bayesc.model.values import Cells, Item, Value
@@ -22,30 +24,7 @@ from bayesc.syntax import Tree, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.series.evaluator import SeriesEvaluator
-
-
-class Elements(Protocol):
-    """A variable's values, by their positions among its steps."""
-
-    steps: Steps
-
-    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value: ...
-
-
-class Whole:
-    """Held as one node over all the steps. It has no value at those that are `absent`."""
-
-    def __init__(self, steps: Steps, value: Value, absent: Array | None = None) -> None:
-        self.steps, self.value, self.absent = steps, value, absent
-
-    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
-        if self.absent is not None and (lacking := self.absent[positions]).any():
-            name, step = tree.text, self.steps.spoken(int(positions[np.argmax(lacking)]))
-            cause = f"{name} is needed at {step}, where it is missing and has no distribution"
-            raise DataError(cause, tree.span, f"fill it in, or give {quoted(name)}[first] a distribution")
-        every = len(positions) == self.steps.length and (positions == np.arange(len(positions))).all()
-        node = self.value.node if every else inputs.select(self.value.node, positions)
-        return self.value._replace(node=node, axes=(Axis(len(positions), rows=True), *self.value.axes[1:]))
+    from bayesc.model.series.statements import Member
 
 
 class Timeline:
@@ -72,12 +51,12 @@ class Timeline:
         times = [dataset[name] for name in program.behind([lag.time]) if name in dataset]
         return any(is_beside(dataset[name], time) for name in behind if name in dataset for time in times)
 
-    def steps(self, scope: Evaluator, columns: tuple[str, ...], place: Tree) -> Steps:
+    def steps(self, scope: SeriesEvaluator, columns: tuple[str, ...], place: Tree) -> Steps:
         if columns not in self._steps:
             self._steps[columns] = self._laid_out(scope, columns, place)
         return self._steps[columns]
 
-    def _laid_out(self, scope: Evaluator, columns: tuple[str, ...], place: Tree) -> Steps:
+    def _laid_out(self, scope: SeriesEvaluator, columns: tuple[str, ...], place: Tree) -> Steps:
         inputs = self.inputs
         time, keys, panel, series = self.keys(scope, columns, place)
         own = keys[time].column
@@ -124,6 +103,20 @@ class Timeline:
         self.inputs.refuse_gaps([codes.node])
         return time, keys, panel, codes.node.value
 
+    def given(self, member: Member) -> Callable[[Array, Tree], Value]:
+        """Of a series that is predicted, the steps that are not: under the prior, those that it is conditioned on."""
+
+        def first_values(positions: Array, tree: Tree) -> Value:
+            if not member.observed:
+                raise SpecError(f"{tree.text} depends on itself within one step, in a cycle", tree.span)
+            return member.as_value(member.scope, self.from_rows(member.scope, member.data, Frame(member.steps, positions), tree))
+
+        return first_values
+
+    def to_predict(self, member: Member) -> Frame:
+        every = Frame(member.steps, np.arange(member.steps.length))
+        return every.where(~member.reaches_back(every)) if member.observed and not member.start else every
+
     def known_steps(self) -> list[Steps]:
         return list(self._steps.values())
 
@@ -135,9 +128,12 @@ class Timeline:
             return False
         return not (isinstance(item, Cells) and item.column is not None) or is_beside(item.column, time)
 
-    def whole(self, scope: SeriesEvaluator, tree: Tree) -> Item:
-        """What an index picks from."""
-        return scope.outside(tree)
+    def has_rows(self, scope: SeriesEvaluator, tree: Tree, steps: Steps) -> bool:
+        return self.is_by_row(scope.outside(tree), steps)
+
+    def goes_by_step(self, name: str) -> bool:
+        """Whether a number in its index is a step, and not a position."""
+        return name in self.columns
 
     def outside(self, scope: SeriesEvaluator, tree: Tree, frame: Frame) -> Item:
         """What does not mention the steps, at those of a frame if it has a value for each row."""
@@ -202,7 +198,7 @@ def checked_length(steps: Steps, place: Tree) -> Steps:
 
 def selected(inputs: Inputs, item: Item, rows: Array) -> Item:
     axes = (Axis(len(rows), rows=True), *item.axes[1:])
-    if len(rows) == item.axes[0].length and (rows == np.arange(len(rows))).all():
+    if is_every_row(rows, item.axes[0].length):
         return item._replace(axes=axes)
     if isinstance(item, Value):
         return item._replace(node=inputs.select(item.node, rows), axes=axes)

@@ -1,0 +1,108 @@
+"""The values of a variable along its steps, and values that are put together from parts."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from bayesc.errors import DataError, SpecError
+from bayesc.expr import Array, Node, ops
+from bayesc.model.graph import Axis
+from bayesc.model.inputs import Inputs
+from bayesc.model.series.steps import Steps
+from bayesc.model.values import Value, describe, shape_of
+from bayesc.syntax import Tree, quoted
+
+
+class Elements(Protocol):
+    """A variable's values, by their positions among its steps."""
+
+    steps: Steps
+
+    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value: ...
+
+
+class Whole:
+    """Held as one node over all the steps. It has no value at those that are `absent`."""
+
+    def __init__(self, steps: Steps, value: Value, absent: Array | None = None) -> None:
+        self.steps, self.value, self.absent = steps, value, absent
+
+    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
+        if self.absent is not None and (lacking := self.absent[positions]).any():
+            name, step = tree.text, self.steps.spoken(int(positions[np.argmax(lacking)]))
+            cause = f"{name} is needed at {step}, where it is missing and has no distribution"
+            raise DataError(cause, tree.span, f"fill it in, or give {quoted(name)}[first] a distribution")
+        node = rows_of(inputs, self.value.node, positions)
+        return self.value._replace(node=node, axes=(Axis(len(positions), rows=True), *self.value.axes[1:]))
+
+
+class Pieces:
+    """Held as several nodes, which come in one after another. `earlier` gives any step that none of them holds."""
+
+    def __init__(self, steps: Steps, earlier: Callable[[Array, Tree], Value]) -> None:
+        self.steps, self._earlier = steps, earlier
+        self._values: list[Value] = []
+        self._owners, self._places = np.full(steps.length, -1), np.zeros(steps.length, np.intp)
+
+    def add(self, positions: Array, value: Value) -> None:
+        self._owners[positions], self._places[positions] = len(self._values), np.arange(len(positions))
+        self._values.append(value)
+
+    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
+        parts = self._parts(inputs, positions, tree)
+        axis = Axis(len(positions), rows=True)
+        if len(parts) <= 2:
+            return assembled(inputs, axis, parts)
+        node = ops.concatenate([value.node for _, value in parts])
+        order = np.argsort(np.concatenate([places for places, _ in parts]))
+        last = parts[-1][1]
+        return last._replace(node=rows_of(inputs, node, order), axes=(axis, *last.axes[1:]))
+
+    def _parts(self, inputs: Inputs, positions: Array, tree: Tree) -> list[tuple[Array, Value]]:
+        owners, parts = self._owners[positions], []
+        for owner in np.unique(owners).tolist():
+            places = np.flatnonzero(owners == owner)
+            if owner < 0:
+                parts.append((places, self._earlier(positions[places], tree)))
+            else:
+                value = self._values[owner]
+                node = rows_of(inputs, value.node, self._places[positions[places]])
+                parts.append((places, value._replace(node=node, axes=(Axis(len(places), rows=True), *value.axes[1:]))))
+        return parts
+
+
+def is_every_row(rows: Array, count: int) -> bool:
+    return len(rows) == count and bool((rows == np.arange(count)).all())
+
+
+def rows_of(inputs: Inputs, node: Node, rows: Array) -> Node:
+    return node if is_every_row(rows, node.shape[0]) else inputs.select(node, rows)
+
+
+def assembled(
+    inputs: Inputs,
+    axis: Axis,
+    parts: Sequence[tuple[Array, Value]],
+    rest: Value | None = None,
+    tree: Tree | None = None,
+) -> Value:
+    """One value along `axis`, from its values at some positions, and from `rest` at the others."""
+    parts = [(positions, value) for positions, value in parts if len(positions)]
+    inner = max((value.axes[1:] for _, value in parts), key=len)
+    node = rest.node if rest else None
+    for positions, value in parts:
+        if value.axes[1:] and shape_of(value.axes[1:]) != shape_of(inner):
+            cause = f"a series has {describe(value.axes[1:])} at one step, and {describe(inner)} at another"
+            raise SpecError(cause, tree.span if tree else None, "give its first and its later steps the same size")
+        own = ops.reshape(value.node, value.node.shape + (1,) * (len(inner) + 1 - value.node.ndim))
+        own = ops.broadcast(own, (len(positions), *shape_of(inner)))
+        if len(positions) < axis.length:
+            flags = np.zeros(axis.length, np.int8)
+            flags[positions] = 1
+            own = inputs.select(own, np.maximum(np.cumsum(flags, dtype=np.intp) - 1, 0))
+            own = own if node is None else ops.where(ops.data("", flags.reshape(-1, *(1,) * len(inner))), own, node)
+        node = own
+    assert node is not None
+    levels = next((value.levels for _, value in parts if value.levels), None)
+    return Value(node, (axis, *inner), all(value.condition for _, value in parts) and not rest, levels)
