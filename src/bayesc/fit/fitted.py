@@ -102,7 +102,7 @@ class Fitted:
         return list(dict.fromkeys([*found, *self.fit.joint.problems]))
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, quantity in self.graph.quantities.items() if quantity.role != "query")
+        return (name for name, one in self.graph.quantities.items() if one.role != "query" and not one.hidden)
 
     def __getitem__(self, name: str) -> Marginal:
         """The marginal of a variable, of one element as the summary prints it (`a[Aitkin]`), or of an expression."""

@@ -43,7 +43,7 @@ def elaborate(
             fix = choices(name, program.constants + program.free)
             raise SpecError(f"{name} is not a constant of the spec", fix=fix)
     work = Elaboration(Inputs(program, dataset, lenient=mode != "posterior"), mode, known)
-    if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys():
+    if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys() and not work.series:
         from bayesc.model.symbols import in_symbols
 
         work = in_symbols(work, sample)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from bayesc.model.statements.summaries import summarised
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Tree, quoted
 
+if TYPE_CHECKING:
+    from bayesc.model.series.declaring import Series
+
 Mode: TypeAlias = Literal["posterior", "prior", "start", "part"]
 
 
@@ -37,6 +40,7 @@ class Elaboration:
     def __init__(self, inputs: Inputs, mode: Mode, constants: Mapping[str, Column]) -> None:
         self.inputs, self.program, self.mode, self.constants = inputs, inputs.program, mode, constants
         self.facts, self.scope = Scope(inputs), Scope(inputs)
+        self.series: Series | None = None  # in a spec with time
         self.late = after_forecast(self.program)
         self.outcomes: dict[str, Item | None] = {}  # the data of each; None for a summary, or when there are none
         self.quantities: dict[str, Quantity] = {}
@@ -47,6 +51,8 @@ class Elaboration:
         self.lookups: Sequence[Any] = ()  # the tables that were joined to the rows, for later queries
         self.warnings = inputs.warnings
         self.declare_levels()
+        if self.program.timing:
+            self.declare_time()
         self.learn_facts()
 
     def declare_levels(self) -> None:
@@ -62,11 +68,21 @@ class Elaboration:
                 if self.inputs.dataset.keys() - self.constants.keys():
                     raise
 
+    def declare_time(self) -> None:
+        from bayesc.model.series.declaring import Series
+        from bayesc.model.series.timeline import Timeline
+
+        if (timeline := Timeline(self.inputs)).times:
+            self.series = Series(self, timeline)
+            self.facts, self.scope = self.series.facts, self.series.scope
+
     def learn_facts(self) -> None:
         for variable in self.program.data_order:
             name, observe = variable.name, variable.observe
             try:
-                if not variable.random:
+                if not variable.random and self.series and name in self.series.timeline.columns:
+                    self.facts.names[name] = self.series.fact(variable)
+                elif not variable.random:
                     self.facts.names[name] = self.define(self.facts, variable)
                 elif call := variable.summary:
                     self.outcomes[name] = None
@@ -115,6 +131,8 @@ class Elaboration:
                 if self.outcomes.get(name) is not None:
                     raise observed_too_late(name, call)
                 scope.absent[name] = Absent(f"{name} needs rows to predict at", call.span, "give them with --predict")
+            elif self.series and self.series.takes(variable):
+                self.series.declare(variable, needed=name in parameters)
             elif not variable.random:
                 self._derive(variable)
             elif name not in self.outcomes:
@@ -184,7 +202,7 @@ class Elaboration:
         outcomes = [item.axes[0].length for item in self.outcomes.values() if item and item.axes]
         return {*outcomes, *(column.shape[0] for column in columns)}
 
-    def _unobserved(self, variable: Variable, role: Literal["parameter", "prediction"]) -> None:
+    def refuse_observing(self, variable: Variable) -> None:
         name, (statement, distribution) = variable.name, variable.laws[0]
         weight = distribution.options.get("weight")
         for what, tree in (("`if`", statement.condition), ("weight=", weight), ("Censored", distribution.tree)):
@@ -194,6 +212,10 @@ class Elaboration:
                     tree.span,
                     f"remove it, or give the data: as a column {name}, with --set, or as observe {quoted(name)} = ...",
                 )
+
+    def _unobserved(self, variable: Variable, role: Literal["parameter", "prediction"]) -> None:
+        name, (statement, distribution) = variable.name, variable.laws[0]
+        self.refuse_observing(variable)
         categories = self.categories(variable) if name in self.program.categories else None
         unknown = variables.Unknown(self.scope, self.facts, statement, distribution, categories)
         if role == "parameter":

@@ -1,6 +1,10 @@
 """Predictions of the outcomes at new rows, where levels that the fit never saw are drawn from their prior."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
@@ -21,12 +25,33 @@ from bayesc.model.statements.imputation import with_predictions
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
 
+if TYPE_CHECKING:
+    from bayesc.model.series.continuing import Continued
+
+
+class Ahead(dict[str, Column]):
+    """In place of rows to predict at: the next steps of every series."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
 
 def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
     """Adds the predictions to `fit`."""
     program = fit.program
     if fit.inputs.symbolic:
         raise DataError("there are rows to predict at, but no data to fit", fix="give the data with --data")
+    if isinstance(rows, Ahead):
+        from bayesc.model.series.continuing import rows_ahead
+
+        try:
+            forecast(fit, rows_ahead(fit.series, rows.count))
+        except DataError as fault:
+            if not fault.cause.startswith(("to predict", "at the rows to predict at")):
+                raise
+            raise DataError(fault.cause, fault.span, "give the later steps with that column, by --predict") from None
+        return
     asked = read_at_new_rows(program)
     targets = [name for name in fit.outcomes if name in asked or not rows.keys().isdisjoint(program.columns_of(name))]
     if not (targets or fit.late):
@@ -41,6 +66,7 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
 class _Forecast(Elaboration):
     def __init__(self, fit: Elaboration, rows: Mapping[str, Column], targets: list[str]) -> None:
         self.fit, self.rows, self.targets = fit, rows, targets
+        self.continued: Continued | None = None
         self.fitted_lengths = {item.axes[0].length for item in map(fit.outcomes.get, targets) if item and item.axes}
         constant = {name: column for name, column in fit.inputs.dataset.items() if not self._is_by_row(name, column)}
         super().__init__(Inputs(fit.program, {**constant, **rows}, lenient=True), "prior", fit.constants)
@@ -57,7 +83,18 @@ class _Forecast(Elaboration):
     def declare_levels(self) -> None:
         self.inputs.shared_levels.update(self.fit.inputs.shared_levels)
         for name, reading in self.fit.inputs.declared.items():
+            if self.fit.series:
+                from bayesc.model.series.continuing import with_later_levels
+
+                reading = with_later_levels(self.fit.series, name, reading, self.rows)
             self.inputs.declare(name, reading)
+
+    def declare_time(self) -> None:
+        from bayesc.model.series.continuing import Continued
+
+        if self.fit.series:
+            self.series = self.continued = Continued(self, self.fit.series)
+            self.facts, self.scope = self.series.facts, self.series.scope
 
     def learn_facts(self) -> None:
         for new, old in ((self.scope, self.fit.scope), (self.facts, self.fit.facts)):
@@ -67,6 +104,11 @@ class _Forecast(Elaboration):
 
     def extend(self) -> None:
         self._bring(self.targets)
+        if self.continued:  # the series that no outcome needs go on too, as far as the new rows allow
+            others = self.continued.timeline.columns.keys() - self.fit.outcomes.keys() - self.late.keys()
+            for variable in (one for one in self.program.order if one.name in others and not one.query):
+                with suppress(DataError):
+                    self._bring([variable.name])
 
     def _bring(self, names: Iterable[str]) -> None:
         """Gives these names, and those behind them, their meaning at the new rows."""
@@ -75,7 +117,12 @@ class _Forecast(Elaboration):
             name = variable.name
             self.carried.add(name)
             try:
-                if name in self.targets:
+                if self.continued and self.continued.takes(variable) and name not in self.late:
+                    self._continue(self.continued, variable)
+                elif name in self.targets and self.continued:
+                    with self.continued.at_new_rows(variable):
+                        self._predict(variable)
+                elif name in self.targets:
                     self._predict(variable)
                 elif name in self.late:
                     self.scope.names[name] = self.fit.scope.item(variables.name_of(variable.first))
@@ -83,6 +130,23 @@ class _Forecast(Elaboration):
                     self.scope.names[name] = self._carry(variable)
             except Absent as fault:
                 self.scope.absent[name] = fault
+
+    def _continue(self, series: Continued, variable: Variable) -> None:
+        targets = [one.name for one in series.members(variable) if one.name in self.targets]
+        try:
+            series.declare(variable)
+        except Absent as fault:
+            if not targets:
+                raise
+            self._refuse_lacking(targets[0], fault)
+
+    def _refuse_lacking(self, name: str, fault: Absent) -> NoReturn:
+        missing = fault.span.excerpt if fault.span else name
+        cause = f"to predict {name}, the new rows need {missing}"
+        if self.late and name not in self.asked:  # the rows are there for `predicted`, as a census is
+            self.warnings.append(f"{name} is not predicted, as the new rows lack {missing}")
+            raise fault
+        raise DataError(cause, fault.span, "add that column to the rows to predict at") from None
 
     def _at_new_rows(self, tree: Tree) -> Item:
         """What `predicted(tree)` stands for."""
@@ -116,12 +180,7 @@ class _Forecast(Elaboration):
         try:
             self.predict(variable, (Axis(lengths[0], rows=True), *inner) if lengths and not one_value else ())
         except Absent as fault:
-            missing = fault.span.excerpt if fault.span else name
-            cause = f"to predict {name}, the new rows need {missing}"
-            if self.late and name not in self.asked:  # the rows are there for `predicted`, as a census is
-                self.warnings.append(f"{name} is not predicted, as the new rows lack {missing}")
-                raise
-            raise DataError(cause, fault.span, "add that column to the rows to predict at") from None
+            self._refuse_lacking(name, fault)
         if name in self.facts.names:  # what depends on it takes its new data, where there are any
             self.scope.names[name] = with_predictions(self, variable, self.facts.names[name])
 

@@ -44,6 +44,7 @@ class Quantity:
     law: Law | None = None  # of a parameter or a prediction; its arguments broadcast to the node's shape
     levels: Sequence[str] | None = None  # of a Categorical variable: the label that each of its values stands for
     shown: str | None = None  # the name to print, if not `name`: a forecast's new levels print as the fitted ones do
+    hidden: bool = False  # it is printed only as a part of another, as the start of a computed series is
 
     def keys(self) -> list[str]:
         """How each element is printed, in the order of the flattened node: `a[Aitkin]`, `S[0,1]`."""

@@ -54,8 +54,9 @@ class Joint:
     def _network(self) -> Network:
         variables = [variable for part, _ in self.solved for variable in part.conditionals]
         for quantity in self.graph.having("prediction"):
-            assert quantity.law is not None
-            variables.append(Conditional(quantity.node, substituted(quantity.law.map(stabilised), self._definitions)))
+            if quantity.law:  # the forecast of a series is put together from other predictions
+                law = substituted(quantity.law.map(stabilised), self._definitions)
+                variables.append(Conditional(quantity.node, law))
         results = {name: result for _, result in self.solved if result for name in result.values}
         return Network({variable.node.attr: variable for variable in variables}, results)
 

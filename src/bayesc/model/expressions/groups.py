@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 
 def grouping(scope: Evaluator, statement: Statement) -> Grouping:
     inputs, trees = scope.inputs, statement.groups
-    whole = inputs.grouping([_group_column(scope, tree) for tree in trees], trees)
+    whole = inputs.grouping([group_column(scope, tree) for tree in trees], trees)
     return inputs.narrowed(whole) if statement.name in inputs.program.own_levels_only else whole
 
 
-def _group_column(scope: Evaluator, tree: Tree) -> Cells:
+def group_column(scope: Evaluator, tree: Tree) -> Cells:
     """Declared levels serve where no data give the column."""
     try:
         return scope.inputs.as_cells(scope.item(tree), tree)

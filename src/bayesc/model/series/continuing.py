@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -156,14 +156,19 @@ class Continued(Series):
             if name in self.timing.loops:
                 work.warnings.append(f"the new rows give {name}, but its forecast feeds on its own predictions")
 
-    def frame_of(self, variable: Variable) -> Frame | None:
-        """The new rows, for an outcome that is declared over steps."""
-        if variable.name not in self.timeline.columns:
-            return None
-        member = Member(self.work, self.scope, variable)
-        return Frame(member.steps, member.steps.of_rows, np.arange(len(member.steps.of_rows)))
+    @contextmanager
+    def at_new_rows(self, variable: Variable) -> Iterator[None]:
+        """For an outcome that has a prediction for each new row."""
+        before = set(self.work.quantities)
+        with ExitStack() as stack:
+            if any(lag.time in self.timeline.times for lag in self.timing.lags[variable.name]):
+                member = Member(self.work, self.scope, variable)
+                rows = member.steps.of_rows
+                stack.enter_context(member.framed(Frame(member.steps, rows, np.arange(len(rows)))))
+            yield
+        self._label(variable, [name for name in self.work.quantities if name not in before])
 
-    def label(self, variable: Variable, names: list[str]) -> None:
+    def _label(self, variable: Variable, names: list[str]) -> None:
         """Makes these predictions of an outcome print by their step."""
         timeline, quantities = self.timeline, self.work.quantities
         own = [timeline.columns[name] for name in self.work.program.behind([variable.name]) if name in timeline.columns]

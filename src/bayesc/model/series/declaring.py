@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bayesc.model.inputs import Absent
-from bayesc.model.series.elements import Elements, Whole, assembled
+from bayesc.model.series.elements import Whole
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.loops import Loop
 from bayesc.model.series.timeline import Timeline
@@ -36,11 +36,13 @@ class Series:
         loop = self.timing.loops.get(variable.name, {variable.name})
         return [one for one in self.work.program.order if one.name in loop and one.name not in self._starts]
 
+    def _is_random(self, members: list[Variable]) -> bool:
+        return any(one.random for member in members for one in (member, self.timing.starts.get(member.name)) if one)
+
     def fact(self, variable: Variable) -> Item:
         """A computed series that the data alone give."""
         members, name = self.members(variable), variable.name
-        own = [one for member in members for one in (member, self.timing.starts.get(member.name)) if one]
-        if name in self._starts or any(one.random for one in own):
+        if name in self._starts or self._is_random(members):
             raise Absent(f"the values of {name} are needed here, but they are random", variable.first.name_span)
         if name not in self.facts.names:
             try:
@@ -61,10 +63,10 @@ class Series:
             return
         work, members = self.work, self.members(variable)
         self._done.update(member.name for member in members)
-        if work.mode == "prior" or not (needed or any(member.name in work.outcomes for member in members)):
-            if any(one.random for member in members for one in (member, self.timing.starts.get(member.name)) if one):
-                self.predict(self.scope, members)
-                return
+        fitted = work.mode != "prior" and (needed or any(member.name in work.outcomes for member in members))
+        if self._is_random(members) and not fitted:
+            self.predict(self.scope, members)
+            return
         self.compute(self.scope, members)
         for member in members:
             if member.name not in work.outcomes and member.name not in work.quantities and member.first.groups:

@@ -15,12 +15,12 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.expr.rewrite import gather
 from bayesc.model.expressions import indexing
-from bayesc.model.scope import Scope
-from bayesc.model.spec.signatures import is_special
 from bayesc.model.inputs import Inputs
-from bayesc.model.series.elements import Elements, Whole, assembled
+from bayesc.model.scope import Scope
+from bayesc.model.series.elements import Elements, Whole
 from bayesc.model.series.steps import Frame, Steps, steps_of
 from bayesc.model.series.timeline import Timeline
+from bayesc.model.spec.signatures import is_special
 from bayesc.model.spec.timing import Lag, is_total, lag_in
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes, shape_of
 from bayesc.syntax import Tree
@@ -245,9 +245,9 @@ class SeriesEvaluator(Scope):
     def _series(self, steps: Steps, trees: list[Tree], base: Tree) -> tuple[Array, Axes]:
         if steps.panel is None:
             return np.zeros((), np.intp), ()
-        if tuple(tree.value for tree in trees if tree.kind == "name") == steps.ids:
-            if self.frame and self.frame.steps.panel is steps.panel:
-                return self.frame.series, (self.frame.axis,)
+        own = tuple(tree.value for tree in trees if tree.kind == "name") == steps.ids
+        if own and self.frame and self.frame.steps.panel is steps.panel:
+            return self.frame.series, (self.frame.axis,)
         found = indexing.by_label(self, steps.panel, [self.item(tree) for tree in trees], trees, base.text)
         return self._known(found, trees[0]).astype(np.intp), found.axes
 

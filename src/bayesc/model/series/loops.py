@@ -5,22 +5,20 @@ A latent series is one unknown, and its law gathers its own earlier elements. So
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Node, ops, substitute_all
+from bayesc.expr import Array, ops
 from bayesc.families import Law
 from bayesc.families.laws.stepwise import Stepwise, Stretch
 from bayesc.model.graph import Quantity
 from bayesc.model.inputs import Absent
 from bayesc.model.series import outcomes, recurrences
-from bayesc.model.series.elements import Elements, Whole, assembled
+from bayesc.model.series.elements import Whole, assembled
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.statements import Drafted, Member
 from bayesc.model.spec.declared import Variable
@@ -30,7 +28,6 @@ from bayesc.model.values import Value, shape_of
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
-
 
 
 class Loop:
@@ -143,7 +140,10 @@ class Loop:
 
     def _open_computed(self, member: Member) -> None:
         member.frames()
-        axes = (member.steps.axis, *(self._start_of(member).axes[1:] if member.start and self._can_start(member) else ()))
+        axes = (
+            member.steps.axis,
+            *(self._start_of(member).axes[1:] if member.start and self._can_start(member) else ()),
+        )
         self._hold(member, recurrences.stand_in(member, axes))
 
     def _can_start(self, member: Member) -> bool:
@@ -210,5 +210,3 @@ def _cycles(computed: list[Member]) -> dict[str, list[Member]]:
         for name, own in behind.items()
         if name in own
     }
-
-

@@ -10,15 +10,14 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.families import Derived
 from bayesc.model.expressions.gaps import without_unused_gaps
-from bayesc.model.expressions.indexing import by_label
-from bayesc.model.graph import Axis, Observation, missing_warning
+from bayesc.model.graph import Observation, missing_warning
 from bayesc.model.series.statements import Drafted, Member
 from bayesc.model.series.steps import Frame, steps_of
 from bayesc.model.series.timeline import gaps_of, selected
 from bayesc.model.statements.categories import levels_of_outcomes
 from bayesc.model.statements.observations import Observed, name_of
 from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting
-from bayesc.model.values import Cells, Value, describe
+from bayesc.model.values import Value, describe
 
 
 def _rows(member: Member) -> Frame:
@@ -48,7 +47,7 @@ def note_beginning(member: Member) -> None:
 
 
 def on_steps(member: Member) -> tuple[Value, Array, Array, Drafted]:
-    """The data at every step, the gaps that are unknowns, those that have no law, and the values that a gap can take."""
+    """The data at every step, the gaps that are unknowns, those that have no law, and what values a gap takes."""
     scope, steps, data, name = member.scope, member.steps, member.data, name_of(member.variable.first)
     frame, seen = _rows(member), np.flatnonzero(~gaps_of(scope.inputs, data))
     rows = np.full(steps.length, -1)

@@ -1,7 +1,7 @@
 """Series as predictions: under the prior, or at the steps after the data.
 
-Where every law in a loop is a location and a scale, the loop is a recurrence on independent standard errors, which keeps
-a Gaussian forecast exact at any length. Any other loop gets a prediction for each step.
+Where every law in a loop is a location and a scale, the loop is a recurrence on independent errors, which keeps a
+Gaussian forecast exact at any length. Any other loop gets a prediction for each step.
 """
 
 from __future__ import annotations
@@ -171,4 +171,6 @@ def _is_shifted_and_scaled(member: Member) -> bool:
 def _no_start(member: Member, frame: Frame) -> SpecError:
     step = member.steps.spoken(int(frame.positions[0]))
     cause = f"{member.name} cannot be predicted at {step}, where {member.lags[0][0].tree.text} is before the data"
-    return SpecError(cause, member.variable.first.span, f"say how it begins, as in {member.name}[first] ~ Normal(0, 10)")
+    return SpecError(
+        cause, member.variable.first.span, f"say how it begins, as in {member.name}[first] ~ Normal(0, 10)"
+    )

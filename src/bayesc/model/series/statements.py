@@ -171,5 +171,3 @@ class Member:
 
 def _names(root: Tree) -> list[Tree]:
     return [tree for tree in root.walk() if tree.kind == "name"]
-
-

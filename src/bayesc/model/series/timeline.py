@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -109,7 +109,9 @@ class Timeline:
         def first_values(positions: Array, tree: Tree) -> Value:
             if not member.observed:
                 raise SpecError(f"{tree.text} depends on itself within one step, in a cycle", tree.span)
-            return member.as_value(member.scope, self.from_rows(member.scope, member.data, Frame(member.steps, positions), tree))
+            return member.as_value(
+                member.scope, self.from_rows(member.scope, member.data, Frame(member.steps, positions), tree)
+            )
 
         return first_values
 
@@ -172,8 +174,12 @@ class Timeline:
             differs = (values[known] != values[rows[steps.of_rows[known]]]).reshape(len(known), -1).any(axis=1)
             if differs.any():
                 step = steps.spoken(int(steps.of_rows[known[np.argmax(differs)]]))
-                fix = f"give each step one value; if the rows are of several series, declare them over [id, {steps.time}]"
-                raise DataError(f"{tree.text} differs between the rows of {step}, which needs one value", tree.span, fix)
+                fix = (
+                    f"give each step one value; if the rows are of several series, declare them over [id, {steps.time}]"
+                )
+                raise DataError(
+                    f"{tree.text} differs between the rows of {step}, which needs one value", tree.span, fix
+                )
         return rows
 
 

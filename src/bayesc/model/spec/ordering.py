@@ -60,7 +60,9 @@ def declared_levels(facts: Evaluator, statement: Statement) -> Reading:
         fix = f'write levels {quoted(statement.name)} = ["a", "b"], or seq(1, 5) for numbers'
         raise SpecError(f"levels are a list, which {body.text} is not", body.span, fix)
     codes, labels = column.labels()
-    return _checked(statement, [labels[code] if code >= 0 else "" for code in codes.tolist()])
+    found = [labels[code] if code >= 0 else "" for code in codes.tolist()]
+    occurring = (body.kind, body.value) == ("call", "sort")  # so a value may occur in many rows
+    return _checked(statement, list(dict.fromkeys(found)) if occurring else found)
 
 
 def _checked(statement: Statement, labels: list[str]) -> Reading:

@@ -1,6 +1,6 @@
 """All that a spec means without data: what each name is, what it depends on, and which names data may give."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Literal
 
@@ -14,6 +14,7 @@ from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.ordering import check_levels, written_levels
 from bayesc.model.spec.signatures import SIGNATURES, grouping_trees
+from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, with_starts_apart
 from bayesc.model.spec.widths import widths
 from bayesc.model.unions import indexing_columns, with_own_levels_only
 from bayesc.syntax import Spec, Statement, Tree, quoted, written_out
@@ -28,17 +29,19 @@ class Program:
         self.levels: dict[str, Statement] = {}  # the `levels` statement of each name that has one
         self._labelled: set[str] = set()
         self._columns: dict[str, tuple[str, ...]] = {}
-        for statement in sorted(spec.statements, key=lambda statement: statement.kind == "observe"):
+        statements, started = with_starts_apart(spec.statements)
+        for statement in sorted(statements, key=lambda statement: statement.kind == "observe"):
             self._declare(statement)
         if not any(variable.random for variable in self.variables.values()):
             raise SpecError(f"{spec.source} has no random variable", fix="declare one, as in theta ~ Beta(2, 2)")
-        self.order = self._sorted(self.variables, lambda variable: variable.needs)
+        self.timing = self._timing(started)
+        self.order = self._sorted(self.variables, self._needs_before)
         self._check_uses()
         random = [variable for variable in self.order if variable.random]
         self.parents = self.behind(name for variable in random for name in variable.needs)
-        self.leaves = [variable.name for variable in random if variable.name not in self.parents]
+        self.leaves = [variable.name for variable in random if self._is_leaf(variable.name, random)]
         # What must be known before any law is built, in the order in which it can be.
-        self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], _data_needs)
+        self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], self._data_needs)
         for statement in self.levels.values():
             check_levels(self, statement)
         self.free = [name for name in self.mentions if name not in self.variables]
@@ -47,6 +50,41 @@ class Program:
         self.indexes = indexing_columns(self)
         self.own_levels_only = with_own_levels_only(self)
         self.wants = self._wants(random)
+
+    def _timing(self, started: dict[str, str]) -> Timing | None:
+        lagging = any(lags_of(statement) for statement in self.spec.statements if statement.groups)
+        if not (started or lagging):
+            return None
+        timing = Timing(self.variables, started)
+        self._sorted(self.variables, lambda variable: timing.present[variable.name])  # refuses a cycle within a step
+        for edge in EDGES:
+            if not any(edge in (*v.needs, *v.reads, *v.source) for v in self.variables.values()):
+                self.mentions.pop(edge, None)
+        return timing
+
+    def _needs_before(self, variable: Variable) -> Iterable[str]:
+        return self.timing.needs_before(variable) if self.timing else variable.needs
+
+    def _data_needs(self, variable: Variable) -> Iterable[str]:
+        """In its own `observe`, a variable's name means the data of that name."""
+        if variable.random:
+            return [name for name in variable.source if name != variable.name]
+        return self._needs_before(variable)
+
+    def _is_leaf(self, name: str, random: list[Variable]) -> bool:
+        if not self.timing or name not in self.timing.loops:
+            return name not in self.parents
+        loop = self.timing.loops[name]
+        later = self.behind(other for v in random if v.name not in loop for other in v.needs)
+        return name not in later and name not in self._parents_within_a_step and not name.endswith("[first]")
+
+    @cached_property
+    def _parents_within_a_step(self) -> Collection[str]:
+        """A dependence through a lag does not stop a column from observing its variable."""
+        if not self.timing:
+            return self.parents
+        present = self.timing.present
+        return reached((name for v in self.order if v.random for name in present[v.name]), lambda n: present.get(n, ()))
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
         """These names and all that they need, looking behind only the variables that pass `enter`."""
@@ -110,7 +148,8 @@ class Program:
         """The random variables, and the names derived from them."""
         found: set[str] = set()
         for variable in self.order:
-            if variable.random or not found.isdisjoint(variable.needs):
+            if variable.random or not found.isdisjoint(self._needs_before(variable)):
+                found.update(self.timing.loops.get(variable.name, ()) if self.timing else ())
                 found.add(variable.name)
         return found
 
@@ -250,7 +289,7 @@ class Program:
 
     def _wants(self, random: list[Variable]) -> list[Want]:
         categorical = [name for v in random if v.has_family("Categorical") for name in v.source or [v.name]]
-        labelled = self.behind(
+        labelled = self.labelled = self.behind(
             [*self._labelled, *self.levels, *categorical],
             lambda v: not v.random and v.first.body.kind in ("name", "index"),
         )
@@ -259,8 +298,9 @@ class Program:
         ]
         for variable in random:
             name = variable.name
-            if not variable.observe or name in variable.source:
-                kind: Literal["leaf", "parent"] = "parent" if name in self.parents and not variable.observe else "leaf"
+            if (not variable.observe or name in variable.source) and not name.endswith("[first]"):
+                is_parent = name in self._parents_within_a_step and not variable.observe
+                kind: Literal["leaf", "parent"] = "parent" if is_parent else "leaf"
                 wants.append(Want(name, kind, name in labelled, variable.first.name_span, self.written_reading(name)))
         of_spec = partial(meetings, self)
         return [want._replace(meetings=of_spec) for want in wants]
@@ -290,11 +330,6 @@ def choices(name: str, known: Iterable[str]) -> str:
     close = nearest(name, known[:2000])
     listed = ", ".join(other[:60] for other in known[:12]) + (f" and {len(known) - 12} more" if known[12:] else "")
     return f"did you mean {close}?" if close else f"choose from {listed}" if known else "there is none to choose"
-
-
-def _data_needs(variable: Variable) -> Iterable[str]:
-    """In its own `observe`, a variable's name means the data of that name."""
-    return [name for name in variable.source if name != variable.name] if variable.random else variable.needs
 
 
 def _defined_twice(first: Statement, second: Statement) -> SpecError:

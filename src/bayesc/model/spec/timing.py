@@ -60,7 +60,10 @@ def with_starts_apart(statements: Sequence[Statement]) -> tuple[list[Statement],
             raise SpecError(f"{start.name} is declared over {' and '.join(columns)}", start.span, fix)
         if start.condition:
             raise SpecError(f"{start_name(start.name)} takes no `if`", start.condition.span, "remove the condition")
-        found[i], times[start.name] = start._replace(name=start_name(start.name), groups=others[0].groups), columns[place]
+        found[i], times[start.name] = (
+            start._replace(name=start_name(start.name), groups=others[0].groups),
+            columns[place],
+        )
     return found, times
 
 
@@ -144,7 +147,9 @@ class Timing:
     def _holds_outcome(self, name: str) -> bool:
         """Whether it is, or is computed row by row from, a random variable with no columns and no size."""
         found = (self.variables.get(one) for one in reached([name], self._through_rows))
-        return any(one and one.random and not one.first.groups and "size" not in one.laws[0][1].options for one in found)
+        return any(
+            one and one.random and not one.first.groups and "size" not in one.laws[0][1].options for one in found
+        )
 
     def _check(self) -> None:
         for name, start in self.starts.items():

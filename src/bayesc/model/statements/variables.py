@@ -152,7 +152,7 @@ class Unknown:
                     "use it in the distribution of an observed variable, or give it a proper prior",
                 )
             scope.predictions.add(name)
-        scope.laws[name], scope.ranges[name] = law, _range(law, scope.ranges)
+        scope.laws[name], scope.ranges[name] = law, range_of(law, scope.ranges)
         return Quantity(name, role, ops.unknown(name, shape_of(axes)), axes, self.statement.span, law, levels, shown)
 
 
@@ -170,7 +170,7 @@ def check_count(count: int, statement: Statement) -> None:
         raise SpecError(cause, statement.span, "use a smaller size, or fewer groups")
 
 
-def _range(law: Law, ranges: dict[str, Interval]) -> Interval:
+def range_of(law: Law, ranges: dict[str, Interval]) -> Interval:
     domain = law.domain
     if isinstance(law, Plain) and (not law.family.bounds or law.family.periodic):
         return domain.lower, domain.upper
