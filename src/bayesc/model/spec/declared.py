@@ -23,7 +23,7 @@ class Variable:
         return body if body and (body.kind, body.value) == ("call", "summary") else None
 
     def has_family(self, *names: str) -> bool:
-        return any(part.name in names for part in self.parts())
+        return any(part.kind in names for part in self.parts())
 
     def parts(self) -> list[Distribution]:
         """Its distributions, and those that they wrap."""

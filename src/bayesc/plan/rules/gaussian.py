@@ -106,9 +106,15 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     squares = affine_squares(pieces, set(names))
     if squares == []:
         raise _improper(names)
-    if squares and any(square.covariance is not None for square, _ in squares):
-        if alike := matrix.integrate(variables, squares):
-            return alike
+    correlated = squares and any(square.covariance is not None for square, _ in squares)
+    if squares and correlated and (alike := matrix.integrate(variables, squares)):
+        return alike
+    if squares and any(x.ndim == 2 for x in variables):
+        from bayesc.plan.gaussian.columns import by_columns
+
+        if apart := by_columns(variables, pieces, squares, partial(_integrate_free, problem)):
+            return apart
+    if correlated:
         squares = affine_squares(map(_whitened, pieces), set(names))
     if squares is None:
         return None
