@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from bayesc.numerics.arrays import Array
 
-_BLOCK = 1 << 16  # draws handled at once, so that the work stays in the processor's cache
+_BLOCK = 1 << 15  # draws handled at once, so that the work stays in the processor's cache
+_LAGS = (8, 16, 32, 64)  # most chains forget within these, which cost less one by one than by Fourier transform
 
 
 class Diagnostics(NamedTuple):
@@ -36,20 +37,28 @@ def mean_error(draws: Array) -> Array:
     if draws.shape[-1] < 4:
         return np.full(draws.shape[:-2], np.nan)
     with np.errstate(all="ignore"):
-        return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(_effective_size(_split(draws)))
+        return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(_effective_size(_split(draws).astype(float)))
 
 
 def _diagnose(draws: Array) -> tuple[Array, ...]:
     halves = _split(draws)
-    scores, ordered = _normal_scores(halves)
-    last = ordered.shape[1] - 1
-    median = (ordered[:, last // 2] + ordered[:, (last + 1) // 2]) / 2
-    folded, _ = _normal_scores(np.abs(halves - median[:, None, None]))
+    count = halves[0].size
+    starts = np.arange(0, halves.size, count)[:, None]
+    order = np.argsort(halves.reshape(-1, count)) + starts
+    ordered = halves.take(order)
+    scores = _normal_scores(ordered, order).reshape(halves.shape)
+    distances = np.abs(ordered - (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2)
+    outward = np.argsort(distances, kind="stable") + starts  # which only has to merge two runs
+    folded = _normal_scores(distances.take(outward), order.take(outward)).reshape(halves.shape)
     if draws.size > halves.size:  # the middle draws count toward the quantiles
         ordered = np.sort(draws.reshape(len(draws), -1))
-    tails = [_effective_size(halves <= ordered[:, int(p * (ordered.shape[1] - 1)), None, None]) for p in (0.05, 0.95)]
+    series = np.empty((4, *halves.shape))
+    series[0], series[1] = halves, scores
+    for k, p in enumerate((0.05, 0.95)):
+        np.less_equal(halves, ordered[:, int(p * (ordered.shape[1] - 1)), None, None], out=series[2 + k])
+    of_mean, bulk, *tails = _effective_size(series)
     r_hat = np.nan_to_num(np.fmax(_r_hat(scores), _r_hat(folded)), nan=1.0, posinf=np.inf)
-    return mean_error(draws), _effective_size(scores), np.minimum(*tails), r_hat
+    return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(of_mean), bulk, np.minimum(*tails), r_hat
 
 
 def _split(draws: Array) -> Array:
@@ -63,55 +72,64 @@ def _scores_by_doubled_rank(count: int) -> Array:
     return ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))
 
 
-def _normal_scores(draws: Array) -> tuple[Array, Array]:
-    """The Normal quantile of each draw's rank, with ties averaged; and each element's draws in order."""
-    count = draws[0].size
-    order = np.argsort(draws.reshape(-1, count)) + np.arange(0, draws.size, count)[:, None]
-    ordered = draws.take(order)
-    new = np.ones(order.shape, bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=new[:, 1:])
-    firsts = np.flatnonzero(new)
-    ties = np.diff(firsts, append=draws.size)
-    scores = np.empty(draws.size)
-    scores[order.ravel()] = np.repeat(_scores_by_doubled_rank(count)[2 * (firsts % count) + ties - 1], ties)
-    return scores.reshape(draws.shape), ordered
+def _normal_scores(ordered: Array, places: Array) -> Array:
+    """The Normal quantile of each rank in these sorted rows, with ties averaged, at its place in a flat array."""
+    count, table = ordered.shape[1], _scores_by_doubled_rank(ordered.shape[1])
+    scores, places = np.empty(ordered.size), places.ravel()
+    scores[places.reshape(-1, count)] = table[::2]
+    same = np.zeros(ordered.shape, bool)  # as the next
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=same[:, :-1])
+    edges = np.flatnonzero(np.diff(same.ravel(), prepend=False))
+    firsts, lengths = edges[::2], edges[1::2] - edges[::2] + 1
+    tied = np.repeat(firsts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+    scores[places[tied]] = np.repeat(table[2 * (firsts % count) + lengths - 1], lengths)
+    return scores
 
 
-def _r_hat(chains: Array) -> Array:
-    count = chains.shape[-1]
-    between = chains.mean(-1).var(-1, ddof=1)
-    return np.sqrt(between / chains.var(-1, ddof=1).mean(-1) + (count - 1) / count)
+def _r_hat(scores: Array) -> Array:
+    """Scores are near 0, so their squares can be summed as they are."""
+    count, means = scores.shape[-1], scores.mean(-1)
+    within = np.maximum((np.vecdot(scores, scores) - count * means**2).mean(-1), 0) / (count - 1)
+    return np.sqrt(means.var(-1, ddof=1) / within + (count - 1) / count)
 
 
-def _effective_size(chains: Array) -> Array:
-    """By Geyer's initial monotone sequence. A constant counts in full."""
-    count = chains.shape[-1]
-    total = chains.shape[-2] * count
-    means = chains.mean(-1)
-    centred = chains - means[..., None]
-    pair_count = max(1, (count - 1) // 2)
-    # Most chains forget within a few steps, and those lags cost less one by one than all do by Fourier transform.
-    for lags in (min(12, 2 * pair_count), 2 * pair_count):
-        covariances = _autocovariances(centred, lags) / total
-        spread = covariances[..., :1] + means.var(-1, ddof=1)[..., None]
-        rho = 1 - (covariances[..., :1] * count / (count - 1) - covariances) / spread
-        rho[..., 0] = 1
-        pairs = rho[..., ::2] + rho[..., 1::2]
-        kept = np.logical_and.accumulate(pairs > 0, axis=-1)
-        if not kept[..., -1].any():
+def _effective_size(series: Array) -> Array:
+    """Of `series[*elements, chain, draw]`, which is overwritten. A constant counts in full."""
+    *shape, chains, count = series.shape
+    centred = series.reshape(-1, chains, count)
+    means = centred.mean(-1)
+    centred -= means[..., None]
+    between, total, most = means.var(-1, ddof=1)[:, None], chains * count, 2 * max(1, (count - 1) // 2)
+    sizes, left, products = np.empty(len(means)), np.arange(len(means)), np.empty((len(means), 0))
+    for lags in (*(lags for lags in _LAGS if lags < most), most):
+        products = _lagged_products(centred, products, lags)
+        spread = products[:, :1] / total + between[left]
+        time, unfinished = _correlation_time(1 - (products[:, :1] * count / (count - 1) - products) / total / spread)
+        sizes[left] = np.where(spread[:, 0] == 0, total, total / np.maximum(time, 1 / np.log10(total)))
+        if not unfinished.any():
             break
-    kept[..., -1] = False
-    end = kept.sum(-1, keepdims=True)
-    leftover, last_pair = (np.take_along_axis(each, end, -1)[..., 0] for each in (rho[..., ::2], pairs))
+        left, centred, products = left[unfinished], centred[unfinished], products[unfinished]
+    return sizes.reshape(shape)
+
+
+def _correlation_time(rho: Array) -> tuple[Array, Array]:
+    """By Geyer's initial monotone sequence, for each row of autocorrelations; and whether more lags would add to it."""
+    rho[:, 0] = 1
+    pairs = rho[:, ::2] + rho[:, 1::2]
+    kept = np.logical_and.accumulate(pairs > 0, axis=-1)
+    unfinished = kept[:, -1].copy()
+    kept[:, -1] = False
+    rows, end = np.arange(len(rho)), kept.sum(-1)
+    leftover = rho[rows, 2 * end]
     time = 2 * np.sum(np.minimum.accumulate(pairs, axis=-1), -1, where=kept) - 1
-    time += np.where(last_pair >= 0, leftover, np.maximum(leftover, 0))
-    return np.where(spread[..., 0] == 0, total, total / np.maximum(time, 1 / np.log10(total)))
+    return time + np.where(pairs[rows, end] >= 0, leftover, np.maximum(leftover, 0)), unfinished
 
 
-def _autocovariances(centred: Array, lags: int) -> Array:
-    """Sums of lagged products, over all chains."""
+def _lagged_products(centred: Array, known: Array, lags: int) -> Array:
+    """Their sums over all chains, of which the first few are `known`."""
     count = centred.shape[-1]
-    if lags <= 12:
-        return np.stack([np.vecdot(centred[..., k:], centred[..., : count - k]).sum(-1) for k in range(lags)], -1)
-    spectrum = np.fft.rfft(centred, 1 << (2 * count - 1).bit_length())
-    return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(-2))[..., :lags]
+    if lags > _LAGS[-1]:
+        spectrum = np.fft.rfft(centred, 1 << (2 * count - 1).bit_length())
+        return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(-2))[:, :lags]
+    more = [np.vecdot(centred[..., k:], centred[..., : count - k]) for k in range(known.shape[1], lags)]
+    return np.hstack([known, np.sum(more, axis=-1).T])

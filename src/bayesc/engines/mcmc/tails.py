@@ -11,7 +11,7 @@ from bayesc.numerics.tails import verdict
 
 _MOST_AXES = 500
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
-_GROWING = 1e-2  # the least rise in the log of a value, between two distances, that is more than a drift
+_GROWING = 1.01  # the least ratio of a value, between two distances, that is more than a drift
 _ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
 _MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
 _RIDGE_REACH = 100  # times the range of the draws
@@ -62,12 +62,15 @@ class Rays(NamedTuple):
         """
         values = values.reshape(*values.shape[:-1], -1, 3)
         with np.errstate(all="ignore"):
-            logs = np.log(np.abs(values))
-            growing = np.diff(logs).min(-1) > _GROWING
-            first, second, beyond = (verdict(self.log_distance, self.log_mass, k * logs).only(growing) for k in _ORDERS)
-            mean = np.where(first.infinite, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
-        sd = np.where(first.infinite.any(-1), np.nan, np.where(second.infinite.any(-1), np.inf, 0))
-        return mean, sd, beyond.suspect.any(-1) & (sd == 0)
+            sizes = np.abs(values)
+            growing = (sizes[..., 1] > _GROWING * sizes[..., 0]) & (sizes[..., 2] > _GROWING * sizes[..., 1])
+            ray, logs = np.nonzero(growing)[-1], np.log(sizes[growing])  # most elements stay put along most rays
+            first, second, beyond = np.zeros((3, *growing.shape), bool)
+            found = [verdict(self.log_distance[ray], self.log_mass[ray], k * logs) for k in _ORDERS]
+            first[growing], second[growing], beyond[growing] = found[0].infinite, found[1].infinite, found[2].suspect
+            mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
+        sd = np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
+        return mean, sd, beyond.any(-1) & (sd == 0)
 
 
 def has_endless_ridge(target: Target, points: Array) -> bool:
