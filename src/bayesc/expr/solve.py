@@ -49,7 +49,7 @@ def _critical(node: Node) -> list[tuple[Node, Node]]:
     if op == "pow":
         base, k = ops.split_power(node)
         return [] if base is not node and k > 0 and k % 1 == 0 else [(args[0], ops.ZERO)]
-    if op in ("abs", "sign"):
+    if op in ("abs", "sign", "atan2"):
         return [(args[0], ops.ZERO)]
     ends = FUNCTIONS[op].domain if op in FUNCTIONS else ()
     return [(args[0], ops.number(end)) for end in ends if math.isfinite(end)]
@@ -61,7 +61,7 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
     for node in walk([root], lambda node: not node.settled):
         if not node.unknowns:
             continue
-        if node.op in COMPARISONS:
+        if node.op in COMPARISONS or (kinks and node.op == "floor"):
             found.append(node)
         elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
             # The signs on the diagonal of a QR factor are arbitrary.

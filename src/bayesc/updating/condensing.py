@@ -92,7 +92,8 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
     gone = {unaliased(name) for name, rowwise in history.rows.items() if rowwise.spent}
 
     def read(text: str) -> Quantity:
-        trees = syntax.parse_expression(text).walk(lambda tree: not _reduces_a_lookup(written, history, tree))
+        root = syntax.written_out(syntax.parse_expression(text), written.spec)
+        trees = root.walk(lambda tree: not _reduces_a_lookup(written, history, tree))
         names = [tree.value for tree in trees if tree.kind == "name"]
         names = [name for name in names if name not in graph.quantities]  # which would have kept rows that it needs
         if needed := sorted(gone & _read_by_row(written, names)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.expr import Array, Move, Node, ops, push_takes, record_of
+from bayesc.expr import Array, Move, Node, evaluate, ops, push_takes, record_of
 from bayesc.marginals import Marginal
 from bayesc.marginals.table import ProbabilityTable
 from bayesc.queries.extremes.independent import Extreme, chances_of, is_contest
@@ -97,7 +97,10 @@ def as_contests(node: Node, network: Network) -> list[tuple[Node, int]] | None:
     for asked, other in (node.args, node.args[::-1]) if node.op == "equal" else ():
         if asked.op == "rank" and asked.ndim == 1 and other.op == "number" and other.attr in (1, asked.size):
             x = asked.args[0]
-            if x.op == "unknown" and kind_of(x, network) == Kind.CONTINUOUS:
+            if (
+                kind_of(x, network) == Kind.CONTINUOUS
+                and np.diff(np.sort(evaluate(x, network.pilot(x)), 0), axis=0).all()
+            ):
                 contest = ops.equal(x, ops.reduce("min" if other.attr == 1 else "max", x))
                 return [(contest, i) for i in range(x.size)]
         if asked.shape == other.shape and (extremes := extremes_by_group(other)):

@@ -13,6 +13,7 @@ from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
 from bayesc.queries.integrate import cells, quadrature, zeros
 from bayesc.queries.integrate.batches import Batch, distinct
+from bayesc.queries.integrate.periods import periodic_in
 from bayesc.queries.network import Intractable, Network, distribution
 
 BUDGET = 2e7  # evaluations of an integrand, for one answer
@@ -188,6 +189,7 @@ class Elimination:
         self._ledger.exact &= self.way in ("cells", "search")
         self._programs = [Program([root]) for root in (self._body, *self._breaks.unsolved)]
         self._points = Program(self._breaks.points)
+        self._periodic = periodic_in(self._body, ops.unknown(self._name))
         chunk = 1 << (15 if self.way == "cells" else 10)
         return Integral(self._estimate, self.cost, self._is_probability, chunk).of(self.parameters, self._ledger)
 
@@ -204,6 +206,7 @@ class Elimination:
             return cells.add_up(batch, f, self._floor)
         points = np.array([np.broadcast_to(point, count) for point in self._points(values)]).reshape(-1, count).T
         poles, within = points[:, [self._breaks.points.index(pole) for pole in self._breaks.poles]], None
+        points = np.concatenate([points, *(one.points(batch, values) for one in self._periodic)], axis=1)
         if unsolved:
             scan = zeros.scan_points(batch, points)
             points = np.concatenate(
