@@ -61,7 +61,7 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
     for node in walk([root], lambda node: not node.settled):
         if not node.unknowns:
             continue
-        if node.op in COMPARISONS or (kinks and node.op == "floor"):
+        if node.op in COMPARISONS or node.op == "floor":
             found.append(node)
         elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
             # The signs on the diagonal of a QR factor are arbitrary.

@@ -222,7 +222,7 @@ class Joint:
             body = ops.weigh(ops.logical_not(self._resolved(fault, ledger, shift)), body)
         if kind == "P":
             (body, event), network = ordered_on_the_line([body, event], network)
-        if not sampling.is_sampled(network, body, event):
+        if not (sampling.is_sampled(network, body, event) or sampling.outruns_grid(network, body, event)):
             with suppress(Intractable, MethodError):
                 result = self._from_marginal(query, body, p, ledger) if kind == "Q" and event is ops.ONE else None
                 result = answered(kind, body, event, p, ops.ONE, network, ledger) if result is None else result

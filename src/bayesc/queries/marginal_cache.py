@@ -118,6 +118,8 @@ class MarginalCache:
         found = None
         if is_sampled and unseen and excess_moments(resolved, network).sd.any():
             return None
+        if results and not is_sampled and sampling.outruns_grid(network, resolved):
+            return None
         with suppress(Intractable, MethodError):
             if len(results) == 1 and not network.hides(resolved):
                 found = results[0].marginal(resolved)

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from bayesc.expr import COMPARISONS, CONDITIONS, FUNCTIONS, Node, evaluate, ops, record_of, walk
+from bayesc.expr import COMPARISONS, CONDITIONS, FUNCTIONS, Node, evaluate, leaves, ops, record_of, walk
 from bayesc.queries.network import Network
 
 _CHOICES = frozenset({"maximum", "minimum", "where"})
@@ -44,7 +44,8 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
     args = node.args[1:] if node.op == "where" else record.operands(node)
     found = [kinds[arg] for arg in args]
     if record.countable:
-        return Kind.INTEGER if found == [Kind.CONTINUOUS] and args[0].op == "unknown" else Kind.DISCRETE
+        distinct = any(leaf.op == "unknown" and leaf.shape == node.shape for leaf in leaves(args[0]))
+        return Kind.INTEGER if found == [Kind.CONTINUOUS] and distinct else Kind.DISCRETE
     if max(found) <= Kind.DISCRETE:
         integer = record.keeps_integers or node.op in _KEEPS_INTEGERS or ops.split_power(node)[1] in (2, 3)
         return max(found) if integer else Kind.DISCRETE

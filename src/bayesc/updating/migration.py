@@ -17,6 +17,8 @@ from bayesc.data.cells import is_missing
 from bayesc.data.reading import Reading
 from bayesc.errors import BayesError
 from bayesc.model import Program
+from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.model.statements.supports import FULL_TURN, written_directions
 from bayesc.syntax import Tree
 from bayesc.updating.condensing import elaborated
@@ -70,9 +72,29 @@ def spec_of_format_1(program: Program) -> str:
         if not (tree.value in program.downstream if tree.kind == "name" else _is_small_number(tree))
     }
     edits |= {tree.span: repr(np.fmod(tree.value, tau).tolist()) for tree in _written_angles(program)}
+    for statement in (one.first for one in program.order if one.first.groups and _is_one_total(program, one)):
+        column = statement.groups[0].span.excerpt  # that release let one total serve for every level
+        edits[statement.body.span] = f"({statement.body.span.excerpt}) + 0 * ({column} == {column})"
     for span in sorted(edits, key=lambda span: -span.start):
         text = text[: span.start] + edits[span] + text[span.end :]
     return text
+
+
+def _is_one_total(program: Program, variable: Variable) -> bool:
+    """Whether it is defined by whole sums or means, and otherwise only by single numbers."""
+    pending, seen, found = [] if variable.random else [variable.first.body], set(), False
+    while pending:
+        for tree in pending.pop().walk(lambda tree: not reduces_rows(tree)):
+            found |= is_call(tree, "sum", "mean")
+            if tree.kind in ("list", "numbers") or is_call(tree, "seq"):
+                return False
+            if tree.kind == "name" and tree.value not in seen:
+                seen.add(tree.value)
+                other = program.variables.get(tree.value)
+                if other is None or other.first.groups or any(law.options or law.rank for _, law in other.laws):
+                    return False
+                pending += [] if other.random else [other.first.body]
+    return found
 
 
 def _written_angles(program: Program) -> Iterator[Tree]:

@@ -55,8 +55,9 @@ def _refuse_whole_sum(scope: Evaluator, statement: Statement) -> None:
     own = [tree.value for tree in statement.body.walk() if tree.kind == "name"]
     behind = (program.variables.get(name) for name in program.behind(own, lambda one: not one.random))
     for body in [statement.body, *(one.first.body for one in behind if one and not one.random)]:
-        for call in body.walk(lambda tree: not is_call(tree, "predicted")):
-            if is_call(call, "sum", "mean") and not call.keywords and any(map(is_keyed, scope.item(call.args[0]).axes)):
+        own_rows = body.walk(lambda tree: not is_call(tree, "predicted"))
+        for call in (tree for tree in body.walk() if is_call(tree, "sum", "mean") and not tree.keywords):
+            if call not in own_rows or any(map(is_keyed, scope.item(call.args[0]).axes)):
                 by = quoted(columns[0]) if len(columns) == 1 else f"[{', '.join(map(quoted, columns))}]"
                 raise SpecError(
                     f"{statement.name} would be the same for every {' and '.join(columns)}, "

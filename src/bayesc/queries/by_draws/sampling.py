@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import Options
-from bayesc.expr import Array, Node, Program
+from bayesc.expr import Array, Node, Program, evaluate, walk
 from bayesc.marginals import Marginal
 from bayesc.numerics.tails import too_heavy
 from bayesc.queries.integrate.integrals import BUDGET, cost_of
@@ -16,10 +16,21 @@ from bayesc.queries.values import Kind, kind_of
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
 _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 1 << 22, 1 << 21
+_WIDEST = {"sin": 2 * np.pi, "cos": 2 * np.pi, "floor": 6}  # a grid has some ten nodes across the bulk of a posterior
 
 
 def is_sampled(network: Network, *roots: Node) -> bool:
     return any(result.method == "mcmc" for result in network.engines(*roots))
+
+
+def outruns_grid(network: Network, *roots: Node) -> bool:
+    """Whether a wave or a staircase in the roots repeats so often across a grid that its nodes would miss some."""
+    for node in walk(roots, network.is_random):
+        if node.op in _WIDEST and not node.unknowns.isdisjoint(network.results):
+            low, high = np.quantile(evaluate(node.args[0], network.pilot(node)), [0.02, 0.98], axis=-1)
+            if (high - low > _WIDEST[node.op]).any():
+                return True
+    return False
 
 
 def is_affordable(*roots: Node) -> bool:
