@@ -11,7 +11,7 @@ from bayesc.api.posterior import Groups, Posterior
 from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import SpecError, check_type, checked_path, nearest
-from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
 from bayesc.fit.stages import checked_options
 from bayesc.updating.first_fit import fit_data
 
@@ -42,16 +42,18 @@ class Model(Compiled[Posterior]):
         *,
         set: Settings = (),
         predict: Any = None,
+        ahead: int | None = None,
         keep_rows: bool = False,
         **options: Any,
     ) -> Posterior:
         """The posterior, given a mapping, a pandas, polars or Arrow table, a path, or a list of these.
 
-        `predict` gives new rows at which to predict the outcome. A large file is reduced to statistics as it is read,
-        unless `keep_rows` is set for checks and plots that need the rows. The options are those of `bayesc run`:
+        `predict` gives new rows at which to predict the outcome, and `ahead` a number of steps by which to continue
+        every series. A large file is reduced to statistics as it is read, unless `keep_rows` is set for checks and
+        plots that need the rows. The options are those of `bayesc run`:
         encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
-        return fit_data(self, data, set, options, predict, keep_rows)
+        return fit_data(self, data, set, options, rows_or_ahead(predict, ahead), keep_rows)
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
@@ -67,6 +69,7 @@ class Model(Compiled[Posterior]):
         *,
         set: Settings = (),
         predict: Any = None,
+        ahead: int | None = None,
         **options: Any,
     ) -> Groups:
         """A separate fit for each level of a column. A row of `predict` is predicted by the fit of its own level."""
@@ -74,7 +77,7 @@ class Model(Compiled[Posterior]):
 
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
         read = ReadOptions.taken_from(options)
-        new_sources = None if predict is None else sources_of(predict)
+        new_sources = rows_or_ahead(None if predict is None else sources_of(predict), ahead)
         return Groups(
             column, fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
         )

@@ -14,7 +14,7 @@ from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
-from bayesc.fit.compiled import sources_of
+from bayesc.fit.compiled import rows_or_ahead, sources_of
 from bayesc.fit.groups import FittedGroups
 from bayesc.fit.stages import Fit, checked_options
 from bayesc.report import files, text
@@ -71,15 +71,15 @@ class Posterior(Shown, Updatable):
 
         return to_arviz(self)
 
-    def update(self, data: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
+    def update(self, data: Any = None, *, set: Settings = (), ahead: int | None = None, **options: Any) -> Posterior:
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
         from bayesc.updating.learning import learn
 
-        if not (set or options) and (live := self._after_one_row(data)):
+        if not (set or options) and ahead is None and (live := self._after_one_row(data)):
             return LivePosterior(live)
         read = ReadOptions.taken_from(options)
         checked = checked_options(**vars(self.options) | options)
-        return learn(self.model, self.history, sources_of(data), set, read, checked)
+        return learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
 
     def _after_one_row(self, data: Any) -> Live | None:
         from bayesc.updating import bandit

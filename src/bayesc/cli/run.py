@@ -18,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_fitting(parser)
     parser.add_argument("--by", metavar="COLUMN", help="a separate fit for each level")
     parser.add_argument("--predict", metavar="FILE", help="predict the outcome at these rows")
+    parser.add_argument("--ahead", metavar="N", type=int, help="continue every series by N steps")
     parser.add_argument("--classical", action="store_true", help="add the maximum-likelihood estimates")
     parser.add_argument("--check", action="store_true", help="add a posterior predictive check")
     parser.add_argument("--save", metavar="FILE", help="keep the posterior, for `bayesc update`")
@@ -37,6 +38,7 @@ def run(arguments: Namespace) -> int:
         check_replaceable(arguments.save)
     model = _shared.model_of(arguments)
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
+    keywords["ahead"] = arguments.ahead
     if arguments.by is not None:
         if arguments.save:
             fix = f"index the parameters by the column instead, as in theta[{arguments.by}]"

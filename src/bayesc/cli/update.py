@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("state", metavar="STATE", help="a file that --save wrote")
     _shared.add_data(parser)
     _shared.add_fitting(parser)
+    parser.add_argument("--ahead", metavar="N", type=int, help="continue every series by N steps")
     _shared.add_output(parser)
 
 
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> int:
 
     options = _shared.data_of(arguments) | _shared.options_of(arguments)
     data, settings = options.pop("data"), options.pop("set")
-    posterior = update_file(Model, arguments.state, data, settings, options)
+    posterior = update_file(Model, arguments.state, data, settings, options, arguments.ahead)
     done = f"{arguments.state} now holds the new data, so do not add them again"
     try:
         return _shared.show(posterior, arguments)

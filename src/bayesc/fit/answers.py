@@ -14,11 +14,9 @@ from bayesc.model.graph import Observation
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
 
-_NOT_SHOWN: dict[str, Any] = {}
-
 
 def answer_of(posterior: Fitted, level: float | None = None, most: int | None = None) -> dict[str, Any]:
-    """With `most`, the elements that a table leaves out of a longer vector may have empty entries."""
+    """With `most`, a longer vector may have only the elements that a table shows, and a count of the rest."""
     level = posterior.options.level if level is None else checked_level(level)
     with posterior.timings.of("summaries"):
         if posterior.graph.symbolic:
@@ -46,15 +44,15 @@ def _variables(posterior: Fitted, level: float, most: int | None) -> dict[str, A
     entries: dict[str, Any] = {}
     for name in posterior:
         quantity = posterior.graph.quantities[name]
-        keys, role = quantity.keys(), {"role": quantity.role}
+        count, role = quantity.node.size, {"role": quantity.role}
         diagnosed = quantity.role == "parameter" and posterior[name].method == "mcmc"  # the worst of all is printed
-        if most is None or len(keys) <= most or diagnosed:
-            summaries = posterior.fit.joint.summaries(quantity.node, level)
+        if most is None or count <= most or diagnosed:
+            keys, summaries = quantity.keys(), posterior.fit.joint.summaries(quantity.node, level)
         else:
-            entries |= dict.fromkeys(keys, _NOT_SHOWN)
-            shown = np.array(shown_of(len(keys), most))
-            keys, marginal = [keys[i] for i in shown], posterior.marginal_at(quantity, shown)
-            summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, shown, level)
+            shown = shown_of(count, most)
+            keys, marginal = quantity.keys_at(shown), posterior.marginal_at(quantity, np.array(shown))
+            summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, np.array(shown), level)
+            summaries[0] = summaries[0] | {"left_out": count - len(shown)}
         entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
     return entries
 
@@ -78,6 +76,7 @@ def data_of(posterior: Fitted) -> dict[str, Any]:
     sheets = list(posterior.batch_sheets or sheets_of(posterior.dataset))
     lookups = getattr(posterior.dataset, "lookups", ())
     more = {"sheets": sheets, "joins": [{"table": one.name, "key": one.spelt_key} for one in lookups]}
+    more["time"] = list(graph.steps)
     return {"roles": dict(graph.roles), "observed": observed} | {key: found for key, found in more.items() if found}
 
 

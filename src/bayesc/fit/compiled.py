@@ -9,11 +9,12 @@ from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
+from bayesc.errors import MethodError
 from bayesc.expr import Array, Node
 from bayesc.expr.operations.record import COMPILED_STEPS
 from bayesc.fit.fitted import F
 from bayesc.fit.stages import Timings, fit_graph
-from bayesc.model import check, elaborate
+from bayesc.model import Ahead, check, elaborate
 
 
 def _compiled_scan(node: Node) -> Callable[..., Array] | None:
@@ -46,9 +47,20 @@ class Compiled(Generic[F]):
         return self.result_type(self, dataset, options, fit_graph(graph, options, timings))
 
     def bind_new_rows(self, predict: Any, read: ReadOptions, fitted: Dataset) -> Dataset | None:
-        if predict is None:
-            return None
+        if predict is None or isinstance(predict, Ahead):
+            return predict
         return bind(self.program.wants, sources_of(predict), read=read._replace(sheet=None), lookups=fitted.lookups)
+
+
+def rows_or_ahead(predict: Any, ahead: int | None) -> Any:
+    """The rows to predict at, which `ahead` gives as a number of steps."""
+    if ahead is None:
+        return predict
+    if predict is not None:
+        raise MethodError("both predict and ahead say where to predict", fix="give one of them")
+    if isinstance(ahead, bool) or not (hasattr(ahead, "__index__") and ahead >= 1):
+        raise MethodError(f"ahead is {ahead!r}", fix="give a number of steps, of at least 1")
+    return Ahead(int(ahead))
 
 
 def sources_of(data: Any) -> list[Any]:

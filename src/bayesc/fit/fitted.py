@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -126,8 +127,12 @@ class Fitted:
     def element(self, key: str) -> tuple[Quantity, int] | None:
         """The vector of which the summary prints an element by this key, and that element's flat position."""
         for quantity in self.graph.quantities.values():
-            if key.startswith(f"{quantity.shown or quantity.name}[") and key in (keys := quantity.keys()):
-                return quantity, keys.index(key)
+            start = f"{quantity.shown or quantity.name}["
+            if quantity.hidden or not (key.startswith(start) and key.endswith("]")):
+                continue
+            labels = quantity.axes[0].labels if len(quantity.axes) == 1 else None
+            with suppress(ValueError):
+                return quantity, labels.index(key[len(start) : -1]) if labels else quantity.keys().index(key)
         return None
 
     def labels(self, name: str) -> list[str]:

@@ -15,7 +15,7 @@ from bayesc.errors import BayesError, DataError, nearest
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import F, Fitted
 from bayesc.fit.stages import Timings
-from bayesc.model import Program, elaborate
+from bayesc.model import Ahead, Program, elaborate
 
 
 def fit_by(
@@ -24,7 +24,7 @@ def fit_by(
     sources: Sequence[Any],
     settings: Settings,
     read: ReadOptions,
-    new_sources: Sequence[Any] | None,
+    new_sources: Sequence[Any] | Ahead | None,
     options: Options,
 ) -> dict[str, F]:
     program = model.program
@@ -44,13 +44,14 @@ def fit_by(
     dataset |= {name: dataset[name].under(reading) for name, reading in settled.items()}
     parts = dict(dataset.split(by))
     new_parts = {}
-    if new_sources is not None:
+    if new_sources is not None and not isinstance(new_sources, Ahead):
         readings = {name: column.form for name, column in dataset.items()}
         every_new_row = bind(wants, new_sources, (), read._replace(sheet=None), readings, dataset.lookups)
         new_parts = _new_rows_of(list(parts), by, every_new_row)
     posteriors = {}
     for level, rows in parts.items():
         new_rows = for_the_spec(new_parts[level]) if level in new_parts else None
+        new_rows = new_sources if isinstance(new_sources, Ahead) else new_rows
         try:
             posteriors[level] = model.fit_dataset(for_the_spec(rows), options, Timings(), predict=new_rows)
         except BayesError as error:

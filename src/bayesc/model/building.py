@@ -32,7 +32,7 @@ def elaborate(
     rows, and a missing predictor that no outcome uses is left out, as it would keep every row.
     """
     program = program.replacing(laws) if laws else program
-    predict = None if predict is None else joined.new_rows_as_joined(program, dataset, predict)
+    predict = joined.new_rows_as_joined(program, dataset, predict) if predict else predict
     program = joined.as_joined(program, dataset)
     lookups = [one for one in getattr(dataset, "lookups", ()) if one.columns.keys().isdisjoint(constants or ())]
     known = {name: Column.of(name, value) for name, value in (constants or {}).items()}

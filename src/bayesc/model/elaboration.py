@@ -335,4 +335,5 @@ class Elaboration:
             frozenset(inputs.reduced & inputs.dataset.keys()),
             self.missing,
             inputs.readings,
+            self.series.timeline.described() if self.series else (),
         )

@@ -12,6 +12,7 @@ from bayesc.data import Column
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
 from bayesc.expr import ops
+from bayesc.model.ahead import Ahead
 from bayesc.model.domains import check_finite
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.graph import Axis
@@ -27,14 +28,6 @@ from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.series.continuing import Continued
-
-
-class Ahead(dict[str, Column]):
-    """In place of rows to predict at: the next steps of every series."""
-
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.count = count
 
 
 def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:

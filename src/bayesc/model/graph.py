@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import product
 from typing import Literal
 
+import numpy as np
+
 from bayesc.data import Reading
 from bayesc.errors import Span
 from bayesc.expr import Array, Dimension, Node
@@ -45,6 +47,12 @@ class Quantity:
     levels: Sequence[str] | None = None  # of a Categorical variable: the label that each of its values stands for
     shown: str | None = None  # the name to print, if not `name`: a forecast's new levels print as the fitted ones do
     hidden: bool = False  # it is printed only as a part of another, as the start of a computed series is
+
+    def keys_at(self, positions: Sequence[int]) -> list[str]:
+        """Those of `keys` at some flat positions, without the rest."""
+        name, places = self.shown or self.name, zip(*np.unravel_index(positions, self.node.shape), strict=True)
+        parts = ([a.labels[i] if a.labels else str(i) for a, i in zip(self.axes, one, strict=True)] for one in places)
+        return [f"{name}[{','.join(own)}]" for own in parts]
 
     def keys(self) -> list[str]:
         """How each element is printed, in the order of the flattened node: `a[Aitkin]`, `S[0,1]`."""
@@ -109,6 +117,7 @@ class Graph:
     reduced: frozenset[str] = frozenset()  # data whose rows act together, as in mean(x), x[0] or x[x > 0]
     missing: dict[str, Array] = field(default_factory=dict)  # for each outcome, the rows left out for lack of it
     readings: dict[str, Reading] = field(default_factory=dict)  # what the model settled, to hold for any other rows
+    steps: tuple[dict[str, str], ...] = ()  # of each time column: its name, its step, and the first and last of them
 
     def having(self, role: str) -> list[Quantity]:
         return [quantity for quantity in self.quantities.values() if quantity.role == role]

@@ -24,7 +24,7 @@ _HINT = ": --json lists them all"
 
 def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
     """The keys of each variable's elements."""
-    return (list(keys) for _, keys in groupby(entries, lambda key: key.partition("[")[0]))
+    return (list(keys) for _, keys in groupby(entries, lambda key: (key.partition("[")[0], entries[key].get("role"))))
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
@@ -88,7 +88,7 @@ def variables(
             [key, *_cells(entries[key], answer["method"]), picture]
             for key, picture in zip(shown, pictures, strict=True)
         ]
-        rows += with_gap(block, len(keys), hint)
+        rows += with_gap(block, len(keys) + sum(entries[key].get("left_out", 0) for key in keys), hint)
     hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
     header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
     return PrintedTable(header, rows, "<<<>>><>><").without_empty_columns()
@@ -214,6 +214,11 @@ def diagnostics(answer: Answer) -> str:
     )
 
 
+def _steps(time: Entry) -> str:
+    apart = {"1": "1 apart", "level": "its declared levels"}.get(time["step"], f"a {time['step']} apart")
+    return f"{time['column']} from {time['first']} to {time['last']}, {apart}"
+
+
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
     why = _NO_EVIDENCE if answer.get("log_evidence") is None else ""
@@ -222,6 +227,7 @@ def facts(answer: Answer) -> list[tuple[str, str]]:
         (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),
         ("observed", observed(answer)),
         ("data", roles(answer)),
+        *(("steps", _steps(one)) for one in answer.get("data", {}).get("time", ())),
         ("sheet", ", ".join(answer.get("data", {}).get("sheets", ()))),
         *(
             ("joined", f"{one['table']} on {' and '.join(one['key'])}")

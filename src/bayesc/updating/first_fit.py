@@ -23,7 +23,7 @@ def fit_data(
 ) -> U:
     read = ReadOptions.taken_from(options)
     checked, timings = checked_options(**options), Timings()
-    if keep_rows:
+    if keep_rows or model.program.timing:  # no statistics stand for rows in time
         dataset = model.bind(data, settings, read)
         dataset |= {name: column.copied() for name, column in dataset.items()}
         return model.fit_dataset(dataset, checked, timings, predict=model.bind_new_rows(predict, read, dataset))

@@ -86,6 +86,7 @@ def learn(
     settings: Settings,
     read: ReadOptions,
     options: Options,
+    predict: Dataset | None = None,
 ) -> U:
     """The posterior of a history and of one more batch."""
     program, timings, earlier = model.program, Timings(), earlier.aged()
@@ -102,7 +103,7 @@ def learn(
                 wanted = " or ".join(want.name for want in program.wants if want.kind == "leaf") or "no outcome"
                 raise DataError("the batch observes nothing", fix=f"give new rows: the spec takes {wanted} from data")
             found = extended(program, earlier, found)
-    posterior = solved(model, found._replace(updates=earlier.updates + 1), options, timings, noted=True)
+    posterior = solved(model, found._replace(updates=earlier.updates + 1), options, timings, predict, noted=True)
     posterior.batch_sheets = tuple(sheets_of(dataset))
     return posterior
 

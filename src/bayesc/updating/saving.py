@@ -8,7 +8,7 @@ from typing import Any
 from bayesc.data import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, MethodError, StateError
-from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
 from bayesc.fit.stages import FRESH, checked_options
 from bayesc.updating import state
 from bayesc.updating.condensing import condense, elaborated
@@ -51,14 +51,21 @@ def restore(compiler: Compiler[U], path: state.File, options: dict[str, Any]) ->
     return solved(model, saved.history, checked, randomness=saved.randomness if same else FRESH)
 
 
-def update_file(compiler: Compiler[U], path: state.File, data: Any, settings: Settings, options: dict[str, Any]) -> U:
+def update_file(
+    compiler: Compiler[U],
+    path: state.File,
+    data: Any,
+    settings: Settings,
+    options: dict[str, Any],
+    ahead: int | None = None,
+) -> U:
     """Adds a batch to a saved posterior, and rewrites it once the fit has succeeded. Updates of one file take turns."""
     read = ReadOptions.taken_from(options)
     state.read(path)  # so that a wrong path leaves no lock behind
     with state.locked(path):
         model, saved = _opened(compiler, path)
         checked = checked_options(**saved.options | options)
-        posterior = learn(model, saved.history, sources_of(data), settings, read, checked)
+        posterior = learn(model, saved.history, sources_of(data), settings, read, checked, rows_or_ahead(None, ahead))
         state.write(path, _state_of(posterior))
     return posterior
 

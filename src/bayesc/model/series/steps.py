@@ -14,6 +14,8 @@ from bayesc.model.levels import key_of
 from bayesc.model.series.calendar import Calendar
 from bayesc.model.values import Cells, Item
 
+_FEW = 100
+
 
 class Table(NamedTuple):
     """The rows that name steps."""
@@ -104,6 +106,13 @@ class StepLabels(Sequence[str]):
         at = at if self.positions is None else self.positions[at]
         labels = self.steps.labels(self.steps.series[at], self.steps.times[at])
         return labels if isinstance(index, slice) else labels[0]
+
+    def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        """A table shows the first and the last few, which are found without making the rest."""
+        for begin in (0, max(len(self) - _FEW, 0)):
+            if label in (few := self[begin : begin + _FEW]):
+                return int(begin + few.index(label))
+        return int(self[:].index(label))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self[:])

@@ -119,6 +119,13 @@ class Timeline:
         every = Frame(member.steps, np.arange(member.steps.length))
         return every.where(~member.reaches_back(every)) if member.observed and not member.start else every
 
+    def described(self) -> tuple[dict[str, str], ...]:
+        found = {}
+        for steps in self._steps.values():
+            first, last = steps.calendar.labels(np.array([steps.table.times.min(), steps.table.times.max()]))
+            found[steps.time] = {"column": steps.time, "step": steps.calendar.step, "first": first, "last": last}
+        return tuple(found.values())
+
     def known_steps(self) -> list[Steps]:
         return list(self._steps.values())
 
