@@ -15,6 +15,7 @@ WRAPPERS = {
     "Censored": "censored",
     "Density": "density",
     "Flat": "improper",
+    "GaussianProcess": "gaussian_process",
     "ICAR": "icar",
     "Jeffreys": "improper",
     "LKJ": "lkj",

@@ -23,6 +23,11 @@ class Component:
         self.definitions: dict[Node, Node] = {}
 
     def parts(self, collapsing: bool = True) -> list[Part]:
+        if "GaussianProcess" in self.families.values():
+            from bayesc.plan.processes import whiten
+
+            self.definitions |= whiten(self.problem, collapsing)
+            self.families |= {name: "Normal" for name in self.problem.free if name not in self.families}
         collapse = self._best() if collapsing else self._fresh()
         if self._separate_spikes(collapse):
             return self.parts(collapsing)
@@ -40,7 +45,13 @@ class Component:
         return [tabulated(_with_labels_summed(part, self.problem))]
 
     def _fresh(self) -> Collapse:
-        return Collapse(self.problem, self.families)
+        """Processes go first, since a block that took their means would hide their rows."""
+        collapse = Collapse(self.problem, self.families)
+        if "GaussianProcess" in self.families.values():
+            from bayesc.plan.rules import process
+
+            collapse.take(process, process.candidates(collapse.problem))
+        return collapse
 
     def _best(self) -> Collapse:
         first = self._fresh().run()
@@ -95,7 +106,8 @@ class Component:
 
     def _finished(self, collapse: Collapse) -> Part:
         part = collapse.part()
-        defined = {self.problem.free[name].node: node for name, node in part.definitions.items()}
+        written = {name: free.node for name, free in self.problem.free.items()}  # a prediction may be defined too
+        defined = {written.get(name, ops.unknown(name, node.shape)): node for name, node in part.definitions.items()}
         return replace(part, definitions=self._named(defined), proper_prior=self.has_evidence)
 
     def _named(self, defined: dict[Node, Node]) -> dict[str, Node]:

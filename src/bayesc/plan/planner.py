@@ -16,6 +16,10 @@ from bayesc.plan.rules.gaussian import connected
 
 def plan(graph: Graph, forced: bool = False) -> list[Part]:
     """`forced` leaves the model whole if nothing would be left of it for an engine."""
+    if any(_law(quantity).name == "GaussianProcess" for quantity in graph.having("prediction")):
+        from bayesc.plan.processes import with_extensions
+
+        graph = with_extensions(graph)
     parameters = {quantity.name: quantity for quantity in graph.having("parameter")}
     links = [[q.name, *_law(q).unknowns] for q in parameters.values()] + [o.law.unknowns for o in graph.observations]
     groups = [*connected(list(parameters), links), []]

@@ -135,6 +135,11 @@ def read_distribution(tree: Tree, depth: int = 0) -> Distribution:
     given = dict(zip(names, [*positional, *keywords.values()], strict=True))
     parts = [] if family else [read_distribution(part, depth + 1) for part in _take_parts(given)]
     arguments = [Argument(key, value, domains[key], key not in keywords) for key, value in given.items()]
+    if tree.value == "GaussianProcess":
+        from bayesc.model.spec.kernels import read_kernel
+
+        own = [Argument(key, value, families.POSITIVE, False) for key, value, _ in read_kernel(given["kernel"])[1]]
+        arguments = [one for one in arguments if one.keyword != "kernel"] + own
     distribution = Distribution(tree, family, arguments, parts, options)
     _check_parts(distribution)
     return distribution

@@ -32,9 +32,13 @@ def law_of(scope: Evaluator, distribution: Distribution) -> Law:
     """At rows to predict at, it is the law of the levels that the fit has not, given those that it has."""
     statement = _statement_of(scope, distribution)
     with scope.grouped(statement) as group:
-        from bayesc.model.statements import maps
+        if distribution.name == "ICAR":
+            from bayesc.model.statements import maps
 
-        return maps.law_of(scope, statement, distribution, group.axis)
+            return maps.law_of(scope, statement, distribution, group.axis)
+        from bayesc.model.statements import processes
+
+        return processes.law_of(scope, statement, distribution, group.axis)
 
 
 def _statement_of(scope: Evaluator, distribution: Distribution) -> Statement:

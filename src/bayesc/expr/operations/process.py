@@ -1,0 +1,189 @@
+"""A Gaussian process of mean 0, given noisy sight of its points. Each node's `attr` is the `Process`.
+
+The arguments are the values seen (points, columns), the scale and the weights of their precisions, and the kernel's.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc.expr import ops
+from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
+from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operation
+from bayesc.expr.spelling import ATOM, Text
+from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.process import Process
+
+# The share of its variance that a process gains where its own covariance must be factored. That is never so under a
+# Gaussian outcome, and no sampler could show an sd of 1e-5 of the amplitude.
+NUGGET = 1e-10
+
+
+class Sight(NamedTuple):
+    """A process whose points are seen with the precisions scale * weights. `arguments` are numbers, or one a group."""
+
+    process: Process
+    scale: Node
+    weights: Node
+    arguments: tuple[Node, ...]
+
+    def _node(self, op: str, values: Node | None, shape: Shape) -> Node:
+        size = self.process.size
+        values = ops.broadcast(ops.ZERO, (size, 1)) if values is None else values
+        return intern(
+            op, (values, self.scale, ops.broadcast(self.weights, (size,)), *self.arguments), shape, self.process
+        )
+
+    def fit(self, values: Node) -> tuple[Node, Node]:
+        """A square R with R'R = values' (K + 1 / h)^-1 values, of which only that is defined; and log det(I + h K)."""
+        side = values.shape[1]
+        both = self._node("process_fit", values, (side * side + 1,))
+        return ops.take(both, ops.positions((side, side))), ops.take(both, side * side)
+
+    def mean(self, values: Node) -> Node:
+        return self._node("process_mean", values, values.shape)
+
+    def variances(self) -> Node:
+        return self._node("process_variances", None, (self.process.size,))
+
+    def covariance(self) -> Node:
+        return self._node("process_covariance", None, (self.process.size,) * 2)
+
+    def coloured(self, normals: Node) -> Node:
+        """Standard Normal columns as draws from the prior."""
+        return self._node("process_colour", normals, normals.shape)
+
+
+def evidence_of(process: Process, values: Array, scale: Array, weights: Array, *arguments: Array) -> Evidence:
+    """From arrays whose last axis is the batch."""
+    stacked = np.empty((max(one.shape[-1] for one in arguments), len(arguments), process.group_count))
+    for place, argument in enumerate(arguments):
+        stacked[:, place] = argument.reshape(-1, argument.shape[-1]).T
+    return Evidence(stacked, scale, weights.T, np.moveaxis(values, -1, 0))
+
+
+class _OfProcess(Operation):
+    words: str
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        raise NotImplementedError
+
+    def step(self, node: Node) -> Step:
+        @np.errstate(all="ignore")
+        def computed(*arrays: Array) -> Array:
+            return np.moveaxis(self.compute(node.attr, evidence_of(node.attr, *arrays)), 0, -1)
+
+        return computed, node.args
+
+    def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
+        # The solver cuts a batch itself, and finds more to share in a long one.
+        return max(node.size, args[0].size), node.attr.work
+
+    def spell(self, node: Node, args: list[Text]) -> Text:
+        return f"{self.words}({node.attr.kernel.spell([text for text, _ in args[3:]])})", ATOM
+
+    def shares_of_arguments(self, node: Node, seen: Evidence, adjoint: Array) -> list[Array | None]:
+        """By central differences of `invariant`, all in one batch."""
+        varying = [(place, arg) for place, arg in enumerate(node.args[3:]) if not arg.settled]
+        moves = [(place, group if arg.shape else slice(None)) for place, arg in varying for group in range(arg.size)]
+        shares: list[Array | None] = [None] * len(node.args[3:])
+        if moves:
+            moved = seen.arguments.repeat(2 * len(moves), 0)
+            for number, (place, groups) in enumerate(moves):
+                moved[2 * number, place, groups] *= 1 + RELATIVE_STEP
+                moved[2 * number + 1, place, groups] *= 1 - RELATIVE_STEP
+            ends = self.invariant(self.compute(node.attr, seen._replace(arguments=moved)), adjoint)
+            by_log = iter((ends[::2] - ends[1::2]) / (2 * RELATIVE_STEP))
+            for place, arg in varying:
+                shares[place] = np.fromiter(by_log, float, arg.size) / seen.arguments[0, place, : arg.size]
+        return shares
+
+    def invariant(self, results: Array, adjoint: Array) -> Array:
+        """For each case, a number that changes as the function that is being differentiated does."""
+        return results.reshape(len(results), -1) @ adjoint.ravel()
+
+
+class _Linear(_OfProcess):
+    def linear_in(self, node: Node, varying: Collection[int]) -> Sequence[int] | None:
+        return None if max(varying) else [0]
+
+    def coefficients(self, node: Node, args: list[Node], linear: Sequence[int]) -> Node | None:
+        columns = ops.reshape(args[0], (node.shape[0], args[0].size // node.shape[0]))
+        return ops.reshape(intern(node.op, (columns, *args[1:]), columns.shape, node.attr), args[0].shape)
+
+
+@operation("process_fit")
+class Fit(_OfProcess):
+    words = "marginal"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        whitened, log_determinant = process.whiten(seen)
+        count, rows, side = whitened.shape
+        root = np.zeros((count, side, side))
+        root[:, :rows] = np.linalg.qr(whitened, "r") if side > 1 else np.linalg.norm(whitened, axis=1, keepdims=True)
+        return np.column_stack([root.reshape(count, -1), log_determinant])
+
+    def invariant(self, results: Array, adjoint: Array) -> Array:
+        """Here the adjoint is that of R'R, and then that of the log determinant."""
+        side = round((len(adjoint) - 1) ** 0.5)
+        roots = results[:, :-1].reshape(-1, side, side)
+        return (roots @ adjoint[:-1].reshape(side, side) * roots).sum((1, 2)) + adjoint[-1] * results[:, -1]
+
+    @np.errstate(all="ignore")
+    def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
+        if not (np.isfinite(result).all() and np.isfinite(adjoint).all()):
+            return [None] * len(arrays)
+        process, (values, scale, weights, *_) = node.attr, arrays
+        seen, square = evidence_of(process, *(array[..., None] for array in arrays)), (values.shape[1],) * 2
+        of_gram = np.linalg.pinv(result[:-1].reshape(square)) @ adjoint[:-1].reshape(square) / 2
+        residuals = values - process.smooth(seen)[0]
+        pulled = residuals @ of_gram
+        of_precisions = (pulled * residuals).sum(1) + adjoint[-1] * process.variances(seen)[0]
+        of_arguments = self.shares_of_arguments(node, seen, np.append(of_gram, adjoint[-1]))
+        return [2 * scale * weights[:, None] * pulled, of_precisions @ weights, of_precisions * scale, *of_arguments]
+
+
+@operation("process_mean")
+class Mean(_Linear):
+    words = "posterior_mean"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        return process.smooth(seen)
+
+
+@operation("process_variances")
+class Variances(_OfProcess):
+    words = "posterior_variance"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        return process.variances(seen)
+
+    def bounds(self, node: Node, operands: list[Interval]) -> Interval:
+        return 0, EVERYTHING[1]
+
+
+@operation("process_covariance")
+class Covariance(_OfProcess):
+    words = "posterior_covariance"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        """The diagonal gains what rounding may have taken from it, so that it has a Cholesky factor."""
+        matrices = process.covariance(seen)
+        prior = process.kernel.variance(seen.arguments.swapaxes(0, 1))[:, process.groups]
+        np.einsum("...ii->...i", matrices)[...] += 16 * process.largest * np.finfo(float).eps * prior
+        return matrices
+
+
+@operation("process_colour")
+class Colour(_Linear):
+    words = "correlated"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        return process.colour(seen.arguments, seen.values, NUGGET)
+
+    @np.errstate(all="ignore")
+    def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
+        seen = evidence_of(node.attr, *(array[..., None] for array in arrays))
+        of_normals = node.attr.colour(seen.arguments, adjoint[None], NUGGET, transposed=True)[0]
+        return [of_normals, None, None, *self.shares_of_arguments(node, seen, adjoint)]

@@ -1,0 +1,1 @@
+"""Gaussian processes at given points, seen through independent Gaussian noise."""

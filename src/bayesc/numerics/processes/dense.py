@@ -1,0 +1,212 @@
+"""Solves processes by factoring I + sqrt(h) K sqrt(h), which is positive definite however singular K is."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from bayesc.numerics.arrays import Array
+from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.kernels import Kernel
+
+_SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPACK from Python
+_CHUNK = 1 << 17  # elements of the matrices that are held at once
+_WORTH_A_SPECTRUM = 8  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
+_KEPT = 20_000_000  # elements of the eigenvectors that are kept
+
+
+def distances(points: Array) -> Array:
+    """Between each two of (..., points, coordinates)."""
+    gaps = (x[..., None] - x[..., None, :] for x in np.moveaxis(points, -1, 0))
+    return np.sqrt(sum(gap * gap for gap in gaps))
+
+
+class Dense:
+    """A stack of groups with equally many points. Arrays have the groups in their second axis, then the points."""
+
+    def __init__(self, kernel: Kernel, points: Array) -> None:
+        self.kernel, self.distances = kernel, distances(points)
+        self._spectra: dict[bytes, _Spectrum] = {}
+
+    def covariance(self, arguments: Array) -> Array:
+        return self.kernel.covariance(np, self.distances, arguments.swapaxes(0, 1)[..., None, None])
+
+    def whiten(self, seen: Evidence) -> tuple[Array, ...]:
+        return self._solve(seen, lambda factor: factor.whiten())
+
+    def smooth(self, seen: Evidence) -> tuple[Array, ...]:
+        return self._solve(seen, lambda factor: (factor.smooth(),))
+
+    def variances(self, seen: Evidence) -> tuple[Array, ...]:
+        return self._solve(seen, lambda factor: (np.maximum(factor.variances(), 0),))
+
+    def posterior_covariance(self, seen: Evidence) -> tuple[Array, ...]:
+        return self._solve(seen, lambda factor: (factor.covariance(),))
+
+    def colour(self, seen: Evidence) -> tuple[Array, ...]:
+        return self._joined(seen, [(at, (self._root(some) @ some.values,)) for at, some in self._chunks(seen)])
+
+    def colour_transposed(self, seen: Evidence) -> tuple[Array, ...]:
+        return ((self._root(seen).swapaxes(-1, -2) @ seen.values),)
+
+    def _root(self, seen: Evidence) -> Array:
+        matrix = self.covariance(seen.arguments)
+        np.einsum("...ii->...i", matrix)[...] *= 1 + 1 / seen.scale[0]
+        return _cholesky(matrix)
+
+    def _chunks(self, seen: Evidence, cases: Array | None = None) -> list[tuple[Array, Evidence]]:
+        cases = np.arange(seen.count) if cases is None else cases
+        step = len(cases) if len(seen.arguments) == len(seen.scale) == len(seen.weights) == 1 else 0
+        step = max(1, step, _CHUNK // self.distances.size)
+        return [(at := cases[start : start + step], seen.cases(at)) for start in range(0, len(cases), step)]
+
+    def _solve(self, seen: Evidence, task: "Callable[[_Cholesky | _Shifted], tuple[Array, ...]]") -> tuple[Array, ...]:
+        found, left = [], np.ones(seen.count, bool)
+        for at, spectrum in self._with_spectra(seen):
+            found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
+            left[at] = False
+        for at, some in self._chunks(seen, np.flatnonzero(left)):
+            found.append((at, task(_Cholesky(self.covariance(some.arguments), some))))
+        return self._joined(seen, found)
+
+    @staticmethod
+    def _joined(seen: Evidence, found: list[tuple[Array, tuple[Array, ...]]]) -> tuple[Array, ...]:
+        results = tuple(np.empty((seen.count, *part.shape[1:])) for part in found[0][1])
+        for at, parts in found:
+            for result, part in zip(results, parts, strict=True):
+                result[at] = part
+        return results
+
+    def _with_spectra(self, seen: Evidence) -> list[tuple[Array, "_Spectrum"]]:
+        """The sets of cases that differ only in amplitude and noise, so that one eigendecomposition serves each."""
+        if self.distances.shape[-1] <= _SMALL or len(seen.weights) > 1 or len(seen.arguments) < seen.count:
+            return []
+        shapes = seen.arguments.copy()
+        shapes[:, self.kernel.amplitudes] = 1
+        distinct, which = np.unique(shapes, axis=0, return_inverse=True)
+        found = []
+        for number, shape in enumerate(distinct):
+            at, key = np.flatnonzero(which == number), shape.tobytes() + seen.weights.tobytes()
+            if key not in self._spectra and len(at) >= _WORTH_A_SPECTRUM and np.isfinite(shape).all():
+                if len(self._spectra) > _KEPT // self.distances.size // 3:
+                    del self._spectra[next(iter(self._spectra))]
+                self._spectra[key] = _Spectrum(self.covariance(shape[None])[0], seen.weights[0])
+            if key in self._spectra:
+                found.append((at, self._spectra[key]))
+        return found
+
+
+class _Cholesky:
+    def __init__(self, covariance: Array, seen: Evidence) -> None:
+        self.prior, self.values = covariance, seen.values
+        self.roots = np.sqrt(seen.scale[:, None, None] * seen.weights)[..., None]
+        matrix = covariance * self.roots
+        matrix *= self.roots.swapaxes(-1, -2)
+        np.einsum("...ii->...i", matrix)[...] += 1
+        self.lower = _cholesky(matrix)
+
+    def _whitened(self, columns: Array) -> Array:
+        return _solve_lower(self.lower, self.roots * columns)
+
+    def whiten(self) -> tuple[Array, Array]:
+        return self._whitened(self.values), 2 * np.log(np.einsum("...ii->...i", self.lower)).sum(-1)
+
+    def smooth(self) -> Array:
+        return self.prior @ (self.roots * _solve_lower(self.lower, self._whitened(self.values), transposed=True))
+
+    def variances(self) -> Array:
+        return np.einsum("...ii->...i", self.prior) - np.square(self._whitened(self.prior)).sum(-2)
+
+    def covariance(self) -> Array:
+        explained = self._whitened(self.prior)
+        return self.prior - explained.swapaxes(-1, -2) @ explained
+
+
+class _Spectrum:
+    """Of sqrt(weights) K sqrt(weights), at an amplitude of 1."""
+
+    def __init__(self, covariance: Array, weights: Array) -> None:
+        self.prior, roots = covariance, np.sqrt(weights)[..., None]
+        pairs = [eigh(one, driver="evd", check_finite=False) for one in roots * covariance * roots.swapaxes(-1, -2)]
+        self.eigenvalues = np.maximum([values for values, _ in pairs], 0)
+        self.vectors = roots * np.array([vectors for _, vectors in pairs])
+
+    @cached_property
+    def crossed(self) -> Array:
+        """The covariances of the process with its projections on the eigenvectors."""
+        return self.prior @ self.vectors
+
+
+class _Shifted:
+    """A spectrum at some amplitudes and noises. Each product with it takes all the cases at once."""
+
+    def __init__(self, spectrum: _Spectrum, seen: Evidence, kernel: Kernel) -> None:
+        self.spectrum, self.values, self.scale = spectrum, seen.values, seen.scale[:, None, None]
+        self.variance = np.prod(seen.arguments[:, kernel.amplitudes], axis=1)[..., None] ** 2
+        self.signal = self.scale * self.variance * spectrum.eigenvalues
+        self.precisions = self.scale / (1 + self.signal)
+
+    def _projected(self) -> Array:
+        return _times(self.spectrum.vectors.swapaxes(-1, -2), self.values)
+
+    def whiten(self) -> tuple[Array, Array]:
+        return np.sqrt(self.precisions)[..., None] * self._projected(), np.log1p(self.signal).sum(-1)
+
+    def smooth(self) -> Array:
+        return _times(self.spectrum.crossed, (self.variance * self.precisions)[..., None] * self._projected())
+
+    def variances(self) -> Array:
+        explained = _times(self.spectrum.crossed**2, (self.variance * self.precisions)[..., None])[..., 0]
+        return self.variance * (np.einsum("...ii->...i", self.spectrum.prior) - explained)
+
+    def covariance(self) -> Array:
+        explained = self.spectrum.crossed * (self.variance * np.sqrt(self.precisions))[..., None, :]
+        return self.variance[..., None] * self.spectrum.prior - explained @ explained.swapaxes(-1, -2)
+
+
+def _times(matrices: Array, columns: Array) -> Array:
+    """(groups, m, m) times (cases, groups, m, k)."""
+    side_by_side = np.moveaxis(columns, 0, 2)
+    product = matrices @ side_by_side.reshape(*matrices.shape[:2], -1)
+    return np.moveaxis(product.reshape(side_by_side.shape), 2, 0)
+
+
+def _cholesky(matrices: Array) -> Array:
+    """Where rounding has left a matrix indefinite, its diagonal is lifted by as much as that rounding."""
+    if matrices.shape[-1] <= _SMALL:
+        try:
+            return np.linalg.cholesky(matrices)
+        except np.linalg.LinAlgError:
+            pass
+    factors = [_cholesky_of_one(one) for one in matrices.reshape(-1, *matrices.shape[-2:])]
+    return (factors[0] if len(factors) == 1 else np.array(factors)).reshape(matrices.shape)
+
+
+def _cholesky_of_one(matrix: Array) -> Array:
+    rounding = np.finfo(float).eps * np.trace(matrix)
+    for lift in (0, rounding, 100 * rounding):
+        lifted = matrix + np.diag(np.full(len(matrix), lift)) if lift else matrix
+        upper, failed = lapack.dpotrf(lifted.T)  # the transpose is in Fortran's order
+        if not failed:
+            return upper.T
+    return np.full(matrix.shape, np.nan)
+
+
+def _solve_lower(lower: Array, columns: Array, transposed: bool = False) -> Array:
+    if len(lower) == 1 < len(columns):
+        side_by_side = np.moveaxis(columns, 0, 2)
+        solved = _solve_lower(lower, side_by_side.reshape(1, *lower.shape[1:3], -1), transposed)
+        return np.moveaxis(solved.reshape(side_by_side.shape), 2, 0)
+    solved = np.empty((*lower.shape[:-1], columns.shape[-1]))
+    columns, side = np.broadcast_to(columns, solved.shape), lower.shape[-1]
+    if lower[..., 0, 0].size < side:
+        for at in np.ndindex(lower.shape[:-2]):
+            solved[at] = lapack.dtrtrs(lower[at].T, columns[at], trans=int(not transposed))[0]
+        return solved
+    for i in reversed(range(side)) if transposed else range(side):
+        done = slice(i + 1, side) if transposed else slice(i)
+        row = lower[..., done, i] if transposed else lower[..., i, done]
+        known = np.einsum("...j,...jk->...k", row, solved[..., done, :])
+        solved[..., i, :] = (columns[..., i, :] - known) / lower[..., i, i, None]
+    return solved

@@ -1,0 +1,92 @@
+"""Independent processes with one kernel, each on its own points, and the way in which each is solved."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesc.numerics.arrays import Array
+from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.kernels import Kernel
+
+MOST_DENSE = 5000  # points of one process: its matrix takes 200 MB, and each factor of it a second
+_FILTERED_FROM = 100  # points, below which loading the compiled filter takes longer than it saves
+
+
+class Process:
+    """`points` is (points, coordinates), and `groups` numbers the process of each from 0."""
+
+    def __init__(self, kernel: Kernel, points: Array, groups: Array) -> None:
+        self.kernel, self.points, self.groups, self.size = kernel, points, groups, len(points)
+        sizes = np.bincount(groups)
+        self.group_count, self.largest = len(sizes), int(sizes.max())
+        self.filtered = kernel.is_markov and points.shape[1] == 1 and self.largest >= _FILTERED_FROM
+        self.held = self.size if self.filtered else int(sizes @ sizes)  # numbers, while it is solved
+        self.work = 20 * self.size if self.filtered else 3 * self.held + int(sizes**2 @ sizes) // 100
+        order, starts = np.lexsort((points[:, 0], groups)), np.cumsum(sizes) - sizes
+        # The groups of each size, with the positions of their points.
+        self.stacks = [
+            (alike := np.flatnonzero(sizes == size), order[starts[alike, None] + np.arange(size)])
+            for size in np.unique(sizes)
+        ]
+
+    @cached_property
+    def _dense(self) -> list[Any]:
+        from bayesc.numerics.processes.dense import Dense
+
+        return [Dense(self.kernel, self.points[members]) for _, members in self.stacks]
+
+    @cached_property
+    def _solvers(self) -> list[Any]:
+        if not self.filtered:
+            return self._dense
+        from bayesc.numerics.processes.markov import Markov
+
+        return [Markov(self.kernel, self.points[members]) for _, members in self.stacks]
+
+    def _each(self, task: str, seen: Evidence, solvers: list[Any]) -> list[tuple[Array, tuple[Array, ...]]]:
+        arguments, scale, weights, values = seen
+        return [
+            (at, getattr(solver, task)(Evidence(arguments[..., groups], scale, weights[:, at], values[:, at])))
+            for solver, (groups, at) in zip(solvers, self.stacks, strict=True)
+        ]
+
+    def _by_point(self, found: list[tuple[Array, tuple[Array, ...]]]) -> Array:
+        first = found[0][1][0]
+        whole = np.empty((len(first), self.size, *first.shape[3:]))
+        for at, parts in found:
+            whole[:, at] = parts[0]
+        return whole
+
+    def whiten(self, seen: Evidence) -> tuple[Array, Array]:
+        """Columns whose inner products are the values' under the inverse of K + 1 / h; and log det(I + h K)."""
+        found = self._each("whiten", seen, self._solvers)
+        return self._by_point(found), sum(logs.sum(1) for _, (_, logs) in found)
+
+    def smooth(self, seen: Evidence) -> Array:
+        """The posterior mean, for each column."""
+        return self._by_point(self._each("smooth", seen, self._solvers))
+
+    def variances(self, seen: Evidence) -> Array:
+        return self._by_point(self._each("variances", seen, self._solvers))
+
+    def covariance(self, seen: Evidence) -> Array:
+        whole = np.zeros((seen.count, self.size, self.size))
+        for at, (blocks,) in self._each("posterior_covariance", seen, self._dense):
+            whole[:, at[..., None], at[:, None]] = blocks
+        return whole
+
+    def colour(self, arguments: Array, values: Array, nugget: float, transposed: bool = False) -> Array:
+        """The values times the Cholesky factor of K, whose diagonal gains the share `nugget`."""
+        seen = Evidence(arguments, np.array([1 / nugget]), np.ones((1, self.size)), values)
+        return self._by_point(self._each("colour_transposed" if transposed else "colour", seen, self._solvers))
+
+    def draw(self, seen: Evidence, count: int, rng: np.random.Generator) -> Array:
+        """From the posterior, less its mean: a draw from the prior, less what noisy sight of it would tell."""
+        shape = (1, self.size, count) if seen.count == 1 else (count, self.size, 1)
+        drawn = self.colour(seen.arguments, rng.standard_normal(shape), 1e-13)
+        if seen.weights.any():
+            precisions = (seen.scale[:, None] * seen.weights)[..., None]
+            noise = rng.standard_normal(shape) / np.sqrt(np.where(precisions > 0, precisions, 1))
+            drawn -= self.smooth(seen._replace(values=drawn + noise))
+        return drawn[0].T if seen.count == 1 else drawn[..., 0]
