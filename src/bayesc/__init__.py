@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bayesc.conjugacy.kernels.plugins import register
     from bayesc.conjugacy.kernels.table import Kernel
     from bayesc.derive.cached_lookup import lookup
+    from bayesc.workbench.design.scenarios import design
 
 # Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Model": "api.model",
     "Posterior": "api.posterior",
     "compile": "api.model",
+    "design": "workbench.design.scenarios",
     "load": "api.model",
     "lookup": "derive.cached_lookup",
     "register": "conjugacy.kernels.plugins",
@@ -28,7 +30,7 @@ _HOMES = {
 
 __all__ = [
     "BayesError", "DataError", "ImproperError", "Kernel", "MethodError", "Model", "PluginError", "Posterior",
-    "SpecError", "StateError", "compile", "load", "lookup", "register", "restore",
+    "SpecError", "StateError", "compile", "design", "load", "lookup", "register", "restore",
 ]  # fmt: skip
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from bayesc.cli import _shared
 from bayesc.errors import SpecError
 
+_MOST_VALUES = 100_000
+
 
 def number_in(text: str, option: str) -> float:
     try:
@@ -18,11 +20,34 @@ def number_in(text: str, option: str) -> float:
     return value
 
 
-def show(findings: Any, arguments: Namespace) -> int:
+def named_values(text: str, option: str) -> tuple[str, list[float]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        fix = f"write it like {option} a=1,2,5 or {option} n=10:100:10"
+        raise SpecError(f"{option} {text} gives no values", fix=fix)
+    return name.strip(" `"), values_in(values, option)
+
+
+def values_in(text: str, option: str) -> list[float]:
+    return [value for part in text.strip("[] ").split(",") for value in _range(part, option)]
+
+
+def _range(text: str, option: str) -> list[float]:
+    first, *rest = (number_in(part, option) for part in text.split(":", 2))
+    if not rest:
+        return [first]
+    last, step = (*rest, 1.0)[:2]
+    if not (step > 0 and 0 <= (last - first) / step < _MOST_VALUES):
+        fix = f"write FIRST:LAST:STEP, rising in at most {_MOST_VALUES:,} steps"
+        raise SpecError(f"{option} cannot step through {text}", fix=fix)
+    return [float(f"{first + i * step:.12g}") for i in range(math.floor((last - first) / step + 1e-9) + 1)]
+
+
+def show(findings: Any, arguments: Namespace, printed: bool = False) -> int:
     """Prints a result, draws it if `--plot` asks, and returns the exit status."""
     if arguments.json:
         _shared.print_json(findings.to_dict())
-    else:
+    elif not printed:
         print(findings.summary())
     if path := getattr(arguments, "plot", None):
         from bayesc.report import plots

@@ -5,13 +5,9 @@ example:
   bayesc sensitivity specs/drug_trial.bayes --prior "theta ~ Beta(10, 10)" --prior "theta ~ Beta(8, 2)"
 """
 
-import math
 from argparse import ArgumentParser, Namespace
 
 from bayesc.cli import _shared, _workbench
-from bayesc.errors import SpecError
-
-_MOST_VALUES = 100_000
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,21 +26,8 @@ def run(arguments: Namespace) -> int:
 
     vary: dict[str, list[float]] = {}
     for text in arguments.vary:
-        name, equals, values = text.partition("=")
-        if not equals:
-            raise SpecError(f"--vary {text} gives no values", fix="write it like --vary a=1,2,5 or --vary n=10:100:10")
-        vary.setdefault(name.strip(" `"), []).extend(x for part in values.strip("[] ").split(",") for x in _range(part))
+        name, values = _workbench.named_values(text, "--vary")
+        vary.setdefault(name, []).extend(values)
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments)
     found = priors.sensitivity(_shared.model_of(arguments), vary=vary, priors=arguments.prior, **keywords)
     return _workbench.show(found, arguments)
-
-
-def _range(text: str) -> list[float]:
-    first, *rest = (_workbench.number_in(part, "--vary") for part in text.split(":", 2))
-    if not rest:
-        return [first]
-    last, step = (*rest, 1.0)[:2]
-    if not (step > 0 and 0 <= (last - first) / step < _MOST_VALUES):
-        fix = f"write FIRST:LAST:STEP, rising in at most {_MOST_VALUES:,} steps"
-        raise SpecError(f"--vary cannot step through {text}", fix=fix)
-    return [float(f"{first + i * step:.12g}") for i in range(math.floor((last - first) / step + 1e-9) + 1)]

@@ -36,13 +36,13 @@ def prior(model: Compiled[F], data: Any = None, *, set: Settings = (), **options
     check_model(model, "prior")
     read = ReadOptions.taken_from(options)
     checked, dataset = checked_options(**options), model.bind(data, set, read)
-    _refuse_set_parameters(model.program, dataset)
+    refuse_set_parameters(model.program, dataset)
     before = model.fit_dataset(dataset, checked, Timings(), mode="prior")
     before.stands_for = "prior"
     return before
 
 
-def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
+def refuse_set_parameters(program: Program, dataset: Dataset) -> None:
     """The prior observes nothing, so the value would be dropped. An outcome's values still give its size."""
     for want in program.wants:
         name, column = want.name, dataset.get(want.name)
@@ -52,7 +52,8 @@ def _refuse_set_parameters(program: Program, dataset: Dataset) -> None:
             raise DataError(
                 f"{column.origin.name} gives {name}, but that is a parameter, which the prior leaves unknown",
                 want.span,
-                f"to hold it at a value, write {quoted(name)} = VALUE in the spec, in place of its ~ statement",
+                f"to generate data at that value, use bayesc design --truth {name}=VALUE; to hold it there, write "
+                f"{quoted(name)} = VALUE in the spec, in place of its ~ statement",
             )
 
 

@@ -23,6 +23,6 @@ BERNOULLI = Family(
     mode=lambda p: filled(p > 0.5),
     draw=lambda rng, size, p: rng.binomial(1, p, size),
     to_scipy=lambda stats, p: stats.bernoulli(p),
-    images={"complement": lambda p: named("Bernoulli")(1 - p)},
+    images={"complement": lambda p: named("Bernoulli")(1 - p), "identity": lambda p: named("Binomial")(1, p)},
     compounds=[Compound("Bernoulli", "p", "Beta", lambda a, b: named("Bernoulli")(a / (a + b)))],
 )

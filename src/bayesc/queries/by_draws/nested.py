@@ -51,7 +51,7 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
         log_weight = part.log_density
     else:
         log_weight = ops.add(*(ops.total(one.law.log_density_anywhere(one.node)) for one in seen))
-    pilot = network.pilot(*nodes)
+    pilot = {**network.typical, **network.pilot(*(node for node in nodes if node.attr not in network.typical))}
     inner = network.holding([*priors, *others]).fixing({name: pilot[name] for name in names})
     return Given(nodes, roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
 

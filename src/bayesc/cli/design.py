@@ -1,0 +1,91 @@
+"""How a study will behave before it is run: power, false positives, sample size and stopping rules.
+
+example:
+  bayesc design specs/two_arm_trial.bayes --truth pc=0.3 --truth pt=0.3,0.5 --vary n=20:100:20
+  bayesc design specs/single_arm_trial.bayes --truth p=0.2,0.4 --looks n=15,30,45 --stop "go or futile"
+"""
+
+import re
+import shlex
+import sys
+from argparse import Action, ArgumentParser, Namespace
+from typing import Any
+
+from bayesc.cli import _shared, _workbench
+from bayesc.errors import SpecError
+
+_TRUTH = re.compile(r"\s*((?:\[[^]]*\]|[^[=~])+?)\s*([=~])(.+)", re.DOTALL)
+_NUMBERS = re.compile(r"[-+\d.eE,:\s\[\]]*\d[-+\d.eE,:\s\[\]]*")
+
+
+class _InOrder(Action):
+    """Keeps --truth and --vary in one list, since scenarios follow their order."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, text: Any, option: str | None = None) -> None:
+        namespace.scenarios = [*namespace.scenarios, (self.option_strings[0], text)]
+
+
+def configure(parser: ArgumentParser) -> None:
+    _shared.add_spec(parser)
+    group = parser.add_argument_group("scenarios (the first two may be repeated)")
+    both: dict[str, Any] = {"action": _InOrder, "dest": "scenarios", "default": []}
+    group.add_argument("--truth", metavar="NAME=VALUES", help='or "NAME ~ D(...)", or "NAME = formula"', **both)
+    group.add_argument("--vary", metavar="NAME=VALUES", help="1,2,5 or FIRST:LAST:STEP", **both)
+    group.add_argument("--rows", type=int, metavar="N", help="the size of a sample that no column gives")
+    group.add_argument("--looks", metavar="NAME=SIZES", help="at which the data so far are analysed")
+    group.add_argument("--stop", metavar="CONDITION", help="that ends the study at a look")
+    group.add_argument("--solve", metavar="NAME=FIRST:LAST", help="find the least size that meets the target")
+    group.add_argument("--target", metavar="TEXT", help='for the mean of a query, as in "go >= 0.8"')
+    group.add_argument("--simulations", type=int, metavar="N", help="where no sum serves (default: 10,000)")
+    _shared.add_data(parser)
+    _shared.add_fitting(parser)
+    group = parser.add_argument_group("output")
+    form = group.add_mutually_exclusive_group()
+    _shared.add_json(form)
+    form.add_argument("--csv", action="store_true", help="print one row for each scenario")
+    group.add_argument("--plot", metavar="FILE", help="the queries and the boundary: .png, .svg or .pdf")
+    group.add_argument("--report", metavar="FILE", help="write one HTML file that needs no network")
+
+
+def run(arguments: Namespace) -> int:
+    from bayesc.workbench.design.scenarios import design
+
+    given: dict[str, dict[str, list]] = {"--truth": {}, "--vary": {}}
+    order = []
+    for option, text in arguments.scenarios:
+        name, values = _truth(text) if option == "--truth" else _workbench.named_values(text, option)
+        given[option].setdefault(name, []).extend(values)
+        order.append(name)
+    found = design(
+        _shared.model_of(arguments),
+        truth=given["--truth"],
+        vary=given["--vary"],
+        looks=dict([_workbench.named_values(arguments.looks, "--looks")]) if arguments.looks else None,
+        solve=_range(arguments.solve) if arguments.solve else None,
+        order=order,
+        **{name: getattr(arguments, name) for name in ("rows", "stop", "target", "simulations")},
+        **_shared.data_of(arguments),
+        **_shared.options_of(arguments),
+    )
+    if arguments.csv:
+        print(found.to_csv(), end="")
+        sys.stderr.writelines(f"warning: {text}\n" for text in found.warnings)
+    status = _workbench.show(found, arguments, printed=arguments.csv)
+    if arguments.report:
+        found.report(arguments.report, shlex.join(["bayesc", *arguments.words]))
+    return status
+
+
+def _truth(text: str) -> tuple[str, list]:
+    match = _TRUTH.fullmatch(text)
+    if not match:
+        raise SpecError(f"--truth {text} gives no value", fix='write it like p=0.2,0.4 or "p ~ Beta(9, 11)"')
+    name, sign, rest = match.groups()
+    if sign == "=" and _NUMBERS.fullmatch(rest) and "[" not in rest and not re.search(r"[\d.]\s*[-+]", rest):
+        return name, _workbench.values_in(rest, "--truth")
+    return name, [sign + rest]
+
+
+def _range(text: str) -> dict[str, list[float]]:
+    name, _, ends = text.partition("=")
+    return {name.strip(" `"): [_workbench.number_in(end, "--solve") for end in ends.split(":")]}

@@ -1,0 +1,59 @@
+"""The operating characteristics of a study, and its stopping boundary."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
+from typing import Any, TypeAlias
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayesc.report.plots import canvas
+from bayesc.report.plots.canvas import COLOURS, literal, styled
+
+Curves: TypeAlias = dict[str, list[tuple[float | str, float]]]  # the points of each, under its label
+Boundary: TypeAlias = tuple[str, Sequence[float], Sequence[Mapping[str, Any]]]  # a name, its looks, and their runs
+
+
+@styled
+def characteristics(
+    along: str, queries: Mapping[str, Curves], chances: Collection[str], boundary: Boundary | None
+) -> Figure:
+    """A panel for each query. Those that are `chances` share the scale from 0 to 1."""
+    figure, panels = canvas.panels(len(queries) + bool(boundary))
+    for axes, (key, curves) in zip(panels, queries.items(), strict=False):
+        named = any(isinstance(x, str) for points in curves.values() for x, _ in points)
+        for (label, points), colour in zip(curves.items(), cycle(COLOURS)):
+            x, y = zip(*([(literal(str(x)), y) for x, y in points] if named else sorted(points)), strict=True)
+            style = {"linestyle": "none" if named else "-", "marker": "o" if len(x) <= 30 else "", "markersize": 4}
+            axes.plot(x, y, color=colour, label=canvas.entry(label) if label else None, **style)
+        axes.set(title=literal(f"chance of {key}" if key in chances else key), xlabel=literal(along))
+        axes.grid(axis="y", color="#e6e6e6")
+        if key in chances:
+            axes.set_ylim(-0.02, 1.02)
+    if any(label for curves in queries.values() for label in curves):
+        canvas.legend(figure, panels[:1])
+    if boundary:
+        _boundary(panels[-1], *boundary)
+    return figure
+
+
+def _boundary(axes: Axes, name: str, looks: Sequence[float], runs_at: Sequence[Mapping[str, Any]]) -> None:
+    """At each look, a bar over the counts at which each decision holds."""
+    ends = [end for one in runs_at for runs in one["decisions"].values() for run in runs for end in run if end]
+    inner = [end for end in ends if all(end != one["range"][1] for one in runs_at)]
+    top = 1.5 * max(inner or ends or [1]) + 1
+    for key, colour in zip(runs_at[0]["decisions"], cycle(COLOURS)):
+        bars = [
+            (size, first - 0.5, (top if last is None else last) + 0.5)
+            for size, one in zip(looks, runs_at, strict=True)
+            for first, last in one["decisions"][key]
+        ]
+        if bars:
+            axes.vlines(*zip(*bars, strict=True), color=colour, linewidth=7, alpha=0.8, label=canvas.entry(key))
+    axes.set(title="boundary", xlabel=literal(name), ylabel=literal(runs_at[0]["count"]), ylim=(-0.5, top))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    if len(looks) <= 10:
+        axes.set_xticks(looks)
+    if ends:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

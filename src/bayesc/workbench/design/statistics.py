@@ -1,0 +1,116 @@
+"""The sufficient statistics of an outcome that is yet to be seen, each with its own law."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesc import families
+from bayesc.expr import Node, gather, ops, passes, substitute, walk
+from bayesc.families import Law, Plain
+from bayesc.plan.part import Conditional
+
+_MOST_KINDS_OF_ROW = 2000  # each is rewritten on its own, in about 0.1 ms
+_MOST_TOTALS = 64  # beyond this, the rows as one vector are the quicker way
+
+
+class Total(NamedTuple):
+    """A sum over some amount of rows, trials or exposure. The sums over two amounts add to that over both."""
+
+    amount: float
+    arguments: tuple[Node, ...]  # the same for any amount
+    make: Callable[..., Law]  # of an amount and the arguments
+
+    def law(self, amount: float) -> Law:
+        return self.make(amount, *self.arguments)
+
+
+class Statistic(NamedTuple):
+    outcome: str
+    node: Node
+    law: Law
+    total: Total | None = None
+
+    @property
+    def variable(self) -> Conditional:
+        return Conditional(self.node, self.law)
+
+
+def statistics_of(name: str, node: Node, law: Law, accumulating: bool) -> list[Statistic]:
+    """Totals where they suffice, and else the outcome itself. Statistics that are `accumulating` must all be totals."""
+    itself = [Statistic(name, node, law)]
+    totals = _totals(node, law)
+    if totals is None:
+        return itself
+    if node.size == 1 and not node.shape:
+        return [Statistic(name, node, law, totals[0])] if law.name != "LogNormal" else itself
+    found = []
+    for i, total in enumerate(totals):
+        found.append(Statistic(name, ops.unknown(f"total {i} of {name}"), total.law(total.amount), total))
+        if total.make is _normal_sum and total.arguments[1].unknowns and total.amount > 1:
+            squares = families.GAMMA((total.amount - 1) / 2, 0.5 / total.arguments[1] ** 2)  # about the mean
+            found.append(Statistic(name, ops.unknown(f"squares {i} of {name}"), squares))
+    return itself if accumulating and len(found) > len(totals) else found
+
+
+def _totals(node: Node, law: Law) -> list[Total] | None:
+    """One for each set of elements whose laws differ only in their amounts."""
+    if not isinstance(law, Plain) or law.domain.rank or node.attr in law.unknowns:
+        return None
+    if not law.family.additive and (widen := law.family.images.get("identity")):
+        law = widen(*law.args)
+    if not isinstance(law, Plain) or not (law.family.additive or law.name in ("Normal", "LogNormal")):
+        return None
+    kinds = _kinds_of_row(law.args, node.shape)
+    if kinds is None:
+        return None
+    amounts: dict[tuple[Node, ...], float] = defaultdict(float)
+    make: Callable[..., Law] = law.family if law.family.additive else _normal_sum
+    for position, count in kinds:
+        first, *rest = (_element(argument, node.shape, position) for argument in law.args)
+        if not law.family.additive:
+            amounts[first, *rest] += count
+        elif not rest:  # a Poisson's mean is an exposure times a rate
+            exposure, rate = ops.split_number(first)
+            amounts[rate,] += count * exposure
+            make = _poisson_sum
+        elif first.settled:
+            amounts[*rest,] += count * float(first.value)
+        else:
+            return None
+    if len(amounts) > _MOST_TOTALS or (not rest and law.name != "Poisson"):
+        return None
+    return [Total(amount, arguments, make) for arguments, amount in amounts.items()]
+
+
+def _normal_sum(rows: float, mean: Node, sd: Node) -> Law:
+    return families.NORMAL(rows * mean, math.sqrt(rows) * sd)
+
+
+def _poisson_sum(exposure: float, rate: Node) -> Law:
+    return families.POISSON(exposure * rate)
+
+
+def _kinds_of_row(arguments: tuple[Node, ...], shape: tuple[int, ...]) -> list[tuple[int, int]] | None:
+    """A position for each set of elements that read the same data, and how many they are."""
+    size, columns = math.prod(shape), []
+    for part in walk(arguments, lambda part: not part.settled and passes(part)):
+        if not ops.core(part).shape or (not part.settled and passes(part)):
+            continue
+        index = part.args[1] if part.op == "take" and not part.settled else part
+        columns.append(np.broadcast_to(index.value if index.settled else ops.positions(part.shape), shape).ravel())
+    if not columns:
+        return [(0, size)]
+    _, first, counts = np.unique(np.array(columns, float), axis=1, return_index=True, return_counts=True)
+    return sorted(zip(first.tolist(), counts.tolist(), strict=True)) if len(first) <= _MOST_KINDS_OF_ROW else None
+
+
+def _element(argument: Node, shape: tuple[int, ...], position: int) -> Node:
+    """With its data as plain numbers, so that equal elements are one node."""
+    one = (
+        gather(ops.broadcast(argument, shape), ops.number(position)) if ops.core(argument).shape else ops.core(argument)
+    )
+    known = (part for part in walk([one], lambda part: not part.settled) if part.settled and not part.shape)
+    return substitute(one, {part: ops.number(float(part.value)) for part in known if part.op != "number"})
