@@ -26,6 +26,7 @@ class Block(NamedTuple):
     conditionals: list[Conditional]
     definitions: dict[str, Node]
     information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
+    method: str = ""  # for `explain`, where the formulas do not show it
 
 
 def integrate_one(variable: Node, squares: Squares, tilt: Node = ops.ZERO) -> tuple[Node, Plain] | None:

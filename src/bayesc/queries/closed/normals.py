@@ -17,6 +17,7 @@ from bayesc.expr import (
 )
 from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
+from bayesc.queries.closed import blocks
 from bayesc.queries.closed.scaling import spread_of
 from bayesc.queries.network import Network, is_family, substituted
 
@@ -63,14 +64,20 @@ def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
         return None
     shrunk = _with_scalar_covariance(node, network)
     node, inner = standardised(node, shrunk or network)
-    names = _standard_names(inner)
+    names, of_blocks = _standard_names(inner), ops.ZERO
+    if blocks.draws_in(node, inner):
+        if shrunk or (found := blocks.without_blocks(node, inner)) is None:
+            return None
+        node, of_blocks = found
     form = affine(node, names)
-    if form is None or not form.variables() or not names.isdisjoint(inner.ancestors(*_coefficients(form))):
+    if form is None or (not form.variables() and of_blocks is ops.ZERO):
+        return None
+    if not names.isdisjoint(inner.ancestors(of_blocks, *_coefficients(form))):
         return None
     variance = _variance(form, node)
     if variance is None or (shrunk and not _has_one_direction(form, node, inner)):
         return None
-    return families.NORMAL(form.offset, ops.sqrt(variance)), inner
+    return families.NORMAL(form.offset, ops.sqrt(variance + of_blocks)), inner
 
 
 def _variance(form: Affine, node: Node) -> Node | None:

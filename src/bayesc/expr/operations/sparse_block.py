@@ -1,0 +1,114 @@
+"""The integral and the law of a sparse Gaussian block. `attr` is its `LeastSquares`, and the first argument the
+vector of that system's parameters."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from bayesc.expr import ops
+from bayesc.expr.node import Array, Node, intern
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr.operations.record import Operation, Step, operation
+from bayesc.expr.sparse import SparseAffine
+from bayesc.numerics.combinations import Combinations
+from bayesc.numerics.least_squares import LeastSquares
+
+_MOST_WORK = 3e9  # steps for the variances at one point, a few seconds; a grid has hundreds of points
+_MOST_WORK_ON_A_GRID = 3e7
+
+
+def log_mass(system: LeastSquares, parameters: Node) -> Node:
+    """Without the powers of 2 pi."""
+    return intern("block_mass", (parameters,), (), system)
+
+
+def draw(system: LeastSquares, parameters: Node, noise: Node) -> Node:
+    return intern("block_draw", (parameters, noise), noise.shape, system)
+
+
+def information(system: LeastSquares, parameters: Node) -> tuple[Node, Node]:
+    """The precision of each unknown given the later ones, and given all."""
+    return _pair(intern("block_pivots", (parameters,), (2, system.size), system))
+
+
+def _pair(both: Node) -> tuple[Node, Node]:
+    return ops.subscript(both, 0), ops.subscript(both, 1)
+
+
+def _by_point(parameters: Array, *others: Array) -> Array:
+    return np.broadcast_to(parameters.T, (max(x.shape[-1] for x in (parameters, *others)), len(parameters)))
+
+
+class _OfBlock(Operation):
+    def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
+        return super().cost(node, args)[0], int(node.attr.work)
+
+
+@operation("block_mass")
+class LogMass(_OfBlock):
+    def step(self, node: Node) -> Step:
+        return lambda parameters: -0.5 * node.attr.totals(parameters.T).sum(1), node.args
+
+    def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
+        return [-0.5 * adjoint * node.attr.gradient(arrays[0])]
+
+
+@operation("block_pivots")
+class Pivots(_OfBlock):
+    def forward(self, node: Node, *arrays: Array) -> Array:
+        return np.array([node.attr.solve(arrays[0][None]).factor.pivots[0], node.attr.diagonal(arrays[0])])
+
+
+@operation("block_draw")
+class Draw(_OfBlock, GaussianDraw):
+    def step(self, node: Node) -> Step:
+        return partial(_drawn, node.attr), node.args
+
+    def moments(self, node: Node, combinations: SparseAffine) -> tuple[Node, Node] | None:
+        asked, args = _asked(node, combinations)
+        if asked.work > max(10 * node.attr.work, _MOST_WORK if node.args[0].settled else _MOST_WORK_ON_A_GRID):
+            return None
+        return _pair(intern("block_moments", args, (2, asked.count), asked))
+
+    def covariance_root(self, node: Node, combinations: SparseAffine) -> Node:
+        asked, args = _asked(node, combinations)
+        return intern("block_root", args, (asked.count, asked.count), asked)
+
+
+def _asked(node: Node, combinations: SparseAffine) -> tuple[Combinations, tuple[Node, Node]]:
+    asked = Combinations(node.attr, combinations.offset.size, combinations.rows, combinations.columns)
+    return asked, (node.args[0], combinations.coefficients)
+
+
+def _drawn(system: LeastSquares, parameters: Array, noise: Array) -> Array:
+    if parameters.shape[-1] == 1:  # one factor serves every draw
+        solution = system.solve(parameters.T)
+        return (solution.factor.solve_upper(noise[None])[0] + solution.mean().T) + system.centre[:, None]
+    points, noises = parameters.T, _by_point(noise, parameters)
+    draws = np.empty(noises.shape)
+    for some in system.batches(len(points)):
+        draws[some] = system.solve(points[some]).mean(noises[some]) + system.centre
+    return draws.T
+
+
+@operation("block_moments")
+class Moments(_OfBlock):
+    """`attr` is the `Combinations`, and the second argument their coefficients."""
+
+    def step(self, node: Node) -> Step:
+        def moments(parameters: Array, values: Array) -> Array:
+            found = node.attr.moments(_by_point(parameters, values), values.T)
+            found[:, 0] += node.attr.at_centre(values.T)
+            return np.moveaxis(found, 0, -1)
+
+        return moments, node.args
+
+
+@operation("block_root")
+class Root(_OfBlock):
+    def step(self, node: Node) -> Step:
+        def roots(parameters: Array, values: Array) -> Array:
+            return np.moveaxis(node.attr.roots(_by_point(parameters, values), values.T), 0, -1)
+
+        return roots, node.args

@@ -1,0 +1,201 @@
+"""Sparse weighted least squares, read as a Gaussian: exp(-sum of weight * (row @ x + offset)^2 / 2).
+
+The pattern is fixed. Weights, coefficients and offsets are fixed numbers times parameters, of which each point of a
+batch has a row. Rotations keep every digit, and are used where they cost little more than the normal equations.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesc.numerics import sparse_loops as loops
+from bayesc.numerics.arrays import Array
+from bayesc.numerics.cholesky import Factor, Pattern
+from bayesc.numerics.orderings import best_ordering
+from bayesc.numerics.rotations import LANES, Scaled, rotate, working_rows
+
+_ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
+_CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
+_SPARE_STEPS = 5_000_000  # that rotations may take at a point where the normal equations fail
+_LEAST_PIVOT = 1e-10  # as a share of its diagonal entry, which leaves it six digits
+_FEW_WEIGHTS = 16  # parameters, for each of which the products of the rows are kept
+_AT_ONCE = 1 << 22  # numbers in a stack of factors
+_MOST_PAIRS = 300_000_000  # of entries that share a row
+
+
+class Solution(NamedTuple):
+    """For each point of a batch. All is nan at one where rounding leaves too few digits."""
+
+    factor: Factor
+    sides: Array  # what the unit triangle times the mean comes to, less the centre
+
+    def mean(self, noise: Array | None = None) -> Array:
+        """Less the centre. With standard Normal noise, it is a draw."""
+        spread = 0 if noise is None else noise / np.sqrt(self.factor.pivots)
+        return self.factor.solve_unit_upper(self.sides + spread)
+
+
+def pattern_for(shape: tuple[int, int], rows: Array, columns: Array) -> Pattern | None:
+    """Of the factor, or None if that would be too large. Entries past the last column are left out."""
+    inside = columns < shape[1]
+    marks = sparse.csr_array((np.ones(np.count_nonzero(inside), bool), (rows[inside], columns[inside])), shape=shape)
+    if np.square(np.diff(marks.indptr), dtype=float).sum() > _MOST_PAIRS:
+        return None
+    graph = sparse.csr_array(marks.T @ marks)
+    ordering = best_ordering(graph)
+    return ordering and Pattern(graph, ordering)
+
+
+class LeastSquares:
+    """Entries at one place add up. Those in the column after the last are the offsets, and every row has one.
+
+    Parameter 0 is always 1.
+    """
+
+    def __init__(self, pattern: Pattern, rows: Array, columns: Array, entries: Scaled, weights: Scaled) -> None:
+        self.pattern, self.size = pattern, pattern.size
+        columns = np.append(pattern.ranks, np.int32(self.size))[columns]
+        leading = np.full(len(weights.fixed), self.size, np.int32)
+        np.minimum.at(leading, rows, columns)
+        by_lead = np.argsort(leading, kind="stable")
+        places = np.empty(len(by_lead), np.int64)
+        places[by_lead] = np.arange(len(by_lead))
+        order = np.argsort(places[rows] * (self.size + 1) + columns, kind="stable")
+        self.firsts = np.concatenate([[0], np.bincount(rows)[by_lead].cumsum()])
+        self.columns, self.entries = columns[order], Scaled(*(x[order] for x in entries))
+        self.weights = Scaled(*(x[by_lead] for x in weights))
+        self.homes = working_rows(self.firsts, self.columns, self.size)
+        self.is_fixed = not self.entries.slots.any()  # only weights vary
+        self.centre = np.zeros(self.size)
+
+        self.work = pattern.work + 4 * len(pattern.indices) + len(order) * (2 if self._has_products else 20) + _CALLS
+        most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
+        ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
+        self._steps = 4 * len(order) + 4 * int(pattern.work)  # a guess, until they are counted
+        self._steps = self._rotate(ones, most=most)[0]
+        self._can_rotate = self._steps < most
+        self.rotates = self._can_rotate and self._steps < _ROTATIONS_PAY * self.work
+        if self.rotates:
+            self.work = self._steps
+
+    def recentre(self, parameters: Array) -> None:
+        """Moves the origin to the mean at one point, so that large offsets cancel once and not afresh at each."""
+        centre = self.solve(parameters[None]).mean()[0]
+        if self.is_fixed and np.isfinite(centre).all():
+            self.entries.fixed[self.firsts[1:] - 1] += self._matrix(parameters) @ np.append(
+                centre[self.pattern.order], 0
+            )
+            self.centre += centre
+            self.__dict__.pop("_products", None)
+
+    def totals(self, parameters: Array) -> Array:
+        """For each point, the log determinant of the precision and the least sum of squares."""
+        if self.rotates:
+            return self._rotate(parameters)[1]
+        return np.array([self._by_normal_equations(point)[0] for point in parameters])
+
+    def solve(self, parameters: Array) -> Solution:
+        if self.rotates:
+            values, sides = self._rotate(parameters, keep=True)[2:]
+        else:
+            found = [self._by_normal_equations(point)[1:] for point in parameters]
+            values, sides = map(np.array, zip(*found, strict=True))
+        return Solution(Factor(self.pattern, values), sides)
+
+    def batches(self, count: int, columns: int = 1) -> Iterator[slice]:
+        """Of as many points as can be solved together, for so many right sides."""
+        step = max(1, _AT_ONCE // (len(self.pattern.indices) + columns * self.size))
+        step -= step % LANES * (step > LANES)
+        return (slice(start, start + step) for start in range(0, count, step))
+
+    def diagonal(self, parameters: Array) -> Array:
+        """Of the precision at one point, in the order of elimination."""
+        terms = np.repeat(self.weights.at(parameters), np.diff(self.firsts)) * self.entries.at(parameters) ** 2
+        return np.bincount(self.columns, terms, self.size + 1)[:-1]
+
+    def gradient(self, parameters: Array) -> Array:
+        """Of the sum of the two `totals` at one point, by the parameters."""
+        solution = self.solve(parameters[None])
+        x = np.append(solution.mean()[0][self.pattern.order], 1)
+        weights, entries, rows = self.weights.at(parameters), self.entries.at(parameters), self._rows
+        residuals = np.bincount(rows, entries * x[self.columns])
+        # Each entry's share: the residual times its unknown, plus the covariance of the two.
+        shares, (firsts, inside) = residuals[rows] * x[self.columns], self._coefficients
+        covariances = np.zeros((1, len(inside)))
+        inverse, given = solution.factor.inverse, (firsts, self.columns[inside], entries[None, inside])
+        self.pattern.run(loops.times_inverse, 4 * len(inside), inverse, given, covariances)
+        shares[inside] += covariances[0]
+        by_weight = residuals**2 + np.bincount(rows[inside], entries[inside] * covariances[0], len(weights))
+        count = len(parameters)
+        by_entry = np.bincount(self.entries.slots, 2 * weights[rows] * shares * self.entries.fixed, count)
+        return by_entry + np.bincount(self.weights.slots, by_weight * self.weights.fixed, count)
+
+    def _rotate(self, parameters: Array, keep: bool = False, most: int = 1 << 62) -> tuple[int, Array, Array, Array]:
+        count = len(parameters)
+        kept = count * keep
+        outputs = np.empty((count, 2)), np.empty((kept, len(self.pattern.indices))), np.empty((kept, self.size))
+        rows = self.firsts, self.columns, *self.entries, *self.weights
+        lanes = (0,) * (LANES if count > 2 else 1)
+        arguments = rows, self.homes, np.ascontiguousarray(parameters), lanes, outputs, most
+        return self.pattern.run(rotate, 5 * self._steps * max(count, len(lanes)), *arguments), *outputs
+
+    def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array]:
+        """The sum of squares is taken from the residuals, so an error in the mean enters it only squared."""
+        pattern, weights, matrix = self.pattern, self.weights.at(parameters), self._matrix(parameters)
+        values, crossed = np.zeros(len(pattern.indices)), np.zeros(self.size)
+        if self._has_products:
+            for slot, (places, products, sums) in self._products.items():
+                values[places] += parameters[slot] * products
+                crossed += parameters[slot] * sums
+        else:
+            places, values[places], crossed = self._products_of(matrix, weights)
+        diagonal = values[pattern.starts[:-1]]
+        try:
+            factor = pattern.factor_in_place(values)
+        except np.linalg.LinAlgError:
+            factor = None
+        if factor is None or not (factor.pivots > _LEAST_PIVOT * diagonal).all():
+            if self._can_rotate:
+                _, totals, values, sides = self._rotate(parameters[None], keep=True)
+                return totals[0], values[0], sides[0]
+            return np.full(2, np.nan), np.full(len(values), np.nan), np.full(self.size, np.nan)
+        sides = factor.solve_lower(-crossed[pattern.ranks]) / np.sqrt(factor.pivots)
+        residuals = matrix @ np.append(factor.solve_unit_upper(sides.copy())[pattern.order], 1)
+        return np.array([factor.log_determinant, weights @ residuals**2]), values, sides
+
+    @property
+    def _has_products(self) -> bool:
+        return self.is_fixed and self.weights.slots.max() <= _FEW_WEIGHTS
+
+    @cached_property
+    def _products(self) -> dict[int, tuple[Array, Array, Array]]:
+        matrix, (fixed, slots) = self._matrix(np.ones(1)), self.weights
+        return {slot: self._products_of(matrix[slots == slot], fixed[slots == slot]) for slot in np.unique(slots)}
+
+    def _products_of(self, matrix: Any, weights: Array) -> tuple[Array, Array, Array]:
+        """The places and values of the precision's entries, and the products of each column with the offsets."""
+        products = sparse.triu(matrix.T @ (sparse.diags_array(weights) @ matrix), format="coo")
+        i, j, inside = products.row, products.col, products.col < self.size
+        places = self.pattern.locate(self.pattern.order[i[inside]], self.pattern.order[j[inside]])
+        return places, products.data[inside], np.bincount(i[~inside], products.data[~inside], self.size + 1)[:-1]
+
+    def _matrix(self, parameters: Array) -> Any:
+        values = self.entries.fixed if self.is_fixed else self.entries.at(parameters)
+        return sparse.csr_array((values, self.columns, self._short_firsts), shape=(len(self.firsts) - 1, self.size + 1))
+
+    @cached_property
+    def _short_firsts(self) -> Array:
+        return self.firsts.astype(self.columns.dtype)  # SciPy would copy the columns to match longer integers
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.repeat(np.arange(len(self.firsts) - 1), np.diff(self.firsts))
+
+    @cached_property
+    def _coefficients(self) -> tuple[Array, Array]:
+        """Without the offsets: where each row starts, and which entries are left."""
+        inside = np.flatnonzero(self.columns < self.size)
+        return inside.searchsorted(self.firsts), inside

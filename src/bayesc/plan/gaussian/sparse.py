@@ -1,0 +1,119 @@
+"""Integrates out a Gaussian block whose rows each hold few of its unknowns: series, maps and crossed effects."""
+
+import math
+from collections.abc import Sequence, Set
+
+import numpy as np
+
+from bayesc import families
+from bayesc.conjugacy.jeffreys.allowed import has_symbols
+from bayesc.conjugacy.squares import Squares
+from bayesc.expr import Array, Node, gather, ops, passes, walk
+from bayesc.expr.functions import LOG_ROOT_TWO_PI
+from bayesc.expr.sparse import sparse_form
+from bayesc.numerics.rotations import Scaled
+from bayesc.plan.gaussian import dense
+from bayesc.plan.gaussian.dense import Block, cut_into
+from bayesc.plan.part import Conditional
+
+_FEWEST = 24  # unknowns in the dense part of a block, below which LAPACK's QR of it is as quick
+
+
+def work(variables: Sequence[Node], squares: Squares) -> float:
+    """About how many numbers the rows hold. Whether the factor can be held shows only when it is ordered."""
+    rows = [math.prod(square.shape) for square, _ in squares]
+    forms = [form for _, form in squares]
+    nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
+    nodes += [square.weight for square, _ in squares]
+    if dense.work(variables, squares) < _FEWEST * sum(rows) or any(map(has_symbols, nodes)):
+        return math.inf
+    widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
+    return 3 * sum(count * width for count, width in zip(rows, widths, strict=True))
+
+
+def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[str]) -> Block | None:
+    """None if the factor would be too large."""
+    from bayesc.expr.operations import sparse_block
+    from bayesc.numerics.least_squares import LeastSquares, pattern_for
+
+    size, parameters = sum(x.size for x in variables), _Parameters()
+    rows, columns, entries, weights = _rows_of(variables, squares, parameters)
+    if (pattern := pattern_for((len(weights.fixed), size), rows, columns)) is None:
+        return None
+    system, vector = LeastSquares(pattern, rows, columns, entries, weights), parameters.vector()
+    with np.errstate(all="ignore"):
+        system.recentre(np.asarray(vector.value, float) if vector.settled else np.ones(vector.size))
+    noise = ops.unknown(f"{variables[0].attr}.noise", (size,))
+    how = "Givens rotations" if system.rotates else "a Cholesky factor"
+    return Block(
+        [sparse_block.log_mass(system, vector), size * ops.as_node(LOG_ROOT_TWO_PI)],
+        [Conditional(noise, families.NORMAL(0, 1))],
+        cut_into(sparse_block.draw(system, vector, noise), variables),
+        [sparse_block.information(system, vector)],
+        f"{size:,} unknowns go by {how}: {pattern.method}",
+    )
+
+
+class _Parameters:
+    """All that varies in a block, each distinct number once, after a first 1."""
+
+    def __init__(self) -> None:
+        self._starts: dict[Node, int] = {ops.ONE: 0}
+
+    def vector(self) -> Node:
+        return ops.concatenate([ops.reshape(node, (node.size,)) for node in self._starts])
+
+    def scaled(self, node: Node, shape: tuple[int, ...]) -> Scaled:
+        """The flattened elements of a node that is broadcast to `shape`."""
+        factors = ops.factors_of(ops.core(node))
+        fixed, varying = (ops.mul(*(x for x in factors if x.settled is settled)) for settled in (True, False))
+        distinct, places = _distinct(varying)
+        start = self._starts.setdefault(distinct, sum(one.size for one in self._starts))
+        values, slots = np.asarray(fixed.value, float), (start + places).astype(np.int32)
+        return Scaled(np.broadcast_to(values, shape).ravel(), np.broadcast_to(slots, shape).ravel())
+
+
+def _distinct(node: Node) -> tuple[Node, Array]:
+    """Elements that stand for all, as an sd by group does for its rows; and which of them each element is."""
+    if not node.shape:
+        return node, np.zeros((), np.intp)
+    kinds = np.zeros(node.size, np.intp)
+    for part in walk([node], lambda part: bool(part.shape) and not part.settled and passes(part)):
+        if part.shape and (part.settled or not passes(part)):
+            gathered = part.op == "take" and part.args[1].settled
+            keys = part.value if part.settled else part.args[1].value if gathered else ops.positions(part.shape)
+            codes = np.broadcast_to(np.unique(keys, return_inverse=True)[1].reshape(part.shape), node.shape).ravel()
+            kinds = np.unique(kinds * part.size + codes, return_inverse=True)[1]
+    firsts = np.unique(kinds, return_index=True)[1]
+    return gather(node, ops.as_node(firsts)), kinds.reshape(node.shape)
+
+
+def _rows_of(
+    variables: Sequence[Node], squares: Squares, parameters: _Parameters
+) -> tuple[Array, Array, Scaled, Scaled]:
+    """The row, the column and the value of each entry, and the weight of each row."""
+    size, start = sum(x.size for x in variables), 0
+    rows, columns, entries, weights = [], [], [], []
+    for square, form in squares:
+        count = math.prod(square.shape)
+        for term in sparse_form(form, square.shape, variables).terms:
+            rows.append(start + term.rows)
+            columns.append(term.columns)
+            entries.append(parameters.scaled(term.scale * term.values, term.rows.shape))
+        terms = ops.terms_of(ops.core(form.offset))
+        for offset in (ops.add(*(x for x in terms if x.settled)), *(x for x in terms if not x.settled)):
+            rows.append(start + np.arange(count))
+            columns.append(np.full(count, size))
+            entries.append(parameters.scaled(offset, square.shape))
+        weights.append(parameters.scaled(square.weight, square.shape))
+        start += count
+    return (
+        np.concatenate(rows, dtype=np.int32),
+        np.concatenate(columns, dtype=np.int32),
+        _joined(entries),
+        _joined(weights),
+    )
+
+
+def _joined(parts: list[Scaled]) -> Scaled:
+    return Scaled(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,83 @@
+"""Expressions of a large Gaussian block, in terms of the few Normal numbers that they need of it."""
+
+from bayesc import families
+from bayesc.expr import Node, ops, push_takes, record_of, substitute, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr.sparse import sparse_affine
+from bayesc.plan.part import Conditional
+from bayesc.queries.network import Network
+
+_MOST_COMBINATIONS = 6  # no quadrature takes more
+
+
+def draws_in(node: Node, network: Network) -> list[Node]:
+    """The draws of blocks that are random in the network, in the node and in the laws behind it."""
+    roots = [node, *(part for one in network.conditionals(node) for part in one.law.nodes())]
+    parts = walk(roots, lambda part: bool(part.unknowns))
+    return [part for part in parts if isinstance(record_of(part), GaussianDraw) and network.law(part.args[-1])]
+
+
+def without_blocks(node: Node, network: Network) -> tuple[Node, Node] | None:
+    """An expression that is affine in blocks: with their means in place of them, and the variance that they add."""
+    variances = []
+    for draw in draws_in(node, network):
+        stand_in = ops.unknown("\tblock", draw.shape)
+        form, record = sparse_affine(substitute(node, {draw: stand_in}), [stand_in]), record_of(draw)
+        assert isinstance(record, GaussianDraw)
+        if form is None or not form.terms or (moments := record.moments(draw, form)) is None:
+            return None
+        mean, variance = (ops.reshape(x, node.shape) for x in moments)
+        node = substitute(node, {draw: ops.broadcast(0, draw.shape)}) + mean
+        variances.append(variance)
+    return node, ops.add(*variances)
+
+
+def with_small_blocks(node: Node, network: Network) -> tuple[Node, Network]:
+    """Where an expression reads few linear combinations of a block, with a standard Normal for each in place of it."""
+    for draw in draws_in(node, network):
+        stand_in, record = ops.unknown("\tblock", draw.shape), record_of(draw)
+        assert isinstance(record, GaussianDraw)
+        variables = [one for one in network.conditionals(node) if one.node is not draw.args[-1]]
+        if any(draw.args[-1].attr in one.law.unknowns for one in variables):
+            continue
+        written = push_takes(substitute(node, {draw: stand_in}))
+        parts = _affine_parts(written, stand_in, network)
+        if not 0 < (count := sum(part.size for part in parts)) <= min(_MOST_COMBINATIONS, draw.size):
+            continue
+        form = sparse_affine(ops.concatenate([ops.reshape(part, (part.size,)) for part in parts]), [stand_in])
+        if form is None or not form.terms or not (moments := record.moments(draw, form)):
+            continue
+        if (root := record.covariance_root(draw, form)) is None:
+            continue
+        normals = [ops.unknown(f"{draw.args[-1].attr}\n\n{k}") for k in range(count)]
+        values = [
+            ops.add(ops.take(moments[0], i), *(ops.take(root, i * count + k) * normals[k] for k in range(i + 1)))
+            for i in range(count)
+        ]
+        replacements = {}
+        for part in parts:
+            own, values = values[: part.size], values[part.size :]
+            rest = substitute(part, {stand_in: ops.broadcast(0, draw.shape)})
+            replacements[part] = rest + (ops.reshape(ops.stack(own), part.shape) if part.shape else own[0])
+        node = substitute(written, replacements)
+        network = network.holding([*variables, *(Conditional(z, families.NORMAL(0, 1)) for z in normals)])
+    return node, network
+
+
+def _affine_parts(node: Node, block: Node, network: Network) -> list[Node]:
+    """The largest parts that are affine in the block, with coefficients that hold no variable with a law."""
+    found = []
+
+    def is_curved(part: Node) -> bool:
+        if block.attr not in part.unknowns:
+            return False
+        form = sparse_affine(part, [block])
+        if form is None or network.hides(form.coefficients):
+            return True
+        found.append(part)
+        return False
+
+    for part in walk([node], is_curved):
+        if part is block:
+            found.append(part)
+    return found
