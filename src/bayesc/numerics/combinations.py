@@ -38,6 +38,10 @@ class Combinations:
             found[some, 1] = self._variances(solution.factor, values[some])
         return found
 
+    def elements(self, values: Array) -> Array | None:
+        """Which unknown each row is, if each is just one."""
+        return self._columns if np.array_equal(self._rows, np.arange(self.count)) and (values == 1).all() else None
+
     def at_centre(self, values: Array) -> Array:
         return self._summed(self._sorted(values, len(values)) * self.system.centre[self._columns])
 

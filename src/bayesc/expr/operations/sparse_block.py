@@ -1,5 +1,4 @@
-"""The integral and the law of a sparse Gaussian block. `attr` is its `LeastSquares`, and the first argument the
-vector of that system's parameters."""
+"""The integral and the law of a sparse Gaussian block. The first argument of each is the block's parameters."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,18 +12,16 @@ from bayesc.expr.operations.record import Operation, Step, operation
 from bayesc.expr.sparse import SparseAffine
 from bayesc.numerics.combinations import Combinations
 from bayesc.numerics.least_squares import LeastSquares
+from bayesc.numerics.many_points import ManyPoints
 
-_MOST_WORK = 3e9  # steps for the variances at one point, a few seconds; a grid has hundreds of points
+_MOST_WORK = 3e9  # steps for the variances at one point: a few seconds
 _MOST_WORK_ON_A_GRID = 3e7
 
 
-def log_mass(system: LeastSquares, parameters: Node) -> Node:
-    """Without the powers of 2 pi."""
-    return intern("block_mass", (parameters,), (), system)
-
-
-def draw(system: LeastSquares, parameters: Node, noise: Node) -> Node:
-    return intern("block_draw", (parameters, noise), noise.shape, system)
+def integrated(system: LeastSquares, parameters: Node, noise: Node) -> tuple[Node, Node]:
+    """The log mass, without the powers of 2 pi, and the unknowns as a function of standard Normal noise."""
+    block = ManyPoints(system, parameters.size)
+    return intern("block_mass", (parameters,), (), block), intern("block_draw", (parameters, noise), noise.shape, block)
 
 
 def information(system: LeastSquares, parameters: Node) -> tuple[Node, Node]:
@@ -47,29 +44,39 @@ class _OfBlock(Operation):
 
 @operation("block_mass")
 class LogMass(_OfBlock):
+    """`attr` is the `ManyPoints`."""
+
     def step(self, node: Node) -> Step:
         return lambda parameters: -0.5 * node.attr.totals(parameters.T).sum(1), node.args
 
+    def forward(self, node: Node, *arrays: Array) -> Array:
+        return -0.5 * node.attr.system.totals(arrays[0][None]).sum()
+
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
-        return [-0.5 * adjoint * node.attr.gradient(arrays[0])]
+        return [-0.5 * adjoint * node.attr.system.gradient(arrays[0])]
 
 
 @operation("block_pivots")
 class Pivots(_OfBlock):
+    """`attr` is the `LeastSquares`."""
+
     def forward(self, node: Node, *arrays: Array) -> Array:
         return np.array([node.attr.solve(arrays[0][None]).factor.pivots[0], node.attr.diagonal(arrays[0])])
 
 
 @operation("block_draw")
 class Draw(_OfBlock, GaussianDraw):
+    """`attr` is the `ManyPoints`."""
+
     def step(self, node: Node) -> Step:
-        return partial(_drawn, node.attr), node.args
+        return partial(_drawn, node.attr.system), node.args
 
     def moments(self, node: Node, combinations: SparseAffine) -> tuple[Node, Node] | None:
         asked, args = _asked(node, combinations)
         if asked.work > max(10 * node.attr.work, _MOST_WORK if node.args[0].settled else _MOST_WORK_ON_A_GRID):
             return None
-        return _pair(intern("block_moments", args, (2, asked.count), asked))
+        fixed = node.attr.moments_of(asked, np.asarray(args[1].value, float)) if args[1].settled else None
+        return _pair(intern("block_moments", args, (2, asked.count), (asked, fixed)))
 
     def covariance_root(self, node: Node, combinations: SparseAffine) -> Node:
         asked, args = _asked(node, combinations)
@@ -77,7 +84,7 @@ class Draw(_OfBlock, GaussianDraw):
 
 
 def _asked(node: Node, combinations: SparseAffine) -> tuple[Combinations, tuple[Node, Node]]:
-    asked = Combinations(node.attr, combinations.offset.size, combinations.rows, combinations.columns)
+    asked = Combinations(node.attr.system, combinations.offset.size, combinations.rows, combinations.columns)
     return asked, (node.args[0], combinations.coefficients)
 
 
@@ -93,20 +100,28 @@ def _drawn(system: LeastSquares, parameters: Array, noise: Array) -> Array:
 
 
 @operation("block_moments")
-class Moments(_OfBlock):
-    """`attr` is the `Combinations`, and the second argument their coefficients."""
+class Moments(Operation):
+    """`attr` is the `Combinations`, and a quicker way to their moments if the second argument, their coefficients,
+    is settled."""
 
     def step(self, node: Node) -> Step:
+        asked, fixed = node.attr
+
         def moments(parameters: Array, values: Array) -> Array:
-            found = node.attr.moments(_by_point(parameters, values), values.T)
-            found[:, 0] += node.attr.at_centre(values.T)
+            found = fixed(parameters.T) if fixed else asked.moments(_by_point(parameters, values), values.T)
+            found[:, 0] += asked.at_centre(values.T)
             return np.moveaxis(found, 0, -1)
 
         return moments, node.args
 
+    def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
+        return 1, int(node.attr[0].work)  # it wants its batch whole
+
 
 @operation("block_root")
 class Root(_OfBlock):
+    """`attr` is the `Combinations`, and the second argument their coefficients."""
+
     def step(self, node: Node) -> Step:
         def roots(parameters: Array, values: Array) -> Array:
             return np.moveaxis(node.attr.roots(_by_point(parameters, values), values.T), 0, -1)

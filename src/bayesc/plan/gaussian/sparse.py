@@ -44,11 +44,12 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     with np.errstate(all="ignore"):
         system.recentre(np.asarray(vector.value, float) if vector.settled else np.ones(vector.size))
     noise = ops.unknown(f"{variables[0].attr}.noise", (size,))
+    log_mass, draw = sparse_block.integrated(system, vector, noise)
     how = "Givens rotations" if system.rotates else "a Cholesky factor"
     return Block(
-        [sparse_block.log_mass(system, vector), size * ops.as_node(LOG_ROOT_TWO_PI)],
+        [log_mass, size * ops.as_node(LOG_ROOT_TWO_PI)],
         [Conditional(noise, families.NORMAL(0, 1))],
-        cut_into(sparse_block.draw(system, vector, noise), variables),
+        cut_into(draw, variables),
         [sparse_block.information(system, vector)],
         f"{size:,} unknowns go by {how}: {pattern.method}",
     )
