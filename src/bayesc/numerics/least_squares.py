@@ -93,16 +93,10 @@ class LeastSquares:
 
     def totals(self, parameters: Array) -> Array:
         """For each point, the log determinant of the precision and the least sum of squares."""
-        if self.rotates:
-            return self._rotate(parameters)[1]
-        return np.array([self._by_normal_equations(point)[0] for point in parameters])
+        return self._factored(parameters, keep=False)[0]
 
     def solve(self, parameters: Array) -> Solution:
-        if self.rotates:
-            values, sides = self._rotate(parameters, keep=True)[2:]
-        else:
-            found = [self._by_normal_equations(point)[1:] for point in parameters]
-            values, sides = map(np.array, zip(*found, strict=True))
+        _, values, sides = self._factored(parameters, keep=True)
         return Solution(Factor(self.pattern, values), sides)
 
     def batches(self, count: int, columns: int = 1) -> Iterator[slice]:
@@ -133,17 +127,34 @@ class LeastSquares:
         by_entry = np.bincount(self.entries.slots, 2 * weights[rows] * shares * self.entries.fixed, count)
         return by_entry + np.bincount(self.weights.slots, by_weight * self.weights.fixed, count)
 
-    def _rotate(self, parameters: Array, keep: bool = False, most: int = 1 << 62) -> tuple[int, Array, Array, Array]:
-        count = len(parameters)
+    def _factored(self, parameters: Array, keep: bool) -> tuple[Array, ...]:
+        """The totals; and, if they are to be kept, the factors and their right sides."""
+        if self.rotates:
+            return self._rotate(parameters, keep)[1]
+        outputs, failed = self._outputs(len(parameters), keep), []
+        for k, point in enumerate(parameters):
+            found = self._by_normal_equations(point) if np.isfinite(point).all() else None
+            failed += [k] * (found is None)
+            for output, value in zip(outputs, found or [np.nan] * 3, strict=True):
+                output[k : k + 1] = value
+        if failed and self._can_rotate:
+            for output, values in zip(outputs, self._rotate(parameters[failed], keep)[1], strict=True):
+                output[failed[: len(values)]] = values
+        return outputs
+
+    def _outputs(self, count: int, keep: bool) -> tuple[Array, ...]:
         kept = count * keep
-        outputs = np.empty((count, 2)), np.empty((kept, len(self.pattern.indices))), np.empty((kept, self.size))
+        return np.empty((count, 2)), np.empty((kept, len(self.pattern.indices))), np.empty((kept, self.size))
+
+    def _rotate(self, parameters: Array, keep: bool = False, most: int = 1 << 62) -> tuple[int, tuple[Array, ...]]:
+        count, outputs = len(parameters), self._outputs(len(parameters), keep)
         rows = self.firsts, self.columns, *self.entries, *self.weights
         lanes = (0,) * (LANES if count > 2 else 1)
         arguments = rows, self.homes, np.ascontiguousarray(parameters), lanes, outputs, most
-        return self.pattern.run(rotate, 5 * self._steps * max(count, len(lanes)), *arguments), *outputs
+        return self.pattern.run(rotate, 5 * self._steps * max(count, len(lanes)), *arguments), outputs
 
-    def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array]:
-        """The sum of squares is taken from the residuals, so an error in the mean enters it only squared."""
+    def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array] | None:
+        """None if too few digits are left. The sum of squares is that of the residuals, and so loses none."""
         pattern, weights, matrix = self.pattern, self.weights.at(parameters), self._matrix(parameters)
         values, crossed = np.zeros(len(pattern.indices)), np.zeros(self.size)
         if self._has_products:
@@ -156,12 +167,9 @@ class LeastSquares:
         try:
             factor = pattern.factor_in_place(values)
         except np.linalg.LinAlgError:
-            factor = None
-        if factor is None or not (factor.pivots > _LEAST_PIVOT * diagonal).all():
-            if self._can_rotate:
-                _, totals, values, sides = self._rotate(parameters[None], keep=True)
-                return totals[0], values[0], sides[0]
-            return np.full(2, np.nan), np.full(len(values), np.nan), np.full(self.size, np.nan)
+            return None
+        if not (factor.pivots > _LEAST_PIVOT * diagonal).all():
+            return None
         sides = factor.solve_lower(-crossed[pattern.ranks]) / np.sqrt(factor.pivots)
         residuals = matrix @ np.append(factor.solve_unit_upper(sides.copy())[pattern.order], 1)
         return np.array([factor.log_determinant, weights @ residuals**2]), values, sides

@@ -13,7 +13,7 @@ from bayesc.expr import Node, Program, affine, ops, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian import dense, matrix
-from bayesc.plan.part import Free
+from bayesc.plan.part import Derivation, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.interface import Match, Miss, modules_with, take_apart
 
@@ -88,7 +88,8 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
     if not all(problem.free[name].prior.proper for name in names) and _is_singular(block, problem):
         raise _improper(names)
     definitions = {problem.free[name].node: node for name, node in block.definitions.items()}
-    return Match(NAME, block.log_masses, block.conditionals, definitions, rest)
+    lines = ((block.method, None),) if block.method else ()
+    return Match(NAME, block.log_masses, block.conditionals, definitions, rest, Derivation(lines))
 
 
 def _integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense.Block | None:

@@ -28,6 +28,7 @@ from bayesc.expr import (
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.families.markov import MarkovChain
 from bayesc.plan.part import Conditional
+from bayesc.queries.closed.blocks import with_small_blocks
 from bayesc.queries.closed.normals import standardised
 from bayesc.queries.network import Intractable, Network, is_family
 
@@ -48,7 +49,7 @@ class _Split(Exception):
 
 
 def in_lanes(node: Node, network: Network, singly: bool = False) -> list[Lanes]:
-    node, network = standardised(node, network)
+    node, network = with_small_blocks(*standardised(node, network))
     pending = list(np.arange(node.size)[:, None]) if singly else [np.arange(node.size)]
     found, steps = [], 0
     while pending:
