@@ -78,9 +78,18 @@ def cholesky(matrix: Any) -> Array:
     try:
         return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        if np.ndim(matrix) == 2:
-            return np.full(np.shape(matrix), np.nan)
-        return np.stack([cholesky(one) for one in matrix])
+        return np.full(np.shape(matrix), np.nan) if np.ndim(matrix) == 2 else _cholesky_by_columns(matrix)
+
+
+@np.errstate(all="ignore")
+def _cholesky_by_columns(stack: Array) -> Array:
+    """For a stack in which some fail, all at once: a call for each would take a hundred times as long."""
+    factor = np.zeros(stack.shape)
+    for j in range(stack.shape[-1]):
+        column = stack[..., j:, j] - np.einsum("...ik,...k->...i", factor[..., j:, :j], factor[..., j, :j])
+        factor[..., j:, j] = column / np.sqrt(column[..., :1])
+    factor[np.isnan(factor[..., -1, -1])] = np.nan
+    return factor
 
 
 def logdet(matrix: Any) -> Array:

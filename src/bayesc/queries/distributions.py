@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesc import families, marginals
 from bayesc.expr import Node, bottlenecks, ops, passes, push_takes, substitute, variable_of, walk
-from bayesc.families import Law, Mixture, Point
+from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
 from bayesc.plan.part import Conditional
@@ -101,6 +101,8 @@ class Distributions:
         if not law.unknowns:
             spreads = (arg.value for name, arg in _arguments(law) if name == "sigma")
             return distribution(law, node.shape) if all(spread.all() for spread in spreads) else None
+        if isinstance(law, Plain) and law.family.ordinal and law.family.chances:
+            law = families.CATEGORICAL(law.family.chances(ops, *law.args))
         if is_family(law, "Bernoulli", "Categorical"):
             chance = self.integrator().mean(law.args[0], network)
             marginal = marginals.of_law(law.family(np.clip(chance.value, 0, 1)), node.shape)

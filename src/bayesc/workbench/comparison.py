@@ -175,6 +175,10 @@ def _leaves_domain(name: str, escape: Escape) -> BayesError:
 
 def _no_evidence(name: str, posterior: Fitted) -> BayesError:
     fix = "or compare by leave-one-out alone, with --scores loo"
+    for one in (*posterior.graph.having("parameter"), *posterior.graph.observations):
+        if one.law and not one.law.normalised:
+            cause = f"the constant of {one.name}'s {one.law.name} is not known, so {name} has no evidence"
+            return ImproperError(cause, one.span, "use a named distribution, with one law for all of an Ordered")
     for quantity in posterior.graph.having("parameter"):
         if quantity.law and not quantity.law.proper:
             cause = f"the prior of {quantity.name} is improper, so {name} has no evidence and no Bayes factor"

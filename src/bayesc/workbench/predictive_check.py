@@ -23,6 +23,7 @@ from bayesc.workbench.replicates import (
     Batch,
     ObservedRows,
     Replicator,
+    has_classes,
     is_periodic,
     levels_of,
     plain_rows,
@@ -136,7 +137,7 @@ def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[
 def _statistics(pair: Array, moments: list[Array], law: Law, levels: Sequence[str] | None) -> dict[str, Array]:
     if is_periodic(law):
         return {"mean cosine": np.cos(pair).mean(axis=-1), "mean sine": np.sin(pair).mean(axis=-1)}
-    if law.name == "Categorical":
+    if has_classes(law):
         names = levels or range(int(law.domain.upper) + 1)
         return {f"share of {name}": np.mean(pair == k, axis=-1) for k, name in enumerate(names)}
     if pair.shape[-1] == 1:

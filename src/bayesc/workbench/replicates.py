@@ -38,10 +38,21 @@ def has_rows(observation: Observation) -> bool:
 
 
 def levels_of(posterior: Fitted, observation: Observation) -> Sequence[str] | None:
-    """The labels that a Categorical outcome gave to the shares behind it."""
+    """The labels of an outcome's classes: those that it gave to the shares behind it, or else those of its column."""
+    if not has_classes(observation.law):
+        return None
     shares = [posterior.graph.quantities[name] for name in sorted(observation.law.unknowns)]
     simplexes = [one for one in shares if one.law and one.law.domain.shares]
-    return simplexes[0].axes[-1].labels if len(simplexes) == 1 and observation.law.name == "Categorical" else None
+    if len(simplexes) == 1 and observation.law.name == "Categorical":
+        return simplexes[0].axes[-1].labels
+    count, reading = int(observation.law.domain.upper) + 1, posterior.graph.readings.get(observation.name)
+    if reading and reading.base is not None:
+        return [str(reading.base + k) for k in range(count)]
+    return reading.levels if reading and reading.ordered and len(reading.levels or ()) == count else None
+
+
+def has_classes(law: Law) -> bool:
+    return isinstance(law, Plain) and law.family.chances is not None
 
 
 def is_periodic(law: Law) -> bool:

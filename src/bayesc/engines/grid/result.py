@@ -12,10 +12,11 @@ from bayesc.engines.grid.draws import draw_points
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import NotConverged
 from bayesc.engines.result import Result
-from bayesc.expr import Array, Node, Program, evaluate, gather, interval, ops, show
+from bayesc.expr import Array, Node, Program, evaluate, gather, interval, ops, push_takes, show
 from bayesc.marginals import Draws, Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.marginals.stacked import stack
+from bayesc.marginals.table import Point
 from bayesc.plan.part import Part
 
 _PRUNED = 1e-10  # the share of the mass that the nodes which are left out may have
@@ -120,6 +121,12 @@ class GridResult(Result):
     def _scalar_marginal(self, node: Node) -> Marginal:
         target, axis = self._target, self._own_axis(node)
         if axis is None:
+            low, high = interval(push_takes(target.unconstrained(node)), {})
+            if low == high:  # as on the diagonal of a correlation matrix
+                return Point(np.asarray(low))
+            structures = [free.domain.structure for free in self.part.free if free.name in node.unknowns]
+            if self._may_draw and target.size > 2 and any(one and one.saturates for one in structures):
+                return self._by_draws(node)
             return distributions.of_expression(self._posterior, target.unconstrained(node), _described(node))
         return distributions.of_axis(self._posterior, axis, target.unconstrained(node), target.name(axis))
 

@@ -15,7 +15,7 @@ _UNIT_TOLERANCE = 1e-8  # about half the digits of a double, as for symmetry
 class Correlation(PositiveDefinite):
     words = "a correlation matrix: symmetric and positive definite, with 1 on its diagonal"
     prior = "LKJ(2, size=K)"
-    emitted_test = None
+    emitted_test, saturates = None, True
 
     def holds(self, x: Array) -> Array:
         unit = (np.abs(np.diagonal(x, axis1=-2, axis2=-1) - 1) <= _UNIT_TOLERANCE).all(axis=-1)

@@ -43,6 +43,8 @@ class Increasing(Structure):
     def slacks(self, argument: Node) -> list[Node]:
         if argument.shape[-1] < 2 or _is_whole_unknown(argument):  # the prior of an unknown has been checked
             return []
+        if argument.op == "concatenate" and argument.ndim == 1:  # a list, whose gaps may then bound its unknowns
+            return [ops.take(argument, k) - ops.take(argument, k - 1) for k in range(1, argument.size)]
         return [ops.subscript(argument, (..., slice(1, None))) - ops.subscript(argument, (..., slice(-1)))]
 
 

@@ -22,6 +22,7 @@ class Structure(ABC):
     prior: str  # a distribution on it, to suggest
     fix = "correct the value"
     shares = False  # the elements are probabilities that sum to 1
+    saturates = False  # its map rounds to the edge of the domain soon, so a grid resolves an element slowly
     emitted_test: str | None = None  # the helper of `emit` that does the work of `holds`
     key: Hashable = None  # tells apart two structures of one class, if they hold data
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesc.data.cells import is_number
 from bayesc.errors import BayesError, SpecError
 from bayesc.expr import Dimension, Node, ops
 from bayesc.families import INTEGER, Law, Plain, wrapper
@@ -66,13 +67,14 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
                 cause = f"Mixture's weights have {describe(value.axes)}, and its parts number {len(part.parts)}"
                 raise SpecError(cause, tree.span, "give one weight for each part, as in [w, 1 - w]")
             elif rank and value.axes[-1].labels:  # the list of parts is matched to the weights' levels
-                places = Value(ops.data("", np.arange(len(part.parts))), (Axis(len(part.parts)),))
-                match_by_position(scope.inputs, places, 0, value.axes[-1], part.tree)
+                match_by_position(scope.inputs, _places(len(part.parts)), 0, value.axes[-1], part.tree)
             elif argument.keyword == "sigma" and argument.positional and part.family:
                 _refuse_variance(scope, part, tree, value.node)
             values.append(value)
             trees.append(tree)
             ranks.append(rank)
+    if distribution.name == "Ordered" and scope.group and "size" not in distribution.options:
+        _check_order_of_levels(scope, scope.group.axis, distribution.tree)
     found = Draft(values, trees, ranks, None)
     if not vectors:
         return found
@@ -80,14 +82,23 @@ def draft(scope: Evaluator, facts: Evaluator, distribution: Distribution, catego
     for i in vectors if vector.labels else ():
         for dimension in range(-ranks[i], 0):
             match_by_position(scope.inputs, values[i], dimension, vector, trees[i])
-    written = [(values[i], trees[i]) for i in vectors]
+    written = [(values[i], distribution.tree if i in cuts else trees[i]) for i in vectors]
     return Draft([cuts.get(i, value) for i, value in enumerate(values)], trees, ranks, vector, written)
 
 
-def _classes(scope: Evaluator, cuts: Draft, part: Distribution) -> Value:
-    """Their places, which like any list that is written out can meet only levels that have an order."""
-    count = int(_common_vector(scope, cuts, [0], part).length) + 1
+def _check_order_of_levels(scope: Evaluator, axis: Axis, tree: Tree) -> None:
+    """An effect that rises from level to level needs their order: that of numbers, or one that was given."""
+    if axis.labels and not all(map(is_number, axis.labels)):
+        match_by_position(scope.inputs, _places(axis.length), 0, axis, tree)
+
+
+def _places(count: int) -> Value:
+    """Like any list that is written out, they can meet only levels that have an order."""
     return Value(ops.data("", np.arange(count)), (Axis(count),))
+
+
+def _classes(scope: Evaluator, cuts: Draft, part: Distribution) -> Value:
+    return _places(int(_common_vector(scope, cuts, [0], part).length) + 1)
 
 
 def _likely_vector(scope: Evaluator, part: Distribution, tree: Tree, earlier: list[Value]) -> Axis:
