@@ -20,6 +20,7 @@ from bayesc.expr import CONDITIONS, Array, Node, ops
 from bayesc.expr.operations.scan import Body, input_at, read_at
 
 Lower = Callable[[Tape, Node, dict[Node, tuple[Value, int]]], Value]
+_MOST_ARGUMENTS = 1000  # ctypes passes 1,024
 
 
 class _Form(NamedTuple):
@@ -49,7 +50,7 @@ def call_of_scan(node: Node, lower: Lower) -> tuple[Call, list[Node]] | None:
 
 def compiled_step(node: Node, lower: Lower) -> Callable[..., Array] | None:
     """The forward loop as a step of a `Program`."""
-    if (loops := _loops(_form_of(node), lower)) is None:
+    if len(node.args) > _MOST_ARGUMENTS or (loops := _loops(_form_of(node), lower)) is None:
         return None
     run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(node.args) + 2))(function_address(loops.forward))
     reads, sizes = np.ascontiguousarray(node.args[-1].value, float), np.array([node.shape[0] - 1], np.int64)

@@ -45,8 +45,7 @@ def explanation(graph: Graph, parts: Sequence[Part], method_for: Callable[[Part]
 
 
 def _plan(part: Part, method: str) -> list[Line]:
-    taken = [(step, f"the {step.rule} kernel" if step.laws else "a sum") for step in part.steps if step.rule]
-    done = [f"{summary.listed(step.names)} by {means}" for step, means in taken]
+    done = [f"{summary.listed(step.names)} by {step.means}" for step in part.steps if step.rule]
     left = summary.listed([name for step in part.steps if not step.rule for name in step.names])
     lines = [Line(f"integrated out: {'; then '.join(done)}")] if done else []
     summed = method == "grid" and all(free.domain.discrete for free in part.free)
@@ -62,6 +61,8 @@ class _Explainer:
 
     def section(self, part: Part, step: Step, names: list[str], in_full: bool) -> Section:
         """The derivation is that of the model in symbols, unless the data's own values decide which rule applies."""
+        if found := self._around_algorithm(part, step, names):
+            return found
         given = " given the rest" if part.free else ""
         verdict = f"conjugate{given} by the {step.rule} kernel ({step.title})" if step.rule else "not conjugate"
         title = f"{summary.listed(names)}: {step.title if step.rule and not step.laws else verdict}"
@@ -79,6 +80,21 @@ class _Explainer:
         if twin and len(names) == 1:
             lines += numeric_lines.weights(self.write, names[0], self.facts[names[0]])
         return Section(title, lines)
+
+    def _around_algorithm(self, part: Part, step: Step, names: list[str]) -> Section | None:
+        """For what an algorithm integrates out, and for the unknowns that it takes as given."""
+        for other in (other for other in part.steps if other.derivation.algorithm):
+            if other is step:
+                verdict, said = f"integrated out by {step.means}", self._derivation(step)
+            elif not step.rule and any(names[0] in factor.node.unknowns for factor in other.factors):
+                text = f"with {summary.listed(other.names)} integrated out by {other.means}, no kernel fits the density"
+                verdict, said = "not conjugate", [Line(text)]
+            else:
+                continue
+            sources = dict.fromkeys(source for factor in step.factors for source in factor.sources)
+            lines = self._factors(None, names, [source for source in sources if source not in step.names])
+            return Section(f"{summary.listed(names)}: {verdict}", lines + said)
+        return None
 
     def _factors(self, step: Step | None, names: list[str], children: list[str]) -> list[Line]:
         """The prior and the likelihood, each as written and then as a function of the unknowns."""

@@ -18,21 +18,26 @@ class NoRecurrenceError(ValueError):
 
 
 def solve_recurrences(formulas: Mapping[Node, Node]) -> dict[Node, Node]:
-    """Each key is an unknown vector, all of one length, and stands for its formula. Its elements are the steps.
+    """Each key is an unknown that stands for its formula. All have the steps in their first axis.
 
     A step may read any state at an earlier step, and other states at its own. What lies under a known `where` that
     does not hold is not read.
     """
     one_step = _OneStep(formulas)
     steps = np.arange(one_step.steps)
-    states = [one_step.formula(x, steps, np.ones(len(steps), bool)) for x in formulas]
+    every = np.ones(len(steps), bool)
+    states = [one_step.formula(x, index, every) for x in formulas for index in ops.positions((len(steps), _width(x))).T]
     inputs, reads = list(one_step.inputs), one_step.reads or [np.zeros_like(steps)]
     earlier = [read_at(column) for column in range(len(reads))]
     is_linear = all(affine(state, {x.attr for x in earlier}) is not None for state in states)
     if is_linear:
         states, inputs = _linear_form(states, inputs, earlier)
     result = scan(Body(tuple(states), is_linear), inputs, ops.as_node(np.stack(reads, axis=1)))
-    return {x: ops.take(result, (steps.reshape(x.shape) + 1) * len(states) + k) for k, x in enumerate(formulas)}
+    return {x: ops.take(result, one_step.places(x, ops.positions(x.shape))) for x in formulas}
+
+
+def _width(x: Node) -> int:
+    return x.size // x.shape[0]
 
 
 def _linear_form(states: list[Node], inputs: list[Node], earlier: list[Node]) -> tuple[list[Node], list[Node]]:
@@ -51,13 +56,20 @@ def _linear_form(states: list[Node], inputs: list[Node], earlier: list[Node]) ->
 
 class _OneStep:
     def __init__(self, formulas: Mapping[Node, Node]) -> None:
-        if len({x.size for x in formulas}) > 1:
+        if len({x.shape[0] for x in formulas}) > 1:
             raise NoRecurrenceError("they depend on each other, but are not over the same steps")
         self.formulas, self.names = formulas, frozenset(x.attr for x in formulas)
-        self.steps = next(iter(formulas)).size
+        self.steps = next(iter(formulas)).shape[0]
+        *starts, self._states = np.cumsum([0, *map(_width, formulas)]).tolist()
+        self._starts = dict(zip(formulas, starts, strict=True))
         self.inputs: dict[Node, Node] = {}  # each with its leaf
         self.reads: list[Array] = []
         self._done: dict[Hashable, Node | None] = {}
+
+    def places(self, x: Node, index: Array) -> Array:
+        """Where some elements stand in the result of the scan."""
+        step, element = np.divmod(index, _width(x))
+        return np.asarray((step + 1) * self._states + self._starts[x] + element)
 
     def formula(self, node: Node, index: Array, used: Array) -> Node:
         """In leaves of the inner graph: at each step that is `used`, the node's element at that step's `index`."""
@@ -101,14 +113,14 @@ class _OneStep:
         return ops.where(self._input(ops.as_node(chosen.astype(float)), np.arange(self.steps)), then, otherwise)
 
     def _state(self, x: Node, index: Array, used: Array) -> Node:
-        steps = np.arange(self.steps)
-        if np.any(used & (index > steps)):
+        lags = np.arange(self.steps) - index // _width(x)
+        if np.any(used & (lags < 0)):
             raise NoRecurrenceError("a step reads a later one")
-        before = used & (index < steps)
-        present = self.formula(ops.broadcast(self.formulas[x], x.shape), steps, used & ~before)
+        before = used & (lags > 0)
+        present = self.formula(ops.broadcast(self.formulas[x], x.shape), index, used & ~before)
         if not before.any():
             return present
-        self.reads.append(np.where(before, (index + 1) * len(self.formulas) + list(self.formulas).index(x), 0))
+        self.reads.append(np.where(before, self.places(x, index), 0))
         past = read_at(len(self.reads) - 1)
         return past if np.array_equal(before, used) else self._either(before, past, present)
 

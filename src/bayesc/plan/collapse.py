@@ -22,6 +22,11 @@ class Collapse:
         self._matches: list[Match] = []
         self._tried: set[tuple[object, ...]] = set()
         self.misses: dict[str, Miss] = {}  # for each unknown, the last that names terms
+        if any(free.is_chain for free in problem.free.values()):
+            from bayesc.plan.rules import chain
+
+            # No engine can take a chain, and integrating out its probabilities would tie all its steps together.
+            self.take(chain, chain.candidates(self.problem))
 
     def run(self, blocks_first: bool = True, kept: Set[str] = frozenset()) -> "Collapse":
         """The other rules are imported and tried only once the two matchers take no more."""
@@ -59,6 +64,7 @@ class Collapse:
             del self.problem.free[name]
         priors, likelihoods = (dict.fromkeys(self._families[name] for name in group) for group in (names, children))
         title = f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")
+        title = f"by {match.derivation.algorithm}" if match.derivation.algorithm else title
         laws = tuple(match.conditionals)
         self.steps.append(
             Step(tuple(names), match.rule, title, factors=factors, laws=laws, derivation=match.derivation)

@@ -35,6 +35,11 @@ class Free:
         return str(self.node.attr)
 
     @property
+    def is_chain(self) -> bool:
+        """Whether it is a discrete series whose steps depend on each other."""
+        return self.domain.discrete and self.name in self.prior.unknowns
+
+    @property
     def dimension(self) -> int:
         """How many of its elements can vary on their own."""
         return self.domain.dimension(self.node.shape)
@@ -54,6 +59,7 @@ class Derivation(NamedTuple):
     lines: tuple[tuple[str, Node | None], ...] = ()  # words, and the formula that follows them
     kernel: Kernel | None = None
     subject: Node | None = None  # what has the law, where that is a function of the unknown: s^2, or pct / 100
+    algorithm: str = ""  # the name of one whose result is no formula: `lines` are then all that is shown
 
 
 @dataclass(frozen=True)
@@ -70,10 +76,14 @@ class Step:
     derivation: Derivation = field(default_factory=Derivation)
 
     @property
+    def means(self) -> str:
+        return self.derivation.algorithm or (f"the {self.rule} kernel" if self.laws else "a sum")
+
+    @property
     def reason(self) -> str:
         names = ", ".join(self.names)
         if self.rule:
-            return f"{names}: integrated out by the {self.rule} kernel"
+            return f"{names}: integrated out by {self.means}"
         where = f" in the density of {self.source}" if self.source else ""
         term = f": the term {self.obstacle!r}{where} fits no kernel with the rest" if self.obstacle is not None else ""
         return f"{names} is not conjugate{term}"

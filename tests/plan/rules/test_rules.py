@@ -18,6 +18,11 @@ Y = np.array([0.5, 2.0, 1.25])
 
 # For each rule: a spec that it integrates out, the log evidence of Y, and a spec that it must leave.
 RULES = {
+    "chain": (
+        "t = [1, 2, 3]; a[first] ~ Bernoulli(0.5); a[t] ~ Bernoulli(a[t - 1]); y ~ Normal(a[t], 1)",
+        special.logsumexp(stats.norm.logpdf(Y, [[0], [1]]).sum(1), b=0.5),
+        "t = [1, 2, 3]; a[first] ~ Bernoulli(0.5); a[t] ~ Bernoulli(a[t - 1]); y ~ Normal(sum(a), 1)",
+    ),
     "gaussian": (
         "a ~ Normal(0, 1); b ~ Normal(a, 1); y ~ Normal(b, 1)",
         stats.multivariate_normal.logpdf(Y, cov=np.eye(3) + 2),

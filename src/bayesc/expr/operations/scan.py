@@ -97,8 +97,8 @@ def _step_by_step(node: Node, *inputs: Array) -> Array:
             values[leaf] = x[t]
         for leaf, place in zip(earlier, places, strict=True):
             values[leaf] = flat[place]
-        for x, compute, args in work:
-            values[x] = compute(*[values[arg] for arg in args])
+        for inner, compute, args in work:
+            values[inner] = compute(*[values[arg] for arg in args])
         for k, state in enumerate(states):
             result[t + 1, k] = values[state]
     return result

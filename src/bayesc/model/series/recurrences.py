@@ -24,8 +24,6 @@ def solved(members: Sequence[Member], stand_ins: Sequence[Node], formulas: Seque
         if formula.node.shape != node.shape:
             had, has = describe(plain_axes(node.shape[1:])), describe(formula.axes[1:])
             raise SpecError(f"{member.name} starts with {had}, but then has {has}", span, "give them the same size")
-        if len(node.shape) > 1 or node.shape != stand_ins[0].shape:
-            return _by_element(members, stand_ins, formulas)
     try:
         found = solve_recurrences({node: formula.node for node, formula in zip(stand_ins, formulas, strict=True)})
     except NoRecurrenceError as fault:
@@ -33,8 +31,3 @@ def solved(members: Sequence[Member], stand_ins: Sequence[Node], formulas: Seque
         raise SpecError(cause, members[0].variable.first.span, "let each step read only those before it") from None
     nodes = substitute_all(stand_ins, found)
     return [formula._replace(node=node) for formula, node in zip(formulas, nodes, strict=True)]
-
-
-def _by_element(members: Sequence[Member], stand_ins: Sequence[Node], formulas: Sequence[Value]) -> list[Value]:
-    cause = f"{members[0].name} is computed from its own past, so each of its steps must be one number"
-    raise SpecError(cause, members[0].variable.first.span, "give each element a series, all over the same columns")

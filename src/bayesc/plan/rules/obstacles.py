@@ -15,6 +15,9 @@ _LONGEST_NUMBER = 8
 def obstacle(name: str, miss: Miss | None, written: Problem, left: Problem) -> Step:
     """From the model as written if it has one; else the unknown was conjugate only until others were integrated out."""
     misfits = miss.misfits if miss and miss.misfits else nearest_misfits
+    held = {other for factor in written.holding([name]) for other in factor.node.unknowns} - left.free.keys()
+    if any(free.is_chain for other, free in written.free.items() if other in held):  # all its paths are in the way
+        return Step((name,), factors=_own_first(written, name))
     for problem in (written, left):
         factors = _own_first(problem, name)
         if found := misfits(problem, name):
