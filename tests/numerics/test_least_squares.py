@@ -81,6 +81,14 @@ def test_weights_far_apart_lose_no_digits(weights):
     assert system_of(matrix, slots).totals(point[None])[0] == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.parametrize("period", [2, 12, 30, 70])
+def test_bands_of_any_width(period):
+    matrix, slots = structural(150, period, np.random.default_rng(period))
+    system, point = system_of(matrix, slots), np.array([1, 2, 0.5, 3])
+    system.rotates = True
+    assert system.totals(point[None])[0] == pytest.approx(dense(matrix, point[slots])[0])
+
+
 def test_a_large_batch_takes_few_factors(monkeypatch):
     rng = np.random.default_rng(3)
     system = system_of(*structural(200, 7, rng))

@@ -67,7 +67,7 @@ class LeastSquares:
         self.firsts = np.concatenate([[0], np.bincount(rows)[by_lead].cumsum()])
         self.columns, self.entries = columns[order], Scaled(*(x[order] for x in entries))
         self.weights = Scaled(*(x[by_lead] for x in weights))
-        self.homes = working_rows(self.firsts, self.columns, self.size)
+        self.homes = working_rows(self.firsts, self.columns, self.size, pattern.tail)
         self.is_fixed = not self.entries.slots.any()  # only weights vary
         self.centre = np.zeros(self.size)
 

@@ -23,13 +23,13 @@ class Scaled(NamedTuple):
         return self.fixed * parameters.take(self.slots, -1)
 
 
-def working_rows(firsts: Array, columns: Array, size: int) -> Array:
+def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> Array:
     """Where each row of the factor is kept between its first rotation and its last: in a ring, unless it lives long.
 
     The rows of the matrix are in the order of their first columns, and the offset is in column `size`.
     """
     lengths = np.diff(firsts)
-    born = np.arange(size + 1)
+    born = np.minimum(np.arange(size + 1), tail)  # the full columns all meet at the first of them
     np.minimum.at(born, columns, np.repeat(columns[firsts[:-1][lengths > 0]], lengths[lengths > 0]).astype(born.dtype))
     lives = np.arange(size + 1) - born
     lives[-1] = size
