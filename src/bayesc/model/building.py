@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from bayesc.data import Column
-from bayesc.errors import SpecError
+from bayesc.errors import MethodError, SpecError
 from bayesc.model.elaboration import Elaboration, Mode
 from bayesc.model.graph import Graph
 from bayesc.model.inputs import Inputs
@@ -32,6 +32,9 @@ def elaborate(
     rows, and a missing predictor that no outcome uses is left out, as it would keep every row.
     """
     program = program.replacing(laws) if laws else program
+    if sample and program.timing:
+        cause = "emitted source adds rows in any order, and the rows of a series depend on each other"
+        raise MethodError(cause, fix="keep the posterior with --save, and add to it with `bayesc update`")
     predict = joined.new_rows_as_joined(program, dataset, predict) if predict else predict
     program = joined.as_joined(program, dataset)
     lookups = [one for one in getattr(dataset, "lookups", ()) if one.columns.keys().isdisjoint(constants or ())]
@@ -43,10 +46,13 @@ def elaborate(
             fix = choices(name, program.constants + program.free)
             raise SpecError(f"{name} is not a constant of the spec", fix=fix)
     work = Elaboration(Inputs(program, dataset, lenient=mode != "posterior"), mode, known)
-    if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys() and not work.series:
+    if mode == "posterior" and not work.outcomes and dataset.keys() <= known.keys():
         from bayesc.model.symbols import in_symbols
 
-        work = in_symbols(work, sample)
+        if work.series:  # it has no formula, so declared steps give its prior
+            work.mode = "prior"
+        else:
+            work = in_symbols(work, sample)
     work.condensed, work.lookups = condensed, lookups
     work.run()
     if predict is not None:

@@ -64,6 +64,8 @@ class Elaboration:
                 for variable in (variable for variable in program.order if variable.name in needed):
                     facts.names[variable.name] = self.define(facts, variable)
                 self.inputs.declare(name, declared_levels(facts, statement))
+                if program.timing and name in needed:  # they are the steps that occur, so later rows may add to them
+                    self.inputs.readings.pop(name, None)
             except Absent:
                 if self.inputs.dataset.keys() - self.constants.keys():
                     raise
@@ -72,7 +74,7 @@ class Elaboration:
         from bayesc.model.series.declaring import Series
         from bayesc.model.series.timeline import Timeline
 
-        if (timeline := Timeline(self.inputs)).times:
+        if (timeline := Timeline(self.inputs, self.outcomes)).times:
             self.series = Series(self, timeline)
             self.facts, self.scope = self.series.facts, self.series.scope
 

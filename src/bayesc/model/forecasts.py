@@ -15,6 +15,7 @@ from bayesc.expr import ops
 from bayesc.model.ahead import Ahead
 from bayesc.model.domains import check_finite
 from bayesc.model.elaboration import Elaboration
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
@@ -51,9 +52,12 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
         wanted = {column: None for found in fit.observations for column in found.columns}
         cause = f"the rows to predict at give {', '.join(rows) or 'nothing'}, which no observed variable uses"
         raise DataError(cause, fix=f"give the predictors among {', '.join(wanted) or 'the data'}")
-    _Forecast(fit, read_as_fitted(fit, rows, [*targets, *asked]), targets).extend()
+    later = _Forecast(fit, read_as_fitted(fit, rows, [*targets, *asked]), targets)
+    later.extend()
     for name in fit.late:
         fit.take_late(program.variables[name])
+        if later.continued and name in fit.quantities:
+            later.continued.label(program.variables[name], [name])
 
 
 class _Forecast(Elaboration):
@@ -94,6 +98,11 @@ class _Forecast(Elaboration):
             new.laws, new.ranges, new.predictions, new.observed = old.laws, old.ranges, old.predictions, old.observed
             new.reductions, new.count, new.fitted = dict(old.reductions), old.count, old
         super().learn_facts()
+
+    def define(self, scope: Evaluator, variable: Variable) -> Item:
+        if self.continued and variable.name in self.rows and variable.name in self.program.group_columns:
+            return self.inputs.cells(variables.name_of(variable.first))  # the steps ahead, of a computed time column
+        return super().define(scope, variable)
 
     def extend(self) -> None:
         self._bring(self.targets)

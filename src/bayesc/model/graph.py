@@ -90,6 +90,7 @@ class Observation:
     count: int | None = None  # how many rows those statistics stand for
     seen: tuple[bool, ...] | None = None  # the cells that these rows show, of a vector whose others are missing
     ragged: bool = False  # some cells of a matrix are left out, so its other cells stand as rows
+    feeds_back: bool = False  # its values are read at later steps
 
     def places(self) -> list[int]:
         """Where in the whole vector the first cells of a value stand. A further one pools those that are missing."""
@@ -120,7 +121,8 @@ class Graph:
     steps: tuple[dict[str, str], ...] = ()  # of each time column: its name, its step, and the first and last of them
 
     def having(self, role: str) -> list[Quantity]:
-        return [quantity for quantity in self.quantities.values() if quantity.role == role]
+        """The forecast of a series has no law of its own, and is not among the predictions that it is made from."""
+        return [one for one in self.quantities.values() if one.role == role and (one.law or role != "prediction")]
 
 
 def missing_warning(name: str, count: int, cells: bool = False) -> str:

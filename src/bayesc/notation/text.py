@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesc.expr import Node, ops, record_of, walk
 from bayesc.families import Law, Mixture, Plain, Point, Wrapper
+from bayesc.families.laws.stepwise import StepIndex, Stepwise
 from bayesc.model.graph import Graph
 from bayesc.notation.counts import is_rows
 from bayesc.notation.tidy import is_count
@@ -222,6 +223,8 @@ class Notation:
             at = self.label(labels[int(index.attr)]) if labels else position
         elif source.ndim == 2 and index.settled and np.array_equal(index.value, ops.positions(source.shape).diagonal()):
             return self.call("diag", source)
+        elif isinstance(index.attr, StepIndex):
+            at = ", ".join(map(self.name, index.attr.columns)) + index.attr.offset
         elif quantity and quantity.axes and quantity.axes[0].columns and index.settled:
             at = ", ".join(map(self.name, quantity.axes[0].columns))
         elif index.settled and not index.attr and source.op == "data":
@@ -278,6 +281,8 @@ class Notation:
         """With the keywords that textbooks disagree on, or with all that the spec needs for its own spelling."""
         plain: list[str] = []
         named: dict[str, Node] = {}
+        if isinstance(law, Stepwise):
+            return ", then ".join(self.law(one, as_written) for _, one in law.stretches)
         if isinstance(law, Plain):
             family = law.family
             for key, value in (

@@ -48,6 +48,9 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
     """Exact for a closed form. Otherwise by importance sampling, with a refit for each row at which that is unsafe."""
     observations = rows_of(posterior, "leave-one-out")
     for observation in observations:
+        if observation.feeds_back:
+            cause = f"no row of {observation.name} can be left out: its value is also read at later steps"
+            raise DataError(cause, observation.span, "compare by the evidence alone, with --scores evidence")
         if observation.summary:
             cause = f"no row of {observation.name} can be left out: only their summary is known"
             raise DataError(cause, observation.span, "give the rows themselves")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,22 @@ from bayesc.expr import Array, Node, Shape, ops
 from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Law, Mapper, slacks
 from bayesc.families.nodes import node
+
+
+class StepIndex(str):
+    """Names the positions that a gather takes from a series, so that a formula can show `x[t - 1]`."""
+
+    def __new__(cls, columns: Sequence[str], offset: str = "") -> Self:
+        return super().__new__(cls, ", ".join(columns) + offset)
+
+    def __init__(self, columns: Sequence[str], offset: str = "") -> None:
+        self.columns, self.offset = columns, offset
+
+    def __getnewargs__(self) -> tuple[Sequence[str], str]:  # type: ignore[override]
+        return self.columns, self.offset
+
+    def of(self, x: Node, positions: Array) -> Node:
+        return ops.take(x, ops.data(self, positions)) if x.ndim == 1 else ops.subscript(x, positions)
 
 
 class Stretch(NamedTuple):
@@ -23,8 +39,9 @@ class Stretch(NamedTuple):
 class Stepwise(Law):
     """The stretch at which the series starts comes first. Arguments gather earlier steps from the unknown itself."""
 
-    def __init__(self, stretches: Sequence[Stretch], shape: Shape) -> None:
+    def __init__(self, stretches: Sequence[Stretch], shape: Shape, indexes: Sequence[StepIndex] = ()) -> None:
         self.stretches, self._shape = stretches, shape
+        self._indexes = indexes or [StepIndex(())] * len(stretches)
         self.name = stretches[-1].law.name + " series"
         self.proper = all(law.proper for _, law in stretches)
         self.has_points = any(law.has_points for _, law in stretches)
@@ -48,8 +65,8 @@ class Stepwise(Law):
 
     def pieces(self, x: Node) -> Iterator[tuple[Law, Node]]:
         """Each law, with the elements of `x` that have it."""
-        for positions, law in self.stretches:
-            yield law, x if len(positions) == x.shape[0] else ops.subscript(x, positions)
+        for (positions, law), index in zip(self.stretches, self._indexes, strict=True):
+            yield law, x if len(positions) == x.shape[0] else index.of(x, positions)
 
     def log_density(self, x: Node) -> Node:
         joined = ops.concatenate([law.log_density(own) for law, own in self.pieces(x)])
@@ -73,4 +90,4 @@ class Stepwise(Law):
     def map_ranked(self, function: Mapper) -> Stepwise:
         """No argument broadcasts against the whole series, so each counts as one value."""
         mapped = [Stretch(at, law.map(lambda part: function(part, part.ndim))) for at, law in self.stretches]
-        return Stepwise(mapped, self._shape)
+        return Stepwise(mapped, self._shape, self._indexes)

@@ -18,11 +18,11 @@ from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.levels import positions_of
 from bayesc.model.series.declaring import Series
-from bayesc.model.series.elements import assembled
+from bayesc.model.series.elements import Pieces, assembled
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.statements import Member
 from bayesc.model.series.steps import Frame, Steps, Table
-from bayesc.model.series.timeline import Timeline, checked_length, extent, selected
+from bayesc.model.series.timeline import Timeline, checked_length, extent, gaps_of, selected
 from bayesc.model.spec.declared import Variable
 from bayesc.model.statements.observations import name_of
 from bayesc.model.values import Cells, Item, Value
@@ -36,9 +36,8 @@ class LaterTimeline(Timeline):
     """Its steps are those of the fit and then the later ones, and its table is the new rows."""
 
     def __init__(self, inputs: Inputs, fit: Series) -> None:
-        super().__init__(inputs)
+        super().__init__(inputs, fit.work.outcomes)
         self.fit, self.times, self.columns = fit, fit.timeline.times, fit.timeline.columns
-        self.begins = {}
         self.labelled: set[str] = set()  # the outcomes whose predictions print by their step
         self._fitted: dict[Steps, tuple[Steps, Array]] = {}  # with the position that each step had, or -1
 
@@ -118,7 +117,7 @@ class LaterTimeline(Timeline):
 
     def to_predict(self, member: Member) -> Frame:
         steps, positions = member.steps, self._fitted[member.steps][1]
-        if member.name in member.work.outcomes and (fitted := positions[steps.of_rows] >= 0).any():
+        if member.is_outcome and (fitted := positions[steps.of_rows] >= 0).any():
             step = steps.spoken(int(steps.of_rows[np.argmax(fitted)]))
             cause = f"{member.name} is read by later steps, so it is predicted only after its data, and {step} is not"
             raise DataError(cause, member.variable.first.name_span, "give later steps; a gap is estimated by the fit")
@@ -143,18 +142,32 @@ class Continued(Series):
     def declare(self, variable: Variable, needed: bool = False) -> None:
         if variable.name in self._done:
             return
-        work, members = self.work, self.members(variable)
+        members = self.members(variable)
         self._done.update(member.name for member in members)
         try:
             self.predict(self.scope, members)
         except Absent as fault:
-            for member in members:
-                self.scope.series.pop(member.name, None)
-                self.scope.absent[member.name] = fault
+            self.give_up(members, fault)
             raise
-        for name in (one.name for one in members if one.name in work.outcomes and one.name in self.facts.names):
-            if name in self.timing.loops:
-                work.warnings.append(f"the new rows give {name}, but its forecast feeds on its own predictions")
+        for member in (Member(self.work, self.scope, one) for one in members):
+            if member.observed:
+                self._take_new_data(member)
+
+    def _take_new_data(self, member: Member) -> None:
+        """What depends on an outcome from outside its loop takes its new data, where there are any."""
+        scope, name, held = self.scope, member.name, self.scope.series[member.name]
+        known = np.flatnonzero(~gaps_of(scope.inputs, member.data))
+        if not (len(known) and isinstance(held, Pieces)):
+            return
+        if name in self.timing.loops:
+            self.work.warnings.append(f"the new rows give {name}, but its own forecast reads only its predictions")
+        held.add(member.steps.of_rows[known], member.as_value(scope, selected(scope.inputs, member.data, known)))
+        if name in self.work.program.behind(self._others_needs(name)):
+            scope.names[name] = held.at(scope.inputs, member.steps.of_rows, name_of(member.variable.first))
+
+    def _others_needs(self, name: str) -> list[str]:
+        loop, program = self.timing.loops.get(name, {name}), self.work.program
+        return [need for one in program.order if one.random and one.name not in loop for need in one.needs]
 
     @contextmanager
     def at_new_rows(self, variable: Variable) -> Iterator[None]:
@@ -166,10 +179,10 @@ class Continued(Series):
                 rows = member.steps.of_rows
                 stack.enter_context(member.framed(Frame(member.steps, rows, np.arange(len(rows)))))
             yield
-        self._label(variable, [name for name in self.work.quantities if name not in before])
+        self.label(variable, [name for name in self.work.quantities if name not in before])
 
-    def _label(self, variable: Variable, names: list[str]) -> None:
-        """Makes these predictions of an outcome print by their step."""
+    def label(self, variable: Variable, names: list[str]) -> None:
+        """Makes these predictions print by their step."""
         timeline, quantities = self.timeline, self.work.quantities
         own = [timeline.columns[name] for name in self.work.program.behind([variable.name]) if name in timeline.columns]
         with suppress(Absent):
@@ -181,7 +194,7 @@ class Continued(Series):
                     rows = np.array(axis.labels, np.intp) if axis.labels else np.arange(axis.length)
                     labelled = replace(_rows_axis(steps, rows), rows=True)
                     quantities[quantity.name] = replace(quantity, axes=(labelled, *quantity.axes[1:]))
-                    self.later.labelled.add(variable.name)
+                    self.later.labelled.update({variable.name} & self.later.fit.work.outcomes.keys())
 
 
 def _rows_axis(steps: Steps, rows: Array) -> Axis:

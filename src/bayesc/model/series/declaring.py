@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bayesc.model.inputs import Absent
+from bayesc.model.predictions import read_at_new_rows
 from bayesc.model.series.elements import Whole
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.loops import Loop
@@ -63,8 +64,24 @@ class Series:
             return
         work, members = self.work, self.members(variable)
         self._done.update(member.name for member in members)
-        fitted = work.mode != "prior" and (needed or any(member.name in work.outcomes for member in members))
-        if self._is_random(members) and not fitted:
+        try:
+            self._declare(members, needed or any(member.name in work.outcomes for member in members))
+        except Absent as fault:
+            only_reported = not (self._is_random(members) or variable.name in work.program.parents)
+            if not (
+                work.mode in ("start", "part") or (only_reported and variable.name in read_at_new_rows(work.program))
+            ):
+                raise
+            self.give_up(members, fault)
+
+    def give_up(self, members: list[Variable], fault: Absent) -> None:
+        for member in members:
+            self.scope.series.pop(member.name, None)
+            self.scope.absent[member.name] = fault
+
+    def _declare(self, members: list[Variable], fitted: bool) -> None:
+        work = self.work
+        if self._is_random(members) and (work.mode == "prior" or not fitted):
             self.predict(self.scope, members)
             return
         self.compute(self.scope, members)

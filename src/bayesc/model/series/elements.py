@@ -7,8 +7,10 @@ import numpy as np
 
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, ops
+from bayesc.families.laws.stepwise import StepIndex
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Inputs
+from bayesc.model.rows import row_leaves
 from bayesc.model.series.steps import Steps
 from bayesc.model.values import Value, describe, shape_of
 from bayesc.syntax import Tree, quoted
@@ -19,7 +21,7 @@ class Elements(Protocol):
 
     steps: Steps
 
-    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value: ...
+    def at(self, inputs: Inputs, positions: Array, tree: Tree, index: StepIndex | None = None) -> Value: ...
 
 
 class Whole:
@@ -28,12 +30,12 @@ class Whole:
     def __init__(self, steps: Steps, value: Value, absent: Array | None = None) -> None:
         self.steps, self.value, self.absent = steps, value, absent
 
-    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
+    def at(self, inputs: Inputs, positions: Array, tree: Tree, index: StepIndex | None = None) -> Value:
         if self.absent is not None and (lacking := self.absent[positions]).any():
             name, step = tree.text, self.steps.spoken(int(positions[np.argmax(lacking)]))
             cause = f"{name} is needed at {step}, where it is missing and has no distribution"
             raise DataError(cause, tree.span, f"fill it in, or give {quoted(name)}[first] a distribution")
-        node = rows_of(inputs, self.value.node, positions)
+        node = rows_of(inputs, self.value.node, positions, index)
         return self.value._replace(node=node, axes=(Axis(len(positions), rows=True), *self.value.axes[1:]))
 
 
@@ -49,7 +51,7 @@ class Pieces:
         self._owners[positions], self._places[positions] = len(self._values), np.arange(len(positions))
         self._values.append(value)
 
-    def at(self, inputs: Inputs, positions: Array, tree: Tree) -> Value:
+    def at(self, inputs: Inputs, positions: Array, tree: Tree, index: StepIndex | None = None) -> Value:
         parts = self._parts(inputs, positions, tree)
         axis = Axis(len(positions), rows=True)
         if len(parts) <= 2:
@@ -76,8 +78,16 @@ def is_every_row(rows: Array, count: int) -> bool:
     return len(rows) == count and bool((rows == np.arange(count)).all())
 
 
-def rows_of(inputs: Inputs, node: Node, rows: Array) -> Node:
-    return node if is_every_row(rows, node.shape[0]) else inputs.select(node, rows)
+def rows_of(inputs: Inputs, node: Node, rows: Array, index: StepIndex | None = None) -> Node:
+    if is_every_row(rows, node.shape[0]):
+        return node
+    named = {}  # so that a formula can tell a lag from the series itself
+    for leaf in row_leaves(node) if index else ():
+        if index and leaf.op == "unknown":
+            named[leaf] = index.of(leaf, rows)
+        elif index and index.offset and leaf.op == "data" and leaf.attr and inputs.missing(leaf) is None:
+            named[leaf] = ops.data(f"{leaf.attr}[{index}]", leaf.value[rows])
+    return inputs.select(node, rows, named)
 
 
 def assembled(

@@ -14,6 +14,7 @@ import numpy as np
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.expr.rewrite import gather
+from bayesc.families.laws.stepwise import StepIndex
 from bayesc.model.expressions import indexing
 from bayesc.model.inputs import Inputs
 from bayesc.model.scope import Scope
@@ -87,7 +88,9 @@ class SeriesEvaluator(Scope):
             if lag_in(tree, self.timeline.times) or not lagged.isdisjoint(tree.args):
                 lagged.add(tree)
             if tree.kind == "name":
-                moves = tree.value in self.series or tree.value in self.frame.steps.columns
+                moves = (
+                    tree.value in self.series or tree.value in self.frame.steps.columns or self._is_of_steps(tree.value)
+                )
             elif is_total(tree):
                 moves = tree in lagged or (tree.args[0] in found and self._has_vectors(tree.args[0]))
             else:
@@ -95,6 +98,14 @@ class SeriesEvaluator(Scope):
             if moves:
                 found.add(tree)
         return found
+
+    def _is_of_steps(self, name: str) -> bool:
+        """As `law = year >= 1983` is, which so has a value at a step with no row."""
+        assert self.frame
+        variable = self.inputs.program.variables.get(name)
+        if not variable or variable.random or variable.first.groups or name in self.inputs.declared:
+            return False
+        return self.frame.rows is None and variable.first.body in self._moving(variable.first.body)
 
     def _has_vectors(self, tree: Tree) -> bool:
         """As `x[t]` has, where each step of `x` is a vector."""
@@ -116,6 +127,8 @@ class SeriesEvaluator(Scope):
         steps = frame.steps
         if name in self.series:
             return self._along_frame(self.series[name], tree)
+        if name not in steps.columns:
+            return self.item(self.inputs.program.variables[name].first.body)
         if frame.rows is not None:
             return self.timeline.from_rows(self, steps.table.keys[name], frame, tree)
         if name == steps.time:
@@ -200,7 +213,11 @@ class SeriesEvaluator(Scope):
 
     def _elements_at(self, elements: Elements, tree: Tree) -> Item:
         positions, axes, rest = self._positions(elements.steps, tree)
-        return self._shaped(elements.at(self.inputs, positions.ravel(), tree.args[0]), axes, rest, tree)
+        lag = lag_in(tree, self.timeline.times)
+        lags = self.lags(lag) if lag else None
+        offset = "" if lags is None else " - lag" if lags.ndim else f" - {lags}"
+        value = elements.at(self.inputs, positions.ravel(), tree.args[0], StepIndex(elements.steps.columns, offset))
+        return self._shaped(value, axes, rest, tree)
 
     def _shaped(self, item: Item, axes: Axes, rest: list[Tree], tree: Tree) -> Item:
         """`item` has a row for each position, and `axes` are those of the positions."""

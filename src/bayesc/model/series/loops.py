@@ -14,7 +14,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import Array, ops
 from bayesc.families import Law
-from bayesc.families.laws.stepwise import Stepwise, Stretch
+from bayesc.families.laws.stepwise import StepIndex, Stepwise, Stretch
 from bayesc.model.graph import Quantity
 from bayesc.model.inputs import Absent
 from bayesc.model.series import outcomes, recurrences
@@ -41,7 +41,7 @@ class Loop:
 
     def declare(self) -> None:
         for member in self.members:
-            if member.name in self.work.outcomes and not member.observed:
+            if member.is_outcome and not member.observed:
                 raise Absent(f"no data give {member.name}", member.variable.first.name_span)
             if member.observed:
                 outcomes.note_beginning(member)
@@ -169,15 +169,16 @@ class Loop:
 
     def _close(self, member: Member) -> None:
         quantity, positions = self._unknowns[member.name]
-        stretches = []
+        stretches, indexes = [], []
         for frame in member.frames():
             frame = frame.where(np.isin(frame.positions, positions, kind="table"), frame.starting)
             if len(frame.positions):
                 drafted = member.drafted(frame, quantity.axes[1:])
                 stretches.append(Stretch(np.searchsorted(positions, frame.positions), drafted.law))
+                indexes.append(StepIndex(member.index_names(frame.starting)))
         _check_alike(member, stretches)
         plain = len(stretches) == 1 and member.name not in self.scope.timeline.timing.loops
-        law = stretches[0].law if plain else Stepwise(stretches, quantity.node.shape)
+        law = stretches[0].law if plain else Stepwise(stretches, quantity.node.shape, indexes)
         self._register(quantity.name, law)
         if plain:
             self.scope.ranges[quantity.name] = variables.range_of(law, self.scope.ranges)

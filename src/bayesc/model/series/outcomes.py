@@ -115,7 +115,7 @@ def observe(member: Member) -> None:
             found += [replace(one, rows=rows if one.rows is None or one.ragged else rows[one.rows]) for one in made]
     if len(member.variable.laws) > 1:
         refuse_overlap(found, data)
-    work.observations += found
+    work.observations += [replace(one, feeds_back=name in scope.timeline.timing.lagged) for one in found]
     if gaps.any():
         work.missing[name] = np.flatnonzero(gaps)
         if name not in work.imputed:

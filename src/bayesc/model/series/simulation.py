@@ -119,7 +119,7 @@ class Simulation:
         variables.check_count(scope.count, member.variable.first)
         scope.laws[name], scope.ranges[name] = law, variables.range_of(law, scope.ranges)
         scope.predictions.add(name)
-        if member.name in self.work.outcomes:
+        if member.is_outcome:
             scope.observed.add(name)
         span = member.variable.first.span
         self.work.quantities[name] = Quantity(name, "prediction", node, axes, span, law, hidden=True)
@@ -127,7 +127,7 @@ class Simulation:
 
     def report(self) -> None:
         for member in self.members:
-            by_row = member.name in self.work.outcomes or not member.variable.first.groups
+            by_row = member.is_outcome or not member.variable.first.groups
             positions = self.frames[member.name].positions
             if by_row:
                 rows = member.steps.of_rows

@@ -40,8 +40,9 @@ class Member:
         self.start = timeline.timing.starts.get(self.name)
         self.steps = timeline.steps(scope, timeline.columns[self.name], name_of(variable.first))
         self.step_name = f"{self.name}[{self.steps.time}]"
+        self.is_outcome = self.name in timeline.outcomes
         self.observed = work.outcomes.get(self.name) is not None
-        if variable.random and not variable.first.groups and self.name not in work.outcomes:
+        if variable.random and not variable.first.groups and not self.is_outcome:
             fix = f"declare it as {quoted(self.name)}[{', '.join(map(quoted, self.steps.columns))}], or give its data"
             raise SpecError(f"{self.name} is read at earlier steps, but it has no steps", variable.first.span, fix)
 
@@ -85,8 +86,8 @@ class Member:
 
     def split(self, frame: Frame) -> tuple[Frame, Frame]:
         starting = self.reaches_back(frame)
-        if self.start is None and self.name not in self.work.outcomes and starting.any():
-            index = ", ".join("first" if name == self.steps.time else quoted(name) for name in self.steps.columns)
+        if self.start is None and not self.is_outcome and starting.any():
+            index = ", ".join(map(quoted, self.index_names(starting=True)))
             example = "~ Normal(0, 10)" if self.variable.random else "= 0"
             raise SpecError(
                 f"{self.name} has no start: at its first step, {self.lags[0][0].tree.text} is before the data",
@@ -94,6 +95,9 @@ class Member:
                 f"say how it begins, as in {quoted(self.name)}[{index}] {example}",
             )
         return frame.where(starting, starting=True), frame.where(~starting)
+
+    def index_names(self, starting: bool) -> list[str]:
+        return ["first" if starting and name == self.steps.time else name for name in self.steps.columns]
 
     def frames(self) -> tuple[Frame, Frame]:
         return self.split(Frame(self.steps, np.arange(self.steps.length)))
@@ -126,12 +130,12 @@ class Member:
         """The law at the frame's steps. `inner` are the axes that a step's value must have."""
         scope, work, variable = self.scope, self.work, self.speaking(frame)
         statement, distribution = variable.laws[0]
-        if self.name not in work.outcomes:
+        if not self.is_outcome:
             work.refuse_observing(variable)
         elif len(variable.laws) > 1 or statement.condition or "weight" in distribution.options:
             cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
             raise SpecError(cause, statement.span, "with `if` or weight= it has no one distribution there: drop them")
-        sizes = (law.options.get("size") for one in (variable, self.variable) for _, law in one.laws)
+        sizes = (law.options.get("size") for one in (variable, self.variable, self.start) if one for _, law in one.laws)
         size = next(filter(None, sizes), None)
         like = (frame.axis, *plain_axes(size_of(work.facts, size) if size else ()))
         if inner is not None and not size:

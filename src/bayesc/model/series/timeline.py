@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,9 +28,10 @@ if TYPE_CHECKING:
 
 
 class Timeline:
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, outcomes: Container[str]) -> None:
         assert inputs.program.timing
         self.inputs, self.timing = inputs, inputs.program.timing
+        self.outcomes = outcomes
         self.times = self.timing.times | {
             lag.time for name, lags in self.timing.lags.items() for lag in lags if self._lags_a_column(name, lag)
         }
@@ -91,7 +92,9 @@ class Timeline:
         except Absent as fault:
             fix = f"give the data, or declare the steps, as in levels {quoted(time)} = seq(1, 50)"
             raise Absent(f"a series needs its steps: {fault.cause}", place.span, fix) from None
-        for cells in keys.values():
+        for name, cells in keys.items():
+            if name not in self.inputs.dataset and name not in self.inputs.program.variables:  # only `levels` gives it
+                scope.names[name] = cells
             assert cells.column is not None
             if len(cells.axes) != 1 or cells.axes != keys[time].axes or not cells.axes[0].length:
                 cause = f"{cells.column.place()}: a series needs a column of steps, with one for each row"

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc.data import Dataset
+from bayesc.data.reading import UNSETTLED
 from bayesc.errors import BayesError, MethodError
+from bayesc.expr import Array
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
 from bayesc.report import plots
@@ -52,11 +54,21 @@ def _refits(posterior: Fitted, count: int) -> dict[str, Fitted]:
     beside = [
         name for name, other in dataset.items() if other.origin is table.origin and other.shape[:1] == table.shape[:1]
     ]
-    steps = {}
+    order, steps = _in_order(posterior, beside, table.shape[0]), {}
     for end in np.unique(np.ceil(np.linspace(0, table.shape[0], min(count, table.shape[0]) + 1)))[1:-1].astype(int):
-        first = Dataset(dataset | {name: dataset[name].select(np.arange(end)) for name in beside})
+        first = Dataset(dataset | {name: dataset[name].select(order[:end]) for name in beside})
         try:
             steps[str(end)] = posterior.model.fit_dataset(first, posterior.options, Timings())
         except BayesError:  # too few rows may leave it improper, or lack a level that the spec names
             continue
     return steps | {str(table.shape[0]): posterior}
+
+
+def _in_order(posterior: Fitted, table: list[str], length: int) -> Array:
+    """Rows in time arrive by their steps, and any others as they stand."""
+    program = posterior.model.program
+    for time in (one["column"] for one in posterior.graph.steps):
+        for name in (name for name in program.behind([time]) if name in table):
+            column = posterior.dataset[name].under(posterior.graph.readings.get(name, UNSETTLED))
+            return np.argsort(column.labels().codes, kind="stable")
+    return np.arange(length)
