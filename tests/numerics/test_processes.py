@@ -67,10 +67,11 @@ def test_against_conditioning(name, sizes):
     assert draws.std(0) == pytest.approx(np.sqrt(variances[-1]), rel=0.08)
 
 
-@pytest.mark.parametrize("sizes", [[6, 4], [100]])
-def test_gradients(sizes):
+@pytest.mark.parametrize(("sizes", "evenly"), [([6, 4], False), ([100], False), ([20], True)])
+def test_gradients(sizes, evenly):
     rng = np.random.default_rng(2)
     process = process_of("Matern52", sizes, rng)
+    process = Process(process.kernel, np.arange(20.0)[:, None], process.groups) if evenly else process
     shapes = [(process.size, 2), (), (process.size,), (), (len(sizes),)]
     values, scale, weights, *arguments = (ops.unknown(f"x{i}", shape) for i, shape in enumerate(shapes))
     sight = Sight(process, scale, weights, tuple(arguments))

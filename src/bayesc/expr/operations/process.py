@@ -18,6 +18,9 @@ from bayesc.numerics.processes.process import Process
 # The share of its variance that a process gains where its own covariance must be factored. That is never so under a
 # Gaussian outcome, and no sampler could show an sd of 1e-5 of the amplitude.
 NUGGET = 1e-10
+# That a point is said to cost. A grid then affords some 30,000 points, which is right at any size: they share
+# eigendecompositions, and a sampler would take as many factorisations.
+_MOST_WORK = 60_000
 
 
 class Sight(NamedTuple):
@@ -78,30 +81,31 @@ class _OfProcess(Operation):
 
     def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
         # The solver cuts a batch itself, and finds more to share in a long one.
-        return max(node.size, args[0].size), node.attr.work
+        return max(node.size, args[0].size), min(node.attr.work, _MOST_WORK)
 
     def spell(self, node: Node, args: list[Text]) -> Text:
         return f"{self.words}({node.attr.kernel.spell([text for text, _ in args[3:]])})", ATOM
 
-    def shares_of_arguments(self, node: Node, seen: Evidence, adjoint: Array) -> list[Array | None]:
-        """By central differences of `invariant`, all in one batch."""
-        varying = [(place, arg) for place, arg in enumerate(node.args[3:]) if not arg.settled]
-        moves = [(place, group if arg.shape else slice(None)) for place, arg in varying for group in range(arg.size)]
-        shares: list[Array | None] = [None] * len(node.args[3:])
-        if moves:
-            moved = seen.arguments.repeat(2 * len(moves), 0)
-            for number, (place, groups) in enumerate(moves):
-                moved[2 * number, place, groups] *= 1 + RELATIVE_STEP
-                moved[2 * number + 1, place, groups] *= 1 - RELATIVE_STEP
-            ends = self.invariant(self.compute(node.attr, seen._replace(arguments=moved)), adjoint)
-            by_log = iter((ends[::2] - ends[1::2]) / (2 * RELATIVE_STEP))
-            for place, arg in varying:
-                shares[place] = np.fromiter(by_log, float, arg.size) / seen.arguments[0, place, : arg.size]
-        return shares
 
-    def invariant(self, results: Array, adjoint: Array) -> Array:
-        """For each case, a number that changes as the function that is being differentiated does."""
-        return results.reshape(len(results), -1) @ adjoint.ravel()
+class _Differences:
+    """Central differences in the kernel's arguments. `moved` holds them all, as one batch of cases."""
+
+    def __init__(self, node: Node, seen: Evidence) -> None:
+        self._arguments, self._at = node.args[3:], seen.arguments[0]
+        varying = [(place, arg) for place, arg in enumerate(self._arguments) if not arg.settled]
+        moves = [(place, group if arg.shape else slice(None)) for place, arg in varying for group in range(arg.size)]
+        self.moved = seen.arguments.repeat(2 * len(moves), 0)
+        for number, (place, groups) in enumerate(moves):
+            self.moved[2 * number, place, groups] *= 1 + RELATIVE_STEP
+            self.moved[2 * number + 1, place, groups] *= 1 - RELATIVE_STEP
+
+    def shares(self, ends: Array) -> list[Array | None]:
+        """From the function's values at the moved arguments."""
+        by_log = iter((ends[::2] - ends[1::2]) / (2 * RELATIVE_STEP))
+        return [
+            None if arg.settled else np.fromiter(by_log, float, arg.size) / at[: arg.size]
+            for arg, at in zip(self._arguments, self._at, strict=True)
+        ]
 
 
 class _Linear(_OfProcess):
@@ -124,12 +128,6 @@ class Fit(_OfProcess):
         root[:, :rows] = np.linalg.qr(whitened, "r") if side > 1 else np.linalg.norm(whitened, axis=1, keepdims=True)
         return np.column_stack([root.reshape(count, -1), log_determinant])
 
-    def invariant(self, results: Array, adjoint: Array) -> Array:
-        """Here the adjoint is that of R'R, and then that of the log determinant."""
-        side = round((len(adjoint) - 1) ** 0.5)
-        roots = results[:, :-1].reshape(-1, side, side)
-        return (roots @ adjoint[:-1].reshape(side, side) * roots).sum((1, 2)) + adjoint[-1] * results[:, -1]
-
     @np.errstate(all="ignore")
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         if not (np.isfinite(result).all() and np.isfinite(adjoint).all()):
@@ -137,10 +135,11 @@ class Fit(_OfProcess):
         process, (values, scale, weights, *_) = node.attr, arrays
         seen, square = evidence_of(process, *(array[..., None] for array in arrays)), (values.shape[1],) * 2
         of_gram = np.linalg.pinv(result[:-1].reshape(square)) @ adjoint[:-1].reshape(square) / 2
-        residuals = values - process.smooth(seen)[0]
+        differences = _Differences(node, seen)
+        residuals, variances, ends = process.gradient(seen, of_gram, adjoint[-1], differences.moved)
         pulled = residuals @ of_gram
-        of_precisions = (pulled * residuals).sum(1) + adjoint[-1] * process.variances(seen)[0]
-        of_arguments = self.shares_of_arguments(node, seen, np.append(of_gram, adjoint[-1]))
+        of_precisions = (pulled * residuals).sum(1) + adjoint[-1] * variances
+        of_arguments = differences.shares(ends)
         return [2 * scale * weights[:, None] * pulled, of_precisions @ weights, of_precisions * scale, *of_arguments]
 
 
@@ -186,4 +185,7 @@ class Colour(_Linear):
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         seen = evidence_of(node.attr, *(array[..., None] for array in arrays))
         of_normals = node.attr.colour(seen.arguments, adjoint[None], NUGGET, transposed=True)[0]
-        return [of_normals, None, None, *self.shares_of_arguments(node, seen, adjoint)]
+        differences, ends = _Differences(node, seen), np.zeros(0)
+        if len(differences.moved):
+            ends = (node.attr.colour(differences.moved, seen.values, NUGGET) * adjoint).sum((1, 2))
+        return [of_normals, None, None, *differences.shares(ends)]

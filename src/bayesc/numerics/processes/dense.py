@@ -12,7 +12,7 @@ from bayesc.numerics.processes.kernels import Kernel
 
 _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPACK from Python
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
-_WORTH_A_SPECTRUM = 8  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
+_WORTH_A_SPECTRUM = 4  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
 
 
@@ -27,10 +27,34 @@ class Dense:
 
     def __init__(self, kernel: Kernel, points: Array) -> None:
         self.kernel, self.distances = kernel, distances(points)
+        # Evenly spaced points, or groups with the same points, are at few distinct distances from each other.
+        few = len(np.unique(self.distances[:2, :8])) < self.distances[:2, :8].size / 2
+        self._distinct = np.unique(self.distances, return_inverse=True) if few else None
         self._spectra: dict[bytes, _Spectrum] = {}
 
     def covariance(self, arguments: Array) -> Array:
+        if self._distinct and (arguments == arguments[..., :1]).all():
+            distinct, places = self._distinct
+            return self.kernel.covariance(np, distinct, arguments[..., :1].swapaxes(0, 1)).take(places, axis=1)
         return self.kernel.covariance(np, self.distances, arguments.swapaxes(0, 1)[..., None, None])
+
+    def gradient(self, seen: Evidence, of_gram: Array, of_log: float, moved: Array) -> tuple[Array, ...]:
+        """See `Process.gradient`. One inverse serves all the arguments."""
+        factor = _Cholesky(self.covariance(seen.arguments), seen)
+        inverse, precisions = _inverse(factor.lower), factor.roots**2
+        divisor = np.where(precisions > 0, precisions, np.inf)
+        variances = (1 - np.einsum("...ii->...i", inverse)) / divisor[..., 0]
+        inverse *= factor.roots
+        inverse *= factor.roots.swapaxes(-1, -2)
+        pulls = inverse @ seen.values
+        of_covariance = of_log * inverse - pulls @ of_gram @ pulls.swapaxes(-1, -2)
+        if self._distinct and (moved == moved[..., :1]).all():
+            distinct, places = self._distinct
+            kernels = self.kernel.covariance(np, distinct, moved[..., :1].swapaxes(0, 1))
+            ends = kernels @ np.bincount(places.ravel(), of_covariance.ravel())
+        else:
+            ends = np.array([np.vdot(self.covariance(one[None]), of_covariance) for one in moved])
+        return pulls / divisor, variances, ends
 
     def whiten(self, seen: Evidence) -> tuple[Array, ...]:
         return self._solve(seen, lambda factor: factor.whiten())
@@ -191,6 +215,15 @@ def _cholesky_of_one(matrix: Array) -> Array:
         if not failed:
             return upper.T
     return np.full(matrix.shape, np.nan)
+
+
+def _inverse(lower: Array) -> Array:
+    """Of the matrices with these Cholesky factors."""
+    factors = lower.reshape(-1, *lower.shape[-2:])
+    halves = np.array([lapack.dpotri(one.T)[0] for one in factors]).reshape(lower.shape)
+    whole = halves + halves.swapaxes(-1, -2)
+    np.einsum("...ii->...i", whole)[...] /= 2
+    return whole
 
 
 def _solve_lower(lower: Array, columns: Array, transposed: bool = False) -> Array:

@@ -45,9 +45,8 @@ class Process:
         return [Markov(self.kernel, self.points[members]) for _, members in self.stacks]
 
     def _each(self, task: str, seen: Evidence, solvers: list[Any]) -> list[tuple[Array, tuple[Array, ...]]]:
-        arguments, scale, weights, values = seen
         return [
-            (at, getattr(solver, task)(Evidence(arguments[..., groups], scale, weights[:, at], values[:, at])))
+            (at, getattr(solver, task)(_of_stack(seen, groups, at)))
             for solver, (groups, at) in zip(solvers, self.stacks, strict=True)
         ]
 
@@ -76,6 +75,24 @@ class Process:
             whole[:, at[..., None], at[:, None]] = blocks
         return whole
 
+    def gradient(self, seen: Evidence, of_gram: Array, of_log: float, moved: Array) -> tuple[Array, Array, Array]:
+        """What the derivatives of one case's `whiten` need, given the adjoints of its inner products and logarithm.
+
+        That is the residuals and the variances at the points that are seen; and, for each of the slightly `moved` sets
+        of arguments, a number that changes as the function does.
+        """
+        if self.filtered:
+            ends = np.zeros(0)
+            if len(moved):
+                whitened, logs = self.whiten(seen._replace(arguments=moved))
+                ends = (whitened @ of_gram * whitened).sum((1, 2)) + of_log * logs
+            return (seen.values - self.smooth(seen))[0], self.variances(seen)[0], ends
+        residuals, variances, ends = np.empty(seen.values.shape[1:]), np.empty(self.size), np.zeros(len(moved))
+        for solver, (groups, at) in zip(self._dense, self.stacks, strict=True):
+            found = solver.gradient(_of_stack(seen, groups, at), of_gram, of_log, moved[..., groups])
+            residuals[at], variances[at], ends = found[0][0], found[1][0], ends + found[2]
+        return residuals, variances, ends
+
     def colour(self, arguments: Array, values: Array, nugget: float, transposed: bool = False) -> Array:
         """The values times the Cholesky factor of K, whose diagonal gains the share `nugget`."""
         seen = Evidence(arguments, np.array([1 / nugget]), np.ones((1, self.size)), values)
@@ -90,3 +107,7 @@ class Process:
             noise = rng.standard_normal(shape) / np.sqrt(np.where(precisions > 0, precisions, 1))
             drawn -= self.smooth(seen._replace(values=drawn + noise))
         return drawn[0].T if seen.count == 1 else drawn[..., 0]
+
+
+def _of_stack(seen: Evidence, groups: Array, members: Array) -> Evidence:
+    return Evidence(seen.arguments[..., groups], seen.scale, seen.weights[:, members], seen.values[:, members])
