@@ -45,16 +45,23 @@ def bridge(
         at_proposals = target.log_density(proposals) - log_normal(z)
         if labellings:
             at_proposals[labellings.nearest(target.natural(proposals)) != 0] = -np.inf
+    estimate, error = bridge_between(at_draws, at_proposals)
+    return float(estimate + np.log(labellings.count if labellings else 1)), error
 
-        def shares(estimate: Array) -> tuple[Array, Array]:
-            return expit(at_proposals - estimate), expit(estimate - at_draws)
 
-        def imbalance(estimate: Array, _: Array) -> tuple[Array, None]:
-            forth, back = shares(estimate)
-            return np.log([back.mean() / forth.mean()]), None
+@np.errstate(all="ignore")
+def bridge_between(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
+    """From the log of the density over a normalised proposal: at draws, by chain, and at the proposal's own."""
 
-        ends = np.array([np.inf])
-        estimate = root(imbalance, -ends, ends, np.median(at_draws).reshape(1), np.ones(1), 1e-6)[0]
+    def shares(estimate: Array) -> tuple[Array, Array]:
+        return expit(at_proposals - estimate), expit(estimate - at_draws)
+
+    def imbalance(estimate: Array, _: Array) -> tuple[Array, None]:
         forth, back = shares(estimate)
-        error = np.hypot(forth.std() / forth.mean() / np.sqrt(forth.size), mean_error(back) / back.mean())
-    return float(estimate + np.log(labellings.count if labellings else 1)), float(error)
+        return np.log([back.mean() / forth.mean()]), None
+
+    ends = np.array([np.inf])
+    estimate = root(imbalance, -ends, ends, np.median(at_draws).reshape(1), np.ones(1), 1e-6)[0]
+    forth, back = shares(estimate)
+    error = np.hypot(forth.std() / forth.mean() / np.sqrt(forth.size), mean_error(back) / back.mean())
+    return float(estimate), float(error)

@@ -20,6 +20,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, evaluate
 from bayesc.numerics.bfgs import climb
 from bayesc.numerics.optimise import Mode, find_modes
+from bayesc.plan.parameters.standardise import suits_whitening
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
 
@@ -31,6 +32,7 @@ _WORTH_A_PILOT = 1e9  # instructions in warm-up, from which a quarter of the dra
 _FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
+_TOO_SLOW = 15.0  # one at which whitened chains give way to NUTS, whose steps cost about as many times more
 _PROBES = 8  # draws at which a longer sum is tried out; all must agree that it is too short
 _SPANS = (32, 128, 512, 2048, 8192, 32768)  # the values of an unbounded count that are summed, in turn
 _SEARCHES = 8
@@ -93,9 +95,9 @@ def _without_gradients(part: Part, workers: Workers) -> Target | None:
 
 
 class _Run:
-    def __init__(self, options: Options, rng: np.random.Generator) -> None:
+    def __init__(self, options: Options, rng: np.random.Generator, draws: int | None = None) -> None:
         self.options, self.rng, self.seconds = options, rng, 0.0
-        self.draws = options.draws or max(100, _DRAWS // options.chains)
+        self.draws = options.draws or draws or max(100, _DRAWS // options.chains)
         self.length = Length(self.draws)
         self.rivals: dict[str, Array] = {}  # the unknowns at each mode, if a search found several that matter
 
@@ -109,6 +111,8 @@ class _Run:
         """`tried` says that independence Metropolis has failed already."""
         if not part.free:
             return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
+        if suits_whitening(part) and (result := self.by_whitening(part, workers)):
+            return result
         near_normal = not tried and part.dimension <= _NORMAL_DIMENSIONS
         target = Differentiable(part, workers, in_bulk=near_normal)
         return (self.by_independence(target) if near_normal and not target.latents else None) or self.by_nuts(target)
@@ -145,6 +149,30 @@ class _Run:
         if len(peaks := [mode.point for mode in modes if mode.converged and mode.log_mass > least]) > 1:
             self.rivals = target.natural(np.array(peaks))
         return modes if len(modes) <= _SEARCHES and all(mode.converged for mode in modes) else []
+
+    def by_whitening(self, part: Part, workers: Workers) -> Sampled | None:
+        """None unless the part is a latent Gaussian field whose approximation serves, and the checks pass."""
+        from bayesc.plan.parameters.latent_field import latent_field
+
+        if (field := latent_field(part)) is None:
+            return None
+        from bayesc.engines.mcmc.whitened.chains import warmed_up
+
+        target = Differentiable(part, workers, standardised=False)
+        with self.timed():
+            chains = warmed_up(field, target, self.options.chains, self.rng)
+        if chains is None:
+            return None
+        draws = self.options.draws or max(100, chains.first_draws // chains.count)
+        run = _Run(self.options, self.rng, draws)
+        review = run._extend(chains, draws)
+        while chains.divergences and chains.retune():
+            review = run._extend(chains, draws)
+        if self.options.draws or review.shortfall < _TOO_SLOW:
+            review = run._lengthen(chains, review)
+        self.seconds = run.seconds = self.seconds + run.seconds
+        failed = not self.options.draws and (review.shortfall >= _TOO_SLOW or review.problems(False))
+        return None if failed or chains.divergences or not chains.sound else run.finish(chains, review)
 
     def by_nuts(self, target: Differentiable) -> Sampled:
         from bayesc.engines.mcmc.nuts import Nuts

@@ -106,11 +106,11 @@ class Target:
 class Differentiable(Target):
     """Compiled, with its gradient, and with its latents standardised."""
 
-    def __init__(self, part: Part, workers: Workers, in_bulk: bool = False) -> None:
+    def __init__(self, part: Part, workers: Workers, in_bulk: bool = False, standardised: bool = True) -> None:
         from bayesc.codegen import Compiled
 
         super().__init__(part, workers)
-        self.latents, moved, self._formula = standardise(self.scale)
+        self.latents, moved, self._formula = standardise(self.scale) if standardised else ([], {}, self._formula)
         self._naturals = substitute_all(self._naturals, moved)
         settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
         self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}

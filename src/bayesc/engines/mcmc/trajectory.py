@@ -9,16 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import njit, typeof, types
-from numba.extending import intrinsic
 
 from bayesc.codegen.jit import ARITHMETIC, compiled_once
+from bayesc.engines.mcmc.calling import DIVERGENT, call_density
 from bayesc.expr import Array
 
 DEEPEST = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
-_DIVERGENT = 1000.0
 _ROUGH = 3.0  # an error of energy in one step: several times what a tuned step has on a Normal
 _SMOOTH, _UNCHANGED = 1.0, 0.1  # the error that a halved step must come within, and a change in it that is none
 _HALVINGS_AT_A_WALL = 2  # a step that leaves the support may only have been too long
@@ -30,15 +28,6 @@ _OFFERED, _CHOSEN, _BEFORE, _RETURNING = range(2, 6)
 _SUM, _FIRST, _LAST = range(3)
 
 _step = njit(forceinline=True, _nrt=False, **ARITHMETIC)
-
-
-@intrinsic
-def _call(context: Any, function: Any, inputs: Any, outputs: Any, workspace: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        prototype = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)] * 3)
-        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), args[1:])
-
-    return types.float64(types.int64, types.int64, types.int64, types.int64), emit
 
 
 @_step
@@ -63,7 +52,7 @@ def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> 
     for i in range(size):
         points[at, _X, i] = centre[i] + scale[i] * points[at, _X, i]
     address = np.int64(points.ctypes.data) + at * points.strides[0]
-    log_density = _call(density[0], address, address + _GRADIENT * points.strides[1], density[1])
+    log_density = call_density(density[0], address, address + _GRADIENT * points.strides[1], density[1])
     for i in range(size):
         points[at, _FORCE, i] = scale[i] * points[at, _GRADIENT, i]
     _stretch(points, at, _FORCE, _FORCE, directions, stretch)  # in place, as the directions are orthogonal
@@ -126,7 +115,7 @@ def _refine(
         log_density, error, pieces = _in_pieces(points, _BEFORE, at, step, halvings, energy, density, metric)
         spent += pieces
         final = halvings == most or _is_final(log_density, error, coarser, halvings)
-    if not abs(error) < _DIVERGENT:
+    if not abs(error) < DIVERGENT:
         return log_density, energy + error, spent, True  # it ends the trajectory anyway
     coarser = np.nan
     for fewer in range(halvings):
@@ -216,7 +205,7 @@ def _advance(
                     )
                     gradients += spent
                 energies[side] = energy
-                if not abs(energy - start) < (np.inf if energy < start else _DIVERGENT):
+                if not abs(energy - start) < (np.inf if energy < start else DIVERGENT):
                     # A step out of the support ends the trajectory, but is no failure of the integrator.
                     divergences += log_density != -np.inf
                     ended = True

@@ -12,8 +12,13 @@ import numpy as np
 
 from bayesc.expr import Node, derivative, interval, ops, substitute, substitute_all, variable_of, walk
 from bayesc.families import Plain
+from bayesc.families.domains.zero_sums import ZeroSums
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.parameters.unconstrain import Change, Unconstrained
+from bayesc.plan.part import Free, Part
+
+_FEWEST_EFFECTS = 3
+_SEVERAL, _MANY = 20, 200  # dimensions, with several batches of effects and with one, below which NUTS is as quick
 
 _LONGEST_CHAINED = 6  # the work grows as the cube of the length
 
@@ -36,6 +41,17 @@ class Latent(NamedTuple):
     observation: Node  # the setting y
     standardised: Node  # z, in terms of the unknowns before any is standardised
     prior: list[Node]  # the effect, and its prior's precision and score, in terms of the sampler's own
+
+
+def suits_whitening(part: Part) -> bool:
+    """Whether latents lean on each other, as in a series, a map or crossed effects, or are many."""
+    vectors = [free for free in part.free if free.node.size >= _FEWEST_EFFECTS]
+    linked = any(free.name in free.prior.unknowns or zero_sums(free) for free in vectors)
+    return linked or part.dimension >= (_SEVERAL if len(vectors) > 1 else _MANY)
+
+
+def zero_sums(free: Free) -> ZeroSums | None:
+    return structure if isinstance(structure := free.domain.structure, ZeroSums) else None
 
 
 def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], Node]:

@@ -1,0 +1,141 @@
+"""Chains that alternate Metropolis moves of the hyperparameters with Hamiltonian moves of the whitened field.
+
+Whitening leaves the two nearly independent, so that taking turns costs little, and no gradient passes the factor.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from bayesc.engines.mcmc.bridge import bridge_between
+from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.labellings import Labellings
+from bayesc.engines.mcmc.target import Differentiable
+from bayesc.engines.mcmc.whitened import transitions
+from bayesc.engines.mcmc.whitened.fitting import Fitter
+from bayesc.engines.mcmc.whitened.proposal import Proposal
+from bayesc.engines.mcmc.whitened.whitening import Whitening
+from bayesc.expr import Array
+from bayesc.plan.parameters.field_precision import FieldPrecision
+from bayesc.plan.parameters.latent_field import LatentField
+
+_WINDOWS = (24, 48)  # transitions in all the chains, after each of which the parabolas are fitted again
+_PILOT = 100  # transitions for each hyperparameter, in each of the windows that fit their proposal
+_PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
+_POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
+_MOVES, _MOST_OFFERS = 0.65, 12  # offers are made until each hyperparameter moves about so often in a transition
+_GOAL = 0.8  # the acceptance rate of the field's moves
+_RETUNINGS = 2
+_FITTED_ROWS = 1.5e6  # rows times draws, for the parabolas
+_LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
+_DRAWS, _FEWER_DRAWS, _LARGE = 4000, 3000, 1000  # at first; and in so many dimensions, where summaries are expensive
+_EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
+
+
+def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.random.Generator) -> "Whitened | None":
+    """None if the field has no sparse factor, or if its approximation is too poor to sample by."""
+    try:
+        chains = Whitened(Whitening(FieldPrecision(field), target), count, rng)
+        return chains if chains.warm_up() else None
+    except (MemoryError, np.linalg.LinAlgError):
+        return None
+
+
+class Whitened(Chains):
+    name = "whitened"
+    target: Differentiable
+
+    def __init__(self, whitening: Whitening, count: int, rng: np.random.Generator) -> None:
+        super().__init__(whitening.target, count, rng)
+        self._whitening, self._fitter, self._rngs = whitening, Fitter(whitening), rng.spawn(count)
+        self._u, self._z = (
+            rng.standard_normal((count, n)) for n in (len(whitening.hyperparameter_axes), whitening.size)
+        )
+        self._steps, self._offers, self._share = np.full(count, 0.5), 2 * min(self._u.shape[1], 1), 1.0
+        self._log_weights: list[Array] = []
+        self._retunings = 0
+        self.first_draws = _DRAWS if whitening.size < _LARGE else _FEWER_DRAWS
+        self.sound = True  # rounding has spared the factor at every draw
+
+    def warm_up(self) -> bool:
+        whitening, axes = self._whitening, self._whitening.hyperparameter_axes
+        modes = self._fitter.modes(np.zeros(len(axes)), self.rng)
+        if len(modes) != 1:
+            return False
+        self._proposal = Proposal.around(modes[0].point, modes[0].root)
+        at_mode = np.tile(modes[0].point, (2 * self.count, 1))
+        self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])))
+        most = max(16, int(_FITTED_ROWS / (whitening.precision.row_count + 1)))
+        for length in _WINDOWS:
+            points, statistics = self._run(length, _GOAL)
+            if not np.isfinite(statistics["log_weight"][:, -1]).all():
+                return False
+            latest = points.swapaxes(0, 1).reshape(-1, self.target.size)[-most:]
+            self._fitter.fit(latest[:, axes], whitening.fields_at(latest))
+        pilots = np.zeros((0, len(axes)))
+        for window in range(_PILOTS):
+            points, statistics = self._run(_PILOT * max(len(axes), 1), _GOAL)
+            acceptance = float(statistics["accepted"].mean())
+            pilots = np.vstack([pilots[len(pilots) // 2 :], points[..., axes].reshape(points[..., 0].size, len(axes))])
+            self._proposal = self._proposal.refit(pilots)
+            if acceptance > _GOOD:
+                break
+            if acceptance < _POOR and window < _PILOTS - 1:
+                self._share = max(self._share * _FEWER, 1 / len(axes))
+                self._offers += 1
+        self._steps[:] = np.exp(np.log(self._steps).mean())
+        offers = math.ceil(_MOVES / max(acceptance * self._share, 1e-3))
+        self._offers = offers if len(axes) else 0
+        return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _GOAL - 0.2
+
+    def retune(self) -> bool:
+        """Start afresh, with steps half as long; False if that has been tried enough."""
+        if self._retunings == _RETUNINGS:
+            return False
+        self._steps, self._log_weights, self._retunings = self._steps / 2, [], self._retunings + 1
+        self.forget()
+        return True
+
+    def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
+        points, statistics = self._run(draws * self.count, 0.0)
+        self._log_weights.append(statistics.pop("log_weight"))
+        self.sound &= bool(statistics.pop("least_pivot").min() > _LEAST_PIVOT)
+        return points, statistics
+
+    def _run(self, in_all: int, goal: float) -> tuple[Array, dict[str, Array]]:
+        whitening, workers, length = self._whitening, self.target.workers, -(-in_all // self.count)
+        points = np.empty((self.count, length, self.target.size))
+        records = np.empty((self.count, length, len(transitions.STATISTICS)))
+        done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
+        jobs = [
+            partial(
+                transitions.advance, whitening.layout, (whitening.frame(), whitening.frame()), self._proposal,
+                (self._u[k], self._z[k]), self._offers, self._share, self._steps[k], goal, self._rngs[k],
+                (points[k], records[k], done[k]), workers.stop,
+            )
+            for k in range(self.count)
+        ]  # fmt: skip
+        count = self.count * length
+        cost = count * (self._offers * whitening.offer_cost + max(1, 2 / self._steps.mean()) * whitening.step_cost)
+        self._steps[:] = workers.run(jobs, cost, "warming up" if goal else "sampling", lambda: done.sum() / count)
+        whitening.raise_failure()
+        self.work += cost
+        return points, dict(zip(transitions.STATISTICS, np.moveaxis(records, -1, 0), strict=True))
+
+    @np.errstate(all="ignore")
+    def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
+        """By a bridge to the proposal and a standard Normal z. The field has one mode, which all labellings share."""
+        whitening, (least, most), size = self._whitening, _EVIDENCE_DRAWS, self._u.shape[1]
+        count = int(np.clip(_EVIDENCE_WORK / whitening.offer_cost, least, most))
+        hyperparameters, coordinates = np.empty((count, size)), self.rng.standard_normal((count, size))
+        log_proposals = [
+            transitions.place(self._proposal, *pair) for pair in zip(coordinates, hyperparameters, strict=True)
+        ]
+        found = [
+            whitening.log_weights(some, self.rng.standard_normal((len(some), whitening.size)))
+            for some in np.array_split(hyperparameters, min(count, -(-count * whitening.size // 1_000_000)))
+        ]
+        estimate, error = bridge_between(np.hstack(self._log_weights), np.concatenate(found) - log_proposals)
+        constant = (whitening.dimension + size) / 2 * math.log(2 * math.pi) + np.linalg.slogdet(self._proposal.root)[1]
+        return float(estimate + constant), error

@@ -1,0 +1,120 @@
+"""Fits the parabolas that stand in for a field's likelihood: at the mode first, and then to draws."""
+
+import numpy as np
+
+from bayesc.engines.mcmc.whitened.whitening import Whitening
+from bayesc.expr import Array, Program
+from bayesc.numerics.optimise import Mode, find_modes, newton
+from bayesc.plan.parameters.field_precision import Parabolas
+
+_LENGTHS = np.array([1, 0.5, 2, 0.1, 0.01, 1e-3, 1e-5])  # tried along a Newton step, if the whole of it falls
+_NEWTON_STEPS, _ROUNDS = 40, 12
+_CLOSE = 0.3  # a rise of log density: the mode is only a place to begin
+_SEARCHES = 4
+_NEGLIGIBLE = 12.0  # a deficit of log mass
+_NUDGE = 1e-4
+
+
+class Fitter:
+    def __init__(self, whitening: Whitening) -> None:
+        self.whitening, self.precision = whitening, whitening.precision
+        field = self.precision.field
+        self._split = field.scale._replace(changes=tuple(field.latents)).split
+        self._predictors = Program([predictor.value for predictor in field.predictors])
+        self._scores = Program([predictor.score for predictor in field.predictors])
+        self._derivatives = Program(
+            [x for predictor in field.predictors for x in (predictor.score, predictor.curvature)]
+        )
+        self.concave = True  # as far as has been seen
+
+    def fit(self, hyperparameters: Array, fields: Array, thorough: bool = True) -> None:
+        """The mean score and curvature at these points, in rows, which suit a posterior better than its mode's do."""
+        precision, count, anchor = self.precision, len(fields), hyperparameters.mean(0)
+        symbols = [predictor.symbol for predictor in precision.field.predictors]
+
+        def rows(found: list[Array]) -> Array:
+            each = (np.broadcast_to(x, (*s.shape, x.shape[-1])) for s, x in zip(symbols, found, strict=True))
+            return np.concatenate(
+                [np.zeros(0), *(x.reshape(-1, x.shape[-1]) @ np.full(x.shape[-1], 1 / x.shape[-1]) for x in each)]
+            )
+
+        def at(points: Array) -> dict[str, Array]:
+            return precision.values_of(points) | {s.attr: x for s, x in zip(symbols, predictors, strict=True)}
+
+        predictors = self._predictors(precision.values_of(hyperparameters) | self._split(fields.T))
+        derivatives = self._derivatives(at(hyperparameters))
+        score, curvature = (np.nan_to_num(rows(derivatives[k::2]), posinf=0, neginf=0) for k in (0, 1))
+        self.concave &= all(np.nanmin(x, initial=0) >= -1e-9 for x in derivatives[1::2])
+        curvature = np.maximum(curvature, 0)
+        nudged = (hyperparameters + _NUDGE * np.eye(len(anchor))[k] for k in precision.frozen)
+        drift = np.reshape([rows(self._scores(at(x))) - score for x in nudged], (len(precision.frozen), len(score)))
+        drift = np.nan_to_num(drift / _NUDGE, posinf=0, neginf=0)
+        parabolas = Parabolas(curvature, score + curvature * rows(predictors), drift, anchor[precision.frozen])
+        self.whitening.set(parabolas, fields.sum(0) / count, anchor if thorough else None)
+
+    def modes(self, start: Array, rng: np.random.Generator) -> list[Mode]:
+        """Of Laplace's approximation for the hyperparameters, whose parabolas it leaves fitted; none if it fails."""
+        whitening = self.whitening
+        field, still, point, root = np.zeros(whitening.size), np.zeros((1, whitening.size)), start, np.eye(len(start))
+
+        def log_density(columns: Array) -> Array:
+            return whitening.log_weights(columns.T, still)
+
+        if not len(start):
+            field, height = self._climb(point, field)
+            doubtful = height == -np.inf or (not self.concave and self._has_rival_fields(point, field, rng))
+            return [] if doubtful else [Mode(point, height, root, True)]
+        for _ in range(_ROUNDS):
+            field, height = self._climb(point, field)
+            found = newton(log_density, point[None], root[None], 12) if height > -np.inf else []
+            if not found:
+                return []
+            moved = np.linalg.solve(found[0].root, found[0].point - point)
+            point, root = found[0].point, found[0].root
+            field = whitening.fields(point[None], still)[0]
+            if moved @ moved < 2 and found[0].converged:
+                break
+        else:
+            return []
+        # A scale that may be negative has a second mode, and so may a likelihood that is not concave.
+        starts = np.column_stack([-point, *(point + rng.normal(0, 2, (_SEARCHES - 1, len(point))))])
+        modes = find_modes(log_density, starts, known=found) if self._may_have_rivals() else found
+        if not self.concave and self._has_rival_fields(point, field, rng):
+            return []
+        return [mode for mode in modes if mode.log_mass > found[0].log_mass - _NEGLIGIBLE]
+
+    def _may_have_rivals(self) -> bool:
+        """Where the density is expensive, the data are many, and only a sign is likely to be in doubt."""
+        unbounded = any(change.value is change.unknown for change in self.precision.field.hyperparameters)
+        return unbounded or self.whitening.offer_cost < 3e5
+
+    def _has_rival_fields(self, point: Array, field: Array, rng: np.random.Generator) -> bool:
+        """Whether climbs from far off end at another field of any mass. The chains start too near to find one."""
+        whitening, layout = self.whitening, self.whitening.layout
+        height = self._log_densities(point, field[None])[0]
+        spread = (
+            whitening.fields(np.tile(point, (_SEARCHES, 1)), rng.standard_normal((_SEARCHES, whitening.size))) - field
+        )
+        typical = np.abs(spread).max(0)
+        ends = [self._climb(point, start) for start in (-field, *(field + 10 * spread))]
+        whitening.layout = layout
+        far = (end for end, reached in ends if reached > height - _NEGLIGIBLE)
+        return any((np.abs(end - field) > 6 * typical + 1e-9).any() for end in far)
+
+    def _climb(self, point: Array, field: Array) -> tuple[Array, float]:
+        """Newton's method for the field at these hyperparameters. It gives the field and its log density."""
+        still, height = np.zeros((1, len(field))), self._log_densities(point, field[None])[0]
+        for step in range(_NEWTON_STEPS):
+            self.fit(point[None], field[None], thorough=step % 4 == 0)
+            move = self.whitening.fields(point[None], still)[0] - field
+            for lengths in (_LENGTHS[:1], _LENGTHS[1:]):
+                heights = self._log_densities(point, field + lengths[:, None] * move)
+                if (rise := heights.max() - height) > 0:
+                    field, height = field + lengths[heights.argmax()] * move, heights.max()
+                    break
+            if not rise > _CLOSE:
+                break
+        return field, height
+
+    def _log_densities(self, point: Array, fields: Array) -> Array:
+        return self.whitening.target.log_density(self.whitening.points(point, fields))

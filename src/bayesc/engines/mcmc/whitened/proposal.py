@@ -1,0 +1,44 @@
+"""The hyperparameters as a function of standard Normal coordinates, in which moves are proposed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesc.engines.mcmc.proposal import Lobe
+from bayesc.expr import Array
+
+_KNOTS = np.array([0.4, 0.8, 1.2, 1.6, 2.0, 2.3])
+_LEAST_GROWTH, _FIRST_GROWTH = 0.03, 0.1  # of the square, beside the slope
+_LEAST_SLOPE = 0.3
+
+
+class Proposal(NamedTuple):
+    """centre + root @ w, where w = u (slope + growth |u|) on each axis, with its own two numbers on each side of 0.
+
+    That has exponential tails, as the logarithm of a scale does, and few enough numbers to fit from a short run.
+    """
+
+    centre: Array
+    root: Array
+    slopes: Array  # (axis, side)
+    growths: Array
+
+    @classmethod
+    def around(cls, centre: Array, root: Array) -> "Proposal":
+        ones = np.ones((len(centre), 2))
+        return cls(np.array(centre), np.array(root, order="C"), ones, _FIRST_GROWTH * ones)
+
+    def refit(self, points: Array) -> "Proposal":
+        """To the moments and the quantiles of draws in rows."""
+        if not len(self.centre):
+            return self
+        lobe = Lobe(self.centre, self.root).refit(points, np.full(len(points), 1 / len(points)), warp=False)
+        white = lobe.whiten(points)
+        medians = np.median(white, axis=0)
+        reaches = np.abs(np.quantile(white - medians, ndtr(np.outer(_KNOTS, [-1, 1])), axis=0)).transpose(2, 1, 0)
+        ratios, spread = reaches / _KNOTS, _KNOTS - _KNOTS.mean()
+        growths = np.maximum(ratios @ spread / (spread @ spread), _LEAST_GROWTH * ratios.mean(-1).clip(1))
+        slopes = np.maximum(ratios.mean(-1) - growths * _KNOTS.mean(), _LEAST_SLOPE)
+        arrays = (lobe.centre + lobe.root @ medians, lobe.root, slopes, growths)
+        return Proposal(*map(np.ascontiguousarray, arrays))

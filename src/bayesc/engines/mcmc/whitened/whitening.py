@@ -1,0 +1,212 @@
+"""The change of variables from a standard Normal z to a latent field, laid out for the compiled transitions."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from bayesc.codegen import Compiled
+from bayesc.engines.mcmc.target import Differentiable
+from bayesc.engines.mcmc.whitened import transitions
+from bayesc.expr import Array, ops
+from bayesc.numerics.cholesky import analyse
+from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas, numbered
+from bayesc.plan.parameters.standardise import zero_sums
+
+_MOST_SUMS = 50  # each costs a solve whenever the hyperparameters move
+_RIDGE = 1e-8  # of the diagonal, where a prior says nothing of a sum; any value leaves the draws exact
+_LARGE, _CROSSED = 64, 3  # effects so many, with so many partners each, fill the factor and are factored apart
+_DIRECTIONS, _WORTH_A_STRETCH = 12, 0.3  # of what is then left out: how many are sought, and the least |log sd|
+
+
+class Whitening:
+    """Raises MemoryError if the factor would be too large."""
+
+    def __init__(self, precision: FieldPrecision, target: Differentiable) -> None:
+        self.precision, self.target = precision, target
+        self._lay_out_point()
+        # Compiled code gives a gradient, so the nodes' values are had as that of a sum of their multiples.
+        multiples = [ops.unknown(f"`multiple {k}`", node.shape) for k, node in enumerate(precision.nodes)]
+        total = ops.add(
+            *(ops.total(multiple * node) for multiple, node in zip(multiples, precision.nodes, strict=True))
+        )
+        self._nodes = Compiled(total, [*(change.unknown for change in precision.field.hyperparameters), *multiples])
+        self._node_axes = len(self.hyperparameter_axes) + sum(node.size for node in multiples)
+        size, rows, columns = precision.size, precision.rows, precision.columns
+        # An element that is always 0 is cut loose from the others.
+        self._in_matrix = ~(self._is_zero[rows] | np.append(self._is_zero, True)[columns])
+        blocks = np.append(self._blocks(), -1)
+        self._in_factor = self._in_matrix & (blocks[rows] == blocks[columns])
+        self.approximate = bool((self._in_factor != self._in_matrix).any())
+        diagonal = np.arange(size)
+        pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)))
+        self._pattern, self.size, ranks = pattern, size, pattern.ranks
+        self._ridge = 1 + _RIDGE * ((rows == columns) & self._sums.any(0)[rows])
+        # The gradient at the centre has a term for each cell, and a second for each one off the diagonal.
+        once = np.flatnonzero(self._in_matrix | ((columns == size) & ~self._is_zero[rows]))
+        twice = np.flatnonzero(self._in_matrix & (rows != columns))
+        self._gradient_cells, self._partners = np.append(once, twice), np.append(columns[once], rows[twice])
+        count, owners = precision.coefficient_count, ranks[np.append(rows[once], columns[twice])]
+        keys, self._gradient_cell = numbered(owners * count + precision.coefficient[self._gradient_cells])
+        kept, zeros = np.count_nonzero(self._in_factor), np.flatnonzero(self._is_zero)
+        slots = [pattern.places[:kept], pattern.starts[ranks[zeros]], len(pattern.indices) + keys // count]
+        coefficients = [precision.coefficient[self._in_factor], 0 * zeros + count - 1, keys % count]
+        self.layout = transitions.Layout(
+            starts=pattern.starts.astype(np.int64),
+            indices=_unsigned(pattern.indices),
+            slots=_unsigned(np.concatenate(slots)),
+            coefficients=_unsigned(np.concatenate(coefficients)),
+            cells=np.zeros(0),
+            centre=np.zeros(size),
+            directions=np.zeros((0, size)),
+            stretch=np.zeros(0),
+            sums=np.ascontiguousarray(self._sums[:, pattern.order]),
+            axes=_unsigned(self._axes),
+            elements=_unsigned(ranks[self._elements]),
+            folded=_unsigned(np.stack([self._folded[0], ranks[self._folded[1]]])),
+            multiples=self._multiples,
+            hyperparameter_axes=_unsigned(self.hyperparameter_axes),
+            factors=_unsigned(precision.factors + len(self.hyperparameter_axes)),
+            nodes=self._nodes.code.address,
+            density=target.compiled.code.address,
+        )
+        self.dimension = size - len(self._sums)  # of the z that matter
+        solve = 4 * len(pattern.indices) + 30 * size
+        self.step_cost = target.cost + 2 * solve  # instructions
+        self.offer_cost = target.cost + self._nodes.code.cost + 6 * pattern.work + (2 + len(self._sums)) * solve
+
+    def _lay_out_point(self) -> None:
+        """Where each element of the field stands in the density's point, which has one fewer for each sum."""
+        field, changes = self.precision.field, self.target.scale.changes
+        ends = np.cumsum([change.unknown.size for change in changes])
+        own = {
+            c.free.name: (c.free, np.arange(end - c.unknown.size, end)) for c, end in zip(changes, ends, strict=True)
+        }
+        self.hyperparameter_axes = np.array(
+            [k for change in field.hyperparameters for k in own[change.free.name][1]], int
+        )
+        self._axes = np.concatenate([own[change.free.name][1] for change in field.latents])
+        self._is_zero = np.zeros(self.precision.size, bool)
+        elements, sums, folded, multiples, start = [], [], [np.zeros((2, 0), np.intp)], [np.zeros(0)], 0
+        for change in field.latents:
+            (free, axes), size = own[change.free.name], change.unknown.size
+            if structure := zero_sums(free):
+                parts, others, sizes = structure.parts, structure.others, structure.sizes
+                self._is_zero[start : start + size] = sizes[parts] == 1
+                if len(sums) + np.count_nonzero(sizes > 1) > _MOST_SUMS or size != len(parts):
+                    raise MemoryError
+                for part in np.flatnonzero(sizes > 1):
+                    sums.append(np.zeros(self.precision.size))
+                    sums[-1][start : start + size] = (parts == part) / np.sqrt(sizes[part])
+                folded.append(np.stack([axes, start + structure.pivots[parts[others]]]))
+                multiples.append(-(np.sqrt(sizes)[parts] * structure.reflection)[others])
+            elements.append(start + (structure.others if structure else np.arange(size)))
+            start += size
+        self._elements, self._sums = np.concatenate(elements), np.reshape(sums, (-1, start))
+        self._folded, self._multiples = np.hstack(folded), np.concatenate(multiples)
+
+    def _blocks(self) -> Array:
+        """A number for each element. What joins two blocks is left out of the factor, which stays positive definite."""
+        sizes = np.array([change.unknown.size for change in self.precision.field.latents])
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        rows, columns = (owners[x[self._in_matrix]] for x in (self.precision.rows, self.precision.columns))
+        links = np.bincount(rows * len(sizes) + columns, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
+        crossed = (links + links.T > _CROSSED * np.maximum.outer(sizes, sizes)) & (
+            np.minimum.outer(sizes, sizes) >= _LARGE
+        )
+        blocks = np.full(len(sizes), -1)
+        for k in np.argsort(-sizes):
+            blocks[k] = min(set(range(len(sizes))) - set(blocks[crossed[k]].tolist()))
+        return blocks[owners]
+
+    def set(self, parabolas: Parabolas, centre: Array, hyperparameters: Array | None = None) -> None:
+        """`centre` is a field near the posterior. With `hyperparameters`, what the factor leaves out is measured."""
+        cells = self.precision.cells(parabolas)
+        products = cells[self._gradient_cells] * np.append(centre, 1)[self._partners]
+        in_factor = (cells * self._ridge)[self._in_factor]
+        self.layout = self.layout._replace(
+            cells=np.concatenate(
+                [in_factor, np.ones(self._is_zero.sum()), -np.bincount(self._gradient_cell, products)]
+            ),
+            centre=centre[self._pattern.order],
+        )
+        if self.approximate and hyperparameters is not None:
+            self._stretch(cells * self._ridge * self._coefficients(hyperparameters)[self.precision.coefficient])
+
+    def _stretch(self, entries: Array) -> None:
+        """Crossed effects and an intercept trade off along a few directions, which Lanczos's method finds."""
+        from scipy.sparse.linalg import LinearOperator, eigsh
+
+        rows, columns, kept = self.precision.rows, self.precision.columns, self._in_matrix
+        values = (entries / (1 + (rows == columns)))[kept]
+        half = sparse.csr_array((values, (rows[kept], columns[kept])), shape=(self.size, self.size))
+        matrix = half + half.T + sparse.diags_array(self._is_zero * 1.0)
+        factor = self._pattern.factor(np.append(entries[self._in_factor], self._is_zero))
+        whitened = LinearOperator(
+            matrix.shape, lambda z: factor.solve_lower(matrix @ factor.solve_upper(z)), dtype=float
+        )
+        start = np.random.default_rng(0).standard_normal(self.size)
+        precisions, directions = eigsh(whitened, _DIRECTIONS, which="BE", v0=start, tol=0.02, ncv=3 * _DIRECTIONS)
+        logs = -0.5 * np.log(np.maximum(precisions, 1e-12))
+        worth = np.abs(logs) > _WORTH_A_STRETCH
+        self.layout = self.layout._replace(
+            directions=np.ascontiguousarray(directions.T[worth]), stretch=np.expm1(logs[worth])
+        )
+
+    def _coefficients(self, hyperparameters: Array) -> Array:
+        values = self._nodes(np.resize(hyperparameters, (1, self._node_axes)))[1][0]
+        return values[self.layout.factors].prod(0)
+
+    def frame(self) -> transitions.Frame:
+        layout, axes = self.layout, self.target.size
+        shapes = (len(layout.indices) + self.size, self.size, layout.sums.shape, 3, axes, axes, (2, self._node_axes))
+        workspaces = (self.target.compiled.code.workspace(), self._nodes.code.workspace())
+        return transitions.Frame(*map(np.zeros, shapes), np.zeros(layout.factors.shape[1]), *workspaces)
+
+    def raise_failure(self) -> None:
+        if failure := self.target.compiled.code.failure or self._nodes.code.failure:
+            raise failure
+
+    def log_weights(self, hyperparameters: Array, z: Array) -> Array:
+        """For each row of hyperparameters, with its own row of `z` or with the only one."""
+
+        def job(rows: slice) -> Array:
+            return self._weigh(hyperparameters[rows], z[rows] if len(z) > 1 else z, 1)[0]
+
+        count = len(hyperparameters)
+        length = max(8, count // 8)
+        jobs = [partial(job, slice(start, start + length)) for start in range(0, count, length)]
+        return np.concatenate(self.target.workers.run(jobs, self.offer_cost * count * (len(jobs) > 1), "warming up"))
+
+    def fields(self, hyperparameters: Array, z: Array) -> Array:
+        """As `log_weights`, a row for each; of NaN where there is no factor."""
+        return self._weigh(hyperparameters, z, len(hyperparameters))[1][:, self._pattern.ranks]
+
+    def _weigh(self, hyperparameters: Array, z: Array, kept: int) -> tuple[Array, Array]:
+        log_weights, fields = np.empty(len(hyperparameters)), np.full((kept, self.size), np.nan)
+        hyperparameters, z = np.ascontiguousarray(hyperparameters), np.ascontiguousarray(z)
+        transitions.weigh(self.layout, self.frame(), hyperparameters, z, log_weights, fields)
+        self.raise_failure()
+        return log_weights, fields
+
+    def points(self, hyperparameters: Array, fields: Array) -> Array:
+        """Those of the density, for fields in rows."""
+        points = np.empty((len(fields), self.target.size))
+        points[:, self.hyperparameter_axes], points[:, self._axes] = hyperparameters, fields[:, self._elements]
+        points[:, self._folded[0]] += self._multiples * fields[:, self._folded[1]]
+        return points
+
+    def fields_at(self, points: Array) -> Array:
+        """The inverse of `points`."""
+        natural, values = self.target.natural(points), self.target.scale.split(points.T)
+        free = {free.name: free for free in self.target.part.free}
+        parts = [
+            natural[change.free.name] if zero_sums(free[change.free.name]) else values[change.unknown.attr]
+            for change in self.precision.field.latents
+        ]
+        return np.concatenate([part.reshape(-1, len(points)) for part in parts]).T
+
+
+def _unsigned(indices: Array) -> Array:
+    """numba then need not look for an index that counts from the end."""
+    return np.ascontiguousarray(indices, np.uint32)
