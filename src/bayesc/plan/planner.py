@@ -16,7 +16,7 @@ from bayesc.plan.rules.gaussian import connected
 
 def plan(graph: Graph, forced: bool = False) -> list[Part]:
     """`forced` leaves the model whole if nothing would be left of it for an engine."""
-    if any(_law(quantity).name == "GaussianProcess" for quantity in graph.having("prediction")):
+    if any(one.law and one.law.name == "GaussianProcess" for one in graph.having("prediction")):
         from bayesc.plan.processes import with_extensions
 
         graph = with_extensions(graph)

@@ -19,7 +19,7 @@ from bayesc.plan.part import Conditional
 from bayesc.queries.by_draws import sampling
 from bayesc.queries.integrate.integrals import Ledger
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
-from bayesc.queries.network import Intractable, Network, distribution
+from bayesc.queries.network import Intractable, Network, distribution, is_family
 from bayesc.queries.undefined import complaint
 
 _DRAWN_TOGETHER = 1000  # elements
@@ -157,7 +157,7 @@ class MarginalCache:
         if undefined.any():
             index = np.where(undefined, some.size, ops.positions(some.shape))
             return marginals.stack([marginal, marginals.Point(np.nan)])[index]
-        return marginal
+        return marginal if doubt else _with_grid_moments(marginal, some, network)
 
     @cached_property
     def _beside_samplers(self) -> dict[Node, Array]:
@@ -170,6 +170,20 @@ class MarginalCache:
         }
         draws = sampling.sampled(list(roots.values()), network, self._options) if roots else []
         return dict(zip(roots, draws, strict=True))
+
+
+def _with_grid_moments(drawn: Marginal, node: Node, network: Network) -> Marginal:
+    """A Normal that is too narrow at each node of a grid to make a smooth mixture still has exact moments there."""
+    results = network.engines(node)
+    if len(results) != 1 or results[0].method != "grid" or not np.isfinite(drawn.sd()).all():
+        return drawn
+    from bayesc.queries.closed.laws import law_of
+    from bayesc.queries.on_grid import with_exact_moments
+
+    with suppress(Intractable, MethodError):
+        if is_family(law := law_of(node, network), "Normal") and law.unknowns and not network.hides(law):
+            return with_exact_moments(drawn, law, results[0])
+    return drawn
 
 
 def _narrowed(node: Node, network: Network) -> tuple[Node, Network]:

@@ -47,7 +47,7 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
         finer = marginals.Compound(components(result.values), result.weights)
         if np.all(np.abs(finer.mean() - mixed.mean()) + np.abs(finer.sd() - mixed.sd()) < _AGREED * finer.sd()):
             return mixed.with_moments(finer.mean(), finer.sd())
-    return _with_exact_moments(mixed, law, result)
+    return with_exact_moments(mixed, law, result)
 
 
 @np.errstate(all="ignore")
@@ -65,7 +65,7 @@ def mean_of(law: Plain) -> Node:
     return ops.call(Callback("mean", law.family.mean), *law.args)
 
 
-def _with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
+def with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
     """From the engine, which follows the tails beyond its nodes. Among many elements, a few are tried first."""
     if not (isinstance(law, Plain) and law.family.mean and law.family.variance):
         return mixed
