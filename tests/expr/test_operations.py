@@ -23,6 +23,7 @@ from bayesc.expr import (
     substitute,
 )
 from bayesc.expr.node import intern
+from bayesc.expr.operations import orders
 from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 
@@ -119,6 +120,9 @@ TABLE = [
     row("mahalanobis", lambda d, x: ops.mahalanobis(d, gram(x)), quadratic, (2, 3), (3, 3)),
     row("triangle", ops.triangle, lambda x: upright(np.linalg.qr(x, mode="r")), (4, 2)),
     row("scan", decayed, lambda x, rate: np.r_[0, [np.polyval(x[: t + 1], rate) for t in range(5)]][:, None], (5,), ()),
+    row("cumsum", orders.cumsum, lambda x: np.cumsum(x, axis=-1), (2, 3)),
+    row("rank", orders.rank, lambda x: 1.0 + x.argsort().argsort(), (2, 3)),
+    row("sort", orders.sort, np.sort, (2, 3)),
     row("atan2", ops.atan2, np.arctan2, (2, 3), (3,)),
     row("bare", lambda x: intern("bare", (x,), x.shape), lambda x: np.sort(x) ** 3, (2, 3)),
     row(

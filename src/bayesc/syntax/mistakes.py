@@ -10,6 +10,7 @@ from bayesc.syntax.tree import RESERVED
 
 _FORMS = "a statement is `x ~ Distribution(...)`, `x = expression` or `observe x = data`"
 _NOT_CODE = re.compile(r"""#.*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'|`.*?`|[“„].*?[“”]|‘.*?’""")
+_OWN_DENSITY = "write `y ~ Distribution(...)`, or `y ~ Density(log=expression)` for a density of your own"
 PERCENTAGE = "% is the remainder, as in a % b", "write a percentage as a fraction: 0.05 for 5%"
 _OPERAND = r"[\w)\]]"
 
@@ -19,10 +20,10 @@ _HABITS = [
     (r"^(model|data|parameters|transformed|generated)\b[\w\s]*", r"\{", "there are no blocks", _FORMS),
     (r"levels\s+[\w`]+\s*(=[^][()]*)?|levels\s*", r"[,(\[~]|:(?!=)|in\b", "this is not how levels are declared",
      'write levels risk = ["Low", "High"], with one statement for each column'),
-    (r"target\s*", r"\+=", "there is no target to add to",
-     "write `y ~ Distribution(...)`, or `y ~ Density(log=expression)` for a density of your own"),
+    (r"target\s*", r"\+=", "there is no target to add to", _OWN_DENSITY),
+    (r"with\s*", r"\w", "there are no blocks", _FORMS),
     (r"[^~=]*", r"[-+*/]=", "a name is defined once, and never changed", "give the new value a new name"),
-    (r"(real|int|vector|row_vector|matrix|array|simplex|ordered)\s*", r"[<\w]", "names are not declared",
+    (r"(real|int)\s*|(vector|row_vector|matrix|array|simplex|ordered)\s*(\[.*)?", r"[<\w]", "names are not declared",
      "a prior gives a variable its support, as in `sigma ~ HalfNormal(1)`; `size=K` makes a vector"),
     (r"(def|function)\s*|.*=\s*(lambda\s*|function\s*\(.*\)\s*)", r"[\w{]", "this is not how a function is defined",
      "write f(a, b) = expression"),
@@ -86,6 +87,8 @@ def diagnose(fault: UnexpectedInput, whole: Span) -> SpecError:
     start, opened = _statement_start(code)
     before, after = " ".join(code[start:].lstrip()[-400:].split("\n")), text[at : at + 200]
 
+    if re.match(r"((pm|pymc)\.)?(Potential|factor)\s*\(", text[start:].lstrip()):
+        return SpecError("a term cannot be added to the density by itself", span, _OWN_DENSITY)
     if opened is not None and (ended or re.match("~", after) or _starts_statement(text, at, opened)):
         bracket = whole._replace(start=opened, end=opened + 1)
         return SpecError("this bracket is never closed", bracket, f"add {')' if text[opened] == '(' else ']'}")

@@ -156,6 +156,8 @@ class _Builder(Transformer):
 
     def product(self, parts: list[Any]) -> Tree:
         for left, sign, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+            if sign == "%" and right.span.text.startswith("%in%", sign.start_pos):
+                raise SpecError("%in% is no operator", _span(sign), 'write g == "a" or g == "b"')
             on_a_number = sign == "%" and left.kind == "number" and left.span.end == sign.start_pos
             if on_a_number and re.match(r"[\s+−–-]", right.span.text[sign.end_pos]):  # as in 5% - x
                 raise SpecError(PERCENTAGE[0], _span(sign), PERCENTAGE[1])

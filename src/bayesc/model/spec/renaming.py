@@ -113,7 +113,7 @@ class _Renaming:
     def renamed(self, tree: Tree, label: str) -> Tree:
         if tree.kind == "name":
             return self._named(tree, label)
-        if is_call(tree, "predicted"):
+        if is_call(tree, "predicted") or ((tree.kind, tree.value) == ("keyword", "by") and label in self.over):
             return tree
         kind, own = inner_meeting(self.program, tree) or (None, ())
         owner = self.program.variables.get(label)
