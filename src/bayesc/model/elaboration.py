@@ -174,7 +174,7 @@ class Elaboration:
         try:
             item = scope.names[name] = self.define(scope, variable)
         except Absent as fault:
-            if not self.inputs.lenient and (name in self.program.parents or name not in read_at_new_rows(self.program)):
+            if not self.inputs.lenient and name not in read_at_new_rows(self.program):
                 raise
             scope.absent[name] = fault
             return
@@ -182,20 +182,6 @@ class Elaboration:
             return
         by_row = item.axes and item.axes[0].rows and item.axes[0].length in self._row_counts()
         if not by_row or (variable.query and not item.node.unknowns):
-            self.quantities[name] = variables.derived(scope, name, item, statement.body)
-
-    def take_late(self, variable: Variable) -> None:
-        """A statement that depends on `predicted`. It is reported even if it has a value for each new row."""
-        scope, name, statement = self.scope, variable.name, variable.first
-        del scope.absent[name]
-        if variable.random:
-            self._unobserved(variable, "prediction")
-            return
-        item = scope.item(statement.body)
-        if statement.groups and not (item.axes and item.axes[0].columns == statement.columns):
-            item = self.define(scope, variable)
-        scope.names[name] = item
-        if isinstance(item, Value) and not item.node.settled:
             self.quantities[name] = variables.derived(scope, name, item, statement.body)
 
     def _row_counts(self) -> set[int]:

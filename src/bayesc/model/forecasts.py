@@ -10,22 +10,22 @@ import numpy as np
 
 from bayesc.data import Column
 from bayesc.data.reading import UNSETTLED
-from bayesc.errors import DataError
+from bayesc.errors import DataError, SpecError
 from bayesc.expr import ops
 from bayesc.model.ahead import Ahead
 from bayesc.model.domains import check_finite
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.expressions.evaluator import Evaluator
-from bayesc.model.graph import Axis
+from bayesc.model.graph import Axis, Quantity
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
 from bayesc.model.predictions import read_at_new_rows
 from bayesc.model.spec.declared import Variable
-from bayesc.model.spec.signatures import reduces_rows
+from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.model.statements import variables
 from bayesc.model.statements.imputation import with_predictions
 from bayesc.model.values import Cells, Item, Value
-from bayesc.syntax import Tree
+from bayesc.syntax import Statement, Tree
 
 if TYPE_CHECKING:
     from bayesc.model.series.continuing import Continued
@@ -55,21 +55,34 @@ def forecast(fit: Elaboration, rows: Mapping[str, Column]) -> None:
     later = _Forecast(fit, read_as_fitted(fit, rows, [*targets, *asked]), targets)
     later.extend()
     for name in fit.late:
-        fit.take_late(program.variables[name])
+        later.take_late(program.variables[name])
         if later.continued and name in fit.quantities:
             later.continued.label(program.variables[name], [name])
+
+
+def _in_row_order(parts: list[Quantity], count: int) -> Value:
+    """The predictions of an outcome, of which each `if` has made some. Rows that none chose are left out."""
+    first = parts[0]
+    if len(parts) == 1 or not all(part.axes and part.axes[0].rows and part.axes[0].labels for part in parts):
+        return Value(first.node, first.axes, levels=first.levels)
+    rows = np.array([int(label) for part in parts for label in part.axes[0].labels or ()])
+    node = ops.subscript(ops.concatenate([part.node for part in parts]), np.argsort(rows))
+    labels = None if len(rows) == count else list(map(str, np.sort(rows).tolist()))
+    return Value(node, (Axis(len(rows), labels, rows=True), *first.axes[1:]), levels=first.levels)
 
 
 class _Forecast(Elaboration):
     def __init__(self, fit: Elaboration, rows: Mapping[str, Column], targets: list[str]) -> None:
         self.fit, self.rows, self.targets = fit, rows, targets
         self.continued: Continued | None = None
-        self.fitted_lengths = {item.axes[0].length for item in map(fit.outcomes.get, targets) if item and item.axes}
+        fitted = map(fit.outcomes.get, targets or fit.outcomes)
+        self.fitted_lengths = {item.axes[0].length for item in fitted if item and item.axes}
         constant = {name: column for name, column in fit.inputs.dataset.items() if not self._is_by_row(name, column)}
         super().__init__(Inputs(fit.program, {**constant, **rows}, lenient=True), "prior", fit.constants)
         self.quantities, self.warnings = fit.quantities, fit.warnings
         self.imputed, self.asked = fit.imputed, read_at_new_rows(self.program)
         self.carried: set[str] = set()
+        self.drawn: dict[str, Item] = {}  # the prediction of each outcome, whatever data the new rows have for it
         fit.scope.at_new_rows, self.scope.at_new_rows = self._at_new_rows, self._at_new_rows
 
     def _is_by_row(self, name: str, column: Column) -> bool:
@@ -150,20 +163,41 @@ class _Forecast(Elaboration):
             raise fault
         raise DataError(cause, fault.span, "add that column to the rows to predict at") from None
 
-    def _at_new_rows(self, tree: Tree) -> Item:
-        """What `predicted(tree)` stands for."""
+    def take_late(self, variable: Variable) -> None:
+        """A statement that depends on `predicted`. It is reported even if it has a value for each new row."""
+        scope, name, statement = self.fit.scope, variable.name, variable.first
+        del scope.absent[name]
+        if variable.random:
+            self.fit._unobserved(variable, "prediction")
+            return
+        if statement.groups and is_call(statement.body, "predicted"):
+            item = self._at_new_rows(statement.body.args[0], statement)
+        else:
+            item = scope.item(statement.body)
+        if statement.groups and item.axes and item.axes[0].rows:
+            cause = f"{name} is declared over {' and '.join(statement.columns)}, but has a value for each row"
+            raise SpecError(cause, statement.body.span, "put all of its right side inside predicted(...)")
+        if statement.groups and not (item.axes and item.axes[0].columns == statement.columns):
+            item = self.fit.define(scope, variable)
+        scope.names[name] = item
+        if isinstance(item, Value) and not item.node.settled:
+            self.quantities[name] = variables.derived(scope, name, item, statement.body)
+
+    def _at_new_rows(self, tree: Tree, statement: Statement | None = None) -> Item:
+        """What `predicted(tree)` stands for; with a statement, for each of its levels among the new rows."""
         scope = self.scope
         if scope.reduces_new_rows:
             return scope.item(tree)
         self._bring(one.value for one in tree.walk() if one.kind == "name")
-        scope.reduces_new_rows = True
+        names = scope.names
+        scope.names, scope.reduces_new_rows = names | self.drawn, True
         try:
-            item = scope.item(tree)
+            item = variables.defined(scope, statement._replace(body=tree)) if statement else scope.item(tree)
         except Absent as fault:
             cause = f"at the rows to predict at, {fault.cause}"
             raise DataError(cause, fault.span, "add that column to those rows") from None
         finally:
-            scope.reduces_new_rows = False
+            scope.names, scope.reduces_new_rows = names, False
         if isinstance(item, Cells):
             numeric = item.column is None or item.column.numeric
             item = scope.numbers(item, tree) if numeric else self.inputs.labels(item)
@@ -179,11 +213,14 @@ class _Forecast(Elaboration):
             lengths = [column.shape[0] for column in self.rows.values() if column.shape]
         inner = fitted.axes[1 : len(fitted.axes) - rank] if fitted else ()
         one_value = fitted is not None and rank and len(fitted.axes) == rank
+        earlier = set(self.quantities)
         try:
             self.predict(variable, (Axis(lengths[0], rows=True), *inner) if lengths and not one_value else ())
         except Absent as fault:
             self._refuse_lacking(name, fault)
-        if name in self.facts.names:  # what depends on it takes its new data, where there are any
+        if parts := [one for key, one in self.quantities.items() if key not in earlier]:
+            self.scope.names[name] = self.drawn[name] = _in_row_order(parts, lengths[0] if lengths else 1)
+        if name in self.facts.names and name in self.program.parents:  # its children take its new data, if any
             self.scope.names[name] = with_predictions(self, variable, self.facts.names[name])
 
     def _carry(self, variable: Variable) -> Item:
@@ -194,7 +231,11 @@ class _Forecast(Elaboration):
             raise Absent(f"the new rows do not give {name}", statement.name_span)
         if old is None and not variable.random and not statement.groups:  # it reads a column that only new rows have
             for tree in filter(reduces_rows, statement.body.walk()):
-                self.scope.reductions[tree] = self.fit.scope.value(tree)
+                try:
+                    self.scope.reductions[tree] = self.fit.scope.value(tree)
+                except Absent as fault:
+                    cause = f"in a name's own definition {tree.text} runs over the fitted rows, where {fault.cause}"
+                    raise DataError(cause, tree.span, "for the new rows, write it inside predicted(...)") from None
             return self.define(self.scope, variable)
         if old is None or name in self.fit.outcomes:
             return self.facts.names.get(name) or self.fit.scope.item(variables.name_of(statement))
