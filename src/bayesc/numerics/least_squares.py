@@ -4,6 +4,7 @@ The pattern is fixed. Weights, coefficients and offsets are fixed numbers times 
 batch has a row. Rotations keep every digit, and are used where they cost little more than the normal equations.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,8 +15,9 @@ from scipy import sparse
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
+from bayesc.numerics.lanes import LANES
 from bayesc.numerics.orderings import best_ordering
-from bayesc.numerics.rotations import LANES, Scaled, rotate, working_rows
+from bayesc.numerics.rotations import Scaled, rotate, work_space, working_rows
 
 _ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
 _CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
@@ -23,6 +25,7 @@ _SPARE_STEPS = 5_000_000  # that rotations may take at a point where the normal 
 _LEAST_PIVOT = 1e-10  # as a share of its diagonal entry, which leaves it six digits
 _FEW_WEIGHTS = 16  # parameters, for each of which the products of the rows are kept
 _AT_ONCE = 1 << 22  # numbers in a stack of factors
+_MOST_SPACE = 1 << 20  # entries at work in rotations: 130 MB
 _MOST_PAIRS = 300_000_000  # of entries that share a row
 
 
@@ -68,6 +71,7 @@ class LeastSquares:
         self.columns, self.entries = columns[order], Scaled(*(x[order] for x in entries))
         self.weights = Scaled(*(x[by_lead] for x in weights))
         self.homes = working_rows(self.firsts, self.columns, self.size, pattern.tail)
+        self._space = int(self.homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
         self.is_fixed = not self.entries.slots.any()  # only weights vary
         self.centre = np.zeros(self.size)
 
@@ -75,7 +79,7 @@ class LeastSquares:
         most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
         ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
         self._steps = 4 * len(order) + 4 * int(pattern.work)  # a guess, until they are counted
-        self._steps = self._rotate(ones, most=most)[0]
+        self._steps = self._rotate(ones, most=most)[0] if math.prod(self._space) <= _MOST_SPACE else most
         self._can_rotate = self._steps < most
         self.rotates = self._can_rotate and self._steps < _ROTATIONS_PAY * self.work
         if self.rotates:
@@ -149,9 +153,9 @@ class LeastSquares:
     def _rotate(self, parameters: Array, keep: bool = False, most: int = 1 << 62) -> tuple[int, tuple[Array, ...]]:
         count, outputs = len(parameters), self._outputs(len(parameters), keep)
         rows = self.firsts, self.columns, *self.entries, *self.weights
-        lanes = (0,) * (LANES if count > 2 else 1)
-        arguments = rows, self.homes, np.ascontiguousarray(parameters), lanes, outputs, most
-        return self.pattern.run(rotate, 5 * self._steps * max(count, len(lanes)), *arguments), outputs
+        space = work_space(*self._space, parameters.shape[1])
+        arguments = rows, self.homes, np.ascontiguousarray(parameters, float), space, outputs, most
+        return self.pattern.run(rotate, 15 * self._steps * -(-count // LANES), *arguments), outputs
 
     def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array] | None:
         """None if too few digits are left. The sum of squares is that of the residuals, and so loses none."""

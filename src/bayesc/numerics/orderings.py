@@ -11,7 +11,7 @@ from bayesc.numerics.arrays import Array
 
 MOST_ENTRIES = 50_000_000  # of a factor: 0.6 GB with their indices
 _NARROW = 8  # times the least work that any order could take, within which a band is kept
-_LEAST_TAIL = 48  # full columns, from which LAPACK is the quicker
+_LEAST_TAIL = 100  # full columns, from which LAPACK is the quicker
 _GAIN_BY_LAPACK = 30  # measured at 1,000 columns
 
 

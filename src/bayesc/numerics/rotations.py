@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.numerics.arrays import Array
-
-LANES = 16
+from bayesc.numerics.lanes import LANES, any_lane, below, load, store
 
 
 class Scaled(NamedTuple):
@@ -45,86 +44,84 @@ def rotate(
     rows: tuple[Array, ...],
     homes: Array,
     parameters: Array,
-    lanes: tuple[int, ...],
-    outputs: tuple[Array, Array, Array],
+    space: tuple[Array, ...],
+    outputs: tuple[Array, ...],
     most: int,
 ) -> int:
-    """Gives the number of steps for one point, or stops at `most`. The length of `lanes` is known to the compiler.
+    """Gives the number of steps for one point, or stops at `most`. `space` is from `work_space`.
 
     `parameters` has a row for each point. For each, the outputs get the log determinant and the least sum of squares;
     and, unless they are empty, the factor and the right side that goes with its unit triangle.
     """
     firsts, columns, values, value_slots, weights, weight_slots = rows
+    triangle, x, given, sums, filled, present = space
     totals, factors, sides = outputs
-    n, size, steps = len(lanes), len(starts) - 1, 0
-    offset, width = homes[size], 0
-    for j in range(size):
-        width = max(width, starts[j + 1] - starts[j] + 1)
-    triangle, x = np.zeros((offset + 1, width, n)), np.zeros((offset + 1, n))
-    filled, present = np.zeros((offset + 1, width), np.bool_), np.zeros(offset + 1, np.bool_)
-    given, w, lead, c, s = np.empty((parameters.shape[1], n)), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    for first in range(0, len(parameters), n):
-        used, row, steps = min(n, len(parameters) - first), 0, 0
-        logs, product, squares = np.zeros(n), np.ones(n), np.zeros(n)
-        for k in range(n):
+    size, width, offset, steps = len(starts) - 1, len(triangle) // len(x), len(x) - 1, 0
+    for first in range(0, len(parameters), LANES):
+        used, row, steps = min(LANES, len(parameters) - first), 0, 0
+        for k in range(LANES):
+            sums[0, k], sums[1, k], sums[2, k] = 0.0, 0.0, 1.0  # the two totals, and pivots whose logarithm is owed
             for slot in range(len(given)):
                 given[slot, k] = parameters[first + min(k, used - 1), slot]
         for column in range(size + 1):
             while row < len(weights) and columns[firsts[row]] == column:
                 for p in range(firsts[row], firsts[row + 1]):
-                    at, value, slot = homes[columns[p]], values[p], value_slots[p]
+                    at = homes[columns[p]]
                     present[at] = True
-                    for k in range(n):
-                        x[at, k] += value * given[slot, k]
-                value, slot = weights[row], weight_slots[row]
-                for k in range(n):
-                    w[k] = value * given[slot, k]
-                row, j = row + 1, column
+                    store(x, at, load(x, at) + values[p] * load(given, value_slots[p]))
+                weight, row, j = weights[row] * load(given, weight_slots[row]), row + 1, column
                 while j < size:
-                    home, start, count, absorbed = homes[j], starts[j], starts[j + 1] - starts[j], True
-                    for k in range(n):
-                        before, entry = triangle[home, 0, k], x[home, k]
-                        after = before + w[k] * entry * entry
-                        inverse = 1 / (after if after != 0 else 1.0)
-                        c[k], s[k] = before * inverse if after != 0 else 1.0, w[k] * entry * inverse
-                        triangle[home, 0, k], lead[k], x[home, k] = after, entry, 0.0
-                        w[k] *= c[k]
-                        absorbed &= w[k] == 0
-                    present[home], following = False, size
+                    home, start, count = homes[j], starts[j], starts[j + 1] - starts[j]
+                    lead, before = load(x, home), load(triangle, home * width)
+                    after = before + weight * lead * lead
+                    empty = below(after, 1e-300)
+                    inverse = 1.0 / (after + empty)
+                    cosine, sine = (before + empty) * inverse, weight * lead * inverse
+                    weight = weight * cosine
+                    store(triangle, home * width, after)
+                    store(x, home, 0.0)
+                    goes_on, present[home], j = any_lane(weight), False, size
                     for q in range(count, 0, -1):
                         other = indices[start + q] if q < count else size
-                        at = homes[other]
-                        if present[at] or filled[home, q]:
-                            for k in range(n):
-                                entry, kept = x[at, k], triangle[home, q, k]
-                                x[at, k] = 0.0 if absorbed else entry - lead[k] * kept
-                                triangle[home, q, k] = c[k] * kept + s[k] * entry
-                            filled[home, q], present[at], following = True, not absorbed, other
-                            steps += 1
-                    j = size if absorbed else following
-                for k in range(n):
-                    squares[k] += w[k] * x[offset, k] * x[offset, k]
-                    x[offset, k] = 0.0
+                        at, place = homes[other], home * width + q
+                        if present[at] or filled[place]:
+                            entry, kept = load(x, at), load(triangle, place)
+                            store(triangle, place, cosine * kept + sine * entry)
+                            filled[place], present[at], steps = True, goes_on, steps + 1
+                            if goes_on:
+                                store(x, at, entry - lead * kept)
+                                j = other
+                            else:
+                                store(x, at, 0.0)
+                store(sums, 1, load(sums, 1) + weight * load(x, offset) * load(x, offset))
+                store(x, offset, 0.0)
                 if steps >= most:
                     return steps
             if column == size:
                 break
-            home, start, count = homes[column], starts[column], starts[column + 1] - starts[column]
-            extreme = False
-            for k in range(n):
-                product[k] *= triangle[home, 0, k]
-                extreme |= (product[k] > 1e100) | (product[k] < 1e-100)
-            if extreme:
-                for k in range(n):
-                    logs[k], product[k] = logs[k] + np.log(product[k]), 1.0
+            place, start, count = homes[column] * width, starts[column], starts[column + 1] - starts[column]
+            product = load(sums, 2) * load(triangle, place)
+            store(sums, 2, product)
+            if any_lane(below(1e100, product) + below(product, 1e-100)) or column == size - 1:
+                for k in range(used):
+                    sums[0, k] += np.log(sums[2, k])
+                store(sums, 2, 1.0)
             for k in range(used if len(factors) else 0):
-                sides[first + k, column] = -triangle[home, count, k]
+                sides[first + k, column] = -triangle[place + count, k]
                 for q in range(count):
-                    factors[first + k, start + q] = triangle[home, q, k]
+                    factors[first + k, start + q] = triangle[place + q, k]
             for q in range(count + 1):
-                filled[home, q] = False
-                for k in range(n):
-                    triangle[home, q, k] = 0.0
+                filled[place + q] = False
+                store(triangle, place + q, 0.0)
         for k in range(used):
-            totals[first + k, 0], totals[first + k, 1] = logs[k] + np.log(product[k]), squares[k]
+            totals[first + k, 0], totals[first + k, 1] = sums[0, k], sums[1, k]
     return steps
+
+
+def work_space(homes: int, width: int, parameters: int) -> tuple[Array, ...]:
+    """The rows of the factor that are at work, the row that goes through them, the parameters and the sums, all in
+    lanes that start at a line of the cache; and which entries of the first two may be other than 0."""
+    lengths = np.array([homes * width, homes, parameters, 3])
+    flat = np.zeros(lengths.sum() * LANES + 8)
+    rows = flat[-flat.ctypes.data % 64 // 8 :][: lengths.sum() * LANES].reshape(-1, LANES)
+    return *np.split(rows, lengths.cumsum()[:-1]), np.zeros(homes * width, bool), np.zeros(homes, bool)

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.jit import compiled_once
+from bayesc.numerics.lanes import teach_numba
 
 _INTERPRETED = 100_000  # steps that Python takes in a third of the time that it takes to load numba
 _spent = 0.0
@@ -31,6 +32,7 @@ def run(loop: Callable[..., Any], steps: float, *arguments: Any) -> Any:
 def _compiled(loop: Callable[..., Any]) -> Any:
     from numba import njit
 
+    teach_numba()
     return compiled_once(njit, None, loop, fastmath={"contract"}, nogil=True)
 
 

@@ -1,0 +1,82 @@
+"""Rows of `LANES` doubles, which compiled loops keep in the processor's vector registers.
+
+numba does not vectorise a short loop within a long function, so `teach_numba` gives it such a row as a type, with the
+four operators and the functions below.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from bayesc.numerics.arrays import Array
+
+LANES = 16
+
+
+def load(rows: Array, position: int) -> Array:
+    return rows[position].copy()
+
+
+def store(rows: Array, position: int, row: Array | float) -> None:
+    rows[position] = row
+
+
+def below(one: Array | float, other: Array | float) -> Array:
+    """1 in each lane where it holds, and else 0."""
+    return 1.0 * (one < other)  # type: ignore[return-value]
+
+
+def any_lane(row: Array) -> bool:
+    return bool(row.any())
+
+
+@cache
+def teach_numba() -> None:
+    from llvmlite import ir
+    from numba import extending, types
+
+    vector, integer = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
+
+    class Row(types.Type):
+        pass
+
+    row = Row("lanes")
+    extending.register_model(Row)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, vector))
+
+    def spread(builder: Any, value: Any) -> Any:
+        if value.type != ir.DoubleType():
+            return value
+        first = builder.insert_element(vector(None), value, integer(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(integer, LANES)(None))
+
+    def define(function: Callable[..., Any], result: Any, code: Callable[..., Any], *forms: tuple[Any, ...]) -> None:
+        def lowered(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
+            if isinstance(signature.args[0], types.Array):
+                data = context.make_array(signature.args[0])(context, builder, values[0]).data
+                position = context.cast(builder, values[1], signature.args[1], types.intp)
+                values = [builder.gep(builder.bitcast(data, vector.as_pointer()), [position]), *values[2:]]
+            found = code(builder, *(spread(builder, value) for value in values))
+            return context.get_dummy_value() if result is types.none else found
+
+        def typed(a: Any, b: Any = None, c: Any = None) -> Any:
+            return result if function in (load, store) or row in (a, b) else None
+
+        extending.type_callable(function)(lambda context: typed)
+        for form in forms:
+            extending.lower_builtin(function, *form)(lowered)
+
+    def has_any(builder: Any, value: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("!=", value, vector(None)), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    pairs, place = [(Row, Row), (Row, types.Float), (types.Float, Row)], (types.Array, types.Integer)
+    for function, name in zip((operator.add, operator.sub, operator.mul, operator.truediv), _INSTRUCTIONS, strict=True):
+        define(function, row, lambda builder, a, b, name=name: getattr(builder, name)(a, b, flags=["contract"]), *pairs)
+    define(below, row, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), vector), *pairs)
+    define(any_lane, types.boolean, has_any, (Row,))
+    define(load, row, lambda builder, address: builder.load(address, align=8), place)
+    define(store, types.none, lambda builder, address, value: builder.store(value, address, 8), (*place, types.Any))
+
+
+_INSTRUCTIONS = ("fadd", "fsub", "fmul", "fdiv")
