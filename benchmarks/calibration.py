@@ -84,6 +84,29 @@ def covariance(rng):
     return {"S": S, "b": b}, {"g": GROUP, "x": x, "y": rng.poisson(np.exp(b[GROUP, 0] + b[GROUP, 1] * x))}
 
 
+def ordinal(rng):
+    """b ~ Normal(0, 1); c ~ Ordered(Normal(0, 1.5), size=3); levels y = seq(0, 3); y ~ OrderedLogistic(b * x, c)"""
+    b, c = rng.normal(), np.sort(rng.normal(0, 1.5, 3))
+    return {"b": b, "c": c}, {"x": X, "y": np.digitize(rng.logistic(b * X), c)}
+
+
+def correlations(rng):
+    """R ~ LKJ(3, size=3); s ~ LogNormal(0, 0.3, size=3); y ~ MvNormal([0, 0, 0], sd=s, corr=R)"""
+    S = stats.wishart.rvs(2 * 3 + 3 - 1, np.eye(3), random_state=rng)  # with 2 eta + K - 1, its correlations are LKJ
+    R, s = S / np.sqrt(np.outer(S.diagonal(), S.diagonal())), rng.lognormal(0, 0.3, 3)
+    np.fill_diagonal(R, 1)
+    return {"R": R, "s": s}, {"y": rng.multivariate_normal(np.zeros(3), s[:, None] * R * s, 8)}
+
+
+def slopes(rng):
+    """R ~ LKJ(2, size=2); s ~ Gamma(4, 4, size=2); u[g] ~ MvNormal([0, 0], sd=s, corr=R)
+    y ~ Normal(u[g, 0] + u[g, 1] * x, 0.5)"""
+    r, s = 2 * rng.beta(2, 2) - 1, rng.gamma(4, 0.25, 2)
+    R, g, x = np.array([[1, r], [r, 1]]), np.repeat(np.arange(8), 3), np.tile([-1, 0.2, 1], 8)
+    u = rng.multivariate_normal([0, 0], s[:, None] * R * s, 8)
+    return {"R": R, "s": s, "u": u}, {"g": g, "x": x, "y": rng.normal(u[g, 0] + u[g, 1] * x, 0.5)}
+
+
 MODELS = {
     "coin": (coin, "exact"),
     "regression": (regression, "exact"),
@@ -95,6 +118,9 @@ MODELS = {
     "labels": (labels, "mcmc"),
     "nested": (nested, "mcmc"),
     "covariance": (covariance, "mcmc"),
+    "ordinal": (ordinal, "mcmc"),
+    "correlations": (correlations, "mcmc"),
+    "slopes": (slopes, "mcmc"),
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 from bayesc.cli import execute
 
@@ -159,3 +159,41 @@ def test_bioassay(answers):
         point += covariance @ design.T @ (deaths - 5 * p)
     found = [[one[key] for one in run["classical"]["estimates"].values()] for key in ("estimate", "se")]
     assert np.array(found) == pytest.approx(np.array([point, np.sqrt(np.diag(covariance))]), rel=1e-5)
+
+
+def test_political_views(answers):
+    (run,) = answers("political_views")
+    levels = ["Extremely liberal", "Liberal", "Slightly liberal", "Moderate", "Slightly conservative", "Conservative"]
+    views = np.loadtxt(SPECS / "political_views.csv", str, delimiter=",", skiprows=1, usecols=0).tolist()
+    k = np.array([[*levels, "Extremely conservative"].index(view) for view in views])
+    design = np.column_stack([(column("political_views", "age") - 45) / 10, column("political_views", "degree")])
+
+    def loss(point):
+        cuts, eta = np.r_[-np.inf, point[:6], np.inf], design @ point[6:]
+        chances = special.expit(cuts[k + 1] - eta) - special.expit(cuts[k] - eta)
+        return np.sum((point / np.r_[[3] * 6, 1, 1]) ** 2) / 2 - np.log(np.abs(chances)).sum()
+
+    mode = optimize.minimize(loss, np.r_[np.linspace(-4, 3, 6), 0, 0]).x
+    found = list(run["variables"].values())[:8]
+    assert [(one["mean"] - at) / one["sd"] for one, at in zip(found, mode, strict=True)] == pytest.approx(
+        [0] * 8, abs=0.25
+    )
+
+
+def test_investment(answers):
+    (run,) = answers("investment")
+    decades, sizes = (column("investment", "year")[:20] - 1945) / 10, np.log(column("investment", "invest"))
+    slopes, intercepts = np.polyfit(decades, sizes.reshape(11, 20).T, 1)
+    found = [run["variables"][f"typical[{i}]"]["mean"] for i in (0, 1)]
+    assert found == pytest.approx([intercepts.mean(), slopes.mean()], rel=0.02)
+
+
+def test_customer_value(answers):
+    (run,) = answers("customer_value")
+    published = {"r": 0.243, "alpha": 4.414, "a": 0.793, "b": 2.426, "p": 6.25, "q": 3.74, "gamma": 15.44}
+    for name, estimate in published.items():  # the maximum-likelihood estimates of Fader and Hardie
+        assert run["variables"][name]["mean"] == pytest.approx(estimate, abs=run["variables"][name]["sd"] / 2)
+    r, alpha, a, b, p, q, gamma = published.values()
+    tail = ((alpha + 38) / (alpha + 90)) ** (r + 4) * special.hyp2f1(r + 4, b + 4, a + b + 3, 52 / (alpha + 90))
+    orders = (a + b + 3) / (a - 1) * (1 - tail) / (1 + a / (b + 3) * ((alpha + 38) / (alpha + 30)) ** (r + 4))
+    assert value(run, "next_year") == pytest.approx(orders * p * (gamma + 160) / (4 * p + q - 1), rel=0.04)

@@ -1,4 +1,4 @@
-"""A law that is written here, on a domain that is written here, works by every route with one entry."""
+"""Laws that are no family work by every route. One is written here, with its domain, and needs just one entry."""
 
 import math
 
@@ -62,9 +62,8 @@ class Centred(Law):
 
 @pytest.fixture(autouse=True)
 def entries(monkeypatch):
-    for law in (Centred,):
-        monkeypatch.setitem(families.WRAPPERS, law.name, "law")
-        monkeypatch.setattr(home, law.name, law, raising=False)
+    monkeypatch.setitem(families.WRAPPERS, "Centred", "law")
+    monkeypatch.setattr(home, "Centred", Centred, raising=False)
 
 
 @pytest.fixture(params=["grid", "independence", "nuts"])

@@ -34,7 +34,7 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
             law = law.map(_without_idle_gathers)
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
         density = push_takes(unfolded_law(law).log_density(variable))
-        density = respelled(density, law, problem) if law.unknowns else density
+        density = respelled(density, law, problem) if law.unknowns or not law.normalised else density
         problem.add(Factor(density, (variable.attr,), is_prior=True))
         if law.unknowns or not is_mixed(law):
             constrain(problem, variable.attr, span, law, variable)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesc.errors import ImproperError
+from bayesc.errors import ImproperError, SpecError
 from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
 from bayesc.expr.stable import stabilised
 from bayesc.fit.draws import draws_of, generator
@@ -34,6 +34,11 @@ class RowScores:
     def __init__(self, posterior: Fitted, position: int, values: dict[str, Array]) -> None:
         self.posterior, self.position = posterior, position
         self.observation = observation = posterior.graph.observations[position]
+        if not observation.law.normalised:
+            cause = (
+                f"the constant of {observation.name}'s {observation.law.name} is not known, so its rows have no scores"
+            )
+            raise SpecError(cause, observation.span, "to compare models, give each a named distribution")
         self.density = stabilised(row_density(replace(observation, weight=None)))
         self.all_weights = weights_of(observation, self.density.shape).ravel()
         used = np.flatnonzero(self.all_weights)

@@ -25,7 +25,7 @@ from bayesc.expr import (
     record_of,
     walk,
 )
-from bayesc.families import Law, Mixture, Plain, Point
+from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.families.markov import MarkovChain
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.blocks import with_small_blocks
@@ -283,6 +283,8 @@ def _from_origin(law: Law, reflects: bool) -> tuple[Callable[[Node], Node], Law]
             if ((alpha > 3) * (beta < 2)).value.all()
             else (ops.as_node, law)
         )
+    if isinstance(law, Wrapper) and (shift := law.shift) is not None:
+        return lambda y: shift + y, law.base
     if isinstance(law, Plain) and law.family.shifted and "mu" in law.written and not law.family.periodic:
         return lambda y: law.written["mu"] + y, law.family.shifted(-law.written["mu"], *law.args)
     return ops.as_node, law
@@ -296,8 +298,8 @@ def _rebuilt(node: Node, args: list[Node]) -> Node:
 
 def _spelt_out(law: Law) -> Law:
     """With no vector among its arguments."""
-    if is_family(law, "Categorical") and law.args[0].shape[-1] < math.isqrt(_MOST_STEPS):
-        chances = law.args[0]
+    if isinstance(law, Plain) and law.family.chances and law.args[-1].shape[-1] < math.isqrt(_MOST_STEPS):
+        chances = law.family.chances(ops, *law.args)
         levels = range(chances.shape[-1])
         return Mixture([ops.subscript(chances, (..., i)) for i in levels], [Point(i) for i in levels])
     if any(rank for _, rank in law.ranked_nodes()):
