@@ -107,10 +107,17 @@ def slopes(rng):
     return {"R": R, "s": s, "u": u}, {"g": g, "x": x, "y": rng.normal(u[g, 0] + u[g, 1] * x, 0.5)}
 
 
+def by_group(rng):
+    """f(v) = v - mean(v, by=g); step ~ HalfNormal(1, size=2); y ~ Normal(cumsum(step)[1] * f(x) + sort(step)[0], 1)"""
+    step, centred = np.abs(rng.normal(size=2)), X - X.reshape(6, 4).mean(axis=1)[GROUP]
+    return {"step": step}, {"g": GROUP, "x": X, "y": rng.normal(step.sum() * centred + step.min())}
+
+
 MODELS = {
     "coin": (coin, "exact"),
     "regression": (regression, "exact"),
     "weibull": (weibull, "grid"),
+    "by_group": (by_group, "grid"),
     "schools": (schools, "grid"),
     "schools_sampled": (schools, "mcmc"),
     "counts": (counts, "mcmc"),

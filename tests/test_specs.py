@@ -197,3 +197,34 @@ def test_customer_value(answers):
     tail = ((alpha + 38) / (alpha + 90)) ** (r + 4) * special.hyp2f1(r + 4, b + 4, a + b + 3, 52 / (alpha + 90))
     orders = (a + b + 3) / (a - 1) * (1 - tail) / (1 + a / (b + 3) * ((alpha + 38) / (alpha + 30)) ** (r + 4))
     assert value(run, "next_year") == pytest.approx(orders * p * (gamma + 160) / (4 * p + q - 1), rel=0.04)
+
+
+def test_post_stratification(answers):
+    (run,) = answers("post_stratification")
+    sample, cells = (
+        np.genfromtxt(SPECS / f"post_stratification{end}.csv", delimiter=",", names=True, dtype=None)
+        for end in ("", "_cells")
+    )
+    ohio = cells[cells["state"] == "Ohio"]
+    votes = [sample["vote"][(sample["age"] == cell["age"]) & (sample["degree"] == cell["degree"])] for cell in ohio]
+    expected = np.average([(1 + one.sum()) / (2 + len(one)) for one in votes], weights=ohio["voters"])
+    assert run["variables"]["share[Ohio]"]["mean"] == pytest.approx(expected)
+
+
+def test_league_table(answers):
+    (run,) = answers("league_table")
+    deaths, operations = column("league_table", "deaths"), column("league_table", "operations")
+    rates = np.random.default_rng(0).beta(1 + deaths, 1 + operations - deaths, (100_000, len(deaths)))
+    expected = (rates.argsort().argsort() < 3).mean(axis=0)
+    assert [one["value"] for one in run["queries"].values()] == pytest.approx(expected, abs=0.005)
+
+
+def test_survival_curve(answers):
+    (run,) = answers("survival_curve")
+    rows = np.genfromtxt(SPECS / "survival_curve.csv", delimiter=",", names=True, dtype=None)
+    shape, scale = np.meshgrid(np.exp(np.linspace(-2, 2, 120)), np.exp(np.linspace(1, 7, 120)))
+    law = stats.weibull_min(shape, scale=scale)
+    weight = stats.norm.pdf(np.log(shape), 0, 0.5) * stats.norm.pdf(np.log(scale), 3, 0.7)
+    for _, weeks, censored in rows[rows["treat"] == "6-MP"]:
+        weight *= law.sf(weeks) if censored else law.pdf(weeks)
+    assert run["variables"]["in_remission[1]"]["mean"] == pytest.approx(np.average(law.sf(20), weights=weight), 1e-4)
