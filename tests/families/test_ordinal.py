@@ -44,7 +44,7 @@ def test_a_chance_of_a_class_is_integrated():
     post = bayesc.compile("a ~ Normal(1, 1); k ~ OrderedProbit(a, [0, 2]); top = P(k == 2); y ~ Normal(0, 1)").fit(
         {"y": [0]}
     )
-    assert post["top"].value == pytest.approx(special.ndtr(-(0.5**0.5)), abs=1e-6)
+    assert post["top"].mean() == pytest.approx(special.ndtr(-(0.5**0.5)), abs=1e-6)
 
 
 def test_different_laws_in_order_have_no_evidence():
