@@ -1,13 +1,14 @@
 import csv
 import io
 import re
+import time
 
 import numpy as np
 import pytest
 
 import bayesc
 from bayesc.report import numbers, spreadsheet, text
-from bayesc.report.progress import progress_bar
+from bayesc.report.progress import ProgressBar
 from bayesc.report.tables import PrintedTable
 
 COIN = "theta ~ Beta(2, 2); k ~ Binomial(20, theta); biased = P(theta > 0.5)"
@@ -101,11 +102,21 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers():
     assert [float(row["mean"]) for row in rows] == pytest.approx([-1] * 4)
 
 
-def test_the_progress_bar_clears_itself_and_spares_short_work():
-    patient, eager = io.StringIO(), io.StringIO()
-    for bar in (progress_bar(patient, delay=1e6), progress_bar(eager, delay=0)):
-        bar("sampling", 500, 1000)
-        bar("sampling", 1000, 1000)
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_the_progress_bar_clears_itself_and_spares_short_work(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    patient, eager = Terminal(), Terminal()
+    for bar in (ProgressBar(patient, delay=1e6), ProgressBar(eager, delay=0)):
+        bar("reading [bold]a.csv", 500, 1000)
+    deadline = time.monotonic() + 30
+    while "left" not in eager.getvalue() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    bar("reading [bold]a.csv", 1000, 1000)
     assert patient.getvalue() == ""
-    assert "500 of 1,000" in eager.getvalue()
-    assert eager.getvalue().endswith("\r\x1b[K")
+    assert "reading [bold]a.csv" in eager.getvalue()
+    assert "50%" in eager.getvalue()
+    assert eager.getvalue().endswith("\x1b[2K")

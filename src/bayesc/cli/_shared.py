@@ -88,9 +88,9 @@ def options_of(arguments: Namespace) -> dict[str, Any]:
     """Keywords for `Model.fit`."""
     options = {name: getattr(arguments, name) for name in ("method", "level", "seed", "draws", "chains", "threads")}
     if sys.stderr.isatty():
-        from bayesc.report.progress import progress_bar
+        from bayesc.report.progress import ProgressBar
 
-        options["progress"] = progress_bar()
+        options["progress"] = ProgressBar()
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -1,7 +1,8 @@
 """What an engine knows about the free unknowns of a part, whichever way it found it out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import numpy as np
 from bayesc.expr import Array, Node
 from bayesc.marginals import Marginal
 from bayesc.plan.part import Part
+
+UNDERFLOW = "is infinite at draws where {0} underflows to 0: rely on its median, or give the log of {0} the prior"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,19 @@ class Options:
     chains: int = 4
     threads: int | None = None
     progress: Callable[[str, int, int], None] | None = None  # called with a task, the work done and its total
+
+    @contextmanager
+    def stage(self, task: str) -> Iterator[Callable[[float], None]]:
+        """Gives a function to tell the share that is done. However the stage ends, `progress` hears that it has."""
+        progress = self.progress
+        if not progress:
+            yield lambda share: None
+            return
+        try:
+            progress(task, 0, 1000)
+            yield lambda share: progress(task, min(int(1000 * share), 999), 1000)
+        finally:
+            progress(task, 1000, 1000)
 
 
 class Recording(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,13 @@ from bayesc.report.summary import shown_of
 def answer_of(posterior: Fitted, level: float | None = None, most: int | None = None) -> dict[str, Any]:
     """With `most`, a longer vector may have only the elements that a table shows, and a count of the rest."""
     level = posterior.options.level if level is None else checked_level(level)
-    with posterior.timings.of("summaries"):
+    with posterior.timings.of("summaries"), posterior.options.stage("summarising") as tell:
         if posterior.graph.symbolic:
             from bayesc.derive import symbolic
 
             variables, queries = symbolic.variables(posterior.graph), {}
         else:
-            variables, queries = _variables(posterior, level, most), _queries(posterior)
+            variables, queries = _variables(posterior, level, most, tell), _queries(posterior)
         evidence = posterior.log_evidence
     method, results = posterior.method, posterior.results
     accuracy: dict[str, Any] = {}
@@ -40,8 +41,9 @@ def answer_of(posterior: Fitted, level: float | None = None, most: int | None = 
     ) | {"variables": variables, "queries": queries}
 
 
-def _variables(posterior: Fitted, level: float, most: int | None) -> dict[str, Any]:
+def _variables(posterior: Fitted, level: float, most: int | None, tell: Callable[[float], None]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
+    done, total = 0, sum(posterior.graph.quantities[name].node.size for name in posterior)
     for name in posterior:
         quantity = posterior.graph.quantities[name]
         count, role = quantity.node.size, {"role": quantity.role}
@@ -54,6 +56,7 @@ def _variables(posterior: Fitted, level: float, most: int | None) -> dict[str, A
             summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, np.array(shown), level)
             summaries[0] = summaries[0] | {"left_out": count - len(shown)}
         entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
+        tell((done := done + count) / max(total, 1))
     return entries
 
 

@@ -4,7 +4,7 @@ text.render(answer, marginal_of)        what `bayesc run` prints
 tables.PrintedTable(header, rows).text()       any aligned table; also `.html()`
 numbers                                 figures with as many digits as mean something
 spreadsheet.render(answer)              what `--csv` prints
-progress.progress_bar()                 for `Options.progress`
+progress.ProgressBar()                  for `Options.progress`
 files                                   output paths: checking and writing
 plots                                   matplotlib figures, and `save`
 page                                    the HTML report, and fragments for Jupyter

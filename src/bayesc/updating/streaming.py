@@ -89,7 +89,7 @@ def _reported(unread: Unread, progress: Progress | None) -> Iterator[list[Column
     with threadpool_limits(1, "blas"):  # whose idle threads would spin on the cores that the reader needs
         for batch in ahead(unread.rest):
             if progress and table.done:
-                progress(f"reading {table.name}, per cent", min(99, int(100 * table.done)), 100)
+                progress(f"reading {table.name}", min(99, int(100 * table.done)), 100)
             yield batch
     if progress:
         progress(table.name, 100, 100)

@@ -18,5 +18,9 @@ _PATIENCE_WHEN_FORCED = 20
 
 @np.errstate(all="ignore")
 def solve(part: Part, options: Options) -> Result:
-    target = Target(part, _PATIENCE_WHEN_FORCED if options.method == "grid" else 1)
-    return GridResult(part, Posterior(target), may_draw=options.method != "grid")
+    with options.stage("integrating (at most)") as tell:  # a grid knows only how much work it may take
+        target = Target(part, _PATIENCE_WHEN_FORCED if options.method == "grid" else 1)
+        target.tell = tell
+        result = GridResult(part, Posterior(target), may_draw=options.method != "grid")
+    target.tell = None
+    return result

@@ -10,6 +10,7 @@ from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.rays import FAR
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node, ops
+from bayesc.expr.poles import singular_part
 from bayesc.expr.solve import switches
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
@@ -95,7 +96,8 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
         return np.vstack([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
 
     values = function(rays.points)
-    infinite = tails.at_poles(node, lambda points: sizes(function(points))) | np.zeros(3 * node.size, bool)
+    singular = function if (part := singular_part(node)) is node else target.function(part)
+    infinite = tails.at_poles(node, lambda points: sizes(singular(points))) | np.zeros(3 * node.size, bool)
     if np.isinf(values).any() and (logarithm := ops.log(node)).op != "log":  # which may not have overflowed
         logs = target.function(logarithm)(rays.points)
         infinite |= tails.swamped(np.vstack([logs, np.full_like(logs, -np.inf), 2 * spread * logs]))

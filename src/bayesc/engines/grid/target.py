@@ -33,6 +33,7 @@ class Target:
     """Points have one row for each scalar unknown. `patience` multiplies the work that one task may take."""
 
     def __init__(self, part: Part, patience: float = 1) -> None:
+        self.tell: Callable[[float], None] | None = None  # hears what share of a task's allowance is spent
         self.proper_prior = part.proper_prior
         self.scale = scale = unconstrain(part)
         self.changes = [change for change in scale.changes for _ in range(change.unknown.size)]  # by axis
@@ -85,6 +86,8 @@ class Target:
         """Charged to the present task."""
         self._points += points.shape[1]
         self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
+        if self.tell:
+            self.tell(self._work / self.allowed)
         if self._work > 2 * self.allowed or self._points > 2 * self._most_points:
             raise NotConverged("the grid would need too many points")
         return self.evaluate(points)

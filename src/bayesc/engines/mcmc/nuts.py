@@ -21,6 +21,7 @@ _APPROACH, _MOST_APPROACHES = (12, 6), 15  # a window in which each chain has a 
 _HALVINGS = 8  # of a rough step: enough for a funnel whose neck is a few hundredths of its usual width
 _SETTLED_ENOUGH = 25  # the first window in which chains have found their labellings
 _STEP_WINDOW = 40
+_USUAL_WARM_UP = sum(length for length, _ in _WINDOWS) + _STEP_WINDOW
 _GOALS = (0.8, 0.92, 0.98, 0.997)  # acceptance rates, each tried if the one before diverges
 _BOLD = 0.62  # the first in many dimensions: near the optimum for a Normal, it halves many trees
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
@@ -37,6 +38,7 @@ class Nuts(Chains):
     def __init__(self, target: Differentiable, starts: Array, rng: np.random.Generator) -> None:
         super().__init__(target, len(starts), rng)
         self._positions, self._rngs = starts, rng.spawn(self.count)
+        self._warmed = 0  # transitions
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
         self._goals = (_BOLD, *_GOALS[1:]) if target.size > metric.MANY_DIMENSIONS else _GOALS
@@ -179,8 +181,10 @@ class Nuts(Chains):
             for k, shape in enumerate(own or [self._metric] * self.count)
         ]  # fmt: skip
         step_cost = target.cost + 60 * target.size + 2 * self._metric.directions.size + 600
-        transitions = self.count * length * stride
-        workers.run(jobs, step_cost * transitions * 2**deepest, task, lambda: done.sum() / transitions)
+        transitions, before = self.count * length * stride, self._warmed * (goal > 0)
+        planned = max(before + transitions, _USUAL_WARM_UP * self.count * (goal > 0))
+        workers.run(jobs, step_cost * transitions * 2**deepest, task, lambda: (before + done.sum()) / planned)
+        self._warmed += transitions * (goal > 0)
         if target.compiled.code.failure:
             raise target.compiled.code.failure
         statistics = dict(zip(STATISTICS, np.moveaxis(records, -1, 0), strict=True))

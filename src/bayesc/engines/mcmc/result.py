@@ -8,8 +8,8 @@ import numpy as np
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
 from bayesc.engines.mcmc.tails import Rays
-from bayesc.engines.result import Result
-from bayesc.expr import Array, Node, evaluate, interval
+from bayesc.engines.result import UNDERFLOW, Result
+from bayesc.expr import Array, Node, evaluate, interval, ops
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.numerics.diagnostics import diagnose, mean_error
@@ -62,7 +62,7 @@ class Sampled(Result):
         if own := next((free for free in self.part.free if free.node is node), None):
             lower = own.lower.value if own.lower.settled else lower
             upper = own.upper.value if own.upper.settled else upper
-        draws = self._at(node, self.values, len(self.weights))
+        draws = self._draws_of(node)
         by_chain = self._by_chain(draws)
 
         def extra() -> dict[str, Any]:
@@ -80,13 +80,29 @@ class Sampled(Result):
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
 
     def expectation(self, function: Node) -> tuple[Array, Array]:
-        draws = self._by_chain(self._at(function, self.values, len(self.weights)))
+        draws = self._by_chain(self._draws_of(function))
         return draws.mean((-2, -1)), mean_error(draws)
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         rounds = -(-count // len(self.weights))  # each draw is used before any is repeated
         chosen = rng.choice(rounds * len(self.weights), count, replace=False) % len(self.weights)
         return {name: values[..., chosen] for name, values in self.values.items()}
+
+    def _draws_of(self, node: Node) -> Array:
+        draws = self._at(node, self.values, len(self.weights))
+        if node.op == "unknown" or not (lost := self.underflowing(node)):
+            return draws
+        if hasattr(self, "_chains") and not self._labellings:  # else the points are gone, or are not those of the draws
+            points = self._chains.points.reshape(len(self.weights), -1)
+            return np.broadcast_to(self._chains.target.evaluate(node, points), draws.shape)
+        if np.isinf(draws).any():
+            self.problems.append(f"{node!r} {UNDERFLOW.format(lost)}")
+        return draws
+
+    def underflowing(self, node: Node) -> str:
+        """The names of the positive unknowns in an expression whose draws are at times too small for a double."""
+        positive = (free.name for free in self.part.free if free.lower is ops.ZERO and not free.domain.discrete)
+        return " and ".join(name for name in positive if name in node.unknowns and self.values[name].min() == 0)
 
     @staticmethod
     def _at(node: Node, values: dict[str, Array], count: int) -> Array:

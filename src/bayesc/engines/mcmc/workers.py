@@ -21,6 +21,8 @@ class Workers:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._threads, self._progress = options.threads or cores or 1, options.progress
         self._pool: ThreadPoolExecutor | None = None
+        self._has_shares = False  # a task has told its own progress, so the batches between its runs tell none
+        self._unfinished = ""  # the task that was last reported
         self.stop = np.zeros(1, bool)  # a job that may run long looks at this
 
     def run(
@@ -32,16 +34,22 @@ class Workers:
         if not self._pool:
             # After each call, BLAS's own threads would spin on the cores that the chains need.
             self._pool, self._blas = ThreadPoolExecutor(self._threads), threadpool_limits(1, "blas")
+        self._has_shares |= progress is not None
         futures = [self._pool.submit(job) for job in jobs]
         try:
             while pending := wait(futures, _GLANCE).not_done:
-                if self._progress:
-                    self._progress(task, int(100 * (progress() if progress else 1 - len(pending) / len(jobs))), 100)
+                if progress or not self._has_shares:
+                    self.report(task, progress() if progress else 1 - len(pending) / len(jobs))
         except BaseException:
             self.stop[0] = True
             self.close()
             raise
         return [future.result() for future in futures]
+
+    def report(self, task: str, share: float) -> None:
+        if self._progress:
+            self._unfinished = task
+            self._progress(task, min(int(1000 * share), 999), 1000)
 
     def close(self) -> None:
         """End the threads; more work would start new ones."""
@@ -49,3 +57,6 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
             self._blas.restore_original_limits()
         self._pool, self.stop[0] = None, False
+        if self._progress and (task := self._unfinished):
+            self._unfinished = ""
+            self._progress(task, 1000, 1000)

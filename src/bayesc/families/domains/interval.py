@@ -16,7 +16,8 @@ def from_line(z: Node, lower: Node, upper: Node) -> Image:
         here = ops.as_node((kinds == kind).astype(float))
         other = _onto_interval(kind, ops.where(here, z, 0), ops.where(here, lower, 0), ops.where(here, upper, 1))
         value, log_jacobian = ops.where(here, other[0], value), ops.where(here, other[1], log_jacobian)
-    return Image(value, ops.total(ops.broadcast(log_jacobian, z.shape)))
+    shortcuts = [(ops.abs, value)] if lower is ops.ZERO else []  # so that log(abs(x)) is z, as log(x) is
+    return Image(value, ops.total(ops.broadcast(log_jacobian, z.shape)), shortcuts)
 
 
 def _onto_interval(kind: int, z: Node, lower: Node, upper: Node) -> tuple[Node, Node]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesc import marginals
-from bayesc.engines.result import Options
+from bayesc.engines.result import UNDERFLOW, Options
 from bayesc.expr import Array, Node, Program, evaluate, walk
 from bayesc.marginals import Marginal
 from bayesc.numerics.tails import too_heavy
@@ -76,6 +76,9 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
     bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
     if np.isinf(bounds).any() and (excess.in_doubt | (excess.unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
+    samplers = [result for result in network.engines(node) if hasattr(result, "underflowing")]
+    if (lost := " and ".join(filter(None, (one.underflowing(node) for one in samplers)))) and np.isinf(draws).any():
+        doubt = UNDERFLOW.format(lost)
 
     def extra() -> dict[str, object]:
         if sampler != "independent":

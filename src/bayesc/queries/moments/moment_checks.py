@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesc import families
 from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
+from bayesc.expr.poles import singular_part
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
 from bayesc.numerics.tails import NEARNESS, at_pole, verdict
@@ -67,6 +68,7 @@ def excess_moments(node: Node, network: Network, engines: bool = False) -> Exces
     node, network = _by_logarithms(node, network)
     poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
     program = Program(sign_and_log(node))
+    singular = Program(sign_and_log(singular_part(node))) if poles else program
     infinite = np.zeros((3, *node.shape), bool)  # the means of the negative part, the positive part and the square
     in_doubt = np.zeros(node.shape, bool)
     for rays in rays_behind(node, network, FAR, engines):
@@ -81,7 +83,7 @@ def excess_moments(node: Node, network: Network, engines: bool = False) -> Exces
         unseen = unseen | (np.diff(log)[..., -1] > -_SLOW * rare).any(axis=_RAY_AXES)
         for pole in list(poles):
             if (near := _beside_zeros(pole, rays, network)) is not None:
-                beside = (np.broadcast_to(x, (*node.shape, x.shape[-1])) for x in program(near))
+                beside = (np.broadcast_to(x, (*node.shape, x.shape[-1])) for x in singular(near))
                 logs = _log_parts(*beside).reshape(3, *node.shape, -1, len(NEARNESS))
                 infinite |= at_pole(0.0, logs).infinite.any(axis=-1)
                 poles.remove(pole)
