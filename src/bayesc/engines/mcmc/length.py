@@ -6,7 +6,7 @@ from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import APART, Review
 
 MOST_WORK = 3e11  # instructions, to reach the ESS that is wanted: about half a minute
-_TO_PASS = 1.5  # times as much, or as all the work before the first review, just to pass the checks
+_TO_PASS = 2  # times as much, or as all the work before the first review, just to pass the checks
 _MOST_TRANSITIONS = 80_000
 _MOST_KEPT = 2e6  # numbers, past which a summary of draws that repeat each other costs more than it tells
 _MOST_GROWTH = 4  # in one round
