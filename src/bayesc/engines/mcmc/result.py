@@ -9,11 +9,12 @@ from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
 from bayesc.engines.mcmc.tails import Rays
 from bayesc.engines.result import UNDERFLOW, Result
-from bayesc.expr import Array, Node, evaluate, interval, ops
+from bayesc.expr import Array, Node, evaluate, interval, ops, substitute
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.numerics.diagnostics import diagnose, mean_error
 from bayesc.numerics.tails import too_heavy
+from bayesc.plan.parameters.unconstrain import Change
 from bayesc.plan.part import Free
 from bayesc.plan.rules.labels import ranges_of
 
@@ -93,16 +94,19 @@ class Sampled(Result):
         if node.op == "unknown" or not (lost := self.underflowing(node)):
             return draws
         if hasattr(self, "_chains") and not self._labellings:  # else the points are gone, or are not those of the draws
+            scale = self._chains.target.scale  # on which log(x) has a value where x underflows
+            plain = {x.free.node: x.value for x in scale.changes if x.free.name in lost and _is_plain(x)}
+            plain |= {ops.abs(x): value for x, value in plain.items()}
             points = self._chains.points.reshape(len(self.weights), -1)
-            return np.broadcast_to(self._chains.target.evaluate(node, points), draws.shape)
+            draws = self._at(substitute(node, plain), self.values | scale.split(points.T), len(self.weights))
         if np.isinf(draws).any():
-            self.problems.append(f"{node!r} {UNDERFLOW.format(lost)}")
+            self.problems.append(f"{node!r} {UNDERFLOW.format(' and '.join(lost))}")
         return draws
 
-    def underflowing(self, node: Node) -> str:
+    def underflowing(self, node: Node) -> list[str]:
         """The names of the positive unknowns in an expression whose draws are at times too small for a double."""
         positive = (free.name for free in self.part.free if free.lower is ops.ZERO and not free.domain.discrete)
-        return " and ".join(name for name in positive if name in node.unknowns and self.values[name].min() == 0)
+        return [name for name in positive if name in node.unknowns and self.values[name].min() == 0]
 
     @staticmethod
     def _at(node: Node, values: dict[str, Array], count: int) -> Array:
@@ -110,6 +114,13 @@ class Sampled(Result):
 
     def _by_chain(self, draws: Array) -> Array:
         return draws.reshape(*draws.shape[:-1], self.chains, self.draws)
+
+
+def _is_plain(change: Change) -> bool:
+    """Whether it is a function of its own coordinate alone, which no standardising has changed."""
+    prior = change.free.prior
+    is_effect = isinstance(prior, Plain) and prior.family.location_and_scale and prior.unknowns
+    return not is_effect and len(change.value.unknowns) == 1
 
 
 def _has_light_prior(free: Free) -> bool:

@@ -77,7 +77,7 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
     if np.isinf(bounds).any() and (excess.in_doubt | (excess.unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
     samplers = [result for result in network.engines(node) if hasattr(result, "underflowing")]
-    if (lost := " and ".join(filter(None, (one.underflowing(node) for one in samplers)))) and np.isinf(draws).any():
+    if (lost := " and ".join(name for one in samplers for name in one.underflowing(node))) and np.isinf(draws).any():
         doubt = UNDERFLOW.format(lost)
 
     def extra() -> dict[str, object]:
