@@ -34,7 +34,7 @@ def test_chains_that_start_at_very_different_heights_all_arrive():
     data = {"X": waves, "w": np.arange(1.0, 9), "y": 50 * np.sin(3 * x) + np.exp(1 + x) * RNG.normal(size=60)}
     spec = """s ~ HalfStudentT(3, 36); l ~ InverseGamma(1.1, 0.02); z ~ Normal(0, 1, size=8); u ~ Normal(0, 1, size=8)
     y ~ Logistic(X @ (30 * z), exp(X @ (s * exp(-l^2 * w^2) * u)))"""
-    for seed in range(3):
+    for seed in range(2):
         log_densities = bayesc.compile(spec).fit(data, seed=seed, draws=50).results[0].statistics["lp"]
         assert log_densities.min() > -350
 

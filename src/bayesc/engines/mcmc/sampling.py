@@ -113,6 +113,7 @@ class _Run:
             return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
         if suits_whitening(part) and (result := self.by_whitening(part, workers)):
             return result
+        workers.report("compiling", 0)
         near_normal = not tried and part.dimension <= _NORMAL_DIMENSIONS
         target = Differentiable(part, workers, in_bulk=near_normal)
         return (self.by_independence(target) if near_normal and not target.latents else None) or self.by_nuts(target)
