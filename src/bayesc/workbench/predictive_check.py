@@ -77,6 +77,8 @@ def check(posterior: Fitted) -> Check:
     for position, ((name, _), own) in enumerate(statements.items()):
         if names.count(name) > 1:
             name += f" ({1 + names[:position].count(name)})"
+        if own[0].feeds_back:
+            result.warnings.append(f"each step of {name} is replicated from the observed steps before it")
         parts = [(observation, plain_rows(observation, rng)) for observation in own]
         for _, rows in parts:
             if rows.among:

@@ -23,6 +23,7 @@ _SHORTER = 0.6
 _LIGHTEST = 1e-9
 _MOST_NODES = 40_000
 _MOST_LISTED = 3000
+_SPIKE = 1e-3  # of the mixture's width: one axis would take a thousand nodes, and there are others
 _JUDGED = 50  # elements, those whose components move or widen the most, that speak for all
 _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 
@@ -111,6 +112,9 @@ def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Ar
     widest = np.hypot(np.nanstd(places, axis=1), np.nanmedian(spreads, axis=1))
     narrowest = np.fmax(np.nanquantile(spreads, 0.02, axis=1), 1e-6 * widest)
     watched = np.argsort(-np.nan_to_num(widest / narrowest))[:_WATCHED]
+    spikes = places[watched[0], spreads[watched[0]] < _SPIKE * widest[watched[0]]]
+    if target.size > 1 and len(spikes) > len(points.T) / 20 and np.std(spikes) > 0.1 * widest[watched[0]]:
+        return None  # spikes all over its range would each need a node
     # With the axis that narrows the components outermost, only the lines on which they are narrow need be fine.
     ties = np.nan_to_num(np.corrcoef(np.log(spreads[watched[0]]), points)[0, 1:])
     first = None if target.integer.any() else int(np.abs(ties).argmax())
