@@ -65,6 +65,8 @@ def _cause(values: dict[Node, Array]) -> str | None:
             return f"{_quoted(node)} overflows"
         if ((outside == 0) & (inside != 0) & (np.abs(inside) < _TINY)).any():
             return f"{_quoted(node)} underflows"
+        if node.op == "block_mass" and np.isnan(outside).any() and np.isfinite(values[node.args[0]]).all():
+            return "the sds of a large Gaussian block differ by too large a factor to be told apart"
         terms = [values[arg] for arg in node.args]
         if node.op == "add" and _cancels(value, sum(map(np.abs, terms))):
             return f"the terms of {_quoted(node)} cancel"

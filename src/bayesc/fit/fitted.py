@@ -63,7 +63,7 @@ class Fitted:
             return "symbolic"
         methods = [result.method for result in self.results]
         if "mcmc" not in methods:  # what was integrated out may have no marginal in closed form
-            methods += [self[quantity.name].method for quantity in self.graph.having("parameter")]
+            methods += [self.method_of(quantity) for quantity in self.graph.having("parameter")]
         return least_exact(methods)
 
     @property
@@ -118,11 +118,21 @@ class Fitted:
         return marginal
 
     def marginal_at(self, quantity: Quantity, positions: int | Array) -> Marginal:
-        """Of the elements at some flat positions. Those of a very long prediction are found without the rest."""
+        """Of the elements at some flat positions. Those of a very long vector are found without the rest."""
         node, joint = quantity.node, self.fit.joint
-        if quantity.role != "parameter" and node.size > _LONGEST_WHOLE:
+        if self._is_taken_in_parts(quantity):
             return joint.marginal(ops.take(node, np.asarray(positions)))
         return joint.marginal(node).reshape((node.size,))[positions]
+
+    def method_of(self, quantity: Quantity) -> str:
+        return (self.marginal_at(quantity, 0) if self._is_taken_in_parts(quantity) else self[quantity.name]).method
+
+    def _is_taken_in_parts(self, quantity: Quantity) -> bool:
+        """A Gaussian block on a grid would hold each element at each node."""
+        if quantity.node.size <= _LONGEST_WHOLE or quantity.role != "parameter":
+            return quantity.node.size > _LONGEST_WHOLE
+        on_grids = (part for part, result in self.fit.solved if result and result.method == "grid")
+        return any(quantity.name in part.definitions for part in on_grids)
 
     def element(self, key: str) -> tuple[Quantity, int] | None:
         """The vector of which the summary prints an element by this key, and that element's flat position."""

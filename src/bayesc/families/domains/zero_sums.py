@@ -49,8 +49,3 @@ class ZeroSums(Structure):
     def to_line(self, x: Array, lower: Array, upper: Array) -> Array:
         sums = -x[..., self.pivots] * np.sqrt(self.sizes)
         return (x + sums[..., self.parts] * self.reflection)[..., self.others]
-
-    def basis(self) -> Array:
-        """The matrix of `from_line`."""
-        same_part = self.parts[:, None] == self.parts[self.others]
-        return (np.arange(len(self.parts))[:, None] == self.others) - same_part * self.reflection[:, None]

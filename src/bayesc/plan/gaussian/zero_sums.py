@@ -1,30 +1,46 @@
-"""Writes the vectors that sum to 0 in their free coordinates, so that a block has no constraint left."""
+"""Writes each effect on a map as differences of free running totals, so that a block has no constraint left.
+
+The areas of a connected part are put in a line on which neighbours are close. Each area is then its total less the one
+before, and the last total is 0, so every row of the block stays sparse.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
 from bayesc.conjugacy.separate import Piece
-from bayesc.expr import Node, ops, substitute
+from bayesc.expr import Array, Node, ops, substitute
 from bayesc.families.domains.zero_sums import ZeroSums
 from bayesc.plan.gaussian.dense import Block
-
-_MOST_AREAS = 2000  # the basis is a dense square
 
 
 def in_coordinates(
     variables: Sequence[Node],
-    constraints: Mapping[Node, ZeroSums],
+    maps: Mapping[Node, tuple[ZeroSums, Array]],
     pieces: Sequence[Piece],
     integrate: Callable[[list[Node], list[Piece]], Block | None],
 ) -> Block | None:
-    if sum(x.size for x in constraints) > _MOST_AREAS:
-        return None
-    bases = {x: ops.as_node(zero_sums.basis()) for x, zero_sums in constraints.items()}
-    free = {x: ops.unknown(f"{x.attr}.free", basis.shape[1:]) for x, basis in bases.items()}
-    images = {x: basis @ free[x] for x, basis in bases.items()}
+    """`maps` holds the constraint of each such effect, and its pairs of neighbours."""
+    free = {x: ops.unknown(f"{x.attr}.totals", sums.others.shape) for x, (sums, _) in maps.items()}
+    images = {x: _differences(free[x], sums.parts, pairs) for x, (sums, pairs) in maps.items()}
     rewritten = [piece._replace(function=substitute(piece.function, images)) for piece in pieces]
     if (block := integrate([free.get(x, x) for x in variables], rewritten)) is None:
         return None
     definitions = dict(block.definitions)
     for x, z in free.items():
-        definitions[x.attr] = bases[x] @ definitions.pop(z.attr, z)
-    return block._replace(definitions=definitions)
+        definitions[x.attr] = substitute(images[x], {z: definitions.pop(z.attr, z)})
+    # The density is in orthonormal coordinates, and n differences stretch a volume by the root of n.
+    jacobians = [ops.as_node(0.5 * np.log(sums.sizes)) for sums, _ in maps.values()]
+    return block._replace(log_masses=[*block.log_masses, *jacobians], definitions=definitions)
+
+
+def _differences(totals: Node, parts: Array, pairs: Array) -> Node:
+    graph = sparse.csr_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(parts),) * 2)
+    line = reverse_cuthill_mckee(graph)
+    line = line[np.argsort(parts[line], kind="stable")]
+    has_total = np.append(np.diff(parts[line]) == 0, False)
+    total, places = np.maximum(has_total.cumsum() - 1, 0), np.argsort(line)
+    own, before = (ops.take(totals, total[at]) * (1.0 * has_total[at]) for at in (places, places - 1))
+    return own - before

@@ -95,10 +95,12 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
 def _integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense.Block | None:
     frees = [problem.free[name] for name in names]
     variables = [free.node for free in frees]
-    if constraints := {free.node: free.domain.structure for free in frees if free.domain.structure}:
+    if maps := {
+        free.node: (free.domain.structure, vars(free.prior)["pairs"]) for free in frees if free.domain.structure
+    }:
         from bayesc.plan.gaussian.zero_sums import in_coordinates
 
-        return in_coordinates(variables, constraints, pieces, partial(_integrate_free, problem))
+        return in_coordinates(variables, maps, pieces, partial(_integrate_free, problem))
     return _integrate_free(problem, variables, pieces)
 
 
