@@ -47,7 +47,9 @@ def _variables(posterior: Fitted, level: float, most: int | None, tell: Callable
     for name in posterior:
         quantity = posterior.graph.quantities[name]
         count, role = quantity.node.size, {"role": quantity.role}
-        diagnosed = quantity.role == "parameter" and posterior[name].method == "mcmc"  # the worst of all is printed
+        diagnosed = (
+            quantity.role == "parameter" and posterior.method_of(quantity) == "mcmc"
+        )  # the worst of all is printed
         if most is None or count <= most or diagnosed:
             keys, summaries = quantity.keys(), posterior.fit.joint.summaries(quantity.node, level)
         else:
