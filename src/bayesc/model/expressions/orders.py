@@ -11,7 +11,7 @@ from bayesc.expr import ops
 from bayesc.expr.operations import orders
 from bayesc.model.expressions.levelwise import as_data, assembled, cell_codes, divided, members
 from bayesc.model.graph import Axis
-from bayesc.model.levels import declaration, is_ordered
+from bayesc.model.levels import Levels, declaration, is_ordered
 from bayesc.model.spec.signatures import grouping_trees
 from bayesc.model.values import Cells, Item, Value, describe
 from bayesc.syntax import Tree
@@ -53,7 +53,8 @@ def ordered(scope: Evaluator, tree: Tree) -> Item:
 
 def _check_order(scope: Evaluator, axis: Axis, tree: Tree) -> None:
     """Levels print in sorted order, which for plain text means nothing."""
-    running = set(axis.columns) - {one.value for one in grouping_trees(tree) if one.kind == "name"}
+    names = axis.columns or ([axis.labels.name] if isinstance(axis.labels, Levels) else [])
+    running = set(names) - {one.value for one in grouping_trees(tree) if one.kind == "name"}
     for name in sorted(running) if not is_ordered(axis.labels) else ():
         column = scope.inputs.dataset.get(name)
         if column is not None and column.kind == "label" and not column.given.ordered:
