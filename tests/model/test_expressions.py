@@ -64,6 +64,7 @@ def test_along_an_axis(plain, name):
         ("mean(x, by=g) - mean(x, by=h)", within(np.mean, "g") - within(np.mean, "h")),
         ("scaled(v=x) + scaled(y)", (X - X.mean() + Y - Y.mean()) / 2),
         ("-x % 3 + round(x) + ceil(x) + tan(pi * y)", -X % 3 + np.round(X) + np.ceil(X) + np.tan(np.pi * Y)),
+        ("log(sf(Normal(0, 1), 50))", stats.norm.logsf(50)),
         ("sf(Poisson(3), x)", stats.poisson.sf(X, 3)),
         ("density(Gamma(2, x), y)", stats.gamma.pdf(Y, 2, scale=1 / X)),
         ("quantile(Truncated(Normal(x, 1), lower=2), 0.3)", stats.truncnorm.ppf(0.3, 2 - X, np.inf, X)),
@@ -73,6 +74,17 @@ def test_along_an_axis(plain, name):
 )
 def test_values(plain, text, expected):
     np.testing.assert_allclose(plain.expect(text), expected, rtol=1e-9)
+
+
+def test_a_distribution_function_is_undefined_outside_its_domain():
+    post = bayesc.compile("m ~ Normal(2, 1); below = E(cdf(Normal(0, m - 2), 1))").fit()
+    assert np.isnan(post.query("below")) and "undefined with a probability of about 0.5" in post.problems[0]
+
+
+def test_a_whole_sum_of_deviations_under_a_grouped_name():
+    text = PLAIN + "part[g] = E(sum(x, by=g) / sum((x - mean(x, by=g))^2))"
+    total = bayesc.compile(text).fit(ROWS).query("part").sum()
+    assert total == pytest.approx(X.sum() / np.sum((X - within(np.mean, "g")) ** 2))
 
 
 def test_a_spline_is_scipys(plain):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from bayesc.model.expressions.broadcasting import runs_down
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
-from bayesc.model.spec.signatures import is_special
+from bayesc.model.spec.signatures import is_special, reduces_rows
 from bayesc.model.values import Axes, Cells, Item, Value, describe, is_keyed, joined, plain_axes, shape_of
 from bayesc.syntax import Statement, Tree, quoted
 
@@ -143,11 +143,20 @@ class Evaluator:
     @contextmanager
     def grouped(self, statement: Statement | None) -> Iterator[Any]:
         """For a statement that may be declared over columns. Yields their `Grouping`."""
+        if statement and statement.groups and "by" in statement.span.excerpt:
+            self._reduce_rows_first(statement.body)
         self.group = self.grouping(statement) if statement and statement.groups else None
         try:
             yield self.group
         finally:
             self.group = None
+
+    def _reduce_rows_first(self, root: Tree) -> None:
+        """In `sum(x - mean(x, by=g))` the rows look their groups up, whatever the statement is declared over."""
+        for tree in filter(reduces_rows, root.walk(lambda tree: not is_special(tree))):
+            if not tree.keywords and any(reduces_rows(one) and "by" in one.keywords for one in tree.walk()):
+                with suppress(SpecError):  # it may need the statement's levels, and is then evaluated with them
+                    self.item(tree)
 
     def grouping(self, statement: Statement) -> Grouping:
         return groups.grouping(self, statement)
@@ -225,6 +234,9 @@ def _sum(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
 
 def _product(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
     result, start = items[0], 0
+    for sign, divisor in zip(tree.value, items[1:], strict=True):
+        if sign == "%" and isinstance(divisor, Value) and divisor.node is ops.ZERO:
+            raise SpecError(f"{tree.text} is undefined", tree.span, "a remainder needs a divisor other than 0")
     for end in [*(i for i, sign in enumerate(tree.value) if sign == "@"), len(tree.value)]:
         if end > start:
             (first, *rest), axes = scope.operands([result, *items[start + 1 : end + 1]], tree.args[start : end + 1])

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from bayesc.errors import SpecError
-from bayesc.expr import Node, ops
+from bayesc.expr import Node, interval, ops
 from bayesc.families import UNIT, Law
 from bayesc.families.laws.quantiles import quantile
 from bayesc.model.domains import check_argument
@@ -14,6 +14,8 @@ from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.statements import laws
 from bayesc.model.values import Value, shape_of
 from bayesc.syntax import Tree
+
+_LOG_TINY = -700
 
 
 def of_distribution(scope: Evaluator, tree: Tree) -> Value:
@@ -28,7 +30,19 @@ def of_distribution(scope: Evaluator, tree: Tree) -> Value:
         raise SpecError(f"{written.text} is improper, so it has no {name}", written.span, "give a proper distribution")
     if name == "quantile":
         check_argument(scope, x, UNIT, "quantile's p", point)
-    return Value(ops.broadcast(_FUNCTIONS[name](law, x), shape_of(axes)), axes)
+    result = _FUNCTIONS[name](law, x)
+    slacks = [] if draft.vector else law.argument_constraints()
+    for slack in [*slacks, *((x, 1 - x) if name == "quantile" and x.unknowns else ())]:
+        if (
+            interval(slack, scope.ranges)[0] < 0
+        ):  # a formula may go on past its domain, and this root makes it undefined
+            result = result * ops.sqrt(2 * (slack >= 0) - 1)
+    return Value(ops.broadcast(result, shape_of(axes)), axes)
+
+
+def _exp(log: Node) -> Node:
+    """A constant that would underflow stays an exponential, so that its logarithm can still be taken."""
+    return ops.exp(ops.data("", log.value) if log.op == "number" and -inf < log.attr < _LOG_TINY else log)
 
 
 def _survival(law: Law, x: Node) -> Node:
@@ -37,12 +51,12 @@ def _survival(law: Law, x: Node) -> Node:
         x = ops.floor(x) + 1
     elif law.has_points:
         x = x + ops.maximum(ops.abs(x) * float(np.finfo(float).eps), float(np.finfo(float).tiny))
-    return ops.exp(law.log_mass(x, inf))
+    return _exp(law.log_mass(x, inf))
 
 
 _FUNCTIONS = {
-    "cdf": lambda law, x: ops.exp(law.log_mass(-inf, x)),
+    "cdf": lambda law, x: _exp(law.log_mass(-inf, x)),
     "sf": _survival,
-    "density": lambda law, x: ops.exp(law.log_density_anywhere(x)),
+    "density": lambda law, x: _exp(law.log_density_anywhere(x)),
     "quantile": quantile,
 }
