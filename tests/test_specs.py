@@ -228,3 +228,21 @@ def test_survival_curve(answers):
     for _, weeks, censored in rows[rows["treat"] == "6-MP"]:
         weight *= law.sf(weeks) if censored else law.pdf(weeks)
     assert run["variables"]["in_remission[1]"]["mean"] == pytest.approx(np.average(law.sf(20), weights=weight), 1e-4)
+
+
+def test_carbon_dioxide(answers):
+    (answer,) = answers("carbon_dioxide")
+    month, co2 = np.append(column("carbon_dioxide", "month"), 124), column("carbon_dioxide", "co2") - 355
+    apart, logs, means = np.abs(np.subtract.outer(month, month)), [], []
+    season = 9 * np.exp(-2 * np.sin(np.pi * apart / 12) ** 2 / 1.3**2)
+    fixed, u = 100 + 25 * np.outer(month, month) / 144 + season, 3**0.5 * apart / 24
+    for wander in np.geomspace(0.4, 5, 17):
+        prior = fixed + wander**2 * (1 + u) * np.exp(-u)
+        for sigma in np.geomspace(0.13, 0.32, 13):
+            seen = prior[:-1, :-1] + sigma**2 * np.eye(len(co2))
+            pull = np.linalg.solve(seen, co2)
+            logs.append(
+                np.log(wander * sigma) - (np.linalg.slogdet(seen)[1] + pull @ co2 + wander**2 / 4 + sigma**2) / 2
+            )
+            means.append(355 + prior[-1, :-1] @ pull)
+    assert answer["variables"]["co2[0]"]["mean"] == pytest.approx(special.softmax(logs) @ means, abs=1e-3)

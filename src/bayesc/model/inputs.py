@@ -85,6 +85,9 @@ class Inputs:
 
     def __init__(self, program: Program, dataset: Mapping[str, Column], *, lenient: bool = False) -> None:
         self.program, self.dataset = program, dataset
+        for name in program.coordinates & dataset.keys():
+            if type(column := dataset[name]) is Column and column.texts is not None and column.numeric:
+                self.dataset = {**self.dataset, name: Column(column.header, column.origin, column.numbers())}
         self.lenient = lenient  # these rows are a part of the data, so a label of the spec may be absent from them
         self.sources: dict[Node, Source] = {}
         self.reduced: set[str] = set()

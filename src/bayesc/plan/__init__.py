@@ -1,6 +1,6 @@
 """Which step of the ladder serves which unknown: `plan(graph)` gives the independent parts of a posterior."""
 
-from bayesc.plan.component import GRID_DIMENSIONS
+from bayesc.plan.part import GRID_DIMENSIONS
 from bayesc.plan.planner import condition, plan, prior_law
 
 __all__ = ["GRID_DIMENSIONS", "condition", "plan", "prior_law"]

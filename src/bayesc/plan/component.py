@@ -8,13 +8,11 @@ from bayesc.expr import Node, ops, substitute
 from bayesc.families import Truncated
 from bayesc.plan import densities, elements
 from bayesc.plan.collapse import Collapse, all_rules
-from bayesc.plan.part import Free, Part, Step
+from bayesc.plan.part import GRID_DIMENSIONS, Free, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import spikes
 from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
-
-GRID_DIMENSIONS = 3
 
 
 class Component:

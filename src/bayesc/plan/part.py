@@ -10,6 +10,8 @@ from bayesc.errors import Span
 from bayesc.expr import Node
 from bayesc.families import Domain, Law
 
+GRID_DIMENSIONS = 3
+
 
 class Factor:
     """The sum of a node's elements. `sources` are the variables from whose densities it came."""

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from math import inf
 
-from bayesc.expr import Node, ops
+from bayesc.expr import Array, Node, ops
 from bayesc.families.domains import VECTOR, Domain
 from bayesc.families.laws.law import Law
 from bayesc.families.laws.plain import Plain
@@ -22,5 +22,5 @@ class CorrelatedNormal(Law):
         """The Normal law of each element by itself."""
 
     @abstractmethod
-    def joint(self) -> Plain | None:
-        """As an MvNormal; None if its covariance is too large to hold."""
+    def joint(self, chosen: Array | None = None) -> Plain | None:
+        """All its elements, or the chosen ones, as an MvNormal; None if its covariance is too large to hold."""

@@ -69,13 +69,13 @@ class ProcessValues(CorrelatedNormal):
     def elements(self) -> Plain:
         return named("Normal")(self.mean, ops.sqrt(ops.take(self.sight.variances(), self._places)))
 
-    def joint(self) -> Plain | None:
-        size = self.sight.process.size
+    def joint(self, chosen: Array | None = None) -> Plain | None:
+        size, chosen = self.sight.process.size, np.arange(self.mean.size) if chosen is None else chosen
         if size > _MOST_JOINT:
             return None
-        return named("MvNormal")(
-            self.mean, ops.take(self.sight.covariance(), self._places[:, None] * size + self._places)
-        )
+        places = self._places[chosen]
+        covariance = ops.take(self.sight.covariance(), places[:, None] * size + places)
+        return named("MvNormal")(ops.take(self.mean, chosen), covariance)
 
     def log_density(self, x: Node) -> Node:
         joint = self.joint()

@@ -95,11 +95,14 @@ def _check_summary(tree: Tree, allowed: bool) -> None:
 
 def _unknown(tree: Tree) -> SpecError:
     from bayesc.model.spec.other_languages import spelling_of
+    from bayesc.numerics.processes.kernels import SHAPES
 
     name = tree.value
     span = tree.span._replace(end=tree.span.start + len(name))
     if is_distribution(name):
         return SpecError(f"{name} is a distribution, not a value", span, f"declare a variable: x ~ {name}(...)")
+    if name in SHAPES:
+        return SpecError(f"{name} is a kernel, not a value", span, f"write f[x] ~ GaussianProcess(0, {name}(...))")
     if spelling := spelling_of(name):
         fix = f"write {spelling}"
     elif close := nearest(name, SIGNATURES):

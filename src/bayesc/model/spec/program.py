@@ -49,6 +49,7 @@ class Program:
         self.categories, self.ranks = widths(self.variables, random)
         self.indexes = indexing_columns(self)
         self.own_levels_only = with_own_levels_only(self)
+        self.coordinates = self._coordinates(random)
         self.wants = self._wants(random)
 
     def _timing(self, started: dict[str, str]) -> Timing | None:
@@ -294,7 +295,14 @@ class Program:
             lambda v: not v.random and v.first.body.kind in ("name", "index"),
         )
         wants = [
-            Want(name, "data", name in labelled, self.mentions[name], self.written_reading(name)) for name in self.free
+            Want(
+                name,
+                "data",
+                name in labelled and name not in self.coordinates,
+                self.mentions[name],
+                self.written_reading(name),
+            )
+            for name in self.free
         ]
         for variable in random:
             name = variable.name
@@ -304,6 +312,19 @@ class Program:
                 wants.append(Want(name, kind, name in labelled, variable.first.name_span, self.written_reading(name)))
         of_spec = partial(meetings, self)
         return [want._replace(meetings=of_spec) for want in wants]
+
+    def _coordinates(self, random: list[Variable]) -> set[str]:
+        """The columns that hold the points of a process. They are read as numbers, so that 2.50 is 2.5."""
+        found: set[str] = set()
+        for statement in (variable.first for variable in random if variable.has_family("GaussianProcess")):
+            by = statement.body.keywords.get("by")
+            groups = {tree.value for tree in by.walk() if tree.kind == "name"} if by else set()
+            own = tuple(self.aliases(column)[-1] for column in statement.columns)
+            for names in (own, *self.indexes.get(own, ())):
+                found.update(
+                    name for name, column in zip(names, statement.columns, strict=True) if column not in groups
+                )
+        return found - self.levels.keys()
 
     def written_reading(self, column: str) -> Reading:
         """What a `levels` statement says of a column, if that is known before any data."""

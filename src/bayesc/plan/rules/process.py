@@ -14,14 +14,17 @@ from bayesc.conjugacy.squares import Squares, affine_squares
 from bayesc.expr import Node, affine, element_index, ops, substitute
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian.dense import shared_scale
-from bayesc.plan.part import Conditional, Derivation, Factor
+from bayesc.plan.part import GRID_DIMENSIONS, Conditional, Derivation, Factor
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.interface import Match, Miss, take_apart
 
 if TYPE_CHECKING:
+    from bayesc.expr.operations.process import Sight
     from bayesc.families.laws.gaussian_process import GaussianProcess
 
 NAME = "GaussianProcess"
+_MOST_COMPILED = 80  # points, up to which machine code beats LAPACK through Python
+_LEAST_WEIGHT = 1e-100  # gives the root of a weight of 0 a gradient
 _MOST_ENTRIES = 20_000_000  # of the rows' columns; the unknowns that would pass it are left to the sampler
 
 
@@ -79,14 +82,31 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
     divisor = ops.reshape(ops.where(precisions > 0, precisions, 1), (x.size, 1))
     values = -ops.segment_sum(weight * slope * columns, cells, (x.size, width)) / divisor
 
-    root, log_determinant = law.sight._replace(scale=scale, weights=precisions).fit(values)
-    log_masses = [-0.5 * log_determinant, -0.5 * _combined(root, others) ** 2]
+    sight = law.sight._replace(scale=scale, weights=precisions)
+    is_sampled = problem.dimension - x.size - (width - 1) > GRID_DIMENSIONS
+    if is_sampled and x.size <= _MOST_COMPILED:
+        log_masses = _written_out(sight, _combined(values, others))
+    else:
+        root, log_determinant = sight.fit(values)
+        log_masses = [-0.5 * log_determinant, -0.5 * _combined(root, others) ** 2]
     if not (np.bincount(place.ravel()).max() == 1 and slope.settled and slope.value.all()):
         within = _combined(columns + slope * ops.take(values, cells), others)
         log_masses.append(-0.5 * scale * ops.reshape(weight, within.shape) * within**2)
     conditional, definitions = _posterior(x, law, scale, precisions, values, others)
     lines = ((f"{x.attr} is integrated out through the covariance of its points, with the noise added to it", None),)
     return Match(NAME, log_masses, [conditional], definitions, rest, Derivation(lines))
+
+
+def _written_out(sight: Sight, seen: Node) -> list[Node]:
+    """The log masses in operations that have machine code, which spares a sampler a call to Python at each step."""
+    from bayesc.numerics.processes.dense import distances
+
+    process, roots = sight.process, ops.sqrt(sight.weights + _LEAST_WEIGHT)
+    arguments = [ops.take(one, process.groups[:, None]) if one.shape else one for one in sight.arguments]
+    prior = process.kernel.covariance(ops, ops.as_node(distances(process.points)), arguments)
+    outer = roots * ops.reshape(roots, (process.size, 1)) * np.equal.outer(process.groups, process.groups).astype(float)
+    matrix = np.eye(process.size) + sight.scale * outer * prior
+    return [-0.5 * ops.logdet(matrix), -0.5 * sight.scale * ops.mahalanobis(roots * seen, matrix)]
 
 
 def _posterior(

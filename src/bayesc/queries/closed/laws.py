@@ -29,7 +29,7 @@ def law_of(node: Node, network: Network) -> Law | None:
     if not network.hides(node):
         return None
     if node.op != "unknown" or network.variables[node.attr].law.name in ("Normal", "MvNormal", "GaussianProcess"):
-        normal = normal_law(node, for_each_element(node, network))
+        normal = normal_law(*for_each_element(node, network))
         if normal and (law := _collapsed(*normal)).unknowns <= node.unknowns | network.mentioned(node):
             return law
     found = _given_the_rest(push_takes(node), network)
