@@ -26,6 +26,7 @@ from bayesc.expr.node import intern
 from bayesc.expr.operations import orders
 from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
+from bayesc.expr.operations.sealed import Seal
 
 for module in pkgutil.iter_modules(operations.__path__):
     importlib.import_module(f"{operations.__name__}.{module.name}")
@@ -123,6 +124,7 @@ TABLE = [
     row("cumsum", orders.cumsum, lambda x: np.cumsum(x, axis=-1), (2, 3)),
     row("rank", orders.rank, lambda x: 1.0 + x.argsort().argsort(), (2, 3)),
     row("sort", orders.sort, np.sort, (2, 3)),
+    row("sealed", lambda x: intern("sealed", (x,), x.shape, Seal(np.tanh, (-1, 1), 0)), np.tanh, (3,)),
     row("atan2", ops.atan2, np.arctan2, (2, 3), (3,)),
     row("bare", lambda x: intern("bare", (x,), x.shape), lambda x: np.sort(x) ** 3, (2, 3)),
     row(

@@ -307,5 +307,7 @@ def _log(x: Node) -> Node:
 def weigh(weight: Operand, x: Operand) -> Node:
     """weight * x, and 0 where the weight is, even if x is infinite or undefined there."""
     (w, value), shape = _aligned((weight, x))
+    if w is ZERO:
+        return broadcast(ZERO, shape)
     finite = value.op == "number" and math.isfinite(value.attr)
     return broadcast(mul(w, value) if w.op == "number" or finite else raw("weigh", w, value), shape)

@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesc.expr import Array, Node, evaluate, ops
+from bayesc.expr import Array, Node, Program, evaluate, ops, walk
+from bayesc.expr.node import intern
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
+from bayesc.expr.operations.sealed import Seal
 from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper
 from bayesc.families.laws.plain import Plain
@@ -55,7 +57,15 @@ class MarkovChain(Law):
         count, is_last = len(self.states), self.following < 0
         rows = [ops.add(*(input_at(count * (a + 1) + b) * read_at(b) for b in self.states)) for a in self.states]
         body = Body(tuple(input_at(a) + row for a, row in zip(self.states, rows, strict=True)))
-        return self._backwards(body, [*(row[0] * is_last for row in self.backward), *self.nodes()])
+        return _sealed(self._backwards(body, [*(row[0] * is_last for row in self.backward), *self.nodes()]))
+
+    def chance_before(self, a: int, b: int) -> Node:
+        """`backward[a][b]`, for the analyses of a query."""
+        return ops.subscript(self._sealed_backward, a * len(self.states) + b)
+
+    @cached_property
+    def _sealed_backward(self) -> Node:
+        return _sealed(ops.stack(self.nodes()))
 
     def each(self) -> Plain:
         """The law of each step on its own. It says nothing of how the steps depend on each other."""
@@ -84,3 +94,15 @@ class MarkovChain(Law):
         reads = ops.as_node(rows[:, None] * width + np.arange(width))
         result = scan(body, [ops.take(x, order) for x in inputs], reads)
         return ops.take(result, ops.positions(result.shape)[:0:-1])
+
+
+def _sealed(chances: Node) -> Node:
+    if chances.settled:
+        return chances
+    unknowns = [node for node in walk([chances], lambda node: not node.settled) if node.op == "unknown"]
+    program = Program([chances])
+
+    def step(*values: Array) -> Array:
+        return program({x.attr: value for x, value in zip(unknowns, values, strict=True)})[0].clip(0, 1)
+
+    return intern("sealed", tuple(unknowns), chances.shape, Seal(step, (0, 1), program.cost))

@@ -1,11 +1,11 @@
 """The forward algorithm as a `scan`, and from it the law of each step given the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 
-from bayesc.expr import Array, Node, ops
+from bayesc.expr import Array, Node, Program, ops
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.plan.chains.tables import Tables
 
@@ -16,12 +16,21 @@ _LEAST_LOG_CHANCE = -200
 Filtered = tuple[Node, list[list[Node]]]  # the log mass of each step given those before; `MarkovChain.backward`
 
 
-def filtered(tables: Tables, following: Array) -> Filtered:
-    """Scaled probabilities are several times quicker, but only logarithms are safe where a move may be impossible."""
+def filtered(tables: Tables, following: Array, typical: Mapping[str, Array]) -> Filtered:
+    """Scaled probabilities are several times quicker, but only logarithms are safe where a move is impossible.
+
+    That is judged at `typical` values of the unknowns in the moves.
+    """
     moves = [move for row in tables.moves for move in row]
     is_known = not any(x.unknowns for x in (*moves, *tables.states))
-    has_zeros = any(move.settled and not np.all(move.value > _LEAST_LOG_CHANCE) for move in moves)
-    scaled = tables.are_chances and not (is_known or has_zeros or any(move.shape for move in moves))
+    # A move that varies by step may follow a covariate far out, where no typical value would show it.
+    steady = not any(move.shape for move in moves)
+    scaled = (
+        steady
+        and tables.are_chances
+        and not is_known
+        and all(np.all(x > _LEAST_LOG_CHANCE) for x in Program(moves)(typical))
+    )
     return (_scaled if scaled else _in_logs)(tables, following)
 
 

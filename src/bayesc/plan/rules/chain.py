@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
-from bayesc.expr import Interval, interval, ops
+from bayesc.expr import Interval, interval, ops, walk
 from bayesc.families import Law
 from bayesc.families.laws.stepwise import Stepwise
 from bayesc.plan.part import Conditional, Derivation, Factor, Free
@@ -45,7 +45,9 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
         return Miss()
     following = np.full(z.size + 1, -1)
     following[tables.previous] = np.arange(z.size)
-    log_mass, backward = filtered(tables, following[:-1])
+    nodes = walk([move for row in tables.moves for move in row], lambda node: not node.settled)
+    typical = problem.probes((node for node in nodes if node.op == "unknown"), 1)
+    log_mass, backward = filtered(tables, following[:-1], typical)
     law = MarkovChain(backward, following[:-1], values[0])
     return Match(
         "chain",

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import UNDERFLOW, Options
-from bayesc.expr import Array, Node, Program, evaluate, walk
+from bayesc.expr import Array, Node, Program, evaluate, record_of, walk
+from bayesc.families import Plain
 from bayesc.marginals import Marginal
 from bayesc.numerics.tails import too_heavy
 from bayesc.queries.integrate.integrals import BUDGET, cost_of
@@ -74,7 +75,8 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
     bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
-    if np.isinf(bounds).any() and (excess.in_doubt | (excess.unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
+    unseen = excess.unseen & (not _only_switches(node, network))
+    if np.isinf(bounds).any() and (excess.in_doubt | (unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
     samplers = [result for result in network.engines(node) if hasattr(result, "underflowing")]
     if (lost := " and ".join(name for one in samplers for name in one.underflowing(node))) and np.isinf(draws).any():
@@ -89,6 +91,18 @@ def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Margi
 
     found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
     return excess.added_to(found), doubt
+
+
+def _only_switches(node: Node, network: Network) -> bool:
+    """Whether a state picks among light-tailed values. Then the farthest draws are a rare state's, and no tail."""
+    laws = [one.law for one in network.conditionals(node)]
+    others = [
+        law for law in laws if not (law.domain.discrete and np.isfinite([*map(network.interval, law.bounds())]).all())
+    ]
+    light = all(isinstance(law, Plain) and law.family.light_tailed for law in others)
+    parts = walk([node, *(part for law in others for part in law.nodes())], lambda part: not part.settled)
+    plain = all(record_of(part).moves or part.op in ("unknown", "add", "mul") for part in parts if part.unknowns)
+    return len(others) < len(laws) and light and plain
 
 
 def mean_by_draws(draws: Array, event: Array) -> tuple[Array, Array]:
