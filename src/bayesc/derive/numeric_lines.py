@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from bayesc.derive.document import Line
 from bayesc.derive.formal import marginal
-from bayesc.derive.weight import weight
+from bayesc.derive.weight import weight, weight_of_mixture
 from bayesc.derive.writer import Writer
 from bayesc.expr import Node, Shape, ops, substitute, walk
-from bayesc.families import Law
+from bayesc.families import Law, Mixture
 from bayesc.model.graph import Quantity
 from bayesc.notation.text import Notation
 from bayesc.plan.part import Part
@@ -66,7 +66,11 @@ def weights(write: Writer, name: str, facts: dict[str, Any]) -> list[Line]:
     """What the prior and the data are each worth: in numbers where the data give them. They go into `facts` too."""
     found, lines = write.posteriors, []
     law = found.in_turn.get(name)
-    sizes = weight(found, law) if law and found.formal.prior(name).proper else None
+    prior = found.formal.prior(name) if law else None
+    if isinstance(law, Mixture) and isinstance(prior, Mixture):
+        sizes = weight_of_mixture(found, law, prior, name)
+    else:
+        sizes = weight(found, law) if law and prior and prior.proper else None
     for (key, words), node in zip(_WEIGHTS.items(), sizes or (), strict=False):
         value = found.formal.value(node)
         if value is None or not np.isfinite(value).all():

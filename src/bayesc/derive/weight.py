@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesc.derive.posteriors import Posteriors
 from bayesc.expr import Node, ops, substitute, walk
-from bayesc.families import Law, Plain, Truncated
+from bayesc.families import Law, Mixture, Plain, Truncated
 from bayesc.notation.counts import is_rows
 from bayesc.notation.tidy import is_count
 
@@ -42,6 +44,28 @@ def weight(posteriors: Posteriors, posterior: Law) -> Weight | None:
         unit = gain / counts[0] if counts and not is_total else ops.ONE
         return Weight(*(ops.core(posteriors.formula(node)) for node in (prior / unit, gain / unit, gain / whole)))
     return None
+
+
+def weight_of_mixture(posteriors: Posteriors, posterior: Mixture, prior: Mixture, name: str) -> Weight | None:
+    """Where the prior is known in numbers, and its parts are of one family that counts the data's own unit."""
+    from bayesc.marginals.sample_size import effective_sample_size
+
+    first, parts = weight(posteriors, posterior.parts[0]), [part for part in prior.parts if isinstance(part, Plain)]
+    if first is None or len(parts) < len(prior.parts) or len({part.name for part in parts}) > 1:
+        return None
+    nodes = [first.prior, *prior.weights, *(argument for part in parts for argument in part.args)]
+    values = [posteriors.formal.value(node) for node in nodes]
+    numbers = [float(value.item()) for value in values if value is not None and value.size == 1]
+    of_counts = all(one.law.domain.discrete for one in posteriors.graph.observations if name in one.law.unknowns)
+    family = parts[0].family
+    if len(numbers) < len(nodes) or family.sample_size is None or not (of_counts or family.location_and_scale):
+        return None
+    shares, arguments = numbers[1 : len(parts) + 1], np.reshape(numbers[len(parts) + 1 :], (len(parts), -1)).tolist()
+    size = effective_sample_size(family, shares, arguments)
+    if size is None:
+        return None
+    worth = ops.number(size * numbers[0] / family.sample_size(1.0, *arguments[0]))
+    return Weight(worth, first.data, first.data / (first.data + worth))
 
 
 def _sizes(law: Plain) -> Iterator[tuple[Node, bool]]:

@@ -77,6 +77,7 @@ class Family:
     | `elements(*args)` | of a vector or a matrix's diagonal: (family, args) of each element's own law |
     | `to_scipy(stats, *args)` | the frozen distribution, given the module `scipy.stats` |
     | `sample_size(unit, *args)` | how many observations it is worth as a prior; `unit` is the sd of one of them |
+    | `unit_variance(unit, x)` | the variance of one such observation, if its mean is `x` |
 
     And these take nodes and give laws:
 
@@ -135,6 +136,7 @@ class Family:
         log_mean: Formula | None = None,
         chances: Formula | None = None,
         sample_size: Formula | None = None,
+        unit_variance: Formula | None = None,
         location_and_scale: bool = False,
         elliptical: bool = False,
         ordinal: bool = False,
@@ -152,6 +154,7 @@ class Family:
         self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
         self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
         self.construction, self.log_mean, self.sample_size = construction, log_mean, sample_size
+        self.unit_variance = unit_variance
         self.location_and_scale, self.elliptical, self.additive = location_and_scale, elliptical, additive
         self.light_tailed, self.explosive, self.variance_prior = light_tailed, explosive, variance_prior
         self.chances, self.ordinal, self.other_names = chances, ordinal, tuple(other_names)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from bayesc.marginals import spell
@@ -16,6 +16,7 @@ LONGEST_VECTOR = 20
 _NO_EVIDENCE = ", as a density is not normalised, an argument can leave its domain, or the data are only a summary"
 _LONGEST_LABEL = 44
 _LONGEST_TERM = 60
+_MOST_MIXTURES, _LONGEST_MIXTURE = 6, 400
 _MOST_INTERVALS = 3
 _MARK = "*"
 _BULK = "without tails of probability 1e-12, which make the true value infinite or undefined"
@@ -219,12 +220,20 @@ def _steps(time: Entry) -> str:
     return f"{time['column']} from {time['first']} to {time['last']}, {apart}"
 
 
+def _mixtures(entries: Mapping[str, Entry]) -> list[tuple[str, str]]:
+    """The weights and parts of the first few mixtures that are too long for the table."""
+    mixtures = (key for key, entry in entries.items() if entry.get("family") == "Mixture" and "hdi" in entry)
+    spelt = ((key, spell(entries[key], 6) or "") for key in islice(mixtures, _MOST_MIXTURES))
+    return [(key, text) for key, text in spelt if _LONGEST_LABEL < len(text) <= _LONGEST_MIXTURE]
+
+
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
     why = _NO_EVIDENCE if answer.get("log_evidence") is None else ""
     entries = [*answer.get("variables", {}).values(), *answer.get("queries", {}).values()]
     found = [
         (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),
+        *_mixtures(answer.get("variables", {})),
         ("observed", observed(answer)),
         ("data", roles(answer)),
         *(("steps", _steps(one)) for one in answer.get("data", {}).get("time", ())),

@@ -10,6 +10,7 @@ from bayesc.errors import SpecError, check_type, checked_numbers, nearest
 from bayesc.expr import Array, numeric
 from bayesc.families import Family
 from bayesc.marginals import Marginal
+from bayesc.marginals.sample_size import effective_sample_size
 from bayesc.report.numbers import against, number, percent
 from bayesc.report.tables import PrintedTable
 from bayesc.syntax import quoted
@@ -32,6 +33,7 @@ class Elicited(Findings):
         met: Sequence[dict[str, Any]] = (),
         warnings: Sequence[str] = (),
         problems: Sequence[str] = (),
+        unit_sd: float | None = None,
     ) -> None:
         if not isinstance(name, str) or not name or "`" in name:
             raise SpecError(f"{name!r} cannot be the name of a variable", fix="give text with no backtick in it")
@@ -43,12 +45,13 @@ class Elicited(Findings):
         # A prior that is narrow beside its distance from 0 needs more digits to stay in place.
         self._digits = int(np.clip(np.log10(abs(upper) / self._unit + 1) + 5, 7, 16))
         self.line = f"{quoted(name)} ~ {marginals.spell(self._entry, self._digits)}"
+        self.sample_size = _sample_size(self._entry, unit_sd)
 
     def _fields(self) -> dict[str, Any]:
         values = marginals.plain(self.marginal.quantile(_SHOWN), self.marginal.discrete)
         quantiles = dict(zip(map(str, _SHOWN), values, strict=True))
         described = {key: self._entry[key] for key in ("family", "params", "mean", "sd", "mode")}
-        return described | {"line": self.line, "quantiles": quantiles, "beliefs": self.met}
+        return described | {"line": self.line, "quantiles": quantiles, "beliefs": self.met, "ess": self.sample_size}
 
     def _sections(self) -> list[str | PrintedTable]:
         fields = self._fields()
@@ -60,7 +63,17 @@ class Elicited(Findings):
             PrintedTable(
                 ["mean", "sd", *map(percent, _SHOWN)], [[against(value, self._unit) for value in values]], ">"
             ),
+            *([] if self.sample_size is None else [f"effective sample size: {number(self.sample_size)}"]),
         ]
+
+
+def _sample_size(entry: Mapping[str, Any], unit_sd: float | None) -> float | None:
+    parts = entry["params"].get("components", [entry])
+    family = families.find(parts[0]["family"])
+    if family is None or (family.location_and_scale and unit_sd is None):
+        return None
+    arguments = [list(part["params"].values()) for part in parts]
+    return effective_sample_size(family, entry["params"].get("weights", [1]), arguments, unit_sd or 1.0)
 
 
 def elicit(
@@ -122,7 +135,7 @@ def elicit(
         reached = [float(belief.reached(*args)) for belief in beliefs]
         warnings = _judge(beliefs, args, reached, exact=len(beliefs) == unknowns and not chosen.support.discrete)
     met = [{"what": b.words, "asked": b.wanted, "reached": x} for b, x in zip(beliefs, reached, strict=True)]
-    return Elicited(name, marginals.of_family(chosen, args, ()), met, warnings)
+    return Elicited(name, marginals.of_family(chosen, args, ()), met, warnings, unit_sd=unit_sd)
 
 
 def scalar_family(name: str) -> Family:

@@ -46,4 +46,5 @@ BETA = Family(
     },
     light_tailed=True,
     sample_size=lambda unit, alpha, beta: alpha + beta,
+    unit_variance=lambda unit, x: x * (1 - x),
 )

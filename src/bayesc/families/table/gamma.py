@@ -36,4 +36,5 @@ GAMMA = Family(
     additive=True,
     light_tailed=True,
     sample_size=lambda unit, shape, rate: rate,
+    unit_variance=lambda unit, x: x,
 )

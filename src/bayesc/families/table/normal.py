@@ -34,6 +34,7 @@ NORMAL = Family(
     location_and_scale=True,
     light_tailed=True,
     sample_size=lambda unit, mu, sigma: (unit / sigma) ** 2,
+    unit_variance=lambda unit, x: unit**2,
     other_names=["gaussian", "gauss", "norm"],
     **location_scale("Normal"),
 )

@@ -18,7 +18,7 @@ from bayesc.queries.network import Intractable, Network, substituted
 from bayesc.queries.values import with_exact_ties
 from bayesc.workbench.design.study import Study, Values, as_rows
 
-_COST_OF_A_FIT = 30_000  # in evaluations of an integrand, as `cost_of` counts them: about 3 ms
+_COST_OF_A_FIT = 100_000  # in evaluations of an integrand, as `cost_of` counts them: about 10 ms
 _TIE = 1e-9  # a quadrature's error: equal arms give a chance of one half, which no rounding may tip
 
 

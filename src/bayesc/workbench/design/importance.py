@@ -95,7 +95,7 @@ class Importance:
         rows = [np.broadcast_to(x, (*x.shape[:-1], weights.size)).reshape(-1, *weights.shape) for x in arrays]
         found = np.concatenate(
             [
-                _estimate(query.attr.kind, *rows[3 * i : 3 * i + 3], weights)
+                _estimate(query.attr.kind, weights, *rows[3 * i : 3 * i + 3])
                 for i, query in enumerate(self.analysis.study.queries)
             ]
         )
@@ -133,7 +133,7 @@ class Importance:
         return self.scale.split(points) | each
 
 
-def _estimate(kind: str, body: Array, event: Array, p: Array, weights: Array) -> Array:
+def _estimate(kind: str, weights: Array, body: Array, event: Array, p: Array) -> Array:
     weights = weights * event
     weights = weights / weights.sum(axis=-1, keepdims=True)
     if kind != "Q":

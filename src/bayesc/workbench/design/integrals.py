@@ -115,7 +115,7 @@ def _carried(going_on: Array, earlier: Analysis, later: Analysis, before: Nodes,
     typical = [[float(np.median(value_under(node, truth, drawn))) for node in nodes] for nodes in totals]
     live, reach = going_on != 0, np.empty(len(after.masses))
     for start in range(0, len(reach), _ROWS_AT_ONCE):
-        rows, step = slice(start, start + _ROWS_AT_ONCE), 1.0
+        rows, step = slice(start, start + _ROWS_AT_ONCE), np.ones(1)
         for (one, other, old, new), arguments in zip(pairs, typical, strict=True):
             (old, columns), (new, places) = (np.unique(x, return_inverse=True) for x in (old[live], new[rows]))
             step = step * transition(one, other, old, new, arguments)[np.ix_(places, columns)]

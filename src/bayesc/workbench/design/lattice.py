@@ -117,7 +117,7 @@ class _Lattice:
         return self.analysis.answers(data)
 
     def _data(self, axes: Sequence[range | Array]) -> Values:
-        lines = [np.arange(x.start, x.stop, x.step, float) if isinstance(x, range) else 1.0 * x for x in axes]
+        lines = [np.arange(x.start, x.stop, x.step, dtype=float) if isinstance(x, range) else 1.0 * x for x in axes]
         return {name: x.ravel() for name, x in zip(self.names, np.meshgrid(*lines, indexing="ij"), strict=True)}
 
 

@@ -119,7 +119,7 @@ class Design(Findings):
     def _boundaries(self, scenarios: Sequence[Scenario]) -> PrintedTable:
         header, rows = [], {}
         for one in scenarios:
-            for size, own in zip(one.looks or [None], one.boundary or (), strict=False):
+            for size, own in zip(one.looks or [0], one.boundary or (), strict=False):
                 sizes = one.constants | ({self._looked_at: size} if self._looked_at and size else {})
                 header = [*sizes, *(f"{key} where" for key in own["decisions"])]
                 rules = [_rule(own["count"], runs, *own["range"]) for runs in own["decisions"].values()]

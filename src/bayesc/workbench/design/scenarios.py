@@ -84,7 +84,9 @@ def design(
             f"a design has at most {MOST_SCENARIOS:,} scenarios, and varies each name once", fix="ask for fewer"
         )
     names = sorted(axes, key=lambda name: order.index(name) if name in order else len(order))
-    chosen = [dict(zip(names, values, strict=True)) for values in product(*(axes[name] for name in names))]
+    chosen: list[dict[str, Any]] = [
+        dict(zip(names, values, strict=True)) for values in product(*(axes[name] for name in names))
+    ]
     cases = [({k: one[k] for k in truths}, fixed | {k: one[k] for k in varied}) for one in chosen]
     found = [planner.solved(*case, sought, targets) for case in cases] if sought else planner.scenarios(cases)
     return Design(model, protocol, found, next(iter(planner.looks), None), target, list(planner.problems))
@@ -101,8 +103,8 @@ class Planner:
         for i, (_, constants) in enumerate(cases):
             by_size.setdefault(tuple(constants.items()), []).append(i)
         found: dict[int, Scenario] = {}
-        for constants, members in by_size.items():
-            found |= zip(members, self._at_size(dict(constants), [cases[i][0] for i in members]), strict=True)
+        for size, members in by_size.items():
+            found |= zip(members, self._at_size(dict(size), [cases[i][0] for i in members]), strict=True)
             if progress := self.protocol.options.progress:
                 progress("scenarios", len(found), len(cases))
         return [found[i] for i in range(len(cases))]
