@@ -8,9 +8,9 @@ from bayesc.model.series.statements import Member
 from bayesc.model.values import Axes, Value, describe, plain_axes, shape_of
 
 
-def stand_in(member: Member, axes: Axes) -> Value:
+def stand_in(member: Member, axes: Axes, number: int = 0) -> Value:
     """An unknown that stands for a whole series in the formulas that are to give it."""
-    scope, name, law = member.scope, f"{member.name} so far", member.outline(()).law
+    scope, name, law = member.scope, f"{member.name} so far, {number}", member.outline(()).law
     scope.laws[name], scope.ranges[name] = law, (law.domain.lower, law.domain.upper)
     scope.observed.add(name)  # it has no prior whose support could be checked
     return Value(ops.unknown(name, shape_of(axes)), axes)

@@ -1,12 +1,13 @@
 """Series as predictions: under the prior, or at the steps after the data.
 
 Where every law in a loop is a location and a scale, the loop is a recurrence on independent errors, which keeps a
-Gaussian forecast exact at any length. Any other loop gets a prediction for each step.
+Gaussian forecast exact at any length. Any other loop gets a prediction for each step, or, if it is long, one for all.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, ops
 from bayesc.families import Law, Plain
+from bayesc.families.laws.simulated import Move, Simulated
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.series import recurrences
 from bayesc.model.series.elements import Pieces, assembled
@@ -23,12 +25,13 @@ from bayesc.model.series.steps import Frame
 from bayesc.model.spec.declared import Variable
 from bayesc.model.statements import variables
 from bayesc.model.statements.observations import name_of
-from bayesc.model.values import Axes, Value, shape_of
+from bayesc.model.values import Axes, Value, plain_axes, shape_of
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
 
 _SHIFTED_AND_SCALED = ("Normal", "StudentT", "Laplace", "Logistic", "Cauchy", "Gumbel")
+_MOST_APART = 8  # steps; the queries can sum over a few exactly, but their work grows with the cube of the count
 
 
 class Simulation:
@@ -44,10 +47,38 @@ class Simulation:
         rounds = list(self._rounds())
         if len(rounds) > 1 and all(map(_is_shifted_and_scaled, self.members)) and self._as_recurrence():
             return
-        for frames in rounds:
-            for member, frame in zip(self.members, frames, strict=True):
-                if len(frame.positions):
-                    self.held[member.name].add(frame.positions, self._value(member, frame))
+        steps = [pair for frames in rounds for pair in zip(self.members, frames, strict=True) if len(pair[1].positions)]
+        if len(rounds) > _MOST_APART and any(member.variable.random for member in self.members):
+            self._as_one_prediction(steps)
+            return
+        for member, frame in steps:
+            self.held[member.name].add(frame.positions, self._value(member, frame))
+
+    def _as_one_prediction(self, steps: list[tuple[Member, Frame]]) -> None:
+        quantities, moves, made = self.work.quantities, list[Move](), []
+        known = len(quantities)
+        for member, frame in steps:
+            value = self._value(member, frame)
+            moves += [(one.node, one.law) for one in islice(quantities.values(), known, None) if one.law]
+            known = len(quantities)
+            if value.node.op != "unknown" or not moves or value.node is not moves[-1][0]:
+                formula, value = (
+                    value.node,
+                    recurrences.stand_in(member, value.axes, len(moves))._replace(levels=value.levels),
+                )
+                moves.append((value.node, formula))
+            self.held[member.name].add(frame.positions, value)
+            made.append((member, frame, value))
+        for x, _ in moves:
+            quantities.pop(x.attr, None)
+        law = Simulated.of(moves)
+        whole, places = self._prediction(*steps[0], law, plain_axes(law.shape)), law.places()
+        for member in self.members:
+            if own := [(frame.positions, value) for one, frame, value in made if one is member]:
+                positions, last = np.concatenate([at for at, _ in own]), own[-1][1]
+                node = ops.take(whole, np.concatenate([places[value.node] for _, value in own]))
+                axes = (Axis(len(positions), rows=True), *last.axes[1:])
+                self.held[member.name].add(positions, last._replace(node=node, axes=axes))
 
     def _rounds(self) -> Iterator[list[Frame]]:
         """The steps that can be taken together, as none of them reads another."""
