@@ -1,6 +1,6 @@
 """Correlation matrices whose density is a power of their determinant (Lewandowski, Kurowicka and Joe, 2009)."""
 
-from math import inf
+from math import inf, lgamma
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from bayesc.families.domains import POSITIVE
 from bayesc.families.domains.correlation import CORRELATION
 from bayesc.families.laws.law import Drawing, Form, Law
 from bayesc.families.nodes import node
-from bayesc.families.shared import log_beta
 
 
 class LKJ(Law):
@@ -33,7 +32,8 @@ class LKJ(Law):
         if length < 2 or self.eta.shape not in ((), (1,)):
             raise SpecError("LKJ takes one number, and a size of 2 or more", fix="write LKJ(2, size=3)")
         eta = ops.reshape(self.eta, ())
-        constants = (count * log_beta(ops, node(0.5), eta + (count - 1) / 2) for count in range(1, length))
+        shapes = {count: eta + (count - 1) / 2 for count in range(1, length)}  # `count` partial correlations have each
+        constants = (count * (lgamma(0.5) + ops.lgamma(a) - ops.lgamma(a + 0.5)) for count, a in shapes.items())
         return (eta - 1) * ops.logdet(x) - ops.add(*constants)
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
