@@ -11,8 +11,12 @@ SCALARS = [name for name in families.built_in() if not families.named(name).supp
 
 def random_marginals(family):
     rng, arguments = np.random.default_rng(0), []
-    for domain in family.arguments.values():
-        if domain.rank:
+    for name, domain in family.arguments.items():
+        if name == "cuts":
+            arguments.append(np.sort(rng.normal(3, 3, (9 * COUNT, 4))))
+        elif name == "xi":  # far beyond these, a double cannot tell a quantile from the end of the support
+            arguments.append(rng.uniform(-0.9, 2, 9 * COUNT))
+        elif domain.rank:
             arguments.append(rng.dirichlet(np.ones(5), 9 * COUNT))
         elif domain.discrete:
             arguments.append(rng.integers(1, 60, 9 * COUNT))

@@ -36,6 +36,10 @@ KNOWN = [
     ("Weibull", (3, 5000), stats.weibull_min(3, scale=5000), {}),
     ("Pareto", (1.5, 80), stats.pareto(1.5, scale=80), {}),
     ("Lomax", (3, 80), stats.lomax(3, scale=80), {}),
+    ("LogLogistic", (3, 80), stats.fisk(3, scale=80), {}),
+    ("GEV", (10, 2, 0.2), stats.genextreme(-0.2, 10, 2), {}),
+    ("SkewNormal", (10, 2, 3), stats.skewnorm(3, 10, 2), {"alpha": 3}),
+    ("Triangular", (2, 6, 12), stats.triang(0.4, 2, 10), {}),
 ]
 
 
@@ -65,8 +69,8 @@ def test_moments_give_back_the_arguments_of_a_count(name, beliefs, args):
 
 
 def test_every_family_of_single_numbers_is_covered():
-    scalar = {name for name in families.built_in() if not families.named(name).support.rank} - {"Categorical"}
-    assert {row[0] for row in KNOWN + DISCRETE} == scalar
+    scalar = {name for name in families.built_in() if not families.named(name).support.rank}
+    assert {row[0] for row in KNOWN + DISCRETE} == scalar - {"Categorical", "OrderedLogistic", "OrderedProbit"}
 
 
 @pytest.mark.parametrize("name", ["Poisson", "NegativeBinomial", "DiscreteUniform", "Binomial"])

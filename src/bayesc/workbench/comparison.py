@@ -175,7 +175,8 @@ def _leaves_domain(name: str, escape: Escape) -> BayesError:
 
 def _no_evidence(name: str, posterior: Fitted) -> BayesError:
     fix = "or compare by leave-one-out alone, with --scores loo"
-    for one in (*posterior.graph.having("parameter"), *posterior.graph.observations):
+    written: list[Any] = [*posterior.graph.having("parameter"), *posterior.graph.observations]
+    for one in written:
         if one.law and not one.law.normalised:
             cause = f"the constant of {one.name}'s {one.law.name} is not known, so {name} has no evidence"
             return ImproperError(cause, one.span, "use a named distribution, with one law for all of an Ordered")

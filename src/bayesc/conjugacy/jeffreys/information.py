@@ -27,6 +27,7 @@ from bayesc.expr import (
 from bayesc.families import Family, Law, Plain
 
 _STEPS = CONDITIONS | {"sign", "where", "floor", "maximum", "minimum", "call"}
+_NOT_FOR_SYMPY = _STEPS | {"log_Phi"}  # on a ratio of Normal tails it works for minutes, and finds nothing
 _X = ops.unknown("x")
 
 Information = dict[tuple[Node, Node], Node]  # by pairs of the places where the variable is mentioned
@@ -78,7 +79,9 @@ def _entry(family: Family, j: int, k: int) -> Node:
     moving = frozenset().union(*(slack.unknowns for slack in law.support_constraints(_X)))
     regular = [blank for blank in blanks if not domains[blank].discrete and blank.attr not in moving]
     scores = {blank: derivative(density, blank) for blank in regular}
-    if not any(node.op in _STEPS and {"x", blanks[k].attr} <= node.unknowns for node in walk([scores[blanks[j]]])):
+    if not any(
+        node.op in _NOT_FOR_SYMPY and {"x", blanks[k].attr} <= node.unknowns for node in walk([scores[blanks[j]]])
+    ):
         curvature = -derivative(scores[blanks[j]], blanks[k])
         if (plain := _at_the_mean(curvature, scores[blanks[j]])) is not None:
             return plain

@@ -1,6 +1,7 @@
 """A Normal density times a Normal CDF (Azzalini, 1985). `mu` and `sigma` are not its mean and sd."""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -16,6 +17,7 @@ from bayesc.numerics.roots import root
 
 _THIN_FROM = 3  # of z * alpha: before it Owen's T costs under three digits, and after it the Laguerre rule is exact
 _UNDERFLOW_FROM = 30  # of z, for Owen's T
+_laguerre, _legendre = cache(special.roots_laguerre), cache(special.roots_sh_legendre)
 _NODES = 32
 
 
@@ -40,13 +42,13 @@ def _log_thin_tail(h: Array, a: Array) -> Array:
 
 
 def _by_laguerre(h: Array, a: Array) -> Array:
-    u, weights = special.roots_laguerre(_NODES)
+    u, weights = _laguerre(_NODES)
     squares = last(a) ** 2 + 2 * u / last(h) ** 2
     return np.log(1 / (np.sqrt(squares) * (1 + squares)) @ weights / (np.pi * h**2)) - h**2 * (1 + a**2) / 2
 
 
 def _by_legendre(h: Array, a: Array) -> Array:
-    u, weights = special.roots_sh_legendre(_NODES)
+    u, weights = _legendre(_NODES)
     t = last(a) * u
     owen = a / np.pi * (np.exp(-((last(h) * t) ** 2) / 2) / (1 + t**2) @ weights)
     return np.log(special.erfcx(h / math.sqrt(2)) / 2 - owen) - h**2 / 2
@@ -69,6 +71,23 @@ def mode(mu: Array, sigma: Array, alpha: Array) -> Array:
     return mu + sigma * root(falling_gradient, -ones, ones, skews / (1 + skews**2), ones).reshape(np.shape(alpha))
 
 
+def inverse(log_p: Array, log_q: Array, mu: Array, sigma: Array, alpha: Array) -> Array:
+    """By Newton's method on the smaller tail, mirrored to the left. Its logarithm is concave, so any start serves."""
+    side = np.where(log_p <= log_q, 1.0, -1.0)
+    logs, skews = np.broadcast_arrays(np.minimum(log_p, log_q), side * alpha)
+    known = np.isfinite(logs + skews)
+    wanted, a = logs[known], skews[known]
+
+    def excess(z: Array, at: Array) -> tuple[Array, Array]:
+        tail = log_skew_cdf(numeric, z, a[at])
+        return tail - wanted[at], np.exp(log_density(numeric, z, 0, 1, a[at]) - tail)
+
+    centre, ends, found = _standard_mean(a), np.full(len(a), np.inf), np.full(logs.shape, np.nan)
+    sd = np.sqrt(1 - centre**2)
+    found[known] = root(excess, -ends, ends, centre + sd * special.ndtri_exp(wanted), 1 / sd)
+    return mu + sigma * side * found
+
+
 def draw(rng: np.random.Generator, size: tuple[int, ...], mu: Array, sigma: Array, alpha: Array) -> Array:
     return mu + sigma * (alpha * np.abs(rng.standard_normal(size)) + rng.standard_normal(size)) / np.hypot(1, alpha)
 
@@ -80,6 +99,7 @@ SKEW_NORMAL = Family(
     arguments={"mu": REAL, "sigma": POSITIVE, "alpha": REAL},
     log_cdf=lambda m, x, mu, sigma, alpha: log_skew_cdf(m, (x - mu) / sigma, alpha),
     log_sf=lambda m, x, mu, sigma, alpha: log_skew_cdf(m, (mu - x) / sigma, -alpha),
+    inverse=inverse,
     mean=lambda mu, sigma, alpha: mu + sigma * _standard_mean(alpha),
     variance=lambda mu, sigma, alpha: filled(sigma**2 * (1 - _standard_mean(alpha) ** 2), mu),
     mode=mode,
