@@ -1,4 +1,4 @@
-"""How time grows with statements, groups and rows. Ten times the size should take about ten times as long.
+"""How time grows with statements, groups, rows and steps. Ten times the size should take about ten times as long.
 
 python benchmarks/growth.py
 """
@@ -37,23 +37,30 @@ def rows_with_no_statistics(count, rng):
     return spec, {"x": x, "y": 1.0 * (rng.logistic(size=count) < x)}
 
 
+def steps_of_a_series(count, rng):
+    spec = """s ~ HalfNormal(5); tau ~ HalfNormal(1); x[first] ~ Flat()
+    x[t] ~ Normal(x[t - 1], tau); y ~ Normal(x[t], s); now = x[last]"""
+    return spec, {"t": np.arange(count), "y": rng.normal(rng.normal(0, 0.3, count).cumsum())}
+
+
 SIZES = {
     statements: (100, 1000),
     exact_groups: (100_000, 1_000_000),
     intercepts_on_a_million_rows: (10_000, 100_000),
     rows_with_no_statistics: (100_000, 1_000_000),
+    steps_of_a_series: (100_000, 1_000_000),
 }
 
 
 def measure(case, count):
     """CPU seconds to compile and fit, and to summarise; and the peak megabytes of the process after the fit."""
-    spec, data = case(20, np.random.default_rng(0))
+    spec, data = case(2000 if case is steps_of_a_series else 20, np.random.default_rng(0))
     bayesc.compile(spec).fit(data, seed=1).to_dict()  # for the imports
     spec, data = case(count, np.random.default_rng(0))
     start = time.process_time()
     posterior = bayesc.compile(spec).fit(data, seed=1)
     fitted, memory = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    posterior.to_dict()
+    str(posterior) if case is steps_of_a_series else posterior.to_dict()  # a long series is read by its table
     return fitted - start, time.process_time() - fitted, memory
 
 

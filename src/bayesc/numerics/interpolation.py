@@ -23,9 +23,13 @@ _CHECKS, _SLACK = 3, 10  # points at which it is tried, and by how many toleranc
 
 
 class Interpolated:
-    """`tolerance` gives the error that each output may have, from the outputs at one point."""
+    """`tolerance` gives the error that each output may have, from the outputs at one point.
 
-    def __init__(self, function: Function, tolerance: Callable[[Array], Array]) -> None:
+    The function takes as long for one point as for `together`.
+    """
+
+    def __init__(self, function: Function, tolerance: Callable[[Array], Array], together: int = 1) -> None:
+        self._together = together
         self._function, self._tolerance, self._pieces = function, tolerance, list[_Polynomial]()
 
     def __call__(self, points: Array, outputs: Array) -> tuple[Array, Array]:
@@ -40,7 +44,7 @@ class Interpolated:
         for piece in self._pieces:
             serve(piece)
         for cluster in _clusters(points[~served & np.isfinite(points).all(1)]):
-            if (piece := _Polynomial(cluster)).fit(self._function, self._tolerance, cluster):
+            if (piece := _Polynomial(cluster)).fit(self._function, self._tolerance, cluster, self._together):
                 self._pieces.append(piece)
                 serve(piece)
         return found, served
@@ -73,10 +77,12 @@ class _Polynomial:
             terms *= products[degrees]
         return terms.T
 
-    def fit(self, function: Function, tolerance: Callable[[Array], Array], points: Array) -> bool:
+    def fit(self, function: Function, tolerance: Callable[[Array], Array], points: Array, together: int) -> bool:
         known: set[tuple[int, ...]] = set()
         fresh, allowed = [(0,) * len(self.centre)], np.zeros(0)
         while fresh:
+            while len(fresh) < together:
+                fresh = sorted(fresh + _following(fresh, known | {*fresh})[: together - len(fresh)])
             if len(known) + len(fresh) > min(_SHARE * len(points), _MOST_TERMS) or np.max(fresh) > _HIGHEST_DEGREE:
                 return False
             nodes = self.centre + self.reach * _leja()[0][np.array(fresh)]
@@ -101,7 +107,7 @@ def _following(terms: list[tuple[int, ...]], known: set[tuple[int, ...]]) -> lis
     def moved(term: tuple[int, ...], step: int) -> list[tuple[int, ...]]:
         return [(*term[:k], term[k] + step, *term[k + 1 :]) for k in range(len(term)) if term[k] + step >= 0]
 
-    return sorted({one for term in terms for one in moved(term, 1) if known.issuperset(moved(one, -1))})
+    return sorted({one for term in terms for one in moved(term, 1) if known.issuperset(moved(one, -1))} - known)
 
 
 @cache

@@ -8,10 +8,12 @@ import numpy as np
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.combinations import Combinations
 from bayesc.numerics.interpolation import Interpolated
+from bayesc.numerics.lanes import LANES
 from bayesc.numerics.least_squares import LeastSquares
 
 _MOST_PARAMETERS = 4
 _LEAST_WORK = 5_000  # at one point, below which a polynomial takes as long as a factor
+_GAIN_BY_LANES = 4  # steps of a rotation that take as long as one element of an array
 _MOST_SHARED = 20_000  # unknowns whose moments are all interpolated together
 _TOLERANCE = 1e-6  # of a log density, where a grid accepts 1e-4
 _MOMENT_TOLERANCE = 1e-5  # of a mean in sds, and of a log variance
@@ -22,12 +24,15 @@ class ManyPoints:
     """Weights are taken in logarithms, against the commonest: a scale that they all share then needs no terms."""
 
     def __init__(self, system: LeastSquares, parameters: int) -> None:
-        self.system, self.work = system, system.work
-        self._pays = 1 < parameters <= 1 + _MOST_PARAMETERS and system.work >= _LEAST_WORK
+        self.system, self.work = system, system.work // (_GAIN_BY_LANES if system.rotates else 1)
+        self.pays = 1 < parameters <= 1 + _MOST_PARAMETERS and system.work >= _LEAST_WORK
         rows = np.bincount(system.weights.slots, minlength=parameters)[1:]
         self._is_weight, self._common = rows > 0, int(rows.argmax()) if len(rows) else 0
         self._is_ratio = self._is_weight & (np.arange(len(rows)) != self._common)
-        self._totals = Interpolated(lambda at: _with_log(system.totals(self._parameters(at))), _of_totals)
+        self._together = LANES if system.rotates else 1
+        self._totals = Interpolated(
+            lambda at: _with_log(system.totals(self._parameters(at))), _of_totals, self._together
+        )
 
     def totals(self, parameters: Array) -> Array:
         return self._from(self._totals, np.arange(2), parameters, self.system.totals)
@@ -47,10 +52,12 @@ class ManyPoints:
         return self._table_of(Combinations(self.system, len(every), every, every), np.ones(len(every)))
 
     def _table_of(self, asked: Combinations, values: Array) -> Interpolated:
-        return Interpolated(lambda at: _with_log(asked.moments(self._parameters(at), values[None])), _of_moments)
+        return Interpolated(
+            lambda at: _with_log(asked.moments(self._parameters(at), values[None])), _of_moments, self._together
+        )
 
     def _from(self, table: Interpolated, outputs: Array, parameters: Array, exact: Callable[[Array], Array]) -> Array:
-        if not self._pays:
+        if not self.pays:
             return exact(parameters)
         coordinates = np.where(self._is_weight, np.log(parameters[:, 1:]), parameters[:, 1:])
         coordinates[:, self._is_ratio] -= coordinates[:, [self._common]]

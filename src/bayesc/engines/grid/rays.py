@@ -10,6 +10,8 @@ from bayesc.expr import Array
 from bayesc.numerics.optimise import Mode
 
 _NEAR = np.array([3.0, 5.0, 7.5])  # in standard deviations
+EXPENSIVE = 1e6  # a cost of some milliseconds a point, as of a large factorisation
+_FALLEN = 1500  # a fall of the log density that no width makes up for, twice the range of doubles
 _BRIDGE = 3  # points between those and the far ones
 # In units: standard deviations, but no less than 1, and on a logarithmic axis no more unless they are very large.
 FAR = np.array([9, 13, 17, 22, 32, 64, 128, 256, 2**11, 2**15, 2**20, 2**28, 2**36, 2**44], float)
@@ -38,7 +40,20 @@ class Rays:
         points = self.centre[:, None, None] + self.offsets
         points[target.integer] = np.round(points[target.integer])
         self.points = points.reshape(target.size, -1)
-        self.log = target.log_density(self.points).reshape(points.shape[1:])
+        if target.cost > EXPENSIVE and target.proper_prior:
+            self.log = _until_fallen(target, points, mode.log_density - _FALLEN)
+        else:
+            self.log = target.log_density(self.points).reshape(points.shape[1:])
+
+
+def _until_fallen(target: Target, points: Array, floor: float) -> Array:
+    """Outward along all the rays together. Past a point below the floor, the density is taken as 0."""
+    log, alive = np.full(points.shape[1:], -np.inf), np.ones(points.shape[1], bool)
+    for k in range(points.shape[2]):
+        log[alive, k] = target.log_density(points[:, alive, k])
+        if not (alive := log[:, k] > floor).any():
+            break
+    return log
 
 
 @cache

@@ -6,7 +6,7 @@ from itertools import permutations, product
 import numpy as np
 
 from bayesc.engines.grid.nested import Layout
-from bayesc.engines.grid.rays import Rays
+from bayesc.engines.grid.rays import EXPENSIVE, Rays
 from bayesc.engines.grid.target import Target
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, ops
@@ -118,7 +118,8 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
     ranks = points.argsort(1).argsort(1).astype(np.float32)
     distances = np.square(ranks[:, :, None] - ranks[:, None]).sum(0)
     isolation = np.where(np.tri(len(distances), k=-1), distances, np.inf).min(1)
-    starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), 4, most))]]
+    fewest = 2 if target.cost > EXPENSIVE else 4
+    starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), fewest, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
 
@@ -182,7 +183,9 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
     if not target.logarithmic.all() or target.size > 1:
         # Swapping labels exchanges some axes and, where a share becomes its complement, reflects another.
         turned = best.point[np.array(list(permutations(range(target.size))))]
-        images = (turned[:, None] * list(product((1, -1), repeat=target.size))).reshape(-1, target.size)[1:].T
+        unbounded = target.logarithmic & [change.upper is ops.INFINITY for change in target.changes]
+        signs = [(1,) if scale and target.cost > EXPENSIVE else (1, -1) for scale in unbounded]  # a scale is no share
+        images = (turned[:, None] * list(product(*signs))).reshape(-1, target.size)[1:].T
         images[target.integer] = np.round(images[target.integer])
         halfway = (images + best.point[:, None]) / 2
         halfway[target.integer] = np.round(halfway[target.integer])

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, Program, ops, substitute, walk
+from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
 from bayesc.expr.solve import signature, switches
 from bayesc.plan.parameters.unconstrain import Change, unconstrain
 from bayesc.plan.part import Part
@@ -18,6 +18,7 @@ _WORK = 2e9
 _WORK_PER_POINT = 500  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however expensive each is
 _USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
+_GAIN_BY_INTERPOLATING = 10  # at the least
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
 
@@ -59,7 +60,12 @@ class Target:
         self.jumps = tests and switches(density, kinks=False)
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
-        self.allowed = patience * max(_WORK, _FEWEST_POINTS * self.cost)
+        interpolated = any(
+            record_of(node).interpolates(node) for node in walk([density], lambda node: not node.settled)
+        )
+        self.allowed = patience * max(
+            _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if interpolated else 1)
+        )
         self.begin()
 
     def expect(self, points: float) -> None:

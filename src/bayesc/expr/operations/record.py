@@ -84,6 +84,10 @@ class Operation:
         """For each point, the elements of the step's largest array, and any further work in the same units."""
         return max(node.size, 1, *(arg.size for arg in args if not arg.settled)), 0
 
+    def interpolates(self, node: Node) -> bool:
+        """Whether a large batch of close points costs far less than `cost` says."""
+        return False
+
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         """Each argument's share of the adjoint at one point, or None for no share. By default, central differences."""
         shares: list[Array | None] = [None] * len(arrays)

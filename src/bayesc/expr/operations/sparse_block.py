@@ -49,6 +49,9 @@ class LogMass(_OfBlock):
     def step(self, node: Node) -> Step:
         return lambda parameters: -0.5 * node.attr.totals(parameters.T).sum(1), node.args
 
+    def interpolates(self, node: Node) -> bool:
+        return bool(node.attr.pays)
+
     def forward(self, node: Node, *arrays: Array) -> Array:
         return -0.5 * node.attr.system.totals(arrays[0][None]).sum()
 

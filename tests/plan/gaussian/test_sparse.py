@@ -1,0 +1,78 @@
+"""Series, crossed effects and maps against the dense formulas for a Normal vector."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesc
+
+RNG = np.random.default_rng(0)
+T = np.arange(120)
+WALK = 9 + 0.25 * np.minimum.outer(T, T)  # the covariance of a level that starts with an sd of 3
+Y = RNG.normal(RNG.normal(0, 0.5, len(T)).cumsum())
+LEVEL = "x[first] ~ Normal({start}, 3); x[t] ~ Normal(x[t - 1], 0.5); y ~ Normal(x[t], 1)\n"
+
+
+def conditioned(prior, design, y):
+    """The log evidence, the mean and the covariance, under noise of sd 1."""
+    whole = design @ prior @ design.T + np.eye(len(y))
+    gain = np.linalg.solve(whole, design @ prior).T
+    return stats.multivariate_normal.logpdf(y, cov=whole), gain @ y, prior - gain @ design @ prior
+
+
+@pytest.mark.parametrize("start", [0, 10**9])
+def test_a_level_and_its_combinations(start):
+    asked = "rise = x[last] - x[10]; total = sum(x); both = P(x[50] > x[40] and x[60] > x[50])"
+    model = bayesc.compile(LEVEL.format(start=start) + asked)
+    posterior, (evidence, mean, covariance) = model.fit({"t": T, "y": Y + start}), conditioned(WALK, np.eye(120), Y)
+    assert posterior.method == "exact"
+    assert posterior.log_evidence == pytest.approx(evidence, abs=1e-5)
+    assert np.allclose(posterior["x"].mean() - start, mean, atol=1e-6)
+    assert np.allclose(posterior["x"].sd() ** 2, covariance.diagonal())
+    for name, row in {"rise": 1.0 * (T == 119) - (T == 10), "total": np.ones(120)}.items():
+        assert posterior[name].method == "exact"
+        assert posterior[name].mean() - start * row.sum() == pytest.approx(row @ mean, abs=1e-4)
+        assert posterior[name].sd() ** 2 == pytest.approx(row @ covariance @ row)
+    falls = -np.diff(np.eye(120)[[40, 50, 60]], axis=0)
+    both = stats.multivariate_normal.cdf([0, 0], falls @ mean, falls @ covariance @ falls.T)
+    assert posterior.to_dict()["queries"]["both"]["value"] == pytest.approx(both, abs=1e-4)
+
+
+def test_a_mixture_over_an_unknown_autocorrelation():
+    spec = "r ~ Uniform(0, 0.99); x[first] ~ Normal(0, 1 / sqrt(1 - r^2)); x[t] ~ Normal(r * x[t - 1], 1)"
+    posterior = bayesc.compile(spec + "; y ~ Normal(x[t], 1)").fit({"t": T, "y": Y})
+    nodes, widths = np.polynomial.legendre.leggauss(60)
+    priors = (r ** np.abs(T[:, None] - T) / (1 - r**2) for r in 0.495 * (nodes + 1))
+    logs, means, covariances = map(np.array, zip(*(conditioned(one, np.eye(120), Y) for one in priors), strict=True))
+    weights = np.exp(logs) * widths / 2
+    assert posterior.log_evidence == pytest.approx(np.log(weights.sum()), abs=1e-4)
+    mean, square = (np.average(x, 0, weights) for x in (means, means**2 + covariances.diagonal(0, 1, 2)))
+    assert np.allclose(posterior["x"].mean(), mean, atol=1e-4)
+    assert np.allclose(posterior["x"].sd() ** 2, square - mean**2, atol=1e-4)
+
+
+def test_crossed_effects_beside_a_map():
+    cells = np.arange(64).reshape(8, 8)
+    one, other = np.r_[cells[1:].flat, cells[:, 1:].flat], np.r_[cells[:-1].flat, cells[:, :-1].flat]
+    area, item, y = RNG.permutation(np.arange(400) % 64), np.arange(400) % 30, RNG.normal(size=400)
+    spec = "u[area] ~ ICAR(2, edges=[one, other]); v[item] ~ Normal(0, 0.5); y ~ Normal(u[area] + v[item], 1)"
+    model = bayesc.compile(spec)
+    data = [{"area": area, "item": item, "y": y}, {"one": one, "other": other}]
+    differences, prior = np.eye(64)[one] - np.eye(64)[other], 0.25 * np.eye(94)
+    prior[:64, :64] = 4 * np.linalg.pinv(differences.T @ differences)
+    evidence, mean, covariance = conditioned(prior, np.hstack([np.eye(64)[area], np.eye(30)[item]]), y)
+    posterior = model.fit(data)
+    assert posterior.log_evidence == pytest.approx(evidence)
+    assert np.allclose(np.r_[posterior["u"].mean(), posterior["v"].mean()], mean)
+    assert np.allclose(posterior["u"].sd() ** 2, covariance.diagonal()[:64])
+
+
+def test_explain_names_the_elimination():
+    model = bayesc.compile(LEVEL.format(start=0))
+    assert "Givens rotations: banded" in str(model.explain({"t": T, "y": Y}))
+
+
+def test_a_flat_start_beside_a_flat_intercept_is_refused():
+    model = bayesc.compile("a ~ Flat(); x[first] ~ Flat(); x[t] ~ Normal(x[t - 1], 0.3); y ~ Normal(a + x[t], 1)")
+    with pytest.raises(bayesc.errors.ImproperError):
+        model.fit({"t": T, "y": Y})
