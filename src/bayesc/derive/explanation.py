@@ -75,6 +75,8 @@ class _Explainer:
         if not step.rule:
             return Section(title, lines + miss(self.write, self.graph, twin or step, self.facts[names[0]]))
         lines += self._update(twin, names) if twin and twin.laws else []
+        told = {words for words, _ in twin.derivation.lines} if twin else set()  # the data's size may decide more
+        lines += [Line(words) for words, formula in step.derivation.lines if formula is None and words not in told]
         if not (self.graph.symbolic or part.free):
             lines += numeric_lines.posteriors(self.write, part, [self.graph.quantities[name] for name in names])
         if twin and len(names) == 1:
