@@ -25,9 +25,15 @@ def characteristics(
         named = any(isinstance(x, str) for points in curves.values() for x, _ in points)
         for (label, points), colour in zip(curves.items(), cycle(COLOURS)):
             x, y = zip(*([(literal(str(x)), y) for x, y in points] if named else sorted(points)), strict=True)
-            style = {"linestyle": "none" if named else "-", "marker": "o" if len(x) <= 30 else "", "markersize": 4}
+            style: dict[str, Any] = {
+                "linestyle": "none" if named else "-",
+                "marker": "o" if len(x) <= 30 else "",
+                "markersize": 4,
+            }
             axes.plot(x, y, color=colour, label=canvas.entry(label) if label else None, **style)
         axes.set(title=literal(f"chance of {key}" if key in chances else key), xlabel=literal(along))
+        if not named:
+            axes.locator_params(axis="x", nbins=6)
         axes.grid(axis="y", color="#e6e6e6")
         if key in chances:
             axes.set_ylim(-0.02, 1.02)
@@ -40,9 +46,8 @@ def characteristics(
 
 def _boundary(axes: Axes, name: str, looks: Sequence[float], runs_at: Sequence[Mapping[str, Any]]) -> None:
     """At each look, a bar over the counts at which each decision holds."""
-    ends = [end for one in runs_at for runs in one["decisions"].values() for run in runs for end in run if end]
-    inner = [end for end in ends if all(end != one["range"][1] for one in runs_at)]
-    top = 1.5 * max(inner or ends or [1]) + 1
+    runs = [(run, one["range"][1]) for one in runs_at for own in one["decisions"].values() for run in own]
+    top = 1.5 * max((end for run, most in runs for end in run if end not in (None, most)), default=1) + 1
     for key, colour in zip(runs_at[0]["decisions"], cycle(COLOURS)):
         bars = [
             (size, first - 0.5, (top if last is None else last) + 0.5)
@@ -55,5 +60,5 @@ def _boundary(axes: Axes, name: str, looks: Sequence[float], runs_at: Sequence[M
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     if len(looks) <= 10:
         axes.set_xticks(looks)
-    if ends:
+    if runs:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
