@@ -65,6 +65,7 @@ def test_along_an_axis(plain, name):
         ("scaled(v=x) + scaled(y)", (X - X.mean() + Y - Y.mean()) / 2),
         ("-x % 3 + round(x) + ceil(x) + tan(pi * y)", -X % 3 + np.round(X) + np.ceil(X) + np.tan(np.pi * Y)),
         ("log(sf(Normal(0, 1), 50))", stats.norm.logsf(50)),
+        ("quantile(Shifted(Poisson(1000 * x), by=1), 0.4)", 1 + stats.poisson.ppf(0.4, 1000 * X)),
         ("sf(Poisson(3), x)", stats.poisson.sf(X, 3)),
         ("density(Gamma(2, x), y)", stats.gamma.pdf(Y, 2, scale=1 / X)),
         ("quantile(Truncated(Normal(x, 1), lower=2), 0.3)", stats.truncnorm.ppf(0.3, 2 - X, np.inf, X)),

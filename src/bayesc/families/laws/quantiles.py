@@ -53,7 +53,8 @@ def _by_search(law: Law, p: Node) -> Node:
             return log_cdf({name: array[at] for name, array in values.items()} | {"x": x})[0] >= log_p[at] - tie
 
         lower, upper = (np.broadcast_to(end, log_p.shape) for end in ends(values))
-        found = np.where(log_p == 0, upper, least(reached, lower, upper, integer=discrete))
+        guess = np.clip(0.0, lower, upper)  # with none, it would start where no formula keeps its digits
+        found = np.where(log_p == 0, upper, least(reached, lower, upper, guess, 1.0, discrete))
         at_start = (log_p == -inf) | (np.isfinite(lower) & reached(lower, np.arange(len(lower))))
         return np.where(at_start, lower, np.where(log_p <= 0, found, np.nan)).reshape(arrays[0].shape)
 
