@@ -15,7 +15,7 @@ _LEAST_EIGENVALUE = 1e-15  # of the correlations: a few rounding errors
 class PositiveDefinite(Structure):
     words = "a symmetric, positive definite matrix"
     prior = "InverseWishart"
-    emitted_test = "is_positive_definite"
+    emitted_test: str | None = "is_positive_definite"
 
     def holds(self, x: Array) -> Array:
         if x.shape[-1] != x.shape[-2]:
