@@ -70,9 +70,9 @@ class Distributions:
         if node.op == "broadcast":
             return self.of(node.args[0], network).broadcast_to(node.shape)
         if any(map(extremes.is_placing, walk([node], network.is_random))) and (
-            found := self._of_placings(node, network)
+            placed := self._of_placings(node, network)
         ):
-            return found
+            return placed
         x = variable_of(node)
         if (law := network.law(x)) and not law.unknowns and (node is x or node.args[1].settled):
             whole = distribution(law, x.shape)

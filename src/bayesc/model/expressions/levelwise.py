@@ -38,11 +38,11 @@ def divided(scope: Evaluator, call: Tree, value: Value) -> Division:
         if set(names) <= set(map(unaliased, value.axes[0].columns)):
             return _of_levels(scope, value, trees, names)
         if not value.axes[0].by:
-            index = ", ".join(map(quoted, value.axes[0].columns))
+            columns = ", ".join(map(quoted, value.axes[0].columns))
             raise SpecError(
                 f"{operand.text} has {describe(value.axes[:1])}, and is not declared over {' and '.join(names)}",
                 operand.span,
-                f"declare it over that column too, or index it as x[{index}] to count each row",
+                f"declare it over that column too, or index it as x[{columns}] to count each row",
             )
         value = on_rows(scope, value, operand)
     axis, index = _grouping(scope, trees, names)
