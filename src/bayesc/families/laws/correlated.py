@@ -6,7 +6,6 @@ from math import inf
 from bayesc.expr import Array, Node, ops
 from bayesc.families.domains import VECTOR, Domain
 from bayesc.families.laws.law import Law
-from bayesc.families.laws.plain import Plain
 
 
 class CorrelatedNormal(Law):
@@ -18,9 +17,9 @@ class CorrelatedNormal(Law):
         return ops.number(-inf), ops.number(inf)
 
     @abstractmethod
-    def elements(self) -> Plain:
-        """The Normal law of each element by itself."""
+    def elements(self) -> tuple[Node, Node]:
+        """The mean and the sd of each element."""
 
     @abstractmethod
-    def joint(self, chosen: Array | None = None) -> Plain | None:
-        """All its elements, or the chosen ones, as an MvNormal; None if its covariance is too large to hold."""
+    def joint(self, chosen: Array | None = None) -> tuple[Node, Node] | None:
+        """The mean and the covariance of all its elements, or of the chosen ones; None if that is too large to hold."""

@@ -13,8 +13,6 @@ from bayesc.expr.operations.process import NUGGET, Sight, evidence_of
 from bayesc.families.domains import REAL
 from bayesc.families.laws.correlated import CorrelatedNormal
 from bayesc.families.laws.law import Drawing, Form, Mapper
-from bayesc.families.laws.plain import Plain
-from bayesc.families.registry import named
 from bayesc.numerics.processes.process import Process
 
 _MOST_JOINT = 2000  # points whose whole covariance is worth a factorisation at each node of a grid
@@ -66,21 +64,22 @@ class ProcessValues(CorrelatedNormal):
     def argument_constraints(self) -> list[Node]:
         return [one for one in self.sight.arguments if one.unknowns]
 
-    def elements(self) -> Plain:
-        return named("Normal")(self.mean, ops.sqrt(ops.take(self.sight.variances(), self._places)))
+    def elements(self) -> tuple[Node, Node]:
+        return self.mean, ops.sqrt(ops.take(self.sight.variances(), self._places))
 
-    def joint(self, chosen: Array | None = None) -> Plain | None:
-        size, chosen = self.sight.process.size, np.arange(self.mean.size) if chosen is None else chosen
-        if size > _MOST_JOINT:
+    def joint(self, chosen: Array | None = None) -> tuple[Node, Node] | None:
+        if self.sight.process.size > _MOST_JOINT:
             return None
-        places = self._places[chosen]
+        return self._joint(np.arange(self.mean.size) if chosen is None else chosen)
+
+    def _joint(self, chosen: Array) -> tuple[Node, Node]:
+        size, places = self.sight.process.size, self._places[chosen]
         covariance = ops.take(self.sight.covariance(), places[:, None] * size + places)
-        return named("MvNormal")(ops.take(self.mean, chosen), covariance)
+        return ops.take(self.mean, chosen), covariance
 
     def log_density(self, x: Node) -> Node:
-        joint = self.joint()
-        assert joint is not None
-        return joint.log_density(x)
+        mean, covariance = self._joint(np.arange(x.size))
+        return -0.5 * (ops.mahalanobis(x - mean, covariance) + ops.logdet(covariance)) - x.size * LOG_ROOT_TWO_PI
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         process, *nodes, arguments = self.sight

@@ -1,10 +1,12 @@
 """Solves processes by factoring I + sqrt(h) K sqrt(h), which is positive definite however singular K is."""
 
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import nullcontext
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.linalg import eigh, lapack
+from threadpoolctl import ThreadpoolController
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.processes.evidence import Evidence
@@ -14,6 +16,10 @@ _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPA
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
 _WORTH_A_SPECTRUM = 4  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
+# Points, below which BLAS is quicker on one thread: NumPy and SciPy each have a pool, and they spin in each other's way.
+_THREADED = 1000
+
+_libraries = cache(ThreadpoolController)
 
 
 def distances(points: Array) -> Array:
@@ -87,11 +93,13 @@ class Dense:
 
     def _solve(self, seen: Evidence, task: "Callable[[_Cholesky | _Shifted], tuple[Array, ...]]") -> tuple[Array, ...]:
         found, left = [], np.ones(seen.count, bool)
-        for at, spectrum in self._with_spectra(seen):
-            found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
-            left[at] = False
-        for at, some in self._chunks(seen, np.flatnonzero(left)):
-            found.append((at, task(_Cholesky(self.covariance(some.arguments), some))))
+        in_turn = seen.count > 1 and self.distances.shape[-1] < _THREADED
+        with _libraries().limit(limits=1, user_api="blas") if in_turn else nullcontext():
+            for at, spectrum in self._with_spectra(seen):
+                found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
+                left[at] = False
+            for at, some in self._chunks(seen, np.flatnonzero(left)):
+                found.append((at, task(_Cholesky(self.covariance(some.arguments), some))))
         return self._joined(seen, found)
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesc import families
 from bayesc.expr import Node, gather, ops, push_takes, substitute, walk
 from bayesc.expr.sparse import sparse_affine
 from bayesc.families.laws.correlated import CorrelatedNormal
@@ -19,7 +20,7 @@ def _laws(node: Node, network: Network) -> dict[Node, CorrelatedNormal]:
 def for_each_element(node: Node, network: Network) -> tuple[Node, Network]:
     """An expression of which each element has the law of the node's, although they may not have it together."""
     for x, law in reversed(_laws(node, network).items()):
-        whole, inner = standardised(node, network.adding(Conditional(x, law.elements())))
+        whole, inner = standardised(node, network.adding(Conditional(x, families.NORMAL(*law.elements()))))
         whole, z = _without_concatenations(whole), ops.unknown(f"{x.attr}\n", x.shape)
         if any(z.attr in one.law.unknowns for one in inner.conditionals(whole)):
             break
@@ -31,7 +32,7 @@ def for_each_element(node: Node, network: Network) -> tuple[Node, Network]:
             slopes = ops.segment_sum(form.coefficients, form.rows, (whole.size,))
             node, network = ops.reshape(form.offset + slopes * ops.take(z, places), node.shape), inner
         elif joint := law.joint():
-            network = network.adding(Conditional(x, joint))
+            network = network.adding(Conditional(x, families.MV_NORMAL(*joint)))
     return node, network
 
 
@@ -49,7 +50,10 @@ def with_few_elements(node: Node, network: Network) -> tuple[Node, Network]:
             few = ops.unknown(f"{x.attr}\n\n", chosen.shape)
             moved = {part: ops.take(few, np.searchsorted(chosen, part.args[1].value)) for part in readers}
             others = [one for one in network.conditionals(node) if one.node is not x]
-            node, network = substitute(written, moved), network.holding([*others, Conditional(few, joint)])
+            node, network = (
+                substitute(written, moved),
+                network.holding([*others, Conditional(few, families.MV_NORMAL(*joint))]),
+            )
     return node, network
 
 
