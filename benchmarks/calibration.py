@@ -121,12 +121,21 @@ def local_level(rng):
     return {"s": s, "tau": tau, "middle": x[40], "now": x[-1]}, {"t": np.arange(80), "y": rng.normal(x, s)}
 
 
+def process(rng):
+    """m ~ Normal(0, 1); l ~ LogNormal(-0.5, 0.5); s ~ Gamma(4, 10)
+    f[x] ~ GaussianProcess(m, ExpQuad(1, l)); y ~ Normal(f[x], s)"""
+    m, length, s, x = rng.normal(), rng.lognormal(-0.5, 0.5), rng.gamma(4, 0.1), np.linspace(-1, 1, 6)
+    f = rng.multivariate_normal(np.full(6, m), np.exp(-(np.subtract.outer(x, x) ** 2) / (2 * length**2)))
+    return {"m": m, "l": length, "s": s, "f": f}, {"x": x[GROUP], "y": rng.normal(f[GROUP], s)}
+
+
 MODELS = {
     "local_level": (local_level, "grid"),
     "coin": (coin, "exact"),
     "regression": (regression, "exact"),
     "weibull": (weibull, "grid"),
     "by_group": (by_group, "grid"),
+    "process": (process, "grid"),
     "schools": (schools, "grid"),
     "schools_sampled": (schools, "mcmc"),
     "counts": (counts, "mcmc"),
