@@ -16,7 +16,7 @@ _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPA
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
 _WORTH_A_SPECTRUM = 4  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
-# Points, below which BLAS is quicker on one thread: NumPy and SciPy each have a pool, and they spin in each other's way.
+# Points, below which BLAS is quicker on one thread: NumPy's pool and SciPy's spin in each other's way.
 _THREADED = 1000
 
 _libraries = cache(ThreadpoolController)
