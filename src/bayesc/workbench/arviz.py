@@ -33,14 +33,16 @@ def to_arviz(posterior: Fitted) -> Any:
     if posterior.method == "mcmc":
         values = posterior.fit.joint.at_points(np.random.default_rng(options.seed))
     else:
-        drawn = posterior.sample(options.chains * (options.draws or _DRAWS), options.seed)
-        values = {name: np.moveaxis(draws, 0, -1) for name, draws in drawn.items()}
+        posterior.sample()  # refuses a posterior in symbols
+        rng = np.random.default_rng(options.seed)
+        values = posterior.fit.joint.draw(options.chains * (options.draws or _DRAWS), rng)
     count = max((draws.shape[-1] for draws in values.values()), default=options.chains)
     coordinates = _Coordinates({*graph.quantities, *(one.name for one in graph.observations)}, options.chains, count)
 
     groups: dict[str, Variables] = {"posterior": {}, "predictions": {}, "observed_data": {}, "log_likelihood": {}}
     for name, draws in values.items():
-        quantity = graph.quantities[name]
+        if (quantity := graph.quantities[name]).hidden:
+            continue
         group = groups["predictions" if quantity.role == "prediction" else "posterior"]
         group[name] = (*_SAMPLE, *coordinates.of(quantity)), coordinates.by_chain(draws)
     groups["sample_stats"] = _statistics(posterior, count // options.chains)

@@ -39,7 +39,8 @@ def rows_of(posterior: Fitted, task: str) -> Sequence[Observation]:
 def estimated(graph: Graph) -> list[Quantity]:
     """The parameters, and what is derived from them alone."""
     names = {quantity.name for quantity in graph.having("parameter")}
-    return [q for q in graph.quantities.values() if q.role in ("parameter", "derived") and q.node.unknowns <= names]
+    shown = (quantity for quantity in graph.quantities.values() if not quantity.hidden)
+    return [q for q in shown if q.role in ("parameter", "derived") and q.node.unknowns <= names]
 
 
 def log_likelihood(problem: Problem, observations: Sequence[Observation]) -> Node:

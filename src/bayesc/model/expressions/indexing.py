@@ -79,7 +79,7 @@ def _may_be_lag(scope: Evaluator, base: Item, tree: Tree) -> bool:
         return False
     time = dataset.get(offset.args[0].value) if offset.args[0].kind == "name" and offset.value == ["-"] else None
     own = base.column
-    return time is not None and own.origin.tabular and (time.origin, time.shape) == (own.origin, own.shape[:1])
+    return time is not None and (time.origin, time.shape) == (own.origin, own.shape[:1])
 
 
 def position_or_lag(tree: Tree) -> SpecError:

@@ -34,7 +34,7 @@ class Calendar(NamedTuple):
 
     def times(self, column: Column) -> Array:
         """Refuses a value that is no step."""
-        times, fits = self._read(column)
+        times, fits = self.read(column)
         if not fits.all():
             position = int(np.argmin(fits))
             codes, labels = column.labels()
@@ -44,7 +44,8 @@ class Calendar(NamedTuple):
             raise DataError(f"{column.place(position)}: {cause}", fix=f"correct it; or {declaring(self.name)}")
         return times
 
-    def _read(self, column: Column) -> tuple[Array, Array]:
+    def read(self, column: Column) -> tuple[Array, Array]:
+        """The times, and which of the values are steps at all."""
         if self.step == "level":
             codes, labels = column.labels()
             table = positions_of(Axis(len(self.levels), self.levels), labels, by_number=column.texts is None)

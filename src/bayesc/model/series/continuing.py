@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesc.data import Column, Reading
 from bayesc.data.column import Origin
+from bayesc.data.meeting import unaliased
 from bayesc.data.stacking import stack
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array
@@ -38,6 +39,7 @@ class LaterTimeline(Timeline):
     def __init__(self, inputs: Inputs, fit: Series) -> None:
         super().__init__(inputs, fit.work.outcomes)
         self.fit, self.times, self.columns = fit, fit.timeline.times, fit.timeline.columns
+        self.lookups = ()  # they are joined to the new rows
         self.labelled: set[str] = set()  # the outcomes whose predictions print by their step
         self._fitted: dict[Steps, tuple[Steps, Array]] = {}  # with the position that each step had, or -1
 
@@ -232,7 +234,8 @@ def rows_ahead(fit: Series | None, count: int) -> Mapping[str, Column]:
     found |= {name: column.select(rows[series]) for name in steps.ids if (column := steps.table.keys[name].column)}
     assert fit
     origin = Origin("the steps ahead", tabular=True)
-    return {fit.work.program.aliases(name)[-1]: column.within(origin) for name, column in found.items()}
+    found = {fit.work.program.aliases(name)[-1]: column.within(origin) for name, column in found.items()}
+    return found | {name: found[unaliased(name)] for name in fit.work.inputs.dataset if unaliased(name) in found}
 
 
 def with_later_levels(fit: Series, name: str, reading: Reading, rows: Mapping[str, Column]) -> Reading:

@@ -103,6 +103,8 @@ class SeriesEvaluator(Scope):
         """As `law = year >= 1983` is, which so has a value at a step with no row."""
         assert self.frame
         variable = self.inputs.program.variables.get(name)
+        if not variable and self.timeline.looked_up(name, self.frame):
+            return True
         if not variable or variable.random or variable.first.groups or name in self.inputs.declared:
             return False
         return self.frame.rows is None and variable.first.body in self._moving(variable.first.body)
@@ -127,6 +129,8 @@ class SeriesEvaluator(Scope):
         steps = frame.steps
         if name in self.series:
             return self._along_frame(self.series[name], tree)
+        if name not in steps.columns and (column := self.timeline.looked_up(name, frame)):
+            return Cells(name, column, (frame.axis, *plain_axes(column.shape[1:])))
         if name not in steps.columns:
             return self.item(self.inputs.program.variables[name].first.body)
         if frame.rows is not None:
@@ -173,7 +177,7 @@ class SeriesEvaluator(Scope):
     def _index(self, tree: Tree) -> Item:
         base, *indexes = tree.args
         if self._is_masked(indexes):
-            return indexing.index(self, tree, [self.outside(part) for part in tree.args])
+            return self._masked(tree)
         if base.kind == "name" and base.value in self.series:
             return self._elements_at(self.series[base.value], tree)
         lag = lag_in(tree, self.timeline.times)
@@ -195,6 +199,16 @@ class SeriesEvaluator(Scope):
         if lag and isinstance(item, Cells) and item.name not in self.inputs.program.labelled:
             item = item._replace(name=tree.text)  # formulas tell it from the column itself
         return self._shaped(item, axes, rest, tree)
+
+    def _masked(self, tree: Tree) -> Item:
+        """The condition in `level[year > 1900]` is judged at every step."""
+        item = self.outside(tree.args[0])
+        steps = steps_of(item)
+        with self.framed(steps and Frame(steps, np.arange(steps.length))):
+            masks = [self.item(part) for part in tree.args[1:]]
+        if steps and masks[0].axes and masks[0].axes[0].length == steps.length:
+            masks[0] = masks[0]._replace(axes=(steps.axis, *masks[0].axes[1:]))
+        return indexing.index(self, tree, [item, *masks])
 
     def _is_masked(self, indexes: list[Tree]) -> bool:
         index = indexes[0]

@@ -80,7 +80,7 @@ class Loop:
         by_row = member.observed or not member.variable.first.groups
         self.scope.names[member.name] = member.on_rows(value) if by_row else value
 
-    def _open(self, member: Member, name: str, like: Drafted, positions: Array, shown: str | None) -> Value:
+    def _open(self, member: Member, name: str, like: Drafted, positions: Array) -> Value:
         """An unknown whose law is yet to come. Until then, `like` gives the values that it can take."""
         scope, steps = self.scope, member.steps
         axes = (steps.axis if len(positions) == steps.length else steps.axis_of(positions), *like.axes)
@@ -88,8 +88,9 @@ class Loop:
         scope.count += node.size
         variables.check_count(scope.count, member.variable.first)
         self._register(name, like.law)
-        quantity = Quantity(name, "parameter", node, axes, member.variable.first.span, like.law, like.levels, shown)
-        self._unknowns[member.name] = replace(quantity, hidden=shown is None and name != member.name), positions
+        span, hidden = member.variable.first.span, name != member.name and not member.observed
+        quantity = Quantity(name, "parameter", node, axes, span, like.law, like.levels, member.name, hidden=hidden)
+        self._unknowns[member.name] = replace(quantity, shown=None) if name == member.name else quantity, positions
         return Value(node, axes, levels=like.levels)
 
     def _register(self, name: str, law: Law) -> None:
@@ -99,13 +100,13 @@ class Loop:
         start, rest = member.frames()
         if member.start is None or member.start.random:
             like = member.drafted(start if member.start else rest)
-            self._hold(member, self._open(member, member.name, like, np.arange(member.steps.length), None))
+            self._hold(member, self._open(member, member.name, like, np.arange(member.steps.length)))
             return
         fixed = member.computed(start)
         self._starts[member.name] = fixed
         if len(rest.positions):
             like = member.outline(fixed.axes[1:])
-            free = self._open(member, member.step_name, like, rest.positions, None)
+            free = self._open(member, member.step_name, like, rest.positions)
             fixed = assembled(self.scope.inputs, member.steps.axis, [(start.positions, fixed), (rest.positions, free)])
         self._hold(member, fixed)
 
@@ -116,7 +117,7 @@ class Loop:
         known, gaps, absent, like = outcomes.on_steps(member)
         if len(gaps):
             name = self.work.unused(f"missing {member.name}")
-            free = self._open(member, name, like, gaps, member.name)
+            free = self._open(member, name, like, gaps)
             self.work.imputed.add(member.name)
             known = assembled(self.scope.inputs, member.steps.axis, [(gaps, free)], known)
         if len(gaps) or absent.any():
@@ -131,7 +132,7 @@ class Loop:
             start, _ = member.frames()
             if member.start.random:
                 like = member.drafted(start)
-                value = self._open(member, member.start.name, like, start.positions, None)
+                value = self._open(member, member.start.name, like, start.positions)
                 self.work.add(self._unknowns.pop(member.name)[0])
             else:
                 value = member.computed(start)

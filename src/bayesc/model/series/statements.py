@@ -17,11 +17,13 @@ from bayesc.model.graph import Axis
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.steps import Frame, Steps, steps_of
 from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.timing import Lag
 from bayesc.model.statements import variables
 from bayesc.model.statements.observations import name_of, size_of
+from bayesc.model.statements.row_selection import rows_meeting
 from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
-from bayesc.syntax import Tree, quoted
+from bayesc.syntax import Statement, Tree, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
@@ -132,9 +134,8 @@ class Member:
         statement, distribution = variable.laws[0]
         if not self.is_outcome:
             work.refuse_observing(variable)
-        elif len(variable.laws) > 1 or statement.condition or "weight" in distribution.options:
-            cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
-            raise SpecError(cause, statement.span, "with `if` or weight= it has no one distribution there: drop them")
+        else:
+            statement, distribution = self._law_throughout(variable, frame)
         sizes = (law.options.get("size") for one in (variable, self.variable, self.start) if one for _, law in one.laws)
         size = next(filter(None, sizes), None)
         like = (frame.axis, *plain_axes(size_of(work.facts, size) if size else ()))
@@ -152,6 +153,17 @@ class Member:
             cause = f"a step of {self.name} has {describe(inner)}, but here it has {describe(quantity.axes[1:])}"
             raise SpecError(cause, statement.body.span, "give its first and its later steps the same size")
         return Drafted(quantity.law, quantity.axes[1:], quantity.levels)
+
+    def _law_throughout(self, variable: Variable, frame: Frame) -> tuple[Statement, Distribution]:
+        """Of an outcome at steps that have no value: the statement whose condition they all meet."""
+        for statement, distribution in variable.laws:
+            with self.framed(frame):
+                holds = rows_meeting(self.work.facts, statement, (frame.axis,))
+            weighted = "weight" in distribution.options and self.scope.fitted is None and self.work.mode != "prior"
+            if (holds is None or holds.all()) and not weighted:
+                return statement, distribution
+        cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
+        raise SpecError(cause, variable.first.span, "with `if` or weight= it has no one distribution there: drop them")
 
     def outline(self, inner: Axes, levels: Sequence[str] | None = None) -> Drafted:
         """The values that a step can take, as far as the name of its family tells."""

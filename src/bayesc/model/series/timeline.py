@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesc.data import Column, Reading
+from bayesc.data.wants import loosely
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model.expressions.evaluator import MOST_ELEMENTS, Evaluator
@@ -32,6 +33,7 @@ class Timeline:
         assert inputs.program.timing
         self.inputs, self.timing = inputs, inputs.program.timing
         self.outcomes = outcomes
+        self.lookups: Sequence[Any] = getattr(inputs.dataset, "lookups", ())
         self.times = self.timing.times | {
             lag.time for name, lags in self.timing.lags.items() for lag in lags if self._lags_a_column(name, lag)
         }
@@ -151,6 +153,18 @@ class Timeline:
         """What does not mention the steps, at those of a frame if it has a value for each row."""
         item = scope.outside(tree)
         return self.from_rows(scope, item, frame, tree) if self.is_by_row(item, frame.steps) else item
+
+    def looked_up(self, name: str, frame: Frame) -> Column | None:
+        """A column of a table that is keyed by the time alone may have the steps that no outcome has a row at."""
+        steps = frame.steps
+        for table in self.lookups if frame.rows is None else ():
+            if name in table.columns and [own for own, _ in table.key] == [loosely(steps.time)] and not table.replaced:
+                times, fits = steps.calendar.read(table.key_columns()[table.key[0][1]])
+                rows = np.flatnonzero(fits)[np.argsort(times[fits])]
+                if (steps.rows[frame.positions] < 0).any() and np.isin(frame.times, times[rows]).all():
+                    column: Column = table.columns[name]
+                    return column.select(rows[np.searchsorted(times[rows], frame.times)])
+        return None
 
     def from_rows(self, scope: Evaluator, item: Item, frame: Frame, tree: Tree) -> Item:
         """What has a value for each row, at the steps of a frame."""

@@ -98,6 +98,8 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
                 reach.names[name] = through
             elif variable.first.groups:
                 reach.groups.add(variable.first.columns)
+        elif _follows_steps(program, tree):  # its columns are read on the rows that name the steps
+            pass
         elif is_call(tree, "predicted"):  # the new rows are one table
             rest = ()
         elif inner := inner_meeting(program, tree):
@@ -111,6 +113,17 @@ def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], o
             reach.indexes.update({arg.value: None for arg in tree.args[1:] if arg.kind == "name"})
         stack += [(arg, through) for arg in reversed(list(rest))]
     return reach
+
+
+def _follows_steps(program: Program, tree: Tree) -> bool:
+    """Whether it is a lag of a column, or a reduction of a vector of lags."""
+    if not program.timing or not (tree.kind == "index" or reduces_rows(tree)):
+        return False
+    lags = [lag for own in program.timing.lags.values() for lag in own]
+    if tree.kind != "index":
+        return not {lag.tree for lag in lags}.isdisjoint(tree.walk())
+    variable = program.variables.get(tree.args[0].value) if tree.args[0].kind == "name" else None
+    return any(lag.tree is tree for lag in lags) and not (variable and variable.first.groups)
 
 
 def _category_columns(program: Program, name: str) -> list[tuple[str, ...]]:

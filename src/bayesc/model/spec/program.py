@@ -14,7 +14,7 @@ from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.ordering import check_levels, written_levels
 from bayesc.model.spec.signatures import SIGNATURES, grouping_trees
-from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, with_starts_apart
+from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, start_name, with_starts_apart
 from bayesc.model.spec.widths import widths
 from bayesc.model.unions import indexing_columns, with_own_levels_only
 from bayesc.syntax import Spec, Statement, Tree, quoted, written_out
@@ -160,7 +160,7 @@ class Program:
         for name, statement in laws.items():
             if statement.kind != "random":
                 raise SpecError("this is no prior", statement.span, f"write {quoted(name)} ~ Distribution(...)")
-            if name not in random:
+            if (start_name(name) if self._is_start(statement) else name) not in random:
                 raise SpecError(f"the spec has no random variable {name}", statement.name_span, choices(name, random))
         replaced = {
             name: law._replace(
@@ -168,8 +168,16 @@ class Program:
             )
             for name, law in laws.items()
         }
-        statements = [replaced.get(s.name, s) if s.kind == "random" else s for s in self.spec.statements]
+        statements = [
+            law
+            if (law := replaced.get(s.name)) and s.kind == "random" and self._is_start(s) == self._is_start(law)
+            else s
+            for s in self.spec.statements
+        ]
         return Program(self.spec._replace(statements=tuple(statements)))
+
+    def _is_start(self, statement: Statement) -> bool:
+        return "first" in statement.columns and start_name(statement.name) in self.variables
 
     def _declare(self, statement: Statement) -> None:
         variable = self.variables.get(statement.name)

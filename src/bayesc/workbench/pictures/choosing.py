@@ -33,7 +33,7 @@ def listed(names: Any) -> list[str]:
 def variables(posterior: Fitted, role: str | None = None) -> list[Quantity]:
     """Parameters first."""
     found = [each for each in posterior.graph.quantities.values() if each.role != "query" and role in (None, each.role)]
-    return sorted(found, key=lambda each: each.role != "parameter")
+    return sorted((each for each in found if not each.hidden), key=lambda each: each.role != "parameter")
 
 
 def elements(posterior: Fitted, names: Iterable[str], most: int = MOST_PANELS) -> list[Element]:
@@ -64,6 +64,8 @@ def across(fits: Mapping[str, Fitted], element: Element, like: Fitted) -> dict[s
     found = {}
     for label, fit in fits.items():
         quantity = fit.graph.quantities.get(element.name)
+        if not quantity and element.name in like.graph.quantities:  # as the gaps of an outcome are, until one occurs
+            continue
         keys = quantity.keys() if quantity else like.quantity(element.name).keys()
         if element.key in keys:
             found[label] = element._replace(position=keys.index(element.key)).marginal(fit)
