@@ -12,7 +12,7 @@ from bayesc.numerics.arrays import Array
 MOST_ENTRIES = 50_000_000  # of a factor: 0.6 GB with their indices
 _NARROW = 8  # times the least work that any order could take, within which a band is kept
 _LEAST_TAIL = 100  # full columns, from which LAPACK is the quicker
-_GAIN_BY_LAPACK = 30  # measured at 1,000 columns
+_GAIN_BY_LAPACK = 50  # measured at 1,000 columns
 
 
 class Ordering(NamedTuple):
@@ -31,12 +31,11 @@ def best_ordering(graph: Any) -> Ordering | None:
         most = MOST_ENTRIES if best is None else min(MOST_ENTRIES, 2 * int(best.counts.sum()))
         if not _fill(graph, order, counts, np.zeros(0, np.int32), most):
             continue
-        # Columns that are nearly full are treated as full.
-        left = np.arange(len(order), 0, -1)
-        tail = int(np.argmax(2 * counts > left))
-        tail = tail if left[tail] >= _LEAST_TAIL else len(order)
-        counts[tail:] = left[tail:]
-        work = (np.square(counts[:tail], dtype=float).sum() + (len(order) - tail) ** 3 / 3 / _GAIN_BY_LAPACK) / 2
+        left = np.arange(len(order), -1, -1)
+        works = (np.append(0, np.square(counts, dtype=float).cumsum()) + left**3.0 / 3 / _GAIN_BY_LAPACK) / 2
+        works[-_LEAST_TAIL:-1] = np.inf
+        tail = int(works.argmin())
+        counts[tail:], work = left[tail:-1], float(works[tail])
         if best is None or work < best.work:
             dense = f", and a dense Schur complement of {len(order) - tail:,}" if tail < len(order) else ""
             best = Ordering(method + dense, order, counts, tail, work)

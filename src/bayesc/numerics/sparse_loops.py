@@ -86,13 +86,14 @@ def eliminate(starts: Array, indices: Array, tail: int, values: Array) -> None:
         for p in range(starts[j] + 1, end):
             i, ratio = indices[p], values[p] * inverse
             place = starts[i]
-            for q in range(p, end):
-                if i >= tail:
-                    place = starts[i] + indices[q] - i
-                else:
-                    while indices[place] != indices[q]:
+            if i >= tail:
+                for q in range(np.uint64(p), np.uint64(end)):  # an unsigned index is not checked for wrapping
+                    values[np.uint64(place - i + indices[q])] -= ratio * values[q]
+            else:
+                for r in range(p, end):
+                    while indices[place] != indices[r]:
                         place += 1
-                values[place] -= ratio * values[q]
+                    values[place] -= ratio * values[r]
             values[p] = ratio
 
 

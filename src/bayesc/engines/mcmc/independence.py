@@ -14,6 +14,7 @@ _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
 _BURN_IN = 30
+_EXPENSIVE = 1e5  # instructions for a point, from which more pilots cost less than one run that fails
 MAPPED_DIMENSIONS, _WARPED_DIMENSIONS = 3, 8
 
 
@@ -75,20 +76,40 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
     mapping = size <= MAPPED_DIMENSIONS
     proposal = Proposal.at(modes, wide=mapping)
     count = 300 * size * len(modes) if mapping else 150 + 5 * size
+    is_block = bool(target.part.definitions) and target.cost > _EXPENSIVE
     for attempt in range(_ROUNDS):
         points, _, log_weights = _weighted(target, proposal, count, rng, even=True)
         if log_weights.max() == -np.inf:
             break
         weights = softmax(log_weights)
-        # The mean of min(w, w') over all pairs, over the mean of w.
-        acceptance = float(np.sort(weights) @ np.arange(2 * count - 1, 0, -2)) / count
+        acceptance = _acceptance(weights)
         if acceptance > record:
             best, record = proposal, acceptance - 0.02  # a later fit has seen more of the tails
         if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
             break
         proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
+        if not mapping and size <= _WARPED_DIMENSIONS and len(modes) == 1 and is_block:
+            return _with_arms(target, Proposal.at(modes, wide=True), rng) or best
     return best
+
+
+def _with_arms(target: Target, proposal: Proposal, rng: np.random.Generator) -> Proposal | None:
+    """A mixture, fitted by EM to wide pilots. The sds of a large Gaussian block have long tails that bend."""
+    for attempt in range(3):
+        points, _, log_weights = _weighted(target, proposal.guarded(), 200 * target.size, rng, even=True)
+        if log_weights.max() == -np.inf:
+            return None
+        weights = softmax(log_weights)
+        proposal = proposal.with_arms(points, weights) if attempt == 1 else proposal
+        for _ in range(3 if attempt else 1):
+            proposal = proposal.refit(points, weights, warp=True)
+    return proposal.guarded() if _acceptance(weights) > _FAIR - 0.15 else None
+
+
+def _acceptance(weights: Array) -> float:
+    """The mean of min(w, w') over all pairs, over the mean of w."""
+    return float(np.sort(weights) @ np.arange(2 * len(weights) - 1, 0, -2)) / len(weights)
 
 
 def _weighted(

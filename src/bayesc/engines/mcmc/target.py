@@ -48,7 +48,7 @@ class Target:
 
     def _chunks(self, points: Array) -> list[Array]:
         length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 8) / max(self.cost, 1)))
-        length -= length % 4 * (length > 4)  # compiled log densities come four at a time
+        length -= length % (16 if length > 16 else 4 if length > 4 else 1)  # log densities come 4 or 16 at a time
         return [points[start : start + length] for start in range(0, len(points), length)]
 
     def log_density(self, points: Array) -> Array:
