@@ -1,5 +1,7 @@
 """The means and variances of linear combinations of a sparse Gaussian, with no dense covariance."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -50,7 +52,7 @@ class Combinations:
         found, values = np.empty((len(parameters), self.count, self.count)), self._sorted(values, len(parameters))
         for some in self.system.batches(len(parameters), self.count):
             whitened = self._whitened(self.system.solve(parameters[some]).factor, values[some], np.arange(self.count))
-            found[some] = np.linalg.qr(whitened, mode="r").swapaxes(1, 2)
+            found[some] = np.swapaxes(np.linalg.qr(whitened, mode="r"), 1, 2)
         return found
 
     def _sorted(self, values: Array, points: int) -> Array:
@@ -81,6 +83,6 @@ class Combinations:
     def _whitened(self, factor: Factor, values: Array, rows: Array) -> Array:
         entries = np.flatnonzero(np.isin(self._rows, rows))
         sides = np.zeros((len(values), self.system.size, len(rows)))
-        places = slice(None), self._columns[entries], rows.searchsorted(self._rows[entries])
+        places: Any = slice(None), self._columns[entries], rows.searchsorted(self._rows[entries])
         np.add.at(sides, places, values[:, entries])
         return factor.solve_lower(sides)

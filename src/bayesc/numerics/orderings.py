@@ -33,6 +33,7 @@ def best_ordering(graph: Any) -> Ordering | None:
             continue
         left = np.arange(len(order), -1, -1)
         works = (np.append(0, np.square(counts, dtype=float).cumsum()) + left**3.0 / 3 / _GAIN_BY_LAPACK) / 2
+        works += 4 * left**2  # copying the full columns, and solving with them
         works[-_LEAST_TAIL:-1] = np.inf
         tail = int(works.argmin())
         counts[tail:], work = left[tail:-1], float(works[tail])

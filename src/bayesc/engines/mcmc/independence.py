@@ -5,9 +5,9 @@ from scipy.special import softmax
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
-from bayesc.engines.mcmc.proposal import Proposal
+from bayesc.engines.mcmc.proposal import Lobe, Proposal, Rooted
 from bayesc.engines.mcmc.target import Target
-from bayesc.expr import Array
+from bayesc.expr import Array, ops
 from bayesc.numerics.optimise import Mode
 
 _ROUNDS = 4
@@ -22,7 +22,7 @@ class Independence(Chains):
     name = "independence"
     leaps = True
 
-    def __init__(self, target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, proposal: Proposal | Rooted, count: int, rng: np.random.Generator) -> None:
         super().__init__(target, count, rng)
         self._proposal, self._log_weights = proposal, np.empty(0)
         self._proposed: list[Array] = []
@@ -69,7 +69,7 @@ class Independence(Chains):
         return float(peak + np.log(weights.mean())), float(weights.std() / weights.mean() / np.sqrt(len(weights)))
 
 
-def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal | None:
+def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal | Rooted | None:
     """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
     size, best, record = target.size, None, _FAIR
     # In a few dimensions a wide pilot maps the whole posterior, so it is always worth a refit.
@@ -90,21 +90,25 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
         proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
         if not mapping and size <= _WARPED_DIMENSIONS and len(modes) == 1 and is_block:
-            return _with_arms(target, Proposal.at(modes, wide=True), rng) or best
+            return _for_scales(target, modes[0], rng) or best
     return best
 
 
-def _with_arms(target: Target, proposal: Proposal, rng: np.random.Generator) -> Proposal | None:
-    """A mixture, fitted by EM to wide pilots. The sds of a large Gaussian block have long tails that bend."""
+def _for_scales(target: Target, mode: Mode, rng: np.random.Generator) -> Rooted | None:
+    """A mixture, fitted by EM to pilots. The data seldom rule out 0 for every sd of a large Gaussian block."""
+    is_scale = [one.lower is ops.ZERO and one.upper is ops.INFINITY for one in target.scale.changes]
+    axes = np.repeat(is_scale, [one.unknown.size for one in target.scale.changes])
+    centre = np.where(axes, np.exp(mode.point / 2), mode.point)
+    inner = Proposal([Lobe(centre, np.where(axes, centre / 2, 1)[:, None] * mode.root)], np.ones(1))
     for attempt in range(3):
-        points, _, log_weights = _weighted(target, proposal.guarded(), 200 * target.size, rng, even=True)
+        points, _, log_weights = _weighted(target, Rooted(inner.guarded(), axes), 160 * target.size, rng, even=True)
         if log_weights.max() == -np.inf:
             return None
-        weights = softmax(log_weights)
-        proposal = proposal.with_arms(points, weights) if attempt == 1 else proposal
-        for _ in range(3 if attempt else 1):
-            proposal = proposal.refit(points, weights, warp=True)
-    return proposal.guarded() if _acceptance(weights) > _FAIR - 0.15 else None
+        points, weights = Rooted(inner, axes).roots_of(points), softmax(log_weights)
+        inner = inner.with_arms(points, weights) if attempt == 1 else inner
+        for _ in range(2 if attempt else 1):
+            inner = inner.refit(points, weights, warp=True)
+    return Rooted(inner.guarded(), axes) if _acceptance(weights) > _FAIR - 0.15 else None
 
 
 def _acceptance(weights: Array) -> float:
@@ -113,7 +117,7 @@ def _acceptance(weights: Array) -> float:
 
 
 def _weighted(
-    target: Target, proposal: Proposal, count: int, rng: np.random.Generator, even: bool = False
+    target: Target, proposal: Proposal | Rooted, count: int, rng: np.random.Generator, even: bool = False
 ) -> tuple[Array, Array, Array]:
     """Proposed points, the target's log density there, and their log weights."""
     points, log_proposal = proposal.draw(count, rng, even)

@@ -111,6 +111,23 @@ class Proposal(NamedTuple):
         return Proposal([*self.lobes, *wider], np.outer([1 - _GUARD_SHARE, _GUARD_SHARE], self.shares).ravel())
 
 
+class Rooted(NamedTuple):
+    """A proposal in the square roots of the scales on some `axes`, whose logarithms have a long tail toward 0."""
+
+    inner: Proposal
+    axes: Array
+
+    def roots_of(self, points: Array) -> Array:
+        return np.where(self.axes, np.exp(points / 2), points)
+
+    def draw(self, count: int, rng: np.random.Generator, even: bool = False) -> tuple[Array, Array]:
+        """A negative root is given an infinite density, and so is never accepted."""
+        points, log_density = self.inner.draw(count, rng, even)
+        roots = points[:, self.axes]
+        points[:, self.axes] = 2 * np.log(np.abs(roots))
+        return points, np.where((roots > 0).all(1), log_density + np.log(np.abs(roots) / 2).sum(1), np.inf)
+
+
 def _ends(knots: Array) -> Array:
     """The tails go on a little wider than they were heading."""
     low, high = 1.25 * _FAR * (np.diff(knots) / np.diff(_KNOTS))[[0, -1]]

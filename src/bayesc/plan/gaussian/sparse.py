@@ -33,8 +33,8 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
 
 def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[str]) -> Block | None:
     """None if the factor would be too large."""
-    from bayesc.expr.operations import sparse_block
     from bayesc.numerics.least_squares import LeastSquares, pattern_for
+    from bayesc.plan.gaussian import sparse_operations
 
     size, parameters = sum(x.size for x in variables), _Parameters()
     rows, columns, entries, weights = _rows_of(variables, squares, parameters)
@@ -44,13 +44,13 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     with np.errstate(all="ignore"):
         system.recentre(np.asarray(vector.value, float) if vector.settled else np.ones(vector.size))
     noise = ops.unknown(f"{variables[0].attr}.noise", (size,))
-    log_mass, draw = sparse_block.integrated(system, vector, noise)
+    log_mass, draw = sparse_operations.integrated(system, vector, noise)
     how = "Givens rotations" if system.rotates else "a Cholesky factor"
     return Block(
         [log_mass, size * ops.as_node(LOG_ROOT_TWO_PI)],
         [Conditional(noise, families.NORMAL(0, 1))],
         cut_into(draw, variables),
-        [sparse_block.information(system, vector)],
+        [sparse_operations.information(system, vector)],
         f"{size:,} unknowns go by {how}: {pattern.method}",
     )
 

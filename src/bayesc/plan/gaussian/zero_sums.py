@@ -5,6 +5,7 @@ before, and the last total is 0, so every row of the block stays sparse.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,17 +13,16 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from bayesc.conjugacy.separate import Piece
 from bayesc.expr import Array, Node, ops, substitute
-from bayesc.families.domains.zero_sums import ZeroSums
 from bayesc.plan.gaussian.dense import Block
 
 
 def in_coordinates(
     variables: Sequence[Node],
-    maps: Mapping[Node, tuple[ZeroSums, Array]],
+    maps: Mapping[Node, tuple[Any, Array]],
     pieces: Sequence[Piece],
     integrate: Callable[[list[Node], list[Piece]], Block | None],
 ) -> Block | None:
-    """`maps` holds the constraint of each such effect, and its pairs of neighbours."""
+    """`maps` holds the `ZeroSums` of each such effect, and its pairs of neighbours."""
     free = {x: ops.unknown(f"{x.attr}.totals", sums.others.shape) for x, (sums, _) in maps.items()}
     images = {x: _differences(free[x], sums.parts, pairs) for x, (sums, pairs) in maps.items()}
     rewritten = [piece._replace(function=substitute(piece.function, images)) for piece in pieces]
