@@ -29,7 +29,7 @@ class ZeroSums(Structure):
         return np.add.reduceat(x[..., order], np.cumsum(self.sizes) - self.sizes, axis=-1)
 
     def holds(self, x: Array) -> Array:
-        return (np.abs(self.sums(x)) <= _ROUNDING * self.sums(np.abs(x))).all(axis=-1)
+        return np.asarray((np.abs(self.sums(x)) <= _ROUNDING * self.sums(np.abs(x))).all(axis=-1))
 
     def trial(self, elements: Array) -> Array:
         return elements - (self.sums(elements) / self.sizes)[..., self.parts]

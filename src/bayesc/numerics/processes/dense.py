@@ -86,14 +86,14 @@ class Dense:
         return _cholesky(matrix)
 
     def _chunks(self, seen: Evidence, cases: Array | None = None) -> list[tuple[Array, Evidence]]:
-        cases = np.arange(seen.count) if cases is None else cases
+        cases = np.arange(seen.case_count) if cases is None else cases
         step = len(cases) if len(seen.arguments) == len(seen.scale) == len(seen.weights) == 1 else 0
         step = max(1, step, _CHUNK // self.distances.size)
         return [(at := cases[start : start + step], seen.cases(at)) for start in range(0, len(cases), step)]
 
     def _solve(self, seen: Evidence, task: "Callable[[_Cholesky | _Shifted], tuple[Array, ...]]") -> tuple[Array, ...]:
-        found, left = [], np.ones(seen.count, bool)
-        in_turn = seen.count > 1 and self.distances.shape[-1] < _THREADED
+        found, left = [], np.ones(seen.case_count, bool)
+        in_turn = seen.case_count > 1 and self.distances.shape[-1] < _THREADED
         with _libraries().limit(limits=1, user_api="blas") if in_turn else nullcontext():
             for at, spectrum in self._with_spectra(seen):
                 found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
@@ -104,7 +104,7 @@ class Dense:
 
     @staticmethod
     def _joined(seen: Evidence, found: list[tuple[Array, tuple[Array, ...]]]) -> tuple[Array, ...]:
-        results = tuple(np.empty((seen.count, *part.shape[1:])) for part in found[0][1])
+        results = tuple(np.empty((seen.case_count, *part.shape[1:])) for part in found[0][1])
         for at, parts in found:
             for result, part in zip(results, parts, strict=True):
                 result[at] = part
@@ -112,7 +112,7 @@ class Dense:
 
     def _with_spectra(self, seen: Evidence) -> list[tuple[Array, "_Spectrum"]]:
         """The sets of cases that differ only in amplitude and noise, so that one eigendecomposition serves each."""
-        if self.distances.shape[-1] <= _SMALL or len(seen.weights) > 1 or len(seen.arguments) < seen.count:
+        if self.distances.shape[-1] <= _SMALL or len(seen.weights) > 1 or len(seen.arguments) < seen.case_count:
             return []
         shapes = seen.arguments.copy()
         shapes[:, self.kernel.amplitudes] = 1

@@ -17,7 +17,7 @@ class Evidence(NamedTuple):
     values: Array  # (cases, points, columns); each column is one set of observations
 
     @property
-    def count(self) -> int:
+    def case_count(self) -> int:
         return max(map(len, self))
 
     def cases(self, chosen: Array | slice) -> "Evidence":

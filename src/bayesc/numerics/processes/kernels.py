@@ -4,7 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add, mul
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+from bayesc.numerics.arrays import Array
+
+Arguments: TypeAlias = Sequence[Any] | Array  # nodes or arrays, in the order of the kernel's text
 
 _LEAST_LOG = -150.0  # of a correlation: smaller ones make subnormal numbers in a factorisation, which are slow
 
@@ -43,7 +47,7 @@ class Factor(NamedTuple):
     name: str
     first: int  # where its arguments start among those of the whole kernel
 
-    def own(self, arguments: Sequence[Any]) -> Sequence[Any]:
+    def own(self, arguments: Arguments) -> Arguments:
         return arguments[self.first : self.first + len(SHAPES[self.name].arguments)]
 
 
@@ -52,13 +56,13 @@ class Kernel(NamedTuple):
 
     terms: tuple[tuple[Factor, ...], ...]
 
-    def covariance(self, m: Any, distance: Any, arguments: Sequence[Any]) -> Any:
+    def covariance(self, m: Any, distance: Any, arguments: Arguments) -> Any:
         factors = dict.fromkeys(factor for term in self.terms for factor in term)
         correlations = {one: SHAPES[one.name].correlation(m, distance, *one.own(arguments)[1:]) for one in factors}
         products = (reduce(mul, map(correlations.get, term), _variance(term, arguments)) for term in self.terms)
         return reduce(add, products)
 
-    def variance(self, arguments: Sequence[Any]) -> Any:
+    def variance(self, arguments: Arguments) -> Any:
         return reduce(add, (_variance(term, arguments) for term in self.terms))
 
     def spell(self, arguments: Sequence[str]) -> str:
@@ -76,5 +80,5 @@ class Kernel(NamedTuple):
         return all(len(term) == 1 and SHAPES[term[0].name].states for term in self.terms)
 
 
-def _variance(term: Sequence[Factor], arguments: Sequence[Any]) -> Any:
+def _variance(term: Sequence[Factor], arguments: Arguments) -> Any:
     return reduce(mul, (arguments[factor.first] ** 2 for factor in term))

@@ -66,7 +66,7 @@ class Markov:
         stationary, scales = variances[..., None] * self.stationary, seen.scale[:, None] * np.ones(len(self.gaps))
         if task in (loops.COLOUR, loops.COLOUR_TRANSPOSED):
             scales = scales / self.kernel.variance(arguments)
-        results = np.empty((seen.count, *seen.values.shape[1:]))
+        results = np.empty((seen.case_count, *seen.values.shape[1:]))
         logs, run = np.empty(results.shape[:2]), _filter()
         given = (state_rates, stationary, scales, seen.weights, np.array(seen.values, order="C"))
         for case, group in np.ndindex(logs.shape):

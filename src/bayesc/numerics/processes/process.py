@@ -60,7 +60,7 @@ class Process:
     def whiten(self, seen: Evidence) -> tuple[Array, Array]:
         """Columns whose inner products are the values' under the inverse of K + 1 / h; and log det(I + h K)."""
         found = self._each("whiten", seen, self._solvers)
-        return self._by_point(found), sum(logs.sum(1) for _, (_, logs) in found)
+        return self._by_point(found), np.hstack([logs for _, (_, logs) in found]).sum(1)
 
     def smooth(self, seen: Evidence) -> Array:
         """The posterior mean, for each column."""
@@ -70,7 +70,7 @@ class Process:
         return self._by_point(self._each("variances", seen, self._solvers))
 
     def covariance(self, seen: Evidence) -> Array:
-        whole = np.zeros((seen.count, self.size, self.size))
+        whole = np.zeros((seen.case_count, self.size, self.size))
         for at, (blocks,) in self._each("posterior_covariance", seen, self._dense):
             whole[:, at[..., None], at[:, None]] = blocks
         return whole
@@ -100,13 +100,13 @@ class Process:
 
     def draw(self, seen: Evidence, count: int, rng: np.random.Generator) -> Array:
         """From the posterior, less its mean: a draw from the prior, less what noisy sight of it would tell."""
-        shape = (1, self.size, count) if seen.count == 1 else (count, self.size, 1)
+        shape = (1, self.size, count) if seen.case_count == 1 else (count, self.size, 1)
         drawn = self.colour(seen.arguments, rng.standard_normal(shape), 1e-13)
         if seen.weights.any():
             precisions = (seen.scale[:, None] * seen.weights)[..., None]
             noise = rng.standard_normal(shape) / np.sqrt(np.where(precisions > 0, precisions, 1))
             drawn -= self.smooth(seen._replace(values=drawn + noise))
-        return drawn[0].T if seen.count == 1 else drawn[..., 0]
+        return drawn[0].T if seen.case_count == 1 else drawn[..., 0]
 
 
 def _of_stack(seen: Evidence, groups: Array, members: Array) -> Evidence:
