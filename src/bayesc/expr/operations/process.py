@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import ops
+from bayesc.expr.algebra import ZERO, broadcast
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
 from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operation
+from bayesc.expr.operations.take import take
+from bayesc.expr.shapes import positions, reshape
 from bayesc.expr.spelling import ATOM, Text
 from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.process import Process
@@ -33,16 +35,14 @@ class Sight(NamedTuple):
 
     def _node(self, op: str, values: Node | None, shape: Shape) -> Node:
         size = self.process.size
-        values = ops.broadcast(ops.ZERO, (size, 1)) if values is None else values
-        return intern(
-            op, (values, self.scale, ops.broadcast(self.weights, (size,)), *self.arguments), shape, self.process
-        )
+        values = broadcast(ZERO, (size, 1)) if values is None else values
+        return intern(op, (values, self.scale, broadcast(self.weights, (size,)), *self.arguments), shape, self.process)
 
     def fit(self, values: Node) -> tuple[Node, Node]:
         """A square R with R'R = values' (K + 1 / h)^-1 values, of which only that is defined; and log det(I + h K)."""
         side = values.shape[1]
         both = self._node("process_fit", values, (side * side + 1,))
-        return ops.take(both, ops.positions((side, side))), ops.take(both, side * side)
+        return take(both, positions((side, side))), take(both, side * side)
 
     def mean(self, values: Node) -> Node:
         return self._node("process_mean", values, values.shape)
@@ -113,8 +113,8 @@ class _Linear(_OfProcess):
         return None if max(varying) else [0]
 
     def coefficients(self, node: Node, args: list[Node], linear: Sequence[int]) -> Node | None:
-        columns = ops.reshape(args[0], (node.shape[0], args[0].size // node.shape[0]))
-        return ops.reshape(intern(node.op, (columns, *args[1:]), columns.shape, node.attr), args[0].shape)
+        columns = reshape(args[0], (node.shape[0], args[0].size // node.shape[0]))
+        return reshape(intern(node.op, (columns, *args[1:]), columns.shape, node.attr), args[0].shape)
 
 
 @operation("process_fit")
