@@ -49,7 +49,7 @@ def main():
     models = {model.__name__: model for model in (crossed, wide, counts, mixture, survival)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("env", type=Path)
-    parser.add_argument("peer", choices=["stan"])
+    parser.add_argument("peer", choices=["stan", "data"])
     parser.add_argument("model", choices=models)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--core", type=int, default=0)
@@ -58,6 +58,9 @@ def main():
     name = arguments.model
     data = {key: array.tolist() for key, array in models[name](np.random.RandomState(1)).items()}
     (arguments.env / f"{name}.json").write_text(json.dumps(data))
+    if arguments.peer == "data":
+        print(arguments.env / f"{name}.json")
+        return
 
     cmdstanpy.disable_logging()
     with tempfile.TemporaryDirectory() as folder:
