@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import bayesc
 from bayesc.errors import BayesError
+from bayesc.expr import ops
 
 RNG = np.random.default_rng(3)
 X = RNG.permutation([0.5, 1, 1, 2.5, 3, 4, 4, 4, 6, 7.5, 9, 10])
@@ -54,6 +55,13 @@ def test_known_kernels_are_exact(name):
     assert (post.method, post.log_evidence) == ("exact", pytest.approx(evidence))
     assert post["y"].mean() == pytest.approx(mean[-3:], abs=1e-6)
     assert post["y"].sd() == pytest.approx(np.sqrt(spread.diagonal()[-3:] + 0.09), abs=1e-6)
+
+
+def test_the_prior_density():
+    post = fit("f[x] ~ GaussianProcess(1, Matern12(0.5, 3)); y ~ Normal(f[x], 1)", {"x": X, "y": Y})
+    law, first = post.fit.graph.quantities["f"].law, np.unique(X, return_index=True)[1]
+    expected = stats.multivariate_normal(np.ones(len(first)), ROUGH[np.ix_(first, first)]).logpdf(Y[first])
+    assert law.log_density(ops.as_node(Y[first])).value == pytest.approx(expected)
 
 
 def test_points_are_joint_in_queries_and_draws():

@@ -44,6 +44,10 @@ class Sight(NamedTuple):
         both = self._node("process_fit", values, (side * side + 1,))
         return take(both, positions((side, side))), take(both, side * side)
 
+    def log_density(self, values: Node) -> Node:
+        """Of one column, where every point is seen."""
+        return self._node("process_density", values, ())
+
     def mean(self, values: Node) -> Node:
         return self._node("process_mean", values, values.shape)
 
@@ -141,6 +145,16 @@ class Fit(_OfProcess):
         of_precisions = (pulled * residuals).sum(1) + adjoint[-1] * variances
         of_arguments = differences.shares(ends)
         return [2 * scale * weights[:, None] * pulled, of_precisions @ weights, of_precisions * scale, *of_arguments]
+
+
+@operation("process_density")
+class LogDensity(_OfProcess):
+    words = "log_density"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        whitened, log_determinant = process.whiten(seen)
+        constants = np.log(seen.scale[:, None] * seen.weights / (2 * np.pi)).sum(1)
+        return (constants - log_determinant - np.square(whitened).sum((1, 2))) / 2
 
 
 @operation("process_mean")

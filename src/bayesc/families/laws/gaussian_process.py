@@ -116,10 +116,7 @@ class GaussianProcess(ProcessValues):
         return GaussianProcess(own.mean, own.sight, self.labels, further)
 
     def log_density(self, x: Node) -> Node:
-        sight = known_at(self.sight, x.size)
-        root, log_determinant = sight.fit(ops.reshape(x - self.mean, (x.size, 1)))
-        log_precisions = ops.total(ops.broadcast(ops.log(sight.scale * sight.weights), x.shape))
-        return 0.5 * (log_precisions - log_determinant - ops.total(root**2)) - x.size * LOG_ROOT_TWO_PI
+        return known_at(self.sight, x.size).log_density(ops.reshape(x - self.mean, (x.size, 1)))
 
 
 class NewPoints(ProcessValues):
