@@ -146,6 +146,21 @@ def test_a_step_with_no_row_has_its_time_and_the_values_of_a_table_keyed_by_it()
     assert fit(spec, [outcome, table]).log_evidence == pytest.approx(whole)
 
 
+def test_what_runs_over_all_the_rows_means_the_same_within_a_step():
+    spec, rows = WALK.replace("level[t - 1]", "level[t - 1] + u"), {**ROWS, "t": [1, 1, 2, 3, 3, 4]}
+    means = pd.Series(rows["x"]).groupby(rows["t"]).transform("mean")
+    grouped = fit(spec + "u[t] = mean(x, by=t)", rows).log_evidence
+    assert grouped == pytest.approx(fit(spec, {**rows, "u": means}).log_evidence)
+    running = fit(spec.replace("+ u", "+ cumsum(t)"), ROWS).log_evidence
+    assert running == pytest.approx(fit(spec, {**ROWS, "u": np.cumsum(ROWS["t"])}).log_evidence)
+
+
+def test_declared_steps_after_the_data_are_the_forecast():
+    spec = AR + "total = predicted(sum(y));"
+    plain = fit(spec, ROWS, ahead=3)["total"]
+    assert moments(fit(spec + "levels t = seq(1, 9)", ROWS, ahead=3), "total") == (plain.mean(), plain.sd())
+
+
 def test_states_of_any_name_index_a_plain_matrix():
     spec = 'levels s = ["sun", "rain"]; m = [[0.9, 0.1], [0.4, 0.6]]; s[t] ~ Categorical(m[s[t - 1]])'
     posterior = fit(spec, {"t": [1, 2, 3, 4], "s": ["sun", "rain", None, "sun"]}, ahead=1)

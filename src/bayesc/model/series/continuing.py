@@ -118,11 +118,12 @@ class LaterTimeline(Timeline):
         return fitted
 
     def to_predict(self, member: Member) -> Frame:
-        steps, positions = member.steps, self._fitted[member.steps][1]
-        if member.is_outcome and (fitted := positions[steps.of_rows] >= 0).any():
+        steps, (old, positions) = member.steps, self._fitted[member.steps]
+        seen = np.delete(old.of_rows, self.fit.work.missing.get(member.name, np.zeros(0, np.intp)))
+        if member.is_outcome and (fitted := np.isin(positions[steps.of_rows], seen)).any():
             step = steps.spoken(int(steps.of_rows[np.argmax(fitted)]))
-            cause = f"{member.name} is read by later steps, so it is predicted only after its data, and {step} is not"
-            raise DataError(cause, member.variable.first.name_span, "give later steps; a gap is estimated by the fit")
+            cause = f"{member.name} is read by later steps, so it cannot be predicted at {step}, where it was seen"
+            raise DataError(cause, member.variable.first.name_span, "give later steps")
         return Frame(steps, np.flatnonzero(positions < 0))
 
 

@@ -17,7 +17,7 @@ from bayesc.model.series.elements import Elements, Whole
 from bayesc.model.series.positions import StepScope
 from bayesc.model.series.steps import Frame, Steps, steps_of
 from bayesc.model.spec.signatures import is_special
-from bayesc.model.spec.timing import is_total, lag_in
+from bayesc.model.spec.timing import is_total, lag_in, runs_down
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes, shape_of
 from bayesc.syntax import Tree
 
@@ -70,6 +70,11 @@ class SeriesEvaluator(StepScope):
                 )
             elif is_total(tree):
                 moves = tree in lagged or (tree.args[0] in found and self._has_vectors(tree.args[0]))
+            elif runs_down(tree):
+                if tree in lagged:
+                    cause = f"{tree.text} would run over all the steps, where a lag belongs to one"
+                    raise SpecError(cause, tree.span, "give the lag a series of its own, and use that here")
+                moves = False
             else:
                 moves = self._picks_steps(tree) or not found.isdisjoint(tree.args)
             if moves:

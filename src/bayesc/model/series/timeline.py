@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Timeline:
-    def __init__(self, inputs: Inputs, outcomes: Container[str]) -> None:
+    def __init__(self, inputs: Inputs, outcomes: Mapping[str, Item | None]) -> None:
         assert inputs.program.timing
         self.inputs, self.timing = inputs, inputs.program.timing
         self.outcomes = outcomes

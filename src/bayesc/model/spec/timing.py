@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bayesc.errors import SpecError
 from bayesc.model.functions import REDUCTIONS
 from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.signatures import reduces_rows
 from bayesc.syntax import Statement, Tree, quoted
 
 EDGES = ("first", "last")
@@ -70,6 +71,15 @@ def with_starts_apart(statements: Sequence[Statement]) -> tuple[list[Statement],
 def is_total(tree: Tree) -> bool:
     """Whether it reduces all the elements of its operand to one."""
     return tree.kind == "call" and tree.value in REDUCTIONS and len(tree.args) == 1
+
+
+def runs_down(tree: Tree) -> bool:
+    """Whether it is a call in which all the rows of its operand act together."""
+    if tree.kind != "call":
+        return False
+    axis = tree.keywords.get("axis")
+    ordering = tree.value in ("rank", "cumsum", "spline") and (axis is None or axis.value == 0)
+    return ordering or "by" in tree.keywords or reduces_rows(tree)
 
 
 class Timing:
@@ -168,7 +178,7 @@ class Timing:
 
     def _read_whole(self, tree: Tree, reader: str) -> list[str]:
         """The names that this tree reads at steps which do not follow the reader's own."""
-        if is_total(tree) and not any(lag_in(part, self.times) for part in tree.walk()):
+        if runs_down(tree) and not any(lag_in(part, self.times) for part in tree.walk()):
             return [part.value for part in tree.walk() if part.kind == "name"]
         base = tree.args[0] if tree.kind == "index" else None
         if base is None or base.kind != "name" or lag_in(tree, self.times):
@@ -193,7 +203,7 @@ def _statements(variable: Variable) -> list[Statement]:
 
 
 def _by_row(root: Tree) -> Iterator[str]:
-    return (tree.value for tree in root.walk(lambda tree: not is_total(tree)) if tree.kind == "name")
+    return (tree.value for tree in root.walk(lambda tree: not runs_down(tree)) if tree.kind == "name")
 
 
 def _starts_at_zero(offset: Tree) -> bool:
