@@ -105,7 +105,7 @@ class LeastSquares:
 
     def batches(self, count: int, columns: int = 1) -> Iterator[slice]:
         """Of as many points as can be solved together, for so many right sides."""
-        step = max(1, _AT_ONCE // (len(self.pattern.indices) + columns * self.size))
+        step = max(LANES // 4 if self.rotates else 1, _AT_ONCE // (len(self.pattern.indices) + columns * self.size))
         step -= step % LANES * (step > LANES)
         return (slice(start, start + step) for start in range(0, count, step))
 
