@@ -51,6 +51,18 @@ def test_a_mixture_over_an_unknown_autocorrelation():
     assert np.allclose(posterior["x"].sd() ** 2, square - mean**2, atol=1e-4)
 
 
+def test_a_variance_that_every_row_shares_is_conjugate():
+    spec = "v ~ InverseGamma(3, 2); x[first] ~ Normal(0, var=9 * v); x[t] ~ Normal(x[t - 1], var=0.25 * v)"
+    posterior = bayesc.compile(spec + "; y ~ Normal(x[t], var=v)").fit({"t": T, "y": Y})
+    _, mean, covariance = conditioned(WALK, np.eye(120), Y)
+    variance = (2 + Y @ (Y - mean) / 2) / (3 + 60 - 1)
+    assert posterior.method == "exact"
+    assert posterior.log_evidence == pytest.approx(stats.multivariate_t.logpdf(Y, 0 * Y, (WALK + np.eye(120)) / 1.5, 6))
+    assert posterior["v"].mean() == pytest.approx(variance)
+    assert np.allclose(posterior["x"].mean(), mean)
+    assert np.allclose(posterior["x"].sd() ** 2, variance * covariance.diagonal())
+
+
 def test_crossed_effects_beside_a_map():
     cells = np.arange(64).reshape(8, 8)
     one, other = np.r_[cells[1:].flat, cells[:, 1:].flat], np.r_[cells[:-1].flat, cells[:, :-1].flat]

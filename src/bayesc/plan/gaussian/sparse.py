@@ -37,6 +37,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     from bayesc.plan.gaussian import sparse_operations
 
     size, parameters = sum(x.size for x in variables), _Parameters()
+    shared, squares = _without_shared_scale(squares)
     rows, columns, entries, weights = _rows_of(variables, squares, parameters)
     if (pattern := pattern_for((len(weights.fixed), size), rows, columns)) is None:
         return None
@@ -45,14 +46,34 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         system.recentre(np.asarray(vector.value, float) if vector.settled else np.ones(vector.size))
     noise = ops.unknown(f"{variables[0].attr}.noise", (size,))
     log_mass, draw = sparse_operations.integrated(system, vector, noise)
+    log_masses = [log_mass]
+    if shared is not ops.ONE:  # in the open, where a kernel can find it
+        point = np.asarray(vector.value, float)[None]
+        (log_determinant, least), mean = system.totals(point)[0], system.centre + system.solve(point).mean()[0]
+        log_masses = [-0.5 * (size * ops.log(shared) + float(least) * shared + float(log_determinant))]
+        about_zero = LeastSquares(
+            pattern, rows, columns, entries._replace(fixed=entries.fixed * (columns < size)), weights
+        )
+        draw = ops.as_node(mean) + shared**-0.5 * sparse_operations.integrated(about_zero, vector, noise)[1]
     how = "Givens rotations" if system.rotates else "a Cholesky factor"
     return Block(
-        [log_mass, size * ops.as_node(LOG_ROOT_TWO_PI)],
+        [*log_masses, size * ops.as_node(LOG_ROOT_TWO_PI)],
         [Conditional(noise, families.NORMAL(0, 1))],
         cut_into(draw, variables),
         [sparse_operations.information(system, vector)],
         f"{size:,} unknowns go by {how}: {pattern.method}",
     )
+
+
+def _without_shared_scale(squares: Squares) -> tuple[Node, Squares]:
+    """The factor of every precision, if nothing else is unknown: it may be conjugate in its turn."""
+    shared, weights = dense.shared_scale(squares, [], True)
+    parts = [x for _, form in squares for x in (form.offset, *form.slopes.values(), *form.matrices.values())]
+    if not all(x.settled for x in [*weights, *parts]):
+        return ops.ONE, squares
+    return shared, [
+        (square._replace(weight=weight), form) for (square, form), weight in zip(squares, weights, strict=True)
+    ]
 
 
 class _Parameters:

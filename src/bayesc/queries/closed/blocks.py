@@ -24,11 +24,17 @@ def without_blocks(node: Node, network: Network) -> tuple[Node, Node] | None:
         stand_in = ops.unknown("\tblock", draw.shape)
         form, record = sparse_affine(substitute(node, {draw: stand_in}), [stand_in]), record_of(draw)
         assert isinstance(record, GaussianDraw)
-        if form is None or not form.terms or (moments := record.moments(draw, form)) is None:
+        if form is None or not form.terms:
+            return None
+        # A factor that all share stays in the open, for a closed form to find.
+        scale = form.terms[0].scale if len({term.scale for term in form.terms}) == 1 else ops.ONE
+        form = form._replace(terms=[term._replace(scale=term.scale / scale) for term in form.terms])
+        if (moments := record.moments(draw, form)) is None:
             return None
         mean, variance = (ops.reshape(x, node.shape) for x in moments)
-        node = substitute(node, {draw: ops.broadcast(0, draw.shape)}) + mean
-        variances.append(variance)
+        is_centred = mean.settled and not mean.value.any()
+        node = substitute(node, {draw: ops.broadcast(0, draw.shape)}) + (ops.ZERO if is_centred else scale * mean)
+        variances.append(scale**2 * variance)
     return node, ops.add(*variances)
 
 
