@@ -129,6 +129,16 @@ def process(rng):
     return {"m": m, "l": length, "s": s, "f": f}, {"x": x[GROUP], "y": rng.normal(f[GROUP], s)}
 
 
+def hidden_markov(rng):
+    """moves ~ Dirichlet([[6, 2], [2, 6]]); m ~ Normal([-1, 2], 0.5); s ~ Gamma(10, 10)
+    z[first] ~ Categorical([0.5, 0.5]); z[t] ~ Categorical(moves[z[t - 1]]); y ~ Normal(m[z[t]], s)"""
+    moves, m, s = np.array([rng.dirichlet([6, 2]), rng.dirichlet([2, 6])]), rng.normal([-1, 2], 0.5), rng.gamma(10, 0.1)
+    z = [rng.choice(2)]
+    while len(z) < 20:
+        z.append(rng.choice(2, p=moves[z[-1]]))
+    return {"moves": moves, "m": m, "s": s, "z": np.array(z)}, {"t": np.arange(20), "y": rng.normal(m[z], s)}
+
+
 MODELS = {
     "local_level": (local_level, "grid"),
     "coin": (coin, "exact"),
@@ -141,6 +151,7 @@ MODELS = {
     "counts": (counts, "mcmc"),
     "logistic": (logistic, "mcmc"),
     "labels": (labels, "mcmc"),
+    "hidden_markov": (hidden_markov, "mcmc"),
     "nested": (nested, "mcmc"),
     "covariance": (covariance, "mcmc"),
     "ordinal": (ordinal, "mcmc"),

@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import bayesc
+from bayesc.errors import MethodError
 
 MOVES = np.array([[0.7, 0.2, 0.1], [0.3, 0.5, 0.2], [0.1, 0.3, 0.6]])
 START, MU = np.array([0.5, 0.3, 0.2]), np.array([-1.0, 0.5, 2.0])
@@ -110,3 +111,34 @@ def test_an_unknown_beside_the_chain(method, tolerance):
 
 def test_explain_names_the_forward_algorithm():
     assert "forward algorithm" in str(bayesc.compile(MODELS["plain"][0]).explain({"t": T, "y": Y}))
+
+
+def test_a_long_forecast_is_exact():
+    spec, _, log_joint = MODELS["plain"]
+    posterior = bayesc.compile(spec).fit({"t": T, "y": Y}, ahead=12)
+    chances = np.bincount(PATHS[:, -1], special.softmax(log_joint)) @ np.linalg.matrix_power(MOVES, 12)
+    assert posterior["y[17]"].mean() == pytest.approx(chances @ MU)
+    assert posterior["y[17]"].sd() == pytest.approx(np.sqrt(1 + chances @ MU**2 - (chances @ MU) ** 2))
+
+
+def test_survival_with_an_unknown_chance_and_no_way_back():
+    spec = "s ~ Beta(1, 1); z[first] = 1; z[t] ~ Bernoulli(s * z[t - 1]); y ~ Bernoulli(0.5 * z[t])"
+    posterior = bayesc.compile(spec).fit({"t": T, "y": [1, 0, 1, 0, 0, 0]})
+    s = np.polynomial.Polynomial([0, 1])
+    likelihood = sum(s**last * (1 - s) ** (last < 5) * 0.5 ** (last + 1) for last in range(2, 6))
+    assert posterior.log_evidence == pytest.approx(np.log(likelihood.integ()(1)), abs=1e-5)
+    assert posterior["s"].mean() == pytest.approx((s * likelihood).integ()(1) / likelihood.integ()(1), abs=1e-5)
+
+
+def test_a_rare_state_is_no_heavy_tail():
+    y = np.random.default_rng(1).normal(5 * (np.arange(60) > 30), 1)
+    spec = "mu ~ Normal([0, 5], 1); z[first] ~ Bernoulli(0.5); z[t] ~ Bernoulli(0.05 + 0.9 * z[t - 1]); m[t] = mu[z[t]]"
+    assert (
+        not bayesc.compile(spec + "; y ~ Normal(m[t], 1)").fit({"t": range(60), "y": y}, method="mcmc", seed=1).problems
+    )
+
+
+def test_a_chain_that_reaches_further_back_is_refused_with_the_reason():
+    spec = "z[first] ~ Bernoulli(0.5); z[t] ~ Bernoulli(0.1 + 0.4 * z[t - 1] + 0.4 * z[t - 2]); y ~ Normal(z[t], 1)"
+    with pytest.raises(MethodError, match="one step or two neighbours"):
+        bayesc.compile(spec).fit({"t": range(30), "y": np.zeros(30)})

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesc.expr import Array, Node, ops
+from bayesc.expr import Array, Node, evaluate, ops, walk
 from bayesc.families.domains.domain import Domain
 from bayesc.families.domains.structure import Image, Structure
 
@@ -46,13 +46,26 @@ SIMPLEX = Domain(0, 1, lower_included=True, upper_included=True, kind=Simplex(),
 
 
 def _sums_to_one(probabilities: Node) -> bool:
-    """Whether that is so by construction: a random simplex, some of its rows, or a softmax."""
+    """Whether that is so by construction: a random simplex, some of its rows or a known table's, or a softmax."""
+    if probabilities.op == "take" and probabilities.args[0].settled:
+        return _picks_valid_rows(*probabilities.args)
     while probabilities.op in ("take", "broadcast", "reshape"):
         probabilities = probabilities.args[0]
     if probabilities.op == "unknown":
         return True
     logs = ops.log(probabilities)
     return logs.op == "add" and any(_is_normaliser(-term, logs - term) for term in logs.args)
+
+
+def _picks_valid_rows(table: Node, index: Node) -> bool:
+    """An index is tried at 0 and at 1 for each of its unknowns, which shows whether it runs along the rows."""
+    nodes = list(walk([index], lambda node: not node.settled))
+    if table.shape[-1:] != index.shape[-1:] or not all(x.args or x.settled or x.unknowns for x in nodes):
+        return False
+    tried = evaluate(index, {x.attr: np.tile([0, 1], (*x.shape, 1)) for x in nodes if x.op == "unknown"})
+    starts, length = tried[..., :1, :], table.shape[-1]
+    along_rows = (starts % length == 0) & (tried == starts + np.arange(length)[:, None])
+    return bool(along_rows.all() and SIMPLEX.contains(table.value).all())
 
 
 def _is_normaliser(term: Node, logits: Node) -> bool:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _SHIFTED_AND_SCALED = ("Normal", "StudentT", "Laplace", "Logistic", "Cauchy", "Gumbel")
 _MOST_APART = 8  # steps; the queries can sum over a few exactly, but their work grows with the cube of the count
+_MOST_STATES_APART = 24  # those of a chain are summed one after another, so with the square
 
 
 class Simulation:
@@ -48,7 +49,8 @@ class Simulation:
         if len(rounds) > 1 and all(map(_is_shifted_and_scaled, self.members)) and self._as_recurrence():
             return
         steps = [pair for frames in rounds for pair in zip(self.members, frames, strict=True) if len(pair[1].positions)]
-        if len(rounds) > _MOST_APART and any(member.variable.random for member in self.members):
+        most = _MOST_STATES_APART if all(map(_is_choice, self.members)) else _MOST_APART
+        if len(rounds) > most and any(member.variable.random for member in self.members):
             self._as_one_prediction(steps)
             return
         for member, frame in steps:
@@ -197,6 +199,10 @@ def predict(work: Elaboration, scope: SeriesEvaluator, members: Sequence[Variabl
 
 def _is_shifted_and_scaled(member: Member) -> bool:
     return not member.variable.random or member.variable.laws[0][1].name in _SHIFTED_AND_SCALED
+
+
+def _is_choice(member: Member) -> bool:
+    return member.variable.random and member.variable.laws[0][1].name in ("Categorical", "Bernoulli")
 
 
 def _no_start(member: Member, frame: Frame) -> SpecError:

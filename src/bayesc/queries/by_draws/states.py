@@ -13,7 +13,6 @@ from bayesc.expr import Array, Program
 from bayesc.families.markov import MarkovChain
 from bayesc.marginals import entries
 from bayesc.marginals.table import ProbabilityTable
-from bayesc.numerics.diagnostics import diagnose
 
 _FIRST_DRAWS = 16  # of each chain
 _WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
@@ -41,7 +40,8 @@ def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTa
     program, (steps, count) = Program([law.smoothed]), law.smoothed.shape
     by_chain = {name: x.reshape(*x.shape[:-1], chains, -1) for name, x in result.values.items()}
     length, values = len(result.weights) // chains, law.lowest + np.arange(count)
-    least_ess = min(float(np.nan_to_num(diagnose(x).ess_bulk, nan=np.inf).min()) for x in by_chain.values())
+    checked = getattr(result, "diagnostics", {}).values()
+    least_ess = min(float(np.nan_to_num(one.ess_bulk, nan=np.inf).min()) for one in checked)
     order = np.argsort(np.arange(length) * (np.sqrt(5) - 1) / 2 % 1)  # any first few are spread along the chain
     totals, squares, used = np.zeros((chains, steps, count)), np.zeros(steps), 0
     while True:

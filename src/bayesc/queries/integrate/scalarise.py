@@ -31,6 +31,7 @@ from bayesc.plan.part import Conditional
 from bayesc.queries.closed.blocks import with_small_blocks
 from bayesc.queries.closed.correlated import with_few_elements
 from bayesc.queries.closed.normals import standardised
+from bayesc.queries.integrate.paths import without_passing_steps
 from bayesc.queries.network import Intractable, Network, is_family
 
 _MOST_VARIABLES = 120
@@ -57,7 +58,8 @@ def in_lanes(node: Node, network: Network, singly: bool = False) -> list[Lanes]:
         positions = pending.pop()
         lowering = _Lowering(network, steps, reflects=node.op not in CONDITIONS)
         try:
-            found.append(Lanes(positions, lowering.at(node, positions), network.holding(lowering.variables)))
+            own = lowering.at(node, positions)
+            found.append(Lanes(positions, own, network.holding(without_passing_steps(lowering.variables, own))))
         except _Split as split:
             pending += [positions[split.kinds == kind] for kind in np.unique(split.kinds)]
         steps = lowering.steps
@@ -238,11 +240,11 @@ class _Lowering:
             other, value = earlier[0]
             has = [ops.equal(value, law.lowest + a) for a in states]
             if len(earlier) == 1 and _same(law.following[index] == other):
-                chances = [ops.add(*(has[b] * self.at(row[b], index) for b in states)) for row in law.backward]
+                chances = [ops.add(*(has[b] * self.at(law.chance_before(a, b), index) for b in states)) for a in states]
             elif len(earlier) == 1 and _same(law.following[other] == index):
                 shares = [has[a] / ops.maximum(chance, 1e-300) for a, chance in enumerate(smoothed(other))]
                 chances = [
-                    chance * ops.add(*(shares[a] * self.at(law.backward[a][b], other) for a in states))
+                    chance * ops.add(*(shares[a] * self.at(law.chance_before(a, b), other) for a in states))
                     for b, chance in enumerate(smoothed(index))
                 ]
             else:
