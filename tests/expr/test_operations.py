@@ -24,9 +24,13 @@ from bayesc.expr import (
 )
 from bayesc.expr.node import intern
 from bayesc.expr.operations import orders
+from bayesc.expr.operations.process import NUGGET, Sight
 from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.sealed import Seal
+from bayesc.numerics.processes.kernels import Factor
+from bayesc.numerics.processes.kernels import Kernel as Covariance
+from bayesc.numerics.processes.process import Process
 
 for module in pkgutil.iter_modules(operations.__path__):
     importlib.import_module(f"{operations.__name__}.{module.name}")
@@ -95,6 +99,21 @@ def quadratic(d, x):
     return np.einsum("...i,...ij,...j", d, np.linalg.inv(gram(x)), d)
 
 
+def process_row(name, build, by_numpy):
+    """Three points, seen with precisions exp(x). `by_numpy` takes x, the covariance, and that with the noise."""
+    points, kernel = np.array([[0.0], [1], [3]]), Covariance(((Factor("Matern12", 0),),))
+    process = Process(kernel, points, np.zeros(3, np.intp))
+
+    def built(x, log_length):
+        return build(Sight(process, ops.ONE, ops.exp(ops.reshape(x, (3,))), (ops.ONE, ops.exp(log_length))), x)
+
+    def computed(x, log_length):
+        prior = np.exp(-np.abs(points - points.T) / np.exp(log_length))
+        return by_numpy(x, prior, prior + np.diag(np.exp(-x[:, 0])))
+
+    return row(f"process_{name}", built, computed, (3, 1), ())
+
+
 def decayed(x, rate):
     body = Body((input_at(0) + input_at(1) * read_at(0),), linear=True)
     return scan(body, [x, rate], ops.as_node(np.arange(x.size)[:, None]))
@@ -120,6 +139,26 @@ TABLE = [
     row("cholesky", lambda x: ops.cholesky(gram(x)), lambda x: np.linalg.cholesky(gram(x)), SQUARES),
     row("mahalanobis", lambda d, x: ops.mahalanobis(d, gram(x)), quadratic, (2, 3), (3, 3)),
     row("triangle", ops.triangle, lambda x: upright(np.linalg.qr(x, mode="r")), (4, 2)),
+    process_row(
+        "fit",
+        lambda sight, x: sight.fit(x)[1].args[0],
+        lambda x, k, c: np.array([np.vdot(x, np.linalg.solve(c, x)) ** 0.5, np.linalg.slogdet(c)[1] + x.sum()]),
+    ),
+    process_row(
+        "density",
+        Sight.log_density,
+        lambda x, k, c: -(np.vdot(x, np.linalg.solve(c, x)) + np.linalg.slogdet(2 * np.pi * c)[1]) / 2,
+    ),
+    process_row(
+        "mean",
+        lambda sight, x: sight._replace(weights=ops.ONE).mean(x),
+        lambda x, k, c: k @ np.linalg.solve(k + np.eye(3), x),
+    ),
+    process_row(
+        "variances", lambda sight, x: sight.variances(), lambda x, k, c: np.diag(k - k @ np.linalg.solve(c, k))
+    ),
+    process_row("covariance", lambda sight, x: sight.covariance(), lambda x, k, c: k - k @ np.linalg.solve(c, k)),
+    process_row("colour", Sight.coloured, lambda x, k, c: np.linalg.cholesky(k + NUGGET * np.eye(3)) @ x),
     row("scan", decayed, lambda x, rate: np.r_[0, [np.polyval(x[: t + 1], rate) for t in range(5)]][:, None], (5,), ()),
     row("cumsum", orders.cumsum, lambda x: np.cumsum(x, axis=-1), (2, 3)),
     row("rank", orders.rank, lambda x: 1.0 + x.argsort().argsort(), (2, 3)),

@@ -33,6 +33,11 @@ RULES = {
         special.gammaln(5) - 5 * np.log(1 + Y.sum()),
         "a ~ Gamma(2, 1); y ~ Exponential(a + 1)",
     ),
+    "process": (
+        "x = [0, 1, 1]; a[x] ~ GaussianProcess(0, Matern12(1, 1)); y ~ Normal(a[x], 1)",
+        stats.multivariate_normal.logpdf(Y, cov=np.eye(3) + np.exp(-np.array([[0, 1, 1], [1, 0, 0], [1, 0, 0]]))),
+        "x = [0, 1, 1]; a[x] ~ GaussianProcess(0, Matern12(1, 1)); y ~ Logistic(a[x], 1)",
+    ),
 }
 
 

@@ -88,7 +88,8 @@ class _OfProcess(Operation):
         return max(node.size, args[0].size), min(node.attr.work, _MOST_WORK)
 
     def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"{self.words}({node.attr.kernel.spell([text for text, _ in args[3:]])})", ATOM
+        shown = [text for (text, _), arg in zip(args, node.args[:3], strict=False) if arg.unknowns]
+        return f"{self.words}({', '.join([node.attr.kernel.spell([text for text, _ in args[3:]]), *shown])})", ATOM
 
 
 class _Differences:
