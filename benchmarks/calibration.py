@@ -121,6 +121,15 @@ def local_level(rng):
     return {"s": s, "tau": tau, "middle": x[40], "now": x[-1]}, {"t": np.arange(80), "y": rng.normal(x, s)}
 
 
+def autoregression(rng):
+    """c ~ Normal(0, 1); phi ~ Uniform(-0.9, 0.9); y[first] ~ Normal(0, 2); y[t] ~ Normal(c + phi * y[t - 1], 1)"""
+    c, phi, y = rng.normal(), rng.uniform(-0.9, 0.9), [rng.normal(0, 2)]
+    for _ in range(14):
+        y.append(rng.normal(c + phi * y[-1]))
+    gaps, seen = [3, 8, 9], np.delete(np.arange(15), [3, 8, 9])
+    return {"c": c, "phi": phi, "missing y": np.take(y, gaps)}, {"t": seen, "y": np.take(y, seen)}
+
+
 def process(rng):
     """m ~ Normal(0, 1); l ~ LogNormal(-0.5, 0.5); s ~ Gamma(4, 10)
     f[x] ~ GaussianProcess(m, ExpQuad(1, l)); y ~ Normal(f[x], s)"""
@@ -141,6 +150,7 @@ def hidden_markov(rng):
 
 MODELS = {
     "local_level": (local_level, "grid"),
+    "autoregression": (autoregression, "grid"),
     "coin": (coin, "exact"),
     "regression": (regression, "exact"),
     "weibull": (weibull, "grid"),

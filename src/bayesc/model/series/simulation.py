@@ -42,7 +42,12 @@ class Simulation:
         self.held = {one.name: Pieces(one.steps, scope.timeline.given(one)) for one in self.members}
         scope.series.update(self.held)
         self.frames = {one.name: scope.timeline.to_predict(one) for one in self.members}
-        self._inner: dict[str, Axes] = {}
+        self._inner = self._of_data()
+
+    def _of_data(self) -> dict[str, Axes]:
+        """The axes of one step's value, where an outcome's data show them."""
+        found = {member.name: self.scope.timeline.outcomes.get(member.name) for member in self.members}
+        return {name: data.axes[1:] for name, data in found.items() if data}
 
     def run(self) -> None:
         rounds = list(self._rounds())
@@ -112,7 +117,7 @@ class Simulation:
         if any(len(one.axes) > 1 for one in formulas) or any(one.law and one.law.unknowns & names for one in added):
             for quantity in added:
                 del self.work.quantities[quantity.name]
-            self._inner.clear()
+            self._inner = self._of_data()
             return False
         values = recurrences.solved(self.members, [value.node for value in stand_ins], formulas)
         for member, frame, value in zip(self.members, frames, values, strict=True):
