@@ -17,6 +17,7 @@ from bayesc.engines.mcmc.whitened.fitting import Fitter
 from bayesc.engines.mcmc.whitened.proposal import Proposal
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
+from bayesc.numerics.optimise import newton
 from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
 
@@ -26,6 +27,7 @@ _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at whic
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
 _MOVES, _MOST_OFFERS = 0.65, 12  # offers are made until each hyperparameter moves about so often in a transition
 _GOAL = 0.8  # the acceptance rate of the field's moves
+_OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
 _FITTED_ROWS = 1.5e6  # rows times draws, for the parabolas
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
@@ -73,6 +75,8 @@ class Whitened(Chains):
                 return False
             latest = points.swapaxes(0, 1).reshape(-1, self.target.size)[-most:]
             self._fitter.fit(latest[:, axes], whitening.fields_at(latest))
+            if statistics["accepted"].mean() < _OFF_CENTRE:
+                self._recentre()
         pilots = np.zeros((0, len(axes)))
         for window in range(_PILOTS):
             points, statistics = self._run(_PILOT * max(len(axes), 1), _GOAL)
@@ -88,6 +92,16 @@ class Whitened(Chains):
         offers = math.ceil(_MOVES / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
         return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _GOAL - 0.2
+
+    def _recentre(self) -> None:
+        """With many rows, Laplace's approximation can miss by several sds. The chains' own z do not."""
+
+        def log_density(columns: Array) -> Array:
+            return np.mean([self._whitening.log_weights(columns.T, z[None]) for z in self._z[:_RECENTRING]], axis=0)
+
+        if found := newton(log_density, self._proposal.centre[None], self._proposal.root[None], 4):
+            self._proposal = Proposal.around(found[0].point, found[0].root)
+            self._u = self.rng.standard_normal(self._u.shape)
 
     def retune(self) -> bool:
         """Start afresh, with steps half as long; False if that has been tried enough."""
