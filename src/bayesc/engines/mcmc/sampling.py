@@ -164,9 +164,10 @@ class _Run:
             chains = warmed_up(field, target, self.options.chains, self.rng)
         if chains is None:
             return None
-        draws = self.options.draws or max(100, chains.first_draws // chains.count)
+        with self.timed():
+            draws = self.options.draws or chains.draws_wanted()
         run = _Run(self.options, self.rng, draws)
-        review = run._extend(chains, draws)
+        review = run._extend(chains, draws - chains.points.shape[1])
         while chains.divergences and chains.retune():
             review = run._extend(chains, draws)
         if self.options.draws or review.shortfall < _TOO_SLOW:

@@ -118,12 +118,17 @@ class FieldPrecision:
         self._products += partners.sum()
         if self._products > _MOST_PRODUCTS:
             raise MemoryError
-        first = np.repeat(np.arange(len(rows)), partners)
-        second = np.arange(len(first)) - np.repeat(np.cumsum(partners) - partners - np.arange(len(rows)), partners)
+        first, second = pairs_within(partners)
         row, left, right = rows[first], columns[first], columns[second]
         products = weights[row] * values[first] * values[second] * (1 + ((left == right) & (first != second)))
         chosen = 0 * row if settings is None else settings[row]
         return _Products(left, right, np.stack([places[row], own[first], own[second]]), products, chosen)
+
+
+def pairs_within(partners: Array) -> tuple[Array, Array]:
+    """Each position with so many `partners`: itself, and those that follow it."""
+    first = np.repeat(np.arange(len(partners)), partners)
+    return first, np.arange(len(first)) - (np.cumsum(partners) - partners)[first] + first
 
 
 def numbered(keys: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesc.engines.mcmc.bridge import bridge_between
 from bayesc.engines.mcmc.chains import Chains
+from bayesc.engines.mcmc.checks import WANTED_ESS
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import transitions
@@ -17,6 +18,7 @@ from bayesc.engines.mcmc.whitened.fitting import Fitter
 from bayesc.engines.mcmc.whitened.proposal import Proposal
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
+from bayesc.numerics.diagnostics import diagnose
 from bayesc.numerics.optimise import newton
 from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
@@ -25,13 +27,16 @@ _WINDOWS = (24, 48)  # transitions in all the chains, after each of which the pa
 _PILOT = 100  # transitions for each hyperparameter, in each of the windows that fit their proposal
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
-_MOVES, _MOST_OFFERS = 0.65, 12  # offers are made until each hyperparameter moves about so often in a transition
+_MOVES, _MOST_MOVES = 0.65, 3  # offers are made until each hyperparameter moves about so often in a transition
+_MOST_OFFERS = 30
 _GOAL = 0.8  # the acceptance rate of the field's moves
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
 _FITTED_ROWS = 1.5e6  # rows times draws, for the parabolas
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
-_DRAWS, _FEWER_DRAWS, _LARGE = 4000, 3000, 1000  # at first; and in so many dimensions, where summaries are expensive
+_DRAWS, _PILOT_DRAWS, _LARGE = 4000, 2400, 1000  # at first; and in so many dimensions, where summaries are expensive
+_WATCHED, _MARGIN = 60, 1.12  # elements whose ESS is looked at then, and an allowance for the others
+_GROWTHS = (1.35, 3)  # with fewer draws, one element in thousands would fall short by chance
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
 
 
@@ -57,7 +62,6 @@ class Whitened(Chains):
         self._steps, self._offers, self._share = np.full(count, 0.5), 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
-        self.first_draws = _DRAWS if whitening.size < _LARGE else _FEWER_DRAWS
         self.sound = True  # rounding has spared the factor at every draw
 
     def warm_up(self) -> bool:
@@ -89,7 +93,9 @@ class Whitened(Chains):
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
         self._steps[:] = np.exp(np.log(self._steps).mean())
-        offers = math.ceil(_MOVES / max(acceptance * self._share, 1e-3))
+        # Few data leave a joint posterior that is far from the proposal in its corners.
+        moves = _MOVES * (min(len(axes), _MOST_MOVES) if whitening.size < _LARGE else 1)
+        offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
         return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _GOAL - 0.2
 
@@ -110,6 +116,15 @@ class Whitened(Chains):
         self._steps, self._log_weights, self._retunings = self._steps / 2, [], self._retunings + 1
         self.forget()
         return True
+
+    def draws_wanted(self) -> int:
+        """For each chain. In many dimensions a few elements judge a first run, so that all are diagnosed only once."""
+        if self._whitening.size < _LARGE:
+            return max(100, _DRAWS // self.count)
+        self.extend(length := max(100, _PILOT_DRAWS // self.count))
+        watched = np.union1d(self._whitening.hyperparameter_axes, self.rng.choice(self.target.size, _WATCHED))
+        least = diagnose(np.moveaxis(self.points[..., watched], -1, 0)).ess_bulk.min()
+        return math.ceil(length * np.clip(np.nan_to_num(_MARGIN * WANTED_ESS / least), *_GROWTHS) / 20) * 20
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         points, statistics = self._run(draws * self.count, 0.0)

@@ -105,7 +105,7 @@ class Fitter:
         """Newton's method for the field at these hyperparameters. It gives the field and its log density."""
         still, height = np.zeros((1, len(field))), self._log_densities(point, field[None])[0]
         for step in range(_NEWTON_STEPS):
-            self.fit(point[None], field[None], thorough=step % 4 == 0)
+            self.fit(point[None], field[None], thorough=step % 8 == 0)
             move = self.whitening.fields(point[None], still)[0] - field
             for lengths in (_LENGTHS[:1], _LENGTHS[1:]):
                 heights = self._log_densities(point, field + lengths[:, None] * move)

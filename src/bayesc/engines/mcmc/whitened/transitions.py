@@ -16,7 +16,6 @@ from numba import njit
 from bayesc.engines.mcmc.calling import DIVERGENT, call_density
 from bayesc.engines.mcmc.whitened.proposal import Proposal
 from bayesc.expr import Array
-from bayesc.numerics import sparse_loops
 from bayesc.numerics.jit import ARITHMETIC, compiled_once
 
 STATISTICS = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "log_weight", "accepted", "least_pivot")
@@ -28,9 +27,6 @@ _ANTITHETIC, _LOCAL = -0.6, 0.8  # correlations of an offer with what is held; t
 _CAUTIOUS = 0.1  # the share of trajectories with shorter steps, which reach where the density is more curved
 
 _inner = njit(_nrt=False, **ARITHMETIC)
-_eliminate, _solve_lower, _solve_upper = map(
-    _inner, (sparse_loops.eliminate, sparse_loops.solve_lower, sparse_loops.solve_upper)
-)
 
 
 class Layout(NamedTuple):
@@ -38,6 +34,8 @@ class Layout(NamedTuple):
 
     starts: Array
     indices: Array
+    updates: Array  # where each product of the elimination goes, in turn
+    sweeps: Array  # (2, 3, count): for each solve, the entries of the triangle with their targets and sources
     slots: Array  # of each cell: a place in the factor, or after it in the gradient at the centre
     coefficients: Array
     cells: Array
@@ -112,9 +110,31 @@ def _project(normals: Array, count: int, x: Array) -> None:
 
 
 @_inner
+def _eliminate(layout: Layout, factor: Array) -> None:
+    """As `sparse_loops.eliminate`. For thousands of factors of one pattern, a list of places beats its search 3 to 1."""
+    starts, updates, k = layout.starts, layout.updates, np.uint64(0)
+    for j in range(len(starts) - 1):
+        first, end, one = np.uint64(starts[j]), np.uint64(starts[j + 1]), np.uint64(1)
+        inverse = 1 / factor[first]
+        for p in range(first + one, end):
+            ratio = factor[p] * inverse
+            for q in range(p, end):
+                factor[updates[k]] -= ratio * factor[q]
+                k += one
+            factor[p] = ratio
+
+
+@_inner
+def _sweep(sweep: Array, factor: Array, x: Array) -> None:
+    """A solve with the unit triangle or its transpose, in one loop, since short columns defeat branch prediction."""
+    for k in range(sweep.shape[1]):
+        x[sweep[1, k]] -= factor[sweep[0, k]] * x[sweep[2, k]]
+
+
+@_inner
 def _to_white(layout: Layout, frame: Frame, x: Array) -> None:
     """Multiplies by the transpose of T, in place."""
-    _solve_lower(layout.starts, layout.indices, frame.factor[None], x[None, :, None])
+    _sweep(layout.sweeps[0], frame.factor, x)
     for i in range(len(x)):
         x[i] *= frame.scales[i]
     _stretch(layout, x)
@@ -135,7 +155,7 @@ def _prepare(layout: Layout, frame: Frame, hyperparameters: Array) -> bool:
         factor[layout.slots[k]] += layout.cells[k] * coefficients[layout.coefficients[k]]
     for i in range(len(scales)):
         scales[i] = factor[starts[i]]
-    _eliminate(starts, layout.indices, len(scales), factor)
+    _eliminate(layout, factor)
     log_volume, volume, least = 0.0, 1.0, 1.0
     for i in range(len(scales)):
         pivot = factor[starts[i]]
@@ -173,7 +193,7 @@ def _log_weight(layout: Layout, frame: Frame, z: Array, x: Array) -> float:
     _stretch(layout, x)
     for i in range(len(x)):
         x[i] *= frame.scales[i]
-    _solve_upper(layout.starts, layout.indices, frame.factor[None], x[None, :, None])
+    _sweep(layout.sweeps[1], frame.factor, x)
     _add(x, 1.0, layout.centre)
     point, squares = frame.point, _dot(z, z)
     for k in range(len(layout.axes)):

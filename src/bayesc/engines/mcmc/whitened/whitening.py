@@ -9,14 +9,15 @@ from bayesc.codegen import Compiled
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import transitions
 from bayesc.expr import Array, ops
-from bayesc.numerics.cholesky import analyse
-from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas, numbered
+from bayesc.numerics.cholesky import Pattern, analyse
+from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas, numbered, pairs_within
 from bayesc.plan.parameters.standardise import zero_sums
 
+_MOST_UPDATES = 2e7  # in one factor: a map of about 20,000 areas
 _MOST_SUMS = 50  # each costs a solve whenever the hyperparameters move
 _RIDGE = 1e-8  # of the diagonal, where a prior says nothing of a sum; any value leaves the draws exact
 _LARGE, _CROSSED = 64, 3  # effects so many, with so many partners each, fill the factor and are factored apart
-_DIRECTIONS, _WORTH_A_STRETCH = 12, 0.3  # of what is then left out: how many are sought, and the least |log sd|
+_DIRECTIONS, _WORTH_A_STRETCH = (12, 48), 0.3  # of what is then left out: how many are sought, and the least |log sd|
 
 
 class Whitening:
@@ -54,6 +55,8 @@ class Whitening:
         self.layout = transitions.Layout(
             starts=pattern.starts.astype(np.int64),
             indices=_unsigned(pattern.indices),
+            updates=_updates(pattern),
+            sweeps=_sweeps(pattern),
             slots=_unsigned(np.concatenate(slots)),
             coefficients=_unsigned(np.concatenate(coefficients)),
             cells=np.zeros(0),
@@ -73,7 +76,7 @@ class Whitening:
         self.dimension = size - len(self._sums)  # of the z that matter
         solve = 4 * len(pattern.indices) + 30 * size
         self.step_cost = target.cost + 2 * solve  # instructions
-        self.offer_cost = target.cost + self._nodes.code.cost + 6 * pattern.work + (2 + len(self._sums)) * solve
+        self.offer_cost = target.cost + self._nodes.code.cost + 4 * pattern.work + (2 + len(self._sums)) * solve
 
     def _lay_out_point(self) -> None:
         """Where each element of the field stands in the density's point, which has one fewer for each sum."""
@@ -146,9 +149,11 @@ class Whitening:
             matrix.shape, lambda z: factor.solve_lower(matrix @ factor.solve_upper(z)), dtype=float
         )
         start = np.random.default_rng(0).standard_normal(self.size)
-        precisions, directions = eigsh(whitened, _DIRECTIONS, which="BE", v0=start, tol=0.02, ncv=3 * _DIRECTIONS)
-        logs = -0.5 * np.log(np.maximum(precisions, 1e-12))
-        worth = np.abs(logs) > _WORTH_A_STRETCH
+        for count in _DIRECTIONS:
+            precisions, directions = eigsh(whitened, count, which="BE", v0=start, tol=0.02, ncv=2 * count + 12)
+            logs = -0.5 * np.log(np.maximum(precisions, 1e-12))
+            if np.count_nonzero(worth := np.abs(logs) > _WORTH_A_STRETCH) < count / 2:
+                break
         self.layout = self.layout._replace(
             directions=np.ascontiguousarray(directions.T[worth]), stretch=np.expm1(logs[worth])
         )
@@ -205,6 +210,23 @@ class Whitening:
             for change in self.precision.field.latents
         ]
         return np.concatenate([part.reshape(-1, len(points)) for part in parts]).T
+
+
+def _updates(pattern: Pattern) -> Array:
+    lengths = np.diff(pattern.starts)
+    partners = np.repeat(pattern.starts[1:], lengths) - np.arange(len(pattern.indices))
+    partners[pattern.starts[:-1]] = 0
+    if partners.sum() > _MOST_UPDATES:
+        raise MemoryError
+    return _unsigned(pattern.locate(*(pattern.order[pattern.indices[x]] for x in pairs_within(partners))))
+
+
+def _sweeps(pattern: Pattern) -> Array:
+    """Down the columns, and back up the rows, so that successive terms seldom wait for each other."""
+    columns = np.repeat(np.arange(pattern.size), np.diff(pattern.starts))
+    places = np.flatnonzero(pattern.indices != columns)
+    down = np.stack([places, pattern.indices[places], columns[places]])
+    return _unsigned(np.stack([down, down[[0, 2, 1]][:, np.argsort(-down[1], kind="stable")]]))
 
 
 def _unsigned(indices: Array) -> Array:
