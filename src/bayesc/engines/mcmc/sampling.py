@@ -168,7 +168,7 @@ class _Run:
             draws = self.options.draws or chains.draws_wanted()
         run = _Run(self.options, self.rng, draws)
         review = run._extend(chains, draws - chains.points.shape[1])
-        while chains.divergences and chains.retune():
+        while (chains.divergences or (review.shortfall > _SLOW and not self.options.draws)) and chains.retune():
             review = run._extend(chains, draws)
         if self.options.draws or review.shortfall < _TOO_SLOW:
             review = run._lengthen(chains, review)

@@ -73,7 +73,7 @@ def latent_field(part: Part) -> LatentField | None:
         return None
     if not terms.squares:
         return None
-    # A prior that is no square, such as a Student-t's, could not follow its scale.
+    # A prior with no square in it, such as a Laplace, could not follow its scale.
     in_priors = {name for change in latents for name in change.free.prior.unknowns}
     if any(change.free.name in in_priors and change.unknown.attr in terms.frozen for change in others):
         return None
@@ -158,11 +158,21 @@ class _Terms:
             done[node] = ops.add(*others, self._symbol(terms, shape)) if terms else ops.add(*others)
         elif not is_multiple and self._form(node, shape):
             done[node] = self._symbol([node], shape)
+        elif node.op == "mul" and not is_multiple and (root := self._root_of(node, shape)) is not None:
+            done[node] = ops.mul(*(arg for arg in node.args if arg.settled)) * self._symbol([root], shape) ** 2
         elif passes(node):
             done[node] = ops.rebuild(node, [self._with_symbols(arg, shape, done) for arg in node.args])
         else:
             raise _NotAField
         return done[node]
+
+    def _root_of(self, product: Node, shape: Shape) -> Node | None:
+        """For r^2 / s^2, as in a Student-t, r / s: its parabola then follows the scale."""
+        scales = [arg for arg in product.args if not arg.settled and arg.unknowns.isdisjoint(self._names)]
+        varying = [ops.split_power(arg) for arg in product.args if arg.unknowns & self._names]
+        if len(varying) > 1 or varying[0][1] != 2 or not self._form(varying[0][0], shape):
+            return None
+        return varying[0][0] * ops.mul(*scales) ** 0.5
 
     def _symbol(self, terms: list[Node], shape: Shape) -> Node:
         """For their sum. A sum and its negative share one symbol, since only a symbol's own curvature is measured."""

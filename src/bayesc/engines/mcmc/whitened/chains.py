@@ -24,7 +24,8 @@ from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
 
 _WINDOWS = (24, 48)  # transitions in all the chains, after each of which the parabolas are fitted again
-_PILOT = 100  # transitions for each hyperparameter, in each of the windows that fit their proposal
+_PILOT = (100, 400)  # transitions for each hyperparameter, in each of the windows that fit their proposal
+_PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
 _MOVES, _MOST_MOVES = 0.65, 3  # offers are made until each hyperparameter moves about so often in a transition
@@ -66,7 +67,7 @@ class Whitened(Chains):
 
     def warm_up(self) -> bool:
         whitening, axes = self._whitening, self._whitening.hyperparameter_axes
-        modes = self._fitter.modes(np.zeros(len(axes)), self.rng)
+        modes = self._fitter.modes(self.rng)
         if len(modes) != 1:
             return False
         self._proposal = Proposal.around(modes[0].point, modes[0].root)
@@ -82,8 +83,9 @@ class Whitened(Chains):
             if statistics["accepted"].mean() < _OFF_CENTRE:
                 self._recentre()
         pilots = np.zeros((0, len(axes)))
+        length = int(np.clip(_PILOT_WORK / whitening.offer_cost, *_PILOT)) * max(len(axes), 1)
         for window in range(_PILOTS):
-            points, statistics = self._run(_PILOT * max(len(axes), 1), _GOAL)
+            points, statistics = self._run(length, _GOAL)
             acceptance = float(statistics["accepted"].mean())
             pilots = np.vstack([pilots[len(pilots) // 2 :], points[..., axes].reshape(points[..., 0].size, len(axes))])
             self._proposal = self._proposal.refit(pilots)
@@ -110,10 +112,19 @@ class Whitened(Chains):
             self._u = self.rng.standard_normal(self._u.shape)
 
     def retune(self) -> bool:
-        """Start afresh, with steps half as long; False if that has been tried enough."""
+        """Start afresh, with what the draws have taught and more caution; False if that has been tried enough."""
         if self._retunings == _RETUNINGS:
             return False
-        self._steps, self._log_weights, self._retunings = self._steps / 2, [], self._retunings + 1
+        self._retunings += 1
+        if self.divergences:
+            self._steps /= 2
+        else:
+            self._steps, self._offers = self._steps / 1.5, 2 * self._offers
+            held = self.points[..., self._whitening.hyperparameter_axes]
+            self._proposal = self._proposal.refit(held.reshape(self.transitions, held.shape[-1]))
+            self._u = self.rng.standard_normal(self._u.shape)
+            self._run(_WINDOWS[-1], 0.0)
+        self._log_weights = []
         self.forget()
         return True
 

@@ -6,6 +6,7 @@ from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array, Program
 from bayesc.numerics.optimise import Mode, find_modes, newton
 from bayesc.plan.parameters.field_precision import Parabolas
+from bayesc.plan.parameters.starts import starting_points
 
 _LENGTHS = np.array([1, 0.5, 2, 0.1, 0.01, 1e-3, 1e-5])  # tried along a Newton step, if the whole of it falls
 _NEWTON_STEPS, _ROUNDS = 40, 12
@@ -52,8 +53,16 @@ class Fitter:
         parabolas = Parabolas(curvature, score + curvature * rows(predictors), drift, anchor[precision.frozen])
         self.whitening.set(parabolas, fields.sum(0) / count, anchor if thorough else None)
 
-    def modes(self, start: Array, rng: np.random.Generator) -> list[Mode]:
+    def modes(self, rng: np.random.Generator) -> list[Mode]:
         """Of Laplace's approximation for the hyperparameters, whose parabolas it leaves fitted; none if it fails."""
+        field, size = self.precision.field, len(self.whitening.hyperparameter_axes)
+        found = self._modes_from(np.zeros(size), rng)
+        if size and not found:  # the data may be far from a scale of 1
+            points = starting_points(field.scale._replace(changes=tuple(field.hyperparameters)), 32, rng)
+            found = self._modes_from(np.median(points[:, ::2], axis=1), rng)  # those that come from the prior
+        return found
+
+    def _modes_from(self, start: Array, rng: np.random.Generator) -> list[Mode]:
         whitening = self.whitening
         field, still, point, root = np.zeros(whitening.size), np.zeros((1, whitening.size)), start, np.eye(len(start))
 

@@ -11,12 +11,14 @@ from bayesc.expr import Array
 _KNOTS = np.array([0.4, 0.8, 1.2, 1.6, 2.0, 2.3])
 _LEAST_GROWTH, _FIRST_GROWTH = 0.03, 0.1  # of the square, beside the slope
 _LEAST_SLOPE = 0.3
+TAIL = 2.0  # beyond it, the cube of the excess is added
 
 
 class Proposal(NamedTuple):
     """centre + root @ w, where w = u (slope + growth |u|) on each axis, with its own two numbers on each side of 0.
 
     That has exponential tails, as the logarithm of a scale does, and few enough numbers to fit from a short run.
+    Such a run can miss a tail, so the farthest ones are heavier still.
     """
 
     centre: Array

@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 
 from bayesc.engines.mcmc.calling import DIVERGENT, call_density
-from bayesc.engines.mcmc.whitened.proposal import Proposal
+from bayesc.engines.mcmc.whitened.proposal import TAIL, Proposal
 from bayesc.expr import Array
 from bayesc.numerics.jit import ARITHMETIC, compiled_once
 
@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     directions: Array  # as in a `Metric`: what the factor leaves unwhitened
     stretch: Array
     sums: Array  # orthonormal rows, each of which is 0 on the field
+    zeros: Array  # elements that are always 0, so that nothing depends on their z
     axes: Array  # each axis of the density's point that belongs to the field, with its element
     elements: Array
     folded: Array  # (2, count): an axis, and a second element of which it gets a multiple
@@ -111,7 +112,7 @@ def _project(normals: Array, count: int, x: Array) -> None:
 
 @_inner
 def _eliminate(layout: Layout, factor: Array) -> None:
-    """As `sparse_loops.eliminate`. For thousands of factors of one pattern, a list of places beats its search 3 to 1."""
+    """As `sparse_loops.eliminate`. For thousands of factors of one pattern, it pays to list the places."""
     starts, updates, k = layout.starts, layout.updates, np.uint64(0)
     for j in range(len(starts) - 1):
         first, end, one = np.uint64(starts[j]), np.uint64(starts[j + 1]), np.uint64(1)
@@ -202,6 +203,8 @@ def _log_weight(layout: Layout, frame: Frame, z: Array, x: Array) -> float:
         point[layout.folded[0, k]] += layout.multiples[k] * x[layout.folded[1, k]]
     for k in range(len(frame.normals)):
         squares -= _dot(frame.normals[k], z) ** 2
+    for i in layout.zeros:
+        squares -= z[i] ** 2
     log_density = _call(layout.density, point, frame.gradient, frame.workspace)
     frame.numbers[_LOG_DENSITY] = log_density
     return log_density + frame.numbers[_LOG_VOLUME] + 0.5 * squares if log_density < np.inf else -np.inf
@@ -219,6 +222,8 @@ def _force(layout: Layout, frame: Frame, z: Array, force: Array) -> None:
     _to_white(layout, frame, force)
     _add(force, 1.0, z)
     _project(frame.normals, len(frame.normals), force)
+    for i in layout.zeros:
+        force[i] = 0.0
 
 
 @_inner
@@ -257,9 +262,11 @@ def _place(proposal: Proposal, u: Array, hyperparameters: Array) -> float:
     _copy(hyperparameters, proposal.centre)
     for k in range(len(u)):
         slope, growth = proposal.slopes[k, int(u[k] > 0)], proposal.growths[k, int(u[k] > 0)] * abs(u[k])
-        log_density -= 0.5 * u[k] ** 2 + math.log(slope + 2 * growth)
+        beyond = max(abs(u[k]) - TAIL, 0.0)
+        log_density -= 0.5 * u[k] ** 2 + math.log(slope + 2 * growth + 3 * beyond**2)
+        warped = u[k] * (slope + growth) + math.copysign(beyond**3, u[k])
         for i in range(len(u)):
-            hyperparameters[i] += proposal.root[i, k] * u[k] * (slope + growth)
+            hyperparameters[i] += proposal.root[i, k] * warped
     return log_density
 
 

@@ -64,6 +64,7 @@ class Whitening:
             directions=np.zeros((0, size)),
             stretch=np.zeros(0),
             sums=np.ascontiguousarray(self._sums[:, pattern.order]),
+            zeros=_unsigned(ranks[zeros]),
             axes=_unsigned(self._axes),
             elements=_unsigned(ranks[self._elements]),
             folded=_unsigned(np.stack([self._folded[0], ranks[self._folded[1]]])),
@@ -73,7 +74,7 @@ class Whitening:
             nodes=self._nodes.code.address,
             density=target.compiled.code.address,
         )
-        self.dimension = size - len(self._sums)  # of the z that matter
+        self.dimension = size - len(self._sums) - len(zeros)  # of the z that matter
         solve = 4 * len(pattern.indices) + 30 * size
         self.step_cost = target.cost + 2 * solve  # instructions
         self.offer_cost = target.cost + self._nodes.code.cost + 4 * pattern.work + (2 + len(self._sums)) * solve
@@ -148,7 +149,7 @@ class Whitening:
         whitened = LinearOperator(
             matrix.shape, lambda z: factor.solve_lower(matrix @ factor.solve_upper(z)), dtype=float
         )
-        start = np.random.default_rng(0).standard_normal(self.size)
+        start = np.random.default_rng(0).standard_normal(self.size) * ~self._is_zero[self._pattern.order]
         for count in _DIRECTIONS:
             precisions, directions = eigsh(whitened, count, which="BE", v0=start, tol=0.02, ncv=2 * count + 12)
             logs = -0.5 * np.log(np.maximum(precisions, 1e-12))
