@@ -22,10 +22,10 @@ class Section(NamedTuple):
 
 
 class Document:
-    """Prints as text. `facts` holds what a program would want of it."""
+    """Prints as text. `facts` holds what a program would want of it, and `places` the section of each unknown."""
 
-    def __init__(self, sections: list[Section], facts: dict[str, Any]) -> None:
-        self.sections, self.facts = sections, facts
+    def __init__(self, sections: list[Section], facts: dict[str, Any], places: dict[str, int] | None = None) -> None:
+        self.sections, self.facts, self.places = sections, facts, places or {}
 
     def __repr__(self) -> str:
         return "\n\n".join(map(_as_text, self.sections))

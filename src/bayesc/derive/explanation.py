@@ -26,22 +26,24 @@ _METHODS = {
 
 def explanation(graph: Graph, parts: Sequence[Part], method_for: Callable[[Part], str]) -> Document:
     """`parts` are the plan that a fit would follow."""
-    explainer, sections = _Explainer(graph), list[Section]()
+    explainer, sections, places = _Explainer(graph), list[Section](), dict[str, int]()
     for part in parts:
         for step in part.steps:
             if names := [name for name in step.names if name in graph.quantities]:
                 for name in names:
                     explainer.facts[name] = {"rule": step.rule, "title": step.title, "method": method_for(part)}
+                places |= dict.fromkeys(names, len(sections))
                 sections.append(explainer.section(part, step, names, len(sections) < _MOST_SECTIONS))
     for name in (quantity.name for quantity in graph.having("parameter") if quantity.name not in explainer.facts):
         explainer.facts[name] = {"rule": None, "title": "prior", "method": "exact"}
+        places[name] = len(sections)
         sections.append(Section(f"{name}: no data bear on it", explainer.write.statements("prior", [name])))
     method = max(map(method_for, parts), key=list(_METHODS).index, default="exact")
     plan = [line for part in parts if part.steps for line in _plan(part, method_for(part))]
     if predictions := [quantity.name for quantity in graph.having("prediction")]:
         plan.append(Line(f"predicted: {summary.listed(predictions)}"))
     sections.append(Section(f"method: {method}", plan or [Line("no parameter has anything to learn from the data")]))
-    return Document(sections, {"method": method, "conjugate": method == "exact", "variables": explainer.facts})
+    return Document(sections, {"method": method, "conjugate": method == "exact", "variables": explainer.facts}, places)
 
 
 def _plan(part: Part, method: str) -> list[Line]:

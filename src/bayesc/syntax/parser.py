@@ -21,7 +21,7 @@ from bayesc.syntax.tree import Tree
 MOST_LEVELS = 200
 _LONGEST_NAME = 1000
 
-_PLAIN_SIGNS = {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
+PLAIN_SIGNS = {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _CLOSERS = {"(": ")", "[": "]"}
 
 _whole: ContextVar[Span] = ContextVar("the text being parsed")
@@ -107,7 +107,7 @@ def _with_levels_marked(stream: Iterator[Token]) -> Iterator[Token]:
 
 
 def _joined(kind: str, parts: list[Any]) -> Tree:
-    operators = [_PLAIN_SIGNS.get(sign.value, sign.value) for sign in parts[1::2]]
+    operators = [PLAIN_SIGNS.get(sign.value, sign.value) for sign in parts[1::2]]
     return Tree(kind, operators, tuple(parts[::2]), _span(parts[0], parts[-1]))
 
 

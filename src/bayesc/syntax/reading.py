@@ -1,6 +1,7 @@
 """Parses a text, or takes its tree from the cache."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from bayesc import cache
@@ -15,19 +16,24 @@ _HERE = Path(__file__).parent
 
 
 def parse(text: str, source: str = "<spec>") -> Spec:
-    text = _checked(text, source)
+    text = checked_text(text, source)
     if "bayesc.syntax.parser" in sys.modules or len(text) > _LONGEST_REMEMBERED:
         tree = _parse(text, source, "spec")
     else:  # loading the parser takes longer than a small model's whole fit
         sources = (GRAMMAR, _HERE / "parser.py", _HERE / "tree.py")
         rows = cache.remember("trees", text, lambda: flatten(_parse(text, source, "spec")), sources)
         tree = unflatten(rows, source, text)
-    statements = tuple(Statement.of(one) for one in tree.args if one.kind != "function")
-    if len(statements) == len(tree.args):
+    return spec_of(tree.args, source, text)
+
+
+def spec_of(trees: Sequence[Tree], source: str, text: str) -> Spec:
+    """`trees` are those of its statements."""
+    statements = tuple(Statement.of(one) for one in trees if one.kind != "function")
+    if len(statements) == len(trees):
         return Spec(source, text, statements)
     from bayesc.syntax.functions import Inliner, functions_of
 
-    functions = functions_of(one for one in tree.args if one.kind == "function")
+    functions = functions_of(one for one in trees if one.kind == "function")
     return Spec(source, text, tuple(map(Inliner(functions).statement, statements)), functions)
 
 
@@ -41,7 +47,7 @@ def written_out(tree: Tree, spec: Spec) -> Tree:
 
 
 def parse_expression(text: str, source: str = "<expression>") -> Tree:
-    return _parse(_checked(text, source).strip(), source, "expression")
+    return _parse(checked_text(text, source).strip(), source, "expression")
 
 
 def _parse(text: str, source: str, start: str) -> Tree:
@@ -50,7 +56,7 @@ def _parse(text: str, source: str, start: str) -> Tree:
     return tree_of(text, source, start)
 
 
-def _checked(text: str, source: str) -> str:
+def checked_text(text: str, source: str) -> str:
     if not isinstance(text, str):
         raise SpecError(f"a spec is text, not {type(text).__name__}", fix="pass a str; `bayesc.load` reads a file")
     if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
