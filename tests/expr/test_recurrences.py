@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import bayesc.fit.compiled  # noqa: F401  (long series are evaluated by machine code once this is loaded)
+import bayesc.fit.compiled  # long series are evaluated by machine code once this is loaded
 from bayesc.codegen import Compiled
 from bayesc.expr import affine, evaluate, ops
 from bayesc.expr.recurrences import NoRecurrenceError, solve_recurrences
@@ -105,3 +105,17 @@ def test_what_is_no_recurrence():
         solve_recurrences({x: 1 + lagged(x)})
     with pytest.raises(NoRecurrenceError, match="later"):
         solve_recurrences({x: ops.take(x, np.array([1, 2, 3, 3]))})
+
+
+def test_a_long_series_of_vectors_on_a_grid():
+    mixing, n = np.array([[0.5, 0.2], [0.1, 0.6]]), 40
+    spec = f"r ~ Beta(2, 2); v[first] = [1, 2]; v[t] = r * (v[t - 1] @ {mixing.tolist()}) + 1; y ~ Normal(v[t, 0], 1)"
+    y, r = 1.5 + np.sin(np.arange(n)), np.linspace(0, 1, 4001)
+    v = [np.tile([1.0, 2.0], (len(r), 1))]
+    while len(v) < n:
+        v.append(r[:, None] * (v[-1] @ mixing) + 1)
+    weights = r * (1 - r) * np.exp(-0.5 * np.square(np.array(v)[..., 0].T - y).sum(1))
+    mean = weights @ v[-1] / weights.sum()
+    found = bayesc.compile(spec).fit({"t": np.arange(n), "y": y})["v"]
+    assert found.mean()[-1] == pytest.approx(mean, rel=1e-5)
+    assert found.sd()[-1] == pytest.approx(np.sqrt(weights @ (v[-1] - mean) ** 2 / weights.sum()), rel=1e-4)

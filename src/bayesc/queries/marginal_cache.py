@@ -12,7 +12,7 @@ import numpy as np
 from bayesc import marginals
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, gather, ops
+from bayesc.expr import Array, Node, gather, ops, walk
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
@@ -22,6 +22,7 @@ from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, distribution, is_family
 from bayesc.queries.undefined import complaint
 
+_MOST_TABLED_STEPS = 64  # which take a few seconds
 _DRAWN_TOGETHER = 1000  # elements
 
 
@@ -120,6 +121,8 @@ class MarginalCache:
             return None
         if results and not is_sampled and sampling.outruns_grid(network, resolved):
             return None
+        if not is_sampled and len(results) == 1 and not network.hides(resolved) and _is_long_recurrence(resolved):
+            return None
         with suppress(Intractable, MethodError):
             if len(results) == 1 and not network.hides(resolved):
                 found = results[0].marginal(resolved)
@@ -172,6 +175,11 @@ class MarginalCache:
         return dict(zip(roots, draws, strict=True))
 
 
+def _is_long_recurrence(node: Node) -> bool:
+    """A grid would run all its steps again for each element's table, which takes the square of their number."""
+    return node.size > _MOST_TABLED_STEPS and any(x.op == "scan" for x in walk([node], lambda x: not x.settled))
+
+
 def _with_grid_moments(drawn: Marginal, node: Node, network: Network) -> Marginal:
     """A Normal that is too narrow at each node of a grid to make a smooth mixture still has exact moments there."""
     results = network.engines(node)
@@ -181,6 +189,9 @@ def _with_grid_moments(drawn: Marginal, node: Node, network: Network) -> Margina
     from bayesc.queries.on_grid import with_exact_moments
 
     with suppress(Intractable, MethodError):
+        if not network.hides(node) and _is_long_recurrence(node):
+            mean = results[0].expectation(node)[0]
+            return drawn.with_moments(mean, np.sqrt(results[0].expectation((node - mean) ** 2)[0]))
         if is_family(law := law_of(node, network), "Normal") and law.unknowns and not network.hides(law):
             return with_exact_moments(drawn, law, results[0])
     return drawn
