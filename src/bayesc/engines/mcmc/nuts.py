@@ -27,6 +27,7 @@ _BOLD = 0.62  # the first in many dimensions: near the optimum for a Normal, it 
 _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
 _MOST_DRAWS_FOR_METRIC, _MOST_NUMBERS_FOR_METRIC = 1000, 2_000_000
 _STALL, _STALLED = 30, 0.1  # so many draws in a row, with a mean acceptance rate below this
+_SLIPPED = 0.1  # a fall of the mean rate below its goal, by which warm-up must have missed a narrower region
 _TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
 
 
@@ -80,11 +81,12 @@ class Nuts(Chains):
     @property
     def stalls(self) -> bool:
         """Whether a chain has lingered where the step is too long for it. Halving makes that slow, not divergent."""
-        at_present = self.statistics["step_size"][0] == self._steps[0]
-        totals, length = self.statistics["acceptance_rate"][:, at_present].cumsum(axis=1), max(4, _STALL // self.stride)
-        return self._caution < len(_GOALS) - 2 and bool(
-            (totals[:, length:] - totals[:, :-length] < length * _STALLED).any()
-        )
+        rates = self.statistics["acceptance_rate"][:, self.statistics["step_size"][0] == self._steps[0]]
+        if not rates.size or self._caution >= len(_GOALS) - 2:
+            return False
+        totals, length = rates.cumsum(axis=1), max(4, _STALL // self.stride)
+        lingers = (totals[:, length:] - totals[:, :-length] < length * _STALLED).any()
+        return bool(lingers or rates.mean() < self._goals[self._caution] - _SLIPPED)
 
     def shorten_step(self) -> None:
         """Go on with the same draws, and about the step that the next acceptance rate would have."""
