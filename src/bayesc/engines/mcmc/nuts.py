@@ -61,16 +61,17 @@ class Nuts(Chains):
         target, (length, deepest) = self.target, _WINDOWS[0]
         points, statistics = self._run(length, self._goals[0], deepest, "warming up")
         for _ in range(_MOST_APPROACHES):
-            if not self._far_below(statistics["lp"][:, -1]).any():
+            if not self._far_below(points, statistics).any():
                 break
             own = [metric.by_axis(x, target.with_gradient(x)[1]) for x in points[:, points.shape[1] // 3 :]]
             self._steps = self._steps.clip(0.01, 1)
             points, statistics = self._run(_APPROACH[0], self._goals[0], _APPROACH[1], "warming up", own)
-        self._restart(points, self._far_below(statistics["lp"][:, -1]))
+        self._restart(points, self._far_below(points, statistics))
         return points[:, points.shape[1] // 5 :]
 
-    def _far_below(self, log_densities: Array) -> Array:
-        """Further than any difference in the volume around them could make up for."""
+    def _far_below(self, points: Array, statistics: dict[str, Array]) -> Array:
+        """Which chains are lower than the best that moves, by more than the volume around them could make up for."""
+        log_densities = np.where(_is_still(points), -np.inf, statistics["lp"][:, -1])
         return log_densities < log_densities.max() - 5 * (_HOPELESS + self.target.size)
 
     def _restart(self, points: Array, lost: Array) -> None:
@@ -130,8 +131,7 @@ class Nuts(Chains):
         points, log_densities = points[:, length // 5 :], statistics["lp"][:, length // 5 :]
         points = self._aligned(points) if length >= _SETTLED_ENOUGH else points
         masses = log_densities[:, -length // 3 :].mean(1) + np.log(points.std(1) / points.std(1).max(0)).clip(-3).sum(1)
-        # A chain that does not move is no guide to the others, however high it sits: rounding can make a spike.
-        masses[(points[:, 0] == points[:, -1]).any(1)] = -np.inf
+        masses[_is_still(points)] = -np.inf
         lost = masses < np.max(masses) - _HOPELESS - 2 * self.target.size**0.5
         if length >= 50:
             self._restart(points, lost)
@@ -196,3 +196,8 @@ class Nuts(Chains):
 
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         return bridge(self.target, self.points, self.statistics["lp"], self.rng, labellings)
+
+
+def _is_still(points: Array) -> Array:
+    """A chain that does not move is no guide to the others, however high it sits: rounding can make a spike."""
+    return (points[:, 0] == points[:, -1]).any(1)
