@@ -42,7 +42,7 @@ class Nuts(Chains):
         self._warmed = 0  # transitions
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
-        self._goals = (_BOLD, *_GOALS[1:]) if target.size > metric.MANY_DIMENSIONS else _GOALS
+        self._goals = (_BOLD, *_GOALS) if target.size > metric.MANY_DIMENSIONS else _GOALS
         self._steps, self._caution = np.full(self.count, 0.5 * target.size**-0.25), 0
         self._metric = metric.diagonal(
             starts.mean(0), np.median(1 + np.abs(target.with_gradient(starts)[1]), axis=0) ** -0.5
@@ -83,7 +83,7 @@ class Nuts(Chains):
     def stalls(self) -> bool:
         """Whether a chain has lingered where the step is too long for it. Halving makes that slow, not divergent."""
         rates = self.statistics["acceptance_rate"][:, self.statistics["step_size"][0] == self._steps[0]]
-        if not rates.size or self._caution >= len(_GOALS) - 2:
+        if not rates.size or self._caution >= len(self._goals) - 2:
             return False
         totals, length = rates.cumsum(axis=1), max(4, _STALL // self.stride)
         lingers = (totals[:, length:] - totals[:, :-length] < length * _STALLED).any()
@@ -92,11 +92,11 @@ class Nuts(Chains):
     def shorten_step(self) -> None:
         """Go on with the same draws, and about the step that the next acceptance rate would have."""
         self._caution += 1
-        self._steps *= 0.6
+        self._steps *= 0.7
 
     def retune(self) -> bool:
         """Start afresh, with what the draws have taught, or else a shorter step; False if nothing is left to try."""
-        if self.divergences and self._caution == len(_GOALS) - 1:
+        if self.divergences and self._caution == len(self._goals) - 1:
             return False
         points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)]
         points = self._aligned(
