@@ -221,6 +221,15 @@ def test_the_prior_needs_only_declared_steps():
     assert moments(before, "level[30]") == (0, np.sqrt(25 + 29))
 
 
+def test_an_element_of_a_long_panel_is_found_by_its_key():
+    days = np.datetime64("2024-01-01") + np.arange(120) % 60
+    rows = {"id": ["a,1"] * 60 + ["b"] * 60, "t": days, "y": np.arange(120.0)}
+    posterior = fit(WALK.replace("[first]", "[id, first]").replace("[t", "[id, t"), rows, ahead=1)
+    keys = posterior.labels("level")
+    assert [posterior.element(keys[i])[1] for i in (0, 30, 90)] == [0, 30, 90]
+    assert posterior.element("level[b,2024-03-01]")[0].name == "level_new" and not posterior.element("level[b,last]")
+
+
 def test_a_long_series_prints_its_ends():
     text = fit(WALK, {"t": np.arange(50), "y": np.zeros(50)}).summary()
     assert "level[49]" in text and "40 more" in text and "level[25]" not in text

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesc.data import Column
+from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.model.graph import Axis
 from bayesc.model.levels import key_of
 from bayesc.model.series.calendar import Calendar
 from bayesc.model.values import Cells, Item
 
-_FEW = 100
+_FEW = 100  # labels, which are made as quickly as one is read
 
 
 class Table(NamedTuple):
@@ -102,17 +104,25 @@ class StepLabels(Sequence[str]):
 
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
-        at = np.atleast_1d(np.asarray(chosen, np.intp))
-        at = at if self.positions is None else self.positions[at]
-        labels = self.steps.labels(self.steps.series[at], self.steps.times[at])
+        labels = self._at(np.arange(*index.indices(len(self))) if isinstance(index, slice) else np.array([chosen]))
         return labels if isinstance(index, slice) else labels[0]
 
     def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
-        """A table shows the first and the last few, which are found without making the rest."""
-        for begin in (0, max(len(self) - _FEW, 0)):
-            if label in (few := self[begin : begin + _FEW]):
-                return int(begin + few.index(label))
-        return int(self[:].index(label))
+        """Makes only the labels of the time that this one names."""
+        steps = self.steps
+        if len(self) <= _FEW or steps.calendar.step == "level":
+            return int(self[:].index(label))
+        text = label.split(",")[0 if steps.columns[0] == steps.time else -1]
+        try:
+            time = steps.calendar.times(Column.of(steps.time, [text]))
+        except DataError:
+            raise ValueError(label) from None
+        places = np.flatnonzero((steps.times if self.positions is None else steps.times[self.positions]) == time)
+        return int(places[self._at(places).index(label)])
+
+    def _at(self, places: Array) -> list[str]:
+        positions = places if self.positions is None else self.positions[places]
+        return self.steps.labels(self.steps.series[positions], self.steps.times[positions])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self[:])
