@@ -217,7 +217,8 @@ class Elaboration:
         if quantity.levels:
             order = ", ".join(f"{i} for {label}" for i, label in enumerate(quantity.levels[:6]))
             more = ", ..." * (len(quantity.levels) > 6)
-            self.warnings.append(f"{quantity.name} takes labels, and is summarised by their places: {order}{more}")
+            name = quantity.shown or quantity.name
+            self.warnings.append(f"{name} takes labels, and is summarised by their places: {order}{more}")
         return Value(quantity.node, quantity.axes, levels=quantity.levels)
 
     def categories(self, variable: Variable) -> Axis | None:

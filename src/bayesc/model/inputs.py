@@ -25,6 +25,7 @@ NOT_CONSTANTS = {
     **dict.fromkeys(("na", "nan", "null"), "there are no built-in constants: leave a missing value out"),
 }
 _HINTS = {
+    **dict.fromkeys(("first", "last"), "as an index it names a step of a series, such as x[t] ~ Normal(x[t - 1], 1)"),
     **NOT_CONSTANTS,
     **dict.fromkeys(("inf", "infinity", "none"), "there are no built-in constants: leave an open bound out"),
     **dict.fromkeys(("pi", "π"), "there are no built-in constants: define it as 3.141592653589793"),
