@@ -148,6 +148,33 @@ def hidden_markov(rng):
     return {"moves": moves, "m": m, "s": s, "z": np.array(z)}, {"t": np.arange(20), "y": rng.normal(m[z], s)}
 
 
+def counts_on_a_walk(rng):
+    """tau ~ HalfNormal(0.3); x[first] ~ Normal(1, 1); x[t] ~ Normal(x[t - 1], tau); y ~ Poisson(exp(x[t]))"""
+    tau = abs(rng.normal(0, 0.3))
+    x = np.cumsum([rng.normal(1, 1), *rng.normal(0, tau, 19)])
+    return {"tau": tau, "x": x}, {"t": np.arange(20), "y": rng.poisson(np.exp(x))}
+
+
+def crossed_logistic(rng):
+    """
+    mu ~ Normal(0, 1); s ~ HalfNormal(1); t ~ HalfNormal(1)
+    a[g] ~ Normal(0, s); c[h] ~ Normal(0, t); y ~ Bernoulli(logit=mu + a[g] + c[h])
+    """
+    mu, (s, t), (g, h) = rng.normal(), np.abs(rng.normal(size=2)), np.divmod(np.arange(96), 8)
+    a, c = rng.normal(0, s, 12), rng.normal(0, t, 8)
+    return {"mu": mu, "s": s, "t": t, "a": a, "c": c}, {"g": g, "h": h, "y": rng.random(96) < expit(mu + a[g] + c[h])}
+
+
+def counts_on_a_map(rng):
+    """mu ~ Normal(1, 1); s ~ HalfNormal(1); u[d] ~ ICAR(s, edges=[one, other]); y ~ Poisson(exp(mu + u[d]))"""
+    cells = np.arange(12).reshape(3, 4)
+    one, other = np.append(cells[:-1], cells[:, :-1]), np.append(cells[1:], cells[:, 1:])
+    mu, s = rng.normal(1, 1), abs(rng.normal())
+    u = np.linalg.pinv(np.eye(12)[one] - np.eye(12)[other]) @ rng.normal(0, s, len(one))
+    areas = {"d": cells.ravel(), "y": rng.poisson(np.exp(mu + u))}
+    return {"mu": mu, "s": s, "u": u}, [areas, {"one": one, "other": other}]
+
+
 MODELS = {
     "local_level": (local_level, "grid"),
     "autoregression": (autoregression, "grid"),
@@ -164,6 +191,9 @@ MODELS = {
     "hidden_markov": (hidden_markov, "mcmc"),
     "nested": (nested, "mcmc"),
     "covariance": (covariance, "mcmc"),
+    "counts_on_a_walk": (counts_on_a_walk, "mcmc"),
+    "crossed_logistic": (crossed_logistic, "mcmc"),
+    "counts_on_a_map": (counts_on_a_map, "mcmc"),
     "ordinal": (ordinal, "mcmc"),
     "correlations": (correlations, "mcmc"),
     "slopes": (slopes, "mcmc"),

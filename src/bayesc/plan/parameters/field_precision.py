@@ -14,6 +14,7 @@ from bayesc.expr.sparse import SparseAffine
 from bayesc.plan.parameters.latent_field import LatentField
 
 _MOST_PRODUCTS = 3e7  # of two entries in one row; they take about 60 bytes each while they are sorted
+_MOST_COEFFICIENTS = 50  # for each element and row: more come of a dense matrix of unknowns, as in a process
 
 
 class Parabolas(NamedTuple):
@@ -51,15 +52,17 @@ class FieldPrecision:
         parts += [self._line(form, *self._factored(weight)) for weight, form in field.linear]
         first = 1
         for predictor in field.predictors:
-            rows, form = predictor.symbol.size, predictor.form
-            none, ones, settings = np.zeros(rows, np.intp), np.ones(rows), first + np.arange(rows)
+            count, form = predictor.symbol.size, predictor.form
+            none, ones, settings = np.zeros(count, np.intp), np.ones(count), first + np.arange(count)
             parts.append(self._square(form, none, ones, settings))
             for k, place in enumerate([0, *shifts], 1):
                 parts.append(self._line(form, none + place, ones, settings + k * self.row_count))
-            first += rows
+            first += count
         rows, columns, factors, self._values, self._settings = (np.concatenate(x, -1) for x in zip(*parts, strict=True))
         pairs, pair = numbered(factors[1] * self._count + factors[2])
         triples, coefficient = numbered(pair * self._count + factors[0])
+        if len(triples) > _MOST_COEFFICIENTS * (self.size + self.row_count):
+            raise MemoryError
         factors = np.stack([triples % self._count, *np.divmod(pairs[triples // self._count], self._count)])
         self.factors = np.column_stack([factors, [0, 0, 0]])
         self.coefficient_count = len(triples) + 1  # the last is always 1

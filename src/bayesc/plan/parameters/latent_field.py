@@ -18,6 +18,7 @@ from bayesc.plan.parameters.unconstrain import Change, Unconstrained, unconstrai
 from bayesc.plan.part import Part
 
 MOST_HYPERPARAMETERS = 16  # past this, moves with no gradient are too slow
+_MOST_COORDINATES = 8  # of a correlated effect
 _PRODUCTS = frozenset({"mul", "weigh", "div", "pow", "matmul", "mahalanobis"})
 
 
@@ -110,8 +111,8 @@ class _Terms:
         for piece in (piece for piece in pieces if piece.function.unknowns):
             if self._form(piece.function, piece.shape):
                 straight.append(piece)
-            elif square := self._as_square(piece):
-                self.squares.append(square)
+            elif squares := self._as_squares(piece):
+                self.squares += squares
             else:
                 curved.append(self._in_symbols(piece))
         in_functions = {name for function in curved for name in function.unknowns}
@@ -136,12 +137,13 @@ class _Terms:
         assert form is not None
         return form
 
-    def _as_square(self, piece: Piece) -> Weighted | None:
+    def _as_squares(self, piece: Piece) -> list[Weighted]:
+        """None unless the piece is Gaussian."""
         square = square_of(piece, self._names)
-        if square is None or square.scale is not ops.ONE or (square := _whitened(square, self._names)) is None:
-            return None
-        form = self._form(square.residual, square.shape)
-        return form and Weighted(ops.broadcast(square.weight, square.shape), form)
+        squares = _whitened(square, self._names) if square and square.scale is ops.ONE else []
+        if not all(self._form(one.residual, one.shape) for one in squares):
+            return []
+        return [Weighted(ops.broadcast(x.weight, x.shape), self._known_form(x.residual, x.shape)) for x in squares]
 
     def _in_symbols(self, piece: Piece) -> Node:
         return piece._replace(function=self._with_symbols(piece.function, piece.shape, {})).node
@@ -187,12 +189,14 @@ class _Terms:
         return Predictor(symbol, value, form, log_density, score, -derivative(score, symbol))
 
 
-def _whitened(square: Square, names: Set[str]) -> Square | None:
-    """With no covariance, which must be one matrix for all the rows."""
-    if square.covariance is None:
-        return square
-    if square.covariance.ndim != 2 or square.covariance.unknowns & names:
-        return None
-    residual = square.residual @ ops.transpose(ops.inv(ops.cholesky(square.covariance)))
-    weight = ops.reshape(square.weight, (*square.weight.shape, 1)) if square.weight.shape else square.weight
-    return Square(weight, ops.ONE, residual, (*square.shape, residual.shape[-1]))
+def _whitened(square: Square, names: Set[str]) -> list[Square]:
+    """With no covariance: a square for each coordinate. None unless one small matrix serves all the rows."""
+    if (covariance := square.covariance) is None:
+        return [square]
+    if covariance.ndim != 2 or covariance.shape[0] > _MOST_COORDINATES or covariance.unknowns & names:
+        return []
+    root, size = ops.inv(ops.cholesky(covariance)), covariance.shape[0]
+    residual = ops.broadcast(square.residual, (*square.shape, size))
+    columns = [push_takes(ops.subscript(residual, (..., j))) for j in range(size)]
+    innovations = (ops.add(*(ops.subscript(root, (i, j)) * columns[j] for j in range(i + 1))) for i in range(size))
+    return [Square(square.weight, ops.ONE, innovation, square.shape) for innovation in innovations]

@@ -42,7 +42,7 @@ class Whitening:
         diagonal = np.arange(size)
         pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)))
         self._pattern, self.size, ranks = pattern, size, pattern.ranks
-        self._ridge = 1 + _RIDGE * ((rows == columns) & self._sums.any(0)[rows])
+        self._ridge = 1 + _RIDGE * ((rows == columns) & (self._sums.sum(0) > 0)[rows])
         # The gradient at the centre has a term for each cell, and a second for each one off the diagonal.
         once = np.flatnonzero(self._in_matrix | ((columns == size) & ~self._is_zero[rows]))
         twice = np.flatnonzero(self._in_matrix & (rows != columns))
@@ -91,7 +91,8 @@ class Whitening:
         )
         self._axes = np.concatenate([own[change.free.name][1] for change in field.latents])
         self._is_zero = np.zeros(self.precision.size, bool)
-        elements, sums, folded, multiples, start = [], [], [np.zeros((2, 0), np.intp)], [np.zeros(0)], 0
+        sums: list[Array] = []
+        elements, folded, multiples, start = [], [np.zeros((2, 0), np.intp)], [np.zeros(0)], 0
         for change in field.latents:
             (free, axes), size = own[change.free.name], change.unknown.size
             if structure := zero_sums(free):
@@ -164,10 +165,18 @@ class Whitening:
         return values[self.layout.factors].prod(0)
 
     def frame(self) -> transitions.Frame:
-        layout, axes = self.layout, self.target.size
-        shapes = (len(layout.indices) + self.size, self.size, layout.sums.shape, 3, axes, axes, (2, self._node_axes))
-        workspaces = (self.target.compiled.code.workspace(), self._nodes.code.workspace())
-        return transitions.Frame(*map(np.zeros, shapes), np.zeros(layout.factors.shape[1]), *workspaces)
+        return transitions.Frame(
+            factor=np.zeros(len(self.layout.indices) + self.size),
+            scales=np.zeros(self.size),
+            normals=np.zeros(self.layout.sums.shape),
+            numbers=np.zeros(3),
+            point=np.zeros(self.target.size),
+            gradient=np.zeros(self.target.size),
+            nodes=np.zeros((2, self._node_axes)),
+            coefficients=np.zeros(self.precision.coefficient_count),
+            workspace=self.target.compiled.code.workspace(),
+            node_workspace=self._nodes.code.workspace(),
+        )
 
     def raise_failure(self) -> None:
         if failure := self.target.compiled.code.failure or self._nodes.code.failure:

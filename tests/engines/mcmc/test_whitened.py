@@ -1,0 +1,95 @@
+"""The whitened sampler, against importance sampling from the prior in NumPy."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+import bayesc
+from bayesc.engines.mcmc.whitened import whitening
+
+COUNT = 200_000
+COUNTS = np.array([2, 0, 3, 1, 4, 2, 6])
+WALK = "x[first] ~ Normal(0.5, 0.5); x[t] ~ Normal(x[t - 1], s); "
+SCALE = "s ~ HalfNormal(0.5); "
+
+
+def fitted(spec, data, **options):
+    return bayesc.compile(spec).fit(data, **{"seed": 1, "threads": 1, **options})
+
+
+def agrees(post, draws, log_likelihood):
+    found, weights = post.to_dict(), softmax(log_likelihood)
+    assert found["problems"] == []
+    for key, values in draws.items():
+        entry, mean = found["variables"][key], weights @ values
+        sd = np.sqrt(weights @ (values - mean) ** 2)
+        assert entry["sampler"] == "whitened"
+        assert entry["mean"] == pytest.approx(mean, abs=0.09 * sd), key
+        assert entry["sd"] == pytest.approx(sd, rel=0.08), key
+    assert found["log_evidence"] == pytest.approx(logsumexp(log_likelihood) - np.log(COUNT), abs=0.08)
+
+
+def walks(rng, s):
+    return np.cumsum(np.vstack([rng.normal(0.5, 0.5, COUNT), s * rng.normal(size=(6, COUNT))]), axis=0)
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_counts_on_a_walk(known):
+    rng = np.random.default_rng(0)
+    s = 0.4 if known else np.abs(rng.normal(0, 0.5, COUNT))
+    x = walks(rng, s)
+    post = fitted(("s = 0.4; " if known else SCALE) + WALK + "y ~ Poisson(exp(x[t]))", {"t": np.arange(7), "y": COUNTS})
+    draws = {"x[0]": x[0], "x[6]": x[6]} | ({} if known else {"s": s})
+    agrees(post, draws, stats.poisson.logpmf(COUNTS[:, None], np.exp(x)).sum(0))
+
+
+def test_a_dispersion_beside_the_field():
+    rng = np.random.default_rng(0)
+    s, phi = np.abs(rng.normal(0, 0.5, COUNT)), rng.gamma(4, 1, COUNT)
+    x = walks(rng, s)
+    spec = SCALE + WALK + "phi ~ Gamma(4, 1); y ~ NegativeBinomial(mu=exp(x[t]), phi=phi)"
+    log_likelihood = stats.nbinom.logpmf(COUNTS[:, None], phi, phi / (phi + np.exp(x))).sum(0)
+    agrees(fitted(spec, {"t": np.arange(7), "y": COUNTS}), {"s": s, "phi": phi, "x[6]": x[6]}, log_likelihood)
+
+
+def test_a_map_in_two_parts_with_an_island():
+    rng, one, other = np.random.default_rng(0), np.array([0, 1, 2, 0, 4]), np.array([1, 2, 3, 2, 5])
+    s, mu = np.abs(rng.normal(0, 0.5, COUNT)), rng.normal(1, 0.5, COUNT)
+    u = np.linalg.pinv(np.eye(7)[one] - np.eye(7)[other]) @ (s * rng.normal(size=(5, COUNT)))
+    spec = SCALE + "mu ~ Normal(1, 0.5); u[d] ~ ICAR(s, edges=[one, other]); y ~ Poisson(exp(mu + u[d]))"
+    post = fitted(spec, [{"d": np.arange(7), "y": COUNTS}, {"one": one, "other": other}])
+    log_likelihood = stats.poisson.logpmf(COUNTS[:, None], np.exp(mu + u)).sum(0)
+    agrees(post, {"s": s, "mu": mu, "u[1]": u[1], "u[4]": u[4]}, log_likelihood)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_crossed_effects(monkeypatch, apart):
+    if apart:
+        monkeypatch.setattr(whitening, "_LARGE", 2)
+    rng, (g, h) = np.random.default_rng(0), np.divmod(np.arange(110), 10)
+    s, mu, y = np.abs(rng.normal(0, 0.3, COUNT)), rng.normal(0, 0.5, COUNT), 1.0 * (rng.random(110) < 0.6)
+    a, c = s * rng.normal(size=(11, COUNT)), 0.2 * rng.normal(size=(10, COUNT))
+    log_likelihood = -sum(np.logaddexp(0, (1 - 2 * y[k]) * (mu + a[g[k]] + c[h[k]])) for k in range(110))
+    spec = "s ~ HalfNormal(0.3); mu ~ Normal(0, 0.5); a[g] ~ Normal(0, s); c[h] ~ Normal(0, 0.2); "
+    post = fitted(spec + "y ~ Bernoulli(logit=mu + a[g] + c[h])", {"g": g, "h": h, "y": y})
+    agrees(post, {"s": s, "mu": mu, "a[3]": a[3], "c[0]": c[0]}, log_likelihood)
+
+
+def test_a_long_series_takes_few_steps():
+    rng, steps = np.random.default_rng(0), np.arange(3000)
+    data = {"t": steps, "y": rng.poisson(np.exp(2 + np.sin(steps / 100)))}
+    result = fitted(SCALE + WALK + "y ~ Poisson(exp(x[t]))", data, draws=100).fit.solved[0][1]
+    assert result.sampler == "whitened" and result.statistics["n_steps"].mean() < 3
+
+
+def test_threads_do_not_change_the_draws():
+    spec, data = SCALE + WALK + "y ~ Poisson(exp(x[t]))", {"t": np.arange(7), "y": COUNTS}
+    one, two = (fitted(spec, data, threads=threads).fit.solved[0][1].values["x"] for threads in (1, 2))
+    assert np.array_equal(one, two)
+
+
+def test_a_field_with_two_signs_is_left_to_nuts():
+    spec = SCALE + "x[first] ~ Normal(0, 3); x[t] ~ Normal(x[t - 1], s); y ~ Normal(x[t]^2, 0.3)"
+    post = fitted(spec, {"t": np.arange(7), "y": 4 + COUNTS / 10}, draws=100)
+    assert post.fit.solved[0][1].sampler == "nuts"
