@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayesc.api.frames import library_of
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
@@ -53,14 +54,18 @@ class Model(Compiled[Posterior]):
         plots that need the rows. The options are those of `bayesc run`:
         encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
-        return fit_data(self, data, set, options, rows_or_ahead(predict, ahead), keep_rows)
+        return fit_data(self, data, set, options, rows_or_ahead(predict, ahead), keep_rows).answering_in(
+            library_of(data)
+        )
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
         from bayesc.updating import learning
 
         read = ReadOptions.taken_from(options)
-        return learning.start(self, sources_of(levels), set, read, checked_options(**options))
+        return learning.start(self, sources_of(levels), set, read, checked_options(**options)).answering_in(
+            library_of(levels)
+        )
 
     def fit_by(
         self,
@@ -78,9 +83,8 @@ class Model(Compiled[Posterior]):
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
         read = ReadOptions.taken_from(options)
         new_sources = rows_or_ahead(None if predict is None else sources_of(predict), ahead)
-        return Groups(
-            column, fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
-        )
+        fits = fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
+        return Groups(column, {level: one.answering_in(library_of(data)) for level, one in fits.items()})
 
     def explain(self, data: Any = None, *, set: Settings = (), **options: Any) -> Explanation:
         """For each variable the rule and its derivation, or why none applies, and the method that will run."""

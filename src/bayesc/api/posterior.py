@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bayesc.api import frames
 from bayesc.data import Dataset
 from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.expr import Array
+from bayesc.errors import MethodError
 from bayesc.fit.answers import answer_of
 from bayesc.fit.compiled import rows_or_ahead, sources_of
 from bayesc.fit.groups import FittedGroups
 from bayesc.fit.stages import Fit, checked_options
+from bayesc.marginals import Marginal
 from bayesc.report import files, text
 from bayesc.report.strict import FORMAT
 from bayesc.report.summary import LONGEST_VECTOR
@@ -26,6 +29,7 @@ from bayesc.updating.updatable import Updatable
 if TYPE_CHECKING:
     from bayesc.updating.bandit import Live
     from bayesc.updating.history import History
+    from bayesc.updating.recipe import Recipe
 
 
 class Shown:
@@ -57,6 +61,70 @@ class Shown:
 class Posterior(Shown, Updatable):
     """Summaries and answers are computed when they are asked for."""
 
+    _library = frames.DEFAULT_LIBRARY
+
+    def answering_in(self, library: str | None) -> Self:
+        """Sets the library of the tables that it gives, unless that is None."""
+        if library:
+            self._library = library
+        return self
+
+    def __getitem__(self, name: str) -> Marginal:
+        marginal = super().__getitem__(name)
+        marginal.made_by = operator.getitem, (self._recipe, name)
+        return marginal
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return self._recipe.__reduce__()
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A fit never changes, so it is shared."""
+        return self.__copy__()
+
+    @property
+    def _recipe(self) -> Recipe:
+        from bayesc.updating.recipe import Recipe
+
+        fit, data = self.fit, self.history if self.from_history else self.dataset
+        attributes = {"stands_for": self.stands_for, "batch_sheets": self.batch_sheets, "_library": self._library}
+        made_from = self.model, data, self.options, self.changes, self.later_rows, fit.joint.options.seed
+        return Recipe(*made_from, fit.planned, fit.solved, fit.graph.warnings, attributes)
+
+    def predict(self, rows: Any = None, *, ahead: int | None = None, **options: Any) -> Posterior:
+        """This posterior with predictions, and each derived quantity, at new rows or for steps `ahead`.
+
+        Nothing is fitted again. The options say how a file is read: encoding, dates and key.
+        """
+        from bayesc.updating.predicting import at_rows
+
+        read = ReadOptions.taken_from(options)
+        for name in options:
+            raise MethodError(f"predict has no option {name}", fix="give the options of a fit to `fit`")
+        new_rows = self.model.bind_new_rows(rows_or_ahead(rows, ahead), read, self.dataset)
+        if new_rows is None:
+            raise MethodError("there is nowhere to predict", fix="give new rows, or a number of steps as ahead=")
+        return at_rows(self, new_rows).answering_in(self._library).answering_in(frames.library_of(rows))
+
+    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None, *, frame: bool = False) -> Any:
+        """Joint draws by name, in the first axis; or with `frame`, a table that has a column for each element."""
+        draws = super().sample(count, seed)
+        return self._as_frame(draws) if frame else draws
+
+    def _as_frame(self, draws: dict[str, Any]) -> Any:
+        columns: dict[str, Any] = {}
+        for name, values in draws.items():
+            columns.update(zip(self.labels(name), values.reshape(len(values), -1).T, strict=True))
+        return frames.frame(columns, self._library)
+
+    def to_frame(self, level: float | None = None) -> Any:
+        """The rows of `bayesc run --csv`, as a table of the library that the data came in, or else of polars."""
+        return frames.of_answer(self.to_dict(level), self._library)
+
     def to_dict(self, level: float | None = None) -> dict[str, Any]:
         """What `bayesc run --json` prints."""
         return answer_of(self, level)
@@ -66,7 +134,7 @@ class Posterior(Shown, Updatable):
         return text.render(answer_of(self, level, LONGEST_VECTOR), self.__getitem__ if sketches else None)
 
     def to_arviz(self) -> Any:
-        """Draws, sampler statistics, observed data and the pointwise log likelihood, for ArviZ."""
+        """Draws of the posterior, the prior and the data, with their log densities and the sampler's statistics."""
         from bayesc.workbench.arviz import to_arviz
 
         return to_arviz(self)
@@ -76,10 +144,11 @@ class Posterior(Shown, Updatable):
         from bayesc.updating.learning import learn
 
         if not (set or options) and ahead is None and (live := self._after_one_row(data)):
-            return LivePosterior(live)
+            return LivePosterior(live, self._library)
         read = ReadOptions.taken_from(options)
         checked = checked_options(**vars(self.options) | options)
-        return learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
+        later = learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
+        return later.answering_in(frames.library_of(data) or self._library)
 
     def _after_one_row(self, data: Any) -> Live | None:
         from bayesc.updating import bandit
@@ -100,8 +169,10 @@ class Posterior(Shown, Updatable):
 class LivePosterior(Posterior):
     """A posterior that takes single rows and gives draws in microseconds, and is fitted only if need be."""
 
-    def __init__(self, live: Live) -> None:
-        self.model, self.options, self._live = live.model, live.options, live
+    from_history = True
+
+    def __init__(self, live: Live, library: str) -> None:
+        self.model, self.options, self._live, self._library = live.model, live.options, live, library
 
     @cached_property
     def history(self) -> History:
@@ -117,14 +188,15 @@ class LivePosterior(Posterior):
 
     def update(self, data: Any = None, **options: Any) -> Posterior:
         if not options and (live := self._live.after(data)):
-            return LivePosterior(live)
+            return LivePosterior(live, self._library)
         return super().update(data, **options)
 
     def _after_one_row(self, data: Any) -> None:
         """Its own rules have been tried already."""
 
-    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None) -> dict[str, Array]:
-        return self._live.sample(count, seed) if type(count) is int and count > 0 else super().sample(count, seed)
+    def sample(self, count: int = 1, seed: int | np.random.Generator | None = None, *, frame: bool = False) -> Any:
+        draws = self._live.sample(count, seed) if type(count) is int and count > 0 else super().sample(count, seed)
+        return self._as_frame(draws) if frame else draws
 
 
 class Groups(Shown, FittedGroups[Posterior]):
@@ -135,6 +207,9 @@ class Groups(Shown, FittedGroups[Posterior]):
 
     def summary(self, level: float | None = None, sketches: bool = False) -> str:
         return "\n\n".join(f"{self.heading(key)}\n{one.summary(level, sketches)}" for key, one in self.items())
+
+    def to_frame(self, level: float | None = None) -> Any:
+        return frames.of_answer(self.to_dict(level), next(iter(self.values()))._library)
 
     def heading(self, level: str) -> str:
         return printable(f"{self.by} = {level}")

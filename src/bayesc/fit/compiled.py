@@ -13,7 +13,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Array, Node
 from bayesc.expr.operations.record import COMPILED_STEPS
 from bayesc.fit.fitted import F
-from bayesc.fit.stages import Timings, fit_graph
+from bayesc.fit.stages import FRESH, Randomness, Timings, fit_graph
 from bayesc.model import Ahead, check, elaborate
 
 
@@ -40,11 +40,15 @@ class Compiled(Generic[F]):
         """The columns that this spec takes from one source of data, or from a list of them."""
         return bind(self.program.wants, sources_of(data), set, read, readings)
 
-    def fit_dataset(self, dataset: Dataset, options: Options, timings: Timings, **changes: Any) -> F:
+    def fit_dataset(
+        self, dataset: Dataset, options: Options, timings: Timings, earlier: Randomness = FRESH, **changes: Any
+    ) -> F:
         """`changes` go to `model.elaborate`: other constants or priors, or new rows."""
         with timings.of("model"):
             graph = elaborate(self.program, dataset, **changes)
-        return self.result_type(self, dataset, options, fit_graph(graph, options, timings))
+        fitted = self.result_type(self, dataset, options, fit_graph(graph, options, timings, earlier))
+        fitted.changes = changes
+        return fitted
 
     def bind_new_rows(self, predict: Any, read: ReadOptions, fitted: Dataset) -> Dataset | None:
         if predict is None or isinstance(predict, Ahead):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -33,6 +33,8 @@ class Fitted:
     # A prior, or one run of a sensitivity analysis, is a fit of something other than the spec as it stands.
     stands_for: Literal["posterior", "prior", "alternative"] = "posterior"
     batch_sheets: tuple[str, ...] = ()  # those of workbooks that its last update read
+    changes: Mapping[str, Any] = {}  # what `model.elaborate` was given beside the data
+    later_rows: Dataset | None = None  # those at which it has predicted since it was fitted
 
     def __init__(self, model: Compiled, dataset: Dataset, options: Options, fit: Fit) -> None:
         self.model, self.dataset, self.options, self.fit = model, dataset, options, fit

@@ -6,7 +6,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,23 @@ class Marginal(ABC):
     integer = False  # every value is an integer
     unimodal = False  # as a rule: the HDI checks it
     faintest_tail = 0.0  # within a tail of less mass, the density is not taken to rise again
+    made_by: tuple[Callable[..., Any], tuple[Any, ...]] | None = None  # a call that gives it again, and can be pickled
     _known_moments: tuple[Array, Array] | None = None
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self.made_by or super().__reduce_ex__(protocol)
+
+    def __copy__(self) -> Self:
+        """Copies are made in order to be changed, so the call that made this one does not give them."""
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, made_by=None)
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Its arrays never change, so they are shared."""
+        other = copy.copy(self)
+        other.made_by = self.made_by
+        return other
 
     @property
     def size(self) -> int:
@@ -133,7 +149,7 @@ class Marginal(ABC):
         return changed
 
     def reshape(self, shape: Shape) -> Marginal:
-        return self.take(np.arange(self.size).reshape(shape))
+        return self._part(np.arange(self.size).reshape(shape))
 
     def broadcast_to(self, shape: Shape) -> Marginal:
         if shape == self.shape:
@@ -145,10 +161,17 @@ class Marginal(ABC):
         if isinstance(index, str):
             if index not in (self.labels or ()):
                 raise BayesError(f"no element has the label {index!r}", fix="use one of `.labels`")
-            return self.take(np.asarray((self.labels or ()).index(index)))
+            return self._part(np.asarray((self.labels or ()).index(index)))
         if isinstance(index, int | np.integer) and len(self.shape) == 1:
-            return self.take(np.asarray(range(self.size)[index]))
-        return self.take(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
+            return self._part(np.asarray(range(self.size)[index]))
+        return self._part(np.asarray(np.arange(self.size).reshape(self.shape)[index]))
+
+    def _part(self, index: Array) -> Marginal:
+        part = self.take(index)
+        if self.made_by and part is not self:
+            part = copy.copy(part)  # `take` may give a marginal that others hold
+            part.made_by = Marginal._part, (self, index)
+        return part
 
     def __repr__(self) -> str:
         if self.shape:

@@ -9,6 +9,7 @@ from bayesc.marginals import spell
 from bayesc.report.summary import Answer
 
 _DIAGNOSTICS = ("mcse", "ess_bulk", "ess_tail", "r_hat")
+TEXT_COLUMNS = ("name", "role", "method", "distribution", "hdi_gaps")
 _HEADER = (
     *("name", "role", "method", "distribution", "mean", "sd", "median", "mode"),
     *("eti_lower", "eti_upper", "hdi_lower", "hdi_upper", "hdi_gaps", *_DIAGNOSTICS, "value", "error"),
@@ -16,11 +17,15 @@ _HEADER = (
 
 
 def render(answer: Answer) -> str:
+    return table(*cells(answer))
+
+
+def cells(answer: Answer) -> tuple[Sequence[str], Iterator[list[Any]]]:
     """With `--by`, the group comes first. An HDI of several intervals has its outer ends, and the gaps between."""
     if "groups" in answer:
         rows = ([level, *row] for level, group in answer["groups"].items() for row in _rows(group))
-        return table([answer["by"], *_HEADER], rows)
-    return table(_HEADER, _rows(answer))
+        return [answer["by"], *_HEADER], rows
+    return _HEADER, _rows(answer)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

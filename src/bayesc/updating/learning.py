@@ -57,7 +57,7 @@ def fit_large(
         graph = graph if predict is None else elaborate(program, found, predict=predict)
         pairs = zip(graph.observations, condensed.observations, strict=True)
         observations = tuple(replace(every, densities=few.densities) for every, few in pairs)
-    return _posterior(model, found, history, options, replace(graph, observations=observations), timings)
+    return _posterior(model, found, history, options, replace(graph, observations=observations), timings, predict)
 
 
 def _read(
@@ -126,7 +126,7 @@ def solved(
     graph = replace(graph, warnings=(*graph.warnings, note)) if note and noted else graph
     dataset = Dataset(history.dataset)
     dataset.lookups = history.lookups
-    return _posterior(model, dataset, history, options, graph, timings, randomness)
+    return _posterior(model, dataset, history, options, graph, timings, predict, randomness)
 
 
 def _posterior(
@@ -136,8 +136,9 @@ def _posterior(
     options: Options,
     graph: Graph,
     timings: Timings,
+    predict: Dataset | None,
     randomness: Randomness = FRESH,
 ) -> U:
     posterior = model.result_type(model, dataset, options, fit_graph(graph, options, timings, randomness))
-    posterior.history = history
+    posterior.history, posterior.from_history, posterior.changes = history, True, {"predict": predict}
     return posterior

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Updatable(Fitted):
+    from_history = False  # it was fitted to its history, in which statistics may stand for rows
+
     @cached_property
     def history(self) -> History:
         """What an update needs of the data seen so far."""

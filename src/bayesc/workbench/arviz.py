@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesc.errors import MethodError
+from bayesc.errors import BayesError, MethodError
 from bayesc.expr import Array, evaluate, ops
 from bayesc.expr.stable import stabilised
+from bayesc.families import Censored
+from bayesc.fit.draws import generator
 from bayesc.fit.fitted import Fitted
+from bayesc.fit.stages import fit_graph
+from bayesc.model import elaborate
 from bayesc.model.graph import Observation, Quantity
+from bayesc.plan import prior_law
 from bayesc.plan.densities import row_density
 
 Variables = dict[str, tuple[Sequence[str], Array]]  # with the name of each dimension
 
 _SAMPLE = ("chain", "draw")
 _DRAWS = 1000  # for each chain, where there was no sampler
-_MOST_NUMBERS = 250_000_000  # in the pointwise log likelihood
+_MOST_NUMBERS = 250_000_000  # in the pointwise log likelihood, and in the replicates
 
 
 def to_arviz(posterior: Fitted) -> Any:
@@ -45,17 +51,26 @@ def to_arviz(posterior: Fitted) -> Any:
             continue
         group = groups["predictions" if quantity.role == "prediction" else "posterior"]
         group[name] = (*_SAMPLE, *coordinates.of(quantity)), coordinates.by_chain(draws)
+    rng = generator(posterior)
+    groups["prior"] = {
+        name: (groups["posterior"][name][0], coordinates.by_chain(draws))
+        for name, draws in _prior_draws(posterior, list(groups["posterior"]), count, rng).items()
+    }
+    groups["log_prior"], groups["posterior_predictive"] = _log_prior(posterior, values, coordinates), {}
     groups["sample_stats"] = _statistics(posterior, count // options.chains)
     for name, statements in _with_rows(graph.observations).items():
         rows, observed = _in_order(statements, [_values(one) for one in statements])
         dimensions = [coordinates.named(f"{name}_row", rows), *(f"{name}_dim_{k}" for k in range(1, observed.ndim))]
         groups["observed_data"][name] = dimensions, observed
         if observed.size * count > _MOST_NUMBERS:
-            warnings.warn(f"the log likelihood of {name} is left out: it has too many rows to hold", stacklevel=3)
+            warnings.warn(f"the log likelihood and replicates of {name} are left out: too many rows", stacklevel=3)
             continue
         densities = [evaluate(ops.broadcast(stabilised(row_density(one)), _shape(one)), values) for one in statements]
         _, pointwise = _in_order(statements, [np.broadcast_to(x, (*x.shape[:-1], count)) for x in densities])
         groups["log_likelihood"][name] = (*_SAMPLE, *dimensions[: pointwise.ndim - 1]), coordinates.by_chain(pointwise)
+        if all(one.law.proper and one.law.normalised and one.seen is None for one in statements):
+            _, made = _in_order(statements, [_replicates(one, values, count, rng) for one in statements])
+            groups["posterior_predictive"][name] = (*_SAMPLE, *dimensions), coordinates.by_chain(made)
 
     datasets = {
         group: xarray.Dataset(
@@ -101,6 +116,43 @@ class _Coordinates:
 
 def _plain(name: str) -> str:
     return name.replace("/", "_")  # a tree reads a slash as a path
+
+
+def _prior_draws(posterior: Fitted, names: list[str], count: int, rng: np.random.Generator) -> dict[str, Array]:
+    """None of them where a prior is improper."""
+    try:
+        changes = {**posterior.changes, "mode": "prior", "predict": None}
+        graph = elaborate(posterior.model.program, posterior.dataset, **changes)
+        needed = set(names)
+        for one in reversed(graph.quantities.values()):  # so that no outcome is drawn for nothing
+            if one.name in needed:
+                needed |= one.node.unknowns | (one.law.unknowns if one.law else set())
+        kept = {name: one for name, one in graph.quantities.items() if name in needed or one.hidden}
+        draws = fit_graph(replace(graph, quantities=kept), posterior.fit.joint.options).joint.draw(count, rng)
+    except BayesError:
+        return {}
+    fitted = posterior.graph.quantities
+    return {name: draws[name] for name in names if name in draws and draws[name].shape[:-1] == fitted[name].node.shape}
+
+
+def _log_prior(posterior: Fitted, values: dict[str, Array], coordinates: _Coordinates) -> Variables:
+    """Of each parameter given those above it: by element, where its density has a term for each."""
+    parameters, found = posterior.graph.having("parameter"), Variables()
+    for one in parameters:
+        law = prior_law(one, parameters, posterior.graph.observations)
+        density = stabilised(law.log_density(one.node))
+        logs = evaluate(density, values)
+        logs = np.broadcast_to(logs, (*density.shape, values[one.name].shape[-1]))
+        if density.shape != one.node.shape[: density.ndim]:
+            logs = logs.reshape(-1, logs.shape[-1]).sum(axis=0)
+        found[one.name] = (*_SAMPLE, *coordinates.of(one)[: logs.ndim - 1]), coordinates.by_chain(logs)
+    return found
+
+
+def _replicates(observation: Observation, values: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
+    """Without censoring, as a prediction is."""
+    law = observation.law.base if isinstance(observation.law, Censored) else observation.law
+    return law.draw(values, observation.value.shape, count, rng)
 
 
 def _statistics(posterior: Fitted, draws: int) -> Variables:

@@ -187,7 +187,9 @@ def _fit(model: Compiled, program: Program, dataset: Dataset, chosen: Mapping[st
     dataset = Dataset({name: column for name, column in (dataset | outcomes).items() if name in wanted})
     constants = {name: x for name, x in chosen.items() if name not in outcomes}
     observed = any(v.random and (v.observe or name in dataset) for name, v in program.variables.items())
-    graph = elaborate(program, dataset, constants=constants, mode="posterior" if observed else "prior")
-    run = model.result_type(model, dataset, options, fit_graph(graph, options))
+    changes: dict[str, Any] = {"constants": constants, "mode": "posterior" if observed else "prior"}
+    run = model.result_type(model, dataset, options, fit_graph(elaborate(program, dataset, **changes), options))
+    written = {id(statement) for statement in model.program.spec.statements}
+    run.changes = changes | {"laws": {one.name: one for one in program.spec.statements if id(one) not in written}}
     run.stands_for = "alternative"
     return run
