@@ -246,3 +246,64 @@ def test_carbon_dioxide(answers):
             )
             means.append(355 + prior[-1, :-1] @ pull)
     assert answer["variables"]["co2[0]"]["mean"] == pytest.approx(special.softmax(logs) @ means, abs=1e-3)
+
+
+def gaussian_on_a_grid(y, covariances, log_priors):
+    """The weight of each covariance, and the solve of each with the data."""
+    pulls = [np.linalg.solve(covariance, y) for covariance in covariances]
+    logs = [-(np.linalg.slogdet(one)[1] + pull @ y) / 2 for one, pull in zip(covariances, pulls, strict=True)]
+    return special.softmax(np.add(logs, log_priors)), np.array(pulls)
+
+
+def test_electrical_equipment(answers):
+    (run,), y = answers("electrical_equipment"), column("electrical_equipment", "turnover") - 100
+    n, steps = len(y), np.arange(len(y) + 12)
+    sums = np.eye(n + 12) + sum(np.eye(n + 12, k=-k) for k in range(1, 12)) * (steps >= 11)[:, None]
+    season = np.linalg.inv(sums) * np.where(steps < 11, 10, 0.3)
+    fixed, walk = 400 + np.outer(steps, steps) + season @ season.T, np.minimum.outer(steps, steps)
+    scales = [(tau, sigma) for tau in np.arange(0.6, 2.1, 0.08) for sigma in np.arange(0.04, 1.3, 0.08)]
+    priors = [fixed + tau**2 * walk + sigma**2 * np.eye(n + 12) for tau, sigma in scales]
+    weights, pulls = gaussian_on_a_grid(
+        y, [one[:n, :n] for one in priors], [-((tau / 2) ** 2 + (sigma / 3) ** 2) / 2 for tau, sigma in scales]
+    )
+    ahead = 100 + weights @ [one[n:, :n] @ pull for one, pull in zip(priors, pulls, strict=True)]
+    assert run["variables"]["turnover[2016-08]"]["mean"] == pytest.approx(ahead[2], abs=1e-3)
+    assert run["variables"]["next_year"]["mean"] == pytest.approx(ahead.mean(), abs=1e-3)
+
+
+def test_nile_dam(answers):
+    (run,), y, after = answers("nile_dam"), column("nile_dam", "volume") - 1000, column("nile_dam", "year") >= 1899
+    fixed, walk = 500**2 + 300**2 * np.outer(after, after), np.minimum.outer(np.arange(100), np.arange(100))
+    scales = [(tau, sigma) for tau in np.arange(1, 90, 2) for sigma in np.arange(70, 190, 8)]
+    covariances = [fixed + tau**2 * walk + sigma**2 * np.eye(100) for tau, sigma in scales]
+    weights, pulls = gaussian_on_a_grid(y, covariances, [-((t / 50) ** 2 + (s / 200) ** 2) / 2 for t, s in scales])
+    assert run["variables"]["shift"]["mean"] == pytest.approx(weights @ pulls @ after * 300**2, abs=0.02)
+
+
+def test_mine_disasters(answers):
+    """The log rate is cut into 300 states, which the forward algorithm sums over."""
+    (run,), x, taus = answers("mine_disasters"), np.linspace(-3.5, 2.5, 300), np.arange(0.03, 0.5, 0.02)
+    likelihoods, masses = stats.poisson.pmf(column("mine_disasters", "disasters")[:, None], np.exp(x)), []
+    for tau in taus:
+        moves = stats.norm.pdf(x[:, None], x, tau) * (x[1] - x[0])
+        mass = stats.norm.pdf(x, 1, 1) * likelihoods[0] * stats.halfnorm.pdf(tau, scale=0.3)
+        for likelihood in likelihoods[1:]:
+            mass = mass @ moves * likelihood
+        masses.append(mass)
+    joint = np.array(masses) / np.sum(masses)
+    assert run["variables"]["tau"]["mean"] == pytest.approx(taus @ joint.sum(axis=1), abs=0.005)
+    assert run["variables"]["rate_now"]["mean"] == pytest.approx(joint.sum(axis=0) @ np.exp(x), abs=0.02)
+
+
+def test_recessions(answers):
+    (run,) = answers("recessions")
+    up, down, sigma = np.meshgrid(np.arange(0.01, 0.8, 0.02), np.arange(0.004, 0.2, 0.008), np.arange(0.55, 1, 0.03))
+    prior = stats.beta.pdf(up, 2, 6) * stats.beta.pdf(down, 1, 15) * stats.halfnorm.pdf(sigma)
+    low, high = 0.2 * prior, 0.8 * prior
+    for step, y in enumerate(column("recessions", "growth")):
+        if step:
+            low, high = low * (1 - up) + high * down, low * up + high * (1 - down)
+        low, high = (x * np.exp(-(((y - mu) / sigma) ** 2) / 2) / sigma for x, mu in ((low, -0.3), (high, 1)))
+    total = (low + high).sum()
+    assert run["variables"]["recovers"]["mean"] == pytest.approx(((low + high) * up).sum() / total, abs=1e-4)
+    assert run["variables"]["growing[2009-07-01]"]["mean"] == pytest.approx(high.sum() / total, abs=1e-4)
