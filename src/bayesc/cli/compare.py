@@ -1,4 +1,4 @@
-"""Rival models of the same data: Bayes factors and leave-one-out scores.
+"""Rival models of the same data: Bayes factors and leave-one-out scores, or for a series one-step scores.
 
 example:
   bayesc compare specs/admissions.bayes specs/admissions_overdispersed.bayes --data specs/admissions.csv
@@ -18,6 +18,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scores", choices=("both", "evidence", "loo"), default="both", help="which to compute (default: both)"
     )
+    parser.add_argument(
+        "--learn", type=int, default=0, metavar="N", help="of a series, leave the first N steps unscored (default: 0)"
+    )
     _shared.add_json(parser)
 
 
@@ -27,5 +30,6 @@ def run(arguments: Namespace) -> int:
 
     models = [*map(load, arguments.specs), *(Model(text, f"-e {i}") for i, text in enumerate(arguments.texts, 1))]
     keywords = _shared.data_of(arguments) | _shared.options_of(arguments)
+    keywords["learn"] = arguments.learn
     found = priors.compare(models, probabilities=arguments.probabilities, scores=arguments.scores, **keywords)
     return _workbench.show(found, arguments)

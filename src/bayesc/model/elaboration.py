@@ -325,4 +325,5 @@ class Elaboration:
             self.missing,
             inputs.readings,
             self.series.timeline.described() if self.series else (),
+            self.series.chronology if self.series else None,
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -107,6 +107,15 @@ class Observation:
         return f"[{','.join(map(str, index))}]" if index else ""
 
 
+class Chronology(NamedTuple):
+    """The order of a series' data. Its steps are numbered one apart."""
+
+    column: str
+    times: dict[str, Array]  # for each outcome that is over time, the step of each row
+    reaches: dict[str, int]  # for whatever is lagged, its longest lag
+    labels: Callable[[Array], list[str]]
+
+
 @dataclass(frozen=True)
 class Graph:
     quantities: dict[str, Quantity]  # what is reported, each after those that it depends on
@@ -119,6 +128,7 @@ class Graph:
     missing: dict[str, Array] = field(default_factory=dict)  # for each outcome, the rows left out for lack of it
     readings: dict[str, Reading] = field(default_factory=dict)  # what the model settled, to hold for any other rows
     steps: tuple[dict[str, str], ...] = ()  # of each time column: its name, its step, and the first and last of them
+    chronology: Callable[[], Chronology | None] | None = None  # of a series, found only when it is asked for
 
     def having(self, role: str) -> list[Quantity]:
         """The forecast of a series has no law of its own, and is not among the predictions that it is made from."""

@@ -15,17 +15,20 @@ from bayesc.expr import Array, ops
 from bayesc.families import Censored
 from bayesc.fit.compiled import Compiled, sources_of
 from bayesc.fit.fitted import Fitted
+from bayesc.fit.periods import during, times_of
 from bayesc.fit.stages import Timings, checked_options
-from bayesc.model import Observation
+from bayesc.model import Graph, Observation
+from bayesc.model.graph import Chronology
 from bayesc.model.spec.meetings import meetings_of
 from bayesc.plan.part import Escape
 from bayesc.report import summary
-from bayesc.report.numbers import number
+from bayesc.report.numbers import counted, number
 from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import Findings
 from bayesc.workbench.loo import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.workbench.measures import unlike_measures
 from bayesc.workbench.observed import check_model, observations_of
+from bayesc.workbench.one_step import OneStep
 from bayesc.workbench.row_scores import weights_of
 
 SCORES = ("both", "evidence", "loo")
@@ -34,15 +37,22 @@ SCORES = ("both", "evidence", "loo")
 class Comparison(Findings):
     """`models` holds a row of figures for each model, in the order given, and `posteriors` holds their fits."""
 
-    def __init__(self, posteriors: dict[str, Fitted], probabilities: Array, scores: str) -> None:
+    def __init__(self, posteriors: dict[str, Fitted], probabilities: Array, scores: str, learn: int = 0) -> None:
         self.posteriors = posteriors
         self.models: list[dict[str, Any]] = [{"name": name, "method": fit.method} for name, fit in posteriors.items()]
         self.warnings: list[str] = unlike_measures(posteriors)
         self._problems: list[str] = []
-        if scores != "loo":
-            self._weigh_evidence(probabilities, alone=scores == "evidence" or self._is_summarised())
-        if scores == "loo" or (scores == "both" and not self._is_summarised()):
-            self._cross_validate()
+        self.scored_steps: dict[str, Any] | None = None
+        if scores != "evidence" and any(posterior.graph.steps for posterior in posteriors.values()):
+            self._score_series(probabilities, scores, learn)
+        elif learn:
+            raise SpecError("only the one-step scores of a series have steps to learn from", fix="leave out --learn")
+        else:
+            _refuse_other_observations({name: posterior.graph for name, posterior in posteriors.items()})
+            if scores != "loo":
+                self._weigh_evidence(probabilities, alone=scores == "evidence" or self._is_summarised())
+            if scores == "loo" or (scores == "both" and not self._is_summarised()):
+                self._cross_validate()
         for name, posterior in posteriors.items():
             self.warnings += [f"{name}: {text}" for text in posterior.warnings]
             self._problems += [f"{name}: {text}" for text in posterior.problems]
@@ -85,13 +95,60 @@ class Comparison(Findings):
             row["loo"] = one.figures | {"difference": one.elpd - found[best].elpd, "difference_se": error}
             self._problems += [f"{row['name']}: {text}" for text in one.problems]
 
+    def _score_series(self, probabilities: Array, scores: str, learn: int) -> None:
+        """To leave one row out would let the future predict the past."""
+        graphs = {name: posterior.graph for name, posterior in self.posteriors.items()}
+        order = _shared_chronology(graphs)
+        found = OneStep(self.posteriors, order.times, learn)
+        _refuse_other_observations({name: during(one, order.times, found.steps[0]) for name, one in graphs.items()})
+        for row, figures, rival in zip(self.models, found.figures(), found.rivals, strict=True):
+            row["one_step"] = figures
+            self._problems += [f"{rival.name}, on its first steps: {text}" for text in dict.fromkeys(rival.problems)]
+        first, last = order.labels(found.steps[[0, -1]])
+        self.scored_steps = {"column": order.column, "first": first, "last": last, "count": len(found.steps)}
+        if scores == "both":
+            try:
+                _refuse_other_observations(graphs)
+                self._weigh_evidence(probabilities, alone=True)
+            except (DataError, ImproperError) as refusal:
+                conditioned = "the models are conditioned on different first steps, so there are no Bayes factors"
+                self.warnings.append(conditioned if isinstance(refusal, DataError) else refusal.cause)
+
     def _fields(self) -> dict[str, Any]:
-        return {"models": [{"log_evidence": None, "probability": None} | row for row in self.models]}
+        models = [{"log_evidence": None, "probability": None} | row for row in self.models]
+        return {"models": models} | ({"scored_steps": self.scored_steps} if self.scored_steps else {})
 
     def _sections(self) -> list[str | PrintedTable]:
-        header = ["model", "method", "log evidence", "Bayes factor", "probability", "LOO", "difference", "LOO by"]
+        score = "one step ahead" if self.scored_steps else "LOO"
+        header = ["model", "method", "log evidence", "Bayes factor", "probability", score, "difference", "LOO by"]
         rows = [[row["name"], row["method"], *_evidence_cells(row), *_loo_cells(row)] for row in self.models]
-        return [PrintedTable(header, rows, "<<>>>>><").without_empty_columns()]
+        return [PrintedTable(header, rows, "<<>>>>><").without_empty_columns(), *self._notes()]
+
+    def _notes(self) -> list[str]:
+        if not (steps := self.scored_steps):
+            return []
+        notes = [
+            f"one step ahead: the log density of each step given those before it, summed over "
+            f"{counted(steps['count'], 'step')} of {steps['column']}, from {steps['first']} to {steps['last']}"
+        ]
+        if steps["count"] > 1 and any(math.isnan(row["one_step"]["difference_se"]) for row in self.models):
+            notes.append("a score without ± has no standard error, which would take a fit for every step")
+        return notes
+
+
+def _shared_chronology(graphs: Mapping[str, Graph]) -> Chronology:
+    """One numbering of the steps for all the rivals, so that one with no time of its own can be among them."""
+    found = [own for graph in graphs.values() if graph.chronology and (own := graph.chronology())]
+    alike = [own for own in found if own.column == found[0].column]
+    times = {name: steps for own in reversed(alike) for name, steps in own.times.items()}
+    fix = "compare by the evidence alone, with --scores evidence"
+    for name, graph in graphs.items():
+        if len(alike) < len(found):
+            raise DataError("the models go by different time columns, so they share no next step", fix=fix)
+        for one in graph.observations:
+            if times_of(one, times) is None:
+                raise DataError(f"in {name}, the values of {one.name} have no one order in time", one.span, fix)
+    return found[0]._replace(times=times)
 
 
 def _evidence_cells(row: Mapping[str, Any]) -> list[str]:
@@ -103,14 +160,14 @@ def _evidence_cells(row: Mapping[str, Any]) -> list[str]:
 
 
 def _loo_cells(row: Mapping[str, Any]) -> list[str]:
-    if "loo" not in row:
+    if not (loo := row.get("loo") or row.get("one_step")):
         return [""] * 3
-    loo = row["loo"]
 
     def with_error(value: float, error: float) -> str:
         return f"{value:z.2f}" + (f" ± {error:.2f}" if error > 0 else "")
 
-    return [with_error(loo["elpd"], loo["se"]), with_error(loo["difference"], loo["difference_se"]), loo["method"]]
+    method = loo["method"] if "loo" in row else ""
+    return [with_error(loo["elpd"], loo["se"]), with_error(loo["difference"], loo["difference_se"]), method]
 
 
 def compare(
@@ -119,6 +176,7 @@ def compare(
     *,
     probabilities: Sequence[float] | None = None,
     scores: str = "both",
+    learn: int = 0,
     set: Settings = (),
     **options: Any,
 ) -> Comparison:
@@ -126,6 +184,9 @@ def compare(
 
     `probabilities` are those of the models before the data, and by default equal. Each Bayes factor, and each
     difference of scores, is against the best model.
+
+    A series is scored by what each step predicts of the next, in place of leave-one-out. Its first `learn` steps are
+    only learnt from.
     """
     check_type(models, Sequence | Mapping, "compare takes a list of models", "write compare([model, rival], data)")
     for model in models.values() if isinstance(models, Mapping) else models:
@@ -135,6 +196,8 @@ def compare(
         raise SpecError("a comparison needs at least two models", fix="give a rival spec")
     if scores not in SCORES:
         raise SpecError(f"there are no scores {scores!r}", fix=f"choose from {', '.join(SCORES)}")
+    if not (hasattr(learn, "__index__") and learn >= 0):
+        raise SpecError(f"learn is {learn!r}", fix="give a number of steps, of at least 0")
     before = (
         np.ones(len(named)) if probabilities is None else np.array(checked_numbers(probabilities, "the probabilities"))
     )
@@ -155,8 +218,7 @@ def compare(
             observations_of(posteriors[name], "a comparison")
         except BayesError as error:
             raise error if error.span else type(error)(f"{name}: {error.cause}", None, error.fix) from None
-    _refuse_other_observations(posteriors)
-    return Comparison(posteriors, before, scores)
+    return Comparison(posteriors, before, scores, learn)
 
 
 def _named(models: Sequence[Compiled]) -> dict[str, Compiled]:
@@ -205,19 +267,19 @@ def _sightings(observation: Observation) -> Array:
     return rows[rows[:, -1] > 0]
 
 
-def _tally(posterior: Fitted) -> Array:
+def _tally(graph: Graph) -> Array:
     """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
-    rows = np.concatenate([_sightings(observation) for observation in posterior.graph.observations])
+    rows = np.concatenate([_sightings(observation) for observation in graph.observations] or [np.zeros((1, 4))])
     rows = rows[np.lexsort(rows.T[2::-1]) if rows[:, 1].any() else rows[:, 0].argsort()]
     starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
     return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
 
 
-def _refuse_other_observations(posteriors: Mapping[str, Fitted]) -> None:
+def _refuse_other_observations(graphs: Mapping[str, Graph]) -> None:
     def seen(name: str) -> str:
-        return f"{name} observes {summary.listed(list({one.name: 0 for one in posteriors[name].graph.observations}))}"
+        return f"{name} observes {summary.listed(list({one.name: 0 for one in graphs[name].observations}))}"
 
-    (first, expected), *others = ((name, _tally(posterior)) for name, posterior in posteriors.items())
+    (first, expected), *others = ((name, _tally(graph)) for name, graph in graphs.items())
     for name, found in others:
         if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-12, atol=0):
             raise DataError(

@@ -168,7 +168,7 @@ class RowScores:
             return -math.inf
         problems += [text for _, result in less.solved if result for text in result.problems if text not in problems]
         if not any(result and result.method == "mcmc" for fit in (less, posterior.fit) for _, result in fit.solved):
-            return _log_mass(posterior.fit) - _log_mass(less)
+            return log_mass(posterior.fit) - log_mass(less)
         return self._by_sampled_refit(kind, less, problems)
 
     def _by_sampled_refit(self, kind: int, less: Fit, problems: list[str]) -> float:
@@ -180,7 +180,7 @@ class RowScores:
         effective = math.exp(2 * total - special.logsumexp(2 * logs)) if math.isfinite(total) else 0.0
         if effective >= _ENOUGH_DRAWS:
             return mean
-        ratio = _log_mass(whole) - _log_mass(less)
+        ratio = log_mass(whole) - log_mass(less)
         error = math.hypot(*(result.log_evidence_error for fit in (whole, less) for _, result in fit.solved if result))
         if effective >= _FEWEST_DRAWS and not error < effective**-0.5:
             return mean
@@ -211,6 +211,6 @@ def _at(density: Node, values: dict[str, Array]) -> Array:
     return Program([density])(values)[0].reshape(density.size, -1)
 
 
-def _log_mass(fit: Fit) -> float:
+def log_mass(fit: Fit) -> float:
     """The log evidence, but for the constant of an improper prior, which cancels in a ratio."""
     return fit.exact_evidence + sum(float(result.log_evidence) for _, result in fit.solved if result)

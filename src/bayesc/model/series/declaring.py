@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from bayesc.model.graph import Chronology
 from bayesc.model.inputs import Absent
 from bayesc.model.predictions import read_at_new_rows
 from bayesc.model.series.elements import Whole
@@ -24,6 +25,11 @@ class Series:
         self.facts, self.scope = (SeriesEvaluator(work.inputs, timeline) for _ in range(2))
         self._starts = {start.name for start in self.timing.starts.values()}
         self._done = set(self._starts)
+
+    def chronology(self) -> Chronology | None:
+        from bayesc.model.series.chronology import chronology
+
+        return chronology(self.scope)
 
     def takes(self, variable: Variable) -> bool:
         """An outcome that has no lag, and that no lag reads, is an outcome like any other."""
