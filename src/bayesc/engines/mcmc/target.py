@@ -17,6 +17,7 @@ from bayesc.plan.part import Part
 _CHUNK = 5e7  # instructions in one job
 _FEW = 64  # points, as in a search, which are shared out in smaller jobs
 _PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
+_MOST_LOG_JACOBIAN = 40  # for one axis: a stand-in 1e17 times narrower than the prior
 _NUDGE, _PROBES = 1e-4, 48  # in measuring the likelihood of a latent
 
 
@@ -156,10 +157,12 @@ class Differentiable(Target):
         for latent, prior, trust in zip(self.latents, self._priors, self.trust, strict=True):
             h, updates[latent.observation] = self._stand_in(latent, prior, probes, rng)
             updates[latent.precision] = trust * h
+        least = self.log_density(points[:: len(points) // _PROBES + 1]).min()
+        least -= abs(least) + _MOST_LOG_JACOBIAN * self.size
         before = {node: self._settings[node.attr] for node in updates}
         self._set(updates)
         moved = self._replaced(plain, self._standardised)
-        if np.isfinite(self.log_density(moved)).all():
+        if (self.log_density(moved) > least).all():
             return moved
         self._set(before)  # rounding spoiled the way there and back, as it can far from the posterior
         return points
@@ -174,7 +177,8 @@ class Differentiable(Target):
         scores = self.with_gradient(points)[1][:, axes] * np.sqrt(p) - prior_scores
         moves = effects[count:] - effects[:count]
         h = np.sum((scores[:count] - scores[count:]) * moves, axis=0) / np.sum(moves**2, axis=0)
-        y = effects.mean(0) + scores.mean(0) / h
+        # Where the prior is very narrow, the likelihood's score is lost in the rounding of the prior's own.
+        y = np.sum((effects + scores / h) / p, axis=0) / np.sum(1 / p, axis=0)
         informed = (h > 1e-4 * np.median(precisions, axis=0)) & np.isfinite(h + y)
         return np.where(informed, h, 0), np.where(informed, y, 0)
 
