@@ -131,7 +131,8 @@ def test_an_interrupt_ends_the_chains():
 
     with pytest.raises(KeyboardInterrupt):
         sampled(*COUNTS, draws=3_000_000, threads=2, progress=interrupt)
-    assert reports[-1][1] < 0.5
+    assert reports[-2][1] < 0.5
+    assert reports[-1] == ("sampling", 1)  # which clears the bar
     assert threading.active_count() == before
 
 
