@@ -5,43 +5,33 @@ from functools import cached_property, partial
 from typing import Literal
 
 from bayesc.data import Reading, Want
-from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED
-from bayesc.errors import Span, SpecError, nearest
-from bayesc.model.spec.calls import check_calls
+from bayesc.errors import SpecError, nearest
+from bayesc.model.spec.cycles import in_order
+from bayesc.model.spec.declarations import Declarations
 from bayesc.model.spec.declared import Variable
-from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.ordering import check_levels, written_levels
-from bayesc.model.spec.signatures import SIGNATURES, grouping_trees
-from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, start_name, with_starts_apart
+from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, start_name
 from bayesc.model.spec.widths import widths
 from bayesc.model.unions import indexing_columns, with_own_levels_only
-from bayesc.syntax import Spec, Statement, Tree, quoted, written_out
+from bayesc.syntax import Spec, Statement, quoted, written_out
 
 
-class Program:
+class Program(Declarations):
     def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-        self.variables: dict[str, Variable] = {}
-        self.mentions: dict[str, Span] = {}  # where each name is first used
-        self.uses: dict[str, str] = {}  # for a name used as more than a predictor: group, outcome, weight...
-        self.levels: dict[str, Statement] = {}  # the `levels` statement of each name that has one
-        self._labelled: set[str] = set()
+        super().__init__(spec)
         self._columns: dict[str, tuple[str, ...]] = {}
-        statements, started = with_starts_apart(spec.statements)
-        for statement in sorted(statements, key=lambda statement: statement.kind == "observe"):
-            self._declare(statement)
-        if not any(variable.random for variable in self.variables.values()):
-            raise SpecError(f"{spec.source} has no random variable", fix="declare one, as in theta ~ Beta(2, 2)")
-        self.timing = self._timing(started)
-        self.order = self._sorted(self.variables, self._needs_before)
+        self.timing = self._timing(self._started)
+        self.order = in_order(self.variables, self.variables, self._needs_before)
         self._check_uses()
         random = [variable for variable in self.order if variable.random]
         self.parents = self.behind(name for variable in random for name in variable.needs)
         self.leaves = [variable.name for variable in random if self._is_leaf(variable.name, random)]
         # What must be known before any law is built, in the order in which it can be.
-        self.data_order = self._sorted([name for v in random for name in (*v.reads, v.name)], self._data_needs)
+        self.data_order = in_order(
+            self.variables, [name for v in random for name in (*v.reads, v.name)], self._data_needs
+        )
         for statement in self.levels.values():
             check_levels(self, statement)
         self.free = [name for name in self.mentions if name not in self.variables]
@@ -57,7 +47,9 @@ class Program:
         if not (started or lagging):
             return None
         timing = Timing(self.variables, started)
-        self._sorted(self.variables, lambda variable: timing.present[variable.name])  # refuses a cycle within a step
+        in_order(
+            self.variables, self.variables, lambda variable: timing.present[variable.name]
+        )  # refuses a cycle within a step
         for edge in EDGES:
             if not any(edge in (*v.needs, *v.reads, *v.source) for v in self.variables.values()):
                 self.mentions.pop(edge, None)
@@ -179,107 +171,6 @@ class Program:
     def _is_start(self, statement: Statement) -> bool:
         return "first" in statement.columns and start_name(statement.name) in self.variables
 
-    def _declare(self, statement: Statement) -> None:
-        variable = self.variables.get(statement.name)
-        if statement.kind == "observe":
-            self._observe(statement, variable)
-            return
-        if statement.kind == "levels":
-            self._declare_levels(statement)
-            return
-        if variable is None:
-            variable = self.variables[statement.name] = Variable(statement)
-        elif not (statement.condition and variable.first.condition):
-            raise _defined_twice(variable.first, statement)
-        for group in statement.groups:
-            self._mention(group, variable, variable.needs, "group")
-            self._labelled.add(group.value)
-        if statement.kind == "define":
-            self._mention(statement.body, variable, variable.needs)
-            return
-        distribution = read_distribution(statement.body)
-        variable.laws.append((statement, distribution))
-        for part in distribution.nested():
-            for argument in part.arguments:
-                if argument.keyword == "edges":
-                    self._labelled.update(tree.value for tree in argument.tree.walk() if tree.kind == "name")
-                if part.name == "Censored":
-                    self._mention(argument.tree, variable, variable.reads, "censoring")
-                else:
-                    self._mention(argument.tree, variable, variable.needs)
-        if distribution.name == "Density":  # in which its name stands for its value
-            bounds = [argument.tree for argument in distribution.arguments if argument.keyword != "log"]
-            if not any(tree.value == variable.name for bound in bounds for tree in bound.walk() if tree.kind == "name"):
-                variable.needs.pop(variable.name, None)
-        for key, option in distribution.options.items():
-            self._mention(option, variable, variable.reads, key)
-        if statement.condition:
-            self._mention(statement.condition, variable, variable.reads, "condition")
-
-    def _declare_levels(self, statement: Statement) -> None:
-        if first := self.levels.get(statement.name):
-            cause = f"the levels of {statement.name} are declared twice: here and on line {first.span.line}"
-            raise SpecError(cause, statement.name_span, "list them all in one statement")
-        self.levels[statement.name] = statement
-        self._labelled.update(name.value for name in (statement.body,) if name.kind == "name")
-        for tree in statement.body.walk():
-            if tree.kind == "name":
-                self.mentions.setdefault(tree.value, tree.span)
-
-    def _observe(self, statement: Statement, variable: Variable | None) -> None:
-        name, span = statement.name, statement.name_span
-        if variable is None or not variable.random:
-            random = [name for name, variable in self.variables.items() if variable.random]
-            close = None if variable else nearest(name, random)
-            fix = f"did you mean {close}?" if close else f"give it a distribution: {quoted(name)} ~ ..."
-            raise SpecError(f"{name} is observed, but it is not a random variable", span, fix)
-        if variable.observe:
-            cause = f"{name} is observed twice: here and on line {variable.observe.span.line}"
-            raise SpecError(cause, span, "give all of its data in one list")
-        variable.observe = statement
-        self._mention(statement.body, variable, variable.source, "outcome")
-
-    def _mention(self, root: Tree, variable: Variable, names: dict[str, None], use: str | None = None) -> None:
-        if root.kind == "number":
-            return
-        for tree in check_calls(root, observing=use == "outcome"):
-            if tree.kind == "call":
-                variable.query = tree
-                continue
-            names[tree.value] = None
-            self.mentions.setdefault(tree.value, tree.span)
-            if use and (use in ("outcome", "group") or tree.value not in self.uses):
-                self.uses[tree.value] = use
-        for tree in root.walk():
-            if tree.kind == "call" and tree.value in SIGNATURES:
-                for column in (one.value for one in grouping_trees(tree) if one.kind == "name"):
-                    self._labelled.add(column)
-                    self.uses.setdefault(column, "group")
-            elif tree.kind in ("index", "comparison"):
-                operands = tree.args[tree.kind == "index" :]
-                # A double cannot tell long integers apart, so those are compared by their text.
-                numeric = any(operand.kind == "number" and abs(operand.value) < WHOLE_LIMIT for operand in operands)
-                if not numeric or tree.kind == "index":
-                    self._labelled.update(operand.value for operand in operands if operand.kind == "name")
-
-    def _sorted(self, names: Iterable[str], needs: Callable[[Variable], Iterable[str]]) -> list[Variable]:
-        """The variables among `names` and behind them, each after those that it needs; else in the order given."""
-        done: dict[str, Variable] = {}
-        path = {"": iter(names)}
-        last = ""
-        while path:
-            name = next(path[last], None)
-            if name is None:
-                del path[last]
-                if last:
-                    done[last] = self.variables[last]
-                    last = next(reversed(path))
-            elif name in path:
-                raise _cycle([self.variables[member] for member in list(path)[list(path).index(name) :]])
-            elif name in self.variables and name not in done:
-                path[name], last = iter(needs(self.variables[name])), name
-        return list(done.values())
-
     def _check_uses(self) -> None:
         for variable in self.order:
             for name in variable.needs:
@@ -359,28 +250,3 @@ def choices(name: str, known: Iterable[str]) -> str:
     close = nearest(name, known[:2000])
     listed = ", ".join(other[:60] for other in known[:12]) + (f" and {len(known) - 12} more" if known[12:] else "")
     return f"did you mean {close}?" if close else f"choose from {listed}" if known else "there is none to choose"
-
-
-def _defined_twice(first: Statement, second: Statement) -> SpecError:
-    name = first.name
-    if first.kind != second.kind:
-        constant = first if first.kind == "define" else second
-        return SpecError(
-            f"{name} is a random variable, so it cannot also be defined with =",
-            constant.span,
-            f"to give its data, write observe {quoted(name)} = {constant.body.text}",
-        )
-    cause = f"{name} is defined twice: here and on line {first.span.line}"
-    fix = "remove one, or rename it" + "; to split an outcome's rows, give each an `if`" * (first.kind == "random")
-    return SpecError(cause, second.name_span, fix)
-
-
-def _cycle(members: list[Variable]) -> SpecError:
-    names = [member.name for member in members]
-    chain = " -> ".join([*names[:20], *["..."] * (len(names) > 20), names[0]])
-    fix = "break one link"
-    if len(members) == 1 and members[0].random:
-        fix += "; to use its own data, as in Multinomial(sum(v), p), name them v and write observe y = v"
-    elif sum(member.random for member in members) > 1:
-        fix += "; for a prior that uses an outcome's column y, rename the outcome: z ~ ... with observe z = y"
-    return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, fix)

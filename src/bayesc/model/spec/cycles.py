@@ -1,0 +1,38 @@
+"""Puts variables after those that they need, and refuses a cycle."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from bayesc.errors import SpecError
+from bayesc.model.spec.declared import Variable
+
+
+def in_order(
+    variables: Mapping[str, Variable], names: Iterable[str], needs: Callable[[Variable], Iterable[str]]
+) -> list[Variable]:
+    """The variables among `names` and behind them, each after those that it needs; else in the order given."""
+    done: dict[str, Variable] = {}
+    path = {"": iter(names)}
+    last = ""
+    while path:
+        name = next(path[last], None)
+        if name is None:
+            del path[last]
+            if last:
+                done[last] = variables[last]
+                last = next(reversed(path))
+        elif name in path:
+            raise _cycle([variables[member] for member in list(path)[list(path).index(name) :]])
+        elif name in variables and name not in done:
+            path[name], last = iter(needs(variables[name])), name
+    return list(done.values())
+
+
+def _cycle(members: list[Variable]) -> SpecError:
+    names = [member.name for member in members]
+    chain = " -> ".join([*names[:20], *["..."] * (len(names) > 20), names[0]])
+    fix = "break one link"
+    if len(members) == 1 and members[0].random:
+        fix += "; to use its own data, as in Multinomial(sum(v), p), name them v and write observe y = v"
+    elif sum(member.random for member in members) > 1:
+        fix += "; for a prior that uses an outcome's column y, rename the outcome: z ~ ... with observe z = y"
+    return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, fix)
