@@ -51,8 +51,8 @@ def _check(path: str | None, arguments: Namespace) -> int:
         outline, (lambda program: bind(program.wants, arguments.data, arguments.set, read)) if given else None
     )
     faults = in_order(list(checker.faults()))
-    lines = [str(one) if one.span or outline.source in one.cause else f"{outline.source}: {one}" for one in faults]
-    lines += [f"{outline.source}: warning: {warning}" for warning in checker.warnings]
+    warnings = [BayesError(f"warning: {one.cause}", one.span, one.fix) for one in checker.warnings]
+    lines = [str(one) if one.span else f"{outline.source}: {one}" for one in faults + warnings]
     lines += [f"{outline.source}: the check stops at {MOST_FAULTS} faults"] * (len(faults) == MOST_FAULTS)
     for line in lines:
         print(line, file=sys.stderr)

@@ -146,17 +146,19 @@ def _is_taken(outline: Outline, symbol: Symbol, name: str) -> bool:
 
 def repair(outline: Outline, fault: BayesError) -> Edit | None:
     """The edit that a fault's fix describes, where that is to respell one name."""
-    span, meant = fault.span, re.fullmatch(r"did you mean (\w+)(=|\(.*\))?\?", fault.fix or "")
+    span, meant = fault.span, re.match(r"did you mean (\w+)(?:=|\(.*\))?\?", fault.fix or "")
     passage = outline.passage_at(span.start) if span else None
     if not (span and meant and passage):
         return None
-    blamed = re.search(r"(?:there is no \w+|has no argument) (\w+)$|^(\w+) is observed, but", fault.cause)
+    blamed = re.search(
+        r"(?:there is no \w+|has no argument|no statement defines) (\w+)|^(\w+) is observed, but", fault.cause
+    )
     wrong = blamed and (blamed[1] or blamed[2])
     for token, symbol in passage.symbols.items():
         if (
             span.start <= token.start < span.end
             and token.name == wrong
-            and (symbol.kind == "argument") == (meant[2] == "=")
+            and (symbol.kind == "argument") == ("has no argument" in fault.cause)
         ):
             return Edit(token.start, token.end, meant[1])
     return None

@@ -1,6 +1,9 @@
 """What a hover says of a name, in Markdown. The posterior is that of `explain` with no data."""
 
+import multiprocessing
+import os
 import re
+import threading
 from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
@@ -71,6 +74,17 @@ def of_submodel(text: str) -> dict[str, Description] | str:
         note = f"\n\nwith {', '.join(observed[:12])}{', ...' * (len(observed) > 12)} taken as observed"
         details = {name: detail + note * bool(observed) for name, detail in details.items()}
     return {name: Description(role, details.get(name, "") * (role == "parameter")) for name, role in roles.items()}
+
+
+def end_with_parent() -> None:
+    """For the process that runs `of_submodel`, which would outlive a server that its editor has killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _roles(program: Program) -> tuple[dict[str, str], list[str]]:

@@ -4,6 +4,7 @@ Each stage of the compiler stops at its first fault. So the statement at fault i
 and the stage runs again on the rest.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import islice
@@ -14,8 +15,10 @@ from bayesc.editor.outline import Outline, Passage, Symbol
 from bayesc.errors import BayesError, Span, SpecError
 from bayesc.model import Program, elaborate
 from bayesc.model.inputs import Absent
+from bayesc.model.misspellings import is_near
 from bayesc.model.spec.calls import check_calls
 from bayesc.model.spec.distributions import read_distribution
+from bayesc.model.symbols import is_misspelt
 from bayesc.plan import plan
 from bayesc.syntax import Statement, Tree
 from bayesc.syntax.functions import Inliner, functions_of
@@ -25,6 +28,7 @@ from bayesc.syntax.tree import Function, flatten, unflatten
 
 MOST_FAULTS = 100
 _MOST_PASSES = 200  # each costs one reading of the whole model, and may find only that a statement needs data
+_OF_SHAPES = re.compile(r"\b(has \S+ (values?|ax[ei]s|elements?|rows?)|is \S+ by|vector|matrix|shape)\b")
 
 
 class Checker:
@@ -33,8 +37,10 @@ class Checker:
     def __init__(self, outline: Outline, bind: Callable[[Program], Dataset] | None = None) -> None:
         self.outline, self.bind = outline, bind
         self.trees: dict[Passage, Tree] = {}  # of the statements that are not set aside
-        self.warnings: tuple[str, ...] = ()  # that a fit to the data would give
+        self.warnings: list[BayesError] = []  # known once `faults` has ended
+        self.abandoned = False  # another thread sets it, when the text has changed
         self._dataset: Dataset | None = None
+        self._program: Program | None = None
 
     def faults(self) -> Iterator[BayesError]:
         """Those that are quickest to find come first."""
@@ -89,6 +95,8 @@ class Checker:
 
     def _model(self) -> Iterator[BayesError]:
         for _ in range(_MOST_PASSES):
+            if self.abandoned:
+                return
             whole = len(self.trees) == len(self.outline.passages)
             try:
                 self._build(whole)
@@ -101,7 +109,8 @@ class Checker:
                     return
 
     def _build(self, whole: bool) -> None:
-        program = Program(spec_of(list(self.trees.values()), self.outline.source, self.outline.text))
+        self._program = None
+        program = self._program = Program(spec_of(list(self.trees.values()), self.outline.source, self.outline.text))
         if self.bind and self._dataset is None:
             bind, self.bind = self.bind, None  # standard input can be read only once
             try:
@@ -109,16 +118,35 @@ class Checker:
             except BayesError:
                 if whole:  # else the data may be meant for a statement that was set aside
                     raise
+        if whole and self._dataset is None:
+            self.warnings = list(_likely_slips(program))
         graph = elaborate(program, {} if self._dataset is None else self._dataset)
-        if whole and not graph.symbolic:
-            plan(graph)
-            self.warnings = graph.warnings if self._dataset is not None else ()
+        if whole and self._dataset is not None:
+            self.warnings = list(map(BayesError, graph.warnings))
+        all_observed = all(program.variables[name].observe for name in program.leaves)
+        if whole and not graph.symbolic and (self._dataset is not None or all_observed):
+            plan(graph)  # which finds an improper posterior
 
     def _is_own_fault(self, fault: BayesError, whole: bool) -> bool:
         """Rather than a want of data, or of a statement that was set aside."""
-        if isinstance(fault, Absent) and self._dataset is None:
+        if self._dataset is None and self._program and self._data_might_mend(fault, self._program):
             return False
         return whole or not (fault.span is None or fault.cause.startswith("the data observe nothing"))
+
+    def _data_might_mend(self, fault: BayesError, program: Program) -> bool:
+        """With no data, the compiler only supposes which names are columns, how long, and which are observed."""
+        place = self._place_of(fault)
+        if not (place and place.subject):
+            return isinstance(fault, Absent)
+        name = place.subject.name
+        if isinstance(fault, Absent):
+            return not (place.kind == "observe" and is_misspelt(program, program.variables[name]))
+        if "only for an observed variable" in fault.cause:
+            return name in program.leaves
+        if "no observed variable depends" in fault.cause:
+            return len(self.outline.mentions[place.subject]) > 1
+        used = program.behind(symbol.name for symbol in place.symbols.values() if symbol.kind == "variable")
+        return bool(_OF_SHAPES.search(fault.cause)) and not used.keys().isdisjoint(program.free)
 
     def _place_of(self, fault: BayesError) -> Passage | None:
         return self.outline.passage_at(fault.span.start) if fault.span else None
@@ -153,6 +181,18 @@ def _check_alone(statement: Statement, functions: Mapping[str, Function]) -> Non
         expressions = [*arguments, *distribution.options.values(), *filter(None, [statement.condition])]
     for expression in expressions:
         check_calls(expression, observing=statement.kind == "observe")
+
+
+def _likely_slips(program: Program) -> Iterator[BayesError]:
+    """A misspelt name is read as data, so only the prior that it leaves unused gives it away."""
+    unused = [
+        name for name in program.variables if name not in program.mentions and not program.has_random_parent(name)
+    ]
+    for name in unused[:MOST_FAULTS]:
+        for other in program.free:
+            if re.sub(r"\d", "", name) != re.sub(r"\d", "", other) and is_near(name, other):  # b1 is no slip for b2
+                cause = f"no statement defines {other}, and none uses {name}"
+                yield SpecError(cause, program.mentions[other], f"did you mean {name}?")
 
 
 def _rests_on_users(passage: Passage, tree: Tree) -> bool:

@@ -122,7 +122,7 @@ class Outline:
     @cached_property
     def submodels(self) -> dict[Passage, str]:
         """For each statement, the text of all that are tied to it by names that the spec defines."""
-        unvisited = {passage.subject for passage in self.passages}
+        unvisited = {passage.subject for passage in self.passages if passage.subject}
         found: dict[Passage, str] = {}
         for first in (passage for passage in self.passages if passage not in found):
             members, pending = {first}, [first]

@@ -1,12 +1,16 @@
-"""The language server. What needs only tokens is answered at once; the compiler runs in a thread beside it."""
+"""The language server.
+
+What needs only tokens is answered at once. Faults are found in a thread. Posteriors are derived in another process,
+since one may take seconds, and the expression graph serves one thread at a time.
+"""
 
 import asyncio
 import logging
+import multiprocessing
 import re
-import time
 from bisect import bisect_right
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -25,7 +29,8 @@ from bayesc.editor.outline import Outline
 from bayesc.errors import BayesError
 from bayesc.model.spec import vocabulary
 
-_PATIENCE = 0.07  # seconds after which what is known so far is sent, to answer within 100 ms
+# Seconds after which what is known so far is sent, so as to answer within 100 ms.
+_FOR_FAULTS, _FOR_A_POSTERIOR = 0.06, 0.04
 _PAUSE = 0.3  # in the typing, in seconds, after which posteriors are worked out ahead of a hover
 _KINDS = {
     "variable": types.CompletionItemKind.Variable,
@@ -45,6 +50,7 @@ class Buffer:
     def __init__(self, uri: str, text: str, number: int | None, codec: PositionCodec) -> None:
         self.uri, self.text, self.number, self.units = uri, text, number, codec.client_num_units
         self.faults: list[BayesError] = []
+        self.warnings: list[BayesError] = []
         self.described: dict[str, dict[str, Description] | str] = {}  # by the text of a submodel
         self.work: asyncio.Future[None] | None = None
 
@@ -72,10 +78,16 @@ class Buffer:
         line = bisect_right(self._line_starts, offset) - 1
         return types.Position(line, self.units(self.outline.text[self._line_starts[line] : offset]))
 
+    def check(self, checker: Checker) -> None:
+        for fault in checker.faults():  # one by one, as the first may be sent before the last is found
+            self.faults.append(fault)
+        self.warnings = checker.warnings
+
     def diagnostic(self, fault: BayesError) -> types.Diagnostic:
         place = self.range(*fault.span[2:]) if fault.span else self.range(0, 0)
         message = fault.cause + f"\nfix: {fault.fix}" * bool(fault.fix)
-        return types.Diagnostic(place, message, types.DiagnosticSeverity.Error, source="bayesc")
+        severity = types.DiagnosticSeverity.Warning if fault in self.warnings else types.DiagnosticSeverity.Error
+        return types.Diagnostic(place, message, severity, source="bayesc")
 
     def edited(self, edits: list[Edit]) -> types.WorkspaceEdit:
         return types.WorkspaceEdit({self.uri: [types.TextEdit(self.range(*edit[:2]), edit.text) for edit in edits]})
@@ -85,40 +97,33 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("bayesc", version("bayesc"), types.TextDocumentSyncKind.Full)
         self.buffers: dict[str, Buffer] = {}
-        self.compiler = ThreadPoolExecutor(1)  # one, as the expression graph is not built for two at once
+        self.checking = ThreadPoolExecutor(1)
+        self.deriving = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), descriptions.end_with_parent)
 
     def buffer(self, params: Any) -> Buffer:
         """An empty one for a file that is not open."""
         uri = params.text_document.uri
         return self.buffers.get(uri) or Buffer(uri, "", None, self.workspace.position_codec)
 
-    def forget(self, uri: str) -> Buffer | None:
+    def forget(self, uri: str) -> None:
         old = self.buffers.pop(uri, None)
         if old and old.work:
             old.work.cancel()
-        return old
 
     def publish(self, buffer: Buffer) -> None:
-        diagnostics = [buffer.diagnostic(fault) for fault in in_order(buffer.faults)]
+        diagnostics = [buffer.diagnostic(fault) for fault in in_order(buffer.faults + buffer.warnings)]
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(buffer.uri, diagnostics, buffer.number))
 
-    async def compiled(self, job: Callable[..., Any], *arguments: Any) -> Any:
-        """None if the compiler itself fails, which goes to the editor's log and must not interrupt the writer."""
-        try:
-            return await asyncio.wrap_future(self.compiler.submit(job, *arguments))
-        except Exception:
-            logging.getLogger(__name__).exception("bayesc failed on this spec")
-            return None
-
     async def examine(self, buffer: Buffer) -> None:
-        """A newer version cancels this between any two steps."""
-        due = time.monotonic() + _PATIENCE
-        faults = Checker(buffer.outline).faults()
-        while fault := await self.compiled(next, faults, None):
-            buffer.faults.append(fault)
-            if time.monotonic() > due:
+        """A newer version cancels this."""
+        checker = Checker(buffer.outline)
+        checking = asyncio.ensure_future(_result(self.checking, buffer.check, checker))
+        try:
+            if not (await asyncio.wait([checking], timeout=_FOR_FAULTS))[0]:
                 self.publish(buffer)
-                due = time.monotonic() + _PATIENCE
+            await checking
+        finally:
+            checker.abandoned = True
         self.publish(buffer)
         await asyncio.sleep(_PAUSE)
         for text in dict.fromkeys(buffer.outline.submodels.values()):
@@ -126,8 +131,17 @@ class Server(LanguageServer):
 
     async def describe(self, buffer: Buffer, text: str) -> None:
         if text not in buffer.described:
-            found = await self.compiled(descriptions.of_submodel, text)
+            found = await _result(self.deriving, descriptions.of_submodel, text)
             buffer.described[text] = "its posterior could not be worked out" if found is None else found
+
+
+async def _result(executor: Executor, job: Callable[..., Any], *arguments: Any) -> Any:
+    """None if the compiler itself fails, which goes to the editor's log and must not interrupt the writer."""
+    try:
+        return await asyncio.wrap_future(executor.submit(job, *arguments))
+    except Exception:
+        logging.getLogger(__name__).exception("bayesc failed on this spec")
+        return None
 
 
 server = Server()
@@ -163,7 +177,7 @@ async def hover(params: types.HoverParams) -> types.Hover | None:
     text = descriptions.at_once(outline, symbol)
     if text is None:
         submodel = outline.submodels[outline.definitions(symbol)[0][0]]
-        await asyncio.wait([asyncio.ensure_future(server.describe(buffer, submodel))], timeout=_PATIENCE)
+        await asyncio.wait([asyncio.ensure_future(server.describe(buffer, submodel))], timeout=_FOR_A_POSTERIOR)
         known = buffer.described.get(submodel, "its role and posterior are being worked out; hover again in a moment")
         text = descriptions.of_variable(outline, symbol, known)
     content = types.MarkupContent(types.MarkupKind.Markdown, text)
@@ -241,7 +255,7 @@ def rename(params: types.RenameParams) -> types.WorkspaceEdit:
 def repairs(params: types.CodeActionParams) -> list[types.CodeAction]:
     buffer, actions = server.buffer(params), []
     start, end = buffer.offset(params.range.start), buffer.offset(params.range.end)
-    for fault in buffer.faults:
+    for fault in buffer.faults + buffer.warnings:
         touched = fault.span and fault.span.start <= end and start <= fault.span.end
         if touched and (edit := assistance.repair(buffer.outline, fault)):
             kind, diagnostics = types.CodeActionKind.QuickFix, [buffer.diagnostic(fault)]
@@ -264,5 +278,7 @@ def serve() -> None:
     for name in vocabulary.words():  # imported now, so that the two threads never wait on each other's imports
         vocabulary.usages(name)
     formatted("")
+    server.deriving.submit(descriptions.of_submodel, "p ~ Beta(1, 1); k ~ Bernoulli(p)")  # loads what a hover needs
     server.start_io()
-    server.compiler.shutdown(cancel_futures=True)
+    for process in multiprocessing.active_children():  # or the exit would wait for a derivation
+        process.terminate()

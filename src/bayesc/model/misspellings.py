@@ -17,7 +17,7 @@ def refuse_misspelt(program: Program, given: Collection[str], tables: Mapping[st
     used = {loosely(want.name) for want in program.wants} if lacking else set()
     for table, headers in tables.items() if lacking else ():
         for header in (header for header in headers if loosely(header) not in used):
-            if name := next((name for name in lacking if _is_near(name, header)), None):
+            if name := next((name for name in lacking if is_near(name, header)), None):
                 raise DataError(
                     f"no data give {name}, and {table} has an unused column {header}",
                     program.variables[name].first.name_span,
@@ -26,7 +26,7 @@ def refuse_misspelt(program: Program, given: Collection[str], tables: Mapping[st
                 )
 
 
-def _is_near(name: str, header: str) -> bool:
+def is_near(name: str, header: str) -> bool:
     from difflib import SequenceMatcher
 
     own, other = _letters(name), _letters(header)

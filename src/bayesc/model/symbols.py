@@ -28,12 +28,12 @@ def in_symbols(plain: Elaboration, sample: bool) -> Elaboration:
     program = plain.program
     leaves = [program.variables[name] for name in program.leaves if program.has_random_parent(name)]
     outcomes = list(dict.fromkeys([*leaves, *(variable for variable in program.order if variable.observe)]))
-    if any(_is_misspelt(program, variable) for variable in outcomes):
+    if any(is_misspelt(program, variable) for variable in outcomes):
         return plain
     return _InSymbols(plain, outcomes, sample) if outcomes else plain
 
 
-def _is_misspelt(program: Program, variable: Variable) -> bool:
+def is_misspelt(program: Program, variable: Variable) -> bool:
     """Whether its `observe` was meant to hold data, as in [1, NA, 3], so that a formula would hide the fault."""
     if variable.observe is None:
         return False
