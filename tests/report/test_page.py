@@ -10,7 +10,7 @@ from html import unescape
 import pytest
 
 import bayesc
-from bayesc.report import page
+from bayesc.report import formulas
 
 LABELS = ["<script>document.title='ran'</script>", "$x_1$", "<img src=x>", "a&amp;b", "</svg></table>"]
 SPEC = """# <h1>a comment</h1>
@@ -44,7 +44,7 @@ def report(posterior, tmp_path_factory):
 def test_it_has_every_section_and_fetches_nothing(report):
     html = report.read_text(encoding="utf-8")
     assert re.findall("<h2>(.*?)</h2>", html) == [
-        "Model", "Data", "Posterior", "Pictures", "Derivation", "Checks", "To repeat it"
+        "Posterior", "Model", "Data", "Derivation", "Checks", "To repeat it"
     ]  # fmt: skip
     assert "seed=7" in html
     assert all(target.startswith(("#", "data:")) for target in re.findall(r'(?:href|src)="([^"]*)"', html))
@@ -66,7 +66,7 @@ def test_labels_stay_text_in_a_browser(report):
     assert set(seen["drawn"]) >= {*LABELS, "$k$"}
     assert "<i>p</i>" in seen["typeset"]
     assert "$k$" in seen["typeset"]
-    assert seen["headings"] == [seen["title"]] == ["A Bayesian analysis"]
+    assert seen["headings"] == [seen["title"]] == ["<h1>a comment</h1>"]
     assert seen["intruders"] == seen["overflow"] == 0
 
 
@@ -78,7 +78,7 @@ def test_a_notebook_gets_escaped_tables(posterior):
 
 
 def test_a_formula_cannot_carry_markup():
-    html = page.mathml(r"\text{<script>\$\{a\}\textbackslash{}\&lt;} < \alpha")
+    html = formulas.mathml(r"\text{<script>\$\{a\}\textbackslash{}\&lt;} < \alpha")
     assert ">&lt;script&gt;${a}\\&amp;lt;<" in html
     assert "α" in html
 

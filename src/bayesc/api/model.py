@@ -86,13 +86,21 @@ class Model(Compiled[Posterior]):
         fits = fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
         return Groups(column, {level: one.answering_in(library_of(data)) for level, one in fits.items()})
 
-    def explain(self, data: Any = None, *, set: Settings = (), **options: Any) -> Explanation:
-        """For each variable the rule and its derivation, or why none applies, and the method that will run."""
+    def explain(self, data: Any = None, *, set: Settings = (), plot: Any = None, **options: Any) -> Explanation:
+        """For each variable the rule and its derivation, or why none applies, and the method that will run.
+
+        `plot` names a file in which to draw the model's graph.
+        """
         from bayesc.fit.explain import explain
 
         read = ReadOptions.taken_from(options)
         checked_options(**options)
-        return explain(self, self.bind(data, set, read))
+        dataset = self.bind(data, set, read)
+        if plot is not None:
+            from bayesc.workbench.pictures import graph
+
+            graph.save(self, dataset, plot)
+        return explain(self, dataset)
 
     def emit(self, to: str = "python", *, dialect: str | None = None) -> str:
         """Stand-alone source for the update, in `python` or `sql`, which may be for one database."""

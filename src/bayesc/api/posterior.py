@@ -46,16 +46,16 @@ class Shown:
         return pages.display(self)
 
     def plot(self, kind: str | None = None, names: Any = None, path: Any = None, **more: Any) -> Any:
-        """A matplotlib figure: posterior, forest, batches, predictive, trace or joint. A `path` saves it too."""
+        """A matplotlib figure: posterior, curve, forest, batches, predictive, trace, joint or graph."""
         from bayesc.workbench.pictures.kinds import plot
 
         return plot(self, kind, names, path, **more)
 
-    def report(self, path: str | PathLike[str], command: str | None = None) -> None:
+    def report(self, path: str | PathLike[str], command: str | None = None, *, title: str | None = None) -> None:
         """Writes one HTML file that needs no network. `command` is shown there as the way to repeat it."""
         from bayesc.workbench import pages
 
-        pages.report(self, path, command)
+        pages.report(self, path, command, title)
 
 
 class Posterior(Shown, Updatable):

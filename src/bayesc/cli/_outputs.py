@@ -10,8 +10,10 @@ _READ = ("spec", "specs", "data", "predict", "state")
 
 def check(arguments: Namespace) -> None:
     given = vars(arguments)
-    if given.get("plot") is None and (given.get("plot_var") or given.get("plot_kind", "posterior") != "posterior"):
+    if given.get("plot") is None and (given.get("plot_var") or given.get("plot_kind")):
         raise BayesError("--plot-kind and --plot-var choose a picture, and it has no file", fix="add --plot FILE.png")
+    if given.get("title") is not None and given.get("report") is None:
+        raise BayesError("--title is that of a report, and there is none", fix="add --report FILE.html")
     written = {option: given[option] for option in _WRITTEN if given.get(option) is not None}
     if not written:
         return

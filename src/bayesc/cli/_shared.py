@@ -63,10 +63,11 @@ def add_output(parser: ArgumentParser) -> None:
     add_json(form)
     form.add_argument("--csv", action="store_true", help="print one row for each variable and query")
     group.add_argument("--plot", metavar="FILE", help="draw a picture: .png, .svg or .pdf")
-    kinds = ("posterior", "forest", "batches", "predictive", "trace", "joint")
-    group.add_argument("--plot-kind", choices=kinds, default="posterior", help="which picture (default: posterior)")
+    kinds = ("posterior", "curve", "forest", "batches", "predictive", "trace", "joint", "graph")
+    group.add_argument("--plot-kind", choices=kinds, help="which picture (default: curve or posterior)")
     group.add_argument("--plot-var", action="append", metavar="NAME", help="what to draw (default: the parameters)")
     group.add_argument("--report", metavar="FILE", help="write one HTML file that needs no network")
+    group.add_argument("--title", metavar="TEXT", help="of the report (default: the spec's first comment)")
 
 
 def model_of(arguments: Namespace) -> Model:
@@ -131,7 +132,7 @@ def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequen
     if arguments.report:
         import shlex
 
-        posterior.report(arguments.report, shlex.join(["bayesc", *arguments.words]))
+        posterior.report(arguments.report, shlex.join(["bayesc", *arguments.words]), title=arguments.title)
     return status_of(posterior.problems)
 
 

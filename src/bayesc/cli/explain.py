@@ -14,7 +14,9 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
     _shared.add_data(parser)
     _documents.add_formats(parser)
+    parser.add_argument("--plot", metavar="FILE", help="draw the model's graph: .png, .svg or .pdf")
 
 
 def run(arguments: Namespace) -> int:
-    return _documents.show(_shared.model_of(arguments).explain(**_shared.data_of(arguments)), arguments)
+    explanation = _shared.model_of(arguments).explain(**_shared.data_of(arguments), plot=arguments.plot)
+    return _documents.show(explanation, arguments)

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> int:
             raise MethodError("--save takes one posterior, and --by makes several", fix=fix)
         return _shared.show(model.fit_by(arguments.by, **keywords), arguments, appendices)
 
-    needs_rows = arguments.check or arguments.plot_kind in ("batches", "predictive")
+    needs_rows = arguments.check or arguments.plot_kind in ("batches", "predictive", "curve")
     posterior = model.fit(**keywords, keep_rows=needs_rows)
     try:
         return _shared.show(posterior, arguments, appendices)

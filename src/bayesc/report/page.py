@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
-from html import escape, unescape
+from html import escape
 from importlib.resources import files
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -21,11 +20,7 @@ if TYPE_CHECKING:
 LONGEST_LISTING = 2000
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_SIGNS = {"backslash": "\\", "asciitilde": "~", "asciicircum": "^"}
-_ESCAPE = re.compile(rf"\\([#$%&_{{}}])|\\text({'|'.join(_SIGNS)})\{{\}}")
-_TEXT = re.compile(rf"\\text\w*\{{(?:{_ESCAPE.pattern}|[^{{}}\\])*\}}")
-_PRIVATE = 0xF0000
-_REVEALED = {_PRIVATE + code: code for code in range(128)}
+_MOST_NARROW_COLUMNS = 4  # which a phone has room for
 
 
 def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:
@@ -46,8 +41,8 @@ def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:
 <body>
 <main>
 <h1>{escape(title)}</h1>
-<nav>{links}</nav>
 {lead}
+<nav>{links}</nav>
 {bodies}
 </main>
 </body>
@@ -77,6 +72,18 @@ def alerts(problems: Iterable[str]) -> str:
     return "".join(f'<p class="alert"><b>Accuracy check failed:</b> {escape(text)}</p>' for text in problems)
 
 
+def passed(text: str) -> str:
+    return f'<p class="passed"><b>The accuracy checks passed.</b> {escape(text)}</p>'
+
+
+def warnings(texts: Iterable[str]) -> str:
+    return "".join(f'<p class="warning"><b>Warning:</b> {escape(text)}</p>' for text in texts)
+
+
+def prominent(body: str) -> str:
+    return f'<div class="answer">{body}</div>' if body else ""
+
+
 def heading(text: str) -> str:
     return f"<h3>{escape(printable(text))}</h3>"
 
@@ -89,8 +96,19 @@ def code(text: str) -> str:
     return f"<pre>{escape(text)}</pre>"
 
 
+def spec(text: str) -> str:
+    """With the classes that the page's style colours."""
+    from pygments import highlight
+    from pygments.formatters.html import HtmlFormatter
+
+    from bayesc.report.lexer import BayesLexer
+
+    return f"<pre>{highlight(text, BayesLexer(), HtmlFormatter(nowrap=True)).rstrip()}</pre>"
+
+
 def table(content: PrintedTable) -> str:
-    return f'<div class="wide">{content.html()}</div>' if content.rows else ""
+    cards = " cards" if len(content.header) > _MOST_NARROW_COLUMNS else ""
+    return f'<div class="wide{cards}">{content.html()}</div>' if content.rows else ""
 
 
 def definitions(pairs: Iterable[tuple[str, str]]) -> str:
@@ -108,6 +126,8 @@ def figures(pictures: Iterable[Figure], small: bool = False) -> str:
 
 def derivation(sections: Iterable[Section]) -> str:
     """Each line's words beside its formula. A line without words carries on the one before."""
+    from bayesc.report.formulas import mathml
+
     parts = []
     for title, lines in sections:
         parts.append(heading(title))
@@ -118,22 +138,3 @@ def derivation(sections: Iterable[Section]) -> str:
             else:
                 parts += [paragraph(line.words) for line in run]
     return "\n".join(parts)
-
-
-def mathml(latex: str) -> str:
-    """A formula, typeset by the browser itself."""
-    from xml.etree.ElementTree import tostring
-
-    from latex2mathml.converter import convert_to_element
-
-    # The converter misreads escapes inside \text, so they pass through it as characters for private use.
-    def hidden(text: re.Match[str]) -> str:
-        return _ESCAPE.sub(lambda sign: chr(_PRIVATE + ord(sign[1] or _SIGNS[sign[2]])), text[0])
-
-    tree = convert_to_element(_TEXT.sub(hidden, latex), display="block")
-    for element in tree.iter():
-        # Its own text output would turn a `<` in a name back into markup.
-        element.text = unescape(element.text or "").translate(_REVEALED)
-        if element.tag == "mi" and element.text == "~":
-            element.tag, element.text = "mo", "∼"
-    return f'<div class="wide">{tostring(tree, encoding="unicode", short_empty_elements=False)}</div>'

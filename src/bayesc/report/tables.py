@@ -32,12 +32,15 @@ class PrintedTable(NamedTuple):
     def html(self) -> str:
         from html import escape
 
+        # A narrow page sets each row of a wide table as a card, in which each cell is named.
+        labels = [f' data-label="{escape(printable(name))}"' for name in self.header]
+
         def row(cells: Sequence[str], tag: str) -> str:
             span = f' colspan="{len(self.header)}"' if len(cells) < len(self.header) else ""
             sides = ("left" if side == "<" else "right" for side in self._sides())
             return "".join(
-                f'<{tag}{span} style="text-align:{side}">{escape(printable(cell))}</{tag}>'
-                for cell, side in zip(cells, sides, strict=False)
+                f'<{tag}{span or label} style="text-align:{side}">{escape(printable(cell))}</{tag}>'
+                for cell, side, label in zip(cells, sides, labels, strict=False)
             )
 
         body = "".join(f"<tr>{row(cells, 'td')}</tr>\n" for cells in self.rows)

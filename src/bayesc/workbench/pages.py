@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import platform
+import re
 from importlib.metadata import version
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 
 from bayesc.data import Column
+from bayesc.errors import check_type
 from bayesc.fit.answers import answer_of
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.groups import FittedGroups
+from bayesc.marginals.marginal import least_exact
 from bayesc.report import files, page, summary
 from bayesc.report.summary import Answer
 from bayesc.report.tables import PrintedTable
@@ -20,6 +24,9 @@ from bayesc.report.tables import PrintedTable
 _MOST_GROUPS = 200
 _MOST_DERIVATIONS = 40
 _MOST_VALUES = 12
+_MOST_NAMES_DRAWN = 30
+# Not after a short word, as in "A vs. B" or "St. Louis". A line that starts with a capital starts a sentence.
+_SENTENCE_END = re.compile(r"(?<=[\w)%]{3}[.?!])\s+(?=[A-Z])|\n(?=[A-Z])")
 
 
 def display(subject: object) -> str:
@@ -31,14 +38,16 @@ def display(subject: object) -> str:
     return page.fragment(_brief(subject))
 
 
-def report(subject: object, path: str | PathLike[str], command: str | None = None) -> None:
+def report(subject: object, path: str | PathLike[str], command: str | None = None, title: str | None = None) -> None:
     """`command` is the command line that made the posterior, if one did."""
     files.check_page_name(path)
+    check_type(title or "", str, "a title is text", "put it in quotes")
     assert isinstance(subject, Fitted | FittedGroups)
     first = subject if isinstance(subject, Fitted) else next(iter(subject.values()))
     files.check_writable(path, first.files)
     if isinstance(subject, Fitted):
         answer = _full(subject)
+        queries, notes = summary.queries(answer, summary.LONGEST_VECTOR, hint=""), answer["warnings"]
         results, data, checks = page.results(answer, complete=True), _data(subject, answer), _checks(subject, answer)
     else:
         answers = {level: _full(one) for level, one in _first(subject).items()}
@@ -46,18 +55,64 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
         data = page.table(
             PrintedTable([subject.by, "observed"], [[key, summary.observed(one)] for key, one in answers.items()], "<<")
         )
+        queries, notes = _queries_by_group(subject.by, answers), []
         checks = page.definitions((level, text) for level, one in answers.items() for text in one["warnings"])
+    leading, pictures = ("", "") if first.graph.symbolic else _pictures(subject)
+    headline, remarks = _opening_comment(first.model.text)
+    remarks = " ".join(filter(None, [headline, remarks])) if title else remarks
+    lead = [
+        page.paragraph(remarks) if remarks else "",
+        page.alerts(subject.problems),
+        page.prominent(page.table(queries)),
+        leading,
+        "" if subject.problems or first.graph.symbolic else page.passed(_how_found(subject)),
+        page.warnings(notes),
+    ]
     sections = [
-        ("Model", page.code(first.model.text.strip())),
-        ("Data", data),
         ("Posterior", results),
-        ("Pictures", "" if first.graph.symbolic else _pictures(subject)),
+        ("Model", page.spec(first.model.text.strip()) + _graph(first)),
+        ("Data", data),
         ("Derivation", _derivation(first)),
+        ("Pictures", pictures),
         ("Checks", checks),
         ("To repeat it", _recipe(first, command)),
     ]
-    title = Path(first.model.source).name if first.model.source in first.files else "A Bayesian analysis"
-    files.write(path, page.document(title, page.alerts(subject.problems), sections).encode(errors="replace"))
+    untitled = Path(first.model.source).name if first.model.source in first.files else "A Bayesian analysis"
+    files.write(path, page.document(title or headline or untitled, "\n".join(lead), sections).encode(errors="replace"))
+
+
+def _opening_comment(spec: str) -> tuple[str, str]:
+    """The first sentence of the comment above the first statement, and the rest, up to a command that runs the spec."""
+    lines = takewhile(lambda line: line.startswith("#"), map(str.strip, spec.strip().splitlines()))
+    texts = (text for line in lines if re.search(r"\w", text := line.lstrip("# ")))
+    comment = "\n".join(takewhile(lambda text: not text.startswith(("run:", "bayesc ")), texts))
+    first, *rest = _SENTENCE_END.split(comment, maxsplit=1)
+    return " ".join(first.split()).removesuffix("."), " ".join("".join(rest).split())
+
+
+def _queries_by_group(by: str, answers: dict[str, Answer]) -> PrintedTable:
+    rows = [
+        [level, key, *summary.query_cells(entry)]
+        for level, answer in answers.items()
+        for key, entry in answer["queries"].items()
+    ]
+    if len(rows) > summary.LONGEST_VECTOR:  # they are all under "Posterior"
+        rows = []
+    return PrintedTable([by, "query", "value", "error"], rows, "<<>>").without_empty_columns()
+
+
+def _how_found(subject: Fitted | FittedGroups) -> str:
+    method = least_exact(one.method for one in ([subject] if isinstance(subject, Fitted) else subject.values()))
+    how = {"exact": "is exact", "grid": "was integrated on a grid", "mcmc": "was sampled"}[method]
+    return f"The posterior {how}. These checks are of the computation, and not of how well the model fits the data."
+
+
+def _graph(posterior: Fitted) -> str:
+    from bayesc.workbench.pictures import kinds
+
+    program = posterior.model.program
+    small = len(program.variables) + len(program.free) <= _MOST_NAMES_DRAWN
+    return page.figures([kinds.plot(posterior, "graph")]) if small else ""
 
 
 def _brief(posterior: Fitted) -> Answer:
@@ -106,19 +161,37 @@ def _values(column: Column) -> str:
     return ", ".join(f"{value:.15g}" for value in column.numbers().flat)
 
 
-def _pictures(subject: Fitted | FittedGroups) -> str:
+def _pictures(subject: Fitted | FittedGroups) -> tuple[str, str]:
+    """The one that leads, and the rest."""
     from bayesc.report import plots
-    from bayesc.workbench.pictures import choosing, densities, kinds
+    from bayesc.workbench.pictures import along, choosing, curves, densities, kinds
 
     if isinstance(subject, FittedGroups):
-        return page.figures([kinds.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else ""
-    variables = choosing.variables(subject)
-    short = [each.name for each in variables if each.node.size <= choosing.SHORT_VECTOR]
-    updates = densities.updates(subject, choosing.elements(subject, short)) if short else {}
-    size = None if len(updates) == 1 else plots.SMALL
-    panels = [plots.updating({key: one}, subject.options.level, size) for key, one in updates.items()]
-    forests = [kinds.plot(subject, "forest", each.name) for each in variables if each.name not in short][:6]
-    return page.figures(panels, small=size is not None) + page.figures(forests)
+        return page.figures([kinds.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else "", ""
+    variables, line = choosing.variables(subject), curves.by_default(subject, [])
+    lines = {each.name for each in along.lines_of(subject)} if line else set()
+    others = [each for each in variables if (each.shown or each.name) not in lines]
+    short = [each.name for each in others if each.node.size <= choosing.SHORT_VECTOR]
+    long = [each.name for each in others if each.name not in short][:6]
+    first = None if line or not others else _most_asked_about(subject, [*short, *long])
+    leading = (
+        [line] if line else [kinds.plot(subject, "posterior" if first in short else "forest", first)] if first else []
+    )
+    short, long = ([name for name in names if name != first] for names in (short, long))
+    updates = densities.updates(subject, short) if short else {}
+    panels = [plots.updating({key: one}, subject.options.level, plots.SMALL) for key, one in updates.items()]
+    forests = [kinds.plot(subject, "forest", name) for name in long]
+    return page.figures(leading), page.figures(panels, small=True) + page.figures(forests)
+
+
+def _most_asked_about(posterior: Fitted, names: list[str]) -> str:
+    """One that the queries name, if any; and of those a vector, which shows a comparison."""
+    program, quantities = posterior.model.program, posterior.graph.quantities
+    asked = {name for variable in program.order if variable.query for name in variable.needs}
+    return min(
+        names,
+        key=lambda name: (name not in asked, quantities[name].role != "parameter", quantities[name].node.size == 1),
+    )
 
 
 def _checks(posterior: Fitted, answer: Answer) -> str:

@@ -73,11 +73,8 @@ def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
         x = dataset[name].numbers()
         if not np.ptp(x) or len(found) == _MOST_PANELS:
             continue
-        distinct = np.unique(x)
-        discrete = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
-        some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
-        grid = some if discrete else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
-        rows = _rows_along(dataset, program.columns_of(outcome), name, grid)
+        grid = grid_along(x)
+        rows = rows_along(dataset, program.columns_of(outcome), name, grid)
         graph = elaborate(program, dataset, mode="prior", predict=rows)
         needed = {key: one for key, one in graph.quantities.items() if key not in program.leaves}  # not every old row
         extended = fit_graph(replace(graph, quantities=needed), before.options)
@@ -85,7 +82,7 @@ def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
         new = [q for q in extended.graph.quantities.values() if q.name not in before.graph.quantities]
         for law in [q.law for q in new if q.law and q.shown == outcome and q.node.shape == grid.shape]:
             with np.errstate(all="ignore"):
-                y = np.broadcast_to(_centre(law, Drawing(values, (count, len(grid)), rng)), (count, len(grid)))
+                y = np.broadcast_to(centre(law, Drawing(values, (count, len(grid)), rng)), (count, len(grid)))
             if (y == y[:, :1]).all():  # the column sets only the spread, or the number of trials
                 continue
             shown = outcome in dataset and dataset[outcome].shape == x.shape and law.name != "Binomial"
@@ -94,7 +91,14 @@ def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
     return found
 
 
-def _rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Array) -> Dataset:
+def grid_along(x: Array) -> Array:
+    distinct = np.unique(x)
+    discrete = len(distinct) == 2 or (distinct == np.floor(distinct)).all()
+    some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _POINTS).astype(int))]
+    return some if discrete else np.linspace(distinct[0], distinct[-1], _POINTS)  # it may be a size, or an index
+
+
+def rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Array) -> Dataset:
     rows, origin, length = Dataset(), Origin("the curve"), dataset[varied].shape[0]
     for name in names:
         if name == varied:
@@ -106,18 +110,18 @@ def _rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Arr
     return rows
 
 
-def _centre(law: Law, drawing: Drawing) -> Array:
+def centre(law: Law, drawing: Drawing) -> Array:
     """The mean, or the median if there is none; of a Binomial, the chance of a success."""
 
     def of(node: Node, rank: int = 0) -> Array:
         return drawing.array(node, rank)
 
     if isinstance(law, Mixture):
-        return np.asarray(sum(of(w) * _centre(part, drawing) for w, part in zip(law.weights, law.parts, strict=True)))
+        return np.asarray(sum(of(w) * centre(part, drawing) for w, part in zip(law.weights, law.parts, strict=True)))
     if isinstance(law, Point):
         return of(law.value)
     if isinstance(law, Truncated):
-        return _centre(law.base, drawing)
+        return centre(law.base, drawing)
     assert isinstance(law, Plain)
     family = law.family
     args = [of(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)]

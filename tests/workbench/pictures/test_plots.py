@@ -57,7 +57,8 @@ def test_awkward_posteriors_are_in_view(spec):
     posterior = fit(spec)
     for axes in posterior.plot().axes:
         lower, upper = axes.get_xlim()
-        assert lower <= posterior[axes.get_title("left")].median() <= upper
+        medians = posterior[axes.get_title("left")].median()
+        assert not axes.axison or np.all((lower <= medians) & (medians <= upper))
         assert 0 < axes.get_ylim()[1] < np.inf
 
 

@@ -26,19 +26,72 @@ class Updating(NamedTuple):
     posterior: Marginal
     prior: Marginal | None = None
     log_prior: Callable[[Array], Array] | None = None
+    has_likelihood: bool = True  # only a parameter has: the data may tell apart the ways to one value of a function
 
 
 @styled
-def updating(variables: Mapping[str, Updating], level: float = 0.95, size: tuple[float, float] | None = None) -> Figure:
+def updating(
+    variables: Mapping[str, Updating | Mapping[str, Marginal]],
+    level: float = 0.95,
+    size: tuple[float, float] | None = None,
+) -> Figure:
     """The likelihood is the posterior over the prior: that of this variable, with the others averaged out.
 
-    It is scaled to the posterior's area.
+    It is scaled to the posterior's area. The labelled elements of a vector are overlaid, without their priors.
     """
     figure, panels = canvas.panels(len(variables), size=size)
     for axes, (key, variable) in zip(panels, variables.items(), strict=True):
-        _update(axes, key, variable, level)
-    canvas.legend(figure, panels)
+        if not isinstance(variable, Updating):
+            _elements(axes, key, variable, level)
+        elif _is_certain(variable.posterior):
+            _certain(axes, key, variable.posterior.median())
+        else:
+            _update(axes, key, variable, level)
+    if alone := [axes for axes in panels if not axes.get_legend() and axes.axison]:
+        canvas.legend(figure, alone)
     return figure
+
+
+def _is_certain(marginal: Marginal) -> bool:
+    middle = marginal.median()
+    return bool(np.isfinite(middle) and (marginal.atom(middle) >= 1 or marginal.sd() == 0))
+
+
+def _certain(axes: Axes, key: str, value: float) -> None:
+    axes.set_title(literal(key))
+    axes.text(0.5, 0.5, f"always {value:.6g}", ha="center", va="center", color=BLUE, fontsize=14)
+    axes.set_axis_off()
+
+
+def _elements(axes: Axes, key: str, elements: Mapping[str, Marginal], level: float) -> None:
+    _together(axes, key, elements, _colours(list(elements)), level)
+    axes.set_ylim(0, axes.get_ylim()[1] * (1.05 + 0.13 * -(-len(elements) // 3)))  # room for the legend
+    axes.legend(
+        loc="upper right",
+        ncols=3 if max(map(len, elements)) < 14 else 1,
+        handlelength=1.2,
+        columnspacing=1,
+        borderaxespad=0,
+    )
+    axes.set_title(
+        f"{numbers.percent(level)} HDIs shaded" * (len(key) < 28),
+        loc="right",
+        fontweight="normal",
+        fontsize=9.5,
+        color=GREY,
+    )
+
+
+def _colours(labels: Sequence[str]) -> dict[str, Any]:
+    return dict(zip(labels, canvas.COLOURS if len(labels) <= len(canvas.COLOURS) else _ramp(len(labels)), strict=False))
+
+
+def _shade(axes: Axes, marginal: Marginal, x: Array, height: Array, hdi: Array, **style: Any) -> None:
+    inside = ((x[:, None] >= hdi[:, 0]) & (x[:, None] <= hdi[:, 1])).any(axis=1)
+    if _has_bars(marginal, x):
+        axes.bar(x[inside], height[inside], np.diff(x).min(initial=1), alpha=0.2, linewidth=0, **style)
+    else:
+        axes.fill_between(x, height, where=inside, alpha=0.2, linewidth=0, **style)
 
 
 def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
@@ -57,23 +110,17 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
 
     if log_prior:
         before = np.exp(log_prior(x))
-        likelihood = _likelihood(posterior, log_prior, x, np.trapezoid(np.nan_to_num(height, posinf=0), x))
         if not prior:
             before *= 0.15 * tops[0] / np.interp(summary["median"], x, before)
         _draw(axes, posterior, x, before, color=GREY, linestyle="--", label="prior" if prior else "improper prior")
-        _draw(axes, posterior, x, likelihood, color=RED, linestyle=":", label="likelihood", zorder=3)
-        tops += [
-            min(np.nanquantile(np.nan_to_num(each), 0.99), 2 * tops[0])
-            for each in [likelihood, before][: 2 if prior else 1]
-        ]
+        shown = [before] if prior else []
+        if variable.has_likelihood:
+            shown.append(_likelihood(posterior, log_prior, x, np.trapezoid(np.nan_to_num(height, posinf=0), x)))
+            _draw(axes, posterior, x, shown[-1], color=RED, linestyle=":", label="likelihood", zorder=3)
+        tops += [min(np.nanquantile(np.nan_to_num(each), 0.99), 2 * tops[0]) for each in shown]
 
-    inside = ((x[:, None] >= hdi[:, 0]) & (x[:, None] <= hdi[:, 1])).any(axis=1)
-    shade: dict[str, Any] = {"color": BLUE, "alpha": 0.2, "linewidth": 0, "label": f"{numbers.percent(level)} HDI"}
     _draw(axes, posterior, x, height, color=BLUE, label="posterior")
-    if _has_bars(posterior, x):
-        axes.bar(x[inside], height[inside], np.diff(x).min(initial=1), **shade)
-    else:
-        axes.fill_between(x, np.minimum(height, 3 * tops[0]), where=inside, **shade)
+    _shade(axes, posterior, x, np.minimum(height, 3 * tops[0]), hdi, color=BLUE, label=f"{numbers.percent(level)} HDI")
     if _marked_atoms(axes, posterior, {summary["mode"], *hdi[hdi[:, 0] == hdi[:, 1], 0]}, 1.05 * max(tops)):
         tops.append(1.1 * max(tops))
     _finish(axes, posterior, x, key, max(tops))
@@ -88,9 +135,7 @@ def overlay(variables: Mapping[str, Mapping[str, Marginal]]) -> Figure:
     """For each variable, its marginals under several labels."""
     figure, panels = canvas.panels(len(variables))
     labels = list(dict.fromkeys(label for runs in variables.values() for label in runs))
-    colours = dict(
-        zip(labels, canvas.COLOURS if len(labels) <= len(canvas.COLOURS) else _ramp(len(labels)), strict=False)
-    )
+    colours = _colours(labels)
     for axes, (key, runs) in zip(panels, variables.items(), strict=True):
         _together(axes, key, runs, colours)
     canvas.legend(figure, panels)
@@ -118,19 +163,32 @@ def batches(variables: Mapping[str, Mapping[str, Marginal]], level: float = 0.95
     return figure
 
 
-def _together(axes: Axes, key: str, runs: Mapping[str, Marginal], colours: Mapping[str, Any]) -> None:
+def _together(
+    axes: Axes, key: str, runs: Mapping[str, Marginal], colours: Mapping[str, Any], level: float | None = None
+) -> None:
+    """With a `level`, each HDI is shaded, and is in view however wide."""
     marginals = list(runs.values())
+    has_density = not all(each.discrete for each in marginals)
+    certain = {label: each.median() for label, each in runs.items() if has_density and _is_certain(each)}
     ends = np.array([_bulk(each) for each in marginals])
     # One vague alternative must not squeeze all the others into a line.
     usual = np.diff(ends)[:, 0] <= 8 * np.median(np.diff(ends))
-    x = _points(marginals, ends[usual].min(), ends[usual].max())
+    hdis = {label: np.array(each.hdi(level), dtype=float) for label, each in runs.items()} if level else {}
+    marks = np.concatenate([ends[usual].ravel(), *(hdi[np.isfinite(hdi)] for hdi in hdis.values())])
+    x = _points(marginals, marks.min(), marks.max(), marks)
     tops = []
     for label, marginal in runs.items():
+        if label in certain:  # it has only its arrow
+            axes.plot([], [], color=colours[label], label=canvas.entry(label))
+            continue
         height = _heights(marginal, x)
         _draw(axes, marginal, x, height, color=colours[label], label=canvas.entry(label))
         tops.append(_top(marginal, x, height))
+        if level:
+            _shade(axes, marginal, x, np.minimum(height, 3 * tops[-1]), hdis[label], color=colours[label])
+    tops = tops or [1.0]
     for label, marginal in runs.items():  # a spike's arrow reaches the top if it holds all the mass
-        if not marginal.discrete and (mass := marginal.atom(middle := marginal.median())) > 0.01:
+        if (label in certain or not marginal.discrete) and (mass := marginal.atom(middle := marginal.median())) > 0.01:
             axes.plot([middle] * 2, [0, mass * max(tops)], color=colours[label], marker="^", markevery=[1])
     _finish(axes, marginals[0], x, key, max(tops))
 

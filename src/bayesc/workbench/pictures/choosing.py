@@ -10,7 +10,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Quantity
 
-SHORT_VECTOR = 4  # a longer one goes in a forest plot
+SHORT_VECTOR = 6  # a longer one goes in a forest plot, as its densities would hide each other
 MOST_PANELS = 12
 
 
@@ -32,7 +32,11 @@ def listed(names: Any) -> list[str]:
 
 def variables(posterior: Fitted, role: str | None = None) -> list[Quantity]:
     """Parameters first."""
-    found = [each for each in posterior.graph.quantities.values() if each.role != "query" and role in (None, each.role)]
+    found = [
+        each
+        for each in posterior.graph.quantities.values()
+        if each.role != "query" and not each.hidden and role in (None, each.role)
+    ]
     return sorted((each for each in found if not each.hidden), key=lambda each: each.role != "parameter")
 
 

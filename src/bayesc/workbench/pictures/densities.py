@@ -25,9 +25,22 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def updates(posterior: Fitted, chosen: Sequence[Element]) -> dict[str, plots.Updating]:
-    before = _prior_fit(posterior)
-    return {each.key: plots.Updating(each.marginal(posterior), *_prior(posterior, before, each)) for each in chosen}
+def updates(posterior: Fitted, names: list[str]) -> dict[str, plots.Updating | dict[str, Marginal]]:
+    """A panel for each variable. Several of its elements share one axis, so that they can be compared."""
+    by_variable: dict[str, list[Element]] = {}
+    for each in elements(posterior, names, MOST_PANELS * SHORT_VECTOR):
+        by_variable.setdefault(each.name, []).append(each)
+    before, panels = _prior_fit(posterior), dict[str, plots.Updating | dict[str, Marginal]]()
+    for name, own in list(by_variable.items())[:MOST_PANELS]:
+        quantity = posterior.quantity(name)
+        if len(own) > 1:
+            start = len(quantity.shown or quantity.name) + 1
+            panels[name] = {each.key[start:-1]: each.marginal(posterior) for each in own[:MOST_PANELS]}
+        else:
+            prior, log_prior = _prior(posterior, before, own[0])
+            is_parameter = quantity.role == "parameter"
+            panels[own[0].key] = plots.Updating(own[0].marginal(posterior), prior, log_prior, is_parameter)
+    return panels
 
 
 def _prior_fit(posterior: Fitted) -> Callable[[], Fitted]:
@@ -67,10 +80,11 @@ def _prior(
 
 
 def updating(posterior: Fitted, names: list[str]) -> Figure:
-    sizes = [posterior.quantity(name).node.size for name in names] or [each.node.size for each in variables(posterior)]
+    sizes = [1 if posterior.element(name) else posterior.quantity(name).node.size for name in names]
+    sizes = sizes or [each.node.size for each in variables(posterior)]
     if sizes and min(sizes) > (MOST_PANELS if names else SHORT_VECTOR):
         return forest(posterior, names)
-    return plots.updating(updates(posterior, elements(posterior, names)), posterior.options.level)
+    return plots.updating(updates(posterior, names), posterior.options.level)
 
 
 def prior(before: Fitted, names: list[str]) -> Figure:

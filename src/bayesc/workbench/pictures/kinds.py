@@ -9,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 from bayesc.errors import MethodError, check_type, nearest
 from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, plots
-from bayesc.workbench.pictures import batches, choosing, densities, samples
+from bayesc.workbench.pictures import batches, choosing, curves, densities, graph, samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The first of each table is its default.
+# The first of each table is its default, unless the answer is a line.
 _KINDS: dict[str, Callable[..., Figure]] = {
     "posterior": densities.updating,
+    "curve": curves.curve,
     "forest": densities.forest,
     "batches": batches.batches,
     "predictive": samples.predictive,
     "trace": samples.trace,
     "joint": samples.joint,
+    "graph": graph.of_posterior,
 }
 _OF_PRIOR = {"prior": densities.prior, **_KINDS}
 _OF_GROUPS: dict[str, Callable[..., Figure]] = {
@@ -35,6 +37,7 @@ def plot(
 ) -> Figure:
     """`names` are variables, elements such as `a[Aitkin]`, or expressions."""
     kinds = _OF_GROUPS if isinstance(subject, FittedGroups) else _OF_PRIOR if subject.stands_for == "prior" else _KINDS
+    may_be_a_line = not kind and kinds is _KINDS
     kind = kind or next(iter(kinds))
     check_type(kind, str, "the kind of a plot is text", 'name what to draw after it, as in plot("forest", ["a"])')
     if kind not in kinds:
@@ -48,9 +51,10 @@ def plot(
     if path is not None:
         files.picture_format(path)
     for posterior in subject.values() if isinstance(subject, FittedGroups) else [subject]:
-        if posterior.graph.symbolic:
+        if posterior.graph.symbolic and kind != "graph":
             raise MethodError("with no data the posterior is a formula, and cannot be drawn", fix="give the data")
-    figure = kinds[kind](subject, choosing.listed(names), **more)
+    names = choosing.listed(names)
+    figure = (curves.by_default(subject, names) if may_be_a_line else None) or kinds[kind](subject, names, **more)
     if path is not None:
         plots.save(figure, path)
     return figure
