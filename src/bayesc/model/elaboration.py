@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from bayesc import syntax
 from bayesc.data import Column
 from bayesc.data.meeting import unaliased
 from bayesc.errors import DataError, SpecError
-from bayesc.expr import Array, ops
-from bayesc.model.expressions.evaluator import Evaluator
+from bayesc.expr import Array
+from bayesc.model.facts import Facts, Mode
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
@@ -20,7 +20,6 @@ from bayesc.model.scope import Scope
 from bayesc.model.spec import joined
 from bayesc.model.spec.calls import check_calls
 from bayesc.model.spec.declared import Variable
-from bayesc.model.spec.ordering import declared_levels
 from bayesc.model.statements import observations, variables
 from bayesc.model.statements.categories import levels_of_outcomes
 from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting, unused_codes
@@ -28,21 +27,14 @@ from bayesc.model.statements.summaries import summarised
 from bayesc.model.values import Axes, Cells, Item, Value
 from bayesc.syntax import Tree, quoted
 
-if TYPE_CHECKING:
-    from bayesc.model.series.declaring import Series
 
-Mode: TypeAlias = Literal["posterior", "prior", "start", "part"]
-
-
-class Elaboration:
+class Elaboration(Facts):
     """`facts` knows only data. `scope` also knows the unknowns, and in it an outcome may be a prediction."""
 
     def __init__(self, inputs: Inputs, mode: Mode, constants: Mapping[str, Column]) -> None:
-        self.inputs, self.program, self.mode, self.constants = inputs, inputs.program, mode, constants
-        self.facts, self.scope = Scope(inputs), Scope(inputs)
-        self.series: Series | None = None  # in a spec with time
+        super().__init__(inputs, mode, constants)
+        self.scope = Scope(inputs)
         self.late = after_forecast(self.program)
-        self.outcomes: dict[str, Item | None] = {}  # the data of each; None for a summary, or when there are none
         self.quantities: dict[str, Quantity] = {}
         self.observations: list[Observation] = []
         self.missing: dict[str, Array] = {}
@@ -55,21 +47,6 @@ class Elaboration:
             self.declare_time()
         self.learn_facts()
 
-    def declare_levels(self) -> None:
-        program = self.program
-        for name, statement in program.levels.items():
-            facts = Scope(self.inputs)
-            needed = program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name")
-            try:
-                for variable in (variable for variable in program.order if variable.name in needed):
-                    facts.names[variable.name] = self.define(facts, variable)
-                self.inputs.declare(name, declared_levels(facts, statement))
-                if program.timing and name in needed:  # they are the steps that occur, so later rows may add to them
-                    self.inputs.readings.pop(name, None)
-            except Absent:
-                if self.inputs.dataset.keys() - self.constants.keys():
-                    raise
-
     def declare_time(self) -> None:
         from bayesc.model.series.declaring import Series
         from bayesc.model.series.timeline import Timeline
@@ -77,40 +54,6 @@ class Elaboration:
         if (timeline := Timeline(self.inputs, self.outcomes)).times:
             self.series = Series(self, timeline)
             self.facts, self.scope = self.series.facts, self.series.scope
-
-    def learn_facts(self) -> None:
-        for variable in self.program.data_order:
-            name, observe = variable.name, variable.observe
-            try:
-                if not variable.random and self.series and name in self.series.timeline.columns:
-                    self.facts.names[name] = self.series.fact(variable)
-                elif not variable.random:
-                    self.facts.names[name] = self.define(self.facts, variable)
-                elif call := variable.summary:
-                    self.outcomes[name] = None
-                    cause = f"only a summary of {name} is known, so nothing can use its values"
-                    self.facts.absent[name] = Absent(cause, call.span, "give the rows themselves")
-                elif observe or name in self.inputs.dataset:
-                    tree = observe.body if observe else observations.name_of(variable.first)
-                    self.outcomes[name] = self.facts.names[name] = self._in_declared_order(
-                        variable, variables.named(name, self.facts.item(tree))
-                    )
-            except Absent as fault:
-                self.facts.absent[name] = fault
-
-    def define(self, scope: Evaluator, variable: Variable) -> Item:
-        if variable.name not in self.constants:
-            return self._in_declared_order(variable, variables.defined(scope, variable.first))
-        values = self.constants[variable.name].numbers()
-        return Value(ops.data(variable.name, values), tuple(map(Axis, values.shape)))
-
-    def _in_declared_order(self, variable: Variable, item: Item) -> Item:
-        """Checks computed values against their levels. Labels take that order; numbers stay numbers."""
-        if variable.name not in self.inputs.declared or self.inputs.symbolic:
-            return item
-        cells = self.inputs.as_cells(item, observations.name_of(variable.first))
-        self.inputs.labels(cells)
-        return cells if isinstance(item, Cells) else item
 
     def run(self) -> None:
         program, scope = self.program, self.scope
@@ -151,24 +94,6 @@ class Elaboration:
         """A weight of 0 is a fair way to ask for the prior."""
         return any("weight" in law.options for name in self.outcomes for _, law in self.program.variables[name].laws)
 
-    def _settle_outcomes(self) -> None:
-        program = self.program
-        pending = [
-            variable.name for variable in program.order if variable.observe and variable.name not in self.outcomes
-        ]
-        if self.mode != "posterior":
-            leaves = [] if self.outcomes else [name for name in program.leaves if program.has_random_parent(name)]
-            self.outcomes.update(dict.fromkeys([*pending, *leaves]))
-        elif pending:
-            raise self.facts.absent[pending[0]]
-        elif not self.outcomes and self.inputs.dataset.keys() - self.constants.keys():
-            given, wanted = ", ".join(self.inputs.dataset), " or ".join(program.leaves[:12])
-            raise DataError(
-                f"the data observe nothing: they give {given}, but not {wanted}",
-                program.variables[program.leaves[0]].first.span,
-                f"give {wanted} as a column, with --set or with `observe`; `bayesc prior` shows the prior",
-            )
-
     def _derive(self, variable: Variable) -> None:
         scope, name, statement = self.scope, variable.name, variable.first
         try:
@@ -183,12 +108,6 @@ class Elaboration:
         by_row = item.axes and item.axes[0].rows and item.axes[0].length in self._row_counts()
         if not by_row or (variable.query and not item.node.unknowns):
             self.quantities[name] = variables.derived(scope, name, item, statement.body)
-
-    def _row_counts(self) -> set[int]:
-        """The lengths that mean "one for each data row", and not the length of some other vector."""
-        columns = [column for column in self.inputs.dataset.values() if column.shape and column.origin.tabular]
-        outcomes = [item.axes[0].length for item in self.outcomes.values() if item and item.axes]
-        return {*outcomes, *(column.shape[0] for column in columns)}
 
     def refuse_observing(self, variable: Variable) -> None:
         name, (statement, distribution) = variable.name, variable.laws[0]
