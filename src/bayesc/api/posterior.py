@@ -28,6 +28,7 @@ from bayesc.updating.updatable import Updatable
 
 if TYPE_CHECKING:
     from bayesc.updating.bandit import Live
+    from bayesc.updating.filtering import Filter
     from bayesc.updating.history import History
     from bayesc.updating.recipe import Recipe
 
@@ -143,12 +144,23 @@ class Posterior(Shown, Updatable):
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
         from bayesc.updating.learning import learn
 
-        if not (set or options) and ahead is None and (live := self._after_one_row(data)):
-            return LivePosterior(live, self._library)
+        if not (set or options) and ahead is None:
+            if self._filter and (filtered := self._filter.after(data)):
+                return FilteredPosterior(filtered, frames.library_of(data) or self._library)
+            if live := self._after_one_row(data):
+                return LivePosterior(live, self._library)
         read = ReadOptions.taken_from(options)
         checked = checked_options(**vars(self.options) | options)
         later = learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
         return later.answering_in(frames.library_of(data) or self._library)
+
+    @cached_property
+    def _filter(self) -> Filter | None:
+        if not self.model.program.timing:
+            return None
+        from bayesc.updating import filtering
+
+        return filtering.begin(self)
 
     def _after_one_row(self, data: Any) -> Live | None:
         from bayesc.updating import bandit
@@ -166,12 +178,12 @@ class Posterior(Shown, Updatable):
         saving.save(self, path, force)
 
 
-class LivePosterior(Posterior):
-    """A posterior that takes single rows and gives draws in microseconds, and is fitted only if need be."""
+class DeferredPosterior(Posterior):
+    """A posterior that is fitted only if need be."""
 
     from_history = True
 
-    def __init__(self, live: Live, library: str) -> None:
+    def __init__(self, live: Live | Filter, library: str) -> None:
         self.model, self.options, self._live, self._library = live.model, live.options, live, library
 
     @cached_property
@@ -186,13 +198,39 @@ class LivePosterior(Posterior):
     def dataset(self) -> Dataset:  # type: ignore[override]
         return self.history.dataset
 
+    def _after_one_row(self, data: Any) -> None:
+        """Its own rules have been tried already."""
+
+
+class FilteredPosterior(DeferredPosterior):
+    """A long series that takes further steps, and gives its evidence and its last state, without its earlier steps."""
+
+    _live: Filter
+
+    @property
+    def _filter(self) -> Filter:
+        return self._live
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self._live.log_evidence
+
+    def __getitem__(self, name: str) -> Marginal:
+        if (marginal := self._live.marginal(name)) is None:
+            return super().__getitem__(name)
+        marginal.made_by = operator.getitem, (self, name)
+        return marginal
+
+
+class LivePosterior(DeferredPosterior):
+    """A posterior that takes single rows and gives draws in microseconds."""
+
+    _live: Live
+
     def update(self, data: Any = None, **options: Any) -> Posterior:
         if not options and (live := self._live.after(data)):
             return LivePosterior(live, self._library)
         return super().update(data, **options)
-
-    def _after_one_row(self, data: Any) -> None:
-        """Its own rules have been tried already."""
 
     def sample(self, count: int = 1, seed: int | np.random.Generator | None = None, *, frame: bool = False) -> Any:
         draws = self._live.sample(count, seed) if type(count) is int and count > 0 else super().sample(count, seed)

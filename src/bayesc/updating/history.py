@@ -127,7 +127,8 @@ class History(NamedTuple):
                     if name in dataset and name not in constants and len(shape) > reader.rank:
                         # A column of a grouped definition reaches the outcome by level, and still has these rows.
                         beside = not reader.outcome and dataset[name].origin is dataset[anchor].origin
-                        if name in whole and not (beside and dataset[name].origin.tabular):
+                        by_step = program.timing is not None and anchor in program.timing.times
+                        if name in whole and not (beside and (by_step or dataset[name].origin.tabular)):
                             continue
                         own = dataset[name].shape
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}

@@ -142,11 +142,12 @@ def _check_spacing(calendar: Calendar, column: Column, times: Array) -> None:
     if not len(gaps):
         return
     count, common = int(times[-1] - times[0]) + 1, int(np.gcd.reduce(gaps))
-    widest = int(np.argmax(gaps))
-    before, after = calendar.labels(times[widest : widest + 2])
+    is_coarser = common > 1 and not column.given.step
+    telling = int(np.argmin(gaps) if is_coarser else np.argmax(gaps))
+    before, after = calendar.labels(times[telling : telling + 2])
     fix = f"{declaring(name)}; or list all the steps with `levels`"
     start = f"{column.place()}: the step of {name} would be {calendar.words}"
-    if common > 1 and not column.given.step:
+    if is_coarser:
         raise DataError(f"{start}, but every gap is a multiple of {common} steps ({before}, then {after})", fix=fix)
     if 2 * len(times) < count:
         cause = f"{start}, and most steps would have no row: {count - len(times):,} of {count:,}"
