@@ -115,10 +115,10 @@ def by_group(rng):
 
 def local_level(rng):
     """s ~ HalfNormal(1); tau ~ HalfNormal(0.5); x[first] ~ Normal(0, 3)
-    x[t] ~ Normal(x[t - 1], tau); y ~ Normal(x[t], s); middle = x[40]; now = x[last]"""
+    x[t] ~ Normal(x[t - 1], tau); y ~ Normal(x[t], s)"""
     s, tau = np.abs(rng.normal(0, [1, 0.5]))
     x = np.cumsum([rng.normal(0, 3), *rng.normal(0, tau, 79)])
-    return {"s": s, "tau": tau, "middle": x[40], "now": x[-1]}, {"t": np.arange(80), "y": rng.normal(x, s)}
+    return {"s": s, "tau": tau, "x": x}, {"t": np.arange(80), "y": rng.normal(x, s)}
 
 
 def autoregression(rng):

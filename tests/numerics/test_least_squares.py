@@ -89,6 +89,14 @@ def test_bands_of_any_width(period):
     assert system.totals(point[None])[0] == pytest.approx(dense(matrix, point[slots])[0])
 
 
+def test_a_season_that_never_drifts_is_a_limit():
+    matrix, slots = structural(100, 12, np.random.default_rng(4))
+    weights = 10.0 ** np.array([12, 20, 32, 50, 80, 200])
+    totals = system_of(matrix, slots).totals(np.column_stack([weights**0, 3.7 * weights**0, weights, weights**0]))
+    limits = totals.sum(1) - np.sum(slots == 2) * np.log(weights)
+    assert np.ptp(limits) < 1e-6
+
+
 def test_a_large_batch_takes_few_factors(monkeypatch):
     rng = np.random.default_rng(3)
     system = system_of(*structural(200, 7, rng))

@@ -81,8 +81,8 @@ class _Polynomial:
         known: set[tuple[int, ...]] = set()
         fresh, allowed = [(0,) * len(self.centre)], np.zeros(0)
         while fresh:
-            while len(fresh) < together:
-                fresh = sorted(fresh + _following(fresh, known | {*fresh})[: together - len(fresh)])
+            while len(fresh) < together and (more := _following(fresh, known | {*fresh})):
+                fresh = sorted(fresh + more[: together - len(fresh)])
             if len(known) + len(fresh) > min(_SHARE * len(points), _MOST_TERMS) or np.max(fresh) > _HIGHEST_DEGREE:
                 return False
             nodes = self.centre + self.reach * _leja()[0][np.array(fresh)]

@@ -11,6 +11,9 @@ import numpy as np
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.lanes import LANES, any_lane, below, load, store
 
+# What a cancellation leaves in a heavy row would outweigh a light row, so past this ratio of weights it is set to 0.
+_STIFF, _CANCELLED = 1e14, 1e-12
+
 
 class Scaled(NamedTuple):
     """Numbers of which each is a fixed one times one of some parameters."""
@@ -63,6 +66,12 @@ def rotate(
             sums[0, k], sums[1, k], sums[2, k] = 0.0, 0.0, 1.0  # the two totals, and pivots whose logarithm is owed
             for slot in range(len(given)):
                 given[slot, k] = parameters[first + min(k, used - 1), slot]
+        is_stiff = False
+        for k in range(used):
+            least, largest = np.inf, 0.0
+            for slot in range(len(given)):
+                least, largest = min(least, abs(given[slot, k])), max(largest, abs(given[slot, k]))
+            is_stiff |= largest > _STIFF * least
         for column in range(size + 1):
             while row < len(weights) and columns[firsts[row]] == column:
                 for p in range(firsts[row], firsts[row + 1]):
@@ -89,7 +98,10 @@ def rotate(
                             store(triangle, place, cosine * kept + sine * entry)
                             filled[place], present[at], steps = True, goes_on, steps + 1
                             if goes_on:
-                                store(x, at, entry - lead * kept)
+                                left = entry - lead * kept
+                                if is_stiff and q < count:
+                                    left = left * below(_CANCELLED**2 * entry * entry, left * left)
+                                store(x, at, left)
                                 j = other
                             else:
                                 store(x, at, 0.0)
