@@ -25,6 +25,7 @@ INSPECTOR = """<iframe src="report.html" width="360" onload="
   document.querySelector('output').textContent = JSON.stringify({
     title: page.title, cells: texts('td'), drawn: texts('svg text'), typeset: texts('math').join(' '),
     intruders: page.querySelectorAll('script, img, i').length, headings: texts('h1'),
+    cut: [...page.querySelectorAll('.wide:has(table)')].filter(e => e.scrollWidth > e.clientWidth).length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   })"></iframe><output></output>"""
 
@@ -67,7 +68,7 @@ def test_labels_stay_text_in_a_browser(report):
     assert "<i>p</i>" in seen["typeset"]
     assert "$k$" in seen["typeset"]
     assert seen["headings"] == [seen["title"]] == ["<h1>a comment</h1>"]
-    assert seen["intruders"] == seen["overflow"] == 0
+    assert seen["intruders"] == seen["overflow"] == seen["cut"] == 0
 
 
 def test_a_notebook_gets_escaped_tables(posterior):
@@ -100,3 +101,25 @@ def test_every_kind_of_answer_has_a_report(tmp_path, fit, expected):
 def test_a_report_is_not_written_over_a_spec(posterior, tmp_path):
     with pytest.raises(bayesc.BayesError, match=r"\.html"):
         posterior.report(tmp_path / "model.bayes")
+
+
+@pytest.mark.parametrize(
+    ("comment", "title", "expected"),
+    [
+        ("# Is A vs. B close? The counts are made up.\n", None, "Is A vs. B close?"),
+        ("# -----\n# A title that runs\n# on.\n# run: bayesc run\n", None, "A title that runs on"),
+        ("# A comment\n", "Rates & <odds>", "Rates &amp; &lt;odds&gt;"),
+        ("", None, "A Bayesian analysis"),
+    ],
+)
+def test_it_leads_with_the_answer(tmp_path, comment, title, expected):
+    post = bayesc.compile(comment + "p ~ Beta(1, 1); k ~ Binomial(1, p); high = P(p > 0.5)").fit({"k": 1})
+    post.report(tmp_path / "report.html", title=title)
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    places = [html.index(part) for part in (f"<h1>{expected}</h1>", ">0.75<", "<svg", "checks passed", "<pre>")]
+    assert places == sorted(places)
+
+
+def test_brackets_stretch_only_around_what_is_tall():
+    assert 'stretchy="true"' not in formulas.mathml(r"f\left(g\left(x_i^2\right)\right)")
+    assert formulas.mathml(r"f\left(\frac{g\left(x\right)}{2}\right)").count('stretchy="false"') == 2

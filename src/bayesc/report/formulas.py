@@ -14,6 +14,7 @@ _PRIVATE = 0xF0000
 _REVEALED = {_PRIVATE + code: code for code in range(128)}
 _BRACKETS, _BREAKS = set("()[]{}|‖"), set("=+−∼∝")
 _TALL = {"mfrac", "mtable", "munder", "munderover"}
+_LONGEST_UNBROKEN = 24  # characters, about what a phone has room for
 
 
 def mathml(latex: str) -> str:
@@ -39,9 +40,13 @@ def _is_bracket(element: Element) -> bool:
 
 
 def _fit_brackets(tree: Element) -> None:
-    """A bracket that may stretch grows for a mere subscript, and so does each one around it."""
+    """A bracket that may stretch grows for a mere subscript, and so does each one around it.
+
+    It also keeps what it holds on one line, so those around a long formula do not stretch either.
+    """
     for row in tree.iter():
-        if not any(inner.tag in _TALL for inner in row.iter()):
+        is_long = len("".join(row.itertext())) > _LONGEST_UNBROKEN
+        if is_long or not any(inner.tag in _TALL for inner in row.iter()):
             for bracket in filter(_is_bracket, row):
                 bracket.set("stretchy", "false")
 

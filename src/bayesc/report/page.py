@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LONGEST_LISTING = 2000
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-_MOST_NARROW_COLUMNS = 4  # which a phone has room for
+_MOST_NARROW_COLUMNS = 3  # which a phone has room for
 
 
 def document(title: str, lead: str, sections: Sequence[tuple[str, str]]) -> str:

@@ -49,7 +49,8 @@ def survival_curves(posterior: Fitted, fitted: FittedValues) -> dict[str, Curve]
             for (group, rows), draws in zip(groups.items(), curves, strict=True):
                 bands.append(Band(times, fitted.quantiles(draws), group=group))
                 data.append(Seen(*_kaplan_meier(one.value.value[rows], censored[rows]), group, "Kaplan-Meier"))
-        found[name] = Curve(name, bands, data)
+        condition = _condition(posterior, own[0]) if len(own) == 1 else ""
+        found[name] = Curve(name, bands, data, f"where {condition}" if condition else "")
     return found
 
 
