@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesc.api.frames import library_of
 from bayesc.api.posterior import Groups, Posterior
 from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.errors import SpecError, check_type, checked_path, nearest
+from bayesc.errors import SpecError, check_type
 from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
 from bayesc.fit.stages import checked_options
+from bayesc.syntax.files import read_spec
+from bayesc.syntax.reading import plain_text
 from bayesc.updating.first_fit import fit_data
 
 if TYPE_CHECKING:
@@ -118,25 +118,7 @@ def compile(text: str) -> Model:
 
 def load(path: str | PathLike[str]) -> Model:
     """The model in a `.bayes` file."""
-    file = checked_path(path)
-    if file.suffix.lower() in (".csv", ".tsv", ".json", ".parquet", ".xlsx"):
-        raise SpecError(f"{path} holds data, and not a spec", fix="name the .bayes file first, and this with --data")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise SpecError(f"cannot read {path}: {error.strerror}", fix=_fix_for_missing(file)) from None
-    except UnicodeError as error:
-        raise SpecError(f"cannot read {path}: {error}", fix="save the spec as UTF-8") from None
-    return Model(text, str(path))
-
-
-def _fix_for_missing(file: Path) -> str:
-    if "~" in str(file)[1:]:
-        return "give a spec's text after -e, or to bayesc.compile"
-    with suppress(OSError):
-        if close := nearest(file.name, (other.name for other in file.parent.glob("*.bayes") if other != file)):
-            return f"did you mean {file.parent / close}?"
-    return "check the path"
+    return Model(plain_text(read_spec(path)), str(path))
 
 
 def restore(path: str | PathLike[str], **options: Any) -> Posterior:

@@ -37,12 +37,11 @@ def _check(path: str | None, arguments: Namespace) -> int:
     from bayesc.editor.faults import MOST_FAULTS, Checker, in_order
     from bayesc.editor.outline import Outline
     from bayesc.syntax.files import read_spec
+    from bayesc.syntax.reading import plain_text
 
     read = ReadOptions.taken_from(_shared.data_of(arguments))
     try:
-        outline = (
-            Outline(arguments.text, "-e") if path is None else Outline(read_spec(path).removeprefix("\ufeff"), path)
-        )
+        outline = Outline(arguments.text, "-e") if path is None else Outline(plain_text(read_spec(path)), path)
     except BayesError as fault:
         print(fault, file=sys.stderr)
         return 1

@@ -7,7 +7,7 @@ and the stage runs again on the rest.
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from bayesc.data import Dataset
@@ -27,7 +27,8 @@ from bayesc.syntax.reading import checked_text, spec_of
 from bayesc.syntax.tree import Function, flatten, unflatten
 
 MOST_FAULTS = 100
-_MOST_PASSES = 200  # each costs one reading of the whole model, and may find only that a statement needs data
+_MOST_REREAD = 40_000  # statements, over all passes: a few seconds, and enough to set aside each of 200
+_MOST_PAIRS = 10_000  # of names, compared for a slip: a fifth of a second
 _OF_SHAPES = re.compile(r"\b(has \S+ (values?|ax[ei]s|elements?|rows?)|is \S+ by|vector|matrix|shape)\b")
 
 
@@ -94,7 +95,7 @@ class Checker:
         self._set_aside(broken.union(one for one in outline.passages if one not in self.trees))
 
     def _model(self) -> Iterator[BayesError]:
-        for _ in range(_MOST_PASSES):
+        for _ in range(1 + _MOST_REREAD // max(1, len(self.trees))):
             if self.abandoned:
                 return
             whole = len(self.trees) == len(self.outline.passages)
@@ -107,6 +108,8 @@ class Checker:
                     yield fault
                 if place is None or not self._set_aside({place}):
                     return
+        fix = "mend any faults, give the data, and check again"
+        self.warnings.append(BayesError("this spec is so long that some statements were not fully checked", fix=fix))
 
     def _build(self, whole: bool) -> None:
         self._program = None
@@ -188,11 +191,10 @@ def _likely_slips(program: Program) -> Iterator[BayesError]:
     unused = [
         name for name in program.variables if name not in program.mentions and not program.has_random_parent(name)
     ]
-    for name in unused[:MOST_FAULTS]:
-        for other in program.free:
-            if re.sub(r"\d", "", name) != re.sub(r"\d", "", other) and is_near(name, other):  # b1 is no slip for b2
-                cause = f"no statement defines {other}, and none uses {name}"
-                yield SpecError(cause, program.mentions[other], f"did you mean {name}?")
+    for name, other in islice(product(unused, program.free), _MOST_PAIRS):
+        if re.sub(r"\d", "", name) != re.sub(r"\d", "", other) and is_near(name, other):  # b1 is no slip for b2
+            cause = f"no statement defines {other}, and none uses {name}"
+            yield SpecError(cause, program.mentions[other], f"did you mean {name}?")
 
 
 def _rests_on_users(passage: Passage, tree: Tree) -> bool:

@@ -61,4 +61,9 @@ def checked_text(text: str, source: str) -> str:
         raise SpecError(f"a spec is text, not {type(text).__name__}", fix="pass a str; `bayesc.load` reads a file")
     if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
         raise SpecError(f"{source} is larger than the limit of 1 MB", fix="move its data to a file, given with --data")
+    return plain_text(text)
+
+
+def plain_text(text: str) -> str:
+    """With newlines for line ends, and no byte order mark."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -64,9 +64,8 @@ def keywords(name: str) -> list[str]:
 def _of_family(family: Family) -> list[Usage]:
     forms = [family.arguments]
     for spelling in family.spellings:
-        forms.append(
-            {key: one for key, one in family.arguments.items() if key not in spelling.gives} | {**spelling.takes}
-        )
+        parts = [spelling.takes if key in spelling.gives else {key: one} for key, one in family.arguments.items()]
+        forms.append({key: domain for part in parts for key, domain in part.items()})
     found = []
     for form in forms:
         by_keyword, written = family.keywords_only, []
