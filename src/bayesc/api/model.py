@@ -12,7 +12,6 @@ from bayesc.data.settings import Settings
 from bayesc.errors import SpecError, check_type
 from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
 from bayesc.fit.stages import checked_options
-from bayesc.syntax.files import read_spec
 from bayesc.syntax.reading import plain_text
 from bayesc.updating.first_fit import fit_data
 
@@ -118,6 +117,8 @@ def compile(text: str) -> Model:
 
 def load(path: str | PathLike[str]) -> Model:
     """The model in a `.bayes` file."""
+    from bayesc.syntax.files import read_spec
+
     return Model(plain_text(read_spec(path)), str(path))
 
 
