@@ -9,6 +9,7 @@ from bayesc.conjugacy.kernels import registry
 from bayesc.derive.document import Document, Line, Section
 from bayesc.errors import SpecError, nearest
 from bayesc.families import Family
+from bayesc.families.registry import WRAPPERS
 
 
 def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
@@ -54,6 +55,9 @@ def _family(typed: str) -> Family:
     folded = _folded(typed)
     known = _spellings(folded)
     family = families.find(known.get(folded, str(typed)))
+    if family is None and (law := next((name for name in WRAPPERS if name.casefold() == folded), None)):
+        fix = "write it in a spec, and `bayesc explain` says what is conjugate there"
+        raise SpecError(f"{law} has no entry in the table of pairs, which lists plain families", fix=fix)
     if family is None:
         close = nearest(folded, known)
         fix = f"did you mean {known[close]}?" if close else f"choose one of {', '.join(families.names())}"

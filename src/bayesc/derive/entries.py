@@ -139,7 +139,7 @@ def jeffreys_prior(family: Family, key: str, arguments: dict[str, str]) -> tuple
         Writer(Posteriors(Pair(families.NORMAL, {"mu": key, "sigma": "1"}, {key: "Flat()"}).graph())),
     )
     try:
-        prior = jeffreys.prior(x, [(law, law.shape, None)])
+        prior = jeffreys.prior(x, [(law, law.shape, None)], with_mass=False)
     except BayesError as error:
         return [Line(error.cause)], None
     density = prior.log_density(x)

@@ -37,8 +37,11 @@ class _Share(NamedTuple):
     rows: Shape
 
 
-def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = ()) -> Law:
-    """`children` depend on `variable` directly, and their information adds. `bounds` truncate the prior."""
+def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = (), with_mass: bool = True) -> Law:
+    """`children` depend on `variable` directly, and their information adds. `bounds` truncate the prior.
+
+    Its mass may be a quadrature of quadratures, which a caller that wants only the form can do without.
+    """
     # When a study would have stopped watching each row is not in the data, so censoring plays no part.
     children = [(law.base if isinstance(law, Censored) else law, shape, weight) for law, shape, weight in children]
     laws = [law for law, _, _ in children]
@@ -56,7 +59,7 @@ def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = ()
         return Flat(*ends)
     independent = not variable.shape or all(_is_alone(share, variable) for share in shares)
     log_density = _without_abs(_log_information(variable, shares), variable, ends) / 2
-    return _normalised(variable, log_density, ends, independent)
+    return _normalised(variable, log_density, ends, by_quadrature=independent and with_mass)
 
 
 def _within(variable: Node, ends: Interval, bounds: Sequence[Node]) -> Interval:
@@ -208,7 +211,7 @@ def _without_abs(log_density: Node, variable: Node, ends: Interval) -> Node:
     return substitute(log_density, plain)
 
 
-def _normalised(variable: Node, log_density: Node, ends: Interval, independent: bool) -> Law:
+def _normalised(variable: Node, log_density: Node, ends: Interval, by_quadrature: bool) -> Law:
     """A family if it is one, else with its mass found by quadrature, else improper."""
     terms = matching.terms(split(log_density, variable.unknowns), variable, {variable.attr: ends})
 
@@ -221,7 +224,7 @@ def _normalised(variable: Node, log_density: Node, ends: Interval, independent: 
         domains = zip(law.args, law.family.arguments.values(), strict=True)
         if all(argument.settled and domain.contains(argument.value).all() for argument, domain in domains):
             return law.map(_as_number)
-    known = independent and log_density.unknowns == variable.unknowns and not has_symbols(log_density)
+    known = by_quadrature and log_density.unknowns == variable.unknowns and not has_symbols(log_density)
     mass = _log_mass(variable, log_density, ends) if known and kernel is None else None
     whole = log_density if mass is None else log_density - mass
     return Derived(lambda x: substitute(whole, {variable: x}), *ends, proper=mass is not None)
