@@ -1,12 +1,13 @@
 """`cumsum`, `rank` and `sort`, each along the last axis."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from bayesc.expr.node import Array, Interval, Node, intern
+from bayesc.expr.operations import order_kernels as loops
 from bayesc.expr.operations.batch import Batch
-from bayesc.expr.operations.record import Stacked, Step, operation, product_bounds
+from bayesc.expr.operations.record import Kernel, Stacked, Step, operation, product_bounds
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import positions, split_unknown_scalar
 
@@ -27,6 +28,12 @@ def sort(x: Node) -> Node:
 
 class AlongLastAxis(Stacked):
     ranks = (1,)
+    compiled: tuple[Callable[..., None], Callable[..., None]]  # the kernel's forward and reverse
+    longest_compiled: float = loops.LONGEST_COMPARED
+
+    def kernel(self, node: Node) -> Kernel | None:
+        length = node.shape[-1]
+        return Kernel(*self.compiled, (node.size // length, length)) if 0 < length <= self.longest_compiled else None
 
     def batched(self, node: Node, batch: Batch) -> Node:
         x = batch.full(node.args[0])
@@ -36,6 +43,7 @@ class AlongLastAxis(Stacked):
 @operation("cumsum")
 class RunningTotal(AlongLastAxis):
     keeps_integers, degree, spec_name = True, 1, "cumsum"
+    compiled, longest_compiled = (loops.running_total, loops.running_total_back), np.inf
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return cumsum(args[0])
@@ -60,6 +68,7 @@ class RunningTotal(AlongLastAxis):
 @operation("rank")
 class Rank(AlongLastAxis):
     degree, spec_name, countable = 0, "rank", True
+    compiled = loops.ranks, loops.ranks_back
 
     def step(self, node: Node) -> Step:
         return _ranks, node.args
@@ -92,6 +101,7 @@ def _ranks(batch: Array) -> Array:
 class Sort(AlongLastAxis):
     keeps_values = keeps_integers = True
     degree, spec_name = 1, "sort"
+    compiled = loops.ascending, loops.ascending_back
 
     def step(self, node: Node) -> Step:
         return lambda x: np.sort(x, axis=-2), node.args
