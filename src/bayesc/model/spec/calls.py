@@ -3,7 +3,7 @@
 from bayesc.errors import SpecError, nearest
 from bayesc.model.spec.distributions import is_distribution, read_distribution
 from bayesc.model.spec.signatures import OF_DISTRIBUTIONS, QUERIES, SIGNATURES, is_special
-from bayesc.syntax import Tree
+from bayesc.syntax import Spec, Tree
 
 _DEEPEST = 40  # of calls that evaluate their own arguments, each of which takes several frames of Python's stack
 
@@ -31,6 +31,22 @@ def check_calls(root: Tree, *, observing: bool = False) -> list[Tree]:
                 raise SpecError(cause, tree.span, "give names to the inner ones")
         stack += [(arg, in_query, depth) for arg in reversed(args)]
     return found
+
+
+def check_functions(spec: Spec) -> None:
+    """The calls in each function's body, even if nothing uses it. A body may be a distribution or a kernel too."""
+    for function in spec.functions.values():
+        for tree in (tree for tree in function.body.walk() if tree.kind == "call"):
+            if tree.value in spec.functions or tree.value == "summary":
+                continue
+            if tree.value in SIGNATURES or not (is_distribution(tree.value) or _is_kernel(tree.value)):
+                _check_call(tree, in_query=False)
+
+
+def _is_kernel(name: str) -> bool:
+    from bayesc.numerics.processes.kernels import SHAPES
+
+    return name in SHAPES
 
 
 def _check_call(tree: Tree, in_query: bool) -> None:
@@ -95,13 +111,12 @@ def _check_summary(tree: Tree, allowed: bool) -> None:
 
 def _unknown(tree: Tree) -> SpecError:
     from bayesc.model.spec.other_languages import spelling_of
-    from bayesc.numerics.processes.kernels import SHAPES
 
     name = tree.value
     span = tree.span._replace(end=tree.span.start + len(name))
     if is_distribution(name):
         return SpecError(f"{name} is a distribution, not a value", span, f"declare a variable: x ~ {name}(...)")
-    if name in SHAPES:
+    if _is_kernel(name):
         return SpecError(f"{name} is a kernel, not a value", span, f"write f[x] ~ GaussianProcess(0, {name}(...))")
     if spelling := spelling_of(name):
         fix = f"write {spelling}"

@@ -2,7 +2,7 @@
 
 from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.errors import Span, SpecError, nearest
-from bayesc.model.spec.calls import check_calls
+from bayesc.model.spec.calls import check_calls, check_functions
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import read_distribution
 from bayesc.model.spec.signatures import SIGNATURES, grouping_trees
@@ -21,6 +21,7 @@ class Declarations:
         statements, self._started = with_starts_apart(spec.statements)
         for statement in sorted(statements, key=lambda statement: statement.kind == "observe"):
             self._declare(statement)
+        check_functions(spec)
         if not any(variable.random for variable in self.variables.values()):
             raise SpecError(f"{spec.source} has no random variable", fix="declare one, as in theta ~ Beta(2, 2)")
 
