@@ -10,7 +10,8 @@ from bayesc.plan import densities, elements
 from bayesc.plan.collapse import Collapse, all_rules
 from bayesc.plan.part import GRID_DIMENSIONS, Free, Part, Step
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules import spikes
+from bayesc.plan.rules import kernel, spikes
+from bayesc.plan.rules.interface import Match
 from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
 
@@ -59,6 +60,10 @@ class Component:
             fits = kept and sum(self.problem.free[name].dimension for name in kept) <= room
             return self._fresh().run(kept=kept) if fits else first
         # A Gaussian block can tie together unknowns that were each conjugate before it went.
+        probe = self._fresh()
+        left = [names for names in kernel.candidates(probe.problem) if first.problem.free.keys() & names]
+        if not any(isinstance(kernel.match(probe.problem, names), Match) for names in left):
+            return first
         return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 
     def _for_sampler(self, steps: list[Step]) -> Part | None:
