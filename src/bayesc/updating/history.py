@@ -11,6 +11,7 @@ from bayesc.data.wants import loosely
 from bayesc.expr import walk
 from bayesc.model import Graph, Program
 from bayesc.model.rows import row_leaves
+from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.joined import as_joined, rows_apart
 from bayesc.plan.rules.gaussian import connected
 from bayesc.plan.statistics.saved import Carried
@@ -47,7 +48,8 @@ def readers(program: Program) -> list[Reader]:
     wanted = {want.name for want in program.wants if want.kind != "parent"}
     found = []
     for name, variable in program.variables.items():
-        names = tuple(other for other in _columns_behind(program, name) if other in wanted and other != name)
+        apart = {name, *_edges(program, variable)}
+        names = tuple(other for other in _columns_behind(program, name) if other in wanted and other not in apart)
         if groups := tuple(other for other in names if other in program.behind(variable.first.columns)):
             found.append(Reader(name, groups, names, 0, outcome=False))
         if variable.random and (variable.observe or name in wanted):
@@ -56,6 +58,12 @@ def readers(program: Program) -> list[Reader]:
             whole = len(anchors) == 1 and (not variable.observe or variable.observe.body.kind != "list")
             found.append(Reader(name, anchors, (*anchors, *names), variable.laws[0][1].rank * whole, outcome=True))
     return found
+
+
+def _edges(program: Program, variable: Variable) -> Iterable[str]:
+    """The columns of a map's neighbours, which are never its rows."""
+    edges = variable.first.body.keywords.get("edges") if variable.has_family("ICAR") else None
+    return program.behind(tree.value for tree in edges.walk() if tree.kind == "name") if edges else ()
 
 
 def _columns_behind(program: Program, name: str) -> dict[str, None]:
