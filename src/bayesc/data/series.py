@@ -12,6 +12,8 @@ from bayesc.data.reading import UNSETTLED, Reading
 if TYPE_CHECKING:
     import polars as pl
 
+_SAMPLED = 1 << 14  # rows, which show a thousand levels of like size many times each
+
 
 class Unpacked(NamedTuple):
     """A series in plain parts: an array or a list of values; or, with `texts`, each value's position among those."""
@@ -72,6 +74,8 @@ def from_polars(series: "pl.Series") -> Unpacked:
         return Unpacked(series.to_list())
     if dtype == pl.Datetime:  # as Python writes it
         series = series.cast(pl.String).str.replace(r"\.0+($|[+-])", "$1").str.strip_suffix(" 00:00:00")
+    if dtype == pl.String and (found := _by_sampled_levels(series)):
+        return found
     if dtype not in (pl.Categorical, pl.Enum):
         series = series.cast(pl.String).cast(pl.Categorical)
     distinct = series.unique().drop_nulls()
@@ -83,6 +87,20 @@ def from_polars(series: "pl.Series") -> Unpacked:
     position[numbers] = np.arange(len(numbers))
     order = _order_of(dtype.categories) if isinstance(dtype, pl.Enum) else UNSETTLED
     return Unpacked(position.take(codes), distinct.to_list() + [""] * series.has_nulls(), order)
+
+
+def _by_sampled_levels(texts: "pl.Series") -> Unpacked | None:
+    """In one pass, where a sample of a long column shows all of its levels. Finding them in every row takes three."""
+    import polars as pl
+
+    if len(texts) < 8 * _SAMPLED or texts.has_nulls():
+        return None
+    counts = texts.gather_every(len(texts) // _SAMPLED).alias("level").value_counts()
+    if (counts["count"] == 1).any():  # levels that were seen once are the sign of others that were missed
+        return None
+    levels = counts["level"].sort()
+    codes = texts.cast(pl.Enum(levels), strict=False).to_physical()
+    return None if codes.has_nulls() else Unpacked(codes.to_numpy().astype(np.intp), levels.to_list())
 
 
 def _fits_numpy(integers: "pl.Series") -> bool:

@@ -47,9 +47,12 @@ def fit_large(
         return solved(model, found, options, timings, predict)
     # Large arrays are the caller's own, so their statistics are taken now, or else a copy. The graph holds every row.
     with timings.of("model"):
+        whole = set() if unread else found.keys() - History.of(program, found).rows.keys()  # no statistics serve these
+        found |= {name: found[name].copied() for name in whole}
         graph = elaborate(program, found)
         history, condensed, _ = condense(program, History.of(program, found, graph), graph)
-        kept = {name: one for name, one in found.items() if not unread and history.dataset[name].values is one.values}
+        borrowed = {} if unread else {name: one for name, one in found.items() if name not in whole}
+        kept = {name: one for name, one in borrowed.items() if history.dataset[name].values is one.values}
         if any(one.values.size > MOST_COPIED for one in kept.values()):
             found |= {name: one.copied() for name, one in kept.items()}
             graph = elaborate(program, found)
