@@ -127,7 +127,9 @@ class Fitted:
         return joint.marginal(node).reshape((node.size,))[positions]
 
     def method_of(self, quantity: Quantity) -> str:
-        return (self.marginal_at(quantity, 0) if self._is_taken_in_parts(quantity) else self[quantity.name]).method
+        self._needs_numbers()
+        in_parts = self._is_taken_in_parts(quantity)
+        return (self.marginal_at(quantity, 0) if in_parts else self.fit.joint.marginal(quantity.node)).method
 
     def _is_taken_in_parts(self, quantity: Quantity) -> bool:
         """A Gaussian block on a grid would hold each element at each node."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayesc.data import Dataset
 from bayesc.engines.result import Options
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from bayesc.updating.history import History
 
 
-@dataclass(eq=False, repr=False)
-class Recipe:
+class Recipe(NamedTuple):
     """It unpickles as the posterior. It holds no marginal, so one that names it as its source makes no cycle."""
 
     model: Compiled

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from bayesc.workbench.pictures.fitted_values import FittedValues, observed_scale
 MOST_LINES = 6
 _MOST_POINTS = 500  # of a line: about one to a pixel
 _FEWEST_POINTS = 4
+_MOST_DRAWN = 100_000  # unknowns, of which the fewest draws that give a band take 160 MB
 
 
 class Places(NamedTuple):
@@ -148,10 +149,13 @@ def of_variable(posterior: Fitted, quantity: Quantity, places: Places, fitted: F
     return Curve(places.column, bands, data, "; ".join(notes)), outcomes
 
 
-def of_outcomes(posterior: Fitted, column: str, fitted: FittedValues) -> dict[str, Curve]:
+def of_outcomes(
+    posterior: Fitted, column: str, fitted: FittedValues, skipped: Collection[str] = ()
+) -> dict[str, Curve]:
     """Each outcome that has one row at each value of the column: its expected value, its data and its forecast."""
     found: dict[str, Curve] = {}
-    if column not in posterior.dataset:
+    size = sum(one.node.size for one in posterior.graph.quantities.values())
+    if column not in posterior.dataset or size > _MOST_DRAWN:
         return found
     reading = posterior.graph.readings.get(column)
     codes, labels = (posterior.dataset[column].under(reading) if reading else posterior.dataset[column]).labels()
@@ -159,7 +163,7 @@ def of_outcomes(posterior: Fitted, column: str, fitted: FittedValues) -> dict[st
         return found
     for observation in with_rows(posterior):
         outcome = next((posterior.dataset[name] for name in observation.columns if name in posterior.dataset), None)
-        if outcome is None or outcome.shape != codes.shape or observation.name in found:
+        if outcome is None or outcome.shape != codes.shape or observation.name in (*found, *skipped):
             continue
         own = codes if observation.rows is None else codes[observation.rows]
         if own.shape != observation.value.shape or len(np.unique(own)) < len(own):

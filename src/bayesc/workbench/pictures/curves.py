@@ -56,7 +56,7 @@ def _of_model(posterior: Fitted) -> dict[str, Curve]:
         shown.update(outcomes)
         columns += [places.column] if quantity.role == "parameter" else []
     for column in dict.fromkeys(columns):
-        found |= {name: one for name, one in along.of_outcomes(posterior, column, fitted).items() if name not in shown}
+        found |= along.of_outcomes(posterior, column, fitted, shown)
     return found | dict(sorted(lines.items(), key=lambda pair: not pair[1].data))
 
 
