@@ -35,7 +35,7 @@ def at_rows(posterior: F, rows: Dataset) -> F:
     later.stands_for, later.batch_sheets = posterior.stands_for, posterior.batch_sheets
     if history is not None:
         later.history, later.from_history = history, True
-    return later  # type: ignore[no-any-return]
+    return later
 
 
 def _derived_by_row(program: Program, graph: Graph) -> dict[str, Quantity]:

@@ -121,7 +121,7 @@ def _plain(name: str) -> str:
 def _prior_draws(posterior: Fitted, names: list[str], count: int, rng: np.random.Generator) -> dict[str, Array]:
     """None of them where a prior is improper."""
     try:
-        changes = {**posterior.changes, "mode": "prior", "predict": None}
+        changes: dict[str, Any] = {**posterior.changes, "mode": "prior", "predict": None}
         graph = elaborate(posterior.model.program, posterior.dataset, **changes)
         needed = set(names)
         for one in reversed(graph.quantities.values()):  # so that no outcome is drawn for nothing

@@ -77,7 +77,7 @@ def _band(axes: Axes, band: Band, colour: str, level: str) -> None:
     plain = band.kind == "fit" and not band.group
     if (lowest < highest).any():
         spread(
-            x, lowest, highest, color=colour, alpha=0.2, label=f"50% and {level} intervals" if plain else None, **style
+            x, lowest, highest, color=colour, alpha=0.2, label=f"50% and {level} intervals" if plain else "", **style
         )
         spread(x, low, high, color=colour, alpha=0.28, **style)
     label = canvas.entry(band.group) if band.group else "median" if plain else "predicted"
