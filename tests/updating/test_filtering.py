@@ -71,7 +71,10 @@ def test_against_a_kalman_filter(monkeypatch):
         "slope[first] ~ Normal(0, 1); slope[t] ~ Normal(slope[t - 1], 0.1); s[first] ~ Normal(0, 5);"
         "s[t] ~ Normal(s[t - 1] + slope[t - 1], 1); q[first] ~ Normal(0, 3); e[t] ~ Normal(0, 0.3);"
         "q[t] ~ Normal(-sum(q[t - seq(1, 3)]), 0.5); y[t] ~ Normal(s[t] + q[t] + e[t] + 0.2 * y[t - 1], 2)",
+        LEVEL.replace("~ Normal(0, 3)", "= 4"),
+        LEVEL.replace("s[", "`s`["),
         CHAIN.format(MOVES, 1),
+        CHAIN.format(MOVES, 3).replace("~ Categorical([0.5, 0.3, 0.2])", "= 2"),
         CHAIN.format(MOVES, 0.1),
         "s[first] ~ Bernoulli(0.5); s[t] ~ Bernoulli(logistic(3 * s[t - 1] - 1 + x[t])); y ~ Normal(2 * s[t], 2)",
     ],

@@ -13,6 +13,7 @@ from bayesc.families.laws.stepwise import Stepwise, Stretch
 from bayesc.fit.stages import Fit
 from bayesc.marginals.parametric import Parametric
 from bayesc.model.graph import Graph, Observation, Quantity
+from bayesc.model.series.steps import StepLabels
 
 _MOST_ELEMENTS = 64  # a covariance is read from the variances of all the pairs
 # An error of rounding, 1e-16, is divided by the least eigenvalue of the correlations, or by the least chance.
@@ -31,8 +32,7 @@ class GaussianState(NamedTuple):
         parameters = fit.graph.having("parameter")
         if any(one.law is None or one.law.domain != families.REAL for one in parameters):
             return None
-        length = next((one.node.size for one in parameters if _has_steps(one)), 0)
-        state = _state(parameters, reaches, length)
+        state = _state(parameters, reaches, 0)
         if state is None or state.size > _MOST_ELEMENTS:
             return None
         units = np.eye(state.size)
@@ -48,16 +48,17 @@ class GaussianState(NamedTuple):
             return None
         return cls(reaches, mean, np.linalg.inv(np.linalg.cholesky(correlation)) / sd)
 
-    def as_prior(self, graph: Graph, old: int) -> tuple[Graph, float] | None:
-        """The graph in which this is all that is known of the first `old` steps, and a constant of its log density."""
+    def as_prior(self, graph: Graph, new: int) -> tuple[Graph, float] | None:
+        """The graph in which this is all that is known before its last `new` steps, and a constant of its density."""
         quantities, parameters = dict(graph.quantities), graph.having("parameter")
-        state = _state(parameters, self.reaches, old)
+        state = _state(parameters, self.reaches, new)
         if state is None or state.size != self.mean.size:
             return None
         for one in parameters:
-            unread = old - self.reaches.get(one.name, 0)
+            old = one.node.size - new
+            unread = old - self.reaches.get(one.shown or one.name, 0)
             stretches = [Stretch(np.arange(unread), families.NORMAL(0, 1)), Stretch(np.arange(unread, old), Flat())]
-            quantities[one.name] = replace(one, law=_continued(one, stretches, old) if _has_steps(one) else Flat())
+            quantities[one.name] = replace(one, law=_continued(one, stretches, old) if has_steps(one) else Flat())
         law = families.NORMAL(ops.matmul(ops.as_node(self.whitener), state - self.mean), 1)
         carried = Observation("the earlier steps", law, ops.as_node(np.zeros(state.size)), parameters[0].span)
         constant = float(np.log(np.diag(self.whitener)).sum())
@@ -72,7 +73,7 @@ class ChainState(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, reaches: Mapping[str, int]) -> Self | None:
         chain, *others = fit.graph.having("parameter")
-        if others or not isinstance(chain.law, Stepwise) or reaches.get(chain.name) != 1:
+        if others or not isinstance(chain.law, Stepwise) or reaches.get(chain.shown or chain.name) != 1:
             return None
         law = chain.law.stretches[-1].law
         if not isinstance(law, Plain) or law.family not in (families.CATEGORICAL, families.BERNOULLI):
@@ -81,7 +82,7 @@ class ChainState(NamedTuple):
         last = fit.joint.marginal(ops.take(chain.node, np.array([chain.node.size - 1])))
         return cls(np.ravel(last.density(np.arange(count)[:, None]))) if last.method == "exact" else None
 
-    def as_prior(self, graph: Graph, old: int) -> tuple[Graph, float] | None:
+    def as_prior(self, graph: Graph, new: int) -> tuple[Graph, float] | None:
         chain, *others = graph.having("parameter")
         if others or not isinstance(chain.law, Stepwise):
             return None
@@ -90,6 +91,7 @@ class ChainState(NamedTuple):
             return None  # a state that rounding has lost could be revived by later data
         is_flag = isinstance(law, Plain) and law.family is families.BERNOULLI
         start = families.BERNOULLI(min(self.chances[1], 1.0)) if is_flag else families.CATEGORICAL(self.chances)
+        old = chain.node.size - new
         chain = replace(chain, law=_continued(chain, [Stretch(np.arange(old), start)], old))
         return replace(graph, quantities=graph.quantities | {chain.name: chain}), 0.0
 
@@ -101,20 +103,20 @@ class ChainState(NamedTuple):
             return float(np.exp(Program([law.log_density(to)])(values)[0].min()))
 
 
-def _has_steps(quantity: Quantity) -> bool:
-    return bool(quantity.axes and quantity.axes[0].columns)
+def has_steps(quantity: Quantity) -> bool:
+    return bool(quantity.axes) and isinstance(quantity.axes[0].labels, StepLabels)
 
 
-def _state(parameters: list[Quantity], reaches: Mapping[str, int], length: int) -> Node | None:
-    """The elements that steps after the first `length` can read."""
+def _state(parameters: list[Quantity], reaches: Mapping[str, int], new: int) -> Node | None:
+    """The earlier elements that the last `new` steps, or any after them, can read."""
     found = []
     for one in parameters:
-        if not _has_steps(one):
+        if not has_steps(one):
             found.append(ops.take(one.node, np.arange(one.node.size)))
         elif one.node.ndim > 1:
             return None
-        elif reach := reaches.get(one.name):
-            found.append(ops.take(one.node, np.arange(length - reach, length)))
+        elif reach := reaches.get(one.shown or one.name):
+            found.append(ops.take(one.node, np.arange(-reach, 0) + one.node.size - new))
     return ops.concatenate(found) if found else None
 
 

@@ -24,7 +24,7 @@ from bayesc.fit.stages import Fit, fit_graph
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Chronology, Graph
 from bayesc.updating.batches import checked_batch
-from bayesc.updating.carrying import ChainState, GaussianState
+from bayesc.updating.carrying import ChainState, GaussianState, has_steps
 from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History, Rowwise
 from bayesc.updating.joining import join
@@ -69,8 +69,8 @@ class Filter:
     def marginal(self, name: object) -> Marginal | None:
         """Of an unknown that has no steps, or of a series at its last step. Any other needs the whole fit."""
         for one in self.latest.graph.having("parameter") if self.latest else ():
-            stepped = one.axes and one.axes[0].columns
-            if name in ((f"{one.name}[last]", f"{one.name}[{self.last_label}]") if stepped else (one.name,)):
+            stepped, shown = has_steps(one), one.shown or one.name
+            if name in ((f"{shown}[last]", f"{shown}[{self.last_label}]") if stepped else (shown,)):
                 assert self.latest
                 return self.latest.marginal_at(one, one.node.size - 1) if stepped else self.latest[one.name]
         return None
@@ -97,7 +97,7 @@ class Filter:
         if times[count:].min() <= self.last or order.labels(np.array([self.last])) != [self.last_label]:
             return None
         later = during(_without_reports(graph), order.times, self.last + 1)
-        if not (found := self.state.as_prior(later, self.last + 1 - int(times.min()))):
+        if not (found := self.state.as_prior(later, int(times.max()) - self.last)):
             return None
         fit = fit_graph(found[0], replace(self.options, method="exact"))
         if not (state := type(self.state).of(fit, order.reaches)):
@@ -131,7 +131,7 @@ def begin(posterior: Updatable) -> Filter | None:
 
 
 def _order_of(graph: Graph, history: History) -> Chronology | None:
-    """If the rows are of one table with one time column, and each series is an unknown at all of its steps."""
+    """If the rows are of one table with one time column, and no gap in them is an unknown."""
     order = graph.chronology() if graph.chronology else None
     if not (order and order.times and order.column in history.rows):
         return None
@@ -143,9 +143,7 @@ def _order_of(graph: Graph, history: History) -> Chronology | None:
     if any(times_of(one, order.times) is None for one in graph.observations):
         return None
     for one in graph.having("parameter"):
-        if one.shown or one.hidden or any(axis.rows for axis in one.axes):
-            return None
-        if one.axes and one.axes[0].columns and one.node.shape != (np.ptp(times) + 1,):
+        if (one.shown or one.name) in order.times or any(axis.rows for axis in one.axes):
             return None
     return order
 

@@ -19,8 +19,8 @@ from bayesc.fit.stages import Fit, fit_graph
 from bayesc.workbench.loo import total_and_error
 from bayesc.workbench.row_scores import log_mass, weights_of
 
-# A step's own score takes a fit, of about 10 ms in closed form and 0.2 s on a grid.
-_MOST_REFITS = {"exact": 500, "grid": 40, "mcmc": 0}
+# A step's own score takes a fit, of about 5 ms in closed form, 15 ms on a grid of two dimensions and 0.2 s on three.
+_MOST_REFITS = {0: 500, 1: 200, 2: 200, 3: 30}
 
 
 class Rival:
@@ -121,6 +121,7 @@ class OneStep:
         return found
 
     def _scores(self, rival: Rival) -> Array:
-        if len(self.steps) > _MOST_REFITS[rival.posterior.method]:
+        dimension = max(part.dimension for part, _ in rival.posterior.fit.solved)
+        if rival.posterior.method == "mcmc" or len(self.steps) > _MOST_REFITS.get(dimension, 0):
             return np.full(len(self.steps), np.nan)
         return np.diff([rival.mass_before(step)[0] for step in (*self.steps.tolist(), math.inf)])

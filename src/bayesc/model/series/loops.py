@@ -105,10 +105,20 @@ class Loop:
         fixed = member.computed(start)
         self._starts[member.name] = fixed
         if len(rest.positions):
-            like = member.outline(fixed.axes[1:])
+            like = self._after_fixed_start(member, fixed)
             free = self._open(member, member.step_name, like, rest.positions)
             fixed = assembled(self.scope.inputs, member.steps.axis, [(start.positions, fixed), (rest.positions, free)])
         self._hold(member, fixed)
+
+    def _after_fixed_start(self, member: Member, fixed: Value) -> Drafted:
+        """A chain's states index its moves, so their number is first found with every step in state 0."""
+        like = member.outline(fixed.axes[1:])
+        if len(self.members) > 1 or not member.variable.has_family("Categorical"):
+            return like
+        axes = (member.steps.axis, *like.axes)
+        self._hold(member, Value(ops.broadcast(ops.ZERO, shape_of(axes)), axes))
+        lower, upper = variables.range_of(member.drafted(member.frames()[1]).law, self.scope.ranges)
+        return outcomes.within(like, lower, upper)
 
     def _fill_gaps(self, member: Member) -> None:
         if member.name not in self.scope.timeline.timing.lagged:

@@ -71,13 +71,13 @@ def on_steps(member: Member) -> tuple[Value, Array, Array, Drafted]:
     levels = scope.inputs.shared_levels.get(member.name)
     known = member.as_value(scope, chosen)
     if known.levels:
-        return known, gaps, absent, _within(like, 0, len(known.levels) - 1)._replace(levels=known.levels)
+        return known, gaps, absent, within(like, 0, len(known.levels) - 1)._replace(levels=known.levels)
     if levels:
-        like = _within(like, known.node.value.min(), known.node.value.max())
+        like = within(like, known.node.value.min(), known.node.value.max())
     return known._replace(node=without_unused_gaps(scope.inputs, known.node)), gaps, absent, like
 
 
-def _within(like: Drafted, lower: float, upper: float) -> Drafted:
+def within(like: Drafted, lower: float, upper: float) -> Drafted:
     return like._replace(law=Derived(lambda x: x, lower, upper, domain=like.law.domain, name=like.law.name))
 
 
