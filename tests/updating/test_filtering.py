@@ -127,3 +127,14 @@ def test_saved_pickled_and_forecast(tmp_path):
     assert_same(pickle.loads(pickle.dumps(found)), whole, "s")
     assert pickle.loads(pickle.dumps(found["s[last]"])).mean() == pytest.approx(whole["s[last]"].mean())
     assert_same(found.predict(ahead=2), whole.predict(ahead=2), f"y[{COUNT + 1}]")
+
+
+def test_a_series_with_a_fixed_start_is_exact_at_any_length():
+    y = np.cos(np.arange(3000))
+    posterior = bayesc.compile(LEVEL.replace("~ Normal(0, 3)", "= 4")).fit({"t": np.arange(3000), "y": y})
+    mean, variance = 4, 0
+    for value in y[1:]:
+        variance += 0.25
+        mean, variance = mean + variance / (variance + 1) * (value - mean), variance / (variance + 1)
+    assert (posterior["s[0]"].mean(), posterior["s[2999]"].mean()) == pytest.approx((4, mean))
+    assert posterior["s"].mean()[-1] == pytest.approx(mean) and "mcmc" not in posterior.summary()

@@ -108,10 +108,34 @@ class MarginalCache:
             self._undrawn[node] = whole[self._position(node)] if whole else self._integrated(node)
         return self._undrawn[node]
 
+    def _with_fixed_elements(self, node: Node) -> Marginal | None:
+        """A series that starts at a given value is a variable's elements with some numbers among them."""
+        is_part = node.op == "take" and node.args[1].settled
+        series = node.args[0] if is_part else node
+        if series.op != "where" or series.ndim != 1:
+            return None
+        flags, picked, fixed = series.args
+        if not (flags.settled and fixed.settled and picked.op == "take" and picked.args[1].settled):
+            return None
+        variable, index = picked.args
+        if variable.op != "unknown" or variable.ndim != 1:
+            return None
+        at = np.ravel(node.args[1].value).astype(np.intp) if is_part else slice(None)
+        is_random, places, numbers = (np.broadcast_to(x.value, series.shape)[at] for x in (flags, index, fixed))
+        places = places.astype(np.intp)
+        found = self.without_draws(ops.take(variable, places) if is_part else variable)
+        if not found or found.method == "mcmc":
+            return None
+        own = np.arange(len(places))
+        positions = np.where(is_random, own if is_part else places, found.size + own)
+        return marginals.stack([found, marginals.Point(numbers)])[positions].reshape(node.shape)
+
     @quietly
     def _integrated(self, node: Node) -> Marginal | None:
         if self._undefined(node).any():
             return None
+        if joined := self._with_fixed_elements(node):
+            return joined
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
