@@ -5,6 +5,7 @@ since one may take seconds, and the expression graph serves one thread at a time
 """
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import re
@@ -279,6 +280,9 @@ def serve() -> None:
         vocabulary.usages(name)
     formatted("")
     server.deriving.submit(descriptions.of_submodel, "p ~ Beta(1, 1); k ~ Bernoulli(p)")  # loads what a hover needs
+    # The command collects garbage rarely, which suits a short run, but here would be a pause of 100 ms now and then.
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 10)
     server.start_io()
     for process in multiprocessing.active_children():  # or the exit would wait for a derivation
         process.terminate()
