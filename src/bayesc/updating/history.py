@@ -15,6 +15,7 @@ from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.joined import as_joined, rows_apart
 from bayesc.plan.rules.gaussian import connected
 from bayesc.plan.statistics.saved import Carried
+from bayesc.updating.totals import totalled
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup
@@ -140,6 +141,7 @@ class History(NamedTuple):
                             continue
                         own = dataset[name].shape
                         rows |= {name: Rowwise(len(own) - 1)} if own[:1] == shape[:1] and name not in rows else {}
+        rows |= _totalled_rows(program, dataset, rows, constants)
         headers = {header for column in dataset.values() for header in column.origin.headers}
         unused = frozenset(map(loosely, unused_headers(written, headers)))
         started, lookups = bool(graph and graph.symbolic), getattr(dataset, "lookups", ())
@@ -192,6 +194,26 @@ class History(NamedTuple):
         origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
         columns = {name: one.within(origins[one.origin]) for name, one in self.dataset.items()}
         return self._replace(dataset=Dataset(columns))
+
+
+def _totalled_rows(
+    program: Program, dataset: Mapping[str, Column], rows: Mapping[str, Rowwise], constants: set[str]
+) -> dict[str, Rowwise]:
+    """The columns beside an outcome that only a total reads. They grow with it."""
+    found = {}
+    for name, by_level in totalled(program).items():
+        column = dataset.get(name)
+        if column is None or name in rows or name in constants or not (by_level or column.origin.tabular):
+            continue
+        if column.shape and any(one.shape[:1] == column.shape[:1] for one in outcomes_beside(program, dataset, column)):
+            found[name] = Rowwise(len(column.shape) - 1)
+    return found
+
+
+def outcomes_beside(program: Program, dataset: Mapping[str, Column], column: Column) -> list[Column]:
+    """The values of outcomes that came in the same table."""
+    anchors = (name for reader in readers(program) if reader.outcome for name in reader.anchors if name in dataset)
+    return [dataset[name] for name in anchors if dataset[name].origin is column.origin]
 
 
 def _on_own_table(dataset: Mapping[str, Column]) -> set[str]:

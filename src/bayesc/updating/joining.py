@@ -13,7 +13,18 @@ from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.model import Program
 from bayesc.plan.statistics.saved import Carried
-from bayesc.updating.history import History, Rowwise, as_read, may_vary, outcome_of, outcomes_in, readers, tables_of
+from bayesc.updating.history import (
+    History,
+    Rowwise,
+    as_read,
+    may_vary,
+    outcome_of,
+    outcomes_beside,
+    outcomes_in,
+    readers,
+    tables_of,
+)
+from bayesc.updating.totals import totalled
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup
@@ -91,6 +102,8 @@ class _Joining:
                 if history is not self.first and (stray := [name for name in table if name in history.dataset]):
                     raise DataError(f"{history.dataset[stray[0]].place()}: no outcome goes with it", fix="give one")
                 continue
+            if history is not self.first and not outcomes and self._is_given_again(history, own):
+                continue
             length, spent = max(map(history.length, own)), history.rows[own[0]].spent
             given = {name: column for name, column in (constants | history.dataset).items() if name in table}
             for reader in outcomes:
@@ -117,6 +130,23 @@ class _Joining:
         stacked = stack([*spent_parts, *fresh_parts], [name in labelled for name in table])
         self.dataset.update(zip(table, stacked, strict=True))
         self.rows.update({name: Rowwise(self.rows[name].rank, start) for name in table})
+
+    def _is_given_again(self, history: History, names: list[str]) -> bool:
+        """A table with no outcome, such as a census, is no further rows: a total over it would count them twice."""
+        first, program = self.first, self.program
+        if totalled(program).keys().isdisjoint(names) or not first.rows.keys() >= set(names):
+            return False
+        if any(outcomes_beside(program, history.dataset, history.dataset[name]) for name in names):
+            return False
+        if not any(name in history.dataset for reader in readers(program) if reader.outcome for name in reader.anchors):
+            return False  # the rest of a table that is read in pieces
+        for name in names:
+            if not _same_table(first.dataset[name], history.dataset[name]):
+                cause = (
+                    f"{history.dataset[name].place()}: it differs from what the earlier data gave, and has no outcome"
+                )
+                raise DataError(cause, fix="leave that table out, or fit all the data again")
+        return True
 
     def _in_rows(self, name: str, column: Column, length: int, may_repeat: bool) -> Column:
         rank, shape = self.rows[name].rank, column.shape
