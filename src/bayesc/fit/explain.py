@@ -23,5 +23,5 @@ def explain(model: Compiled, dataset: Dataset) -> Explanation:
     return Explanation([*document.sections, read], document.facts | {"sheets": sheets})
 
 
-def of_graph(graph: Graph) -> Explanation:
-    return explanation(graph, plan(graph), method_for)
+def of_graph(graph: Graph, method: str = "auto") -> Explanation:
+    return explanation(graph, plan(graph), lambda part: method_for(part, method))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import platform
 import re
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import takewhile
 from os import PathLike
@@ -219,7 +220,10 @@ def _checks(posterior: Fitted, answer: Answer) -> str:
 def _derivation(posterior: Fitted) -> str:
     from bayesc.fit.explain import of_graph
 
-    return page.derivation(of_graph(posterior.graph).sections[:_MOST_DERIVATIONS])
+    graph = posterior.graph
+    if posterior.later_rows is not None or posterior.changes.get("predict") is not None:  # they are no likelihood
+        graph = replace(graph, quantities={one.name: one for one in graph.having("parameter")})
+    return page.derivation(of_graph(graph, posterior.options.method).sections[:_MOST_DERIVATIONS])
 
 
 def _recipe(posterior: Fitted, command: str | None) -> str:
