@@ -123,3 +123,13 @@ def test_it_leads_with_the_answer(tmp_path, comment, title, expected):
 def test_brackets_stretch_only_around_what_is_tall():
     assert 'stretchy="true"' not in formulas.mathml(r"f\left(g\left(x_i^2\right)\right)")
     assert formulas.mathml(r"f\left(\frac{g\left(x\right)}{2}\right)").count('stretchy="false"') == 2
+
+
+def test_marginals_from_draws_have_no_chains_to_trace(tmp_path):
+    spec = "R ~ LKJ(2, size=2); m ~ Normal(0, 5, size=2); s ~ HalfNormal(2, size=2); y ~ MvNormal(m, sd=s, corr=R)"
+    rows = [[i % 3 + i / 4, i % 2 + i / 3] for i in range(12)]
+    post = bayesc.compile(spec).fit({"y": rows}, seed=1)
+    assert (post.method, [result.method for result in post.results]) == ("mcmc", ["grid"])
+    post.report(tmp_path / "report.html")
+    assert "mixed worst" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert post.to_arviz()["posterior"]["m"].shape == (4, 1000, 2)

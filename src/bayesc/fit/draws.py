@@ -16,6 +16,11 @@ def generator(posterior: Fitted) -> np.random.Generator:
     return np.random.default_rng([posterior.options.seed or 0, 7])
 
 
+def has_chains(posterior: Fitted) -> bool:
+    """The method is `mcmc` also where no sampler ran, if a marginal was found by independent draws."""
+    return any(result.method == "mcmc" for result in posterior.results)
+
+
 def draws_of(posterior: Fitted, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
     """Joint draws, in the last axis, and their number: fewer if memory, or a sampler's run, is short."""
     size = sum(quantity.node.size for quantity in posterior.graph.quantities.values())

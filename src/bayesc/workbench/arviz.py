@@ -13,7 +13,7 @@ from bayesc.errors import BayesError, MethodError
 from bayesc.expr import Array, evaluate, ops
 from bayesc.expr.stable import stabilised
 from bayesc.families import Censored
-from bayesc.fit.draws import generator
+from bayesc.fit.draws import generator, has_chains
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import fit_graph
 from bayesc.model import elaborate
@@ -36,7 +36,7 @@ def to_arviz(posterior: Fitted) -> Any:
         raise MethodError("to_arviz needs ArviZ", fix="install it: pip install arviz") from None
 
     graph, options = posterior.graph, posterior.options
-    if posterior.method == "mcmc":
+    if has_chains(posterior):
         values = posterior.fit.joint.at_points(np.random.default_rng(options.seed))
     else:
         posterior.sample()  # refuses a posterior in symbols

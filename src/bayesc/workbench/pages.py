@@ -15,6 +15,7 @@ from bayesc.data import Column
 from bayesc.errors import check_type
 from bayesc.fit.answers import answer_of
 from bayesc.fit.compiled import Compiled
+from bayesc.fit.draws import has_chains
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.groups import FittedGroups
 from bayesc.marginals.marginal import least_exact
@@ -212,7 +213,7 @@ def _checks(posterior: Fitted, answer: Answer) -> str:
             page.heading("Predicted against observed"),
             page.figures(plots.predictive({name: rows}) for name, rows in outcomes),
         ]
-    if posterior.method == "mcmc":
+    if has_chains(posterior):
         parts += [page.heading("The chains that mixed worst"), page.figures([kinds.plot(posterior, "trace")])]
     return "".join(parts)
 

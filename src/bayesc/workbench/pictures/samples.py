@@ -10,7 +10,7 @@ import numpy as np
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate
 from bayesc.fit.answers import answer_of
-from bayesc.fit.draws import generator
+from bayesc.fit.draws import generator, has_chains
 from bayesc.fit.fitted import Fitted
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import MOST_PANELS, Element, elements, of_parameters, variables
@@ -83,8 +83,8 @@ def predictive(posterior: Fitted, names: list[str]) -> Figure:
 
 def trace(posterior: Fitted, names: list[str]) -> Figure:
     """By default, of the parameters that mixed worst."""
-    if posterior.method != "mcmc":
-        raise MethodError(f"there are no chains to trace: the method was {posterior.method}", fix="use the method mcmc")
+    if not has_chains(posterior):
+        raise MethodError("there are no chains to trace, as no sampler ran", fix="use the method mcmc")
     entries = answer_of(posterior)["variables"]
     sampled = [
         key for key, entry in entries.items() if entry["role"] == "parameter" and entry.get("ess_bulk") is not None
@@ -101,7 +101,7 @@ def joint(posterior: Fitted, names: list[str]) -> Figure:
     if len(chosen) != 2:
         raise MethodError(f"a joint plot takes two numbers, not {len(chosen)}", fix="name two variables or elements")
     size = sum(each.node.size for each in variables(posterior))
-    count = None if posterior.method == "mcmc" else int(np.clip(_NUMBERS_DRAWN // size, 200, 60_000))
+    count = None if has_chains(posterior) else int(np.clip(_NUMBERS_DRAWN // size, 200, 60_000))
     return plots.joint((chosen[0].key, chosen[1].key), _draws(posterior, chosen, count))
 
 
