@@ -101,6 +101,28 @@ def test_earlier_data_count_in_the_analysis_and_in_the_truth():
     assert mean(scenarios(spec)[0]) == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.parametrize(("outcome", "rows"), [("Multinomial(25, p)", None), ("Categorical(p)", 25)])
+def test_shares_are_summed_over(outcome, rows):
+    spec = f"p ~ Dirichlet([1, 1, 1]); y ~ {outcome}; go = P(p[0] > p[1]) > 0.9"
+    (found,) = scenarios(spec, rows=rows, truth={"p": "= [0.5, 0.3, 0.2]"})
+    ways = np.array([(a, b, 25 - a - b) for a in range(26) for b in range(26 - a)])
+    wins = stats.beta.sf(0.5, ways[:, 0] + 1, ways[:, 1] + 1) > 0.9
+    expected = stats.multinomial.pmf(ways, 25, [0.5, 0.3, 0.2]) @ wins
+    assert (found["method"], mean(found)) == ("exact", pytest.approx(expected, abs=1e-7))
+
+
+def test_shares_drawn_from_their_prior_leave_a_chance_unchanged_on_average():
+    (found,) = scenarios("p ~ Dirichlet([3, 2, 1]); y ~ Multinomial(12, p); go = P(p[0] > p[1])")
+    assert (found["method"], mean(found)) == ("exact", pytest.approx(stats.beta.sf(0.5, 3, 2), abs=1e-7))
+
+
+def test_waiting_times_are_pooled():
+    (found,) = scenarios("p ~ Beta(1, 1); y ~ Geometric(p); go = P(p > 0.2) > 0.9", rows=15, truth={"p": 0.3})
+    failures = np.arange(400)
+    expected = stats.nbinom.pmf(failures, 15, 0.3) @ (stats.beta.sf(0.2, 16, failures + 1) > 0.9)
+    assert (found["method"], mean(found)) == ("exact", pytest.approx(expected, abs=1e-7))
+
+
 ROWS = {"g": list("aabb"), "t": [4, 8.5, 6, 6], "x": [-1, 0, 1, 2]}
 THROUGH_FIT = {
     "rows pool by group": (

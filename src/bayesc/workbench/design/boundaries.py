@@ -21,6 +21,8 @@ def boundary_of(looks: Sequence[Analysis], truths: Sequence[Sequence[Truth]]) ->
     study = looks[0].study
     if len(study.statistics) != 1 or study.statistics[0].node.shape or not study.statistics[0].law.domain.discrete:
         return None
+    if study.statistics[0].law.name == "NegativeBinomial" != getattr(study.outcomes[0].law, "name", ""):
+        return None  # it counts the failures of Geometric rows, which is not their sum
     try:
         return [_at_look(look, [own[k] for own in truths]) for k, look in enumerate(looks)] if study.decisions else None
     except Intractable:

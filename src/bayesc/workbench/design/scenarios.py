@@ -21,6 +21,7 @@ from bayesc.queries.network import Intractable
 from bayesc.workbench.design.analysis import Analysis
 from bayesc.workbench.design.averages import Averages, check_accumulation
 from bayesc.workbench.design.boundaries import boundary_of
+from bayesc.workbench.design.compositions import composed
 from bayesc.workbench.design.results import Design, Scenario
 from bayesc.workbench.design.solving import Target, margin_of, solve, targets_in
 from bayesc.workbench.design.study import ROWS, Protocol, Study
@@ -155,6 +156,8 @@ class Planner:
         with suppress(Intractable):
             if are_numbers and are_counts and len(statistics) <= MOST_COUNTS:
                 return summed(looks, truths)
+            if method != "mcmc" and are_counts and len(statistics) == len(looks) == 1:
+                return [composed(looks[0], own[0]) for own in truths]
             if are_numbers and len(statistics) <= 2:
                 from bayesc.workbench.design.integrals import integrated
 

@@ -41,6 +41,11 @@ class Statistic(NamedTuple):
 def statistics_of(name: str, node: Node, law: Law, accumulating: bool) -> list[Statistic]:
     """Totals where they suffice, and else the outcome itself. Statistics that are `accumulating` must all be totals."""
     itself = [Statistic(name, node, law)]
+    if node.ndim == 1 and isinstance(law, Plain) and law.name == "Categorical" and law.args[0].ndim == 1:
+        counts = ops.unknown(f"counts of {name}", law.args[0].shape)
+        return itself if accumulating else [Statistic(name, counts, families.MULTINOMIAL(node.size, law.args[0]))]
+    if node.shape and isinstance(law, Plain) and law.name == "Geometric":  # the failures tell as much as the trials
+        law = families.NEGATIVE_BINOMIAL(r=1, p=law.args[0])
     totals = _totals(node, law)
     if totals is None:
         return itself
