@@ -141,3 +141,11 @@ def test_an_argument_of_the_wrong_kind_gets_a_fix(mistake):
     with pytest.raises(bayesc.BayesError) as caught:
         mistake(model, model.fit(ADS))
     assert caught.value.fix
+
+
+def test_the_chance_of_an_outcome_is_about_its_predictions():
+    post = bayesc.compile("m ~ Normal(0, 1); y ~ Normal(m * x, 1)").fit({"x": 1, "y": [2]}, predict={"x": [1, 2]})
+    np.testing.assert_allclose(post.prob("y > 2"), stats.norm.sf(2, [1, 2], np.sqrt([1.5, 3])))
+    assert post.expect("sum(y)") == 2
+    with pytest.raises(bayesc.SpecError, match=r"predicted\(y\[0\] > 2\)"):
+        post.prob("y[0] > 2")

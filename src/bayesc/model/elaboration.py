@@ -15,7 +15,7 @@ from bayesc.model.facts import Facts, Mode
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.misspellings import refuse_misspelt
-from bayesc.model.predictions import after_forecast, observed_too_late, read_at_new_rows
+from bayesc.model.predictions import about_predictions, after_forecast, observed_too_late, read_at_new_rows
 from bayesc.model.scope import Scope
 from bayesc.model.spec import joined
 from bayesc.model.spec.calls import check_calls
@@ -223,8 +223,11 @@ class Elaboration(Facts):
         self.inputs.dataset = {**self.inputs.dataset, **columns} if columns else self.inputs.dataset
         for statement in (one for one in definitions if one.name not in self.scope.names):
             self.scope.names[statement.name] = variables.defined(self.scope, statement)
-        item = self.scope.item(tree)
-        return variables.derived(self.scope, text, item, tree)
+        found = variables.derived(self.scope, text, self.scope.item(tree), tree)
+        is_certain = tree.kind == "call" and found.node.op == "query" and found.node.args[0].settled
+        if is_certain and self.scope.at_new_rows and (later := about_predictions(tree, self.outcomes)):
+            return variables.derived(self.scope, text, self.scope.item(later), tree)
+        return found
 
     def graph(self) -> Graph:
         inputs, uses = self.inputs, self.program.uses

@@ -1,9 +1,11 @@
 """The statements that hold `predicted`, which are taken after the forecast."""
 
+from collections.abc import Collection
+
 from bayesc.errors import SpecError
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.program import Program
-from bayesc.model.spec.signatures import is_call
+from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.syntax import Tree
 
 
@@ -27,6 +29,22 @@ def read_at_new_rows(program: Program) -> dict[str, None]:
     """The names that stand inside a `predicted`, and those behind them."""
     calls = [call for name in after_forecast(program) for call in predicted_in(program.variables[name])]
     return program.behind(tree.value for call in calls for tree in call.walk() if tree.kind == "name")
+
+
+def about_predictions(query: Tree, outcomes: Collection[str]) -> Tree | None:
+    """A query of outcomes that would be certain at the fitted rows, as one of their predictions; or None.
+
+    A reduction or a fixed position always means the fitted rows, so the chance of one is refused as idle.
+    """
+    body, *rest = query.args
+    if not any(tree.kind == "name" and tree.value in outcomes for tree in body.walk()):
+        return None
+    if not any(tree.kind == "index" or reduces_rows(tree) for tree in body.walk()):
+        return Tree(query.kind, query.value, (Tree("call", "predicted", (body,), body.span), *rest), query.span)
+    if query.value == "P":
+        cause = f"{body.text} is about the fitted rows, where it is already known"
+        raise SpecError(cause, body.span, f"for the new rows, write predicted({body.text})")
+    return None
 
 
 def observed_too_late(name: str, call: Tree) -> SpecError:
