@@ -178,7 +178,7 @@ class MarginalCache:
             return marginals.Point(np.full(some.shape, np.nan))
         if undefined.any():
             draws = np.where(undefined[..., None, None], draws[~undefined][0], draws)  # which are then left out
-        marginal, doubt = sampling.marginal_by_draws(some, draws, network)
+        marginal, doubt = sampling.marginal_by_draws(some, draws, network, solved=node in self._definitions)
         if doubt:
             self._complain(node, doubt)
         if undefined.any():

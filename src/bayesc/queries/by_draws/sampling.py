@@ -69,12 +69,12 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
     return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
 
 
-def marginal_by_draws(node: Node, draws: Array, network: Network) -> tuple[Marginal, str | None]:
-    """With what is wrong with it, if anything is."""
+def marginal_by_draws(node: Node, draws: Array, network: Network, solved: bool) -> tuple[Marginal, str | None]:
+    """With what is wrong with it, if anything is. `solved` is as for `excess_moments`."""
     from bayesc.numerics.diagnostics import diagnose
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
-    bounds, doubt, excess = network.interval(node), None, excess_moments(node, network)
+    bounds, doubt, excess = network.interval(node), None, excess_moments(node, network, solved=solved)
     unseen = excess.unseen & (not _only_switches(node, network))
     if np.isinf(bounds).any() and (excess.in_doubt | (unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"

@@ -36,11 +36,13 @@ class Excess(NamedTuple):
 
 def may_blow_up(node: Node, network: Network) -> bool:
     """Whether it has a pole, or outgrows every power: either can make a moment infinite beyond a quadrature's reach."""
+    return _outgrows_powers(node, network) or bool(denominators(node, network))
+
+
+def _outgrows_powers(node: Node, network: Network) -> bool:
     if any(is_family(one.law, "LogNormal") and one.law.unknowns for one in network.conditionals(node)):
         return True
-    return bool(denominators(node, network)) or any(
-        part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node)
-    )
+    return any(part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node))
 
 
 def denominators(node: Node, network: Network) -> list[Node]:
@@ -58,10 +60,13 @@ def _random_parts(node: Node) -> list[Node]:
 
 
 @np.errstate(all="ignore")
-def excess_moments(node: Node, network: Network, engines: bool = False) -> Excess:
-    """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too."""
+def excess_moments(node: Node, network: Network, engines: bool = False, solved: bool = False) -> Excess:
+    """An engine sees to the powers of its own unknowns in a marginal. With `engines`, they are followed here too.
+
+    A `solved` node is what a rule wrote for a parameter. It divides by pivots, which only rounding takes through 0.
+    """
     unseen = np.asarray(bool(network.engines(node)))
-    engines = bool(unseen) and (engines or may_blow_up(node, network))
+    engines = bool(unseen) and (engines or (_outgrows_powers if solved else may_blow_up)(node, network))
     if _is_tame(node, network, engines):
         return Excess(np.zeros(()), np.zeros(()), unseen, np.asarray(False))
     unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))
