@@ -10,6 +10,7 @@ R           ~ LKJ(2, size=2)
 sigma       ~ HalfNormal(50)
 line[group] ~ MvNormal(typical, sd=spread, corr=R)
 y           ~ Normal(line[group, 0] + line[group, 1] * day, sigma)
+late[group] = line[group, 0] + 9 * line[group, 1]
 """
 
 
@@ -20,5 +21,5 @@ def test_the_pivots_of_correlated_effects_are_no_poles(prior):
     model = bayesc.compile(SLOPES.format(prior=prior))
     for seed in range(4):
         post = model.fit({"group": group, "day": day, "y": y}, seed=seed)
-        assert np.isfinite(post["typical"].sd()).all() and np.isfinite(post["line"].sd()).all()
+        assert all(np.isfinite(post[name].sd()).all() for name in ("typical", "line", "late"))
         assert not post.problems

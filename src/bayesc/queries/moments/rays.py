@@ -19,6 +19,8 @@ FINE = np.concatenate([np.geomspace(0.05, 20, 90), np.geomspace(25, 1e13, 40)])
 
 _ROWS = 4  # ordinary values of the other variables, for each ray
 _MOST_NUMBERS = 1 << 24  # for all the rays of one expression: about a tenth of a second
+# A Gaussian block is solved by differences of precisions, which keep no digit once two scales are 1e8 apart.
+_FARTHEST_SOLVED = 1e7
 _GREATEST_COUNT = 1e9  # further out, a log probability is a difference of huge terms
 
 Values = dict[str, Array]
@@ -79,6 +81,8 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
         # Most draws of a Gamma(0.001, 1) are all but 0, and a ray on their scale would stop short of its tail.
         spread = np.fmax(spread, 1e-6 * np.nan_to_num(np.ptp(pilot[name], axis=-1), posinf=0).reshape(-1, 1))
         x, log_speed = _outward(origin, np.maximum(spread, domain.discrete), bounds, distances)
+        if not law and part.definitions:
+            log_speed = np.where(distances[:, None, None, None] <= _FARTHEST_SOLVED, log_speed, np.nan)
         if domain.discrete:
             x, log_speed = np.round(x), np.where(np.abs(x) < _GREATEST_COUNT, log_speed, np.nan)
         start = {key: np.tile(value, count // _ROWS) for key, value in usual.items()}
