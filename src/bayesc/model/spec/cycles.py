@@ -33,6 +33,8 @@ def _cycle(members: list[Variable]) -> SpecError:
     fix = "break one link"
     if len(members) == 1 and members[0].random:
         fix += "; to use its own data, as in Multinomial(sum(v), p), name them v and write observe y = v"
+    elif [member.has_family("Density") for member in members if member.random] == [True]:
+        fix += "; a name stands for its value only inside Density(...), so pass it to a function: Density(log=f(y))"
     elif sum(member.random for member in members) > 1:
         fix += "; for a prior that uses an outcome's column y, rename the outcome: z ~ ... with observe z = y"
     return SpecError(f"{names[0]} depends on itself, in a cycle: {chain}", members[0].first.span, fix)
