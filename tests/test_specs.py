@@ -205,10 +205,10 @@ def test_post_stratification(answers):
         np.genfromtxt(SPECS / f"post_stratification{end}.csv", delimiter=",", names=True, dtype=None)
         for end in ("", "_cells")
     )
-    ohio = cells[cells["state"] == "Ohio"]
-    votes = [sample["vote"][(sample["age"] == cell["age"]) & (sample["degree"] == cell["degree"])] for cell in ohio]
-    expected = np.average([(1 + one.sum()) / (2 + len(one)) for one in votes], weights=ohio["voters"])
-    assert run["variables"]["share[Ohio]"]["mean"] == pytest.approx(expected)
+    towns = cells[cells["place"] == "town"]
+    votes = [sample["vote"][(sample["age"] == cell["age"]) & (sample["degree"] == cell["degree"])] for cell in towns]
+    expected = np.average([(1 + one.sum()) / (2 + len(one)) for one in votes], weights=towns["voters"])
+    assert run["variables"]["share[town]"]["mean"] == pytest.approx(expected)
 
 
 def test_league_table(answers):

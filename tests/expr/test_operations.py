@@ -291,7 +291,9 @@ def test_record(check, name, build, by_numpy, shapes):
 
 
 def test_every_record_has_a_row():
-    assert OPERATIONS.keys() - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
+    """The private operations of a sparse block hold its whole system, and are tested with it."""
+    public = {name for name, record in OPERATIONS.items() if not type(record).__module__.startswith("bayesc.plan")}
+    assert public - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
 
 
 def test_a_fault_in_a_record_reaches_the_caller_of_compiled_code(monkeypatch):
