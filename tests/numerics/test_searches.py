@@ -59,7 +59,7 @@ def test_smooth_peaks_and_kinks_are_placed():
     assert kinked[0] == pytest.approx(shapes, abs=1e-6)
 
 
-@pytest.mark.parametrize("method", ["differences", "gradient", "bfgs"])
+@pytest.mark.parametrize("method", ["differences", "sparing", "gradient", "bfgs"])
 def test_a_logistic_regression_has_scipys_mode_and_its_hessian(method):
     rng = np.random.default_rng(1)
     x, y = rng.normal(size=(200, 5)) * [1, 30, 0.1, 1, 1], rng.random(200) < 0.4
@@ -72,8 +72,8 @@ def test_a_logistic_regression_has_scipys_mode_and_its_hessian(method):
         return with_gradient(columns.T)[0]
 
     starts = rng.normal(0, 0.3, (4, 5))
-    if method == "differences":
-        [mode] = find_modes(log_density, starts.T)
+    if method in ("differences", "sparing"):
+        [mode] = find_modes(log_density, starts.T, sparing=method == "sparing")
     elif method == "gradient":
         [mode] = newton(log_density, starts, np.tile(np.eye(5), (4, 1, 1)), 40, with_gradient=with_gradient)
     else:

@@ -78,7 +78,10 @@ class _Polynomial:
         return terms.T
 
     def fit(self, function: Function, tolerance: Callable[[Array], Array], points: Array, together: int) -> bool:
+        """At first a term is added only if all those just below it mattered; if that fails its check, if any did."""
         known: set[tuple[int, ...]] = set()
+        large: set[tuple[int, ...]] = set()
+        tried, truths, is_sparing = points[np.random.default_rng(0).choice(len(points), _CHECKS, False)], None, True
         fresh, allowed = [(0,) * len(self.centre)], np.zeros(0)
         while fresh:
             while len(fresh) < together and (more := _following(fresh, known | {*fresh})):
@@ -96,9 +99,15 @@ class _Polynomial:
             self.coefficients = np.vstack([self.coefficients, surpluses])
             wanting = (np.abs(surpluses) > allowed).any(1) | (not known)
             known.update(fresh)
-            fresh = _following([term for term, wants in zip(fresh, wanting, strict=True) if wants], known)
-        tried = points[np.random.default_rng(0).choice(len(points), _CHECKS, replace=False)]
-        return bool((np.abs(self.basis(tried) @ self.coefficients - function(tried)) <= _SLACK * allowed).all())
+            large.update(wanted := [term for term, wants in zip(fresh, wanting, strict=True) if wants])
+            fresh = [term for term in _following(wanted, large if is_sparing else known) if term not in known]
+            if not fresh:
+                truths = function(tried) if truths is None else truths
+                errors = np.abs(self.basis(tried) @ self.coefficients - truths)
+                if (errors <= (1 if is_sparing else _SLACK) * allowed).all():
+                    return True
+                fresh, is_sparing = _following(sorted(large), known), False
+        return bool((errors <= _SLACK * allowed).all())
 
 
 def _following(terms: list[tuple[int, ...]], known: set[tuple[int, ...]]) -> list[tuple[int, ...]]:

@@ -35,6 +35,12 @@ class Solution(NamedTuple):
     factor: Factor
     sides: Array  # what the unit triangle times the mean comes to, less the centre
 
+    def taken(self, points: Array) -> "Solution":
+        """For these points, which are in order and may repeat, with none left out."""
+        if len(points) == len(self.sides):
+            return self
+        return Solution(Factor(self.factor.pattern, self.factor.values[points]), self.sides[points])
+
     def mean(self, noise: Array | None = None) -> Array:
         """Less the centre. With standard Normal noise, it is a draw."""
         spread = 0 if noise is None else noise / np.sqrt(self.factor.pivots)

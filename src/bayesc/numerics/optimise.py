@@ -46,14 +46,16 @@ def find_modes(
     scales: Array | None = None,
     iterations: int = 40,
     known: Sequence[Mode] = (),
+    sparing: bool = False,
 ) -> list[Mode]:
     """The distinct modes, with those already `known`, highest first; none if the density is 0 at every start.
 
     `scales`, which broadcasts against `starts`, is a first guess at the standard deviations. NaN counts as density 0.
+    `sparing` takes more calls and fewer points, for a density of which one point costs far more than a call.
     """
     guess = np.broadcast_to(1.0 if scales is None else scales, starts.shape).T
     roots = np.maximum(guess, 1e-9 * np.abs(starts.T))[:, None, :] * np.eye(len(starts))
-    return newton(log_density, np.array(starts.T, dtype=float), roots, iterations, known)
+    return newton(log_density, np.array(starts.T, dtype=float), roots, iterations, known, sparing=sparing)
 
 
 def newton(
@@ -63,6 +65,7 @@ def newton(
     iterations: int,
     known: Sequence[Mode] = (),
     with_gradient: WithGradient | None = None,
+    sparing: bool = False,
 ) -> list[Mode]:
     """`find_modes` from points in rows, each with a guess at the root of its covariance."""
     found = list(known)
@@ -86,7 +89,7 @@ def newton(
             converged = done & concave if with_gradient else done.copy()  # wide differences blur a Hessian's sign
             if searching := not done.all():
                 tried = points[:, None] + _LENGTHS[:, None] * move[:, None]
-                values = _evaluate(log_density, tried)
+                values = _uphill(log_density, tried, logs) if sparing else _evaluate(log_density, tried)
                 rows, best = np.arange(len(points)), values.argmax(1)
                 rise = values[rows, best] - logs
                 points = np.where((rise > 0)[:, None], tried[rows, best], points)
@@ -107,6 +110,19 @@ def newton(
 def _evaluate(log_density: LogDensity, points: Array) -> Array:
     values = log_density(points.reshape(-1, points.shape[-1]).T).reshape(points.shape[:-1])
     return np.where(values < np.inf, values, -np.inf)
+
+
+def _uphill(log_density: LogDensity, tried: Array, logs: Array) -> Array:
+    """As `_evaluate` along each line, but only from the full step to the first peak above `logs`; the rest is -inf."""
+    values = np.full(tried.shape[:-1], -np.inf)
+    values[:, :2] = _evaluate(log_density, tried[:, :2])
+    for k in range(2, len(_LENGTHS)):
+        best, is_longer = values.argmax(1), _LENGTHS[k] > 1
+        previous = k - 1 if is_longer or _LENGTHS[k - 1] < 1 else 0
+        rows = (best == previous) | (values.max(1) <= logs)
+        if rows.any():
+            values[rows, k] = _evaluate(log_density, tried[rows, k])
+    return values
 
 
 @cache

@@ -12,6 +12,8 @@ from bayesc.numerics.optimise import Mode
 _NEAR = np.array([3.0, 5.0, 7.5])  # in standard deviations
 EXPENSIVE = 1e6  # a cost of some milliseconds a point, as of a large factorisation
 _FALLEN = 1500  # a fall of the log density that no width makes up for, twice the range of doubles
+_NARROW = 0.05  # an sd of a logarithm, up to which some 70 terms of a polynomial span the near points
+_SPANNING = 15  # points on each of 20 rays, which make a batch that repays those terms
 _BRIDGE = 3  # points between those and the far ones
 # In units: standard deviations, but no less than 1, and on a logarithmic axis no more unless they are very large.
 FAR = np.array([9, 13, 17, 22, 32, 64, 128, 256, 2**11, 2**15, 2**20, 2**28, 2**36, 2**44], float)
@@ -40,6 +42,11 @@ class Rays:
         points = self.centre[:, None, None] + self.offsets
         points[target.integer] = np.round(points[target.integer])
         self.points = points.reshape(target.size, -1)
+        is_narrow = target.size == 3 and target.logarithmic.all() and self.sds.max() < _NARROW
+        if target.cost > EXPENSIVE and target.interpolated and is_narrow and mode.converged:
+            # The lattice will need a polynomial here. If it is fitted now, it serves the near points as well.
+            offsets = self.offsets[:, :, len(_NEAR) - 1, None] * np.linspace(0, 1, _SPANNING)
+            target.log_density(self.centre[:, None] + offsets.reshape(target.size, -1))
         if target.cost > EXPENSIVE and target.proper_prior:
             self.log = _until_fallen(target, points, mode.log_density - _FALLEN)
         else:

@@ -127,7 +127,7 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
 def _newton(target: Target, starts: Array, scales: Array, known: Sequence[Mode] = ()) -> list[Mode]:
     """Integers stay where they start: the quadrature follows a slope along them by itself."""
     if not target.integer.any():
-        return find_modes(target.log_density, starts, scales, known=known)
+        return find_modes(target.log_density, starts, scales, known=known, sparing=target.cost > EXPENSIVE)
     moving = ~target.integer
     modes = list(known)
     for held in np.unique(starts[target.integer], axis=1).T:

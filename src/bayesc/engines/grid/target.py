@@ -60,11 +60,11 @@ class Target:
         self.jumps = tests and switches(density, kinks=False)
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
-        interpolated = any(
+        self.interpolated = any(
             record_of(node).interpolates(node) for node in walk([density], lambda node: not node.settled)
         )
         self.allowed = patience * max(
-            _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if interpolated else 1)
+            _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if self.interpolated else 1)
         )
         self.begin()
 
