@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     if find_spec("pygls") is None:
-        raise MethodError("the language server needs the package pygls", fix='pip install "bayesc[lsp]"')
+        raise MethodError("the language server needs the package pygls", fix="pip install pygls")
     from bayesc.editor.server import serve
 
     serve()
