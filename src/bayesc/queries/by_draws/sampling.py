@@ -17,6 +17,7 @@ from bayesc.queries.values import Kind, kind_of
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
 _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 1 << 22, 1 << 21
+_FULL_BATCH = 512
 _WIDEST = {"sin": 2 * np.pi, "cos": 2 * np.pi, "floor": 6}  # a grid has some ten nodes across the bulk of a posterior
 
 
@@ -54,19 +55,33 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
     """Joint draws of the roots, shaped (*elements, chains, draws): one at each of a sampler's points, if any enter."""
     start, count = along_chains(network, roots, options.chains)
     program = Program(roots)
-    width = program.cost + sum(variable.node.size for variable in network.conditionals(*roots)) + 1
+    drawn = sum(variable.node.size for variable in network.conditionals(*roots))
+    width = program.cost + drawn + 1
     if not count:
         affordable = min(_NUMBERS_KEPT // max(root.size for root in roots), BUDGET // (width + 10 * cost_of(*roots)))
         count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS)) // options.chains * options.chains
     rng = np.random.default_rng(None if options.seed is None else [options.seed, 1])
     found = [np.empty((*root.shape, count)) for root in roots]
     step = max(1, _NUMBERS_AT_ONCE // width)
-    for first in range(0, count, step):
-        here = slice(first, min(first + step, count))
-        values = network.draw(roots, here.stop - first, rng, {name: x[..., here] for name, x in start.items()})
-        for array, value in zip(found, program(values), strict=True):
+    # An expensive program is run on several steps together: a factorisation is quicker with its vector lanes full.
+    held = drawn + sum(root.size for root in roots) + sum(x[..., 0].size for x in start.values())
+    stride = step * max(1, min(_FULL_BATCH, _NUMBERS_AT_ONCE // (held + 1)) // step)
+
+    def draw(first: int) -> dict[str, Array]:
+        size = min(step, count - first)
+        return network.draw(roots, size, rng, {name: x[..., first : first + size] for name, x in start.items()})
+
+    for first in range(0, count, stride):
+        here = slice(first, min(first + stride, count))
+        for array, value in zip(found, program(_joined([*map(draw, range(first, here.stop, step))])), strict=True):
             array[..., here] = value
     return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
+
+
+def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
+    if len(batches) == 1:
+        return batches[0]
+    return {name: np.concatenate([batch[name] for batch in batches], axis=-1) for name in batches[0]}
 
 
 def marginal_by_draws(node: Node, draws: Array, network: Network, solved: bool) -> tuple[Marginal, str | None]:
