@@ -30,6 +30,6 @@ def test_against_dense_algebra(method):
     root = factor.solve_upper(np.eye(size))
     assert np.allclose(root @ root.T, inverse)
     assert np.allclose(factor.variances(), inverse.diagonal())
-    assert np.allclose(factor.selected_inverse(), inverse[rows, columns])
+    assert np.allclose(factor.inverse[pattern.places], inverse[rows, columns])
     with pytest.raises(np.linalg.LinAlgError):
         pattern.factor(-values)

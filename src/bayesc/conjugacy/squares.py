@@ -20,7 +20,7 @@ class Square(NamedTuple):
 Squares = list[tuple[Square, Affine]]  # each with its residual as an affine form
 
 
-def square_of(piece: Piece, names: Set[str]) -> Square | None:
+def square_of(piece: Piece) -> Square | None:
     factors = ops.factors_of(piece.function)
     squared = [f for f in factors if ops.split_power(f)[1] == 2]
     forms = [f for f in factors if f.op == "mahalanobis"]
@@ -35,7 +35,7 @@ def affine_squares(pieces: Iterable[Piece], names: Set[str]) -> Squares | None:
     """None unless each piece is a square, with a residual that is affine in the unknowns and nothing else of them."""
     found = []
     for piece in pieces:
-        square = square_of(piece, names)
+        square = square_of(piece)
         if square is None or square.scale is not ops.ONE or (form := affine(square.residual, names)) is None:
             return None
         if square.covariance is not None and not names.isdisjoint(square.covariance.unknowns):

@@ -110,10 +110,6 @@ class Factor:
         """The diagonal of the inverse."""
         return self.inverse.take(self.pattern.starts[self.pattern.ranks], -1)
 
-    def selected_inverse(self) -> Array:
-        """The inverse, at the entries that were analysed."""
-        return self.inverse.take(self.pattern.places, -1)
-
     @cached_property
     def inverse(self) -> Array:
         """On the whole pattern of the factor, where `Pattern.locate` finds an entry."""

@@ -193,7 +193,7 @@ def _whole_range(scope: Evaluator, value: Value, tree: Tree) -> tuple[float, flo
 def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str, known: bool) -> Value:
     """`known` says that the vector is data, whose elements are never printed by their positions."""
     extent = f"its {axis.length} elements are numbered from 0 to {axis.length - 1}"
-    if states := _states(scope, axis, item, tree):
+    if states := _states(scope, axis, tree):
         return by_label(scope, states, [item], [tree], name)
     places = _in_given_order(scope, item, tree)
     if places is not None and len(places.levels or ()) == axis.length:
@@ -249,7 +249,7 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str,
     )
 
 
-def _states(scope: Evaluator, axis: Axis, item: Item, tree: Tree) -> Axis | None:
+def _states(scope: Evaluator, axis: Axis, tree: Tree) -> Axis | None:
     """The levels of a Categorical outcome, which number the rows of a plain matrix, as in `moves[state[t - 1]]`."""
     outcome = tree.args[0] if tree.kind == "index" else None
     levels = scope.inputs.shared_levels.get(outcome.value) if outcome and outcome.kind == "name" else None

@@ -139,7 +139,7 @@ class _Terms:
 
     def _as_squares(self, piece: Piece) -> list[Weighted]:
         """None unless the piece is Gaussian."""
-        square = square_of(piece, self._names)
+        square = square_of(piece)
         squares = _whitened(square, self._names) if square and square.scale is ops.ONE else []
         if not all(self._form(one.residual, one.shape) for one in squares):
             return []

@@ -29,7 +29,7 @@ def candidates(problem: Problem) -> list[list[str]]:
     residuals: list[Node] = []
     for factor in problem.holding([name for name in problem.free if name in names]):
         for piece in split(factor.node, factor.node.unknowns & names):
-            square = square_of(piece, names)
+            square = square_of(piece)
             elsewhere = [piece.function] if square is None else [square.scale, square.covariance]
             names.difference_update(*(node.unknowns for node in elsewhere if node is not None))
             residuals += [square.residual] if square else []

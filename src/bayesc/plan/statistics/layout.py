@@ -52,7 +52,7 @@ def layout(density: Node, ranges: Mapping[str, Interval]) -> Layout | None:
         return None
     names, found = density.unknowns, Layout(density.shape[0], [], [])
     for whole in split(density, names):
-        if (square := square_of(whole, names)) and gathers(whole.function, len(whole.shape)) is None:
+        if (square := square_of(whole)) and gathers(whole.function, len(whole.shape)) is None:
             if (squared := _squared(square, names)) is None:
                 return None
             found.parts.append(squared)
