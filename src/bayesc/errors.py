@@ -84,6 +84,11 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     return by_folded[close[0]] if close else None
 
 
+def plural(noun: str, count: int) -> str:
+    """The noun as it is written after this count."""
+    return noun if count == 1 else f"{noun}s"
+
+
 def check_type(value: object, kind: Any, what: str, fix: str) -> None:
     """Of an argument of a public call. `what` names it and its type, as in "a spec is text"."""
     if not isinstance(value, kind):

@@ -9,7 +9,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from bayesc.cli import FAULT, _shared
-from bayesc.errors import BayesError, SpecError
+from bayesc.errors import BayesError, SpecError, plural
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def run(arguments: Namespace) -> int:
         raise SpecError("standard input can serve only one spec", fix="put the data in a file")
     counts = [_check(path, arguments) for path in paths]
     total, faulty = sum(counts), sum(map(bool, counts))
-    where = f"{f'{faulty} of ' * (0 < faulty < len(paths))}{len(paths)} spec{'s' * (len(paths) > 1)}"
-    print(f"{total or 'no'} fault{'s' * (total != 1)} in {where}", file=sys.stderr if total else sys.stdout)
+    where = f"{f'{faulty} of ' * (0 < faulty < len(paths))}{len(paths)} {plural('spec', len(paths))}"
+    print(f"{total or 'no'} {plural('fault', total)} in {where}", file=sys.stderr if total else sys.stdout)
     return FAULT if total else 0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from bayesc.errors import SpecError, nearest
+from bayesc.errors import SpecError, nearest, plural
 from bayesc.expr import Operand
 from bayesc.families.domains import Domain
 from bayesc.families.laws import Law, Plain
@@ -213,4 +213,4 @@ class Family:
 
 
 def _count(arguments: int) -> str:
-    return f"{arguments} argument{'s' * (arguments != 1)}"
+    return f"{arguments} {plural('argument', arguments)}"

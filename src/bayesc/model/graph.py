@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from bayesc.data import Reading
-from bayesc.errors import Span
+from bayesc.errors import Span, plural
 from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
 from bayesc.syntax import Tree
@@ -137,5 +137,5 @@ class Graph:
 
 def missing_warning(name: str, count: int, cells: bool = False) -> str:
     if cells:
-        return f"{count} missing cell{'s' * (count > 1)} left out of {name}"
-    return f"{count} row{'s' * (count > 1)} left out for {name}, whose value is missing there"
+        return f"{count} missing {plural('cell', count)} left out of {name}"
+    return f"{count} {plural('row', count)} left out for {name}, whose value is missing there"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from bayesc.data import Column
-from bayesc.errors import SpecError
+from bayesc.errors import SpecError, plural
 from bayesc.expr import Dimension, Node, Shape
 from bayesc.model.graph import Axis
 from bayesc.syntax import Tree, quoted
@@ -50,7 +50,7 @@ def describe(axes: Axes) -> str:
     if len(axes) > 1:
         return f"shape {' by '.join(str(axis.length) for axis in axes)}"
     each = f", one for each {' and '.join(axes[0].columns)}" if axes[0].columns else ""
-    return f"{axes[0].length} value{'s' * (axes[0].length != 1)}{each}"
+    return f"{axes[0].length} {plural('value', axes[0].length)}{each}"
 
 
 def joined(first: Axes, second: Axes, trees: tuple[Tree, Tree]) -> Axes:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from bayesc.errors import plural
+
 Value = float | str | None
 
 
@@ -39,4 +41,4 @@ def percent(level: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {plural(noun, count)}"

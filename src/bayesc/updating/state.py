@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from bayesc.errors import StateError, checked_path
+from bayesc.errors import StateError, checked_path, plural
 from bayesc.model import Program
 from bayesc.report import files
 from bayesc.updating.document import State, decoded, encoded
@@ -93,7 +93,7 @@ def check_replaceable(path: File, updates: int = 0) -> None:
         cause = f"{path} exists, and is not a saved posterior that this release can read"
         raise StateError(cause, fix=f"choose another name; or, {force}")
     if (taken := saved.history.updates) > updates:
-        what = "may have taken updates" if saved.format == 1 else f"has taken {taken} update{'s' * (taken > 1)}"
+        what = "may have taken updates" if saved.format == 1 else f"has taken {taken} {plural('update', taken)}"
         cause = f"the posterior in {path} {what}, and saving over it would lose data that this one has not seen"
         raise StateError(cause, fix=f"add data to it with `bayesc update`, or choose another name; or, {force}")
 

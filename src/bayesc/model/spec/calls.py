@@ -1,6 +1,6 @@
 """Checks the functions and queries that an expression calls, which needs no data."""
 
-from bayesc.errors import SpecError, nearest
+from bayesc.errors import SpecError, nearest, plural
 from bayesc.model.spec.distributions import is_distribution, read_distribution
 from bayesc.model.spec.signatures import OF_DISTRIBUTIONS, QUERIES, SIGNATURES, is_special
 from bayesc.syntax import Spec, Tree
@@ -73,7 +73,7 @@ def _check_call(tree: Tree, in_query: bool) -> None:
     if not signature.least <= count <= (signature.most or (1 if tree.keywords else count)):
         if count == 2 and "by" in signature.keywords:
             fix += f", or {name}(x, by=g) for each level of g"
-        raise SpecError(f"{name} is given {count} argument{'s' * (count != 1)}", tree.span, fix)
+        raise SpecError(f"{name} is given {count} {plural('argument', count)}", tree.span, fix)
     if name in QUERIES and in_query and not given:
         raise SpecError(
             "a query nested inside another must say what it is given",

@@ -8,6 +8,7 @@ from bayesc.data import Reading, Want
 from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import SpecError, nearest
+from bayesc.model.levels import shown
 from bayesc.model.spec.cycles import in_order
 from bayesc.model.spec.declarations import Declarations
 from bayesc.model.spec.declared import Variable
@@ -248,5 +249,5 @@ def choices(name: str, known: Iterable[str]) -> str:
     """The fix for a name or a label that is not among those known."""
     known = list(known)
     close = nearest(name, known[:2000])
-    listed = ", ".join(other[:60] for other in known[:12]) + (f" and {len(known) - 12} more" if known[12:] else "")
+    listed = shown(known, 12)
     return f"did you mean {close}?" if close else f"choose from {listed}" if known else "there is none to choose"

@@ -52,6 +52,11 @@ def at_scores(law: Marginal, z: Array) -> Array:
     return x
 
 
+def score_density(z: Array) -> Array:
+    """The standard Normal density."""
+    return np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+
+
 def scores_of(law: Marginal, x: Array) -> Array:
     below = law.cdf(x)
     return np.where(below < 0.5, special.ndtri(below), -special.ndtri(law.sf(x)))

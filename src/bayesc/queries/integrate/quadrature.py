@@ -10,7 +10,7 @@ from bayesc.expr import Array
 from bayesc.marginals import Marginal
 from bayesc.numerics import panels, tails
 from bayesc.numerics.panels import Panels
-from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand, at_scores, distinct, scores_of
+from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand, at_scores, distinct, score_density, scores_of
 
 _TOLERANCE = 1e-10  # of one panel, so that three nested integrals still give the 1e-7 of the manual
 RULE = panels.Chebyshev(25)
@@ -42,7 +42,7 @@ class _Integrals:
         values = self.f(x, owner[:, None])
         for pole in self.poles[owner].T:  # a node that is rounded onto one has no mass, and `add_poles` judges it
             values[np.isinf(values) & (np.abs(x - pole[:, None]) <= _FINEST * np.abs(x))] = 0
-        return values, (np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi))[which]
+        return values, score_density(z)[which]
 
     def measure(self, some: Panels) -> tuple[Array, Array]:
         """Each panel's integral and the mass in which the integrand is undefined; and the error of the first."""

@@ -11,6 +11,7 @@ from bayesc.marginals import Marginal
 from bayesc.numerics.panels import Panels
 from bayesc.numerics.roots import crossings
 from bayesc.numerics.rules import gauss_legendre
+from bayesc.queries.integrate.batches import score_density
 from bayesc.queries.network import Intractable
 from bayesc.workbench.design.analysis import Analysis
 from bayesc.workbench.design.averages import Averages, transition, value_under
@@ -80,7 +81,7 @@ def _nodes(analysis: Analysis, spread: Spread, inner: int, step: float, count: i
         outer_masses = marginals[1 - inner].density(outer)
     elif len(statistics) > 1:
         scores = np.arange(-_REACH, _REACH + step / 2, step)
-        outer, outer_masses = _at_scores(marginals[1 - inner], scores), step * _normal(scores)
+        outer, outer_masses = _at_scores(marginals[1 - inner], scores), step * score_density(scores)
     if len(outer) * (len(_SCAN) + 100 + 8 * count) * analysis.cost > _BUDGET or outer_masses.sum() < 1 - 1e-6:
         raise Intractable
 
@@ -99,7 +100,7 @@ def _nodes(analysis: Analysis, spread: Spread, inner: int, step: float, count: i
     panels = Panels.between(np.sort(np.hstack([edges, np.tile(_EDGES, (len(outer), 1))]), axis=1))
     rule, width = gauss_legendre(count), (panels.high - panels.low)[:, None]
     scores, line = (panels.low[:, None] + width * rule.nodes).ravel(), panels.owner.repeat(count)
-    masses, found = (width * rule.weights).ravel() * _normal(scores) * outer_masses[line], values(line, scores)
+    masses, found = (width * rule.weights).ravel() * score_density(scores) * outer_masses[line], values(line, scores)
     density = np.prod([marginal.density(x) for marginal, x in zip(marginals, found, strict=True)], axis=0)
     return Nodes(found, masses, np.divide(masses, density, out=np.zeros(len(masses)), where=density > 0))
 
@@ -125,7 +126,3 @@ def _carried(going_on: Array, earlier: Analysis, later: Analysis, before: Nodes,
 
 def _at_scores(marginal: Marginal, scores: Array) -> Array:
     return np.asarray(marginal.quantile(special.ndtr(scores)))
-
-
-def _normal(scores: Array) -> Array:
-    return np.exp(-0.5 * scores**2) / np.sqrt(2 * np.pi)
