@@ -21,7 +21,7 @@ def family(name, *arguments):
 
 
 def on_grid(reference, u, function=marginals.IDENTITY):
-    logs = reference.logpdf(function.forward(u)) + function.log_slope(u) + 7
+    logs = reference.logpdf(function.forward(u)) + function.log_derivative(u) + 7
     return marginals.Curve(*refined(u, logs, 16), function)[0]
 
 

@@ -6,7 +6,7 @@ Exact:
     Point(value)
     truncated(base, lower, upper)           bounds included; infinite for none
     Mixture(weights, components)            the weights have the components in the last axis
-    Transformed(base, Monotone(forward, inverse, log_slope, arguments))
+    Transformed(base, Monotone(forward, inverse, log_derivative, arguments))
     OnLine(law)                             the logit of a Beta or the log of a Gamma, however near its bound it lies
     stack(marginals, shape)                 the elements of unlike marginals, end to end, as one array
 

@@ -89,7 +89,7 @@ class Curve(Rowwise):
     def log_density_at(self, x: Array) -> Array:
         u = self._back(x)
         cell, share = self._cell(u)
-        logs = self._logs[self._rows, cell] + share * self._rise[self._rows, cell] - self._map.log_slope(u)
+        logs = self._logs[self._rows, cell] + share * self._rise[self._rows, cell] - self._map.log_derivative(u)
         return np.where((share >= 0) & (share <= 1), logs, -np.inf)
 
     def tail_at(self, x: Array, upper: bool) -> Array:
@@ -136,7 +136,7 @@ class Curve(Rowwise):
         nodes, logs = self._nodes[self._rows], self._logs[self._rows]
         if self._map is IDENTITY:
             return nodes, logs
-        log_densities = logs - self._map.log_slope(nodes)
+        log_densities = logs - self._map.log_derivative(nodes)
         if (log_densities[:, [0, -1]] > log_densities[:, [1, -2]] + 1e-3).any():
             below = self._below[self._rows]
             first, last = (below < FAINTEST).sum(axis=1) - 1, (below < 1 - FAINTEST).sum(axis=1)

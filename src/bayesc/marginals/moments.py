@@ -47,7 +47,7 @@ def looks_light(table: Marginal) -> bool:
     return bool(far < 25 * near)
 
 
-def far_tails(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros_like) -> tuple[Array, Array]:
+def far_tails(marginal: Marginal, log_derivative: Callable[[Array], Array] = np.zeros_like) -> tuple[Array, Array]:
     """At each end of the support, for a function with this log derivative: whether its first and its second moment
     are infinite, and the power of 1 / p by which it grows in the tail p.
 
@@ -63,7 +63,7 @@ def far_tails(marginal: Marginal, log_slope: Callable[[Array], Array] = np.zeros
         bounded = np.isfinite(end)
         distance = np.where(bounded, scale / rungs, scale * rungs)
         x = np.where(bounded, end - outward * distance, quartile + outward * distance)
-        mass, size = marginal.log_density_at(x) + np.log(distance), log_slope(x) + np.log(distance)
+        mass, size = marginal.log_density_at(x) + np.log(distance), log_derivative(x) + np.log(distance)
         usable = np.isfinite(mass + size) & ~(bounded & (marginal.discrete | (distance < 1e-11 * np.abs(end))))
         if marginal.discrete:
             usable &= distance < 1e9  # further out, a log probability is a difference of huge terms

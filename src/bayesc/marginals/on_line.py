@@ -22,8 +22,8 @@ class OnLine(Marginal):
         """The distribution, mirrored if `upper`, and the power by which its CDF leaves the bound."""
         law = self.law
         law = Parametric(law.family, law.arguments[::-1], law.shape) if upper else law
-        forward, inverse, log_slope, _ = link(0, 1 if self._mirrors else np.inf)
-        return Transformed(law, Monotone(inverse, forward, lambda x: -log_slope(inverse(x)))), law.arguments[0]
+        forward, inverse, log_derivative, _ = link(0, 1 if self._mirrors else np.inf)
+        return Transformed(law, Monotone(inverse, forward, lambda x: -log_derivative(inverse(x)))), law.arguments[0]
 
     @property
     def _mirrors(self) -> bool:

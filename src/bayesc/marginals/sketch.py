@@ -96,7 +96,7 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
 def _by_density(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance: float) -> tuple[Array, Array]:
     """Which elements the points `u` resolve, and the log density of those on the fine ladder."""
     scale = (u[:, -1:] - u[:, :1]) / (2 * ladder.points[-1])
-    density = np.fmax(_densities(light, onto, u) * np.exp(onto.log_slope(u)) * scale, 1e-300)
+    density = np.fmax(_densities(light, onto, u) * np.exp(onto.log_derivative(u)) * scale, 1e-300)
     logs, masses = np.log(density), density * ladder.weights
     doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
     curvature = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
@@ -138,7 +138,7 @@ def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, 
     if map is IDENTITY:
         return mean, sd
     centre = map.inverse(mean)
-    return centre, sd / np.exp(map.log_slope(centre))
+    return centre, sd / np.exp(map.log_derivative(centre))
 
 
 def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:

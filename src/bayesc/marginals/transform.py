@@ -15,14 +15,14 @@ from bayesc.marginals.quantiles import TAILS, in_front
 
 
 class Monotone(NamedTuple):
-    """A function that rises or falls, its inverse, and the logarithm of the size of its slope at its own argument.
+    """A function that rises or falls, its inverse, and the log of its absolute derivative at its own argument.
 
     Each takes an array, and is also given `arguments`: arrays of constants that may differ from element to element.
     """
 
     forward: Callable[..., Array]
     inverse: Callable[..., Array]
-    log_slope: Callable[..., Array]
+    log_derivative: Callable[..., Array]
     arguments: tuple[Array, ...] = ()
 
 
@@ -63,8 +63,8 @@ class Transformed(Marginal):
     def _forward(self, x: Array) -> Array:
         return self.function.forward(x, *self.function.arguments)
 
-    def _log_slope(self, x: Array) -> Array:
-        return self.function.log_slope(x, *self.function.arguments)
+    def _log_derivative(self, x: Array) -> Array:
+        return self.function.log_derivative(x, *self.function.arguments)
 
     def _back(self, y: Array) -> Array:
         """The inverse, which is infinite beyond the range, and exact at an atom in spite of rounding."""
@@ -81,7 +81,7 @@ class Transformed(Marginal):
     def log_density_at(self, y: Array) -> Array:
         x = self._back(y)
         density = self.base.log_density_at(x)
-        return density if self.discrete else np.fmax(density - self._log_slope(x), -np.inf)
+        return density if self.discrete else np.fmax(density - self._log_derivative(x), -np.inf)
 
     def _by_direction(self, find: Callable[[bool], Array]) -> Array:
         """`find(falling)` for each element, computing only the directions that occur."""
@@ -133,7 +133,7 @@ class Transformed(Marginal):
 
     def _moments(self) -> tuple[Array, Array]:
         x, weights = self.base.quadrature_rule()
-        values, (infinite, growth) = self._forward(x), moments.far_tails(self.base, self._log_slope)
+        values, (infinite, growth) = self._forward(x), moments.far_tails(self.base, self._log_derivative)
         if isinstance(self.base, Parametric) and not self.discrete:
             for step, end, power in zip((1, -1), self.base.ends(), growth, strict=True):
                 values = self._continued(values[::step], x[::step], end, power, -step)[::step]
@@ -150,7 +150,7 @@ class Transformed(Marginal):
         anchor = np.minimum(blurred.sum(axis=0), len(tails) - 1)
         at, value = (np.take_along_axis(each, anchor[None], 0) for each in (x, values))
         depth = np.log(tails[anchor] / in_front(tails, self))
-        slope = np.exp(self._log_slope(at) + np.log(tails[anchor]) - self.base.log_density_at(at))
+        slope = np.exp(self._log_derivative(at) + np.log(tails[anchor]) - self.base.log_density_at(at))
         further = value + np.where(self._rising, outward, -outward) * slope * depth * special.exprel(power * depth)
         return np.where(blurred & np.isfinite(further) & np.isfinite(end), further, values)
 

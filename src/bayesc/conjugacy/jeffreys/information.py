@@ -49,15 +49,15 @@ def information(law: Law, variable: Node) -> Information:
 
 def _chained(arguments: Sequence[Node], variable: Node, entry: Callable[[int, int], Node]) -> Information:
     """The chain rule, from the information about each pair of arguments."""
-    slopes = [
+    partials = [
         (j, leaf, derivative(argument, leaf))
         for j, argument in enumerate(map(push_takes, arguments))
         for leaf in leaves(argument)
         if variable.attr in leaf.unknowns
     ]
     found: Information = {}
-    for (j, first, rise), (k, second, other_rise) in product(slopes, repeat=2):
-        term = push_takes(entry(min(j, k), max(j, k))) * rise * other_rise
+    for (j, first, by_first), (k, second, by_second) in product(partials, repeat=2):
+        term = push_takes(entry(min(j, k), max(j, k))) * by_first * by_second
         found[first, second] = found.get((first, second), ops.ZERO) + term
     return found
 
@@ -158,7 +158,7 @@ def _of_vectors(law: Plain, variable: Node) -> Information:
     mentions = {leaf for piece in pieces for leaf in leaves(piece.function)}
     if len(set(random)) != 1 or len(mentions) != 1 or any(map(_is_value, walk(mentions))):
         raise _beyond_reach(law, variable)
-    # The log density is T f + g, and its slope has a mean of 0, which gives the mean of the statistic T.
+    # The log density is T f + g, and its gradient has a mean of 0, which gives the mean of the statistic T.
     (leaf,), fixed = mentions, ops.add(*(piece.node for piece in pieces if piece.function is not random[0]))
     f, g = derivative(random[0], leaf), derivative(fixed, leaf)
     return {(leaf, leaf): g * derivative(f, leaf) / f - derivative(g, leaf)}

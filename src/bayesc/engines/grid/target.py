@@ -56,7 +56,7 @@ class Target:
         fragile = {name for node in nodes if node.op == "lgamma" for name in node.unknowns}
         self.ceilings = np.array([_ceiling(change, fragile) for change in self.changes])
         tests = switches(density)
-        self.tests = self.continuous(tests)  # where the density may jump or bend
+        self.tests = self.continuous(tests)  # where the density may jump or have a kink
         self.jumps = tests and switches(density, kinks=False)
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is

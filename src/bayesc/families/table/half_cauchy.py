@@ -21,8 +21,8 @@ def log_density(m: Math, x: Value, sigma: Value) -> Value:
 
 
 def inverse(log_p: Array, log_q: Array, sigma: Array) -> Array:
-    slope = np.tan(math.pi / 2 * np.exp(np.minimum(log_p, log_q)))
-    return sigma * np.where(log_p < log_q, slope, 1 / slope)
+    tangent = np.tan(math.pi / 2 * np.exp(np.minimum(log_p, log_q)))
+    return sigma * np.where(log_p < log_q, tangent, 1 / tangent)
 
 
 HALF_CAUCHY = Family(

@@ -47,9 +47,9 @@ def inverse(log_p: Array, log_q: Array, mu: Array, kappa: Array) -> Array:
         gap = np.maximum(np.exp(log_gap), 1e-15)  # doubles come no closer to pi
         tail = log_von_mises_cdf(numeric, gap - math.pi, kappa[at])
         density = -2 * kappa[at] * np.cos(gap / 2) ** 2 - np.log(special.i0e(kappa[at])) - LOG_TWO_PI
-        miss, slope = tail - target[at], np.exp(density - tail) * gap
-        settled = (gap * np.abs(miss) < 4e-15 * slope) | ((gap < 1e-14) & (miss > 0))
-        return np.where(settled, 0, miss), slope
+        miss, derivative = tail - target[at], np.exp(density - tail) * gap
+        settled = (gap * np.abs(miss) < 4e-15 * derivative) | ((gap < 1e-14) & (miss > 0))
+        return np.where(settled, 0, miss), derivative
 
     start = np.log(math.pi + 2 * np.arcsin(np.maximum(special.ndtri_exp(target) / (2 * np.sqrt(kappa) + 1), -0.9)))
     ones = np.ones(len(start))

@@ -161,7 +161,7 @@ class _Contest:
         low, middle, high, scale = places
         offsets, weights = rules.sinh_trapezoid_between(low - middle, high - middle, steps, scale)
         x = self._link.forward(middle + offsets)
-        log_weights = self._link.log_slope(middle + offsets) + np.log(weights)
+        log_weights = self._link.log_derivative(middle + offsets) + np.log(weights)
         beaten = (groups.log_cdf if self._greatest else groups.log_sf)(x[:, None])
         others = extremes.sums_of_others(beaten.swapaxes(1, 2)).swapaxes(1, 2)
         wins = np.nan_to_num(np.exp(groups.log_density(x[:, None]) + others + log_weights[:, None]), posinf=0)

@@ -70,12 +70,12 @@ class Fitter:
             return whitening.log_weights(columns.T, still)
 
         if not len(start):
-            field, height = self._climb(point, field)
-            doubtful = height == -np.inf or (not self.concave and self._has_rival_fields(point, field, rng))
-            return [] if doubtful else [Mode(point, height, root, True)]
+            field, log_joint = self._climb(point, field)
+            doubtful = log_joint == -np.inf or (not self.concave and self._has_rival_fields(point, field, rng))
+            return [] if doubtful else [Mode(point, log_joint, root, True)]
         for _ in range(_ROUNDS):
-            field, height = self._climb(point, field)
-            found = newton(log_density, point[None], root[None], 12) if height > -np.inf else []
+            field, log_joint = self._climb(point, field)
+            found = newton(log_density, point[None], root[None], 12) if log_joint > -np.inf else []
             if not found:
                 return []
             moved = np.linalg.solve(found[0].root, found[0].point - point)
@@ -100,30 +100,30 @@ class Fitter:
     def _has_rival_fields(self, point: Array, field: Array, rng: np.random.Generator) -> bool:
         """Whether climbs from far off end at another field of any mass. The chains start too near to find one."""
         whitening, layout = self.whitening, self.whitening.layout
-        height = self._log_densities(point, field[None])[0]
+        log_joint = self._log_densities(point, field[None])[0]
         spread = (
             whitening.fields(np.tile(point, (_SEARCHES, 1)), rng.standard_normal((_SEARCHES, whitening.size))) - field
         )
         typical = np.abs(spread).max(0)
         ends = [self._climb(point, start) for start in (-field, *(field + 10 * spread))]
         whitening.layout = layout
-        far = (end for end, reached in ends if reached > height - _NEGLIGIBLE)
+        far = (end for end, reached in ends if reached > log_joint - _NEGLIGIBLE)
         return any((np.abs(end - field) > 6 * typical + 1e-9).any() for end in far)
 
     def _climb(self, point: Array, field: Array) -> tuple[Array, float]:
         """Newton's method for the field at these hyperparameters. It gives the field and its log density."""
-        still, height = np.zeros((1, len(field))), self._log_densities(point, field[None])[0]
+        still, log_joint = np.zeros((1, len(field))), self._log_densities(point, field[None])[0]
         for step in range(_NEWTON_STEPS):
             self.fit(point[None], field[None], thorough=step % 8 == 0)
             move = self.whitening.fields(point[None], still)[0] - field
             for lengths in (_LENGTHS[:1], _LENGTHS[1:]):
-                heights = self._log_densities(point, field + lengths[:, None] * move)
-                if (rise := heights.max() - height) > 0:
-                    field, height = field + lengths[heights.argmax()] * move, heights.max()
+                log_joints = self._log_densities(point, field + lengths[:, None] * move)
+                if (rise := log_joints.max() - log_joint) > 0:
+                    field, log_joint = field + lengths[log_joints.argmax()] * move, log_joints.max()
                     break
             if not rise > _CLOSE:
                 break
-        return field, height
+        return field, log_joint
 
     def _log_densities(self, point: Array, fields: Array) -> Array:
         return self.whitening.target.log_density(self.whitening.points(point, fields))
