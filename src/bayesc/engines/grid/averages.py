@@ -16,7 +16,6 @@ from bayesc.expr.solve import switches
 _LATTICE_TOLERANCE = 5e-5  # of the spread
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
 _NUDGE = 1e-14  # some tens of doubles
-_ELEMENTS_AT_ONCE = 1 << 22
 
 
 class Averages(NamedTuple):

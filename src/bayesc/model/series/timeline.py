@@ -35,13 +35,13 @@ class Timeline:
         self.outcomes = outcomes
         self.lookups: Sequence[Any] = getattr(inputs.dataset, "lookups", ())
         self.times = self.timing.times | {
-            lag.time for name, lags in self.timing.lags.items() for lag in lags if self._lags_a_column(name, lag)
+            lag.time for lags in self.timing.lags.values() for lag in lags if self._lags_a_column(lag)
         }
         self.columns = {name: own for name, own in self.timing.columns.items() if not self.times.isdisjoint(own)}
         self.begins: dict[str, Array] = {}  # of an outcome with no `first`: when each series is first seen
         self._steps: dict[tuple[str, ...], Steps] = {}
 
-    def _lags_a_column(self, reader: str, lag: Lag) -> bool:
+    def _lags_a_column(self, lag: Lag) -> bool:
         """An index such as `u[g - 1]` is a position, unless an outcome is declared over `g` and `u` is of its table."""
         program, dataset = self.inputs.program, self.inputs.dataset
         over = [one for one in program.order if one.random and lag.time in one.first.columns]
