@@ -193,10 +193,11 @@ class LongAxes:
         checker = _checker(self._part)
         before = checker(points)[0]
         for length in sorted(lengths):
-            for i in np.linspace(0, length - 2, _MOST_PARTS).astype(int).tolist():
-                after, inside = checker({name: _swapped(x, length, i) for name, x in points.items()})
-                if ((inside != 0) & (np.abs(after - before) <= _tolerance(before))).all():
-                    yield length, i
+            firsts = np.linspace(0, length - 2, _MOST_PARTS).astype(int).tolist()
+            swapped = {name: np.concatenate([_swapped(x, length, i) for i in firsts], -1) for name, x in points.items()}
+            after, inside = (np.broadcast_to(x, 2 * len(firsts)).reshape(-1, 2) for x in checker(swapped))
+            unchanged = ((inside != 0) & (np.abs(after - before) <= _tolerance(before))).all(axis=1)
+            yield from ((length, i) for i, same in zip(firsts, unchanged, strict=True) if same)
 
 
 def _swapped(values: Array, length: int, i: int) -> Array:
