@@ -37,7 +37,8 @@ class Program:
     def __call__(self, values: Mapping[str, Array]) -> list[Array]:
         """The roots, each with a last axis as long as the values' own, or of 1 where it depends on none of them."""
         count = max((values[name].shape[-1] for _, name in self._inputs), default=1)
-        chunk = max(8, _CHUNK_ELEMENTS // self._widest) if self._widest < 8 * _CHUNK_ELEMENTS else 1
+        # Eight points fill a vector register, if that takes no more than eight chunks of memory.
+        chunk = max(_CHUNK_ELEMENTS // self._widest, min(8, 8 * _CHUNK_ELEMENTS // self._widest), 1)
         chunk = min(chunk, max(chunk // 4, _MANY_POINTS))
         with np.errstate(all="ignore"):
             if count <= chunk:

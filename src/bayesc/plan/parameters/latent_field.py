@@ -18,6 +18,8 @@ from bayesc.plan.parameters.unconstrain import Change, Unconstrained, unconstrai
 from bayesc.plan.part import Part
 
 MOST_HYPERPARAMETERS = 16  # past this, moves with no gradient are too slow
+# Setting up takes some 50 times the memory of the data. Latents that so many rows pin down suit NUTS, which takes 3.
+_MANY_ROWS, _ROWS_TO_A_LATENT = 200_000, 50
 _MOST_COORDINATES = 8  # of a correlated effect
 _PRODUCTS = frozenset({"mul", "weigh", "div", "pow", "matmul", "mahalanobis"})
 
@@ -58,6 +60,9 @@ class _NotAField(Exception):
 
 def latent_field(part: Part) -> LatentField | None:
     """None unless the density has that form, with few hyperparameters."""
+    most = max(_MANY_ROWS, _ROWS_TO_A_LATENT * part.dimension)
+    if any(node.unknowns and node.size > most for node in walk([part.log_density], lambda node: not node.settled)):
+        return None
     relaxed = tuple(replace(free, domain=REAL) if zero_sums(free) else free for free in part.free)
     scale = unconstrain(replace(part, free=relaxed))
     density = push_takes(scale.log_density)
