@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from bayesc.expr import Array
-from bayesc.marginals import Marginal
 from bayesc.numerics.panels import Panels
 from bayesc.numerics.roots import crossings
 from bayesc.numerics.rules import gauss_legendre
-from bayesc.queries.integrate.batches import score_density
+from bayesc.queries.integrate.batches import at_scores, score_density
 from bayesc.queries.network import Intractable
 from bayesc.workbench.design.analysis import Analysis
 from bayesc.workbench.design.averages import Averages, transition, value_under
@@ -81,12 +79,12 @@ def _nodes(analysis: Analysis, spread: Spread, inner: int, step: float, count: i
         outer_masses = marginals[1 - inner].density(outer)
     elif len(statistics) > 1:
         scores = np.arange(-_REACH, _REACH + step / 2, step)
-        outer, outer_masses = _at_scores(marginals[1 - inner], scores), step * score_density(scores)
+        outer, outer_masses = at_scores(marginals[1 - inner], scores), step * score_density(scores)
     if len(outer) * (len(_SCAN) + 100 + 8 * count) * analysis.cost > _BUDGET or outer_masses.sum() < 1 - 1e-6:
         raise Intractable
 
     def values(line: Array, scores: Array) -> list[Array]:
-        along = _at_scores(marginals[inner], scores)
+        along = at_scores(marginals[inner], scores)
         return [along if axis == inner else outer[line] for axis in range(len(statistics))]
 
     def piece(line: Array, scores: Array) -> Array:
@@ -122,7 +120,3 @@ def _carried(going_on: Array, earlier: Analysis, later: Analysis, before: Nodes,
             step = step * transition(one, other, old, new, arguments)[np.ix_(places, columns)]
         reach[rows] = step @ (going_on * before.widths)[live]
     return reach
-
-
-def _at_scores(marginal: Marginal, scores: Array) -> Array:
-    return np.asarray(marginal.quantile(special.ndtr(scores)))

@@ -66,10 +66,7 @@ class Design(Findings):
         given = {name: float(x.numbers()) for name, x in dataset.items() if not x.shape and x.numeric}
         answers = zip(one.study.keys, averages.means.tolist(), averages.errors.tolist(), strict=False)
         entry: dict[str, Any] = {
-            "truth": {
-                key: x.removeprefix("= ").removeprefix("~ ") if isinstance(x, str) else x
-                for key, x in one.truths.items()
-            },
+            "truth": {key: _setting(x) if isinstance(x, str) else x for key, x in one.truths.items()},
             "set": {name: _plain(value) for name, value in (given | one.constants).items()},
             "method": averages.method,
             "queries": {key: {"value": value, "error": error} for key, value, error in answers},
