@@ -12,6 +12,7 @@ from bayesc.data.reading import UNSETTLED, Reading
 if TYPE_CHECKING:
     import polars as pl
 
+_SHORT = 2000  # rows, which Python codes sooner than polars can plan its queries
 _SAMPLED = 1 << 14  # rows, which show a thousand levels of like size many times each
 
 
@@ -74,6 +75,10 @@ def from_polars(series: "pl.Series") -> Unpacked:
         return Unpacked(series.to_list())
     if dtype == pl.Datetime:  # as Python writes it
         series = series.cast(pl.String).str.replace(r"\.0+($|[+-])", "$1").str.strip_suffix(" 00:00:00")
+    if dtype == pl.String and len(series) <= _SHORT and not series.has_nulls():
+        texts = series.to_list()
+        levels = {text: code for code, text in enumerate(sorted(set(texts)))}
+        return Unpacked(np.array([levels[text] for text in texts], np.intp), list(levels))
     if dtype == pl.String and (found := _by_sampled_levels(series)):
         return found
     if dtype not in (pl.Categorical, pl.Enum):

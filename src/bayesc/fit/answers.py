@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from bayesc.data.column import sheets_of
+from bayesc.expr import Array
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_level, method_for
-from bayesc.model.graph import Observation
+from bayesc.marginals.entries import uncollected
+from bayesc.model.graph import Observation, Quantity
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
 
@@ -43,23 +45,32 @@ def answer_of(posterior: Fitted, level: float | None = None, most: int | None = 
 
 def _variables(posterior: Fitted, level: float, most: int | None, tell: Callable[[float], None]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
-    done, total = 0, sum(posterior.graph.quantities[name].node.size for name in posterior)
-    for name in posterior:
-        quantity = posterior.graph.quantities[name]
+    quantities = [posterior.graph.quantities[name] for name in posterior]
+    done, total = 0, sum(quantity.node.size for quantity in quantities)
+    for quantity in quantities:
         count, role = quantity.node.size, {"role": quantity.role}
-        diagnosed = (
-            quantity.role == "parameter" and posterior.method_of(quantity) == "mcmc"
-        )  # the worst of all is printed
-        if most is None or count <= most or diagnosed:
+        if most is None or count <= most:
             keys, summaries = quantity.keys(), posterior.fit.joint.summaries(quantity.node, level)
         else:
             shown = shown_of(count, most)
-            keys, marginal = quantity.keys_at(shown), posterior.marginal_at(quantity, np.array(shown))
-            summaries = posterior.fit.joint.summaries_at(marginal, quantity.node, np.array(shown), level)
-            summaries[0] = summaries[0] | {"left_out": count - len(shown)}
-        entries |= {key: role | summary for key, summary in zip(keys, summaries, strict=True)}
+            keys, summaries = quantity.keys_at(shown), _abridged(posterior, quantity, np.array(shown), level)
+        with uncollected():
+            entries.update(zip(keys, map(role.__or__, summaries), strict=True))
         tell((done := done + count) / max(total, 1))
     return entries
+
+
+def _abridged(posterior: Fitted, quantity: Quantity, shown: Array, level: float) -> list[dict[str, Any]]:
+    """The first also counts the rest, and has those with the worst diagnostics, which are printed under the table."""
+    joint, node = posterior.fit.joint, quantity.node
+    rest: dict[str, Any] = {"left_out": node.size - len(shown)}
+    if quantity.role == "parameter" and posterior.method_of(quantity) == "mcmc":
+        found = joint.with_least_mixed(node, level, shown)
+        summaries = [found.pop(position) for position in shown.tolist()]
+        rest["least_mixed"] = list(found.values())
+    else:
+        summaries = joint.summaries_at(posterior.marginal_at(quantity, shown), node, shown, level)
+    return [summaries[0] | rest, *summaries[1:]]
 
 
 def _queries(posterior: Fitted) -> dict[str, Any]:

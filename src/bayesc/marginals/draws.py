@@ -15,7 +15,7 @@ from bayesc.marginals.table import ProbabilityTable
 from bayesc.numerics import roots
 
 Extra = Mapping[str, Any]
-_ROWS = 256  # elements at once
+_ROWS = 16  # elements at once, whose draws stay in the processor's cache
 _RESAMPLED = 4096
 _COMMON = 0.05  # the share of a value whose count stands out from chance
 
@@ -83,7 +83,9 @@ class Draws(Rowwise):
         mean, sd = np.empty(self.size), np.empty(self.size)
         for start in range(0, self.size, _ROWS):
             block = self._shared.pooled[self._rows.ravel()[start : start + _ROWS]]
-            mean[start : start + _ROWS], sd[start : start + _ROWS] = block.mean(axis=1), block.std(axis=1)
+            mean[start : start + _ROWS] = block.mean(axis=1)
+            block -= mean[start : start + _ROWS, None]
+            sd[start : start + _ROWS] = np.sqrt(np.vecdot(block, block) / block.shape[1])
         return mean.reshape(self.shape), sd.reshape(self.shape)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -156,15 +158,28 @@ class Draws(Rowwise):
         return np.where(x - left <= right - x, left, right)
 
     def summary_entries(self, level: float) -> list[dict[str, Any]]:
+        if 2 * self.size < len(self._draws):  # then the draws of the others need not be sorted
+            few = Draws(self.draws, *self.ends(), self.discrete, self._extra())
+            few.integer = self.integer
+            return few.with_method(self.method).with_moments(*self.mean_and_sd()).summary_entries(level)
         found = super().summary_entries(level)
-        for key, value in self._shared.extra.items():
-            if isinstance(value, str):
-                column = [value] * self.size
-            else:
-                column = entries.plain(np.broadcast_to(np.ravel(value), len(self._draws))[self._rows].astype(float))
+        for key, value in self._extra().items():
+            column = [value] * self.size if isinstance(value, str) else entries.plain(value)
             for entry, each in zip(found, column, strict=True):
                 entry[key] = each
         return found
+
+    def least_mixed(self) -> Array:
+        extra, signs = self._extra(), {"ess_bulk": -1, "ess_tail": -1, "r_hat": 1}
+        return np.array([np.fmax(signs[key] * extra[key], -np.inf).argmax() for key in signs if key in extra], np.intp)
+
+    def _extra(self) -> dict[str, Any]:
+        """With a value for each element of this selection."""
+        count = len(self._draws)
+        return {
+            key: value if isinstance(value, str) else np.broadcast_to(np.ravel(value), count)[self._rows].astype(float)
+            for key, value in self._shared.extra.items()
+        }
 
 
 class _Shared:

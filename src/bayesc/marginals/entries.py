@@ -33,7 +33,7 @@ def names(family: str, params: Mapping[str, Array]) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def uncollected() -> Iterator[None]:
     """A million small lists hold no garbage, and looking through them for some would take longer than making them."""
     was_on = gc.isenabled()
     gc.disable()
@@ -44,7 +44,7 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@_uncollected()
+@uncollected()
 def entries(marginal: Marginal, level: float) -> list[dict[str, Any]]:
     points, mode, hdi = marginal.positions(level)
     method, integer = marginal.method, marginal.integer

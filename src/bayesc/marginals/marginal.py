@@ -252,6 +252,10 @@ class Marginal(ABC):
     def summary_entries(self, level: float) -> list[dict[str, Any]]:
         return entries.entries(self, level)
 
+    def least_mixed(self) -> Array:
+        """Positions among which are the elements with the worst of a sampler's diagnostics."""
+        return np.arange(self.size)
+
     # What the kinds share.
 
     def take(self, index: Array) -> Marginal:

@@ -87,7 +87,7 @@ def _raw(ordered: Array, edges: Array) -> Array:
 
 def _noise(ordered: Array, edges: Array) -> Array:
     """The standard error of that. A sampler that repeats its draws has fewer than it seems to."""
-    repeats = (ordered[:, 1:] == ordered[:, :-1]).mean(axis=1, keepdims=True) if ordered.shape[1] > 1 else 0.0
+    repeats = np.array([[np.count_nonzero(row[1:] == row[:-1])] for row in ordered]) / max(ordered.shape[1] - 1, 1)
     return np.sqrt((1 + repeats) / (1 - repeats + 1e-9) / np.maximum(np.diff(edges), 1))
 
 

@@ -42,23 +42,43 @@ def mean_error(draws: Array) -> Array:
 
 def _diagnose(draws: Array) -> tuple[Array, ...]:
     halves = _split(draws)
-    count = halves[0].size
-    starts = np.arange(0, halves.size, count)[:, None]
-    order = np.argsort(halves.reshape(-1, count)) + starts
-    ordered = halves.take(order)
-    scores = _normal_scores(ordered, order).reshape(halves.shape)
-    distances = np.abs(ordered - (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2)
-    outward = np.argsort(distances, kind="stable") + starts  # which only has to merge two runs
-    folded = _normal_scores(distances.take(outward), order.take(outward)).reshape(halves.shape)
+    pooled = halves.reshape(len(draws), -1)
+    count, series = pooled.shape[1], np.empty((4, *halves.shape))
+    ordered, order = _sorted(pooled)
+    _write_normal_scores(series[1], ordered, order)
+    distances = pooled - (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2
+    _write_normal_scores(series[0], *_sorted(np.abs(distances, out=distances)))
+    r_hat = np.fmax(*_r_hat(series[:2]))
     if draws.size > halves.size:  # the middle draws count toward the quantiles
         ordered = np.sort(draws.reshape(len(draws), -1))
-    series = np.empty((4, *halves.shape))
-    series[0], series[1] = halves, scores
+    series[0] = halves
     for k, p in enumerate((0.05, 0.95)):
-        np.less_equal(halves, ordered[:, int(p * (ordered.shape[1] - 1)), None, None], out=series[2 + k])
+        series[2 + k] = halves <= ordered[:, int(p * (ordered.shape[1] - 1)), None, None]
     of_mean, bulk, *tails = _effective_size(series)
-    r_hat = np.nan_to_num(np.fmax(_r_hat(scores), _r_hat(folded)), nan=1.0, posinf=np.inf)
-    return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(of_mean), bulk, np.minimum(*tails), r_hat
+    centred = draws.reshape(len(draws), -1) - draws.mean(axis=(1, 2))[:, None]
+    error = np.sqrt(np.vecdot(centred, centred) / (centred.shape[1] - 1) / of_mean)
+    return error, bulk, np.minimum(*tails), np.where(np.isnan(r_hat), 1.0, r_hat)
+
+
+def _sorted(rows: Array) -> tuple[Array, Array]:
+    """The rows in order, and the flat position that each value came from.
+
+    A position rides in the last bits of its value, since `sort` is several times quicker than `argsort`.
+    """
+    count = rows.shape[1]
+    mask, starts = (1 << (count - 1).bit_length()) - 1, np.arange(0, rows.size, count)[:, None]
+    order = rows.view(np.int64) & ~mask
+    order |= np.arange(count)
+    keys = order.view(float)
+    keys.sort()
+    is_finite = np.isfinite(keys[:, :: count - 1]).all(1)
+    order &= mask
+    order += starts
+    ordered = rows.take(order, mode="clip")
+    for row in np.flatnonzero(~is_finite | (ordered[:, 1:] < ordered[:, :-1]).any(1)):  # those bits mattered
+        order[row] = rows[row].argsort() + starts[row]
+        ordered[row] = rows.take(order[row])
+    return ordered, order
 
 
 def _split(draws: Array) -> Array:
@@ -72,18 +92,19 @@ def _scores_by_doubled_rank(count: int) -> Array:
     return ndtri((np.arange(2 * count - 1) / 2 + 0.625) / (count + 0.25))
 
 
-def _normal_scores(ordered: Array, places: Array) -> Array:
-    """The Normal quantile of each rank in these sorted rows, with ties averaged, at its place in a flat array."""
+def _write_normal_scores(out: Array, ordered: Array, places: Array) -> None:
+    """The Normal quantile of each rank in these sorted rows, with ties averaged, at its flat place in `out`."""
     count, table = ordered.shape[1], _scores_by_doubled_rank(ordered.shape[1])
-    scores, places = np.empty(ordered.size), places.ravel()
-    scores[places.reshape(-1, count)] = table[::2]
-    same = np.zeros(ordered.shape, bool)  # as the next
-    np.equal(ordered[:, 1:], ordered[:, :-1], out=same[:, :-1])
-    edges = np.flatnonzero(np.diff(same.ravel(), prepend=False))
-    firsts, lengths = edges[::2], edges[1::2] - edges[::2] + 1
-    tied = np.repeat(firsts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
-    scores[places[tied]] = np.repeat(table[2 * (firsts % count) + lengths - 1], lengths)
-    return scores
+    scores, places = out.reshape(-1), places.ravel()
+    starts_run = np.ones(ordered.size + 1, bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts_run[:-1].reshape(ordered.shape)[:, 1:])
+    doubled_ranks = np.tile(np.arange(0, 2 * count, 2), len(ordered))
+    if starts_run.all():
+        scores[places] = table.take(doubled_ranks)
+        return
+    edges = np.flatnonzero(starts_run)
+    lengths = edges[1:] - edges[:-1]
+    scores[places] = table.take(doubled_ranks.take(edges[:-1]) + lengths - 1).repeat(lengths)
 
 
 def _r_hat(scores: Array) -> Array:

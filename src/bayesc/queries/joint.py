@@ -89,6 +89,9 @@ class Joint:
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
         return self._marginals.summaries(node, level)
 
+    def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
+        return self._marginals.with_least_mixed(node, level, positions)
+
     def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:
         """Of the marginal of some of the node's elements."""
         return self._marginals.entries(marginal, node, level, positions)

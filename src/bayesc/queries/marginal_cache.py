@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -62,15 +62,29 @@ class MarginalCache:
         return self.without_draws(node) or self._drawn[node]
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        """As the marginal's. A long array that needs draws is taken a block of elements at a time, and is not kept."""
         if node in self._vectors and (whole := self.without_draws(vector := self._vectors[node])):
             if (vector, level) not in self._summaries:
                 self._summaries[vector, level] = self.entries(whole, vector, level)
             return [copy.deepcopy(self._summaries[vector, level][self._position(node)])]
+        return [entry for at, block in self._blocks(node) for entry in self.entries(block, node, level, at)]
+
+    def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
+        """The summaries at these flat positions, and of the elements that have the worst diagnostics."""
+        found: dict[int, dict[str, Any]] = {}
+        for at, block in self._blocks(node):
+            block = block.flattened()
+            chosen = np.union1d(np.flatnonzero(np.isin(at, positions)), block.least_mixed())
+            found.update(zip(at[chosen].tolist(), self.entries(block[chosen], node, level, at[chosen]), strict=True))
+        return found
+
+    def _blocks(self, node: Node) -> Iterator[tuple[Array, Marginal]]:
+        """Flat positions and their marginal. A long array that needs draws comes in parts, which are not kept."""
+        positions = np.arange(node.size)
         if node.size <= _DRAWN_TOGETHER or node in self._drawn or self.without_draws(node):
-            return self.entries(self.of(node), node, level)
-        blocks = np.array_split(np.arange(node.size), -(-node.size // _DRAWN_TOGETHER))
-        return [entry for block in blocks for entry in self.entries(self._by_draws(node, block), node, level, block)]
+            yield positions, self.of(node)
+        else:
+            for block in np.array_split(positions, -(-node.size // _DRAWN_TOGETHER)):
+                yield block, self._by_draws(node, block)
 
     def entries(self, marginal: Marginal, node: Node, level: float, at: Array | None = None) -> list[dict[str, Any]]:
         """The summaries of the node's marginal, or of that of its elements `at` some positions, with `bulk_` values."""

@@ -199,7 +199,8 @@ def evidence(answer: Answer) -> str:
 
 def diagnostics(answer: Answer) -> str:
     """The worst of the sampler's checks."""
-    sampled = [entry for entry in answer["variables"].values() if entry.get("r_hat") is not None]
+    entries = (each for entry in answer["variables"].values() for each in (entry, *entry.get("least_mixed", ())))
+    sampled = [entry for entry in entries if entry.get("r_hat") is not None]
     if not sampled:
         return ""
     bulk, tail = (
