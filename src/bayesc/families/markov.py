@@ -35,9 +35,6 @@ class MarkovChain(Law):
     def domain(self) -> Domain:
         return Domain(self.lowest, self.lowest + self.states[-1], True, True, "integer", rank=1)
 
-    def bounds(self) -> tuple[Node, Node]:
-        return ops.number(self.domain.lower), ops.number(self.domain.upper)
-
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         return [(chance, 1) for row in self.backward for chance in row]
 

@@ -152,9 +152,6 @@ class Known(Law):
     def log_density(self, x: Node) -> Node:
         return ops.call(expr.Callback(self.name, lambda x, index: self.at(index).log_density(x)), x, self.index)
 
-    def bounds(self) -> tuple[Node, Node]:
-        return ops.number(self.domain.lower), ops.number(self.domain.upper)
-
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         return [(self.index, 0)]
 

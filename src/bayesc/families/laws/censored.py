@@ -52,9 +52,6 @@ class Censored(Wrapper):
         """A bound may lie on the edge of the base's support, or beyond it: the density decides."""
         return Domain(kind=self.base.domain.kind)
 
-    def bounds(self) -> tuple[Node, Node]:
-        return self.base.bounds()
-
     def open_below(self, flag: Node) -> Censored:
         """Left-censored where `flag` is 1, too."""
         return Censored(self.base, self.right, flag if self.left is None else ops.maximum(self.left, flag), self.upper)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -62,9 +61,6 @@ class ICAR(Law):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.neighbours.zero_sums.parts.shape
-
-    def bounds(self) -> tuple[Node, Node]:
-        return ops.number(-math.inf), ops.number(math.inf)
 
     def map_ranked(self, function: Mapper) -> ICAR:
         return ICAR(function(self.sigma, 0), self.neighbours)

@@ -87,8 +87,8 @@ class Law(ABC):
     def log_density(self, x: Node) -> Node:
         """One entry for each value. It is right where `x` is in the domain and the constraints hold."""
 
-    @abstractmethod
-    def bounds(self) -> tuple[Node, Node]: ...
+    def bounds(self) -> tuple[Node, Node]:
+        return node(self.domain.lower), node(self.domain.upper)
 
     def map_ranked(self, function: Mapper) -> Law:
         """The same law with `function(node, rank)` for each node; a covariance has rank 2, a rate has rank 0."""
@@ -166,6 +166,9 @@ class Wrapper(Law):
 
     base: Law
     shift: Node | None = None  # if it is just the base moved by this much, which keeps its summaries exact
+
+    def bounds(self) -> tuple[Node, Node]:
+        return self.base.bounds()
 
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         return [*self.base.ranked_nodes(), *super().ranked_nodes()]

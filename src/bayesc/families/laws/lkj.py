@@ -1,6 +1,6 @@
 """Correlation matrices whose density is a power of their determinant (Lewandowski, Kurowicka and Joe, 2009)."""
 
-from math import inf, lgamma
+from math import lgamma
 
 import numpy as np
 
@@ -20,9 +20,6 @@ class LKJ(Law):
 
     def __init__(self, eta: Operand) -> None:
         self.eta = node(eta)
-
-    def bounds(self) -> tuple[Node, Node]:
-        return node(-inf), node(inf)
 
     def argument_constraints(self) -> list[Node]:
         return [self.eta] if self.eta.unknowns else []

@@ -38,9 +38,6 @@ class Ordered(Wrapper):
     def domain(self) -> Domain:
         return self.base.domain._replace(kind=INCREASING.kind, rank=1)
 
-    def bounds(self) -> tuple[Node, Node]:
-        return self.base.bounds()
-
     def support_constraints(self, x: Node) -> list[Node]:
         return self.base.support_constraints(x)
 

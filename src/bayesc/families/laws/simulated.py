@@ -10,7 +10,6 @@ from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Shape, evaluate, ops, walk
 from bayesc.families.domains import REAL, Domain
 from bayesc.families.laws.law import Law, Mapper
-from bayesc.families.nodes import node
 
 Move = tuple[Node, Law | Node]  # an unknown, and the law or the formula that gives it from those before
 
@@ -40,9 +39,6 @@ class Simulated(Law):
     @property
     def shape(self) -> Shape:
         return (sum(x.size for x, _ in self.moves),)
-
-    def bounds(self) -> tuple[Node, Node]:
-        return node(self._domain.lower), node(self._domain.upper)
 
     def ranked_nodes(self) -> list[tuple[Node, int]]:
         return [(x, x.ndim) for x in self.given.values()]

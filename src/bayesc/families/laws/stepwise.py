@@ -60,9 +60,6 @@ class Stepwise(Law):
         high = max(domains, key=lambda one: (one.upper, one.upper_included))
         return low._replace(upper=high.upper, upper_included=high.upper_included)
 
-    def bounds(self) -> tuple[Node, Node]:
-        return node(self.domain.lower), node(self.domain.upper)
-
     def pieces(self, x: Node) -> Iterator[tuple[Law, Node]]:
         """Each law, with the elements of `x` that have it."""
         for (positions, law), index in zip(self.stretches, self._indexes, strict=True):
