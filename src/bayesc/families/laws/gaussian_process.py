@@ -10,9 +10,8 @@ import numpy as np
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.expr.operations.process import NUGGET, Sight, evidence_of
-from bayesc.families.domains import REAL
-from bayesc.families.laws.correlated import CorrelatedNormal
-from bayesc.families.laws.law import Drawing, Form, Mapper
+from bayesc.families.domains import REAL, VECTOR
+from bayesc.families.laws.law import Drawing, Form, Law, Mapper
 from bayesc.numerics.processes.process import Process
 
 _MOST_JOINT = 2000  # points whose whole covariance is worth a factorisation at each node of a grid
@@ -38,10 +37,10 @@ def _mapped(sight: Sight, function: Mapper) -> Sight:
     return Sight(sight.process, function(sight.scale, 0), function(sight.weights, sight.weights.ndim), arguments)
 
 
-class ProcessValues(CorrelatedNormal):
+class ProcessValues(Law):
     """`mean`, plus what the sight of a process leaves uncertain at its last points."""
 
-    name = "GaussianProcess"
+    name, domain = "GaussianProcess", VECTOR
 
     def __init__(self, mean: Node, sight: Sight) -> None:
         self.mean, self.sight = mean, sight
@@ -65,9 +64,11 @@ class ProcessValues(CorrelatedNormal):
         return [one for one in self.sight.arguments if one.unknowns]
 
     def elements(self) -> tuple[Node, Node]:
+        """The mean and the sd of each element, which come much cheaper than the covariances."""
         return self.mean, ops.sqrt(ops.take(self.sight.variances(), self._places))
 
     def joint(self, chosen: Array | None = None) -> tuple[Node, Node] | None:
+        """The mean and the covariance of all its elements, or of the chosen ones; None if that is too large to hold."""
         if self.sight.process.size > _MOST_JOINT:
             return None
         return self._joint(np.arange(self.mean.size) if chosen is None else chosen)

@@ -1,11 +1,12 @@
-"""Puts a Normal family in the place of each `CorrelatedNormal`, with no more of its covariance than is needed."""
+"""Puts a Normal family in the place of each Gaussian process, with no more of its covariance than is needed."""
+
+from typing import Any
 
 import numpy as np
 
 from bayesc import families
 from bayesc.expr import Node, gather, ops, push_takes, substitute, walk
 from bayesc.expr.sparse import sparse_affine
-from bayesc.families.laws.correlated import CorrelatedNormal
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.normals import standardised
 from bayesc.queries.network import Network
@@ -13,8 +14,9 @@ from bayesc.queries.network import Network
 _FEW = 6  # elements; no quadrature takes more
 
 
-def _laws(node: Node, network: Network) -> dict[Node, CorrelatedNormal]:
-    return {one.node: one.law for one in network.conditionals(node) if isinstance(one.law, CorrelatedNormal)}
+def _laws(node: Node, network: Network) -> dict[Node, Any]:
+    """Each is a `ProcessValues`, which is known by its name so that only a model with one loads it."""
+    return {one.node: one.law for one in network.conditionals(node) if one.law.name == "GaussianProcess"}
 
 
 def for_each_element(node: Node, network: Network) -> tuple[Node, Network]:
