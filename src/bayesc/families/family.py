@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,6 +52,7 @@ class Compound(NamedTuple):
     law: Callable[..., Law | None]
 
 
+@dataclass(eq=False, repr=False)
 class Family:
     """A family needs only a name, `log_density(m, x, *args)`, a support and its arguments' domains.
 
@@ -105,60 +107,49 @@ class Family:
     | `other_names` | what `lookup` also knows it by, in lower case and without spaces |
     """
 
-    def __init__(
-        self,
-        name: str,
-        log_density: Formula,
-        *,
-        support: Domain,
-        arguments: Mapping[str, Domain],
-        bounds: Formula | None = None,
-        periodic: bool = False,
-        total: Formula | None = None,
-        conditions: Sequence[Condition] = (),
-        spellings: Sequence[Spelling] = (),
-        named: Sequence[str] = (),
-        keywords_only: bool = False,
-        log_cdf: Formula | None = None,
-        log_sf: Formula | None = None,
-        inverse: Formula | None = None,
-        mean: Formula | None = None,
-        variance: Formula | None = None,
-        mode: Formula | None = None,
-        draw: Formula | None = None,
-        elements: Formula | None = None,
-        to_scipy: Formula | None = None,
-        images: Mapping[str, Formula] | None = None,
-        scaled: Formula | None = None,
-        shifted: Formula | None = None,
-        construction: Formula | None = None,
-        compounds: Sequence[Compound] = (),
-        log_mean: Formula | None = None,
-        chances: Formula | None = None,
-        sample_size: Formula | None = None,
-        unit_variance: Formula | None = None,
-        location_and_scale: bool = False,
-        elliptical: bool = False,
-        ordinal: bool = False,
-        additive: bool = False,
-        light_tailed: bool = False,
-        explosive: bool = False,
-        variance_prior: bool = False,
-        other_names: Sequence[str] = (),
-    ) -> None:
-        self.name, self.log_density, self.support, self.arguments = name, log_density, support, dict(arguments)
-        self.bounds, self.periodic, self.total, self.conditions = bounds, periodic, total, tuple(conditions)
-        self.spellings, self.named, self.keywords_only = tuple(spellings), tuple(named), keywords_only
-        self.tails = Tails(self, log_cdf, log_sf, inverse) if log_cdf and log_sf else None
-        self.mean, self.variance, self.mode = mean, variance, mode
-        self.draw, self.elements, self.to_scipy = draw, elements, to_scipy
-        self.images, self.scaled, self.shifted, self.compounds = dict(images or {}), scaled, shifted, tuple(compounds)
-        self.construction, self.log_mean, self.sample_size = construction, log_mean, sample_size
-        self.unit_variance = unit_variance
-        self.location_and_scale, self.elliptical, self.additive = location_and_scale, elliptical, additive
-        self.light_tailed, self.explosive, self.variance_prior = light_tailed, explosive, variance_prior
-        self.chances, self.ordinal, self.other_names = chances, ordinal, tuple(other_names)
-        self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()} | self.arguments
+    name: str
+    log_density: Formula
+    _: KW_ONLY
+    support: Domain
+    arguments: Mapping[str, Domain]
+    bounds: Formula | None = None
+    periodic: bool = False
+    total: Formula | None = None
+    conditions: Sequence[Condition] = ()
+    spellings: Sequence[Spelling] = ()
+    named: Sequence[str] = ()
+    keywords_only: bool = False
+    log_cdf: Formula | None = None
+    log_sf: Formula | None = None
+    inverse: Formula | None = None
+    mean: Formula | None = None
+    variance: Formula | None = None
+    mode: Formula | None = None
+    draw: Formula | None = None
+    elements: Formula | None = None
+    to_scipy: Formula | None = None
+    images: Mapping[str, Formula] = field(default_factory=dict)
+    scaled: Formula | None = None
+    shifted: Formula | None = None
+    construction: Formula | None = None
+    compounds: Sequence[Compound] = ()
+    log_mean: Formula | None = None
+    chances: Formula | None = None
+    sample_size: Formula | None = None
+    unit_variance: Formula | None = None
+    location_and_scale: bool = False
+    elliptical: bool = False
+    ordinal: bool = False
+    additive: bool = False
+    light_tailed: bool = False
+    explosive: bool = False
+    variance_prior: bool = False
+    other_names: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.tails = Tails(self, self.log_cdf, self.log_sf, self.inverse) if self.log_cdf and self.log_sf else None
+        self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()}
+        self.keywords |= self.arguments
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(self.arguments)})"

@@ -56,13 +56,8 @@ def numerics_of(base: Family, convert: Formula) -> dict[str, Any]:
     def through(formula: Formula | None, leading: int) -> Formula | None:
         return formula and (lambda *args: formula(*args[:leading], *convert(*args[leading:])))
 
-    assert base.tails
-    log_cdf, log_sf, inverse = base.tails.formulas
-    on_arguments = {name: getattr(base, name) for name in ("mean", "variance", "mode")}
-    on_more = {"log_cdf": log_cdf, "log_sf": log_sf, "inverse": inverse, "draw": base.draw}
-    return {name: through(formula, 0) for name, formula in on_arguments.items()} | {
-        name: through(formula, 2) for name, formula in on_more.items()
-    }
+    leading = {"mean": 0, "variance": 0, "mode": 0, "log_cdf": 2, "log_sf": 2, "inverse": 2, "draw": 2}
+    return {name: through(getattr(base, name), count) for name, count in leading.items()}
 
 
 def location_scale(name: str) -> dict[str, Any]:

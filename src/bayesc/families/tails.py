@@ -24,7 +24,7 @@ class Tails:
 
     def __init__(self, family: Family, log_cdf: Formula, log_sf: Formula, inverse: Formula | None) -> None:
         self._family = family
-        self.formulas = self._log_cdf, self._log_sf, self._inverse = log_cdf, log_sf, inverse
+        self._log_cdf, self._log_sf, self._inverse = log_cdf, log_sf, inverse
 
     def log_cdf(self, x: ArrayLike, *args: ArrayLike) -> Array:
         return self._compute(self._log_cdf, -inf, 0.0, x, args)
