@@ -20,9 +20,7 @@ def inv(matrix: Operand) -> Node:
 @operation("inv")
 class Inverse(Stacked):
     degree = -1
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return inv(*args)
+    builder = staticmethod(inv)
 
     def step(self, node: Node) -> Step:
         if node.ndim == 2 and node.shape[0] <= NARROW and node.unknowns:
@@ -39,8 +37,7 @@ def logdet(matrix: Operand) -> Node:
 
 @operation("logdet")
 class LogDeterminant(Stacked):
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return logdet(*args)
+    builder = staticmethod(logdet)
 
     def step(self, node: Node) -> Step:
         return partial(by_lapack, numeric.logdet, [node.ndim + 2]), node.args
@@ -57,9 +54,7 @@ def mahalanobis(deviation: Operand, covariance: Operand) -> Node:
 @operation("mahalanobis")
 class Mahalanobis(Stacked):
     ranks = (1, 2)
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return mahalanobis(*args)
+    builder = staticmethod(mahalanobis)
 
     def step(self, node: Node) -> Step:
         return partial(by_lapack, numeric.mahalanobis, [node.ndim + 1, node.ndim + 2]), node.args
@@ -76,9 +71,7 @@ def cholesky(matrix: Operand) -> Node:
 @operation("cholesky")
 class Cholesky(Stacked):
     degree = 0.5
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return cholesky(*args)
+    builder = staticmethod(cholesky)
 
     def step(self, node: Node) -> Step:
         return partial(by_lapack, numeric.cholesky, [node.ndim]), node.args
@@ -91,8 +84,7 @@ def triangle(matrix: Node) -> Node:
 
 @operation("triangle")
 class Triangle(Stacked):
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return triangle(*args)
+    builder = staticmethod(triangle)
 
     def step(self, node: Node) -> Step:
         if node.ndim == 2 and node.shape[0] <= NARROW:

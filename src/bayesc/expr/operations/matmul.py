@@ -25,9 +25,7 @@ def matmul(left: Operand, right: Operand) -> Node:
 @operation("matmul")
 class MatrixProduct(Stacked):
     ranks, keeps_integers = (2, 2), True
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return matmul(*args)
+    builder = staticmethod(matmul)
 
     def step(self, node: Node) -> Step:
         return partial(batched_linalg.matmul, node.shape), node.args

@@ -57,8 +57,7 @@ def transpose(matrix: Operand) -> Node:
 
 @operation("transpose")
 class Transpose(Move):
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return transpose(args[0])
+    builder = staticmethod(transpose)
 
     def step(self, node: Node) -> Step:
         return lambda x: x.swapaxes(-2, -3), node.args

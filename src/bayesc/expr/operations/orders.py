@@ -44,9 +44,7 @@ class AlongLastAxis(Stacked):
 class RunningTotal(AlongLastAxis):
     keeps_integers, degree, spec_name = True, 1, "cumsum"
     compiled, longest_compiled = (loops.running_total, loops.running_total_back), np.inf
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return cumsum(args[0])
+    builder = staticmethod(cumsum)
 
     def step(self, node: Node) -> Step:
         return lambda x: np.cumsum(x, axis=-2), node.args

@@ -56,6 +56,7 @@ class Operation:
     indexed = False  # its last argument holds positions
     expensive = True  # a settled result is worth keeping
     spec_name: str | None = None  # the function that a spec calls for it, by which formulas show it
+    builder: Callable[..., Node] | None = None  # of its arguments alone, where that simplifies them or finds the shape
 
     def operands(self, node: Node) -> Sequence[Node]:
         """The arguments that hold values."""
@@ -63,7 +64,7 @@ class Operation:
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         """The same operation on other arguments."""
-        return intern(node.op, tuple(args), node.shape, node.attr)
+        return self.builder(*args) if self.builder else intern(node.op, tuple(args), node.shape, node.attr)
 
     def forward(self, node: Node, *arrays: Array) -> Array:
         """The value at one point. Every array is of doubles, and `shapes.integers` gives a settled index."""

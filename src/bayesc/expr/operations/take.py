@@ -85,9 +85,7 @@ def _named_lengths(source: Shape, key: tuple[Any, ...], plain: Shape) -> Shape:
 @operation("take")
 class Take(Move):
     indexed = True
-
-    def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
-        return take(*args)
+    builder = staticmethod(take)
 
     def step(self, node: Node) -> Step:
         source, index = node.args
