@@ -12,6 +12,7 @@ from bayesc.errors import SpecError, checked_number
 from bayesc.expr import Array, numeric
 from bayesc.families import POSITIVE, Domain, Family, built_in, named
 from bayesc.families.incomplete import normal_inverse
+from bayesc.marginals.transform import Monotone, link
 
 
 class Belief(NamedTuple):
@@ -21,22 +22,10 @@ class Belief(NamedTuple):
     miss: Callable[..., Array]  # in about one standard deviation of the prior
 
 
-def stretched(domain: Domain, x: Array | float) -> Array:
-    """Values of a domain on the real line. Integers are first widened by a half."""
+def link_of(domain: Domain) -> Monotone:
+    """From the real line onto a domain. Integers are first widened by a half."""
     margin = 0.5 * domain.discrete
-    lower, upper = domain.lower - margin, domain.upper + margin
-    if math.isinf(lower):
-        return np.asarray(x, float)
-    return np.log(x - lower) - (np.log(upper - x) if upper < math.inf else 0)
-
-
-def shrunk(domain: Domain, u: Array) -> Array:
-    """The inverse of `stretched`."""
-    margin = 0.5 * domain.discrete
-    lower, upper = domain.lower - margin, domain.upper + margin
-    if math.isinf(lower):
-        return u
-    return lower + (np.exp(u) if math.isinf(upper) else (upper - lower) * special.expit(u))
+    return link(domain.lower - margin, domain.upper + margin)
 
 
 class Beliefs(list[Belief]):
@@ -135,14 +124,14 @@ class Beliefs(list[Belief]):
         support = self.family.support
 
         def miss(*args: Array) -> Array:
-            return (stretched(support, reached(*args)) - stretched(support, x)) / self.width(stretch=True)
+            return (link_of(support).inverse(reached(*args)) - link_of(support).inverse(x)) / self.width(stretch=True)
 
         return miss
 
     def width(self, stretch: bool = False) -> float:
         """A rough sd, from all that has been said."""
         marks = np.array(self.landmarks)
-        marks = stretched(self.family.support, marks) if stretch else marks
+        marks = link_of(self.family.support).inverse(marks) if stretch else marks
         marks = marks[np.isfinite(marks)]
         if len(marks) and np.ptp(marks):
             return float(np.ptp(marks)) / 3

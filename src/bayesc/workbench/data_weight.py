@@ -9,7 +9,7 @@ from bayesc.expr import Array
 from bayesc.families import Law, Plain, named
 from bayesc.fit.draws import generator
 from bayesc.fit.fitted import Fitted
-from bayesc.workbench.beliefs import stretched
+from bayesc.workbench.beliefs import link_of
 
 _LEVEL = 0.68
 _PRIOR_DRAWS, _NUMBERS_DRAWN = 4000, 4_000_000
@@ -53,7 +53,7 @@ def data_weights(posterior: Fitted) -> dict[str, float]:
 
 def _width(law: Law, lower: Array, upper: Array) -> Array:
     plain = law.domain.kind != "real" or law.has_points
-    return upper - lower if plain else stretched(law.domain, upper) - stretched(law.domain, lower)
+    return upper - lower if plain else link_of(law.domain).inverse(upper) - link_of(law.domain).inverse(lower)
 
 
 def _by_sample_size(before: Law, after: Law | None, of_counts: bool) -> Array | None:

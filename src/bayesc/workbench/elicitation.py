@@ -14,7 +14,7 @@ from bayesc.marginals.sample_size import effective_sample_size
 from bayesc.report.numbers import against, number, percent
 from bayesc.report.tables import PrintedTable
 from bayesc.syntax import quoted
-from bayesc.workbench.beliefs import Beliefs, checked, checked_probability, shrunk, stretched
+from bayesc.workbench.beliefs import Beliefs, checked, checked_probability, link_of
 from bayesc.workbench.findings import Findings
 from bayesc.workbench.squares import least_squares
 
@@ -164,12 +164,12 @@ def _solve(beliefs: Beliefs, fixed: Mapping[str, float]) -> list[Array]:
     free = {name: domain for name, domain in family.arguments.items() if name not in fixed}
     centre, width = float(np.median(beliefs.landmarks or [1.0])), beliefs.width()
     # An argument on the real line moves in the prior's own steps, unless it is the location of a logarithm.
-    origin = float(stretched(family.support, centre))
+    origin = float(link_of(family.support).inverse(centre))
     unit = beliefs.width(stretch=True)
 
     def arguments(points: Array) -> list[Array]:
         found = {
-            name: origin + unit * u if np.isinf(domain.lower) else shrunk(domain, u)
+            name: origin + unit * u if np.isinf(domain.lower) else link_of(domain).forward(u)
             for (name, domain), u in zip(free.items(), np.moveaxis(points, -1, 0), strict=True)
         }
         return [np.asarray((found | dict(fixed))[name], float) for name in family.arguments]

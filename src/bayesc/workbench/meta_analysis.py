@@ -17,7 +17,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
 from bayesc.report.numbers import number
 from bayesc.syntax import quoted
-from bayesc.workbench.beliefs import checked, checked_probability, shrunk, stretched
+from bayesc.workbench.beliefs import checked, checked_probability, link_of
 from bayesc.workbench.elicitation import Elicited, scalar_family
 from bayesc.workbench.squares import least_squares
 
@@ -149,13 +149,13 @@ def _predict(
 def _fit_mixture(family: Family, design: _Design, x: Array, count: int) -> tuple[Array, Array, float]:
     """The weights, heaviest first, each component's arguments, and the greatest error of the CDF at `x`."""
     support, rng, middle = family.support, np.random.default_rng(0), len(x) // 2
-    line = stretched(support, np.clip(x, support.lower + 1e-300, support.upper - 1e-16))
+    line = link_of(support).inverse(np.clip(x, support.lower + 1e-300, support.upper - 1e-16))
     origin, unit = line[middle], (line[middle + 6] - line[middle - 6]) / 2
     wanted = special.ndtr(_PROBES)
 
     def unpack(points: Array) -> tuple[Array, tuple[Array, Array]]:
         logits, places, sizes = np.split(points, 3, axis=-1)
-        mean = shrunk(support, origin + unit * places)
+        mean = link_of(support).forward(origin + unit * places)
         derivative = {"Beta": mean * (1 - mean), "Gamma": mean}.get(family.name, 1)
         return special.softmax(logits, axis=-1), design.by_moments(mean, unit * derivative * np.exp(sizes))
 
