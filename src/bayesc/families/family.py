@@ -88,6 +88,8 @@ class Family:
     | `images[f](*args)` | the law of `f(x)`, or None |
     | `scaled(c, *args)`, `shifted(d, *args)` | the laws of `c * x` for a positive `c`, and of `x + d` |
     | `construction(**written)` | a function, and the laws of independent variables whose image under it has this law |
+    | `tells_as_much(*args)` | the law of a fixed one-to-one function of `x`, of which a sample reduces to its sums |
+    | `tally(n, *args)` | the law of how often each value occurs among `n` |
     | `compounds` | the ways in which this family arises from two others |
 
     An image's `f` is `negative`, `reciprocal`, `complement` (1 - x), `square`, `sqrt`, `exp` or `log`; or
@@ -132,6 +134,8 @@ class Family:
     scaled: Formula | None = None
     shifted: Formula | None = None
     construction: Formula | None = None
+    tells_as_much: Formula | None = None
+    tally: Formula | None = None
     compounds: Sequence[Compound] = ()
     log_mean: Formula | None = None
     chances: Formula | None = None

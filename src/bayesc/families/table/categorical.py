@@ -44,6 +44,7 @@ CATEGORICAL = Family(
     mode=lambda p: filled(np.argmax(p, axis=-1)),
     draw=draw,
     to_scipy=lambda stats, p: stats.rv_discrete(values=(np.arange(len(p)), p / p.sum()))(),
+    tally=lambda n, p: named("Multinomial")(n, p),
     compounds=[
         Compound(
             "Categorical",

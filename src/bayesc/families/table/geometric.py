@@ -25,5 +25,6 @@ GEOMETRIC = Family(
     mode=lambda p: filled(1, p),
     draw=lambda rng, size, p: np.floor(rng.standard_exponential(size) / -special.log1p(-p)) + 1,
     to_scipy=lambda stats, p: stats.geom(p),
+    tells_as_much=lambda p: named("NegativeBinomial")(r=1, p=p),
     construction=lambda p: (lambda failures: 1 + failures, [named("NegativeBinomial")(r=1, p=p)]),
 )

@@ -37,6 +37,7 @@ LOG_NORMAL = Family(
         "square": lambda mu, sigma: named("LogNormal")(2 * mu, 2 * sigma),
     },
     scaled=lambda c, mu, sigma: named("LogNormal")(mu + ops.log(c), sigma),
+    tells_as_much=NORMAL,
     construction=lambda **written: (ops.exp, [NORMAL(**written)]),
     compounds=[
         Compound("LogNormal", "mu", "Normal", lambda mu, tau, sigma: named("LogNormal")(mu, var=tau**2 + sigma**2))

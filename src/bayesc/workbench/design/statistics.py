@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc import families
 from bayesc.expr import Node, gather, ops, passes, substitute, walk
-from bayesc.families import Law, Plain
+from bayesc.families import Family, Law, Plain
 from bayesc.plan.part import Conditional
 
 _MOST_KINDS_OF_ROW = 2000  # each is rewritten on its own, in about 0.1 ms
@@ -41,16 +42,16 @@ class Statistic(NamedTuple):
 def statistics_of(name: str, node: Node, law: Law, accumulating: bool) -> list[Statistic]:
     """Totals where they suffice, and else the outcome itself. Statistics that are `accumulating` must all be totals."""
     itself = [Statistic(name, node, law)]
-    if node.ndim == 1 and isinstance(law, Plain) and law.name == "Categorical" and law.args[0].ndim == 1:
-        counts = ops.unknown(f"counts of {name}", law.args[0].shape)
-        return itself if accumulating else [Statistic(name, counts, families.MULTINOMIAL(node.size, law.args[0]))]
-    if node.shape and isinstance(law, Plain) and law.name == "Geometric":  # the failures tell as much as the trials
-        law = families.NEGATIVE_BINOMIAL(r=1, p=law.args[0])
+    if node.ndim == 1 and isinstance(law, Plain) and law.family.tally and not law.shape:
+        counts = law.family.tally(node.size, *law.args)
+        return itself if accumulating else [Statistic(name, ops.unknown(f"counts of {name}", counts.shape), counts)]
+    if node.shape and isinstance(law, Plain) and law.family.tells_as_much:
+        law = law.family.tells_as_much(*law.args)
     totals = _totals(node, law)
     if totals is None:
         return itself
     if node.size == 1 and not node.shape:
-        return [Statistic(name, node, law, totals[0])] if law.name != "LogNormal" else itself
+        return [Statistic(name, node, law, totals[0])]
     found = []
     for i, total in enumerate(totals):
         found.append(Statistic(name, ops.unknown(f"total {i} of {name}"), total.law(total.amount), total))
@@ -66,7 +67,7 @@ def _totals(node: Node, law: Law) -> list[Total] | None:
         return None
     if not law.family.additive and (widen := law.family.images.get("identity")):
         law = widen(*law.args)
-    if not isinstance(law, Plain) or not (law.family.additive or law.name in ("Normal", "LogNormal")):
+    if not isinstance(law, Plain) or not (law.family.additive or law.family is families.NORMAL):
         return None
     kinds = _kinds_of_row(law.args, node.shape)
     if kinds is None:
@@ -77,15 +78,15 @@ def _totals(node: Node, law: Law) -> list[Total] | None:
         first, *rest = (_element(argument, node.shape, position) for argument in law.args)
         if not law.family.additive:
             amounts[first, *rest] += count
-        elif not rest:  # a Poisson's mean is an exposure times a rate
+        elif not rest:  # as a Poisson's mean is an exposure times a rate
             exposure, rate = ops.split_number(first)
             amounts[rate,] += count * exposure
-            make = _poisson_sum
+            make = partial(_at_exposure, law.family)
         elif first.settled:
             amounts[*rest,] += count * float(first.value)
         else:
             return None
-    if len(amounts) > _MOST_TOTALS or (not rest and law.name != "Poisson"):
+    if len(amounts) > _MOST_TOTALS:
         return None
     return [Total(amount, arguments, make) for arguments, amount in amounts.items()]
 
@@ -94,8 +95,8 @@ def _normal_sum(rows: float, mean: Node, sd: Node) -> Law:
     return families.NORMAL(rows * mean, math.sqrt(rows) * sd)
 
 
-def _poisson_sum(exposure: float, rate: Node) -> Law:
-    return families.POISSON(exposure * rate)
+def _at_exposure(family: Family, exposure: float, rate: Node) -> Law:
+    return family(exposure * rate)
 
 
 def _kinds_of_row(arguments: tuple[Node, ...], shape: tuple[int, ...]) -> list[tuple[int, int]] | None:
