@@ -1,11 +1,10 @@
 """The posterior after each batch of data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayesc.data import Dataset
 from bayesc.data.reading import UNSETTLED
@@ -15,9 +14,6 @@ from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import across, elements, of_parameters
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_BATCHES = 8
 

@@ -1,17 +1,12 @@
 """Chooses the lines that a `curve` plot shows."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from matplotlib.figure import Figure
 
 from bayesc.errors import MethodError
 from bayesc.fit.fitted import Fitted
 from bayesc.report.plots.bands import Curve, bands
 from bayesc.workbench.pictures import along, regression, survival
 from bayesc.workbench.pictures.fitted_values import FittedValues, with_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_PANELS = 6
 

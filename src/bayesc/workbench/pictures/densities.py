@@ -1,12 +1,10 @@
 """Pictures of marginals: beside their priors, in a forest, or across separate fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayesc import marginals
 from bayesc.errors import BayesError
@@ -20,9 +18,6 @@ from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import MOST_PANELS, SHORT_VECTOR, Element, across, elements, variables
 from bayesc.workbench.prior_predictive import prior_curves
 from bayesc.workbench.replicates import is_periodic, on_turn
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def updates(posterior: Fitted, names: list[str]) -> dict[str, plots.Updating | dict[str, Marginal]]:

@@ -1,9 +1,8 @@
 """The graph of a model, with what the planner made of each unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
 
 from bayesc.data import Dataset
 from bayesc.errors import MethodError
@@ -17,9 +16,6 @@ from bayesc.plan import plan
 from bayesc.plan.part import Part
 from bayesc.report import files, plots
 from bayesc.report.plots.diagram import Vertex, diagram
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_VERTICES = 150  # beyond which no label could be read
 _KINDS = {"exact": "closed form", "grid": "on a grid", "mcmc": "sampled"}

@@ -1,18 +1,15 @@
 """Chooses and computes what a posterior's plots show."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from matplotlib.figure import Figure
 
 from bayesc.errors import MethodError, check_type, nearest
 from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, plots
 from bayesc.workbench.pictures import batches, choosing, curves, densities, graph, samples
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The first of each table is its default, unless the answer is a line.
 _KINDS: dict[str, Callable[..., Figure]] = {

@@ -1,11 +1,9 @@
 """Pictures of draws: replicated data, chains, and two numbers together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, evaluate
@@ -23,9 +21,6 @@ from bayesc.workbench.replicates import (
     plain_rows,
     replicate_count,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _NUMBERS_DRAWN = 20_000_000
 _FILLED = ", with censored values filled in"
