@@ -19,6 +19,8 @@ narrow, wide = RNG.normal(size=(43, 3)), RNG.normal(size=(43, 29))
 covariance = m @ ops.transpose(m) + np.eye(6)
 stacked = ops.reshape(m, (4, 3, 3)) @ ops.transpose(ops.reshape(m, (4, 3, 3))) + np.eye(3)
 table = ops.reshape(ops.take(w, group), (43, 1)) * wide
+many, measured = RNG.integers(29, size=1003), RNG.normal(size=1003)
+people, items = np.divmod(RNG.permutation(3 * 29 * 9), 29)
 
 
 def element(vector, position):
@@ -30,6 +32,10 @@ EXPRESSIONS = {
     "regression": (counts > 5) * (s + ops.matmul(narrow, v)) - ops.softplus(s + ops.matmul(narrow, v)),
     "wide_matrix": ops.logistic(ops.matmul(wide, w * 0.1) + s) + ops.matmul(w, wide.T),
     "gather": (x - ops.take(ops.exp(w), group) * s) ** 2,
+    "equal_rows": ops.softplus(ops.take(w, many) + ops.take(v, many % 3) * (measured > 0)) * (measured > 1),
+    "runs_of_a_group": (measured - ops.exp(ops.take(v, many % 3)) * ops.take(w, many)) ** 2,
+    "neighbouring_groups": ops.logistic(ops.take(m, people) * ops.take(w, items) + measured[: len(items)]),
+    "function_of_one_group": ops.log(ops.take(w * w, many // 2 * 2)) * measured + ops.take(v, many % 3) ** 2,
     "scatter": ops.segment_sum(ops.exp(x * s), group, (29,)) ** 2 * w,
     "two_passes": ops.softmax(w) * np.arange(29) + ops.total(ops.softmax(v) ** 2),
     "mixture": ops.reduce("logsumexp", ops.stack([-((x - element(v, k)) ** 2) for k in range(3)], -1) + v, -1),

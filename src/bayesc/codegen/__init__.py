@@ -4,9 +4,9 @@
     values, gradients = density(points)              # one point to a row
     density.code.address, .code.workspace()       # double f(double *point, double *gradient, double *workspace)
 
-`lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `adjoint` adds the gradient, `elementary`
-turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and `machine` compiles them. `densities`
-runs those stages. An operation that has no lowering goes through `call_out`.
+`lowering` flattens the tensor graph onto a `tape` of scalars and vectors, `rows` pools and sorts its rows, `adjoint`
+adds the gradient, `elementary` turns functions into arithmetic, `loops` fuses the vectors into loops of LLVM, and
+`machine` compiles them. `densities` runs those stages. An operation that has no lowering goes through `call_out`.
 """
 
 from bayesc.codegen.densities import Compiled, without_gradient

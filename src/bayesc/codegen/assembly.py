@@ -1,11 +1,12 @@
 """LLVM's text, one instruction at a time. A tile is a vector of `LANES` doubles."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 LANES = 8
 TILE = f"<{LANES} x double>"
+_USUALLY = '!{!"branch_weights", i32 16, i32 1}'
 
 
 def of_width(kind: str, wide: bool) -> str:
@@ -44,6 +45,7 @@ class Assembly:
     def __init__(self) -> None:
         self.lines = ["start:"]
         self.declarations: dict[str, None] = {}
+        self.rare = 0  # the lines that seldom run
         self._block = "start"
 
     def do(self, instruction: str) -> None:
@@ -106,6 +108,19 @@ class Assembly:
             self.lines[header] += f"\n{name} = phi {kind} [{first}, %{before}], [{last}, %{self._block}]"
         self.do(f"br i1 {self.let(f'icmp ult i64 {following}, {stop}')}, label %{loop.label}, label %{loop.label}.end")
         self._begin(f"{loop.label}.end")
+
+    def branch(self, condition: str, usual: Callable[[], str], otherwise: Callable[[], str]) -> str:
+        """The tile that is computed by one of two pieces of code."""
+        label, incoming = f"branch{len(self.lines)}", []
+        self.do(f"br i1 {condition}, label %{label}.0, label %{label}.1, !prof {_USUALLY}")
+        for side, write in enumerate((usual, otherwise)):
+            first = len(self.lines)
+            self._begin(f"{label}.{side}")
+            incoming.append(f"[{write()}, %{self._block}]")
+            self.do(f"br label %{label}.end")
+        self.rare += len(self.lines) - first
+        self._begin(f"{label}.end")
+        return self.let(f"phi {TILE} {', '.join(incoming)}")
 
     def _begin(self, label: str) -> None:
         self.do(f"{label}:")

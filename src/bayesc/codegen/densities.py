@@ -9,6 +9,7 @@ from bayesc.codegen.elementary import expand
 from bayesc.codegen.loops import Layouts, Module, aligned_zeros
 from bayesc.codegen.lowering import lower
 from bayesc.codegen.machine import Loaded
+from bayesc.codegen.rows import economise
 from bayesc.codegen.tape import Tape, Value, reachable
 from bayesc.expr import Array, Node
 
@@ -78,4 +79,4 @@ def _traced(log_density: Node, unknowns: Sequence[Node], settings: Mapping[Node,
     point = tape.make("point", (), offsets[-1])
     inputs = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
     inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in settings.items()}
-    return tape, point, lower(tape, log_density, inputs)
+    return tape, point, economise(tape, lower(tape, log_density, inputs))

@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bayesc.codegen.assembly import LANES, TILE, Assembly, Loop, number, of_width
+from bayesc.codegen.gathers import Scattered, Tiles, tiles_of
 from bayesc.codegen.instructions import compute
-from bayesc.codegen.schedule import SINKS, Task, passes
+from bayesc.codegen.schedule import Pass, Task, schedule
 from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, positions_of, reachable
 from bayesc.expr import CONDITIONS, Array
 
@@ -52,11 +53,14 @@ class Module:
         self._registers: dict[Value, str] = {}
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        for tasks in passes([log_density, gradient]):
-            if tasks[0].length:
-                self._pass(tasks)
+        self._scattered: dict[Where, Tiles] = {}
+        passes = schedule([log_density, gradient])
+        self._kept = {value for one in passes for value in one.recalled}
+        for one in passes:
+            if one.tasks[0].length:
+                self._pass(one)
             else:
-                for task in tasks:
+                for task in one.tasks:
                     self._single(task)
         code.copy(self._buffer(gradient), "%gradient", point.length)
         code.do(f"ret double {self._scalar(log_density)}")
@@ -147,10 +151,9 @@ class Module:
             new = code.let(f"fadd contract {kind} {old}, {amount}")
         code.store(kind, new, target)
 
-    def _pass(self, tasks: list[Task]) -> None:
-        code, length = self._code, tasks[0].length
+    def _pass(self, one: Pass) -> None:
+        code, tasks, values, length = self._code, one.tasks, one.values, one.tasks[0].length
         sources = [task.sink.args[task.position] for task in tasks]
-        values = reachable(sources, lambda value: value.length and value.op not in SINKS and value.op != "pick")
         for value in values:
             if not value.length:
                 self._scalar(value)
@@ -161,7 +164,7 @@ class Module:
         if (layout := (length, *columns)) not in self._layouts:
             self._layouts[layout] = _tiles([column.attr for column in columns], length)
         data = self._entry(self._layouts[layout])
-        sums, first_line = {}, len(code.lines)
+        sums, first_line = {}, len(code.lines) - code.rare
         with code.loop(length) as loop:
             self._index = loop.index
             tile = code.offset(data, code.let(f"mul i64 {loop.index}, {len(columns)}"))
@@ -169,7 +172,9 @@ class Module:
                 self._registers[column] = code.load(TILE, code.offset(tile, position * LANES))
             for value in values:
                 if value.length and value.op != "constant":
-                    self._registers[value] = self._vector(value)
+                    self._registers[value] = self._vector(value, value in one.recalled)
+                    if value in self._kept and value not in one.recalled:
+                        code.store(TILE, self._registers[value], code.offset(self._buffer(value), loop.index))
             left = code.splat(code.let(f"sub i64 {length}, {loop.index}"), "i64")
             inside = code.let(f"icmp ult {of_width('i64', True)} {_LANE_NUMBERS}, {left}")
             for task, source in zip(tasks, sources, strict=True):
@@ -181,7 +186,7 @@ class Module:
                     neutral = number(_neutral(task.sink), True)
                     amount = code.let(f"select {_FLAGS} {inside}, {TILE} {amount}, {TILE} {neutral}")
                 self._write(task.sink, task.sink.attr[task.position], amount)
-        self.cost += (len(code.lines) - first_line) * (length // LANES)
+        self.cost += (len(code.lines) - code.rare - first_line) * (length // LANES)
         self._registers |= {sink: code.sum_of(total) for sink, total in sums.items()}
 
     def _add_up(self, loop: Loop, amount: str, inside: str | None) -> str:
@@ -192,9 +197,9 @@ class Module:
         loop.update(old, new)
         return new
 
-    def _vector(self, value: Value) -> str:
+    def _vector(self, value: Value, recalled: bool) -> str:
         code = self._code
-        if value.op in BUFFERS:
+        if recalled or value.op in BUFFERS:
             return code.load(TILE, code.offset(self._buffer(value), self._index))
         if value.op != "pick":
             return compute(code, value, lambda arg: self._number(arg, True), lambda arg: self._flag(arg, True))
@@ -202,7 +207,7 @@ class Module:
         if isinstance(where, range) and where.step == 1:
             return code.load(TILE, code.offset(code.offset(buffer, where.start), self._index))
         if isinstance(where, range) or where.array.ndim == 1:
-            return code.tile_of([code.load("double", pointer) for pointer in self._pointers(buffer, where)])
+            return self._places(buffer, where).read()
         rows, totals = self._design_rows(where), []
         with code.loop(where.array.shape[1]) as across:
             weights = code.load(TILE, code.offset(buffer, across.index))
@@ -226,16 +231,18 @@ class Module:
                 for row, weight in zip(rows, weights, strict=True):
                     total = code.multiply_add(code.load(TILE, code.offset(row, across.index)), weight, total)
                 code.store(TILE, total, target)
+        elif sink.op == "place":
+            self._places(buffer, where).add(amount)
         else:
-            for lane, pointer in zip(code.lanes_of(amount), self._pointers(buffer, where), strict=True):
-                self._accumulate(sink, "double", lane, pointer)
+            places = self._places(buffer, where)
+            for lane, scalar in enumerate(code.lanes_of(amount)):
+                self._accumulate(sink, "double", scalar, places.pointer(lane))
 
-    def _pointers(self, buffer: str, where: Where) -> list[str]:
-        code = self._code
-        index = self._entry(lambda: np.pad(positions_of(where).astype(np.int32), (0, LANES), "edge"), where)
-        start = code.offset(index, self._index, "i32")
-        positions = [code.load("i32", code.offset(start, lane, "i32")) for lane in range(LANES)]
-        return [code.offset(buffer, code.let(f"zext i32 {position} to i64")) for position in positions]
+    def _places(self, buffer: str, where: Where) -> Scattered:
+        if where not in self._scattered:
+            self._scattered[where] = tiles_of(positions_of(where))
+        tiles = self._scattered[where]
+        return Scattered(self._code, buffer, tiles, self._entry(lambda: tiles.table, where), self._index)
 
     def _design_rows(self, design: IndexMap) -> list[str]:
         """The addresses of this tile's rows of a wide matrix."""

@@ -1,0 +1,101 @@
+"""Less work for the same sums over rows: equal rows count once, and a function of a group's effect is taken once.
+
+The rows are also sorted by their groups, so that most tiles read one effect, or neighbouring ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesc.codegen.tape import BUFFERS, IndexMap, Tape, Value, reachable
+from bayesc.expr import Array
+
+_FEWEST_ROWS, _MOST_ROWS = 256, 300_000  # below, the rows cost little; above, a sorted copy takes much memory
+_EXPENSIVE = frozenset({"exp", "log", "log1p", "expm1", "pow", "logistic", "softplus", "lgamma", "Phi", "log_Phi"})
+_LEAST_REPEATS = 4  # rows to a group
+_WORTH_POOLING = 0.75  # distinct rows, as a share of all
+
+
+def economise(tape: Tape, root: Value) -> Value:
+    root = _rebuilt(tape, root, lambda value: _by_group(tape, value))
+    sums = defaultdict(list)
+    for value in reachable([root]):
+        if value.op == "sum" and _FEWEST_ROWS <= value.args[0].length <= _MOST_ROWS:
+            sums[value.args[0].length].append(value)
+    orders = {length: _order(own) for length, own in sums.items()}
+    moved: dict[Value, Value] = {}
+
+    def reordered(total: Value) -> Value:
+        if total.op != "sum" or (order := orders.get(total.args[0].length)) is None:
+            return total
+        rows, counts = order
+        for value in reachable(total.args, _is_computed):
+            if value in moved or not value.length:
+                continue
+            if value.op == "constant":
+                moved[value] = tape.constant(value.attr[rows])
+            elif value.op == "pick":
+                moved[value] = tape.pick(value.args[0], tape.locate(value.attr.array[rows]))
+            else:
+                moved[value] = tape.apply(value.op, *(moved.get(arg, arg) for arg in value.args))
+        return tape.total(tape.constant(counts) * moved[total.args[0]], len(rows))
+
+    return _rebuilt(tape, root, reordered)
+
+
+def _rebuilt(tape: Tape, root: Value, replace: Callable[[Value], Value]) -> Value:
+    done: dict[Value, Value] = {}
+    for value in reachable([root]):
+        args = tuple(done[arg] for arg in value.args)
+        done[value] = replace(value if args == value.args else tape.make(value.op, args, value.length, value.attr))
+    return done[root]
+
+
+def _is_computed(value: Value) -> bool:
+    return value.length > 0 and value.op != "pick" and value.op not in BUFFERS
+
+
+def _is_gather(value: Value) -> bool:
+    return value.op == "pick" and isinstance(value.attr, IndexMap) and value.attr.array.ndim == 1
+
+
+def _by_group(tape: Tape, value: Value) -> Value:
+    """exp(a[group]) as exp(a)[group]."""
+    if value.op not in _EXPENSIVE or value.length < _FEWEST_ROWS:
+        return value
+    gather, *others = value.args
+    if not _is_gather(gather) or any(other.length for other in others):
+        return value
+    is_read = np.bincount(gather.attr.array) > 0
+    if _LEAST_REPEATS * is_read.sum() > value.length:
+        return value
+    effects = tape.pick(gather.args[0], tape.locate(np.flatnonzero(is_read)))
+    groups = (np.cumsum(is_read, dtype=np.int32) - 1)[gather.attr.array]
+    return tape.pick(tape.apply(value.op, effects, *others), tape.locate(groups))
+
+
+def _order(sums: list[Value]) -> tuple[Array, Array] | None:
+    """The rows to take and how often each counts, if the sums read nothing but data and the effects of groups."""
+    values = reachable([total.args[0] for total in sums], _is_computed)
+    leaves = [value for value in values if value.length and not _is_computed(value)]
+    indices = [leaf.attr.array for leaf in leaves if _is_gather(leaf)]
+    columns = [leaf.attr for leaf in leaves if leaf.op == "constant"]
+    if not indices or len(indices) + len(columns) < len(leaves):
+        return None
+    indices.sort(key=lambda index: np.count_nonzero(np.bincount(index)))  # the fewest groups give the longest runs
+    keys = [*indices, *columns]
+    rows = np.lexsort(indices[::-1])
+    if _firsts(indices, rows).size < _WORTH_POOLING * len(rows):
+        alike = np.lexsort(keys[::-1])
+        if (firsts := _firsts(keys, alike)).size < _WORTH_POOLING * len(rows):
+            return alike[firsts], np.diff(firsts, append=len(rows)).astype(float)
+    return rows, np.ones(1)
+
+
+def _firsts(keys: list[Array], rows: Array) -> Array:
+    """The places in `rows` at which some key changes."""
+    is_new = np.arange(len(rows)) == 0
+    for key in keys:
+        is_new[1:] |= key[rows[1:]] != key[rows[:-1]]
+    return np.flatnonzero(is_new)
