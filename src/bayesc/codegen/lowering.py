@@ -74,8 +74,10 @@ def _chosen(array: Array, where: Where) -> Array:
 
 
 def _on_squares(forward: Any, reverse: Any, node: Node) -> Call:
+    from bayesc.codegen.matrices import blas
+
     side = node.shape[-1]
-    return Call(forward, reverse, (node.size,), (node.size // side**2, side))
+    return Call(forward, reverse, (node.size,), (blas(side**3), node.size // side**2, side))
 
 
 class _Rules:
@@ -256,10 +258,11 @@ class _Rules:
             b = ops.reshape(right, (*right.shape[:-2], 1, inner, columns_count))
             return (yield ops.total(a * b, -2), where)
         sides = [ops.broadcast(side, (*batch, *side.shape[-2:])) for side in node.args]
-        from bayesc.codegen.matrices import multiply, multiply_back
+        from bayesc.codegen.matrices import blas, multiply, multiply_back
 
         sizes = (not left.settled, not right.settled, math.prod(batch), rows, inner, columns_count)
-        return (yield from self._called(Call(multiply, multiply_back, (node.size,), sizes), sides, where))
+        call = Call(multiply, multiply_back, (node.size,), (blas(rows * inner * columns_count), *sizes))
+        return (yield from self._called(call, sides, where))
 
     def _scan(self, node: Node, where: Where) -> Rule:
         from bayesc.codegen.recurrence import call_of_scan

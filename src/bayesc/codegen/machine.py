@@ -1,19 +1,18 @@
 """Compiles a module for this processor, and binds the code to its data."""
 
 import ctypes
-import hashlib
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from bayesc.cache import remember
-from bayesc.codegen.jit import kernel_address
 from bayesc.codegen.loops import Module, aligned_zeros
 from bayesc.codegen.tape import Value
 from bayesc.expr import Array
+from bayesc.numerics.jit import kernel_address
+from bayesc.numerics.machine_code import host, load, target_machine
 
 _BATCH = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 
@@ -92,31 +91,14 @@ def _store(function: Callable[..., Array], result: Array, *operands: Array) -> N
     result[:] = function(*operands)
 
 
-@cache
-def host() -> tuple[str, str, str]:
-    """The triple, name and features of this processor."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
 def object_code(text: str, triple: str, processor: str, features: str) -> bytes:
     """The text is already as tight as LLVM's passes would make it, so only its code generator runs."""
     module = llvm.parse_assembly(text)
     module.triple = triple
     module.verify()
-    return _target(triple, processor, features).emit_object(module)
-
-
-def _target(triple: str, processor: str, features: str) -> Any:
-    return llvm.Target.from_triple(triple).create_target_machine(processor, features, opt=2, jit=True)
+    return target_machine(triple, processor, features).emit_object(module)
 
 
 @lru_cache(maxsize=64)
 def _load(text: str, *target: str) -> Any:
-    key = hashlib.sha256(repr((text, target)).encode()).hexdigest()
-    code = bytes.fromhex(remember("code", key, lambda: object_code(text, *target).hex()))
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(*target))
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return engine
+    return load(text, target, lambda: object_code(text, *target))

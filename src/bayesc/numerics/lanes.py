@@ -1,6 +1,6 @@
 """Rows of `LANES` doubles, which compiled loops keep in the processor's vector registers.
 
-numba does not vectorise a short loop within a long function, so `teach_numba` gives it such a row as a type, with the
+numba does not vectorise a short loop within a long function, so `_teach_numba` gives it such a row as a type, with the
 four operators and the functions below.
 """
 
@@ -10,29 +10,14 @@ from functools import cache
 from typing import Any
 
 from bayesc.numerics.arrays import Array
+from bayesc.numerics.loop_source import taught_by
 
 LANES = 16
-
-
-def load(rows: Array, position: int) -> Array:
-    return rows[position].copy()
-
-
-def store(rows: Array, position: int, row: Array | float) -> None:
-    rows[position] = row
-
-
-def below(one: Array | float, other: Array | float) -> Array:
-    """1 in each lane where it holds, and else 0."""
-    return 1.0 * (one < other)  # type: ignore[return-value]
-
-
-def any_lane(row: Array) -> bool:
-    return bool(row.any())
+_INSTRUCTIONS = ("fadd", "fsub", "fmul", "fdiv")
 
 
 @cache
-def teach_numba() -> None:
+def _teach_numba() -> None:
     from llvmlite import ir
     from numba import extending, types
 
@@ -79,4 +64,22 @@ def teach_numba() -> None:
     define(store, types.none, lambda builder, address, value: builder.store(value, address, 8), (*place, types.Any))
 
 
-_INSTRUCTIONS = ("fadd", "fsub", "fmul", "fdiv")
+@taught_by(_teach_numba)
+def load(rows: Array, position: int) -> Array:
+    return rows[position].copy()
+
+
+@taught_by(_teach_numba)
+def store(rows: Array, position: int, row: Array | float) -> None:
+    rows[position] = row
+
+
+@taught_by(_teach_numba)
+def below(one: Array | float, other: Array | float) -> Array:
+    """1 in each lane where it holds, and else 0."""
+    return 1.0 * (one < other)  # type: ignore[return-value]
+
+
+@taught_by(_teach_numba)
+def any_lane(row: Array) -> bool:
+    return bool(row.any())

@@ -6,34 +6,25 @@ triangle L, whose rows are in `indices`, in rising order. Columns from `tail` on
 
 import sys
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from bayesc.numerics import jit
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.jit import compiled_once
-from bayesc.numerics.lanes import teach_numba
+from bayesc.numerics.primitives import borrow, give_back
 
-_INTERPRETED = 100_000  # steps that Python takes in a third of the time that it takes to load numba
+_INTERPRETED = 20_000  # steps that Python takes in about the time that it takes to load LLVM
 _spent = 0.0
 
 
 def run(loop: Callable[..., Any], steps: float, *arguments: Any) -> Any:
     global _spent
     _spent += steps
-    if _spent > _INTERPRETED or "numba" in sys.modules:
-        return _compiled(loop)(*arguments)
+    if _spent > _INTERPRETED or "llvmlite" in sys.modules:
+        return jit.loop(loop, reorder=False)(*arguments)
     with np.errstate(all="ignore"):
         return loop(*arguments)
-
-
-@cache
-def _compiled(loop: Callable[..., Any]) -> Any:
-    from numba import njit
-
-    teach_numba()
-    return compiled_once(njit, None, loop, fastmath={"contract"}, nogil=True)
 
 
 def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: int) -> bool:
@@ -43,9 +34,9 @@ def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: 
     column from where `counts` points.
     """
     size = len(counts)
-    parent, seen, total = np.full(size, -1), np.full(size, -1), 0
+    parent, seen, total = borrow((size,), np.int64), borrow((size,), np.int64), 0
     for i in range(size):
-        seen[i] = i
+        parent[i], seen[i] = -1, i
         if len(indices):
             indices[counts[i]] = i
         counts[i] += 1
@@ -61,8 +52,10 @@ def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: 
                     parent[j] = i
                 j = parent[j]
         if total > most:
-            return False
-    return True
+            break
+    give_back(parent)
+    give_back(seen)
+    return total <= most
 
 
 def locate(starts: Array, indices: Array, rows: Array, columns: Array, places: Array) -> None:

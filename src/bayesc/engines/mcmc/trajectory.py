@@ -1,4 +1,4 @@
-"""The No-U-Turn sampler's transitions, compiled by numba. It sees a function pointer and a metric, never a model.
+"""The No-U-Turn sampler's transitions, as a compiled loop. It sees a function pointer and a metric, never a model.
 
 It moves in whitened coordinates z, where x = centre + scale * (z + directions' (stretch * (directions z))).
 A step that loses much energy is done again in shorter ones, as in WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025).
@@ -9,13 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit, typeof, types
 
-from bayesc.codegen.jit import ARITHMETIC, compiled_once
-from bayesc.engines.mcmc.calling import DIVERGENT, call_density
 from bayesc.expr import Array
+from bayesc.numerics.jit import loop
+from bayesc.numerics.loop_source import inlined
+from bayesc.numerics.primitives import address_of, call
 
 DEEPEST = 10
+DIVERGENT = 1000.0  # an error of energy
 STATISTICS = ("lp", "energy", "acceptance_rate", "step_size", "n_steps", "tree_depth", "diverging")
 _ROUGH = 3.0  # an error of energy in one step: several times what a tuned step has on a Normal
 _SMOOTH, _UNCHANGED = 1.0, 0.1  # the error that a halved step must come within, and a change in it that is none
@@ -27,10 +28,8 @@ _OFFERED, _CHOSEN, _BEFORE, _RETURNING = range(2, 6)
 # A subtree is kept as the sum of its momenta, its first momentum and its last.
 _SUM, _FIRST, _LAST = range(3)
 
-_step = njit(forceinline=True, _nrt=False, **ARITHMETIC)
 
-
-@_step
+@inlined
 def _stretch(points: Array, at: int, source: int, target: int, directions: Array, stretch: Array) -> None:
     for k in range(len(stretch)):
         along = 0.0
@@ -41,7 +40,7 @@ def _stretch(points: Array, at: int, source: int, target: int, directions: Array
             points[at, target, i] += along * directions[k, i]
 
 
-@_step
+@inlined
 def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> float:
     """Fill in a point's x, gradient and force from its z, and return its log density."""
     centre, scale, directions, stretch = metric
@@ -51,15 +50,15 @@ def _evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> 
     _stretch(points, at, _Z, _X, directions, stretch)
     for i in range(size):
         points[at, _X, i] = centre[i] + scale[i] * points[at, _X, i]
-    address = np.int64(points.ctypes.data) + at * points.strides[0]
-    log_density = call_density(density[0], address, address + _GRADIENT * points.strides[1], density[1])
+    address = address_of(points) + at * points.strides[0]
+    log_density = call(density[0], address, address + _GRADIENT * points.strides[1], density[1])
     for i in range(size):
         points[at, _FORCE, i] = scale[i] * points[at, _GRADIENT, i]
     _stretch(points, at, _FORCE, _FORCE, directions, stretch)  # in place, as the directions are orthogonal
     return log_density
 
 
-@_step
+@inlined
 def _leapfrog(points: Array, at: int, step: float, density: tuple[int, int], metric: Any) -> tuple[float, float]:
     """Advance one end, and return its log density and energy."""
     for i in range(points.shape[2]):
@@ -73,14 +72,13 @@ def _leapfrog(points: Array, at: int, step: float, density: tuple[int, int], met
     return log_density, 0.5 * squares - log_density
 
 
-@_step
+@inlined
 def _copy(points: Array, source: int, target: int, first: int, last: int) -> None:
     for row in range(first, last + 1):
         for i in range(points.shape[2]):
             points[target, row, i] = points[source, row, i]
 
 
-@njit(_nrt=False, **ARITHMETIC)
 def _in_pieces(
     points: Array, source: int, at: int, step: float, halvings: int, energy: float, density: Any, metric: Any
 ) -> tuple[float, float, int]:
@@ -93,14 +91,13 @@ def _in_pieces(
     return log_density, reached - energy, pieces
 
 
-@_step
+@inlined
 def _is_final(log_density: float, error: float, coarser_error: float, halvings: int) -> bool:
     """Whether halving ends here: the error is small, or it stays as it was, as across a jump, or the support ends."""
     at_wall = log_density == -np.inf and halvings >= _HALVINGS_AT_A_WALL
     return abs(error) < (_SMOOTH if halvings else _ROUGH) or abs(error - coarser_error) < _UNCHANGED or at_wall
 
 
-@njit(_nrt=False, **ARITHMETIC)
 def _refine(
     points: Array, at: int, step: float, most: int, energy: float, error: float, density: Any, metric: Any
 ) -> tuple[float, float, int, bool]:
@@ -127,7 +124,7 @@ def _refine(
     return log_density, energy + error, spent, halvings == most or _is_final(0.0, -error, coarser, halvings)
 
 
-@_step
+@inlined
 def _merge(trees: Array, top: int) -> bool:
     """Join the top subtree to the one below. Has the whole turned back, or either half with its neighbouring point?"""
     a = b = c = d = e = f = 0.0
@@ -143,6 +140,7 @@ def _merge(trees: Array, top: int) -> bool:
     return min(a, b, c, d, e, f) <= 0
 
 
+@loop
 def _advance(
     density: tuple[int, int],
     metric: Any,
@@ -157,6 +155,9 @@ def _advance(
     statistics: Array,
     done: Array,
     stop: Array,
+    points: Array,
+    trees: Array,
+    energies: Array,
 ) -> None:
     """Fill `draws` and `statistics`, starting from `z`.
 
@@ -165,12 +166,11 @@ def _advance(
     gradients and divergences of them all. `done[0]` counts the transitions, and a set `stop[0]` ends them.
     """
     size = len(z)
-    points, trees = np.zeros((6, 5, size)), np.zeros((DEEPEST + 2, 3, size))
     for i in range(size):
         points[_CHOSEN, _Z, i] = z[i]
     chosen = _evaluate(points, _CHOSEN, density, metric)
     reversals, last_miss = 0, 0.0
-    energies, gradients, divergences = np.zeros(2), 0, 0
+    gradients, divergences = 0, 0
     for transition in range(len(draws) * stride):
         start = -chosen
         for i in range(size):
@@ -252,10 +252,6 @@ def _advance(
             step, last_miss = step * math.exp(miss * 3.0 / (2 + reversals)), miss
 
 
-_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
-_SIGNATURE = (
-    types.UniTuple(types.int64, 2), types.Tuple((_VECTOR, _VECTOR, _MATRIX, _VECTOR)), _VECTOR, types.float64,
-    types.float64, types.int64, types.int64, types.int64, typeof(np.random.default_rng()), _MATRIX, _MATRIX,
-    types.int64[::1], types.boolean[::1],
-)  # fmt: skip
-advance = compiled_once(njit, _SIGNATURE, _advance, nogil=True)
+def advance(density: tuple[int, int], metric: Any, z: Array, *others: Any) -> None:
+    """`_advance`, with its scratch arrays."""
+    _advance(density, metric, z, *others, np.zeros((6, 5, len(z))), np.zeros((DEEPEST + 2, 3, len(z))), np.zeros(2))

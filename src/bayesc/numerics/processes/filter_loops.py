@@ -1,19 +1,20 @@
-"""The Kalman filter and smoother of a sum of Matérn processes on a line, as loops for numba.
+"""The Kalman filter and smoother of a sum of Matérn processes on a line, as a compiled loop.
 
 `reads` is a tuple, so that the loops over the states have a length that is known when they are compiled.
 """
 
 import math
 
-import numpy as np
-
 from bayesc.numerics.arrays import Array
+from bayesc.numerics.jit import loop
+from bayesc.numerics.primitives import borrow, give_back
 
 _FORGOTTEN = 150.0  # a gap of so many decay lengths leaves no memory
 
 WHITEN, SMOOTH, VARIANCES, COLOUR, COLOUR_TRANSPOSED = range(5)
 
 
+@loop
 def run(
     task: int,
     reads: tuple[float, ...],
@@ -32,9 +33,9 @@ def run(
     """
     p, (count, width) = len(reads), values.shape
     stored = count if task != WHITEN and task != COLOUR else 1
-    moves, gains, weights = np.empty((stored, p, p)), np.empty((stored, p)), np.empty(stored)
-    move, learnt, half = np.zeros((p, p)), np.zeros((p, p)), np.zeros((p, p))  # learnt: the prior's less the state's
-    state, moved, gain = np.zeros((width, p)), np.zeros(p), np.zeros(p)
+    moves, gains, weights = borrow((stored, p, p)), borrow((stored, p)), borrow((stored,))
+    move, learnt, half = borrow((p, p)), borrow((p, p)), borrow((p, p))  # learnt: the prior's less the state's
+    state, moved, gain = borrow((width, p)), borrow((p,)), borrow((p,))
     log_determinant, product, last_gap = 0.0, 1.0, -1.0
     for t in range(count):
         if gaps[t] != last_gap:
@@ -94,11 +95,13 @@ def run(
             else:
                 result[t, c] = expected + innovation if task == COLOUR else expected
     log_determinant += math.log(product)
-    if task in (WHITEN, COLOUR):
-        return log_determinant
 
-    state[:], learnt[:] = 0.0, 0.0  # now the gradient and the curvature of the later points' log likelihood
-    for t in range(count - 1, -1, -1):
+    for i in range(p):  # these now hold the gradient and the curvature of the later points' log likelihood
+        for c in range(width):
+            state[c, i] = 0.0
+        for j in range(p):
+            learnt[i, j] = 0.0
+    for t in range(-1 if task in (WHITEN, COLOUR) else count - 1, -1, -1):
         weight = weights[t]
         for c in range(width if task != VARIANCES else 0):
             pull = 0.0
@@ -143,4 +146,9 @@ def run(
                     for k in range(p):
                         total += half[i, k] * moves[t, k, j]
                     learnt[i, j] = total
+    give_back(moves)
+    for matrix in (gains, move, learnt, half, state):
+        give_back(matrix)
+    for vector in (weights, moved, gain):
+        give_back(vector)
     return log_determinant

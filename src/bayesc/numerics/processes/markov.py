@@ -1,14 +1,11 @@
 """Solves a sum of Matérn processes on a line in linear time, by its state-space form (Hartikainen and Särkkä 2010)."""
 
 import math
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.jit import compiled_once
 from bayesc.numerics.processes import filter_loops as loops
 from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import SHAPES, Kernel
@@ -18,13 +15,6 @@ from bayesc.numerics.processes.kernels import SHAPES, Kernel
 _STATIONARY = {1: [[1.0]], 2: [[1.0, 0], [0, 1]], 3: [[1, 0, -1 / 3], [0, 1 / 3, 0], [-1 / 3, 0, 1]]}
 _NILPOTENT = {1: [[0.0]], 2: [[1.0, 1], [-1, -1]], 3: [[1.0, 1, 0], [0, 1, 1], [-1, -3, -2]]}
 _AT_ONCE = 1e300  # the rate at which white noise forgets
-
-
-@cache
-def _filter() -> Callable[..., float]:
-    from numba import njit
-
-    return compiled_once(njit, None, loops.run)
 
 
 class Markov:
@@ -67,10 +57,10 @@ class Markov:
         if task in (loops.COLOUR, loops.COLOUR_TRANSPOSED):
             scales = scales / self.kernel.variance(arguments)
         results = np.empty((seen.case_count, *seen.values.shape[1:]))
-        logs, run = np.empty(results.shape[:2]), _filter()
+        logs = np.empty(results.shape[:2])
         given = (state_rates, stationary, scales, seen.weights, np.array(seen.values, order="C"))
         for case, group in np.ndindex(logs.shape):
             rate, prior, scale, weights, values = (array[case % len(array), group] for array in given)
             model = self.reads, self.powers, np.array(rate), np.array(prior), self.gaps[group]
-            logs[case, group] = run(task, *model, scale * weights, values, results[case, group])
+            logs[case, group] = loops.run(task, *model, scale * weights, values, results[case, group])
         return results, logs

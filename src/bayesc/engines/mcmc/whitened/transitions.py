@@ -1,4 +1,4 @@
-"""The transitions on a whitened field, compiled by numba. They see function pointers and a matrix, never a model.
+"""The transitions on a whitened field, as compiled loops. They see function pointers and a matrix, never a model.
 
 The field is x = centre + T (shift + z), where T T' is the inverse of the approximate precision, and both T and the
 shift depend on the hyperparameters. A log weight is the exact log density of the hyperparameters and z, less that of a
@@ -8,15 +8,15 @@ Where parts of the field sum to 0, z is projected onto the directions that keep 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from bayesc.engines.mcmc.calling import DIVERGENT, call_density
+from bayesc.engines.mcmc.trajectory import DIVERGENT
 from bayesc.engines.mcmc.whitened.proposal import TAIL, Proposal
 from bayesc.expr import Array
-from bayesc.numerics.jit import ARITHMETIC, compiled_once
+from bayesc.numerics.jit import loop
+from bayesc.numerics.primitives import address_of, borrow, call, give_back
 
 STATISTICS = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "log_weight", "accepted", "least_pivot")
 MOST_STEPS = 64
@@ -25,8 +25,6 @@ _SHORTEST, _LONGEST = 0.5 * math.pi, 0.68 * math.pi  # turns: just past a quarte
 _STRONGEST, _LONG = 1.2, 1.2
 _ANTITHETIC, _LOCAL = -0.6, 0.8  # correlations of an offer with what is held; the second leaves a heavy weight
 _CAUTIOUS = 0.1  # the share of trajectories with shorter steps, which reach where the density is more curved
-
-_inner = njit(_nrt=False, **ARITHMETIC)
 
 
 class Layout(NamedTuple):
@@ -72,13 +70,10 @@ class Frame(NamedTuple):
 _LOG_VOLUME, _LEAST_PIVOT, _LOG_DENSITY = range(3)
 
 
-@_inner
 def _call(function: int, point: Array, gradient: Array, workspace: Array) -> float:
-    addresses = np.int64(point.ctypes.data), np.int64(gradient.ctypes.data), np.int64(workspace.ctypes.data)
-    return call_density(function, addresses[0], addresses[1], addresses[2])
+    return call(function, address_of(point), address_of(gradient), address_of(workspace))
 
 
-@_inner
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -86,31 +81,26 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@_inner
 def _add(target: Array, multiple: float, source: Array) -> None:
     for i in range(len(target)):
         target[i] += multiple * source[i]
 
 
-@_inner
 def _copy(target: Array, source: Array) -> None:
     for i in range(len(target)):
         target[i] = source[i]
 
 
-@_inner
 def _stretch(layout: Layout, x: Array) -> None:
     for k in range(len(layout.stretch)):
         _add(x, layout.stretch[k] * _dot(layout.directions[k], x), layout.directions[k])
 
 
-@_inner
 def _project(normals: Array, count: int, x: Array) -> None:
     for k in range(count):
         _add(x, -_dot(normals[k], x), normals[k])
 
 
-@_inner
 def _eliminate(layout: Layout, factor: Array) -> None:
     """As `sparse_loops.eliminate`. For thousands of factors of one pattern, it pays to list the places."""
     starts, updates, k = layout.starts, layout.updates, np.uint64(0)
@@ -125,14 +115,12 @@ def _eliminate(layout: Layout, factor: Array) -> None:
             factor[p] = ratio
 
 
-@_inner
 def _sweep(sweep: Array, factor: Array, x: Array) -> None:
     """A solve with the unit triangle or its transpose, in one loop, since short columns defeat branch prediction."""
     for k in range(sweep.shape[1]):
         x[sweep[1, k]] -= factor[sweep[0, k]] * x[sweep[2, k]]
 
 
-@_inner
 def _to_white(layout: Layout, frame: Frame, x: Array) -> None:
     """Multiplies by the transpose of T, in place."""
     _sweep(layout.sweeps[0], frame.factor, x)
@@ -141,7 +129,6 @@ def _to_white(layout: Layout, frame: Frame, x: Array) -> None:
     _stretch(layout, x)
 
 
-@_inner
 def _prepare(layout: Layout, frame: Frame, hyperparameters: Array) -> bool:
     """False if rounding leaves the precision with no factor."""
     factor, scales, starts = frame.factor, frame.scales, layout.starts
@@ -185,7 +172,6 @@ def _prepare(layout: Layout, frame: Frame, hyperparameters: Array) -> bool:
     return True
 
 
-@_inner
 def _log_weight(layout: Layout, frame: Frame, z: Array, x: Array) -> float:
     """It leaves the field in `x`, and the point, its log density and its gradient in the frame."""
     _copy(x, frame.factor[len(layout.indices) :])
@@ -210,7 +196,6 @@ def _log_weight(layout: Layout, frame: Frame, z: Array, x: Array) -> float:
     return log_density + frame.numbers[_LOG_VOLUME] + 0.5 * squares if log_density < np.inf else -np.inf
 
 
-@_inner
 def _force(layout: Layout, frame: Frame, z: Array, force: Array) -> None:
     """The gradient of the log weight, at the z that was last mapped."""
     for i in range(len(force)):
@@ -226,7 +211,6 @@ def _force(layout: Layout, frame: Frame, z: Array, force: Array) -> None:
         force[i] = 0.0
 
 
-@_inner
 def _trajectory(
     layout: Layout, frame: Frame, z: Array, momentum: Array, step: float, steps: int, scratch: Array
 ) -> float:
@@ -248,7 +232,8 @@ def _trajectory(
     return log_weight
 
 
-def _weigh(layout: Layout, frame: Frame, hyperparameters: Array, z: Array, log_weights: Array, fields: Array) -> None:
+@loop
+def weigh(layout: Layout, frame: Frame, hyperparameters: Array, z: Array, log_weights: Array, fields: Array) -> None:
     """The log weight and the field for each row of hyperparameters. One row of `z` or `fields` may serve them all."""
     for k in range(len(log_weights)):
         log_weights[k] = -np.inf
@@ -256,7 +241,8 @@ def _weigh(layout: Layout, frame: Frame, hyperparameters: Array, z: Array, log_w
             log_weights[k] = _log_weight(layout, frame, z[k % len(z)], fields[k % len(fields)])
 
 
-def _place(proposal: Proposal, u: Array, hyperparameters: Array) -> float:
+@loop
+def place(proposal: Proposal, u: Array, hyperparameters: Array) -> float:
     """Fills in the hyperparameters. It returns their log density, but for the constant of the root and the Normal."""
     log_density = 0.0
     _copy(hyperparameters, proposal.centre)
@@ -270,10 +256,8 @@ def _place(proposal: Proposal, u: Array, hyperparameters: Array) -> float:
     return log_density
 
 
-place: Any = compiled_once(njit, None, _place)
-
-
-def _advance(
+@loop
+def advance(
     layout: Layout,
     frames: tuple[Frame, Frame],
     proposal: Proposal,
@@ -293,8 +277,8 @@ def _advance(
     toward.
     """
     (frame, spare), (u, z), (draws, statistics, done) = frames, state, outputs
-    moved, momentum, scratch = np.empty(len(z)), np.empty(len(z)), np.empty(len(z))
-    offer, hyperparameters = np.empty(len(u)), np.empty(len(u))
+    moved, momentum, scratch = borrow(z.shape), borrow(z.shape), borrow(z.shape)
+    offer, hyperparameters = borrow(u.shape), borrow(u.shape)
     log_proposal = place(proposal, u, hyperparameters)
     log_weight = _log_weight(layout, frame, z, scratch) if _prepare(layout, frame, hyperparameters) else -np.inf
     for draw in range(len(draws)):
@@ -344,8 +328,6 @@ def _advance(
         if goal > 0:
             step *= math.exp((chance - goal) * 2 / (4 + draw))
             step = min(max(step, _LONGEST / MOST_STEPS), _LONGEST)
+    for array in (moved, momentum, scratch, offer, hyperparameters):
+        give_back(array)
     return step
-
-
-weigh: Any = compiled_once(njit, None, _weigh, nogil=True)
-advance: Any = compiled_once(njit, None, _advance, nogil=True)

@@ -1,0 +1,100 @@
+"""Takes a loop through numba to object code that needs only the C library and Python."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from types import CellType, FunctionType
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba import types
+from numba.extending import register_jitable
+
+from bayesc.numerics import machine_code
+from bayesc.numerics.loop_arguments import python_function, reader, to_object, type_of
+from bayesc.numerics.loop_source import ENTRY, PYTHON_FUNCTIONS, named_by
+
+_C_LIBRARY = re.compile(
+    r"llvm\..*|calloc|free|mem(set|cpy|move)|a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|erfc?|[lt]gamma|pow|sqrt|"
+    r"cbrt|hypot|fmod|ldexp|floor|ceil|trunc|nextafter"
+)
+
+
+def compile_loop(function: Callable[..., Any], arguments: tuple[Any, ...], reorder: bool) -> bytes:
+    """Its entry takes the tuple of arguments. It returns the result, or that tuple after an exception."""
+    body, read = _for_numba(function, reorder), reader(type_of(arguments))
+    release, acquire = python_function("PyEval_SaveThread", 0), python_function("PyEval_RestoreThread", 1)
+    keep = python_function("Py_IncRef", 1)
+
+    def entry(address: int) -> int:
+        values = read(address)
+        thread = release()
+        try:
+            result = body(*values)
+        except Exception:
+            acquire(thread)
+            keep(address)
+            return address
+        acquire(thread)
+        return to_object(result)
+
+    return _object_code(numba.cfunc(types.int64(types.int64))(entry), function.__name__)
+
+
+def compile_kernel(function: Callable[..., None], arrays: int) -> bytes:
+    body = _for_numba(function, True)
+
+    def entry(*pointers: Any) -> None:
+        try:
+            body(*pointers)
+        except Exception:
+            pointers[0][0] = float("nan")
+
+    parameters = ", ".join(f"p{k}" for k in range(arrays + 1))  # a cfunc cannot take *pointers
+    spelled_out = eval(f"lambda {parameters}: entry({parameters})", {"entry": register_jitable(entry)})
+    signature = types.void(*[types.CPointer(types.float64)] * arrays, types.CPointer(types.int64))
+    return _object_code(numba.cfunc(signature)(spelled_out), function.__name__)
+
+
+@cache
+def _for_numba(function: Any, reorder: bool) -> Any:
+    """A copy that numba can call, and that calls such copies."""
+    if hasattr(function, "teach"):
+        function.teach()
+        return function
+    named = {
+        name: _for_numba(value, reorder) if _is_loop_code(value) and value is not function else value
+        for name, value in named_by(function).items()
+    }
+    cells = tuple(CellType(named[name]) for name in function.__code__.co_freevars)
+    copy = FunctionType(function.__code__, function.__globals__ | named, None, function.__defaults__, cells)
+    return numba.njit(
+        copy,
+        fastmath={"contract", "reassoc"} if reorder else {"contract"},
+        error_model="numpy",
+        forceinline=hasattr(function, "inlined"),
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+
+
+def _is_loop_code(value: Any) -> bool:
+    return isinstance(value, FunctionType) and value.__module__.partition(".")[0] not in ("numba", "numpy")
+
+
+def _object_code(compiled: Any, name: str) -> bytes:
+    """With only the entry in sight, LLVM finds that no array has a count of references, and drops numba's runtime."""
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    for value in (*module.functions, *module.global_variables):
+        if value.name == compiled.native_name:
+            value.name = ENTRY
+        elif not value.is_declaration:
+            value.linkage = "internal"
+    machine = machine_code.target_machine(*machine_code.host())
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    if missing := [one for one in needed if one not in PYTHON_FUNCTIONS and not _C_LIBRARY.fullmatch(one)]:
+        raise TypeError(f"the loop {name} needs numba's runtime, perhaps to make an array: {', '.join(missing)}")
+    return bytes(machine.emit_object(module))
