@@ -59,6 +59,7 @@ def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, Array, A
         k, s, y = going[better], s[better], y[better]
         points[k], logs[k], gradients[k] = points[k] + s, new_logs[better], new_gradients[better]
         scaled = (s / np.vecdot(s, y)[:, None])[:, :, None]
-        projector = eye - scaled * y[:, None]
-        inverses[k] = projector @ inverses[k] @ projector.mT + scaled * s[:, None]
+        image = inverses[k] @ y[:, :, None]
+        half = scaled * (s[:, None] / 2 + (image.mT @ y[:, :, None]) * scaled.mT / 2 - image.mT)
+        inverses[k] += half + half.mT
     return points, logs, inverses, arrived

@@ -39,6 +39,10 @@ class Mode(NamedTuple):
         """Laplace's approximation."""
         return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.point) * 0.5 * np.log(2 * np.pi))
 
+    def is_near(self, other: "Mode") -> bool:
+        """Whether it is within a standard deviation of the other."""
+        return bool(np.sum(np.linalg.solve(other.root, self.point - other.point) ** 2) <= 1)
+
 
 def find_modes(
     log_density: LogDensity,

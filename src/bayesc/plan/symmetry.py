@@ -9,7 +9,7 @@ swap that this suggests is checked at real draws.
 
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -21,6 +21,7 @@ Values = dict[str, Array]  # by unknown, with the points in the last axis
 
 _MOST_PARTS = 12  # a longer axis is mostly of groups or rows, and is left to `LongAxes`
 _MOST_BLOCKS = 2000
+_MOST_EXCHANGES = 15  # every pair of six parts
 _MOST_ROUNDS = 300  # of refinement in all; a mixture of seven parts takes about 30
 _ROUNDING = 1e-11  # of a log density, relative
 _APART = 0.7  # a difference's mean over its sd; one that keeps to one sign has 1 if exponential, and 1.3 if half-Normal
@@ -170,8 +171,8 @@ class Symmetry:
 class LongAxes:
     """Axes too long for blocks. Their labellings could never be covered, so it is enough to find one swap."""
 
-    def __init__(self, part: Part) -> None:
-        self._part = part
+    def __init__(self, part: Part, curved: frozenset[str]) -> None:
+        self._part, self._curved = part, curved
         self._swaps: list[tuple[int, int]] | None = None  # the length of the axes, and the first of two neighbours
 
     def uncovered(self, draws: Values, chains: int) -> list[str]:
@@ -187,7 +188,7 @@ class LongAxes:
         return []
 
     def _neighbours(self, points: Values) -> Iterator[tuple[int, int]]:
-        lengths = {length for x in points.values() for length in x.shape if length > _MOST_PARTS}
+        lengths = {length for name in self._curved for length in points[name].shape if length > _MOST_PARTS}
         if not lengths:
             return
         checker = _checker(self._part)
@@ -200,9 +201,21 @@ class LongAxes:
             yield from ((length, i) for i, same in zip(firsts, unchanged, strict=True) if same)
 
 
-def _swapped(values: Array, length: int, i: int) -> Array:
-    """With elements i and i + 1 exchanged along each axis of this length, but the last, which is of points."""
-    order = np.r_[:i, i + 1, i, i + 2 : length]
+def exchanges(unknowns: list[Free], counts: list[int], values: Values) -> Iterator[Values]:
+    """With two labels exchanged along the axes that have one of these lengths, or two like unknowns exchanged."""
+    for length in {length for free in unknowns for length in free.node.shape} & {*counts}:
+        pairs = sorted(combinations(range(min(length, _MOST_PARTS)), 2), key=lambda pair: pair[1] - pair[0])
+        for i, j in pairs[:_MOST_EXCHANGES]:
+            yield values | {free.name: _swapped(values[free.name], length, i, j) for free in unknowns}
+    like = (x for x in combinations(unknowns, 2) if len({(free.prior.name, free.node.shape) for free in x}) == 1)
+    for one, other in islice(like, _MOST_EXCHANGES):
+        yield values | {one.name: values[other.name], other.name: values[one.name]}
+
+
+def _swapped(values: Array, length: int, i: int, j: int | None = None) -> Array:
+    """With element i and element j, or the next, exchanged along each axis of this length but that of the points."""
+    order, j = np.arange(length), i + 1 if j is None else j
+    order[[i, j]] = j, i
     for axis in np.flatnonzero(np.equal(values.shape[:-1], length)):
         values = values.take(order, axis)
     return values

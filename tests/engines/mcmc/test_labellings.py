@@ -1,5 +1,6 @@
 """A model that is unchanged by swapping labels is answered over every labelling."""
 
+import itertools
 import math
 
 import numpy as np
@@ -123,3 +124,59 @@ def test_swaps_among_many_parts_are_reported_unless_the_priors_differ(parts):
     assert ordered.among(apart, 1) is None
     with pytest.raises(TooManyLabellings, match="w, m"):
         alike.among(apart, 1)
+
+
+STICKS = mixture(["m[0]", "m[1]", "m[2]"], "[v[0], (1 - v[0]) * v[1], (1 - v[0]) * (1 - v[1])]")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stick_breaking_weighs_each_labelling_by_its_own_mass(seed):
+    groups = clusters(3)
+    places = sum(stats.multivariate_normal(cov=np.eye(len(y)) + 50**2).logpdf(y) for y in groups)
+    orders = np.array(list(itertools.permutations(range(3))))
+    first, second, third = np.array([len(y) for y in groups])[orders].T
+    masses = special.betaln(1 + first, 4 + second + third) + special.betaln(1 + second, 4 + third) + 2 * math.log(4)
+    spec = "m ~ Normal(0, 50, size=3); v ~ Beta(1, 4, size=2); " + STICKS
+    post = bayesc.compile(spec).fit({"y": np.concatenate(groups)}, seed=seed)
+    if post.problems:
+        assert "Ordered" in " ".join(post.problems)
+        return
+    assert post.log_evidence == pytest.approx(places + special.logsumexp(masses), abs=0.05)
+    assert post["m"].mean() == pytest.approx(
+        special.softmax(masses) @ np.array([y.mean() for y in groups])[orders], abs=2
+    )
+
+
+NO_PERMUTATION = {
+    "sticks": "t ~ HalfNormal(50); m ~ Normal(0, t, size=3); v ~ Beta(1, [2, 1]); " + STICKS,
+    "a centre and a gap": "t ~ HalfNormal(50); c ~ Normal(0, 50); d ~ Normal(0, t); w ~ Beta(1, 1); "
+    + mixture(["c - d", "c + d"], "[w, 1 - w]"),
+    "among many effects": "t ~ HalfNormal(1); u[row] ~ Normal(0, t); m ~ Normal(0, 50, size=2); w ~ Beta(2, 3); "
+    + mixture(["m[0]", "m[1]"], "[w, 1 - w]")
+    + "; k ~ Poisson(exp(u[row] + m[0] * m[1] / 1000))",
+}
+
+
+@pytest.mark.parametrize("name", NO_PERMUTATION)
+def test_a_chain_in_one_labelling_is_reported(name):
+    rng = np.random.default_rng(1)
+    y = rng.normal(np.repeat(CENTRES[:3] if name == "sticks" else [-20, 0], 36), 1)
+    data = {"y": y} | ({"row": np.arange(72), "k": rng.poisson(2, 72)} if "effects" in name else {})
+    post = bayesc.compile(NO_PERMUTATION[name]).fit(data, seed=1, chains=1)
+    assert "Ordered" in " ".join(post.problems)
+
+
+@pytest.mark.parametrize(
+    ("spec", "curved", "alike"),
+    [
+        ("a ~ Normal(0, 1, size=2); y ~ Bernoulli(logit=a[0] + a[1] * [1, 2])", "", []),
+        ("s ~ HalfCauchy(1); a ~ Normal(0, s, size=2); y ~ Poisson(exp(a))", "s", []),
+        ("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Poisson(exp((a - b)^2))", "ab", []),
+        ("a ~ Normal(0, 1); b ~ Normal(0, 1); x = [1, 2]; y ~ Cauchy(exp(a * x) + 2 * exp(b * x), 1)", "ab", [2]),
+        ("m ~ Normal(0, 9, size=3); v ~ Beta(1, 2, size=2); " + STICKS, "mv", [3]),
+        ("m ~ Ordered(Normal(0, 9), size=3); v ~ Beta(1, 2, size=2); " + STICKS, "mv", []),
+    ],
+)
+def test_the_form_of_a_density_says_where_labellings_can_be(spec, curved, alike):
+    search = search_in(spec, [1, 0])
+    assert (search.curved, search.alike) == (set(curved), alike)

@@ -6,11 +6,15 @@ one labelling; the answer gives each draw a labelling at random.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
 from bayesc.expr import Array
+from bayesc.plan.alike import alike_terms, may_have_modes
 from bayesc.plan.part import Part
-from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values
+from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values, exchanges
 
 MOST_LABELLINGS = 5040  # of seven parts
 _MOST_LEAPT = 24  # with more, the modes are too many for a proposal, unless they merge as like groups' effects do
@@ -26,10 +30,20 @@ class LabelSearch:
     """Keeps what it has found out about a part, from one batch of draws to the next."""
 
     def __init__(self, part: Part) -> None:
-        self._part, self._blocks = part, Blocks(part)
-        self._long_axes = LongAxes(part)
-        self.possible = bool(self._blocks.free)
+        self._part, self.curved = part, may_have_modes(part)
+        self._blocks, self._long_axes = Blocks(part), LongAxes(part, self.curved)
+        # Where the density is log-concave in all that a swap moves, its labellings are one mode.
+        self.possible = any(free.name in self.curved for free in self._blocks.free)
         self._symmetry: Symmetry | None = None
+
+    @cached_property
+    def alike(self) -> list[int]:
+        """The size of each set of terms that could trade roles."""
+        return alike_terms(self._part, self.curved) if self.curved else []
+
+    def exchanges(self, values: Values) -> Iterator[Values]:
+        """Guesses at other labellings of some points. They need not have the same density."""
+        return exchanges([free for free in self._part.free if free.name in self.curved], self.alike, values)
 
     def among(self, draws: Values, chains: int, leaping: bool = False) -> Labellings | None:
         """None if there is no symmetry, or none that the chains do not cover already.

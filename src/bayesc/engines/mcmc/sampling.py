@@ -12,14 +12,13 @@ from bayesc.engines.mcmc.chains import Chains, Direct
 from bayesc.engines.mcmc.checks import Review
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
 from bayesc.engines.mcmc.length import MOST_WORK, Length
+from bayesc.engines.mcmc.modes import CHEAP, MOST_MODES, missed_labellings, modes_of, rivals_among
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, evaluate
-from bayesc.numerics.bfgs import climb
-from bayesc.numerics.optimise import Mode, find_modes
 from bayesc.plan.parameters.standardise import suits_whitening
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
@@ -28,15 +27,13 @@ _DRAWS = 4000  # in all chains, at first
 _MOST_NUMBERS = 2e9  # in the draws
 _WORTH_A_PILOT = 1e9  # instructions in warm-up, from which a quarter of the draws are looked at first
 
-# Without gradients: the most dimensions, and the greatest cost of a point with nothing collapsed and with something.
-_FEW_DIMENSIONS, _CHEAP, _AFFORDABLE = 8, 3e4, 3e6
+# Without gradients: the most dimensions, and the greatest cost of a point with something collapsed.
+_FEW_DIMENSIONS, _AFFORDABLE = 8, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
 _TOO_SLOW = 15.0  # one at which whitened chains give way to NUTS, whose steps cost about as many times more
 _PROBES = 8  # draws at which a longer sum is tried out; all must agree that it is too short
 _SPANS = (32, 128, 512, 2048, 8192, 32768)  # the values of an unbounded count that are summed, in turn
-_SEARCHES = 8
-_NOTICEABLE, _NEGLIGIBLE = 4.0, 12.0  # deficits of log mass
 
 
 @np.errstate(all="ignore")
@@ -91,7 +88,7 @@ def _without_gradients(part: Part, workers: Workers) -> Target | None:
     if part.dimension > most or any(free.domain.discrete for free in part.free):
         return None
     target = Target(part, workers)
-    return target if target.cost <= (_AFFORDABLE if part.conditionals else _CHEAP) else None
+    return target if target.cost <= (_AFFORDABLE if part.conditionals else CHEAP) else None
 
 
 class _Run:
@@ -120,36 +117,15 @@ class _Run:
 
     def by_independence(self, target: Target) -> Sampled | None:
         with self.timed():
-            modes = self._modes(target)
-            proposal = fit_proposal(target, modes, self.rng) if modes else None
+            modes = modes_of(target, self.rng)
+            self.rivals = rivals_among(target, modes) or self.rivals
+            are_peaks = 0 < len(modes) <= MOST_MODES and all(mode.converged for mode in modes)
+            proposal = fit_proposal(target, modes, self.rng) if are_peaks else None
         if proposal is None:
             return None
         chains = Independence(target, proposal, self.options.chains, self.rng)
         result = self.finish(chains)
         return result if chains.sound else None
-
-    def _modes(self, target: Target) -> list[Mode]:
-        """Those that hold any mass; none unless they are all smooth peaks, and a wider search finds no more."""
-
-        def log_density(columns: Array) -> Array:
-            return target.log_density(np.ascontiguousarray(columns.T))
-
-        def search(count: int) -> list[Mode]:
-            starts = target.starts(count, self.rng, 2)
-            if isinstance(target, Differentiable):
-                found = climb(log_density, target.with_gradient, starts)
-            else:
-                found = find_modes(log_density, starts.T)
-            least = max((mode.log_mass for mode in found), default=0) - _NEGLIGIBLE
-            return [mode for mode in found if mode.log_mass > least or mode is found[0]]
-
-        modes = search(_SEARCHES * (2 if target.cost < _CHEAP else 1))
-        if len(modes) > 1:
-            modes = search(8 * _SEARCHES)
-        least = max((mode.log_mass for mode in modes), default=0) - _NOTICEABLE
-        if len(peaks := [mode.point for mode in modes if mode.converged and mode.log_mass > least]) > 1:
-            self.rivals = target.natural(np.array(peaks))
-        return modes if len(modes) <= _SEARCHES and all(mode.converged for mode in modes) else []
 
     def by_whitening(self, part: Part, workers: Workers) -> Sampled | None:
         """None unless the part is a latent Gaussian field whose approximation serves, and the checks pass."""
@@ -221,5 +197,11 @@ class _Run:
     def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
         review = self._lengthen(chains, review or self._extend(chains, self.draws))
         problems = review.problems(self.options.draws is not None) or review.unvisited(self.rivals)
-        walls = chains.target.walls(chains.points.reshape(-1, chains.target.size)) if chains.target.size else []
+        target, walls = chains.target, []
+        if target.size:
+            points = chains.points.reshape(-1, target.size)
+            if isinstance(target, Differentiable) and not (problems or chains.leaps):
+                covered = review.labellings.count if review.labellings else 1
+                problems = review.unvisited(missed_labellings(target, points, covered, self.rng))
+            walls = target.walls(points)
         return Sampled(chains, review, [*walls, *problems], self.seconds)

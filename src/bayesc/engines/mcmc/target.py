@@ -71,6 +71,12 @@ class Target:
         moved = self._from_natural(labellings.relabelled(self.natural(points), which), points)
         return np.where((which != 0)[:, None] & np.isfinite(moved).all(1, keepdims=True), moved, points)
 
+    def swapped(self, points: Array) -> Array:
+        """The points with each pair of labels exchanged in the unknowns that have them, and the rest unchanged."""
+        values = self.labels.exchanges(self.natural(points))
+        moved = np.concatenate([points[:0], *(self._from_natural(each, points) for each in values)])
+        return moved[np.isfinite(moved).all(1)]
+
     def _from_natural(self, values: dict[str, Array], near: Array) -> Array:
         return self.scale.inverted(values, near.T).T
 
@@ -143,6 +149,10 @@ class Differentiable(Target):
         for latent in self.latents:
             points[:, self._axes[latent.unknown]] = rng.uniform(-2, 2, (count, latent.unknown.size))
         return points
+
+    def scattered(self, count: int, rng: np.random.Generator) -> Array:
+        """As `candidates`, but with the latents as far afield as their priors go, wherever their stand-ins are."""
+        return self._replaced(super().candidates(count, rng), self._standardised)
 
     def _from_natural(self, values: dict[str, Array], near: Array) -> Array:
         return self._replaced(super()._from_natural(values, near), self._standardised)
