@@ -12,6 +12,8 @@ from bayesc.marginals import Marginal
 Integrand = Callable[[Array, Array], Array]  # of values of the variable, and the problem that each belongs to
 
 NEGLIGIBLE = 1e-6  # an expression may be undefined with this probability, as the manual says
+# An integrand that is still rising where it is so small may be a bounded one, as a chance is. Rays look further.
+FAINTEST_END = 1e-100
 
 
 class Batch(NamedTuple):

@@ -5,7 +5,8 @@ import numpy as np
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
 from bayesc.numerics.panels import Panels
-from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand
+from bayesc.numerics.tails import verdict
+from bayesc.queries.integrate.batches import FAINTEST_END, NEGLIGIBLE, Batch, Integrand
 from bayesc.queries.integrate.quadrature import NODES, RULE
 from bayesc.queries.network import Intractable
 
@@ -25,18 +26,25 @@ def add_up(batch: Batch, f: Integrand, floor: float) -> tuple[Array, Array]:
         lengths = (last - first + 1).astype(np.intp)
         starts, owner = np.cumsum(lengths) - lengths, np.repeat(active, lengths)
         x = np.repeat(first - starts, lengths) + np.arange(len(owner))
-        mass = batch.of(owner).atom(x)
-        terms = np.where(mass > 0, mass * f(x, owner), 0)
+        mass, values = batch.of(owner).atom(x), f(x, owner)
+        terms = np.where(mass > 0, mass * values, 0)
         value[active], size[active] = np.add.reduceat(terms, starts), np.add.reduceat(np.abs(terms), starts)
         cut = first > lower[active], last < upper[active]
-        edge = np.where(cut[0], terms[starts], 0) + np.where(cut[1], terms[starts + lengths - 1], 0)
+        low_edge, high_edge = np.where(cut, terms[[starts, starts + lengths - 1]], 0)
+        edge = low_edge + high_edge
         growing = np.abs(edge) > 1e-12 * size[active]
         again = growing | ((size[active] == 0) & (cut[0] | cut[1]))
-        active, edge = active[again], edge[again]
+        active = active[again]
         if floor or not len(active):
             return value, 1e-12 * size + 2 * floor
-    value[active] = np.where(np.abs(edge) > 1e-100, edge * np.inf, value[active])
-    return value, 1e-12 * size
+    distance = np.maximum(lengths[:, None] // [4, 2, 1], 1)
+    is_low = np.abs(low_edge) > np.abs(high_edge)
+    at = starts[:, None] + np.where(is_low[:, None], lengths[:, None] - distance, distance - 1)
+    endless = verdict(np.log(distance), np.log(mass[at] * distance), np.log(np.abs(values[at]))).suspect
+    value[active] += np.where(endless & (np.abs(edge) > FAINTEST_END), edge * np.inf, 0)[again]
+    error = 1e-12 * size
+    error[active] += np.abs(edge * lengths)[again]  # about what the terms that are left out add up to
+    return value, error
 
 
 def sum_cells(batch: Batch, f: Integrand, points: Array, within: tuple[Array, Array] | None) -> Array:

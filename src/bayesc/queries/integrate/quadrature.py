@@ -10,7 +10,16 @@ from bayesc.expr import Array
 from bayesc.marginals import Marginal
 from bayesc.numerics import panels, tails
 from bayesc.numerics.panels import Panels
-from bayesc.queries.integrate.batches import NEGLIGIBLE, Batch, Integrand, at_scores, distinct, score_density, scores_of
+from bayesc.queries.integrate.batches import (
+    FAINTEST_END,
+    NEGLIGIBLE,
+    Batch,
+    Integrand,
+    at_scores,
+    distinct,
+    score_density,
+    scores_of,
+)
 
 _TOLERANCE = 1e-10  # of one panel, so that three nested integrals still give the 1e-7 of the manual
 RULE = panels.Chebyshev(25)
@@ -68,9 +77,13 @@ class _Integrals:
         bound = self.batch.support()[side > 0]
         values = self.f(np.column_stack([x[kind], np.where(np.isinf(bound), x[kind, 0], bound)]), owner[:, None])
         mass, step = np.exp(log_tail[:, 0]), np.diff(log_tail)
-        powers = np.nan_to_num(-np.diff(np.log(np.abs(values[:, :3]))) / step, nan=0, posinf=0, neginf=0)
+        logs = np.log(np.abs(values[:, :3]))
+        powers = np.nan_to_num(-np.diff(logs) / step, nan=0, posinf=0, neginf=0)
         edge, spare = np.nan_to_num(values[:, 0] * mass, posinf=np.inf, neginf=-np.inf), 1 - powers[:, 0]
-        tail = np.where(spare > 1e-4, edge / spare, np.where(np.abs(edge) > 1e-100, edge * np.inf, 0))
+        endless = spare <= 0
+        if (spare < 0.5).any():  # else even the variance is finite
+            endless |= tails.verdict(-log_tail[:, ::-1], log_tail[:, ::-1], logs[:, ::-1]).suspect
+        tail = np.where(endless, np.where(np.abs(edge) > FAINTEST_END, edge * np.inf, 0), edge / spare)
         error = np.abs(tail) * np.fmin(np.abs(np.diff(powers)[:, 0]) / step[:, 0] / spare**2, 1)
         # Nothing diverges toward a bound at which it is finite, but what it does on the way there is out of sight.
         regular, change = np.isfinite(bound + values[:, 0] + values[:, 3]), (values[:, 3] - values[:, 0]) * mass / 2
