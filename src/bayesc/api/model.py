@@ -16,7 +16,7 @@ from bayesc.syntax.reading import plain_text
 from bayesc.updating.first_fit import fit_data
 
 if TYPE_CHECKING:
-    from bayesc.fit.explain import Explanation
+    from bayesc.derive.document import Document
 
 
 class Model(Compiled[Posterior]):
@@ -85,7 +85,7 @@ class Model(Compiled[Posterior]):
         fits = fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
         return Groups(column, {level: one.answering_in(library_of(data)) for level, one in fits.items()})
 
-    def explain(self, data: Any = None, *, set: Settings = (), plot: Any = None, **options: Any) -> Explanation:
+    def explain(self, data: Any = None, *, set: Settings = (), plot: Any = None, **options: Any) -> Document:
         """For each variable the rule and its derivation, or why none applies, and the method that will run.
 
         `plot` names a file in which to draw the model's graph.

@@ -11,5 +11,3 @@ adds the gradient, `elementary` turns functions into arithmetic, `loops` fuses t
 
 from bayesc.codegen.densities import Compiled, without_gradient
 from bayesc.codegen.lowering import is_native
-
-__all__ = ["Compiled", "is_native", "without_gradient"]

@@ -12,9 +12,7 @@ that is absent is a fault. Columns with the same `origin` came from one table, s
 from bayesc.data.binding import bind
 from bayesc.data.column import Column, Origin
 from bayesc.data.dataset import Dataset
-from bayesc.data.labels import Labels, label_of
+from bayesc.data.labels import label_of
 from bayesc.data.options import ReadOptions
 from bayesc.data.reading import Reading
 from bayesc.data.wants import Want
-
-__all__ = ["Column", "Dataset", "Labels", "Origin", "ReadOptions", "Reading", "Want", "bind", "label_of"]

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 from bayesc.data import Dataset
 from bayesc.data.column import sheets_of
-from bayesc.derive.document import Document as Explanation
-from bayesc.derive.document import Line, Section
+from bayesc.derive.document import Document, Line, Section
 from bayesc.derive.explanation import explanation
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import method_for
 from bayesc.model import Graph, elaborate
 from bayesc.plan import plan
 
-__all__ = ["Explanation", "explain", "of_graph"]
 
-
-def explain(model: Compiled, dataset: Dataset) -> Explanation:
+def explain(model: Compiled, dataset: Dataset) -> Document:
     document = of_graph(elaborate(model.program, dataset))
     if not (sheets := sheets_of(dataset)):
         return document
     read = Section("data", [Line(f"sheet: {', '.join(sheets)}")])
-    return Explanation([*document.sections, read], document.facts | {"sheets": sheets})
+    return Document([*document.sections, read], document.facts | {"sheets": sheets})
 
 
-def of_graph(graph: Graph, method: str = "auto") -> Explanation:
+def of_graph(graph: Graph, method: str = "auto") -> Document:
     return explanation(graph, plan(graph), lambda part: method_for(part, method))

@@ -60,30 +60,6 @@ _HOMES = {
     "truncation": ["truncated"],
 }
 
-__all__ = [
-    "IDENTITY",
-    "Compound",
-    "Curve",
-    "Draws",
-    "Marginal",
-    "Mixture",
-    "Monotone",
-    "OnLine",
-    "Point",
-    "ProbabilityTable",
-    "Transformed",
-    "from_cdf",
-    "from_log_density",
-    "from_points",
-    "link",
-    "of_family",
-    "of_law",
-    "plain",
-    "spell",
-    "stack",
-    "truncated",
-]
-
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():

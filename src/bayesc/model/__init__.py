@@ -9,20 +9,5 @@ A spec is checked once, and elaborated for each fit:
 
 from bayesc.model.ahead import Ahead
 from bayesc.model.building import elaborate
-from bayesc.model.elaboration import Mode
-from bayesc.model.graph import Axis, Graph, Observation, Quantity, Summary, missing_warning
+from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
 from bayesc.model.spec.program import Program, check
-
-__all__ = [
-    "Ahead",
-    "Axis",
-    "Graph",
-    "Mode",
-    "Observation",
-    "Program",
-    "Quantity",
-    "Summary",
-    "check",
-    "elaborate",
-    "missing_warning",
-]

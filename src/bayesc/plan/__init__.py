@@ -2,5 +2,3 @@
 
 from bayesc.plan.part import GRID_DIMENSIONS
 from bayesc.plan.planner import condition, plan, prior_law
-
-__all__ = ["GRID_DIMENSIONS", "condition", "plan", "prior_law"]

@@ -8,6 +8,4 @@ joint.at_points(rng)        # the same, with one draw at each of the sampler's o
 joint.problems              # the accuracy checks that have failed so far
 """
 
-from bayesc.queries.joint import Answer, Joint
-
-__all__ = ["Answer", "Joint"]
+from bayesc.queries.joint import Joint

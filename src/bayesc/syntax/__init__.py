@@ -8,5 +8,3 @@
 
 from bayesc.syntax.reading import parse, parse_expression, written_out
 from bayesc.syntax.tree import Spec, Statement, Tree, quoted
-
-__all__ = ["Spec", "Statement", "Tree", "parse", "parse_expression", "quoted", "written_out"]

@@ -11,8 +11,6 @@ from bayesc.engines.grid.target import NotConverged, Target
 from bayesc.engines.result import Options, Result
 from bayesc.plan.part import Part
 
-__all__ = ["NotConverged", "solve"]
-
 _PATIENCE_WHEN_FORCED = 20
 
 

@@ -6,5 +6,3 @@ second needs numba, and a small density needs no compiling at all.
 
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.sampling import sample
-
-__all__ = ["Sampled", "sample"]

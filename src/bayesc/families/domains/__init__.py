@@ -5,8 +5,6 @@ from bayesc.families.domains.positive_definite import POSITIVE_DEFINITE
 from bayesc.families.domains.simplex import SIMPLEX, SUM_TOLERANCE
 from bayesc.families.domains.structure import Image, Structure
 
-__all__ = ["POSITIVE_DEFINITE", "SIMPLEX", "SUM_TOLERANCE", "Domain", "Image", "Structure"]
-
 REAL = Domain()
 POSITIVE = Domain(0)
 NON_NEGATIVE = Domain(0, lower_included=True)

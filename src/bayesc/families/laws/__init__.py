@@ -6,5 +6,3 @@ from bayesc.families.laws.law import Law, Wrapper
 from bayesc.families.laws.mixture import Mixture, Point
 from bayesc.families.laws.plain import Plain
 from bayesc.families.laws.truncated import Truncated
-
-__all__ = ["Censored", "Derived", "Flat", "Jeffreys", "Law", "Mixture", "Plain", "Point", "Truncated", "Wrapper"]

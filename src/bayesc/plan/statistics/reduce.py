@@ -15,9 +15,7 @@ from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
 from bayesc.plan.gaussian.compress import Compressed, compress, regress, sums_by
-from bayesc.plan.statistics.layout import Layout, Squared, Summed, layout
-
-__all__ = ["Statistic", "Statistics", "cells_of", "densities", "fits", "layout", "merge", "reduce", "rows_between"]
+from bayesc.plan.statistics.layout import Layout, Squared, Summed
 
 _BLOCK = 1 << 18  # rows at a time: they stay in the processor's cache, and memory does not grow with the rows
 _ONE_ROW = 1 << 44  # the sum of a block stays below this, and its count times this below 2^63

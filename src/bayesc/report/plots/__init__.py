@@ -7,8 +7,3 @@ from bayesc.report.plots.canvas import SMALL, save, svg
 from bayesc.report.plots.densities import Updating, batches, overlay, updating
 from bayesc.report.plots.ranges import curves, forest, sweep
 from bayesc.report.plots.samples import Replicated, joint, predictive, traces
-
-__all__ = [
-    "SMALL", "Replicated", "Updating", "batches", "curves", "forest", "joint", "overlay", "predictive", "save",
-    "svg", "sweep", "traces", "updating",
-]  # fmt: skip
