@@ -1,12 +1,12 @@
 """Every fault that a user can cause, each with its place, its cause and its fix."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_WIDEST_QUOTE = 120
+_WIDEST_QUOTE = _LONGEST_NAME = 120
 
 
 class Span(NamedTuple):
@@ -82,6 +82,12 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     by_folded = {other.casefold(): other for other in known}
     close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     return by_folded[close[0]] if close else None
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """For a sentence: all of them, or the first few and how many more. One that runs on is cut short."""
+    shown = [name[:_LONGEST_NAME] for name in names[: most - (len(names) > most)]]
+    return ", ".join(filter(None, shown)) + (f" and {len(names) - len(shown):,} more" if len(names) > most else "")
 
 
 def plural(noun: str, count: int) -> str:

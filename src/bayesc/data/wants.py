@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from bayesc import errors
 from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.errors import DataError, Span
@@ -80,5 +81,4 @@ def given_twice(name: str, first: str, second: str) -> DataError:
 
 
 def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(name[:60] for name in names[:_MOST_LISTED] if name) or "none"
-    return shown + (f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else "")
+    return errors.listed(names, _MOST_LISTED) or "none"

@@ -9,12 +9,12 @@ from bayesc.derive.not_conjugate import miss, sides
 from bayesc.derive.posteriors import Posteriors, relative_weights
 from bayesc.derive.symbolic import described
 from bayesc.derive.writer import Writer
+from bayesc.errors import listed
 from bayesc.expr import Node
 from bayesc.families import Derived, Jeffreys, Mixture, Plain
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Part, Step
 from bayesc.plan.rules.kernel import is_mixed
-from bayesc.report import summary
 
 _MOST_SECTIONS = 40
 _METHODS = {
@@ -41,14 +41,14 @@ def explanation(graph: Graph, parts: Sequence[Part], method_for: Callable[[Part]
     method = max(map(method_for, parts), key=list(_METHODS).index, default="exact")
     plan = [line for part in parts if part.steps for line in _plan(part, method_for(part))]
     if predictions := [quantity.name for quantity in graph.having("prediction")]:
-        plan.append(Line(f"predicted: {summary.listed(predictions)}"))
+        plan.append(Line(f"predicted: {listed(predictions)}"))
     sections.append(Section(f"method: {method}", plan or [Line("no parameter has anything to learn from the data")]))
     return Document(sections, {"method": method, "conjugate": method == "exact", "variables": explainer.facts}, places)
 
 
 def _plan(part: Part, method: str) -> list[Line]:
-    done = [f"{summary.listed(step.names)} by {step.means}" for step in part.steps if step.rule]
-    left = summary.listed([name for step in part.steps if not step.rule for name in step.names])
+    done = [f"{listed(step.names)} by {step.means}" for step in part.steps if step.rule]
+    left = listed([name for step in part.steps if not step.rule for name in step.names])
     lines = [Line(f"integrated out: {'; then '.join(done)}")] if done else []
     summed = method == "grid" and all(free.domain.discrete for free in part.free)
     how = "a sum runs over the values of what is left" if summed else _METHODS[method]
@@ -67,7 +67,7 @@ class _Explainer:
             return found
         given = " given the rest" if part.free else ""
         verdict = f"conjugate{given} by the {step.rule} kernel ({step.title})" if step.rule else "not conjugate"
-        title = f"{summary.listed(names)}: {step.title if step.rule and not step.laws else verdict}"
+        title = f"{listed(names)}: {step.title if step.rule and not step.laws else verdict}"
         if not in_full:
             return Section(title, [] if step.rule else [Line(step.reason)])
         twin = self.posteriors.steps.get(names[0])
@@ -91,13 +91,13 @@ class _Explainer:
             if other is step:
                 verdict, said = f"integrated out by {step.means}", self._derivation(step)
             elif not step.rule and any(names[0] in factor.node.unknowns for factor in other.factors):
-                text = f"with {summary.listed(other.names)} integrated out by {other.means}, no kernel fits the density"
+                text = f"with {listed(other.names)} integrated out by {other.means}, no kernel fits the density"
                 verdict, said = "not conjugate", [Line(text)]
             else:
                 continue
             sources = dict.fromkeys(source for factor in step.factors for source in factor.sources)
             lines = self._factors(None, names, [source for source in sources if source not in step.names])
-            return Section(f"{summary.listed(names)}: {verdict}", lines + said)
+            return Section(f"{listed(names)}: {verdict}", lines + said)
         return None
 
     def _factors(self, step: Step | None, names: list[str], children: list[str]) -> list[Line]:
@@ -115,7 +115,7 @@ class _Explainer:
         gone = [name for name in children if self.facts.get(name, {}).get("rule") and name not in left]
         kept = [name for name in children if name not in gone]
         lines += write.statements("likelihood", kept)
-        lines += [Line(f"with {summary.listed(gone)} integrated out as above:")] * bool(gone)
+        lines += [Line(f"with {listed(gone)} integrated out as above:")] * bool(gone)
         return lines + write.density("", kept, names, others, names)
 
     def _update(self, step: Step, names: list[str]) -> list[Line]:
@@ -137,7 +137,7 @@ class _Explainer:
         lines += [Line(f"and {len(names) - _MOST_SECTIONS:,} more")] * (len(names) > _MOST_SECTIONS)
         lines += write.where(*laws.values())
         if grouped := [name for name in laws if any(axis.columns for axis in self.graph.quantities[name].axes)]:
-            lines.append(Line(f"for each level of {summary.listed(grouped)}, sums and counts run over its own rows"))
+            lines.append(Line(f"for each level of {listed(grouped)}, sums and counts run over its own rows"))
         for name, law in laws.items():
             if law.unknowns and (closed := posteriors.best(name)) and not closed.unknowns:
                 lines += write.law("marginal", name, closed, given(step, set()))

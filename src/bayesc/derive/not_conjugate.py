@@ -6,11 +6,11 @@ from typing import Any
 from bayesc.derive.conjugates import Conjugate, conjugates, with_moments_of
 from bayesc.derive.document import Line
 from bayesc.derive.writer import Writer
+from bayesc.errors import listed
 from bayesc.expr import Node, ops
 from bayesc.families import Law, Plain
 from bayesc.model.graph import Graph
 from bayesc.plan.part import Step
-from bayesc.report import summary
 
 
 def sides(step: Step) -> tuple[list[Node], list[Node]]:
@@ -32,7 +32,7 @@ def miss(write: Writer, graph: Graph, step: Step, facts: dict[str, Any]) -> list
         lines += write.formula("offending term", term)
         lines.append(Line(f"it comes from the log density of {step.source}, and fits no kernel with the rest"))
     if (law := posteriors.written(formal.conditional(name))) and law.unknowns:
-        lines.append(Line(f"it is conjugate given {summary.listed(sorted(law.unknowns))}, but not jointly:"))
+        lines.append(Line(f"it is conjugate given {listed(sorted(law.unknowns))}, but not jointly:"))
         return lines + write.law("conditional", name, law, formal.given(step, law.unknowns))
     nearest = next(conjugates(sides(step)[1], quantity.node, domain), None)
     facts["nearest_prior"] = nearest and nearest.family.name

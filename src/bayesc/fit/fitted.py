@@ -12,14 +12,13 @@ import numpy as np
 
 from bayesc.data import Dataset
 from bayesc.engines.result import Options, Result
-from bayesc.errors import MethodError, SpecError, check_type, nearest
+from bayesc.errors import MethodError, SpecError, check_type, listed, nearest
 from bayesc.expr import Array, ops
 from bayesc.fit.stages import Fit, Timings
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact
 from bayesc.model.graph import Graph, Quantity
 from bayesc.plan.part import Escape
-from bayesc.report.summary import listed
 
 if TYPE_CHECKING:
     from bayesc.fit.compiled import Compiled

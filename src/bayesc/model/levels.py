@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesc.data import Column, Reading, label_of
 from bayesc.data.dates import date_of, may_be_date
-from bayesc.errors import DataError, SpecError
+from bayesc.errors import DataError, SpecError, listed
 from bayesc.expr import Array, Node
 from bayesc.model.graph import Axis
 from bayesc.model.rows import row_leaves
@@ -33,11 +33,6 @@ class Levels(list[str]):
 
 def is_ordered(labels: Sequence[str] | None) -> bool:
     return isinstance(labels, Levels) and labels.ordered
-
-
-def shown(labels: Sequence[str], most: int = _MOST_SHOWN) -> str:
-    more = f" and {len(labels) - most} more" if len(labels) > most else ""
-    return ", ".join(label[:60] for label in labels[:most]) + more
 
 
 def declaration(name: str, labels: Sequence[str]) -> str:
@@ -88,7 +83,9 @@ def _refuse_other_index(column: Column, labels: Sequence[str], tree: Tree) -> No
     """A pandas series may name the levels itself."""
     own = list(map(label_of, column.origin.indexes.get(column.header, ())))
     if own != list(labels) and set(own) == set(labels):
-        cause = f"the index of {column.header} has the order {shown(own)}, and the levels that it meets {shown(labels)}"
+        cause = (
+            f"the index of {column.header} has the order {listed(own)}, and the levels that it meets {listed(labels)}"
+        )
         raise DataError(cause, tree.span, "to match them by label, reindex it; by position, give it as .to_numpy()")
 
 
@@ -107,7 +104,7 @@ def _refuse_labelled_rows(inputs: Inputs, columns: Iterable[Column], levels: Lev
         if unsure:
             raise SpecError(
                 f"{tree.text} has a value for each row of {column.origin.name}, and those rows need not be in the "
-                f"order of the levels of {levels.name} ({shown(levels)})",
+                f"order of the levels of {levels.name} ({listed(levels)})",
                 tree.span,
                 f"to match them by label, write v[g] = {tree.text}, where the column g of that table names the levels, "
                 f"and use v; to match them by position, write ({tree.text})[seq(0, {len(levels) - 1})]",
@@ -176,7 +173,7 @@ def _no_order(axis: Axis, tree: Tree) -> SpecError:
     name = labels.name if isinstance(labels, Levels) else " and ".join(axis.columns)
     cause = (
         f"{tree.text} has {axis.length} values in a row, and nothing says which is for which of the levels of {name} "
-        f"({shown(labels)}): they could follow the sorted labels, the rows, or an order of your own"
+        f"({listed(labels)}): they could follow the sorted labels, the rows, or an order of your own"
     )
     if len(axis.columns) > 1:
         return SpecError(cause, tree.span, "give the values as a column of a table that has those columns too")

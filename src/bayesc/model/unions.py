@@ -10,10 +10,11 @@ import numpy as np
 from bayesc.data import Column
 from bayesc.data.labels import in_order
 from bayesc.data.meeting import spoken
+from bayesc.errors import listed
 from bayesc.expr import Array
 from bayesc.model.functions import REDUCTIONS
 from bayesc.model.graph import Axis
-from bayesc.model.levels import Levels, positions_of, refuse_respelt, shown
+from bayesc.model.levels import Levels, positions_of, refuse_respelt
 from bayesc.model.values import Cells
 from bayesc.syntax import Statement, Tree
 
@@ -131,7 +132,7 @@ def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Colu
         found = positions_of(Axis(len(rest), rest), levels[name], by_number=column.texts is None)
         if alone := [label for label, position in zip(levels[name], found.tolist(), strict=True) if position < 0]:
             count = "a level that only" if len(alone) == 1 else "levels that only"
-            inputs.warn(f"{count} {spoken(name)} has, and not {whose}: {shown(alone, 50)}")
+            inputs.warn(f"{count} {spoken(name)} has, and not {whose}: {listed(alone, 50)}")
 
 
 def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
@@ -146,7 +147,7 @@ def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
                     if name in inputs.dataset:
                         refuse_respelt(inputs.dataset[name].labels().levels, column, name)
                 inputs.warn(
-                    f"levels that only {', '.join(others)} have, and not {', '.join(names)}: {shown(added, 50)}"
+                    f"levels that only {', '.join(others)} have, and not {', '.join(names)}: {listed(added, 50)}"
                 )
                 axis = Axis(axis.length + len(added), [*(axis.labels or ()), *added], axis.columns)
     return axis

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any
 
+from bayesc.errors import listed
 from bayesc.marginals import spell
 from bayesc.report import numbers
 from bayesc.report.tables import PrintedTable
@@ -26,12 +27,6 @@ _HINT = ": --json lists them all"
 def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
     """The keys of each variable's elements."""
     return (list(keys) for _, keys in groupby(entries, lambda key: (key.partition("[")[0], entries[key].get("role"))))
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    return (
-        ", ".join(names) if len(names) <= most else f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
-    )
 
 
 def methods(answer: Answer, most: int = 12) -> list[str]:

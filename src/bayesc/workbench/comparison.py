@@ -10,7 +10,7 @@ from scipy import special
 from bayesc.data import Dataset, ReadOptions, bind
 from bayesc.data.meeting import alias
 from bayesc.data.settings import Settings
-from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers
+from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers, listed
 from bayesc.expr import Array, ops
 from bayesc.families import Censored
 from bayesc.fit.compiled import Compiled, sources_of
@@ -277,7 +277,7 @@ def _tally(graph: Graph) -> Array:
 
 def _refuse_other_observations(graphs: Mapping[str, Graph]) -> None:
     def seen(name: str) -> str:
-        return f"{name} observes {summary.listed(list({one.name: 0 for one in graphs[name].observations}))}"
+        return f"{name} observes {listed(list({one.name: 0 for one in graphs[name].observations}))}"
 
     (first, expected), *others = ((name, _tally(graph)) for name, graph in graphs.items())
     for name, found in others:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.codegen import Compiled
+from bayesc.errors import listed
 from bayesc.expr import Array, Program, substitute_all
 from bayesc.families import REAL, Flat
 from bayesc.fit.answers import answer_of
@@ -80,18 +81,18 @@ def classical(posterior: Fitted) -> Classical:
         own = [parameters[name] for name in names]
         if gaps := sorted({str(quantity.shown) for quantity in own if quantity.shown in outcomes}):
             # Maximising over each missing value, in place of averaging over it, would bias the rest.
-            warnings.append(f"no estimate for {summary.listed(names)}: {summary.listed(gaps)} has missing values")
+            warnings.append(f"no estimate for {listed(names)}: {listed(gaps)} has missing values")
         elif sum(quantity.node.size for quantity in own if _is_discrete(quantity)) > 1:
-            warnings.append(f"no estimate for {summary.listed(names)}: they hold several discrete unknowns")
+            warnings.append(f"no estimate for {listed(names)}: they hold several discrete unknowns")
         elif sum(quantity.node.size for quantity in own) > MOST_DIMENSIONS:
-            warnings.append(f"no estimate for {summary.listed(names)}: they hold over {MOST_DIMENSIONS:,} numbers")
+            warnings.append(f"no estimate for {listed(names)}: they hold over {MOST_DIMENSIONS:,} numbers")
         else:
             rows = [one for one in observations if not one.law.unknowns.isdisjoint(names)]
             wanted = [quantity for quantity in quantities if not quantity.node.unknowns.isdisjoint(names)]
             estimates |= dict(_estimates(own, rows, wanted, values, posterior.options.level))
     if local := [key for key, found in estimates.items() if found["note"] == _LOCAL]:
         cause = "the likelihood rises higher elsewhere, without a maximum there"
-        warnings.append(f"the estimates of {summary.listed(local)} are at {_LOCAL}: {cause}")
+        warnings.append(f"the estimates of {listed(local)} are at {_LOCAL}: {cause}")
     ordered = {key: estimates[key] for key in _keys(quantities) if key in estimates}
     return Classical(posterior, ordered, warnings)
 

@@ -14,7 +14,7 @@ from bayesc import marginals, syntax
 from bayesc.data import Column, Dataset, Origin, ReadOptions, bind
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
-from bayesc.errors import BayesError, SpecError, check_type, checked_numbers
+from bayesc.errors import BayesError, SpecError, check_type, checked_numbers, listed
 from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
 from bayesc.fit.compiled import Compiled, sources_of
@@ -87,7 +87,7 @@ class Sensitivity(Findings):
                 PrintedTable(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
             )
         if left_out := [key for key in keys if key not in tabled] + queries[_MOST_TABLES:]:
-            sections.append(f"--json also has {summary.listed(left_out)}")
+            sections.append(f"--json also has {listed(left_out)}")
         return sections
 
     def plot(self) -> Figure:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from bayesc.data import Reading
 from bayesc.data.cells import is_number
 from bayesc.data.labels import in_order
-from bayesc.errors import DataError
+from bayesc.errors import DataError, listed
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Inputs
-from bayesc.model.levels import Levels, declaration, is_ordered, match_by_position, shown, whole_numbers
+from bayesc.model.levels import Levels, declaration, is_ordered, match_by_position, whole_numbers
 from bayesc.model.values import Item, Value
 from bayesc.syntax import Tree, quoted
 
@@ -132,7 +132,7 @@ def _place(levels: Levels) -> str:
 
 
 def _ambiguous(levels: Levels, count: int, name: Tree) -> DataError:
-    cause, start = f"{_place(levels)}: its values are {shown(levels)}", f"levels {quoted(levels.name)} = "
+    cause, start = f"{_place(levels)}: its values are {listed(levels)}", f"levels {quoted(levels.name)} = "
     if (numbers := whole_numbers(levels)) and min(numbers) > 0 and max(numbers) < count:
         cause += f", so the {count} categories could be numbered from 0 or from 1"
         fix = f"write {start}seq(0, {count - 1}) or {start}seq(1, {count})"
@@ -144,7 +144,7 @@ def _ambiguous(levels: Levels, count: int, name: Tree) -> DataError:
 
 
 def _miscounted(levels: Levels, count: int, tree: Tree) -> DataError:
-    cause = f"{_place(levels)}: it has {len(levels)} level{'s' * (len(levels) > 1)} ({shown(levels)})"
+    cause = f"{_place(levels)}: it has {len(levels)} level{'s' * (len(levels) > 1)} ({listed(levels)})"
     fix = "give one value for each level"
     if not levels.ordered:
         fix = f"correct them, or name all {count} in order: levels {quoted(levels.name)} = [...]"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.errors import DataError, SpecError
+from bayesc.errors import DataError, SpecError, listed
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.families import NON_NEGATIVE, Censored, Law
 from bayesc.model.domains import check_argument, check_finite, refusal
@@ -16,7 +16,7 @@ from bayesc.model.expressions.gaps import as_given, has_gaps, missing_cells, row
 from bayesc.model.expressions.indexing import by_label
 from bayesc.model.graph import Axis, Observation
 from bayesc.model.inputs import Inputs
-from bayesc.model.levels import match_by_position, shown, whole_numbers
+from bayesc.model.levels import match_by_position, whole_numbers
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.statements import laws, partial
 from bayesc.model.statements.categories import categories_of
@@ -243,7 +243,7 @@ def _refuse_bounds_on_codes(distribution: Distribution, labels: Sequence[str], n
     """A bound counts the categories from 0, and would be taken for one of the outcome's own codes."""
     bounds = [one.tree for one in distribution.arguments if one.keyword in ("lower", "upper")]
     if bounds and whole_numbers(labels) not in (None, list(range(len(labels)))):
-        cause = f"{bounds[0].text} could be a code of {name.text} ({shown(labels)}), or a place among those from 0"
+        cause = f"{bounds[0].text} could be a code of {name.text} ({listed(labels)}), or a place among those from 0"
         raise SpecError(cause, bounds[0].span, f"count both from 0, as in observe {name.text} = {name.text} - 1")
 
 

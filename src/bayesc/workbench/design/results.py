@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bayesc.errors import listed
 from bayesc.fit.compiled import Compiled
 from bayesc.report import files, numbers, summary
 from bayesc.report.tables import PrintedTable
@@ -91,12 +92,12 @@ class Design(Findings):
         rows = [[*(_setting(one.settings[name]) for name in names), *self._cells(one, keys)] for one in shown]
         sections: list[str | PrintedTable] = [PrintedTable(header, summary.with_gap(rows, len(self.scenarios)), ">")]
         if len(self._keys) > len(keys):
-            sections.append(f"--json and --csv also have {summary.listed(self._keys[len(keys) :])}")
+            sections.append(f"--json and --csv also have {listed(self._keys[len(keys) :])}")
         return [self._heading(), *sections, self._boundaries(shown), *self._notes()]
 
     def _heading(self) -> str:
         where = f", at the first look where {self.protocol.stop} holds or else the last" if self._looked_at else ""
-        return f"The mean of each query over what {summary.listed(self.protocol.outcomes)} could be{where}:"
+        return f"The mean of each query over what {listed(self.protocol.outcomes)} could be{where}:"
 
     def _cells(self, one: Scenario, keys: Sequence[str]) -> list[str]:
         averages, cells = one.averages, ["none" if size is None else str(size) for size in (one.solved or {}).values()]
@@ -130,7 +131,7 @@ class Design(Findings):
             how += f" of {simulations:,} studies, with its standard error"
         drawn = [name for name in first.study.parameters if not any(key.split("[")[0] == name for key in first.truths)]
         source = "posterior, given the data so far" if self.protocol.has_data else "prior"
-        notes = [f"method: {how}"] + [f"no truth, so drawn from the {source}: {summary.listed(drawn)}"] * bool(drawn)
+        notes = [f"method: {how}"] + [f"no truth, so drawn from the {source}: {listed(drawn)}"] * bool(drawn)
         if first.solved:
             name = next(iter(first.solved))
             notes.append(f"{name} is the least that meets {self._target}, and every one does from where it holds")

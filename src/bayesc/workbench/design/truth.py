@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import syntax
-from bayesc.errors import ImproperError, SpecError, nearest
+from bayesc.errors import ImproperError, SpecError, listed, nearest
 from bayesc.expr import Node, evaluate, gather, ops, substitute
 from bayesc.families import Law, Plain
 from bayesc.model import Quantity, check
 from bayesc.plan.part import Conditional
 from bayesc.queries.network import Network, substituted
-from bayesc.report.summary import listed
 from bayesc.workbench.design.study import Study
 
 _MOST_TAKEN_APART = 16  # a vector's elements become separate variables, so that their independence shows

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesc.errors import BayesError
+from bayesc.errors import BayesError, listed
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 from bayesc.report.plots.bands import Band, Curve, Seen
-from bayesc.report.summary import listed
 from bayesc.updating.predicting import at_rows
 from bayesc.workbench.pictures.along import MOST_LINES
 from bayesc.workbench.pictures.fitted_values import FittedValues, has_centre, observed_scale, with_rows
