@@ -84,6 +84,11 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     return by_folded[close[0]] if close else None
 
 
+def meant(name: str, known: Iterable[str], otherwise: str) -> str:
+    """The fix for a name that may be a misspelling of a known one."""
+    return f"did you mean {close}?" if (close := nearest(name, known)) else otherwise
+
+
 def listed(names: Sequence[str], most: int = 6) -> str:
     """For a sentence: all of them, or the first few and how many more. One that runs on is cut short."""
     shown = [name[:_LONGEST_NAME] for name in names[: most - (len(names) > most)]]

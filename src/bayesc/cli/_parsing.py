@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from bayesc.errors import BayesError, nearest
+from bayesc.errors import BayesError, meant, nearest
 
 _DESCRIPTION = "Compiles a Bayesian model: to a closed form if it has one, else a grid or MCMC."
 _EPILOG = """example:
@@ -60,8 +60,7 @@ def parse(words: Sequence[str]) -> Namespace:
     if name not in commands():
         if name in ("-h", "--help", "--version"):
             _overview().parse_args([name])
-        close = nearest(name, commands())
-        fix = f"did you mean {close}?" if close else f"begin with one of {', '.join(commands())}"
+        fix = meant(name, commands(), f"begin with one of {', '.join(commands())}")
         raise BayesError(f"bayesc has no command {name}", fix=fix)
     command = import_module(f"bayesc.cli.{name}")
     summary, _, example = (command.__doc__ or "").partition("\n")

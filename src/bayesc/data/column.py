@@ -23,7 +23,7 @@ from bayesc.data.objects import NUMBER_TYPES, array_of, cell_texts
 from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
-from bayesc.errors import DataError, nearest
+from bayesc.errors import DataError, meant
 
 if TYPE_CHECKING:
     from bayesc.data.series import Unpacked
@@ -261,10 +261,9 @@ class Column:
         if (positions == -2).any():
             first = int(np.argmax(codes == -2))
             label = found.levels[found.codes.flat[first]]
-            close = nearest(label, levels)
             raise DataError(
                 f"{self.place(first)}: {label[:60]!r} is not one of its levels, which are {listed(levels)}",
-                fix=f"did you mean {close}?" if close else "correct the value, or add it to the levels",
+                fix=meant(label, levels, "correct the value, or add it to the levels"),
             )
         return Labels(codes, list(levels))
 

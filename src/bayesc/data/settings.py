@@ -8,7 +8,7 @@ from typing import Any
 from bayesc.data.alignment import aligned
 from bayesc.data.column import Column, Origin
 from bayesc.data.wants import Want, listed
-from bayesc.errors import DataError, check_type, nearest
+from bayesc.errors import DataError, check_type, meant
 
 Settings = Mapping[str, Any] | Sequence[str]
 
@@ -25,12 +25,7 @@ def bind_settings(wants: Sequence[Want], settings: Settings) -> dict[str, Column
     pairs = settings.items() if isinstance(settings, Mapping) else [_parse(text, known) for text in settings]
     for name, value in aligned(pairs, wants):
         if name not in known:
-            close = nearest(str(name), known)
-            fix = (
-                f"did you mean {close}?"
-                if close
-                else f"set only {listed(list(known))}, and nothing that the spec defines"
-            )
+            fix = meant(str(name), known, f"set only {listed(list(known))}, and nothing that the spec defines")
             raise DataError(f"{name} is set, but the spec does not use it as data", fix=fix)
         if name in dataset:
             raise DataError(f"{name} is set twice", fix="set it once")

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesc.data import Dataset
 from bayesc.engines.result import Options, Result
-from bayesc.errors import MethodError, SpecError, check_type, listed, nearest
+from bayesc.errors import MethodError, SpecError, check_type, listed, meant
 from bayesc.expr import Array, ops
 from bayesc.fit.stages import Fit, Timings
 from bayesc.marginals import Marginal
@@ -158,8 +158,7 @@ class Fitted:
         if quantity := self.graph.quantities.get(name):
             return quantity
         if name.isidentifier() and name not in self.dataset and name not in self.model.program.variables:
-            close = nearest(name, self.graph.quantities)
-            fix = f"did you mean {close}?" if close else f"choose among {listed(list(self.graph.quantities))}"
+            fix = meant(name, self.graph.quantities, f"choose among {listed(list(self.graph.quantities))}")
             raise SpecError(f"the posterior has no {name}", fix=fix)
         return self.graph.read(name)
 

@@ -11,7 +11,7 @@ from bayesc.data.reading import Readings
 from bayesc.data.settings import Settings
 from bayesc.data.wants import listed
 from bayesc.engines.result import Options
-from bayesc.errors import BayesError, DataError, nearest
+from bayesc.errors import BayesError, DataError, meant
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import F, Fitted
 from bayesc.fit.stages import Timings
@@ -89,9 +89,8 @@ def _new_rows_of(levels: list[str], by: str, new_rows: Dataset) -> dict[str, Dat
         parts = dict(new_rows.split(by, may_stand_alone=True))
     known = set(levels)
     if stranger := next((level for level in parts if level not in known), None):
-        close = nearest(stranger, levels)
         raise DataError(
             f"{parts[stranger][by].place(0)}: no fit was made where {by} is {stranger}, only for {listed(levels)}",
-            fix=f"did you mean {close}?" if close else f"remove the row, or index the parameters by {by} in one fit",
+            fix=meant(stranger, levels, f"remove the row, or index the parameters by {by} in one fit"),
         )
     return parts

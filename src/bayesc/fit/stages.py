@@ -9,7 +9,7 @@ from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from bayesc.engines.result import Options, Recording, Result
-from bayesc.errors import ImproperError, MethodError, nearest
+from bayesc.errors import ImproperError, MethodError, meant
 from bayesc.expr import precise_value
 from bayesc.model.graph import Graph
 from bayesc.plan import GRID_DIMENSIONS, plan
@@ -61,8 +61,7 @@ def checked_options(**given: Any) -> Options:
         return _DEFAULT_OPTIONS
     known = [field.name for field in fields(Options)]
     for name in given.keys() - known:
-        close = nearest(name, known)
-        raise MethodError(f"there is no option {name}", fix=f"did you mean {close}?" if close else f"use {known}")
+        raise MethodError(f"there is no option {name}", fix=meant(name, known, f"use {known}"))
     options = Options(**{name: value for name, value in given.items() if value is not None})
     if options.method not in METHODS:
         raise MethodError(f"there is no method {options.method!r}", fix=f"choose one of {', '.join(METHODS)}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesc import families, marginals
-from bayesc.errors import SpecError, check_type, checked_numbers, nearest
+from bayesc.errors import SpecError, check_type, checked_numbers, meant
 from bayesc.expr import Array, numeric
 from bayesc.families import Family
 from bayesc.marginals import Marginal
@@ -143,8 +143,7 @@ def scalar_family(name: str) -> Family:
     spelt = {known.casefold(): known for known in families.built_in()}
     family = families.find(spelt.get(name.casefold().replace("-", "").replace("_", ""), name))
     if family is None:
-        close = nearest(name, families.names())
-        raise SpecError(f"there is no family {name}", fix=f"did you mean {close}?" if close else "try Beta or Normal")
+        raise SpecError(f"there is no family {name}", fix=meant(name, families.names(), "try Beta or Normal"))
     if any(domain.rank for domain in (family.support, *family.arguments.values())):
         raise SpecError(f"{family.name} is built on a vector", fix="choose a family of single numbers, such as Beta")
     return family

@@ -1,6 +1,6 @@
 """Checks the functions and queries that an expression calls, which needs no data."""
 
-from bayesc.errors import SpecError, nearest, plural
+from bayesc.errors import SpecError, meant, plural
 from bayesc.model.spec.distributions import is_distribution, read_distribution
 from bayesc.model.spec.signatures import OF_DISTRIBUTIONS, QUERIES, SIGNATURES, is_special
 from bayesc.syntax import Spec, Tree
@@ -120,8 +120,7 @@ def _unknown(tree: Tree) -> SpecError:
         return SpecError(f"{name} is a kernel, not a value", span, f"write f[x] ~ GaussianProcess(0, {name}(...))")
     if spelling := spelling_of(name):
         fix = f"write {spelling}"
-    elif close := nearest(name, SIGNATURES):
-        fix = f"did you mean {close}?"
     else:
-        fix = f"to multiply, write *; to define it, {name}(x) = ...; the functions are {' '.join(SIGNATURES)}"
+        otherwise = f"to multiply, write *; to define it, {name}(x) = ...; the functions are {' '.join(SIGNATURES)}"
+        fix = meant(name, SIGNATURES, otherwise)
     return SpecError(f"there is no function {name}", span, fix)

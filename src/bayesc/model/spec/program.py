@@ -7,7 +7,7 @@ from typing import Literal
 from bayesc.data import Reading, Want
 from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED
-from bayesc.errors import SpecError, listed, nearest
+from bayesc.errors import SpecError, listed, meant
 from bayesc.model.spec.cycles import in_order
 from bayesc.model.spec.declarations import Declarations
 from bayesc.model.spec.declared import Variable
@@ -247,6 +247,4 @@ def meetings(program: Program) -> list[Meeting]:
 def choices(name: str, known: Iterable[str]) -> str:
     """The fix for a name or a label that is not among those known."""
     known = list(known)
-    close = nearest(name, known[:2000])
-    some = listed(known, 12)
-    return f"did you mean {close}?" if close else f"choose from {some}" if known else "there is none to choose"
+    return meant(name, known[:2000], f"choose from {listed(known, 12)}" if known else "there is none to choose")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import syntax
-from bayesc.errors import ImproperError, SpecError, listed, nearest
+from bayesc.errors import ImproperError, SpecError, listed, meant
 from bayesc.expr import Node, evaluate, gather, ops, substitute
 from bayesc.families import Law, Plain
 from bayesc.model import Quantity, check
@@ -126,8 +126,7 @@ def _locate(study: Study, key: str) -> tuple[Quantity, int | None]:
     if key in study.protocol.program.variables or key in study.protocol.program.free:
         fix = f"give the truth of {listed(known)}; constants take --set or --vary"
         raise SpecError(f"--truth names {key}, which is not a parameter", fix=fix)
-    close = nearest(plain, known)
-    fix = f"did you mean {close}?" if close else f"choose among {listed(known)}"
+    fix = meant(plain, known, f"choose among {listed(known)}")
     raise SpecError(f"--truth names {key}, and the spec has no such parameter", fix=fix)
 
 

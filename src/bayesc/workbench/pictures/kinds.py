@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from bayesc.errors import MethodError, check_type, nearest
+from bayesc.errors import MethodError, check_type, meant
 from bayesc.fit.groups import FittedGroups
 from bayesc.report import files, plots
 from bayesc.workbench.pictures import batches, choosing, curves, densities, graph, samples
@@ -38,10 +38,9 @@ def plot(
     kind = kind or next(iter(kinds))
     check_type(kind, str, "the kind of a plot is text", 'name what to draw after it, as in plot("forest", ["a"])')
     if kind not in kinds:
-        close = nearest(kind, kinds)
         fix = f"choose one of {', '.join(kinds)}; a variable goes in `names`, and a file in `path`"
         what = f"several fits have no {kind} plot" if kind in _KINDS else f"there is no kind of plot called {kind}"
-        raise MethodError(what, fix=f"did you mean {close}?" if close else fix)
+        raise MethodError(what, fix=meant(kind, kinds, fix))
     known = list(inspect.signature(kinds[kind]).parameters)[2:]
     for option in more.keys() - known:
         raise MethodError(f"a {kind} plot has no option {option}", fix=f"it takes {', '.join(known) or 'none'}")
