@@ -19,6 +19,7 @@ from bayesc.plan.problem import Problem
 from bayesc.plan.row_density import row_density, unfolded_law
 from bayesc.plan.rules.kernel import is_mixed
 from bayesc.plan.statistics import reduce as statistics
+from bayesc.plan.statistics.layout import layout
 
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
@@ -65,8 +66,8 @@ def _add_rows(problem: Problem, observation: Observation) -> None:
         density = _summary_density(observation) if observation.summary else row_density(observation)
         density = _by_regime(density, law, problem)
         many = density.shape and density.shape[0] > _FEW_ROWS and observation.value.settled
-        layout = statistics.layout(density, problem.ranges) if many else None
-        reduced = statistics.densities(layout, statistics.reduce(layout)) if layout else [density]
+        terms = layout(density, problem.ranges) if many else None
+        reduced = statistics.densities(terms, statistics.reduce(terms)) if terms else [density]
     for node in reduced:
         problem.add(Factor(respelled(node, law, problem), (name,)))
 
