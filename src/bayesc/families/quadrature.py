@@ -1,15 +1,20 @@
 """Tails for a family that gives only its density, as a plugin's may."""
 
+from __future__ import annotations
+
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import integrate
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, numeric
-from bayesc.families.family import Family
 from bayesc.families.nodes import opaque
 from bayesc.families.tails import Tails
+
+if TYPE_CHECKING:
+    from bayesc.families.family import Family
 from bayesc.numerics.peaks import summit
 
 
