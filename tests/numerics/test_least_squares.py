@@ -105,3 +105,15 @@ def test_a_large_batch_takes_few_factors(monkeypatch):
     monkeypatch.setattr(system, "totals", lambda at: counts.append(len(at)) or totals(at))
     assert np.abs(ManyPoints(system, 4).totals(points) - exact).max() < 1e-5
     assert sum(counts) < 200
+
+
+@pytest.mark.parametrize("count", [5, 121])  # solved for along with the rotations, and read off the inverse
+def test_moments_in_lanes_against_dense_algebra(count):
+    rng = np.random.default_rng(5)
+    matrix, slots = structural(60, 7, rng)
+    system, points = system_of(matrix, slots), np.column_stack([np.ones(37), rng.lognormal(0, 2, (37, 3))])
+    elements = rng.permutation(system.size)[:count]
+    moments = Combinations(system, count, np.arange(count), elements).moments(points, np.ones((1, count)))
+    for point, (means, variances) in zip(points, moments, strict=True):
+        _, mean, covariance = dense(matrix, point[slots])
+        assert np.allclose(means, mean[elements]) and np.allclose(variances, covariance.diagonal()[elements])

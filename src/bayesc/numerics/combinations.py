@@ -9,8 +9,10 @@ from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor
 from bayesc.numerics.least_squares import LeastSquares
+from bayesc.numerics.rotations import Asked
 
 _LEAST_SHARE = 1e-7  # of the sizes of its terms, that a sum of covariances may come to
+_FEW = 12  # combinations that are solved for along with rotations, as that is quicker than to keep the factors
 _AT_ONCE = 1 << 22  # numbers in the right sides of a solve
 
 
@@ -33,6 +35,8 @@ class Combinations:
 
     def moments(self, parameters: Array, values: Array) -> Array:
         """(points, 2, rows): the means, less those at the system's centre, and the variances."""
+        if len(values) == 1 and (found := self._in_lanes(parameters, values[0, self._order])) is not None:
+            return found
         found, values = np.empty((len(parameters), 2, self.count)), self._sorted(values, len(parameters))
         for some in self.system.batches(len(parameters), min(self.count, 4)):
             solution = self.system.solve(parameters[some])
@@ -54,6 +58,14 @@ class Combinations:
             whitened = self._whitened(self.system.solve(parameters[some]).factor, values[some], np.arange(self.count))
             found[some] = np.swapaxes(np.linalg.qr(whitened, mode="r"), 1, 2)
         return found
+
+    def _in_lanes(self, parameters: Array, values: Array) -> Array | None:
+        ranks = self.system.pattern.ranks[self._columns]
+        if self.count <= _FEW or self._solved.all():
+            order = np.argsort(ranks, kind="stable")
+            asked = Asked(ranks[order].astype(np.uint32), self._rows[order].astype(np.uint32), 1.0 * values[order])
+            return self.system.moments(parameters, asked, self.count)
+        return None if self.elements(values) is None else self.system.smoothed(parameters, ranks)
 
     def _sorted(self, values: Array, points: int) -> Array:
         return np.broadcast_to(values[:, self._order], (points, len(self._order)))

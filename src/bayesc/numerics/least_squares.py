@@ -17,7 +17,17 @@ from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
 from bayesc.numerics.lanes import LANES
 from bayesc.numerics.orderings import best_ordering
-from bayesc.numerics.rotations import Scaled, rotate, work_space, working_rows
+from bayesc.numerics.rotations import (
+    NOTHING_ASKED,
+    Asked,
+    Outputs,
+    Scaled,
+    rotate,
+    smooth,
+    work_space,
+    working_rows,
+    zero_lanes,
+)
 
 _ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
 _CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
@@ -26,6 +36,8 @@ _LEAST_PIVOT = 1e-10  # as a share of its diagonal entry, which leaves it six di
 _FEW_WEIGHTS = 16  # parameters, for each of which the products of the rows are kept
 _AT_ONCE = 1 << 22  # numbers in a stack of factors
 _MOST_SPACE = 1 << 20  # entries at work in rotations: 130 MB
+_MOST_IN_LANES = 1 << 21  # entries of factors that are kept in lanes: 270 MB
+_CACHED = 1 << 13  # as many as stay in the processor's cache
 _MOST_PAIRS = 300_000_000  # of entries that share a row
 
 
@@ -47,15 +59,22 @@ class Solution(NamedTuple):
         return self.factor.solve_unit_upper(self.sides + spread)
 
 
-def pattern_for(shape: tuple[int, int], rows: Array, columns: Array) -> Pattern | None:
-    """Of the factor, or None if that would be too large. Entries past the last column are left out."""
+def pattern_for(shape: tuple[int, int], rows: Array, columns: Array, times: Array | None = None) -> Pattern | None:
+    """Of the factor, or None if that would be too large. Entries past the last column are left out.
+
+    `times` is as for `best_ordering`.
+    """
     inside = columns < shape[1]
     marks = sparse.csr_array((np.ones(np.count_nonzero(inside), bool), (rows[inside], columns[inside])), shape=shape)
     if np.square(np.diff(marks.indptr), dtype=float).sum() > _MOST_PAIRS:
         return None
     graph = sparse.csr_array(marks.T @ marks)
-    ordering = best_ordering(graph)
+    ordering = best_ordering(graph, times)
     return ordering and Pattern(graph, ordering)
+
+
+def _unsigned(positions: Array) -> Array:
+    return positions.astype(np.int32, copy=False).view(np.uint32)
 
 
 class LeastSquares:
@@ -69,15 +88,23 @@ class LeastSquares:
         columns = np.append(pattern.ranks, np.int32(self.size))[columns]
         leading = np.full(len(weights.fixed), self.size, np.int32)
         np.minimum.at(leading, rows, columns)
-        by_lead = np.argsort(leading, kind="stable")
+        lengths = np.bincount(rows)
+        by_lead = np.argsort(leading * (lengths.max() + 1) + lengths, kind="stable")  # a short row fills the least
         places = np.empty(len(by_lead), np.int64)
         places[by_lead] = np.arange(len(by_lead))
         order = np.argsort(places[rows] * (self.size + 1) + columns, kind="stable")
-        self.firsts = np.concatenate([[0], np.bincount(rows)[by_lead].cumsum()])
+        self.firsts = np.concatenate([[0], lengths[by_lead].cumsum()])
         self.columns, self.entries = columns[order], Scaled(*(x[order] for x in entries))
         self.weights = Scaled(*(x[by_lead] for x in weights))
-        self.homes = working_rows(self.firsts, self.columns, self.size, pattern.tail)
-        self._space = int(self.homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
+        homes, ring = working_rows(self.firsts, self.columns, self.size, pattern.tail)
+        self._space = int(homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
+        self._layout = pattern.starts.astype(np.uint32), _unsigned(pattern.indices)
+        by_entry = _unsigned(self.columns), self.entries.fixed, _unsigned(self.entries.slots)
+        self._to_rotate = (
+            (self.firsts.astype(np.uint32), *by_entry, self.weights.fixed, _unsigned(self.weights.slots)),
+            homes,
+            ring,
+        )
         self.is_fixed = not self.entries.slots.any()  # only weights vary
         self.centre = np.zeros(self.size)
 
@@ -85,7 +112,9 @@ class LeastSquares:
         most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
         ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
         self._steps = 4 * len(order) + 4 * int(pattern.work)  # a guess, until they are counted
-        self._steps = self._rotate(ones, most=most)[0] if math.prod(self._space) <= _MOST_SPACE else most
+        self._steps = (
+            self._rotate(ones, Outputs(np.empty((1, 2))), most=most) if math.prod(self._space) <= _MOST_SPACE else most
+        )
         self._can_rotate = self._steps < most
         self.rotates = self._can_rotate and self._steps < _ROTATIONS_PAY * self.work
         if self.rotates:
@@ -108,6 +137,36 @@ class LeastSquares:
     def solve(self, parameters: Array) -> Solution:
         _, values, sides = self._factored(parameters, keep=True)
         return Solution(Factor(self.pattern, values), sides)
+
+    def moments(self, parameters: Array, asked: Asked, count: int) -> Array | None:
+        """(points, 2, count): the means, less the centre's, and the variances of a few combinations. No factor is
+        kept. None unless rotations serve."""
+        if not self.rotates or count * self._space[0] > _MOST_SPACE:
+            return None
+        moments = np.empty((len(parameters), 2 * count))
+        self._rotate(parameters, Outputs(np.empty((len(parameters), 2)), moments=moments), asked)
+        return moments.reshape(-1, 2, count)
+
+    def smoothed(self, parameters: Array, ranks: Array) -> Array | None:
+        """As `moments`, of any number of the unknowns themselves, by their places in the order of elimination."""
+        pattern, length = self.pattern, len(self.pattern.indices) + self.size
+        if not self.rotates or length > _MOST_IN_LANES:
+            return None
+        step, wanted = (
+            LANES * max(1, _CACHED // length),
+            np.array([len(pattern.indices) + ranks, pattern.starts[ranks]]),
+        )
+        room, column = zero_lanes(step // LANES * length), zero_lanes(self._space[1])
+        found = np.empty((2, len(ranks), -(-len(parameters) // LANES), LANES))
+        for first in range(0, len(parameters), step):
+            some = parameters[first : first + step]
+            in_lanes = room[: (sets := -(-len(some) // LANES)) * length]
+            self._rotate(some, Outputs(np.empty((len(some), 2)), in_lanes=in_lanes))
+            loops.run(smooth, 30 * pattern.work * sets, *self._layout, in_lanes, column)
+            found[:, :, first // LANES :][:, :, :sets] = in_lanes.reshape(sets, length, LANES).transpose(1, 0, 2)[
+                wanted
+            ]
+        return found.reshape(2, len(ranks), -1)[..., : len(parameters)].transpose(2, 0, 1)
 
     def batches(self, count: int, columns: int = 1) -> Iterator[slice]:
         """Of as many points as can be solved together, for so many right sides."""
@@ -140,7 +199,7 @@ class LeastSquares:
     def _factored(self, parameters: Array, keep: bool) -> tuple[Array, ...]:
         """The totals; and, if they are to be kept, the factors and their right sides."""
         if self.rotates:
-            return self._rotate(parameters, keep)[1]
+            return self._by_rotations(parameters, keep)
         outputs, failed = self._outputs(len(parameters), keep), []
         for k, point in enumerate(parameters):
             found = self._by_normal_equations(point) if np.isfinite(point).all() else None
@@ -148,7 +207,7 @@ class LeastSquares:
             for output, value in zip(outputs, found or [np.nan] * 3, strict=True):
                 output[k : k + 1] = value
         if failed and self._can_rotate:
-            for output, values in zip(outputs, self._rotate(parameters[failed], keep)[1], strict=True):
+            for output, values in zip(outputs, self._by_rotations(parameters[failed], keep), strict=True):
                 output[failed[: len(values)]] = values
         return outputs
 
@@ -156,12 +215,15 @@ class LeastSquares:
         kept = count * keep
         return np.empty((count, 2)), np.empty((kept, len(self.pattern.indices))), np.empty((kept, self.size))
 
-    def _rotate(self, parameters: Array, keep: bool = False, most: int = 1 << 62) -> tuple[int, tuple[Array, ...]]:
-        count, outputs = len(parameters), self._outputs(len(parameters), keep)
-        rows = self.firsts, self.columns, *self.entries, *self.weights
-        space = work_space(*self._space, parameters.shape[1])
-        arguments = rows, self.homes, np.ascontiguousarray(parameters, float), space, outputs, most
-        return self.pattern.run(rotate, 15 * self._steps * -(-count // LANES), *arguments), outputs
+    def _by_rotations(self, parameters: Array, keep: bool) -> tuple[Array, ...]:
+        outputs = self._outputs(len(parameters), keep)
+        self._rotate(parameters, Outputs(*outputs))
+        return outputs
+
+    def _rotate(self, parameters: Array, outputs: Outputs, asked: Asked = NOTHING_ASKED, most: int = 1 << 62) -> int:
+        space = work_space(*self._space, parameters.shape[1], outputs.moments.shape[1] // 2)
+        arguments = *self._to_rotate, np.ascontiguousarray(parameters, float), asked, space, outputs, most
+        return loops.run(rotate, 15 * self._steps * -(-len(parameters) // LANES), *self._layout, *arguments)
 
     def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array] | None:
         """None if too few digits are left. The sum of squares is that of the residuals, and so loses none."""

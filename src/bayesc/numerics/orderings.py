@@ -23,8 +23,13 @@ class Ordering(NamedTuple):
     work: float  # in multiplications by the loops
 
 
-def best_ordering(graph: Any) -> Ordering | None:
-    """For the symmetric pattern of a CSR array. None if no order that is tried gives a factor that can be held."""
+def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
+    """For the symmetric pattern of a CSR array. None if no order that is tried gives a factor that can be held.
+
+    `times` guesses when each unknown of some series occurs. The graph alone hides that, if lags are long.
+    """
+    if times is not None and (ordering := _in_time(graph, times)):
+        return ordering
     best, least = None, graph.shape[0] * (1 + graph.nnz / graph.shape[0] / 2) ** 2 / 2
     for method, order in _candidates(graph):
         counts = np.zeros(len(order), np.int64)
@@ -43,6 +48,16 @@ def best_ordering(graph: Any) -> Ordering | None:
         if best.work <= _NARROW * least:
             break
     return best
+
+
+def _in_time(graph: Any, times: Array) -> Ordering | None:
+    """None unless the factor is about as sparse as the matrix. Unknowns at an infinite time are the border."""
+    order, counts = np.argsort(times, kind="stable"), np.zeros(len(times), np.int64)
+    if not _fill(graph, order, counts, np.zeros(0, np.int32), min(MOST_ENTRIES, 2 * graph.nnz)):
+        return None
+    beside = f" with a border of {border:,}" if (border := np.isinf(times).sum()) else ""
+    ordering = Ordering("banded" + beside, order, counts, len(order), float(np.square(counts, dtype=float).sum() / 2))
+    return ordering if counts.max() < min(_LEAST_TAIL, len(order) / 4) else None
 
 
 def pattern_of(graph: Any, ordering: Ordering) -> tuple[Array, Array]:

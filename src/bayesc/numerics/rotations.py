@@ -4,6 +4,7 @@ No row is ever squared, so weights may differ by any factor: a step of a series 
 of 1. Several sets of weights go through at once, in the processor's vector lanes.
 """
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesc.numerics.lanes import LANES, any_lane, below, load, store
 
 # What a cancellation leaves in a heavy row would outweigh a light row, so past this ratio of weights it is set to 0.
 _STIFF, _CANCELLED = 1e14, 1e-12
+_DECAYED = 1e-280  # the square of a number that is dropped before it becomes subnormal, which is slow
 
 
 class Scaled(NamedTuple):
@@ -25,8 +27,30 @@ class Scaled(NamedTuple):
         return self.fixed * parameters.take(self.slots, -1)
 
 
-def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> Array:
+class Asked(NamedTuple):
+    """The terms of some linear combinations of the unknowns, by rising column."""
+
+    columns: Array
+    rows: Array
+    values: Array
+
+
+NOTHING_ASKED = Asked(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
+
+
+class Outputs(NamedTuple):
+    """Of `rotate`, which fills those that are not empty. All but the last have a row for each point."""
+
+    totals: Array  # the log determinant and the least sum of squares
+    factors: Array = np.zeros((0, 0))
+    sides: Array = np.zeros((0, 0))  # that go with a factor's unit triangle
+    moments: Array = np.zeros((0, 0))  # of what is asked: the means, and then the variances
+    in_lanes: Array = np.zeros((0, LANES))  # for each set of lanes, the factor and then the side
+
+
+def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> tuple[Array, int]:
     """Where each row of the factor is kept between its first rotation and its last: in a ring, unless it lives long.
+    And the length of the ring.
 
     The rows of the matrix are in the order of their first columns, and the offset is in column `size`.
     """
@@ -38,7 +62,7 @@ def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> Array:
     ring = 1 + int(np.argmin(np.arange(size + 1) - np.bincount(lives, minlength=size + 1).cumsum()))
     lasting = lives >= ring
     lasting[-1] = True
-    return np.where(lasting, ring + lasting.cumsum() - 1, np.arange(size + 1) % ring).astype(np.int32)
+    return np.where(lasting, ring + lasting.cumsum() - 1, np.arange(size + 1) % ring).astype(np.uint32), ring
 
 
 def rotate(
@@ -46,94 +70,173 @@ def rotate(
     indices: Array,
     rows: tuple[Array, ...],
     homes: Array,
+    ring: int,
     parameters: Array,
+    asked: Asked,
     space: tuple[Array, ...],
-    outputs: tuple[Array, ...],
+    outputs: Outputs,
     most: int,
 ) -> int:
-    """Gives the number of steps for one point, or stops at `most`. `space` is from `work_space`.
+    """Gives the number of steps for one point, or stops at `most`. `parameters` has a row for each point.
 
-    `parameters` has a row for each point. For each, the outputs get the log determinant and the least sum of squares;
-    and, unless they are empty, the factor and the right side that goes with its unit triangle.
+    `space` is from `work_space`. Positions are unsigned, so that compiled code need not check them for wrapping.
     """
     firsts, columns, values, value_slots, weights, weight_slots = rows
-    triangle, x, given, sums, filled, present = space
-    totals, factors, sides = outputs
-    size, width, offset, steps = len(starts) - 1, len(triangle) // len(x), len(x) - 1, 0
+    triangle, x, given, sums, carried = space
+    totals, factors, sides, moments, in_lanes = outputs
+    size, width, count, steps = len(starts) - 1, len(triangle) // len(x), len(carried) // len(x), 0
+    zero = load(x, 0)
     for first in range(0, len(parameters), LANES):
-        used, row, steps = min(LANES, len(parameters) - first), 0, 0
+        used, is_stiff = min(LANES, len(parameters) - first), False
         for k in range(LANES):
-            sums[0, k], sums[1, k], sums[2, k] = 0.0, 0.0, 1.0  # the two totals, and pivots whose logarithm is owed
-            for slot in range(len(given)):
-                given[slot, k] = parameters[first + min(k, used - 1), slot]
-        is_stiff = False
-        for k in range(used):
             least, largest = np.inf, 0.0
             for slot in range(len(given)):
+                given[slot, k] = parameters[first + min(k, used - 1), slot]
                 least, largest = min(least, abs(given[slot, k])), max(largest, abs(given[slot, k]))
             is_stiff |= largest > _STIFF * least
+        squares, product = zero, zero + 1.0  # of the pivots whose logarithm is owed
+        row, term, steps, newest = 0, 0, 0, 0  # no row so far has reached a column of the ring past `newest`
         for column in range(size + 1):
             while row < len(weights) and columns[firsts[row]] == column:
+                offset = zero
                 for p in range(firsts[row], firsts[row + 1]):
-                    at = homes[columns[p]]
-                    present[at] = True
-                    store(x, at, load(x, at) + values[p] * load(given, value_slots[p]))
-                weight, row, j = weights[row] * load(given, weight_slots[row]), row + 1, column
+                    entry, other = values[p] * load(given, value_slots[p]), columns[p]
+                    if other == size:
+                        offset = offset + entry
+                    else:
+                        store(x, homes[other], load(x, homes[other]) + entry)
+                        if homes[other] < ring and other > newest:
+                            newest = other
+                weight, row, j = weights[row] * load(given, weight_slots[row]), row + 1, np.uint32(column)
                 while j < size:
-                    home, start, count = homes[j], starts[j], starts[j + 1] - starts[j]
-                    lead, before = load(x, home), load(triangle, home * width)
-                    after = before + weight * lead * lead
+                    start, end, lead = starts[j], starts[j + 1], load(x, homes[j])
+                    if not any_lane(lead):
+                        j = indices[start + 1] if start + 1 < end else np.uint32(size)
+                        while j < size and j > newest and homes[j] < ring:
+                            start += 1
+                            j = indices[start + 1] if start + 1 < end else np.uint32(size)
+                        continue
+                    base = np.int64(homes[j]) * width
+                    store(x, homes[j], 0.0)
+                    before, weighted = load(triangle, base), weight * lead
+                    after = before + weighted * lead
+                    store(triangle, base, after)
                     empty = below(after, 1e-300)
-                    inverse = 1.0 / (after + empty)
-                    cosine, sine = (before + empty) * inverse, weight * lead * inverse
-                    weight = weight * cosine
-                    store(triangle, home * width, after)
-                    store(x, home, 0.0)
-                    goes_on, present[home], j = any_lane(weight), False, size
-                    for q in range(count, 0, -1):
-                        other = indices[start + q] if q < count else size
-                        at, place = homes[other], home * width + q
-                        if present[at] or filled[place]:
-                            entry, kept = load(x, at), load(triangle, place)
-                            store(triangle, place, cosine * kept + sine * entry)
-                            filled[place], present[at], steps = True, goes_on, steps + 1
+                    if any_lane(empty):
+                        before, after = before + empty, after + empty
+                    inverse = 1.0 / after
+                    cosine, sine = before * inverse, weighted * inverse
+                    kept = load(triangle, base + 1)
+                    store(triangle, base + 1, cosine * kept + sine * offset)
+                    weight, offset, j = weight * cosine, offset - lead * kept, np.uint32(size)
+                    goes_on, place, steps = any_lane(before), base + 1 + end - start, steps + 1
+                    for p in range(end - 1, start, -1):
+                        other, place = indices[np.uint32(p)], place - 1
+                        at = homes[other]
+                        if other <= newest or at >= ring:
+                            entry, steps = load(x, at), steps + 1
                             if goes_on:
+                                kept = load(triangle, place)
                                 left = entry - lead * kept
-                                if is_stiff and q < count:
+                                if is_stiff:
                                     left = left * below(_CANCELLED**2 * entry * entry, left * left)
+                                store(triangle, place, cosine * kept + sine * entry)
                                 store(x, at, left)
                                 j = other
                             else:
+                                store(triangle, place, sine * entry)
                                 store(x, at, 0.0)
-                store(sums, 1, load(sums, 1) + weight * load(x, offset) * load(x, offset))
-                store(x, offset, 0.0)
+                squares = squares + weight * offset * offset
                 if steps >= most:
                     return steps
             if column == size:
                 break
-            place, start, count = homes[column] * width, starts[column], starts[column + 1] - starts[column]
-            product = load(sums, 2) * load(triangle, place)
-            store(sums, 2, product)
+            home, start, length = np.int64(homes[column]), starts[column], starts[column + 1] - starts[column]
+            base = home * width  # of the pivot; the offset is next, and then the entries of the unit triangle
+            pivot, side = load(triangle, base), 0.0 - load(triangle, base + 1)
+            product = product * pivot
             if any_lane(below(1e100, product) + below(product, 1e-100)) or column == size - 1:
+                store(sums, 1, product)
                 for k in range(used):
-                    sums[0, k] += np.log(sums[2, k])
-                store(sums, 2, 1.0)
+                    sums[0, k] += np.log(sums[1, k])
+                product = zero + 1.0
+            while term < len(asked.columns) and asked.columns[term] == column:
+                own = home * count + asked.rows[term]
+                store(carried, own, load(carried, own) + asked.values[term])
+                term += 1
+            for i in range(count):  # one step of solving the lower triangle for each combination
+                z = load(carried, home * count + i)
+                if any_lane(z):
+                    store(carried, home * count + i, 0.0)
+                    store(sums, 2 + i, load(sums, 2 + i) + z * side)
+                    store(sums, 2 + count + i, load(sums, 2 + count + i) + z * z / pivot)
+                    z = z * below(_DECAYED, z * z)
+                    for q in range(1, length):
+                        own = np.int64(homes[indices[start + q]]) * count + i
+                        store(carried, own, load(carried, own) - z * load(triangle, base + 1 + q))
+            store(triangle, base + 1, pivot)
+            store(triangle, base, side)
+            if len(in_lanes):
+                held = first // LANES * (len(indices) + size)
+                store(in_lanes, held + len(indices) + column, side)
+                for q in range(length):
+                    store(in_lanes, held + start + q, load(triangle, base + 1 + q))
             for k in range(used if len(factors) else 0):
-                sides[first + k, column] = -triangle[place + count, k]
-                for q in range(count):
-                    factors[first + k, start + q] = triangle[place + q, k]
-            for q in range(count + 1):
-                filled[place + q] = False
-                store(triangle, place + q, 0.0)
+                sides[first + k, column] = triangle[base, k]
+                for q in range(length):
+                    factors[first + k, start + q] = triangle[base + 1 + q, k]
+            for q in range(length + 1):
+                store(triangle, base + q, zero)
+        store(sums, 1, squares)
         for k in range(used):
             totals[first + k, 0], totals[first + k, 1] = sums[0, k], sums[1, k]
+            for i in range(2 * count):
+                moments[first + k, i] = sums[2 + i, k]
+        for i in range(len(sums)):
+            store(sums, i, 0.0)
     return steps
 
 
-def work_space(homes: int, width: int, parameters: int) -> tuple[Array, ...]:
-    """The rows of the factor that are at work, the row that goes through them, the parameters and the sums, all in
-    lanes that start at a line of the cache; and which entries of the first two may be other than 0."""
-    lengths = np.array([homes * width, homes, parameters, 3])
-    flat = np.zeros(lengths.sum() * LANES + 8)
-    rows = flat[-flat.ctypes.data % 64 // 8 :][: lengths.sum() * LANES].reshape(-1, LANES)
-    return *np.split(rows, lengths.cumsum()[:-1]), np.zeros(homes * width, bool), np.zeros(homes, bool)
+def smooth(starts: Array, indices: Array, in_lanes: Array, column: Array) -> None:
+    """Turns each side into the mean, and each factor into the inverse on its pattern, by Takahashi's recursion.
+
+    `column` is room for the longest column of a factor.
+    """
+    size = len(starts) - 1
+    for held in range(0, len(in_lanes), len(indices) + size):
+        means = held + len(indices)
+        for j in range(size - 1, -1, -1):
+            start, end, mean = starts[j], starts[j + 1], load(in_lanes, means + j)
+            for p in range(start + 1, end):
+                store(column, p - start, load(in_lanes, held + p))
+                store(in_lanes, held + p, 0.0)
+            variance = 1.0 / load(in_lanes, held + start)
+            for p in range(start + 1, end):
+                place, ratio = np.uint64(starts[indices[p]]), load(column, p - start)
+                mean = mean - ratio * load(in_lanes, means + indices[p])
+                covariance = load(in_lanes, held + p) - ratio * load(in_lanes, held + np.int64(place))
+                for q in range(p + 1, end):
+                    place += np.uint64(1)
+                    while indices[place] != indices[np.uint32(q)]:
+                        place += np.uint64(1)
+                    later = load(in_lanes, held + np.int64(place))
+                    covariance = covariance - later * load(column, q - start)
+                    store(in_lanes, held + q, load(in_lanes, held + q) - later * ratio)
+                store(in_lanes, held + p, covariance)
+                variance = variance - ratio * covariance
+            store(in_lanes, held + start, variance)
+            store(in_lanes, means + j, mean)
+
+
+def work_space(homes: int, width: int, parameters: int, asked: int) -> tuple[Array, ...]:
+    """The rows of the factor that are at work, the row that goes through them, the parameters, the sums, and what is
+    left to solve of each combination that is asked for."""
+    ends = [0, *accumulate([homes * width, homes, parameters, 2 + 2 * asked, homes * asked])]
+    rows = zero_lanes(ends[-1])
+    return tuple(rows[start:end] for start, end in pairwise(ends))
+
+
+def zero_lanes(count: int) -> Array:
+    """Rows that each start at a line of the cache."""
+    flat = np.zeros(count * LANES + 8)
+    return flat[-flat.ctypes.data % 64 // 8 :][: count * LANES].reshape(-1, LANES)

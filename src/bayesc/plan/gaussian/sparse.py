@@ -39,7 +39,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     size, parameters = sum(x.size for x in variables), _Parameters()
     shared, squares = _without_shared_scale(squares)
     rows, columns, entries, weights = _rows_of(variables, squares, parameters)
-    if (pattern := pattern_for((len(weights.fixed), size), rows, columns)) is None:
+    if (pattern := pattern_for((len(weights.fixed), size), rows, columns, _times(variables))) is None:
         return None
     system, vector = LeastSquares(pattern, rows, columns, entries, weights), parameters.vector()
     with np.errstate(all="ignore"):
@@ -62,6 +62,16 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         cut_into(draw, variables),
         [sparse_operations.information(system, vector)],
         f"{size:,} unknowns go by {how}: {pattern.method}",
+    )
+
+
+def _times(variables: Sequence[Node]) -> Array | None:
+    """If the long variables are about as long as each other, they may be series: how far along each element is."""
+    longest = max(x.size for x in variables)
+    if any(_FEWEST <= x.size < 0.8 * longest for x in variables):
+        return None
+    return np.concatenate(
+        [np.linspace(0, 1, x.size) if x.size >= _FEWEST else np.full(x.size, np.inf) for x in variables]
     )
 
 
