@@ -122,6 +122,11 @@ class Assembly:
         self._begin(f"{label}.end")
         return self.let(f"phi {TILE} {', '.join(incoming)}")
 
+    def function(self, parameters: list[str]) -> str:
+        """The text of a module in which this is the function `run`."""
+        head = f"define void @run({', '.join(parameters)}) nounwind {{"
+        return "\n".join([*self.declarations, head, *self.lines, "ret void", "}"])
+
     def _begin(self, label: str) -> None:
         self.do(f"{label}:")
         self._block = label

@@ -77,13 +77,13 @@ def _log1p(m: Tape, x: Value) -> Value:
     return m.log(whole) + m.where(m.abs(x) < 0.5, (x - (whole - 1)) * (1 - x), 0)  # what rounding took from `whole`
 
 
-def _decay(m: Tape, x: Value) -> Value:
+def decay(m: Tape, x: Value) -> Value:
     """exp(-|x|)."""
     return _exp_below_overflow(m, -m.abs(x))
 
 
 def _log1p_decay(m: Tape, x: Value) -> Value:
-    return _log_ratio(m, _decay(m, x) / (2 + _decay(m, x)), 14)
+    return _log_ratio(m, decay(m, x) / (2 + decay(m, x)), 14)
 
 
 def _logaddexp(m: Tape, x: Value, y: Value) -> Value:
@@ -164,7 +164,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "expm1": lambda m, x: m.where(m.abs(x) < 0.3, x * _polynomial(m, x, _EXPM1_SERIES), m.exp(x) - 1),
     "log1mexp": lambda m, x: m.where(x > -0.693, m.log(-m.expm1(x)), m.log1p(-m.exp(x))),
     "softplus": lambda m, x: m.where(x > 0, x, 0) + _log1p_decay(m, x),
-    "logistic": lambda m, x: m.where(x < 0, _decay(m, x), 1) * (1 / (1 + _decay(m, x))),
+    "logistic": lambda m, x: m.where(x < 0, decay(m, x), 1) * (1 / (1 + decay(m, x))),
     "logit": lambda m, x: m.log(x / (1 - x)),
     "logaddexp": _logaddexp,
     "pow": _power,

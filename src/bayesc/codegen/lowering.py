@@ -55,6 +55,13 @@ def is_native(root: Node) -> bool:
     return all(node.settled or is_plain(node) for node in walk([root], lambda node: not node.settled))
 
 
+def is_inline(node: Node) -> bool:
+    """Whether an element-wise function has a formula in machine code."""
+    # The inline gamma functions have no reflection. Counts come with them, so only `a` of lpoch is in doubt.
+    may_reflect = node.op in ("lgamma", "digamma", "lpoch") and interval(node.args[0], {})[0] < 0
+    return node.op in NATIVE and not may_reflect
+
+
 def _all_of(node: Node) -> Where:
     return range(node.size) if node.size > 1 else 0
 
@@ -133,8 +140,7 @@ class _Rules:
             return self.tape.combine(op, args)
         if op == "call":
             return self.tape.callback(node.attr, *args)
-        # The inline gamma functions have no reflection. Counts come with them, so only `a` of lpoch is in doubt.
-        if op not in NATIVE or (op in ("lgamma", "digamma", "lpoch") and interval(node.args[0], {})[0] < 0):
+        if not is_inline(node):
             return self.tape.callback(Callback(op, FUNCTIONS[op].compute), *args)
         return self.tape.apply(op, *args)
 

@@ -17,7 +17,7 @@ from bayesc.codegen.instructions import compute
 from bayesc.codegen.machine import function_address
 from bayesc.codegen.tape import Call, Tape, Value, reachable
 from bayesc.expr import CONDITIONS, Array, Node, ops
-from bayesc.expr.operations.scan import Body, input_at, read_at
+from bayesc.expr.operations.scan import Body, input_at, read_at, rows_read
 
 Lower = Callable[[Tape, Node, dict[Node, tuple[Value, int]]], Value]
 _MOST_ARGUMENTS = 1000  # ctypes passes 1,024
@@ -67,11 +67,8 @@ def compiled_step(node: Node, lower: Lower) -> Callable[..., Array] | None:
 
 
 def _form_of(node: Node) -> _Form:
-    *inputs, table = node.args
-    offsets, width = table.value.T - node.shape[1] * np.arange(table.shape[0]), node.shape[1]
-    offsets[:, 0] = offsets[:, -1]  # the first step can only read zeros
-    reads = tuple(int(own[0]) if 0 <= own[0] < width and not np.ptp(own) else None for own in offsets)
-    return _Form(node.attr, tuple(x.size > 1 for x in inputs), tuple(not x.settled for x in inputs), reads)
+    inputs = node.args[:-1]
+    return _Form(node.attr, tuple(x.size > 1 for x in inputs), tuple(not x.settled for x in inputs), rows_read(node))
 
 
 @lru_cache(maxsize=64)
@@ -148,8 +145,7 @@ def _numbered(name: str, form: _Form) -> list[str]:
 
 
 def _function(code: Assembly, parameters: list[str]) -> str:
-    head = f"define void @run({', '.join(f'ptr {name}' for name in parameters)}) nounwind {{"
-    return "\n".join([*code.declarations, head, *code.lines, "ret void", "}"])
+    return code.function([f"ptr {name}" for name in parameters])
 
 
 class _Step:

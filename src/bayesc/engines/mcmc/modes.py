@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesc.engines.mcmc.in_lanes import InLanes
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.expr import Array
 from bayesc.numerics.bfgs import climb
@@ -100,7 +101,7 @@ def _by_columns(log_density: Callable[[Array], Array]) -> Callable[[Array], Arra
 
 
 def _climbed(target: Target, starts: Array) -> list[Mode]:
-    if isinstance(target, Differentiable):
+    if isinstance(target, Differentiable | InLanes):
         return climb(_by_columns(target.log_density), target.with_gradient, starts)
     return find_modes(_by_columns(target.log_density), starts.T)
 

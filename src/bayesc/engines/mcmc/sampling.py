@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains, Direct
 from bayesc.engines.mcmc.checks import Review
+from bayesc.engines.mcmc.in_lanes import InLanes
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
 from bayesc.engines.mcmc.length import MOST_WORK, Length
 from bayesc.engines.mcmc.modes import CHEAP, MOST_MODES, missed_labellings, modes_of, rivals_among
@@ -82,13 +83,18 @@ def _still_rises(part: Part, draws: dict[str, Array], limits: dict[Node, float])
 
 
 def _without_gradients(part: Part, workers: Workers) -> Target | None:
-    """The part with all that is conjugate integrated out, if NumPy serves it and it may be near a Normal."""
+    """The part with all that is conjugate integrated out, if it may be near a Normal, and needs no code for NUTS."""
     layered = any(free.prior.unknowns for free in part.free)  # a pilot can miss the neck of a funnel
-    most = MAPPED_DIMENSIONS if layered else _FEW_DIMENSIONS
-    if part.dimension > most or any(free.domain.discrete for free in part.free):
+    if part.dimension > (MAPPED_DIMENSIONS if layered else _NORMAL_DIMENSIONS):
         return None
-    target = Target(part, workers)
-    return target if target.cost <= (_AFFORDABLE if part.conditionals else CHEAP) else None
+    if any(free.domain.discrete for free in part.free):
+        return None
+    target = Target(part, workers) if part.dimension <= _FEW_DIMENSIONS else None
+    if target and target.cost <= CHEAP:
+        return target
+    if (target or not part.for_sampler) and (in_lanes := InLanes.of(target or Target(part, workers))):
+        return in_lanes
+    return target if target and part.conditionals and target.cost <= _AFFORDABLE else None
 
 
 class _Run:

@@ -42,6 +42,15 @@ def scan(body: Body, inputs: Sequence[Node], reads: Node) -> Node:
     return intern("scan", (*arguments, reads), (steps + 1, len(body.states)), body)
 
 
+def rows_read(node: Node) -> tuple[int | None, ...]:
+    """For each column of the table, its state, if that is always read from the row before."""
+    width, found = node.shape[1], list[int | None]()
+    for column in node.args[-1].value.T:
+        offsets = (column - width * np.arange(len(column)))[len(column) > 1 :]  # the first step can only read zeros
+        found.append(int(offsets[0]) if 0 <= offsets[0] < width and not np.ptp(offsets) else None)
+    return tuple(found)
+
+
 @operation("scan")
 class Scan(Operation):
     indexed = True
