@@ -81,7 +81,9 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: 
         from bayesc.data.formats.sheets import SheetTable
 
         return SheetTable(name, file.read(), wants, read.sheet)
-    stream = Stream(name, file, text if read.encoding else None)
+    if old_mac := re.search(rb"\r[^\n]", file.peek()):  # blocks and polars both end a line at a line feed
+        text.reconfigure(newline=None)
+    stream = Stream(name, file, text if read.encoding or old_mac else None)
     if not stream.head.strip():
         raise DataError(f"{name} is empty", fix="give a header and at least one row of data")
     if b"\0" in stream.head.partition(b"\n")[0]:  # UTF-16 without a BOM is valid UTF-8

@@ -188,7 +188,7 @@ def test_a_total_under_a_large_file_is_refused(tmp_path):
         bind(WANTS, [tmp_path / "t.csv"])
 
 
-@pytest.mark.parametrize("row", ['"a","1","x, ""y""\nz"\n', "a,N/A,x\r\n", "a,1,x,\n"])
+@pytest.mark.parametrize("row", ['"a","1","x, ""y""\nz"\n', "a,N/A,x\r\n", "a,1,x,\n", "a,1,x\r"])
 def test_everyday_rows_of_a_large_file_do_not_need_the_csv_module(row, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_bytes(("site,hours,note\n" + row * 200_000).encode())
     blocks, rows = [], delimited.DelimitedTable._rows

@@ -21,7 +21,7 @@ def occurrences(block: bytes, byte: bytes) -> int:
 
 
 class Stream:
-    """`text` decodes the file, if that is not in UTF-8."""
+    """`text` decodes the file, if that is not in UTF-8 or its line ends need translating."""
 
     def __init__(self, name: str, file: BinaryIO, text: TextIO | None = None) -> None:
         self.name, self._file, self._text = name, file, text
