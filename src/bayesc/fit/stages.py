@@ -123,18 +123,23 @@ def _solve(part: Part, options: Options, timings: Timings, earlier: Randomness) 
         from bayesc.engines.mcmc.recording import replay
 
         result = replay(part, recording)
+    # Down a funnel in three dimensions the nested rule takes seconds for each marginal, and a sampler a tenth of one.
+    funnel = options.method == "auto" and part.dimension == GRID_DIMENSIONS and part.proper_prior and part.is_hierarchy
     if result is None and options.method != "mcmc":
         with timings.of("grid"):
-            result = _by_grid(part, options)
+            result = _by_grid(part, options, lattice_only=funnel)
     if result is None:
         with timings.of("mcmc"):
             from bayesc.engines import mcmc
 
             result = mcmc.sample(part, options)
+        if funnel and result.problems:
+            with timings.of("grid"):
+                result = _by_grid(part, options) or result
     return result.part, result
 
 
-def _by_grid(part: Part, options: Options) -> Result | None:
+def _by_grid(part: Part, options: Options, lattice_only: bool = False) -> Result | None:
     if part.dimension > GRID_DIMENSIONS:
         if options.method == "grid":
             names = ", ".join(free.name for free in part.free)
@@ -144,7 +149,7 @@ def _by_grid(part: Part, options: Options) -> Result | None:
     from bayesc.engines import grid
 
     try:
-        return grid.solve(part, options)
+        return grid.solve(part, options, lattice_only)
     except grid.NotConverged:
         if options.method == "grid":
             raise

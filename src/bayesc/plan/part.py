@@ -122,3 +122,12 @@ class Part:
     @property
     def dimension(self) -> int:
         return sum(free.dimension for free in self.free)
+
+    @property
+    def is_hierarchy(self) -> bool:
+        """Whether all that is free is continuous, and the prior of some of it reads the rest but for its bounds."""
+        names = {free.name for free in self.free}
+        fixed = (free for free in self.free if free.lower.settled and free.upper.settled)
+        return not any(free.domain.discrete for free in self.free) and any(
+            free.prior.unknowns & names for free in fixed
+        )

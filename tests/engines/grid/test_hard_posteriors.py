@@ -256,3 +256,21 @@ def test_a_change_in_the_mean_of_many_rows():
     assert posterior.log_evidence == pytest.approx(special.logsumexp(log) + np.log(s.widths[0] / 1999), abs=1e-5)
     assert_matches(posterior["t"], t, special.softmax(log).sum(1))
     assert_matches(posterior["s"], s, special.softmax(log).sum(0))
+
+
+def test_a_funnel_in_three_dimensions_is_sampled_without_the_nested_rule(monkeypatch):
+    monkeypatch.setattr("bayesc.engines.grid.posterior.Nested", None)
+    model = bayesc.compile("t ~ HalfNormal(1); a[g] ~ Normal(0, t); k ~ Binomial(20, logit=a[g])")
+    post = model.fit({"g": ["a", "b"], "k": [12, 7]}, seed=1)
+    t, z = even(0, 6, 600).at, even(-8, 8, 800).at
+    first, second = (st.binom.pmf(k, 20, special.expit(np.outer(t, z))) @ st.norm.pdf(z) for k in (12, 7))
+    masses = st.norm.pdf(t) * first * second
+    assert post.method == "mcmc" and not post.problems
+    assert post["t"].mean() == pytest.approx(masses @ t / masses.sum(), abs=0.04)
+
+
+def test_draws_in_the_mouth_of_a_funnel_do_not_stand_in_rows():
+    spec = "v ~ Normal(0, 3); x ~ StudentT(5, 0, exp(v / 2)); y ~ StudentT(4, x, 5); observe y = 1"
+    x = bayesc.compile(spec).fit(method="grid").sample(40_000, seed=1)["x"]
+    counts, _ = np.histogram(np.abs(x), np.linspace(4, 8, 41))
+    assert np.std(np.diff(counts)) < 1.5 * np.sqrt(2 * counts.mean())  # as between Poisson counts

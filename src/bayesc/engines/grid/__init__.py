@@ -15,10 +15,10 @@ _PATIENCE_WHEN_FORCED = 20
 
 
 @np.errstate(all="ignore")
-def solve(part: Part, options: Options) -> Result:
+def solve(part: Part, options: Options, lattice_only: bool = False) -> Result:
     with options.stage("integrating (at most)") as tell:  # a grid knows only how much work it may take
         target = Target(part, _PATIENCE_WHEN_FORCED if options.method == "grid" else 1)
         target.tell = tell
-        result = GridResult(part, Posterior(target), may_draw=options.method != "grid")
+        result = GridResult(part, Posterior(target, lattice_only), may_draw=options.method != "grid")
     target.tell = None
     return result

@@ -18,9 +18,13 @@ def draw_points(posterior: Posterior, count: int, rng: np.random.Generator) -> A
     if posterior.lattice and target.cost > max(_MOST_WORK / count, 1000):
         return _blurred(posterior, points, rng)
     root = posterior.layout.modes[0].root * np.where(target.integer, posterior.strided * 30, 1)
+    steps = [stride * root @ rng.standard_normal(points.shape) for stride in _STRIDES]
+    if not posterior.lattice:  # in the mouth of a funnel, nodes are many of the mode's sds apart
+        spreads = np.ptp(np.quantile(points, [0.25, 0.75], axis=1), axis=0)[:, None] * ~target.integer[:, None]
+        steps += [spreads * rng.lognormal(-0.5, 1.5, count) * rng.standard_normal(points.shape) for _ in _STRIDES]
     log = target.evaluate(points)
-    for stride in _STRIDES:
-        moved = points + stride * root @ rng.standard_normal(points.shape)
+    for step in steps:
+        moved = points + step
         moved[target.integer] = np.round(moved[target.integer])
         there = target.evaluate(moved)
         taken = there - log > -rng.standard_exponential(count)

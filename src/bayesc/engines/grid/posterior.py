@@ -24,7 +24,7 @@ _OVERFLOW = 340  # exp(z) squared is no double soon after
 
 
 class Posterior:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, lattice_only: bool = False) -> None:
         self.target = target
         self.problems: list[str] = []
         self.layout, self.rays = search(target)
@@ -42,6 +42,8 @@ class Posterior:
             self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
             self.error = self.lattice.error
             target.tests = []  # they have proved harmless
+        elif lattice_only:
+            raise NotConverged("the posterior is not one smooth hill")
         else:
             target.begin()
             fewest = _FEWEST_NODES ** int(np.sum(~target.integer))
