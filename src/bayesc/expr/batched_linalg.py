@@ -8,6 +8,7 @@ import numpy as np
 from bayesc.expr import numeric
 from bayesc.expr.node import Array, Shape
 
+_TINY = 5e-324  # in place of 0, so that a column of zeros gives a row of zeros
 NARROW = 12  # the most columns for which a loop over them beats a LAPACK call for each point
 _WELL_APART = 3e-3  # the least sine between a column and those before it, for which squaring them loses little
 
@@ -40,10 +41,10 @@ def gram_schmidt(matrix: Array) -> Array:
     columns = np.array(matrix.swapaxes(0, 1), order="C")
     factor = np.zeros((width, width, matrix.shape[-1]))
     for j, column in enumerate(columns):
-        products = np.einsum("kib,ib->kb", columns[j:], column)
-        square = np.where(products[0] == 0, 1, products[0])
-        factor[j, j:] = products / np.sqrt(square)
-        columns[j + 1 :] -= (products[1:] / square)[:, None] * column
+        products = np.einsum("kib,ib->kb", columns[j:], column, out=factor[j, j:])
+        if j + 1 < width:
+            columns[j + 1 :] -= (products[1:] / np.maximum(products[0], _TINY))[:, None] * column
+    factor /= np.sqrt(np.maximum(factor.diagonal().T, _TINY))[:, None]
     return factor
 
 

@@ -27,6 +27,7 @@ from bayesc.numerics.arrays import Array
 Shape: TypeAlias = tuple[int, ...]
 Interval: TypeAlias = tuple[float, float]
 EVERYTHING: Interval = (-math.inf, math.inf)
+_NO_NAMES: frozenset[str] = frozenset()
 
 
 class Callback(NamedTuple):
@@ -46,14 +47,15 @@ class Query(NamedTuple):
 class Node:
     """An immutable expression of a known shape. Equal expressions are one object, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "args", "attr", "held", "op", "settled", "shape", "unknowns")
+    __slots__ = ("__weakref__", "args", "attr", "held", "ndim", "op", "settled", "shape", "size", "unknowns")
     __array_ufunc__ = None  # makes `array * node` call __rmul__
     settled: bool
     unknowns: frozenset[str]
 
     def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any, held: Array | None = None) -> None:
         self.op, self.args, self.shape, self.attr, self.held = op, args, shape, attr, held
-        unknowns: frozenset[str] = frozenset()
+        self.size, self.ndim = (math.prod(shape), len(shape)) if shape else (1, 0)
+        unknowns = _NO_NAMES
         settled = bool(args) or held is not None
         for arg in args:
             settled = settled and arg.settled
@@ -65,14 +67,6 @@ class Node:
             unknowns, settled = frozenset(attr.given), False
         self.unknowns = unknowns
         self.settled = settled  # `value` exists: it holds no unknown, symbol or query
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def value(self) -> Array:

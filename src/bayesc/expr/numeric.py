@@ -1,5 +1,6 @@
 """The functions of `ops` on plain NumPy arrays: pass this module as a density's `m` to compute it directly."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def lpoch(a: Any, k: Any) -> Array:
     """lgamma(a + k) - lgamma(a), which keeps its digits when both are huge."""
     end = a + k
     plain = lgamma(end) - lgamma(a)
-    if not np.any(a > _STIRLING_FROM):
+    if not np.count_nonzero(a > _STIRLING_FROM):
         return plain
     series = (a - 0.5) * np.log1p(k / a) + k * (np.log(end) - 1) - k / a / (12 * end)
     return np.where((a > _STIRLING_FROM) & (end > _STIRLING_FROM), series, plain)
@@ -49,7 +50,7 @@ def lpoch(a: Any, k: Any) -> Array:
 def weigh(weight: Any, x: Any) -> Array:
     """weight * x, and 0 where the weight is, whatever x."""
     product = weight * x
-    return np.where(weight == 0, 0.0, product) if np.isnan(np.sum(product)) else product
+    return np.where(weight == 0, 0.0, product) if math.isnan(np.add.reduce(product, None)) else product
 
 
 def total_last(x: Any) -> Array:

@@ -19,7 +19,7 @@ class Program:
     def __init__(self, roots: Sequence[Node]) -> None:
         self._slots: list[Array | None] = []
         self._inputs: list[tuple[int, str]] = []
-        self._steps: list[tuple[Callable[..., Array], list[int], int]] = []
+        self._steps: list[tuple[Callable[..., Array], list[int], int, list[int]]] = []  # the last are slots to release
         self._slot_of: dict[Node, int] = {}
         self.cost = 0  # elements computed for each point
         self._widest = 1
@@ -29,21 +29,21 @@ class Program:
             elif node.args and not node.settled:
                 self._add_step(node)
         self._outputs = [self._slot(root) for root in roots]
-        last_use = {slot: position for position, (_, slots, _) in enumerate(self._steps) for slot in slots}
-        self._released: list[list[int]] = [[] for _ in self._steps]
+        last_use = {slot: released for _, slots, _, released in self._steps for slot in slots}
         for slot in last_use.keys() - self._outputs:
-            self._released[last_use[slot]].append(slot)
-
-    def __call__(self, values: Mapping[str, Array]) -> list[Array]:
-        """The roots, each with a last axis as long as the values' own, or of 1 where it depends on none of them."""
-        count = max((values[name].shape[-1] for _, name in self._inputs), default=1)
+            if self._slots[slot] is None:
+                last_use[slot].append(slot)
         # Eight points fill a vector register, if that takes no more than eight chunks of memory.
         chunk = max(_CHUNK_ELEMENTS // self._widest, min(8, 8 * _CHUNK_ELEMENTS // self._widest), 1)
-        chunk = min(chunk, max(chunk // 4, _MANY_POINTS))
-        with np.errstate(all="ignore"):
-            if count <= chunk:
-                return self._run(values, slice(None))
-            pieces = [self._run(values, slice(start, start + chunk)) for start in range(0, count, chunk)]
+        self._chunk = min(chunk, max(chunk // 4, _MANY_POINTS))
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Mapping[str, Array]) -> list[Array]:
+        """The roots, each with a last axis as long as the values' own, or of 1 where it depends on none of them."""
+        count, chunk = max([values[name].shape[-1] for _, name in self._inputs] or [1]), self._chunk
+        if count <= chunk:
+            return self._run(values, slice(None))
+        pieces = [self._run(values, slice(start, start + chunk)) for start in range(0, count, chunk)]
         return [
             parts[0] if sum(part.shape[-1] for part in parts) < count else np.concatenate(parts, axis=-1)
             for parts in zip(*pieces, strict=True)
@@ -54,28 +54,35 @@ class Program:
         for slot, name in self._inputs:
             value = values[name]
             slots[slot] = np.asarray(value[..., points] if value.shape[-1] > 1 else value, dtype=float)
-        for (step, arguments, result), released in zip(self._steps, self._released, strict=True):
-            slots[result] = step(*[slots[slot] for slot in arguments])
+        read = slots.__getitem__
+        for step, arguments, result, released in self._steps:
+            if len(arguments) == 2:  # as most have, and unpacking takes as long as a short array's arithmetic
+                slots[result] = step(slots[arguments[0]], slots[arguments[1]])
+            else:
+                slots[result] = step(*map(read, arguments))
             for slot in released:
                 slots[slot] = None
-        return [slots[slot] for slot in self._outputs]
+        return list(map(read, self._outputs))
 
     def _new_slot(self, node: Node, value: Array | None = None) -> int:
-        self._slot_of[node] = len(self._slots)
+        self._slot_of[node] = slot = len(self._slots)
         self._slots.append(value)
-        return self._slot_of[node]
+        return slot
 
-    def _slot(self, node: Node) -> int:
-        if node not in self._slot_of:
-            self._new_slot(node, np.asarray(node.value, dtype=float)[..., None])
-        return self._slot_of[node]
+    def _slot(self, node: Node, bare: bool = False) -> int:
+        """A `bare` constant has no batch axis, which NumPy would take twice as long to broadcast."""
+        if bare and node.settled and not node.shape:
+            self._slots.append(np.asarray(node.value, dtype=float))
+            return len(self._slots) - 1
+        slot = self._slot_of.get(node)
+        return self._new_slot(node, np.asarray(node.value, dtype=float)[..., None]) if slot is None else slot
 
     def _add_step(self, node: Node) -> None:
         record = record_of(node)
         step, args = record.step(node)
-        arguments = [self._slot(arg) for arg in args]
-        self._steps.append((step, arguments, self._new_slot(node)))
-        width, work = record.cost(node, args)
+        is_arithmetic = node.op == "add" or node.op == "mul"
+        self._steps.append((step, [self._slot(arg, is_arithmetic) for arg in args], self._new_slot(node), []))
+        width, work = (node.size or 1, 0) if is_arithmetic else record.cost(node, args)
         self._widest = max(self._widest, width)
         self.cost += width + work
 
@@ -84,26 +91,28 @@ def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
     return Program([node])(values)[0]
 
 
+@np.errstate(all="ignore")
 def settle(root: Node) -> Array:
     """The value of a settled node. What was expensive to compute on the way, or is cheap to hold, is kept as well."""
     if not root.settled:
         raise ValueError(f"{root!r} has no value")
-    steps = {
-        node: record_of(node).step(node) for node in walk([root], lambda node: node.held is None) if node.held is None
-    }
+    steps = {node: record_of(node).step(node) for node in walk([root], _is_unheld) if node.held is None}
     last_user = {arg: node for node, (_, args) in steps.items() for arg in args}
     passing: dict[Node, Array] = {}
-    with np.errstate(all="ignore"):
-        for node, (step, args) in steps.items():
-            value = step(*[passing[arg] if arg in passing else np.asarray(arg.value, float)[..., None] for arg in args])
-            if node is root or node.size <= _SMALL or record_of(node).expensive:
-                node.held = value[..., 0]
-            else:
-                passing[node] = value
-            for arg in args:
-                if last_user[arg] is node:
-                    passing.pop(arg, None)
+    for node, (step, args) in steps.items():
+        value = step(*[passing[arg] if arg in passing else np.asarray(arg.value, float)[..., None] for arg in args])
+        if node.size <= _SMALL or node is root or record_of(node).expensive:
+            node.held = value[..., 0]
+        else:
+            passing[node] = value
+        for arg in args if passing else ():
+            if last_user[arg] is node:
+                passing.pop(arg, None)
     return root.value
+
+
+def _is_unheld(node: Node) -> bool:
+    return node.held is None
 
 
 def _unsettled(node: Node) -> bool:

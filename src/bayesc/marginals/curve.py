@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.marginals.intervals import Intervals, interpolated_set
+from bayesc.marginals.intervals import Intervals, interpolated_set, on_one_hill
 from bayesc.marginals.marginal import Rowwise, quietly
 from bayesc.marginals.transform import IDENTITY, Monotone
 from bayesc.numerics import roots
@@ -19,37 +19,33 @@ def refined(nodes: Array, logs: Array, times: int) -> tuple[Array, Array]:
     return subdivided(nodes, times)[None], tamed(interpolated(nodes, logs, times)[None], logs[None], times)
 
 
-def subdivided(values: Array, times: int) -> Array:
-    """With each step along the last axis cut into equal ones."""
-    inner = values[..., :-1, None] + np.diff(values)[..., None] * (np.arange(times) / times)
-    return _with_last(inner, values)
+def subdivided(nodes: Array, times: int) -> Array:
+    """With each step cut into equal ones."""
+    return np.interp(np.arange((len(nodes) - 1) * times + 1) / times, np.arange(len(nodes)), nodes)
 
 
 def interpolated(nodes: Array, values: Array, times: int) -> Array:
-    """The values at the subdivided nodes, each from the polynomial through the nearest few."""
-    count = nodes.shape[-1]
-    points = min(_POINTS, count)
-    first = np.clip(np.arange(count - 1) - (points // 2 - 1), 0, count - points)
-    x = nodes[..., :-1, None] + np.diff(nodes)[..., None] * (np.arange(times) / times)
-    differences = [values]
+    """The values, in their last axis, at the subdivided nodes: each from the polynomial through the nearest few."""
+    count, points = len(nodes), min(_POINTS, len(nodes))
+    first = np.minimum(np.maximum(np.arange(count - 1) - (points // 2 - 1), 0), count - points)
+    near = first + np.arange(points)[:, None]
+    places, differences = nodes[near], values.take(near, -1)
     for order in range(1, points):
-        last = differences[-1]
-        differences.append((last[..., 1:] - last[..., :-1]) / (nodes[..., order:] - nodes[..., :-order]))
+        later = differences[..., order:, :]
+        later -= differences[..., order - 1, None, :]
+        later /= places[order:] - places[order - 1]
+    gaps = nodes[:-1] + (nodes[1:] - nodes[:-1]) * (np.arange(times) / times)[:, None] - places[:, None]
     total = np.zeros(())
     for order in reversed(range(points)):
-        total = differences[order][..., first, None] + (x - nodes[..., first + order, None]) * total
-    return _with_last(total, values)
+        total = differences[..., order, None, :] + gaps[order] * total
+    return np.concatenate([total.mT.reshape(*values.shape[:-1], -1), values[..., -1:]], axis=-1)
 
 
 def tamed(fine: Array, coarse: Array, times: int) -> Array:
     """Where a log density plunges, a polynomial swings: it must not rise far above the nodes on either side."""
     ceiling = np.maximum(coarse[:, :-1], coarse[:, 1:]) + 0.5
-    fine[:, :-1] = np.minimum(fine[:, :-1], np.repeat(ceiling, times, axis=1))
+    fine[:, :-1] = np.minimum(fine[:, :-1], ceiling.repeat(times, axis=1))
     return fine
-
-
-def _with_last(cells: Array, values: Array) -> Array:
-    return np.concatenate([cells.reshape(*cells.shape[:-2], -1), values[..., -1:]], axis=-1)
 
 
 class Curve(Rowwise):
@@ -62,16 +58,16 @@ class Curve(Rowwise):
         self._number(logs.shape[:1])
         self._nodes, self._map = nodes, map
         logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -_DEPTH)
-        self._dies_away = logs[:, [0, -1]] < -10
+        self._dies_away = logs[:, :: max(logs.shape[1] - 1, 1)] < -10
         self._rise = logs[:, 1:] - logs[:, :-1] + 1e-200
         widths = nodes[:, 1:] - nodes[:, :-1]
         masses = widths * np.exp(logs[:, :-1]) * (np.expm1(self._rise) / self._rise)
         # A chord lies under a curve that bends down, by a twelfth of the second difference on average.
         slopes, inner = self._rise / widths, widths[:, 1:-1]
         curvature = (slopes[:, 2:] - slopes[:, :-2]) * inner * (inner / (inner + (widths[:, 2:] + widths[:, :-2]) / 2))
-        masses[:, 1:-1] *= 1 - np.clip(curvature, -0.1, 0.1) / 12
+        masses[:, 1:-1] *= 1 - np.minimum(np.maximum(curvature, -0.1), 0.1) / 12
         self._below = np.zeros(logs.shape)
-        np.cumsum(masses, axis=1, out=self._below[:, 1:])
+        masses.cumsum(axis=1, out=self._below[:, 1:])
         total = self._below[:, -1:].copy()
         self._below /= total
         self._logs, self._masses = logs - np.log(total), masses / total
@@ -137,7 +133,10 @@ class Curve(Rowwise):
         if self._map is IDENTITY:
             return nodes, logs
         log_densities = logs - self._map.log_derivative(nodes)
-        if (log_densities[:, [0, -1]] > log_densities[:, [1, -2]] + 1e-3).any():
+        if (
+            max((log_densities[:, 0] - log_densities[:, 1]).max(), (log_densities[:, -1] - log_densities[:, -2]).max())
+            > 1e-3
+        ):
             below = self._below[self._rows]
             first, last = (below < FAINTEST).sum(axis=1) - 1, (below < 1 - FAINTEST).sum(axis=1)
             nearest = np.clip(np.arange(nodes.shape[1]), first[:, None], last[:, None])
@@ -149,15 +148,30 @@ class Curve(Rowwise):
         ends = np.array(self.ends()).T
         return np.where(np.isfinite(ends), ends, self._last_values())
 
+    def positions(self, level: float) -> tuple[Array, Array, Intervals]:
+        profile, levels = self._profile(), np.full(self.size, level)
+        probabilities = np.empty((5, self.size))
+        probabilities[:3] = [(1 - level) / 2], [0.5], [(1 + level) / 2]
+        shares = on_one_hill(profile[1], self._below[self._rows], levels)
+        if shares is None:
+            return self.quantile_at(probabilities[:3], False), self._modes(*profile), self.hdi_pieces(levels)
+        probabilities[3:] = shares
+        points = self.quantile_at(probabilities, False)
+        reached = shares % 1 == 0
+        lower, upper = np.where(reached, self._ends().T, points[3:]) if reached.any() else points[3:]
+        return points[:3], self._modes(*profile), Intervals(np.arange(self.size), lower, upper)
+
     def modes(self) -> Array:
-        nodes, log_densities = self._profile()
+        return self._modes(*self._profile())
+
+    def _modes(self, nodes: Array, log_densities: Array) -> Array:
         rows = np.arange(self.size)[:, None]
         top = np.minimum(np.maximum(log_densities.argmax(axis=1), 1), nodes.shape[1] - 2)[:, None] + np.arange(-1, 2)
         u, h = nodes[rows, top].T, log_densities[rows, top].T
         slopes, middles = (h[1:] - h[:-1]) / (u[1:] - u[:-1]), (u[1:] + u[:-1]) / 2
         peak = middles[0] + (middles[1] - middles[0]) * slopes[0] / (slopes[0] - slopes[1])
         found = self._map.forward(np.fmin(np.fmax(peak, u[0]), u[2]))
-        edges = log_densities[:, [0, -1]]
+        edges = log_densities[:, :: nodes.shape[1] - 1]
         if (on_edge := edges.max(axis=1) > h[1] - 1e-4).any():
             return np.where(on_edge, self._ends()[rows[:, 0], edges.argmax(axis=1)], found)
         return found

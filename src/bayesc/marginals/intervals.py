@@ -13,6 +13,11 @@ from bayesc.numerics import roots
 # Given rows, the node before each crossing and the thresholds crossed: the places, and the CDF at them.
 Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
 
+_FEW = 32  # rows, for which the calls of a search cost more than a few passes over every node
+_DEEPEST = 40.0  # below its peak, a log density counts as level; so do logits, to which rounding allows less
+_MISSED = 1e-3  # of the mass outside, by which the pairs may miss it before the tails are scaled to hold it
+_INWARD, _SIDES = np.array([[1.0], [-1.0]]), np.array([[0.0], [1.0]])
+
 
 class Intervals(NamedTuple):
     """Sorted by the element that owns them, and then ascending. Every element has at least one."""
@@ -107,3 +112,31 @@ def interpolated_set(
         log_density[rows, (below >= tail).argmax(axis=1)] + log_density[rows, (below >= 1 - tail).argmax(axis=1) - 1]
     ) / 2
     return level_set(log_density, locate, level, start, 2e-3)[0]
+
+
+def on_one_hill(log_density: Array, below: Array, level: Array) -> Array | None:
+    """The CDF at both ends of the same set, with no search; exactly 0 or 1 where it reaches the first or last node.
+
+    Each node is paired with the place of equal density across the peak, and the pairs are interpolated. One `interp`
+    serves all rows, as each is moved into a range of its own. None for many rows, several peaks or a plateau.
+    """
+    count, length = log_density.shape
+    if count > _FEW:
+        return None
+    rows, top = np.arange(count), log_density.argmax(axis=1)
+    shifts, on_right = 4 * _DEEPEST * rows[:, None], np.arange(length) > top[:, None]
+    sides = np.where(on_right, 1.0, -1.0)
+    depths = sides * np.minimum(log_density[rows, top, None] - log_density, _DEEPEST)
+    ascending = (depths + shifts).ravel()
+    if not (ascending[1:] >= ascending[:-1]).all():
+        return None
+    below = np.minimum(np.maximum(below, 1e-15), 1 - 1e-15)
+    logits = np.log(below / (1 - below)).ravel()  # all but linear in the depth, in both tails
+    across = np.interp(np.minimum(np.maximum(-depths, depths[:, :1]), depths[:, -1:]) + shifts, ascending, logits)
+    keys = -sides * np.log(np.abs(on_right - below) + 1 / (1 + np.exp(-sides * across)))  # of the mass outside
+    keys[rows, top] = 0
+    outside, ends = 1 - level, keys[:, :: length - 1].T * _INWARD
+    at = np.maximum(wanted := np.log(outside), ends) * _INWARD + shifts.T
+    tails = (wanted > ends) / (1 + np.exp(np.interp(at, (keys + shifts).ravel(), logits) * -_INWARD))
+    excess = (tails[0] + tails[1]) / outside
+    return _SIDES + _INWARD * tails / excess if np.abs(excess - 1).max() < _MISSED else None

@@ -16,6 +16,7 @@ from bayesc.expr import Array, Shape
 from bayesc.marginals import entries, highest, moments, quantiles
 from bayesc.marginals.intervals import Intervals
 
+_SHORT = 2000  # elements, which are copied sooner than a broadcast view is made
 quietly = np.errstate(all="ignore")  # infinities and underflow are ordinary values here
 
 
@@ -139,8 +140,8 @@ class Marginal(ABC):
         return freeze(self)
 
     def with_moments(self, mean: ArrayLike, sd: ArrayLike) -> Marginal:
-        changed = copy.copy(self)
-        changed._known_moments = self.spread(mean), self.spread(sd)
+        changed = self.__copy__()
+        changed._known_moments = self._as_moments(mean, sd)
         return changed
 
     def with_method(self, method: str) -> Marginal:
@@ -259,7 +260,7 @@ class Marginal(ABC):
     # What the kinds share.
 
     def take(self, index: Array) -> Marginal:
-        taken = copy.copy(self)
+        taken = self.__copy__()
         taken._narrow(index)
         if self._known_moments is not None:
             taken._known_moments = self.pick(self._known_moments[0], index), self.pick(self._known_moments[1], index)
@@ -284,13 +285,17 @@ class Marginal(ABC):
 
     def spread(self, values: ArrayLike, dtype: type | None = float) -> Array:
         array = np.asarray(values, dtype=dtype)
-        return array if array.shape == self.shape else np.broadcast_to(array, self.shape)
+        if array.shape == self.shape:
+            return array
+        return np.broadcast_to(array, self.shape) if self.size > _SHORT else np.full(self.shape, array)
 
     def mean_and_sd(self) -> tuple[Array, Array]:
         if self._known_moments is None:
             with np.errstate(all="ignore"):
-                self._known_moments = self._moments()
-        mean, sd = self._known_moments
+                self._known_moments = self._as_moments(*self._moments())
+        return self._known_moments
+
+    def _as_moments(self, mean: ArrayLike, sd: ArrayLike) -> tuple[Array, Array]:
         return self.spread(mean), self.spread(np.where(np.isfinite(mean), sd, np.nan))
 
     @quietly

@@ -30,9 +30,10 @@ def positions(
     """`Marginal.positions`, from stand-ins."""
     points, mode, pieces = np.empty((3, marginal.size)), np.empty(marginal.size), []
     for members, stand_in in groups:
-        points[:, members], mode[members], found = Marginal.positions(stand_in, level)
+        kind = Marginal if type(stand_in) is type(marginal) else type(stand_in)  # one of its own kind has no stand-in
+        points[:, members], mode[members], found = kind.positions(stand_in, level)
         pieces.append((members, found))
-    in_order = len(pieces) == 1 and (np.diff(members) > 0).all()
+    in_order = len(pieces) == 1 and (members[1:] > members[:-1]).all()
     return points, mode, found if in_order else Intervals.joined(pieces)
 
 

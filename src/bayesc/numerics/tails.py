@@ -16,6 +16,7 @@ _CURVING = 1e-2  # a power that drops by more is on its way down, as a LogNormal
 _DIGITS = 1e-13  # the rounding error of a sum of logarithms, relative to its terms
 _MOST_NOISE = 1e-3  # in a logarithm that is used, relative to its size if that is over 1
 _ALL_ROUNDING = -1e11  # a logarithm so low has lost the digits that would show a slow fall
+_CACHED = 1 << 16  # draws that stay in the processor's cache
 _TAIL_SHARE, _FEWEST_IN_TAIL = 0.02, 20  # of the draws, for Hill's estimate
 
 
@@ -76,6 +77,14 @@ def verdict(
     return Verdict(level & ~(curving | valley), level & (curving | valley), last[..., 0])
 
 
+def falls_throughout(log_distance: Array, log_integrand: Array, error: float) -> bool:
+    """Whether every step falls by so much that `verdict` could suspect nothing. This takes a fraction of its time."""
+    later = log_integrand[..., 1:]
+    slack = 2 * (_LEVEL[1] * (log_distance[..., 1:] - log_distance[..., :-1]) + error + _MOST_NOISE)
+    level = later - log_integrand[..., :-1] + 2 * _MOST_NOISE * np.abs(later) > -slack
+    return not np.count_nonzero(level & (later < np.inf) & (log_integrand[..., :-1] > -np.inf))
+
+
 def at_pole(log_density: Array | float, log_value: Array | float = 0.0) -> Verdict:
     """On the integral of density times value up to a point, from their logarithms at `NEARNESS` to it."""
     # A pole's place is found by a search on rounded values, so the logarithms beside it may be out by this much.
@@ -91,9 +100,14 @@ def too_heavy(draws: Array) -> Array:
     count = int(_TAIL_SHARE * draws.shape[-1])
     if count < _FEWEST_IN_TAIL:
         return np.zeros(draws.shape[:-1], bool)
+    rows, index = draws.reshape(-1, draws.shape[-1]), np.empty(draws.shape[:-1])
+    step = max(1, _CACHED // draws.shape[-1])
     with np.errstate(all="ignore"):
-        distances = np.abs(draws - np.median(draws[..., ::16], axis=-1, keepdims=True))
-        distances.partition(-count - 1)
-        index = np.log(distances[..., -count:] / distances[..., -count - 1, None]).mean(-1)
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            sample = np.sort(block[:, ::16])
+            distances = np.abs(block - sample[:, sample.shape[1] // 2, None], order="C")
+            distances.partition(-count - 1)
+            index.flat[start : start + step] = np.log(distances[:, -count:] / distances[:, -count - 1, None]).mean(1)
     margin = (2.5 + 0.7 * np.log10(index.size)) / np.sqrt(count)  # standard errors, and more among many elements
     return (index * (1 - margin) > 0.5) & (index < np.inf)

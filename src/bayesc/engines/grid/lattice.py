@@ -3,7 +3,8 @@
 Its error falls exponentially with the step. The lattices of every other node show how large it is.
 """
 
-from functools import cache, reduce
+import math
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import product
 
 import numpy as np
@@ -32,27 +33,31 @@ class Lattice:
 
     def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
         self.centre, self.basis, self.steps, self.ends = centre, basis, steps, ends
-        even = [steps[k] * (np.arange(low, high + 1) + _OFFSETS[k]) / _CORE for k, (low, high) in enumerate(ends)]
-        rules = [sinh_trapezoid(u, step / _CORE, _CORE) for u, step in zip(even, steps, strict=True)]
-        self.axes, self.widths = zip(*rules, strict=True)
+        size, spacings = len(centre), (steps / _CORE).tolist()
+        even = [(np.arange(low, high + 1) + _OFFSETS[k]) * spacings[k] for k, (low, high) in enumerate(ends.tolist())]
+        self.axes, self.widths = zip(*map(sinh_trapezoid, even, spacings, [_CORE] * size), strict=True)
         self.shape = tuple(map(len, even))
-        grids = np.array(np.meshgrid(*self.axes, indexing="ij", copy=False))
-        self.points = centre[:, None] + basis @ grids.reshape(len(centre), -1)
+        points = centre
+        for k, w in enumerate(self.axes):
+            points = points[..., None] + (basis[:, k, None] * w).reshape(size, *(1,) * k, -1)
+        self.points = points.reshape(size, -1)
         self.log = target.log_density(self.points).reshape(self.shape)
         top = self.log.max()
         masses = np.exp(self.log - top) * reduce(np.multiply.outer, self.widths)
         total = masses.sum()
-        self.weights = (masses / total).ravel()
-        self.log_mass = float(top + np.log(total) + np.linalg.slogdet(basis)[1])
+        masses /= total
+        self.weights = masses.ravel()
+        self.log_mass = float(top + np.log(total) + np.log(basis.diagonal()).sum())  # in some order, it is triangular
         self.rough = False  # a kink or a wall passes through the mass
         if target.tests:
             pieces = target.function(signature(target.tests))(self.points)[0]
             self.rough = self.weights @ (pieces != pieces[self.weights.argmax()]) > 1e-9 or self._meets_wall()
         # A coordinate shows a ripple whose phase hides it from the plain sum.
-        self.ripples = self._ripples(np.vstack([np.ones(self.weights.shape), *grids.reshape(len(centre), -1) / 2]))
-        self.margins = [self.margin(self.weights, axis) for axis in range(len(centre))]
-        ripple = self.ripples[0].max()
-        self.error = float(ripple * (1 if self.rough else 0.01) + sum(m[0] + m[-1] for m in self.margins))
+        factors = [np.concatenate([signs := _alternating(len(w)), signs * w / 2]) for w in self.axes]
+        self.ripples = np.abs(_contracted(masses, factors).take(_ripple_places(size)))
+        self.margins = [np.add.reduce(masses, tuple(k for k in range(size) if k != axis)) for axis in range(size)]
+        self.edges = np.array([(margin[0], margin[-1]) for margin in self.margins])
+        self.error = float(max(self.ripples[0]) * (1 if self.rough else 0.01) + self.edges.sum())
 
     def _meets_wall(self) -> bool:
         dead, weights = self.log == -np.inf, self.weights.reshape(self.shape)
@@ -68,28 +73,33 @@ class Lattice:
         gaps = [np.interp(*place, np.inf, np.inf) for place in zip(at, self.axes, self.widths, strict=True)]
         return bool((gaps < 2 * widths).all())
 
-    def margin(self, values: Array, axis: int) -> Array:
-        others = tuple(other for other in range(len(self.shape)) if other != axis)
-        return values.reshape(self.shape).sum(others)
-
     def means(self, values: Array) -> tuple[Array, Array]:
         """Of smooth functions, given as (functions, nodes); and their errors."""
         values = np.where(self.weights > 0, values, 0)
         means = values @ self.weights
-        centred = values - means[:, None]
-        ripples = self._ripples(centred).max(1)
-        sizes = np.abs(centred) * self.weights
-        shaped = sizes.reshape(-1, *self.shape)
-        edges = sum(shaped.take([0, -1], axis).reshape(len(means), -1).sum(1) for axis in range(1, shaped.ndim))
-        gain = 1 if self.rough else np.clip(10 * ripples / (sizes.sum(1) + 1e-300), 0.01, 1)
+        terms = (values - means[:, None]) * self.weights
+        # A ripple is a sum whose sign alternates along some set of axes.
+        sums = _contracted(terms.reshape(-1, *self.shape), [_alternating(length) for length in self.shape])
+        ripples = np.abs(sums.reshape(-1, len(means))[1:]).max(0)
+        whole, edges = (np.abs(terms) @ self._whole_and_edges).T
+        gain = 1 if self.rough else np.minimum(np.maximum(10 * ripples / (whole + 1e-300), 0.01), 1)
         return means, gain * ripples + 2 * edges
 
-    def _ripples(self, values: Array) -> Array:
-        """For each function, its sum with the sign alternating along each set of axes."""
-        sums = (values * self.weights).reshape(-1, *self.shape)
-        for length in reversed(self.shape):
-            sums = np.moveaxis(sums @ _alternating(length), -1, 1)
-        return np.abs(sums.reshape(len(values), -1)[:, 1:])
+    @cached_property
+    def _whole_and_edges(self) -> Array:
+        """(nodes, 2): 1, and the number of faces on which the node lies."""
+        counts = np.zeros((2, *self.shape))
+        counts[0] = 1
+        for axis, length in enumerate(self.shape):
+            counts[1].swapaxes(0, axis)[:: length - 1] += 1
+        return counts.reshape(2, -1).T
+
+
+def _contracted(values: Array, factors: list[Array]) -> Array:
+    """Each of the last axes is summed against the rows of its factor. Those become the first axes, in order."""
+    for factor in reversed(factors):
+        values = factor @ values.reshape(-1, factor.shape[1]).T
+    return values
 
 
 def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
@@ -101,12 +111,12 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     previous = np.inf
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
-        count = np.prod(np.diff(ends) + 1)
+        count = _count(ends)
         target.expect(min(count, _MOST_NODES[size - 1]))
         if not count <= _MOST_NODES[size - 1] or not target.affordable(count):
             return None
         lattice = Lattice(target, mode.point, basis, steps, ends)
-        unclosed = np.array([margin[[0, -1]] for margin in lattice.margins]) > _EDGE_SHARES[size - 1]
+        unclosed = lattice.edges > _EDGE_SHARES[size - 1]
         ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():
             return lattice
@@ -122,15 +132,21 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
 def respaced(target: Target, grid: Lattice, factors: Array) -> Lattice | None:
     """Over the same region, with each step multiplied; None if that would take too many nodes."""
     ends = np.ceil(np.abs(grid.ends) / factors[:, None]) * [-1, 1]
-    count = np.prod(np.diff(ends) + 1)
+    count = _count(ends)
     fits = count <= _MOST_NODES[target.size - 1] and target.affordable(count)
     return Lattice(target, grid.centre, grid.basis, grid.steps * factors, ends) if fits else None
+
+
+def _count(ends: Array) -> float:
+    return math.prod(high - low + 1 for low, high in ends.tolist())
 
 
 def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:
     """The basis, and the steps along it."""
     size = len(sds)
-    widths = 1 / np.linalg.norm(np.linalg.inv(mode.root / sds[:, None]), axis=0)
+    if size == 1:
+        return sds[None], np.array(_STEPS[:1])
+    widths = np.square(np.linalg.inv(mode.root / sds[:, None])).sum(0) ** -0.5
     if widths.min() > _LEAST_WIDTH:
         return np.diag(sds), _STEPS[size - 1] * np.minimum(1, 1.3 * widths)
     order = np.roll(np.arange(size), -first)
@@ -142,20 +158,32 @@ def _frame(mode: Mode, sds: Array, first: int) -> tuple[Array, Array]:
 
 def _reach(rays: Rays, mode: Mode, basis: Array, depth: float) -> Array:
     """(coordinates, 2): how far back and forward the rays go before the density has fallen by `depth`."""
-    falls = np.log(np.clip(mode.log_density - rays.log, 1e-3, 1e300))
-    each = np.arange(len(falls))
-    within = falls[:, :-1] < np.log(depth)
-    last = np.where(within.any(1), within.shape[1] - 1 - within[:, ::-1].argmax(1), 0)
-    share = np.clip((np.log(depth) - falls[each, last]) / (falls[each, last + 1] - falls[each, last] + 1e-9), 0, 1)
-    near, far = rays.offsets[:, each, last], rays.offsets[:, each, last + 1]
-    ends = np.linalg.solve(basis, np.sign(near) * np.abs(near) ** (1 - share) * np.abs(far) ** share)
-    reach = np.maximum(np.column_stack([-ends.min(1), ends.max(1)]), 3)
-    return reach * np.clip(reach / 7, 1, 1.25)  # a slow tail is slower still off the rays, and costs few nodes
+    falls = np.log(np.minimum(np.maximum((mode.log_density - rays.log) / depth, 1e-3 / depth), 1e300))
+    count, length = falls.shape
+    last = ((falls[:, :-1] < 0) * np.arange(length - 1)).argmax(1) + np.arange(0, count * length, length)
+    pair = np.array([last, last + 1])
+    before, after = falls.take(pair)
+    share = np.minimum(np.maximum(before / (before - after - 1e-9), 0), 1)
+    near, far = rays.offsets.reshape(len(basis), -1).take(pair, 1).swapaxes(0, 1)
+    ends = near * np.fmax(far / near, 0) ** share
+    ends = np.linalg.solve(basis, ends) if len(basis) > 1 else ends / basis
+    reach = np.array([(max(-min(row), 3), max(*row, 3)) for row in ends.tolist()])
+    # A slow tail is slower still off the rays, and costs few nodes.
+    return reach * np.minimum(np.maximum(reach / 7, 1), 1.25)
+
+
+@lru_cache(maxsize=256)
+def _alternating(length: int) -> Array:
+    signs = np.ones((2, length))
+    signs[1, 1::2] = -1
+    return signs
 
 
 @cache
-def _alternating(length: int) -> Array:
-    return np.column_stack([np.ones(length), (-1.0) ** np.arange(length)])
+def _ripple_places(size: int) -> Array:
+    """For 1 and for each coordinate, where its ripples stand among the sums against four factors on every axis."""
+    doubled = 2 * np.eye(size + 1, size, -1, dtype=int)[:, :, None]
+    return 4 ** np.arange(size)[::-1] @ (doubled + _sets_of_axes(size))
 
 
 @cache

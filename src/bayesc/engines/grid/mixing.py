@@ -1,5 +1,6 @@
 """As few nodes as will do for a mixture: one whose components stand too far apart would have a spike at each."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, reduce
 from typing import TypeAlias
@@ -17,6 +18,7 @@ from bayesc.marginals import Marginal
 Components: TypeAlias = Callable[[Array], Marginal]  # at points, which become the last axis
 
 _STRIDES = (8, 5, 4, 3, 2)
+_WAVES = np.exp(2j * np.pi * np.arange(math.lcm(*_STRIDES))[:, None] / _STRIDES)  # over their common period
 _MOMENT_TOLERANCE = 1e-4
 _RIPPLE_TOLERANCE = 1e-4  # of a mixture's density
 _SHORTER = 0.6
@@ -46,19 +48,18 @@ def _strides(grid: Lattice, logarithmic: tuple[bool, ...]) -> tuple[int, ...]:
         x = w
         if logarithmic[axis] and (sd := grid.basis[axis, axis]) < 0.5:
             x = np.expm1(sd * w) / sd
-        moments = np.array([margin, margin * x, margin * x * x]) / [[1], [1], [max(margin @ (x * x), 1)]]
+        squared = x * x
+        moments = np.array([margin, margin * x, margin * squared / max(margin @ squared, 1)])
         # Taking every k-th node adds the Fourier coefficient of period k, at some phase.
-        errors = 2 * np.abs(
-            moments @ np.exp(2j * np.pi * np.outer(np.arange(len(w)), np.reciprocal(_STRIDES, dtype=float)))
-        )
-        good = np.flatnonzero(errors.max(0) < _MOMENT_TOLERANCE)
-        found.append(_STRIDES[good[0]] if len(good) else 1)
+        errors = 2 * np.abs(moments @ _WAVES.take(np.arange(len(w)), 0, mode="wrap"))
+        worst = errors.max(0).tolist()
+        found.append(next((k for k, error in zip(_STRIDES, worst, strict=True) if error < _MOMENT_TOLERANCE), 1))
+    exact = sum(margin @ w**2 for w, margin in zip(grid.axes, grid.margins, strict=True))
     # What each axis allows alone may be too coarse along a diagonal.
     while max(found) > 1:
-        share = grid.weights.reshape(grid.shape)[tuple(slice(None, None, k) for k in found)] * np.prod(found)
+        share = grid.weights.reshape(grid.shape)[tuple(slice(None, None, k) for k in found)] * math.prod(found)
         squares = reduce(np.add.outer, [w[::k] ** 2 for w, k in zip(grid.axes, found, strict=True)])
-        exact = sum(margin @ w**2 for w, margin in zip(grid.axes, grid.margins, strict=True))
-        if abs(share.sum() - 1) + abs((share * squares).sum() / exact - 1) < _MOMENT_TOLERANCE:
+        if abs(share.sum() - 1) + abs(np.vdot(share, squares) / exact - 1) < _MOMENT_TOLERANCE:
             break
         found[found.index(max(found))] -= 1
     return tuple(found)
@@ -83,25 +84,29 @@ def _on_lattices(target: Target, grid: Lattice, components: Components) -> tuple
 def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Marginal, Array, Array]:
     """With the mixture's error for each element and axis."""
     nodes = np.arange(len(grid.weights)).reshape(grid.shape)[tuple(slice(None, None, k) for k in strides)]
-    kept = grid.weights[nodes] > _LIGHTEST / np.prod(strides) / np.sqrt(nodes.size)
-    weights = grid.weights[nodes[kept]]
+    kept = grid.weights[nodes] > _LIGHTEST / math.prod(strides) / math.sqrt(nodes.size)
+    chosen = nodes[kept]
+    weights = grid.weights[chosen]
     weights /= weights.sum()
-    parts = components(grid.points[:, nodes[kept]])
+    parts = components(grid.points.take(chosen, 1))
     places, spreads = _places_and_spreads(parts)
     if len(places) > 2 * _JUDGED:
-        swings = ((places - places @ weights[:, None]) / spreads) ** 2 @ weights, np.ptp(np.log(spreads), axis=1)
+        scores = (places - places @ weights[:, None]) / spreads
+        swings = np.square(scores, out=scores) @ weights, spreads.max(1) / spreads.min(1)
         judged = np.concatenate([np.argsort(swing)[-_JUDGED:] for swing in swings])
         places, spreads = places[judged], spreads[judged]
-    position = np.where(kept, kept.cumsum().reshape(kept.shape) - 1, -1)
-    rows = [position.swapaxes(0, axis) for axis in range(kept.ndim)]
-    pairs = np.hstack([[row[:-1].ravel(), row[1:].ravel(), np.full(row[1:].size, k)] for k, row in enumerate(rows)])
-    one, other, axis = pairs[:, pairs.min(0) >= 0]
-    # The trapezoid rule's error, for a bell that shifts or that widens by so much from node to node.
-    shifts = (places[:, one] - places[:, other]) ** 2 / (spreads[:, one] * spreads[:, other])
-    growths = np.abs(np.log(spreads[:, one] / spreads[:, other]))
-    ripples = np.exp(-np.minimum(2 * np.pi**2 / np.fmax(shifts, 0.5), np.pi**2 / 2 / np.fmax(growths, 0.1)))
-    shares = np.minimum(weights[one], weights[other])[:, None] * np.eye(kept.ndim)[axis]
-    return parts, weights, ripples @ shares
+    position, ripples = kept.cumsum().reshape(kept.shape) - 1, np.empty((len(places), kept.ndim))
+    for axis in range(kept.ndim):
+        row, present = position.swapaxes(0, axis), kept.swapaxes(0, axis)
+        both = present[:-1] & present[1:]
+        one, other = row[:-1][both], row[1:][both]
+        # The trapezoid rule's error, for a bell that shifts or that widens by so much from node to node.
+        before, after = spreads.take(one, 1), spreads.take(other, 1)
+        shifts = np.square(places.take(one, 1) - places.take(other, 1)) / (before * after)
+        growths = 4 * np.abs(np.log(before / after))
+        errors = np.exp(-2 * np.pi**2 / np.fmax(np.fmax(shifts, growths), 0.5))
+        ripples[:, axis] = errors @ np.minimum(weights[one], weights[other])
+    return parts, weights, ripples
 
 
 def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
@@ -157,9 +162,9 @@ def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Ar
 
 def _places_and_spreads(parts: Marginal) -> tuple[Array, Array]:
     """(elements, nodes) each."""
-    places, spreads = parts.mean(), parts.sd()
+    places, spreads = parts.mean_and_sd()
     if not np.isfinite(spreads).all():
         low, high = parts.quantile(0.25), parts.isf(0.25)
         places, spreads = (low + high) / 2, (high - low) / 1.35
     spreads = np.maximum(spreads, 1) if parts.discrete else spreads
-    return np.reshape(places, (-1, parts.shape[-1])), np.reshape(spreads, (-1, parts.shape[-1]))
+    return places.reshape(-1, parts.shape[-1]), spreads.reshape(-1, parts.shape[-1])

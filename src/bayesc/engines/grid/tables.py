@@ -22,13 +22,13 @@ _MOST_INTEGERS = 1 << 21
 
 def curve(places: Array, logs: Array, onto: Monotone) -> Marginal:
     """From a log density that may be taken as linear between the places."""
-    alive = np.flatnonzero(logs > -np.inf)
+    alive = (logs > -np.inf).nonzero()[0]
     used = slice(alive[0], alive[-1] + 1)
     return Curve(places[None, used], logs[None, used], onto).reshape(())
 
 
 def of_lattice(grid: Lattice, axis: int) -> tuple[Array, Array]:
-    alive = np.flatnonzero(grid.margins[axis] > 1e-14)
+    alive = (grid.margins[axis] > 1e-14).nonzero()[0]
     used = slice(alive[0], alive[-1] + 1)
     places = grid.centre[axis] + grid.basis[axis, axis] * grid.axes[axis][used]
     logs = np.log(np.maximum(grid.margins[axis] / grid.widths[axis], 1e-40)[used])

@@ -8,13 +8,14 @@ from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node
 from bayesc.expr.solve import signature, switches
 from bayesc.numerics.roots import crossings
-from bayesc.numerics.tails import NEARNESS, Verdict, at_pole, verdict
+from bayesc.numerics.tails import NEARNESS, Verdict, at_pole, falls_throughout, verdict
 
 _FARTHEST_LOGARITHM = 2.0**20  # past this, rounding hides a slope
 _DEEPEST = 1500  # below the mode and any level ray, a marginal density has fallen for good
 _BEYOND_DOUBLES = 700
 _ERROR = 0.02  # of a far log density that is itself an integral, or whose terms on a logarithmic axis may cancel
 _HUGE = np.log(1e299)
+_LOG_FAR = np.log(FAR)
 _PROBES = FAR[[1, 2, 3, 5, 6, 7, 9, 11, 13]]
 
 
@@ -24,16 +25,19 @@ class Tails:
     def __init__(self, target: Target, layout: Layout, rays: Rays) -> None:
         self._target, self._rays = target, rays
         self._lowest = rays.mode.log_density  # of the places where a ray has levelled off
-        # Far from a mode, the lean of its Gaussian may mislead, so the search also begins straight across from it.
-        self._layout = layout._replace(modes=[rays.mode, rays.mode._replace(root=np.diag(rays.sds))])
+        self._layout = layout
+        self._linear = (~target.logarithmic @ (rays.directions != 0))[:, None]  # by ray
+        self._log_distances = np.where(self._linear, _LOG_FAR, FAR)
 
     def along_rays(self, log_sizes: Array | float = 0.0) -> Verdict:
         """Given the functions' logarithms at the rays' points. With several axes this is a sign, not a proof."""
-        rays, target = self._rays, self._target
+        rays, target, linear = self._rays, self._target, self._linear
         far = slice(-len(FAR), None)
         sizes = (np.zeros(rays.log.size) + log_sizes).reshape(-1, *rays.log.shape)[..., far]
+        if falls_throughout(self._log_distances, rays.log[:, far] + linear * _LOG_FAR + sizes, _ERROR):
+            nothing = np.zeros(len(sizes), bool)
+            return Verdict(nothing, nothing, np.full(len(sizes), len(FAR) - 1))
         offsets = np.abs(rays.offsets[..., far])
-        linear = (rays.directions[~target.logarithmic] != 0).any(0)[:, None]
         usable = (offsets[target.logarithmic] <= _FARTHEST_LOGARITHM * rays.units.max()).all(0)
         mass = np.where(usable, rays.log[:, far], np.nan)
         found = _on_axis(FAR, linear, mass, sizes, error=np.where(linear, 0, _ERROR))
@@ -63,7 +67,9 @@ class Tails:
         target, rays = self._target, self._rays
         at = rays.centre[axis] + rays.units[axis] * np.outer([-1, 1], _PROBES)
         basis = axes_in_order(target, axis)
-        nested = Nested(target, self._layout, basis, features=sizes, width=width, tolerance=1e-3, most_panels=60)
+        # Far from a mode, the lean of its Gaussian may mislead, so the search also begins straight across from it.
+        layout = self._layout._replace(modes=[rays.mode, rays.mode._replace(root=np.diag(rays.sds))])
+        nested = Nested(target, layout, basis, features=sizes, width=width, tolerance=1e-3, most_panels=60)
         floor = self._lowest - _DEEPEST
         found = nested.across((np.round(at) if target.integer[axis] else at).ravel(), floor)
         fallen = found.log < floor + 10

@@ -52,17 +52,16 @@ class Target:
         self._uncompiled: Node | None = density
         self.expect(_USUAL_POINTS)
         # Past its ceiling an axis is given density 0, as a difference of log-gammas would be all rounding there.
-        nodes = walk([density], lambda node: not node.settled)
+        nodes = [node for node in walk([density], lambda node: not node.settled) if not node.settled]
         fragile = {name for node in nodes if node.op == "lgamma" for name in node.unknowns}
         self.ceilings = np.array([_ceiling(change, fragile) for change in self.changes])
+        self._has_ceiling = min(self.ceilings) < np.inf
         tests = switches(density)
         self.tests = self.continuous(tests)  # where the density may jump or have a kink
         self.jumps = tests and switches(density, kinks=False)
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
-        self.interpolated = any(
-            record_of(node).interpolates(node) for node in walk([density], lambda node: not node.settled)
-        )
+        self.interpolated = any(record_of(node).interpolates(node) for node in nodes)
         self.allowed = patience * max(
             _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if self.interpolated else 1)
         )
@@ -100,7 +99,10 @@ class Target:
 
     def evaluate(self, points: Array) -> Array:
         values = self._density(points)
-        return np.where((values < np.inf) & (self.ceilings > points.T).all(1), values, -np.inf)
+        usable = values < np.inf
+        if self._has_ceiling or len(values) != points.shape[1]:
+            usable = usable & (self.ceilings[:, None] > points).all(0)
+        return np.where(usable, values, -np.inf)
 
     def unconstrained(self, node: Node) -> Node:
         """An expression of the free unknowns, as one of the grid's coordinates."""

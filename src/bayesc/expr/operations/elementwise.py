@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -144,19 +145,17 @@ class Call(Elementwise):
         return node.attr.function, node.args
 
 
-def _in_cheap_order(node: Node) -> list[Node]:
+def _in_cheap_order(node: Node) -> Sequence[Node]:
     """The operands of a sum or product, with the settled ones joined and the small ones first."""
-    if node.settled:
-        return list(node.args)
+    if node.settled or len(node.args) == 2:
+        return node.args
     settled = [arg for arg in node.args if arg.settled]
-    if len(settled) < 2 and len(node.args) == 2:
-        return list(node.args)
     joined = [raw(node.op, *settled)] if len(settled) > 1 else settled
-    return sorted([*joined, *(arg for arg in node.args if not arg.settled)], key=lambda arg: arg.size)
+    return sorted(joined + [arg for arg in node.args if not arg.settled], key=attrgetter("size"))
 
 
 def _chain(operation: np.ufunc, first: Array, second: Array, *others: Array) -> Array:
     result = operation(first, second)
     for other in others:
-        result = operation(result, other, out=result if other.shape == result.shape else None)
+        result = operation(result, other, result) if other.shape == result.shape else operation(result, other)
     return result

@@ -87,7 +87,9 @@ def project(
     for position, lead in enumerate(leads[1:], 2):
         both = merged.weight * merged.slope**2 + lead.weight * lead.slope**2
         apart = _less(times(lead.slope, merged.columns), times(merged.slope, lead.columns))
-        left.append(left_over(_ratio(merged.weight * lead.weight, both), variable.shape, variable, apart))
+        product = merged.weight * lead.weight
+        is_whole = position == len(leads) and both.unknowns  # if the whole precision is 0, there is no integral anyway
+        left.append(left_over(product / both if is_whole else _ratio(product, both), variable.shape, variable, apart))
         if position < len(leads):
             first, second = (times(_ratio(one.weight * one.slope, both), one.columns) for one in (merged, lead))
             merged = _Lead(both, ops.ONE, [a + b for a, b in zip(first, second, strict=True)])
@@ -131,5 +133,14 @@ def _ratio(total: Node, norm: Node) -> Node:
     """0 for an element that has no rows, or whose slopes are all 0."""
     if total is ops.ZERO:
         return total
-    may_vanish = not norm.value.all() if norm.settled else bool(norm.unknowns)
+    may_vanish = not norm.value.all() if norm.settled else bool(norm.unknowns) and not _is_positive(norm)
     return total / (ops.where(norm > 0, norm, 1) if may_vanish else norm)  # a tiny floor would overflow when squared
+
+
+def _is_positive(norm: Node) -> bool:
+    """Whether the form of a sum of precisions shows it, as a negative power of an sd does."""
+    if norm.settled:
+        return bool(norm.value.all())
+    if norm.op in ("mul", "sum", "broadcast"):
+        return norm.args[0].size > 0 and all(map(_is_positive, norm.args))
+    return ops.split_power(norm)[1] < 0
