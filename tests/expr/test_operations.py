@@ -28,9 +28,13 @@ from bayesc.expr.operations.process import NUGGET, Sight
 from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.sealed import Seal
+from bayesc.expr.sparse import sparse_affine
+from bayesc.numerics.least_squares import LeastSquares, pattern_for
 from bayesc.numerics.processes.kernels import Factor
 from bayesc.numerics.processes.kernels import Kernel as Covariance
 from bayesc.numerics.processes.process import Process
+from bayesc.numerics.rotations import Scaled
+from bayesc.plan.gaussian import sparse_operations
 
 for module in pkgutil.iter_modules(operations.__path__):
     importlib.import_module(f"{operations.__name__}.{module.name}")
@@ -114,6 +118,45 @@ def process_row(name, build, by_numpy):
     return row(f"process_{name}", built, computed, (3, 1), ())
 
 
+# The last column holds the offsets. Each row has a weight of its own.
+SYSTEM = np.array([[1.0, 0, 0, -2], [-1, 1, 0, 0], [0, -1, 1, 0], [0, 0, 2, -5]])
+COMBINATIONS = np.array([[1.0, 0, -1], [0, 2, 1]])
+PATTERN = pattern_for((4, 3), *np.nonzero(SYSTEM))
+
+
+def block_row(name, build, by_numpy, *shapes):
+    """`build` takes the system, its parameters and a draw; `by_numpy` the precision, the mean and the least squares."""
+    rows, columns = np.nonzero((SYSTEM != 0) | (np.arange(4) == 3))
+    entries = Scaled(SYSTEM[rows, columns], np.zeros(len(rows), np.int32))
+    system = LeastSquares(PATTERN, rows, columns, entries, Scaled(np.ones(4), np.arange(1, 5, dtype=np.int32)))
+
+    def built(weights, noise=None):
+        parameters = ops.concatenate([np.ones(1), weights])
+        return build(system, parameters, ops.unknown("noise", (3,)) if noise is None else noise)
+
+    def computed(weights, *noise):
+        design, offsets = SYSTEM[:, :3], SYSTEM[:, 3]
+        precision = design.T * weights @ design
+        mean = -np.linalg.solve(precision, design.T @ (weights * offsets))
+        return by_numpy(precision, mean, weights @ (design @ mean + offsets) ** 2, *noise)
+
+    return row(f"block_{name}", built, computed, (4,), *shapes)
+
+
+def eliminated(precision):
+    """Its Cholesky factor, with the unknowns in the order in which they go."""
+    return np.linalg.cholesky(precision[np.ix_(PATTERN.order, PATTERN.order)])
+
+
+def asked_of_draw(method, *block):
+    draw, x = sparse_operations.integrated(*block)[1], ops.unknown("x", (3,))
+    return getattr(record_of(draw), method)(draw, sparse_affine(ops.matmul(COMBINATIONS, x), [x]))
+
+
+def combined(precision):
+    return COMBINATIONS @ np.linalg.solve(precision, COMBINATIONS.T)
+
+
 def decayed(x, rate):
     body = Body((input_at(0) + input_at(1) * read_at(0),), linear=True)
     return scan(body, [x, rate], ops.as_node(np.arange(x.size)[:, None]))
@@ -159,6 +202,32 @@ TABLE = [
     ),
     process_row("covariance", lambda sight, x: sight.covariance(), lambda x, k, c: k - k @ np.linalg.solve(c, k)),
     process_row("colour", Sight.coloured, lambda x, k, c: np.linalg.cholesky(k + NUGGET * np.eye(3)) @ x),
+    block_row(
+        "mass",
+        lambda *block: sparse_operations.integrated(*block)[0],
+        lambda q, mean, least: -(np.linalg.slogdet(q)[1] + least) / 2,
+    ),
+    block_row(
+        "pivots",
+        lambda system, parameters, _: sparse_operations.information(system, parameters)[0].args[0],
+        lambda q, mean, least: np.array([np.diag(eliminated(q)) ** 2, np.diag(q)[PATTERN.order]]),
+    ),
+    block_row(
+        "draw",
+        lambda *block: sparse_operations.integrated(*block)[1],
+        lambda q, mean, least, noise: mean + np.linalg.solve(eliminated(q).T, noise)[PATTERN.ranks],
+        (3,),
+    ),
+    block_row(
+        "moments",
+        lambda *block: asked_of_draw("moments", *block)[0].args[0],
+        lambda q, mean, least: np.array([COMBINATIONS @ mean, np.diag(combined(q))]),
+    ),
+    block_row(
+        "root",
+        lambda *block: asked_of_draw("covariance_root", *block),
+        lambda q, mean, least: np.linalg.cholesky(combined(q)) * [1, -1],  # a column may have either sign
+    ),
     row("scan", decayed, lambda x, rate: np.r_[0, [np.polyval(x[: t + 1], rate) for t in range(5)]][:, None], (5,), ()),
     row("cumsum", orders.cumsum, lambda x: np.cumsum(x, axis=-1), (2, 3)),
     row("rank", orders.rank, lambda x: 1.0 + x.argsort().argsort(), (2, 3)),
@@ -291,9 +360,7 @@ def test_record(check, name, build, by_numpy, shapes):
 
 
 def test_every_record_has_a_row():
-    """The private operations of a sparse block hold its whole system, and are tested with it."""
-    public = {name for name, record in OPERATIONS.items() if not type(record).__module__.startswith("bayesc.plan")}
-    assert public - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
+    assert OPERATIONS.keys() - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
 
 
 def test_a_fault_in_a_record_reaches_the_caller_of_compiled_code(monkeypatch):
