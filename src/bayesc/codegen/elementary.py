@@ -12,6 +12,7 @@ from scipy.special import erfcx
 
 from bayesc.codegen.tape import Operand, Tape, Value, reachable
 from bayesc.expr import CONDITIONS
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 
 _ROUNDER = 1.5 * 2.0**52 + 1023  # leaves a rounded number, with the exponent's bias, in the lowest bits
 _LOG_TWO_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
@@ -140,7 +141,7 @@ def _stirling_rest(m: Tape, x: Value) -> Value:
 
 def _lgamma(m: Tape, x: Value) -> Value:
     z, ratio, _ = _shifted(m, x)
-    return (z - 0.5) * (m.log(z) - 1) + (0.5 * math.log(2 * math.pi) - 0.5) + _stirling_rest(m, z) - m.log(ratio)
+    return (z - 0.5) * (m.log(z) - 1) + (LOG_ROOT_TWO_PI - 0.5) + _stirling_rest(m, z) - m.log(ratio)
 
 
 def _digamma(m: Tape, x: Value) -> Value:

@@ -9,8 +9,7 @@ from scipy import special
 
 from bayesc.expr import numeric
 from bayesc.expr.node import Array
-
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 
 
 class Function(NamedTuple):

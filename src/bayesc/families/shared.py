@@ -10,7 +10,6 @@ from bayesc.families.domains import POSITIVE, REAL, VECTOR
 from bayesc.families.family import Family, Formula, Math, Spelling, Value, alias
 from bayesc.families.registry import named
 
-LOG_TWO_PI = math.log(2 * math.pi)
 SIGMA_SPELLINGS = (
     alias("sd", "sigma", POSITIVE),
     Spelling({"var": POSITIVE}, ("sigma",), lambda m, var: (m.sqrt(var),)),

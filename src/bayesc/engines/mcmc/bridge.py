@@ -7,6 +7,7 @@ from bayesc.engines.mcmc import metric
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.expr import Array
+from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.diagnostics import mean_error
 from bayesc.numerics.roots import root
 
@@ -36,7 +37,7 @@ def bridge(
     spread = white.std(0) if size < 100 else np.full(size, white.std())  # many estimates would add more noise than fit
 
     def log_normal(z: Array) -> Array:
-        return -0.5 * (np.vecdot(z, z) + size * np.log(2 * np.pi)) - np.log(spread).sum() - shape.log_volume
+        return -0.5 * (np.vecdot(z, z) + size * LOG_TWO_PI) - np.log(spread).sum() - shape.log_volume
 
     with np.errstate(all="ignore"):
         at_draws = log_densities[kept] - log_normal(shape.whiten(points[kept]) / spread)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
 from bayesc.expr import Array
+from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.optimise import Mode
 
 _HEAVY_SHARE, _HEAVY_DEGREES = 0.05, 3  # of the Student-t that keeps the weights bounded
@@ -142,7 +143,7 @@ def _kronecker(count: int, start: Array) -> Array:
 
 def _log_base(squares: Array, size: int) -> Array:
     nu = _HEAVY_DEGREES
-    normal = math.log(1 - _HEAVY_SHARE) - size / 2 * math.log(2 * math.pi) - squares / 2
+    normal = math.log(1 - _HEAVY_SHARE) - size / 2 * LOG_TWO_PI - squares / 2
     constant = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
     heavy = math.log(_HEAVY_SHARE) + constant - (nu + size) / 2 * np.log(1 + squares / nu)
     return heavy + np.log(1 + np.exp(normal - heavy))

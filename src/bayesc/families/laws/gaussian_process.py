@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import Array, Node, Shape, ops
-from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.expr.operations.process import NUGGET, Sight, evidence_of
 from bayesc.families.domains import REAL, VECTOR
 from bayesc.families.laws.law import Drawing, Form, Law, Mapper
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.processes.process import Process
 
 _MOST_JOINT = 2000  # points whose whole covariance is worth a factorisation at each node of a grid

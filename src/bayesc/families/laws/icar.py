@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from bayesc.expr import Array, Node, ops
-from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.families.domains import POSITIVE, REAL, Domain
 from bayesc.families.domains.zero_sums import ZeroSums
 from bayesc.families.laws.law import Drawing, Form, Law, Mapper
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 
 
 class Neighbours:

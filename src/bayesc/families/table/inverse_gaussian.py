@@ -6,7 +6,8 @@ from bayesc.expr import Array
 from bayesc.families.domains import POSITIVE
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.registry import named
-from bayesc.families.shared import LOG_TWO_PI, filled
+from bayesc.families.shared import filled
+from bayesc.numerics.constants import LOG_TWO_PI
 
 
 def log_density(m: Math, x: Value, mu: Value, lam: Value) -> Value:

@@ -7,7 +7,8 @@ from bayesc.families.domains import POSITIVE_DEFINITE, POSITIVE_VECTOR, VECTOR
 from bayesc.families.domains.correlation import CORRELATION
 from bayesc.families.family import Compound, Family, Math, Spelling, Value
 from bayesc.families.registry import named
-from bayesc.families.shared import LOG_TWO_PI, by_element, diagonal, each, filled
+from bayesc.families.shared import by_element, diagonal, each, filled
+from bayesc.numerics.constants import LOG_TWO_PI
 
 
 def log_density(m: Math, x: Value, mu: Value, cov: Value) -> Value:

@@ -4,7 +4,8 @@ from bayesc.families.domains import POSITIVE, REAL
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import normal_inverse
 from bayesc.families.registry import named
-from bayesc.families.shared import LOG_TWO_PI, SIGMA_SPELLINGS, filled, location_scale
+from bayesc.families.shared import SIGMA_SPELLINGS, filled, location_scale
+from bayesc.numerics.constants import LOG_TWO_PI
 
 
 def log_density(m: Math, x: Value, mu: Value, sigma: Value) -> Value:

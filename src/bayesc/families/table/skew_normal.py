@@ -12,7 +12,8 @@ from bayesc.families.family import Family, Math, Value
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque
 from bayesc.families.registry import named
-from bayesc.families.shared import LOG_TWO_PI, filled, last
+from bayesc.families.shared import filled, last
+from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.roots import root
 
 _THIN_FROM = 3  # of z * alpha: before it Owen's T costs under three digits, and after it the Laguerre rule is exact

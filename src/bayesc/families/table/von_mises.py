@@ -13,10 +13,10 @@ from bayesc.families.domains import (
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.nodes import opaque
 from bayesc.families.shared import (
-    LOG_TWO_PI,
     filled,
     last,
 )
+from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.roots import root
 from bayesc.numerics.rules import gauss_legendre
 

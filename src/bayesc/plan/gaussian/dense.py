@@ -14,8 +14,8 @@ from bayesc import families
 from bayesc.conjugacy.kernels.matching import collect
 from bayesc.conjugacy.squares import Square, Squares
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
-from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.families import Plain
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
 from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional

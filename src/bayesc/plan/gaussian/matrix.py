@@ -10,7 +10,7 @@ from bayesc import families
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.conjugacy.squares import Squares
 from bayesc.expr import Affine, Array, Node, Shape, element_index, ops, variable_of
-from bayesc.expr.functions import LOG_ROOT_TWO_PI
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.plan.gaussian.dense import Block, cut_into, residuals_of, shared_scale
 from bayesc.plan.gaussian.grouped import project
 from bayesc.plan.gaussian.structure import group_effects

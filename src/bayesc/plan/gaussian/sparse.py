@@ -9,8 +9,8 @@ from bayesc import families
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.squares import Squares
 from bayesc.expr import Array, Node, gather, ops, passes, walk
-from bayesc.expr.functions import LOG_ROOT_TWO_PI
 from bayesc.expr.sparse import sparse_form
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.rotations import Scaled
 from bayesc.plan.gaussian import dense
 from bayesc.plan.gaussian.dense import Block, cut_into
