@@ -1,6 +1,6 @@
 """Expressions made from others: substitution, gathers moved inward, a batch axis, and derivatives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -76,6 +76,28 @@ def for_each(root: Node, z: Node, values: Node) -> Node:
             batched = ops.stack([ops.rebuild(node, args) for args in each])
         batch[node] = ops.broadcast(batched, (batch.count, *node.shape))
     return batch.full(root)
+
+
+def summands(
+    roots: Sequence[Node], z: Node, is_whole: Callable[[Node], bool] = lambda node: False
+) -> Iterator[tuple[Node, Node]]:
+    """Weights and nodes whose products add up to the roots' elements, taken apart as far as they hold the unknown."""
+    pending = [(ops.ONE, root) for root in roots]
+    while pending:
+        weight, node = pending.pop()
+        holders = [factor for factor in ops.factors_of(node) if z.attr in factor.unknowns]
+        if not holders or is_whole(node):
+            yield weight, node
+        elif node.op == "add":
+            pending += [(weight, ops.broadcast(term, node.shape)) for term in node.args]
+        elif node.op in ("sum", "broadcast", "reshape"):
+            pending.append((weight * (node.size // node.args[0].size or 1), node.args[0]))
+        elif node.op == "concatenate":
+            pending += [(weight, part) for part in node.args]
+        elif node.op == "mul" and len(holders) == 1 and not (scale := node / holders[0]).shape:
+            pending.append((weight * scale, holders[0]))
+        else:
+            yield weight, node
 
 
 def element_index(leaf: Node, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import Array, Node, ops, substitute
+from bayesc.expr.rewrite import summands
 from bayesc.plan.chains.ties import Ties, elements_at, ties_of
 from bayesc.plan.part import Factor
 
@@ -31,13 +32,13 @@ def tables_of(factors: Sequence[Factor], z: Node, values: range) -> Tables | Non
     """None unless each term reads at most two steps, and the pairs join up into chains."""
     terms, rest = [], []
     for factor in factors:
-        for node, ties in _summands(factor.node, z, values):
+        for weight, node in summands([factor.node], z):
             if z.attr not in node.unknowns:
-                rest.append(Factor(node, factor.sources))
-            elif ties is None:
+                rest.append(Factor(weight * node, factor.sources))
+            elif (ties := ties_of(node, z, values)) is None:
                 return None
             else:
-                terms.append(_Term(node, Ties(*map(np.ravel, ties)), factor))
+                terms.append(_Term(weight * node, Ties(*map(np.ravel, ties)), factor))
     pairs = [term for term in terms if np.any(term.ties.earlier < term.ties.later)]
     if (previous := _previous_steps([term.ties for term in pairs], z.size)) is None:
         return None
@@ -47,26 +48,6 @@ def tables_of(factors: Sequence[Factor], z: Node, values: range) -> Tables | Non
             rest.append(Factor(ops.broadcast(constant, idle.shape), factor.sources))
     are_chances = all(term.factor.is_prior and term.factor.sources == (z.attr,) for term in pairs)
     return Tables(_of_states(terms, z, values), _of_moves(pairs, z, values, previous), previous, are_chances, rest)
-
-
-def _summands(root: Node, z: Node, values: range) -> Iterator[tuple[Node, Ties | None]]:
-    """Nodes whose elements add up to those of `root`."""
-    pending = [(ops.ONE, root)]
-    while pending:
-        weight, node = pending.pop()
-        holders = [factor for factor in ops.factors_of(node) if z.attr in factor.unknowns]
-        if not holders:
-            yield weight * node, None
-        elif node.op == "add":
-            pending += [(weight, ops.broadcast(term, node.shape)) for term in node.args]
-        elif node.op in ("sum", "broadcast", "reshape"):
-            pending.append((weight * (node.size // node.args[0].size or 1), node.args[0]))
-        elif node.op == "concatenate":
-            pending += [(weight, part) for part in node.args]
-        elif node.op == "mul" and len(holders) == 1 and not (scale := node / holders[0]).shape:
-            pending.append((weight * scale, holders[0]))
-        else:
-            yield weight * node, ties_of(node, z, values)
 
 
 def _previous_steps(all_ties: list[Ties], steps: int) -> Array | None:

@@ -6,12 +6,14 @@ unknown is summed over all its joint values, if they are few enough.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from bayesc import families
 from bayesc.errors import MethodError
 from bayesc.expr import Interval, Node, dependence, for_each, interval, ops, substitute, walk
+from bayesc.expr.rewrite import summands
 from bayesc.plan.part import Conditional, Free, Part
 from bayesc.plan.rules.chain import MOST_STATES
 
@@ -107,22 +109,13 @@ def _without(part: Part, free: Free, lower: float, upper: float) -> Part:
 
 def _by_element(terms: list[Node], z: Node) -> list[Node] | None:
     """The terms of a density, shared out among the elements of `z`; None if one of them ties two elements together."""
-    pieces, pending = [], [(ops.ONE, term) for term in terms]
-    while pending:
-        weight, node = pending.pop()
+    pieces, owners_of = [], cache(lambda node: dependence.owners(node, z))
+    for weight, node in summands(terms, z, lambda node: owners_of(node) is not None):
         if z.attr not in node.unknowns:  # any element may carry it
             pieces.append(ops.segment_sum(weight * ops.total(node), 0, z.shape))
-            continue
-        holders = [factor for factor in ops.factors_of(node) if z.attr in factor.unknowns]
-        if (owners := dependence.owners(node, z)) is not None:
+        elif (owners := owners_of(node)) is None:
+            return None
+        else:
             in_place = owners.shape == z.shape and (owners == ops.positions(z.shape)).all()
             pieces.append(weight * (node if in_place else ops.segment_sum(node, np.maximum(owners, 0), z.shape)))
-        elif node.op == "add":
-            pending += [(weight, ops.broadcast(term, node.shape)) for term in node.args]
-        elif node.op in ("sum", "broadcast", "reshape"):
-            pending.append((weight * (node.size // node.args[0].size or 1), node.args[0]))
-        elif node.op == "mul" and len(holders) == 1 and not (rest := node / holders[0]).shape:
-            pending.append((weight * rest, holders[0]))
-        else:
-            return None
     return pieces
