@@ -1,7 +1,8 @@
 """Takes a loop through numba to object code that needs only the C library and Python."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import CellType, FunctionType
 from typing import Any
@@ -15,6 +16,8 @@ from bayesc.numerics import machine_code
 from bayesc.numerics.loop_arguments import python_function, reader, to_object, type_of
 from bayesc.numerics.loop_source import ENTRY, PYTHON_FUNCTIONS, named_by
 
+_INLINED = "_to_be_inlined"  # in a name. It is done last, since numba emits code for each function too
+_SETTINGS = {"OPT": 0, "DISABLE_JIT": False, "BOUNDSCHECK": None}
 _C_LIBRARY = re.compile(
     r"llvm\..*|calloc|free|mem(set|cpy|move)|a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|erfc?|[lt]gamma|pow|sqrt|"
     r"cbrt|hypot|fmod|ldexp|floor|ceil|trunc|nextafter"
@@ -39,7 +42,7 @@ def compile_loop(function: Callable[..., Any], arguments: tuple[Any, ...], reord
         acquire(thread)
         return to_object(result)
 
-    return _object_code(numba.cfunc(types.int64(types.int64))(entry), function.__name__)
+    return _object_code(entry, types.int64(types.int64), function.__name__)
 
 
 def compile_kernel(function: Callable[..., None], arrays: int) -> bytes:
@@ -54,7 +57,7 @@ def compile_kernel(function: Callable[..., None], arrays: int) -> bytes:
     parameters = ", ".join(f"p{k}" for k in range(arrays + 1))  # a cfunc cannot take *pointers
     spelled_out = eval(f"lambda {parameters}: entry({parameters})", {"entry": register_jitable(entry)})
     signature = types.void(*[types.CPointer(types.float64)] * arrays, types.CPointer(types.int64))
-    return _object_code(numba.cfunc(signature)(spelled_out), function.__name__)
+    return _object_code(spelled_out, signature, function.__name__)
 
 
 @cache
@@ -69,31 +72,43 @@ def _for_numba(function: Any, reorder: bool) -> Any:
     }
     cells = tuple(CellType(named[name]) for name in function.__code__.co_freevars)
     copy = FunctionType(function.__code__, function.__globals__ | named, None, function.__defaults__, cells)
-    return numba.njit(
-        copy,
-        fastmath={"contract", "reassoc"} if reorder else {"contract"},
-        error_model="numpy",
-        forceinline=hasattr(function, "inlined"),
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
+    copy.__qualname__ += _INLINED * hasattr(function, "inlined")
+    fastmath = {"contract", "reassoc"} if reorder else {"contract"}
+    return register_jitable(fastmath=fastmath, error_model="numpy")(copy)
 
 
 def _is_loop_code(value: Any) -> bool:
     return isinstance(value, FunctionType) and value.__module__.partition(".")[0] not in ("numba", "numpy")
 
 
-def _object_code(compiled: Any, name: str) -> bytes:
+@contextmanager
+def _unoptimised() -> Iterator[None]:
+    """numba would optimise each function again within each of its callers, which doubles the time of compiling."""
+    numba.cfunc("void()")(lambda: None)  # the first compilation fixes how numba emits code for the whole process
+    before = {name: getattr(numba.config, name) for name in _SETTINGS}
+    vars(numba.config).update(_SETTINGS)
+    try:
+        yield
+    finally:
+        vars(numba.config).update(before)
+
+
+def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
     """With only the entry in sight, LLVM finds that no array has a count of references, and drops numba's runtime."""
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    with _unoptimised():
+        compiled = numba.cfunc(signature)(entry)
+    module = llvm.parse_assembly(re.sub(r"noinline", "inlinehint", compiled.inspect_llvm()))
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:
             value.name = ENTRY
         elif not value.is_declaration:
             value.linkage = "internal"
+            if value.is_function and _INLINED in value.name:
+                value.add_function_attribute("alwaysinline")
     machine = machine_code.target_machine(*machine_code.host())
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
-    passes.getModulePassManager().run(module, passes)
+    for level in (1, 3):  # the first finds the constants that the second passes from function to function
+        passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=level))
+        passes.getModulePassManager().run(module, passes)
     needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
     if missing := [one for one in needed if one not in PYTHON_FUNCTIONS and not _C_LIBRARY.fullmatch(one)]:
         raise TypeError(f"the loop {name} needs numba's runtime, perhaps to make an array: {', '.join(missing)}")
