@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesc import marginals
-from bayesc.engines.result import Options
+from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, gather, ops, walk
+from bayesc.expr import Array, Node, gather, ops, record_of, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
@@ -154,6 +155,8 @@ class MarginalCache:
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
         unseen = node not in self._definitions and node not in self._vectors.values() and may_blow_up(resolved, network)
+        if is_sampled and len(results) == 1 and (found := self._of_block(resolved, results[0])):
+            return found
         found = None
         if is_sampled and unseen and excess_moments(resolved, network).sd.any():
             return None
@@ -177,6 +180,18 @@ class MarginalCache:
         if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
             return found
         return excess_moments(resolved, network).added_to(found)
+
+    def _of_block(self, node: Node, sampled: Result) -> Marginal | None:
+        """Elements of a sparse Gaussian block, which is averaged once for all its variables."""
+        if not (node.op == "take" and node.args[1].settled and isinstance(record_of(node.args[0]), GaussianDraw)):
+            return None
+        draw, index = node.args
+        if draw not in self._undrawn:
+            from bayesc.queries.by_draws.blocks import averaged_block
+
+            self._undrawn[draw] = averaged_block(draw, self._network, sampled)
+        whole = self._undrawn[draw]
+        return whole and whole.take(index.value.astype(np.intp))
 
     @quietly
     def _by_draws(self, node: Node, positions: Array | None = None) -> Marginal:

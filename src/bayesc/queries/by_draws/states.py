@@ -15,7 +15,7 @@ from bayesc.marginals import entries
 from bayesc.marginals.table import ProbabilityTable
 
 _FIRST_DRAWS = 16  # of each chain
-_WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
+WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
 _NUMBERS_AT_ONCE = 1 << 20
 
 
@@ -58,7 +58,7 @@ def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTa
         error = np.maximum(squares / (used * chains) - mean**2, 0) / min(used * chains, least_ess)
         is_certain = variance < 1e-12  # where rounding is all that is left of the error
         ess = np.where(is_certain, np.inf, variance / error).clip(max=len(result.weights))
-        if used == length or ess.min() >= min(least_ess, _WANTED_ESS):
+        if used == length or ess.min() >= min(least_ess, WANTED_ESS):
             break
     r_hat = np.where(is_certain, 1, np.sqrt(variance / (variance - means.var(axis=0))))
     checks = {"mcse": np.sqrt(error), "ess_bulk": ess, "ess_tail": ess, "r_hat": r_hat}

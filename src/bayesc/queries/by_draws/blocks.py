@@ -1,0 +1,127 @@
+"""The elements of a Gaussian block that was integrated out under a sampler: a mixture of Normals over some draws.
+
+Given the sampler's unknowns, each element's mean and variance are exact. So a few hundred draws that are spread evenly
+over the posterior tell as much as thousands of drawn blocks would.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesc import families
+from bayesc.engines.result import Result
+from bayesc.expr import Array, Node, Program
+from bayesc.marginals import entries
+from bayesc.marginals.compounds import Compound
+from bayesc.marginals.parametric import Parametric
+from bayesc.numerics.tails import too_heavy
+from bayesc.queries.by_draws.states import WANTED_ESS
+from bayesc.queries.closed.blocks import without_blocks
+from bayesc.queries.moments.moment_checks import excess_moments
+from bayesc.queries.network import Network
+
+_FIRST_DRAWS = 64
+_MOST_NUMBERS = 1 << 24  # elements times draws, past which no more draws are added: 270 MB
+_NUMBERS_AT_ONCE = 1 << 16
+_MOST_EXPLAINED = 0.8  # of an element's variance, by the sampler's unknowns; past it the mixture would be lumpy
+_TAIL, _TAIL_SCORE = 0.05, 1.645  # where the tail ESS is taken
+
+
+class AveragedNormals(Compound):
+    """`checks` has an array for each key that is added to the summaries."""
+
+    method = "mcmc"
+
+    def __init__(self, means: Array, sds: Array, sampler: str, checks: Mapping[str, Array]) -> None:
+        super().__init__(Parametric(families.NORMAL, [means, sds], means.shape), np.ones(means.shape[1]))
+        self._sampler, self._checks = sampler, checks
+
+    def summary_entries(self, level: float) -> list[dict[str, Any]]:
+        rows = zip(*map(entries.plain, self._checks.values()), strict=True)
+        return [
+            entry | {"sampler": self._sampler} | dict(zip(self._checks, row, strict=True))
+            for entry, row in zip(super().summary_entries(level), rows, strict=True)
+        ]
+
+    def least_mixed(self) -> Array:
+        checks = self._checks
+        return np.array([checks["ess_bulk"].argmin(), checks["ess_tail"].argmin(), checks["r_hat"].argmax()])
+
+    def _narrow(self, index: Array) -> None:
+        super()._narrow(index)
+        self._checks = {key: self.pick(column, index) for key, column in self._checks.items()}
+
+
+def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNormals | None:
+    """None where draws of the block serve better: tails may be heavy, or the elements move with the sampler."""
+    found, checked = without_blocks(draw, network), getattr(result, "diagnostics", {}).values()
+    if not found or not checked or any(map(network.hides, found)):
+        return None
+    total, program = len(result.weights), Program(found)
+    values = {name: x for name, x in result.values.items() if name in draw.unknowns}
+    coordinates, excess = (
+        np.vstack([x.reshape(-1, total) for x in values.values()]),
+        excess_moments(draw, network, solved=True),
+    )
+    if total < 4 * _FIRST_DRAWS or too_heavy(coordinates).any() or excess.sd.any() or excess.in_doubt.any():
+        return None
+    bulk, tail = (
+        min(float(np.fmin(getattr(one, key), total).min()) for one in checked) for key in ("ess_bulk", "ess_tail")
+    )
+    r_hat = max(float(np.fmax(one.r_hat, 1).max()) for one in checked)
+    order, least = _along_a_curve(coordinates), np.array([bulk, bulk, tail, tail])[:, None]
+
+    def moments_at(shares: Array) -> Array:
+        drawn = order[(shares * total).astype(np.intp)]
+        return np.array(np.broadcast_arrays(*program({name: x[..., drawn] for name, x in values.items()})))
+
+    shares = (np.arange(_FIRST_DRAWS) + 1 / 3) / _FIRST_DRAWS  # halving the gaps keeps a third off-centre
+    moments = moments_at(shares)
+    while np.isfinite(moments).all() and (moments[1] > 0).all():
+        count, step = len(shares), max(1, _NUMBERS_AT_ONCE // len(shares))
+        variance, explained, rough = np.concatenate(
+            [_spreads(*moments[:, k : k + step]) for k in range(0, draw.size, step)], axis=-1
+        )
+        if explained[0].max() > _MOST_EXPLAINED:
+            break
+        ess = (1 / (explained / least + rough * (1 / count - 1 / total))).clip(max=total)
+        if (ess >= np.minimum(least, WANTED_ESS)).all() or 2 * count * draw.size > _MOST_NUMBERS:
+            checks = {"mcse": np.sqrt(variance[0] / ess[0]), "ess_bulk": ess[0], "ess_tail": ess[2:].min(0)}
+            checks["r_hat"] = np.sqrt(1 + explained[0] * (r_hat**2 - 1))
+            return AveragedNormals(moments[0], np.sqrt(moments[1]), getattr(result, "sampler", ""), checks)
+        if 2 * count > total / 1.5:
+            break
+        more = (shares + 0.5 / count) % 1
+        places = np.argsort(shares := np.append(shares, more))
+        shares, moments = shares[places], np.concatenate([moments, moments_at(more)], axis=-1)[..., places]
+    return None
+
+
+def _along_a_curve(coordinates: Array) -> Array:
+    """The draws in the order of Morton's curve through their ranks, in which neighbours are alike."""
+    axes, total = coordinates[:32], coordinates.shape[1]
+    depth, code = -(-total.bit_length() // len(axes)), np.zeros(total, np.int64)
+    cells = (axes.argsort(1).argsort(1) << depth) // total
+    for bit in reversed(range(depth)):
+        for cell in cells:
+            code = code << 1 | cell >> bit & 1
+    return code.argsort(kind="stable")
+
+
+def _spreads(means: Array, variances: Array) -> Array:
+    """For the element, its square and its two tails' indicators: the variance; the share of it that the sampler's
+    unknowns explain; and the share that is left between neighbouring draws, which is the error of taking only some."""
+    deviations = means - means.mean(1, keepdims=True)
+    squares = deviations**2 + variances
+    whole, sds = squares.mean(1), np.sqrt(variances)
+    reach = _TAIL_SCORE * np.sqrt(whole)[:, None]
+    given = np.array([deviations, squares, ndtr((-reach - deviations) / sds), ndtr((deviations - reach) / sds)])
+    between, tails = given.var(-1), np.full(len(whole), _TAIL * (1 - _TAIL))
+    within = (2 * variances * (variances + 2 * deviations**2)).mean(1)  # of the square
+    variance = np.array([whole, between[1] + within, tails, tails])
+    steps = np.diff(given)
+    return np.array(
+        [variance, between / variance, np.einsum("fek,fek->fe", steps, steps) / (2 * steps.shape[-1]) / variance]
+    )
