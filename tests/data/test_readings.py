@@ -14,27 +14,10 @@ import pytest
 
 import bayesc
 from bayesc.data import Column, Reading, ReadOptions, Want, bind
-from bayesc.data.formats import delimited, stream
 from bayesc.errors import BayesError, DataError
 
 WANTS = [Want("g", labels=True), Want("y")]
 RISKS = ["Low", "Medium", "Severe", "High"]
-
-
-@pytest.fixture(params=["whole", "blocks"])
-def file(request, tmp_path, monkeypatch):
-    """Writes a file that is then read as a small one is, or as a large one is."""
-    if request.param == "blocks":
-        for name in ("SMALL", "_HEAD"):
-            monkeypatch.setattr(stream, name, 40)
-        monkeypatch.setattr(stream, "_BLOCK", 30)
-        monkeypatch.setattr(delimited, "_LEAST_PIECE", 20)
-
-    def file(content):
-        (tmp_path / "t.csv").write_text(content)
-        return tmp_path / "t.csv"
-
-    return file
 
 
 def cells(column):

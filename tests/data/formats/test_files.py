@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from bayesc.data import ReadOptions, Want, bind
-from bayesc.data.formats import delimited, stream
+from bayesc.data.formats import delimited
 from bayesc.errors import DataError
 
 WANTS = [Want("site", labels=True), Want("hours"), Want("ok", "leaf"), Want("rate", "parent")]
@@ -20,18 +20,10 @@ ROWS = "Zürich,1.5,1\n007,2.25,0\nNA,1200,1\n"
 PLAIN = "site,hours,ok\n" + ROWS
 
 
-@pytest.fixture(params=["whole", "blocks"])
-def read(request, tmp_path, monkeypatch):
-    """Reads a file's content as a small file is read, and as a large one is."""
-    if request.param == "blocks":
-        for name in ("SMALL", "_HEAD"):
-            monkeypatch.setattr(stream, name, 64)
-        monkeypatch.setattr(stream, "_BLOCK", 80)
-        monkeypatch.setattr(delimited, "_LEAST_PIECE", 20)
-
+@pytest.fixture
+def read(file):
     def read(content, name="t.csv", encoding=None):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return values(bind(WANTS, [tmp_path / name], read=ReadOptions(encoding)))
+        return values(bind(WANTS, [file(content, name)], read=ReadOptions(encoding)))
 
     return read
 
