@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import Tree, is_dense, to_node
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
+from bayesc.expr.reuse import reused
 
 # What sympy can do something with. A function that holds anything else, or passes these sizes, stays as it is.
 _ALGEBRAIC = frozenset(
@@ -30,6 +31,11 @@ class Piece(NamedTuple):
 
 def split(density: Node, names: Set[str]) -> list[Piece]:
     """The pieces that show once products are spread over sums. A square is never expanded."""
+    return list(_split(density, density.unknowns.intersection(names)))
+
+
+@reused
+def _split(density: Node, names: frozenset[str]) -> list[Piece]:
     found: dict[tuple[Node, Shape], list[Node]] = {}
     pending = [(ops.ONE, ops.ONE, density, density.shape)]
     while pending:
@@ -75,8 +81,10 @@ def with_last_axes(x: Node, count: int) -> Node:
 
 def _partition(nodes: tuple[Node, ...], names: Set[str]) -> tuple[list[Node], list[Node]]:
     """Those that are free of the unknowns, and the rest."""
-    free = [node for node in nodes if names.isdisjoint(node.unknowns)]
-    return free, [node for node in nodes if not names.isdisjoint(node.unknowns)]
+    parts: tuple[list[Node], list[Node]] = [], []
+    for node in nodes:
+        parts[not names.isdisjoint(node.unknowns)].append(node)
+    return parts
 
 
 def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> list[Piece]:

@@ -1,5 +1,6 @@
 """The columns of table libraries, with their nullable and categorical types."""
 
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,6 +27,8 @@ class Unpacked(NamedTuple):
 
 def from_series(native: Any) -> Unpacked | None:
     """Of a pandas, polars or Arrow series; None for anything else."""
+    if type(native) is getattr(sys.modules.get("polars"), "Series", None):
+        return from_polars(native)
     import narwhals as nw
 
     pd = nw.dependencies.get_pandas()

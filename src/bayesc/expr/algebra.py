@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from bayesc.expr.dimension import Dimension
 from bayesc.expr.functions import CONDITIONS, FUNCTIONS
 from bayesc.expr.node import Node, Operand, Shape, intern
+from bayesc.expr.reuse import reused
 
 _NEVER_NEGATIVE = CONDITIONS | {"exp", "abs", "logistic", "softplus", "Phi"}
 _ARRAYS = (np.ndarray, list)
@@ -131,6 +132,7 @@ def _scaled(scale: float, x: Node) -> Node:
     return x if scale == 1 else raw("mul", number(scale), *factors_of(x))
 
 
+@reused
 def add(*operands: Operand) -> Node:
     nodes, shape = _aligned(operands)
     scales: dict[Node, float] = {ONE: 0.0}
@@ -143,8 +145,9 @@ def add(*operands: Operand) -> Node:
     if len(kept) == 2 and kept[0] == (-kept[1][0], ONE) and kept[1][1].op in ("logistic", "Phi"):
         scale, complement = kept[0][0], kept[1][1]
         return broadcast(mul(scale, apply(complement.op, -complement.args[0])), shape)
-    terms = [_scaled(scale, rest) for scale, rest in kept] or [ZERO]
-    return broadcast(terms[0] if len(terms) == 1 else raw("add", *terms), shape)
+    terms = [rest if scale == 1 else _scaled(scale, rest) for scale, rest in kept] or [ZERO]
+    total = terms[0] if len(terms) == 1 else raw("add", *terms)
+    return total if total.shape == shape else broadcast(total, shape)
 
 
 def _collect_terms(scales: dict[Node, float], outer: float, terms: Sequence[Node]) -> None:
@@ -177,6 +180,7 @@ def _pair_log_gammas(scales: dict[Node, float]) -> None:
                 scales[first] = scales[second] = 0.0
 
 
+@reused
 def mul(*operands: Operand) -> Node:
     nodes, shape = _aligned(operands)
     scale = 1.0
@@ -187,7 +191,9 @@ def mul(*operands: Operand) -> Node:
             if factor.op == "number":
                 scale *= factor.attr
             else:
-                base, exponent = _split_exponential(factor) if factor.op == "exp" else split_power(factor)
+                op, base, exponent = factor.op, factor, 1.0
+                if op == "exp" or op == "pow":
+                    base, exponent = _split_exponential(factor) if op == "exp" else split_power(factor)
                 merged = merged or base in exponents
                 exponents[base] = exponents.get(base, 0.0) + exponent
                 factors.append(factor)
@@ -199,7 +205,8 @@ def mul(*operands: Operand) -> Node:
             return broadcast(mul(scale, *factors), shape)
     if scale != 1 or not factors:
         factors.insert(0, number(scale))
-    return broadcast(factors[0] if len(factors) == 1 else raw("mul", *factors), shape)
+    product = factors[0] if len(factors) == 1 else raw("mul", *factors)
+    return product if product.shape == shape else broadcast(product, shape)
 
 
 def _split_exponential(x: Node) -> tuple[Node, float]:
@@ -228,6 +235,7 @@ def never_negative(x: Node) -> bool:
     return x.op in _NEVER_NEGATIVE or (x.settled and x.size == 1 and bool(x.value >= 0))
 
 
+@reused
 def power(base: Operand, exponent: Operand) -> Node:
     (x, y), shape = _aligned((base, exponent))
     if y is ZERO or y is ONE:
@@ -260,6 +268,7 @@ def _plain_power(x: Operand, k: float) -> Node:
     return apply("pow", x, k)
 
 
+@reused
 def exp(operand: Operand) -> Node:
     (x,), shape = _aligned((operand,))
     powers, rest = [], []
@@ -273,6 +282,7 @@ def exp(operand: Operand) -> Node:
     return broadcast(mul(*powers, apply("exp", add(*rest))) if powers else apply("exp", x), shape)
 
 
+@reused
 def log(operand: Operand) -> Node:
     (x,), shape = _aligned((operand,))
     return broadcast(_log(x), shape)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from bayesc.expr.algebra import split_number
 from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.node import EVERYTHING, Interval, Node, walk
 from bayesc.expr.operations.record import product_bounds, record_of
+from bayesc.expr.reuse import reused
+
+Ranges = tuple[tuple[str, Any], ...]
 
 _FIXED: dict[str, Interval] = {
     "sin": (-1, 1),
@@ -19,8 +23,19 @@ _FIXED: dict[str, Interval] = {
 }
 
 
-def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) -> Interval:
+def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
     """Bounds on `root`, given bounds on its unknowns. They may be loose, and are never too tight."""
+    return _interval(root, own_ranges(root, ranges), 0)
+
+
+def own_ranges(root: Node, ranges: Mapping[str, Interval]) -> Ranges:
+    """Those of the root's unknowns, as a key."""
+    return tuple([(name, tuple(ranges[name])) for name in root.unknowns if name in ranges])
+
+
+@reused
+def _interval(root: Node, given: Ranges, depth: int) -> Interval:
+    ranges = dict(given)
     found: dict[Node, Interval] = {}
 
     def of(node: Node) -> Interval:
@@ -39,11 +54,7 @@ def interval(root: Node, ranges: Mapping[str, Interval], _nested: bool = False) 
                 record = record_of(node)
                 bounds = _elementwise_bounds if node.op in ELEMENTWISE else record.bounds
                 found[node] = _widened(*bounds(node, [of(arg) for arg in record.operands(node)]))
-                if (
-                    not _nested
-                    and (step := _step_between_cdfs(node)) is not None
-                    and interval(step, ranges, True)[0] >= 0
-                ):
+                if not depth and (step := _step_between_cdfs(node)) is not None and _interval(step, given, 1)[0] >= 0:
                     found[node] = max(found[node][0], 0.0), found[node][1]
     return of(root)
 

@@ -28,6 +28,7 @@ Shape: TypeAlias = tuple[int, ...]
 Interval: TypeAlias = tuple[float, float]
 EVERYTHING: Interval = (-math.inf, math.inf)
 _NO_NAMES: frozenset[str] = frozenset()
+_LITERAL, _LARGEST_LITERAL = frozenset({"number", "unknown", "sum"}), 1024
 
 
 class Callback(NamedTuple):
@@ -47,9 +48,10 @@ class Query(NamedTuple):
 class Node:
     """An immutable expression of a known shape. Equal expressions are one object, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "args", "attr", "held", "ndim", "op", "settled", "shape", "size", "unknowns")
+    __slots__ = ("__weakref__", "args", "attr", "held", "literal", "ndim", "op", "settled", "shape", "size", "unknowns")
     __array_ufunc__ = None  # makes `array * node` call __rmul__
     settled: bool
+    literal: bool
     unknowns: frozenset[str]
 
     def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any, held: Array | None = None) -> None:
@@ -57,15 +59,21 @@ class Node:
         self.size, self.ndim = (math.prod(shape), len(shape)) if shape else (1, 0)
         unknowns = _NO_NAMES
         settled = bool(args) or held is not None
+        # A literal node is the same for any data, and so small that keeping it costs nothing.
+        literal = (
+            (op in _LITERAL or (attr is None and op != "data"))
+            and type(self.size) is int
+            and self.size <= _LARGEST_LITERAL
+        )
         for arg in args:
-            settled = settled and arg.settled
+            settled, literal = settled and arg.settled, literal and arg.literal
             if not arg.unknowns <= unknowns:
                 unknowns = unknowns | arg.unknowns if unknowns else arg.unknowns
         if op == "unknown":
             unknowns = frozenset((attr,))
         elif op == "query":
             unknowns, settled = frozenset(attr.given), False
-        self.unknowns = unknowns
+        self.unknowns, self.literal = unknowns, literal
         self.settled = settled  # `value` exists: it holds no unknown, symbol or query
 
     @property

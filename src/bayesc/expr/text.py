@@ -5,6 +5,7 @@ import math
 from bayesc.expr.algebra import factors_of, split_power
 from bayesc.expr.node import Node, walk
 from bayesc.expr.operations.record import record_of
+from bayesc.expr.reuse import reused
 from bayesc.expr.spelling import AND, ATOM, COMPARISON, NOT, OR, POWER, PRODUCT, SUM, Text, number_text, within
 
 _INFIX = {
@@ -27,6 +28,7 @@ _FORMS = {
 _LONGEST = 400
 
 
+@reused
 def show(root: Node) -> str:
     texts: dict[Node, Text] = {}
     for node in walk([root]):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesc.expr import Array, Callback, Node, Operand, ops
+from bayesc.expr.reuse import reused
 
 node = ops.as_node
 
@@ -21,14 +22,17 @@ def opaque(function: Callable[..., Array]) -> Callable[..., Any]:
     return lambda m, *args: ops.call(callback, *args) if m is ops else compute(*args)
 
 
+@reused
 def is_infinite(bound: Node) -> bool:
     return bound.settled and bool(np.isinf(bound.value).all())
 
 
+@reused
 def is_always(flag: Node) -> bool:
     return flag.settled and bool(flag.value.all())
 
 
+@reused
 def is_never(flag: Node) -> bool:
     return flag.settled and not flag.value.any()
 

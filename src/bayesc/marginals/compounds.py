@@ -25,7 +25,7 @@ class Compound(Marginal):
 
     def __init__(self, parts: Marginal, weights: ArrayLike, rough: bool = True) -> None:
         self.parts, self.shape, self.rough = parts, parts.shape[:-1], rough
-        self.weights = np.asarray(weights, dtype=float) / np.sum(weights)
+        self.weights = np.asarray(weights, dtype=float) / np.add.reduce(weights)
         if not self.weights.all():  # a node without weight may have no valid arguments either
             kept = np.flatnonzero(self.weights)
             self.parts, self.weights = _at_nodes(parts, kept), self.weights[kept]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bayesc.marginals.compounds import Compound
 
 _CACHED = 2**16  # numbers that stay in the processor's cache
+_WORTH_FACTORING = 30_000  # log densities
 
 
 # By how many ends of the support are finite: what an exponential family's log density may be affine in, beside `u`.
@@ -99,7 +100,7 @@ def _by_density(light: Compound, onto: Monotone, u: Array, ladder: Ladder, toler
     density = np.fmax(_densities(light, onto, u) * np.exp(onto.log_derivative(u)) * scale, 1e-300)
     logs, masses = np.log(density), density * ladder.weights
     doubt = (masses * np.abs(logs @ ladder.roughness)).sum(axis=1)
-    curvature = (masses[:, 1:-1] * np.abs(np.diff(logs, 2))).sum(axis=1) / ladder.times**2
+    curvature = (masses[:, 1:-1] * np.abs(logs[:, 2:] - 2 * logs[:, 1:-1] + logs[:, :-2])).sum(axis=1) / ladder.times**2
     good = (np.abs(masses.sum(axis=1) - 1) < tolerance / 5) & (doubt < 12 * tolerance) & (curvature < 0.01)
     return good, tamed(logs[good] @ ladder.refinement, logs[good], ladder.times)
 
@@ -150,7 +151,7 @@ def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
     count = len(compound.weights)
     step = max(1, _CACHED // (u.shape[1] * count))
     blocks = [slice(start, start + step) for start in range(0, len(u), step)]
-    if len(blocks) > 1 and (factors := _factors(parts, arguments, onto, u, count)):
+    if u.size * count > _WORTH_FACTORING and (factors := _factors(parts, arguments, onto, u, count)):
         typical = factors[1][:, 1, compound.weights.argmax(), None]
         anchors = factors[1] - typical[..., None]
         # Single precision is enough, unless some nodes are so narrow that their log densities are huge.
@@ -163,8 +164,9 @@ def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:
     x = onto.forward(u)[..., None]
     for rows in blocks:
         some = (each[rows] if each.ndim == 3 and len(each) > 1 else each for each in arguments)
-        logs = np.broadcast_to(parts.family.log_density(numeric, x[rows], *some), (*u[rows].shape, count))
-        found[rows] = np.exp(np.maximum(logs, -600.0)) @ compound.weights  # exp is slow where it underflows
+        logs = np.empty((*u[rows].shape, count))
+        np.maximum(parts.family.log_density(numeric, x[rows], *some), -600.0, out=logs)  # exp is slow to underflow
+        found[rows] = np.exp(logs, out=logs) @ compound.weights
     return found
 
 

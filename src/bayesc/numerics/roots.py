@@ -16,6 +16,7 @@ Test = Callable[[Array, Array], Array]
 _MAGNITUDE = np.int64(2**63 - 1)
 _LARGEST = np.finfo(float).max
 _POINTS_PER_ROUND = 4096  # so many cost NumPy little more than one
+_COMPARED_WHOLE = 30_000  # comparisons, which take less time than the calls of a bisection
 _MOST_STEPS = 300  # one in three halves the doubles in a bracket, and 64 such halvings leave none
 
 
@@ -123,11 +124,12 @@ def crossings(
 
 def rank(table: Array, rows: Array, x: Array, inclusive: bool = True) -> Array:
     """How many entries in each ascending row of `table` are below `x`, or equal to it if `inclusive`."""
+    length, compare = table.shape[1], np.less_equal if inclusive else np.less
+    if np.broadcast(rows, x).size * length < _COMPARED_WHOLE:
+        return np.add.reduce(compare(table[rows], np.asarray(x)[..., None]), -1)
     rows, x = np.broadcast_arrays(rows, x)
     if len(table) == 1:
         return np.asarray(np.searchsorted(table[0], x, "right" if inclusive else "left"))
-    length = table.shape[1]
-    compare = np.less_equal if inclusive else np.less
     flat, first = table.ravel(), rows * length
     at = first
     while length > 1:

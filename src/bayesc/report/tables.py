@@ -58,7 +58,7 @@ class PrintedTable(NamedTuple):
 
 def printable(text: str) -> str:
     """With escapes for the characters that would steer a terminal, or break a line, if a label held them."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    return text if text.isprintable() else _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _width(text: str) -> int:

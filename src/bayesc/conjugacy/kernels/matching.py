@@ -9,6 +9,8 @@ import numpy as np
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import Piece, normalise, split, with_last_axes
 from bayesc.expr import Interval, Node, Shape, element_index, ops, variable_of, walk
+from bayesc.expr.intervals import Ranges, own_ranges
+from bayesc.expr.reuse import reused
 from bayesc.families import Plain
 
 _LARGEST_FORM = 16
@@ -25,16 +27,26 @@ class Term(NamedTuple):
 
 def terms(pieces: Sequence[Piece], variable: Node, ranges: Mapping[str, Interval]) -> list[Term]:
     """Pieces that hold `variable`, in normal form. One whose function is 1 has the form "1"."""
-    names = variable.unknowns
     found = []
     for origin in pieces:
-        for piece in normalise(_as_trace(origin, variable), names, ranges):
-            mentions: set[Node] = set()
-            small = sum(1 for _ in walk([piece.function], lambda node: node.op != "take")) <= _LARGEST_FORM
-            form = _form(piece.function, variable, mentions) if small else "?"
-            plain = len(mentions) < 2 and "?" not in form
-            found.append(Term(piece, form if plain else "", next(iter(mentions), variable), origin))
+        piece = _as_trace(origin, variable)
+        known = own_ranges(piece.function, ranges) + own_ranges(piece.coefficient, ranges)
+        for part in _normalised(*piece, variable, known):
+            found.append(Term(part, *_form_and_leaf(part.function, variable), origin))
     return found
+
+
+@reused
+def _normalised(coefficient: Node, function: Node, shape: Shape, variable: Node, ranges: Ranges) -> list[Piece]:
+    return normalise(Piece(coefficient, function, shape), variable.unknowns, dict(ranges))
+
+
+@reused
+def _form_and_leaf(function: Node, variable: Node) -> tuple[str, Node]:
+    mentions: set[Node] = set()
+    small = sum(1 for _ in walk([function], lambda node: node.op != "take")) <= _LARGEST_FORM
+    form = _form(function, variable, mentions) if small else "?"
+    return form if len(mentions) < 2 and "?" not in form else "", next(iter(mentions), variable)
 
 
 def _as_trace(piece: Piece, variable: Node) -> Piece:

@@ -46,7 +46,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
 
     def standardised(values: Array) -> Array:
         scores = np.where(has_mean[:, None] & ~np.isnan(values), (values - centre[:, None]) / unit[:, None], 0)
-        return np.vstack([scores, scores[has_spread] ** 2]) if spread else scores
+        return np.concatenate([scores, scores[has_spread] ** 2]) if spread else scores
 
     tests, outer = target.continuous(switches(node)), None
     found = None if tests else _on_nodes(posterior, standardised(values))
@@ -92,7 +92,7 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
     target, rays, tails = posterior.target, posterior.rays, posterior.tails
 
     def sizes(values: Array) -> Array:
-        return np.vstack([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
+        return np.concatenate([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
 
     values = function(rays.points)
     singular = function if (part := singular_part(node)) is node else target.function(part)
@@ -119,7 +119,7 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
 
 def _heavy_tailed(values: Array, weights: Array) -> bool:
     """Whether nodes of next to no weight make up much of a variance."""
-    squares = np.nan_to_num(values - values[:, [weights.argmax()]]) ** 2
+    squares = np.fmax(np.square(values - values[:, weights.argmax(), None]), 0)
     return not (squares @ (weights * (weights < 1e-5 / len(weights))) <= 1e-3 * (squares @ weights)).all()
 
 

@@ -27,7 +27,8 @@ def of_axis(posterior: Posterior, axis: int, node: Node, what: str) -> Marginal:
     """Of a continuous unknown between fixed bounds, which is `node`, and a rising function of that axis."""
     change = posterior.target.changes[axis]
     position = axis - posterior.target.changes.index(change)
-    bounds = (np.broadcast_to(end.value, change.unknown.shape).flat[position] for end in (change.lower, change.upper))
+    ends = (ops.broadcast(end, change.unknown.shape) for end in (change.lower, change.upper))
+    bounds = (end.value.flat[position] for end in ends)
     found = averages(posterior, node, what, spread=True, first=axis)
     marginal = tables.curve(*_along(posterior, axis, found.outer, what), link(*bounds))
     return marginal.with_moments(found.mean[0], found.sd[0])

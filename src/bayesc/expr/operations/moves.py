@@ -112,5 +112,5 @@ class Concatenate(Move):
 
 
 def _concatenate(axis: int, *parts: Array) -> Array:
-    count = max(part.shape[-1] for part in parts)
-    return np.concatenate([np.broadcast_to(part, (*part.shape[:-1], count)) for part in parts], axis=axis)
+    count = max([part.shape[-1] for part in parts])
+    return np.concatenate([part if part.shape[-1] == count else part.repeat(count, -1) for part in parts], axis)

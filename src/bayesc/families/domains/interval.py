@@ -3,9 +3,11 @@
 import numpy as np
 
 from bayesc.expr import Array, Node, ops
+from bayesc.expr.reuse import reused
 from bayesc.families.domains.structure import Image
 
 
+@reused
 def from_line(z: Node, lower: Node, upper: Node) -> Image:
     """Each element's map rises."""
     kinds = 2 * _finite(lower) + _finite(upper)
@@ -33,6 +35,8 @@ def _onto_interval(kind: int, z: Node, lower: Node, upper: Node) -> tuple[Node, 
 
 def to_line(x: Array, lower: Array, upper: Array) -> Array:
     below, above = np.isfinite(lower), np.isfinite(upper)
+    if not below.ndim and not above.ndim:
+        return (np.log(x - lower) if below else 0) - (np.log(upper - x) if above else 0) if below or above else x
     logs = np.where(below, np.log(x - lower), 0) - np.where(above, np.log(upper - x), 0)
     return np.where(below | above, logs, x)
 

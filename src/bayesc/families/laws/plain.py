@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.expr import Array, Node, Operand, Shape, numeric, ops
+from bayesc.expr.reuse import reused
 from bayesc.families.domains import Domain
 from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
@@ -16,7 +18,13 @@ from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_
 if TYPE_CHECKING:
     from bayesc.families.family import Family
 
+_NO_NAMES: frozenset[str] = frozenset()
 _TINY = np.finfo(float).tiny
+
+
+@lru_cache(maxsize=256)
+def _traced_density(family: Family) -> Callable[..., Node]:
+    return reused(lambda *args: node(family.log_density(ops, *args)))
 
 
 class Plain(Law):
@@ -30,6 +38,7 @@ class Plain(Law):
         else:
             names, spellings = list(family.arguments), []
         self.written = dict(zip(names, map(node, [*args, *keywords.values()]), strict=True))
+        self._unknowns = _NO_NAMES.union(*[value.unknowns for value in self.written.values()])
         known = dict(self.written)
         for form in spellings:
             known.update(zip(form.gives, form.convert(ops, *(self.written[key] for key in form.takes)), strict=True))
@@ -50,8 +59,15 @@ class Plain(Law):
         size = max((part.shape[-1] for part, rank in self.ranked_nodes() if rank and part.ndim), default=1)
         return super().shape + (size,) * self.family.support.rank
 
+    @property
+    def unknowns(self) -> frozenset[str]:
+        return self._unknowns
+
+    def nodes(self) -> list[Node]:
+        return list(self.written.values())
+
     def log_density(self, x: Node) -> Node:
-        density = node(self._traced.log_density(ops, x, *self._traced_args))
+        density = _traced_density(self._traced)(x, *self._traced_args)
         shape = ops.joint_shape(density.shape, x.shape[: x.ndim - self.family.support.rank])
         return density if density.shape == shape else ops.broadcast(density, shape)
 

@@ -1,0 +1,34 @@
+"""Work on expressions that hold no data, such as the priors, which is the same for every fit of a spec."""
+
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, TypeVar, cast
+
+from bayesc.expr.node import Node
+
+_KEPT = 2048  # results of each function; a small model asks for under a hundred
+_PLAIN, _KEY_ITEMS = frozenset({int, float, str, frozenset}), frozenset({int, tuple})
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def reused(function: F) -> F:
+    """Keeps the results of a function whose arguments are literal nodes, or plain values that hold no nodes.
+
+    It must depend on nothing else, and nobody may change what it returns.
+    """
+    kept = lru_cache(_KEPT)(function)
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        for arg in args:
+            if not (arg.literal if arg.__class__ is Node else arg.__class__ in _PLAIN or _is_key(arg)):
+                return function(*args)
+        return kept(*args)
+
+    return cast(F, call)
+
+
+def _is_key(arg: Any) -> bool:
+    """A shape, or pairs of names and bounds. A `Dimension` is no `int` here, as its trial size may differ."""
+    return arg.__class__ is tuple and _KEY_ITEMS.issuperset(map(type, arg))
