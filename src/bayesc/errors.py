@@ -1,6 +1,7 @@
 """Every fault that a user can cause, each with its place, its cause and its fix."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from pathlib import Path
@@ -98,6 +99,17 @@ def listed(names: Sequence[str], most: int = 6) -> str:
 def plural(noun: str, count: int) -> str:
     """The noun as it is written after this count."""
     return noun if count == 1 else f"{noun}s"
+
+
+def in_shell(word: str) -> str:
+    """As it must be typed. Double quotes serve in every shell, unless the word has a sign that works within them."""
+    if re.fullmatch(r"[\w./:=+-]+", word):
+        return word
+    if not re.search(r'["$`!]|\\(\\|$)', word):
+        return f'"{word}"'
+    import shlex
+
+    return shlex.quote(word)
 
 
 def check_type(value: object, kind: Any, what: str, fix: str) -> None:

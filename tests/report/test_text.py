@@ -107,8 +107,7 @@ class Terminal(io.StringIO):
         return True
 
 
-def test_the_progress_bar_clears_itself_and_spares_short_work(monkeypatch):
-    monkeypatch.setenv("TERM", "xterm")
+def test_the_progress_bar_clears_itself_and_spares_short_work():
     patient, eager = Terminal(), Terminal()
     for bar in (ProgressBar(patient, delay=1e6), ProgressBar(eager, delay=0)):
         bar("reading [bold]a.csv", 500, 1000)
@@ -119,4 +118,4 @@ def test_the_progress_bar_clears_itself_and_spares_short_work(monkeypatch):
     assert patient.getvalue() == ""
     assert "reading [bold]a.csv" in eager.getvalue()
     assert "50%" in eager.getvalue()
-    assert eager.getvalue().endswith("\x1b[2K")
+    assert eager.getvalue().endswith(" \r") and "\x1b" not in eager.getvalue()

@@ -5,6 +5,7 @@ from argparse import Namespace
 from bayesc.errors import BayesError
 
 _WRITTEN = ("save", "plot", "report")
+_STANDARD_INPUT = 0  # its descriptor
 _READ = ("spec", "specs", "data", "predict", "state")
 
 
@@ -22,7 +23,7 @@ def check(arguments: Namespace) -> None:
     read = [given[name] for name in _READ if given.get(name)]
     taken = [path for paths in read for path in ([paths] if isinstance(paths, str) else paths)]
     for option, path in written.items():
-        files.check_writable(path, ["/dev/stdin" if other == "-" else other for other in taken])
+        files.check_writable(path, [_STANDARD_INPUT if other == "-" else other for other in taken])
         if option == "plot":
             files.picture_format(path)
         elif option == "report":

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
-from bayesc.errors import BayesError, meant, nearest
+from bayesc.errors import BayesError, in_shell, meant, nearest
 
 _DESCRIPTION = "Compiles a Bayesian model: to a closed form if it has one, else a grid or MCMC."
 _EPILOG = """example:
@@ -93,5 +93,5 @@ def _fix_for(word: str, parser: ArgumentParser) -> str:
 
 def fix_for_stray(word: str) -> str:
     if "=" in word:
-        return f"give each value an option of its own, as in --set {word}"
-    return f"give each file an option of its own, as in --data {word}; put a spec's text in quotes after -e"
+        return f"give each value an option of its own, as in --set {in_shell(word)}"
+    return f"give each file an option of its own, as in --data {in_shell(word)}; put a spec's text in quotes after -e"

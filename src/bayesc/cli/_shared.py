@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bayesc import priors
 from bayesc.cli import INACCURATE
 from bayesc.cli._parsing import fix_for_stray
-from bayesc.errors import SpecError
+from bayesc.errors import SpecError, in_shell
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model
@@ -33,7 +33,7 @@ def add_data(parser: ArgumentParser) -> None:
         help="CSV, TSV, JSON, Parquet or xlsx; - is standard input",
     )
     group.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="a value or a list: k=14, y=[3,1,5]"
+        "--set", action="append", default=[], metavar="NAME=VALUE", help='a value or a list: k=14, "y=[3,1,5]"'
     )
     group.add_argument("--encoding", metavar="NAME", help="of the data files (default: UTF-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that gives most of the names)")
@@ -89,10 +89,23 @@ def options_of(arguments: Namespace) -> dict[str, Any]:
     """Keywords for `Model.fit`."""
     options = {name: getattr(arguments, name) for name in ("method", "level", "seed", "draws", "chains", "threads")}
     if sys.stderr.isatty():
+        from bayesc.numerics import jit
         from bayesc.report.progress import ProgressBar
 
-        options["progress"] = ProgressBar()
+        bar = options["progress"] = ProgressBar()
+        jit.while_compiling = lambda: bar.showing("compiling a loop, which later runs will reuse")
     return {name: value for name, value in options.items() if value is not None}
+
+
+def command_line(arguments: Namespace) -> str:
+    return " ".join(map(in_shell, ["bayesc", *arguments.words]))
+
+
+def expanded(paths: Sequence[str]) -> list[str]:
+    """cmd and PowerShell leave a pattern such as *.bayes to the program."""
+    import glob
+
+    return [found for path in paths for found in sorted(glob.glob(glob.escape(path).replace("[*]", "*"))) or [path]]  # noqa: PTH207
 
 
 def print_json(value: Any) -> None:
@@ -130,9 +143,7 @@ def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequen
     if arguments.plot:
         posterior.plot(arguments.plot_kind, arguments.plot_var, arguments.plot)
     if arguments.report:
-        import shlex
-
-        posterior.report(arguments.report, shlex.join(["bayesc", *arguments.words]), title=arguments.title)
+        posterior.report(arguments.report, command_line(arguments), title=arguments.title)
     return status_of(posterior.problems)
 
 

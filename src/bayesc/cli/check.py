@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    paths = [*arguments.specs, *[None] * (arguments.text is not None)]
+    paths = [*_shared.expanded(arguments.specs), *[None] * (arguments.text is not None)]
     if not paths:
         raise SpecError("no spec was given", fix='name .bayes files, or give the text, as in -e "p ~ Beta(2, 2)"')
     if "-" in arguments.data and paths[1:]:

@@ -1,12 +1,11 @@
 """How a study will behave before it is run: power, false positives, sample size and stopping rules.
 
 example:
-  bayesc design specs/two_arm_trial.bayes --truth pc=0.3 --truth pt=0.3,0.5 --vary n=20:100:20
-  bayesc design specs/single_arm_trial.bayes --truth p=0.2,0.4 --looks n=15,30,45 --stop "go or futile"
+  bayesc design specs/two_arm_trial.bayes --truth pc=0.3 --truth "pt=0.3,0.5" --vary n=20:100:20
+  bayesc design specs/single_arm_trial.bayes --truth "p=0.2,0.4" --looks "n=15,30,45" --stop "go or futile"
 """
 
 import re
-import shlex
 import sys
 from argparse import Action, ArgumentParser, Namespace
 from typing import Any
@@ -30,7 +29,7 @@ def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("scenarios (the first two may be repeated)")
     both: dict[str, Any] = {"action": _InOrder, "dest": "scenarios", "default": []}
     group.add_argument("--truth", metavar="NAME=VALUES", help='or "NAME ~ D(...)", or "NAME = formula"', **both)
-    group.add_argument("--vary", metavar="NAME=VALUES", help="1,2,5 or FIRST:LAST:STEP", **both)
+    group.add_argument("--vary", metavar="NAME=VALUES", help='"n=1,2,5" or n=FIRST:LAST:STEP', **both)
     group.add_argument("--rows", type=int, metavar="N", help="the size of a sample that no column gives")
     group.add_argument("--looks", metavar="NAME=SIZES", help="at which the data so far are analysed")
     group.add_argument("--stop", metavar="CONDITION", help="that ends the study at a look")
@@ -72,7 +71,7 @@ def run(arguments: Namespace) -> int:
         sys.stderr.writelines(f"warning: {text}\n" for text in found.warnings)
     status = _workbench.show(found, arguments, printed=arguments.csv)
     if arguments.report:
-        found.report(arguments.report, shlex.join(["bayesc", *arguments.words]))
+        found.report(arguments.report, _shared.command_line(arguments))
     return status
 
 

@@ -8,7 +8,7 @@ example:
 import sys
 from argparse import ArgumentParser, Namespace
 
-from bayesc.cli import FAULT
+from bayesc.cli import FAULT, _shared
 from bayesc.errors import BayesError
 
 _WOULD_CHANGE = 1
@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    return max(_set_out(path, arguments.check) for path in arguments.specs)
+    return max(_set_out(path, arguments.check) for path in _shared.expanded(arguments.specs))
 
 
 def _set_out(path: str, only_check: bool) -> int:

@@ -1,7 +1,7 @@
 """One fit for each alternative prior or constant; with none, whether the prior dominates or conflicts.
 
 example:
-  bayesc sensitivity -e "theta ~ Beta(a, a); k ~ Binomial(20, theta)" --set k=15 --vary a=0.5,1,10,30
+  bayesc sensitivity -e "theta ~ Beta(a, a); k ~ Binomial(20, theta)" --set k=15 --vary "a=0.5,1,10,30"
   bayesc sensitivity specs/drug_trial.bayes --prior "theta ~ Beta(10, 10)" --prior "theta ~ Beta(8, 2)"
 """
 
@@ -15,7 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     _shared.add_data(parser)
     _shared.add_fitting(parser)
     group = parser.add_argument_group("alternatives")
-    group.add_argument("--vary", action="append", default=[], metavar="NAME=VALUES", help="1,2,5 or FIRST:LAST:STEP")
+    group.add_argument(
+        "--vary", action="append", default=[], metavar="NAME=VALUES", help='"a=1,2,5" or a=FIRST:LAST:STEP'
+    )
     group.add_argument("--prior", action="append", default=[], metavar="TEXT", help="statements to use instead")
     _shared.add_json(parser)
     parser.add_argument("--plot", metavar="FILE", help="the posteriors over one another: .png, .svg or .pdf")

@@ -8,7 +8,7 @@ from typing import Any
 from bayesc.data.alignment import aligned
 from bayesc.data.column import Column, Origin
 from bayesc.data.wants import Want, listed
-from bayesc.errors import DataError, check_type, meant
+from bayesc.errors import DataError, check_type, in_shell, meant
 
 Settings = Mapping[str, Any] | Sequence[str]
 
@@ -42,7 +42,7 @@ def _parse(setting: str, known: Mapping[str, Want]) -> tuple[str, Any]:
         if "," in text and name in known and not known[name].labels:
             raise DataError(
                 f"--set {setting} is ambiguous: the comma may part values, group thousands or be a decimal mark",
-                fix=f"write a list as {name}=[{text}], and a number with a point and no commas",
+                fix=f"write a list as {in_shell(f'{name}=[{text}]')}, and a number with a point and no commas",
             )
         return name, text
     try:
@@ -50,5 +50,5 @@ def _parse(setting: str, known: Mapping[str, Want]) -> tuple[str, Any]:
     except (ValueError, RecursionError):
         if re.fullmatch(_FLAT_LIST, text):  # a shell takes the quotes out of ["a","b"]
             return name, [cell.strip().strip("'") for cell in text[1:-1].split(",")]
-        fix = 'write a list as [1, 2, 3] or ["a", "b"]'
+        fix = f'write a list as "{name}=[1, 2, 3]" or "{name}=[a, b]"'
         raise DataError(f"--set {name}: {text[:60]} is not a JSON list", fix=fix) from None

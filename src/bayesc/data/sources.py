@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesc.data.alignment import aligned
 from bayesc.data.formats.documents import RecordsTable, json_table
-from bayesc.data.formats.stream import Stream
+from bayesc.data.formats.stream import Stream, can_seek
 from bayesc.data.options import DEFAULTS, ReadOptions
 from bayesc.data.table import MappingTable, SourceTable
 from bayesc.data.wants import Want, names_wanted
@@ -76,7 +76,7 @@ def _file_table(name: str, text: io.TextIOWrapper, wants: Sequence[Want], read: 
     if mark == b"PAR1":
         from bayesc.data.formats.parquet import ParquetTable
 
-        return ParquetTable(name, file if file.seekable() else io.BytesIO(file.read()))
+        return ParquetTable(name, file if can_seek(file) else io.BytesIO(file.read()))
     if mark in _WORKBOOK_MARKS:
         from bayesc.data.formats.sheets import SheetTable
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,9 @@ from pathlib import Path
 from bayesc.errors import BayesError, MethodError, checked_path
 
 File = str | os.PathLike[str]
+
+_IN_USE = (5, 32)  # ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
+_PATIENCE = 30.0  # seconds; giving up loses the fit that was to be saved
 
 
 def picture_format(path: File) -> str:
@@ -23,7 +27,7 @@ def check_page_name(path: File) -> None:
         raise MethodError(f"a report is a web page, and {path} is not named like one", fix="end it in .html")
 
 
-def check_writable(path: File, in_use: Iterable[File] = ()) -> None:
+def check_writable(path: File, in_use: Iterable[File | int] = ()) -> None:
     """`in_use` are the files that must not be overwritten."""
     target = checked_path(path)
     try:
@@ -38,7 +42,7 @@ def check_writable(path: File, in_use: Iterable[File] = ()) -> None:
             raise _unwritable(path, "it is read-only", "change its permissions, or choose another place")
     except OSError as error:
         raise _unwritable(path, error.strerror) from None
-    if any(_same(target, Path(other)) for other in in_use):
+    if any(_same(target, other) for other in in_use):
         raise _unwritable(path, "this analysis already uses that file", "give the output a name of its own")
 
 
@@ -69,16 +73,31 @@ def replace(path: Path, content: bytes, draft: Path | None = None) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _rename(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()
 
 
-def _same(one: Path, other: Path) -> bool:
+def _rename(draft: Path, target: Path) -> None:
+    """Windows replaces no file that is open, so this waits for a reader, or a virus scanner, to finish."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            draft.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+            if time.monotonic() > deadline:
+                raise PermissionError(errno.EACCES, "another program has it open") from None
+            time.sleep(0.05)
+
+
+def _same(one: Path, other: File | int) -> bool:
     with suppress(OSError, ValueError):
-        return one.samefile(other)
-    return one.absolute() == other.absolute()
+        return os.path.samestat(one.stat(), os.fstat(other)) if isinstance(other, int) else one.samefile(other)
+    return not isinstance(other, int) and one.absolute() == Path(other).absolute()
 
 
 def _unwritable(path: File, why: str | None, fix: str = "check the folder and its permissions") -> BayesError:

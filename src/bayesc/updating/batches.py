@@ -10,7 +10,7 @@ from bayesc.data.dataset import Unread
 from bayesc.data.meeting import unaliased
 from bayesc.data.settings import Settings, bind_settings
 from bayesc.data.wants import Want, listed, loosely
-from bayesc.errors import DataError
+from bayesc.errors import DataError, in_shell
 from bayesc.model import Program
 from bayesc.model.levels import refuse_respelt
 from bayesc.model.misspellings import refuse_misspelt
@@ -79,9 +79,10 @@ def _refuse_renamed(program: Program, earlier: History, given: set[str], source:
         old = earlier.dataset.get(name)
         if old and not (old.shape or name in given or name in earlier.rows) and may_vary(program, name):
             value = _shown(old)
+            setting = in_shell(f"{name}={value}")
             raise DataError(
                 f"{source} has no column {name}, and has a new column that nothing uses: {listed(new)}",
-                fix=f"if that holds {name}, rename it; if {name} is still {value}, add --set {name}={value}",
+                fix=f"if that holds {name}, rename it; if {name} is still {value}, add --set {setting}",
             )
 
 

@@ -1,6 +1,5 @@
 """A large file is condensed batch by batch, so that memory does not grow with its rows."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -114,7 +113,9 @@ def size_of(columns: Sequence[Column]) -> int:
 
 def room() -> float:
     """The bytes of data that a fit on this machine can hold."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / _COPIES if hasattr(os, "sysconf") else np.inf
+    import psutil
+
+    return float(psutil.virtual_memory().total / _COPIES)
 
 
 def _needs_rows(source: str, note: str) -> DataError:

@@ -1,6 +1,8 @@
 """A text file as blocks of whole lines in UTF-8."""
 
 import io
+import os
+import stat
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,13 +22,18 @@ def occurrences(block: bytes, byte: bytes) -> int:
     return sum(int(np.count_nonzero(text[at : at + step] == byte[0])) for at in range(0, len(text), step))
 
 
+def can_seek(file: BinaryIO) -> bool:
+    """On Windows a pipe says that it can, and then loses what was buffered."""
+    return isinstance(file, io.BytesIO) or stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+
+
 class Stream:
     """`text` decodes the file, if that is not in UTF-8 or its line ends need translating."""
 
     def __init__(self, name: str, file: BinaryIO, text: TextIO | None = None) -> None:
         self.name, self._file, self._text = name, file, text
         self._size = None
-        if file.seekable():
+        if can_seek(file):
             start = file.tell()
             self._size = file.seek(0, io.SEEK_END)
             file.seek(start)
