@@ -43,24 +43,33 @@ def steps_of_a_series(count, rng):
     return spec, {"t": np.arange(count), "y": rng.normal(rng.normal(0, 0.3, count).cumsum())}
 
 
+def steps_of_a_hidden_chain(count, rng):
+    spec = """mu ~ Ordered(Normal(0, 5), size=3); s ~ HalfNormal(2, size=3); moves ~ Dirichlet([1, 1, 1], size=3)
+    z[first] ~ Categorical([1/3, 1/3, 1/3]); z[t] ~ Categorical(moves[z[t - 1]]); y ~ Normal(mu[z[t]], s[z[t]])"""
+    z = (rng.integers(3, size=count) * (rng.random(count) < 0.1)).cumsum() % 3
+    return spec, {"t": np.arange(count), "y": rng.normal(np.array([-2, 0, 3])[z], np.array([0.6, 1, 0.8])[z])}
+
+
+SERIES = (steps_of_a_series, steps_of_a_hidden_chain)
 SIZES = {
     statements: (100, 1000),
     exact_groups: (100_000, 1_000_000),
     intercepts_on_a_million_rows: (10_000, 100_000),
     rows_with_no_statistics: (100_000, 1_000_000),
     steps_of_a_series: (100_000, 1_000_000),
+    steps_of_a_hidden_chain: (100_000, 1_000_000),
 }
 
 
 def measure(case, count):
     """CPU seconds to compile and fit, and to summarise; and the peak megabytes of the process after the fit."""
-    spec, data = case(2000 if case is steps_of_a_series else 20, np.random.default_rng(0))
+    spec, data = case(2000 if case in SERIES else 20, np.random.default_rng(0))
     bayesc.compile(spec).fit(data, seed=1).to_dict()  # for the imports
     spec, data = case(count, np.random.default_rng(0))
     start = time.process_time()
     posterior = bayesc.compile(spec).fit(data, seed=1)
     fitted, memory = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    str(posterior) if case is steps_of_a_series else posterior.to_dict()  # a long series is read by its table
+    str(posterior) if case in SERIES else posterior.to_dict()  # a long series is read by its table
     return fitted - start, time.process_time() - fitted, memory
 
 

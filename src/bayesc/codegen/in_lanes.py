@@ -24,7 +24,7 @@ from bayesc.expr.operations.scan import input_at, read_at, rows_read
 from bayesc.expr.row_sums import RowSum
 
 _TILES_KEPT = 1 << 17  # of states, for the way back: 8 MB
-_LARGE = 2.0**500  # a running product is divided by this whenever it passes it
+_LARGE = 2.0**300  # a running product is scaled back when it is past this, or its reciprocal
 _PARAMETERS = ("ptr %numbers", "ptr %carried", "ptr %columns", "ptr %trace", "i64 %groups", "i64 %first", "i64 %rows")
 _LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
 
@@ -86,26 +86,35 @@ class LaneSum:
         )
 
     def _at_start(self, groups: int) -> Array:
-        carried = np.zeros((groups, self._width + 2, LANES))
-        carried[:, -1] = 1
+        carried = np.zeros((groups, self._width + 3, LANES))
+        carried[:, -2:] = 1
         return carried
 
+    @np.errstate(all="ignore")
     def _finished(self, carried: Array) -> Array:
-        return (carried[:, -2] - np.log(carried[:, -1])).ravel()
+        return (carried[:, -3] + np.log(carried[:, -2]) - np.log(carried[:, -1])).ravel()
 
     def _forward_updates(self) -> list[Value]:
-        """The states, the total, and a product whose logarithm is taken from that at the end, which saves one a row."""
-        tape = self._tape
-        total, product = (self._leaf(self._carried, self._width + k) for k in range(2))
-        terms = []
+        """The states, the total, and the two parts of a ratio whose logarithm is added at the end, not at each row."""
+        tape, terms = self._tape, []
+        total, above, below = (self._leaf(self._carried, self._width + k) for k in range(3))
+
+        def scaled(product: Value, is_past: Value, bound: float, sign: int) -> Value:
+            terms.append(tape.where(is_past, sign * math.log(bound), 0))
+            return tape.where(is_past, product * (1 / bound), product)
+
         for factor, x in self._terms:
             if factor.equals(-1) and x.op == "softplus":
-                product = product + product * decay(tape, x.args[0])
-                terms += [-tape.where(x.args[0] > 0, x.args[0], 0), tape.where(product > _LARGE, -math.log(_LARGE), 0)]
-                product = tape.where(product > _LARGE, product * (1 / _LARGE), product)
+                terms.append(-tape.where(x.args[0] > 0, x.args[0], 0))
+                below = below + below * decay(tape, x.args[0])
+                below = scaled(below, below > _LARGE, _LARGE, -1)
+            elif factor.equals(1) and x.op == "log" and x.args[0] in self._after:  # the scale of a forward pass
+                above = above * x.args[0]
+                above = scaled(above, above < 1 / _LARGE, 1 / _LARGE, 1)
+                above = scaled(above, above > _LARGE, _LARGE, 1)
             else:
                 terms.append(factor * x)
-        return [*self._after, total + tape.combine("add", terms), product]
+        return [*self._after, total + tape.combine("add", terms), above, below]
 
     @cached_property
     def _reverse(self) -> Callable[..., None]:

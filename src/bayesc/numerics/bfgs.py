@@ -1,27 +1,39 @@
 """The modes of a log density with a gradient, by BFGS from many starts at once, and Newton's method at the end."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.optimise import LogDensity, Mode, WithGradient, newton
+from bayesc.numerics.optimise import _HOPELESS, LogDensity, Mode, WithGradient, newton
 
 _ITERATIONS, _NEWTON_ITERATIONS = 300, 8
 _CLOSE = 1e-3  # the rise in log density that is still expected
 _ARMIJO = 1e-4  # the share of the expected rise that a step must make: the textbook's value
+_WIDENING = 4.0  # the most in one iteration
+_STALL = 10  # iterations, over which a search's rise is measured
 _DAMPING = 0.1  # the least curvature along a step, as a share of that expected (Powell)
 
 
 @np.errstate(all="ignore")
-def climb(log_density: LogDensity, with_gradient: WithGradient, starts: Array) -> list[Mode]:
-    """The distinct ends of the searches, highest first. Starts are rows, though `log_density` takes columns."""
-    points, logs, inverses, arrived = _search(with_gradient, starts)
-    modes: list[Mode] = []
+def climb(
+    log_density: LogDensity, with_gradient: WithGradient, starts: Array, further: Iterable[Array] = ()
+) -> list[Mode]:
+    """The distinct ends of the searches, highest first. Starts are rows, though `log_density` takes columns.
+
+    While only one search has reached the highest end, there may well be a higher, and `further` starts are tried.
+    """
+    ends, further = _search(with_gradient, starts), iter(further)
+    while np.count_nonzero(ends[1] > ends[1].max() - 1) < 2 and (more := next(further, None)) is not None:
+        ends = tuple(map(np.concatenate, zip(ends, _search(with_gradient, more), strict=True)))
+    points, logs, inverses, arrived = ends
+    log_masses, modes = logs + np.linalg.slogdet(inverses)[1] / 2, list[Mode]()
 
     def is_new(point: Array) -> bool:
         return all(np.sum(np.linalg.solve(mode.root, point - mode.point) ** 2) > 1 for mode in modes)
 
     for k in np.argsort(-logs):
-        if not is_new(points[k]):
+        if not is_new(points[k]) or max(logs[k] - logs.max(), log_masses[k] - log_masses[logs.argmax()]) < -_HOPELESS:
             continue
         found = []
         if arrived[k]:
@@ -35,16 +47,21 @@ def climb(log_density: LogDensity, with_gradient: WithGradient, starts: Array) -
     return modes
 
 
-def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, Array, Array, Array]:
+def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, ...]:
     """The ends, their log densities, the estimates of their covariances, and which have arrived."""
     points, (logs, gradients) = starts.copy(), with_gradient(starts)
     eye = np.eye(starts.shape[1])
     inverses = eye / (1 + np.linalg.norm(gradients, axis=1))[:, None, None]
     lengths, arrived = np.ones(len(points)), np.zeros(len(points), bool)
+    history = [logs.copy()]
     for iteration in range(_ITERATIONS):
         moves = (inverses @ gradients[:, :, None])[:, :, 0]
         gains = np.vecdot(moves, gradients)
         arrived |= (gains < _CLOSE) & (iteration > 4)
+        history.append(logs.copy())
+        # As in Newton's method, a search that is far below a mode and barely climbing is given up, once two agree.
+        if iteration > _STALL and np.count_nonzero(arrived & (logs > (top := logs.max()) - 1)) > 1:
+            lengths[logs + 10 * (logs - history[-_STALL]) < top - _HOPELESS] = 0
         going = np.flatnonzero(~arrived & (lengths > 1e-12))
         if not len(going):
             break
@@ -60,6 +77,9 @@ def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, Array, A
         points[k], logs[k], gradients[k] = points[k] + s, new_logs[better], new_gradients[better]
         scaled = (s / np.vecdot(s, y)[:, None])[:, :, None]
         image = inverses[k] @ y[:, :, None]
+        # An estimate that is too narrow widens very slowly on its own (Al-Baali's self-scaling).
+        widening = np.clip(np.vecdot(s, y) / np.vecdot(image[..., 0], y), 1, _WIDENING)[:, None, None]
+        image *= widening
         half = scaled * (s[:, None] / 2 + (image.mT @ y[:, :, None]) * scaled.mT / 2 - image.mT)
-        inverses[k] += half + half.mT
+        inverses[k] = widening * inverses[k] + half + half.mT
     return points, logs, inverses, arrived

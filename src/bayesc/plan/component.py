@@ -60,6 +60,8 @@ class Component:
             fits = kept and sum(self.problem.free[name].dimension for name in kept) <= room
             return self._fresh().run(kept=kept) if fits else first
         # A Gaussian block can tie together unknowns that were each conjugate before it went.
+        if all(step.rule == "chain" for step in first.steps):
+            return first
         probe = self._fresh()
         left = [names for names in kernel.candidates(probe.problem) if first.problem.free.keys() & names]
         if not any(isinstance(kernel.match(probe.problem, names), Match) for names in left):

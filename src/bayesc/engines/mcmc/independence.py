@@ -1,7 +1,9 @@
 """Independence Metropolis, for a posterior that a pilot shows to be close to a proposal. It works on whole batches."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtr, softmax
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
@@ -13,9 +15,20 @@ from bayesc.numerics.optimise import Mode
 _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
+_LOST_TO_TAILS = 0.03  # of the acceptance rate, where the posterior is Normal
 _BURN_IN = 30
 _EXPENSIVE = 1e5  # instructions for a point, from which more pilots cost less than one run that fails
 MAPPED_DIMENSIONS, _WARPED_DIMENSIONS = 3, 8
+
+
+class Piloted(NamedTuple):
+    proposal: Proposal | Rooted
+    acceptance: float
+
+    @property
+    def draws_per_ess(self) -> float:
+        """Repeats alone would give (2 - a) / a. The rest was measured: the least of several estimates falls short."""
+        return 1.15 * (2 - self.acceptance) / self.acceptance**1.5
 
 
 class Independence(Chains):
@@ -69,7 +82,7 @@ class Independence(Chains):
         return float(peak + np.log(weights.mean())), float(weights.std() / weights.mean() / np.sqrt(len(weights)))
 
 
-def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal | Rooted | None:
+def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Piloted | None:
     """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
     size, best, record = target.size, None, _FAIR
     # In a few dimensions a wide pilot maps the whole posterior, so it is always worth a refit.
@@ -78,19 +91,24 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
     count = 300 * size * len(modes) if mapping else 150 + 5 * size
     is_block = bool(target.part.definitions) and target.cost > _EXPENSIVE
     for attempt in range(_ROUNDS):
-        points, _, log_weights = _weighted(target, proposal, count, rng, even=True)
+        points, log_densities, log_weights = _weighted(target, proposal, count, rng, even=True)
         if log_weights.max() == -np.inf:
             break
         weights = softmax(log_weights)
         acceptance = _acceptance(weights)
         if acceptance > record:
-            best, record = proposal, acceptance - 0.02  # a later fit has seen more of the tails
+            best, record = Piloted(proposal, acceptance), acceptance - 0.02  # a later fit has seen more of the tails
         if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
             break
+        if not (attempt or mapping) and len(modes) == 1 and acceptance > _FAIR:
+            lobe, spread = proposal.lobes[0].corrected(points, log_densities)
+            if (expected := 2 * ndtr(-spread / np.sqrt(2)) - _LOST_TO_TAILS) > max(acceptance, _GOOD - 0.04):
+                return Piloted(proposal._replace(lobes=[lobe]), expected)
         proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
         if not mapping and size <= _WARPED_DIMENSIONS and len(modes) == 1 and is_block:
-            return _for_scales(target, modes[0], rng) or best
+            rooted = _for_scales(target, modes[0], rng)
+            return Piloted(rooted, _FAIR) if rooted else best
     return best
 
 

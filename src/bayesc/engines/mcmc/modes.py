@@ -5,7 +5,7 @@ the labellings which no permutation of the unknowns gives, as under stick-breaki
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -19,6 +19,7 @@ CHEAP = 3e4  # instructions for a point
 MOST_MODES = 8  # in a proposal
 _SEARCHES, _WIDE_SEARCHES = 8, 64
 _NOTICEABLE, _NEGLIGIBLE = 4.0, 12.0  # deficits of log mass
+_WORTH_A_GRADIENT = 5e6  # instructions in one step of Newton's method by differences
 _MOST_CLIMBED = 60  # dimensions; the largest unknowns past these are held at a draw
 
 
@@ -26,7 +27,8 @@ def modes_of(target: Target, rng: np.random.Generator) -> list[Mode]:
     """Those that hold any mass, highest first."""
 
     def search(count: int) -> list[Mode]:
-        return _weighty(_climbed(target, target.starts(count, rng, 2)), _NEGLIGIBLE)
+        batches = (target.starts(count, rng, 2) for _ in range(max(1, _WIDE_SEARCHES // 2 // count)))
+        return _weighty(_climbed(target, next(batches), batches), _NEGLIGIBLE)
 
     if target.part.proper_prior and not target.labels.curved:  # log-concave, so any start leads to its one mode
         modes = _climbed(target, target.starts(1, rng, 2 * _SEARCHES))
@@ -100,9 +102,10 @@ def _by_columns(log_density: Callable[[Array], Array]) -> Callable[[Array], Arra
     return lambda columns: log_density(np.ascontiguousarray(columns.T))
 
 
-def _climbed(target: Target, starts: Array) -> list[Mode]:
-    if isinstance(target, Differentiable | InLanes):
-        return climb(_by_columns(target.log_density), target.with_gradient, starts)
+def _climbed(target: Target, starts: Array, further: Iterable[Array] = ()) -> list[Mode]:
+    is_light = len(starts) * target.size**2 * target.cost < _WORTH_A_GRADIENT
+    if isinstance(target, Differentiable) or (isinstance(target, InLanes) and not is_light):
+        return climb(_by_columns(target.log_density), target.with_gradient, starts, further)
     return find_modes(_by_columns(target.log_density), starts.T)
 
 

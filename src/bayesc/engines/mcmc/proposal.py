@@ -48,11 +48,7 @@ class Lobe(NamedTuple):
         trust = 1 / (1 + 2 * size * (weights @ weights))
         mean = weights @ z
         covariance = trust * ((z - mean).T * weights) @ (z - mean) + (1 - trust) * np.eye(size)
-        # With the symmetric root of the correlations, each axis stays close to one unknown, and so to its skew.
-        root = self.root @ np.linalg.cholesky(covariance)
-        sds = np.linalg.norm(root, axis=1, keepdims=True)
-        turn, lengths, _ = np.linalg.svd(root / sds)
-        lobe = Lobe(self.centre + self.root @ mean, sds * (turn * lengths) @ turn.T)
+        lobe = Lobe(self.centre + self.root @ mean, _aligned(self.root @ np.linalg.cholesky(covariance)))
         if not warp:
             return lobe
         warps = []
@@ -61,6 +57,27 @@ class Lobe(NamedTuple):
             found = np.interp(ndtr(_KNOTS), np.cumsum(weights[order]) - weights[order] / 2, axis[order])
             warps.append(_ends(trust * found + (1 - trust) * _KNOTS))
         return lobe._replace(warps=np.array(warps))
+
+    def corrected(self, points: Array, log_densities: Array) -> tuple["Lobe", float]:
+        """A Normal lobe with each axis shifted, stretched and skewed; and the sd that is left in the log weights.
+
+        Near a Normal, a regression of the log density on Hermite polynomials needs far fewer points than moments do.
+        """
+        lobe = Lobe(self.centre, _aligned(self.root))
+        z = lobe.whiten(points)
+        squares, size = np.vecdot(z, z), len(self.centre)
+        usual = squares < size + 4 * math.sqrt(2 * size)  # not from the heavy tails
+        z, excess = z[usual], (log_densities + squares / 2)[usual]
+        if not np.isfinite(excess).all():
+            return self, np.inf
+        design = np.column_stack([np.ones(len(z)), z, z * z - 1, z * (z * z - 3)])
+        fitted = np.linalg.solve(design.T @ design, design.T @ (excess - excess.mean()))
+        left = np.sum((excess - excess.mean() - design @ fitted) ** 2) * len(z) / (len(z) - len(fitted)) ** 2
+        shifts, stretches, skews = fitted[1:].reshape(3, size, 1)
+        knots = shifts + (1 + stretches) * _KNOTS + skews * (_KNOTS**2 - 1)
+        if np.diff(knots).min() < np.diff(_KNOTS).min() / 2:
+            return self, np.inf
+        return lobe._replace(warps=np.array([_ends(own) for own in knots])), math.sqrt(left)
 
 
 class Proposal(NamedTuple):
@@ -127,6 +144,13 @@ class Rooted(NamedTuple):
         roots = points[:, self.axes]
         points[:, self.axes] = 2 * np.log(np.abs(roots))
         return points, np.where((roots > 0).all(1), log_density + np.log(np.abs(roots) / 2).sum(1), np.inf)
+
+
+def _aligned(root: Array) -> Array:
+    """With the symmetric root of the correlations, each axis stays close to one unknown, and so to its skew."""
+    sds = np.linalg.norm(root, axis=1, keepdims=True)
+    turn, lengths, _ = np.linalg.svd(root / sds)
+    return sds * (turn * lengths) @ turn.T
 
 
 def _ends(knots: Array) -> Array:

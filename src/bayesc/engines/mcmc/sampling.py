@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains, Direct
-from bayesc.engines.mcmc.checks import Review
+from bayesc.engines.mcmc.checks import WANTED_ESS, Review
 from bayesc.engines.mcmc.in_lanes import InLanes
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
 from bayesc.engines.mcmc.length import MOST_WORK, Length
@@ -126,11 +126,14 @@ class _Run:
             modes = modes_of(target, self.rng)
             self.rivals = rivals_among(target, modes) or self.rivals
             are_peaks = 0 < len(modes) <= MOST_MODES and all(mode.converged for mode in modes)
-            proposal = fit_proposal(target, modes, self.rng) if are_peaks else None
-        if proposal is None:
+            piloted = fit_proposal(target, modes, self.rng) if are_peaks else None
+        if piloted is None:
             return None
-        chains = Independence(target, proposal, self.options.chains, self.rng)
-        result = self.finish(chains)
+        chains = Independence(target, piloted.proposal, self.options.chains, self.rng)
+        needed = max(100, round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20)
+        run = _Run(self.options, self.rng, min(needed, self.draws) if target.cost > CHEAP else None)
+        run.seconds, run.rivals = self.seconds, self.rivals
+        result, self.seconds = run.finish(chains), run.seconds
         return result if chains.sound else None
 
     def by_whitening(self, part: Part, workers: Workers) -> Sampled | None:

@@ -35,7 +35,8 @@ def filtered(tables: Tables, following: Array, typical: Mapping[str, Array]) -> 
 
 
 def _scaled(tables: Tables, following: Array) -> Filtered:
-    peak = reduce(ops.maximum, tables.states, ops.number(-1e300))
+    # No state is NaN, so a plain choice serves, which is quicker in machine code than a maximum.
+    peak = reduce(lambda x, y: ops.where(x < y, y, x), tables.states, ops.number(-1e300))
     moves = [[ops.exp(move) for move in row] for row in tables.moves]
 
     def entry(own: Node, first: Node, arrivals: Sequence[tuple[Node, Node]], total: Node) -> Node:

@@ -1,7 +1,7 @@
 """The terms that hold a discrete chain, as a table for each step's state and one for each pair of neighbours."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -78,25 +78,29 @@ def _of_moves(terms: list[_Term], z: Node, values: range, previous: Array) -> li
     """Neighbours differ in parity, so one value at the odd steps and another at the even serves half of the pairs."""
     odd, later_steps = _odd_steps(previous), np.count_nonzero(previous >= 0)
     moves = [[ops.ZERO for _ in values] for _ in values]
-    alternating = {(a, b): ops.data("", np.where(odd, b, a)) for a, b in product(values, values)}
     for node, (earlier, later), _ in terms:
         halves = [np.flatnonzero((earlier < later) & (odd[later] == parity)) for parity in (True, False)]
         steps = later[np.concatenate(halves)]
         once_each = len(steps) == later_steps and np.bincount(steps).max() == 1
-        filled = {pair: substitute(node, {z: states}) for pair, states in alternating.items()}
-        for a, b in alternating:
-            parts = [(filled[pair], rows) for pair, rows in zip([(a, b), (b, a)], halves, strict=True) if rows.size]
-            found = [elements_at(*part) for part in parts]
-            entry = found[0]
-            if not (once_each and not entry.shape and entry is found[-1]):
-                whole = [ops.broadcast(x, rows.shape) for x, (_, rows) in zip(found, parts, strict=True)]
-                entry = _by_step(ops.concatenate(whole), steps, z.size)
-            moves[a - values[0]][b - values[0]] += entry
+        for pair in combinations_with_replacement(values, 2):
+            # Each holds several arrays as long as the series, so only two are kept at a time.
+            filled = {(a, b): substitute(node, {z: ops.data("", np.where(odd, b, a))}) for a, b in {pair, pair[::-1]}}
+            for a, b in filled:
+                parts = [(filled[at], rows) for at, rows in zip([(a, b), (b, a)], halves, strict=True) if rows.size]
+                found = [elements_at(*part) for part in parts]
+                entry = found[0]
+                if not (once_each and not entry.shape and entry is found[-1]):
+                    whole = [ops.broadcast(x, rows.shape) for x, (_, rows) in zip(found, parts, strict=True)]
+                    entry = _by_step(ops.concatenate(whole), steps, z.size)
+                moves[a - values[0]][b - values[0]] += entry
     return moves
 
 
 def _odd_steps(previous: Array) -> Array:
     """Whether an odd number of steps lie before each in its chain, by doubling the reach of the pointers."""
+    steps = np.arange(len(previous))
+    if np.all((previous < 0) | (previous == steps - 1)):
+        return (steps - np.maximum.accumulate(steps * (previous < 0))) % 2 == 1
     odd, reach = previous >= 0, previous
     while (further := reach >= 0).any():
         odd, reach = odd ^ (further & odd[reach]), np.where(further, reach[reach], -1)
@@ -106,6 +110,10 @@ def _odd_steps(previous: Array) -> Array:
 def _by_step(rows: Node, steps: Array, count: int) -> Node:
     if len(steps) == count and np.array_equal(steps, np.arange(count)):
         return rows
+    if rows.shape and np.bincount(steps).max() == 1:  # as with gaps: element-wise formulas stay so, and can be fused
+        row_of = np.full(count, -1)
+        row_of[steps] = np.arange(len(steps))
+        return ops.where(row_of >= 0, elements_at(rows, np.maximum(row_of, 0)), 0)
     return ops.segment_sum(rows, steps, (count,))
 
 
