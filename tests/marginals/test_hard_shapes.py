@@ -336,3 +336,20 @@ def test_a_chain_that_sticks_makes_no_modes():
         draws[start : start + rng.integers(50, 700)] = rng.normal(-1.9, 0.1)
     ((lower, upper),) = Draws(draws.reshape(4, -1), -np.inf, np.inf, False, {}).hdi()
     assert np.mean((lower <= draws) & (draws <= upper)) == pytest.approx(0.95, abs=0.01)
+
+
+def test_repeated_elements_are_summarised_as_each_alone_is():
+    alpha, beta = np.random.default_rng(0).choice([0.5, 1, 4], (2, 300))  # Beta(0.5, 0.5) has two intervals
+    whole = family("Beta", alpha, beta)
+    for found, (k, expected) in zip(whole.summaries()[:40], enumerate(whole[:40].summaries()), strict=True):
+        for key in ("median", "eti", "mode", "hdi"):
+            assert flat(found[key]) == pytest.approx(flat(expected[key]), abs=1e-9), (k, key)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+@pytest.mark.parametrize("shape", [0.6, 1, 1.3, 3, 40])
+def test_the_hdi_of_a_curve_with_one_peak(shape, level):
+    u = np.linspace(np.log(stats.gamma.ppf(1e-12, shape)), np.log(stats.gamma.isf(1e-12, shape)), 1500)
+    curve = marginals.Curve(u[None], (shape * u - np.exp(u))[None], marginals.link(0, np.inf))
+    expected = flat(family("Gamma", shape, 1).hdi(level))
+    assert flat(curve.summaries(level)[0]["hdi"]) == pytest.approx(expected, abs=3e-4 * shape**0.5)

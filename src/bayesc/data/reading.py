@@ -32,6 +32,8 @@ class Reading(NamedTuple):
 
     def over(self, other: "Reading") -> "Reading":
         """This reading, with `other` for whatever it leaves open. Levels in a given order outrank those only seen."""
+        if self is UNSETTLED and other is UNSETTLED:
+            return self
         merged = Reading(*(theirs if mine is None else mine for mine, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]
         return merged._replace(levels=other.levels, ordered=True) if other.ordered and not self.ordered else merged
 

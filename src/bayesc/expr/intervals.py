@@ -25,7 +25,7 @@ _FIXED: dict[str, Interval] = {
 
 def interval(root: Node, ranges: Mapping[str, Interval]) -> Interval:
     """Bounds on `root`, given bounds on its unknowns. They may be loose, and are never too tight."""
-    return _interval(root, own_ranges(root, ranges), 0)
+    return _interval(root, own_ranges(root, ranges), False)
 
 
 def own_ranges(root: Node, ranges: Mapping[str, Interval]) -> Ranges:
@@ -34,7 +34,7 @@ def own_ranges(root: Node, ranges: Mapping[str, Interval]) -> Ranges:
 
 
 @reused
-def _interval(root: Node, given: Ranges, depth: int) -> Interval:
+def _interval(root: Node, given: Ranges, is_nested: bool) -> Interval:
     ranges = dict(given)
     found: dict[Node, Interval] = {}
 
@@ -54,7 +54,11 @@ def _interval(root: Node, given: Ranges, depth: int) -> Interval:
                 record = record_of(node)
                 bounds = _elementwise_bounds if node.op in ELEMENTWISE else record.bounds
                 found[node] = _widened(*bounds(node, [of(arg) for arg in record.operands(node)]))
-                if not depth and (step := _step_between_cdfs(node)) is not None and _interval(step, given, 1)[0] >= 0:
+                if (
+                    not is_nested
+                    and (step := _step_between_cdfs(node)) is not None
+                    and _interval(step, given, True)[0] >= 0
+                ):
                     found[node] = max(found[node][0], 0.0), found[node][1]
     return of(root)
 

@@ -1,6 +1,7 @@
 """The functions of `ops` on plain NumPy arrays: pass this module as a density's `m` to compute it directly."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ exp, expm1, log, log1p, sqrt = np.exp, np.expm1, np.log, np.log1p, np.sqrt
 sin, cos, atan, atan2, floor, sign = np.sin, np.cos, np.arctan, np.arctan2, np.floor, np.sign
 maximum, minimum, logaddexp, where, abs, power = np.maximum, np.minimum, np.logaddexp, np.where, np.abs, np.power
 lgamma, digamma, logistic, logit = special.gammaln, special.digamma, special.expit, special.logit
-Phi, log_Phi, probit, xlogy, xlog1py = special.ndtr, special.log_ndtr, special.ndtri, special.xlogy, special.xlog1py
+Phi, log_Phi, probit = special.ndtr, special.log_ndtr, special.ndtri
 inv, equal = np.linalg.inv, np.equal
 
 _STIRLING_FROM = 1e5
+_MANY = 200  # elements, from which several quick passes beat one slow one
 
 
 def softplus(x: Any) -> Array:
@@ -51,6 +53,17 @@ def weigh(weight: Any, x: Any) -> Array:
     """weight * x, and 0 where the weight is, whatever x."""
     product = weight * x
     return np.where(weight == 0, 0.0, product) if math.isnan(np.add.reduce(product, None)) else product
+
+
+def _weighed(fused: np.ufunc, logarithm: np.ufunc, x: Any, y: Any) -> Array:
+    """SciPy's takes a logarithm for each element of the result, however few `y` has."""
+    if getattr(x, "size", 1) < _MANY:
+        return fused(x, y)
+    with np.errstate(all="ignore"):
+        return weigh(x, logarithm(y))
+
+
+xlogy, xlog1py = partial(_weighed, special.xlogy, np.log), partial(_weighed, special.xlog1py, np.log1p)
 
 
 def total_last(x: Any) -> Array:

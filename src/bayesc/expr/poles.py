@@ -2,8 +2,10 @@
 
 from bayesc.expr import ops
 from bayesc.expr.node import Node, walk
+from bayesc.expr.reuse import reused
 
 
+@reused
 def singular_part(node: Node) -> Node:
     """Without the terms that have no pole. They change no verdict on an integral, but a large one hides the growth."""
     singular = [arg for arg in node.args if _divides(arg)] if node.op in ("add", "mul") else []

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesc.expr.node import Array, Node, walk
 from bayesc.expr.operations.record import record_of
+from bayesc.expr.reuse import reused
 
 # A batch is cut so that no array passes this many elements, which also keeps the work in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 17
@@ -87,8 +88,13 @@ class Program:
         self.cost += width + work
 
 
+@reused
+def program_of(*roots: Node) -> Program:
+    return Program(roots)
+
+
 def evaluate(node: Node, values: Mapping[str, Array]) -> Array:
-    return Program([node])(values)[0]
+    return program_of(node)(values)[0]
 
 
 @np.errstate(all="ignore")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from bayesc.expr.node import Node
 
 _KEPT = 2048  # results of each function; a small model asks for under a hundred
-_PLAIN, _KEY_ITEMS = frozenset({int, float, str, frozenset}), frozenset({int, tuple})
+_PLAIN, _KEY_ITEMS = frozenset({bool, int, float, str, frozenset}), frozenset({int, tuple})
 
 F = TypeVar("F", bound=Callable[..., Any])
 

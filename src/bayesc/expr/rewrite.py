@@ -10,6 +10,7 @@ from bayesc.expr.functions import FUNCTIONS
 from bayesc.expr.node import Node, walk
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.record import RELATIVE_STEP, record_of
+from bayesc.expr.reuse import reused
 
 
 def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -50,6 +51,7 @@ def gather(root: Node, index: Node) -> Node:
     return ops.broadcast(done[root], index.shape)
 
 
+@reused
 def push_takes(root: Node) -> Node:
     """The same expression with each gather moved to the leaves: exp(a)[g] becomes exp(a[g])."""
     done: dict[Node, Node] = {}
@@ -103,7 +105,7 @@ def summands(
 def element_index(leaf: Node, shape: tuple[int, ...]) -> np.ndarray:
     """For `x` or `take(x, index)` broadcast to `shape`: which element of `x` stands at each position."""
     index = leaf.args[1].value.astype(np.intp, copy=False) if leaf.op == "take" else ops.positions(leaf.shape)
-    return np.broadcast_to(index, shape)
+    return index if index.shape == shape else np.broadcast_to(index, shape)
 
 
 def partials(node: Node) -> list[Node]:

@@ -14,6 +14,7 @@ from bayesc.expr.functions import COMPARISONS, CONDITIONS, FUNCTIONS
 from bayesc.expr.linear import variable_of
 from bayesc.expr.node import Node, walk
 from bayesc.expr.operations.record import record_of
+from bayesc.expr.reuse import reused
 
 _MOST_ROOTS = 64
 
@@ -57,13 +58,18 @@ def _critical(node: Node) -> list[tuple[Node, Node]]:
 
 def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
     """The tests that tell the smooth pieces of `root` apart; without `kinks`, only those that it writes out."""
+    return list(_switches(root, kinks, poles))
+
+
+@reused
+def _switches(root: Node, kinks: bool, poles: bool) -> list[Node]:
     found = []
     for node in walk([root], lambda node: not node.settled):
         if not node.unknowns:
             continue
         if node.op in COMPARISONS or node.op == "floor":
             found.append(node)
-        elif (kinks and node.op in ("abs", "sign")) or (poles and ops.split_power(node)[1] < 0):
+        elif (kinks and node.op in ("abs", "sign")) or (poles and node.op == "pow" and ops.split_power(node)[1] < 0):
             # The signs on the diagonal of a QR factor are arbitrary.
             found += (
                 [] if never_negative(node.args[0]) or variable_of(node.args[0]).op == "triangle" else [node.args[0] > 0]

@@ -33,7 +33,7 @@ def log_multigamma(m: Math, a: Value, size: int) -> Value:
 
 def filled(value: Array | float, *args: Array) -> Array:
     """`value` in the shape to which the arguments broadcast."""
-    return np.broadcast_to(value, np.broadcast(value, *args).shape).astype(float)
+    return np.full(np.broadcast(value, *args).shape, value, float)
 
 
 def infinite_unless(finite: Array, numerator: Array, denominator: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from bayesc.numerics import roots
 Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 _FEW = 32  # rows, for which the calls of a search cost more than a few passes over every node
-_DEEPEST = 40.0  # below its peak, a log density counts as level; so do logits, to which rounding allows less
+_MARGIN = 4.0  # so far below where an exponential's HDI would end, a density counts as level: no bump there matters
+_WOBBLE = 1e-5  # of a log density: the noise of a plateau, which makes no peak
 _MISSED = 1e-3  # of the mass outside, by which the pairs may miss it before the tails are scaled to hold it
 _INWARD, _SIDES = np.array([[1.0], [-1.0]]), np.array([[0.0], [1.0]])
 
@@ -48,6 +50,13 @@ class Intervals(NamedTuple):
 
     def only(self, kept: Array) -> Intervals:
         return Intervals(self.owner[kept], self.lower[kept], self.upper[kept])
+
+    def of_elements(self, index: Array) -> Intervals:
+        """Those of the elements at these positions, which may repeat."""
+        counts = np.bincount(self.owner)[index]
+        owner = np.arange(len(index)).repeat(counts)
+        at = np.arange(len(owner)) + (np.searchsorted(self.owner, index) - counts.cumsum() + counts)[owner]
+        return Intervals(owner, self.lower[at], self.upper[at])
 
     def grouped(self, items: list[Any], count: int) -> list[list[Any]]:
         """One item for each interval, as a list for each element."""
@@ -124,11 +133,12 @@ def on_one_hill(log_density: Array, below: Array, level: Array) -> Array | None:
     if count > _FEW:
         return None
     rows, top = np.arange(count), log_density.argmax(axis=1)
-    shifts, on_right = 4 * _DEEPEST * rows[:, None], np.arange(length) > top[:, None]
-    sides = np.where(on_right, 1.0, -1.0)
-    depths = sides * np.minimum(log_density[rows, top, None] - log_density, _DEEPEST)
-    ascending = (depths + shifts).ravel()
-    if not (ascending[1:] >= ascending[:-1]).all():
+    shifts, on_right = 100.0 * rows[:, None], np.arange(length) > top[:, None]
+    sides, deepest = np.where(on_right, 1.0, -1.0), _MARGIN - math.log1p(-level.max())
+    depths = sides * np.minimum(log_density[rows, top, None] - log_density, deepest)
+    shifted = (depths + shifts).ravel()
+    ascending = np.maximum.accumulate(shifted)
+    if not (ascending - shifted).max() < _WOBBLE:
         return None
     below = np.minimum(np.maximum(below, 1e-15), 1 - 1e-15)
     logits = np.log(below / (1 - below)).ravel()  # all but linear in the depth, in both tails
@@ -137,6 +147,9 @@ def on_one_hill(log_density: Array, below: Array, level: Array) -> Array | None:
     keys[rows, top] = 0
     outside, ends = 1 - level, keys[:, :: length - 1].T * _INWARD
     at = np.maximum(wanted := np.log(outside), ends) * _INWARD + shifts.T
-    tails = (wanted > ends) / (1 + np.exp(np.interp(at, (keys + shifts).ravel(), logits) * -_INWARD))
+    keys = (keys + shifts).ravel()
+    if not (np.abs(np.interp(at, keys, depths.ravel())) < deepest - 1).all():
+        return None
+    tails = (wanted > ends) / (1 + np.exp(np.interp(at, keys, logits) * -_INWARD))
     excess = (tails[0] + tails[1]) / outside
     return _SIDES + _INWARD * tails / excess if np.abs(excess - 1).max() < _MISSED else None

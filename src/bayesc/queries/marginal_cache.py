@@ -1,6 +1,5 @@
 """The marginals of a posterior's quantities: without draws where that can be done, and each worked out once."""
 
-import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -66,7 +65,8 @@ class MarginalCache:
         if node in self._vectors and (whole := self.without_draws(vector := self._vectors[node])):
             if (vector, level) not in self._summaries:
                 self._summaries[vector, level] = self.entries(whole, vector, level)
-            return [copy.deepcopy(self._summaries[vector, level][self._position(node)])]
+            entry = self._summaries[vector, level][self._position(node)]
+            return [entry | {"eti": [*entry["eti"]], "hdi": [[*ends] for ends in entry["hdi"]]}]
         return [entry for at, block in self._blocks(node) for entry in self.entries(block, node, level, at)]
 
     def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
@@ -147,7 +147,7 @@ class MarginalCache:
 
     @quietly
     def _integrated(self, node: Node) -> Marginal | None:
-        if self._undefined(node).any():
+        if node not in self._vectors.values() and self._undefined(node).any():
             return None
         if joined := self._with_fixed_elements(node):
             return joined

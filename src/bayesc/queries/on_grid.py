@@ -41,7 +41,7 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
         return None
     mixed = marginals.Compound(*found)
     explosive = isinstance(law, Plain) and law.family.explosive
-    if not explosive and not _is_heavy(*found):
+    if not explosive and not _is_heavy(mixed):
         return mixed
     if light_tailed and not explosive:
         finer = marginals.Compound(components(result.values), result.weights)
@@ -51,11 +51,12 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
 
 
 @np.errstate(all="ignore")
-def _is_heavy(parts: Marginal, weights: Array) -> bool:
-    means, ordered = parts.mean(), np.sort(weights)
-    squares = np.square(means - (means @ weights)[..., None]) + np.square(parts.sd())
-    faint = weights < ordered[np.searchsorted(ordered.cumsum(), _FAINT)]
-    return not (squares @ (weights * faint) < 1e-3 * (squares @ weights)).all()
+def _is_heavy(mixed: marginals.Compound) -> bool:
+    (means, sds), (mean, sd), weights = mixed.parts.mean_and_sd(), mixed.mean_and_sd(), mixed.weights
+    ordered = np.sort(weights)
+    faint = (weights < ordered[ordered.cumsum().searchsorted(_FAINT)]).nonzero()[0]
+    squares = np.square(means.take(faint, -1) - mean[..., None]) + np.square(sds.take(faint, -1))
+    return not ((squares @ weights[faint] < 1e-3 * sd**2) & (sd < np.inf)).all()
 
 
 def mean_of(law: Plain) -> Node:

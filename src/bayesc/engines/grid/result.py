@@ -12,7 +12,8 @@ from bayesc.engines.grid.draws import draw_points
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import NotConverged
 from bayesc.engines.result import Result
-from bayesc.expr import Array, Node, Program, evaluate, gather, interval, ops, push_takes, show
+from bayesc.expr import Array, Node, evaluate, gather, interval, ops, push_takes, show
+from bayesc.expr.program import program_of
 from bayesc.marginals import Draws, Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.marginals.stacked import stack
@@ -37,7 +38,7 @@ class GridResult(Result):
         self.problems = posterior.problems
         self._may_draw = may_draw
         self._target.allowed *= _PATIENCE if may_draw else _PATIENCE_WHEN_FORCED
-        self._natural = Program([change.value for change in self._target.scale.changes])
+        self._natural = program_of(*[change.value for change in self._target.scale.changes])
         kept = posterior.weights > _PRUNED / len(posterior.weights)
         self.values = self._on_own_scale(posterior.points[:, kept])
         self.weights = posterior.weights[kept] / posterior.weights[kept].sum()
