@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
@@ -51,12 +51,13 @@ class Pattern:
         """From the matrix, laid out as its factor will be."""
         self.run(loops.eliminate, self.work, self.tail, values)
         if self.tail < self.size:
-            lower, failed = lapack.dpotrf(self.unpacked(values).T, lower=True, overwrite_a=True, clean=False)
+            square, links = np.empty((self.size - self.tail,) * 2), np.full((2, self.size), -1)
+            self.run(loops.complement, self.work, self.tail, values, square, links)
+            lower, failed = lapack.dpotrf(square.T, lower=True, overwrite_a=True, clean=False)
             if failed:
                 raise np.linalg.LinAlgError("the matrix is not positive definite")
-            roots = lower.diagonal().copy()
-            lower *= 1 / roots
-            self.pack(lower.T, values)
+            roots = lower.diagonal()
+            self.pack(lower.T, values, 1 / roots)
             values[self.starts[self.tail : -1]] = roots**2
         factor = Factor(self, values)
         if not (factor.pivots > 0).all():
@@ -66,14 +67,15 @@ class Pattern:
     def run(self, loop: Any, steps: float, *arguments: Any) -> Any:
         return loops.run(loop, steps, self.starts, self.indices, *arguments)
 
-    def unpacked(self, values: Array) -> Array:
-        """The full columns, as the rows of an upper triangle."""
-        square = np.zeros((self.size - self.tail,) * 2)
-        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, True)
-        return square
+    def unpacked(self, values: Array, scales: Array) -> Array:
+        """The full columns of the unit triangle, times their scales, in a square whose upper triangle is left unset."""
+        square = np.empty((self.size - self.tail,) * 2)
+        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, scales, True)
+        np.fill_diagonal(square, scales)
+        return square.T
 
-    def pack(self, square: Array, values: Array) -> None:
-        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, False)
+    def pack(self, square: Array, values: Array, scales: Array) -> None:
+        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, scales, False)
 
 
 class Factor:
@@ -115,11 +117,9 @@ class Factor:
         """On the whole pattern of the factor, where `Pattern.locate` finds an entry."""
         pattern, inverses = self.pattern, np.zeros(self._stack.shape)
         for values, inverse in zip(self._stack, inverses, strict=True) if pattern.tail < pattern.size else ():
-            lower = pattern.unpacked(values).T
-            roots = np.sqrt(lower.diagonal())
-            np.fill_diagonal(lower, 1)
-            lower *= roots
-            pattern.pack(lapack.dpotri(lower, lower=True, overwrite_c=True)[0].T, inverse)
+            roots = np.sqrt(values[pattern.starts[pattern.tail : -1]])
+            square = lapack.dpotri(pattern.unpacked(values, roots), lower=True, overwrite_c=True)[0]
+            pattern.pack(square.T, inverse, np.ones(len(roots)))
         pattern.run(loops.invert, 2 * pattern.work * len(inverses), pattern.tail, self._stack, inverses)
         return inverses.reshape(self.values.shape)
 
@@ -128,5 +128,19 @@ class Factor:
 
     def _solved(self, loop: Any, b: Array) -> Array:
         x = np.ascontiguousarray(b, float).reshape(len(self._stack), self.pattern.size, -1)
-        self.pattern.run(loop, self._stack.size * x.shape[-1], self._stack, x)
+        if loop is loops.solve_upper:
+            self._solve_full_columns(x, transposed=True)
+        self.pattern.run(loop, self._stack.size * x.shape[-1], self.pattern.tail, self._stack, x)
+        if loop is loops.solve_lower:
+            self._solve_full_columns(x, transposed=False)
         return x.reshape(b.shape)
+
+    def _solve_full_columns(self, sides: Array, transposed: bool) -> None:
+        pattern, count = self.pattern, self.pattern.size - self.pattern.tail
+        for values, x in zip(self._stack, sides[:, pattern.tail :], strict=True) if count else ():
+            if x.shape[1] == 1:  # they lie as BLAS packs a triangle
+                packed = values[pattern.starts[pattern.tail] :]
+                x[:, 0] = blas.dtpsv(count, packed, x[:, 0], lower=True, trans=transposed, diag=True)
+            else:
+                lower = pattern.unpacked(values, np.ones(count))
+                x[:] = blas.dtrsm(1.0, lower, x.T, side=True, lower=True, trans_a=not transposed, diag=True).T

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayesc.numerics import normal_equations
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
@@ -32,7 +33,6 @@ from bayesc.numerics.rotations import (
 _ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
 _CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
 _SPARE_STEPS = 5_000_000  # that rotations may take at a point where the normal equations fail
-_LEAST_PIVOT = 1e-10  # as a share of its diagonal entry, which leaves it six digits
 _FEW_WEIGHTS = 16  # parameters, for each of which the products of the rows are kept
 _AT_ONCE = 1 << 22  # numbers in a stack of factors
 _MOST_SPACE = 1 << 20  # entries at work in rotations: 130 MB
@@ -108,7 +108,7 @@ class LeastSquares:
         self.is_fixed = not self.entries.slots.any()  # only weights vary
         self.centre = np.zeros(self.size)
 
-        self.work = pattern.work + 4 * len(pattern.indices) + len(order) * (2 if self._has_products else 20) + _CALLS
+        self.work = pattern.work + 4 * len(pattern.indices) + len(order) * (2 if self.has_products else 20) + _CALLS
         most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
         ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
         self._steps = 4 * len(order) + 4 * int(pattern.work)  # a guess, until they are counted
@@ -128,7 +128,7 @@ class LeastSquares:
                 centre[self.pattern.order], 0
             )
             self.centre += centre
-            self.__dict__.pop("_products", None)
+            self.__dict__.pop("products", None)
 
     def totals(self, parameters: Array) -> Array:
         """For each point, the log determinant of the precision and the least sum of squares."""
@@ -226,41 +226,25 @@ class LeastSquares:
         return loops.run(rotate, 15 * self._steps * -(-len(parameters) // LANES), *self._layout, *arguments)
 
     def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array] | None:
-        """None if too few digits are left. The sum of squares is that of the residuals, and so loses none."""
-        pattern, weights, matrix = self.pattern, self.weights.at(parameters), self._matrix(parameters)
-        values, crossed = np.zeros(len(pattern.indices)), np.zeros(self.size)
-        if self._has_products:
-            for slot, (places, products, sums) in self._products.items():
-                values[places] += parameters[slot] * products
-                crossed += parameters[slot] * sums
+        weights, matrix = self.weights.at(parameters), self._matrix(parameters)
+        if self.has_products:
+            terms = [(parameters[slot], products) for slot, products in self.products.items()]
         else:
-            places, values[places], crossed = self._products_of(matrix, weights)
-        diagonal = values[pattern.starts[:-1]]
-        try:
-            factor = pattern.factor_in_place(values)
-        except np.linalg.LinAlgError:
-            return None
-        if not (factor.pivots > _LEAST_PIVOT * diagonal).all():
-            return None
-        sides = factor.solve_lower(-crossed[pattern.ranks]) / np.sqrt(factor.pivots)
-        residuals = matrix @ np.append(factor.solve_unit_upper(sides.copy())[pattern.order], 1)
-        return np.array([factor.log_determinant, weights @ residuals**2]), values, sides
+            terms = [(1, normal_equations.products_of(self.pattern, matrix, weights))]
+        return normal_equations.solve(self.pattern, matrix, weights, terms, may_repair=not self._can_rotate)
 
     @property
-    def _has_products(self) -> bool:
+    def has_products(self) -> bool:
         return self.is_fixed and self.weights.slots.max() <= _FEW_WEIGHTS
 
     @cached_property
-    def _products(self) -> dict[int, tuple[Array, Array, Array]]:
+    def products(self) -> dict[int, normal_equations.Products]:
+        """Of the rows that each parameter weights."""
         matrix, (fixed, slots) = self._matrix(np.ones(1)), self.weights
-        return {slot: self._products_of(matrix[slots == slot], fixed[slots == slot]) for slot in np.unique(slots)}
-
-    def _products_of(self, matrix: Any, weights: Array) -> tuple[Array, Array, Array]:
-        """The places and values of the precision's entries, and the products of each column with the offsets."""
-        products = sparse.triu(matrix.T @ (sparse.diags_array(weights) @ matrix), format="coo")
-        i, j, inside = products.row, products.col, products.col < self.size
-        places = self.pattern.locate(self.pattern.order[i[inside]], self.pattern.order[j[inside]])
-        return places, products.data[inside], np.bincount(i[~inside], products.data[~inside], self.size + 1)[:-1]
+        return {
+            slot: normal_equations.products_of(self.pattern, matrix[slots == slot], fixed[slots == slot])
+            for slot in np.unique(slots)
+        }
 
     def _matrix(self, parameters: Array) -> Any:
         values = self.entries.fixed if self.is_fixed else self.entries.at(parameters)

@@ -12,6 +12,8 @@ from bayesc.numerics.arrays import Array
 MOST_ENTRIES = 50_000_000  # of a factor: 0.6 GB with their indices
 _NARROW = 8  # times the least work that any order could take, within which a band is kept
 _LEAST_TAIL = 100  # full columns, from which LAPACK is the quicker
+_FILLED = 0.15  # the share of a matrix from which its factor is nearly full in any order
+_BY_GROUPING = "the largest grouping"
 _GAIN_BY_LAPACK = 50  # measured at 1,000 columns
 
 
@@ -45,7 +47,7 @@ def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
         if best is None or work < best.work:
             dense = f", and a dense Schur complement of {len(order) - tail:,}" if tail < len(order) else ""
             best = Ordering(method + dense, order, counts, tail, work)
-        if best.work <= _NARROW * least:
+        if best.work <= _NARROW * least or method == _BY_GROUPING:
             break
     return best
 
@@ -89,11 +91,29 @@ def _candidates(graph: Any) -> Iterator[tuple[str, Array]]:
 
     degrees = np.diff(graph.indptr)
     crowded = degrees > max(5 * np.median(degrees), min(10 * np.sqrt(len(degrees)), len(degrees) / 5))
+    if (order := _grouping_first(graph, crowded)) is not None:
+        yield _BY_GROUPING, order
     inner, border = np.flatnonzero(~crowded), np.flatnonzero(crowded)
     core = graph[inner][:, inner] if len(border) else graph
     beside = f" with a border of {len(border):,}" if len(border) else ""
     yield "banded" + beside, np.concatenate([inner[reverse_cuthill_mckee(core, symmetric_mode=True)], border])
     yield "sparse, by minimum degree" + beside, np.concatenate([inner[_minimum_degree(core)], border])
+
+
+def _grouping_first(graph: Any, crowded: Array) -> Array | None:
+    """The longest run of unknowns that do not meet each other; None unless what it leaves is dense."""
+    size, degrees = graph.shape[0], np.diff(graph.indptr)
+    if graph.nnz < 8 * size or not degrees.all():
+        return None
+    earlier = np.where(graph.indices < np.repeat(np.arange(size), degrees), graph.indices, -1)
+    firsts = np.maximum.accumulate(np.maximum.reduceat(earlier, graph.indptr[:-1])) + 1
+    last = int((np.arange(size) - firsts).argmax())
+    inside = (firsts[last] <= np.arange(size)) & (np.arange(size) <= last) & ~crowded
+    rest = np.flatnonzero(~inside)[np.argsort(degrees[~inside], kind="stable")]
+    if not _LEAST_TAIL <= len(rest) <= 3 * np.count_nonzero(inside):
+        return None
+    met = graph[rest[:: len(rest) // 50]][:, inside] @ graph[inside][:, rest]
+    return np.append(np.flatnonzero(inside), rest) if np.median(np.diff(met.indptr)) > _FILLED * len(rest) else None
 
 
 def _minimum_degree(graph: Any) -> Array:

@@ -73,39 +73,61 @@ def locate(starts: Array, indices: Array, rows: Array, columns: Array, places: A
 
 
 def eliminate(starts: Array, indices: Array, tail: int, values: Array) -> None:
-    """Turns the matrix into its factor up to `tail`, and leaves the Schur complement after it."""
+    """Turns the matrix into its factor up to `tail`, and leaves the rest as it was."""
     for j in range(tail):
         end, inverse = starts[j + 1], 1 / values[starts[j]]
         for p in range(starts[j] + 1, end):
             i, ratio = indices[p], values[p] * inverse
             place = starts[i]
-            if i >= tail:
-                for q in range(np.uint64(p), np.uint64(end)):  # an unsigned index is not checked for wrapping
-                    values[np.uint64(place - i + indices[q])] -= ratio * values[q]
-            else:
-                for r in range(p, end):
-                    while indices[place] != indices[r]:
-                        place += 1
-                    values[place] -= ratio * values[r]
+            for r in range(p, end if i < tail else p):
+                while indices[place] != indices[r]:
+                    place += 1
+                values[place] -= ratio * values[r]
             values[p] = ratio
 
 
-def pack(starts: Array, tail: int, values: Array, square: Array, outward: bool) -> None:
-    """Copies the full columns to the upper triangle of `square`, or back from it."""
+def complement(starts: Array, indices: Array, tail: int, values: Array, square: Array, links: Array) -> None:
+    """After `eliminate`, writes the Schur complement to the upper triangle of `square`.
+
+    It takes a row at a time, which stays in the cache. `links`, all -1 at first, chains the columns that reach each
+    row next, and says where.
+    """
+    following, places = links[0], links[1]
+    for j in range(tail):
+        p = starts[j + 1]
+        while indices[p - 1] >= tail:
+            p -= 1
+        if p < starts[j + 1]:
+            places[j], following[j], following[indices[p]] = p, following[indices[p]], j
+    for i in range(tail, len(following)):
+        row, j = square[i - tail], following[i]
+        own, column = row[i - tail :], values[starts[i] : starts[i + 1]]
+        for k in range(len(own)):
+            own[k] = column[k]
+        while j >= 0:
+            p, end, after = places[j], starts[j + 1], following[j]
+            scale = values[p] * values[starts[j]]
+            for q in range(np.uint64(p), np.uint64(end)):  # an unsigned index is not checked for wrapping
+                row[np.uint64(indices[q] - tail)] -= scale * values[q]
+            if p + 1 < end:
+                places[j], following[j], following[indices[p + 1]] = p + 1, following[indices[p + 1]], j
+            j = after
+
+
+def pack(starts: Array, tail: int, values: Array, square: Array, scales: Array, outward: bool) -> None:
+    """Copies the full columns to the upper triangle of `square`, or back from it, each times its scale."""
     for j in range(len(square)):
-        column, row = values[starts[tail + j] : starts[tail + j + 1]], square[j, j:]
+        column, row, scale = values[starts[tail + j] : starts[tail + j + 1]], square[j, j:], scales[j]
+        source, copy = (column, row) if outward else (row, column)
         for k in range(len(row)):
-            if outward:
-                row[k] = column[k]
-            else:
-                column[k] = row[k]
+            copy[k] = source[k] * scale
 
 
-def solve_lower(starts: Array, indices: Array, stack: Array, sides: Array) -> None:
-    """In place. For each factor of the stack, `sides` has a matrix of columns."""
+def solve_lower(starts: Array, indices: Array, tail: int, stack: Array, sides: Array) -> None:
+    """In place, with the columns up to `tail`. For each factor of the stack, `sides` has a matrix of columns."""
     for f in range(len(stack)):
         values, x = stack[f], sides[f]
-        for j in range(len(x)):
+        for j in range(tail):
             for k in range(x.shape[1]):
                 own = x[j, k]
                 if own != 0:
@@ -113,10 +135,10 @@ def solve_lower(starts: Array, indices: Array, stack: Array, sides: Array) -> No
                         x[indices[p], k] -= values[p] * own
 
 
-def solve_upper(starts: Array, indices: Array, stack: Array, sides: Array) -> None:
+def solve_upper(starts: Array, indices: Array, tail: int, stack: Array, sides: Array) -> None:
     for f in range(len(stack)):
         values, x = stack[f], sides[f]
-        for j in range(len(x) - 1, -1, -1):
+        for j in range(tail - 1, -1, -1):
             for k in range(x.shape[1]):
                 own = x[j, k]
                 for p in range(starts[j + 1] - 1, starts[j], -1):

@@ -90,8 +90,8 @@ def test_a_flat_start_beside_a_flat_intercept_is_refused():
         model.fit({"t": T, "y": Y})
 
 
-@pytest.mark.parametrize("spread", [1e4, 2.5e4])
-def test_crossed_sds_far_apart_are_right_or_reported(monkeypatch, spread):
+@pytest.mark.parametrize("spread", [1e4, 1e6])
+def test_crossed_sds_far_apart_are_right(monkeypatch, spread):
     rng = np.random.default_rng(0)
     i, j = rng.integers(60, size=700), rng.integers(40, size=700)
     data = {"i": i, "j": j, "y": spread * rng.normal(size=60)[i] + rng.normal(size=40)[j] + rng.normal(size=700)}
@@ -104,9 +104,6 @@ def test_crossed_sds_far_apart_are_right_or_reported(monkeypatch, spread):
         monkeypatch.setattr(f"bayesc.numerics.least_squares.{limit}", 0)
     assert "Cholesky" in str(model.explain(data))
     posterior = model.fit(data, seed=1)
-    if spread > 1e4:
-        assert any("double precision" in problem for problem in posterior.problems)
-    else:
-        assert not posterior.problems
-        assert posterior["tau"].mean() == pytest.approx(by_rotations.mean(), rel=1e-5)
-        assert posterior["tau"].sd() == pytest.approx(by_rotations.sd(), rel=1e-4)
+    assert not posterior.problems
+    assert posterior["tau"].mean() == pytest.approx(by_rotations.mean(), rel=1e-5)
+    assert posterior["tau"].sd() == pytest.approx(by_rotations.sd(), rel=1e-4)
