@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.combinations import Combinations
-from bayesc.numerics.interpolation import Interpolated
+from bayesc.numerics.interpolation import MOMENT_TOLERANCE, TOLERANCE, Function, Interpolated, Mass
 from bayesc.numerics.lanes import LANES
 from bayesc.numerics.least_squares import LeastSquares
+
+if TYPE_CHECKING:
+    from bayesc.numerics.estimates import Estimates
 
 _MOST_PARAMETERS = 4
 _LEAST_WORK = 5_000  # at one point, below which a polynomial takes as long as a factor
 _GAIN_BY_LANES = 4  # steps of a rotation that take as long as one element of an array
 _MOST_SHARED = 20_000  # unknowns whose moments are all interpolated together
-_TOLERANCE = 1e-6  # of a log density, where a grid accepts 1e-4
-_MOMENT_TOLERANCE = 1e-5  # of a mean in sds, and of a log variance
+_WORTH_ESTIMATING = 20  # steps of a factor, for each entry of the matrix
 _ROUNDING = 1e-14  # of a long sum
 
 
@@ -30,12 +33,38 @@ class ManyPoints:
         self._is_weight, self._common = rows > 0, int(rows.argmax()) if len(rows) else 0
         self._is_ratio = self._is_weight & (np.arange(len(rows)) != self._common)
         self._together = LANES if system.rotates else 1
-        self._totals = Interpolated(
-            lambda at: _with_log(system.totals(self._parameters(at))), _of_totals, self._together
-        )
+        self._origin: float | None = None
+        self._mass: Mass | None = None
+        self._totals = self._table(lambda parameters: system.totals(parameters), system.size, 1, _of_totals)
 
     def totals(self, parameters: Array) -> Array:
         return self._from(self._totals, np.arange(2), parameters, self.system.totals)
+
+    @cached_property
+    def estimates(self) -> "Estimates | None":
+        """None unless they are much cheaper than a factor."""
+        system = self.system
+        if system.rotates or not system.has_products or system.pattern.tail == system.size:
+            return None
+        if system.work < _WORTH_ESTIMATING * sum(products.matrix.nnz for products in system.products.values()):
+            return None
+        from bayesc.numerics.estimates import Estimates
+
+        return Estimates({slot: products.matrix for slot, products in system.products.items()})
+
+    def estimated_totals(self, parameters: Array) -> Array:
+        assert self.estimates
+        found = self.estimates.totals(parameters)
+        if (unsettled := np.isnan(found).any(1)).any():
+            found[unsettled] = self.totals(parameters[unsettled])
+        return found
+
+    def focus(self, parameters: Array, weights: Array) -> None:
+        """Errors will count by these weights."""
+        if self.pays:
+            self._mass = Mass(self._coordinates(parameters), weights)
+            self._totals.focus(self._mass)
+            self.__dict__.pop("_elements", None)
 
     def moments_of(self, asked: Combinations, values: Array) -> Callable[[Array], Array]:
         """As `Combinations.moments`, for coefficients that are fixed."""
@@ -52,39 +81,52 @@ class ManyPoints:
         return self._table_of(Combinations(self.system, len(every), every, every), np.ones(len(every)))
 
     def _table_of(self, asked: Combinations, values: Array) -> Interpolated:
-        return Interpolated(
-            lambda at: _with_log(asked.moments(self._parameters(at), values[None])), _of_moments, self._together
-        )
+        return self._table(lambda parameters: asked.moments(parameters, values[None]), 0, -1, _of_moments)
 
-    def _from(self, table: Interpolated, outputs: Array, parameters: Array, exact: Callable[[Array], Array]) -> Array:
+    def _table(self, exact: Function, slope: int, power: int, tolerance: Function) -> Interpolated:
+        """Of pairs, less the common weight: the first has this slope in its logarithm, and the second this power."""
+
+        def outputs(coordinates: Array) -> Array:
+            pairs, common = exact(self._parameters(coordinates)), coordinates[:, [self._common]]
+            if self._origin is None:  # near the mass, as the tolerances come from the outputs
+                self._origin = float(common[0, 0])
+            first, second = pairs.reshape(len(pairs), 2, -1).swapaxes(0, 1)
+            return np.hstack(
+                [first - slope * (common - self._origin), np.log(second) - power * (common - self._origin)]
+            )
+
+        return Interpolated(outputs, tolerance, self._together, self._mass)
+
+    def _from(self, table: Interpolated, outputs: Array, parameters: Array, exact: Function) -> Array:
         if not self.pays:
             return exact(parameters)
-        coordinates = np.where(self._is_weight, np.log(parameters[:, 1:]), parameters[:, 1:])
-        coordinates[:, self._is_ratio] -= coordinates[:, [self._common]]
-        found, served = table(coordinates, outputs)
+        found, served = table(coordinates := self._coordinates(parameters), outputs)
         if not served.any():
             return exact(parameters)
-        found = found.reshape(len(found), 2, -1)
+        found, common = found.reshape(len(found), 2, -1), coordinates[:, [self._common]] - self._origin
+        if is_totals := table is self._totals:
+            found[:, 0] += self.system.size * common
+        found[:, 1] += common if is_totals else -common
         np.exp(found[:, 1], out=found[:, 1])
         if not served.all():
             found[~served] = exact(parameters[~served]).reshape(-1, *found.shape[1:])
-        return found[..., 0] if table is self._totals else found
+        return found[..., 0] if is_totals else found
+
+    def _coordinates(self, parameters: Array) -> Array:
+        coordinates = np.where(self._is_weight, np.log(parameters[:, 1:]), parameters[:, 1:])
+        coordinates[:, self._is_ratio] -= coordinates[:, [self._common]]
+        return coordinates
 
     def _parameters(self, coordinates: Array) -> Array:
         logs = coordinates + self._is_ratio * coordinates[:, [self._common]]
         return np.column_stack([np.ones(len(logs)), np.where(self._is_weight, np.exp(logs), logs)])
 
 
-def _with_log(pairs: Array) -> Array:
-    """With the second of each pair, a sum of squares or a variance, in logarithms."""
-    return np.column_stack([pairs[:, 0], np.log(pairs[:, 1])])
-
-
 def _of_totals(typical: Array) -> Array:
     sizes = np.array([abs(typical[0]), np.exp(typical[1])])
-    return (_TOLERANCE + _ROUNDING * np.sqrt(sizes) * sizes) / [1, 1 + sizes[1]]
+    return (TOLERANCE + _ROUNDING * np.sqrt(sizes) * sizes) / [1, 1 + sizes[1]]
 
 
 def _of_moments(typical: Array) -> Array:
     log_variances = np.split(typical, 2)[1]
-    return _MOMENT_TOLERANCE * np.concatenate([np.exp(log_variances / 2), np.ones(len(log_variances))])
+    return MOMENT_TOLERANCE * np.concatenate([np.exp(log_variances / 2), np.ones(len(log_variances))])

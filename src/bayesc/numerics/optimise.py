@@ -72,13 +72,13 @@ def newton(
     sparing: bool = False,
 ) -> list[Mode]:
     """`find_modes` from points in rows, each with a guess at the root of its covariance."""
-    found = list(known)
+    found, reached = list(known), None
     with np.errstate(all="ignore"):
         for left in reversed(range(iterations)):
             if with_gradient:
                 logs, gradients, hessians = _from_gradients(with_gradient, points, roots)
             else:
-                logs, gradients, hessians = _from_values(log_density, points, roots)
+                logs, gradients, hessians = _from_values(log_density, points, roots, sparing, reached)
             alive = np.isfinite(logs)
             if not alive.all():
                 points, roots, logs, gradients, hessians = (
@@ -107,7 +107,7 @@ def newton(
             going = [k for k in going if not done[k]]
             if not going:
                 break
-            points, roots = points[going], roots[going]
+            points, roots, reached = points[going], roots[going], logs[going]
     return sorted(found, key=lambda mode: -mode.log_density)
 
 
@@ -153,10 +153,22 @@ def _from_gradients(with_gradient: WithGradient, points: Array, roots: Array) ->
     return values, gradients[:, 0], (hessians + hessians.mT) / 2
 
 
-def _from_values(log_density: LogDensity, points: Array, roots: Array) -> tuple[Array, Array, Array]:
-    """The log densities, and their gradients and Hessians in the coordinates of the roots."""
+def _from_values(
+    log_density: LogDensity, points: Array, roots: Array, sparing: bool, logs: Array | None
+) -> tuple[Array, Array, Array]:
+    """The log densities, which may be known, and their gradients and Hessians in the coordinates of the roots."""
     count, dimensions = points.shape
-    around = _evaluate(log_density, points[:, None] + _stencil(dimensions) @ roots.mT)
+    stencil = points[:, None] + _stencil(dimensions) @ roots.mT
+    if sparing:  # a step along two axes is taken forward only, and its reverse is what a quadratic would give
+        around, half = np.empty(stencil.shape[:2]), stencil.shape[1] // 2
+        taken = slice(int(logs is not None), 1 + half + dimensions)
+        around[:, 0] = 0 if logs is None else logs
+        around[:, taken] = _evaluate(log_density, stencil[:, taken])
+        slopes, (first, second) = around[:, 1 : 1 + dimensions] - around[:, 1 + half : taken.stop], _pairs(dimensions)
+        backward = around[:, 1 + dimensions : 1 + half] - slopes[:, first] - slopes[:, second]
+        around[:, taken.stop :] = np.where(np.isfinite(backward), backward, -np.inf)
+    else:
+        around = _evaluate(log_density, stencil)
     changes = (around[:, 1:] - around[:, :1]).reshape(count, 2, -1)
     walled = np.isinf(changes)
     if walled.any():  # a wall is taken for a slope down, as steep as the ground on the other side

@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from bayesc.engines.grid.guess import WORTH_GUESSING, Guess
 from bayesc.engines.grid.rays import Rays
 from bayesc.engines.grid.target import Target
 from bayesc.expr import Array
@@ -31,7 +32,9 @@ _LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width;
 class Lattice:
     """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`."""
 
-    def __init__(self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array) -> None:
+    def __init__(
+        self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array, guess: Guess | None = None
+    ) -> None:
         self.centre, self.basis, self.steps, self.ends = centre, basis, steps, ends
         size, spacings = len(centre), (steps / _CORE).tolist()
         even = [(np.arange(low, high + 1) + _OFFSETS[k]) * spacings[k] for k, (low, high) in enumerate(ends.tolist())]
@@ -41,9 +44,11 @@ class Lattice:
         for k, w in enumerate(self.axes):
             points = points[..., None] + (basis[:, k, None] * w).reshape(size, *(1,) * k, -1)
         self.points = points.reshape(size, -1)
-        self.log = target.log_density(self.points).reshape(self.shape)
+        volumes = reduce(np.multiply.outer, self.widths)
+        self.log = guess.log_density(self.points, volumes.ravel()) if guess else target.log_density(self.points)
+        self.log = self.log.reshape(self.shape)
         top = self.log.max()
-        masses = np.exp(self.log - top) * reduce(np.multiply.outer, self.widths)
+        masses = np.exp(self.log - top) * volumes
         total = masses.sum()
         masses /= total
         self.weights = masses.ravel()
@@ -108,14 +113,16 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     basis, steps = _frame(mode, rays.sds, first)
     steps *= _BOLDER if size > 1 and target.cost > _EXPENSIVE else 1
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
-    previous = np.inf
+    previous, guess = np.inf, None
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = _count(ends)
         target.expect(min(count, _MOST_NODES[size - 1]))
         if not count <= _MOST_NODES[size - 1] or not target.affordable(count):
             return None
-        lattice = Lattice(target, mode.point, basis, steps, ends)
+        if target.interpolated and target.cost > WORTH_GUESSING and previous == np.inf and not first:
+            guess = Guess(target, mode, basis, reach / np.sqrt(2 * _DEPTHS[size - 1]))
+        lattice = Lattice(target, mode.point, basis, steps, ends, guess)
         unclosed = lattice.edges > _EDGE_SHARES[size - 1]
         ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():

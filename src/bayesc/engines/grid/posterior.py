@@ -19,6 +19,7 @@ from bayesc.numerics.tails import Verdict
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
 _MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
 _FEWEST_NODES = 60  # along an axis, by the thorough rule
+_BY_INTERPOLATION = 5e-6  # the error that a polynomial may add: a few times that of each of its terms
 _SEEDS = 300
 _OVERFLOW = 340  # exp(z) squared is no double soon after
 
@@ -40,7 +41,7 @@ class Posterior:
             self.lattice = found if found and all(map(found.resolves, rivals)) else None
         if self.lattice:
             self.points, self.weights, self.log_mass = self.lattice.points, self.lattice.weights, self.lattice.log_mass
-            self.error = self.lattice.error
+            self.error = self.lattice.error + _BY_INTERPOLATION * bool(target.interpolated)
             target.tests = []  # they have proved harmless
         elif lattice_only:
             raise NotConverged("the posterior is not one smooth hill")
@@ -56,6 +57,8 @@ class Posterior:
                 self._check_proper(far)
             self._integrate()
         self.layout = self.layout._replace(log_mass=self.log_mass)
+        if self.lattice and target.expensive and np.isfinite(self.lattice.log).all():
+            return  # its nodes surround the mass, and none of them met a wall
         scale, points = target.scale, self.resampled(RAYS)
         self.problems += rounding_walls(target.evaluate, points, scale.log_density, scale.split, ~target.integer)
 

@@ -10,8 +10,8 @@ from bayesc.expr import Array
 from bayesc.numerics.optimise import Mode
 
 _NEAR = np.array([3.0, 5.0, 7.5])  # in standard deviations
-EXPENSIVE = 1e6  # a cost of some milliseconds a point, as of a large factorisation
 _FALLEN = 1500  # a fall of the log density that no width makes up for, twice the range of doubles
+DOUBT = 100  # a fall that an estimate of the log density cannot show by its error alone
 _NARROW = 0.05  # an sd of a logarithm, up to which some 70 terms of a polynomial span the near points
 _SPANNING = 15  # points on each of 20 rays, which make a batch that repays those terms
 _BRIDGE = 3  # points between those and the far ones
@@ -42,24 +42,48 @@ class Rays:
         points = self.centre[:, None, None] + self.offsets
         points[target.integer] = np.round(points[target.integer])
         self.points = points.reshape(target.size, -1)
-        is_narrow = target.size == 3 and target.logarithmic.all() and self.sds.max() < _NARROW
-        if target.cost > EXPENSIVE and target.interpolated and is_narrow and mode.converged:
+        may_span = target.expensive and target.interpolated and target.size == 3 and not target.estimated
+        if may_span and is_narrow(target, mode):
             # The lattice will need a polynomial here. If it is fitted now, it serves the near points as well.
             offsets = self.offsets[:, :, len(_NEAR) - 1, None] * np.linspace(0, 1, _SPANNING)
             target.log_density(self.centre[:, None] + offsets.reshape(target.size, -1))
-        if target.cost > EXPENSIVE and target.proper_prior:
-            self.log = _until_fallen(target, points, mode.log_density - _FALLEN)
+        if target.expensive and target.proper_hyperpriors:
+            self.log = _until_fallen(target, points, mode)
         else:
             self.log = target.log_density(self.points).reshape(points.shape[1:])
 
 
-def _until_fallen(target: Target, points: Array, floor: float) -> Array:
-    """Outward along all the rays together. Past a point below the floor, the density is taken as 0."""
-    log, alive = np.full(points.shape[1:], -np.inf), np.ones(points.shape[1], bool)
-    for k in range(points.shape[2]):
-        log[alive, k] = target.log_density(points[:, alive, k])
-        if not (alive := log[:, k] > floor).any():
+def is_narrow(target: Target, mode: Mode) -> bool:
+    return bool(mode.converged and target.logarithmic.all() and np.square(mode.root).sum(1).max() < _NARROW**2)
+
+
+def screened(target: Target, mode: Mode, points: Array, doubt: float) -> Array:
+    """The log density; or its estimate, where that lies more than `doubt` below the mode's."""
+    if not target.estimated:
+        return target.log_density(points)
+    logs = target.estimated.log_density(np.column_stack([points, mode.point]))
+    logs = logs[:-1] - logs[-1] + mode.log_density
+    if (high := ~(logs < mode.log_density - doubt)).any():
+        logs[high] = target.log_density(points[:, high])
+    return logs
+
+
+def _until_fallen(target: Target, points: Array, mode: Mode) -> Array:
+    """Outward along all the rays together. Past a point that has fallen for good, the density is taken as 0.
+
+    An estimate serves to say how far a narrow hill reaches, but never for the points that judge a tail.
+    """
+    log = np.full(points.shape[1:], -np.inf)
+    near, far = len(_NEAR), len(_NEAR) + _BRIDGE
+    doubt = -np.inf if is_narrow(target, mode) else _FALLEN
+    log[:, :near] = screened(target, mode, points[..., :near].reshape(len(points), -1), doubt).reshape(-1, near)
+    for k in range(near, points.shape[2]):
+        if not (alive := log[:, k - 1] > mode.log_density - _FALLEN).any():
             break
+        if k < far + 2:
+            log[alive, k] = screened(target, mode, points[:, alive, k], DOUBT if k < far else _FALLEN)
+        else:
+            log[alive, k] = target.log_density(points[:, alive, k])
     return log
 
 

@@ -6,7 +6,7 @@ from itertools import permutations, product
 import numpy as np
 
 from bayesc.engines.grid.nested import Layout
-from bayesc.engines.grid.rays import EXPENSIVE, Rays
+from bayesc.engines.grid.rays import DOUBT, Rays, is_narrow, screened
 from bayesc.engines.grid.target import Target
 from bayesc.errors import ImproperError
 from bayesc.expr import Array, ops
@@ -28,8 +28,10 @@ def search(target: Target) -> tuple[Layout, Rays]:
     """The modes, heaviest first, and the rays from the first. Nothing depends on the user's seed."""
     rng = np.random.default_rng(0)
     listed = _listed(target)
-    points, logs = _scan(target, listed, rng)
-    modes = _climb(target, points, logs)
+    points, logs = _scan(target.estimated or target, listed, rng)
+    modes = _climb(target.estimated or target, points, logs)
+    if target.estimated:
+        modes = _confirmed(target, modes)
     best = modes[0]
     if _ran_away(target, best):
         start = np.where(_tame(target, points), logs, -np.inf).argmax()
@@ -40,6 +42,15 @@ def search(target: Target) -> tuple[Layout, Rays]:
         if modes[0].log_mass > best.log_mass + 1 and not _ran_away(target, modes[0]):
             rays = Rays(target, modes[0])
     return Layout(modes, modes[0].log_mass, listed), rays
+
+
+def _confirmed(target: Target, modes: list[Mode]) -> list[Mode]:
+    """The density's own modes, from those of its estimate. A narrow one is already close enough to begin from."""
+    points = np.column_stack([mode.point for mode in modes])
+    if len(modes) == 1 and is_narrow(target, modes[0]):
+        return [modes[0]._replace(log_density=float(target.log_density(points)[0]))]
+    sds = np.column_stack([np.linalg.norm(mode.root, axis=1) for mode in modes])
+    return _weightiest(target, _newton(target, points, np.minimum(sds, 1)) or modes)
 
 
 def _listed(target: Target) -> dict[int, Array]:
@@ -118,7 +129,7 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
     ranks = points.argsort(1).argsort(1).astype(np.float32)
     distances = np.square(ranks[:, :, None] - ranks[:, None]).sum(0)
     isolation = np.where(np.tri(len(distances), k=-1), distances, np.inf).min(1)
-    fewest = 2 if target.cost > EXPENSIVE else 4
+    fewest = 2 if target.expensive else 4
     starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), fewest, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
@@ -127,7 +138,7 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
 def _newton(target: Target, starts: Array, scales: Array, known: Sequence[Mode] = ()) -> list[Mode]:
     """Integers stay where they start: the quadrature follows a slope along them by itself."""
     if not target.integer.any():
-        return find_modes(target.log_density, starts, scales, known=known, sparing=target.cost > EXPENSIVE)
+        return find_modes(target.log_density, starts, scales, known=known, sparing=target.expensive)
     moving = ~target.integer
     modes = list(known)
     for held in np.unique(starts[target.integer], axis=1).T:
@@ -155,7 +166,7 @@ def _weightiest(target: Target, modes: list[Mode]) -> list[Mode]:
         return modes
     masses = np.array([mode.log_mass for mode in modes])
     order = np.argsort(-masses)[: _MOST_MODES[target.size - 1]]
-    return [modes[k] for k in order if masses[k] >= masses[order[0]] - _NEGLIGIBLE]
+    return [modes[k] for k in order if masses[k] >= masses[order[0]] - _NEGLIGIBLE - DOUBT * target.is_estimate]
 
 
 def _tame(target: Target, points: Array) -> Array:
@@ -184,12 +195,12 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
         # Swapping labels exchanges some axes and, where a share becomes its complement, reflects another.
         turned = best.point[np.array(list(permutations(range(target.size))))]
         unbounded = target.logarithmic & [change.upper is ops.INFINITY for change in target.changes]
-        signs = [(1,) if scale and target.cost > EXPENSIVE else (1, -1) for scale in unbounded]  # a scale is no share
+        signs = [(1,) if scale and target.expensive else (1, -1) for scale in unbounded]  # a scale is no share
         images = (turned[:, None] * list(product(*signs))).reshape(-1, target.size)[1:].T
         images[target.integer] = np.round(images[target.integer])
         halfway = (images + best.point[:, None]) / 2
         halfway[target.integer] = np.round(halfway[target.integer])
-        seen, between = target.log_density(np.hstack([images, halfway])).reshape(2, -1)
+        seen, between = screened(target, best, np.hstack([images, halfway]), DOUBT).reshape(2, -1)
         close = (seen > best.log_density - _NEGLIGIBLE) & (seen > between + 1)
         starts, logs = np.hstack([starts, images[:, close]]), np.append(logs, seen[close])
     new = _tame(target, starts)

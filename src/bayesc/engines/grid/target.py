@@ -1,6 +1,7 @@
 """A part's density, and functions of its unknowns, at points of the unconstrained scale; and the cost of it all."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ _WORK_PER_POINT = 500  # of the grid's own
 _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however expensive each is
 _USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
 _GAIN_BY_INTERPOLATING = 10  # at the least
+_EXPENSIVE = 1e6  # a cost of a millisecond or more a point, as of a large factorisation
+_FEW_ARGUMENTS = 8  # numbers, past which no operation interpolates
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
 
@@ -61,11 +64,31 @@ class Target:
         self.jumps = tests and switches(density, kinks=False)
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
-        self.interpolated = any(record_of(node).interpolates(node) for node in nodes)
+        self.interpolated = [node for node in nodes if record_of(node).interpolates(node)]
+        self.expensive = self.cost > _EXPENSIVE
+        self.proper_hyperpriors = self.proper_prior or all(free.prior.proper for free in part.free)
         self.allowed = patience * max(
             _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if self.interpolated else 1)
         )
         self.begin()
+        self.is_estimate = False
+        self.estimated = self._estimated(density, nodes) if self.expensive else None
+
+    def _estimated(self, density: Node, nodes: list[Node]) -> "Target | None":
+        """With a cheap estimate of each expensive term that has one."""
+        estimates = {node: estimate for node in nodes if (estimate := record_of(node).estimate(node)) is not None}
+        if not estimates:
+            return None
+        program, twin = Program([substitute(density, estimates)]), copy(self)
+        twin._density = lambda points: program(self.scale.split(points))[0]
+        twin._uncompiled, twin.estimated, twin.is_estimate = None, None, True
+        return twin
+
+    def focus(self, points: Array, weights: Array) -> None:
+        """Tells the operations that interpolate where the posterior's mass is thought to lie."""
+        for node in self.interpolated:
+            if all(arg.settled or arg.size <= _FEW_ARGUMENTS for arg in node.args):
+                record_of(node).focus(node, weights, *Program(node.args)(self.scale.split(points)))
 
     def expect(self, points: float) -> None:
         """Compiles the density, if so many points repay that."""

@@ -15,14 +15,14 @@ from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import positions, reshape
 from bayesc.expr.spelling import ATOM, Text
 from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.many_cases import ManyCases, roots
 from bayesc.numerics.processes.process import Process
 
 # The share of its variance that a process gains where its own covariance must be factored. That is never so under a
 # Gaussian outcome, and no sampler could show an sd of 1e-5 of the amplitude.
 NUGGET = 1e-10
-# That a point is said to cost. A grid then affords some 30,000 points, which is right at any size: they share
-# eigendecompositions, and a sampler would take as many factorisations.
-_MOST_WORK = 60_000
+_WORTH_INTERPOLATING = 20_000  # of the work at one point: some 80 points, or 1,000 that are filtered
+_MOST_VARYING, _MOST_COLUMNS = 3, 12  # of the kernel's arguments and of the values, for which a polynomial is tried
 
 
 class Sight(NamedTuple):
@@ -70,22 +70,50 @@ def evidence_of(process: Process, values: Array, scale: Array, weights: Array, *
     return Evidence(stacked, scale, weights.T, np.moveaxis(values, -1, 0))
 
 
+def _varying(node: Node) -> list[int] | None:
+    """The places of the kernel's unknown arguments, if nothing else but the scale varies and a polynomial may pay."""
+    values, _, weights, *arguments = node.args
+    varying = [place for place, argument in enumerate(arguments) if not argument.settled]
+    is_few = 0 < len(varying) <= _MOST_VARYING and all(arguments[place].size == 1 for place in varying)
+    is_fixed = values.settled and weights.settled and values.shape[1] <= _MOST_COLUMNS
+    return varying if is_few and is_fixed and node.attr.work >= _WORTH_INTERPOLATING else None
+
+
+def _many_cases(node: Node, seen: Evidence, any_values: bool = False) -> ManyCases | None:
+    """The fit, the means and the variances of one sight share it."""
+    if (varying := _varying(node)) is None:
+        return None
+    known, fixed = node.attr.many_cases, np.delete(seen.arguments[0], varying, 0)
+    by_values = known.setdefault((*varying, fixed.tobytes(), seen.weights.tobytes()), {})
+    if any_values:
+        return next(iter(by_values.values()), None)
+    if (key := seen.values.tobytes()) not in by_values:
+        by_values[key] = ManyCases(node.attr, seen.cases(slice(1)), varying)
+    return by_values[key]
+
+
 class _OfProcess(Operation):
     words: str
 
     def compute(self, process: Process, seen: Evidence) -> Array:
         raise NotImplementedError
 
+    def interpolate(self, node: Node, seen: Evidence) -> Array | None:
+        """As `compute`, for a batch."""
+        return None
+
     def step(self, node: Node) -> Step:
         @np.errstate(all="ignore")
         def computed(*arrays: Array) -> Array:
-            return np.moveaxis(self.compute(node.attr, evidence_of(node.attr, *arrays)), 0, -1)
+            seen = evidence_of(node.attr, *arrays)
+            found = self.interpolate(node, seen) if seen.case_count > 1 else None
+            return np.moveaxis(self.compute(node.attr, seen) if found is None else found, 0, -1)
 
         return computed, node.args
 
     def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
         # The solver cuts a batch itself, and finds more to share in a long one.
-        return max(node.size, args[0].size), min(node.attr.work, _MOST_WORK)
+        return super().cost(node, args)[0], node.attr.work
 
     def spell(self, node: Node, args: list[Text]) -> Text:
         shown = [text for (text, _), arg in zip(args, node.args[:3], strict=False) if arg.unknowns]
@@ -127,11 +155,17 @@ class Fit(_OfProcess):
     words = "marginal"
 
     def compute(self, process: Process, seen: Evidence) -> Array:
-        whitened, log_determinant = process.whiten(seen)
-        count, rows, side = whitened.shape
-        root = np.zeros((count, side, side))
-        root[:, :rows] = np.linalg.qr(whitened, "r") if side > 1 else np.linalg.norm(whitened, axis=1, keepdims=True)
-        return np.column_stack([root.reshape(count, -1), log_determinant])
+        return roots(process, seen)
+
+    def interpolate(self, node: Node, seen: Evidence) -> Array | None:
+        return cases.roots(seen) if (cases := _many_cases(node, seen)) else None
+
+    def interpolates(self, node: Node) -> bool:
+        return not node.attr.filtered or _varying(node) is not None  # at the least, cases share eigendecompositions
+
+    def focus(self, node: Node, weights: Array, *arrays: Array) -> None:
+        if cases := _many_cases(node, seen := evidence_of(node.attr, *arrays)):
+            cases.focus(seen, weights)
 
     @np.errstate(all="ignore")
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
@@ -165,6 +199,9 @@ class Mean(_Linear):
     def compute(self, process: Process, seen: Evidence) -> Array:
         return process.smooth(seen)
 
+    def interpolate(self, node: Node, seen: Evidence) -> Array | None:
+        return cases.means(seen) if (cases := _many_cases(node, seen)) else None
+
 
 @operation("process_variances")
 class Variances(_OfProcess):
@@ -172,6 +209,9 @@ class Variances(_OfProcess):
 
     def compute(self, process: Process, seen: Evidence) -> Array:
         return process.variances(seen)
+
+    def interpolate(self, node: Node, seen: Evidence) -> Array | None:
+        return cases.variances(seen) if (cases := _many_cases(node, seen, any_values=True)) else None
 
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
         return 0, EVERYTHING[1]

@@ -89,6 +89,13 @@ class Operation:
         """Whether a large batch of close points costs far less than `cost` says."""
         return False
 
+    def focus(self, node: Node, weights: Array, *arrays: Array) -> None:
+        """If it interpolates, it hears its arguments at a posterior's nodes, so as to be accurate where the mass is."""
+
+    def estimate(self, node: Node) -> Node | None:
+        """For a term of a log density, a smooth and far cheaper one that is within some tens of it, to search with."""
+        return None
+
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         """Each argument's share of the adjoint at one point, or None for no share. By default, central differences."""
         shares: list[Array | None] = [None] * len(arrays)

@@ -14,7 +14,8 @@ from bayesc.numerics.processes.kernels import Kernel
 
 _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPACK from Python
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
-_WORTH_A_SPECTRUM = 4  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
+_BAND = 1 << 14  # elements of a matrix that are computed at a time, so that they stay in the cache
+_LENGTHS = 13  # distinct ones, among the nodes of a polynomial
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
 # Points, below which BLAS is quicker on one thread: NumPy's pool and SciPy's spin in each other's way.
 _THREADED = 1000
@@ -31,8 +32,8 @@ def distances(points: Array) -> Array:
 class Dense:
     """A stack of groups with equally many points. Arrays have the groups in their second axis, then the points."""
 
-    def __init__(self, kernel: Kernel, points: Array) -> None:
-        self.kernel, self.distances = kernel, distances(points)
+    def __init__(self, kernel: Kernel, points: Array, worth_a_spectrum: int) -> None:
+        self.kernel, self.distances, self._worth_a_spectrum = kernel, distances(points), worth_a_spectrum
         # Evenly spaced points, or groups with the same points, are at few distinct distances from each other.
         few = len(np.unique(self.distances[:2, :8])) < self.distances[:2, :8].size / 2
         self._distinct = np.unique(self.distances, return_inverse=True) if few else None
@@ -44,9 +45,29 @@ class Dense:
             return self.kernel.covariance(np, distinct, arguments[..., :1].swapaxes(0, 1)).take(places, axis=1)
         return self.kernel.covariance(np, self.distances, arguments.swapaxes(0, 1)[..., None, None])
 
+    def scaled(self, arguments: Array, roots: Array) -> Array:
+        """The covariance times the roots on both sides. Of a large one, only the upper triangle is set."""
+        side = self.distances.shape[-1]
+        if self._distinct or side * side < 2 * _BAND:
+            return self.covariance(arguments) * (roots * roots.swapaxes(-1, -2))
+        matrix = np.empty((max(len(arguments), len(roots)), *self.distances.shape))
+        for rows, columns, apart in self._bands:
+            band = self.kernel.covariance(np, apart, arguments.swapaxes(0, 1)[..., None, None]) * roots[..., rows, :]
+            np.multiply(band, roots[..., columns, :].swapaxes(-1, -2), out=matrix[..., rows, columns])
+        return matrix
+
+    @cached_property
+    def _bands(self) -> list[tuple[slice, slice, Array]]:
+        side, start, bands = self.distances.shape[-1], 0, []
+        while start < side:
+            rows, columns = slice(start, start + 1 + _BAND // (side - start)), slice(start, side)
+            bands.append((rows, columns, self.distances[:, rows, columns].copy()))
+            start = rows.stop
+        return bands
+
     def gradient(self, seen: Evidence, of_gram: Array, of_log: float, moved: Array) -> tuple[Array, ...]:
         """See `Process.gradient`. One inverse serves all the arguments."""
-        factor = _Cholesky(self.covariance(seen.arguments), seen)
+        factor = _Cholesky(self, seen)
         inverse, precisions = _inverse(factor.lower), factor.roots**2
         divisor = np.where(precisions > 0, precisions, np.inf)
         variances = (1 - np.einsum("...ii->...i", inverse)) / divisor[..., 0]
@@ -95,11 +116,11 @@ class Dense:
         found, left = [], np.ones(seen.case_count, bool)
         in_turn = seen.case_count > 1 and self.distances.shape[-1] < _THREADED
         with _libraries().limit(limits=1, user_api="blas") if in_turn else nullcontext():
-            for at, spectrum in self._with_spectra(seen):
+            for at, spectrum in self.with_spectra(seen, self._worth_a_spectrum):
                 found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
                 left[at] = False
             for at, some in self._chunks(seen, np.flatnonzero(left)):
-                found.append((at, task(_Cholesky(self.covariance(some.arguments), some))))
+                found.append((at, task(_Cholesky(self, some))))
         return self._joined(seen, found)
 
     @staticmethod
@@ -110,8 +131,13 @@ class Dense:
                 result[at] = part
         return results
 
-    def _with_spectra(self, seen: Evidence) -> list[tuple[Array, "_Spectrum"]]:
-        """The sets of cases that differ only in amplitude and noise, so that one eigendecomposition serves each."""
+    def with_spectra(self, seen: Evidence, fewest: int) -> list[tuple[Array, "_Spectrum"]]:
+        """The sets of cases that differ only in amplitude and noise, so that one eigendecomposition serves each.
+
+        A new one is made for a set of at least `fewest`.
+        """
+        if fewest < self._worth_a_spectrum and _LENGTHS * 3 * self.distances.size > _KEPT:
+            return []  # they would be dropped before they were used again
         if self.distances.shape[-1] <= _SMALL or len(seen.weights) > 1 or len(seen.arguments) < seen.case_count:
             return []
         shapes = seen.arguments.copy()
@@ -120,7 +146,7 @@ class Dense:
         found = []
         for number, shape in enumerate(distinct):
             at, key = np.flatnonzero(which == number), shape.tobytes() + seen.weights.tobytes()
-            if key not in self._spectra and len(at) >= _WORTH_A_SPECTRUM and np.isfinite(shape).all():
+            if key not in self._spectra and len(at) >= fewest and np.isfinite(shape).all():
                 if len(self._spectra) > _KEPT // self.distances.size // 3:
                     del self._spectra[next(iter(self._spectra))]
                 self._spectra[key] = _Spectrum(self.covariance(shape[None])[0], seen.weights[0])
@@ -130,13 +156,16 @@ class Dense:
 
 
 class _Cholesky:
-    def __init__(self, covariance: Array, seen: Evidence) -> None:
-        self.prior, self.values = covariance, seen.values
+    def __init__(self, solver: Dense, seen: Evidence) -> None:
+        self._solver, self._arguments, self.values = solver, seen.arguments, seen.values
         self.roots = np.sqrt(seen.scale[:, None, None] * seen.weights)[..., None]
-        matrix = covariance * self.roots
-        matrix *= self.roots.swapaxes(-1, -2)
+        matrix = solver.scaled(seen.arguments, self.roots)
         np.einsum("...ii->...i", matrix)[...] += 1
         self.lower = _cholesky(matrix)
+
+    @cached_property
+    def prior(self) -> Array:
+        return self._solver.covariance(self._arguments)
 
     def _whitened(self, columns: Array) -> Array:
         return _solve_lower(self.lower, self.roots * columns)
@@ -211,24 +240,24 @@ def _cholesky(matrices: Array) -> Array:
             return np.linalg.cholesky(matrices)
         except np.linalg.LinAlgError:
             pass
-    factors = [_cholesky_of_one(one) for one in matrices.reshape(-1, *matrices.shape[-2:])]
-    return (factors[0] if len(factors) == 1 else np.array(factors)).reshape(matrices.shape)
+    uppers = [_cholesky_of_one(one).T for one in matrices.reshape(-1, *matrices.shape[-2:])]
+    return (uppers[0] if len(uppers) == 1 else np.array(uppers)).reshape(matrices.shape).swapaxes(-1, -2)
 
 
 def _cholesky_of_one(matrix: Array) -> Array:
     rounding = np.finfo(float).eps * np.trace(matrix)
     for lift in (0, rounding, 100 * rounding):
         lifted = matrix + np.diag(np.full(len(matrix), lift)) if lift else matrix
-        upper, failed = lapack.dpotrf(lifted.T)  # the transpose is in Fortran's order
+        lower, failed = lapack.dpotrf(lifted.T, lower=True)  # the transpose is in Fortran's order
         if not failed:
-            return upper.T
+            return lower
     return np.full(matrix.shape, np.nan)
 
 
 def _inverse(lower: Array) -> Array:
     """Of the matrices with these Cholesky factors."""
     factors = lower.reshape(-1, *lower.shape[-2:])
-    halves = np.array([lapack.dpotri(one.T)[0] for one in factors]).reshape(lower.shape)
+    halves = np.array([lapack.dpotri(one, lower=True)[0].T for one in factors]).reshape(lower.shape)
     whole = halves + halves.swapaxes(-1, -2)
     np.einsum("...ii->...i", whole)[...] /= 2
     return whole
@@ -243,7 +272,7 @@ def _solve_lower(lower: Array, columns: Array, transposed: bool = False) -> Arra
     columns, side = np.broadcast_to(columns, solved.shape), lower.shape[-1]
     if lower[..., 0, 0].size < side:
         for at in np.ndindex(lower.shape[:-2]):
-            solved[at] = lapack.dtrtrs(lower[at].T, columns[at], trans=int(not transposed))[0]
+            solved[at] = lapack.dtrtrs(lower[at], columns[at], lower=True, trans=int(transposed))[0]
         return solved
     for i in reversed(range(side)) if transposed else range(side):
         done = slice(i + 1, side) if transposed else slice(i)

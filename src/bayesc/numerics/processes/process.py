@@ -10,6 +10,7 @@ from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import Kernel
 
 MOST_DENSE = 5000  # points of one process: its matrix takes 200 MB, and each factor of it a second
+WORTH_A_SPECTRUM = 10  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
 _FILTERED_FROM = 100  # points, below which loading the compiled filter takes longer than it saves
 
 
@@ -24,6 +25,7 @@ class Process:
         self.held = self.size if self.filtered else int(sizes @ sizes)  # numbers, while it is solved
         self.work = 20 * self.size if self.filtered else 3 * self.held + int(sizes**2 @ sizes) // 100
         order, starts = np.lexsort((points[:, 0], groups)), np.cumsum(sizes) - sizes
+        self.many_cases: dict[Any, Any] = {}  # by what the cases share
         # The groups of each size, with the positions of their points.
         self.stacks = [
             (alike := np.flatnonzero(sizes == size), order[starts[alike, None] + np.arange(size)])
@@ -34,7 +36,7 @@ class Process:
     def _dense(self) -> list[Any]:
         from bayesc.numerics.processes.dense import Dense
 
-        return [Dense(self.kernel, self.points[members]) for _, members in self.stacks]
+        return [Dense(self.kernel, self.points[members], WORTH_A_SPECTRUM) for _, members in self.stacks]
 
     @cached_property
     def _solvers(self) -> list[Any]:
@@ -56,6 +58,11 @@ class Process:
         for at, parts in found:
             whole[:, at] = parts[0]
         return whole
+
+    def decompose(self, seen: Evidence) -> None:
+        """Keeps the eigendecompositions that serve these cases at any amplitude and noise."""
+        for solver, (groups, at) in zip(self._dense, self.stacks, strict=True) if not self.filtered else ():
+            solver.with_spectra(_of_stack(seen, groups, at), fewest=1)
 
     def whiten(self, seen: Evidence) -> tuple[Array, Array]:
         """Columns whose inner products are the values' under the inverse of K + 1 / h; and log det(I + h K)."""

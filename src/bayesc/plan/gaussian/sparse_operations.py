@@ -52,11 +52,25 @@ class LogMass(_OfBlock):
     def interpolates(self, node: Node) -> bool:
         return bool(node.attr.pays)
 
+    def focus(self, node: Node, weights: Array, *arrays: Array) -> None:
+        node.attr.focus(arrays[0].T, weights)
+
+    def estimate(self, node: Node) -> Node | None:
+        return intern("block_estimate", node.args, (), node.attr) if node.attr.estimates else None
+
     def forward(self, node: Node, *arrays: Array) -> Array:
         return -0.5 * node.attr.system.totals(arrays[0][None]).sum()
 
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         return [-0.5 * adjoint * node.attr.system.gradient(arrays[0])]
+
+
+@operation("block_estimate")
+class Estimate(_OfBlock):
+    """Of the `LogMass`."""
+
+    def step(self, node: Node) -> Step:
+        return lambda parameters: -0.5 * node.attr.estimated_totals(parameters.T).sum(1), node.args
 
 
 @operation("block_pivots")
