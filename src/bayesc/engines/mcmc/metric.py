@@ -9,7 +9,9 @@ from bayesc.expr import Array
 _RIDGE = 1e-5  # added to each covariance, so that a direction in which nothing moved is left alone
 MANY_DIMENSIONS, _SCEPTICISM = 100, 6  # there, most of what the weaker directions seem to gain is noise
 _MOST_ENTRIES = 4_000_000  # of the draws from which directions are found
-_MOST_DRAWS = 200  # of those, where there are more dimensions than draws
+_MOST_DRAWS = 400  # of those, where they are too few to span the dimensions well
+_MOST_OUTLIERS = 48  # principal components, of the draws and of their gradients
+_OUTLYING = 2.0  # times the mean variance, in draws that had no part in finding the component
 
 
 class Metric(NamedTuple):
@@ -56,12 +58,16 @@ def fit(points: Array, gradients: Array, cost: float) -> Metric:
     count, size = points.shape
     with np.errstate(all="ignore"):
         metric = diagonal(points.mean(0), np.sqrt(points.std(0) / gradients.std(0)))
-        wanted = min(count if size < 2 * count else _MOST_DRAWS, _MOST_ENTRIES // size)
+        spanned = size <= max(MANY_DIMENSIONS, count / 2)
+        wanted = min(count if spanned else _MOST_DRAWS, _MOST_ENTRIES // size)
         chosen = np.linspace(0, count - 1, min(count, wanted)).astype(int)
         x, g = (points[chosen] - metric.centre) / metric.scale, (gradients[chosen] - gradients.mean(0)) * metric.scale
         if size == 1 or len(chosen) < 10 or not np.isfinite(np.vdot(x, x) + np.vdot(g, g)):
             return metric
-        basis = np.linalg.qr(np.vstack([x, g]).T)[0] if size > 2 * len(x) else np.eye(size)
+        if not spanned:
+            basis = np.linalg.qr(np.hstack([_outliers(x), _outliers(g)]))[0]
+        else:
+            basis = np.linalg.qr(np.vstack([x, g]).T)[0] if size > 2 * len(x) else np.eye(size)
         variances, directions = _geometric_mean(x @ basis, g @ basis)
         if not (variances > 0).all():
             return metric
@@ -70,12 +76,21 @@ def fit(points: Array, gradients: Array, cost: float) -> Metric:
     # A trajectory's length goes as the ratio of the widest scale to the narrowest, of those that are not evened out.
     left = np.append(logs[order], 0.0)[::-1]
     spread = (np.maximum.accumulate(left) - np.minimum.accumulate(left))[::-1]
-    price = (2 * size + 100) * (_SCEPTICISM if size > MANY_DIMENSIONS else 1)
+    price = (2 * size + 100) * (1 if size <= MANY_DIMENSIONS else _SCEPTICISM if spanned else 3)
     work = np.log(cost + 60 * size + 600 + np.arange(len(spread)) * price)
     kept = order[: np.argmin(np.maximum(spread, 0.3) + work)]
     return metric._replace(
         directions=np.ascontiguousarray((basis @ directions[:, kept]).T), stretch=np.expm1(logs[kept])
     )
+
+
+def _outliers(rows: Array) -> Array:
+    """As columns, the leading principal components: as many as stand out in one half, when found from the other."""
+    products, half = rows @ rows.T, len(rows) // 2
+    values, weights = (found[..., ::-1][..., :_MOST_OUTLIERS] for found in np.linalg.eigh(products[:half, :half]))
+    held_out = np.mean((products[half:, :half] @ weights) ** 2, axis=0) / np.maximum(values, _RIDGE)
+    count = min(np.sum(held_out > _OUTLYING * np.mean(rows**2)), len(rows) // 6)
+    return rows.T @ np.linalg.eigh(products)[1][:, len(rows) - count :] if count else rows.T[:, :0]
 
 
 def _geometric_mean(x: Array, g: Array) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ from bayesc.engines.mcmc import metric
 from bayesc.engines.mcmc.bridge import bridge
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings, TooManyLabellings
+from bayesc.engines.mcmc.swaps import NO_SWAPS, TRIAL_COST, worthwhile_swaps
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.trajectory import DEEPEST, STATISTICS, advance
 from bayesc.expr import Array
@@ -28,7 +29,9 @@ _HOPELESS = 30.0  # a deficit of log mass, beyond what the dimension explains
 _MOST_DRAWS_FOR_METRIC, _MOST_NUMBERS_FOR_METRIC = 1000, 2_000_000
 _STALL, _STALLED = 30, 0.1  # so many draws in a row, with a mean acceptance rate below this
 _SLIPPED = 0.1  # a fall of the mean rate below its goal, by which warm-up must have missed a narrower region
-_TRUSTS = (1.0, 0.2, 0.04, 0.008, 0.001, 0.0)
+_TRUSTS = (1.0, 0.1, 0.01, 0.0)
+_OVERFITTED = 0.25  # the share of its misfit that a stand-in may seem to save, only on the draws that it was fitted to
+_DRAWS_TO_COMPARE = 240  # trusts
 
 
 class Nuts(Chains):
@@ -40,6 +43,7 @@ class Nuts(Chains):
         super().__init__(target, len(starts), rng)
         self._positions, self._rngs = starts, rng.spawn(self.count)
         self._warmed = 0  # transitions
+        self._swaps = NO_SWAPS
         self._fresh = True  # it has not been tuned again
         self._workspaces = [target.compiled.code.workspace() for _ in starts]
         self._goals = (_BOLD, *_GOALS) if target.size > metric.MANY_DIMENSIONS else _GOALS
@@ -98,14 +102,16 @@ class Nuts(Chains):
         """Start afresh, with what the draws have taught, or else a shorter step; False if nothing is left to try."""
         if self.divergences and self._caution == len(self._goals) - 1:
             return False
-        points = self.points[:, :: -math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)]
+        apart = math.ceil(self.points[..., 0].size / _MOST_DRAWS_FOR_METRIC)
+        points = self.points[:, ::-apart]
         points = self._aligned(
             points[:, -max(_STEP_WINDOW, _MOST_NUMBERS_FOR_METRIC // (self.count * self.target.size)) :]
         )
         points, changed = self._reconsider(points) if self._fresh else (points, False)
         self._caution += (self.divergences > 0 or self.stalls) and not changed
+        self._caution = max(self._caution, self._goals.index(_GOALS[0]))
         self._fresh = False
-        self._learn(points)
+        self._seek_swaps(self._learn(points), apart * self.stride, 1000 * self.count)
         self.forget()
         self._tune_step(3)
         return True
@@ -113,17 +119,29 @@ class Nuts(Chains):
     def _reconsider(self, points: Array) -> tuple[Array, bool]:
         """Where the data bind sums of a latent's effects, and not each, a weaker stand-in leaves a simpler shape."""
         target, flat = self.target, points.reshape(-1, self.target.size)
+        if not target.latents:
+            return points, False
+        few = np.linspace(0, len(flat) - 1, min(len(flat), max(_DRAWS_TO_COMPARE, 20_000 // target.size))).astype(int)
+        some, plain = flat[few], target.unstandardised(flat)
         for latent in range(len(target.latents)):
             misfits = []
             for target.trust[latent] in _TRUSTS:
-                flat = target.restandardise(flat, self.rng)
-                gradients = target.with_gradient(flat)[1]
-                misfits.append(metric.fit(flat, gradients, target.cost).misfit(flat, gradients))
+                some = target.restandardise(some, self.rng)
+                gradients = target.with_gradient(some)[1]
+                misfits.append(metric.fit(some, gradients, target.cost).misfit(some, gradients))
                 if misfits[-1] > 1.5 * min(misfits):
                     break
-            misfits[0] *= 0.9
+            if len(misfits) == len(_TRUSTS):
+                misfits[-1] *= 1 - _OVERFITTED * target.latents[latent].unknown.size / target.size
             target.trust[latent] = _TRUSTS[np.argmin(np.nan_to_num(misfits, nan=np.inf))]
-        return flat.reshape(points.shape), any(trust < 1 for trust in target.trust)
+        target.restandardise(some, self.rng)
+        return target.standardised(plain).reshape(points.shape), any(trust < 1 for trust in target.trust)
+
+    def _seek_swaps(self, points: Array, apart: int, transitions: int) -> None:
+        """From draws so many transitions `apart`, if the search costs little beside the `transitions` to come."""
+        gradients = self.statistics["n_steps"].mean() / self.stride
+        if transitions * gradients > 10 * TRIAL_COST:
+            self._swaps = worthwhile_swaps(self.target, points, apart, gradients, self._swaps, self.rng)
 
     def _window(self, length: int, deepest: int) -> bool:
         """Returns whether the chains have stopped drifting, in trajectories of a fair length."""
@@ -152,11 +170,12 @@ class Nuts(Chains):
                 flat = self.target.relabelled(flat, labellings, np.repeat(usual, points.shape[1]))
         return flat.reshape(points.shape)
 
-    def _learn(self, points: Array) -> None:
-        """Each chain goes on from the last of its points."""
+    def _learn(self, points: Array) -> Array:
+        """Each chain goes on from the last of its points, which are returned in the new coordinates."""
         flat = self.target.restandardise(points.reshape(-1, self.target.size), self.rng)
         self._positions = flat.reshape(points.shape)[:, -1]
         self._metric = metric.fit(flat, self.target.with_gradient(flat)[1], self.target.cost)
+        return flat.reshape(points.shape)
 
     def _tune_step(self, windows: int = 1) -> None:
         self._steps[:] = np.median(self._steps)
@@ -164,6 +183,8 @@ class Nuts(Chains):
         self._steps[:] = np.exp(np.log(steps[:, _STEP_WINDOW // 2 :]).mean())
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
+        if self.statistics:
+            self._seek_swaps(self.points, self.stride, self.count * draws * self.stride)
         return self._run(draws, 0.0, DEEPEST, "sampling")
 
     def _run(
@@ -177,8 +198,8 @@ class Nuts(Chains):
         jobs = [
             partial(
                 advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), tuple(shape),
-                shape.whiten(self._positions[k]), self._steps[k], goal, deepest, halvings, stride, self._rngs[k],
-                points[k], records[k], done[k], workers.stop,
+                shape.whiten(self._positions[k]), self._steps[k], goal, deepest, halvings, stride,
+                self._swaps, self._rngs[k], points[k], records[k], done[k], workers.stop,
             )
             for k, shape in enumerate(own or [self._metric] * self.count)
         ]  # fmt: skip

@@ -155,13 +155,19 @@ class Differentiable(Target):
         return self._replaced(super().candidates(count, rng), self._standardised)
 
     def _from_natural(self, values: dict[str, Array], near: Array) -> Array:
-        return self._replaced(super()._from_natural(values, near), self._standardised)
+        return self.standardised(super()._from_natural(values, near))
+
+    def standardised(self, plain: Array) -> Array:
+        return self._replaced(plain, self._standardised)
+
+    def unstandardised(self, points: Array) -> Array:
+        return self._replaced(points, self._unstandardised)
 
     def restandardise(self, points: Array, rng: np.random.Generator) -> Array:
         """Fit each latent's stand-in to the likelihood near `points`, and return those in the new coordinates."""
         if not self.latents:
             return points
-        plain = self._replaced(points, self._unstandardised)
+        plain = self.unstandardised(points)
         probes = points[np.linspace(0, len(points) - 1, min(len(points), _PROBES)).astype(int)]
         updates: dict[Node, Array] = {}
         for latent, prior, trust in zip(self.latents, self._priors, self.trust, strict=True):
@@ -171,7 +177,7 @@ class Differentiable(Target):
         least -= abs(least) + _MOST_LOG_JACOBIAN * self.size
         before = {node: self._settings[node.attr] for node in updates}
         self._set(updates)
-        moved = self._replaced(plain, self._standardised)
+        moved = self.standardised(plain)
         if (self.log_density(moved) > least).all():
             return moved
         self._set(before)  # rounding spoiled the way there and back, as it can far from the posterior
