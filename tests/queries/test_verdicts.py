@@ -167,3 +167,43 @@ def test_outcomes_that_a_sum_of_predictors_separates_leave_no_variance(fitted):
     u, v = np.random.default_rng(3).normal(size=(2, 30))
     spec = "a ~ Cauchy(0, 2.5); b ~ Cauchy(0, 2.5); y ~ Bernoulli(logit=a * u + b * v)"
     assert fitted(spec, {"u": u, "v": v, "y": u + v > 0}, method="mcmc")["a"].sd() == np.inf
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "x ~ Geometric(0.5); r = 1.99^x",  # the mean is 199
+        "x ~ Pareto(2, 1); r = x^1.9999",  # 20,000
+        "x ~ Pareto(0.01, 3); r = log(x)^3",  # 6,066,278
+        "x ~ Pareto(1, 3); r = x / log(x)",  # infinite
+        "r ~ Truncated(LogNormal(0, 20), lower=1)",  # the sd is 7e173
+        "x ~ Pareto(2, 1); r = [x^1.9999, x]",
+    ],
+)
+def test_a_moment_whose_sum_is_cut_short_is_a_problem(fitted, spec):
+    assert any(
+        "r has tails too heavy" in text for text in fitted(f"{HALF.replace('x', 'm')}; {spec}").to_dict()["problems"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("spec", "mean"),
+    [
+        ("x ~ Pareto(2, 1); r = x^1.5", 4),
+        ("x ~ Geometric(0.5); r = 1.5^x", 3),
+        ("x ~ Binomial(100, 0.5); r = 30^x", 15.5**100),
+        ("r ~ Truncated(LogNormal(0, 10), lower=1)", 2 * np.exp(50)),
+    ],
+)
+def test_a_heavy_tail_that_is_summed_to_its_end_is_no_problem(fitted, spec, mean):
+    answer = fitted(f"{HALF.replace('x', 'm')}; {spec}").to_dict()
+    assert answer["variables"]["r"]["mean"] == pytest.approx(mean, rel=1e-6)
+    assert not answer["problems"]
+
+
+def test_a_mean_that_is_only_just_finite_is_not_called_infinite(fitted):
+    post = fitted(f"{HALF}; z ~ Pareto(2, 1); k ~ Geometric(0.5); a = E(z^1.9999); b = E(1.99^k); c = E(2^k / k)")
+    a, b, c = post.to_dict()["queries"].values()
+    assert a["value"] == pytest.approx(20_000, rel=1e-6)
+    assert abs(b["value"] - 199) < b["error"] < 50
+    assert c["value"] == "inf"

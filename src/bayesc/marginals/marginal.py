@@ -36,6 +36,7 @@ class Marginal(ABC):
     faintest_tail = 0.0  # within a tail of less mass, the density is not taken to rise again
     made_by: tuple[Callable[..., Any], tuple[Any, ...]] | None = None  # a call that gives it again, and can be pickled
     _known_moments: tuple[Array, Array] | None = None
+    _cut_short: Sequence[bool] = ()  # of each sum for its moments so far. Its copies and its parts share the list
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return self.made_by or super().__reduce_ex__(protocol)
@@ -143,6 +144,15 @@ class Marginal(ABC):
         changed = self.__copy__()
         changed._known_moments = self._as_moments(mean, sd)
         return changed
+
+    def with_doubt(self) -> Marginal:
+        changed = copy.copy(self)
+        changed._cut_short = [True]
+        return changed
+
+    def moments_in_doubt(self) -> bool:
+        """Whether a mean or an sd that it has given is a sum whose terms had not died away."""
+        return any(self._cut_short)
 
     def with_method(self, method: str) -> Marginal:
         changed = copy.copy(self)

@@ -56,6 +56,9 @@ class Mixture(Marginal):
             return None
         return np.sum([weight for weight, _ in atoms], axis=0), _of_pairs(atoms), _of_pairs(rest)
 
+    def moments_in_doubt(self) -> bool:
+        return super().moments_in_doubt() or any(each.moments_in_doubt() for _, each in self.present())
+
     def _moments(self) -> tuple[Array, Array]:
         means, sds = zip(*(each.mean_and_sd() for each in self.components), strict=True)
         return moments.of_mixture(np.array(means), np.array(sds), self.weights)

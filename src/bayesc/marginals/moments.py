@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
 
 _RUNGS = 2.0 ** np.concatenate([np.arange(0, 48, 2), np.arange(48, 330, 24)])
+_LAST_SHARE = 1e-6  # of a moment. What lies beyond the last term may be a thousand times as much
+_FAR = 1e-20  # the weight of a last node that is in a tail: the rules go to 1e-30 or further
 
 
 def of_rule(values: Array, weights: Array, spreads: Array | float = 0.0) -> tuple[Array, Array]:
@@ -39,6 +41,22 @@ def overruled(mean: Array, sd: Array, below: Array, above: Array) -> tuple[Array
     """The moments, given whether the lower tail and the upper make the first, and the second, infinite."""
     excess = np.where(above[0], np.inf, 0.0) + np.where(below[0], -np.inf, 0.0)
     return np.where(excess == 0, mean, excess), np.where(below[1] | above[1], np.inf, sd)
+
+
+def is_cut_short(base: Marginal, x: Array, values: Array, weights: Array, mean: Array, sd: Array) -> bool:
+    """Whether the outermost term of a finite moment still counts. `x` and `weights` are the base's rule."""
+    usable, nodes = np.isfinite(values) & (weights > 0), np.broadcast_arrays(x, values, weights)
+    for outward, end in zip((-1, 1), base.ends(), strict=True):
+        last = np.where(usable, outward * x, -np.inf).argmax(axis=0)[None]
+        place, value, weight = (np.take_along_axis(each, last, 0)[0] for each in nodes)
+        gap = np.abs(value - mean)
+        counts_in_mean = np.isinf(sd) & (weight * gap > _LAST_SHARE * np.abs(mean))
+        counts_in_sd = weight**0.5 * gap > _LAST_SHARE**0.5 * sd
+        is_far = (weight < _FAR) | (outward * x == np.inf).any(axis=0)  # or as far as doubles go
+        is_last_atom = base.discrete & (place == end)
+        if ((counts_in_mean | counts_in_sd) & is_far & ~is_last_atom).any():
+            return True
+    return False
 
 
 def looks_light(table: Marginal) -> bool:
@@ -68,7 +86,7 @@ def far_tails(marginal: Marginal, log_derivative: Callable[[Array], Array] = np.
         if marginal.discrete:
             usable &= distance < 1e9  # further out, a log probability is a difference of huge terms
         mass, size = (np.moveaxis(np.where(usable, each, np.nan), 0, -1) for each in (mass, size))
-        # In doubt, as for a very wide LogNormal, the integrand is curving down to a finite sum, which is left to stand.
+        # In doubt, as for a very wide LogNormal, the integrand is curving down. `is_cut_short` then judges its sum.
         found = verdict(np.log(_RUNGS), mass, np.array([size, 2 * size]))
         step = found.last[0, ..., None] - 1
         fall, rise = (np.take_along_axis(np.diff(each), step, -1)[..., 0] for each in (-mass, size))

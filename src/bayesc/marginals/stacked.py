@@ -76,6 +76,9 @@ class Stacked(Rowwise):
         lower, upper = self._gathered(lambda part: part.ends())
         return lower, upper
 
+    def moments_in_doubt(self) -> bool:
+        return super().moments_in_doubt() or any(part.moments_in_doubt() for part in self._parts)
+
     def _moments(self) -> tuple[Array, Array]:
         mean, sd = self._gathered(lambda part: part.mean_and_sd())
         return mean, sd

@@ -50,6 +50,7 @@ class Transformed(Marginal):
         self.shape = np.broadcast_shapes(base.shape, *map(np.shape, function.arguments))
         self.base, self.function = base.broadcast_to(self.shape), function
         self.method, self.discrete = base.method, base.discrete
+        self._cut_short: list[bool] = []
         rough = [self.base.rough_quantile(np.array(0.2), side)[0] for side in (False, True)]
         ends = [self.spread(end) for end in self.base.ends()]
         self._rising = np.ones(self.shape, dtype=bool)
@@ -141,7 +142,9 @@ class Transformed(Marginal):
         if self.discrete:  # an atom may lie on a pole
             below = below | ((values == -np.inf) & (weights > 1e-25)).any(axis=0)
             above = above | ((values == np.inf) & (weights > 1e-25)).any(axis=0)
-        return moments.overruled(*moments.of_rule(values, weights), below, above)
+        found = moments.overruled(*moments.of_rule(values, weights), below, above)
+        self._cut_short.append(self.method == "exact" and moments.is_cut_short(self.base, x, values, weights, *found))
+        return found
 
     def _continued(self, values: Array, x: Array, end: Array, power: Array, outward: int) -> Array:
         """The rule's values, from one end on. Where doubles cannot tell `x` from `end`, the power law stands in."""

@@ -15,7 +15,7 @@ from bayesc.queries.closed.scaling import with_gammas
 from bayesc.queries.expectation import Integrator
 from bayesc.queries.extremes import independent as extremes
 from bayesc.queries.integrate import folding
-from bayesc.queries.integrate.integrals import BUDGET, FLOOR, Ledger
+from bayesc.queries.integrate.integrals import BUDGET, FLOOR, Ledger, has_failed, propagated
 from bayesc.queries.integrate.scalarise import Lanes, in_lanes, lane_order
 from bayesc.queries.integrate.transforms import transformed
 from bayesc.queries.moments.moment_checks import excess_moments
@@ -152,13 +152,15 @@ class Distributions:
     def _with_moments(self, marginal: Marginal, node: Node, network: Network) -> Marginal:
         """A table ends, and so can only guess at infinite moments."""
         light = looks_light(marginal) and not may_be_undefined(node, network)
-        integrator = Distributions(Ledger(BUDGET / 100 if light else BUDGET)).integrator()
+        ledger = Ledger(BUDGET / 100 if light else BUDGET)
+        integrator = Distributions(ledger).integrator()
         try:
             mean = integrator.mean(node, network)
             variance = integrator.variance(node, mean, network).value if np.isfinite(mean.value) else np.nan
         except Intractable:
             return excess_moments(node, network).added_to(marginal)
-        return marginal.with_moments(mean.value, np.sqrt(variance))
+        marginal = marginal.with_moments(mean.value, np.sqrt(variance))
+        return marginal.with_doubt() if has_failed(*propagated(mean, ledger.errors)) else marginal
 
 
 def _are_alike(node: Node, network: Network) -> bool:

@@ -19,14 +19,12 @@ from bayesc.model.graph import Graph
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import undefined
 from bayesc.queries.by_draws import sampling
-from bayesc.queries.integrate.integrals import BUDGET, Ledger, propagated
+from bayesc.queries.integrate.integrals import BUDGET, Ledger, has_failed, propagated
 from bayesc.queries.marginal_cache import MarginalCache
 from bayesc.queries.moments.bulk import bulk_value
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 from bayesc.queries.values import with_exact_ties
-
-_ROUGH = 1e-3  # a quadrature with a greater error than this has failed
 
 
 class Answer(NamedTuple):
@@ -40,7 +38,8 @@ class Joint:
 
     def __init__(self, graph: Graph, solved: Sequence[tuple[Part, Result | None]], options: Options) -> None:
         self.graph, self.solved, self.options = graph, solved, options
-        self.problems: list[str] = []
+        self._problems: list[str] = []
+        self._shown: dict[Node, None] = {}  # the quantities whose marginals were asked for, in order
         self._answers: dict[Node, Answer] = {}
         self._chances: dict[Node, Array] = {}  # of being undefined
         self._without_tails: dict[Node, Array] = {}  # the means that were found before a far tail overruled them
@@ -78,18 +77,30 @@ class Joint:
             light,
             self.options,
             lambda node, ledger: joint._resolved(node, ledger),
-            lambda node, doubt: joint.problems.append(f"{joint._name(node)} {doubt}"),
+            lambda node, doubt: joint._problems.append(f"{joint._name(node)} {doubt}"),
             lambda node: joint._undefined(node),
         )
 
+    @property
+    def problems(self) -> list[str]:
+        doubt = "has tails too heavy to sum, so its mean or sd may be wrong: rely on its median and intervals"
+        shown = {node: self._marginals.without_draws(node) for node in self._shown}
+        unsettled = [
+            node for node, one in shown.items() if one and one.moments_in_doubt() and np.isfinite(one.mean()).any()
+        ]
+        return [*self._problems, *(f"{self._name(node)} {doubt}" for node in unsettled)]
+
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
+        self._shown[node] = None
         return self._marginals.of(node)
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
+        self._shown[node] = None
         return self._marginals.summaries(node, level)
 
     def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
+        self._shown[node] = None
         return self._marginals.with_least_mixed(node, level, positions)
 
     def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:
@@ -159,7 +170,7 @@ class Joint:
                     fault, given = (self._resolved(each, Ledger(np.inf)) for each in (fault, given))
                     chance = np.maximum(chance, undefined.chance_that_counts(fault, given, self._network, self.options))
             if chance.any():
-                self.problems.append(f"{self._name(node)} {undefined.complaint(chance)}")
+                self._problems.append(f"{self._name(node)} {undefined.complaint(chance)}")
             self._chances[node] = chance
         return self._chances[node]
 
@@ -199,8 +210,8 @@ class Joint:
         if ledger.sampled:
             low, high = (self._shifted(query, Ledger(sampled=True), shift).value for shift in (-1, 1))
             error, method = error + np.abs(high - low) / 2, "mcmc"
-        elif method == "grid" and query.attr.kind != "Q" and (error > _ROUGH * np.maximum(np.abs(value), 1)).any():
-            self.problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
+        elif method == "grid" and query.attr.kind != "Q" and has_failed(value, error):
+            self._problems.append(f"the quadrature for {self._name(query)} has an error of {np.nanmax(error):.1g}")
         if not np.isfinite(value).any() and query.args[1] is not ops.ONE:
             self._check_event(query)
         value = np.where(lacking, np.nan, np.clip(value, 0, 1) if query.attr.kind == "P" else value)
@@ -241,7 +252,7 @@ class Joint:
         ledger.left = np.inf
         draws, holds = sampling.sampled([body, event], network, self.options)
         if not holds.any(axis=(-2, -1)).all():
-            self.problems.append(f"no draw met the condition of {self._name(query)}, which is too rare for draws")
+            self._problems.append(f"no draw met the condition of {self._name(query)}, which is too rare for draws")
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
         found = Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
@@ -261,8 +272,8 @@ class Joint:
         """A mean, overruled where it is infinite further out than its method looked."""
         self._without_tails[query] = np.broadcast_to(found.value, query.shape)
         excess = excess_moments(body, self._network, engines=True)
-        if found.method == "mcmc" and excess.in_doubt.any():
-            self.problems.append(f"{self._name(query)} may be infinite, as its tails are too heavy for draws to tell")
+        if (excess.in_doubt & np.isfinite(found.value)).any():
+            self._problems.append(f"{self._name(query)} may be infinite, as its tails are too heavy to tell")
         return Answer(found.value + excess.mean, np.where(excess.mean == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:

@@ -21,6 +21,7 @@ _SEARCH_BUDGET = 3000  # variables in the subexpressions that are tried for a cl
 _SEARCH_FOR_A_TABLE = 75  # for each variable in it, as measured on sums of 7 to 23 products
 FINE, ROUGH = 1e-9, 3e-6  # the error of a table of exact variables, and of one with a grid behind it
 FLOOR = 1e-13  # an absolute error of no account in a probability
+_FAILED = 1e-3  # a quadrature with a greater error than this has failed
 _CHEAP = 20
 _SLOW_TAILS = 100  # a CDF that is itself a series or a quadrature takes about so many times as long as a formula
 _OVERFLOWING = 1e250
@@ -84,6 +85,10 @@ def propagated(node: Node, errors: dict[Node, Array]) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore"):
             error = error + np.where(np.isfinite(value), np.abs(moved - value), 0)
     return value, error
+
+
+def has_failed(value: Array, error: Array) -> bool:
+    return bool((error > _FAILED * np.maximum(np.abs(value), 1)).any())
 
 
 class Integral:

@@ -29,9 +29,9 @@ class Excess(NamedTuple):
     in_doubt: Array  # none was found, but along some ray the integrand of the mean had not begun to fall
 
     def added_to(self, marginal: Marginal) -> Marginal:
-        return (
-            marginal.with_moments(marginal.mean() + self.mean, marginal.sd() + self.sd) if self.sd.any() else marginal
-        )
+        if self.sd.any():
+            marginal = marginal.with_moments(marginal.mean() + self.mean, marginal.sd() + self.sd)
+        return marginal.with_doubt() if self.in_doubt.any() and marginal.method != "mcmc" else marginal
 
 
 def may_blow_up(node: Node, network: Network) -> bool:
