@@ -14,9 +14,11 @@ from bayesc.families.markov import MarkovChain
 from bayesc.marginals import entries
 from bayesc.marginals.table import ProbabilityTable
 
-_FIRST_DRAWS = 16  # of each chain
+_FEWEST_DRAWS, _FIRST_STEPS = 8, 400_000  # a longer series fixes its unknowns better, so it needs fewer draws
 WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
-_NUMBERS_AT_ONCE = 1 << 20
+_PATIENCE, _LEAST_ESS = 2e7, 400  # steps in all the draws, after which an ESS that passes the checks will do
+_MOST_NUMBERS = 20_000_000  # in the coefficients of a regression
+_LONG, _MANY = 2000, 200
 
 
 class AveragedTable(ProbabilityTable):
@@ -28,6 +30,10 @@ class AveragedTable(ProbabilityTable):
         super().__init__(values, probabilities)
         self._sampler, self._checks = sampler, checks
 
+    def least_mixed(self) -> Array:
+        ess, r_hat = (self._checks[key][self._rows] for key in ("ess_bulk", "r_hat"))
+        return np.array([ess.argmin(), r_hat.argmax()])
+
     def summary_entries(self, level: float) -> list[dict[str, Any]]:
         rows = zip(*(entries.plain(column[self._rows]) for column in self._checks.values()), strict=True)
         return [
@@ -38,28 +44,58 @@ class AveragedTable(ProbabilityTable):
 
 def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTable:
     program, (steps, count) = Program([law.smoothed]), law.smoothed.shape
-    by_chain = {name: x.reshape(*x.shape[:-1], chains, -1) for name, x in result.values.items()}
-    length, values = len(result.weights) // chains, law.lowest + np.arange(count)
+    total, values = len(result.weights), law.lowest + np.arange(count)
+    draws = {name: result.values[name] for name in sorted(law.smoothed.unknowns)}
     checked = getattr(result, "diagnostics", {}).values()
     least_ess = min(float(np.nan_to_num(one.ess_bulk, nan=np.inf).min()) for one in checked)
-    order = np.argsort(np.arange(length) * (np.sqrt(5) - 1) / 2 % 1)  # any first few are spread along the chain
-    totals, squares, used = np.zeros((chains, steps, count)), np.zeros(steps), 0
+    length, wanted = total // chains, max(_FEWEST_DRAWS, _FIRST_STEPS // steps)
     while True:
-        fresh = order[used : max(2 * used, _FIRST_DRAWS)]
-        for chain in range(chains):
-            for some in np.array_split(fresh, min(len(fresh), 1 + len(fresh) * steps * count // _NUMBERS_AT_ONCE)):
-                chances = program({name: x[..., chain, some] for name, x in by_chain.items()})[0]
-                totals[chain] += chances.sum(axis=-1)
-                squares += np.square(values @ chances).sum(axis=-1)
-        used += len(fresh)
-        means = totals @ values / used
-        mean = means.mean(axis=0)
-        variance = np.einsum("csk,sk->s", totals, np.square(values - mean[:, None])) / (used * chains)
-        error = np.maximum(squares / (used * chains) - mean**2, 0) / min(used * chains, least_ess)
+        used = min(length, max(2, -(-wanted // chains)))
+        chosen = (np.arange(chains)[:, None] * length + (2 * np.arange(used) + 1) * length // (2 * used)).ravel()
+        weights, basis = _regression(draws, chosen, _MOST_NUMBERS // steps)
+        plain, weighted, squares = np.zeros((steps, count)), np.zeros((steps, count)), np.zeros(steps)
+        by_chain, explained = np.zeros((chains, steps)), np.zeros((basis.shape[1], steps))
+        # NumPy is quickest with one draw or with many.
+        for some in np.array_split(np.arange(len(chosen)), chains * (used if steps > _LONG else 1 + used // _MANY)):
+            chances = program({name: x[..., chosen[some]] for name, x in draws.items()})[0]
+            means = np.einsum("k,skd->ds", values, chances)
+            plain += chances.sum(axis=-1)
+            weighted += np.einsum("skd,d->sk", chances, weights[some])
+            squares += np.square(means).sum(axis=0)
+            for row, own in zip(explained, basis[some].T, strict=True):
+                row += np.einsum("d,ds->s", own, means)
+            by_chain += np.einsum("cd,ds->cs", (some // used == np.arange(chains)[:, None]) / used, means)
+        chances = np.maximum(weighted, plain / len(chosen) / 4)  # a line can take a remote chance below 0
+        chances /= chances.sum(axis=1, keepdims=True)
+        variance = np.einsum("sk,sk->s", chances, np.square(values - (chances @ values)[:, None]))
+        spread = np.maximum(squares - len(chosen) * by_chain.mean(axis=0) ** 2, 0)
+        left = np.maximum(spread - np.einsum("rs,rs->s", explained, explained), 0) / (len(chosen) - 1 - len(explained))
+        # The error of these draws as an estimate of them all, and the sampler's own.
+        error = left * max(weights @ weights - 1 / total, 0) + spread / (len(chosen) - 1) / min(least_ess, total)
         is_certain = variance < 1e-12  # where rounding is all that is left of the error
-        ess = np.where(is_certain, np.inf, variance / error).clip(max=len(result.weights))
-        if used == length or ess.min() >= min(least_ess, WANTED_ESS):
+        ess = np.where(is_certain, np.inf, variance / error).clip(max=total)
+        enough = _LEAST_ESS if len(chosen) * steps > _PATIENCE else min(least_ess, WANTED_ESS)
+        if used == length or ess.min() >= enough:
             break
-    r_hat = np.where(is_certain, 1, np.sqrt(variance / (variance - means.var(axis=0))))
+        wanted = len(chosen) * int(np.clip(1.3 * enough / ess.min(), 2, 16))
+    # Chains differ in their few draws by chance, which R-hat over all their draws would not show.
+    apart = np.maximum(by_chain.var(axis=0) - spread / len(chosen) * (1 / used - 1 / length), 0)
+    r_hat = np.where(is_certain, 1, np.sqrt(variance / (variance - np.minimum(apart, 0.99 * variance))))
     checks = {"mcse": np.sqrt(error), "ess_bulk": ess, "ess_tail": ess, "r_hat": r_hat}
-    return AveragedTable(values, totals.sum(axis=0), getattr(result, "sampler", ""), checks)
+    return AveragedTable(values, chances, getattr(result, "sampler", ""), checks)
+
+
+def _regression(draws: Mapping[str, Array], chosen: Array, most: int) -> tuple[Array, Array]:
+    """Weights under which the `chosen` draws have the mean of them all, and an orthonormal basis of what they vary in.
+
+    These are control variates. With too few draws for each unknown, or over `most` unknowns, the weights are equal.
+    """
+    equal = np.full(len(chosen), 1 / len(chosen))
+    rows = [x.reshape(-1, x.shape[-1]) for x in draws.values()]
+    if not 0 < sum(map(len, rows)) <= min(most, len(chosen) // 2):
+        return equal, np.empty((len(chosen), 0))
+    every = np.concatenate(rows)
+    some = (every[:, chosen].T - every.mean(axis=1)) / np.maximum(every.std(axis=1), 1e-300)
+    basis, lengths, directions = np.linalg.svd(some - some.mean(axis=0), full_matrices=False)
+    kept = lengths > 1e-6 * lengths[0]  # shares that add up to 1 have a direction fewer
+    return equal - basis[:, kept] @ (directions[kept] @ some.mean(axis=0) / lengths[kept]), basis[:, kept]
