@@ -140,6 +140,15 @@ def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> 
     if len(a.axes) == 2 and a.node.shape == b.node.shape and a.axes[0].rows and b.axes[0].rows and b.node.unknowns:
         scope.aligned([a, b], trees)  # their last axes must stand for the same things
         return Value(ops.total_last(a.node * b.node), a.axes[:1])  # X @ beta[group]: each row has its own vector
+    by_row = len(b.axes) == 2 and b.axes[0].rows and 0 < len(a.axes) <= 2 and not a.axes[0].rows
+    if (
+        by_row
+        and a.axes[-1].length == b.axes[1].length
+        and (getattr(scope, "frame", None) or a.axes[-1].length != b.axes[0].length)
+    ):
+        turned = Value(ops.transpose(a.node) if len(a.axes) == 2 else a.node, a.axes[::-1])  # as in A @ v[t - 1]
+        contract(scope.inputs, b, turned, trees[::-1])
+        return Value(ops.matmul(b.node, turned.node), (b.axes[0], *a.axes[:-1]))
     if not (0 < len(a.axes) <= 2 and 0 < len(b.axes) <= 2) or a.axes[-1].length != b.axes[0].length:
         raise SpecError(
             f"{trees[0].text} has {describe(a.axes)} and {trees[1].text} has {describe(b.axes)}, so @ cannot join them",

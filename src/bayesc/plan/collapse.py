@@ -86,7 +86,8 @@ class Collapse:
             tuple(self.problem.free.values()),
             ops.add(*(ops.total(factor.node) for factor in self.problem.factors)),
             tuple(conditionals),
-            {variable.attr: node for variable, node in definitions.items()},
+            {variable.attr: node for variable, node in definitions.items() if variable.op == "unknown"},
+            recurrences={scan: node for scan, node in definitions.items() if scan.op == "scan"},
             warnings=tuple(dict.fromkeys(self.problem.warnings)),
             escapes=tuple(self.problem.escapes),
         )

@@ -118,6 +118,7 @@ class Part:
     warnings: tuple[str, ...] = ()
     escapes: tuple[Escape, ...] = ()
     for_sampler: Part | None = None  # collapsed only where that pays under NUTS; None if that is this part
+    recurrences: dict[Node, Node] = field(default_factory=dict)  # scans that the definitions give with no loop
 
     @property
     def dimension(self) -> int:

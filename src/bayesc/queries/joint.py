@@ -47,7 +47,10 @@ class Joint:
     @cached_property
     def _definitions(self) -> dict[Node, Node]:
         found = {name: node for part, _ in self.solved for name, node in part.definitions.items()}
-        return {self.graph.quantities[name].node: node for name, node in found.items() if name in self.graph.quantities}
+        named = {
+            self.graph.quantities[name].node: node for name, node in found.items() if name in self.graph.quantities
+        }
+        return named | {scan: node for part, _ in self.solved for scan, node in part.recurrences.items()}
 
     @cached_property
     def _network(self) -> Network:

@@ -4,7 +4,7 @@ Group effects go first, by formula and from the finest of nested groupings; the 
 """
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Block(NamedTuple):
     definitions: dict[str, Node]
     information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
     method: str = ""  # for `explain`, where the formulas do not show it
+    recurrences: Mapping[Node, Node] = {}  # scans of the variables, each in terms that need no scan
 
 
 def integrate_one(variable: Node, squares: Squares, tilt: Node = ops.ZERO) -> tuple[Node, Plain] | None:

@@ -1,6 +1,6 @@
 """Finds the blocks of unknowns that are jointly Gaussian given the others, and integrates them out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.separate import Piece, split, with_last_axes
 from bayesc.conjugacy.squares import affine_squares, square_of
 from bayesc.errors import ImproperError
-from bayesc.expr import Node, Program, affine, ops, walk
+from bayesc.expr import Node, Program, affine, ops, substitute_all, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian import dense, matrix
@@ -21,6 +21,7 @@ NAME = "Normal"
 
 _LITTLE_WORK = 10_000  # up to which importing another back end would take longer than the dense one does
 _MOST_WORK = 60_000_000  # numbers that a back end holds; past it the block is left to the sampler
+_FEW_STEPS = 12  # of a computed series, up to which its dense matrix does no harm
 _SINGULAR = 1e-25  # the share of a precision that rounding alone can leave
 
 
@@ -33,6 +34,12 @@ def candidates(problem: Problem) -> list[list[str]]:
             elsewhere = [piece.function] if square is None else [square.scale, square.covariance]
             names.difference_update(*(node.unknowns for node in elsewhere if node is not None))
             residuals += [square.residual] if square else []
+    if scans := _linear_scans(residuals, names):
+        from bayesc.plan.gaussian.computed_series import without_past
+
+        for k in range(len(scans)):
+            simpler = {scans[k]: without_past(scans[k])}
+            scans, residuals = substitute_all(scans, simpler), substitute_all(residuals, simpler)
     for residual in residuals:
         if affine(residual, names) is None:
             names -= _in_the_way(residual, names, problem)
@@ -65,6 +72,12 @@ def connected(names: Sequence[str], links: Iterable[Iterable[str]]) -> list[list
     return list(groups.values())
 
 
+def _linear_scans(roots: Sequence[Node], names: Set[str]) -> list[Node]:
+    """Long computed series that hold these unknowns, each after those that it reads."""
+    nodes = walk(roots, lambda node: not node.unknowns.isdisjoint(names))
+    return [x for x in nodes if x.op == "scan" and x.attr.linear and x.unknowns & names and x.shape[0] > _FEW_STEPS]
+
+
 def _may_be_gaussian(free: Free) -> bool:
     unbounded = is_infinite(free.lower) and is_infinite(free.upper)
     linear = free.domain.kind == "real" or free.prior.name == "ICAR"
@@ -88,6 +101,7 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
     if not all(problem.free[name].prior.proper for name in names) and _is_singular(block, problem):
         raise _improper(names)
     definitions = {problem.free[name].node: node for name, node in block.definitions.items()}
+    definitions |= block.recurrences
     lines = ((block.method, None),) if block.method else ()
     return Match(NAME, block.log_masses, block.conditionals, definitions, rest, Derivation(lines))
 
@@ -101,6 +115,11 @@ def _integrate(problem: Problem, names: list[str], pieces: list[Piece]) -> dense
         from bayesc.plan.gaussian.zero_sums import in_coordinates
 
         return in_coordinates(variables, maps, pieces, partial(_integrate_free, problem))
+    if scans := _linear_scans([piece.function for piece in pieces], set(names)):
+        from bayesc.plan.gaussian.computed_series import in_states
+
+        counts = {name for name, free in problem.free.items() if free.domain.discrete}
+        return in_states(variables, scans, pieces, counts, partial(_integrate_free, problem))
     return _integrate_free(problem, variables, pieces)
 
 
@@ -122,7 +141,8 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     if squares is None:
         return None
     work = {dense: dense.work(variables, squares)}
-    if work[dense] > _LITTLE_WORK:
+    refactored = len({square.weight.unknowns for square, _ in squares}) > 1  # at every point of a grid or a sampler
+    if work[dense] > (_LITTLE_WORK / 50 if refactored else _LITTLE_WORK):
         work = {one: one.work(variables, squares) for one in modules_with("integrate_block", "bayesc.plan.gaussian")}
     back_end = min(work, key=work.__getitem__)
     integers = {name for name, free in problem.free.items() if free.domain.discrete}
