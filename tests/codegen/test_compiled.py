@@ -31,6 +31,10 @@ EXPRESSIONS = {
     "scalars": ops.exp(s) * element(v, 1) - ops.log(1 + s**2) + ops.lgamma(ops.exp(s)) + ops.log_Phi(s),
     "regression": (counts > 5) * (s + ops.matmul(narrow, v)) - ops.softplus(s + ops.matmul(narrow, v)),
     "wide_matrix": ops.logistic(ops.matmul(wide, w * 0.1) + s) + ops.matmul(w, wide.T),
+    **{
+        f"matrix_of_{digits}_decimals": ops.logistic(ops.matmul(np.round(RNG.normal(size=(1100, 29)), digits), w * 0.1))
+        for digits in (0, 2, 6, 12)
+    },
     "gather": (x - ops.take(ops.exp(w), group) * s) ** 2,
     "equal_rows": ops.softplus(ops.take(w, many) + ops.take(v, many % 3) * (measured > 0)) * (measured > 1),
     "runs_of_a_group": (measured - ops.exp(ops.take(v, many % 3)) * ops.take(w, many)) ** 2,

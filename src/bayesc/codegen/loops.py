@@ -8,7 +8,8 @@ array and function, so the code depends on nothing but the model's structure. Ev
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +21,9 @@ from bayesc.codegen.schedule import Pass, Task, schedule
 from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, positions_of, reachable
 from bayesc.expr import CONDITIONS, Array
 
-Layouts: TypeAlias = dict[Hashable, Array]  # the data in tiles, which the modules of one tape share
+Layouts: TypeAlias = dict[Hashable, Any]  # the data in tiles, which the modules of one tape share
 
+_CACHED, _MOST_DECIMALS = 30_000, 8  # numbers that stay near the processor as doubles, and digits after the point
 _FLAGS = of_width("i1", True)
 _LANE_NUMBERS = "<" + ", ".join(f"i64 {lane}" for lane in range(LANES)) + ">"
 
@@ -213,9 +215,9 @@ class Module:
             weights = code.load(TILE, code.offset(buffer, across.index))
             for row in rows:
                 total = across.carry(TILE, "zeroinitializer")
-                totals.append(code.multiply_add(code.load(TILE, code.offset(row, across.index)), weights, total))
+                totals.append(code.multiply_add(row(across.index), weights, total))
                 across.update(total, totals[-1])
-        return code.tile_of([code.sum_of(total) for total in totals])
+        return self._in_units(where, code.tile_of([code.sum_of(total) for total in totals]))
 
     def _write(self, sink: Value, where: Where, amount: str) -> None:
         code, buffer = self._code, self._buffer(sink)
@@ -224,12 +226,15 @@ class Module:
         elif isinstance(where, range) and where.step == 1:
             self._accumulate(sink, TILE, amount, code.offset(code.offset(buffer, where.start), self._index))
         elif isinstance(where, IndexMap) and where.array.ndim == 2:
-            rows, weights = self._design_rows(where), [code.splat(lane) for lane in code.lanes_of(amount)]
+            rows, weights = (
+                self._design_rows(where),
+                [code.splat(lane) for lane in code.lanes_of(self._in_units(where, amount))],
+            )
             with code.loop(sink.length) as across:
                 target = code.offset(buffer, across.index)
                 total = code.load(TILE, target)
                 for row, weight in zip(rows, weights, strict=True):
-                    total = code.multiply_add(code.load(TILE, code.offset(row, across.index)), weight, total)
+                    total = code.multiply_add(row(across.index), weight, total)
                 code.store(TILE, total, target)
         elif sink.op == "place":
             self._places(buffer, where).add(amount)
@@ -244,18 +249,41 @@ class Module:
         tiles = self._scattered[where]
         return Scattered(self._code, buffer, tiles, self._entry(lambda: tiles.table, where), self._index)
 
-    def _design_rows(self, design: IndexMap) -> list[str]:
-        """The addresses of this tile's rows of a wide matrix."""
-        code, (count, width) = self._code, design.array.shape
+    def _design(self, design: IndexMap) -> tuple[Array, float]:
+        if design not in self._layouts:
+            self._layouts[design] = _packed(design.array)
+        return self._layouts[design]
 
-        def padded() -> Array:
-            matrix = aligned_zeros(_padded(count), _padded(width))
-            matrix[:count, :width] = design.array
-            return matrix
+    def _design_rows(self, design: IndexMap) -> list[Callable[[str], str]]:
+        """For each of this tile's rows of a wide matrix, what loads a tile of it from a column on."""
+        code, matrix = self._code, self._design(design)[0]
+        kind, width = "double" if matrix.dtype == float else f"i{8 * matrix.itemsize}", matrix.shape[1]
 
-        self.cost += count * width // 4
-        start = code.offset(self._entry(padded, design), code.let(f"mul i64 {self._index}, {_padded(width)}"))
-        return [code.offset(start, lane * _padded(width)) for lane in range(LANES)]
+        def load(row: str, column: str) -> str:
+            tile = code.let(f"load {of_width(kind, True)}, ptr {code.offset(row, column, kind)}, align 2")
+            return tile if kind == "double" else code.let(f"sitofp {of_width(kind, True)} {tile} to {TILE}")
+
+        self.cost += design.array.size // 4
+        start = code.offset(self._entry(lambda: matrix, design), code.let(f"mul i64 {self._index}, {width}"), kind)
+        return [partial(load, code.offset(start, lane * width, kind)) for lane in range(LANES)]
+
+    def _in_units(self, design: IndexMap, tile: str) -> str:
+        return self._code.let(f"fmul {TILE} {tile}, {self._code.splat(self._entry(self._design(design)[1]))}")
+
+
+def _packed(design: Array) -> tuple[Array, float]:
+    """A padded matrix, and its unit. Memory bounds a large product, so decimals of few digits are held as integers."""
+    shape, unit = (_padded(design.shape[0]), _padded(design.shape[1])), 1.0
+    matrix = None
+    for power in 10.0 ** np.arange(_MOST_DECIMALS + 1) if design.size > _CACHED else ():
+        if all((np.round(rows * power) / power == rows).all() for rows in (design[:1], design)):
+            if (largest := max(design.max(), -design.min()) * power) < 2**31 - 1:
+                matrix, unit = np.zeros(shape, np.int16 if largest < 2**15 - 1 else np.int32), float(1 / power)
+                design = np.round(design * power)
+            break
+    matrix = aligned_zeros(*shape) if matrix is None else matrix
+    matrix[: design.shape[0], : design.shape[1]] = design
+    return matrix, unit
 
 
 def _is_overwritten(sink: Value) -> bool:

@@ -183,7 +183,7 @@ class Tape:
         return self._folded[op, args]
 
     def _simplify(self, op: str, x: Value, *others: Value) -> Value | None:
-        if op == "abs" and x.op == "mul" and x.args[0].equals(-1):
+        if op == "abs" and _is_negation(x):
             return self.abs(x.args[1])
         if op == "where" and x.op == "literal":
             return others[0] if x.attr else others[1]
@@ -204,6 +204,11 @@ class Tape:
                 return first
         if op == "mul" and x.op == "literal" and y.op == "mul" and y.args[0].op == "literal":
             return self.mul(x * y.args[0], y.args[1])
+        if op == "mul" and x.op != "literal":  # with the sign outside, a product and its negative share their functions
+            if _is_negation(x):
+                return -self.mul(x.args[1], y)
+            if _is_negation(y):
+                return -self.mul(x, y.args[1])
         return None
 
     def combine(self, op: str, values: Iterable[Value]) -> Value:
@@ -245,6 +250,10 @@ class Tape:
 
     def kernel(self, call: Call, operands: Sequence[tuple[Value, int]]) -> Value:
         return self.make("kernel", tuple(self.stored(*operand) for operand in operands), sum(call.outputs), call)
+
+
+def _is_negation(value: Value) -> bool:
+    return value.op == "mul" and value.args[0].equals(-1)
 
 
 def _weighs(where: Where) -> bool:
