@@ -13,12 +13,13 @@ import numpy as np
 from bayesc.data import Dataset
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError, check_type, listed, meant
-from bayesc.expr import Array, ops
+from bayesc.expr import Array, Node, ops
 from bayesc.fit.stages import Fit, Timings
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact
 from bayesc.model.graph import Graph, Quantity
 from bayesc.plan.part import Escape
+from bayesc.report.summary import LONGEST_VECTOR, shown_of
 
 if TYPE_CHECKING:
     from bayesc.fit.compiled import Compiled
@@ -122,13 +123,20 @@ class Fitted:
         """Of the elements at some flat positions. Those of a very long vector are found without the rest."""
         node, joint = quantity.node, self.fit.joint
         if self._is_taken_in_parts(quantity):
-            return joint.marginal(ops.take(node, np.asarray(positions)))
+            index = np.asarray(positions, np.intp)
+            key = node, index.shape, index.tobytes()  # the joint knows a marginal again only by its node
+            return joint.marginal(self._parts.setdefault(key, ops.take(node, index)))
         return joint.marginal(node).reshape((node.size,))[positions]
 
     def method_of(self, quantity: Quantity) -> str:
         self._needs_numbers()
-        in_parts = self._is_taken_in_parts(quantity)
-        return (self.marginal_at(quantity, 0) if in_parts else self.fit.joint.marginal(quantity.node)).method
+        if self._is_taken_in_parts(quantity):  # those that a table shows speak for all
+            return self.marginal_at(quantity, np.array(shown_of(quantity.node.size, LONGEST_VECTOR))).method
+        return self.fit.joint.marginal(quantity.node).method
+
+    @cached_property
+    def _parts(self) -> dict[tuple[Any, ...], Node]:
+        return {}
 
     def _is_taken_in_parts(self, quantity: Quantity) -> bool:
         """A Gaussian block on a grid would hold each element at each node."""

@@ -76,7 +76,8 @@ class Compound(Marginal):
     def _moments(self) -> tuple[Array, Array]:
         means, sds = self.parts.mean_and_sd()
         mean = means @ self.weights
-        variance = (np.square(means - mean[..., None]) + np.square(sds)) @ self.weights
+        gaps = means - mean[..., None]
+        variance = np.square(gaps, out=gaps) @ self.weights + np.square(sds, out=gaps) @ self.weights
         if ((variance > 1e-290) & (variance < np.inf)).all():
             return mean, np.sqrt(variance)
         weights = self.weights.reshape(-1, *(1,) * len(self.shape))

@@ -306,7 +306,8 @@ class Marginal(ABC):
         return self._known_moments
 
     def _as_moments(self, mean: ArrayLike, sd: ArrayLike) -> tuple[Array, Array]:
-        return self.spread(mean), self.spread(np.where(np.isfinite(mean), sd, np.nan))
+        finite = np.isfinite(mean)
+        return self.spread(mean), self.spread(sd if finite.all() else np.where(finite, sd, np.nan))
 
     @quietly
     def _evaluate(self, function: Callable[..., Array], x: ArrayLike, *more: bool) -> Any:

@@ -72,6 +72,8 @@ class Parametric(Marginal):
         return np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
 
     def _moments(self) -> tuple[Array, Array]:
+        if self.family is NORMAL:  # a mixture may hold millions, which need no copy
+            return self.arguments[0], self.arguments[1]
         if self.family.mean and self.family.variance:
             return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
         return moments.overruled(*super()._moments(), *moments.far_tails(self)[0])

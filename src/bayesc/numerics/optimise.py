@@ -25,6 +25,7 @@ _FASTEST_SHRINKAGE = 1e3
 _CLOSE = 0.02  # a squared step in standard deviations: a mode is only a place to begin, so a seventh of one will do
 _SETTLED = 4.0  # the greatest factor by which a scale may still be changing
 _HOPELESS = 60.0  # a deficit of log density that no width makes up for
+_STEEPEST = 1e150  # of a difference, whose square must not overflow
 _FARTHEST = 1e100  # beyond it, products of coordinates overflow
 
 
@@ -57,8 +58,7 @@ def find_modes(
     `scales`, which broadcasts against `starts`, is a first guess at the standard deviations. NaN counts as density 0.
     `sparing` takes more calls and fewer points, for a density of which one point costs far more than a call.
     """
-    guess = np.broadcast_to(1.0 if scales is None else scales, starts.shape).T
-    roots = np.maximum(guess, 1e-9 * np.abs(starts.T))[:, None, :] * np.eye(len(starts))
+    roots = np.maximum(1.0 if scales is None else scales, 1e-9 * np.abs(starts)).T[:, None, :] * np.eye(len(starts))
     return newton(log_density, np.array(starts.T, dtype=float), roots, iterations, known, sparing=sparing)
 
 
@@ -143,6 +143,14 @@ def _pairs(dimensions: int) -> tuple[Array, ...]:
     return np.triu_indices(dimensions, 1)
 
 
+@cache
+def _steps_by_pair(dimensions: int) -> tuple[Array, Array]:
+    """For each two axes, the stencil's step along their sum, and the square of the ratio of the sum to that step."""
+    steps, pairs = np.diag(np.arange(dimensions)), _pairs(dimensions)
+    steps[pairs] = steps.T[pairs] = dimensions + np.arange(len(pairs[0]))
+    return steps, 1 + 3 * np.eye(dimensions)
+
+
 def _from_gradients(with_gradient: WithGradient, points: Array, roots: Array) -> tuple[Array, Array, Array]:
     """As `_from_values`, by forward differences of gradients."""
     around = points[:, None] + _GRADIENT_STEP * np.eye(points.shape[1] + 1, points.shape[1], -1) @ roots.mT
@@ -170,24 +178,20 @@ def _from_values(
     else:
         around = _evaluate(log_density, stencil)
     changes = (around[:, 1:] - around[:, :1]).reshape(count, 2, -1)
-    walled = np.isinf(changes)
-    if walled.any():  # a wall is taken for a slope down, as steep as the ground on the other side
+    if not np.abs(changes).max(initial=0) < _STEEPEST:
+        walled = np.isinf(changes)  # a wall is taken for a slope down, as steep as the ground on the other side
         mirrored = np.where(walled[:, ::-1], -1.0, -np.abs(changes[:, ::-1]))
-        changes = np.where(walled, mirrored, changes)
-    changes = np.clip(changes, -1e150, 1e150)
+        changes = np.where(walled, mirrored, changes).clip(-_STEEPEST, _STEEPEST)
     gradients = (changes[:, 0, :dimensions] - changes[:, 1, :dimensions]) / (2 * _STEP)
-    seconds = changes.sum(1) / _STEP**2
-    hessians = seconds[:, :dimensions, None] * np.eye(dimensions)
-    if dimensions > 1:
-        first, second = _pairs(dimensions)
-        crossed = (seconds[:, dimensions:] - seconds[:, first] - seconds[:, second]) / 2
-        hessians[:, first, second] = hessians[:, second, first] = crossed
+    halves = (changes[:, 0] + changes[:, 1]) / (2 * _STEP**2)  # of the second derivative along each step
+    steps, factors = _steps_by_pair(dimensions)
+    hessians = halves.take(steps, 1) * factors - halves[:, :dimensions, None] - halves[:, None, :dimensions]
     return around[:, 0], gradients, hessians
 
 
 def _newton_step(gradients: Array, hessians: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
     """The new roots, the step in their coordinates, the greatest factor by which a scale changed, and concavity."""
-    signed, directions = np.linalg.eigh(-hessians)
+    signed, directions = np.linalg.eigh(-hessians) if roots.shape[1] > 1 else (-hessians[:, 0], np.ones((1, 1, 1)))
     sizes = np.maximum(np.abs(signed), _FASTEST_GROWTH**-2)
     factors = np.maximum(sizes**-0.5, 1 / _FASTEST_SHRINKAGE)
     step = (gradients[:, None, :] @ directions)[:, 0] / sizes / factors
@@ -209,7 +213,7 @@ def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode]) -> li
     near = (gaps * gaps).sum(2) < 1
     twins = (near & near.T).tolist()
     kept = list(range(known))
-    for k in (np.argsort(-logs) + known).tolist():
-        if not any(twins[k][other] for other in kept):
+    for k in ((-logs).argsort() + known).tolist():
+        if not any(map(twins[k].__getitem__, kept)):
             kept.append(k)
     return [k - known for k in kept[known:]]

@@ -14,7 +14,7 @@ _FALLEN = 1500  # a fall of the log density that no width makes up for, twice th
 DOUBT = 100  # a fall that an estimate of the log density cannot show by its error alone
 _NARROW = 0.05  # an sd of a logarithm, up to which some 70 terms of a polynomial span the near points
 _SPANNING = 15  # points on each of 20 rays, which make a batch that repays those terms
-_BRIDGE = 3  # points between those and the far ones
+_BRIDGE = np.array([0.25, 0.5, 0.75])  # shares of the way, in logarithms, from the near points to the far ones
 # In units: standard deviations, but no less than 1, and on a logarithmic axis no more unless they are very large.
 FAR = np.array([9, 13, 17, 22, 32, 64, 128, 256, 2**11, 2**15, 2**20, 2**28, 2**36, 2**44], float)
 
@@ -28,15 +28,15 @@ class Rays:
         self.units = np.maximum(np.where(target.logarithmic & (self.sds < 5), 1, self.sds), 1)
         signs = _signs(target.size)
         slopes = covariance / self.sds / self.sds[:, None]
-        self.directions = np.hstack([signs, slopes, -slopes]) if target.size > 1 else signs
+        self.directions = np.concatenate([signs, slopes, -slopes], 1) if target.size > 1 else signs
         # A ray along a ridge must keep its direction, so it has one unit for all the axes.
         ratios = self.units / self.sds
-        stretch = np.repeat(ratios[:, None], self.directions.shape[1], axis=1)
+        stretch = ratios[:, None].repeat(self.directions.shape[1], axis=1)
         if target.size > 1:
-            stretch[:, signs.shape[1] :] = np.tile(ratios, 2)
+            stretch[:, signs.shape[1] :] = np.concatenate([ratios, ratios])
         stretch = stretch[:, :, None]
         near = _NEAR * np.minimum(stretch, 1)
-        bridge = near[..., -1:] * (stretch * FAR[0] / near[..., -1:]) ** (np.arange(1, _BRIDGE + 1) / (_BRIDGE + 1))
+        bridge = near[..., -1:] * (stretch * FAR[0] / near[..., -1:]) ** _BRIDGE
         reach = np.concatenate([near, bridge, stretch * FAR], 2)
         self.offsets = (self.sds[:, None] * self.directions)[:, :, None] * reach  # (axes, rays, points)
         points = self.centre[:, None, None] + self.offsets
@@ -74,7 +74,7 @@ def _until_fallen(target: Target, points: Array, mode: Mode) -> Array:
     An estimate serves to say how far a narrow hill reaches, but never for the points that judge a tail.
     """
     log = np.full(points.shape[1:], -np.inf)
-    near, far = len(_NEAR), len(_NEAR) + _BRIDGE
+    near, far = len(_NEAR), len(_NEAR) + len(_BRIDGE)
     doubt = -np.inf if is_narrow(target, mode) else _FALLEN
     log[:, :near] = screened(target, mode, points[..., :near].reshape(len(points), -1), doubt).reshape(-1, near)
     for k in range(near, points.shape[2]):

@@ -1,6 +1,7 @@
 """Finds where the mass lies: a scan of dispersed points, Newton's method from the promising ones, and a look around."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations, product
 
 import numpy as np
@@ -14,19 +15,21 @@ from bayesc.expr.solve import switches
 from bayesc.numerics.optimise import Mode, find_modes
 from bayesc.plan.parameters.starts import starting_points
 
+_SEED = np.random.SeedSequence(0)  # hashing it takes longer than a scan's draws
 _SCAN_WORK = 2e5
 _SCAN = (32, 192)  # the fewest and the most points
 _SEARCHES = (48, 8, 12)  # at most, by the number of axes
 _SEARCH_WORK = 2e4
 _MOST_MODES = (64, 12, 8)
 _NEGLIGIBLE = 30  # a difference of log masses
+_THINNEST = 1e8  # the condition number of a ridge
 _LISTING_WORK = 3e8
 _MOST_LISTED = (200_000, 3000, 300)
 
 
 def search(target: Target) -> tuple[Layout, Rays]:
     """The modes, heaviest first, and the rays from the first. Nothing depends on the user's seed."""
-    rng = np.random.default_rng(0)
+    rng = np.random.Generator(np.random.PCG64(_SEED))
     listed = _listed(target)
     points, logs = _scan(target.estimated or target, listed, rng)
     modes = _climb(target.estimated or target, points, logs)
@@ -56,7 +59,7 @@ def _confirmed(target: Target, modes: list[Mode]) -> list[Mode]:
 def _listed(target: Target) -> dict[int, Array]:
     listed = {}
     most = min(_MOST_LISTED[target.size - 1], _LISTING_WORK / (target.cost + 1))
-    for axis in np.flatnonzero(target.integer).tolist():
+    for axis in target.integer.nonzero()[0].tolist():
         lower, upper = target.changes[axis].lower, target.changes[axis].upper
         if lower.settled and upper.settled and 0 <= upper.value.max() - lower.value.min() < most:
             listed[axis] = np.arange(np.ceil(lower.value.min()) - 1, np.floor(upper.value.max()) + 2)
@@ -65,7 +68,7 @@ def _listed(target: Target) -> dict[int, Array]:
 
 def _scan(target: Target, listed: dict[int, Array], rng: np.random.Generator) -> tuple[Array, Array]:
     """Points at which the density is positive, and its logarithm there."""
-    count = int(np.clip(_SCAN_WORK / (target.cost + 1), *_SCAN))
+    count = int(min(max(_SCAN_WORK / (target.cost + 1), _SCAN[0]), _SCAN[1]))
     for more in (1, 8):
         points = starting_points(target.scale, more * count, rng)
         if target.size == 1 and listed:
@@ -120,19 +123,25 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
         at, order = np.unique(points[0], return_index=True)
         logs = logs[order]
         ends = np.concatenate([[-np.inf], logs, [-np.inf]])
-        peaks = np.flatnonzero((logs > ends[:-2]) & (logs >= ends[2:]))
-        peaks = peaks[np.argsort(-logs[peaks])[:most]]
+        peaks = ((logs > ends[:-2]) & (logs >= ends[2:])).nonzero()[0]
+        peaks = peaks[(-logs[peaks]).argsort()[:most]]
         spans = at[np.minimum(peaks + 1, len(at) - 1)] - at[np.maximum(peaks - 1, 0)]
-        return _weightiest(target, _newton(target, at[None, peaks], np.clip(spans, 1e-3, 1 + np.abs(at[peaks]))[None]))
+        starts = at[None, peaks]
+        return _weightiest(target, _newton(target, starts, np.minimum(np.maximum(spans, 1e-3), 1 + np.abs(starts))))
     # The best points of their neighbourhoods are those that are farthest from any better one.
     points = points[:, np.argsort(-logs)[: max(len(logs) * 2 // 3, 16)][:400]]
     ranks = points.argsort(1).argsort(1).astype(np.float32)
-    distances = np.square(ranks[:, :, None] - ranks[:, None]).sum(0)
-    isolation = np.where(np.tri(len(distances), k=-1), distances, np.inf).min(1)
+    squares = (ranks * ranks).sum(0)
+    isolation = squares + (ranks.T @ (-2 * ranks) + squares + _only_earlier(len(squares))).min(1)
     fewest = 2 if target.expensive else 4
     starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), fewest, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
+
+
+@lru_cache(maxsize=8)
+def _only_earlier(count: int) -> Array:
+    return np.where(np.tri(count, k=-1), 0, np.inf).astype(np.float32)
 
 
 def _newton(target: Target, starts: Array, scales: Array, known: Sequence[Mode] = ()) -> list[Mode]:
@@ -177,11 +186,15 @@ def _ran_away(target: Target, mode: Mode) -> bool:
     """Whether a search ended where numbers overflow, or on a ridge so long that they cannot tell its width."""
     if not _tame(target, mode.point[:, None])[0]:
         return True
-    return np.abs(mode.root).max() > 1e40 or _thinness(mode.root) > 1e8
+    return np.abs(mode.root).max() > 1e40 or _thinness(mode.root) > _THINNEST
 
 
 def _thinness(root: Array) -> float:
-    return float(np.linalg.cond(root / np.linalg.norm(root, axis=1, keepdims=True))) if len(root) > 1 else 1.0
+    if len(root) == 1:
+        return 1.0
+    rows = root / np.sqrt(np.vecdot(root, root))[:, None]
+    bound = 2 / abs(np.linalg.det(rows))  # which takes a fraction of the time
+    return float(bound if bound < _THINNEST else np.linalg.cond(rows))
 
 
 def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
@@ -200,9 +213,11 @@ def _other_starts(target: Target, modes: list[Mode], rays: Rays) -> Array:
         images[target.integer] = np.round(images[target.integer])
         halfway = (images + best.point[:, None]) / 2
         halfway[target.integer] = np.round(halfway[target.integer])
-        seen, between = screened(target, best, np.hstack([images, halfway]), DOUBT).reshape(2, -1)
+        seen, between = screened(target, best, np.concatenate([images, halfway], 1), DOUBT).reshape(2, -1)
         close = (seen > best.log_density - _NEGLIGIBLE) & (seen > between + 1)
-        starts, logs = np.hstack([starts, images[:, close]]), np.append(logs, seen[close])
+        starts, logs = np.concatenate([starts, images[:, close]], 1), np.concatenate([logs, seen[close]])
+    if not len(logs):
+        return starts
     new = _tame(target, starts)
     for mode in modes if new.any() else ():
         new &= (np.linalg.lstsq(mode.root, starts - mode.point[:, None])[0] ** 2).sum(0) > 2 * _NEGLIGIBLE + 20

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
+from bayesc.expr.program import program_of
 from bayesc.expr.solve import signature, switches
 from bayesc.plan.parameters.unconstrain import Change, unconstrain
 from bayesc.plan.part import Part
@@ -133,7 +134,7 @@ class Target:
 
     def function(self, node: Node) -> Function:
         """For an expression of the grid's coordinates."""
-        program = Program([node])
+        program = program_of(node)
 
         def computed(points: Array) -> Array:
             self._work += points.shape[1] * program.cost
