@@ -6,6 +6,7 @@ each row, but for the states of one block of steps on the way back.
 
 import ctypes
 import math
+import threading
 from collections.abc import Callable
 from functools import cached_property
 
@@ -41,6 +42,7 @@ class LaneSum:
         self._form, self._tape, self._columns = form, Tape(), list[Array]()
         self._width = form.scan.shape[1] if form.scan is not None else 0
         self._done: dict[Node, Value] = {}
+        self._scratch = threading.local()
         # Only what is picked from the first buffer is differentiated: the states before a step, then the numbers.
         self._varying, self._fixed, self._data, self._carried = (self._tape.make("point", (), 1, k) for k in range(4))
         self._before = [self._leaf(self._varying, k) for k in range(self._width)]
@@ -61,7 +63,9 @@ class LaneSum:
         tiles, width, rows = _in_tiles(numbers), self._width, self._form.rows
         length = min(_TILES_KEPT // width, rows) if width else rows
         blocks = [(first, min(length, rows - first), width) for first in range(0, rows, length)]
-        carried, trace = self._at_start(len(tiles)), aligned_zeros(LANES * (1 + length * width))
+        carried = self._at_start(len(tiles))
+        if (trace := getattr(self._scratch, "trace", None)) is None:
+            trace = self._scratch.trace = aligned_zeros(LANES * (1 + length * width))
         adjoints = np.zeros((len(tiles), width + len(numbers), LANES))
         for own, forth, back in zip(tiles[:, None], carried[:, None], adjoints[:, None], strict=True):
             checkpoints = []

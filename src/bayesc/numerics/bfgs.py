@@ -59,9 +59,14 @@ def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, ...]:
         gains = np.vecdot(moves, gradients)
         arrived |= (gains < _CLOSE) & (iteration > 4)
         history.append(logs.copy())
-        # As in Newton's method, a search that is far below a mode and barely climbing is given up, once two agree.
-        if iteration > _STALL and np.count_nonzero(arrived & (logs > (top := logs.max()) - 1)) > 1:
-            lengths[logs + 10 * (logs - history[-_STALL]) < top - _HOPELESS] = 0
+        if iteration > _STALL and arrived[top := logs.argmax()]:
+            # A search within a standard deviation of the highest end has arrived at it.
+            gaps = points - points[top]
+            is_near = np.vecdot(gaps, gaps @ np.linalg.pinv(inverses[top], hermitian=True)) < 1
+            arrived |= is_near & (logs > logs[top] - 1)
+            # As in Newton's method, one that is far below and barely climbing is given up, once two others agree.
+            if np.count_nonzero(arrived & (logs > logs[top] - 1)) > 1:
+                lengths[logs + 10 * (logs - history[-_STALL]) < logs[top] - _HOPELESS] = 0
         going = np.flatnonzero(~arrived & (lengths > 1e-12))
         if not len(going):
             break

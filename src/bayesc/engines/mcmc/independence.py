@@ -15,6 +15,7 @@ from bayesc.numerics.optimise import Mode
 _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
+_CLOSE = 0.93  # an acceptance rate below which weights of 10 to 20 times the mean were seen
 _LOST_TO_TAILS = 0.03  # of the acceptance rate, where the posterior is Normal
 _BURN_IN = 30
 _EXPENSIVE = 1e5  # instructions for a point, from which more pilots cost less than one run that fails
@@ -103,12 +104,16 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
         if not (attempt or mapping) and len(modes) == 1 and acceptance > _FAIR:
             lobe, spread = proposal.lobes[0].corrected(points, log_densities)
             if (expected := 2 * ndtr(-spread / np.sqrt(2)) - _LOST_TO_TAILS) > max(acceptance, _GOOD - 0.04):
-                return Piloted(proposal._replace(lobes=[lobe]), expected)
+                best = Piloted(proposal._replace(lobes=[lobe]), expected)
+                break
         proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
         if not mapping and size <= _WARPED_DIMENSIONS and len(modes) == 1 and is_block:
             rooted = _for_scales(target, modes[0], rng)
             return Piloted(rooted, _FAIR) if rooted else best
+    if best and best.acceptance < _CLOSE and not mapping and size <= _WARPED_DIMENSIONS:
+        # Such a posterior is no Normal in its far corners, which a pilot seldom sees.
+        return Piloted(best.proposal.guarded(), best.acceptance - _LOST_TO_TAILS)
     return best
 
 
