@@ -19,6 +19,7 @@ narrow, wide = RNG.normal(size=(43, 3)), RNG.normal(size=(43, 29))
 covariance = m @ ops.transpose(m) + np.eye(6)
 stacked = ops.reshape(m, (4, 3, 3)) @ ops.transpose(ops.reshape(m, (4, 3, 3))) + np.eye(3)
 table = ops.reshape(ops.take(w, group), (43, 1)) * wide
+large = table @ ops.transpose(table) + 30 * np.eye(43)
 many, measured = RNG.integers(29, size=1003), RNG.normal(size=1003)
 people, items = np.divmod(RNG.permutation(3 * 29 * 9), 29)
 
@@ -56,6 +57,7 @@ EXPRESSIONS = {
     "covariance": ops.mahalanobis(wide[:, :6] - s, covariance) + ops.logdet(covariance),
     "precision": ops.mahalanobis(ops.subscript(w, np.s_[:6]), ops.inv(covariance)),
     "inverse": ops.inv(covariance) * wide[:6, :6] + ops.cholesky(covariance) * wide[6:12, :6],
+    "large_covariance": ops.mahalanobis(ops.transpose(table), large) + ops.logdet(large),
     "stacked_matrices": ops.mahalanobis(v, stacked) + ops.logdet(stacked),
     "no_unknown": ops.as_node(x),
     **{
@@ -170,3 +172,11 @@ def test_compiles_for_arm():
     code = machine.object_code(Compiled(BROAD, UNKNOWNS).code.text, "aarch64-unknown-linux-gnu", "generic", "+neon")
     assert code[:4] == b"\x7fELF"
     assert code[18] == 183  # the header's number for AArch64
+
+
+@pytest.mark.parametrize("side", [3, 40])
+def test_a_matrix_that_is_not_positive_definite_has_no_density(side):
+    root = ops.logdet(s * np.ones((side, side)) + np.eye(side))
+    values = Compiled(root, [s])(np.array([[1.0], [-0.9]]))[0]
+    assert values[0] == pytest.approx(np.log(1 + side))
+    assert not np.isfinite(values[1])

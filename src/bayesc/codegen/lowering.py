@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesc.codegen.call_out import call_of
 from bayesc.codegen.elementary import NATIVE
+from bayesc.codegen.matrices import cholesky_call, inverse_call, product_call
 from bayesc.codegen.tape import Call, IndexMap, Tape, Value, Where, extent, positions_of
 from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Move, Node, Shape, interval, ops, record_of, walk
 
@@ -80,11 +81,9 @@ def _chosen(array: Array, where: Where) -> Array:
     return array.flat[positions_of(where)]
 
 
-def _on_squares(forward: Any, reverse: Any, node: Node) -> Call:
-    from bayesc.codegen.matrices import blas
-
-    side = node.shape[-1]
-    return Call(forward, reverse, (node.size,), (blas(side**3), node.size // side**2, side))
+def _squares(node: Node) -> tuple[int, int]:
+    """How many there are, and their side."""
+    return node.size // node.shape[-1] ** 2, node.shape[-1]
 
 
 class _Rules:
@@ -264,10 +263,7 @@ class _Rules:
             b = ops.reshape(right, (*right.shape[:-2], 1, inner, columns_count))
             return (yield ops.total(a * b, -2), where)
         sides = [ops.broadcast(side, (*batch, *side.shape[-2:])) for side in node.args]
-        from bayesc.codegen.matrices import blas, multiply, multiply_back
-
-        sizes = (not left.settled, not right.settled, math.prod(batch), rows, inner, columns_count)
-        call = Call(multiply, multiply_back, (node.size,), (blas(rows * inner * columns_count), *sizes))
+        call = product_call(math.prod(batch), rows, inner, columns_count, (not left.settled, not right.settled))
         return (yield from self._called(call, sides, where))
 
     def _scan(self, node: Node, where: Where) -> Rule:
@@ -278,16 +274,12 @@ class _Rules:
         return (yield from self._called(*(call_of_scan(node, lower) or call_of(node)), where))
 
     def _cholesky(self, node: Node, where: Where) -> Rule:
-        from bayesc.codegen.matrices import cholesky, cholesky_back
-
-        return (yield from self._called(_on_squares(cholesky, cholesky_back, node), node.args, where))
+        return (yield from self._called(cholesky_call(*_squares(node)), node.args, where))
 
     def _inv(self, node: Node, where: Where) -> Rule:
         """Of a Cholesky factor or a positive definite matrix: a model has no others to invert."""
         if node.args[0].op == "cholesky":
-            from bayesc.codegen.matrices import invert_lower, invert_lower_back
-
-            return (yield from self._called(_on_squares(invert_lower, invert_lower_back, node), node.args, where))
+            return (yield from self._called(inverse_call(*_squares(node)), node.args, where))
         root = ops.inv(ops.cholesky(node.args[0]))
         return (yield ops.matmul(ops.transpose(root), root), where)
 
