@@ -18,7 +18,7 @@ Function: TypeAlias = Callable[[Array], Array]  # from (points, axes) to (points
 Term: TypeAlias = tuple[int, ...]  # its degree along each axis
 
 TOLERANCE = 1e-6  # of a log density, where a grid accepts 1e-4
-MOMENT_TOLERANCE = 3e-5  # of a mean in sds, and of a log variance, which is twice that of an sd
+MOMENT_TOLERANCE = 1e-5  # of a mean in sds, and of a log variance, which is twice that of an sd
 
 _HIGHEST_DEGREE = 40
 _FEWEST_POINTS = 150  # of a batch
@@ -28,7 +28,8 @@ _CHECKS, _SLACKS = 3, (3, 5, 10)  # points at which it is tried, and by how many
 _MARGIN = 1.1  # of a box, over its points
 _CAUTION = 2.0  # by which the terms may fall more slowly than they have so far
 _SAMPLED = 1000  # points that stand for a posterior
-_LOOSEST = 1e6  # tolerances, by which a polynomial may be off even where a posterior has no mass
+_AVERAGING = 6  # by which errors may be larger in the mean square, as they change sign and an average is far better
+_LOOSEST = 2e5  # tolerances, by which a polynomial may be off even where a posterior has no mass
 
 
 class Mass(NamedTuple):
@@ -136,7 +137,7 @@ class _Polynomial:
             if not np.isfinite(values := function(nodes)).all():
                 return False
             if not sizes:
-                allowed, self.coefficients = tolerance(values[0]), values[:0]
+                allowed, self.coefficients = tolerance(values[0]) * (1 if self.sample is None else _AVERAGING), values[:0]
             sizes.update(zip(fresh, (np.abs(self._extend(fresh, nodes, values)) / allowed).max(1), strict=True))
             sizes[(0,) * len(self.centre)] = np.inf
             while not (fresh := _wanted(sizes, failures)):

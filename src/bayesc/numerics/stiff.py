@@ -7,6 +7,7 @@ a direction is the difference of two large numbers. The rows still hold its digi
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
@@ -41,20 +42,24 @@ def repaired_factor(pattern: Pattern, values: Array, rows: Any) -> Factor | None
     for _ in range(_ROUNDS):
         directions = np.zeros((pattern.size, len(columns)))
         directions[columns, np.arange(len(columns))] = 1
-        root = np.linalg.qr(rows @ factor.solve_unit_upper(directions)[pattern.order], mode="r")
-        _absorb(pattern, values, columns, root)
+        directions = factor.solve_unit_upper(directions)[pattern.order]
+        root = np.linalg.qr(rows @ directions, mode="r")
+        orthogonal = solve_triangular(root / root.diagonal()[:, None], directions.T, trans="T", check_finite=False)
+        if not np.isfinite(orthogonal).all():
+            return None
+        _absorb(pattern, values, columns, orthogonal)
+        values[pattern.starts[columns]] = root.diagonal() ** 2
         factor = Factor(pattern, values)
         if (np.abs(np.triu(root, 1)) < _UNCORRELATED * np.abs(root.diagonal())).all():
             return factor
     return None
 
 
-def _absorb(pattern: Pattern, values: Array, columns: Array, root: Array) -> None:
-    """Makes these columns' directions orthogonal, given the root of their inner products."""
-    triangle, spans = np.zeros((len(columns), pattern.size)), [slice(*pattern.starts[j : j + 2]) for j in columns]
-    values[pattern.starts[columns]] = 1
-    for row, span in zip(triangle, spans, strict=True):
-        row[pattern.indices[span]] = values[span]
-    for row, span in zip(root / root.diagonal()[:, None] @ triangle, spans, strict=True):
-        values[span] = row[pattern.indices[span]]
-    values[pattern.starts[columns]] = root.diagonal() ** 2
+def _absorb(pattern: Pattern, values: Array, columns: Array, directions: Array) -> None:
+    """Changes these columns of the unit triangle as little as it can, so that its inverse has these rows."""
+    for k, j in enumerate(columns[:-1].tolist()):
+        below = slice(pattern.starts[j] + 1, pattern.starts[j + 1])
+        later = directions[k + 1 :, pattern.indices[below]]
+        if (reaching := later.any(1)).any():
+            wanted = -directions[k + 1 :, j] - later @ values[below]
+            values[below] += np.linalg.lstsq(later[reaching], wanted[reaching], rcond=1e-9)[0]
