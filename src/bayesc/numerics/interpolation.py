@@ -137,7 +137,10 @@ class _Polynomial:
             if not np.isfinite(values := function(nodes)).all():
                 return False
             if not sizes:
-                allowed, self.coefficients = tolerance(values[0]) * (1 if self.sample is None else _AVERAGING), values[:0]
+                allowed, self.coefficients = (
+                    tolerance(values[0]) * (1 if self.sample is None else _AVERAGING),
+                    values[:0],
+                )
             sizes.update(zip(fresh, (np.abs(self._extend(fresh, nodes, values)) / allowed).max(1), strict=True))
             sizes[(0,) * len(self.centre)] = np.inf
             while not (fresh := _wanted(sizes, failures)):
