@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from bayesc.expr.node import Node
 
 _KEPT = 2048  # results of each function; a small model asks for under a hundred
-_PLAIN, _KEY_ITEMS = frozenset({bool, int, float, str, frozenset}), frozenset({int, tuple})
+_PLAIN, _KEY_ITEMS = frozenset({bool, int, float, str, frozenset}), frozenset({int, float, tuple})
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,5 +30,5 @@ def reused(function: F) -> F:
 
 
 def _is_key(arg: Any) -> bool:
-    """A shape, or pairs of names and bounds. A `Dimension` is no `int` here, as its trial size may differ."""
+    """A shape, bounds, or pairs of names and bounds. A `Dimension` is no `int` here, as its trial size may differ."""
     return arg.__class__ is tuple and _KEY_ITEMS.issuperset(map(type, arg))

@@ -189,3 +189,11 @@ def test_a_mean_that_overflows_before_it_outgrows_the_density(prior, finite):
     y = np.random.default_rng(0).normal(size=40)
     posterior = bayesc.compile(f"a ~ Normal(0, 10); s ~ {prior}; y ~ Normal(a, s)").fit({"y": y})
     assert np.isfinite(posterior.expect("exp(s^2 / 2)")) == finite
+
+
+def test_the_spread_of_a_skewed_scale_comes_from_a_wider_lattice():
+    posterior = under_prior("a ~ LogNormal(0, 1.5); b ~ LogNormal(1, 0.3)", "a * b")
+    exact = st.lognorm(1.5)
+    assert posterior["a"].sd() == pytest.approx(exact.std(), rel=1e-5)
+    assert posterior["a"].mean() == pytest.approx(exact.mean(), rel=1e-5)
+    assert posterior.results[0]._posterior.lattice.wider

@@ -25,6 +25,7 @@ from bayesc.expr import (
     variable_of,
     walk,
 )
+from bayesc.expr.reuse import reused
 from bayesc.expr.solve import undone
 from bayesc.families import Math
 
@@ -65,7 +66,7 @@ def changes(pieces: Sequence[Piece], variable: Node, ends: Interval) -> Iterator
             return
     for inner in dict.fromkeys(inner for function in functions for inner in _suggested(function, ends)):
         change = _change(inner, ends)
-        if change and _seems_to_fit(change, functions):
+        if change and _seems_to_fit(*change, _kernels_on(change.ends[0] > 0, change.ends[1]), *functions):
             yield change
 
 
@@ -85,6 +86,7 @@ def _suggested(function: Node, ends: Interval) -> Iterator[Node]:
         yield function
 
 
+@reused
 @np.errstate(all="ignore")
 def _change(inner: Node, ends: Interval) -> Change | None:
     inverse = undone(inner, _X, _X)
@@ -103,21 +105,22 @@ def _points(ends: Interval) -> Array:
     return low + (_SHARES * (high - low) if high < np.inf else (low or 1) * _SHARES / (1 - _SHARES))
 
 
+@reused
 @np.errstate(all="ignore")
-def _seems_to_fit(change: Change, functions: list[Node]) -> bool:
-    points = _points(change.ends)
+def _seems_to_fit(inverse: Node, ends: Interval, candidates: frozenset[Kernel], *functions: Node) -> bool:
+    change, points = Change(inverse, ends), _points(ends)
     old = evaluate(change.inverse, {"x": points})
     columns = [evaluate(function, {"x": old}) for function in functions] + [
         evaluate(change.log_jacobian(), {"x": points})
     ]
     values = np.transpose(np.broadcast_arrays(*columns))
-    for kernel in _kernels_on(change.ends[0] > 0, change.ends[1]) if np.isfinite(values).all() else ():
+    for kernel in candidates if np.isfinite(values).all() else ():
         basis = np.transpose([points**0, *(evaluate(function, {"x": points}) for function in kernel.basis(ops, _X))])
         if np.allclose(basis @ np.linalg.lstsq(basis, values, rcond=None)[0], values, 1e-9, 1e-9):
             return True
     return False
 
 
-def _kernels_on(from_a_bound: bool, upper: float) -> list[Kernel]:
+def _kernels_on(from_a_bound: bool, upper: float) -> frozenset[Kernel]:
     plain = [kernel for kernel in kernels() if not (kernel.inner or kernel.support.rank)]
-    return [k for k in plain if k.support[:2] == (0, upper) and k.starts_at_bound == from_a_bound]
+    return frozenset(k for k in plain if k.support[:2] == (0, upper) and k.starts_at_bound == from_a_bound)

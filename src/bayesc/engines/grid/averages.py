@@ -1,19 +1,23 @@
 """Posterior means and spreads of expressions of the grid's coordinates."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesc.engines.grid.lattice import respaced
 from bayesc.engines.grid.lines import Lines
 from bayesc.engines.grid.nested import Nested, axes_in_order
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.rays import FAR
 from bayesc.engines.grid.target import Function
-from bayesc.expr import Array, Node, ops
+from bayesc.expr import Array, Node, interval, ops
 from bayesc.expr.poles import singular_part
 from bayesc.expr.solve import switches
 
 _LATTICE_TOLERANCE = 5e-5  # of the spread
+_SHORTER, _WIDER = 0.7, 1.6  # the steps and the reach of a second lattice, which has 3 times the nodes on two axes
+_MOST_SCORES = 1e6  # on the first lattice, for the sake of memory
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
 _NUDGE = 1e-14  # some tens of doubles
 
@@ -50,6 +54,8 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
 
     tests, outer = target.continuous(switches(node)), None
     found = None if tests else _on_nodes(posterior, standardised(values))
+    if found is None and not tests:
+        found = _on_wider_lattice(posterior, lambda points: standardised(function(points)), node.size)
     if found is None:
         nested = Nested(
             target,
@@ -87,9 +93,26 @@ def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None
     return None
 
 
+def _on_wider_lattice(posterior: Posterior, scores: Function, width: int) -> tuple[Array, Array] | None:
+    """A smooth function that grows fast, as the square of a skewed scale does, needs only more of the tails.
+
+    The first lattice has failed, perhaps for another reason, so this one must show a much smaller error.
+    """
+    grid, target = posterior.lattice, posterior.target
+    if not grid or target.expensive or width * len(grid.weights) > _MOST_SCORES or switches(target.scale.log_density):
+        return None
+    grid.wider = grid.wider or respaced(target, grid, np.full(target.size, _SHORTER), _WIDER)
+    if not grid.wider or not abs(grid.wider.log_mass - grid.log_mass) < _LATTICE_TOLERANCE:
+        return None
+    means, errors = grid.wider.means(scores(grid.wider.points))
+    return (means, errors) if (errors < _LATTICE_TOLERANCE / 10 * np.maximum(means, 1)).all() else None
+
+
 def infinite_moments(posterior: Posterior, node: Node, function: Function, at_nodes: Array, spread: bool) -> Array:
     """(3, elements): whether the positive part, the negative part and the square have infinite means."""
     target, rays, tails = posterior.target, posterior.rays, posterior.tails
+    if node.literal and all(map(math.isfinite, interval(node, {}))):
+        return np.zeros((3, node.size), bool)
 
     def sizes(values: Array) -> Array:
         return np.concatenate([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])

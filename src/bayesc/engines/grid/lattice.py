@@ -53,6 +53,7 @@ class Lattice:
         masses /= total
         self.weights = masses.ravel()
         self.log_mass = float(top + np.log(total) + np.log(basis.diagonal()).sum())  # in some order, it is triangular
+        self.wider: Lattice | None = None  # for functions that grow too fast for this one, once any has asked
         self.rough = False  # a kink or a wall passes through the mass
         if target.tests:
             pieces = target.function(signature(target.tests))(self.points)[0]
@@ -136,9 +137,10 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     return None
 
 
-def respaced(target: Target, grid: Lattice, factors: Array) -> Lattice | None:
-    """Over the same region, with each step multiplied; None if that would take too many nodes."""
-    ends = np.ceil(np.abs(grid.ends) / factors[:, None]) * [-1, 1]
+def respaced(target: Target, grid: Lattice, factors: Array, widening: float = 1.0) -> Lattice | None:
+    """With each step multiplied, and the reach by about `widening`; None if that would take too many nodes."""
+    more = _CORE * math.log(widening) / grid.steps[:, None]
+    ends = np.ceil((np.abs(grid.ends) + more) / factors[:, None]) * [-1, 1]
     count = _count(ends)
     fits = count <= _MOST_NODES[target.size - 1] and target.affordable(count)
     return Lattice(target, grid.centre, grid.basis, grid.steps * factors, ends) if fits else None
