@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import bayesc
-from bayesc.engines.mcmc.whitened import whitening
+from bayesc.engines.mcmc.whitened import crossing, fitting
 
 COUNT = 200_000
 COUNTS = np.array([2, 0, 3, 1, 4, 2, 6])
@@ -53,7 +53,11 @@ def test_a_dispersion_beside_the_field():
     agrees(fitted(spec, {"t": np.arange(7), "y": COUNTS}), {"s": s, "phi": phi, "x[6]": x[6]}, log_likelihood)
 
 
-def test_a_map_in_two_parts_with_an_island():
+@pytest.mark.parametrize("skewed", [False, True])
+def test_a_map_in_two_parts_with_an_island(monkeypatch, skewed):
+    if skewed:  # and far more than is called for, since any skew must leave the answer exact
+        for name, value in (("_EXPLAINED", 0), ("_SLIGHT", 0), ("_CUBIC", fitting._CUBIC / 4)):
+            monkeypatch.setattr(fitting, name, value)
     rng, one, other = np.random.default_rng(0), np.array([0, 1, 2, 0, 4]), np.array([1, 2, 3, 2, 5])
     s, mu = np.abs(rng.normal(0, 0.5, COUNT)), rng.normal(1, 0.5, COUNT)
     u = np.linalg.pinv(np.eye(7)[one] - np.eye(7)[other]) @ (s * rng.normal(size=(5, COUNT)))
@@ -66,7 +70,7 @@ def test_a_map_in_two_parts_with_an_island():
 @pytest.mark.parametrize("apart", [False, True])
 def test_crossed_effects(monkeypatch, apart):
     if apart:
-        monkeypatch.setattr(whitening, "_LARGE", 2)
+        monkeypatch.setattr(crossing, "_LARGE", 2)
     rng, (g, h) = np.random.default_rng(0), np.divmod(np.arange(110), 10)
     s, mu, y = np.abs(rng.normal(0, 0.3, COUNT)), rng.normal(0, 0.5, COUNT), 1.0 * (rng.random(110) < 0.6)
     a, c = s * rng.normal(size=(11, COUNT)), 0.2 * rng.normal(size=(10, COUNT))
@@ -83,10 +87,28 @@ def test_a_long_series_takes_few_steps():
     assert result.sampler == "whitened" and result.statistics["n_steps"].mean() < 3
 
 
-def test_threads_do_not_change_the_draws():
-    spec, data = SCALE + WALK + "y ~ Poisson(exp(x[t]))", {"t": np.arange(7), "y": COUNTS}
-    one, two = (fitted(spec, data, threads=threads).fit.solved[0][1].values["x"] for threads in (1, 2))
-    assert np.array_equal(one, two)
+def test_skewing_many_effects_saves_steps(monkeypatch):
+    rng, groups = np.random.default_rng(0), np.arange(1500)
+    data = {"g": groups, "y": rng.poisson(np.exp(rng.normal(1, 0.7, 1500)))}
+
+    def steps():
+        result = fitted(SCALE + "u[g] ~ Normal(1, s); y ~ Poisson(exp(u[g]))", data, draws=100).fit.solved[0][1]
+        assert result.sampler == "whitened"
+        return result.statistics["n_steps"].mean()
+
+    skewed = steps()
+    monkeypatch.setattr(fitting, "_SLIGHT", np.inf)
+    assert skewed < 0.8 * steps()
+
+
+@pytest.mark.parametrize("chains", [3, 4, 6])
+def test_threads_do_not_change_the_draws(chains):
+    rng = np.random.default_rng(0)
+    data = {"t": np.arange(3000) % 7, "w": rng.random(3000), "y": rng.poisson(2, 3000)}  # rows enough to share out
+    spec = SCALE + WALK + "y ~ Poisson(exp(x[t] + w))"
+    fits = (fitted(spec, data, threads=threads, chains=chains, draws=100) for threads in (1, 2, 4))
+    one, *others = (post.fit.solved[0][1].values["x"] for post in fits)
+    assert all(np.array_equal(one, other) for other in others)
 
 
 def test_a_field_with_two_signs_is_left_to_nuts():

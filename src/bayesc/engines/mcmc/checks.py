@@ -146,10 +146,13 @@ def _natural(target: Target, points: Array) -> dict[str, Array]:
     step = max(16, _NUMBERS_AT_ONCE // max(target.size, 1))
     if len(points) <= step:
         return target.natural(points)
-    found = {free.name: np.empty((*free.node.shape, len(points))) for free in target.part.free}
+    # Draws that already lie together need no copy where they are the unknown's own values.
+    own = target.untransformed(points) if points.flags.f_contiguous else {}
+    found = {free.name: own.get(free.name, np.empty((*free.node.shape, len(points)))) for free in target.part.free}
     for start in range(0, len(points), step):
         for name, values in target.natural(points[start : start + step]).items():
-            found[name][..., start : start + step] = values
+            if name not in own:
+                found[name][..., start : start + step] = values
     return found
 
 

@@ -142,17 +142,16 @@ class _Run:
 
         if (field := latent_field(part)) is None:
             return None
-        from bayesc.engines.mcmc.whitened.chains import warmed_up
+        from bayesc.engines.mcmc.whitened.chains import DRAWS, warmed_up
 
         target = Differentiable(part, workers, standardised=False)
         with self.timed():
             chains = warmed_up(field, target, self.options.chains, self.rng)
         if chains is None:
             return None
-        with self.timed():
-            draws = self.options.draws or chains.draws_wanted()
-        run = _Run(self.options, self.rng, draws)
-        review = run._extend(chains, draws - chains.points.shape[1])
+        run = _Run(self.options, self.rng, max(100, DRAWS // self.options.chains))
+        chains.tops_up, draws = not self.options.draws, run.draws
+        review = run._extend(chains, draws)
         while (chains.divergences or (review.shortfall > _SLOW and not self.options.draws)) and chains.retune():
             review = run._extend(chains, draws)
         if self.options.draws or review.shortfall < _TOO_SLOW:

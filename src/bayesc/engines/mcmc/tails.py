@@ -1,5 +1,6 @@
 """Infinite mass and infinite moments. Draws always give a number; the density far out along each axis tells more."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,15 +63,20 @@ class Rays(NamedTuple):
         """
         values = values.reshape(*values.shape[:-1], -1, 3)
         with np.errstate(all="ignore"):
-            sizes = np.abs(values)
-            growing = (sizes[..., 1] > _GROWING * sizes[..., 0]) & (sizes[..., 2] > _GROWING * sizes[..., 1])
-            ray, logs = np.nonzero(growing)[-1], np.log(sizes[growing])  # most elements stay put along most rays
-            first, second, beyond = np.zeros((3, *growing.shape), bool)
-            found = [verdict(self.log_distance[ray], self.log_mass[ray], k * logs) for k in _ORDERS]
-            first[growing], second[growing], beyond[growing] = found[0].infinite, found[1].infinite, found[2].suspect
-            mean = np.where(first, np.copysign(np.inf, values[..., -1]), 0).sum(-1)
-        sd = np.where(first.any(-1), np.nan, np.where(second.any(-1), np.inf, 0))
-        return mean, sd, beyond.any(-1) & (sd == 0)
+            moving = np.nonzero(values[..., 1] != values[..., 0])  # most elements stay put along most rays
+            sizes = np.abs(values[moving])
+            grows = (sizes[:, 1:] > _GROWING * sizes[:, :-1]).all(1)
+            at, logs = tuple(index[grows] for index in moving), np.log(sizes[grows])
+            found = [verdict(self.log_distance[at[-1]], self.log_mass[at[-1]], k * logs) for k in _ORDERS]
+            verdicts = np.array([found[0].infinite, found[1].infinite, found[2].suspect])
+            infinities = np.where(verdicts[0], np.copysign(np.inf, values[at][:, -1]), 0)
+        shape = values.shape[:-2]
+        elements = np.ravel_multi_index(at, values.shape[:-1]) // values.shape[-2]
+        mean, first, second, beyond = (
+            np.bincount(elements, x, math.prod(shape)).reshape(shape) for x in (infinities, *verdicts)
+        )
+        sd = np.where(first, np.nan, np.where(second, np.inf, 0))
+        return mean, sd, (beyond > 0) & (sd == 0)
 
 
 def has_endless_ridge(target: Target, points: Array) -> bool:

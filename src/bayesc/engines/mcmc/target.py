@@ -66,6 +66,11 @@ class Target:
         found = zip(self.part.free, self._to_natural(self._values(points)), strict=True)
         return {free.name: np.broadcast_to(value, (*free.node.shape, len(points))) for free, value in found}
 
+    def untransformed(self, points: Array) -> dict[str, Array]:
+        """As `natural`, for the unknowns that the points hold as they are."""
+        values, pairs = self._values(points), zip(self.scale.changes, self._naturals, strict=True)
+        return {x.free.name: values[x.unknown.attr] for x, natural in pairs if natural is x.unknown}
+
     def relabelled(self, points: Array, labellings: Labellings, which: Array) -> Array:
         """Each point under the labelling that `which` gives it."""
         moved = self._from_natural(labellings.relabelled(self.natural(points), which), points)

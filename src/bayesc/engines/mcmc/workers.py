@@ -13,13 +13,14 @@ from bayesc.engines.result import Options
 T = TypeVar("T")
 
 _WORTH_A_THREAD = 5e6  # instructions
+_WORTH_WATCHING = 5e8  # where nothing could be shared: about a glance
 _GLANCE = 0.1  # seconds between reports of progress
 
 
 class Workers:
     def __init__(self, options: Options) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._threads, self._progress = options.threads or cores or 1, options.progress
+        self.threads, self._progress = options.threads or cores or 1, options.progress
         self._pool: ThreadPoolExecutor | None = None
         self._has_shares = False  # a task has told its own progress, so the batches between its runs tell none
         self._unfinished = ""  # the task that was last reported
@@ -29,11 +30,11 @@ class Workers:
         self, jobs: Sequence[Callable[[], T]], cost: float, task: str, progress: Callable[[], float] | None = None
     ) -> list[T]:
         """`cost` bounds the instructions that they take, and `progress` gives the share of the task that is done."""
-        if cost < _WORTH_A_THREAD:
+        if cost < (_WORTH_A_THREAD if min(self.threads, len(jobs)) > 1 else _WORTH_WATCHING):
             return [job() for job in jobs]
         if not self._pool:
             # After each call, BLAS's own threads would spin on the cores that the chains need.
-            self._pool, self._blas = ThreadPoolExecutor(self._threads), threadpool_limits(1, "blas")
+            self._pool, self._blas = ThreadPoolExecutor(self.threads), threadpool_limits(1, "blas")
         self._has_shares |= progress is not None
         futures = [self._pool.submit(job) for job in jobs]
         try:

@@ -18,7 +18,7 @@ from bayesc.plan.parameters.unconstrain import Change, Unconstrained
 from bayesc.plan.part import Free, Part
 
 _FEWEST_EFFECTS = 3
-_SEVERAL, _MANY = 20, 200  # dimensions, with several batches of effects and with one, below which NUTS is as quick
+_MANY = 20  # dimensions, below which NUTS is as quick
 
 _LONGEST_CHAINED = 6  # the work grows as the cube of the length
 
@@ -44,10 +44,10 @@ class Latent(NamedTuple):
 
 
 def suits_whitening(part: Part) -> bool:
-    """Whether latents lean on each other, as in a series, a map or crossed effects, or are many."""
+    """Whether latents lean on each other, as in a series or a map, or are many."""
     vectors = [free for free in part.free if free.node.size >= _FEWEST_EFFECTS]
     linked = any(free.name in free.prior.unknowns or zero_sums(free) for free in vectors)
-    return linked or part.dimension >= (_SEVERAL if len(vectors) > 1 else _MANY)
+    return linked or part.dimension >= _MANY
 
 
 def zero_sums(free: Free) -> ZeroSums | None:

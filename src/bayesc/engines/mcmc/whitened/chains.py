@@ -10,34 +10,37 @@ import numpy as np
 
 from bayesc.engines.mcmc.bridge import bridge_between
 from bayesc.engines.mcmc.chains import Chains
-from bayesc.engines.mcmc.checks import WANTED_ESS
+from bayesc.engines.mcmc.checks import LEAST_ESS, WANTED_ESS
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import transitions
 from bayesc.engines.mcmc.whitened.fitting import Fitter
-from bayesc.engines.mcmc.whitened.proposal import Proposal
+from bayesc.engines.mcmc.whitened.proposal import Proposal, place
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
 from bayesc.numerics.diagnostics import diagnose
+from bayesc.numerics.lanes import FEW
 from bayesc.numerics.optimise import newton
 from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
 
+DRAWS = 2400  # in all the chains, at first. Each tends away from the last, so they are worth more than their number
 _WINDOWS = (24, 48)  # transitions in all the chains, after each of which the parabolas are fitted again
 _PILOT = (100, 400)  # transitions for each hyperparameter, in each of the windows that fit their proposal
 _PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
-_MOVES, _MOST_MOVES = 0.65, 3  # offers are made until each hyperparameter moves about so often in a transition
+_MOVES, _MOST_MOVES = 0.75, 3  # offers are made until each hyperparameter moves about so often in a transition
 _MOST_OFFERS = 30
-_GOAL = 0.8  # the acceptance rate of the field's moves
+_GOAL, _LEAST_GOAL = 0.91, 0.6  # acceptance rates of the field's moves. A draw's summary costs more than a step
+
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
 _FITTED_ROWS = 1.5e6  # rows times draws, for the parabolas
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
-_DRAWS, _PILOT_DRAWS, _LARGE = 4000, 2400, 1000  # at first; and in so many dimensions, where summaries are expensive
-_WATCHED, _MARGIN = 60, 1.12  # elements whose ESS is looked at then, and an allowance for the others
-_GROWTHS = (1.35, 3)  # with fewer draws, one element in thousands would fall short by chance
+_LARGE = 1000  # dimensions, from which the checks of all are expensive
+_WATCHED, _MARGIN = 60, 1.15  # elements whose ESS is looked at first then, and an allowance for the others
+_MOST_GROWTH = 3
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
 
 
@@ -52,15 +55,17 @@ def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.ra
 
 class Whitened(Chains):
     name = "whitened"
+    tops_up = True  # a first run that is plainly too short
     target: Differentiable
 
     def __init__(self, whitening: Whitening, count: int, rng: np.random.Generator) -> None:
         super().__init__(whitening.target, count, rng)
-        self._whitening, self._fitter, self._rngs = whitening, Fitter(whitening), rng.spawn(count)
+        self._whitening, self._fitter = whitening, Fitter(whitening)
+        self._rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in rng.integers(2**63, size=(count, 2))]
         self._u, self._z = (
             rng.standard_normal((count, n)) for n in (len(whitening.hyperparameter_axes), whitening.size)
         )
-        self._steps, self._offers, self._share = np.full(count, 0.5), 2 * min(self._u.shape[1], 1), 1.0
+        self._step, self._offers, self._share = 0.5, 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
         self.sound = True  # rounding has spared the factor at every draw
@@ -72,14 +77,15 @@ class Whitened(Chains):
             return False
         self._proposal = Proposal.around(modes[0].point, modes[0].root)
         at_mode = np.tile(modes[0].point, (2 * self.count, 1))
-        self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])))
+        self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
         most = max(16, int(_FITTED_ROWS / (whitening.precision.row_count + 1)))
         for length in _WINDOWS:
             points, statistics = self._run(length, _GOAL)
             if not np.isfinite(statistics["log_weight"][:, -1]).all():
                 return False
             latest = points.swapaxes(0, 1).reshape(-1, self.target.size)[-most:]
-            self._fitter.fit(latest[:, axes], whitening.fields_at(latest))
+            self._fitter.fit(latest[:, axes], whitening.fields_at(latest), thorough=length == _WINDOWS[0])
+            self._fitter.fit_skews(latest[:, axes], self.rng)
             if statistics["accepted"].mean() < _OFF_CENTRE:
                 self._recentre()
         pilots = np.zeros((0, len(axes)))
@@ -94,12 +100,11 @@ class Whitened(Chains):
             if acceptance < _POOR and window < _PILOTS - 1:
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
-        self._steps[:] = np.exp(np.log(self._steps).mean())
         # Few data leave a joint posterior that is far from the proposal in its corners.
         moves = _MOVES * (min(len(axes), _MOST_MOVES) if whitening.size < _LARGE else 1)
         offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
-        return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _GOAL - 0.2
+        return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _LEAST_GOAL
 
     def _recentre(self) -> None:
         """With many rows, Laplace's approximation can miss by several sds. The chains' own z do not."""
@@ -117,9 +122,9 @@ class Whitened(Chains):
             return False
         self._retunings += 1
         if self.divergences:
-            self._steps /= 2
+            self._step /= 2
         else:
-            self._steps, self._offers = self._steps / 1.5, 2 * self._offers
+            self._step, self._offers = self._step / 1.5, 2 * self._offers
             held = self.points[..., self._whitening.hyperparameter_axes]
             self._proposal = self._proposal.refit(held.reshape(self.transitions, held.shape[-1]))
             self._u = self.rng.standard_normal(self._u.shape)
@@ -128,14 +133,18 @@ class Whitened(Chains):
         self.forget()
         return True
 
-    def draws_wanted(self) -> int:
-        """For each chain. In many dimensions a few elements judge a first run, so that all are diagnosed only once."""
-        if self._whitening.size < _LARGE:
-            return max(100, _DRAWS // self.count)
-        self.extend(length := max(100, _PILOT_DRAWS // self.count))
-        watched = np.union1d(self._whitening.hyperparameter_axes, self.rng.choice(self.target.size, _WATCHED))
-        least = diagnose(np.moveaxis(self.points[..., watched], -1, 0)).ess_bulk.min()
-        return math.ceil(length * np.clip(np.nan_to_num(_MARGIN * WANTED_ESS / least), *_GROWTHS) / 20) * 20
+    def extend(self, draws: int) -> None:
+        """In many dimensions a few elements judge the first run and top it up, so that all are diagnosed only once."""
+        is_first = not self.statistics
+        super().extend(draws)
+        if not (is_first and self.tops_up and self._whitening.size >= _LARGE):
+            return
+        axes = self._whitening.hyperparameter_axes
+        found = diagnose(np.moveaxis(self.points, -1, 0)[np.append(axes, self.rng.choice(self.target.size, _WATCHED))])
+        shortfalls = np.maximum(WANTED_ESS / found.ess_bulk, 2 * LEAST_ESS / found.ess_tail)
+        shortfall = max(shortfalls.max(), _MARGIN * shortfalls[len(axes) :].max())
+        if 1 < shortfall < _MOST_GROWTH:
+            super().extend(math.ceil(draws * (_MARGIN * shortfall - 1) / 20) * 20)
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         points, statistics = self._run(draws * self.count, 0.0)
@@ -144,37 +153,46 @@ class Whitened(Chains):
         return points, statistics
 
     def _run(self, in_all: int, goal: float) -> tuple[Array, dict[str, Array]]:
+        """The draws of each axis lie together in memory, as the checks and the summaries read them."""
         whitening, workers, length = self._whitening, self.target.workers, -(-in_all // self.count)
-        points = np.empty((self.count, length, self.target.size))
-        records = np.empty((self.count, length, len(transitions.STATISTICS)))
+        points, records = (np.empty((n, self.count, length)) for n in (self.target.size, len(transitions.STATISTICS)))
         done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
-        jobs = [
-            partial(
-                transitions.advance, whitening.layout, (whitening.frame(), whitening.frame()), self._proposal,
-                (self._u[k], self._z[k]), self._offers, self._share, self._steps[k], goal, self._rngs[k],
-                (points[k], records[k], done[k]), workers.stop,
-            )
-            for k in range(self.count)
-        ]  # fmt: skip
-        count = self.count * length
-        cost = count * (self._offers * whitening.offer_cost + max(1, 2 / self._steps.mean()) * whitening.step_cost)
-        self._steps[:] = workers.run(jobs, cost, "warming up" if goal else "sampling", lambda: done.sum() / count)
+        tuning = transitions.Tuning(self._proposal, self._offers, self._share, self._step, goal)
+        uniforms = self.rng.random((length, 3))
+        # Lanes share all the work but the density's, so threads take the chains apart only where that is most of it.
+        apart = not goal and self.target.cost > whitening.step_cost / 2
+        width = min(FEW, -(-self.count // workers.threads)) if apart else FEW
+
+        def job(first: int) -> float:
+            own, rngs = slice(first, first + width), tuple((self._rngs[first : first + width] * FEW)[:FEW])
+            return transitions.advance(
+                whitening.layout, self._room(), tuning, (self._u[own], self._z[own]), rngs, uniforms, first,
+                (points, records, done[first]), workers.stop,
+            )  # fmt: skip
+
+        jobs, count = [partial(job, first) for first in range(0, self.count, width)], self.count * length
+        cost = count * (self._offers * whitening.offer_cost + max(1, 2 / self._step) * whitening.step_cost)
+        steps = workers.run(jobs, cost, "warming up" if goal else "sampling", lambda: done.sum() / count)
         whitening.raise_failure()
-        self.work += cost
-        return points, dict(zip(transitions.STATISTICS, np.moveaxis(records, -1, 0), strict=True))
+        self._step, self.work = float(np.median(steps)), self.work + cost
+        return np.moveaxis(points, 0, -1), dict(zip(transitions.STATISTICS, records, strict=True))
+
+    def _room(self) -> transitions.Room:
+        whitening = self._whitening
+        frames, sites, z = ((make(), make()) for make in (whitening.frame, whitening.site, whitening.vector))
+        offers, tallies = np.zeros((FEW, self._u.shape[1])), np.zeros((transitions.TALLIES, FEW))
+        return transitions.Room(frames, sites, z, whitening.vector(), whitening.scratch(), offers, tallies)
 
     @np.errstate(all="ignore")
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         """By a bridge to the proposal and a standard Normal z. The field has one mode, which all labellings share."""
         whitening, (least, most), size = self._whitening, _EVIDENCE_DRAWS, self._u.shape[1]
         count = int(np.clip(_EVIDENCE_WORK / whitening.offer_cost, least, most))
-        hyperparameters, coordinates = np.empty((count, size)), self.rng.standard_normal((count, size))
-        log_proposals = [
-            transitions.place(self._proposal, *pair) for pair in zip(coordinates, hyperparameters, strict=True)
-        ]
+        hyperparameters, coordinates = np.empty((size, count)), self.rng.standard_normal((count, size))
+        log_proposals = [place(self._proposal, u, hyperparameters, k) for k, u in enumerate(coordinates)]
         found = [
             whitening.log_weights(some, self.rng.standard_normal((len(some), whitening.size)))
-            for some in np.array_split(hyperparameters, min(count, -(-count * whitening.size // 1_000_000)))
+            for some in np.array_split(hyperparameters.T, min(count, -(-count * whitening.size // 1_000_000)))
         ]
         estimate, error = bridge_between(np.hstack(self._log_weights), np.concatenate(found) - log_proposals)
         constant = (whitening.dimension + size) / 2 * math.log(2 * math.pi) + np.linalg.slogdet(self._proposal.root)[1]

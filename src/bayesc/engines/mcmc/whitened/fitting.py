@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesc.engines.mcmc.whitened.mapping import KNEE
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array, Program
 from bayesc.numerics.optimise import Mode, find_modes, newton
@@ -14,6 +15,11 @@ _CLOSE = 0.3  # a rise of log density: the mode is only a place to begin
 _SEARCHES = 4
 _NEGLIGIBLE = 12.0  # a deficit of log mass
 _NUDGE = 1e-4
+_PAIRS = 24  # of opposite z, at which the skews are measured
+_EXPLAINED, _SLIGHT = 0.25, 0.3  # the least share of the squared forces, and sum, that repays a fit; chance gives 0.08
+_MEAN_ROOT = 3.156  # of sqrt(KNEE^2 + z^2)
+_MOST_SKEW = 0.8  # 1 would leave the map flat in one tail
+_CUBIC = 0.87 / (2 * KNEE)  # the multiple of z^3 that a skew of 1 takes from the log weight, over a Normal z
 
 
 class Fitter:
@@ -52,6 +58,24 @@ class Fitter:
         drift = np.nan_to_num(drift / _NUDGE, posinf=0, neginf=0)
         parabolas = Parabolas(curvature, score + curvature * rows(predictors), drift, anchor[precision.frozen])
         self.whitening.set(parabolas, fields.sum(0) / count, anchor if thorough else None)
+
+    def fit_skews(self, hyperparameters: Array, rng: np.random.Generator) -> None:
+        """Takes each element's own cube out of the log weight. Thousands of small cubes are what costs steps."""
+        whitening, layout = self.whitening, self.whitening.layout
+        points, z = (
+            hyperparameters[rng.integers(len(hyperparameters), size=_PAIRS)],
+            rng.standard_normal((_PAIRS, whitening.size)),
+        )
+        forces = whitening.forces(np.vstack([points, points]), np.vstack([z, -z]))
+        even, squares = (forces[:_PAIRS] + forces[_PAIRS:]) / 2, z**2 - (z**2).mean(0)
+        slopes = np.sum(even * squares, 0) / np.sum(squares**2, 0)
+        means, slopes = np.nan_to_num([even.mean(0) - slopes * ((z**2).mean(0) - 1), slopes], posinf=0, neginf=0)
+        if np.sum(means**2 + slopes**2 * (squares**2).mean(0)) < max(_EXPLAINED * np.sum(even**2) / _PAIRS, _SLIGHT):
+            return
+        offsets, skews = layout.skews.T if len(layout.skews) else (0, 0)
+        moved = np.clip(skews + slopes / 3 / _CUBIC, -_MOST_SKEW, _MOST_SKEW)
+        offsets = offsets + means.clip(-1, 1) - (moved - skews) * _MEAN_ROOT
+        whitening.layout = layout._replace(skews=np.column_stack([offsets, moved]))
 
     def modes(self, rng: np.random.Generator) -> list[Mode]:
         """Of Laplace's approximation for the hyperparameters, whose parabolas it leaves fitted; none if it fails."""

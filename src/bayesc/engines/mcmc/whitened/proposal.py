@@ -1,5 +1,6 @@
 """The hyperparameters as a function of standard Normal coordinates, in which moves are proposed."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ from scipy.special import ndtr
 
 from bayesc.engines.mcmc.proposal import Lobe
 from bayesc.expr import Array
+from bayesc.numerics.jit import loop
 
 _KNOTS = np.array([0.4, 0.8, 1.2, 1.6, 2.0, 2.3])
 _LEAST_GROWTH, _FIRST_GROWTH = 0.03, 0.1  # of the square, beside the slope
 _LEAST_SLOPE = 0.3
-TAIL = 2.0  # beyond it, the cube of the excess is added
+_TAIL = 2.0  # beyond it, the cube of the excess is added
 
 
 class Proposal(NamedTuple):
@@ -44,3 +46,19 @@ class Proposal(NamedTuple):
         slopes = np.maximum(ratios.mean(-1) - growths * _KNOTS.mean(), _LEAST_SLOPE)
         arrays = (lobe.centre + lobe.root @ medians, lobe.root, slopes, growths)
         return Proposal(*map(np.ascontiguousarray, arrays))
+
+
+@loop
+def place(proposal: Proposal, u: Array, points: Array, column: int) -> float:
+    """Fills in a column of hyperparameters. It returns their log density, less the constants of root and Normal."""
+    log_density = 0.0
+    for i in range(len(u)):
+        points[i, column] = proposal.centre[i]
+    for k in range(len(u)):
+        slope, growth = proposal.slopes[k, int(u[k] > 0)], proposal.growths[k, int(u[k] > 0)] * abs(u[k])
+        beyond = max(abs(u[k]) - _TAIL, 0.0)
+        log_density -= 0.5 * u[k] ** 2 + math.log(slope + 2 * growth + 3 * beyond**2)
+        warped = u[k] * (slope + growth) + math.copysign(beyond**3, u[k])
+        for i in range(len(u)):
+            points[i, column] += proposal.root[i, k] * warped
+    return log_density

@@ -1,22 +1,34 @@
-"""The transitions on a whitened field, as compiled loops. They see function pointers and a matrix, never a model.
-
-The field is x = centre + T (shift + z), where T T' is the inverse of the approximate precision, and both T and the
-shift depend on the hyperparameters. A log weight is the exact log density of the hyperparameters and z, less that of a
-standard Normal z. It would not depend on z if the approximation were exact.
-
-Where parts of the field sum to 0, z is projected onto the directions that keep the sums. The rest of z stays Normal.
-"""
+"""The transitions on a whitened field, as a compiled loop that moves a few chains in step, one in each lane."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesc.engines.mcmc.trajectory import DIVERGENT
-from bayesc.engines.mcmc.whitened.proposal import TAIL, Proposal
+from bayesc.engines.mcmc.whitened.mapping import (
+    LEAST_PIVOT,
+    LOG_DENSITY,
+    LOG_WEIGHT,
+    Frame,
+    Layout,
+    Scratch,
+    Site,
+    copy,
+    dot,
+    find_force,
+    into_lane,
+    out_of_lane,
+    prepare,
+    visit,
+)
+from bayesc.engines.mcmc.whitened.proposal import Proposal, place
 from bayesc.expr import Array
 from bayesc.numerics.jit import loop
-from bayesc.numerics.primitives import address_of, borrow, call, give_back
+from bayesc.numerics.lanes import FEW, where
+from bayesc.numerics.lanes import load_few as load
+from bayesc.numerics.lanes import store_few as store
 
 STATISTICS = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "log_weight", "accepted", "least_pivot")
 MOST_STEPS = 64
@@ -25,309 +37,159 @@ _SHORTEST, _LONGEST = 0.5 * math.pi, 0.68 * math.pi  # turns: just past a quarte
 _STRONGEST, _LONG = 1.2, 1.2
 _ANTITHETIC, _LOCAL = -0.6, 0.8  # correlations of an offer with what is held; the second leaves a heavy weight
 _CAUTIOUS = 0.1  # the share of trajectories with shorter steps, which reach where the density is more curved
+TALLIES = 6  # rows of a room, with a number for each lane
+_TAKEN, _LOG_PROPOSAL, _LOG_OFFER, _ACCEPTED, _ENERGY, _NEW_ENERGY = range(TALLIES)
 
 
-class Layout(NamedTuple):
-    """The field's elements are in the order of the factor."""
+class Room(NamedTuple):
+    """The memory of one run. The first of each pair is held, and the second is tried."""
 
-    starts: Array
-    indices: Array
-    updates: Array  # where each product of the elimination goes, in turn
-    sweeps: Array  # (2, 3, count): for each solve, the entries of the triangle with their targets and sources
-    slots: Array  # of each cell: a place in the factor, or after it in the gradient at the centre
-    coefficients: Array
-    cells: Array
-    centre: Array
-    directions: Array  # as in a `Metric`: what the factor leaves unwhitened
-    stretch: Array
-    sums: Array  # orthonormal rows, each of which is 0 on the field
-    zeros: Array  # elements that are always 0, so that nothing depends on their z
-    axes: Array  # each axis of the density's point that belongs to the field, with its element
-    elements: Array
-    folded: Array  # (2, count): an axis, and a second element of which it gets a multiple
-    multiples: Array
-    hyperparameter_axes: Array
-    factors: Array  # (3, count): of each coefficient, among the values of the nodes
-    nodes: int  # the addresses of two compiled functions
-    density: int
+    frames: tuple[Frame, Frame]
+    sites: tuple[Site, Site]
+    z: tuple[Array, Array]
+    momentum: Array
+    scratch: Scratch
+    offers: Array  # a row of the proposal's coordinates for each lane
+    tallies: Array
 
 
-class Frame(NamedTuple):
-    """The map from z at one value of the hyperparameters, and the point that z was last mapped to."""
+class Tuning(NamedTuple):
+    """Each transition makes some `offers` to move a `share` of the hyperparameters with z held still, then moves z."""
 
-    factor: Array  # and after it the shift
-    scales: Array
-    normals: Array  # orthonormal rows: the directions of z that would change the sums
-    numbers: Array
-    point: Array
-    gradient: Array
-    nodes: Array  # the point of that function, and their values
-    coefficients: Array
-    workspace: Array
-    node_workspace: Array
+    proposal: Proposal
+    offers: int
+    share: float
+    step: float
+    goal: float  # if above 0, the acceptance rate that the step is tuned toward
 
 
-_LOG_VOLUME, _LEAST_PIVOT, _LOG_DENSITY = range(3)
+def _blend(held: Array, tried: Array, taken: Array) -> None:
+    for i in range(len(held)):
+        store(held, i, where(taken, load(tried, i), load(held, i)))
 
 
-def _call(function: int, point: Array, gradient: Array, workspace: Array) -> float:
-    return call(function, address_of(point), address_of(gradient), address_of(workspace))
+def _take_sites(held: Site, tried: Site, tallies: Array, live: int) -> None:
+    _blend(held.numbers, tried.numbers, load(tallies, _TAKEN))
+    for lane in range(live):
+        if tallies[_TAKEN, lane]:
+            for i in range(held.points.shape[1]):
+                held.points[lane, i], held.gradients[lane, i] = tried.points[lane, i], tried.gradients[lane, i]
 
 
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+def _offer(
+    layout: Layout, room: Room, spare: Frame, tuning: Tuning, u: Array, rngs: tuple[np.random.Generator, ...], k: int
+) -> int:
+    """One move of the hyperparameters, which leaves its frames in `spare`. It returns how many chains took it."""
+    (held, tried), tallies, count = room.sites, room.tallies, 0
+    for lane in range(len(u)):
+        rng, offer = rngs[lane], room.offers[lane]
+        # Such an offer is reversible under the proposal, so only the importance ratio decides.
+        correlation = _LOCAL if rng.random() < _CAUTIOUS else _ANTITHETIC if k == 0 else 0.0
+        for i in range(len(offer)):
+            fresh = correlation * u[lane, i] + math.sqrt(1 - correlation**2) * rng.standard_normal()
+            offer[i] = fresh if rng.random() < tuning.share else u[lane, i]
+        tallies[_LOG_OFFER, lane] = place(tuning.proposal, offer, spare.hyperparameters, lane)
+    prepare(layout, spare, room.scratch)
+    visit(layout, spare, room.z[0], tried, room.scratch, len(u))
+    for lane in range(len(u)):
+        offered = tried.numbers[LOG_WEIGHT, lane] - tallies[_LOG_OFFER, lane] + rngs[lane].standard_exponential()
+        tallies[_TAKEN, lane] = offered > held.numbers[LOG_WEIGHT, lane] - tallies[_LOG_PROPOSAL, lane]
+        if tallies[_TAKEN, lane]:
+            tallies[_LOG_PROPOSAL, lane], count = tallies[_LOG_OFFER, lane], count + 1
+            tallies[_ACCEPTED, lane] += 1
+            for i in range(u.shape[1]):
+                u[lane, i] = room.offers[lane, i]
+    _take_sites(held, tried, tallies, len(u))
+    return count
 
 
-def _add(target: Array, multiple: float, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] += multiple * source[i]
-
-
-def _copy(target: Array, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
-
-
-def _stretch(layout: Layout, x: Array) -> None:
-    for k in range(len(layout.stretch)):
-        _add(x, layout.stretch[k] * _dot(layout.directions[k], x), layout.directions[k])
-
-
-def _project(normals: Array, count: int, x: Array) -> None:
-    for k in range(count):
-        _add(x, -_dot(normals[k], x), normals[k])
-
-
-def _eliminate(layout: Layout, factor: Array) -> None:
-    """As `sparse_loops.eliminate`. For thousands of factors of one pattern, it pays to list the places."""
-    starts, updates, k = layout.starts, layout.updates, np.uint64(0)
-    for j in range(len(starts) - 1):
-        first, end, one = np.uint64(starts[j]), np.uint64(starts[j + 1]), np.uint64(1)
-        inverse = 1 / factor[first]
-        for p in range(first + one, end):
-            ratio = factor[p] * inverse
-            for q in range(p, end):
-                factor[updates[k]] -= ratio * factor[q]
-                k += one
-            factor[p] = ratio
-
-
-def _sweep(sweep: Array, factor: Array, x: Array) -> None:
-    """A solve with the unit triangle or its transpose, in one loop, since short columns defeat branch prediction."""
-    for k in range(sweep.shape[1]):
-        x[sweep[1, k]] -= factor[sweep[0, k]] * x[sweep[2, k]]
-
-
-def _to_white(layout: Layout, frame: Frame, x: Array) -> None:
-    """Multiplies by the transpose of T, in place."""
-    _sweep(layout.sweeps[0], frame.factor, x)
-    for i in range(len(x)):
-        x[i] *= frame.scales[i]
-    _stretch(layout, x)
-
-
-def _prepare(layout: Layout, frame: Frame, hyperparameters: Array) -> bool:
-    """False if rounding leaves the precision with no factor."""
-    factor, scales, starts = frame.factor, frame.scales, layout.starts
-    values, coefficients, places = frame.nodes[1], frame.coefficients, layout.factors
-    _copy(frame.nodes[0, : len(hyperparameters)], hyperparameters)
-    _call(layout.nodes, frame.nodes[0], values, frame.node_workspace)
-    for k in range(len(coefficients)):
-        coefficients[k] = values[places[0, k]] * values[places[1, k]] * values[places[2, k]]
-    for i in range(len(factor)):
-        factor[i] = 0.0
-    for k in range(len(layout.cells)):
-        factor[layout.slots[k]] += layout.cells[k] * coefficients[layout.coefficients[k]]
-    for i in range(len(scales)):
-        scales[i] = factor[starts[i]]
-    _eliminate(layout, factor)
-    log_volume, volume, least = 0.0, 1.0, 1.0
-    for i in range(len(scales)):
-        pivot = factor[starts[i]]
-        if not 0 < pivot < np.inf:
-            return False
-        if pivot < least * scales[i]:
-            least = pivot / scales[i]
-        scales[i] = 1 / math.sqrt(pivot)
-        volume *= scales[i]
-        if not 1e-100 < volume < 1e100:  # so that few logarithms are taken
-            log_volume, volume = log_volume + math.log(volume), 1.0
-    _to_white(layout, frame, factor[len(layout.indices) :])
-    for k in range(len(layout.sums)):
-        normal = frame.normals[k]
-        _copy(normal, layout.sums[k])
-        _to_white(layout, frame, normal)
-        _project(frame.normals, k, normal)
-        length = math.sqrt(_dot(normal, normal))
-        _add(normal, 1 / length - 1, normal)
-        log_volume -= math.log(length)
-    for k in range(len(layout.stretch)):
-        log_volume += math.log1p(layout.stretch[k])
-    frame.numbers[_LOG_VOLUME], frame.numbers[_LEAST_PIVOT] = log_volume + math.log(volume), least
-    for k in range(len(hyperparameters)):
-        frame.point[layout.hyperparameter_axes[k]] = hyperparameters[k]
-    return True
-
-
-def _log_weight(layout: Layout, frame: Frame, z: Array, x: Array) -> float:
-    """It leaves the field in `x`, and the point, its log density and its gradient in the frame."""
-    _copy(x, frame.factor[len(layout.indices) :])
-    _add(x, 1.0, z)
-    _project(frame.normals, len(frame.normals), x)
-    _stretch(layout, x)
-    for i in range(len(x)):
-        x[i] *= frame.scales[i]
-    _sweep(layout.sweeps[1], frame.factor, x)
-    _add(x, 1.0, layout.centre)
-    point, squares = frame.point, _dot(z, z)
-    for k in range(len(layout.axes)):
-        point[layout.axes[k]] = x[layout.elements[k]]
-    for k in range(len(layout.multiples)):
-        point[layout.folded[0, k]] += layout.multiples[k] * x[layout.folded[1, k]]
-    for k in range(len(frame.normals)):
-        squares -= _dot(frame.normals[k], z) ** 2
-    for i in layout.zeros:
-        squares -= z[i] ** 2
-    log_density = _call(layout.density, point, frame.gradient, frame.workspace)
-    frame.numbers[_LOG_DENSITY] = log_density
-    return log_density + frame.numbers[_LOG_VOLUME] + 0.5 * squares if log_density < np.inf else -np.inf
-
-
-def _force(layout: Layout, frame: Frame, z: Array, force: Array) -> None:
-    """The gradient of the log weight, at the z that was last mapped."""
-    for i in range(len(force)):
-        force[i] = 0.0
-    for k in range(len(layout.axes)):
-        force[layout.elements[k]] = frame.gradient[layout.axes[k]]
-    for k in range(len(layout.multiples)):
-        force[layout.folded[1, k]] += layout.multiples[k] * frame.gradient[layout.folded[0, k]]
-    _to_white(layout, frame, force)
-    _add(force, 1.0, z)
-    _project(frame.normals, len(frame.normals), force)
-    for i in layout.zeros:
-        force[i] = 0.0
-
-
-def _trajectory(
-    layout: Layout, frame: Frame, z: Array, momentum: Array, step: float, steps: int, scratch: Array
-) -> float:
-    """Split Hamiltonian Monte Carlo: the standard Normal turns z exactly, and only the log weight needs kicks.
-
-    It returns the log weight at the end.
-    """
-    cosine, sine, log_weight = math.cos(step), math.sin(step), -np.inf
+def _trajectory(layout: Layout, room: Room, frame: Frame, step: float, steps: int, live: int) -> None:
+    """Split Hamiltonian Monte Carlo: the standard Normal turns z exactly, and only the log weight needs kicks."""
+    (held, tried), z, momentum, force = room.sites, room.z[1], room.momentum, room.scratch.x
+    cosine, sine = math.cos(step), math.sin(step)
     kick = step * min(math.tan(step) / step, _STRONGEST) if step < _LONG else step
-    for k in range(steps + 1):
-        _force(layout, frame, z, scratch)
-        _add(momentum, kick if 0 < k < steps else kick / 2, scratch)
-        if k < steps:
-            for i in range(len(z)):
-                z[i], momentum[i] = cosine * z[i] + sine * momentum[i], cosine * momentum[i] - sine * z[i]
-            log_weight = _log_weight(layout, frame, z, scratch)
-            if log_weight == -np.inf:
-                break
-    return log_weight
+    copy(z, room.z[0])
+    store(room.tallies, _ENERGY, 0.5 * (dot(z, z) + dot(momentum, momentum)) - load(held.numbers, LOG_WEIGHT))
+    find_force(layout, frame, z, held, force)
+    for k in range(steps):
+        for i in range(len(z)):
+            position, speed = load(z, i), load(momentum, i) + (kick if k else kick / 2) * load(force, i)
+            store(z, i, cosine * position + sine * speed)
+            store(momentum, i, cosine * speed - sine * position)
+        visit(layout, frame, z, tried, room.scratch, live)
+        find_force(layout, frame, z, tried, force)
+    for i in range(len(z)):
+        store(momentum, i, load(momentum, i) + kick / 2 * load(force, i))
+    store(room.tallies, _NEW_ENERGY, 0.5 * (dot(z, z) + dot(momentum, momentum)) - load(tried.numbers, LOG_WEIGHT))
 
 
-@loop
-def weigh(layout: Layout, frame: Frame, hyperparameters: Array, z: Array, log_weights: Array, fields: Array) -> None:
-    """The log weight and the field for each row of hyperparameters. One row of `z` or `fields` may serve them all."""
-    for k in range(len(log_weights)):
-        log_weights[k] = -np.inf
-        if _prepare(layout, frame, hyperparameters[k]):
-            log_weights[k] = _log_weight(layout, frame, z[k % len(z)], fields[k % len(fields)])
-
-
-@loop
-def place(proposal: Proposal, u: Array, hyperparameters: Array) -> float:
-    """Fills in the hyperparameters. It returns their log density, but for the constant of the root and the Normal."""
-    log_density = 0.0
-    _copy(hyperparameters, proposal.centre)
-    for k in range(len(u)):
-        slope, growth = proposal.slopes[k, int(u[k] > 0)], proposal.growths[k, int(u[k] > 0)] * abs(u[k])
-        beyond = max(abs(u[k]) - TAIL, 0.0)
-        log_density -= 0.5 * u[k] ** 2 + math.log(slope + 2 * growth + 3 * beyond**2)
-        warped = u[k] * (slope + growth) + math.copysign(beyond**3, u[k])
-        for i in range(len(u)):
-            hyperparameters[i] += proposal.root[i, k] * warped
-    return log_density
-
-
-@loop
+@partial(loop, reorder=False)
 def advance(
     layout: Layout,
-    frames: tuple[Frame, Frame],
-    proposal: Proposal,
+    room: Room,
+    tuning: Tuning,
     state: tuple[Array, Array],
-    offers: int,
-    share: float,
-    step: float,
-    goal: float,
-    rng: np.random.Generator,
+    rngs: tuple[np.random.Generator, ...],
+    uniforms: Array,
+    first: int,
     outputs: tuple[Array, Array, Array],
     stop: Array,
 ) -> float:
-    """Each transition makes some `offers` to move a `share` of the hyperparameters with z held still, and then moves z.
+    """Makes a transition for each row of three `uniforms`, which set its steps for all the chains. It returns the step.
 
-    The `state`, which is changed in place, is the proposal's coordinates and z. `outputs` are the draws, their
-    statistics, and a count of them. A `goal` above 0 is the acceptance rate that the step, which is returned, is tuned
-    toward.
+    The `state`, which is changed in place, is the proposal's coordinates and z of up to `FEW` chains from `first`.
+    `outputs` are the draws and their statistics, by (axis, chain, draw), and a count of them.
     """
-    (frame, spare), (u, z), (draws, statistics, done) = frames, state, outputs
-    moved, momentum, scratch = borrow(z.shape), borrow(z.shape), borrow(z.shape)
-    offer, hyperparameters = borrow(u.shape), borrow(u.shape)
-    log_proposal = place(proposal, u, hyperparameters)
-    log_weight = _log_weight(layout, frame, z, scratch) if _prepare(layout, frame, hyperparameters) else -np.inf
-    for draw in range(len(draws)):
+    (frame, spare), (held, tried), (u, z), (draws, statistics, done) = room.frames, room.sites, state, outputs
+    tallies, step, live = room.tallies, tuning.step, len(u)
+    for lane in range(FEW):
+        tallies[_LOG_PROPOSAL, lane] = place(tuning.proposal, u[lane % live], frame.hyperparameters, lane)
+        into_lane(room.z[0], lane, z[lane % live])
+    copy(spare.hyperparameters, frame.hyperparameters)
+    prepare(layout, frame, room.scratch)
+    visit(layout, frame, room.z[0], held, room.scratch, live)
+    for draw in range(len(uniforms)):
         if stop[0]:
             break
-        accepted = 0
-        for k in range(offers):
-            # Such an offer is reversible under the proposal, so only the importance ratio decides.
-            correlation = _LOCAL if rng.random() < _CAUTIOUS else _ANTITHETIC if k == 0 else 0.0
-            for i in range(len(u)):
-                fresh = correlation * u[i] + math.sqrt(1 - correlation**2) * rng.standard_normal()
-                offer[i] = fresh if rng.random() < share else u[i]
-            log_offer = place(proposal, offer, hyperparameters)
-            offered = _log_weight(layout, spare, z, scratch) if _prepare(layout, spare, hyperparameters) else -np.inf
-            if offered - log_offer + rng.standard_exponential() > log_weight - log_proposal:
-                frame, spare, log_proposal, log_weight, accepted = spare, frame, log_offer, offered, accepted + 1
-                _copy(u, offer)
+        store(tallies, _ACCEPTED, 0.0)
+        for k in range(tuning.offers):
+            count = _offer(layout, room, spare, tuning, u, rngs, k)
+            if count == live:
+                frame, spare = spare, frame
+            elif count:
+                _blend(frame.rows, spare.rows, load(tallies, _TAKEN))
 
-        for i in range(len(z)):
-            moved[i], momentum[i] = z[i], rng.standard_normal()
-        turn = _SHORTEST + (_LONGEST - _SHORTEST) * rng.random()
-        steps = max(1, int(turn / step * (2.5 if rng.random() < _CAUTIOUS else 1) + rng.random()))
-        start = 0.5 * (_dot(z, z) + _dot(momentum, momentum)) - log_weight
-        # The spare frame keeps the point, in case the move is refused.
-        _copy(spare.point, frame.point)
-        _copy(spare.gradient, frame.gradient)
-        log_density = frame.numbers[_LOG_DENSITY]
-        reached = _trajectory(layout, frame, moved, momentum, turn / steps, steps, scratch)
-        error = 0.5 * (_dot(moved, moved) + _dot(momentum, momentum)) - reached - start
-        chance = math.exp(-max(error, 0.0)) if error < np.inf else 0.0
-        if rng.random() < chance:
-            _copy(z, moved)
-            log_weight, log_density = reached, frame.numbers[_LOG_DENSITY]
-        else:
-            _copy(frame.point, spare.point)
-            _copy(frame.gradient, spare.gradient)
-            frame.numbers[_LOG_DENSITY] = log_density
+        for lane in range(live):
+            rng = rngs[lane]
+            for i in range(len(room.momentum)):
+                room.momentum[i, lane] = rng.standard_normal()
+        turn = _SHORTEST + (_LONGEST - _SHORTEST) * uniforms[draw, 0]
+        steps = max(1, int(turn / step * (2.5 if uniforms[draw, 1] < _CAUTIOUS else 1) + uniforms[draw, 2]))
+        _trajectory(layout, room, frame, turn / steps, steps, live)
+        errors, mean_chance = tallies[_NEW_ENERGY], 0.0
+        for lane in range(live):
+            errors[lane] -= tallies[_ENERGY, lane]
+            tallies[_TAKEN, lane] = rngs[lane].standard_exponential() > errors[lane]
+        _blend(room.z[0], room.z[1], load(tallies, _TAKEN))
+        _take_sites(held, tried, tallies, live)
 
-        _copy(draws[draw], frame.point)
-        done[0] += 1
-        record = (
-            log_density, chance, turn / steps, float(steps), 0.0 if error < DIVERGENT else 1.0,
-            log_weight - log_proposal, accepted / offers if offers else 1.0, frame.numbers[_LEAST_PIVOT],
-        )  # fmt: skip
-        for i in range(len(record)):
-            statistics[draw, i] = record[i]
-        if goal > 0:
-            step *= math.exp((chance - goal) * 2 / (4 + draw))
+        for i in range(len(draws)):
+            for lane in range(live):
+                draws[i, first + lane, draw] = held.points[lane, i]
+        for lane in range(live):
+            chance = math.exp(-max(errors[lane], 0.0)) if errors[lane] < np.inf else 0.0
+            record = (
+                held.numbers[LOG_DENSITY, lane], chance, turn / steps, float(steps),
+                0.0 if errors[lane] < DIVERGENT else 1.0, held.numbers[LOG_WEIGHT, lane] - tallies[_LOG_PROPOSAL, lane],
+                tallies[_ACCEPTED, lane] / tuning.offers if tuning.offers else 1.0, frame.numbers[LEAST_PIVOT, lane],
+            )  # fmt: skip
+            for i in range(len(record)):
+                statistics[i, first + lane, draw] = record[i]
+            mean_chance += chance / live
+        done[0] += live
+        if tuning.goal > 0:
+            step *= math.exp((mean_chance - tuning.goal) * 6 / (6 + draw))
             step = min(max(step, _LONGEST / MOST_STEPS), _LONGEST)
-    for array in (moved, momentum, scratch, offer, hyperparameters):
-        give_back(array)
+    for lane in range(live):
+        out_of_lane(room.z[0], lane, z[lane])
     return step

@@ -1,23 +1,25 @@
 """The change of variables from a standard Normal z to a latent field, laid out for the compiled transitions."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from bayesc.codegen import Compiled
+from bayesc.codegen.loops import aligned_zeros
 from bayesc.engines.mcmc.target import Differentiable
-from bayesc.engines.mcmc.whitened import transitions
+from bayesc.engines.mcmc.whitened import mapping
+from bayesc.engines.mcmc.whitened.crossing import Crossing, no_remedy
 from bayesc.expr import Array, ops
 from bayesc.numerics.cholesky import Pattern, analyse
+from bayesc.numerics.lanes import FEW
 from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas, numbered, pairs_within
 from bayesc.plan.parameters.standardise import zero_sums
 
 _MOST_UPDATES = 2e7  # in one factor: a map of about 20,000 areas
 _MOST_SUMS = 50  # each costs a solve whenever the hyperparameters move
+_WORTH_SHARING = 2e7  # instructions
 _RIDGE = 1e-8  # of the diagonal, where a prior says nothing of a sum; any value leaves the draws exact
-_LARGE, _CROSSED = 64, 3  # effects so many, with so many partners each, fill the factor and are factored apart
-_DIRECTIONS, _WORTH_A_STRETCH = (12, 48), 0.3  # of what is then left out: how many are sought, and the least |log sd|
 
 
 class Whitening:
@@ -36,9 +38,10 @@ class Whitening:
         size, rows, columns = precision.size, precision.rows, precision.columns
         # An element that is always 0 is cut loose from the others.
         self._in_matrix = ~(self._is_zero[rows] | np.append(self._is_zero, True)[columns])
-        blocks = np.append(self._blocks(), -1)
-        self._in_factor = self._in_matrix & (blocks[rows] == blocks[columns])
-        self.approximate = bool((self._in_factor != self._in_matrix).any())
+        sizes = np.array([change.unknown.size for change in precision.field.latents])
+        self._crossing = Crossing(sizes, rows[self._in_matrix], columns[self._in_matrix])
+        self._in_factor = self._in_matrix.copy()
+        self._in_factor[self._in_matrix] = self._crossing.in_factor
         diagonal = np.arange(size)
         pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)))
         self._pattern, self.size, ranks = pattern, size, pattern.ranks
@@ -52,17 +55,16 @@ class Whitening:
         kept, zeros = np.count_nonzero(self._in_factor), np.flatnonzero(self._is_zero)
         slots = [pattern.places[:kept], pattern.starts[ranks[zeros]], len(pattern.indices) + keys // count]
         coefficients = [precision.coefficient[self._in_factor], 0 * zeros + count - 1, keys % count]
-        self.layout = transitions.Layout(
+        self.layout = mapping.Layout(
             starts=pattern.starts.astype(np.int64),
-            indices=_unsigned(pattern.indices),
             updates=_updates(pattern),
             sweeps=_sweeps(pattern),
             slots=_unsigned(np.concatenate(slots)),
             coefficients=_unsigned(np.concatenate(coefficients)),
             cells=np.zeros(0),
             centre=np.zeros(size),
-            directions=np.zeros((0, size)),
-            stretch=np.zeros(0),
+            skews=np.zeros((0, 2)),
+            remedy=no_remedy(size),
             sums=np.ascontiguousarray(self._sums[:, pattern.order]),
             zeros=_unsigned(ranks[zeros]),
             axes=_unsigned(self._axes),
@@ -110,20 +112,6 @@ class Whitening:
         self._elements, self._sums = np.concatenate(elements), np.reshape(sums, (-1, start))
         self._folded, self._multiples = np.hstack(folded), np.concatenate(multiples)
 
-    def _blocks(self) -> Array:
-        """A number for each element. What joins two blocks is left out of the factor, which stays positive definite."""
-        sizes = np.array([change.unknown.size for change in self.precision.field.latents])
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        rows, columns = (owners[x[self._in_matrix]] for x in (self.precision.rows, self.precision.columns))
-        links = np.bincount(rows * len(sizes) + columns, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
-        crossed = (links + links.T > _CROSSED * np.maximum.outer(sizes, sizes)) & (
-            np.minimum.outer(sizes, sizes) >= _LARGE
-        )
-        blocks = np.full(len(sizes), -1)
-        for k in np.argsort(-sizes):
-            blocks[k] = min(set(range(len(sizes))) - set(blocks[crossed[k]].tolist()))
-        return blocks[owners]
-
     def set(self, parabolas: Parabolas, centre: Array, hyperparameters: Array | None = None) -> None:
         """`centre` is a field near the posterior. With `hyperparameters`, what the factor leaves out is measured."""
         cells = self.precision.cells(parabolas)
@@ -135,48 +123,35 @@ class Whitening:
             ),
             centre=centre[self._pattern.order],
         )
-        if self.approximate and hyperparameters is not None:
-            self._stretch(cells * self._ridge * self._coefficients(hyperparameters)[self.precision.coefficient])
-
-    def _stretch(self, entries: Array) -> None:
-        """Crossed effects and an intercept trade off along a few directions, which Lanczos's method finds."""
-        from scipy.sparse.linalg import LinearOperator, eigsh
-
-        rows, columns, kept = self.precision.rows, self.precision.columns, self._in_matrix
-        values = (entries / (1 + (rows == columns)))[kept]
-        half = sparse.csr_array((values, (rows[kept], columns[kept])), shape=(self.size, self.size))
-        matrix = half + half.T + sparse.diags_array(self._is_zero * 1.0)
-        factor = self._pattern.factor(np.append(entries[self._in_factor], self._is_zero))
-        whitened = LinearOperator(
-            matrix.shape, lambda z: factor.solve_lower(matrix @ factor.solve_upper(z)), dtype=float
-        )
-        start = np.random.default_rng(0).standard_normal(self.size) * ~self._is_zero[self._pattern.order]
-        for count in _DIRECTIONS:
-            precisions, directions = eigsh(whitened, count, which="BE", v0=start, tol=0.02, ncv=2 * count + 12)
-            logs = -0.5 * np.log(np.maximum(precisions, 1e-12))
-            if np.count_nonzero(worth := np.abs(logs) > _WORTH_A_STRETCH) < count / 2:
-                break
-        self.layout = self.layout._replace(
-            directions=np.ascontiguousarray(directions.T[worth]), stretch=np.expm1(logs[worth])
-        )
+        if hyperparameters is not None and not self._crossing.in_factor.all():
+            entries = cells * self._ridge * self._coefficients(hyperparameters)[self.precision.coefficient]
+            factor = self._pattern.factor(np.append(entries[self._in_factor], self._is_zero))
+            self.layout = self.layout._replace(
+                remedy=self._crossing.remedy(entries[self._in_matrix], factor, self._is_zero)
+            )
 
     def _coefficients(self, hyperparameters: Array) -> Array:
         values = self._nodes(np.resize(hyperparameters, (1, self._node_axes)))[1][0]
         return values[self.layout.factors].prod(0)
 
-    def frame(self) -> transitions.Frame:
-        return transitions.Frame(
-            factor=np.zeros(len(self.layout.indices) + self.size),
-            scales=np.zeros(self.size),
-            normals=np.zeros(self.layout.sums.shape),
-            numbers=np.zeros(3),
-            point=np.zeros(self.target.size),
-            gradient=np.zeros(self.target.size),
-            nodes=np.zeros((2, self._node_axes)),
-            coefficients=np.zeros(self.precision.coefficient_count),
-            workspace=self.target.compiled.code.workspace(),
-            node_workspace=self._nodes.code.workspace(),
-        )
+    def frame(self) -> mapping.Frame:
+        size, count, entries = self.size, len(self.hyperparameter_axes), len(self._pattern.indices)
+        ends = np.cumsum([0, count, entries + size, size, self._sums.size, 2]).tolist()
+        rows = aligned_zeros(ends[-1], FEW)
+        hyperparameters, factor, scales, normals, numbers = (rows[a:b] for a, b in pairwise(ends))
+        return mapping.Frame(rows, hyperparameters, factor, scales, normals.reshape(-1, size, FEW), numbers)
+
+    def site(self) -> mapping.Site:
+        points, gradients = np.zeros((2, FEW, self.target.size))
+        return mapping.Site(points, gradients, np.zeros((2 + len(self._sums), FEW)))
+
+    def vector(self) -> Array:
+        return aligned_zeros(self.size, FEW)
+
+    def scratch(self) -> mapping.Scratch:
+        coefficients, nodes = aligned_zeros(self.precision.coefficient_count, FEW), np.zeros((2, self._node_axes))
+        workspaces = self.target.compiled.code.workspace(), self._nodes.code.workspace()
+        return mapping.Scratch(self.vector(), coefficients, nodes, *workspaces)
 
     def raise_failure(self) -> None:
         if failure := self.target.compiled.code.failure or self._nodes.code.failure:
@@ -186,23 +161,28 @@ class Whitening:
         """For each row of hyperparameters, with its own row of `z` or with the only one."""
 
         def job(rows: slice) -> Array:
-            return self._weigh(hyperparameters[rows], z[rows] if len(z) > 1 else z, 1)[0]
+            return self._weigh(hyperparameters[rows], z[rows] if len(z) > 1 else z)[0]
 
         count = len(hyperparameters)
-        length = max(8, count // 8)
+        length = FEW * max(2, count // (8 * FEW) if self.offer_cost * count > _WORTH_SHARING else count)
         jobs = [partial(job, slice(start, start + length)) for start in range(0, count, length)]
         return np.concatenate(self.target.workers.run(jobs, self.offer_cost * count * (len(jobs) > 1), "warming up"))
 
     def fields(self, hyperparameters: Array, z: Array) -> Array:
         """As `log_weights`, a row for each; of NaN where there is no factor."""
-        return self._weigh(hyperparameters, z, len(hyperparameters))[1][:, self._pattern.ranks]
+        return self._weigh(hyperparameters, z, fields=True)[1][:, self._pattern.ranks]
 
-    def _weigh(self, hyperparameters: Array, z: Array, kept: int) -> tuple[Array, Array]:
-        log_weights, fields = np.empty(len(hyperparameters)), np.full((kept, self.size), np.nan)
-        hyperparameters, z = np.ascontiguousarray(hyperparameters), np.ascontiguousarray(z)
-        transitions.weigh(self.layout, self.frame(), hyperparameters, z, log_weights, fields)
+    def forces(self, hyperparameters: Array, z: Array) -> Array:
+        """The gradients of the log weights by z, in rows."""
+        log_weights, _, forces = self._weigh(hyperparameters, z, forces=True)
+        return np.where(np.isfinite(log_weights)[:, None], forces, np.nan)
+
+    def _weigh(self, hyperparameters: Array, z: Array, fields: bool = False, forces: bool = False) -> tuple[Array, ...]:
+        count, room = len(hyperparameters), (self.frame(), self.site(), self.scratch(), self.vector())
+        outputs = np.empty(count), np.empty((fields * count, self.size)), np.empty((forces * count, self.size))
+        mapping.weigh(self.layout, room, (np.ascontiguousarray(hyperparameters), np.ascontiguousarray(z)), outputs)
         self.raise_failure()
-        return log_weights, fields
+        return outputs
 
     def points(self, hyperparameters: Array, fields: Array) -> Array:
         """Those of the density, for fields in rows."""
@@ -236,7 +216,7 @@ def _sweeps(pattern: Pattern) -> Array:
     columns = np.repeat(np.arange(pattern.size), np.diff(pattern.starts))
     places = np.flatnonzero(pattern.indices != columns)
     down = np.stack([places, pattern.indices[places], columns[places]])
-    return _unsigned(np.stack([down, down[[0, 2, 1]][:, np.argsort(-down[1], kind="stable")]]))
+    return _unsigned(np.stack([down, down[[0, 2, 1]][:, np.argsort(-down[1], kind="stable")]]).swapaxes(1, 2))
 
 
 def _unsigned(indices: Array) -> Array:
