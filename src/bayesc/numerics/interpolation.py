@@ -51,6 +51,7 @@ class Interpolated:
     ) -> None:
         self._together, self._mass = together, mass
         self._function, self._tolerance, self._pieces = function, tolerance, list[_Polynomial]()
+        self._failures: list[tuple[float, float]] = []  # terms and volume; a sampler's batches are all much the same
 
     def focus(self, mass: Mass) -> None:
         """Forgets what was fitted to an earlier mass."""
@@ -84,7 +85,11 @@ class Interpolated:
             if np.ptp(mass.points, axis=0).max() <= _WIDEST:
                 add(_Polynomial(*mass), _SHARE * len(mass.points))
         for cluster in _clusters(points[~served & np.isfinite(points).all(1)]) if most else ():
-            add(_Polynomial(cluster), min(_SHARE * len(cluster), most))
+            terms, volume = min(_SHARE * len(cluster), most), np.ptp(cluster, axis=0).prod()
+            if not any(terms < 2 * tried and volume > failed / 8 for tried, failed in self._failures):
+                pieces = len(self._pieces)
+                add(_Polynomial(cluster), terms)
+                self._failures += [(terms, volume)] * (len(self._pieces) == pieces)
         return found, served
 
 

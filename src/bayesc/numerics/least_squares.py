@@ -152,10 +152,8 @@ class LeastSquares:
         pattern, length = self.pattern, len(self.pattern.indices) + self.size
         if not self.rotates or length > _MOST_IN_LANES:
             return None
-        step, wanted = (
-            LANES * max(1, _CACHED // length),
-            np.array([len(pattern.indices) + ranks, pattern.starts[ranks]]),
-        )
+        step = LANES * max(1, _CACHED // length)
+        wanted = np.array([len(pattern.indices) + ranks, pattern.starts[ranks]])
         room, column = zero_lanes(step // LANES * length), zero_lanes(self._space[1])
         found = np.empty((2, len(ranks), -(-len(parameters) // LANES), LANES))
         for first in range(0, len(parameters), step):
@@ -163,9 +161,8 @@ class LeastSquares:
             in_lanes = room[: (sets := -(-len(some) // LANES)) * length]
             self._rotate(some, Outputs(np.empty((len(some), 2)), in_lanes=in_lanes))
             loops.run(smooth, 30 * pattern.work * sets, *self._layout, in_lanes, column)
-            found[:, :, first // LANES :][:, :, :sets] = in_lanes.reshape(sets, length, LANES).transpose(1, 0, 2)[
-                wanted
-            ]
+            by_entry = in_lanes.reshape(sets, length, LANES).swapaxes(0, 1)
+            found[:, :, first // LANES : first // LANES + sets] = by_entry[wanted]
         return found.reshape(2, len(ranks), -1)[..., : len(parameters)].transpose(2, 0, 1)
 
     def batches(self, count: int, columns: int = 1) -> Iterator[slice]:

@@ -14,6 +14,7 @@ from bayesc.numerics.lanes import LANES, any_lane, below, load, store
 
 # What a cancellation leaves in a heavy row would outweigh a light row, so past this ratio of weights it is set to 0.
 _STIFF, _CANCELLED = 1e14, 1e-12
+_RANGE = 2.0**200  # within which a product of pivots is kept
 _DECAYED = 1e-280  # the square of a number that is dropped before it becomes subnormal, which is slow
 
 
@@ -55,8 +56,8 @@ def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> tuple[A
     The rows of the matrix are in the order of their first columns, and the offset is in column `size`.
     """
     lengths = np.diff(firsts)
-    born = np.minimum(np.arange(size + 1), tail)  # the full columns all meet at the first of them
-    np.minimum.at(born, columns, np.repeat(columns[firsts[:-1][lengths > 0]], lengths[lengths > 0]).astype(born.dtype))
+    born = np.minimum(np.arange(size + 1, dtype=columns.dtype), tail)  # the full columns all meet at the first of them
+    np.minimum.at(born, columns, np.repeat(columns[firsts[:-1][lengths > 0]], lengths[lengths > 0]))
     lives = np.arange(size + 1) - born
     lives[-1] = size
     ring = 1 + int(np.argmin(np.arange(size + 1) - np.bincount(lives, minlength=size + 1).cumsum()))
@@ -94,7 +95,7 @@ def rotate(
                 given[slot, k] = parameters[first + min(k, used - 1), slot]
                 least, largest = min(least, abs(given[slot, k])), max(largest, abs(given[slot, k]))
             is_stiff |= largest > _STIFF * least
-        squares, product = zero, zero + 1.0  # of the pivots whose logarithm is owed
+        squares, product = zero, zero + 1.0  # of the pivots, with its powers of `_RANGE` in the first sum
         row, term, steps, newest = 0, 0, 0, 0  # no row so far has reached a column of the ring past `newest`
         for column in range(size + 1):
             while row < len(weights) and columns[firsts[row]] == column:
@@ -155,11 +156,12 @@ def rotate(
             base = home * width  # of the pivot; the offset is next, and then the entries of the unit triangle
             pivot, side = load(triangle, base), 0.0 - load(triangle, base + 1)
             product = product * pivot
-            if any_lane(below(1e100, product) + below(product, 1e-100)) or column == size - 1:
-                store(sums, 1, product)
-                for k in range(used):
-                    sums[0, k] += np.log(sums[1, k])
-                product = zero + 1.0
+            for _ in range(4):
+                large, small = below(_RANGE, product), below(product, 1 / _RANGE)
+                if not any_lane(large + small):
+                    break
+                product = product * (1.0 - large - small + large * (1 / _RANGE) + small * _RANGE)
+                store(sums, 0, load(sums, 0) + large - small)
             while term < len(asked.columns) and asked.columns[term] == column:
                 own = home * count + asked.rows[term]
                 store(carried, own, load(carried, own) + asked.values[term])
@@ -174,8 +176,9 @@ def rotate(
                     for q in range(1, length):
                         own = np.int64(homes[indices[start + q]]) * count + i
                         store(carried, own, load(carried, own) - z * load(triangle, base + 1 + q))
-            store(triangle, base + 1, pivot)
-            store(triangle, base, side)
+            if len(in_lanes) or len(factors):
+                store(triangle, base + 1, pivot)
+                store(triangle, base, side)
             if len(in_lanes):
                 held = first // LANES * (len(indices) + size)
                 store(in_lanes, held + len(indices) + column, side)
@@ -188,8 +191,9 @@ def rotate(
             for q in range(length + 1):
                 store(triangle, base + q, zero)
         store(sums, 1, squares)
+        store(given, 0, product)
         for k in range(used):
-            totals[first + k, 0], totals[first + k, 1] = sums[0, k], sums[1, k]
+            totals[first + k, 0], totals[first + k, 1] = sums[0, k] * np.log(_RANGE) + np.log(given[0, k]), sums[1, k]
             for i in range(2 * count):
                 moments[first + k, i] = sums[2 + i, k]
         for i in range(len(sums)):

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from bayesc import families
 from bayesc.engines.result import Result
@@ -26,6 +25,7 @@ _FIRST_DRAWS = 64
 _MOST_NUMBERS = 1 << 24  # elements times draws, past which no more draws are added: 270 MB
 _NUMBERS_AT_ONCE = 1 << 16
 _MOST_EXPLAINED = 0.8  # of an element's variance, by the sampler's unknowns; past it the mixture would be lumpy
+_AS_TANH = 0.85  # (1 + tanh(0.85 z)) / 2 is within 0.01 of the Normal distribution function
 _TAIL, _TAIL_SCORE = 0.05, 1.645  # where the tail ESS is taken
 
 
@@ -61,10 +61,8 @@ def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNorm
         return None
     total, program = len(result.weights), Program(found)
     values = {name: x for name, x in result.values.items() if name in draw.unknowns}
-    coordinates, excess = (
-        np.vstack([x.reshape(-1, total) for x in values.values()]),
-        excess_moments(draw, network, solved=True),
-    )
+    coordinates = np.vstack([x.reshape(-1, total) for x in values.values()])
+    excess = excess_moments(draw, network, solved=True)
     if total < 4 * _FIRST_DRAWS or too_heavy(coordinates).any() or excess.sd.any() or excess.in_doubt.any():
         return None
     bulk, tail = (
@@ -111,17 +109,18 @@ def _along_a_curve(coordinates: Array) -> Array:
 
 
 def _spreads(means: Array, variances: Array) -> Array:
-    """For the element, its square and its two tails' indicators: the variance; the share of it that the sampler's
-    unknowns explain; and the share that is left between neighbouring draws, which is the error of taking only some."""
-    deviations = means - means.mean(1, keepdims=True)
-    squares = deviations**2 + variances
-    whole, sds = squares.mean(1), np.sqrt(variances)
-    reach = _TAIL_SCORE * np.sqrt(whole)[:, None]
-    given = np.array([deviations, squares, ndtr((-reach - deviations) / sds), ndtr((deviations - reach) / sds)])
+    """The variance. Then, for the element, its square and its two tails' indicators: the share of variance that the
+    sampler's unknowns explain, and the share left between neighbouring draws, the error of taking only some."""
+    whole = means.var(1) + variances.mean(1)
+    unit = np.sqrt(whole)[:, None]
+    deviations = ((means - means.mean(1, keepdims=True)) / unit).astype(np.float32)  # plenty for an error, and quicker
+    variances = (variances / unit**2).astype(np.float32).clip(1e-30)
+    given, slopes = np.empty((4, *means.shape), np.float32), _AS_TANH / np.sqrt(variances)
+    given[0], given[1] = deviations, deviations**2 + variances
+    given[2], given[3] = (np.tanh((deviations + end) * slopes) / 2 for end in (-_TAIL_SCORE, _TAIL_SCORE))
     between, tails = given.var(-1), np.full(len(whole), _TAIL * (1 - _TAIL))
     within = (2 * variances * (variances + 2 * deviations**2)).mean(1)  # of the square
-    variance = np.array([whole, between[1] + within, tails, tails])
+    variance = np.array([np.ones(len(whole)), between[1] + within, tails, tails])
     steps = np.diff(given)
-    return np.array(
-        [variance, between / variance, np.einsum("fek,fek->fe", steps, steps) / (2 * steps.shape[-1]) / variance]
-    )
+    rough = np.einsum("fek,fek->fe", steps, steps) / (2 * steps.shape[-1])
+    return np.array([np.broadcast_to(whole, variance.shape), between / variance, rough / variance])
