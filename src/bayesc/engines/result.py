@@ -73,8 +73,13 @@ class Result(ABC):
     def expectation(self, function: Node) -> tuple[Array, Array]:
         """The mean of an expression of the free unknowns, which may jump (a comparison does), and its error."""
 
-    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> tuple[Marginal, Array] | None:
-        """A law's components, at points chosen to suit it, and their weights; None if no points are close enough."""
+    def mixture(
+        self, components: Callable[[dict[str, Array]], Marginal], adaptive: bool = True
+    ) -> tuple[Marginal, Array] | None:
+        """A law's components, at points chosen to suit it, and their weights; None if no points are close enough.
+
+        Unless `adaptive`, only points that are quickly had are tried.
+        """
         return components(self.values), self.weights
 
     @abstractmethod

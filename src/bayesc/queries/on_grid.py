@@ -1,13 +1,13 @@
 """A law whose arguments are a grid's unknowns, averaged over the grid's nodes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Callback, Node, Program, Shape, gather, ops
-from bayesc.families import Law, Plain
+from bayesc.families import NORMAL, Law, Plain
 from bayesc.marginals import Marginal
 from bayesc.queries.integrate.integrals import grid_mean
 
@@ -48,6 +48,19 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
         if np.all(np.abs(finer.mean() - mixed.mean()) + np.abs(finer.sd() - mixed.sd()) < _AGREED * finer.sd()):
             return mixed.with_moments(finer.mean(), finer.sd())
     return with_exact_moments(mixed, law, result)
+
+
+def normals_together(laws: Sequence[Plain], shapes: Sequence[Shape], result: Result) -> Marginal | None:
+    """The elements of several Normal laws, end to end. None if any needs more care than a lattice's nodes give."""
+    program = Program([argument for law in laws for argument in law.args])
+
+    def components(values: Mapping[str, Array]) -> Marginal:
+        count, arrays = next(iter(values.values())).shape[-1], program(values)
+        rows = [np.full((*shapes[i // 2], count), x).reshape(-1, count) for i, x in enumerate(arrays)]
+        return marginals.of_family(NORMAL, [np.concatenate(rows[::2]), np.concatenate(rows[1::2])])
+
+    found = result.mixture(components, adaptive=False)
+    return mixed if found and not _is_heavy(mixed := marginals.Compound(*found)) else None
 
 
 @np.errstate(all="ignore")

@@ -197,3 +197,22 @@ def test_the_spread_of_a_skewed_scale_comes_from_a_wider_lattice():
     assert posterior["a"].sd() == pytest.approx(exact.std(), rel=1e-5)
     assert posterior["a"].mean() == pytest.approx(exact.mean(), rel=1e-5)
     assert posterior.results[0]._posterior.lattice.wider
+
+
+def test_the_variables_of_a_block_are_mixed_together():
+    rng = np.random.default_rng(0)
+    y, se = rng.normal(3, 2, 25), rng.uniform(1, 2, 25)
+    spec = "mu ~ Normal(0, 5); tau ~ HalfNormal(3); a[g] ~ Normal(mu, tau); y ~ Normal(a[g], se)"
+    for count in (6, 25):  # the table shows all of the first, and some of the second
+        data = {"g": np.arange(count), "y": y[:count], "se": se[:count]}
+        mu, tau = np.meshgrid(np.linspace(-12, 16, 150), np.linspace(0.05, 19.95, 200))
+        spread = np.hypot(tau[..., None], data["se"])
+        weights = (
+            st.norm.pdf(data["y"], mu[..., None], spread).prod(-1) * st.norm.pdf(mu, 0, 5) * st.norm.pdf(tau, 0, 3)
+        )
+        last = mu + (tau / spread[..., -1]) ** 2 * (data["y"][-1] - mu)
+        posterior = bayesc.compile(spec).fit(data)
+        found = posterior.to_dict()["variables"]
+        assert found["mu"]["mean"] == pytest.approx(np.average(mu, weights=weights), abs=1e-4)
+        assert found[f"a[{count - 1}]"]["mean"] == pytest.approx(np.average(last, weights=weights), abs=1e-4)
+        assert posterior["a"].median()[-1] == pytest.approx(found[f"a[{count - 1}]"]["median"], abs=1e-3)

@@ -30,14 +30,14 @@ _JUDGED = 50  # elements, those whose components move or widen the most, that sp
 _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 
 
-def mixture(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
+def mixture(posterior: Posterior, components: Components, adaptive: bool) -> tuple[Marginal, Array] | None:
     """The components and their weights; None if that would take too many."""
     if posterior.lattice:
         if found := _on_lattices(posterior.target, posterior.lattice, components):
             return found
     elif posterior.target.integer.all() and not posterior.strided and len(posterior.weights) <= _MOST_LISTED:
         return components(posterior.points), posterior.weights
-    return _adapted(posterior, components)
+    return _adapted(posterior, components) if adaptive else None
 
 
 @lru_cache(maxsize=1)

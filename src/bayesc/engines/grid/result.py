@@ -64,8 +64,11 @@ class GridResult(Result):
         return means, errors
 
     @quietly
-    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> tuple[Marginal, Array] | None:
-        return self._in_budget(lambda: mixing.mixture(self._posterior, lambda at: components(self._on_own_scale(at))))
+    def mixture(
+        self, components: Callable[[dict[str, Array]], Marginal], adaptive: bool = True
+    ) -> tuple[Marginal, Array] | None:
+        task = partial(mixing.mixture, self._posterior, lambda at: components(self._on_own_scale(at)), adaptive)
+        return self._in_budget(task)
 
     @quietly
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
