@@ -14,7 +14,7 @@ from bayesc.errors import SpecError
 from bayesc.expr import CONDITIONS, Array, Callback, Node, interval, ops, walk
 from bayesc.model.graph import ROWS, Axis
 from bayesc.model.levels import contract
-from bayesc.model.values import Cells, Item, Value, describe, shape_of
+from bayesc.model.values import Axes, Cells, Item, Value, describe, shape_of
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -33,10 +33,6 @@ def _exact_on_data(name: str, exact: Callable[..., Array], formula: Callable[...
     return function
 
 
-def _mean(x: Node) -> Node:
-    return ops.total(x) / x.size
-
-
 remainder = _exact_on_data("mod", np.mod, lambda x, y: x - y * ops.floor(x / y))
 
 ELEMENTWISE: dict[str, Callable[..., Node]] = {
@@ -49,16 +45,7 @@ ELEMENTWISE: dict[str, Callable[..., Node]] = {
     "ceil": _exact_on_data("ceil", np.ceil, lambda x: -ops.floor(-x)),
 }
 
-REDUCTIONS: dict[str, Callable[[Node], Node]] = {
-    "sum": ops.total,
-    "prod": lambda x: ops.reduce("prod", x),
-    "mean": _mean,
-    "sd": lambda x: ops.sqrt(ops.total((x - _mean(x)) ** 2) / (x.size - 1)),
-    "min": lambda x: ops.reduce("min", x),
-    "max": lambda x: ops.reduce("max", x),
-    "logsumexp": lambda x: ops.reduce("logsumexp", x),
-    "len": lambda x: ops.as_node(math.prod(x.shape[:1])),
-}
+REDUCTIONS = ("sum", "prod", "mean", "sd", "min", "max", "logsumexp", "len")
 
 
 def call(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
@@ -126,11 +113,32 @@ def _reduction(scope: Evaluator, tree: Tree, item: Item) -> Value:
     if scope.group and x.unknowns and x.ndim > 1 and item.axes[0].rows:
         cause = f"{tree.text} would run over all the groups together, and not over each one's own vector"
         raise SpecError(cause, tree.span, f"write {name}({operand.text}, axis=1)")
-    if x.size < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
-        raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(item.axes)}", tree.span)
+    refuse_too_few(tree, x.size, item.axes)
     if item.axes and item.axes[0].rows:
         scope.inputs.reduce(x)
-    return Value(REDUCTIONS[name](x))
+    return Value(reduced(name, x, tuple(range(x.ndim))))
+
+
+def refuse_too_few(tree: Tree, count: int, axes: Axes) -> None:
+    """Of a reduction that runs over `count` elements of an operand with these axes."""
+    if count < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(tree.value, 0):
+        raise SpecError(f"{tree.text} is undefined: {tree.args[0].text} has {describe(axes)}", tree.span)
+
+
+def reduced(name: str, x: Node, over: tuple[int, ...]) -> Node:
+    """One of the `REDUCTIONS`, over some axes. `len` is the length of the first of them."""
+    lengths = [x.shape[axis] for axis in over]
+    if name == "len":
+        return ops.broadcast(math.prod(lengths[:1]), tuple(n for axis, n in enumerate(x.shape) if axis not in over))
+    if name not in ("mean", "sd"):
+        return ops.reduce(name, x, over)
+    count = math.prod(lengths)
+    mean = ops.total(x, over) / count
+    if name == "mean":
+        return mean
+    if mean.shape:
+        mean = ops.reshape(mean, tuple(1 if axis in over else n for axis, n in enumerate(x.shape)))
+    return ops.sqrt(ops.total((x - mean) ** 2, over) / (count - 1))
 
 
 def matmul(scope: Evaluator, left: Item, right: Item, trees: Sequence[Tree]) -> Value:

@@ -11,7 +11,7 @@ from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, ops
 from bayesc.model.expressions import gaps
 from bayesc.model.expressions.levelwise import Division, as_data, assembled, cell_codes, divided, members
-from bayesc.model.functions import counted
+from bayesc.model.functions import counted, reduced, refuse_too_few
 from bayesc.model.levels import Levels
 from bayesc.model.values import Value, describe, shape_of
 from bayesc.syntax import Tree
@@ -33,12 +33,12 @@ def by_level(scope: Evaluator, tree: Tree) -> Value:
     if name != "sum":
         division = _without_empty_groups(division)
     x, axes = division.value.node, (division.axis, *division.value.axes[1:])
-    node = _reduced(name, x, cell_codes(division).reshape(x.shape), shape_of(axes))
+    node = _by_codes(name, x, cell_codes(division).reshape(x.shape), shape_of(axes))
     scope.reductions[tree] = Value(as_data(tree, node), axes)
     return scope.reductions[tree]
 
 
-def _reduced(name: str, x: Node, codes: Array, shape: tuple[int, ...]) -> Node:
+def _by_codes(name: str, x: Node, codes: Array, shape: tuple[int, ...]) -> Node:
     index = ops.data("", codes)
     if name == "sum":
         return ops.segment_sum(x, index, shape)
@@ -87,18 +87,8 @@ def along_axis(scope: Evaluator, tree: Tree) -> Value:
         fix = "write axis=0 to run down each column, or axis=1 along each row" if len(axes) > 1 else "drop axis="
         raise SpecError(f"{operand.text} has {describe(axes)}, so it has no axis {written.text}", written.span, fix)
     axis = int(written.value) % len(axes)
-    count, rest = axes[axis].length, axes[:axis] + axes[axis + 1 :]
-    if count < {"sd": 2, "mean": 1, "min": 1, "max": 1}.get(name, 0):
-        raise SpecError(f"{tree.text} is undefined: {operand.text} has {describe(axes)}", tree.span)
-    if name == "len":
-        node = ops.broadcast(ops.as_node(count), shape_of(rest))
-    elif name in ("mean", "sd"):
-        node = ops.total(x, axis) / count
-        if name == "sd":
-            centred = x - ops.reshape(node, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-            node = ops.sqrt(ops.total(centred**2, axis) / (count - 1))
-    else:
-        node = ops.reduce(name, x, axis)
+    refuse_too_few(tree, axes[axis].length, axes)
+    node, rest = reduced(name, x, (axis,)), axes[:axis] + axes[axis + 1 :]
     if axes[axis].rows:
         scope.inputs.reduce(x)
     if axis == 0:

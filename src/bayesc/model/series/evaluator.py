@@ -13,6 +13,7 @@ from bayesc.expr import Node, Shape, ops
 from bayesc.expr.rewrite import gather
 from bayesc.families.laws.stepwise import StepIndex
 from bayesc.model.expressions import indexing
+from bayesc.model.functions import reduced
 from bayesc.model.series.elements import Elements, Whole
 from bayesc.model.series.positions import StepScope
 from bayesc.model.series.steps import Frame, Steps, steps_of
@@ -146,15 +147,7 @@ class SeriesEvaluator(StepScope):
         if x.ndim < 2:
             cause = f"{tree.text} would run over all the steps, where a lag belongs to one"
             raise SpecError(cause, tree.span, "give it a vector of lags, as in sum(x[t - seq(1, 3)])")
-        inner, count = tuple(range(1, x.ndim)), x.size // x.shape[0]
-        if name == "sd":
-            centred = x - ops.reshape(ops.total(x, inner), (x.shape[0], *(1,) * len(inner))) / count
-            node = ops.sqrt(ops.total(centred**2, inner) / (count - 1))
-        elif name == "len":
-            node = ops.broadcast(x.shape[1], x.shape[:1])
-        else:
-            node = ops.total(x, inner) / count if name == "mean" else ops.reduce(name, x, inner)
-        return Value(node, (self.frame.axis,))
+        return Value(reduced(name, x, tuple(range(1, x.ndim))), (self.frame.axis,))
 
     def _index(self, tree: Tree) -> Item:
         base, *indexes = tree.args
