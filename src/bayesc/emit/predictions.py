@@ -43,7 +43,7 @@ def without(program: Program, predictions: list[str]) -> tuple[Statement, ...]:
     needed = set(program.behind(_outcomes(program, predictions)))
     for name, statement in program.levels.items():
         if name in needed:
-            needed.update(program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name"))
+            needed.update(program.behind(statement.body.names()))
     return tuple(statement for statement in program.spec.statements if statement.name in needed)
 
 

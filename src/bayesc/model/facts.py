@@ -32,7 +32,7 @@ class Facts:
         program = self.program
         for name, statement in program.levels.items():
             facts = Scope(self.inputs)
-            needed = program.behind(tree.value for tree in statement.body.walk() if tree.kind == "name")
+            needed = program.behind(statement.body.names())
             try:
                 for variable in (variable for variable in program.order if variable.name in needed):
                     facts.names[variable.name] = self.define(facts, variable)

@@ -188,7 +188,7 @@ class _Forecast(Elaboration):
         scope = self.scope
         if scope.reduces_new_rows:
             return scope.item(tree)
-        self._bring(one.value for one in tree.walk() if one.kind == "name")
+        self._bring(tree.names())
         names = scope.names
         scope.names, scope.reduces_new_rows = names | self.drawn, True
         try:

@@ -28,7 +28,7 @@ def after_forecast(program: Program) -> dict[str, Tree]:
 def read_at_new_rows(program: Program) -> dict[str, None]:
     """The names that stand inside a `predicted`, and those behind them."""
     calls = [call for name in after_forecast(program) for call in predicted_in(program.variables[name])]
-    return program.behind(tree.value for call in calls for tree in call.walk() if tree.kind == "name")
+    return program.behind(name for call in calls for name in call.names())
 
 
 def about_predictions(query: Tree, outcomes: Collection[str]) -> Tree | None:
@@ -37,7 +37,7 @@ def about_predictions(query: Tree, outcomes: Collection[str]) -> Tree | None:
     A reduction or a fixed position always means the fitted rows, so the chance of one is refused as idle.
     """
     body, *rest = query.args
-    if not any(tree.kind == "name" and tree.value in outcomes for tree in body.walk()):
+    if not any(name in outcomes for name in body.names()):
         return None
     if not any(tree.kind == "index" or reduces_rows(tree) for tree in body.walk()):
         return Tree(query.kind, query.value, (Tree("call", "predicted", (body,), body.span), *rest), query.span)

@@ -57,8 +57,6 @@ class Scope(Evaluator):
 
     def reads_new_rows(self, tree: Tree) -> bool:
         assert self.fitted is not None
-        names = self.inputs.program.behind(
-            (one.value for one in tree.walk() if one.kind == "name"), lambda variable: not variable.first.groups
-        )
+        names = self.inputs.program.behind(tree.names(), lambda variable: not variable.first.groups)
         old, new = self.fitted.inputs.dataset, self.inputs.dataset
         return any(old[name] is not new.get(name) for name in names if name in old)

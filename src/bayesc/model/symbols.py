@@ -196,7 +196,7 @@ def _columns(program: Program, outcomes: list[Variable], samples: set[Variable],
         found.update(name for name in reads if name not in program.variables)
         whole = every or variable.has_family("Binomial", "Multinomial")
         for argument in [argument for part in variable.parts() for argument in part.arguments]:
-            names = [tree.value for tree in argument.tree.walk() if tree.kind == "name"]
+            names = argument.tree.names()
             rank = argument.domain.rank
             if (whole and not rank) or (rank < 2 and not program.downstream.isdisjoint(names)):
                 behind = program.behind(names, lambda other: not other.random)

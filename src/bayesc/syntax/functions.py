@@ -45,7 +45,7 @@ def functions_of(definitions: Iterable[Tree]) -> dict[str, Function]:
 def _refuse_lookalike(name: Tree, arguments: tuple[str, ...], body: Tree) -> None:
     """BUGS and textbooks write logit(p) = a + b * x to define p."""
     inverse = {"logit": "logistic({})", "log": "exp({})", "probit": "Phi({})", "cloglog": "1 - exp(-exp({}))"}
-    used = {tree.value for tree in body.walk() if tree.kind == "name"}
+    used = set(body.names())
     if name.value == "levels" and used.isdisjoint(arguments):
         raise SpecError("this is not how levels are declared", name.span, 'write levels risk = ["Low", "High"]')
     if name.value in inverse and len(arguments) == 1 and arguments[0] not in used:

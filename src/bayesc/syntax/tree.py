@@ -54,6 +54,10 @@ class Tree:
         found.reverse()
         return found
 
+    def names(self, enter: Callable[[Tree], bool] | None = None) -> list[str]:
+        """The names that it reads, as often as each is written."""
+        return [tree.value for tree in self.walk(enter) if tree.kind == "name"]
+
 
 class Statement(NamedTuple):
     """`name[groups] ~ body if condition` is `random`; the others are `define`, `observe` and `levels`."""

@@ -64,7 +64,7 @@ def readers(program: Program) -> list[Reader]:
 def _edges(program: Program, variable: Variable) -> Iterable[str]:
     """The columns of a map's neighbours, which are never its rows."""
     edges = variable.first.body.keywords.get("edges") if variable.has_family("ICAR") else None
-    return program.behind(tree.value for tree in edges.walk() if tree.kind == "name") if edges else ()
+    return program.behind(edges.names()) if edges else ()
 
 
 def _columns_behind(program: Program, name: str) -> dict[str, None]:

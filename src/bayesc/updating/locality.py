@@ -19,7 +19,7 @@ def is_local(program: Program, time: str, columns: Collection[str], outcomes: Co
     changing = {*columns, *(one.name for one in variables if one.first.groups)}
 
     def varies(tree: Tree) -> bool:
-        return not changing.isdisjoint(program.behind(part.value for part in tree.walk() if part.kind == "name"))
+        return not changing.isdisjoint(program.behind(tree.names()))
 
     def is_safe(tree: Tree, laws: Collection[Tree]) -> bool:
         if tree.kind == "call" and tree not in laws and tree.value not in ELEMENTWISE and varies(tree):

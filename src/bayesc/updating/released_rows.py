@@ -70,7 +70,7 @@ class _Rows:
 
     def _columns(self, tree: Tree) -> list[str]:
         """Those behind an expression that have a value for each row."""
-        own = [one.value for one in tree.walk() if one.kind == "name"]
+        own = tree.names()
         names = self.program.behind(own, lambda variable: not variable.random)
         return [name for name in names if name in self.history.rows and self.history.dataset[name].shape]
 

@@ -15,7 +15,7 @@ def totalled(program: Program) -> dict[str, bool]:
             continue
         for call in variable.first.body.walk():
             if reduces_rows(call) or is_call(call, "rank", "cumsum"):
-                names = (tree.value for tree in call.walk() if tree.kind == "name")
+                names = call.names()
                 for name in program.behind(names, lambda other: not other.random):
                     found[name] = found.get(name, False) or "by" in call.keywords
     return found

@@ -47,7 +47,7 @@ class Timeline:
         over = [one for one in program.order if one.random and lag.time in one.first.columns]
         if not any(one.observe or one.name in dataset for one in over):
             return False
-        names = [tree.value for tree in lag.base.walk() if tree.kind == "name"]
+        names = lag.base.names()
         behind = program.behind(names, lambda one: not one.random)
         if any(name in program.variables and program.variables[name].observe for name in behind):
             return True

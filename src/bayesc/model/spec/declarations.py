@@ -48,14 +48,14 @@ class Declarations:
         for part in distribution.nested():
             for argument in part.arguments:
                 if argument.keyword == "edges":
-                    self._labelled.update(tree.value for tree in argument.tree.walk() if tree.kind == "name")
+                    self._labelled.update(argument.tree.names())
                 if part.name == "Censored":
                     self._mention(argument.tree, variable, variable.reads, "censoring")
                 else:
                     self._mention(argument.tree, variable, variable.needs)
         if distribution.name == "Density":  # in which its name stands for its value
             bounds = [argument.tree for argument in distribution.arguments if argument.keyword != "log"]
-            if not any(tree.value == variable.name for bound in bounds for tree in bound.walk() if tree.kind == "name"):
+            if not any(variable.name in bound.names() for bound in bounds):
                 variable.needs.pop(variable.name, None)
         for key, option in distribution.options.items():
             self._mention(option, variable, variable.reads, key)

@@ -217,7 +217,7 @@ class Program(Declarations):
         found: set[str] = set()
         for statement in (variable.first for variable in random if variable.has_family("GaussianProcess")):
             by = statement.body.keywords.get("by")
-            groups = {tree.value for tree in by.walk() if tree.kind == "name"} if by else set()
+            groups = set(by.names()) if by else set()
             own = tuple(self.aliases(column)[-1] for column in statement.columns)
             for names in (own, *self.indexes.get(own, ())):
                 found.update(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from bayesc.errors import SpecError
@@ -179,7 +179,7 @@ class Timing:
     def _read_whole(self, tree: Tree, reader: str) -> list[str]:
         """The names that this tree reads at steps which do not follow the reader's own."""
         if runs_down(tree) and not any(lag_in(part, self.times) for part in tree.walk()):
-            return [part.value for part in tree.walk() if part.kind == "name"]
+            return tree.names()
         base = tree.args[0] if tree.kind == "index" else None
         if base is None or base.kind != "name" or lag_in(tree, self.times):
             return []
@@ -202,8 +202,8 @@ def _statements(variable: Variable) -> list[Statement]:
     return [statement for statement, _ in variable.laws] or [variable.first]
 
 
-def _by_row(root: Tree) -> Iterator[str]:
-    return (tree.value for tree in root.walk(lambda tree: not runs_down(tree)) if tree.kind == "name")
+def _by_row(root: Tree) -> list[str]:
+    return root.names(lambda tree: not runs_down(tree))
 
 
 def _starts_at_zero(offset: Tree) -> bool:

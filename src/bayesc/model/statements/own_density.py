@@ -55,7 +55,7 @@ def _refuse_reductions(name: str, tree: Tree) -> None:
     """Of one value, a sum would quietly be that value."""
     for call in tree.walk():
         reduces = call.kind == "call" and call.value in _OF_VECTORS and len(call.positional) == 1
-        if reduces and any(part.kind == "name" and part.value == name for part in call.walk()):
+        if reduces and name in call.names():
             raise SpecError(
                 f"in its own Density {name} is one value, so {call.text} has no meaning",
                 call.span,

@@ -36,7 +36,7 @@ def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Arr
     inputs.refuse_gaps([node])
     condition(facts, value._replace(node=node), tree)
     holds = value.node.value != 0
-    if undecided is not None and statement.name in [leaf.value for leaf in tree.walk() if leaf.kind == "name"]:
+    if undecided is not None and statement.name in tree.names():
         holds = holds | undecided  # so that it is counted as missing
     return holds.reshape(holds.shape + (1,) * (len(axes) - holds.ndim))
 

@@ -52,7 +52,7 @@ def defined(scope: Evaluator, statement: Statement) -> Item:
 def _refuse_whole_sum(scope: Evaluator, statement: Statement) -> None:
     """Of a definition over groups that gives them all one value."""
     program, columns = scope.inputs.program, statement.columns
-    own = [tree.value for tree in statement.body.walk() if tree.kind == "name"]
+    own = statement.body.names()
     behind = (program.variables.get(name) for name in program.behind(own, lambda one: not one.random))
     for body in [statement.body, *(one.first.body for one in behind if one and not one.random)]:
         own_rows = body.walk(lambda tree: not is_call(tree, "predicted"))

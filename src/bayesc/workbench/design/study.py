@@ -99,7 +99,7 @@ def _predictions(program: Checked) -> tuple[set[str], set[str]]:
     for query in (tree for tree in trees if tree.kind == "call" and tree.value in _QUERIES and tree.args):
         if query.args[-1].kind == "given":
             after_bar.update(part.value for part in query.args[-1].args if part.kind == "name")
-        names = program.behind((t.value for t in query.args[0].walk() if t.kind == "name"), lambda v: not v.random)
+        names = program.behind(query.args[0].names(), lambda v: not v.random)
         random = {name for name in names if name in program.variables and program.variables[name].random}
         if random <= set(program.leaves):
             asked_alone |= random

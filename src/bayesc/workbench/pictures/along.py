@@ -59,7 +59,7 @@ def places_of(posterior: Fitted, quantity: Quantity, asked: bool = False) -> Pla
 
 
 def _used_as_numbers(body: Tree) -> list[str]:
-    return [tree.value for tree in body.walk(lambda tree: tree.kind != "index") if tree.kind == "name"]
+    return body.names(lambda tree: tree.kind != "index")
 
 
 def _split(labels: Sequence[str], columns: tuple[str, ...], along: str) -> Places | None:
