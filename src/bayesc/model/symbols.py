@@ -37,7 +37,7 @@ def is_misspelt(program: Program, variable: Variable) -> bool:
     """Whether its `observe` was meant to hold data, as in [1, NA, 3], so that a formula would hide the fault."""
     if variable.observe is None:
         return False
-    others = [name for name in program.behind(variable.source, lambda v: not v.random) if name != variable.name]
+    others = [name for name in program.behind_definitions(variable.source) if name != variable.name]
     if any(name in program.parents and name in program.downstream for name in others):
         return True
     items = variable.observe.body.args if variable.observe.body.kind == "list" else ()
@@ -144,7 +144,7 @@ class _InSymbols(Elaboration):
         """What no distribution needs is left out if it would need data: it has no closed form to show."""
         program = self.program
         if variable.name not in program.parents and scope is self.scope:
-            for name in program.behind(variable.needs, lambda other: not other.random):
+            for name in program.behind_definitions(variable.needs):
                 other = program.variables.get(name)
                 if other is None or other.first.groups or name in self.outcomes or name in program.categories:
                     raise self.inputs.needs_data(variable.first.body)
@@ -190,17 +190,15 @@ def _columns(program: Program, outcomes: list[Variable], samples: set[Variable],
     """The names that stand for a column: those of a sample that meet an unknown in arithmetic, and no prior."""
     found = {variable.name for variable in samples}
     for variable in samples:
-        reads = program.behind(
-            variable.reads | variable.source if every else variable.reads, lambda other: not other.random
-        )
+        reads = program.behind_definitions(variable.reads | variable.source if every else variable.reads)
         found.update(name for name in reads if name not in program.variables)
         whole = every or variable.has_family("Binomial", "Multinomial")
         for argument in [argument for part in variable.parts() for argument in part.arguments]:
             names = argument.tree.names()
             rank = argument.domain.rank
             if (whole and not rank) or (rank < 2 and not program.downstream.isdisjoint(names)):
-                behind = program.behind(names, lambda other: not other.random)
+                behind = program.behind_definitions(names)
                 found.update(name for name in behind if name not in program.variables)
     observed = set(outcomes)
     priors = [name for v in program.order if v.random and v not in observed for name in (*v.needs, *v.reads)]
-    return found - (program.behind(priors, lambda other: not other.random).keys() & set(program.free))
+    return found - (program.behind_definitions(priors).keys() & set(program.free))

@@ -54,7 +54,7 @@ def readers(program: Program) -> list[Reader]:
         if groups := tuple(other for other in names if other in program.behind(variable.first.columns)):
             found.append(Reader(name, groups, names, 0, outcome=False))
         if variable.random and (variable.observe or name in wanted):
-            sources = program.behind(variable.source if variable.observe else [name], lambda other: not other.random)
+            sources = program.behind_definitions(variable.source if variable.observe else [name])
             anchors = tuple(other for other in sources if other in wanted)
             whole = len(anchors) == 1 and (not variable.observe or variable.observe.body.kind != "list")
             found.append(Reader(name, anchors, (*anchors, *names), variable.laws[0][1].rank * whole, outcome=True))
@@ -71,7 +71,7 @@ def _columns_behind(program: Program, name: str) -> dict[str, None]:
     """With those from which an observed predictor is computed, as in `observe x = log(dose)`."""
     found = program.columns_of(name)
     observed = [one for other in found if (one := program.variables.get(other)) and one.observe and other != name]
-    sources = program.behind((source for one in observed for source in one.source), lambda other: not other.random)
+    sources = program.behind_definitions(source for one in observed for source in one.source)
     grouped = [other for other in found if other != name and (one := program.variables.get(other)) and one.first.groups]
     by_level = {alias(unaliased(column), other) for column in found for other in grouped}  # a table of its own
     return dict.fromkeys(column for column in (*found, *sources) if column not in by_level)

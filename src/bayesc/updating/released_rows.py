@@ -71,7 +71,7 @@ class _Rows:
     def _columns(self, tree: Tree) -> list[str]:
         """Those behind an expression that have a value for each row."""
         own = tree.names()
-        names = self.program.behind(own, lambda variable: not variable.random)
+        names = self.program.behind_definitions(own)
         return [name for name in names if name in self.history.rows and self.history.dataset[name].shape]
 
     def _is_shared(self, name: str, variable: Variable) -> bool:

@@ -16,6 +16,6 @@ def totalled(program: Program) -> dict[str, bool]:
         for call in variable.first.body.walk():
             if reduces_rows(call) or is_call(call, "rank", "cumsum"):
                 names = call.names()
-                for name in program.behind(names, lambda other: not other.random):
+                for name in program.behind_definitions(names):
                     found[name] = found.get(name, False) or "by" in call.keywords
     return found

@@ -134,7 +134,7 @@ def _known_values(inputs: Inputs, x: Node) -> Node:
 
 def _outcome_columns(inputs: Inputs) -> dict[str, None]:
     random = [variable for variable in inputs.program.order if variable.random]
-    return inputs.program.behind([name for v in random for name in (v.name, *v.source)], lambda v: not v.random)
+    return inputs.program.behind_definitions([name for v in random for name in (v.name, *v.source)])
 
 
 def known_rows(inputs: Inputs, x: Node) -> Array | None:

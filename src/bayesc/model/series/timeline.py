@@ -48,7 +48,7 @@ class Timeline:
         if not any(one.observe or one.name in dataset for one in over):
             return False
         names = lag.base.names()
-        behind = program.behind(names, lambda one: not one.random)
+        behind = program.behind_definitions(names)
         if any(name in program.variables and program.variables[name].observe for name in behind):
             return True
         times = [dataset[name] for name in program.behind([lag.time]) if name in dataset]

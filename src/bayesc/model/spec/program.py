@@ -90,11 +90,15 @@ class Program(Declarations):
                 found.update(variable.needs)
         return found
 
+    def behind_definitions(self, names: Iterable[str]) -> dict[str, None]:
+        """These names and all that they are computed from. A random variable's own needs are left out."""
+        return self.behind(names, lambda variable: not variable.random)
+
     def columns_of(self, name: str) -> tuple[str, ...]:
         """The names that the statements of an observed variable could take from data, leaving out those of priors."""
         if name not in self._columns:
             variable = self.variables[name]
-            found = self.behind([name, *variable.source, *variable.reads, *variable.needs], lambda v: not v.random)
+            found = self.behind_definitions([name, *variable.source, *variable.reads, *variable.needs])
             self._columns[name] = tuple(found)
         return self._columns[name]
 
@@ -125,7 +129,7 @@ class Program(Declarations):
 
     def _sources(self, name: str) -> list[str]:
         variable = self.variables[name]
-        found = self.behind(variable.source or [name], lambda other: not other.random)
+        found = self.behind_definitions(variable.source or [name])
         return [one for one in found if one not in self.variables or self.variables[one].random]
 
     def has_random_parent(self, name: str) -> bool:

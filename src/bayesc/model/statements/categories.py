@@ -90,7 +90,7 @@ def _base(inputs: Inputs, outcome: str, levels: Levels, count: int) -> int | Non
     source = inputs.dataset.get(program.only_source(outcome) or "")
     if source is not None and source.given.base is not None:
         return source.given.base
-    names = program.behind(program.variables[outcome].source or [outcome], lambda variable: not variable.random)
+    names = program.behind_definitions(program.variables[outcome].source or [outcome])
     written = inputs.dataset.keys().isdisjoint(names)
     used = [level for level in levels if level not in inputs.unused_codes.get(outcome, ())]
     base = _base_of_codes(levels, count, written)

@@ -53,7 +53,7 @@ def _refuse_whole_sum(scope: Evaluator, statement: Statement) -> None:
     """Of a definition over groups that gives them all one value."""
     program, columns = scope.inputs.program, statement.columns
     own = statement.body.names()
-    behind = (program.variables.get(name) for name in program.behind(own, lambda one: not one.random))
+    behind = (program.variables.get(name) for name in program.behind_definitions(own))
     for body in [statement.body, *(one.first.body for one in behind if one and not one.random)]:
         own_rows = body.walk(lambda tree: not is_call(tree, "predicted"))
         for call in (tree for tree in body.walk() if is_call(tree, "sum", "mean") and not tree.keywords):

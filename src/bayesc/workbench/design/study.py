@@ -68,7 +68,7 @@ class Protocol:
         variable = self.program.variables[name]
         if not variable.random or not variable.observe:
             return variable.random and name in self.dataset
-        needed = self.program.behind(variable.source, lambda one: not one.random)
+        needed = self.program.behind_definitions(variable.source)
         variables = self.program.variables
         return all(one in self.dataset or (one in variables and not variables[one].random) for one in needed)
 
@@ -99,7 +99,7 @@ def _predictions(program: Checked) -> tuple[set[str], set[str]]:
     for query in (tree for tree in trees if tree.kind == "call" and tree.value in _QUERIES and tree.args):
         if query.args[-1].kind == "given":
             after_bar.update(part.value for part in query.args[-1].args if part.kind == "name")
-        names = program.behind(query.args[0].names(), lambda v: not v.random)
+        names = program.behind_definitions(query.args[0].names())
         random = {name for name in names if name in program.variables and program.variables[name].random}
         if random <= set(program.leaves):
             asked_alone |= random

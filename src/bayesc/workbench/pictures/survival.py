@@ -63,7 +63,7 @@ def _condition(posterior: Fitted, observation: Observation) -> str:
 def _groups(posterior: Fitted, observation: Observation) -> dict[str, Array]:
     """The rows of each level of the first column that has a few, and that the distribution reads."""
     program, dataset = posterior.model.program, posterior.dataset
-    for name in program.behind(program.variables[observation.name].needs, lambda one: not one.random):
+    for name in program.behind_definitions(program.variables[observation.name].needs):
         if (
             name in dataset
             and posterior.graph.roles.get(name) in ("group", "predictor")
