@@ -325,6 +325,10 @@ class Inputs:
         sources = [self.sources[leaf] for leaf in leaves if leaf in self.sources and leaf.shape == node.shape]
         return sources[-1] if sources else None
 
+    def columns_behind(self, node: Node) -> dict[str, Column]:
+        """By name, those whose rows go to make the like rows of `node`."""
+        return {leaf.attr: self.sources[leaf].column for leaf in row_leaves(node) if leaf in self.sources}
+
     def place(self, node: Node, position: int) -> str | None:
         """Where in the data the element of `node` at a flat position comes from."""
         if source := self.source_of(node):
@@ -337,7 +341,7 @@ class Inputs:
 
     def reduce(self, node: Node) -> None:
         """Notes that the rows behind `node` act together."""
-        self.reduced.update(leaf.attr for leaf in row_leaves(node) if leaf in self.sources)
+        self.reduced.update(self.columns_behind(node))
 
     def _undefined(self, tree: Tree) -> Absent:
         name, program = tree.value, self.program

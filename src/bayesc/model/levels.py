@@ -64,8 +64,7 @@ def match_by_position(inputs: Inputs, value: Value, dimension: int, axis: Axis, 
     labels, own = axis.labels, value.axes[dimension]
     if labels is None or axis.rows or own.labels is not None or inputs.symbolic:
         return
-    leaves = row_leaves(value.node) if own.rows and dimension % len(value.axes) == 0 else ()
-    columns = {leaf.attr: inputs.sources[leaf].column for leaf in leaves if leaf in inputs.sources}
+    columns = inputs.columns_behind(value.node) if own.rows and dimension % len(value.axes) == 0 else {}
     alike = _is_alike_along(value.node, dimension % len(value.axes))
     if isinstance(labels, Levels) and not (alike or axis.columns):
         _refuse_labelled_rows(inputs, columns.values(), labels, tree)
@@ -124,8 +123,7 @@ def on_levels(inputs: Inputs, value: Value, levels: Axis, tree: Tree) -> Axes:
 
 def _stands_apart(inputs: Inputs, node: Node, key: Column) -> bool:
     """Whether it is made of plain vectors, which only happen to be as long as the table of `key`."""
-    sources = inputs.sources
-    columns = [sources[leaf].column for leaf in row_leaves(node) if leaf in sources]
+    columns = inputs.columns_behind(node).values()
     apart = [column.given.per_level or (key.origin.tabular and not column.origin.tabular) for column in columns]
     return bool(apart) and all(apart)
 

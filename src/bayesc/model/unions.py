@@ -99,14 +99,10 @@ def _keeps_axes(tree: Tree) -> bool:
 def with_other_levels(inputs: Inputs, codes: Array, own: Levels) -> tuple[Array, Levels]:
     """The codes of a grouping column among all the levels of its variables. Declared levels gain none."""
     others = {} if own.ordered else {name: found[0] for (name,), found in _other_columns(inputs, (own.name,))}
-    axis, lacking = Axis(len(own), own), dict[str, list[str]]()
-    for name, column in others.items():
-        labels = column.labels().levels
-        found = positions_of(axis, labels, by_number=column.texts is None)
-        lacking[name] = [label for label, position in zip(labels, found.tolist(), strict=True) if position < 0]
     if not others:
         return codes, own
-    labels = in_order(list({*own, *(label for more in lacking.values() for label in more)}))
+    lacking = [_not_among(own, column.labels().levels, column.texts is None) for column in others.values()]
+    labels = in_order(list(set(own).union(*lacking)))
     _check_spelling_and_note(inputs, own, others)
     declared = [column.labels().levels for column in others.values() if column.given.ordered]
     if declared and own.column and set(labels) == set(declared[0]):
@@ -119,6 +115,11 @@ def with_other_levels(inputs: Inputs, codes: Array, own: Levels) -> tuple[Array,
     return np.append(positions_of(Axis(len(whole), whole), own, by_number=False), -1)[codes], whole
 
 
+def _not_among(known: Sequence[str], labels: Sequence[str], by_number: bool) -> list[str]:
+    found = positions_of(Axis(len(known), known), labels, by_number)
+    return [label for label, position in zip(labels, found.tolist(), strict=True) if position < 0]
+
+
 def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Column]) -> None:
     """A label that only one column has may be a slip, so the output names it."""
     columns = {own.name: own.column, **others} if own.column else others
@@ -129,8 +130,7 @@ def _check_spelling_and_note(inputs: Inputs, own: Levels, others: dict[str, Colu
         if column.given.ordered:
             continue
         refuse_respelt(rest, column, whose)
-        found = positions_of(Axis(len(rest), rest), levels[name], by_number=column.texts is None)
-        if alone := [label for label, position in zip(levels[name], found.tolist(), strict=True) if position < 0]:
+        if alone := _not_among(rest, levels[name], column.texts is None):
             count = "a level that only" if len(alone) == 1 else "levels that only"
             inputs.warn(f"{count} {spoken(name)} has, and not {whose}: {listed(alone, 50)}")
 
@@ -141,8 +141,7 @@ def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
         if len({column.shape for column in columns}) == 1:
             cells = [inputs.labels(Cells(name, column)) for name, column in zip(others, columns, strict=True)]
             labels = inputs.combined(cells).levels or ()
-            found = positions_of(axis, labels, by_number=True).tolist()
-            if added := [label for label, position in zip(labels, found, strict=True) if position < 0]:
+            if added := _not_among(axis.labels or (), labels, by_number=True):
                 for name, column in zip(names, columns, strict=True):
                     if name in inputs.dataset:
                         refuse_respelt(inputs.dataset[name].labels().levels, column, name)

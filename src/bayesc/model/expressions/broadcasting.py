@@ -1,10 +1,9 @@
 """Which axis a vector of data runs along, beside a value that has a vector for each row or group."""
 
-from bayesc.data import Column, Reading
+from bayesc.data import Reading
 from bayesc.errors import SpecError
 from bayesc.model.inputs import Inputs
 from bayesc.model.levels import Levels
-from bayesc.model.rows import row_leaves
 from bayesc.model.values import Axes, Value, is_keyed
 from bayesc.syntax import Tree
 
@@ -20,14 +19,14 @@ def runs_down(inputs: Inputs, vector: Value, own: Axes, matrix: Value, axes: Axe
     down = own[0].length == first.length
     if not (len(own) == 1 and vector.axes[0].rows and vector.axes[0].length == last.length > 1) or inputs.symbolic:
         return down and not (last.rows and last == own[0])
-    columns = _columns(inputs, vector)
+    columns = inputs.columns_behind(vector.node)
     loose = {name: column for name, column in columns.items() if not column.origin.tabular}
     is_loose = bool(loose) and len(loose) == len(columns)
     if not down or (is_loose and not own[0].columns and all(column.given.per_level for column in loose.values())):
         for name in loose:
             inputs.settle(name, Reading(per_level=True))
         return False
-    in_table = any(column.origin.tabular for column in _columns(inputs, matrix).values())
+    in_table = any(column.origin.tabular for column in inputs.columns_behind(matrix.node).values())
     if last.rows or (is_loose and (in_table or _is_by_level(own, vector))):
         name, case = trees[0].text, " and ".join(first.columns) or "row"
         raise SpecError(
@@ -43,7 +42,3 @@ def _is_by_level(own: Axes, vector: Value) -> bool:
     """Whether it was matched to levels as it stands, and not gathered from the rows of their column."""
     labels = own[0].labels
     return isinstance(labels, Levels) and labels.column is not None and labels.column.shape != vector.node.shape
-
-
-def _columns(inputs: Inputs, value: Value) -> dict[str, Column]:
-    return {leaf.attr: inputs.sources[leaf].column for leaf in row_leaves(value.node) if leaf in inputs.sources}
