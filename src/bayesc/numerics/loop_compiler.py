@@ -1,5 +1,6 @@
 """Takes a loop through numba to object code that needs only the C library and Python."""
 
+import ctypes
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from bayesc.numerics import machine_code
@@ -81,16 +84,32 @@ def _is_loop_code(value: Any) -> bool:
     return isinstance(value, FunctionType) and value.__module__.partition(".")[0] not in ("numba", "numpy")
 
 
+class _IdleEngine:
+    """Stands in for the engine that would run numba's code. It defines no symbol, and does nothing."""
+
+    _word = ctypes.c_void_p()  # numba writes to a global of each function
+
+    def get_global_value_address(self, name: str) -> int:
+        return ctypes.addressof(self._word)
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *arguments: None
+
+
 @contextmanager
 def _unoptimised() -> Iterator[None]:
-    """numba would optimise each function again within each of its callers, which doubles the time of compiling."""
+    """numba would optimise each function, and emit its machine code, again within each of its callers."""
     numba.cfunc("void()")(lambda: None)  # the first compilation fixes how numba emits code for the whole process
-    before = {name: getattr(numba.config, name) for name in _SETTINGS}
-    vars(numba.config).update(_SETTINGS)
-    try:
-        yield
-    finally:
-        vars(numba.config).update(before)
+    codegen = cpu_target.target_context.codegen()
+    with global_compiler_lock:
+        before, engine = {name: getattr(numba.config, name) for name in _SETTINGS}, codegen._engine
+        vars(numba.config).update(_SETTINGS)
+        codegen._engine = _IdleEngine()
+        try:
+            yield
+        finally:
+            vars(numba.config).update(before)
+            codegen._engine = engine
 
 
 def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
