@@ -9,12 +9,14 @@ from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.proposal import Lobe, Proposal, Rooted
 from bayesc.engines.mcmc.target import Target
-from bayesc.expr import Array, ops
+from bayesc.expr import Array, ops, record_of, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.numerics.optimise import Mode
 
 _ROUNDS = 4
 _GOOD, _FAIR, _POOR = 0.9, 0.65, 0.1  # acceptance rates: to stop adapting, to go on to sample, and to give up at once
 _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for about as many draws
+_LARGEST_SHARE, _MOST_DRAWS = _HEAVIEST / 4000, 50_000  # of all the weight: the same gate, for a longer run
 _CLOSE = 0.93  # an acceptance rate below which weights of 10 to 20 times the mean were seen
 _LOST_TO_TAILS = 0.03  # of the acceptance rate, where the posterior is Normal
 _BURN_IN = 30
@@ -45,7 +47,14 @@ class Independence(Chains):
     @property
     def sound(self) -> bool:
         """Whether the proposal still passes its gate, on all that it has proposed."""
-        return softmax(self._log_weights).max() * len(self._log_weights) < _HEAVIEST
+        share = softmax(self._log_weights).max()
+        return share * len(self._log_weights) < _HEAVIEST or (_has_block(self.target) and share < _LARGEST_SHARE)
+
+    def draws_to_be_sound(self) -> int:
+        """To add to each chain, if one heavy weight can be outweighed for less than it costs to sample a block."""
+        growth = 1.2 * softmax(self._log_weights).max() / _LARGEST_SHARE
+        may_pay = _has_block(self.target) and not self.sound and growth * len(self._log_weights) < _MOST_DRAWS
+        return int((growth - 1) * len(self._log_weights) / self.count) if may_pay else 0
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         length = draws if self.statistics else draws + _BURN_IN
@@ -83,6 +92,13 @@ class Independence(Chains):
         return float(peak + np.log(weights.mean())), float(weights.std() / weights.mean() / np.sqrt(len(weights)))
 
 
+def _has_block(target: Target) -> bool:
+    """Whether a large Gaussian block is integrated out, which NUTS would have to sample through its funnels."""
+    nodes = walk(list(target.part.definitions.values()), lambda node: not node.settled)
+    is_sparse = any(isinstance(record_of(node), GaussianDraw) for node in nodes)
+    return is_sparse or (bool(target.part.definitions) and target.size > MAPPED_DIMENSIONS and target.cost > _EXPENSIVE)
+
+
 def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Piloted | None:
     """The best of Laplace's approximation and its refits to pilots; None if that would not be accepted often enough."""
     size, best, record = target.size, None, _FAIR
@@ -90,7 +106,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
     mapping = size <= MAPPED_DIMENSIONS
     proposal = Proposal.at(modes, wide=mapping)
     count = 300 * size * len(modes) if mapping else 150 + 5 * size
-    is_block = bool(target.part.definitions) and target.cost > _EXPENSIVE
+    is_block = _has_block(target) and size <= _WARPED_DIMENSIONS and len(modes) == 1
     for attempt in range(_ROUNDS):
         points, log_densities, log_weights = _weighted(target, proposal, count, rng, even=True)
         if log_weights.max() == -np.inf:
@@ -108,7 +124,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
                 break
         proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
-        if not mapping and size <= _WARPED_DIMENSIONS and len(modes) == 1 and is_block:
+        if is_block:
             rooted = _for_scales(target, modes[0], rng)
             return Piloted(rooted, _FAIR) if rooted else best
     if best and best.acceptance < _CLOSE and not mapping and size <= _WARPED_DIMENSIONS:

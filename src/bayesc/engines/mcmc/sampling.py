@@ -133,7 +133,10 @@ class _Run:
         needed = max(100, round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20)
         run = _Run(self.options, self.rng, min(needed, self.draws) if target.cost > CHEAP else None)
         run.seconds, run.rivals = self.seconds, self.rivals
-        result, self.seconds = run.finish(chains), run.seconds
+        result = run.finish(chains)
+        while not self.options.draws and (more := chains.draws_to_be_sound()):
+            result = run.finish(chains, run._extend(chains, more))
+        self.seconds = run.seconds
         return result if chains.sound else None
 
     def by_whitening(self, part: Part, workers: Workers) -> Sampled | None:
