@@ -15,7 +15,7 @@ from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import transitions
 from bayesc.engines.mcmc.whitened.fitting import Fitter
-from bayesc.engines.mcmc.whitened.proposal import Proposal, place
+from bayesc.engines.mcmc.whitened.proposal import Proposal, place_all
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
 from bayesc.numerics.diagnostics import diagnose
@@ -30,9 +30,11 @@ _PILOT = (100, 400)  # transitions for each hyperparameter, in each of the windo
 _PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
-_MOVES, _MOST_MOVES = 0.75, 3  # offers are made until each hyperparameter moves about so often in a transition
+# Offers are made until each hyperparameter moves about so often in a transition: in a small field, and in a large one.
+_MOVES, _MOST_MOVES = (0.9, 0.65), 2
 _MOST_OFFERS = 30
 _GOAL, _LEAST_GOAL = 0.91, 0.6  # acceptance rates of the field's moves. A draw's summary costs more than a step
+_MANY_STEPS, _LOWER_GOAL = 4, 0.85  # but not more than several
 
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
@@ -42,6 +44,7 @@ _LARGE = 1000  # dimensions, from which the checks of all are expensive
 _WATCHED, _MARGIN = 60, 1.15  # elements whose ESS is looked at first then, and an allowance for the others
 _MOST_GROWTH = 3
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
+_EVIDENCE_ERROR = 0.02  # a standard error at which the least are enough
 
 
 def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.random.Generator) -> "Whitened | None":
@@ -90,8 +93,9 @@ class Whitened(Chains):
                 self._recentre()
         pilots = np.zeros((0, len(axes)))
         length = int(np.clip(_PILOT_WORK / whitening.offer_cost, *_PILOT)) * max(len(axes), 1)
+        goal = _GOAL if statistics["n_steps"].mean() < _MANY_STEPS else _LOWER_GOAL
         for window in range(_PILOTS):
-            points, statistics = self._run(length, _GOAL)
+            points, statistics = self._run(length, goal)
             acceptance = float(statistics["accepted"].mean())
             pilots = np.vstack([pilots[len(pilots) // 2 :], points[..., axes].reshape(points[..., 0].size, len(axes))])
             self._proposal = self._proposal.refit(pilots)
@@ -101,7 +105,7 @@ class Whitened(Chains):
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
         # Few data leave a joint posterior that is far from the proposal in its corners.
-        moves = _MOVES * (min(len(axes), _MOST_MOVES) if whitening.size < _LARGE else 1)
+        moves = min(_MOVES[0] * len(axes), _MOST_MOVES) if whitening.size < _LARGE else _MOVES[1]
         offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
         return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _LEAST_GOAL
@@ -187,13 +191,20 @@ class Whitened(Chains):
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         """By a bridge to the proposal and a standard Normal z. The field has one mode, which all labellings share."""
         whitening, (least, most), size = self._whitening, _EVIDENCE_DRAWS, self._u.shape[1]
-        count = int(np.clip(_EVIDENCE_WORK / whitening.offer_cost, least, most))
-        hyperparameters, coordinates = np.empty((size, count)), self.rng.standard_normal((count, size))
-        log_proposals = [place(self._proposal, u, hyperparameters, k) for k, u in enumerate(coordinates)]
+        held, proposed = np.hstack(self._log_weights), self._proposed_log_weights(least)
+        estimate, error = bridge_between(held, proposed)
+        more = int(min(_EVIDENCE_WORK / whitening.offer_cost, most)) - least
+        if more > 0 and not error < _EVIDENCE_ERROR:
+            estimate, error = bridge_between(held, np.append(proposed, self._proposed_log_weights(more)))
+        constant = (whitening.dimension + size) / 2 * math.log(2 * math.pi) + np.linalg.slogdet(self._proposal.root)[1]
+        return float(estimate + constant), error
+
+    def _proposed_log_weights(self, count: int) -> Array:
+        whitening, size = self._whitening, self._u.shape[1]
+        hyperparameters, log_proposals = np.empty((size, count)), np.empty(count)
+        place_all(self._proposal, self.rng.standard_normal((count, size)), hyperparameters, log_proposals)
         found = [
             whitening.log_weights(some, self.rng.standard_normal((len(some), whitening.size)))
             for some in np.array_split(hyperparameters.T, min(count, -(-count * whitening.size // 1_000_000)))
         ]
-        estimate, error = bridge_between(np.hstack(self._log_weights), np.concatenate(found) - log_proposals)
-        constant = (whitening.dimension + size) / 2 * math.log(2 * math.pi) + np.linalg.slogdet(self._proposal.root)[1]
-        return float(estimate + constant), error
+        return np.concatenate(found) - log_proposals

@@ -48,7 +48,6 @@ class Proposal(NamedTuple):
         return Proposal(*map(np.ascontiguousarray, arrays))
 
 
-@loop
 def place(proposal: Proposal, u: Array, points: Array, column: int) -> float:
     """Fills in a column of hyperparameters. It returns their log density, less the constants of root and Normal."""
     log_density = 0.0
@@ -62,3 +61,9 @@ def place(proposal: Proposal, u: Array, points: Array, column: int) -> float:
         for i in range(len(u)):
             points[i, column] += proposal.root[i, k] * warped
     return log_density
+
+
+@loop
+def place_all(proposal: Proposal, coordinates: Array, points: Array, log_densities: Array) -> None:
+    for k in range(len(coordinates)):
+        log_densities[k] = place(proposal, coordinates[k], points, k)
