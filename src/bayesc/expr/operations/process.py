@@ -240,7 +240,11 @@ class Colour(_Linear):
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         seen = evidence_of(node.attr, *(array[..., None] for array in arrays))
         of_normals = node.attr.colour(seen.arguments, adjoint[None], NUGGET, transposed=True)[0]
-        differences, ends = _Differences(node, seen), np.zeros(0)
-        if len(differences.moved):
-            ends = (node.attr.colour(differences.moved, seen.values, NUGGET) * adjoint).sum((1, 2))
+        differences = _Differences(node, seen)
+        # Where only an amplitude has moved, the result has moved in proportion.
+        ratios = differences.moved / seen.arguments
+        scales = ratios[:, node.attr.kernel.amplitudes].prod(1)[:, node.attr.groups]
+        ends = scales @ (result * adjoint).sum(1)
+        if (others := (np.delete(ratios, node.attr.kernel.amplitudes, 1) != 1).any((1, 2))).any():
+            ends[others] = (node.attr.colour(differences.moved[others], seen.values, NUGGET) * adjoint).sum((1, 2))
         return [of_normals, None, None, *differences.shares(ends)]

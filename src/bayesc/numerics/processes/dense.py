@@ -1,20 +1,23 @@
 """Solves processes by factoring I + sqrt(h) K sqrt(h), which is positive definite however singular K is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
+from bayesc.numerics import effort
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.processes.evidence import Evidence
-from bayesc.numerics.processes.kernels import Kernel
+from bayesc.numerics.processes.evidence import Evidence, triangles
+from bayesc.numerics.processes.kernels import SHAPES, Kernel
+from bayesc.numerics.processes.spectra import Shifted, Spectrum, ThinSpectrum, thin_root
 
 _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPACK from Python
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
 _BAND = 1 << 14  # elements of a matrix that are computed at a time, so that they stay in the cache
+_THIN_FROM = 400  # points, from which a thin root of a smooth kernel is worth trying
 _LENGTHS = 13  # distinct ones, among the nodes of a polynomial
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
 # Points, below which BLAS is quicker on one thread: NumPy's pool and SciPy's spin in each other's way.
@@ -32,12 +35,17 @@ def distances(points: Array) -> Array:
 class Dense:
     """A stack of groups with equally many points. Arrays have the groups in their second axis, then the points."""
 
-    def __init__(self, kernel: Kernel, points: Array, worth_a_spectrum: int) -> None:
+    def __init__(self, kernel: Kernel, points: Array, worth_a_spectrum: int, work: int) -> None:
+        self._work = work  # of one case
         self.kernel, self.distances, self._worth_a_spectrum = kernel, distances(points), worth_a_spectrum
         # Evenly spaced points, or groups with the same points, are at few distinct distances from each other.
         few = len(np.unique(self.distances[:2, :8])) < self.distances[:2, :8].size / 2
         self._distinct = np.unique(self.distances, return_inverse=True) if few else None
-        self._spectra: dict[bytes, _Spectrum] = {}
+        self._spectra: dict[bytes, Spectrum] = {}
+        is_smooth = not any(SHAPES[factor.name].states for term in kernel.terms for factor in term)
+        self._may_be_thin = is_smooth and len(points) == 1 and points.shape[1] >= _THIN_FROM
+        self._too_short: list[Array] = []  # arguments at which there was no thin root
+        self._last_root: tuple[bytes, Array] | None = None
 
     def covariance(self, arguments: Array) -> Array:
         if self._distinct and (arguments == arguments[..., :1]).all():
@@ -84,7 +92,11 @@ class Dense:
         return pulls / divisor, variances, ends
 
     def whiten(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._solve(seen, lambda factor: factor.whiten())
+        def short(factor: _Cholesky | Shifted) -> tuple[Array, Array]:
+            whitened, logs = factor.whiten()
+            return triangles(whitened), logs
+
+        return self._solve(seen, short if self._may_be_thin else lambda x: x.whiten())
 
     def smooth(self, seen: Evidence) -> tuple[Array, ...]:
         return self._solve(seen, lambda factor: (factor.smooth(),))
@@ -102,9 +114,13 @@ class Dense:
         return ((self._root(seen).swapaxes(-1, -2) @ seen.values),)
 
     def _root(self, seen: Evidence) -> Array:
-        matrix = self.covariance(seen.arguments)
-        np.einsum("...ii->...i", matrix)[...] *= 1 + 1 / seen.scale[0]
-        return _cholesky(matrix)
+        """The last is kept, as a gradient asks for it again."""
+        key, last = seen.arguments.tobytes() + seen.scale.tobytes(), self._last_root
+        if last is None or last[0] != key:
+            matrix = self.covariance(seen.arguments)
+            np.einsum("...ii->...i", matrix)[...] *= 1 + 1 / seen.scale[0]
+            last = self._last_root = key, _cholesky(matrix)
+        return last[1]
 
     def _chunks(self, seen: Evidence, cases: Array | None = None) -> list[tuple[Array, Evidence]]:
         cases = np.arange(seen.case_count) if cases is None else cases
@@ -112,15 +128,16 @@ class Dense:
         step = max(1, step, _CHUNK // self.distances.size)
         return [(at := cases[start : start + step], seen.cases(at)) for start in range(0, len(cases), step)]
 
-    def _solve(self, seen: Evidence, task: "Callable[[_Cholesky | _Shifted], tuple[Array, ...]]") -> tuple[Array, ...]:
+    def _solve(self, seen: Evidence, task: "Callable[[_Cholesky | Shifted], tuple[Array, ...]]") -> tuple[Array, ...]:
         found, left = [], np.ones(seen.case_count, bool)
         in_turn = seen.case_count > 1 and self.distances.shape[-1] < _THREADED
         with _libraries().limit(limits=1, user_api="blas") if in_turn else nullcontext():
             for at, spectrum in self.with_spectra(seen, self._worth_a_spectrum):
-                found.append((at, task(_Shifted(spectrum, seen.cases(at), self.kernel))))
+                found.append((at, task(Shifted(spectrum, seen.cases(at), self.kernel))))
                 left[at] = False
             for at, some in self._chunks(seen, np.flatnonzero(left)):
                 found.append((at, task(_Cholesky(self, some))))
+                effort.spend(len(at) * self._work)
         return self._joined(seen, found)
 
     @staticmethod
@@ -131,28 +148,44 @@ class Dense:
                 result[at] = part
         return results
 
-    def with_spectra(self, seen: Evidence, fewest: int) -> list[tuple[Array, "_Spectrum"]]:
+    def with_spectra(self, seen: Evidence, fewest: int) -> Iterator[tuple[Array, Spectrum]]:
         """The sets of cases that differ only in amplitude and noise, so that one eigendecomposition serves each.
 
-        A new one is made for a set of at least `fewest`.
+        Unless it is thin, a new one is made only for a set of at least `fewest`.
         """
-        if fewest < self._worth_a_spectrum and _LENGTHS * 3 * self.distances.size > _KEPT:
-            return []  # they would be dropped before they were used again
         if self.distances.shape[-1] <= _SMALL or len(seen.weights) > 1 or len(seen.arguments) < seen.case_count:
-            return []
-        shapes = seen.arguments.copy()
+            return
+        if fewest < self._worth_a_spectrum and _LENGTHS * 3 * self.distances.size > _KEPT:
+            return  # they would be dropped before they were used again
+        shapes, weights = seen.arguments.copy(), seen.weights[0]
         shapes[:, self.kernel.amplitudes] = 1
         distinct, which = np.unique(shapes, axis=0, return_inverse=True)
-        found = []
         for number, shape in enumerate(distinct):
-            at, key = np.flatnonzero(which == number), shape.tobytes() + seen.weights.tobytes()
-            if key not in self._spectra and len(at) >= fewest and np.isfinite(shape).all():
-                if len(self._spectra) > _KEPT // self.distances.size // 3:
-                    del self._spectra[next(iter(self._spectra))]
-                self._spectra[key] = _Spectrum(self.covariance(shape[None])[0], seen.weights[0])
+            at, key = np.flatnonzero(which == number), shape.tobytes() + weights.tobytes()
+            if key not in self._spectra and np.isfinite(shape).all() and np.isfinite(weights).all():
+                if seen.case_count > 1 and (root := self.thin_root(shape)) is not None:
+                    self._keep(key, ThinSpectrum(root, weights), 1)
+                elif len(at) >= fewest:
+                    self._keep(key, Spectrum(self.covariance(shape[None])[0], weights), self._worth_a_spectrum)
             if key in self._spectra:
-                found.append((at, self._spectra[key]))
-        return found
+                yield at, self._spectra[key]
+
+    def thin_root(self, shape: Array) -> Array | None:
+        """It is not tried again at arguments that are about as short as some at which it failed."""
+        if not self._may_be_thin or any((shape <= 1.2 * failed).all() for failed in self._too_short):
+            return None
+        rows, arguments = self.distances[0], list(shape[:, 0])
+        root = thin_root(lambda point: self.kernel.covariance(np, rows[point], arguments), len(rows))
+        if root is None or not np.isfinite(root).all():
+            self._too_short += [shape] * (root is None)
+            return None
+        return root
+
+    def _keep(self, key: bytes, spectrum: Spectrum, cases: int) -> None:
+        while self._spectra and 3 * sum(one.vectors.size for one in self._spectra.values()) > _KEPT:
+            del self._spectra[next(iter(self._spectra))]
+        self._spectra[key] = spectrum
+        effort.spend(cases * self._work)
 
 
 class _Cholesky:
@@ -182,55 +215,6 @@ class _Cholesky:
     def covariance(self) -> Array:
         explained = self._whitened(self.prior)
         return self.prior - explained.swapaxes(-1, -2) @ explained
-
-
-class _Spectrum:
-    """Of sqrt(weights) K sqrt(weights), at an amplitude of 1."""
-
-    def __init__(self, covariance: Array, weights: Array) -> None:
-        self.prior, roots = covariance, np.sqrt(weights)[..., None]
-        pairs = [eigh(one, driver="evd", check_finite=False) for one in roots * covariance * roots.swapaxes(-1, -2)]
-        self.eigenvalues = np.maximum([values for values, _ in pairs], 0)
-        self.vectors = roots * np.array([vectors for _, vectors in pairs])
-
-    @cached_property
-    def crossed(self) -> Array:
-        """The covariances of the process with its projections on the eigenvectors."""
-        return self.prior @ self.vectors
-
-
-class _Shifted:
-    """A spectrum at some amplitudes and noises. Each product with it takes all the cases at once."""
-
-    def __init__(self, spectrum: _Spectrum, seen: Evidence, kernel: Kernel) -> None:
-        self.spectrum, self.values, self.scale = spectrum, seen.values, seen.scale[:, None, None]
-        self.variance = np.prod(seen.arguments[:, kernel.amplitudes], axis=1)[..., None] ** 2
-        self.signal = self.scale * self.variance * spectrum.eigenvalues
-        self.precisions = self.scale / (1 + self.signal)
-
-    def _projected(self) -> Array:
-        return _times(self.spectrum.vectors.swapaxes(-1, -2), self.values)
-
-    def whiten(self) -> tuple[Array, Array]:
-        return np.sqrt(self.precisions)[..., None] * self._projected(), np.log1p(self.signal).sum(-1)
-
-    def smooth(self) -> Array:
-        return _times(self.spectrum.crossed, (self.variance * self.precisions)[..., None] * self._projected())
-
-    def variances(self) -> Array:
-        explained = _times(self.spectrum.crossed**2, (self.variance * self.precisions)[..., None])[..., 0]
-        return self.variance * (np.einsum("...ii->...i", self.spectrum.prior) - explained)
-
-    def covariance(self) -> Array:
-        explained = self.spectrum.crossed * (self.variance * np.sqrt(self.precisions))[..., None, :]
-        return self.variance[..., None] * self.spectrum.prior - explained @ explained.swapaxes(-1, -2)
-
-
-def _times(matrices: Array, columns: Array) -> Array:
-    """(groups, m, m) times (cases, groups, m, k)."""
-    side_by_side = np.moveaxis(columns, 0, 2)
-    product = matrices @ side_by_side.reshape(*matrices.shape[:2], -1)
-    return np.moveaxis(product.reshape(side_by_side.shape), 2, 0)
 
 
 def _cholesky(matrices: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bayesc.numerics.arrays import Array
 
 
@@ -22,3 +24,12 @@ class Evidence(NamedTuple):
 
     def cases(self, chosen: Array | slice) -> "Evidence":
         return Evidence(*(array if len(array) == 1 else array[chosen] for array in self))
+
+
+def triangles(columns: Array) -> Array:
+    """Upper triangles whose columns have the same inner products."""
+    if (side := columns.shape[-1]) == 1:
+        return np.linalg.norm(columns, axis=-2, keepdims=True)
+    found = np.zeros((*columns.shape[:-2], side, side))
+    found[..., : columns.shape[-2], :] = np.linalg.qr(columns, "r")
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.interpolation import MOMENT_TOLERANCE, TOLERANCE, Interpolated, Mass
-from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.evidence import Evidence, triangles
 from bayesc.numerics.processes.process import WORTH_A_SPECTRUM, Process
 
 Task: TypeAlias = Callable[[Evidence], Array]  # with a row for each case
@@ -23,8 +23,7 @@ def roots(process: Process, seen: Evidence) -> Array:
     for start in range(0, seen.case_count, step):
         some = slice(start, start + step)
         whitened, found[some, -1] = process.whiten(seen.cases(some))
-        root = np.linalg.qr(whitened, "r") if side > 1 else np.linalg.norm(whitened, axis=1, keepdims=True)
-        found[some, : root[0].size] = root.reshape(len(root), -1)
+        found[some, :-1] = triangles(whitened).reshape(len(whitened), -1)
     return found
 
 
@@ -40,13 +39,16 @@ class ManyCases:
         self._shapes = [place for place in varying if place not in process.kernel.amplitudes]
         self._side = first.values.shape[-1]
         self._roots = Interpolated(self._root_outputs, self._root_tolerance)
+        self._is_thin = False
         self._means: Interpolated | None = None
         self._variances: Interpolated | None = None
 
     def focus(self, seen: Evidence, weights: Array) -> None:
         """Errors will count by these weights."""
-        mass = Mass(self._coordinates(seen), weights)
-        typical = seen.cases(weights.argmax(keepdims=True))
+        mass, typical = Mass(self._coordinates(seen), weights), seen.cases(weights.argmax(keepdims=True))
+        shortest = seen.arguments[weights > 1e-3 * weights.max()].min(0)
+        self._is_thin = len(self._shapes) == 1 and self._process.is_thin(shortest)
+        self._means = self._variances = None
 
         def of_means(_: Array) -> Array:
             # A column but the last is a coefficient, of an unknown whose sd is about 1 over its pivot.
@@ -60,21 +62,23 @@ class ManyCases:
         def log_variances(at: Array) -> Array:
             return np.log(self._process.variances(self._sharing(at)))
 
-        if self._shapes:  # else one eigendecomposition serves all
+        if self._shapes and not self._is_thin:  # else a few cheap eigendecompositions serve all
             self._roots.focus(mass)
             self._means = Interpolated(means, of_means, mass=mass)
             self._variances = Interpolated(log_variances, lambda x: np.full(len(x), MOMENT_TOLERANCE), mass=mass)
 
     def roots(self, seen: Evidence) -> Array:
+        if self._is_thin:
+            return roots(self._process, seen)
         most = np.inf
         if not self._process.filtered and len(self._shapes) < 2:
             most = WORTH_A_SPECTRUM * (len(np.unique(seen.arguments[:, self._shapes, 0], axis=0)) - 1)
         found, served = self._roots(self._coordinates(seen), slice(None), most)
         if served.any():
-            triangles, diagonal = found[:, :-1].reshape(-1, self._side, self._side), np.arange(self._side)
-            pivots = np.exp(triangles[:, diagonal, diagonal])
-            triangles[:, diagonal, diagonal] = 1
-            found[:, :-1] = (triangles * pivots[..., None]).reshape(len(found), -1)
+            uppers, diagonal = found[:, :-1].reshape(-1, self._side, self._side), np.arange(self._side)
+            pivots = np.exp(uppers[:, diagonal, diagonal])
+            uppers[:, diagonal, diagonal] = 1
+            found[:, :-1] = (uppers * pivots[..., None]).reshape(len(found), -1)
         return _completed(found, served, seen, lambda rest: roots(self._process, rest))
 
     def means(self, seen: Evidence) -> Array:
@@ -92,11 +96,11 @@ class ManyCases:
     def _root_outputs(self, coordinates: Array) -> Array:
         """Each row of the triangle over its pivot, in whose place stands the logarithm."""
         found, diagonal = roots(self._process, self._sharing(coordinates)), np.arange(self._side)
-        triangles = found[:, :-1].reshape(-1, self._side, self._side).copy()
-        pivots = triangles[:, diagonal, diagonal]
-        triangles /= pivots[..., None]
-        triangles[:, diagonal, diagonal] = np.log(np.abs(pivots))
-        return np.column_stack([triangles.reshape(len(found), -1), found[:, -1]])
+        uppers = found[:, :-1].reshape(-1, self._side, self._side).copy()
+        pivots = uppers[:, diagonal, diagonal]
+        uppers /= pivots[..., None]
+        uppers[:, diagonal, diagonal] = np.log(np.abs(pivots))
+        return np.column_stack([uppers.reshape(len(found), -1), found[:, -1]])
 
     def _root_tolerance(self, typical: Array) -> Array:
         pivots = np.exp(typical[:-1][:: self._side + 1])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesc.numerics import effort
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import Kernel
@@ -36,7 +37,10 @@ class Process:
     def _dense(self) -> list[Any]:
         from bayesc.numerics.processes.dense import Dense
 
-        return [Dense(self.kernel, self.points[members], WORTH_A_SPECTRUM) for _, members in self.stacks]
+        return [
+            Dense(self.kernel, self.points[members], WORTH_A_SPECTRUM, self.work * members.size // self.size)
+            for _, members in self.stacks
+        ]
 
     @cached_property
     def _solvers(self) -> list[Any]:
@@ -62,12 +66,18 @@ class Process:
     def decompose(self, seen: Evidence) -> None:
         """Keeps the eigendecompositions that serve these cases at any amplitude and noise."""
         for solver, (groups, at) in zip(self._dense, self.stacks, strict=True) if not self.filtered else ():
-            solver.with_spectra(_of_stack(seen, groups, at), fewest=1)
+            list(solver.with_spectra(_of_stack(seen, groups, at), fewest=1))
+
+    def is_thin(self, arguments: Array) -> bool:
+        """Whether its matrix has a low rank at one set of arguments, so that each length costs little."""
+        return not self.filtered and self._dense[0].thin_root(arguments) is not None
 
     def whiten(self, seen: Evidence) -> tuple[Array, Array]:
         """Columns whose inner products are the values' under the inverse of K + 1 / h; and log det(I + h K)."""
         found = self._each("whiten", seen, self._solvers)
-        return self._by_point(found), np.hstack([logs for _, (_, logs) in found]).sum(1)
+        effort.spend(self.work * seen.case_count * self.filtered)
+        columns = [whitened.reshape(len(whitened), -1, whitened.shape[-1]) for _, (whitened, _) in found]
+        return np.concatenate(columns, 1), np.hstack([logs for _, (_, logs) in found]).sum(1)
 
     def smooth(self, seen: Evidence) -> Array:
         """The posterior mean, for each column."""
