@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+_listeners: ContextVar[tuple[Callable[[float], None], ...]] = ContextVar("listeners", default=())
 
 
 def spend(work: float) -> None:
     """In the units of an operation's cost."""
-    if listener := _listener.get():
+    for listener in _listeners.get():
         listener(work)
 
 
 @contextmanager
 def heard_by(listener: Callable[[float], None]) -> Iterator[None]:
-    token = _listener.set(listener)
+    token = _listeners.set((*_listeners.get(), listener))
     try:
         yield
     finally:
-        _listener.reset(token)
+        _listeners.reset(token)

@@ -35,7 +35,7 @@ class Lattice:
     def __init__(
         self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array, guess: Guess | None = None
     ) -> None:
-        self.centre, self.basis, self.steps, self.ends = centre, basis, steps, ends
+        self.centre, self.basis, self.steps, self.ends, self.guess = centre, basis, steps, ends, guess
         size, spacings = len(centre), (steps / _CORE).tolist()
         even = [(np.arange(low, high + 1) + _OFFSETS[k]) * spacings[k] for k, (low, high) in enumerate(ends.tolist())]
         self.axes, self.widths = zip(*map(sinh_trapezoid, even, spacings, [_CORE] * size), strict=True)
@@ -119,7 +119,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = _count(ends)
         target.expect(min(count, _MOST_NODES[size - 1]))
-        if not count <= _MOST_NODES[size - 1] or not target.affordable(count):
+        if not count <= _MOST_NODES[size - 1] or not target.affordable(count * (guess.share if guess else 1)):
             return None
         if target.interpolated and target.cost > WORTH_GUESSING and previous == np.inf and not first:
             guess = Guess(target, mode, basis, reach / np.sqrt(2 * _DEPTHS[size - 1]))
@@ -142,8 +142,8 @@ def respaced(target: Target, grid: Lattice, factors: Array, widening: float = 1.
     more = _CORE * math.log(widening) / grid.steps[:, None]
     ends = np.ceil((np.abs(grid.ends) + more) / factors[:, None]) * [-1, 1]
     count = _count(ends)
-    fits = count <= _MOST_NODES[target.size - 1] and target.affordable(count)
-    return Lattice(target, grid.centre, grid.basis, grid.steps * factors, ends) if fits else None
+    fits = count <= _MOST_NODES[target.size - 1] and target.affordable(count * (grid.guess.share if grid.guess else 1))
+    return Lattice(target, grid.centre, grid.basis, grid.steps * factors, ends, grid.guess) if fits else None
 
 
 def _count(ends: Array) -> float:

@@ -46,7 +46,7 @@ class ManyCases:
     def focus(self, seen: Evidence, weights: Array) -> None:
         """Errors will count by these weights."""
         mass, typical = Mass(self._coordinates(seen), weights), seen.cases(weights.argmax(keepdims=True))
-        shortest = seen.arguments[weights > 1e-3 * weights.max()].min(0)
+        shortest = seen.arguments[weights > 0.2 * weights.max()].min(0)
         self._is_thin = len(self._shapes) == 1 and self._process.is_thin(shortest)
         self._means = self._variances = None
 
