@@ -65,6 +65,11 @@ class Result(ABC):
     log_evidence_error: float
     problems: list[str]  # accuracy checks that failed, in words for the user; may grow as marginals are asked for
 
+    @property
+    def factors_to_summarise(self) -> int:
+        """About how many a large block or a process will take for its elements."""
+        return len(self.weights)
+
     @abstractmethod
     def marginal(self, node: Node) -> Marginal:
         """The distribution of an expression of the free unknowns."""

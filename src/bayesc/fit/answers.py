@@ -14,6 +14,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_level, method_for
 from bayesc.marginals.entries import uncollected
 from bayesc.model.graph import Observation, Quantity
+from bayesc.numerics import effort
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
 
@@ -27,7 +28,8 @@ def answer_of(posterior: Fitted, level: float | None = None, most: int | None = 
 
             variables, queries = symbolic.variables(posterior.graph), {}
         else:
-            variables, queries = _variables(posterior, level, most, tell), _queries(posterior)
+            with effort.counted(tell, sum(result.factors_to_summarise for result in posterior.results)):
+                variables, queries = _variables(posterior, level, most, tell), _queries(posterior)
         evidence = posterior.log_evidence
     method, results = posterior.method, posterior.results
     accuracy: dict[str, Any] = {}

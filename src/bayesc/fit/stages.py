@@ -83,7 +83,7 @@ def fit_graph(graph: Graph, options: Options, timings: Timings | None = None, ea
     if options.seed is None:  # chosen here, so that it can be saved
         options = replace(options, seed=int.from_bytes(os.urandom(6)) if earlier.seed is None else earlier.seed)
     timings = Timings() if timings is None else timings
-    with timings.of("planning"):
+    with timings.of("planning"), options.stage("planning"):
         parts = plan(graph, options.method in ("grid", "mcmc"))
         evidence = 0.0 if graph.symbolic else sum(_closed_evidence(part, graph) for part in parts if not part.free)
     solved = [

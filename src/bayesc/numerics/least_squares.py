@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesc.numerics import normal_equations
+from bayesc.numerics import effort, normal_equations
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
@@ -196,10 +196,12 @@ class LeastSquares:
     def _factored(self, parameters: Array, keep: bool) -> tuple[Array, ...]:
         """The totals; and, if they are to be kept, the factors and their right sides."""
         if self.rotates:
+            effort.spend(self.work * len(parameters) / 4)  # in lanes, four steps take as long as one
             return self._by_rotations(parameters, keep)
         outputs, failed = self._outputs(len(parameters), keep), []
         for k, point in enumerate(parameters):
             found = self._by_normal_equations(point) if np.isfinite(point).all() else None
+            effort.spend(self.work)
             failed += [k] * (found is None)
             for output, value in zip(outputs, found or [np.nan] * 3, strict=True):
                 output[k : k + 1] = value

@@ -43,6 +43,10 @@ class GridResult(Result):
         self.values = self._on_own_scale(posterior.points[:, kept])
         self.weights = posterior.weights[kept] / posterior.weights[kept].sum()
 
+    @property
+    def factors_to_summarise(self) -> int:
+        return self._target.size * (5 if self._target.estimated else 50)
+
     @quietly
     def marginal(self, node: Node) -> Marginal:
         elements = [gather(node, ops.number(k)) for k in range(node.size)] if node.shape else [node]

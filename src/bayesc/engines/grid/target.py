@@ -106,21 +106,24 @@ class Target:
 
     def begin(self, most_points: float = np.inf) -> None:
         """Starts a new task, with its whole allowance of work."""
-        self._work, self._points, self._most_points = 0.0, 0, most_points
+        self._work, self._points, self._most_points = 0.0, 0.0, most_points
 
-    def affordable(self, points: int = 0) -> bool:
+    def affordable(self, points: float = 0) -> bool:
         work = self._work + points * (self.cost + _WORK_PER_POINT)
         return work < self.allowed and self._points + points < self._most_points
 
     def log_density(self, points: Array) -> Array:
         """Charged to the present task."""
-        self._points += points.shape[1]
-        self._work += points.shape[1] * (self.cost + _WORK_PER_POINT)
+        self.charge(points.shape[1])
+        return self.evaluate(points)
+
+    def charge(self, points: float) -> None:
+        self._points += points
+        self._work += points * (self.cost + _WORK_PER_POINT)
         if self.tell:
             self.tell(self._work / self.allowed)
         if self._work > 2 * self.allowed or self._points > 2 * self._most_points:
             raise NotConverged("the grid would need too many points")
-        return self.evaluate(points)
 
     def evaluate(self, points: Array) -> Array:
         values = self._density(points)

@@ -22,6 +22,7 @@ NAME = "Normal"
 _LITTLE_WORK = 10_000  # up to which importing another back end would take longer than the dense one does
 _MOST_WORK = 60_000_000  # numbers that a back end holds; past it the block is left to the sampler
 _FEW_STEPS = 12  # of a computed series, up to which its dense matrix does no harm
+_LONG, _MANY_LEFT = 200, 16  # elements of a series; and unknowns, past which no latent field is sampled as such
 _SINGULAR = 1e-25  # the share of a precision that rounding alone can leave
 
 
@@ -48,8 +49,20 @@ def candidates(problem: Problem) -> list[list[str]]:
 
 
 def for_sampler(problem: Problem) -> list[list[str]]:
-    """None: a factorisation for each gradient costs more than the dimensions that it saves."""
-    return []
+    """Series and maps beside many other unknowns. Their factor is cheap, and NUTS would crawl along them.
+
+    Beside few, the sampler of latent fields serves; and crossed effects cost more to factor than to sample.
+    """
+    linked = {
+        name
+        for name, free in problem.free.items()
+        if free.node.size >= _LONG and (name in free.prior.unknowns or free.prior.name == "ICAR")
+    }
+    if not linked or any(free.domain.discrete for free in problem.free.values()):
+        return []
+    blocks = [names for names in candidates(problem) if linked.intersection(names)]
+    left = problem.dimension - sum(problem.free[name].dimension for names in blocks for name in names)
+    return blocks if _MANY_LEFT < left < problem.dimension / 10 else []
 
 
 def connected(names: Sequence[str], links: Iterable[Iterable[str]]) -> list[list[str]]:
