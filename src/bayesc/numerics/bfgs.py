@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.optimise import _HOPELESS, LogDensity, Mode, WithGradient, newton
+from bayesc.numerics.optimise import HOPELESS, LogDensity, Mode, WithGradient, newton
 
 _ITERATIONS, _NEWTON_ITERATIONS = 300, 8
 _CLOSE = 1e-3  # the rise in log density that is still expected
@@ -33,7 +33,7 @@ def climb(
         return all(np.sum(np.linalg.solve(mode.root, point - mode.point) ** 2) > 1 for mode in modes)
 
     for k in np.argsort(-logs):
-        if not is_new(points[k]) or max(logs[k] - logs.max(), log_masses[k] - log_masses[logs.argmax()]) < -_HOPELESS:
+        if not is_new(points[k]) or max(logs[k] - logs.max(), log_masses[k] - log_masses[logs.argmax()]) < -HOPELESS:
             continue
         found = []
         if arrived[k]:
@@ -66,7 +66,7 @@ def _search(with_gradient: WithGradient, starts: Array) -> tuple[Array, ...]:
             arrived |= is_near & (logs > logs[top] - 1)
             # As in Newton's method, one that is far below and barely climbing is given up, once two others agree.
             if np.count_nonzero(arrived & (logs > logs[top] - 1)) > 1:
-                lengths[logs + 10 * (logs - history[-_STALL]) < logs[top] - _HOPELESS] = 0
+                lengths[logs + 10 * (logs - history[-_STALL]) < logs[top] - HOPELESS] = 0
         going = np.flatnonzero(~arrived & (lengths > 1e-12))
         if not len(going):
             break

@@ -24,7 +24,7 @@ _FASTEST_GROWTH = 30.0  # of a scale, in one iteration
 _FASTEST_SHRINKAGE = 1e3
 _CLOSE = 0.02  # a squared step in standard deviations: a mode is only a place to begin, so a seventh of one will do
 _SETTLED = 4.0  # the greatest factor by which a scale may still be changing
-_HOPELESS = 60.0  # a deficit of log density that no width makes up for
+HOPELESS = 60.0  # a deficit of log density that no width makes up for
 _STEEPEST = 1e150  # of a difference, whose square must not overflow
 _FARTHEST = 1e100  # beyond it, products of coordinates overflow
 
@@ -101,7 +101,7 @@ def newton(
                 done |= (rise < 1e-3) & (rescaled < _SETTLED) | (np.abs(points).max(1) > _FARTHEST) | (left == 0)
             going = _distinct(points, logs, roots, found)
             if found and searching:  # a search that is far below a mode, and barely climbing, is given up
-                lowest = max(mode.log_density for mode in found) - _HOPELESS
+                lowest = max(mode.log_density for mode in found) - HOPELESS
                 going = [k for k in going if logs[k] + 10 * max(rise[k], 0) > lowest]
             found += [Mode(points[k], float(logs[k]), roots[k], bool(converged[k])) for k in going if done[k]]
             going = [k for k in going if not done[k]]

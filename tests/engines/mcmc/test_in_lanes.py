@@ -9,6 +9,8 @@ from bayesc.engines.mcmc.in_lanes import InLanes
 from bayesc.engines.mcmc.target import Target
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
+from bayesc.model import elaborate
+from bayesc.plan import plan
 
 STEPS = 1200
 RNG = np.random.default_rng(0)
@@ -79,7 +81,8 @@ MODELS = {
 def test_the_density_and_its_gradient(name, monkeypatch):
     monkeypatch.setattr("bayesc.codegen.in_lanes._TILES_KEPT", 1000)  # so that the way back takes several blocks
     spec, data, log_density = MODELS[name]
-    (part,) = bayesc.compile(spec).fit(data, draws=8, seed=1).fit.planned
+    model = bayesc.compile(spec)
+    (part,) = plan(elaborate(model.program, model.bind(data)))
     plain = Target(part, Workers(Options()))
     target, points = InLanes.of(plain), np.random.default_rng(1).normal(0, 0.7, (11, plain.size))
     jacobians = bayesc.expr.Program([change.log_jacobian for change in plain.scale.changes])(plain._values(points))

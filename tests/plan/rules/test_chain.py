@@ -63,6 +63,25 @@ with np.errstate(divide="ignore"):
             + stats.binom.logpmf(PATHS[:, 1:], PATHS[:, :-1], 0.8).sum(1)
             + stats.norm.logpdf(Y, PATHS).sum(1),
         ),
+        "two steps back": (
+            "z[first] ~ Bernoulli(0.3); z[t] ~ Bernoulli(0.1 + 0.5 * z[t - 1] + 0.3 * z[t - 2]); y ~ Normal(z[t], 1)",
+            {},
+            stats.bernoulli.logpmf(COINS[:, :2], 0.3).sum(1)
+            + stats.bernoulli.logpmf(COINS[:, 2:], 0.1 + 0.5 * COINS[:, 1:-1] + 0.3 * COINS[:, :-2]).sum(1)
+            + stats.norm.logpdf(Y, COINS).sum(1),
+        ),
+        "three states, and an outcome that reads two steps back": (
+            CHAIN + "y[t] ~ Normal(mu[z[t]] + 0.5 * (y[t - 2] - mu[z[t - 2]]), 1)",
+            {},
+            PRIOR + stats.norm.logpdf(Y[2:], MU[PATHS[:, 2:]] + 0.5 * (Y[:-2] - MU[PATHS[:, :-2]])).sum(1),
+        ),
+        "four steps back, which do not divide the series": (
+            "z[first] ~ Bernoulli(0.3); z[t] ~ Bernoulli(0.1 + 0.2 * sum(z[t - seq(1, 4)])); y ~ Normal(z[t], 1)",
+            {},
+            stats.bernoulli.logpmf(COINS[:, :4], 0.3).sum(1)
+            + sum(stats.bernoulli.logpmf(COINS[:, t], 0.1 + 0.2 * COINS[:, t - 4 : t].sum(1)) for t in (4, 5))
+            + stats.norm.logpdf(Y, COINS).sum(1),
+        ),
         "a panel": (
             KNOWN + f"z[id, first] ~ Categorical({START.tolist()}); z[id, t] ~ Categorical(moves[z[id, t - 1]]); "
             "y ~ Normal(mu[z[id, t]], 1)",
@@ -138,7 +157,21 @@ def test_a_rare_state_is_no_heavy_tail():
     )
 
 
-def test_a_chain_that_reaches_further_back_is_refused_with_the_reason():
-    spec = "z[first] ~ Bernoulli(0.5); z[t] ~ Bernoulli(0.1 + 0.4 * z[t - 1] + 0.4 * z[t - 2]); y ~ Normal(z[t], 1)"
-    with pytest.raises(MethodError, match="one step or two neighbours"):
+def test_two_chains_that_share_an_outcome():
+    spec = CHAIN + "w[first] ~ Bernoulli(0.3); w[t] ~ Bernoulli(0.1 + 0.5 * w[t - 1] + 0.1 * z[t - 1]); "
+    posterior = bayesc.compile(spec + "y ~ Normal(mu[z[t]] + w[t], 1)").fit({"t": T, "y": Y}, ahead=1, seed=1)
+    z, w = PATHS[:, None], COINS[None]
+    log_joint = PRIOR[:, None] + stats.bernoulli.logpmf(w[..., 0], 0.3) + stats.norm.logpdf(Y, MU[z] + w).sum(-1)
+    log_joint += stats.bernoulli.logpmf(w[..., 1:], 0.1 + 0.5 * w[..., :-1] + 0.1 * z[..., :-1]).sum(-1)
+    chances = special.softmax(log_joint)
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(log_joint))
+    assert posterior["z"].mean() == pytest.approx(chances.sum(1) @ PATHS)
+    assert posterior["w"].mean() == pytest.approx(chances.sum(0) @ COINS)
+    ahead = (MOVES @ MU)[z[..., -1]] + 0.1 + 0.5 * w[..., -1] + 0.1 * z[..., -1]
+    assert posterior["y[6]"].mean() == pytest.approx((chances * ahead).sum(), abs=0.02)
+
+
+def test_a_chain_that_reaches_too_far_back_is_refused_with_the_reason():
+    spec = "z[first] ~ Bernoulli(0.5); z[t] ~ Bernoulli(0.1 + 0.1 * sum(z[t - seq(1, 6)])); y ~ Normal(z[t], 1)"
+    with pytest.raises(MethodError, match="24 joint states"):
         bayesc.compile(spec).fit({"t": range(30), "y": np.zeros(30)})

@@ -21,7 +21,7 @@ RULES = {
     "chain": (
         "t = [1, 2, 3]; a[first] ~ Bernoulli(0.5); a[t] ~ Bernoulli(a[t - 1]); y ~ Normal(a[t], 1)",
         special.logsumexp(stats.norm.logpdf(Y, [[0], [1]]).sum(1), b=0.5),
-        "t = [1, 2, 3]; a[first] ~ Bernoulli(0.5); a[t] ~ Bernoulli(a[t - 1]); y ~ Normal(sum(a), 1)",
+        "t = seq(1, 12); a[first] ~ Bernoulli(0.5); a[t] ~ Bernoulli(a[t - 1]); y ~ Normal(sum(a), 1)",
     ),
     "gaussian": (
         "a ~ Normal(0, 1); b ~ Normal(a, 1); y ~ Normal(b, 1)",

@@ -11,6 +11,8 @@ from bayesc.expr.rewrite import summands
 from bayesc.plan.chains.ties import Ties, elements_at, ties_of
 from bayesc.plan.part import Factor
 
+_MOST_LAYERS = 4  # as many as the steps in a block of `joining`
+
 
 class Tables(NamedTuple):
     """Each node is a log density: one for each step, or a single number that serves them all."""
@@ -28,8 +30,8 @@ class _Term(NamedTuple):
     factor: Factor
 
 
-def tables_of(factors: Sequence[Factor], z: Node, values: range) -> Tables | None:
-    """None unless each term reads at most two steps, and the pairs join up into chains."""
+def tables_of(factors: Sequence[Factor], z: Node, values: range, names: Sequence[str]) -> Tables | None:
+    """None unless each term reads at most two steps, and the pairs join up into chains. `z` stands for `names`."""
     terms, rest = [], []
     for factor in factors:
         for weight, node in summands([factor.node], z):
@@ -46,7 +48,7 @@ def tables_of(factors: Sequence[Factor], z: Node, values: range) -> Tables | Non
         if (idle := np.flatnonzero(ties.later < 0)).size:
             constant = elements_at(substitute(node, {z: ops.broadcast(values[0], z.shape)}), idle)
             rest.append(Factor(ops.broadcast(constant, idle.shape), factor.sources))
-    are_chances = all(term.factor.is_prior and term.factor.sources == (z.attr,) for term in pairs)
+    are_chances = all(term.factor.is_prior and {*term.factor.sources} <= {*names} for term in pairs)
     return Tables(_of_states(terms, z, values), _of_moves(pairs, z, values, previous), previous, are_chances, rest)
 
 
@@ -62,7 +64,7 @@ def _previous_steps(all_ties: list[Ties], steps: int) -> Array | None:
 def _of_states(terms: list[_Term], z: Node, values: range) -> list[Node]:
     together: dict[bytes, tuple[Array, list[tuple[Node, Array]]]] = {}  # terms on the same steps are placed at once
     for node, (earlier, later), _ in terms:
-        if (rows := np.flatnonzero((earlier == later) & (later >= 0))).size:
+        for rows in _layers((earlier == later) & (later >= 0), later):
             together.setdefault(later[rows].tobytes(), (later[rows], []))[1].append((node, rows))
 
     def at(value: int) -> Iterator[Node]:
@@ -78,8 +80,9 @@ def _of_moves(terms: list[_Term], z: Node, values: range, previous: Array) -> li
     """Neighbours differ in parity, so one value at the odd steps and another at the even serves half of the pairs."""
     odd, later_steps = _odd_steps(previous), np.count_nonzero(previous >= 0)
     moves = [[ops.ZERO for _ in values] for _ in values]
-    for node, (earlier, later), _ in terms:
-        halves = [np.flatnonzero((earlier < later) & (odd[later] == parity)) for parity in (True, False)]
+    layers = [(node, rows, later) for node, (earlier, later), _ in terms for rows in _layers(earlier < later, later)]
+    for node, own, later in layers:
+        halves = [own[odd[later[own]] == parity] for parity in (True, False)]
         steps = later[np.concatenate(halves)]
         once_each = len(steps) == later_steps and np.bincount(steps).max() == 1
         for pair in combinations_with_replacement(values, 2):
@@ -89,11 +92,24 @@ def _of_moves(terms: list[_Term], z: Node, values: range, previous: Array) -> li
                 parts = [(filled[at], rows) for at, rows in zip([(a, b), (b, a)], halves, strict=True) if rows.size]
                 found = [elements_at(*part) for part in parts]
                 entry = found[0]
-                if not (once_each and not entry.shape and entry is found[-1]):
+                if entry.shape or entry is not found[-1]:
                     whole = [ops.broadcast(x, rows.shape) for x, (_, rows) in zip(found, parts, strict=True)]
                     entry = _by_step(ops.concatenate(whole), steps, z.size)
+                elif not once_each:
+                    entry = _by_step(entry, steps, z.size)
                 moves[a - values[0]][b - values[0]] += entry
     return moves
+
+
+def _layers(wanted: Array, steps: Array) -> list[Array]:
+    """The wanted rows, in sets that have each step once, unless that would take many sets."""
+    rows = np.flatnonzero(wanted)
+    counts = np.bincount(steps[rows])
+    if not 1 < counts.max(initial=0) <= _MOST_LAYERS:
+        return [rows] if rows.size else []
+    rows = rows[np.argsort(steps[rows], kind="stable")]
+    from_last = counts.cumsum()[steps[rows]] - 1 - np.arange(len(rows))
+    return [rows[from_last == layer] for layer in range(counts.max())]
 
 
 def _odd_steps(previous: Array) -> Array:
@@ -110,7 +126,7 @@ def _odd_steps(previous: Array) -> Array:
 def _by_step(rows: Node, steps: Array, count: int) -> Node:
     if len(steps) == count and np.array_equal(steps, np.arange(count)):
         return rows
-    if rows.shape and np.bincount(steps).max() == 1:  # as with gaps: element-wise formulas stay so, and can be fused
+    if np.bincount(steps).max() == 1:  # as with gaps: element-wise formulas stay so, and can be fused
         row_of = np.full(count, -1)
         row_of[steps] = np.arange(len(steps))
         return ops.where(row_of >= 0, elements_at(rows, np.maximum(row_of, 0)), 0)

@@ -14,8 +14,8 @@ from bayesc import families
 from bayesc.errors import MethodError
 from bayesc.expr import Interval, Node, dependence, for_each, interval, ops, substitute, walk
 from bayesc.expr.rewrite import summands
+from bayesc.plan.chains.joining import MOST_STATES
 from bayesc.plan.part import Conditional, Free, Part
-from bayesc.plan.rules.chain import MOST_STATES
 
 _MOST_VALUES = 100_000
 _MOST_TERMS = 50_000_000  # the values, times the elements that are computed for each
@@ -57,9 +57,9 @@ def _refusal(free: Free, reason: str, fix: str) -> MethodError:
 def _without(part: Part, free: Free, lower: float, upper: float) -> Part:
     z, others = free.node, tuple(other for other in part.free if other is not free)
     if free.is_chain and z.size * np.log(upper - lower + 1) > np.log(_MOST_VALUES):
-        reason = f"a series is summed out only if it has at most {MOST_STATES} states, each term reads one step or two"
-        fix = "write one series whose states hold all that the next step needs: for two chains, each pair of states"
-        raise _refusal(free, f"{reason} neighbours, and no other discrete series shares a term with it", fix)
+        reason = f"a series is summed out only if it has at most {MOST_STATES} joint states, which count every step"
+        fix = "use fewer states, or let each term read fewer steps and series"
+        raise _refusal(free, f"{reason} that a term reaches back to, and every discrete series that shares one", fix)
     if upper - lower >= _MOST_VALUES:
         reason = (
             "no bound holds its posterior" if np.isinf(upper - lower) else f"it has {upper - lower + 1:,.0f} values"
