@@ -10,7 +10,7 @@ from bayesc.syntax import Tree
 
 
 def predicted_in(variable: Variable) -> list[Tree]:
-    statements = [*(statement for statement, _ in variable.laws), variable.first, variable.observe]
+    statements = [*variable.statements, variable.observe]
     roots = [root for one in statements if one for root in (one.body, one.condition) if root]
     return [tree for root in roots for tree in root.walk() if is_call(tree, "predicted")]
 

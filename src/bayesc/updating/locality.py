@@ -47,9 +47,8 @@ def is_local(program: Program, time: str, columns: Collection[str], outcomes: Co
             and varies(variable.first.body)
         ):
             return False
-        statements = [statement for statement, _ in variable.laws] or [variable.first]
         laws = {part.tree for part in variable.parts()}
-        roots = [root for one in statements for root in (one.body, one.condition) if root]
+        roots = [root for one in variable.statements for root in (one.body, one.condition) if root]
         if not all(is_safe(tree, laws) for root in roots for tree in root.walk()):
             return False
     return not program.levels and time in columns

@@ -17,6 +17,11 @@ class Variable:
         self.query: Tree | None = None  # one that it holds, itself or through other names
 
     @property
+    def statements(self) -> list[Statement]:
+        """Those that define it, or give it a distribution."""
+        return [statement for statement, _ in self.laws] or [self.first]
+
+    @property
     def summary(self) -> Tree | None:
         """The call that gives published statistics in place of its data."""
         body = self.observe.body if self.observe else None

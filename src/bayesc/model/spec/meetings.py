@@ -74,8 +74,7 @@ def meetings_of(program: Program) -> list[Meeting]:
 
 
 def _trees(variable: Variable) -> list[Tree]:
-    statements = [statement for statement, _ in variable.laws] or [variable.first]
-    return [tree for one in statements for tree in (*one.groups, one.body, one.condition) if tree]
+    return [tree for one in variable.statements for tree in (*one.groups, one.body, one.condition) if tree]
 
 
 def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], owner: str) -> Reach:

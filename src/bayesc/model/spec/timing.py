@@ -86,7 +86,7 @@ class Timing:
     def __init__(self, variables: dict[str, Variable], started: dict[str, str]) -> None:
         self.variables = variables
         self.starts = {name: variables[start_name(name)] for name in started}
-        self.lags = {name: [lag for one in _statements(v) for lag in lags_of(one)] for name, v in variables.items()}
+        self.lags = {name: [lag for one in v.statements for lag in lags_of(one)] for name, v in variables.items()}
         self.times = set(started.values())  # those that are steps whatever the data are
         self.times.update(lag.time for lags in self.lags.values() for lag in lags if self._is_over(lag.base, lag.time))
         self.present: dict[str, list[str]] = {}  # what each variable needs within one step
@@ -105,7 +105,7 @@ class Timing:
         return tree.kind == "name" and tree.value in EDGES and tree.value not in self.variables
 
     def _note_needs(self, name: str, variable: Variable) -> None:
-        trees = [tree for one in _statements(variable) for tree in one.body.walk()]
+        trees = [tree for one in variable.statements for tree in one.body.walk()]
         past = {lag.base for lag in self.lags[name] if not _starts_at_zero(lag.offset)}
         edges = {index for tree in trees if tree.kind == "index" for index in tree.args[1:] if self.is_edge(index)}
         now = {tree.value for tree in trees if tree.kind == "name" and tree not in past and tree not in edges}
@@ -171,7 +171,7 @@ class Timing:
                 raise SpecError(cause, start.first.span, "remove it")
         for name, loop in self.loops.items():
             variable = self.variables[name]
-            for tree in (tree for one in _statements(variable) for tree in one.body.walk()):
+            for tree in (tree for one in variable.statements for tree in one.body.walk()):
                 if member := next((one for one in self._read_whole(tree, name) if one in loop), None):
                     cause = f"{name} depends on itself, in a cycle: {tree.text} reads other steps of {member}"
                     raise SpecError(cause, tree.span, "a series may read only its earlier steps, as in x[t - 1]")
@@ -196,10 +196,6 @@ def reached(names: Iterable[str], onward: Callable[[str], Iterable[str]]) -> set
         found |= fresh
         pending += fresh
     return found
-
-
-def _statements(variable: Variable) -> list[Statement]:
-    return [statement for statement, _ in variable.laws] or [variable.first]
 
 
 def _by_row(root: Tree) -> list[str]:

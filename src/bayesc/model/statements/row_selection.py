@@ -43,7 +43,7 @@ def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Arr
 
 def unused_codes(facts: Evaluator, variable: Variable, data: Item) -> set[str]:
     """The values of an outcome that its own conditions rule out, as `if y < 9` does a code for no answer."""
-    statements = [statement for statement, _ in variable.laws]
+    statements = variable.statements
     tested = (any(tree.value == variable.name for tree in one.condition.walk()) for one in statements if one.condition)
     if not (all(one.condition for one in statements) and any(tested) and len(data.axes) == 1):
         return set()
