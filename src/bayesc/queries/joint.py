@@ -39,7 +39,6 @@ class Joint:
     def __init__(self, graph: Graph, solved: Sequence[tuple[Part, Result | None]], options: Options) -> None:
         self.graph, self.solved, self.options = graph, solved, options
         self._problems: list[str] = []
-        self._shown: dict[Node, None] = {}  # the quantities whose marginals were asked for, in order
         self._answers: dict[Node, Answer] = {}
         self._chances: dict[Node, Array] = {}  # of being undefined
         self._without_tails: dict[Node, Array] = {}  # the means that were found before a far tail overruled them
@@ -87,23 +86,17 @@ class Joint:
     @property
     def problems(self) -> list[str]:
         doubt = "has tails too heavy to sum, so its mean or sd may be wrong: rely on its median and intervals"
-        shown = {node: self._marginals.without_draws(node) for node in self._shown}
-        unsettled = [
-            node for node, one in shown.items() if one and one.moments_in_doubt() and np.isfinite(one.mean()).any()
-        ]
+        unsettled = self._marginals.in_doubt() if "_marginals" in vars(self) else []
         return [*self._problems, *(f"{self._name(node)} {doubt}" for node in unsettled)]
 
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
-        self._shown[node] = None
         return self._marginals.of(node)
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        self._shown[node] = None
         return self._marginals.summaries(node, level)
 
     def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
-        self._shown[node] = None
         return self._marginals.with_least_mixed(node, level, positions)
 
     def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:

@@ -111,6 +111,11 @@ class MarginalCache:
                         entries[i][f"bulk_{key}"] = value
         return entries
 
+    def in_doubt(self) -> list[Node]:
+        """Those that have given a finite mean, and a moment that was a sum cut short or may be infinite."""
+        found = self._undrawn.items()
+        return [node for node, one in found if one and one.moments_in_doubt() and np.isfinite(one.mean()).any()]
+
     def _elements(self, node: Node, positions: Array | None) -> tuple[Node, Network]:
         whole = self._resolved(node, Ledger(np.inf))
         if positions is not None:
