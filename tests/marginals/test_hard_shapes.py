@@ -267,6 +267,20 @@ def test_a_family_with_only_a_density():
         assert flat(found[key]) == pytest.approx(flat(expected[key]), rel=1e-7), key
 
 
+@pytest.mark.parametrize(("sigma", "in_doubt"), [(1, False), (18, True)])
+def test_a_family_with_only_a_density_says_when_its_moments_are_cut_short(sigma, in_doubt):
+    bare = families.Family(
+        "Bare",
+        lambda m, x, s: -m.log(x * s) - (m.log(x) / s) ** 2 / 2 - np.log(2 * np.pi) / 2,
+        support=families.POSITIVE,
+        arguments={"s": families.POSITIVE},
+    )
+    marginal = marginals.of_family(bare, [sigma])
+    (entry,) = marginal.summaries()
+    log_sd = sigma**2 + np.log(-np.expm1(-(sigma**2))) / 2
+    assert (np.log(entry["sd"]) != pytest.approx(log_sd, abs=1e-6)) == marginal.moments_in_doubt() == in_doubt
+
+
 def test_weighted_points():
     x = np.linspace(-6, 6, 401)
     marginal = marginals.from_points(x, stats.norm.pdf(x))

@@ -36,7 +36,7 @@ class Marginal(ABC):
     faintest_tail = 0.0  # within a tail of less mass, the density is not taken to rise again
     made_by: tuple[Callable[..., Any], tuple[Any, ...]] | None = None  # a call that gives it again, and can be pickled
     _known_moments: tuple[Array, Array] | None = None
-    _cut_short: Sequence[bool] = ()  # of each sum for its moments so far. Its copies and its parts share the list
+    _cut_short: list[bool]  # of each sum for its moments so far. Its copies and its parts share the list
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return self.made_by or super().__reduce_ex__(protocol)
@@ -152,7 +152,7 @@ class Marginal(ABC):
 
     def moments_in_doubt(self) -> bool:
         """Whether a mean or an sd that it has given is a sum whose terms had not died away."""
-        return any(self._cut_short)
+        return any(getattr(self, "_cut_short", ()))
 
     def with_method(self, method: str) -> Marginal:
         changed = copy.copy(self)
@@ -298,6 +298,13 @@ class Marginal(ABC):
         if array.shape == self.shape:
             return array
         return np.broadcast_to(array, self.shape) if self.size > _SHORT else np.full(self.shape, array)
+
+    def _summed_moments(self) -> tuple[Array, Array]:
+        """By its own rule, for a kind whose tails may be heavy and that keeps a list `_cut_short`."""
+        x, weights = self.quadrature_rule()
+        found = moments.overruled(*moments.of_rule(x, weights), *moments.far_tails(self)[0])
+        self._cut_short.append(moments.is_cut_short(self, x, x, weights, *found))
+        return found
 
     def mean_and_sd(self) -> tuple[Array, Array]:
         if self._known_moments is None:

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesc.expr import Array, Shape, numeric
 from bayesc.families import NORMAL, Family, Tails
-from bayesc.marginals import entries, moments, quantiles
+from bayesc.marginals import entries, quantiles
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
 
@@ -25,6 +25,7 @@ class Parametric(Marginal):
         self.shape = batch_shape(family, self.arguments) if shape is None else shape
         self.discrete = self.integer = family.support.discrete
         self.unimodal = family.mode is not None and not self.discrete
+        self._cut_short = []
 
     @property
     def tails(self) -> Tails:
@@ -76,7 +77,7 @@ class Parametric(Marginal):
             return self.arguments[0], self.arguments[1]
         if self.family.mean and self.family.variance:
             return self.family.mean(*self.arguments), np.sqrt(self.family.variance(*self.arguments))
-        return moments.overruled(*super()._moments(), *moments.far_tails(self)[0])
+        return self._summed_moments()
 
     def modes(self) -> Array:
         return self.spread(self.family.mode(*self.arguments)) if self.family.mode else super().modes()

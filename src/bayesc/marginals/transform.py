@@ -50,7 +50,7 @@ class Transformed(Marginal):
         self.shape = np.broadcast_shapes(base.shape, *map(np.shape, function.arguments))
         self.base, self.function = base.broadcast_to(self.shape), function
         self.method, self.discrete = base.method, base.discrete
-        self._cut_short: list[bool] = []
+        self._cut_short = []
         rough = [self.base.rough_quantile(np.array(0.2), side)[0] for side in (False, True)]
         ends = [self.spread(end) for end in self.base.ends()]
         self._rising = np.ones(self.shape, dtype=bool)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesc.expr import Array, numeric
-from bayesc.marginals import moments
 from bayesc.marginals.entries import plain
 from bayesc.marginals.marginal import Marginal, quietly
 from bayesc.marginals.mixture import Mixture
@@ -39,7 +38,7 @@ def log_mass(marginal: Marginal, lower: Array, upper: Array) -> Array:
 class Truncated(Marginal):
     def __init__(self, base: Marginal, lower: Array, upper: Array) -> None:
         self.base, self.lower, self.upper, self.shape = base, lower, upper, base.shape
-        self._cut_short: list[bool] = []
+        self._cut_short = []
         self.method, self.discrete, self.integer, self.unimodal = (
             base.method,
             base.discrete,
@@ -92,13 +91,7 @@ class Truncated(Marginal):
         return np.concatenate([x for _, x, _ in found]), np.concatenate([share * w for share, _, w in found])
 
     def _moments(self) -> tuple[Array, Array]:
-        x, weights = self.quadrature_rule()
-        found = moments.of_rule(x, weights)
-        if np.isfinite(self.base.mean_and_sd()[1]).all():
-            return found
-        found = moments.overruled(*found, *moments.far_tails(self)[0])
-        self._cut_short.append(moments.is_cut_short(self, x, x, weights, *found))
-        return found
+        return super()._moments() if np.isfinite(self.base.mean_and_sd()[1]).all() else self._summed_moments()
 
     def landmarks(self) -> Array:
         return np.concatenate([super().landmarks(), np.clip(self.base.landmarks(), *self.ends())])
