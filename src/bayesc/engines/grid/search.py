@@ -147,7 +147,8 @@ def _only_earlier(count: int) -> Array:
 def _newton(target: Target, starts: Array, scales: Array, known: Sequence[Mode] = ()) -> list[Mode]:
     """Integers stay where they start: the quadrature follows a slope along them by itself."""
     if not target.integer.any():
-        return find_modes(target.log_density, starts, scales, known=known, sparing=target.expensive)
+        sparing = target.expensive and target.together == 1
+        return find_modes(target.log_density, starts, scales, known=known, sparing=sparing)
     moving = ~target.integer
     modes = list(known)
     for held in np.unique(starts[target.integer], axis=1).T:

@@ -22,7 +22,6 @@ _FEWEST_POINTS = 4000  # so few that no sampler would be quicker, however expens
 _USUAL_POINTS, _WORTH_COMPILING, _GAIN_BY_COMPILING = 1000, 1e8, 6
 _GAIN_BY_INTERPOLATING = 10  # at the least
 _EXPENSIVE = 1e6  # a cost of a millisecond or more a point, as of a large factorisation
-_EXPENSIVE_BLOCK = _EXPENSIVE / 16  # a long series takes as long for one point as for 16
 _FEW_ARGUMENTS = 8  # numbers, past which no operation interpolates
 _LOG_OF_LARGEST_SHAPE = 29
 _MOST_TESTS = (500, 32, 8)  # whose crossings are worth finding: for kinks, by the number of axes; for jumps, the first
@@ -67,7 +66,8 @@ class Target:
         alone = {name for test in self.jumps if len(test.unknowns) == 1 and test.size > 1 for name in test.unknowns}
         self.stepped = self.integer | [change.unknown.attr in alone for change in self.changes]  # as a change point is
         self.interpolated = [node for node in nodes if record_of(node).interpolates(node)]
-        self.expensive = self.cost > (_EXPENSIVE_BLOCK if self.interpolated else _EXPENSIVE)
+        self.together = max((record_of(node).together(node) for node in self.interpolated), default=1)
+        self.expensive = self.cost * self.together > _EXPENSIVE
         self.proper_hyperpriors = self.proper_prior or all(free.prior.proper for free in part.free)
         self.allowed = patience * max(
             _WORK, _FEWEST_POINTS * self.cost * (_GAIN_BY_INTERPOLATING if self.interpolated else 1)

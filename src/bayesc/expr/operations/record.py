@@ -89,6 +89,10 @@ class Operation:
         """Whether a large batch of close points costs far less than `cost` says."""
         return False
 
+    def together(self, node: Node) -> int:
+        """How many points take no longer than one."""
+        return 1
+
     def focus(self, node: Node, weights: Array, *arrays: Array) -> None:
         """If it interpolates, it hears its arguments at a posterior's nodes, so as to be accurate where the mass is."""
 

@@ -11,6 +11,7 @@ from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.expr.operations.record import Operation, Step, operation
 from bayesc.expr.sparse import SparseAffine
 from bayesc.numerics.combinations import Combinations
+from bayesc.numerics.lanes import LANES
 from bayesc.numerics.least_squares import LeastSquares
 from bayesc.numerics.many_points import ManyPoints
 
@@ -48,6 +49,9 @@ class LogMass(_OfBlock):
 
     def step(self, node: Node) -> Step:
         return lambda parameters: -0.5 * node.attr.totals(parameters.T).sum(1), node.args
+
+    def together(self, node: Node) -> int:
+        return LANES if node.attr.system.rotates else 1
 
     def interpolates(self, node: Node) -> bool:
         return bool(node.attr.pays)
