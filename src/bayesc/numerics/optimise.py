@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from bayesc.numerics.arrays import Array
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 WithGradient: TypeAlias = Callable[[Array], tuple[Array, Array]]  # a row for each point: log densities and gradients
@@ -38,7 +39,7 @@ class Mode(NamedTuple):
     @property
     def log_mass(self) -> float:
         """Laplace's approximation."""
-        return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.point) * 0.5 * np.log(2 * np.pi))
+        return float(self.log_density + np.linalg.slogdet(self.root)[1] + len(self.point) * LOG_ROOT_TWO_PI)
 
     def is_near(self, other: "Mode") -> bool:
         """Whether it is within a standard deviation of the other."""

@@ -18,6 +18,7 @@ from bayesc.engines.mcmc.whitened.fitting import Fitter
 from bayesc.engines.mcmc.whitened.proposal import Proposal, place_all
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
+from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.diagnostics import diagnose
 from bayesc.numerics.lanes import FEW
 from bayesc.numerics.optimise import newton
@@ -196,7 +197,7 @@ class Whitened(Chains):
         more = int(min(_EVIDENCE_WORK / whitening.offer_cost, most)) - least
         if more > 0 and not error < _EVIDENCE_ERROR:
             estimate, error = bridge_between(held, np.append(proposed, self._proposed_log_weights(more)))
-        constant = (whitening.dimension + size) / 2 * math.log(2 * math.pi) + np.linalg.slogdet(self._proposal.root)[1]
+        constant = (whitening.dimension + size) * LOG_ROOT_TWO_PI + np.linalg.slogdet(self._proposal.root)[1]
         return float(estimate + constant), error
 
     def _proposed_log_weights(self, count: int) -> Array:
