@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from bayesc.numerics import loop_compiler
 from bayesc.numerics.jit import loop
 from bayesc.numerics.loop_source import fingerprint
 from bayesc.numerics.primitives import borrow, give_back
@@ -96,3 +97,12 @@ def test_a_later_run_needs_no_numba_and_a_spoilt_cache_costs_only_time(tmp_path)
     (entry,) = (path for path in tmp_path.rglob("*") if path.is_file())
     entry.write_bytes(b"")
     assert run() == ["3", "True"]
+
+
+def test_other_uses_of_numba_are_left_as_they_were():
+    import numba
+
+    level = numba.config.OPT
+    assert loop_compiler.compile_loop(lambda x: max(x.sum(), 1.0), (np.ones(3),), True)
+    assert level == numba.config.OPT
+    assert numba.njit(lambda x: np.full(2, max(x.sum(), 1.0)))(np.ones(3)).tolist() == [3, 3]

@@ -12,7 +12,6 @@ _UNUSED_PARTS_OF_NUMPY = ("f2py", "testing")
 def before_imports() -> None:
     gc.set_threshold(200_000, 50, 1000)  # imports make many objects and little garbage; collecting is a third of a run
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin for a sixth of a short run
-    os.environ["NUMBA_OPT"] = "0"  # loops are optimised after numba, whose own machine code is never run
 
 
 def import_numpy() -> None:

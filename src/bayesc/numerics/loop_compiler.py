@@ -1,6 +1,5 @@
 """Takes a loop through numba to object code that needs only the C library and Python."""
 
-import ctypes
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba import types
+from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
@@ -20,7 +20,8 @@ from bayesc.numerics.loop_arguments import python_function, reader, to_object, t
 from bayesc.numerics.loop_source import ENTRY, PYTHON_FUNCTIONS, named_by
 
 _INLINED = "_to_be_inlined"  # in a name. It is done last, since numba emits code for each function too
-_SETTINGS = {"OPT": 0, "DISABLE_JIT": False, "BOUNDSCHECK": None}
+_SETTINGS = {"OPT": type(numba.config.OPT)(0), "DISABLE_JIT": False, "BOUNDSCHECK": None}
+_TRAP = 'declare void @llvm.trap() define void @"%s"() { call void @llvm.trap() unreachable }'
 _C_LIBRARY = re.compile(
     r"llvm\..*|calloc|free|mem(set|cpy|move)|a?(sin|cos|tan)h?|atan2|exp(2|m1)?|log(2|10|1p)?|erfc?|[lt]gamma|pow|sqrt|"
     r"cbrt|hypot|fmod|ldexp|floor|ceil|trunc|nextafter"
@@ -84,39 +85,34 @@ def _is_loop_code(value: Any) -> bool:
     return isinstance(value, FunctionType) and value.__module__.partition(".")[0] not in ("numba", "numpy")
 
 
-class _IdleEngine:
-    """Stands in for the engine that would run numba's code. It defines no symbol, and does nothing."""
-
-    _word = ctypes.c_void_p()  # numba writes to a global of each function
-
-    def get_global_value_address(self, name: str) -> int:
-        return ctypes.addressof(self._word)
-
-    def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *arguments: None
+@cache
+def _hasty_codegen() -> Any:
+    return JITCPUCodegen("bayesc")  # it keeps the level of optimisation under which it is made
 
 
 @contextmanager
 def _unoptimised() -> Iterator[None]:
-    """numba would optimise each function, and emit its machine code, again within each of its callers."""
-    numba.cfunc("void()")(lambda: None)  # the first compilation fixes how numba emits code for the whole process
-    codegen = cpu_target.target_context.codegen()
+    """numba would optimise each function, and its machine code, again within each of its callers.
+
+    Other uses of numba in this process keep their settings and their code generator.
+    """
     with global_compiler_lock:
-        before, engine = {name: getattr(numba.config, name) for name in _SETTINGS}, codegen._engine
+        context, before = cpu_target.target_context, {name: getattr(numba.config, name) for name in _SETTINGS}
+        context.refresh()
         vars(numba.config).update(_SETTINGS)
-        codegen._engine = _IdleEngine()
+        context.codegen = _hasty_codegen
         try:
             yield
         finally:
             vars(numba.config).update(before)
-            codegen._engine = engine
+            del context.codegen
 
 
 def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
     """With only the entry in sight, LLVM finds that no array has a count of references, and drops numba's runtime."""
     with _unoptimised():
         compiled = numba.cfunc(signature)(entry)
-    module = llvm.parse_assembly(re.sub(r"noinline", "inlinehint", compiled.inspect_llvm()))
+    module = llvm.parse_assembly(re.sub(r"\bnoinline\b", "inlinehint", compiled.inspect_llvm()))
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:
             value.name = ENTRY
@@ -128,7 +124,13 @@ def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
     for level in (1, 3):  # the first finds the constants that the second passes from function to function
         passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=level))
         passes.getModulePassManager().run(module, passes)
-    needed = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
-    if missing := [one for one in needed if one not in PYTHON_FUNCTIONS and not _C_LIBRARY.fullmatch(one)]:
-        raise TypeError(f"the loop {name} needs numba's runtime, perhaps to make an array: {', '.join(missing)}")
+    unreached = []
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration or value.name in PYTHON_FUNCTIONS or _C_LIBRARY.fullmatch(value.name):
+            continue
+        if not str(value).lstrip().startswith("declare void"):
+            raise TypeError(f"the loop {name} needs numba's runtime, perhaps to make an array: {value.name}")
+        unreached.append(value.name)  # with nothing to allocate, the code that frees is dead, if not provably so
+    for symbol in unreached:
+        module.link_in(llvm.parse_assembly(_TRAP % symbol))
     return bytes(machine.emit_object(module))
