@@ -40,7 +40,7 @@ class Pattern:
     def locate(self, rows: Array, columns: Array) -> Array:
         """Where a factor or an inverse holds these entries of the matrix; -1 for one outside the pattern."""
         places = np.empty(len(rows), np.int64)
-        self.run(loops.locate, 2 * len(rows), self.ranks[rows], self.ranks[columns], places)
+        self.run(loops.locate, self.ranks[rows], self.ranks[columns], places)
         return places
 
     def factor(self, values: Array) -> "Factor":
@@ -49,10 +49,10 @@ class Pattern:
 
     def factor_in_place(self, values: Array) -> "Factor":
         """From the matrix, laid out as its factor will be."""
-        self.run(loops.eliminate, self.work, self.tail, values)
+        self.run(loops.eliminate, self.tail, values)
         if self.tail < self.size:
             square, links = np.empty((self.size - self.tail,) * 2), np.full((2, self.size), -1)
-            self.run(loops.complement, self.work, self.tail, values, square, links)
+            self.run(loops.complement, self.tail, values, square, links)
             lower, failed = lapack.dpotrf(square.T, lower=True, overwrite_a=True, clean=False)
             if failed:
                 raise np.linalg.LinAlgError("the matrix is not positive definite")
@@ -64,18 +64,18 @@ class Pattern:
             raise np.linalg.LinAlgError("the matrix is not positive definite")
         return factor
 
-    def run(self, loop: Any, steps: float, *arguments: Any) -> Any:
-        return loops.run(loop, steps, self.starts, self.indices, *arguments)
+    def run(self, loop: Any, *arguments: Any) -> Any:
+        return loops.run(loop, self.starts, self.indices, *arguments)
 
     def unpacked(self, values: Array, scales: Array) -> Array:
         """The full columns of the unit triangle, times their scales, in a square whose upper triangle is left unset."""
         square = np.empty((self.size - self.tail,) * 2)
-        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, scales, True)
+        loops.run(loops.pack, self.starts, self.tail, values, square, scales, True)
         np.fill_diagonal(square, scales)
         return square.T
 
     def pack(self, square: Array, values: Array, scales: Array) -> None:
-        loops.run(loops.pack, square.size, self.starts, self.tail, values, square, scales, False)
+        loops.run(loops.pack, self.starts, self.tail, values, square, scales, False)
 
 
 class Factor:
@@ -120,7 +120,7 @@ class Factor:
             roots = np.sqrt(values[pattern.starts[pattern.tail : -1]])
             square = lapack.dpotri(pattern.unpacked(values, roots), lower=True, overwrite_c=True)[0]
             pattern.pack(square.T, inverse, np.ones(len(roots)))
-        pattern.run(loops.invert, 2 * pattern.work * len(inverses), pattern.tail, self._stack, inverses)
+        pattern.run(loops.invert, pattern.tail, self._stack, inverses)
         return inverses.reshape(self.values.shape)
 
     def _scaled(self, b: Array) -> Array:
@@ -130,7 +130,7 @@ class Factor:
         x = np.ascontiguousarray(b, float).reshape(len(self._stack), self.pattern.size, -1)
         if loop is loops.solve_upper:
             self._solve_full_columns(x, transposed=True)
-        self.pattern.run(loop, self._stack.size * x.shape[-1], self.pattern.tail, self._stack, x)
+        self.pattern.run(loop, self.pattern.tail, self._stack, x)
         if loop is loops.solve_lower:
             self._solve_full_columns(x, transposed=False)
         return x.reshape(b.shape)

@@ -81,7 +81,7 @@ class Combinations:
             terms, own = np.zeros(values.shape), np.ascontiguousarray(values[:, served])
             products, pattern = np.zeros(own.shape), factor.pattern
             ranks = pattern.ranks[self._columns]
-            pattern.run(loops.times_inverse, 4 * own.size, factor.inverse, (firsts, ranks[served], own), products)
+            pattern.run(loops.times_inverse, factor.inverse, (firsts, ranks[served], own), products)
             terms[:, served] = own * products
             variances = self._summed(terms)
             sizes = self._summed(values**2 * factor.inverse.take(pattern.starts[ranks], 1))

@@ -111,14 +111,12 @@ class LeastSquares:
         self.work = pattern.work + 4 * len(pattern.indices) + len(order) * (2 if self.has_products else 20) + _CALLS
         most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
         ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
-        self._steps = 4 * len(order) + 4 * int(pattern.work)  # a guess, until they are counted
-        self._steps = (
-            self._rotate(ones, Outputs(np.empty((1, 2))), most=most) if math.prod(self._space) <= _MOST_SPACE else most
-        )
-        self._can_rotate = self._steps < most
-        self.rotates = self._can_rotate and self._steps < _ROTATIONS_PAY * self.work
+        fits = math.prod(self._space) <= _MOST_SPACE
+        steps = self._rotate(ones, Outputs(np.empty((1, 2))), most=most) if fits else most
+        self._can_rotate = steps < most
+        self.rotates = self._can_rotate and steps < _ROTATIONS_PAY * self.work
         if self.rotates:
-            self.work = self._steps
+            self.work = steps
 
     def recentre(self, parameters: Array) -> None:
         """Moves the origin to the mean at one point, so that large offsets cancel once and not afresh at each."""
@@ -160,7 +158,7 @@ class LeastSquares:
             some = parameters[first : first + step]
             in_lanes = room[: (sets := -(-len(some) // LANES)) * length]
             self._rotate(some, Outputs(np.empty((len(some), 2)), in_lanes=in_lanes))
-            loops.run(smooth, 30 * pattern.work * sets, *self._layout, in_lanes, column)
+            loops.run(smooth, *self._layout, in_lanes, column)
             by_entry = in_lanes.reshape(sets, length, LANES).swapaxes(0, 1)
             found[:, :, first // LANES : first // LANES + sets] = by_entry[wanted]
         return found.reshape(2, len(ranks), -1)[..., : len(parameters)].transpose(2, 0, 1)
@@ -186,7 +184,7 @@ class LeastSquares:
         shares, (firsts, inside) = residuals[rows] * x[self.columns], self._coefficients
         covariances = np.zeros((1, len(inside)))
         inverse, given = solution.factor.inverse, (firsts, self.columns[inside], entries[None, inside])
-        self.pattern.run(loops.times_inverse, 4 * len(inside), inverse, given, covariances)
+        self.pattern.run(loops.times_inverse, inverse, given, covariances)
         shares[inside] += covariances[0]
         by_weight = residuals**2 + np.bincount(rows[inside], entries[inside] * covariances[0], len(weights))
         count = len(parameters)
@@ -222,7 +220,7 @@ class LeastSquares:
     def _rotate(self, parameters: Array, outputs: Outputs, asked: Asked = NOTHING_ASKED, most: int = 1 << 62) -> int:
         space = work_space(*self._space, parameters.shape[1], outputs.moments.shape[1] // 2)
         arguments = *self._to_rotate, np.ascontiguousarray(parameters, float), asked, space, outputs, most
-        return loops.run(rotate, 15 * self._steps * -(-len(parameters) // LANES), *self._layout, *arguments)
+        return loops.run(rotate, *self._layout, *arguments)
 
     def _by_normal_equations(self, parameters: Array) -> tuple[Array, Array, Array] | None:
         weights, matrix = self.weights.at(parameters), self._matrix(parameters)

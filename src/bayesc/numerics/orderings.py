@@ -80,9 +80,7 @@ def ranks_of(order: Array) -> Array:
 
 def _fill(graph: Any, order: Array, counts: Array, indices: Array, most: int) -> bool:
     rows = graph[order]
-    return loops.run(
-        loops.fill, 2 * graph.nnz, rows.indptr.astype(np.int64), ranks_of(order)[rows.indices], counts, indices, most
-    )
+    return loops.run(loops.fill, rows.indptr.astype(np.int64), ranks_of(order)[rows.indices], counts, indices, most)
 
 
 def _candidates(graph: Any) -> Iterator[tuple[str, Array]]:

@@ -1,10 +1,9 @@
-"""The loops of sparse elimination, which `run` compiles if the work repays that.
+"""The loops of sparse elimination, which `run` compiles.
 
 A factor L D L' is held by columns. Column j has its pivot at `starts[j]`, and after it the entries of the unit
 triangle L, whose rows are in `indices`, in rising order. Columns from `tail` on are full.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,17 +13,9 @@ from bayesc.numerics import jit
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.primitives import borrow, give_back
 
-_INTERPRETED = 20_000  # steps that Python takes in about the time that it takes to load LLVM
-_spent = 0.0
 
-
-def run(loop: Callable[..., Any], steps: float, *arguments: Any) -> Any:
-    global _spent
-    _spent += steps
-    if _spent > _INTERPRETED or "llvmlite" in sys.modules:
-        return jit.loop(loop, reorder=False)(*arguments)
-    with np.errstate(all="ignore"):
-        return loop(*arguments)
+def run(loop: Callable[..., Any], *arguments: Any) -> Any:
+    return jit.loop(loop, reorder=False)(*arguments)
 
 
 def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: int) -> bool:

@@ -189,6 +189,8 @@ class MarginalCache:
             return None
         if joined := self._with_fixed_elements(node):
             return joined
+        if node.op == "take" and node.args[1].settled and (whole := self._of_short_series(node.args[0])):
+            return whole.take(node.args[1].value.astype(np.intp))
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
@@ -224,6 +226,12 @@ class MarginalCache:
         if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
             return found
         return excess_moments(resolved, network).added_to(found)
+
+    def _of_short_series(self, variable: Node) -> Marginal | None:
+        """All the elements of a sparse block's variable, if they take hardly longer than one."""
+        root = self._definitions.get(variable, variable)
+        is_of_block = root.op == "take" and isinstance(record_of(root.args[0]), GaussianDraw)
+        return self.without_draws(variable) if is_of_block and variable.size <= _DRAWN_TOGETHER else None
 
     def _of_block(self, node: Node, sampled: Result) -> Marginal | None:
         """Elements of a sparse Gaussian block, which is averaged once for all its variables."""
