@@ -15,7 +15,7 @@ _WELL_APART = 3e-3  # the least sine between a column and those before it, for w
 
 def _batch_first(x: Array, rank: int) -> Array:
     """`x` with its batch axis in front, and padded to `rank` axes after it."""
-    moved = np.moveaxis(x, -1, 0)
+    moved = x.transpose(-1, *range(x.ndim - 1))
     return moved.reshape(len(moved), *(1,) * (rank - moved.ndim + 1), *moved.shape[1:])
 
 
@@ -27,7 +27,7 @@ def matmul(shape: Shape, a: Array, b: Array) -> Array:
     if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= NARROW**2:
         return np.einsum("ijb,jkb->ikb", a, b).reshape(*shape, -1)
     product = _batch_first(a, rank) @ _batch_first(b, rank)
-    return np.moveaxis(product.reshape(len(product), *shape), 0, -1)
+    return product.reshape(len(product), *shape).transpose(*range(1, len(shape) + 1), 0)
 
 
 def by_lapack(function: Callable[..., Array], ranks: Sequence[int], *arrays: Array) -> Array:

@@ -103,7 +103,7 @@ def settle(root: Node) -> Array:
     if not root.settled:
         raise ValueError(f"{root!r} has no value")
     steps = {node: record_of(node).step(node) for node in walk([root], _is_unheld) if node.held is None}
-    last_user = {arg: node for node, (_, args) in steps.items() for arg in args}
+    last_user = {arg: node for node, (_, args) in steps.items() for arg in args if arg.size > _SMALL}
     passing: dict[Node, Array] = {}
     for node, (step, args) in steps.items():
         value = step(*[passing[arg] if arg in passing else np.asarray(arg.value, float)[..., None] for arg in args])
@@ -112,7 +112,7 @@ def settle(root: Node) -> Array:
         else:
             passing[node] = value
         for arg in args if passing else ():
-            if last_user[arg] is node:
+            if last_user.get(arg) is node:
                 passing.pop(arg, None)
     return root.value
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def plain(values: Array, integer: bool = False) -> Any:
     """Nested lists, with "inf" and "-inf" for the infinities and None for what is undefined."""
     finite = np.isfinite(values)
-    if np.count_nonzero(finite) == finite.size:
+    if finite.all():
         return (values.astype(np.int64) if integer and np.abs(values).max() < 2**53 else values + 0.0).tolist()
     result = np.array(values, dtype=object)
     result[np.isnan(values)], result[values == np.inf], result[values == -np.inf] = None, "inf", "-inf"

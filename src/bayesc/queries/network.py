@@ -40,13 +40,13 @@ class Network:
     def ancestors(self, *roots: Node | Law) -> set[str]:
         """The random variables that the roots depend on. The free unknowns of one part go together."""
         found: set[str] = set()
-        pending = set().union(*(root.unknowns for root in roots))
+        pending = set().union(*[root.unknowns for root in roots])
         while pending:
             for name in self.results.keys() & pending:
                 found.update(self.results[name].values)
             fresh = (self.variables.keys() & pending) - found
             found |= fresh
-            pending = set().union(*(self.variables[name].law.unknowns for name in fresh))
+            pending = set().union(*[self.variables[name].law.unknowns for name in fresh])
         return found
 
     def is_random(self, root: Node) -> bool:

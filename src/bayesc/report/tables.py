@@ -19,15 +19,16 @@ class PrintedTable(NamedTuple):
     align: str = "<"
 
     def text(self) -> str:
-        lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [list(map(printable, row)) for row in (self.header, *self.rows)]
         full = [row for row in lines if len(row) == len(self.header)]
-        widths = [max(map(_width, column)) for column in zip(*full, strict=True)]
+        width_of = len if "".join(map("".join, lines)).isascii() else _width
+        widths, sides = [max(map(width_of, column)) for column in zip(*full, strict=True)], self._sides()
 
         def padded(cell: str, side: str, width: int) -> str:
-            gap = " " * (width - _width(cell))
+            gap = " " * (width - width_of(cell))
             return cell + gap if side == "<" else gap + cell
 
-        return "\n".join("  ".join(map(padded, row, self._sides(), widths)).rstrip() for row in lines)
+        return "\n".join(["  ".join(map(padded, row, sides, widths)).rstrip() for row in lines])
 
     def html(self) -> str:
         from html import escape
@@ -48,7 +49,7 @@ class PrintedTable(NamedTuple):
 
     def without_empty_columns(self) -> "PrintedTable":
         full = [row for row in self.rows if len(row) == len(self.header)]
-        used = [i for i in range(len(self.header)) if any(row[i] for row in full)]
+        used = [i for i, column in enumerate(zip(*full, strict=True)) if any(column)]
         rows = [[row[i] for i in used] if len(row) == len(self.header) else row for row in self.rows]
         return PrintedTable([self.header[i] for i in used], rows, "".join(self._sides()[i] for i in used))
 
