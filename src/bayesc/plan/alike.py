@@ -7,8 +7,8 @@ from bayesc.expr import Node, walk
 from bayesc.expr.concavity import not_concave
 from bayesc.families.domains.increasing import INCREASING
 from bayesc.families.nodes import is_infinite
+from bayesc.plan.labels import ranges_of
 from bayesc.plan.part import Part
-from bayesc.plan.rules.labels import ranges_of
 
 _FEW_PARTS = 3
 _LINEAR = frozenset({"add", "mul", "take", "matmul", "broadcast", "reshape", "weigh"})

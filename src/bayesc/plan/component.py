@@ -6,11 +6,11 @@ from dataclasses import replace
 from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute
 from bayesc.families import Truncated
-from bayesc.plan import densities, elements
+from bayesc.plan import densities, elements, spikes
 from bayesc.plan.collapse import Collapse, all_rules
 from bayesc.plan.part import GRID_DIMENSIONS, Free, Part, Step
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules import kernel, spikes
+from bayesc.plan.rules import kernel
 from bayesc.plan.rules.interface import Match
 from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
@@ -138,7 +138,7 @@ def _with_labels_summed(part: Part, written: Problem) -> Part:
 
     if part.dimension <= GRID_DIMENSIONS or not any(map(is_labels, part.free)):
         return part
-    from bayesc.plan.rules.labels import sum_out
+    from bayesc.plan.labels import sum_out
 
     # Integrating out the labels' probabilities ties the labels together, so the less collapsed part may do better.
     for candidate in filter(None, (part, part.for_sampler)):

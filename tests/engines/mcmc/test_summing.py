@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 import bayesc
 from bayesc.expr import evaluate
-from bayesc.plan.rules import labels
-from bayesc.plan.rules.labels import sum_out
+from bayesc.plan import labels
+from bayesc.plan.labels import sum_out
 
 DATA = {
     "y": [0.3, 2.2, -0.4, 1.7],

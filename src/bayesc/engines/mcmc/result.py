@@ -14,9 +14,9 @@ from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.numerics.diagnostics import diagnose, mean_error
 from bayesc.numerics.tails import too_heavy
+from bayesc.plan.labels import ranges_of
 from bayesc.plan.parameters.unconstrain import Change
 from bayesc.plan.part import Free
-from bayesc.plan.rules.labels import ranges_of
 
 
 class Sampled(Result):
