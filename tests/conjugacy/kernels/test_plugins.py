@@ -124,6 +124,7 @@ found = [name for name in ("bayesc_nakagami", "sympy", "scipy.integrate") if nam
 
 
 def test_the_manual_shows_the_example_in_under_forty_lines():
-    shown = re.findall(r"^```(?:python|toml)\n(.*?)^```", (ROOT / "docs" / "plugins.md").read_text(), re.S | re.M)[:2]
+    blocks = re.findall(r"^```(?:python|toml)\n(.*?)^```", (ROOT / "docs" / "plugins.md").read_text(), re.S | re.M)
+    shown = [blocks[0], blocks[-1]]
     assert shown == [(EXAMPLE / name).read_text() for name in ("bayesc_nakagami.py", "pyproject.toml")]
     assert "".join(shown).count("\n") < 40
