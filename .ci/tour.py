@@ -1,6 +1,6 @@
 """Takes a short tour of bayesc on the builds for another platform, and compares its numbers with this machine's.
 
-    .venv/bin/python .ci/tour.py windows|arm|old-x86 FOLDER
+    .venv/bin/python .ci/tour.py windows|arm|old-x86 FOLDER [STOP...]
 
 It runs on x86-64 Linux, and installs the other platform's Python and packages in FOLDER, which a later tour reuses.
 docs/platforms.md lists the programs that it needs.
@@ -127,12 +127,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("platform", choices=platforms)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("stops", nargs="*", help="only these, such as NUTS or series")
     arguments = parser.parse_args()
+    if unknown := set(arguments.stops) - {stop.name for stop in STOPS}:
+        parser.error(f"the tour has no stop named {unknown.pop()}")
     folder, failures = arguments.folder.resolve(), 0
     other, native = platforms[arguments.platform](folder), Platform([sys.executable], {})
     other.environment["BAYESC_CACHE"] = str(folder / "cache")
     with tempfile.TemporaryDirectory() as here, tempfile.TemporaryDirectory() as there:
-        for stop in STOPS:
+        for stop in [stop for stop in STOPS if stop.name in arguments.stops or not arguments.stops]:
             start = time.monotonic()
             try:
                 apart = difference(answer(stop, native, here), answer(stop, other, there))

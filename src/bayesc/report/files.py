@@ -31,6 +31,8 @@ def check_writable(path: File, in_use: Iterable[File | int] = ()) -> None:
     """`in_use` are the files that must not be overwritten."""
     target = checked_path(path)
     try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            target.stat()  # from Python 3.14 the tests below hide any other fault, such as too long a name
         if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
             raise _unwritable(path, "it names a folder", "give the name of a file")
         if not target.parent.is_dir():
