@@ -14,6 +14,12 @@ from bayesc.plan import plan
 
 def explain(model: Compiled, dataset: Dataset) -> Document:
     document = of_graph(elaborate(model.program, dataset))
+    if (timing := model.program.timing) and timing.starts:  # a computed start or step has no law to show it
+        pairs = [(start, model.program.variables[name]) for name, start in timing.starts.items()]
+        statements = [one for pair in pairs for variable in pair for one in variable.statements]
+        document.sections.insert(
+            -1, Section("series", [Line(" ".join(one.span.excerpt.split())) for one in statements])
+        )
     if not (sheets := sheets_of(dataset)):
         return document
     read = Section("data", [Line(f"sheet: {', '.join(sheets)}")])

@@ -80,3 +80,9 @@ def test_a_matrix_multiplies_each_step_s_vector():
         assert left.log_evidence == pytest.approx(right.log_evidence) and np.allclose(
             left["v"].mean(), right["v"].mean()
         )
+
+
+def test_explain_shows_a_computed_start():
+    spec = "x[first] = 7; x[t] ~ Normal(x[t - 1], 2); y ~ Normal(x[t], 1)"
+    text = str(bayesc.compile(spec).explain({"t": np.arange(STEPS), "y": Y}))
+    assert "series\n  x[first] = 7\n  x[t] ~ Normal(x[t - 1], 2)\n" in text
