@@ -53,7 +53,7 @@ def files():
         (f"{RUN} --save a.svg --plot a.svg", "already uses"),
         (f"{RUN} --by site --save coin.json", "--by makes several"),
         ("prior coin.bayes --plot none/prior.png", "no folder none"),
-        ("sensitivity coin.bayes --vary k", "--vary a=1,2,5"),
+        ("sensitivity coin.bayes --vary k", '--vary "a=1,2,5"'),
         ("sensitivity coin.bayes --prior ''", "empty"),
         ("compare coin.bayes --data coin.csv", "at least two"),
         ("elicit Beta --mean 2 --sd 1", "the mean"),

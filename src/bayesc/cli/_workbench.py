@@ -23,7 +23,7 @@ def number_in(text: str, option: str) -> float:
 def named_values(text: str, option: str) -> tuple[str, list[float]]:
     name, equals, values = text.partition("=")
     if not equals:
-        fix = f"write it like {option} a=1,2,5 or {option} n=10:100:10"
+        fix = f'write it like {option} "a=1,2,5" or {option} n=10:100:10'
         raise SpecError(f"{option} {text} gives no values", fix=fix)
     return name.strip(" `"), values_in(values, option)
 

@@ -201,12 +201,12 @@ def _looks(looks: Mapping[str, Iterable[float]] | None, stop: str | None) -> dic
     found = {name: _sizes(name, given) for name, given in _mapping(looks, "looks", '{"n": [20, 40]}').items()}
     if bool(found) != bool(stop):
         raise SpecError(
-            "--looks and --stop go together", fix='write them like --looks n=20,40,60 --stop "go or futile"'
+            "--looks and --stop go together", fix='write them like --looks "n=20,40,60" --stop "go or futile"'
         )
     for name, sizes in found.items():
         if len(found) > 1 or sizes != sorted(sizes) or sizes[0] <= 0 or len(sizes) > _MOST_LOOKS:
             cause = f"--looks takes one name, with at most {_MOST_LOOKS:,} sizes that are positive and rise"
-            raise SpecError(cause, fix=f"write it like --looks {name}=20,40,60")
+            raise SpecError(cause, fix=f'write it like --looks "{name}=20,40,60"')
     return found
 
 
