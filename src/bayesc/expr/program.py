@@ -44,11 +44,16 @@ class Program:
         count, chunk = max([values[name].shape[-1] for _, name in self._inputs] or [1]), self._chunk
         if count <= chunk:
             return self._run(values, slice(None))
-        pieces = [self._run(values, slice(start, start + chunk)) for start in range(0, count, chunk)]
-        return [
-            parts[0] if sum(part.shape[-1] for part in parts) < count else np.concatenate(parts, axis=-1)
-            for parts in zip(*pieces, strict=True)
-        ]
+        found = self._run(values, slice(chunk))
+        varying = [k for k, part in enumerate(found) if part.shape[-1] == chunk]
+        for k in varying:
+            first, found[k] = found[k], np.empty((*found[k].shape[:-1], count), found[k].dtype)
+            found[k][..., :chunk] = first
+        for start in range(chunk, count, chunk):
+            parts = self._run(values, points := slice(start, start + chunk))
+            for k in varying:
+                found[k][..., points] = parts[k]
+        return found
 
     def _run(self, values: Mapping[str, Array], points: slice) -> list[Array]:
         slots: list = self._slots.copy()

@@ -130,7 +130,8 @@ class Fitted:
 
     def method_of(self, quantity: Quantity) -> str:
         self._needs_numbers()
-        if self._is_taken_in_parts(quantity):  # those that a table shows speak for all
+        if self._is_taken_in_parts(quantity) and not self.fit.joint.has_marginal(quantity.node):
+            # Those that a table shows speak for all.
             return self.marginal_at(quantity, np.array(shown_of(quantity.node.size, LONGEST_VECTOR))).method
         return self.fit.joint.marginal(quantity.node).method
 

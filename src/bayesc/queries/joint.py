@@ -93,6 +93,10 @@ class Joint:
         """The distribution of each element of an expression of parameters and predictions."""
         return self._marginals.of(node)
 
+    def has_marginal(self, node: Node) -> bool:
+        """Whether it has been worked out already."""
+        return self._marginals.has(node)
+
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
         return self._marginals.summaries(node, level)
 

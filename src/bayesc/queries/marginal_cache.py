@@ -66,6 +66,9 @@ class MarginalCache:
             self._drawn[node] = self._by_draws(node)
         return self.without_draws(node) or self._drawn[node]
 
+    def has(self, node: Node) -> bool:
+        return self._undrawn.get(node) is not None
+
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
         vector = self._vectors.get(node, node)
         if (vector is not node or node.size <= _SHORT) and (own := self.without_draws(vector)):
