@@ -131,6 +131,7 @@ class _Polynomial:
     def fit(self, function: Function, tolerance: Callable[[Array], Array], together: int, most: float) -> bool:
         """A term is added if those below it say that it will matter; after each failed check, on less of a sign."""
         sizes: dict[Term, float] = {}  # in tolerances
+        frontier: dict[Term, tuple[float, ...]] = {}
         truths, failures, fresh, allowed = None, 0, [(0,) * len(self.centre)], np.zeros(0)
         while True:
             while len(fresh) < together and (more := _following(fresh, {*sizes, *fresh})):
@@ -148,7 +149,10 @@ class _Polynomial:
                 )
             sizes.update(zip(fresh, (np.abs(self._extend(fresh, nodes, values)) / allowed).max(1), strict=True))
             sizes[(0,) * len(self.centre)] = np.inf
-            while not (fresh := _wanted(sizes, failures)):
+            frontier |= {term: _expected(term, sizes) for term in _following(fresh, set(sizes))}
+            while not (
+                fresh := sorted(term for term, size in frontier.items() if size[failures] > 1 and term not in sizes)
+            ):
                 truths = function(self._tried) if truths is None else truths
                 error = (np.abs(self.basis(self._tried) @ self.coefficients - truths) / allowed).max()
                 if error <= _SLACKS[failures]:
@@ -177,15 +181,13 @@ def _following(terms: list[Term], known: set[Term]) -> list[Term]:
     return sorted({one for term in terms for one in _moved(term, 1) if known.issuperset(_moved(one, -1))} - known)
 
 
-def _wanted(sizes: dict[Term, float], failures: int) -> list[Term]:
-    def expected(term: Term) -> float:
-        below, trends = [sizes[one] for one in _moved(term, -1)], []
-        for axis in (axis for axis, degree in enumerate(term) if degree > 1):
-            earlier, last = (sizes[(*term[:axis], term[axis] - back, *term[axis + 1 :])] for back in (2, 1))
-            trends.append(last * (_CAUTION * last / earlier if last < earlier < np.inf else 1))
-        return (min(*below, max(trends, default=np.inf)), min(below), max(below))[failures]
-
-    return [term for term in _following(list(sizes), set(sizes)) if expected(term) > 1]
+def _expected(term: Term, sizes: dict[Term, float]) -> tuple[float, ...]:
+    """Its size if those below it go on falling as they have; and then two guesses that are more cautious."""
+    below, trends = [sizes[one] for one in _moved(term, -1)], []
+    for axis in (axis for axis, degree in enumerate(term) if degree > 1):
+        earlier, last = (sizes[(*term[:axis], term[axis] - back, *term[axis + 1 :])] for back in (2, 1))
+        trends.append(last * (_CAUTION * last / earlier if last < earlier < np.inf else 1))
+    return min(*below, max(trends, default=np.inf)), min(below), max(below)
 
 
 _LINE = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 2001))

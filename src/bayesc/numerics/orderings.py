@@ -110,7 +110,7 @@ def _grouping_first(graph: Any, crowded: Array) -> Array | None:
     rest = np.flatnonzero(~inside)[np.argsort(degrees[~inside], kind="stable")]
     if not _LEAST_TAIL <= len(rest) <= 3 * np.count_nonzero(inside):
         return None
-    met = graph[rest[:: len(rest) // 50]][:, inside] @ graph[inside][:, rest]
+    met = graph[rest[:: 1 + len(rest) // 50]][:, inside] @ graph[inside][:, rest]
     return np.append(np.flatnonzero(inside), rest) if np.median(np.diff(met.indptr)) > _FILLED * len(rest) else None
 
 

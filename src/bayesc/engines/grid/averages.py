@@ -99,7 +99,9 @@ def _on_wider_lattice(posterior: Posterior, scores: Function, width: int) -> tup
     The first lattice has failed, perhaps for another reason, so this one must show a much smaller error.
     """
     grid, target = posterior.lattice, posterior.target
-    if not grid or target.expensive or width * len(grid.weights) > _MOST_SCORES or switches(target.scale.log_density):
+    if not grid or (target.expensive and not grid.guess):
+        return None
+    if width * len(grid.weights) > _MOST_SCORES or switches(target.scale.log_density):
         return None
     grid.wider = grid.wider or respaced(target, grid, np.full(target.size, _SHORTER), _WIDER)
     if not grid.wider or not abs(grid.wider.log_mass - grid.log_mass) < _LATTICE_TOLERANCE:

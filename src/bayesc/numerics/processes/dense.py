@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from bayesc.numerics import effort
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.processes.evidence import Evidence, triangles
-from bayesc.numerics.processes.kernels import SHAPES, Kernel
+from bayesc.numerics.processes.kernels import Kernel
 from bayesc.numerics.processes.spectra import Shifted, Spectrum, ThinSpectrum, thin_root
 
 _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPACK from Python
@@ -42,8 +42,7 @@ class Dense:
         few = len(np.unique(self.distances[:2, :8])) < self.distances[:2, :8].size / 2
         self._distinct = np.unique(self.distances, return_inverse=True) if few else None
         self._spectra: dict[bytes, Spectrum] = {}
-        is_smooth = not any(SHAPES[factor.name].states for term in kernel.terms for factor in term)
-        self._may_be_thin = is_smooth and len(points) == 1 and points.shape[1] >= _THIN_FROM
+        self._may_be_thin = kernel.is_smooth and len(points) == 1 and points.shape[1] >= _THIN_FROM
         self._too_short: list[Array] = []  # arguments at which there was no thin root
         self._last_root: tuple[bytes, Array] | None = None
 

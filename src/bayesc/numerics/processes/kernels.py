@@ -75,6 +75,11 @@ class Kernel(NamedTuple):
         return [one.first for one in self.terms[0] if all(one in term for term in self.terms)]
 
     @property
+    def is_smooth(self) -> bool:
+        """Whether it has every derivative, so that its eigenvalues fall fast."""
+        return not any(SHAPES[factor.name].states for term in self.terms for factor in term)
+
+    @property
     def is_markov(self) -> bool:
         """Whether, on a line, it has a state-space form."""
         return all(len(term) == 1 and SHAPES[term[0].name].states for term in self.terms)

@@ -13,6 +13,7 @@ from bayesc.numerics.processes.process import WORTH_A_SPECTRUM, Process
 Task: TypeAlias = Callable[[Evidence], Array]  # with a row for each case
 
 _ROUNDING = 1e-11  # of a result, relative to its size
+_WIDEST = 1.2  # of the log length of a smooth kernel: past it a polynomial needs more lengths than a lattice has
 _AT_ONCE = 1 << 20  # numbers in the whitened values
 
 
@@ -39,7 +40,7 @@ class ManyCases:
         self._shapes = [place for place in varying if place not in process.kernel.amplitudes]
         self._side = first.values.shape[-1]
         self._roots = Interpolated(self._root_outputs, self._root_tolerance)
-        self._is_thin = False
+        self._by_spectra = False
         self._means: Interpolated | None = None
         self._variances: Interpolated | None = None
 
@@ -47,7 +48,10 @@ class ManyCases:
         """Errors will count by these weights."""
         mass, typical = Mass(self._coordinates(seen), weights), seen.cases(weights.argmax(keepdims=True))
         shortest = seen.arguments[weights > 0.2 * weights.max()].min(0)
-        self._is_thin = len(self._shapes) == 1 and self._process.is_thin(shortest)
+        self._by_spectra = False
+        if len(self._shapes) == 1 and self._process.kernel.is_smooth:
+            is_wide = np.ptp(np.log(seen.arguments[:, self._shapes])) > _WIDEST
+            self._by_spectra = bool(is_wide) or self._process.is_thin(shortest)
         self._means = self._variances = None
 
         def of_means(_: Array) -> Array:
@@ -62,13 +66,13 @@ class ManyCases:
         def log_variances(at: Array) -> Array:
             return np.log(self._process.variances(self._sharing(at)))
 
-        if self._shapes and not self._is_thin:  # else a few cheap eigendecompositions serve all
+        if self._shapes and not self._by_spectra:  # else a few eigendecompositions serve all
             self._roots.focus(mass)
             self._means = Interpolated(means, of_means, mass=mass)
             self._variances = Interpolated(log_variances, lambda x: np.full(len(x), MOMENT_TOLERANCE), mass=mass)
 
     def roots(self, seen: Evidence) -> Array:
-        if self._is_thin:
+        if self._by_spectra:
             return roots(self._process, seen)
         most = np.inf
         if not self._process.filtered and len(self._shapes) < 2:

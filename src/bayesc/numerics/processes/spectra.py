@@ -11,6 +11,7 @@ from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import Kernel
 
 _ROUNDING = 1e-14  # of a variance: no more than a full factor would lose
+_ALIKE = 1e-2  # a ratio of roots of weights, down to which dividing by them loses little
 _MOST_RANK = 0.2  # of the points, past which a full Cholesky factor is as quick
 _PROMISING = 0.4, 1e-2  # by this share of the most steps, so little of a variance must be left
 
@@ -45,6 +46,8 @@ class Spectrum:
     @cached_property
     def crossed(self) -> Array:
         """The covariances of the process with its projections on the eigenvectors."""
+        if self.roots.min() > _ALIKE * self.roots.max():
+            return self.vectors * self.eigenvalues[:, None] / self.roots
         return self.prior @ (self.roots * self.vectors)
 
 
@@ -88,7 +91,7 @@ class Shifted:
         return _times(self.spectrum.crossed, (self.variance * self.precisions)[..., None] * self.projected)
 
     def variances(self) -> Array:
-        explained = _times(self.spectrum.crossed**2, (self.variance * self.precisions)[..., None])[..., 0]
+        explained = _times(np.square(self.spectrum.crossed), (self.variance * self.precisions)[..., None])[..., 0]
         return self.variance * (self.spectrum.variances - explained)
 
     def covariance(self) -> Array:
