@@ -25,6 +25,7 @@ from bayesc.expr.operations.scan import input_at, read_at, rows_read
 from bayesc.expr.row_sums import RowSum
 
 _TILES_KEPT = 1 << 17  # of states, for the way back: 8 MB
+_CACHED = 1 << 15  # numbers of the data that stay in the processor's cache while all the points pass over them
 _LARGE = 2.0**300  # a running product is scaled back when it is past this, or its reciprocal
 _PARAMETERS = ("ptr %numbers", "ptr %carried", "ptr %columns", "ptr %trace", "i64 %groups", "i64 %first", "i64 %rows")
 _LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
@@ -55,7 +56,10 @@ class LaneSum:
     def totals(self, numbers: Array) -> Array:
         tiles = _in_tiles(numbers)
         carried = self._at_start(len(tiles))
-        self._run(self._forward, tiles, carried, aligned_zeros(LANES * (1 + self._width)), 0, self._form.rows, 0)
+        trace, rows = aligned_zeros(LANES * (1 + self._width)), self._form.rows
+        length = max(1, _CACHED // max(1, len(self._columns))) if len(tiles) > 1 else rows
+        for first in range(0, rows, length):
+            self._run(self._forward, tiles, carried, trace, first, min(length, rows - first), 0)
         return self._finished(carried)[: numbers.shape[1]]
 
     def with_derivatives(self, numbers: Array) -> tuple[Array, Array]:
@@ -198,7 +202,10 @@ class LaneSum:
         Forwards it leaves the states before each step in the trace, `%stride` tiles apart. Backwards it reads them.
         """
         code, width, updates = Assembly(), self._width, expand(self._tape, updates)
-        columns = [code.load("ptr", code.offset("%columns", k)) for k in range(len(self._columns))]
+        columns: list[str] = []
+        for k, column in enumerate(self._columns):  # those of one matrix share a register
+            follows = k and column.strides[0] > 8 and self._addresses[k + 1] - self._addresses[k] == 8
+            columns.append(columns[-1] if follows else code.load("ptr", code.offset("%columns", k)))
 
         def tiles_at(pointer: str, row: str, stride: int | str, count: int) -> list[str]:
             start = code.offset(pointer, code.let(f"mul i64 {row}, {stride}"), TILE)
@@ -217,10 +224,10 @@ class LaneSum:
                 before = [code.load(TILE, at) for at in trace] if backwards else carried[:width]
                 for state, at in zip(before, () if backwards else trace, strict=False):
                     code.store(TILE, state, at)
-                data = [
-                    code.splat(code.load("double", code.offset(at, code.let(f"mul i64 {row}, {x.strides[0]}"), "i8")))
-                    for at, x in zip(columns, self._columns, strict=True)
-                ]
+                data = []
+                for k, (base, column) in enumerate(zip(columns, self._columns, strict=True)):
+                    start = code.offset(base, code.let(f"mul i64 {row}, {column.strides[0]}"), "i8")
+                    data.append(code.splat(code.load("double", code.offset(start, k - columns.index(base)))))
                 leaves = {self._varying: before + numbers, self._fixed: before + numbers}
                 results = _emitted(code, updates, leaves | {self._data: data, self._carried: carried})
                 for name, result in zip(carried, results, strict=True):

@@ -127,7 +127,8 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
         if is_block:
             rooted = _for_scales(target, modes[0], rng)
             return Piloted(rooted, _FAIR) if rooted else best
-    if best and best.acceptance < _CLOSE and not mapping and size <= _WARPED_DIMENSIONS:
+    is_loose = best is not None and best.acceptance < _CLOSE and MAPPED_DIMENSIONS < size <= _WARPED_DIMENSIONS
+    if is_loose and best and isinstance(best.proposal, Proposal):
         # Such a posterior is no Normal in its far corners, which a pilot seldom sees.
         return Piloted(best.proposal.guarded(), best.acceptance - _LOST_TO_TAILS)
     return best

@@ -14,7 +14,7 @@ from bayesc.families.markov import MarkovChain
 from bayesc.marginals import entries
 from bayesc.marginals.table import ProbabilityTable
 
-_FEWEST_DRAWS, _FIRST_STEPS = 8, 400_000  # a longer series fixes its unknowns better, so it needs fewer draws
+_FEWEST_DRAWS, _FIRST_STEPS = 8, 320_000  # a longer series fixes its unknowns better, so it needs fewer draws
 WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
 _PATIENCE, _LEAST_ESS = 2e7, 400  # steps in all the draws, after which an ESS that passes the checks will do
 _MOST_NUMBERS = 20_000_000  # in the coefficients of a regression
