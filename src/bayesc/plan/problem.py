@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesc.expr import Array, Interval, Node, interval, ops
+from bayesc.expr import Array, Interval, Node, interval, ops, substitute
 from bayesc.plan.part import Escape, Factor, Free
 
 
@@ -36,6 +36,13 @@ class Problem:
         del self.factors[factor]
         for name in factor.node.unknowns:
             del self._holding[name][factor]
+
+    def write_in(self, variable: Node, value: Node) -> None:
+        """Drops the variable's prior, and puts the value in its place in every other factor."""
+        for factor in self.holding([variable.attr]):
+            self.remove(factor)
+            if not (factor.is_prior and factor.sources == (variable.attr,)):
+                self.add(Factor(substitute(factor.node, {variable: value}), factor.sources, factor.is_prior))
 
     def holding(self, names: Iterable[str]) -> list[Factor]:
         return list({factor: None for name in names for factor in self._holding.get(name, ())})

@@ -11,7 +11,6 @@ from bayesc.families.laws.gaussian_process import Extension, GaussianProcess, Ne
 from bayesc.model.graph import Graph
 from bayesc.numerics.processes.dense import distances
 from bayesc.plan import densities
-from bayesc.plan.part import Factor
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import process
 
@@ -40,10 +39,7 @@ def whiten(problem: Problem, collapsing: bool) -> dict[Node, Node]:
             continue
         normals = ops.unknown(f"{name}.whitened", x.shape)
         value = {x: law.mean + _correlated(law.sight, normals)}
-        for factor in problem.holding([name]):
-            problem.remove(factor)
-            if not (factor.is_prior and factor.sources == (name,)):
-                problem.add(Factor(substitute(factor.node, value), factor.sources, factor.is_prior))
+        problem.write_in(x, value[x])
         before = problem.free
         problem.free = {}
         for free in before.values():  # in the same order, as bounds and priors read only earlier unknowns

@@ -35,10 +35,7 @@ def separate_spikes(problem: Problem, free: Free) -> tuple[Node, dict[Node, Law]
     value = ops.broadcast(value, free.node.shape)
 
     del problem.free[free.name]
-    for factor in problem.holding([free.name]):
-        problem.remove(factor)
-        if not (factor.is_prior and factor.sources == (free.name,)):
-            problem.add(Factor(substitute(factor.node, {free.node: value}), factor.sources, factor.is_prior))
+    problem.write_in(free.node, value)
     if (free.lower, free.upper) != free.prior.bounds():
         allowed = (value >= free.lower) * (value <= free.upper)
         problem.add(Factor(ops.where(allowed, 0, -ops.INFINITY), (free.name,)))
