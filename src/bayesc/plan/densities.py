@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesc.conjugacy.kernels.matching import in_order
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
@@ -13,7 +12,7 @@ from bayesc.families import Law
 from bayesc.families.laws.stepwise import Stepwise
 from bayesc.model.graph import Observation
 from bayesc.plan.constraints import constrain, respelled
-from bayesc.plan.incomplete import by_completeness
+from bayesc.plan.incomplete import by_completeness, without_idle_gathers
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.row_density import row_density, unfolded_law
@@ -32,7 +31,7 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
             series.append((variable, law, span))
             continue
         if law.unknowns:
-            law = law.map(_without_idle_gathers)
+            law = law.map(lambda node: without_idle_gathers(push_takes(node)))
         problem.declare(Free(variable, law.domain, *law.bounds(), law))
         density = push_takes(unfolded_law(law).log_density(variable))
         density = respelled(density, law, problem) if law.unknowns or not law.normalised else density
@@ -44,13 +43,6 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
             density = push_takes(unfolded_law(stretch).log_density(elements))
             problem.add(Factor(respelled(density, stretch, problem), (variable.attr,), is_prior=True))
         constrain(problem, variable.attr, span, law, variable)
-
-
-def _without_idle_gathers(node: Node) -> Node:
-    """v[g] is v itself in the prior of another variable over g."""
-    node = push_takes(node)
-    gathers = [n for n in walk([node], lambda n: bool(n.unknowns)) if n.op == "take" and n.unknowns and in_order(n)]
-    return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
 
 
 def add_observation(problem: Problem, observation: Observation) -> None:

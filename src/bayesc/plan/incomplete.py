@@ -57,12 +57,14 @@ def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> 
             return node
         node = select_rows(node, rows, cut)
         decided = {cut(choice.args[0]): ops.broadcast(float(holds), rows.shape) for choice, holds in taken.items()}
-        node = substitute(node, decided)
-        gathers = [one for one in walk([node], lambda one: bool(one.unknowns)) if one.op == "take" and one.unknowns]
-        return substitute(
-            node, {one: one.args[0] for one in gathers if one.shape == one.args[0].shape and in_order(one)}
-        )
+        return without_idle_gathers(substitute(node, decided))
 
     weight = None if observation.weight is None else chosen(observation.weight, 0)
     value = chosen(observation.value, observation.law.domain.rank)
     return replace(observation, law=observation.law.map_ranked(chosen), value=value, weight=weight)
+
+
+def without_idle_gathers(node: Node) -> Node:
+    """v[g] is v itself where g takes each element in turn, as in the prior of another variable over g."""
+    gathers = [n for n in walk([node], lambda n: bool(n.unknowns)) if n.op == "take" and n.unknowns and in_order(n)]
+    return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
