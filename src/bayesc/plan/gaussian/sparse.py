@@ -102,7 +102,7 @@ class _Parameters:
         distinct, places = _distinct(varying)
         start = self._starts.setdefault(distinct, sum(one.size for one in self._starts))
         values, slots = np.asarray(fixed.value, float), (start + places).astype(np.int32)
-        return Scaled(np.broadcast_to(values, shape).ravel(), np.broadcast_to(slots, shape).ravel())
+        return Scaled(np.broadcast_to(values, shape).reshape(-1), np.broadcast_to(slots, shape).reshape(-1))
 
 
 def _distinct(node: Node) -> tuple[Node, Array]:
@@ -129,13 +129,13 @@ def _rows_of(
     for square, form in squares:
         count = math.prod(square.shape)
         for term in sparse_form(form, square.shape, variables).terms:
-            rows.append(start + term.rows)
-            columns.append(term.columns)
+            rows.append(np.add(start, term.rows, dtype=np.int32))
+            columns.append(term.columns.astype(np.int32))
             entries.append(parameters.scaled(term.scale * term.values, term.rows.shape))
         terms = ops.terms_of(ops.core(form.offset))
         for offset in (ops.add(*(x for x in terms if x.settled)), *(x for x in terms if not x.settled)):
-            rows.append(start + np.arange(count))
-            columns.append(np.full(count, size))
+            rows.append(np.arange(start, start + count, dtype=np.int32))
+            columns.append(np.broadcast_to(np.int32(size), count))
             entries.append(parameters.scaled(offset, square.shape))
         weights.append(parameters.scaled(square.weight, square.shape))
         start += count
