@@ -29,6 +29,7 @@ from bayesc.numerics.rotations import (
     working_rows,
     zero_lanes,
 )
+from bayesc.numerics.sorted_rows import sorted_rows
 
 _ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
 _CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
@@ -85,18 +86,12 @@ class LeastSquares:
 
     def __init__(self, pattern: Pattern, rows: Array, columns: Array, entries: Scaled, weights: Scaled) -> None:
         self.pattern, self.size = pattern, pattern.size
-        columns = np.append(pattern.ranks, np.int32(self.size))[columns]
-        leading = np.full(len(weights.fixed), self.size, np.int32)
-        np.minimum.at(leading, rows, columns)
-        lengths = np.bincount(rows)
-        by_lead = np.argsort(leading * (lengths.max() + 1) + lengths, kind="stable")  # a short row fills the least
-        places = np.empty(len(by_lead), np.int64)
-        places[by_lead] = np.arange(len(by_lead))
-        order = np.argsort(places[rows] * (self.size + 1) + columns, kind="stable")
-        self.firsts = np.concatenate([[0], lengths[by_lead].cumsum()])
-        self.columns, self.entries = columns[order], Scaled(*(x[order] for x in entries))
+        ranks = np.append(pattern.ranks, np.int32(self.size))
+        by_lead, self.firsts, self.columns, self.entries, born = sorted_rows(
+            len(weights.fixed), rows, columns, ranks, entries
+        )
         self.weights = Scaled(*(x[by_lead] for x in weights))
-        homes, ring = working_rows(self.firsts, self.columns, self.size, pattern.tail)
+        homes, ring = working_rows(born, pattern.tail)
         self._space = int(homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
         self._layout = pattern.starts.astype(np.uint32), _unsigned(pattern.indices)
         by_entry = _unsigned(self.columns), self.entries.fixed, _unsigned(self.entries.slots)
@@ -108,7 +103,7 @@ class LeastSquares:
         self.is_fixed = not self.entries.slots.any()  # only weights vary
         self.centre = np.zeros(self.size)
 
-        self.work = pattern.work + 4 * len(pattern.indices) + len(order) * (2 if self.has_products else 20) + _CALLS
+        self.work = pattern.work + 4 * len(pattern.indices) + len(rows) * (2 if self.has_products else 20) + _CALLS
         most = int(max(_ROTATIONS_PAY * self.work, _SPARE_STEPS))
         ones = np.ones((1, 1 + max(self.entries.slots.max(), self.weights.slots.max())))
         fits = math.prod(self._space) <= _MOST_SPACE

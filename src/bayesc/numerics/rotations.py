@@ -49,16 +49,14 @@ class Outputs(NamedTuple):
     in_lanes: Array = np.zeros((0, LANES))  # for each set of lanes, the factor and then the side
 
 
-def working_rows(firsts: Array, columns: Array, size: int, tail: int) -> tuple[Array, int]:
+def working_rows(born: Array, tail: int) -> tuple[Array, int]:
     """Where each row of the factor is kept between its first rotation and its last: in a ring, unless it lives long.
     And the length of the ring.
 
-    The rows of the matrix are in the order of their first columns, and the offset is in column `size`.
+    `born` is as in `SortedRows`, and its last column is the offset.
     """
-    lengths = np.diff(firsts)
-    born = np.minimum(np.arange(size + 1, dtype=columns.dtype), tail)  # the full columns all meet at the first of them
-    np.minimum.at(born, columns, np.repeat(columns[firsts[:-1][lengths > 0]], lengths[lengths > 0]))
-    lives = np.arange(size + 1) - born
+    size = len(born) - 1
+    lives = np.arange(size + 1) - np.minimum(born, tail)  # the full columns all meet at the first of them
     lives[-1] = size
     ring = 1 + int(np.argmin(np.arange(size + 1) - np.bincount(lives, minlength=size + 1).cumsum()))
     lasting = lives >= ring
