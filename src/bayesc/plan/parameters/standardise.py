@@ -33,6 +33,7 @@ class _Effect(NamedTuple):
     log_jacobian: Node = ops.ZERO  # of the unknown by the effect
     score: Node | None = None  # the gradient of the prior's log density, if it is not Normal
     chained: int = 0  # the length of vectors in which each element's location depends on the elements before it
+    squares: Node | None = None  # the term of its prior that is the sum of the squares of value / scale
 
 
 class Latent(NamedTuple):
@@ -58,6 +59,7 @@ def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], N
     """The latents, what each unknown becomes (in which its own node now means z), and the log density of that."""
     latents, log_jacobians = [], []
     moved: dict[Node, Node] = {}
+    shortcuts: dict[Node, Node] = {}
     for position, change in enumerate(scale.changes):
         effect = _effect(change, scale, scale.changes[:position])
         if effect is None:
@@ -68,6 +70,9 @@ def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], N
         centre = m + h * (y - m) / p
         log_jacobian = ops.total(ops.broadcast(effect.log_jacobian - 0.5 * ops.log(p), z.shape))
         value = effect.unknown_of(centre + z * p**-0.5)
+        if effect.squares is not None:  # which saves inverting the factor, and multiplying by it twice
+            standard = (centre + z * p**-0.5) / effect.scale
+            shortcuts[effect.squares] = substitute(ops.total_last(ops.broadcast(standard**2, z.shape)), moved)
         if effect.chained:  # each round settles one more element
             value = ops.broadcast(ops.ZERO, z.shape)
             for _ in range(effect.chained):
@@ -77,7 +82,7 @@ def standardise(scale: Unconstrained) -> tuple[list[Latent], dict[Node, Node], N
         score = (m - effect.value) * prior_precision if effect.score is None else effect.score
         prior = substitute_all([ops.broadcast(x, z.shape) for x in (effect.value, prior_precision, score)], moved)
         latents.append(Latent(z, h, y, (effect.value - centre) * p**0.5, prior))
-    return latents, moved, ops.add(substitute(scale.log_density, moved), *log_jacobians)
+    return latents, moved, ops.add(substitute(scale.log_density, moved | shortcuts), *log_jacobians)
 
 
 def _effect(change: Change, scale: Unconstrained, earlier: tuple[Change, ...]) -> _Effect | None:
@@ -99,7 +104,8 @@ def _effect(change: Change, scale: Unconstrained, earlier: tuple[Change, ...]) -
             slopes = -ops.inv(root) * ops.reshape(sd, (*sd.shape, 1)) * ops.as_node(np.tri(length, k=-1))
             return _Effect(unknown, location + _times(slopes, unknown - location), sd, lambda x: x, chained=length)
         innovations = _times(ops.inv(root), unknown - location) * sd
-        return _Effect(innovations, ops.ZERO, sd, lambda effect: location + _times(root, effect / sd))
+        squares = ops.mahalanobis(unknown - location, substitute(spread, scale.natural))
+        return _Effect(innovations, ops.ZERO, sd, lambda effect: location + _times(root, effect / sd), squares=squares)
     if prior.name in ("Normal", "LogNormal"):
         return _Effect(unknown, location, root, lambda effect: effect)
     score = substitute(derivative(prior.log_density(free.node), free.node), scale.natural)
