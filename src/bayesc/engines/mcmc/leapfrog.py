@@ -18,9 +18,9 @@ ROUGH = 3.0  # an error of energy in one step: several times what a tuned step h
 _SMOOTH, _UNCHANGED = 1.0, 0.1  # the error that a halved step must come within, and a change in it that is none
 _HALVINGS_AT_A_WALL = 2  # a step that leaves the support may only have been too long
 
-# A point has these rows. The points in use are the trajectory's two ends (0 and 1) and then those named here.
+# A point has these rows. The points in use are three for the trajectory's two ends and the next step, then these.
 X, GRADIENT, Z, FORCE, MOMENTUM = range(5)
-OFFERED, CHOSEN, BEFORE, _RETURNING = range(2, 6)
+OFFERED, CHOSEN, _RETURNING = range(3, 6)
 
 
 @inlined
@@ -58,30 +58,33 @@ def density_at(points: Array, at: int, density: tuple[int, int]) -> float:
 def evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> float:
     """Fill in a point's x, gradient and force from its z, and return its log density."""
     centre, scale, directions, stretch = metric
-    size = len(centre)
-    for i in range(size):
-        points[at, X, i] = points[at, Z, i]
-    _stretch(points, at, Z, X, directions, stretch)
-    for i in range(size):
-        points[at, X, i] = centre[i] + scale[i] * points[at, X, i]
+    if len(stretch):
+        for i in range(points.shape[2]):
+            points[at, X, i] = points[at, Z, i]
+        _stretch(points, at, Z, X, directions, stretch)
+        for i in range(points.shape[2]):
+            points[at, X, i] = centre[i] + scale[i] * points[at, X, i]
+    else:
+        for i in range(points.shape[2]):
+            points[at, X, i] = centre[i] + scale[i] * points[at, Z, i]
     log_density = density_at(points, at, density)
-    for i in range(size):
+    for i in range(points.shape[2]):
         points[at, FORCE, i] = scale[i] * points[at, GRADIENT, i]
     _stretch(points, at, FORCE, FORCE, directions, stretch)  # in place, as the directions are orthogonal
     return log_density
 
 
 @inlined
-def leapfrog(points: Array, at: int, step: float, density: tuple[int, int], metric: Any) -> tuple[float, float]:
-    """Advance one end, and return its log density and energy.
+def leapfrog(points: Array, source: int, at: int, step: float, density: Any, metric: Any) -> tuple[float, float]:
+    """One step from `source`, which is left as it is unless it is `at`. Returns the log density and the energy.
 
     With its drift shortened thus, a step up to 1 is an exact rotation on a standard Normal. Only what the metric leaves
     of the posterior's shape then costs energy, however many dimensions there are.
     """
     drift = step / (1 + min(step * step, 1.0) / 4)
     for i in range(points.shape[2]):
-        points[at, MOMENTUM, i] += 0.5 * step * points[at, FORCE, i]
-        points[at, Z, i] += drift * points[at, MOMENTUM, i]
+        momentum = points[source, MOMENTUM, i] + 0.5 * step * points[source, FORCE, i]
+        points[at, Z, i], points[at, MOMENTUM, i] = points[source, Z, i] + drift * momentum, momentum
     log_density = evaluate(points, at, density, metric)
     squares = 0.0
     for i in range(points.shape[2]):
@@ -104,7 +107,7 @@ def _in_pieces(
     copy(points, source, at, Z, MOMENTUM)
     log_density, reached, pieces = 0.0, energy, 0
     while pieces < 1 << halvings and abs(reached - energy) < np.inf:
-        log_density, reached = leapfrog(points, at, step / (1 << halvings), density, metric)
+        log_density, reached = leapfrog(points, at, at, step / (1 << halvings), density, metric)
         pieces += 1
     return log_density, reached - energy, pieces
 
@@ -117,9 +120,9 @@ def _is_final(log_density: float, error: float, coarser_error: float, halvings: 
 
 
 def refine(
-    points: Array, at: int, step: float, most: int, energy: float, error: float, density: Any, metric: Any
+    points: Array, source: int, at: int, step: float, most: int, energy: float, error: float, density: Any, metric: Any
 ) -> tuple[float, float, int, bool]:
-    """Do a rough step again from `BEFORE`, where it had this `energy`, halving it up to `most` times.
+    """Do a rough step again from `source`, where it had this `energy`, halving it up to `most` times.
 
     Returns the log density, the energy, the gradients spent, and whether the way back would be halved as often.
     Only then may the step be used, or the chain would not be reversible.
@@ -127,7 +130,7 @@ def refine(
     log_density, halvings, spent, final = 0.0, 0, 0, False
     while not final:
         halvings, coarser = halvings + 1, error
-        log_density, error, pieces = _in_pieces(points, BEFORE, at, step, halvings, energy, density, metric)
+        log_density, error, pieces = _in_pieces(points, source, at, step, halvings, energy, density, metric)
         spent += pieces
         final = halvings == most or _is_final(log_density, error, coarser, halvings)
     if not abs(error) < DIVERGENT:

@@ -76,7 +76,7 @@ def fit(points: Array, gradients: Array, cost: float) -> Metric:
     # A trajectory's length goes as the ratio of the widest scale to the narrowest, of those that are not evened out.
     left = np.append(logs[order], 0.0)[::-1]
     spread = (np.maximum.accumulate(left) - np.minimum.accumulate(left))[::-1]
-    price = (2 * size + 100) * (1 if size <= MANY_DIMENSIONS else _SCEPTICISM if spanned else 3)
+    price = (2 * size + 100) * (_SCEPTICISM if size > MANY_DIMENSIONS else 1)
     work = np.log(cost + 60 * size + 600 + np.arange(len(spread)) * price)
     kept = order[: np.argmin(np.maximum(spread, 0.3) + work)]
     return metric._replace(

@@ -140,7 +140,7 @@ class Nuts(Chains):
     def _seek_swaps(self, points: Array, apart: int, transitions: int) -> None:
         """From draws so many transitions `apart`, if the search costs little beside the `transitions` to come."""
         gradients = self.statistics["n_steps"].mean() / self.stride
-        if transitions * gradients > 10 * TRIAL_COST:
+        if transitions * gradients > 5 * TRIAL_COST:
             self._swaps = worthwhile_swaps(self.target, points, apart, gradients, self._swaps, self.rng)
 
     def _window(self, length: int, deepest: int) -> bool:

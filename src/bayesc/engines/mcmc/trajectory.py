@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesc.codegen.assembly import LANES
+from bayesc.codegen.loops import aligned_zeros
 from bayesc.engines.mcmc.leapfrog import (
-    BEFORE,
     CHOSEN,
     DIVERGENT,
     FORCE,
@@ -67,7 +68,6 @@ def _advance(
     stop: Array,
     points: Array,
     trees: Array,
-    energies: Array,
 ) -> None:
     """Fill `draws` and `statistics`, starting from `z`.
 
@@ -87,15 +87,16 @@ def _advance(
             momentum = rng.standard_normal()
             points[CHOSEN, MOMENTUM, i] = trees[0, _SUM, i] = trees[0, _FIRST, i] = trees[0, _LAST, i] = momentum
             start += 0.5 * momentum**2
-        for side in range(2):
-            copy(points, CHOSEN, side, Z, MOMENTUM)
-            energies[side] = start
+        near, far, spare = 0, 1, 2  # the end that grows, the other, and where the next step goes
+        for end in (near, far):
+            copy(points, CHOSEN, end, Z, MOMENTUM)
+        near_energy = far_energy = start
         weight, accepted, steps, depth, side = 1.0, 0.0, 0, 0, 0
         offered, offered_energy, chosen_energy = chosen, start, start
         ended = False
         while depth < deepest and not ended:
             if rng.random() < 0.5:
-                side = 1 - side
+                side, near, far, near_energy, far_energy = 1 - side, far, near, far_energy, near_energy
                 for i in range(size):
                     trees[0, _FIRST, i], trees[0, _LAST, i] = trees[0, _LAST, i], trees[0, _FIRST, i]
             top, new_weight = 0, 0.0
@@ -103,18 +104,18 @@ def _advance(
                 if stop[0]:
                     return
                 signed, reversible = step if side else -step, True
-                copy(points, side, BEFORE, Z, MOMENTUM)
-                log_density, energy = leapfrog(points, side, signed, density, metric)
+                near, spare = spare, near
+                log_density, energy = leapfrog(points, spare, near, signed, density, metric)
                 steps += 1
                 if abs(energy) < np.inf:  # the step is tuned by how it does unhalved
                     accepted += math.exp(min(start - energy, 0.0))
-                error = energy - energies[side]
+                error = energy - near_energy
                 if halvings and not abs(error) < ROUGH:
                     log_density, energy, spent, reversible = refine(
-                        points, side, signed, halvings, energies[side], error, density, metric
+                        points, spare, near, signed, halvings, near_energy, error, density, metric
                     )
                     gradients += spent
-                energies[side] = energy
+                near_energy = energy
                 if not abs(energy - start) < (np.inf if energy < start else DIVERGENT):
                     # A step out of the support ends the trajectory, but is no failure of the integrator.
                     divergences += log_density != -np.inf
@@ -125,12 +126,11 @@ def _advance(
                 leaf_weight = math.exp(min(start - energy, 600.0))
                 new_weight += leaf_weight
                 if leaf == 0 or rng.random() * new_weight < leaf_weight:
-                    copy(points, side, OFFERED, X, FORCE)
+                    copy(points, near, OFFERED, X, FORCE)
                     offered, offered_energy = log_density, energy
                 top += 1
-                for row in range(3):
-                    for i in range(size):
-                        trees[top, row, i] = points[side, MOMENTUM, i]
+                for i in range(points.shape[2]):
+                    trees[top, _SUM, i] = trees[top, _FIRST, i] = trees[top, _LAST, i] = points[near, MOMENTUM, i]
                 while leaf & 1 and not ended:  # each trailing 1 of its number completes a subtree
                     ended = _merge(trees, top)
                     top, leaf = top - 1, leaf >> 1
@@ -166,5 +166,9 @@ def _advance(
 
 
 def advance(density: tuple[int, int], metric: Any, z: Array, *others: Any) -> None:
-    """`_advance`, with its scratch arrays."""
-    _advance(density, metric, z, *others, np.zeros((6, 5, len(z))), np.zeros((DEEPEST + 2, 3, len(z))), np.zeros(2))
+    """`_advance`, with its scratch arrays. Rows are padded with zeros to whole cache lines, which speeds each pass."""
+    width = -(-len(z) // LANES) * LANES
+    centre, scale, directions = (aligned_zeros(*one.shape[:-1], width) for one in metric[:3])
+    centre[: len(z)], scale[: len(z)], directions[:, : len(z)] = metric[:3]
+    scratch = aligned_zeros(6, 5, width), aligned_zeros(DEEPEST + 2, 3, width)
+    _advance(density, (centre, scale, directions, metric[3]), z, *others, *scratch)
