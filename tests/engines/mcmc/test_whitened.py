@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 
 import bayesc
 from bayesc.engines.mcmc.whitened import crossing, fitting
+from bayesc.plan.parameters import field_precision
 
 COUNT = 200_000
 COUNTS = np.array([2, 0, 3, 1, 4, 2, 6])
@@ -71,6 +72,7 @@ def test_a_map_in_two_parts_with_an_island(monkeypatch, skewed):
 def test_crossed_effects(monkeypatch, apart):
     if apart:
         monkeypatch.setattr(crossing, "_LARGE", 2)
+        monkeypatch.setattr(field_precision, "_AT_ONCE", 50)
     rng, (g, h) = np.random.default_rng(0), np.divmod(np.arange(110), 10)
     s, mu, y = np.abs(rng.normal(0, 0.3, COUNT)), rng.normal(0, 0.5, COUNT), 1.0 * (rng.random(110) < 0.6)
     a, c = s * rng.normal(size=(11, COUNT)), 0.2 * rng.normal(size=(10, COUNT))
@@ -109,6 +111,15 @@ def test_threads_do_not_change_the_draws(chains):
     fits = (fitted(spec, data, threads=threads, chains=chains, draws=100) for threads in (1, 2, 4))
     one, *others = (post.fit.solved[0][1].values["x"] for post in fits)
     assert all(np.array_equal(one, other) for other in others)
+
+
+@pytest.mark.parametrize("prior, width", [("Normal(0, 0.3, size=24)", 24), ("Normal(0, s, size=60)", 60)])
+def test_regressions_are_not_whitened(monkeypatch, prior, width):
+    monkeypatch.setattr(field_precision.FieldPrecision, "__init__", lambda *_: pytest.fail("whitening was set up"))
+    rng = np.random.default_rng(0)
+    spec = SCALE * ("s," in prior) + f"b ~ {prior}; y ~ Bernoulli(logit=X @ b)"
+    post = fitted(spec, {"X": rng.normal(size=(300, width)), "y": rng.integers(2, size=300)}, draws=100)
+    assert post.fit.solved[0][1].sampler != "whitened"
 
 
 def test_a_field_with_two_signs_is_left_to_nuts():

@@ -18,8 +18,10 @@ from bayesc.plan.parameters.unconstrain import Change, Unconstrained, unconstrai
 from bayesc.plan.part import Part
 
 MOST_HYPERPARAMETERS = 16  # past this, moves with no gradient are too slow
-# Setting up takes some 50 times the memory of the data. Latents that so many rows pin down suit NUTS, which takes 3.
+# Setting up takes some 20 times the memory of the data. One batch that so many rows pin down suits NUTS, which takes 3.
 _MANY_ROWS, _ROWS_TO_A_LATENT = 200_000, 50
+_WIDEST = 40  # entries to a row. Setting up grows as their square, and a gradient for NUTS only as their number
+_REGRESSION = 50  # dimensions up to which a model with no effects is left to independence Metropolis
 _MOST_COORDINATES = 8  # of a correlated effect
 _PRODUCTS = frozenset({"mul", "weigh", "div", "pow", "matmul", "mahalanobis"})
 
@@ -61,7 +63,11 @@ class _NotAField(Exception):
 def latent_field(part: Part) -> LatentField | None:
     """None unless the density has that form, with few hyperparameters."""
     most = max(_MANY_ROWS, _ROWS_TO_A_LATENT * part.dimension)
-    if any(node.unknowns and node.size > most for node in walk([part.log_density], lambda node: not node.settled)):
+    nodes = walk([part.log_density], lambda node: not node.settled)
+    batches = sum(free.node.size > 1 and bool(free.prior.unknowns) for free in part.free)
+    if not any(free.prior.unknowns or zero_sums(free) for free in part.free) and part.dimension <= _REGRESSION:
+        return None
+    if batches < 2 and any(node.unknowns and node.size > most for node in nodes):
         return None
     relaxed = tuple(replace(free, domain=REAL) if zero_sums(free) else free for free in part.free)
     scale = unconstrain(replace(part, free=relaxed))
@@ -77,13 +83,17 @@ def latent_field(part: Part) -> LatentField | None:
         terms = _Terms([change.unknown for change in latents], split(density, names))
     except _NotAField:
         return None
-    if not terms.squares:
+    if not terms.squares or any(_is_dense(predictor.form) for predictor in terms.predictors):
         return None
     # A prior with no square in it, such as a Laplace, could not follow its scale.
     in_priors = {name for change in latents for name in change.free.prior.unknowns}
     if any(change.free.name in in_priors and change.unknown.attr in terms.frozen for change in others):
         return None
     return LatentField(scale, latents, others, terms.squares, terms.linear, terms.predictors, terms.frozen)
+
+
+def _is_dense(form: SparseAffine) -> bool:
+    return sum(len(term.rows) for term in form.terms) > _WIDEST * form.offset.size
 
 
 def _field_names(scale: Unconstrained, density: Node) -> frozenset[str]:

@@ -31,15 +31,16 @@ _PILOT = (100, 400)  # transitions for each hyperparameter, in each of the windo
 _PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
-# Offers are made until each hyperparameter moves about so often in a transition: in a small field, and in a large one.
+# Offers are made until each hyperparameter moves about so often in a transition: if they are cheap, and if not.
 _MOVES, _MOST_MOVES = (0.9, 0.65), 2
+_CHEAP = 2e5  # instructions
 _MOST_OFFERS = 30
 _GOAL, _LEAST_GOAL = 0.91, 0.6  # acceptance rates of the field's moves. A draw's summary costs more than a step
 _MANY_STEPS, _LOWER_GOAL = 4, 0.85  # but not more than several
 
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
-_FITTED_ROWS = 1.5e6  # rows times draws, for the parabolas
+_FITTED_ROWS, _FEWEST_FITTED = 6e5, 8  # rows times draws, for the parabolas; and draws
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
 _LARGE = 1000  # dimensions, from which the checks of all are expensive
 _WATCHED, _MARGIN = 60, 1.15  # elements whose ESS is looked at first then, and an allowance for the others
@@ -82,7 +83,7 @@ class Whitened(Chains):
         self._proposal = Proposal.around(modes[0].point, modes[0].root)
         at_mode = np.tile(modes[0].point, (2 * self.count, 1))
         self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
-        most = max(16, int(_FITTED_ROWS / (whitening.precision.row_count + 1)))
+        most = max(_FEWEST_FITTED, int(_FITTED_ROWS / (whitening.precision.row_count + 1)))
         for length in _WINDOWS:
             points, statistics = self._run(length, _GOAL)
             if not np.isfinite(statistics["log_weight"][:, -1]).all():
@@ -106,7 +107,7 @@ class Whitened(Chains):
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
         # Few data leave a joint posterior that is far from the proposal in its corners.
-        moves = min(_MOVES[0] * len(axes), _MOST_MOVES) if whitening.size < _LARGE else _MOVES[1]
+        moves = min(_MOVES[0] * len(axes), _MOST_MOVES) if whitening.offer_cost < _CHEAP else _MOVES[1]
         offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
         return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _LEAST_GOAL
