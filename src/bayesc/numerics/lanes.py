@@ -86,12 +86,12 @@ def _teach_row(width: int, load: Callable[..., Any], store: Callable[..., Any]) 
 
 
 @taught_by(_teach_numba)
-def load(rows: Array, position: int) -> Array:
+def load(rows: Array, position: int | np.integer) -> Array:
     return rows[position].copy()
 
 
 @taught_by(_teach_numba)
-def store(rows: Array, position: int, row: Array | float) -> None:
+def store(rows: Array, position: int | np.integer, row: Array | float) -> None:
     rows[position] = row
 
 
