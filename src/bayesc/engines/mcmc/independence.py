@@ -113,16 +113,23 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
             break
         weights = softmax(log_weights)
         acceptance = _acceptance(weights)
+        if best and attempt > 1 and acceptance < record:  # the refits have stopped gaining
+            break
         if acceptance > record:
             best, record = Piloted(proposal, acceptance), acceptance - 0.02  # a later fit has seen more of the tails
         if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
             break
-        if not (attempt or mapping) and len(modes) == 1 and acceptance > _FAIR:
-            lobe, spread = proposal.lobes[0].corrected(points, log_densities)
-            if (expected := 2 * ndtr(-spread / np.sqrt(2)) - _LOST_TO_TAILS) > max(acceptance, _GOOD - 0.04):
-                best = Piloted(proposal._replace(lobes=[lobe]), expected)
-                break
-        proposal = proposal.refit(points, weights, warp=size <= _WARPED_DIMENSIONS and count >= 100 * size)
+        lobe, spread = proposal.lobes[0], np.inf
+        if not (attempt or mapping) and len(modes) == 1:
+            lobe, spread = lobe.corrected(points, log_densities)
+        expected = 2 * ndtr(-spread / np.sqrt(2)) - _LOST_TO_TAILS
+        if acceptance > _FAIR and expected > max(acceptance, _GOOD - 0.04):
+            best = Piloted(proposal._replace(lobes=[lobe]), expected)
+            break
+        if expected > acceptance:
+            proposal = proposal._replace(lobes=[lobe])
+        else:
+            proposal = proposal.refit(points, weights, warp=count >= 100 * size)
         count = 150 * size * len(modes) if mapping and not attempt else max(count, 400 + 100 * size * len(modes))
         if is_block:
             rooted = _for_scales(target, modes[0], rng)

@@ -74,9 +74,9 @@ class Lobe(NamedTuple):
         fitted = np.linalg.solve(design.T @ design, design.T @ (excess - excess.mean()))
         left = np.sum((excess - excess.mean() - design @ fitted) ** 2) * len(z) / (len(z) - len(fitted)) ** 2
         shifts, stretches, skews = fitted[1:].reshape(3, size, 1)
-        knots = shifts + (1 + stretches) * _KNOTS + skews * (_KNOTS**2 - 1)
-        if np.diff(knots).min() < np.diff(_KNOTS).min() / 2:
-            return self, np.inf
+        stretch, skew = stretches.clip(-0.3, 1), skews.clip(-0.1, 0.1)  # within these, the warps rise all the way
+        left += 2 * np.sum((stretches - stretch) ** 2) + 6 * np.sum((skews - skew) ** 2)
+        knots = shifts + (1 + stretch) * _KNOTS + skew * (_KNOTS**2 - 1)
         return lobe._replace(warps=np.array([_ends(own) for own in knots])), math.sqrt(left)
 
 
