@@ -14,6 +14,7 @@ _MOST_AXES = 500
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
 _GROWING = 1.01  # the least ratio of a value, between two distances, that is more than a drift
 _ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
+_STEEP = 3000  # a fall of log mass that no growth within the range of a double makes up for, at those orders
 _MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
 _RIDGE_REACH = 100  # times the range of the draws
 _OUTLYING = 5  # interquartile ranges, which is 6.7 sds of a Normal
@@ -61,17 +62,20 @@ class Rays(NamedTuple):
 
         What is added is 0, an infinity or nan.
         """
-        values = values.reshape(*values.shape[:-1], -1, 3)
         with np.errstate(all="ignore"):
+            fall = self.log_mass[:, 1] - self.log_mass[:, 2]
+            slack = self.log_distance[:, 2] - self.log_distance[:, 1] + 1e-9 * np.abs(self.log_mass[:, 2])
+            rays = np.flatnonzero(fall < _STEEP + slack)
+            values = values.reshape(*values.shape[:-1], -1, 3)[..., rays, :]
             moving = np.nonzero(values[..., 1] != values[..., 0])  # most elements stay put along most rays
             sizes = np.abs(values[moving])
             grows = (sizes[:, 1:] > _GROWING * sizes[:, :-1]).all(1)
             at, logs = tuple(index[grows] for index in moving), np.log(sizes[grows])
-            found = [verdict(self.log_distance[at[-1]], self.log_mass[at[-1]], k * logs) for k in _ORDERS]
+            found = [verdict(self.log_distance[rays[at[-1]]], self.log_mass[rays[at[-1]]], k * logs) for k in _ORDERS]
             verdicts = np.array([found[0].infinite, found[1].infinite, found[2].suspect])
             infinities = np.where(verdicts[0], np.copysign(np.inf, values[at][:, -1]), 0)
         shape = values.shape[:-2]
-        elements = np.ravel_multi_index(at, values.shape[:-1]) // values.shape[-2]
+        elements = np.arange(math.prod(shape)).reshape(*shape, 1)[(*at[:-1], 0 * at[-1])]
         mean, first, second, beyond = (
             np.bincount(elements, x, math.prod(shape)).reshape(shape) for x in (infinities, *verdicts)
         )
