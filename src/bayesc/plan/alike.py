@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from bayesc.expr import Node, walk
+from bayesc.expr import Node, ops, walk
 from bayesc.expr.concavity import not_concave
 from bayesc.families.domains.increasing import INCREASING
 from bayesc.families.nodes import is_infinite
@@ -49,7 +49,7 @@ def _sets_of_terms(part: Part, curved: frozenset[str]) -> Iterator[tuple[Node, i
             continue
         count = 0
         if node.op == "logaddexp":
-            count = mixed[node] = sum(mixed.get(arg, 1) for arg in node.args)
+            count = mixed[node] = sum(mixed.get(arg, _has_parameters(arg)) for arg in node.args)
         elif node.op == "logsumexp" or (node.op == "sum" and _is_bent(forms[node.args[0]])):
             # Many parts would share a vector of unknowns. Without one, this is a count that is summed out.
             count = node.args[0].size // max(node.size, 1)
@@ -60,6 +60,11 @@ def _sets_of_terms(part: Part, curved: frozenset[str]) -> Iterator[tuple[Node, i
             count = max(Counter(forms[x] for x in node.args if is_curved(x) and _is_bent(forms[x])).values(), default=0)
         if count > 1:
             yield node, count
+
+
+def _has_parameters(term: Node) -> bool:
+    """Whether a part of a mixture has more that is unknown than its weight, as a point at 0 has not."""
+    return any(x.unknowns and ops.core(x).shape for x in ops.terms_of(term))
 
 
 def _is_bent(form: frozenset[Node | str]) -> bool:

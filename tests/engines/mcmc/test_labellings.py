@@ -173,6 +173,7 @@ def test_a_chain_in_one_labelling_is_reported(name):
         ("s ~ HalfCauchy(1); a ~ Normal(0, s, size=2); y ~ Poisson(exp(a))", "s", []),
         ("a ~ Normal(0, 1); b ~ Normal(0, 1); y ~ Poisson(exp((a - b)^2))", "ab", []),
         ("a ~ Normal(0, 1); b ~ Normal(0, 1); x = [1, 2]; y ~ Cauchy(exp(a * x) + 2 * exp(b * x), 1)", "ab", [2]),
+        ("r ~ LogNormal(0, 1); w ~ Beta(1, 1); y ~ Mixture([w, 1 - w], [Point(0), Poisson(r)])", "rw", []),
         ("m ~ Normal(0, 9, size=3); v ~ Beta(1, 2, size=2); " + STICKS, "mv", [3]),
         ("m ~ Ordered(Normal(0, 9), size=3); v ~ Beta(1, 2, size=2); " + STICKS, "mv", []),
     ],
