@@ -98,7 +98,7 @@ def test_admissions(answers):
 
 
 def test_admissions_against_a_rival(answers):
-    (found,), y = answers("admissions_overdispersed"), column("admissions", "admissions")[:, None, None]
+    (found, _), y = answers("admissions_overdispersed"), column("admissions", "admissions")[:, None, None]
     rate, phi = np.ix_((np.arange(150) + 0.5) / 15, (np.arange(500) + 0.5) / 10)
     prior = stats.gamma.pdf(rate, 3) * stats.gamma.pdf(phi, 2, scale=2) / 150
     likelihoods = stats.poisson.pmf(y, rate), stats.nbinom.pmf(y, phi, phi / (phi + rate))
