@@ -38,7 +38,7 @@ def process_of(name, sizes, rng):
     return Process(kernel, rng.uniform(0, 10, (len(groups), 1)), groups)
 
 
-@pytest.mark.parametrize("sizes", [[1], [7, 3, 7], [50], [110, 1, 4]])
+@pytest.mark.parametrize("sizes", [[1], [7, 3, 7], [50], [60], [110, 1, 4]])
 @pytest.mark.parametrize("name", KERNELS)
 def test_against_conditioning(name, sizes):
     rng, cases = np.random.default_rng(1), 9
@@ -46,7 +46,7 @@ def test_against_conditioning(name, sizes):
     arguments = rng.uniform(0.5, 2, (1, count, len(sizes))).repeat(cases, 0)
     arguments[:, 0] *= rng.uniform(0.5, 2, (cases, 1))
     arguments[-1, 1] *= 2  # the others share an eigendecomposition, where there is one amplitude
-    weights = rng.integers(0, 3, (1, process.size)).astype(float)
+    weights = rng.integers(int(sizes == [60]), 3, (1, process.size)).astype(float)
     seen = Evidence(arguments, rng.uniform(1, 30, cases), weights, rng.normal(size=(1, process.size, 2)))
     whitened, logs = process.whiten(seen)
     means, variances, covariances = process.smooth(seen), process.variances(seen), process.covariance(seen)

@@ -79,6 +79,19 @@ def test_crossed_effects_beside_a_map():
     assert np.allclose(posterior["u"].sd() ** 2, covariance.diagonal()[:64])
 
 
+def test_a_panel_with_many_sds_stays_integrated_out_under_nuts():
+    spec = "tau[g] ~ LogNormal(-1, 0.7); x[g, first] ~ Normal(0, 5); x[g, t] ~ Normal(x[g, t - 1], tau[g])"
+    steps = np.random.default_rng(0).normal(0, 0.5, (18, 20))
+    data = {"g": np.repeat(np.arange(18), 20), "t": np.tile(np.arange(20), 18), "y": steps.cumsum(1).ravel()}
+    posterior = bayesc.compile(spec + "; s ~ LogNormal(-1, 0.001); y ~ Normal(x[g, t], s)").fit(data, seed=0)
+    assert [result.part.dimension for result in posterior.results] == [19]
+    taus, walk = np.exp(np.linspace(-5, 2, 80)), np.minimum.outer(np.arange(20), np.arange(20))
+    laws = (stats.multivariate_normal(cov=25 + tau**2 * walk + np.exp(-2) * np.eye(20)) for tau in taus)
+    weights = np.array([law.pdf(steps.cumsum(1)) for law in laws]).T * stats.norm.pdf(np.log(taus), -1, 0.7)
+    errors = posterior["tau"].mean() - weights @ taus / weights.sum(1)
+    assert (np.abs(errors) < 0.1 * posterior["tau"].sd()).all()
+
+
 def test_explain_names_the_elimination():
     model = bayesc.compile(LEVEL.format(start=0))
     assert "Givens rotations: banded" in str(model.explain({"t": T, "y": Y}))

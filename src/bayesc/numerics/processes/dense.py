@@ -18,6 +18,7 @@ _SMALL = 40  # points, up to which NumPy's loop over a stack beats calls to LAPA
 _CHUNK = 1 << 17  # elements of the matrices that are held at once
 _BAND = 1 << 14  # elements of a matrix that are computed at a time, so that they stay in the cache
 _THIN_FROM = 400  # points, from which a thin root of a smooth kernel is worth trying
+_WELL_SEEN = 1 + 1e-5  # a pivot, from which a variance as a difference keeps about nine digits
 _LENGTHS = 13  # distinct ones, among the nodes of a polynomial
 _KEPT = 20_000_000  # elements of the eigenvectors that are kept
 # Points, below which BLAS is quicker on one thread: NumPy's pool and SciPy's spin in each other's way.
@@ -205,11 +206,21 @@ class _Cholesky:
     def whiten(self) -> tuple[Array, Array]:
         return self._whitened(self.values), 2 * np.log(np.einsum("...ii->...i", self.lower)).sum(-1)
 
+    @property
+    def _is_well_seen(self) -> bool:
+        """Whether every point is seen so well that its moments follow from the noise's, with no need of the prior."""
+        return self.lower.shape[-1] > _SMALL and bool((np.einsum("...ii->...i", self.lower) > _WELL_SEEN).all())
+
     def smooth(self) -> Array:
-        return self.prior @ (self.roots * _solve_lower(self.lower, self._whitened(self.values), transposed=True))
+        solved = _solve_lower(self.lower, self._whitened(self.values), transposed=True)
+        return self.values - solved / self.roots if self._is_well_seen else self.prior @ (self.roots * solved)
 
     def variances(self) -> Array:
-        return np.einsum("...ii->...i", self.prior) - np.square(self._whitened(self.prior)).sum(-2)
+        if not self._is_well_seen:
+            return np.einsum("...ii->...i", self.prior) - np.square(self._whitened(self.prior)).sum(-2)
+        inverses = (lapack.dtrtri(self.lower[at], lower=True)[0] for at in np.ndindex(self.lower.shape[:-2]))
+        shares = np.reshape([np.einsum("ij,ij->j", one, one) for one in inverses], self.lower.shape[:-1])
+        return (1 - shares) / self.roots[..., 0] ** 2
 
     def covariance(self) -> Array:
         explained = self._whitened(self.prior)
