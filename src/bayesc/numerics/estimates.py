@@ -61,7 +61,7 @@ def _mean_log(record: Array) -> Array:
     lengths, turns, k = record[: 2 * _NODES : 2].T, record[1 : 2 * _NODES : 2].T, np.arange(_NODES)
     factor = np.zeros((len(lengths), _NODES, _NODES))
     factor[:, k, k], factor[:, k[1:], k[:-1]] = lengths**-0.5, np.sqrt(turns / lengths)[:, :-1]
-    is_sound = np.isfinite(factor).all((1, 2))
+    is_sound = np.asarray(np.isfinite(factor).all((1, 2)))
     vectors, roots, _ = np.linalg.svd(np.where(is_sound[:, None, None], factor, 0))
     return np.where(is_sound, (vectors[:, 0] ** 2 * 2 * np.log(np.maximum(roots, 1e-300))).sum(1), np.nan)
 

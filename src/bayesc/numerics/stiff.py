@@ -43,7 +43,7 @@ def repaired_factor(pattern: Pattern, values: Array, rows: Any) -> Factor | None
         directions = np.zeros((pattern.size, len(columns)))
         directions[columns, np.arange(len(columns))] = 1
         directions = factor.solve_unit_upper(directions)[pattern.order]
-        root = np.linalg.qr(rows @ directions, mode="r")
+        root = np.asarray(np.linalg.qr(rows @ directions, mode="r"))
         orthogonal = solve_triangular(root / root.diagonal()[:, None], directions.T, trans="T", check_finite=False)
         if not np.isfinite(orthogonal).all():
             return None

@@ -19,7 +19,7 @@ from bayesc.numerics.tails import Verdict
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
 _MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
 _FEWEST_NODES = 60  # along an axis, by the thorough rule
-_BY_INTERPOLATION = 1e-5  # the error that a polynomial may add to the log mass; 2e-6 is the most that was measured
+_BY_INTERPOLATION = 1e-5  # the error that a polynomial may add to the log mass: a little over its tolerance
 _SEEDS = 300
 _OVERFLOW = 340  # exp(z) squared is no double soon after
 

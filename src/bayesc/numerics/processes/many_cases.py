@@ -46,7 +46,7 @@ class ManyCases:
 
     def focus(self, seen: Evidence, weights: Array) -> None:
         """Errors will count by these weights."""
-        mass, typical = Mass(self._coordinates(seen), weights), seen.cases(weights.argmax(keepdims=True))
+        mass, typical = Mass(self._coordinates(seen), weights), seen.cases(np.array([weights.argmax()]))
         shortest = seen.arguments[weights > 0.2 * weights.max()].min(0)
         self._by_spectra = False
         if len(self._shapes) == 1 and self._process.kernel.is_smooth:

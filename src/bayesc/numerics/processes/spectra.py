@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh, svd
 
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.evidence import Evidence, triangles
 from bayesc.numerics.processes.kernels import Kernel
 
 _ROUNDING = 1e-14  # of a variance: no more than a full factor would lose
@@ -82,7 +82,7 @@ class Shifted:
     def whiten(self) -> tuple[Array, Array]:
         whitened = np.sqrt(self.precisions)[..., None] * self.projected
         if isinstance(self.spectrum, ThinSpectrum):
-            noise = np.linalg.qr(self.values - _times(self.spectrum.vectors, self.projected), "r")
+            noise = triangles(self.values - _times(self.spectrum.vectors, self.projected))
             noise = np.broadcast_to(np.sqrt(self.scale)[..., None] * noise, (len(whitened), *noise.shape[1:]))
             whitened = np.concatenate([whitened, noise], 2)
         return whitened, np.log1p(self.signal).sum(-1)
