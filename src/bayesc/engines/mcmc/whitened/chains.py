@@ -185,7 +185,8 @@ class Whitened(Chains):
 
     def _room(self) -> transitions.Room:
         whitening = self._whitening
-        frames, sites, z = ((make(), make()) for make in (whitening.frame, whitening.site, whitening.vector))
+        frames, sites = (whitening.frame(), whitening.frame()), (whitening.site(), whitening.site())
+        z = whitening.vector(), whitening.vector()
         offers, tallies = np.zeros((FEW, self._u.shape[1])), np.zeros((transitions.TALLIES, FEW))
         return transitions.Room(frames, sites, z, whitening.vector(), whitening.scratch(), offers, tallies)
 
