@@ -77,8 +77,8 @@ def _teach_row(width: int, load: Callable[..., Any], store: Callable[..., Any]) 
     define(below, row, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), vector), *pairs)
     define(any_lane, types.boolean, has_any, (Row,))
     define(where, row, lambda builder, a, b, c: builder.select(nonzero(builder, a), b, c), (Row, types.Any, types.Any))
-    for function in (sqrt, log):
-        define(function, row, partial(intrinsic, function.__name__), (Row,))
+    for unary in (sqrt, log):
+        define(unary, row, partial(intrinsic, unary.__name__), (Row,))
     if width == FEW:
         define(few, row, lambda builder, value: value, (types.Float,))
     define(load, row, lambda builder, address: spread(builder, builder.load(address, align=8)), place)
