@@ -69,7 +69,8 @@ class ManyPoints:
     def moments_of(self, asked: Combinations, values: Array) -> Callable[[Array], Array]:
         """As `Combinations.moments`, for coefficients that are fixed."""
         elements, size = asked.elements(values), self.system.size
-        if elements is not None and size <= _MOST_SHARED:
+        has_tail = self.system.pattern.tail < size  # its inverse costs the same for one element as for all
+        if elements is not None and (size <= _MOST_SHARED or has_tail):
             table, outputs = self._elements, np.concatenate([elements, size + elements])
         else:
             table, outputs = self._table_of(asked, values), np.arange(2 * asked.count)
