@@ -23,6 +23,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def pages_with(language):
     return pytest.mark.parametrize(
         "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
@@ -68,6 +73,9 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    sections = re.findall(r"\]\(([\w./-]*\.md)?#([^)]+)\)", prose)
+    assert [link for link in sections if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
+    assert anchors(page)
 
 
 def test_the_gallery_has_every_worked_example():
