@@ -8,7 +8,7 @@ from bayesc.expr.reuse import reused
 @reused
 def singular_part(node: Node) -> Node:
     """Without the terms that have no pole. They change no verdict on an integral, but a large one hides the growth."""
-    singular = [arg for arg in node.args if _divides(arg)] if node.op in ("add", "mul") else []
+    singular = [arg for arg in node.args if divisors(arg)] if node.op in ("add", "mul") else []
     if node.op == "add" and singular:
         return ops.broadcast(ops.add(*map(singular_part, singular)), node.shape)
     if len(singular) == 1 and (kept := singular_part(singular[0])) is not singular[0]:
@@ -16,5 +16,7 @@ def singular_part(node: Node) -> Node:
     return node
 
 
-def _divides(node: Node) -> bool:
-    return any(part.unknowns and ops.split_power(part)[1] < 0 for part in walk([node], lambda part: not part.settled))
+def divisors(node: Node) -> list[Node]:
+    """The expressions of unknowns by which it divides."""
+    parts = walk([node], lambda part: not part.settled)
+    return [part.args[0] for part in parts if part.unknowns and ops.split_power(part)[1] < 0]

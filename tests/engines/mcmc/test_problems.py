@@ -81,3 +81,25 @@ def test_a_wide_shoulder_under_a_light_prior_is_no_heavy_tail():
     spec = "m ~ Normal(0, 30); y ~ Cauchy(m, 0.01); observe y = 1"
     answer = report(spec, draws=5000)
     assert not any("heavy tails" in problem for problem in answer["problems"])
+
+
+def test_a_long_vector_of_heavy_scales_and_the_slab_that_it_makes(monkeypatch):
+    """The likelihood is bounded, so each `lam` keeps its prior's infinite mean; and |beta| is at most 2 |z|."""
+    monkeypatch.setattr("bayesc.engines.mcmc.tails._MOST_AXES", 6)
+    spec = """
+    lam ~ HalfCauchy(1, size=20); z ~ Normal(0, 1, size=20)
+    beta = z * 0.01 * sqrt(4 * lam^2 / (4 + 0.0001 * lam^2))
+    y ~ Bernoulli(logit=x @ beta)
+    """
+    x = np.random.default_rng(0).normal(size=(10, 20))
+    post = bayesc.compile(spec).fit({"x": x, "y": np.arange(10) % 2}, seed=1, draws=3000)
+    assert np.isinf(post["lam"].mean()).all() and (post["beta"].sd() < 0.5).all()
+    assert not post.problems
+
+
+@pytest.mark.parametrize("formula", ["exp(v[0] * v[1])", "1 / (v[0]^2 + v[1]^2)"])
+def test_a_tail_between_the_axes_is_still_a_problem(formula):
+    """With standard Normals each has an infinite mean, though it is tame far along each axis."""
+    spec = f"v ~ Normal(0, 1, size=4); y ~ Logistic(sum(v), 50); observe y = 0; r = {formula}"
+    post = bayesc.compile(spec).fit(seed=1)
+    assert not np.isfinite(post["r"].sd()) or any("heavy tails" in problem for problem in post.problems)

@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
-from bayesc.engines.mcmc.tails import Rays
+from bayesc.engines.mcmc.tails import CloserLook, Rays
 from bayesc.engines.result import UNDERFLOW, Result
 from bayesc.expr import Array, Node, evaluate, interval, ops, substitute
+from bayesc.expr.poles import divisors
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.numerics.diagnostics import diagnose, mean_error
@@ -17,6 +18,8 @@ from bayesc.numerics.tails import too_heavy
 from bayesc.plan.labels import ranges_of
 from bayesc.plan.parameters.unconstrain import Change
 from bayesc.plan.part import Free
+
+_INSIDE = 1e-12
 
 
 class Sampled(Result):
@@ -60,7 +63,7 @@ class Sampled(Result):
 
     def marginal(self, node: Node) -> Marginal:
         lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
-        if own := next((free for free in self.part.free if free.node is node), None):
+        if own := self._free(node):
             lower = own.lower.value if own.lower.settled else lower
             upper = own.upper.value if own.upper.settled else upper
         draws = self._draws_of(node)
@@ -73,12 +76,44 @@ class Sampled(Result):
         found = Draws(by_chain, lower, upper, False, extra)
         if np.isfinite(upper - lower).all():
             return found
-        mean, sd, in_doubt = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
-        if (in_doubt | (too_heavy(draws) & (sd == 0))).any() and not (own and _has_light_prior(own)):
+        mean, sd, in_doubt = self._excess(node, draws)
+        if in_doubt:
             self.problems.append(
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
             )
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
+
+    def _free(self, node: Node) -> Free | None:
+        return next((free for free in self.part.free if free.node is node), None)
+
+    @np.errstate(all="ignore")
+    def _excess(self, node: Node, draws: Array) -> tuple[Array, Array, bool]:
+        """What the tails add to each mean and sd, which is 0, an infinity or nan; and whether that is in doubt."""
+        if (own := self._free(node)) and own.name in self._verdicts:
+            return self._verdicts[own.name]
+        mean, sd, in_doubt = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
+        heavy = too_heavy(draws) & (sd == 0)
+        if not (in_doubt | heavy).any() or (own and _has_light_prior(own)):
+            return mean, sd, False
+        if not in_doubt.any():
+            look = CloserLook(self.part, self.values, node)
+            mean, sd, in_doubt = mean + look.mean, sd + look.sd, look.in_doubt & (sd == 0)
+            heavy &= sd == 0
+            # One straight line says nothing of a pole, or of a ridge along which the unknowns are heavy themselves.
+            if heavy.any() and not own and not self._has_pole(node) and look.levels_off(draws, heavy):
+                inputs = (free for free in self.part.free if free.name in node.unknowns)
+                heavy &= any(self._excess(free.node, self.values[free.name])[2] for free in inputs)
+        found = mean, sd, bool((in_doubt | heavy).any())
+        return self._verdicts.setdefault(own.name, found) if own else found
+
+    def _has_pole(self, node: Node) -> bool:
+        """Within the unknowns' ranges. One at an end of a range lies along an axis."""
+        inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in ranges_of(self.part).items()}
+        return not all(np.all(np.multiply(*interval(divisor, inside)) > 0) for divisor in divisors(node))
+
+    @cached_property
+    def _verdicts(self) -> dict[str, tuple[Array, Array, bool]]:
+        return {}
 
     def expectation(self, function: Node) -> tuple[Array, Array]:
         draws = self._by_chain(self._draws_of(function))

@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.engines.mcmc.target import Differentiable, Target
-from bayesc.expr import Array
+from bayesc.engines.mcmc.workers import Workers
+from bayesc.engines.result import Options
+from bayesc.expr import Array, Node, Program
 from bayesc.numerics.tails import verdict
+from bayesc.plan.part import Part
 
 _MOST_AXES = 500
+_MOST_NUMBERS = 3e7  # axes times unknowns, in a closer look: a few seconds
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
 _GROWING = 1.01  # the least ratio of a value, between two distances, that is more than a drift
 _ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
@@ -29,10 +33,11 @@ class Rays(NamedTuple):
     values: dict[str, Array]
 
     @staticmethod
-    def around(target: Target, points: Array) -> "Rays":
-        changes = target.scale.changes
-        owners = np.repeat(np.arange(len(changes)), [change.unknown.size for change in changes])
-        axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: min(_MOST_AXES, 1_000_000 // target.size + 8)]
+    def around(target: Target, points: Array, axes: Array | None = None) -> "Rays":
+        """By default along as many axes as can be held at once, those of the shortest unknowns first."""
+        changes, owners = target.scale.changes, _owners(target)
+        if axes is None:
+            axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: _axes_at_once(target)]
         names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
         linear = np.array([change.value is change.unknown for change in changes])[owners[axes], None, None]
         sample = points[:: len(points) // 200 + 1]
@@ -81,6 +86,63 @@ class Rays(NamedTuple):
         )
         sd = np.where(first, np.nan, np.where(second, np.inf, 0))
         return mean, sd, (beyond > 0) & (sd == 0)
+
+
+class CloserLook:
+    """For a quantity whose largest draws look heavy-tailed. It needs only the draws, so a saved fit has it too."""
+
+    def __init__(self, part: Part, values: dict[str, Array], node: Node) -> None:
+        self._target = target = Target(part, Workers(Options(threads=1)))
+        self._values, self._program = values, Program([node])
+        count = next(iter(values.values())).shape[-1]
+        self._usual = usual = self._points(np.arange(0, count, count // 200 + 1))
+        read = [change.free.name in node.unknowns for change in target.scale.changes]
+        axes = np.flatnonzero(np.array(read)[_owners(target)])
+        self._whole = len(axes) * max(target.size, node.size) <= _MOST_NUMBERS
+        self._axes = axes if self._whole else axes[:0]
+        self._reads = np.zeros((node.size, 0), bool)  # whether each element moves along each of those axes
+        self.mean, self.sd, self.in_doubt = np.zeros(node.shape), np.zeros(node.shape), np.zeros(node.shape, bool)
+        centre = self._at(target.natural(usual.mean(0, keepdims=True)))
+        for start in range(0, len(self._axes), step := _axes_at_once(target)):
+            rays = Rays.around(target, usual, some := axes[start : start + step])
+            mean, sd, in_doubt = rays.moments(far := self._at(rays.values))
+            self.mean, self.sd, self.in_doubt = self.mean + mean, self.sd + sd, self.in_doubt | in_doubt
+            moved = ~np.isclose(far[..., : 6 * len(some)], centre, rtol=1e-9, atol=0)
+            self._reads = np.hstack([self._reads, moved.reshape(node.size, len(some), 6).any(-1)])
+
+    def _points(self, draws: Array) -> Array:
+        chosen = {name: values[..., draws] for name, values in self._values.items()}
+        return self._target.scale.inverted(chosen, np.ones((self._target.size, len(draws)))).T
+
+    def _at(self, values: dict[str, Array]) -> Array:
+        return self._program(values)[0]
+
+    def levels_off(self, draws: Array, heavy: Array) -> bool:
+        """Whether each heavy element has a finite variance beyond its farthest draw, as a rare slab has."""
+        if not self._whole:
+            return False
+        target, elements, centre = self._target, np.flatnonzero(heavy), self._usual.mean(0)
+        rows = draws.reshape(heavy.size, -1)
+        for some in np.array_split(elements, -(-len(elements) // _axes_at_once(target))):
+            farthest = np.abs(rows[some] - np.median(rows[some, ::16], axis=1, keepdims=True)).argmax(1)
+            way = np.zeros((len(some), target.size))
+            way[:, self._axes] = (self._points(farthest) - centre)[:, self._axes] * self._reads[some]
+            way /= np.abs(way / np.maximum(self._usual.std(0), 1)).max(1, keepdims=True)
+            far = (centre + way[:, None] * _LOGARITHMIC[:, None]).reshape(-1, target.size)
+            sizes = np.abs(self._at(target.natural(far))).reshape(heavy.size, len(some), 3)[some, np.arange(len(some))]
+            found = verdict(_LOGARITHMIC, target.log_density(far).reshape(-1, 3), _ORDERS[-1] * np.log(sizes))
+            if found.suspect.any() or not np.isfinite(sizes).all():
+                return False
+        return True
+
+
+def _owners(target: Target) -> Array:
+    """The position of each axis's unknown."""
+    return np.repeat(np.arange(len(target.scale.changes)), [change.unknown.size for change in target.scale.changes])
+
+
+def _axes_at_once(target: Target) -> int:
+    return min(_MOST_AXES, 1_000_000 // target.size + 8)
 
 
 def has_endless_ridge(target: Target, points: Array) -> bool:
