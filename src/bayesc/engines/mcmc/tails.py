@@ -16,6 +16,7 @@ from bayesc.plan.part import Part
 _MOST_AXES = 500
 _MOST_NUMBERS = 3e7  # axes times unknowns, in a closer look: a few seconds
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
+_SQUARABLE, _VAGUE = 2.5, 10  # sds of a logarithm: past the first a far square overflows, and past the second it must
 _GROWING = 1.01  # the least ratio of a value, between two distances, that is more than a drift
 _ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
 _STEEP = 3000  # a fall of log mass that no growth within the range of a double makes up for, at those orders
@@ -41,7 +42,8 @@ class Rays(NamedTuple):
         names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
         linear = np.array([change.value is change.unknown for change in changes])[owners[axes], None, None]
         sample = points[:: len(points) // 200 + 1]
-        reach = np.where(linear, _LINEAR, _LOGARITHMIC) * np.maximum(sample.std(0)[axes], 1)[:, None, None]
+        sds = np.maximum(sample.std(0)[axes], 1)[:, None, None]
+        reach = np.where(linear, _LINEAR * sds, _LOGARITHMIC * np.where(sds < _VAGUE, np.minimum(sds, _SQUARABLE), sds))
         far = np.tile(sample.mean(0), (len(axes), 2, 3, 1))
         far[np.arange(len(axes)), :, :, axes] += reach * np.array([[-1], [1]])
         far = far.reshape(-1, target.size)
