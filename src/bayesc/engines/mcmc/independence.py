@@ -95,8 +95,8 @@ class Independence(Chains):
 def _has_block(target: Target) -> bool:
     """Whether a large Gaussian block is integrated out, which NUTS would have to sample through its funnels."""
     nodes = walk(list(target.part.definitions.values()), lambda node: not node.settled)
-    is_sparse = any(isinstance(record_of(node), GaussianDraw) for node in nodes)
-    return is_sparse or (bool(target.part.definitions) and target.size > MAPPED_DIMENSIONS and target.cost > _EXPENSIVE)
+    is_large = any(isinstance(record := record_of(node), GaussianDraw) and record.is_large(node) for node in nodes)
+    return is_large or (bool(target.part.definitions) and target.size > MAPPED_DIMENSIONS and target.cost > _EXPENSIVE)
 
 
 def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) -> Piloted | None:

@@ -20,6 +20,10 @@ class GaussianDraw(Operation, ABC):
     def moments(self, node: Node, combinations: "SparseAffine") -> tuple[Node, Node] | None:
         """The mean and the variance of each, given the other arguments; None if draws would be the quicker."""
 
+    def is_large(self, node: Node) -> bool:
+        """Whether sampling its elements would cost far more than integrating them out."""
+        return True
+
     def covariance_root(self, node: Node, combinations: "SparseAffine") -> Node | None:
         """Of a few combinations: a lower triangle that, times its transpose, is their covariance."""
         return None

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.separate import Piece, split, with_last_axes
-from bayesc.conjugacy.squares import affine_squares, square_of
+from bayesc.conjugacy.squares import Squares, affine_squares, square_of
 from bayesc.errors import ImproperError
 from bayesc.expr import Node, Program, affine, ops, substitute_all, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian import dense, matrix
-from bayesc.plan.part import Derivation, Free
+from bayesc.plan.part import GRID_DIMENSIONS, Derivation, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.interface import Match, Miss, modules_with, take_apart
 
@@ -144,6 +144,11 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     correlated = squares and any(square.covariance is not None for square, _ in squares)
     if squares and correlated and (alike := matrix.integrate(variables, squares)):
         return alike
+    if squares and correlated and _needs_a_sampler(problem, squares):
+        from bayesc.plan.gaussian import vectors
+
+        if together := vectors.integrate(variables, squares):
+            return together
     if squares and any(x.ndim == 2 for x in variables):
         from bayesc.plan.gaussian.columns import by_columns
 
@@ -160,6 +165,16 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     back_end = min(work, key=work.__getitem__)
     integers = {name for name, free in problem.free.items() if free.domain.discrete}
     return back_end.integrate_block(variables, squares, integers) if work[back_end] <= _MOST_WORK else None
+
+
+def _needs_a_sampler(problem: Problem, squares: Squares) -> bool:
+    """Whether the precisions hold too many continuous unknowns for a grid, even if a common scale is conjugate."""
+    held = [
+        one.weight.unknowns | (one.covariance.unknowns if one.covariance is not None else set()) for one, _ in squares
+    ]
+    frees = [free for name, free in problem.free.items() if any(name in names for names in held)]
+    own = [free for free in frees if not all(free.name in names for names in held)]
+    return sum(free.dimension for free in own) > GRID_DIMENSIONS and not any(free.domain.discrete for free in frees)
 
 
 def _whitened(piece: Piece) -> Piece:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesc import families
 from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.expr.poles import singular_part
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
@@ -118,9 +119,15 @@ def _is_tame(node: Node, network: Network, engines: bool) -> bool:
     light = all(isinstance(one.law, families.Plain) and one.law.family.light_tailed for one in variables)
     if light and not engines and not any(network.hides(one.law) for one in variables):
         parts = (part for part in walk([node], network.hides) if network.hides(part))
-        if all(part.op in _POLYNOMIAL or record_of(part).linear_in(part, [0]) for part in parts):
+        if all(_is_polynomial(part, network) for part in parts):
             return True
     return bool(np.isfinite(network.interval(node)).all())
+
+
+def _is_polynomial(step: Node, network: Network) -> bool:
+    if isinstance(record := record_of(step), GaussianDraw):
+        return not any(map(network.hides, step.args[:-1]))
+    return step.op in _POLYNOMIAL or bool(record.linear_in(step, [0]))
 
 
 def _beside_zeros(pole: Node, rays: Rays, network: Network) -> Values | None:
