@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesc.numerics.diagnostics import _sorted
+from bayesc.numerics.diagnostics import sorted_rows
 
 RNG = np.random.default_rng(0)
 
@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 )
 def test_sorting_keeps_every_value_and_its_position(row):
     rows = np.stack([RNG.normal(size=len(row)), row])
-    ordered, order = _sorted(rows)
+    ordered, order = sorted_rows(rows)
     np.testing.assert_array_equal(ordered, np.sort(rows))
     np.testing.assert_array_equal(np.sort(order).ravel(), np.arange(rows.size))
     np.testing.assert_array_equal(rows.take(order), ordered)

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
 from bayesc.marginals import entries, moments, spacings
-from bayesc.marginals.intervals import Intervals, interpolated_set
+from bayesc.marginals.intervals import Intervals, interpolated_set, on_one_hill
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 from bayesc.marginals.table import ProbabilityTable
 from bayesc.numerics import roots
 
 Extra = Mapping[str, Any]
 _ROWS = 16  # elements at once, whose draws stay in the processor's cache
+TOGETHER = 32  # rows that are summarised at once, whichever of them are asked for
 _RESAMPLED = 4096
 _COMMON = 0.05  # the share of a value whose count stands out from chance
 
@@ -120,11 +121,22 @@ class Draws(Rowwise):
         if self.discrete:
             return self._discrete_hdi(level)
         below, log_densities = (each[self._rows] for each in self._shared.profile)
-        found = interpolated_set(log_densities, below, below, level)
+        found = _highest_shares(log_densities, below, level)
         rows, shares = self._rows[found.owner], np.array(found[1:])
         ends, bounds = spacings.value_at(self._shared.ordered, rows, np.clip(shares, 0, 1)), self._bounds[rows].T
         reached = np.isinf(shares) & (np.abs(ends - bounds) < 0.1 * (ends[1] - ends[0]))
         return Intervals(found.owner, *np.where(reached, bounds, ends))
+
+    def positions(self, level: float) -> tuple[Array, Array, Intervals]:
+        """A few rows take hardly longer than one, so they are found once for all selections."""
+        if self.discrete or len(self._draws) > TOGETHER:
+            return super().positions(level)
+        if level not in self._shared.positions:
+            whole = self.__copy__()
+            whole._number((len(self._draws),))
+            self._shared.positions[level] = Marginal.positions(whole, level)
+        points, modes, hdi = self._shared.positions[level]
+        return points[:, self._rows], modes[self._rows], hdi.of_elements(self._rows)
 
     def _discrete_hdi(self, level: Array) -> Intervals:
         """Among many values, chance decides which are the commonest, so a ragged set gives way to a smoothed one."""
@@ -158,7 +170,7 @@ class Draws(Rowwise):
         return np.where(x - left <= right - x, left, right)
 
     def summary_entries(self, level: float) -> list[dict[str, Any]]:
-        if 2 * self.size < len(self._draws):  # then the draws of the others need not be sorted
+        if max(2 * self.size, TOGETHER) < len(self._draws):  # then the draws of the others need not be sorted
             few = Draws(self.draws, *self.ends(), self.discrete, self._extra())
             few.integer = self.integer
             return few.with_method(self.method).with_moments(*self.mean_and_sd()).summary_entries(level)
@@ -182,11 +194,23 @@ class Draws(Rowwise):
         }
 
 
+def _highest_shares(log_densities: Array, below: Array, level: Array) -> Intervals:
+    """The HDIs as probabilities, which are infinite where they reach the first or last draw."""
+    varies = (log_densities < spacings.ATOM).any(1)
+    is_smooth = varies.any() and (log_densities[varies] < spacings.ATOM).all()
+    if is_smooth and (shares := on_one_hill(log_densities[varies], below[varies], level[varies])) is not None:
+        ends = np.full((2, len(level)), 0.5)
+        ends[:, varies] = np.where(shares == 0, -np.inf, np.where(shares == 1, np.inf, shares))
+        return Intervals(np.arange(len(level)), *ends)
+    return interpolated_set(log_densities, below, below, level)
+
+
 class _Shared:
     """What is worked out from the draws when it is first needed, once for all selections of the elements."""
 
     def __init__(self, pooled: Array, extra: Extra | Callable[[], Extra]) -> None:
         self.pooled, self._extra = pooled, extra
+        self.positions: dict[float, tuple[Array, Array, Intervals]] = {}  # by level
 
     @cached_property
     def extra(self) -> Extra:

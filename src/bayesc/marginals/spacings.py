@@ -14,14 +14,14 @@ from bayesc.expr import Array
 
 _NODES = 97
 _CELLS = 48
-_ATOM = 1e3  # stands for the log density of a value that many draws share
+ATOM = 1e3  # stands for the log density of a value that many draws share
 
 
 def value_at(ordered: Array, rows: Array, p: Array) -> Array:
     """The quantiles of sorted rows, interpolated."""
     last = ordered.shape[1] - 1
     position = np.where((p >= 0) & (p <= 1), p * last, np.nan)
-    before = np.minimum(np.nan_to_num(position).astype(np.intp), max(last - 1, 0))
+    before = np.minimum(np.fmax(position, 0).astype(np.intp), max(last - 1, 0))
     left, right = ordered[rows, before], ordered[rows, np.minimum(before + 1, last)]
     return np.where(left == right, left + 0 * position, left + (position - before) * (right - left))
 
@@ -32,25 +32,26 @@ def profile(ordered: Array) -> tuple[Array, Array]:
     edges, shares, smoother = _smoother(count)
     raw = _raw(ordered, edges)
     below, log_densities = np.broadcast_to(shares, (len(ordered), _NODES)), np.nan_to_num(raw) @ smoother
-    awkward = np.flatnonzero((raw == _ATOM).any(axis=1) | _valleys(raw, _noise(ordered, edges)).any(axis=1))
+    awkward = np.flatnonzero((raw == ATOM).any(axis=1) | _valleys(raw, _noise(ordered, edges)).any(axis=1))
     if not len(awkward):
         return below, log_densities
     pieced = [_pieced(ordered[row]) for row in awkward]
     extra = max(0, max(len(each) for each, _ in pieced) - _NODES)
-    below, log_densities = (np.pad(each, ((0, 0), (0, extra)), "edge") for each in (below, log_densities))
+    nodes = np.arange(_NODES + extra)  # a shorter profile repeats its last node
+    below, log_densities = (each.take(nodes, axis=1, mode="clip") for each in (below, log_densities))
     for row, found in zip(awkward, pieced, strict=True):
-        below[row], log_densities[row] = (np.pad(each, (0, below.shape[1] - len(each)), "edge") for each in found)
+        below[row], log_densities[row] = (each.take(nodes, mode="clip") for each in found)
     return below, log_densities
 
 
 def summit(below: Array, log_densities: Array) -> Array:
     """The probability at which each row is highest, between its nodes. The extremes are too noisy to count."""
     rows = np.arange(len(below))[:, None]
-    top = np.where((np.abs(below - 0.5) < 0.495) | (log_densities == _ATOM), log_densities, -np.inf).argmax(axis=1)
+    top = np.where((np.abs(below - 0.5) < 0.495) | (log_densities == ATOM), log_densities, -np.inf).argmax(axis=1)
     near = np.clip(top[:, None] + np.arange(-1, 2), 0, below.shape[1] - 1)
     p, h = below[rows, near].T, log_densities[rows, near].T
     shift = np.clip(np.nan_to_num((h[0] - h[2]) / (2 * (h[0] - 2 * h[1] + h[2]))), -0.5, 0.5)
-    return np.where(h[1] == _ATOM, (p[1] + p[2]) / 2, p[1] + shift * (p[2] - p[0]) / 2)
+    return np.where(h[1] == ATOM, (p[1] + p[2]) / 2, p[1] + shift * (p[2] - p[0]) / 2)
 
 
 @lru_cache(maxsize=32)
@@ -82,7 +83,7 @@ def _smoother(count: int) -> tuple[Array, Array, Array]:
 def _raw(ordered: Array, edges: Array) -> Array:
     """The log density in each cell."""
     sizes = np.maximum(np.diff(edges), 1)
-    return np.minimum(special.digamma(sizes) - np.log(ordered.shape[1] * np.diff(ordered[:, edges], axis=1)), _ATOM)
+    return np.minimum(special.digamma(sizes) - np.log(ordered.shape[1] * np.diff(ordered[:, edges], axis=1)), ATOM)
 
 
 def _noise(ordered: Array, edges: Array) -> Array:
@@ -108,6 +109,8 @@ def _valleys(raw: Array, noise: Array) -> Array:
 def _pieced(ordered: Array) -> tuple[Array, Array]:
     """The profile of one row that has atoms or several modes."""
     count = len(ordered)
+    if ordered[0] == ordered[-1]:
+        return _smoother(count)[1], np.full(_NODES, ATOM)
     steps = np.flatnonzero(np.diff(ordered, prepend=np.nan, append=np.nan) != 0)
     shared = np.diff(steps) >= min(count, max(8, count // 100))
     cuts = sorted({0, count, *steps[:-1][shared].tolist(), *steps[1:][shared].tolist()})
@@ -117,10 +120,10 @@ def _pieced(ordered: Array) -> tuple[Array, Array]:
         edges, shares, smoother = _smoother(stop - start)
         raw = _raw(ordered[None, start:stop], edges)[0]
         if ordered[start] == ordered[stop - 1] and (stop - start >= 8 or count < 8):
-            log_density = np.full(_NODES, _ATOM)
+            log_density = np.full(_NODES, ATOM)
         else:
-            finite = raw[np.abs(raw) < _ATOM]
-            log_density = np.clip(raw, finite.min(initial=0), finite.max(initial=-_ATOM)) @ smoother + np.log(
+            finite = raw[np.abs(raw) < ATOM]
+            log_density = np.clip(raw, finite.min(initial=0), finite.max(initial=-ATOM)) @ smoother + np.log(
                 (stop - start) / count
             )
         if start:  # the gap between two pieces, which is some times wider than its neighbours by chance alone
@@ -136,7 +139,7 @@ def _modes(ordered: Array, start: int, stop: int) -> list[tuple[int, int]]:
     """A range of ranks, cut at the widest gap of each valley."""
     piece, edges = ordered[None, start:stop], _smoother(stop - start)[0]
     raw, noise = _raw(piece, edges), np.maximum(_noise(piece, edges), _noise_of_runs(piece[0], edges))
-    depth = _valleys(np.where(raw < _ATOM, raw, np.nan), noise)[0]
+    depth = _valleys(np.where(raw < ATOM, raw, np.nan), noise)[0]
     if not depth.any():
         return [(start, stop)]
     first, last = edges[depth.argmax() : depth.argmax() + 2]

@@ -1,5 +1,6 @@
 """R-hat, effective sample sizes and Monte Carlo error, by rank normalisation of split chains, as ArviZ defines them."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from scipy.special import ndtri
 from bayesc.numerics.arrays import Array
 
 _BLOCK = 1 << 15  # draws handled at once, so that the work stays in the processor's cache
+_FEW = 32  # elements
 _LAGS = (8, 16, 32, 64)  # most chains forget within these, which cost less one by one than by Fourier transform
 
 
@@ -32,6 +34,27 @@ def diagnose(draws: Array) -> Diagnostics:
     return Diagnostics(*found.reshape(4, *shape))
 
 
+def diagnose_all(draws: Mapping[str, Array], chains: int) -> dict[str, Diagnostics]:
+    """Of variables with all the chains' draws in their last axis. A few elements go together, and equal ones once."""
+    if not 0 < sum(x[..., 0].size for x in draws.values()) <= _FEW:
+        return {name: diagnose(x.reshape(*x.shape[:-1], chains, -1)) for name, x in draws.items()}
+    rows, places = distinct_rows(draws)
+    found = np.array(diagnose(rows.reshape(len(rows), chains, -1)))
+    return {name: Diagnostics(*found[:, own]) for name, own in places.items()}
+
+
+def distinct_rows(draws: Mapping[str, Array]) -> tuple[Array, dict[str, Array]]:
+    """The draws of the elements that differ, as those of a symmetric matrix do not; and which row each element has."""
+    rows: list[Array] = []
+    places = {name: np.empty(x.shape[:-1], np.intp) for name, x in draws.items()}
+    for name, x in draws.items():
+        for at, row in enumerate(x.reshape(-1, x.shape[-1])):
+            equal = (k for k, other in enumerate(rows) if other[0] == row[0] and (other == row).all())
+            places[name].flat[at] = place = next(equal, len(rows))
+            rows += [row] * (place == len(rows))
+    return np.array(rows), places
+
+
 def mean_error(draws: Array) -> Array:
     """The Monte Carlo error of the mean of each element of `draws[*elements, chain, draw]`."""
     if draws.shape[-1] < 4:
@@ -44,10 +67,10 @@ def _diagnose(draws: Array) -> tuple[Array, ...]:
     halves = _split(draws)
     pooled = halves.reshape(len(draws), -1)
     count, series = pooled.shape[1], np.empty((4, *halves.shape))
-    ordered, order = _sorted(pooled)
+    ordered, order = sorted_rows(pooled)
     _write_normal_scores(series[1], ordered, order)
     distances = pooled - (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2
-    _write_normal_scores(series[0], *_sorted(np.abs(distances, out=distances)))
+    _write_normal_scores(series[0], *sorted_rows(np.abs(distances, out=distances)))
     r_hat = np.fmax(*_r_hat(series[:2]))
     if draws.size > halves.size:  # the middle draws count toward the quantiles
         ordered = np.sort(draws.reshape(len(draws), -1))
@@ -60,7 +83,7 @@ def _diagnose(draws: Array) -> tuple[Array, ...]:
     return error, bulk, np.minimum(*tails), np.where(np.isnan(r_hat), 1.0, r_hat)
 
 
-def _sorted(rows: Array) -> tuple[Array, Array]:
+def sorted_rows(rows: Array) -> tuple[Array, Array]:
     """The rows in order, and the flat position that each value came from.
 
     A position rides in the last bits of its value, since `sort` is several times quicker than `argsort`.

@@ -1,5 +1,6 @@
 """Whether the chains can be trusted; and if not, which variable shows it and what is likely to be the cause."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyL
 from bayesc.engines.mcmc.tails import has_endless_ridge
 from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
-from bayesc.numerics.diagnostics import Diagnostics, diagnose
+from bayesc.numerics.diagnostics import Diagnostics, diagnose, diagnose_all
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
@@ -41,9 +42,7 @@ class Review:
         if labellings := self.labellings:
             self._folded = labellings.relabelled(self.values, labellings.nearest(self.values))
             self.values = labellings.relabelled(self.values, chains.rng.integers(labellings.count, size=count * draws))
-        self.diagnostics: dict[str, Diagnostics] = {
-            name: diagnose(values.reshape(*values.shape[:-1], count, draws)) for name, values in self._folded.items()
-        }
+        self.diagnostics = diagnose_all(self._folded, count)
         self.frozen = _frozen(chains)
         for name in self.frozen:  # which the diagnostics would take for constants, and well known
             ones = np.ones_like(self.diagnostics[name].r_hat)
@@ -55,9 +54,9 @@ class Review:
         self.values = self._folded = {}
 
     def _worst(self, field: str, sign: int = 1) -> Worst:
-        least = {name: np.min(sign * getattr(found, field)) for name, found in self.diagnostics.items()}
-        name = min(least, key=lambda name: np.nan_to_num(least[name], nan=-np.inf), default="")
-        return Worst(name, sign * float(least[name]) if least else np.inf * sign)
+        least = {name: float((sign * getattr(found, field)).min()) for name, found in self.diagnostics.items()}
+        name = min(least, key=lambda name: -math.inf if math.isnan(least[name]) else least[name], default="")
+        return Worst(name, sign * least[name] if least else np.inf * sign)
 
     @property
     def shortfall(self) -> float:

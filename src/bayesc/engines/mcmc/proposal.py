@@ -16,6 +16,7 @@ _ARMS, _ARM_FROM = 3, 0.7  # in standard deviations
 _GUARD_SHARE, _GUARD_WIDTH = 0.12, 1.5
 _FAR = 1e9
 _ENDS = np.array([-_FAR, *_KNOTS, _FAR])
+_GAPS, _KNOT_OF_PIECE = np.diff(_ENDS), np.array([0, *range(len(_KNOTS))])
 
 
 class Lobe(NamedTuple):
@@ -26,21 +27,21 @@ class Lobe(NamedTuple):
     warps: Array | None = None
 
     def place(self, z: Array) -> Array:
+        axes = np.ascontiguousarray(z.T)
         if self.warps is not None:
-            z = np.column_stack([np.interp(axis, _ENDS, ends) for axis, ends in zip(z.T, self.warps, strict=True)])
-        return self.centre + z @ self.root.T
+            axes = _along_lines(axes, _KNOTS[None], self.warps[:, 1:-1], np.diff(self.warps) / _GAPS)[0]
+        return (self.root @ axes + self.centre[:, None]).T
 
     def whiten(self, points: Array) -> Array:
-        return (points - self.centre) @ np.linalg.inv(self.root).T
+        return (np.linalg.inv(self.root) @ np.subtract(points.T, self.centre[:, None], order="C")).T
 
     def log_density(self, points: Array) -> Array:
-        z, log_volume = self.whiten(points), np.linalg.slogdet(self.root)[1]
-        for axis, ends in enumerate(() if self.warps is None else self.warps):
-            piece, slopes = np.searchsorted(ends[1:-1], z[:, axis]), np.diff(ends) / np.diff(_ENDS)
-            knot = piece.clip(1)
-            z[:, axis] = _ENDS[knot] + (z[:, axis] - ends[knot]) / slopes[piece]
-            log_volume = log_volume + np.log(slopes)[piece]
-        return _log_base(np.einsum("ij,ij->i", z, z), z.shape[1]) - log_volume
+        z, log_volume = self.whiten(points).T, np.linalg.slogdet(self.root)[1]
+        if self.warps is not None:
+            slopes = _GAPS / np.diff(self.warps)
+            z, pieces = _along_lines(z, self.warps[:, 1:-1], _KNOTS[None], slopes)
+            log_volume = log_volume - np.log(slopes).take(pieces).sum(0)
+        return _log_base(np.einsum("ij,ij->j", z, z), len(z)) - log_volume
 
     def refit(self, points: Array, weights: Array, warp: bool) -> "Lobe":
         """By the weighted moments, and with `warp` the quantiles too, as far as there are points to go by."""
@@ -102,8 +103,11 @@ class Proposal(NamedTuple):
             return points, self.lobes[0].log_density(points)
         chosen = np.searchsorted(self.shares.cumsum()[:-1], shares[:, -1])
         for k, lobe in enumerate(self.lobes):
-            z[chosen == k] = lobe.place(z[chosen == k])
-        return z, np.logaddexp.reduce(self._by_lobe(z))
+            own = np.flatnonzero(chosen == k)
+            z[own] = lobe.place(z.take(own, 0))
+        by_lobe = self._by_lobe(z)
+        peak = by_lobe.max(0)
+        return z, peak + np.log(np.exp(by_lobe - peak).sum(0))
 
     def _by_lobe(self, points: Array) -> Array:
         return np.array([lobe.log_density(points) for lobe in self.lobes]) + np.log(self.shares)[:, None]
@@ -144,6 +148,14 @@ class Rooted(NamedTuple):
         roots = points[:, self.axes]
         points[:, self.axes] = 2 * np.log(np.abs(roots))
         return points, np.where((roots > 0).all(1), log_density + np.log(np.abs(roots) / 2).sum(1), np.inf)
+
+
+def _along_lines(x: Array, knots: Array, images: Array, slopes: Array) -> tuple[Array, Array]:
+    """Each row through its own broken line, and the flat position among `slopes` of the piece that each point is on."""
+    pieces = (x[:, None] > knots[..., None]).view(np.uint8).sum(1, dtype=np.uint8)
+    pieces = pieces + np.arange(0, slopes.size, slopes.shape[1])[:, None]
+    intercepts = images[:, _KNOT_OF_PIECE] - slopes * knots[:, _KNOT_OF_PIECE]
+    return intercepts.take(pieces) + slopes.take(pieces) * x, pieces
 
 
 def _aligned(root: Array) -> Array:

@@ -15,6 +15,7 @@ from bayesc.expr import Array, Node, Program
 from bayesc.marginals import entries
 from bayesc.marginals.compounds import Compound
 from bayesc.marginals.parametric import Parametric
+from bayesc.numerics.diagnostics import distinct_rows, sorted_rows
 from bayesc.numerics.tails import too_heavy
 from bayesc.queries.by_draws.states import WANTED_ESS
 from bayesc.queries.closed.blocks import without_blocks
@@ -61,9 +62,12 @@ def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNorm
         return None
     total, program = len(result.weights), Program(found)
     values = {name: x for name, x in result.values.items() if name in draw.unknowns}
-    coordinates = np.vstack([x.reshape(-1, total) for x in values.values()])
+    coordinates = distinct_rows(values)[0]
+    coordinates = coordinates[np.ptp(coordinates, axis=1) > 0]
     excess = excess_moments(draw, network, solved=True)
-    if total < 4 * _FIRST_DRAWS or too_heavy(coordinates).any() or excess.sd.any() or excess.in_doubt.any():
+    if total < 4 * _FIRST_DRAWS or not len(coordinates):
+        return None
+    if too_heavy(coordinates).any() or excess.sd.any() or excess.in_doubt.any():
         return None
     bulk, tail = (
         min(float(np.fmin(getattr(one, key), total).min()) for one in checked) for key in ("ess_bulk", "ess_tail")
@@ -101,11 +105,13 @@ def _along_a_curve(coordinates: Array) -> Array:
     """The draws in the order of Morton's curve through their ranks, in which neighbours are alike."""
     axes, total = coordinates[:32], coordinates.shape[1]
     depth, code = -(-total.bit_length() // len(axes)), np.zeros(total, np.int64)
-    cells = (axes.argsort(1).argsort(1) << depth) // total
-    for bit in reversed(range(depth)):
-        for cell in cells:
-            code = code << 1 | cell >> bit & 1
-    return code.argsort(kind="stable")
+    cells = np.empty(axes.shape, np.int32)
+    cells.reshape(-1)[sorted_rows(axes)[1]] = (np.arange(total) << depth) // total
+    bits = np.arange(depth)
+    spread = (np.arange(1 << depth)[:, None] >> bits & 1) @ (1 << bits * len(axes))  # with room for the others' bits
+    for cell in cells:
+        code = code << 1 | spread.take(cell)
+    return code.astype(np.min_scalar_type(code.max())).argsort(kind="stable")  # short integers are sorted by radix
 
 
 def _spreads(means: Array, variances: Array) -> Array:
