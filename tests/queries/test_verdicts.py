@@ -207,3 +207,29 @@ def test_a_mean_that_is_only_just_finite_is_not_called_infinite(fitted):
     assert a["value"] == pytest.approx(20_000, rel=1e-6)
     assert abs(b["value"] - 199) < b["error"] < 50
     assert c["value"] == "inf"
+
+
+@pytest.mark.parametrize("method", ["exact", "grid"])
+def test_a_mean_that_is_infinite_at_every_node_is_infinite(fitted, method):
+    spec = "r ~ Gamma(1, 1); y ~ Exponential(r); observe y = [1, 2]; wait ~ Exponential(r); t ~ StudentT(1, r, 1)"
+    post = fitted(spec, method=method)
+    assert post.expect("1 / wait") == post.expect("abs(t)") == post.expect("1 / wait | r < 0.3") == np.inf
+    assert post.expect("-r / wait") == -np.inf
+
+
+HEAVY = "x ~ Pareto(1, 1); y ~ Uniform(0, x); observe y = 0.5"  # x is Pareto(2, 1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("power", [1.99, 1.99999])
+def test_a_barely_finite_mean_is_right_or_in_doubt(fitted, method, power):
+    post = fitted(HEAVY, method=method)
+    mean = post.expect(f"x^{power}")
+    assert np.isfinite(mean)
+    assert (mean == pytest.approx(2 / (2 - power))) == (method == "exact") == (not post.problems)
+    assert post.expect("x^2") == np.inf
+
+
+def test_a_tail_that_only_a_logarithm_makes_finite_is_summed(fitted):
+    expected = integrate.quad(lambda u: 2 / np.logaddexp(u, 0) ** 3, 0, np.inf)[0]
+    assert fitted(HEAVY).expect("x^2 / log1p(x)^3") == pytest.approx(expected, rel=3e-7)

@@ -12,6 +12,8 @@ NEARNESS = np.array([1e-6, 1e-8, 1e-10])
 # A power of the distance counts as 0 above the first of these, or above the second while it is still rising to 0.
 # So the Gamma(0.001, 0.001) of many textbooks has a finite mass, and a StudentT(1.001) has a mean.
 _LEVEL = (1e-5, 1e-3)
+# A power that two steps agree on to this share of itself is no error of either, and is believed nearer to 0.
+_STEADY, _LEVEL_IF_STEADY = 1e-3, 1e-10
 _CURVING = 1e-2  # a power that drops by more is on its way down, as a LogNormal's is; a factor log(x) drops by less
 _DIGITS = 1e-13  # the rounding error of a sum of logarithms, relative to its terms
 _MOST_NOISE = 1e-3  # in a logarithm that is used, relative to its size if that is over 1
@@ -66,7 +68,9 @@ def verdict(
     steps = places[1:] - places[:-1]
     before, after = (logs[1:] - logs[:-1]) / steps
     blur = (noise + error)[at][2] / steps[1]
-    level = goes_on & (after > -(after - before).clip(*_LEVEL) - blur) & (logs[2] > _ALL_ROUNDING)
+    steady = (np.abs(after - before) < -_STEADY * after) & (after < -_LEVEL_IF_STEADY)
+    margin = np.where(steady, 0, (after - before).clip(*_LEVEL))
+    level = goes_on & (after > -margin - blur) & (logs[2] > _ALL_ROUNDING)
     if not level.any():
         return Verdict(level, level, last[..., 0])
     mass_before, mass_after = np.diff(farthest(log_mass), axis=0) / steps
@@ -74,7 +78,8 @@ def verdict(
     # A value that grows ever more slowly, as a logarithm does, is overtaken in the end by any mass that falls.
     curving |= (mass_after < -_LEVEL[0] - blur) & (after - mass_after < 0.9 * (before - mass_before))
     valley = (before < -_CURVING - blur) & (mass_after > mass_before + _CURVING + blur)
-    return Verdict(level & ~(curving | valley), level & (curving | valley), last[..., 0])
+    doubt = curving | valley | steady  # a steady fall is level here only for being within the error
+    return Verdict(level & ~doubt, level & doubt, last[..., 0])
 
 
 def falls_throughout(log_distance: Array, log_integrand: Array, error: float) -> bool:

@@ -197,7 +197,10 @@ class Integrator:
         own, rest = _apart(factors, {variable.node.attr})
         if len(network.conditionals(own)) > _MOST_ENTANGLED:
             raise Intractable
-        return rest * self._over(own, variable)
+        mean = self._over(own, variable)
+        if rest.unknowns and rest.unknowns <= mean.unknowns and is_probability(rest) and not is_probability(own):
+            return ops.weigh(rest, mean)  # outside an event, even an infinite mean counts for nothing
+        return rest * mean
 
     def _over(self, node: Node, variable: Conditional) -> Node:
         x, law = variable.node, variable.law

@@ -16,6 +16,7 @@ from bayesc.families import Law
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
+from bayesc.numerics.tails import too_heavy
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import undefined
 from bayesc.queries.by_draws import sampling
@@ -256,7 +257,9 @@ class Joint:
         if kind == "Q":
             return Answer(*sampling.quantile_by_draws(draws, holds != 0, p.value), "mcmc")
         found = Answer(*sampling.mean_by_draws(draws, holds != 0), "mcmc")
-        return self._with_tails(query, found, ops.weigh(event, body)) if kind == "E" and not ledger.sampled else found
+        if kind != "E" or ledger.sampled:
+            return found
+        return self._with_tails(query, found, ops.weigh(event, body), np.where(holds, draws, 0))
 
     def _from_marginal(self, query: Node, body: Node, p: Node, ledger: Ledger) -> Node | None:
         """A quantile from the marginal that a summary shares, so that no table is built twice."""
@@ -268,12 +271,15 @@ class Joint:
             raise Intractable
         return quantile_of(marginal, p.value, body, self._network, ledger)
 
-    def _with_tails(self, query: Node, found: Answer, body: Node) -> Answer:
+    def _with_tails(self, query: Node, found: Answer, body: Node, draws: Array | None = None) -> Answer:
         """A mean, overruled where it is infinite further out than its method looked."""
         self._without_tails[query] = np.broadcast_to(found.value, query.shape)
         excess = excess_moments(body, self._network, engines=True)
         if (excess.in_doubt & np.isfinite(found.value)).any():
             self._problems.append(f"{self._name(query)} may be infinite, as its tails are too heavy to tell")
+        wide = np.isinf(excess.sd) & ~excess.in_doubt
+        if draws is not None and wide.any() and (wide & too_heavy(draws.reshape(*draws.shape[:-2], -1))).any():
+            self._problems.append(f"{self._name(query)} may be far out, as its draws have an infinite variance")
         return Answer(found.value + excess.mean, np.where(excess.mean == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:

@@ -19,6 +19,7 @@ _LATTICE_TOLERANCE = 5e-5  # of the spread
 _SHORTER, _WIDER = 0.7, 1.6  # the steps and the reach of a second lattice, which has 3 times the nodes on two axes
 _MOST_SCORES = 1e6  # on the first lattice, for the sake of memory
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
+_NEAR_OVERFLOW = 1e250
 _NUDGE = 1e-14  # some tens of doubles
 
 
@@ -52,6 +53,12 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
         scores = np.where(has_mean[:, None] & ~np.isnan(values), (values - centre[:, None]) / unit[:, None], 0)
         return np.concatenate([scores, scores[has_spread] ** 2]) if spread else scores
 
+    def features(points: Array) -> Array:
+        scores = standardised(_off_poles(function, points, ~target.integer))
+        if _counts_at_overflow(posterior, points, scores):
+            posterior.complain(f"{what} has tails too heavy to sum, so its mean or sd may be wrong")
+        return scores
+
     tests, outer = target.continuous(switches(node)), None
     found = None if tests else _on_nodes(posterior, standardised(values))
     if found is None and not tests:
@@ -61,7 +68,7 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
             target,
             posterior.layout,
             axes_in_order(target, first),
-            features=lambda points: standardised(_off_poles(function, points, ~target.integer)),
+            features=features,
             width=node.size * (1 + spread),
             tests=tests,
         )
@@ -81,6 +88,15 @@ def _off_poles(function: Function, points: Array, movable: Array) -> Array:
         values = values.copy()
         values[:, hit] = function(points[:, hit] + _NUDGE * (1 + np.abs(points[:, hit])) * movable[:, None])
     return values
+
+
+def _counts_at_overflow(posterior: Posterior, points: Array, scores: Array) -> bool:
+    """Whether an integrand still matters where it is about to overflow, so that its sum is cut short."""
+    sizes = np.abs(scores).max(axis=0, initial=0)
+    if not (huge := (sizes > _NEAR_OVERFLOW) & (sizes < np.inf)).any():
+        return False
+    logs = posterior.target.log_density(points[:, huge]) + np.log(sizes[huge]) - posterior.rays.mode.log_density
+    return bool((logs > np.log(_LATTICE_TOLERANCE)).any())
 
 
 def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None:
@@ -122,6 +138,9 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
     values = function(rays.points)
     singular = function if (part := singular_part(node)) is node else target.function(part)
     infinite = tails.at_poles(node, lambda points: sizes(singular(points))) | np.zeros(3 * node.size, bool)
+    if np.isinf(at_nodes).any():  # over a whole region, as the mean of a prediction may be
+        endless = _off_poles(function, posterior.points, ~target.integer)
+        infinite |= (sizes(np.where(np.isinf(endless), endless, 0)) > 0) @ posterior.weights > _UNDEFINED
     if np.isinf(values).any() and (logarithm := ops.log(node)).op != "log":  # which may not have overflowed
         logs = target.function(logarithm)(rays.points)
         infinite |= tails.swamped(np.vstack([logs, np.full_like(logs, -np.inf), 2 * spread * logs]))

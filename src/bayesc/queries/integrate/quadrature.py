@@ -26,6 +26,7 @@ RULE = panels.Chebyshev(25)
 NODES = np.clip(RULE.nodes, 1e-12, 1 - 1e-12)  # the ends move in a little, to be on the right side of a jump
 _INNER, _BULK, _REACH = 3.6, 8.3, 30.0  # normal scores, with 2e-4, 5e-17 and 5e-198 beyond them
 _EDGES = np.array([-_REACH, -23, -17, -12, -_BULK, -_INNER, 0, _INNER, _BULK, 12, 17, 23, _REACH])
+_MOST_DRIFT = 0.9  # of the power of a tail; at 1 its integral diverges
 _FINEST = 1e-13  # a score has no more digits
 
 
@@ -84,7 +85,9 @@ class _Integrals:
         if (spare < 0.5).any():  # else even the variance is finite
             endless |= tails.verdict(-log_tail[:, ::-1], log_tail[:, ::-1], logs[:, ::-1]).suspect
         tail = np.where(endless, np.where(np.abs(edge) > FAINTEST_END, edge * np.inf, 0), edge / spare)
-        error = np.abs(tail) * np.fmin(np.abs(np.diff(powers)[:, 0]) / step[:, 0] / spare**2, 1)
+        drift = np.nan_to_num(-np.diff(powers)[:, 0] / step[:, 0] / spare**2)  # it is 1 / k for a factor log(p)^-k
+        tail /= 1 - np.where((np.abs(drift) < _MOST_DRIFT) & (np.abs(drift) * spare**2 > _FINEST), drift, 0)
+        error = np.abs(tail) * np.fmin(np.abs(drift), 1)
         # Nothing diverges toward a bound at which it is finite, but what it does on the way there is out of sight.
         regular, change = np.isfinite(bound + values[:, 0] + values[:, 3]), (values[:, 3] - values[:, 0]) * mass / 2
         self.add(owner, np.where(regular, edge + change, tail), np.where(regular, np.abs(change), error))
