@@ -67,3 +67,10 @@ def test_a_name_can_mark_a_prediction(other, shape):
 def test_an_outcome_that_a_query_summarises_is_no_prediction():
     model = bayesc.compile("r ~ Gamma(1, 1); k ~ Poisson(r); j ~ Poisson(r); high = P(r > mean(j))")
     assert emitted(model, "python", {"k": [1, 2], "j": [4, 5]})["r_shape"] == 13
+
+
+@pytest.mark.parametrize("target", ["python", "sqlite"])
+@pytest.mark.parametrize("name", ["k_new", "next_k"])
+def test_a_parameter_of_its_own_shows_an_outcome_whatever_its_name(name, target):
+    model = bayesc.compile(f"r ~ Gamma(1, 1); s ~ Gamma(1, 1); k ~ Poisson(r); {name} ~ Poisson(s)")
+    assert emitted(model, target, pd.DataFrame({"k": [1, 2], name: [4, 5]}))["s_shape"] == 10

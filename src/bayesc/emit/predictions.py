@@ -1,5 +1,7 @@
 """Tells a spec's predictions from its outcomes, which `run` does by the columns that it is given."""
 
+from collections.abc import Container
+
 from bayesc.model import Program
 from bayesc.model.functions import REDUCTIONS
 from bayesc.syntax import Statement, Tree
@@ -16,6 +18,8 @@ def predictions_of(program: Program) -> list[str]:
     asked = _asked_about(program)
     found = [name for name in program.leaves if name in asked or _is_named_as_prediction(name, program.leaves)]
     found = [name for name in found if not program.variables[name].observe]
+    informed = program.behind(_outcomes(program, found))
+    found = [name for name in found if name in asked or not _has_own_parameter(program, name, informed)]
     return found if any(map(program.has_random_parent, _outcomes(program, found))) else []
 
 
@@ -24,6 +28,14 @@ def _is_named_as_prediction(name: str, leaves: list[str]) -> bool:
     words = name.lower().split("_")
     stem = "_".join(word for word in words if word not in _WEAK_WORDS)
     return not _STRONG_WORDS.isdisjoint(words) or any(stem == other.lower() != name.lower() for other in leaves)
+
+
+def _has_own_parameter(program: Program, name: str, informed: Container[str]) -> bool:
+    """One that only its data could inform, as `p_new` is beside `p_old`, shows an outcome whatever its name."""
+    others = (program.variables.get(other) for other in program.behind([name]) if other != name)
+    return any(
+        one and one.random and one.name not in informed and not program.has_random_parent(one.name) for one in others
+    )
 
 
 def _asked_about(program: Program) -> set[str]:
