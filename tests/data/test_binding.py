@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import bayesc
 from bayesc.data import Column, Want, bind
 from bayesc.errors import BayesError, DataError
 
@@ -153,3 +154,16 @@ def test_any_python_value_is_read_or_refused():
         except DataError:
             pass
     assert read > 100
+
+
+@pytest.mark.parametrize("separator", ["\t", " ", ","])
+def test_a_header_may_be_in_single_quotes(tmp_path, separator):
+    path = tmp_path / "votes.txt"
+    path.write_text("'age' 'vote'\n36 1\n20 0\n51 1\n".replace(" ", separator))
+    assert bayesc.compile("p ~ Beta(1, 1); vote ~ Bernoulli(p)").fit(path)["p"].label == "Beta(3, 2)"
+
+
+def test_dates_that_meet_a_number_say_how_to_compare_them():
+    model = bayesc.compile("r ~ Gamma(1, 1); k ~ Poisson(r) if made >= 1980")
+    with pytest.raises(bayesc.BayesError, match='made >= "2026-03-25"'):
+        model.fit({"made": ["1970-01-01", "1982-01-01"], "k": [1, 2]})

@@ -28,6 +28,9 @@ from bayesc.errors import DataError, meant
 if TYPE_CHECKING:
     from bayesc.data.series import Unpacked
 
+_DATES_AS_NUMBERS = (
+    'compare dates with a date in quotes, as in {} >= "2026-03-25"; for arithmetic, give a column of numbers'
+)
 MOST_COPIED = 1 << 17  # a smaller array is copied, so that its owner may reuse it
 
 
@@ -323,7 +326,8 @@ class Column:
         try:
             return np.asarray(read_numbers(self.texts, self._marks)[values])
         except Unreadable as fault:
-            raise self.fault(fault.position, fault.cause, fault.fix) from None
+            fix = _DATES_AS_NUMBERS.format(self.header) if self.kind == "date" else fault.fix
+            raise self.fault(fault.position, fault.cause, fix) from None
 
 
 def _as_number(label: str) -> str:

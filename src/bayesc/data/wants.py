@@ -33,7 +33,8 @@ def loosely(name: str) -> str:
     """Without what cannot be seen in a header: how an accent is encoded, a stray BOM, a line break for a space."""
     if not name.isascii():
         name = unicodedata.normalize("NFC", name.translate(_INVISIBLE))
-    return " ".join(name.split()).casefold()
+    name = " ".join(name.split()).casefold()
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] == "'" else name  # as MATLAB and ARFF quote names
 
 
 def names_wanted(wants: Sequence[Want]) -> list[str]:

@@ -14,7 +14,9 @@ Answer = Mapping[str, Any]  # what `run --json` prints
 Entry = Mapping[str, Any]
 
 LONGEST_VECTOR = 20
-_NO_EVIDENCE = ", as a density is not normalised, an argument can leave its domain, or the data are only a summary"
+_NO_EVIDENCE = (
+    ", as a density such as Flat() is not normalised, an argument can leave its domain, or the data are only a summary"
+)
 _LONGEST_LABEL = 44
 _LONGEST_TERM = 60
 _MOST_MIXTURES, _LONGEST_MIXTURE = 6, 400

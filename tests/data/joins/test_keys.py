@@ -44,3 +44,16 @@ def test_a_key_that_only_the_table_of_groups_has():
     tables = [{"c": ["a", "b", "a"], "k": [1, 2, 3]}, {"n": ["a", "b"], "m": ["b", "a"], "e": [1, 10]}]
     assert model.fit(tables, key="m")["r[a]"].mean() == pytest.approx(5 / 21)
     assert model.fit(tables, key="n")["r[a]"].mean() == pytest.approx(5 / 3)
+
+
+def test_times_in_two_zones_match_as_moments():
+    rows = {"at": ["2013-11-03T05:00:00Z", "2013-11-03T06:00:00Z", "2013-11-03T06:00:00Z"], "k": [1, 2, 3]}
+    hours = {"at": ["2013-11-03T01:00:00-05:00", "2013-11-03T01:00:00-04:00"], "e": [10, 1]}
+    assert RATE.fit([rows, hours])["r"].mean() == pytest.approx(7 / 22)
+    with pytest.raises(bayesc.BayesError, match="more than once"):
+        RATE.fit([rows, {"at": [*hours["at"], "2013-11-03T07:00:00+01:00"], "e": [10, 1, 5]}])
+
+
+def test_a_likeness_does_not_hide_the_other_ways_to_mend_a_key():
+    with pytest.raises(bayesc.BayesError, match=r"did you mean N542US.*remove the row"):
+        RATE.fit([{"tail": ["N426US"], "k": [1]}, {"tail": ["N542US", "X"], "e": [1, 2]}])

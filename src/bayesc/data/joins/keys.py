@@ -1,6 +1,8 @@
 """Pairs each row of one table with the row of another that has the same key. Keys compare as labels do."""
 
+import re
 from collections.abc import Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,8 +10,9 @@ import numpy as np
 
 from bayesc.data.column import MOST_COPIED, Column
 from bayesc.data.joins.hashing import HashTable
-from bayesc.data.labels import Array, tally
+from bayesc.data.labels import Array, factorize, tally
 
+_ZONE = r"T.*[+-]"
 _DENSE = 8  # integer keys index an array if it is at most this many times as long as the tables
 
 
@@ -49,9 +52,19 @@ def _codes(own: Column, other: Column) -> tuple[Array, Array, int]:
             low = 0 if low >= 0 and high <= limit else low
             left, right = (x.astype(np.intp, copy=False) for x in (left, right))
             return (left - low, right - low, high - low + 1) if low else (left, right, high + 1)
-    (left, own_levels), (right, levels) = own.labels(), other.labels()
+    (left, own_levels), (right, levels) = _keys(own), _keys(other)
     position = {level: i for i, level in enumerate(levels)}
     return np.array([*(position.get(level, -1) for level in own_levels), -1]).take(left), right, len(levels)
+
+
+def _keys(column: Column) -> tuple[Array, Sequence[Any]]:
+    """Its labels; or, of times with a zone, the moments, which are the same in every zone."""
+    codes, levels = column.labels()
+    if column.kind != "date" or not levels or not re.search(_ZONE, levels[0]):
+        return codes, levels
+    moments: list[Any] = [datetime.fromisoformat(level) for level in levels]
+    merged, moments = factorize(moments)
+    return np.append(merged, -1).take(codes), moments
 
 
 class GivenKeys:

@@ -101,7 +101,7 @@ class Link:
         raise DataError(
             f"{own[0].place(row)}: {other} has no row whose {titles} is {label}"
             + (f", and {more:,} more of the rows have no partner either" if more else ""),
-            fix=f"did you mean {close}?" if close else f"add it there, or remove the row; {otherwise}",
+            fix=(f"did you mean {close}? If not, " if close else "") + f"add it there, or remove the row; {otherwise}",
         )
 
     def _among(self, named: Key) -> Key:
