@@ -113,3 +113,46 @@ def test_many_groups_are_left_out_exactly():
     others = [np.bincount(g, x)[g] - x for x in (k, n - k)]
     assert found.method == "exact"
     np.testing.assert_allclose(found.pointwise, stats.betabinom.logpmf(k, n, 2 + others[0], 3 + others[1]), atol=1e-9)
+
+
+@pytest.mark.parametrize(("method", "size"), [("auto", 1), ("auto", 3), ("mcmc", 1)])
+def test_a_row_that_sways_a_conjugate_group_needs_no_refit(method, size):
+    rng = np.random.default_rng(0)
+    g = np.arange(60 * size) // size
+    x = rng.normal(size=len(g))
+    y = 2 * rng.normal(size=60)[g] + x + 0.5 * rng.normal(size=len(g))
+    spec = "b ~ Normal(0, 2); tau ~ HalfNormal(3); u[g] ~ Normal(0, tau); y ~ Normal(u[g] + b * x, 0.5)"
+    found = priors.leave_one_out(bayesc.compile(spec).fit({"g": g, "x": x, "y": y}, method=method, seed=1))
+    weights, inverses = [], []
+    for tau in np.linspace(1, 3.5, 25):
+        covariance = tau**2 * (g[:, None] == g) + 4 * np.outer(x, x) + 0.25 * np.eye(len(g))
+        precision = np.linalg.inv(covariance)
+        own, pull = np.diag(precision), precision @ y
+        weights.append(-(y @ pull + np.linalg.slogdet(covariance)[1] + tau**2 / 9) / 2)
+        inverses.append(1 / stats.norm.pdf(pull / own, scale=own**-0.5))
+    assert found.refits == 0
+    assert found.pointwise == pytest.approx(-np.log(special.softmax(weights) @ inverses), abs=0.03)
+
+
+def test_the_scores_of_many_pooled_groups_add_up_without_bias():
+    rng = np.random.default_rng(1)
+    g = np.arange(12_000) // 3
+    k = rng.binomial(20, rng.beta(4, 9, 4000)[g])
+    model = bayesc.compile("m ~ Beta(1, 1); p[g] ~ Beta(mean=m, kappa=13); k ~ Binomial(20, p[g])")
+    found = priors.leave_one_out(model.fit({"g": g, "k": k}))
+    m, totals = np.linspace(0.29, 0.325, 25)[:, None], np.bincount(g, k)
+    weights = special.softmax(stats.betabinom.logpmf(totals, 60, 13 * m, 13 * (1 - m)).sum(axis=1))
+    others = totals[g] - k
+    expected = -np.log(weights @ (1 / stats.betabinom.pmf(k, 20, 13 * m + others, 13 * (1 - m) + 40 - others)))
+    assert found.refits == 0 and found.elpd == pytest.approx(expected.sum(), abs=0.2)
+
+
+def test_groups_whose_draws_round_to_a_bound_are_left_out_exactly():
+    rng = np.random.default_rng(0)
+    g = np.arange(60_000) // 2
+    k = rng.choice([0, 3], 30_000)[g]
+    found = priors.leave_one_out(
+        bayesc.compile("p[g] ~ Beta(0.001, 0.001); k ~ Binomial(3, p[g])").fit({"g": g, "k": k})
+    )
+    assert found.method == "exact"
+    np.testing.assert_allclose(found.pointwise, stats.betabinom.logpmf(k, 3, 0.001 + k, 3.001 - k), atol=1e-9)

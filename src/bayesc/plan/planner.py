@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bayesc.errors import ImproperError
-from bayesc.expr import ops
+from bayesc.expr import Node, ops
 from bayesc.families import Jeffreys, Law, Truncated
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
@@ -49,6 +49,22 @@ def condition(priors: Sequence[Conditional], given: Sequence[Conditional]) -> Pa
         densities.add_observation(problem, Observation(one.node.attr, one.law, one.node, None))  # type: ignore[arg-type]
     collapse = Collapse(problem, {one.node.attr: one.law.name for one in (*priors, *given)}).run()
     return None if collapse.problem.free else collapse.part()
+
+
+def law_given_the_rest(x: Node, graph: Graph) -> Law | None:
+    """The posterior of one parameter with all the others held fixed, if it has a closed form of its own."""
+    parameters = {one.node.attr: one for one in graph.having("parameter")}
+    own = parameters.pop(x.attr)
+    if any(x.attr in _law(one).unknowns for one in parameters.values()):
+        return None
+    problem = Problem({name: _law(one).domain[:2] for name, one in parameters.items()})
+    densities.add_priors(problem, [(x, _law(own), own.span)])
+    observations = [one for one in graph.observations if x.attr in one.law.unknowns | one.value.unknowns]
+    for observation in observations:
+        densities.add_observation(problem, observation)
+    collapse = Collapse(problem, {own.name: _law(own).name} | {one.name: one.law.name for one in observations}).run()
+    conditionals = () if collapse.problem.free else collapse.part().conditionals
+    return conditionals[0].law if [one.node for one in conditionals] == [x] else None
 
 
 def prior_law(quantity: Quantity, parameters: Sequence[Quantity], observations: Sequence[Observation]) -> Law:

@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation: how well the other rows predict each row."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,11 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
             raise DataError(cause, observation.span, "give the rows themselves")
     wanted = _NUMBERS_DRAWN // sum(observation.value.size for observation in observations)
     rng = generator(posterior)
-    values, count = draws_of(posterior, min(max(wanted, _FEWEST_DRAWS), DRAWS), rng)
-    sets = [RowScores(posterior, position, values) for position in range(len(observations))]
+    wanted, draws = min(max(wanted, _FEWEST_DRAWS), DRAWS), cache(lambda count: draws_of(posterior, count, rng))
+    sets = [RowScores(posterior, position, draws, wanted) for position in range(len(observations))]
     for rows in sets:
-        if rows.sampled and count < DRAWS / 2 and posterior.method != "mcmc":
-            rows.look_again(count, rng)
+        if rows.sampled and rows.unsafe.any() and posterior.method != "mcmc":
+            rows.look_again(rng)
     unsafe = sum(int(rows.unsafe.sum()) for rows in sets)
     problems, refits = [], unsafe if unsafe <= _MOST_REFITS[posterior.method] else 0
     if unsafe > refits:

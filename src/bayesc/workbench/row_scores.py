@@ -1,6 +1,7 @@
 """The density of each row of one observation given all the other rows, by the best means at hand."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,30 +10,37 @@ from scipy import special
 from bayesc.errors import ImproperError, SpecError
 from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
 from bayesc.expr.stable import stabilised
+from bayesc.families import Plain
 from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Fit, fit_graph
 from bayesc.model import Graph, Observation
-from bayesc.plan import plan
+from bayesc.plan import law_given_the_rest, plan
 from bayesc.plan.densities import row_density
 from bayesc.workbench.psis import by_importance
 
-DRAWS = 8000
+Drawn = tuple[dict[str, Array], int]
+
+DRAWS, _PROBES = 8000, 5
 _CELLS, _CACHED_CELLS = 1 << 21, 1 << 18
 _MOST_WORK = 5e8  # elements computed to leave every row out of a closed form
 _UNSAFE_SHAPE = 0.7
 # Effective draws behind a mean of likelihoods. Its log has an error of about their inverse root, which understates
 # the truth when they are few, as the draws that matter most are then the ones not yet seen.
 _ENOUGH_DRAWS, _FEWEST_DRAWS = 400, 50
+_FEWEST_SHARED = 50  # draws of what the groups share: the sum of all scores varies with it by only a nat or two
 _MOST_ERROR = 0.5  # of one row's score, in nats
 _FEW_ROWS = {"exact": 500, "grid": 40, "mcmc": 0}  # so few that each is refitted
 
 
 class RowScores:
-    """The rows of one observation. Those with the same likelihood are of one kind, and are scored once."""
+    """The rows of one observation. Those with the same likelihood are of one kind, and are scored once.
 
-    def __init__(self, posterior: Fitted, position: int, values: dict[str, Array]) -> None:
-        self.posterior, self.position = posterior, position
+    `draws` gives up to so many joint draws, and `wanted` is the number for importance sampling.
+    """
+
+    def __init__(self, posterior: Fitted, position: int, draws: Callable[[int], Drawn], wanted: int) -> None:
+        self.posterior, self.position, self._draws, self._wanted = posterior, position, draws, wanted
         self.observation = observation = posterior.graph.observations[position]
         if not observation.law.normalised:
             cause = (
@@ -40,28 +48,29 @@ class RowScores:
             )
             raise SpecError(cause, observation.span, "to compare models, give each a named distribution")
         self.density = stabilised(row_density(replace(observation, weight=None)))
+        self._weights = ops.unknown("`weights`", self.density.shape)
         self.all_weights = weights_of(observation, self.density.shape).ravel()
         used = np.flatnonzero(self.all_weights)
         self.weights = self.all_weights[used]
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
-        marks = np.column_stack([self._marks(values)[used], self.removed])
+        marks = np.column_stack([self._marks()[used], self.removed])
         first, self.kinds = _kinds(marks)
         self.examples, self.steps = used[first], self.removed[first]
-        exact = self._in_closed_form(values) if posterior.method == "exact" else None
+        exact = self._in_closed_form() if posterior.method == "exact" else None
         few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
         self.sampled = exact is None and not few
         if self.sampled:
-            self.scores, self.unsafe = self._by_importance(values)
+            self.scores, self.unsafe = self._by_importance()
         else:
             self.scores = np.zeros(len(first)) if exact is None else exact
             self.unsafe = np.full(len(first), exact is None)
 
-    def _marks(self, values: dict[str, Array]) -> Array:
+    def _marks(self) -> Array:
         """What tells rows apart: their data, and their densities at a few draws, which differ with their unknowns."""
         density, observation = self.density, self.observation
         inputs = walk([density, observation.value, *observation.law.nodes()], lambda node: not node.settled)
         data = [node.value for node in inputs if node.settled and node.shape[: density.ndim] == density.shape]
-        probes = _at(density, {name: x[..., :: max(x.shape[-1] // 4, 1)] for name, x in values.items()})
+        probes = _at(density, self._draws(_PROBES)[0])
         return np.column_stack([probes, *(array.reshape(density.size, -1) for array in data)])
 
     def _with_weights(self, weights: Node) -> Graph:
@@ -78,50 +87,82 @@ class RowScores:
         weights[self.examples[kinds], np.arange(len(kinds))] -= self.steps[kinds]
         return weights.reshape(*self.density.shape, len(kinds))
 
-    def _in_closed_form(self, values: dict[str, Array]) -> Array | None:
-        """Plans once with the weights as unknowns, and then leaves rows out in batches."""
+    def _is_regular(self) -> bool:
+        """Whether the posterior without a row is proper, and has the same support."""
         bounds = self.observation.law.support_constraints(self.observation.value)
         improper = any(one.law and not one.law.proper for one in self.posterior.graph.quantities.values())
-        if improper or any(slack.unknowns for slack in bounds):
-            return None
-        weights = ops.unknown("`weights`", self.density.shape)
-        scores = self._group_by_group(weights, values)
-        affordable = len(self.examples) * self.density.size <= _MOST_WORK
-        return self._by_evidence(weights) if scores is None and affordable else scores
+        return not improper and not any(slack.unknowns for slack in bounds)
 
-    def _group_by_group(self, weights: Node, values: dict[str, Array]) -> Array | None:
+    def _in_closed_form(self) -> Array | None:
+        """Plans once with the weights as unknowns, and then leaves rows out in batches."""
+        if not self._is_regular():
+            return None
+        scores = self._group_by_group(exactly=True)
+        if np.isfinite(scores).all():
+            return scores
+        return self._by_evidence() if len(self.examples) * self.density.size <= _MOST_WORK else None
+
+    def _grouped_unknown(self) -> Node | None:
+        """The one mention in a row of the largest array that is integrated out."""
+        mentions = [leaf for leaf in leaves(self.density) if leaf.unknowns]
+        if not mentions or self.observation.law.domain.rank:
+            return None
+        mention = max(mentions, key=lambda leaf: variable_of(leaf).size)
+        x, parameters = variable_of(mention), self.posterior.graph.having("parameter")
+        if not x.shape or not any(one.node is x and isinstance(one.law, Plain) for one in parameters):
+            return None
+        elsewhere = [leaf.unknowns for leaf in mentions if leaf is not mention]
+        elsewhere += [frozenset(free.name for free in part.free) for part in self.posterior.fit.planned]
+        return None if any(x.attr in names for names in elsewhere) else mention
+
+    def _group_by_group(self, exactly: bool = False) -> Array:
         """Where each row bears on one of many independent unknowns, a row can be left out of every group at once.
 
-        By Bayes' rule at any value x of its unknown, p(row | rest) = p(row | x) p(x | rest) / p(x | all).
+        By Bayes' rule at any value x of its unknown, p(row | rest) = p(row | x) p(x | rest) / p(x | all). That holds
+        at each draw of the other parameters, which one row sways so little that few draws serve. Rows that cannot be
+        scored so get nan.
         """
-        mentions = [leaf for leaf in leaves(self.density) if leaf.unknowns]
-        if len(mentions) != 1 or len(self.density.unknowns) != 1 or self.observation.law.domain.rank:
-            return None
-        if (x := variable_of(mentions[0])).op != "unknown" or not x.shape:
-            return None
-        groups = element_index(mentions[0], self.density.shape).ravel()[self.examples]
+        scores = np.full(len(self.examples), np.nan)
+        if (mention := self._grouped_unknown()) is None:
+            return scores
+        x, groups = variable_of(mention), element_index(mention, self.density.shape).ravel()[self.examples]
         order = np.argsort(groups, kind="stable")
         turns = np.empty_like(order)
         turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        if turns.max() * self.density.size > _MOST_WORK:
-            return None
-        laws = [one.law for part in plan(self._with_weights(weights)) for one in part.conditionals if one.node is x]
-        if not laws or laws[0].domain.rank or laws[0].domain.discrete or laws[0].unknowns != weights.unknowns:
-            return None
-        at, program = {x.attr: values[x.attr].mean(axis=-1, keepdims=True)}, Program([laws[0].log_density(x)])
+        work = (turns.max() + 1) * self.density.size
+        if work * (1 if exactly else _FEWEST_SHARED) > _MOST_WORK:
+            return scores
+        law = law_given_the_rest(x, self._with_weights(self._weights))
+        if not law or law.domain.rank or law.domain.discrete:
+            return scores
+        shared = (law.unknowns | self.density.unknowns) - self._weights.unknowns - x.unknowns
+        if exactly and shared:
+            return scores
+        wanted = int(np.clip(4 * _CELLS // work, _FEWEST_SHARED, self._wanted))
+        values, count = self._draws(wanted if shared else _PROBES)
+        at = {name: values[name] for name in shared}
+        inside = law.domain.lower + 1e-200, np.nextafter(law.domain.upper, -np.inf)  # a draw may round to a bound
+        at[x.attr] = values[x.attr].mean(axis=-1, keepdims=True).clip(*inside)
+        program = Program([law.log_density(x)])
 
         def log_posterior(kinds: Array) -> Array:
             left = self.all_weights.copy()
             left[self.examples[kinds]] -= self.steps[kinds]
-            return program(at | {weights.attr: left.reshape(*self.density.shape, 1)})[0].ravel()
+            return program(at | {self._weights.attr: left.reshape(*self.density.shape, 1)})[0].reshape(x.size, -1)
 
-        scores = self.steps * _at(self.density, at)[self.examples, 0] - log_posterior(order[:0])[groups]
+        with_all, likelihoods = log_posterior(order[:0]), _at(self.density, at)
         for turn in range(turns.max() + 1):
             kinds = np.flatnonzero(turns == turn)
-            scores[kinds] += log_posterior(kinds)[groups[kinds]]
-        return scores if np.isfinite(scores).all() else None
+            logs = self.steps[kinds, None] * likelihoods[self.examples[kinds]]
+            logs = logs + (log_posterior(kinds) - with_all)[groups[kinds]]
+            found, shapes = by_importance(logs)
+            # Few draws cannot judge a tail, so they are trusted only with weights that have none.
+            safe = shapes <= _UNSAFE_SHAPE if count >= _ENOUGH_DRAWS else np.ptp(logs, axis=-1) < 1
+            scores[kinds] = np.where(safe & np.isfinite(logs).all(axis=-1), found, np.nan)
+        return scores
 
-    def _by_evidence(self, weights: Node) -> Array | None:
+    def _by_evidence(self) -> Array | None:
+        weights = self._weights
         count, parts = len(self.examples), plan(self._with_weights(weights))
         program = Program([ops.add(*(part.log_density for part in parts))])
         if any(part.free for part in parts) or count * program.cost > _MOST_WORK:
@@ -132,15 +173,14 @@ class RowScores:
         scores = whole - np.concatenate(less)
         return scores if np.isfinite(scores).all() else None
 
-    def _by_importance(self, values: dict[str, Array]) -> tuple[Array, Array]:
-        count = max((x.shape[-1] for x in values.values()), default=1)
-        batches = np.array_split(np.arange(len(self.examples)), len(self.examples) * count // _CACHED_CELLS + 1)
-        scores, shapes = [], []
-        for kinds in batches:
-            score, shape = by_importance(self._logs(kinds, values))
-            scores.append(score)
-            shapes.append(shape)
-        return np.concatenate(scores), ~(np.concatenate(shapes) <= _UNSAFE_SHAPE)
+    def _by_importance(self) -> tuple[Array, Array]:
+        scores = self._group_by_group() if self._is_regular() else np.full(len(self.examples), np.nan)
+        left, shapes = np.flatnonzero(np.isnan(scores)), np.zeros(len(scores))
+        if len(left):
+            values, count = self._draws(self._wanted)
+            for kinds in np.array_split(left, len(left) * count // _CACHED_CELLS + 1):
+                scores[kinds], shapes[kinds] = by_importance(self._logs(kinds, values))
+        return scores, ~(shapes <= _UNSAFE_SHAPE)
 
     def _logs(self, kinds: Array, values: dict[str, Array]) -> Array:
         density, values = gather(self.density, ops.as_node(self.examples[kinds])), dict(values)
@@ -151,11 +191,11 @@ class RowScores:
                 values[own.attr] = values[x.attr].reshape(x.size, -1)[element_index(leaf, leaf.shape)]
         return self.steps[kinds, None] * _at(substitute(density, picked), values)
 
-    def look_again(self, count: int, rng: np.random.Generator) -> None:
-        """Few draws judge a tail roughly, and more of them for the rows in doubt cost far less than refits."""
-        kinds = np.flatnonzero(self.unsafe)
-        if 0 < len(kinds) * DRAWS / 2 <= 8 * _CELLS:
-            rounds = range(math.ceil(DRAWS / 2 / count))
+    def look_again(self, rng: np.random.Generator) -> None:
+        """Few draws judge a tail roughly, and a round of further draws costs about as much as one row's refit."""
+        kinds, count = np.flatnonzero(self.unsafe), self._draws(self._wanted)[1]
+        rounds = range(math.ceil(DRAWS / 2 / count))
+        if 1 < len(rounds) < len(kinds) <= 16 * _CELLS / DRAWS:
             logs = np.hstack([self._logs(kinds, draws_of(self.posterior, count, rng)[0]) for _ in rounds])
             self.scores[kinds], shapes = by_importance(logs)
             self.unsafe[kinds] = ~(shapes <= _UNSAFE_SHAPE)
