@@ -7,7 +7,7 @@ import numpy as np
 from bayesc import families
 from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
-from bayesc.expr.poles import singular_part
+from bayesc.expr.poles import divisors, singular_part
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
 from bayesc.numerics.tails import NEARNESS, at_pole, verdict
@@ -48,7 +48,7 @@ def _outgrows_powers(node: Node, network: Network) -> bool:
 
 def denominators(node: Node, network: Network) -> list[Node]:
     """Those that may change sign, once any `abs` is taken off."""
-    found = (_signed(part.args[0]) for part in _random_parts(node) if ops.split_power(part)[1] < 0)
+    found = map(_signed, divisors(node))
     return [each for each in found if np.prod(network.interval(each)) < 0]
 
 
