@@ -119,3 +119,8 @@ def test_the_progress_bar_clears_itself_and_spares_short_work():
     assert "reading [bold]a.csv" in eager.getvalue()
     assert "50%" in eager.getvalue()
     assert eager.getvalue().endswith(" \r") and "\x1b" not in eager.getvalue()
+
+
+def test_a_term_that_every_row_repeats_is_counted():
+    model = bayesc.compile("a ~ Normal(0, 1); visits ~ Poisson(log_rate=a)")
+    assert "the term -n * exp(a)," in model.fit({"visits": [0, 1, 2, 3, 4] * 40}).summary()

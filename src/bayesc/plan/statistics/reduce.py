@@ -68,7 +68,9 @@ def densities(plan: Layout, statistics: Statistics) -> list[Node]:
         if isinstance(part, Squared):
             nodes.append(_square_density(part, entry, at_rows))
         else:
-            total = ops.data(f"sum({part.piece.coefficient!r})", entry.values if at_rows else entry.values.sum(axis=0))
+            each = part.piece.coefficient
+            name = repr(each * ops.data("n", None)) if each.op == "number" else f"sum({each!r})"
+            total = ops.data(name, entry.values if at_rows else entry.values.sum(axis=0))
             nodes.append(ops.weigh(total, substitute(part.piece.function, at_rows)))
     return nodes
 
