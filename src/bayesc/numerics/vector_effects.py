@@ -86,16 +86,24 @@ class VectorEffects:
 
     def drawn(self, parameters: Array, noise: Array) -> Array:
         """The unknowns, given a standard Normal for each."""
-        own = noise[: self.size - self.shared].reshape(self.groups, self.coordinates, 1, -1)
-        return _solved(self.factor(parameters), own, noise[self.size - self.shared :, None], np.ones((1, 1)))[:, 0]
+        own, shared = self.factor(parameters)
+        first, second = _inverse_rows(own), _inverse_rows(shared[None])[0]
+        noises, rest = np.split(noise, [self.size - self.shared])
+        common = np.einsum("sep,ep->sp", second[:, :-1], rest) + second[:, -1]
+        noises = noises.reshape(self.groups, self.coordinates, -1)
+        grouped = np.einsum("gjep,gep->gjp", first[:, :, : self.coordinates], noises) + first[:, :, -1]
+        grouped += np.einsum("gjsp,sp->gjp", first[:, :, self.coordinates : -1], common)
+        return np.concatenate([grouped.reshape(self.size - self.shared, -1), common])
 
     def moments(self, parameters: Array) -> Array:
-        """The mean and the variance of each unknown, from its response to the offset and to each noise."""
-        units = np.eye(self._columns)[..., None]
-        found = _solved(
-            self.factor(parameters), units[None, : self.coordinates], units[self.coordinates : -1], units[-1]
-        )
-        return np.array([found[:, -1], np.einsum("ecp,ecp->ep", found[:, :-1], found[:, :-1])])
+        """The mean and the variance of each unknown, from its responses to the noises and to the offset."""
+        own, shared = self.factor(parameters)
+        first, second = _inverse_rows(own), _inverse_rows(shared[None])[0]
+        through = np.einsum("gjsp,sep->gjep", first[:, :, self.coordinates : -1], second)
+        through[:, :, -1] += first[:, :, -1]
+        spreads = [np.einsum("gjep,gjep->gjp", x, x) for x in (first[:, :, : self.coordinates], through[:, :, :-1])]
+        grouped = np.array([through[:, :, -1], spreads[0] + spreads[1]]).reshape(2, self.size - self.shared, -1)
+        return np.concatenate([grouped, [second[:, -1], np.square(second[:, :-1]).sum(1)]], axis=1)
 
     def information(self, parameters: Array) -> Array:
         """At one point, the precision of each unknown given the later ones, and given all."""
@@ -130,18 +138,16 @@ def _pooled(grouped: Array, coordinates: int) -> tuple[Array, Array]:
     return np.concatenate(tables), np.concatenate(weights)
 
 
-def _solved(factor: Factor, own_noise: Array, shared_noise: Array, offset: Array) -> Array:
-    """Back-substitution for several right sides, which are in the axis before the points."""
-    later = [offset]
-    for j in reversed(range(len(factor.shared))):
-        row = factor.shared[j, j:]
-        later.insert(0, shared_noise[j] / np.sqrt(row[0]) - sum(map(np.multiply, row[1:], later)))
-    coordinates = factor.grouped.shape[1]
-    for j in reversed(range(coordinates)):
-        row = factor.grouped[:, j, j:, None].swapaxes(0, 1)
-        later.insert(0, own_noise[:, j] / np.sqrt(row[0]) - sum(map(np.multiply, row[1:], later)))
-    own = np.stack(later[:coordinates], axis=1)
-    return np.concatenate([own.reshape(-1, *own.shape[2:]), *(x[None] for x in later[coordinates:-1])])
+def _inverse_rows(triangles: Array) -> Array:
+    """By back-substitution, in place: each row's unknown in terms of the rows' noises, and of the later columns."""
+    for j in reversed(range(count := triangles.shape[1])):
+        row = triangles[:, j]
+        slopes = row[:, j + 1 : count].copy()
+        row[:, :count], row[:, j] = 0, row[:, j] ** -0.5
+        row[:, count:] *= -1
+        for k in range(j + 1, count):
+            row -= slopes[:, k - j - 1, None] * triangles[:, k]
+    return triangles
 
 
 def _eliminate(parameters: Array, widths: Array, rows: _Rows, totals: Array, factor: Factor) -> None:

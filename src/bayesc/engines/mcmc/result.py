@@ -1,7 +1,7 @@
 """A sampler's draws, as the later stages see them."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from bayesc.expr import Array, Node, evaluate, interval, ops, substitute
 from bayesc.expr.poles import divisors
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
-from bayesc.numerics.diagnostics import diagnose, mean_error
+from bayesc.marginals.draws import TOGETHER
+from bayesc.numerics.diagnostics import Diagnostics, diagnose, distinct_rows, mean_error
 from bayesc.numerics.tails import too_heavy
 from bayesc.plan.labels import ranges_of
 from bayesc.plan.parameters.unconstrain import Change
@@ -62,18 +63,8 @@ class Sampled(Result):
         return self.evidence[1]
 
     def marginal(self, node: Node) -> Marginal:
-        lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
-        if own := self._free(node):
-            lower = own.lower.value if own.lower.settled else lower
-            upper = own.upper.value if own.upper.settled else upper
-        draws = self._draws_of(node)
-        by_chain = self._by_chain(draws)
-
-        def extra() -> dict[str, Any]:
-            checked = self.diagnostics[node.attr] if node.op == "unknown" else diagnose(by_chain)
-            return {"sampler": self.sampler, **checked._asdict()}
-
-        found = Draws(by_chain, lower, upper, False, extra)
+        draws, (lower, upper) = self._draws_of(node), self._range(node)
+        found = self._among_few(node) or self._summarised(draws, lower, upper, partial(self._diagnosed, node, draws))
         if np.isfinite(upper - lower).all():
             return found
         mean, sd, in_doubt = self._excess(node, draws)
@@ -82,6 +73,42 @@ class Sampled(Result):
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
             )
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
+
+    def _range(self, node: Node) -> tuple[Array, Array]:
+        lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
+        if own := self._free(node):
+            lower = own.lower.value if own.lower.settled else lower
+            upper = own.upper.value if own.upper.settled else upper
+        return lower, upper
+
+    def _diagnosed(self, node: Node, draws: Array) -> Diagnostics:
+        return self.diagnostics[node.attr] if node.op == "unknown" else diagnose(self._by_chain(draws))
+
+    def _summarised(self, draws: Array, lower: Array, upper: Array, checks: Callable[[], Diagnostics]) -> Marginal:
+        return Draws(
+            self._by_chain(draws), lower, upper, False, lambda: {"sampler": self.sampler, **checks()._asdict()}
+        )
+
+    def _among_few(self, node: Node) -> Marginal | None:
+        """An unknown, or some of its elements, where all the unknowns are few enough to be summarised at once."""
+        is_part = node.op == "take" and node.args[1].settled
+        own = self._free(node.args[0] if is_part else node)
+        if not own or sum(free.node.size for free in self.part.free) > TOGETHER:
+            return None
+        whole, places = self._together
+        return whole.take(
+            np.asarray(places[own.name].take(node.args[1].value.astype(np.intp)) if is_part else places[own.name])
+        )
+
+    @cached_property
+    def _together(self) -> tuple[Marginal, dict[str, Array]]:
+        """The distinct elements of all the unknowns, and the position among them of each element."""
+        rows, places = distinct_rows(self.values)
+        facts = np.empty((6, len(rows)))
+        for free in self.part.free:
+            for fact, own in zip(facts, (*self._range(free.node), *self.diagnostics[free.name]), strict=True):
+                fact[places[free.name]] = own
+        return self._summarised(rows, facts[0], facts[1], lambda: Diagnostics(*facts[2:])), places
 
     def _free(self, node: Node) -> Free | None:
         return next((free for free in self.part.free if free.node is node), None)

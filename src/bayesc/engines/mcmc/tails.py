@@ -77,6 +77,8 @@ class Rays(NamedTuple):
             moving = np.nonzero(values[..., 1] != values[..., 0])  # most elements stay put along most rays
             sizes = np.abs(values[moving])
             grows = (sizes[:, 1:] > _GROWING * sizes[:, :-1]).all(1)
+            if not grows.any():
+                return np.zeros(values.shape[:-2]), np.zeros(values.shape[:-2]), np.zeros(values.shape[:-2], bool)
             at, logs = tuple(index[grows] for index in moving), np.log(sizes[grows])
             found = [verdict(self.log_distance[rays[at[-1]]], self.log_mass[rays[at[-1]]], k * logs) for k in _ORDERS]
             verdicts = np.array([found[0].infinite, found[1].infinite, found[2].suspect])

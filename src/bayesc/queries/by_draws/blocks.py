@@ -23,6 +23,7 @@ from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Network
 
 _FIRST_DRAWS = 64
+_FEW = 64  # elements, for which more draws cost less than another round
 _MOST_NUMBERS = 1 << 24  # elements times draws, past which no more draws are added: 270 MB
 _NUMBERS_AT_ONCE = 1 << 16
 _MOST_EXPLAINED = 0.8  # of an element's variance, by the sampler's unknowns; past it the mixture would be lumpy
@@ -79,7 +80,8 @@ def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNorm
         drawn = order[(shares * total).astype(np.intp)]
         return np.array(np.broadcast_arrays(*program({name: x[..., drawn] for name, x in values.items()})))
 
-    shares = (np.arange(_FIRST_DRAWS) + 1 / 3) / _FIRST_DRAWS  # halving the gaps keeps a third off-centre
+    first = _FIRST_DRAWS * (4 if draw.size <= _FEW and total >= 16 * _FIRST_DRAWS else 1)
+    shares = (np.arange(first) + 1 / 3) / first  # halving the gaps keeps a third off-centre
     moments = moments_at(shares)
     while np.isfinite(moments).all() and (moments[1] > 0).all():
         count, step = len(shares), max(1, _NUMBERS_AT_ONCE // len(shares))
