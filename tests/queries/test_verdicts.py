@@ -233,3 +233,21 @@ def test_a_barely_finite_mean_is_right_or_in_doubt(fitted, method, power):
 def test_a_tail_that_only_a_logarithm_makes_finite_is_summed(fitted):
     expected = integrate.quad(lambda u: 2 / np.logaddexp(u, 0) ** 3, 0, np.inf)[0]
     assert fitted(HEAVY).expect("x^2 / log1p(x)^3") == pytest.approx(expected, rel=3e-7)
+
+
+COUNTED = "r ~ Gamma(2, 1); y ~ Exponential(r); observe y = [1, 1, 1, 1]; k ~ Poisson(r); b ~ Bernoulli(r / (1 + r))"
+
+
+@pytest.mark.parametrize(("text", "method"), [("r / k", "exact"), ("r * log(k)", "exact"), ("r / b", "grid")])
+def test_a_count_of_zero_leaves_its_probability_at_infinity(fitted, text, method):
+    rng = np.random.default_rng(0)
+    r = rng.gamma(6, 1 / 5, 200_000)
+    with np.errstate(divide="ignore"):
+        draws = eval(text, {"r": r, "k": rng.poisson(r), "b": rng.random(len(r)) < r / (1 + r), "log": np.log})
+    marginal, levels = fitted(COUNTED, method=method)[text], [0.025, 0.3, 0.5, 0.975]
+    assert marginal.quantile(levels) == pytest.approx(np.quantile(draws, levels, method="nearest"), rel=0.03, abs=0)
+    assert marginal.mean() == draws.mean()
+
+
+def test_a_function_of_a_count_may_have_one_value(fitted):
+    assert fitted(COUNTED)["(b > 1) + 1"].mean() == 1

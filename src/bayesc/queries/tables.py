@@ -17,6 +17,7 @@ POINTS = 300  # about how many values of a CDF make a table
 _MOST_VALUES = 200_000
 _TRIED = (0.02, 0.6)
 _MOST_ATOMS = 30
+_HUGE = 1e200  # leaves room for the arithmetic that solves for it
 _LEVEL = ops.unknown("\tlevel")
 
 Function = Callable[[Array], Array]
@@ -43,7 +44,8 @@ class Tables:
         values, counts = np.unique(pilot, return_counts=True)
         usual = [value for value in (0, *self._network.interval(node)) if np.isfinite(value)]  # however rare
         atoms = np.union1d(values[counts > 1], usual) if kinds[node] == Kind.MIXED else values[:0]
-        return self._with_atoms(node, atoms, pilot)
+        has_counts = any(kind != Kind.CONTINUOUS and not part.settled for part, kind in kinds.items())
+        return self._with_atoms(node, atoms[np.isfinite(atoms)], pilot, has_counts)
 
     @property
     def _left_out(self) -> float:
@@ -89,8 +91,8 @@ class Tables:
             raise Intractable
         return values[np.append(True, np.diff(values) > 1e-12 * np.abs(values).max())]
 
-    def _with_atoms(self, node: Node, atoms: Array, pilot: Array) -> Marginal:
-        """`atoms` are the values that may have a probability."""
+    def _with_atoms(self, node: Node, atoms: Array, pilot: Array, may_be_infinite: bool) -> Marginal:
+        """`atoms` are the finite values that may have a probability. A division by a count may add an infinite one."""
         if len(atoms) > _MOST_ATOMS:
             raise Intractable
         cdf = self._chance(node <= _LEVEL)
@@ -100,6 +102,9 @@ class Tables:
             if (before - ledger.left) / len(_TRIED) * POINTS > ledger.left:
                 raise Intractable
         masses = cdf(atoms) - self._chance(node < _LEVEL)(atoms) if len(atoms) else atoms
+        if may_be_infinite and len(ends := np.array([end for end in self._network.interval(node) if np.isinf(end)])):
+            beyond = np.abs(cdf(np.copysign(_HUGE, ends)) - (ends > 0))
+            atoms, masses = np.append(atoms, ends), np.append(masses, beyond)
         atoms, masses = atoms[masses > self._left_out], masses[masses > self._left_out]
         rest, pilot = 1 - masses.sum(), pilot[~np.isin(pilot, atoms)]
         if rest < self._left_out * 100:
@@ -118,5 +123,6 @@ class Tables:
 
 
 def _of_values(values: Array, cdf: Function) -> Marginal:
-    masses = np.maximum(np.diff(cdf(values[:-1] / 2 + values[1:] / 2), prepend=0, append=1), 0)
+    below = cdf(values[:-1] / 2 + values[1:] / 2) if len(values) > 1 else []
+    masses = np.maximum(np.diff(below, prepend=0, append=1), 0)
     return marginals.ProbabilityTable(values[masses > 0], masses[masses > 0])

@@ -56,7 +56,7 @@ def _kind(node: Node, kinds: dict[Node, Kind]) -> Kind:
         return Kind.MIXED if cancels else Kind.CONTINUOUS
     if node.op in _CHOICES:
         return Kind.CONTINUOUS if set(found) == {Kind.CONTINUOUS} else Kind.MIXED
-    vanishes = node.op in ("mul", "weigh") and any(kinds[arg] == Kind.INTEGER and not arg.settled for arg in args)
+    vanishes = node.op in ("mul", "weigh") and any(kinds[arg] <= Kind.DISCRETE and not arg.settled for arg in args)
     return Kind.MIXED if vanishes else max(found)
 
 
