@@ -219,7 +219,7 @@ class Elimination:
             )
             within = scan[:, 0], scan[:, -1]
         if self.way == "quadrature":
-            return quadrature.integrate(batch, f, points, poles, self._floor)
+            return quadrature.integrate(batch, f, points, poles, self._floor, self._is_probability)
         self._ledger.spend(count * points.shape[1])  # a value of the CDF at each
         return cells.sum_cells(batch, f, points, within), np.full(count, 1e-15 * bool(unsolved))
 

@@ -27,6 +27,7 @@ NODES = np.clip(RULE.nodes, 1e-12, 1 - 1e-12)  # the ends move in a little, to b
 _INNER, _BULK, _REACH = 3.6, 8.3, 30.0  # normal scores, with 2e-4, 5e-17 and 5e-198 beyond them
 _EDGES = np.array([-_REACH, -23, -17, -12, -_BULK, -_INNER, 0, _INNER, _BULK, 12, 17, 23, _REACH])
 _MOST_DRIFT = 0.9  # of the power of a tail; at 1 its integral diverges
+_UNSEEN = 1e-13  # a share of an integral: well within the 1e-12 that its error allows for rounding
 _FINEST = 1e-13  # a score has no more digits
 
 
@@ -105,10 +106,12 @@ class _Integrals:
                 self.add(owner, np.where(diverges, values[:, -1] * np.inf, 0), np.zeros(len(owner)))
 
 
-def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: float) -> tuple[Array, Array]:
+def integrate(
+    batch: Batch, f: Integrand, points: Array, poles: Array, floor: float, is_probability: bool
+) -> tuple[Array, Array]:
     """The mean of `f` and its error. `points` has a row for each problem, of values at which `f` is not smooth.
 
-    With a `floor`, `f` is a probability, and errors below the floor do not matter.
+    If `f` is a probability it may have a `floor`, below which errors do not matter.
     """
     totals, count = _Integrals(batch, f, poles, floor), len(batch.kind)
     reach = special.ndtri(floor / 10)
@@ -119,13 +122,20 @@ def integrate(batch: Batch, f: Integrand, points: Array, poles: Array, floor: fl
     first = Panels.between(np.sort(np.clip(edges, start[batch.kind, None], stop[batch.kind, None]), axis=1))
     is_far = np.maximum(-first.low, first.high) > _BULK
     totals.add_panels(first.where(~is_far))
+
+    def matters(score: Array, owner: Array | slice) -> Array:
+        """A probability adds no more beyond a score than the mass that lies there."""
+        return ~(is_probability & (special.ndtr(-score) < _UNSEEN * totals.size[owner]))
+
+    is_far &= matters(np.maximum(first.low, -first.high), first.owner)
     if is_far.any():
         far = first.where(is_far)
         values, density = totals.sample(far, NODES[[0, -1]])
         totals.add_panels(far.where(np.fmax.reduce(np.abs(values) * density, axis=1) > 1e-15 * totals.size[far.owner]))
-    if not floor:
-        totals.add_tail(-1, start)
-        totals.add_tail(1, stop)
+    for side, end in () if floor else ((-1, start), (1, stop)):
+        if matters(side * end[batch.kind], slice(None)).any():
+            totals.add_tail(side, end)
+    if not is_probability:
         totals.add_poles()
     return np.where(totals.undefined > NEGLIGIBLE, np.nan, totals.value), totals.error + 1e-12 * totals.size + floor
 
