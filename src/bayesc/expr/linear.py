@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesc.expr import ops
 from bayesc.expr.dimension import Dimension
-from bayesc.expr.node import Node, Shape, walk
+from bayesc.expr.node import Array, Node, Shape, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.rewrite import element_index, gather
 
@@ -30,18 +30,20 @@ class Affine(NamedTuple):
     def variables(self) -> list[Node]:
         return list(dict.fromkeys([*map(variable_of, self.slopes), *self.matrices]))
 
-    def matrix(self, variable: Node, shape: Shape) -> Node:
-        """All the coefficients of one unknown, as a dense array of `shape` and then its flattened size."""
+    def matrix(self, variable: Node, shape: Shape, elements: Array | None = None) -> Node:
+        """All the coefficients of one unknown, as a dense array of `shape` and then its flattened size.
+
+        If only leaves read it, the columns may be limited to some `elements`.
+        """
+        columns, size = (np.arange(variable.size), variable.size) if elements is None else (elements, len(elements))
         parts = [self.matrices[variable]] if variable in self.matrices else []
         for leaf, slope in self.slopes.items():
             if variable_of(leaf) is variable:
-                chosen = element_index(leaf, leaf.shape)[..., None] == np.arange(variable.size)
+                chosen = element_index(leaf, leaf.shape)[..., None] == columns
                 parts.append(
-                    _column(slope) * ops.data("", chosen, (*leaf.shape, variable.size))
-                    if variable.size > 1
-                    else _column(slope)
+                    _column(slope) * ops.data("", chosen, (*leaf.shape, size)) if variable.size > 1 else _column(slope)
                 )
-        return ops.broadcast(ops.add(*parts), (*shape, variable.size))
+        return ops.broadcast(ops.add(*parts), (*shape, size))
 
 
 def variable_of(leaf: Node) -> Node:
@@ -198,12 +200,26 @@ def _group_totals(form: Affine, node: Node) -> Affine | None:
 
 def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:
     """For an operation that mixes the elements of its `linear` arguments, and is repeated on dense coefficients."""
-    pairs, matrices = list(zip(forms, node.args, strict=True)), {}
+    pairs, slopes, matrices = list(zip(forms, node.args, strict=True)), {}, {}
     for x in dict.fromkeys(x for form in forms for x in form.variables()):
-        args = [form.matrix(x, arg.shape) if i in linear else arg for i, (form, arg) in enumerate(pairs)]
+        few = _few_elements(x, forms) if node.size * x.size > _MOST_DENSE else None
+        args = [form.matrix(x, arg.shape, few) if i in linear else arg for i, (form, arg) in enumerate(pairs)]
         if (matrix := record_of(node).coefficients(node, args, linear)) is None:
             return None
-        matrices[x] = matrix
+        if few is None:
+            matrices[x] = matrix
+        else:
+            matrix, places = ops.broadcast(matrix, (*node.shape, len(few))), ops.positions((*node.shape, len(few)))
+            slopes |= {ops.take(x, j): ops.take(matrix, places[..., k]) for k, j in enumerate(few.tolist())}
     if len(linear) == 1 and ops.core(forms[linear[0]].offset) is ops.ZERO:
-        return Affine(ops.ZERO, {}, matrices)
-    return Affine(ops.rebuild(node, [ops.broadcast(form.offset, arg.shape) for form, arg in pairs]), {}, matrices)
+        return Affine(ops.ZERO, slopes, matrices)
+    return Affine(ops.rebuild(node, [ops.broadcast(form.offset, arg.shape) for form, arg in pairs]), slopes, matrices)
+
+
+def _few_elements(x: Node, forms: list[Affine]) -> Array | None:
+    """Those of `x` that are read, if they are few, as when a forecast starts from the end of a long series."""
+    if any(x in form.matrices for form in forms):
+        return None
+    leaves = (leaf for form in forms for leaf in form.slopes if variable_of(leaf) is x)
+    read = np.unique(np.concatenate([element_index(leaf, leaf.shape).ravel() for leaf in leaves]))
+    return read if len(read) <= _longest_sum(x.size) else None
