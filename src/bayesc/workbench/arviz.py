@@ -193,5 +193,7 @@ def _in_order(statements: list[Observation], arrays: list[Array]) -> tuple[Array
     own = [
         np.arange(len(array)) if one.rows is None else one.rows for one, array in zip(statements, arrays, strict=True)
     ]
+    if len(own) == 1 and (np.diff(own[0]) > 0).all():  # the draws for every row are too large to copy for nothing
+        return own[0], arrays[0]
     order = np.argsort(np.concatenate(own))
     return np.concatenate(own)[order], np.concatenate(arrays)[order]
