@@ -14,6 +14,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops, walk
+from bayesc.families import Plain
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.part import Free, Part
 
@@ -38,8 +39,9 @@ class Blocks:
         found = {free.name: _positions(free, free.name in self._totals) for free in continuous}
         kinds = {free.name: _kind(free, found[free.name]) for free in part.free if free.name in found}
         counts: dict[Hashable, int] = {}
-        for name, kind in kinds.items():
-            counts[kind] = counts.get(kind, 0) + len(found[name])
+        for free in continuous:
+            unlike = free.name not in self._totals and _has_unlike_priors(free)
+            counts[kinds[free.name]] = counts.get(kinds[free.name], 0) + (1 if unlike else len(found[free.name]))
         self.free = [free for free in part.free if 1 < counts.get(kinds.get(free.name), 0) <= _MOST_BLOCKS]
         self.ends = np.cumsum([0, *(found[free.name].size for free in self.free)])
         self.rows = [row for free, start in zip(self.free, self.ends, strict=False) for row in found[free.name] + start]
@@ -257,6 +259,14 @@ def _kind(free: Free, positions: Array) -> Hashable:
         return (f"{node.value.min():.9g}", f"{node.value.max():.9g}") if node.settled and node.size else None
 
     return free.prior.name, positions.shape, *map(summary, (free.lower, free.upper, *free.prior.nodes()))
+
+
+def _has_unlike_priors(free: Free) -> bool:
+    """Whether no two elements of a short vector have the same prior, so that none can be swapped with another."""
+    if free.node.ndim != 1 or free.node.size > _MOST_PARTS or free.domain.rank or not isinstance(free.prior, Plain):
+        return False
+    own = (x.value.tolist() for x in free.prior.args if x.settled and x.shape == free.node.shape)
+    return not free.prior.unknowns and len(set(zip(*own, strict=True))) == free.node.size
 
 
 def _kept_apart(differences: Array, chains: int) -> bool:

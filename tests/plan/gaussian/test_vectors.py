@@ -72,7 +72,10 @@ def test_the_effects_are_the_mixture_over_all_the_draws():
     data = rows("unbalanced")
     post = bayesc.compile(SPEC.format(k=3, line=LINES[3])).fit(data, seed=2)
     values = post.results[0].values
-    laws = [conditioned(data, *(values[name][..., i] for name in ("tau", "R", "s")))[1:] for i in range(0, 4000, 8)]
+    laws = [
+        conditioned(data, *(values[name][..., i] for name in ("tau", "R", "s")))[1:]
+        for i in range(0, len(values["s"]), 8)
+    ]
     means, variances = np.array([(mean, np.diag(covariance)) for mean, covariance in laws])[..., :-1].swapaxes(0, 1)
     sd = np.sqrt(means.var(0) + variances.mean(0))
     assert (np.abs(post["u"].mean().ravel() - means.mean(0)) < 0.08 * sd).all()

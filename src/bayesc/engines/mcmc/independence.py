@@ -62,24 +62,27 @@ class Independence(Chains):
         self._log_weights = np.append(self._log_weights, log_weights)
         self._proposed.append(points)
         self.work += self.target.cost * len(points)
-        weights, bids = log_weights.tolist(), (log_weights + self.rng.standard_exponential(len(points))).tolist()
-        taken = []
+        bids, refused = log_weights + self.rng.standard_exponential(len(points)), []
         for chain, held in enumerate(self._held.tolist()):
-            at = chain - self.count  # where its last point is about to be put
-            for k in range(chain * length, (chain + 1) * length):
-                if bids[k] >= held:
-                    at, held = k, weights[k]
-                taken.append(at)
+            own = slice(chain * length, (chain + 1) * length)
+            for k, bid, weight in zip(
+                range(own.start, own.stop), bids[own].tolist(), log_weights[own].tolist(), strict=True
+            ):
+                if bid >= held:
+                    held = weight
+                else:
+                    refused.append(k)
             self._held[chain] = held
+        index, refused_at = np.arange(len(points)), np.array(refused, np.intp)
+        index[refused_at] = refused_at // length - self.count  # where the chain's last point is about to be put
+        index = index.reshape(self.count, -1)
+        accepted, index = index[:, -draws:] >= 0, np.maximum.accumulate(index, axis=1)[:, -draws:]
         if self.statistics:
             points, log_densities = (
                 np.vstack([points, self.points[:, -1]]),
                 np.append(log_densities, self.statistics["lp"][:, -1]),
             )
-        index = np.array(taken)
-        accepted = (index == np.arange(len(index))).reshape(self.count, -1)[:, -draws:]
-        index = index.reshape(self.count, -1)[:, -draws:]
-        return points[index], {"lp": log_densities[index], "accepted": accepted}
+        return points.take(index, 0), {"lp": log_densities[index], "accepted": accepted}
 
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         peak = self._log_weights.max()

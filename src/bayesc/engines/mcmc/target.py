@@ -42,7 +42,8 @@ class Target:
         return _PER_ELEMENT * self._density.cost
 
     def _evaluate(self, points: Array) -> Array:
-        return np.broadcast_to(self._density(self._values(points))[0], len(points))
+        (values,) = self._density(self._values(points))
+        return values if len(values) == len(points) else np.broadcast_to(values, len(points))
 
     def _values(self, points: Array) -> dict[str, Array]:
         return self.scale.split(points.T) | self._settings
@@ -53,8 +54,11 @@ class Target:
         return [points[start : start + length] for start in range(0, len(points), length)]
 
     def log_density(self, points: Array) -> Array:
-        jobs = [partial(self._evaluate, chunk) for chunk in self._chunks(points)]
-        values = np.concatenate(self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "sampling"))
+        if self.cost * len(points) < _CHUNK / 16:
+            values = self._evaluate(points)
+        else:
+            jobs = [partial(self._evaluate, chunk) for chunk in self._chunks(points)]
+            values = np.concatenate(self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "sampling"))
         return np.where(values < np.inf, values, -np.inf)
 
     @cached_property

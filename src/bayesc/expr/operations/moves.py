@@ -20,6 +20,8 @@ class Broadcast(Move):
         return broadcast(args[0], node.shape)
 
     def step(self, node: Node) -> Step:
+        if node.size == node.args[0].size == 1:
+            return lambda x: x.reshape(*node.shape, x.shape[-1]), node.args
         return lambda x: np.broadcast_to(x, (*node.shape, x.shape[-1])), node.args
 
     def rows_from(self, node: Node) -> Sequence[int]:

@@ -31,13 +31,14 @@ class Correlation(PositiveDefinite):
         """Each partial correlation is tanh(z). It takes that share of the length left in its row of the factor."""
         rows, columns = np.tril_indices(length, -1)
         places = np.zeros((length, length), dtype=np.intp)
-        places[rows, columns] = np.arange(len(rows))
+        places[rows, columns] = places[columns, rows] = np.arange(len(rows))
         below, identity = ops.as_node(np.tri(length, k=-1)), ops.as_node(np.eye(length))
-        log_left = math.log(4) - ops.softplus(2 * z) - ops.softplus(-2 * z)  # log(1 - tanh(z)^2)
-        partials = ops.subscript(2 * ops.logistic(2 * z) - 1, (..., places)) * below
+        log_left = math.log(4) + 2 * z - 2 * ops.softplus(2 * z)  # log(1 - tanh(z)^2)
+        mirrored = ops.subscript(2 * ops.logistic(2 * z) - 1, (..., places))
+        partials = mirrored * below
         remaining = ops.exp((ops.subscript(log_left, (..., places)) * below) @ ops.as_node(np.tri(length, k=-1).T / 2))
         factor = (partials + identity) * remaining
-        product = partials + ops.transpose(partials) if length == 2 else factor @ ops.transpose(factor)
+        product = mirrored if length == 2 else factor @ ops.transpose(factor)
         log_jacobian = ops.total(log_left * ops.as_node((length - columns) / 2))
         shortcuts = [(ops.cholesky, factor), (ops.logdet, ops.total_last(log_left))]
         return Image(product * (1 - identity) + identity, log_jacobian, shortcuts)
