@@ -19,7 +19,9 @@ from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed import blocks
 from bayesc.queries.closed.scaling import spread_of
-from bayesc.queries.network import Network, is_family, substituted
+from bayesc.queries.network import Intractable, Network, is_family, substituted
+
+_MOST_NESTED = 4  # Normals in one compressed form; the integrals over more pass any budget
 
 
 def is_standard(law: Law) -> bool:
@@ -209,5 +211,7 @@ def _triangular(rows: list[list[Node]], network: Network) -> list[list[Node]]:
         if is_new.any():
             short.append(ops.sqrt(left))
             units.append([x / (short[-1] if is_new.all() else short[-1] + 1e-300) for x in row])
+        if sum(x is not ops.ZERO for x in short) > _MOST_NESTED:
+            raise Intractable
         shorter.append(short)
     return shorter
