@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import bayesc
+from bayesc.queries.expectation import Integrator
 from bayesc.queries.tables import Tables
 
 TWO = "m ~ Normal(0, 2); y ~ Normal(m, 1); observe y = 0.8; r ~ Gamma(3, rate=1); k ~ Poisson(r * 2); observe k = 4"
@@ -74,3 +75,12 @@ def test_a_node_on_an_integrable_pole_counts_for_nothing(prior, law, effect):
 
     assert post.expect("1 / sqrt(abs(x - 0.5))") == pytest.approx(integral(-0.5) / integral(0), rel=1e-6)
     assert post.expect("1 / abs(x - 0.5)") == np.inf
+
+
+def test_no_closed_form_is_sought_for_the_maximum_of_a_series(monkeypatch):
+    monkeypatch.setattr(Integrator, "_of_lane", lambda *_: pytest.fail("an integral over 9 Normals was begun"))
+    model = bayesc.compile("x[first] ~ Normal(0, 1); x[t] ~ Normal(x[t - 1], 1); y ~ Normal(x[t], 1)")
+    y = np.sin(np.arange(9))
+    covariance = np.linalg.inv(np.linalg.inv(np.minimum.outer(range(1, 10), range(1, 10))) + np.eye(9))
+    expected = np.random.default_rng(0).multivariate_normal(covariance @ y, covariance, 20_000).max(1).mean()
+    assert model.fit({"t": range(9), "y": y}, seed=1)["max(x)"].mean() == pytest.approx(expected, abs=0.03)

@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import bayesc
+from bayesc.plan.rules import gaussian
 
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "format_1_rows_answers.json").read_text())
@@ -40,3 +41,20 @@ def test_format_2_with_a_table_that_two_columns_look_up():
     games = np.array([[1, -1, 0, 0], [1, -1, 0, 0], [-1, 1, 0, 0], [1, 0, -1, 0], [0, 0, 1, -1]])
     margins = stats.multivariate_normal(1.5 * games @ [1, 2, 4, 8], games @ games.T + np.eye(5))
     assert posterior.log_evidence == pytest.approx(margins.logpdf([-1, 0.5, 2, -4, -3]))
+
+
+def test_draws_of_a_series_are_kept_where_it_would_now_be_integrated_out(tmp_path, monkeypatch):
+    model = bayesc.compile("""
+        s[id] ~ HalfNormal(1)
+        x[id, first] ~ Normal(0, 1); x[id, t] ~ Normal(x[id, t - 1], s[id])
+        y ~ Normal(x[id, t], 0.5)
+    """)
+    rows = {"id": np.repeat(range(9), 12), "t": np.tile(range(12), 9), "y": np.sin(np.arange(108))}
+    saved = model.fit(rows, seed=1, draws=50)
+    saved.save(tmp_path / "panel.json")
+    monkeypatch.setattr(gaussian, "_LONG", 1)
+    monkeypatch.setattr(gaussian, "_MANY_LEFT", 1)
+    restored = bayesc.restore(tmp_path / "panel.json")
+    assert restored.fit.planned[0].for_sampler is None
+    assert restored.log_evidence == saved.log_evidence
+    np.testing.assert_allclose(restored["x"].mean(), saved["x"].mean(), rtol=1e-12)

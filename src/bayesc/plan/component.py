@@ -1,5 +1,6 @@
 """Decides, for parameters that are tied together, what is integrated out and what is left to an engine."""
 
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import replace
 
@@ -40,7 +41,7 @@ class Component:
         part = replace(self._finished(collapse), steps=steps)
         if not part.free:
             return [part]
-        part = replace(part, for_sampler=self._for_sampler(collapse.steps))
+        part = replace(part, for_sampler=self._for_sampler(collapse.steps), keeping=self._keeping)
         return [tabulated(_with_labels_summed(part, self.problem))]
 
     def _fresh(self) -> Collapse:
@@ -71,12 +72,13 @@ class Component:
     def _for_sampler(self, steps: list[Step]) -> Part | None:
         """None if each of the steps taken pays under NUTS too."""
         paying = {tuple(names) for rule in all_rules() for names in rule.for_sampler(self.problem)}
-        if all(step.names in paying for step in steps):
-            return None
+        return None if all(step.names in paying for step in steps) else self._keeping(frozenset())
+
+    def _keeping(self, kept: Set[str]) -> Part:
         while True:
             collapse = self._fresh()
             for rule in all_rules():
-                collapse.take(rule, rule.for_sampler(collapse.problem))
+                collapse.take(rule, [names for names in rule.for_sampler(collapse.problem) if kept.isdisjoint(names)])
             if not self._separate_spikes(collapse):
                 return replace(self._finished(collapse), steps=tuple(collapse.steps))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -118,6 +119,7 @@ class Part:
     warnings: tuple[str, ...] = ()
     escapes: tuple[Escape, ...] = ()
     for_sampler: Part | None = None  # collapsed only where that pays under NUTS; None if that is this part
+    keeping: Callable[[Set[str]], Part] | None = None  # the same with these unknowns left in, as saved draws have them
     recurrences: dict[Node, Node] = field(default_factory=dict)  # scans that the definitions give with no loop
 
     @property

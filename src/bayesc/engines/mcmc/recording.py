@@ -27,9 +27,12 @@ def record(result: Sampled) -> Recording:
 
 
 def replay(part: Part, recording: Recording) -> Sampled | None:
-    """None if the recording is of other unknowns, as it may be once a later release integrates more of them out."""
+    """None if the recording is of other unknowns, as it may be once a later release plans the model otherwise."""
     if recording.span is not None:
-        part = sum_out(capped(part.for_sampler or part, recording.span)[0])
+        sampled = part.for_sampler or part
+        if part.keeping and recording.values.keys() - {free.name for free in sampled.free}:
+            sampled = part.keeping(recording.values.keys())
+        part = sum_out(capped(sampled, recording.span)[0])
     shapes = {name: values.shape[:-1] for name, values in recording.values.items()}
     return _Replayed(part, recording) if shapes == {free.name: free.node.shape for free in part.free} else None
 
