@@ -200,3 +200,9 @@ def test_every_function_has_a_signature_and_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encoding="utf-8")
     assert {*functions.ELEMENTWISE, *functions.REDUCTIONS} <= SIGNATURES.keys()
     assert [name for name in SIGNATURES if name not in manual] == ["summary"]
+
+
+def test_the_sd_of_a_level_with_one_unknown_names_that_level():
+    model = bayesc.compile("a[g, h] ~ Normal(0, 1); y ~ Normal(a[g, h], 1); spread = sd(a, by=g)")
+    with pytest.raises(bayesc.BayesError, match="undefined for west"):
+        model.fit({"g": ["east", "east", "west"], "h": [1, 2, 1], "y": [1, 2, 3]})

@@ -33,6 +33,9 @@ def by_level(scope: Evaluator, tree: Tree) -> Value:
     if name != "sum":
         division = _without_empty_groups(division)
     x, axes = division.value.node, (division.axis, *division.value.axes[1:])
+    if name == "sd" and x.unknowns and (counts := np.bincount(division.codes)).min() < 2:
+        alone = (division.axis.labels or ())[int(counts.argmin())]
+        raise SpecError(f"{tree.text} is undefined for {alone}, which has one value", tree.span, "group more widely")
     node = _by_codes(name, x, cell_codes(division).reshape(x.shape), shape_of(axes))
     scope.reductions[tree] = Value(as_data(tree, node), axes)
     return scope.reductions[tree]
