@@ -367,3 +367,11 @@ def test_the_hdi_of_a_curve_with_one_peak(shape, level):
     curve = marginals.Curve(u[None], (shape * u - np.exp(u))[None], marginals.link(0, np.inf))
     expected = flat(family("Gamma", shape, 1).hdi(level))
     assert flat(curve.summaries(level)[0]["hdi"]) == pytest.approx(expected, abs=3e-4 * shape**0.5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_draws_with_an_atom_at_infinity_keep_it_apart_in_the_hdi(sign):
+    finite = stats.norm.ppf((np.arange(3000) + 0.5) / 3000)
+    hdi = Draws(sign * np.append(finite, np.full(1000, np.inf))[None]).hdi(0.95)
+    end = stats.norm.isf(0.025 / 0.75)
+    assert np.array(hdi[::sign]) == pytest.approx(np.array([[-end, end], [sign * np.inf] * 2]), abs=0.03)

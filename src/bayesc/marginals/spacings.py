@@ -23,7 +23,8 @@ def value_at(ordered: Array, rows: Array, p: Array) -> Array:
     position = np.where((p >= 0) & (p <= 1), p * last, np.nan)
     before = np.minimum(np.fmax(position, 0).astype(np.intp), max(last - 1, 0))
     left, right = ordered[rows, before], ordered[rows, np.minimum(before + 1, last)]
-    return np.where(left == right, left + 0 * position, left + (position - before) * (right - left))
+    share, gap = position - before, right - left
+    return np.where(np.isfinite(gap), left + share * gap, np.where(share < 0.5, left, right) + 0 * share)
 
 
 def profile(ordered: Array) -> tuple[Array, Array]:
@@ -83,7 +84,9 @@ def _smoother(count: int) -> tuple[Array, Array, Array]:
 def _raw(ordered: Array, edges: Array) -> Array:
     """The log density in each cell."""
     sizes = np.maximum(np.diff(edges), 1)
-    return np.minimum(special.digamma(sizes) - np.log(ordered.shape[1] * np.diff(ordered[:, edges], axis=1)), ATOM)
+    ends = ordered[:, edges]
+    widths = np.where(ends[:, 1:] == ends[:, :-1], 0, np.diff(ends, axis=1))  # an atom may lie at infinity
+    return np.minimum(special.digamma(sizes) - np.log(ordered.shape[1] * widths), ATOM)
 
 
 def _noise(ordered: Array, edges: Array) -> Array:
@@ -111,7 +114,7 @@ def _pieced(ordered: Array) -> tuple[Array, Array]:
     count = len(ordered)
     if ordered[0] == ordered[-1]:
         return _smoother(count)[1], np.full(_NODES, ATOM)
-    steps = np.flatnonzero(np.diff(ordered, prepend=np.nan, append=np.nan) != 0)
+    steps = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True])
     shared = np.diff(steps) >= min(count, max(8, count // 100))
     cuts = sorted({0, count, *steps[:-1][shared].tolist(), *steps[1:][shared].tolist()})
     below: list[Array] = []
@@ -129,7 +132,7 @@ def _pieced(ordered: Array) -> tuple[Array, Array]:
         if start:  # the gap between two pieces, which is some times wider than its neighbours by chance alone
             gap = min(log_densities[-1][-1], log_density[0], np.log(8 / count / (ordered[start] - ordered[start - 1])))
             below.append(np.array([start - 1, start]) / (count - 1))
-            log_densities.append(np.array([gap, gap]))
+            log_densities.append(np.full(2, max(gap, -ATOM)))
         below.append((start + shares * (stop - start - 1)) / max(count - 1, 1))
         log_densities.append(log_density)
     return np.concatenate(below), np.concatenate(log_densities)

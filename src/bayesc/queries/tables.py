@@ -123,6 +123,6 @@ class Tables:
 
 
 def _of_values(values: Array, cdf: Function) -> Marginal:
-    below = cdf(values[:-1] / 2 + values[1:] / 2) if len(values) > 1 else []
+    below = cdf(values[:-1] / 2 + values[1:] / 2) if len(values) > 1 else np.empty(0)
     masses = np.maximum(np.diff(below, prepend=0, append=1), 0)
     return marginals.ProbabilityTable(values[masses > 0], masses[masses > 0])
