@@ -125,7 +125,7 @@ class Proposal(NamedTuple):
         skews = weights @ z**3
         arms = [weights * (z[:, k] * np.sign(skews[k]) > _ARM_FROM) + 1e-300 for k in np.argsort(-abs(skews))[:_ARMS]]
         lobes = [body, *(body.refit(points, own / own.sum(), warp=True) for own in arms)]
-        return Proposal(lobes, np.array([_ARMS + 1, *[1] * _ARMS]) / (2 * _ARMS + 1))
+        return Proposal(lobes, np.array([len(lobes), *[1] * len(arms)]) / (2 * len(arms) + 1))
 
     def guarded(self) -> "Proposal":
         """With a wider copy of each lobe (Hesterberg's defensive mixture)."""
