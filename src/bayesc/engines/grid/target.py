@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
+from bayesc.expr import Array, Node, Program, evaluate, ops, record_of, substitute, walk
 from bayesc.expr.program import program_of
 from bayesc.expr.solve import signature, switches
 from bayesc.plan.parameters.unconstrain import Change, unconstrain
@@ -44,7 +44,7 @@ class Target:
         self.changes = [change for change in scale.changes for _ in range(change.unknown.size)]  # by axis
         self.size = len(self.changes)
         self.integer = np.array([change.free.domain.discrete for change in self.changes])
-        self.logarithmic = np.array([change.value is not change.unknown for change in self.changes])
+        self.logarithmic = ~np.concatenate([_linear_axes(change) for change in scale.changes])
         density = scale.log_density
         for change in scale.changes:
             if change.free.domain.discrete:
@@ -166,6 +166,16 @@ class Target:
 def _in_turns(points: Array, cost: int) -> list[Array]:
     """Machine code cannot be interrupted, so it gets a fraction of a second's work at a time."""
     return np.split(points, range(step := 8 * (1 + int(1e7) // cost), len(points), step))
+
+
+def _linear_axes(change: Change) -> Array:
+    """Those in the unknown's own units, as the first of an ordered vector is while its gaps are logarithms."""
+    z = change.unknown
+    if change.value is z or not change.free.domain.rank or change.value.unknowns != z.unknowns:
+        return np.full(z.size, change.value is z)
+    steps = np.eye(z.size).reshape(*z.shape, z.size)
+    below, middle, above = (evaluate(change.value, {z.attr: k * steps}).reshape(-1, z.size) for k in (0, 1, 2))
+    return np.asarray(np.isclose(below + above, 2 * middle, rtol=1e-12).all(0))
 
 
 def _ceiling(change: Change, fragile: set[str]) -> float:

@@ -1,0 +1,27 @@
+"""Models whose units or sizes once led an engine astray."""
+
+import numpy as np
+import pytest
+
+import bayesc
+from bayesc.engines.grid.target import Target
+
+
+def test_ordered_means_on_a_grid_follow_their_unit():
+    model = bayesc.compile("mu ~ Ordered(Normal(0, 2 * unit), size=2); y ~ StudentT(4, mu, unit)")
+    plain, large = (model.fit({"y": np.array([-1, 1]) * unit}, set={"unit": unit}) for unit in (1, 1e5))
+    assert Target(large.fit.planned[0]).logarithmic.tolist() == [False, True]
+    np.testing.assert_allclose(large["mu"].mean() / 1e5, plain["mu"].mean(), atol=1e-4)
+    assert large.log_evidence + 2 * np.log(1e5) == pytest.approx(plain.log_evidence, abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", ["s = 0.5", "s ~ HalfNormal(1)"])
+def test_a_long_series_with_one_or_two_sds_can_be_sampled(noise):
+    model = bayesc.compile(
+        f"{noise}; q ~ HalfNormal(1); x[first] ~ Normal(0, 1); x[t] ~ Normal(x[t - 1], q); y ~ Normal(x[t], s)"
+    )
+    rng = np.random.default_rng(0)
+    rows = {"t": range(200), "y": rng.normal(0, 0.3, 200).cumsum() + rng.normal(0, 0.5, 200)}
+    grid, sampled = model.fit(rows), model.fit(rows, method="mcmc", seed=1)
+    assert sampled["q"].mean() == pytest.approx(grid["q"].mean(), abs=0.1 * grid["q"].sd())
+    assert sampled.log_evidence == pytest.approx(grid.log_evidence, abs=0.05)
