@@ -39,7 +39,11 @@ def diagnose_all(draws: Mapping[str, Array], chains: int) -> dict[str, Diagnosti
     if not 0 < sum(x[..., 0].size for x in draws.values()) <= _FEW:
         return {name: diagnose(x.reshape(*x.shape[:-1], chains, -1)) for name, x in draws.items()}
     rows, places = distinct_rows(draws)
-    found = np.array(diagnose(rows.reshape(len(rows), chains, -1)))
+    length, varies = rows.shape[1] // chains, ~np.isfinite(rows[:, 0]) | (rows != rows[:, :1]).any(1)
+    varies |= length < 4
+    whole = length // 2 * 2 * chains
+    found = np.tile([[0.0], [whole], [whole], [1.0]], len(rows))  # of a constant, as on a correlation's diagonal
+    found[:, varies] = diagnose(rows[varies].reshape(-1, chains, length))
     return {name: Diagnostics(*found[:, own]) for name, own in places.items()}
 
 
