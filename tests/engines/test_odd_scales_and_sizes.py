@@ -25,3 +25,15 @@ def test_a_long_series_with_one_or_two_sds_can_be_sampled(noise):
     grid, sampled = model.fit(rows), model.fit(rows, method="mcmc", seed=1)
     assert sampled["q"].mean() == pytest.approx(grid["q"].mean(), abs=0.1 * grid["q"].sd())
     assert sampled.log_evidence == pytest.approx(grid.log_evidence, abs=0.05)
+
+
+def test_a_trend_is_forecast_from_its_first_step():
+    """No row reads the slope yet."""
+    model = bayesc.compile("""
+        slope[first] ~ Normal(0, 1); slope[t] ~ Normal(slope[t - 1], 1)
+        x[first] ~ Normal(0, 1); x[t] ~ Normal(x[t - 1] + slope[t - 1], 1)
+        y ~ Normal(x[t], 1)
+    """)
+    found = model.fit({"t": [0], "y": [1.0]}, ahead=1).to_dict()["variables"]
+    assert (found["y[1]"]["mean"], found["y[1]"]["sd"]) == pytest.approx((0.5, 3.5**0.5))
+    assert found["slope[0]"]["sd"] == pytest.approx(1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bayesc.errors import ImproperError
 from bayesc.expr import Node, ops
 from bayesc.families import Jeffreys, Law, Truncated
+from bayesc.families.laws.stepwise import Stepwise
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.collapse import Collapse
@@ -31,7 +32,7 @@ def plan(graph: Graph, forced: bool = False) -> list[Part]:
     components, priors = [], []
     for names, observations in zip(groups, observed, strict=True):
         own = [parameters[name] for name in names]
-        if observations or not all(_law(quantity).normalised for quantity in own):
+        if observations or not all(law.normalised and not isinstance(law, Stepwise) for law in map(_law, own)):
             components.append(_component(own, observations))
         elif own:
             priors.append(_prior(own))
