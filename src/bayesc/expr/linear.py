@@ -200,7 +200,7 @@ def _group_totals(form: Affine, node: Node) -> Affine | None:
 
 def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine | None:
     """For an operation that mixes the elements of its `linear` arguments, and is repeated on dense coefficients."""
-    pairs, slopes, matrices = list(zip(forms, node.args, strict=True)), {}, {}
+    pairs, slopes, matrices = list(zip(forms, node.args, strict=True)), dict[Node, Node](), {}
     for x in dict.fromkeys(x for form in forms for x in form.variables()):
         few = _few_elements(x, forms) if node.size * x.size > _MOST_DENSE else None
         args = [form.matrix(x, arg.shape, few) if i in linear else arg for i, (form, arg) in enumerate(pairs)]

@@ -1,9 +1,11 @@
 """Expressions of a large Gaussian block, in terms of the few Normal numbers that they need of it."""
 
+import numpy as np
+
 from bayesc import families
 from bayesc.expr import Node, ops, push_takes, record_of, substitute, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
-from bayesc.expr.sparse import sparse_affine
+from bayesc.expr.sparse import Entries, SparseAffine, sparse_affine
 from bayesc.plan.part import Conditional
 from bayesc.queries.network import Network
 
@@ -29,13 +31,28 @@ def without_blocks(node: Node, network: Network) -> tuple[Node, Node] | None:
         # A factor that all share stays in the open, for a closed form to find.
         scale = form.terms[0].scale if len({term.scale for term in form.terms}) == 1 else ops.ONE
         form = form._replace(terms=[term._replace(scale=term.scale / scale) for term in form.terms])
-        if (moments := record.moments(draw, form)) is None:
+        if (moments := record.moments(draw, form) or _through_few_elements(draw, record, form)) is None:
             return None
         mean, variance = (ops.reshape(x, node.shape) for x in moments)
         is_centred = mean.settled and not mean.value.any()
         node = substitute(node, {draw: ops.broadcast(0, draw.shape)}) + (ops.ZERO if is_centred else scale * mean)
         variances.append(scale**2 * variance)
     return node, ops.add(*variances)
+
+
+def _through_few_elements(draw: Node, record: GaussianDraw, form: SparseAffine) -> tuple[Node, Node] | None:
+    """The moments of many combinations of the same few elements, as the steps of a seasonal forecast are."""
+    read, columns = np.unique(form.columns, return_inverse=True)
+    count, few = form.offset.size, len(read)
+    elements = SparseAffine(
+        ops.broadcast(0, (few,)), [Entries(np.arange(few), read, ops.ONE, ops.data("", np.ones(few)))]
+    )
+    if few >= count or not (moments := record.moments(draw, elements)):
+        return None
+    if (root := record.covariance_root(draw, elements)) is None:
+        return None
+    matrix = ops.segment_sum(form.coefficients, form.rows * few + columns, (count, few))
+    return matrix @ moments[0], ops.total_last((matrix @ root) ** 2)
 
 
 def with_small_blocks(node: Node, network: Network) -> tuple[Node, Network]:

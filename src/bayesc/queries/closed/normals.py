@@ -19,6 +19,7 @@ from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed import blocks
 from bayesc.queries.closed.scaling import spread_of
+from bayesc.queries.closed.steady import without_steady_errors
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 
 _MOST_NESTED = 4  # Normals in one compressed form; the integrals over more pass any budget
@@ -66,20 +67,23 @@ def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
         return None
     shrunk = _with_scalar_covariance(node, network)
     node, inner = standardised(node, shrunk or network)
-    names, of_blocks = _standard_names(inner), ops.ZERO
+    names, set_aside = _standard_names(inner), ops.ZERO
     if blocks.draws_in(node, inner):
         if shrunk or (found := blocks.without_blocks(node, inner)) is None:
             return None
-        node, of_blocks = found
+        node, set_aside = found
+    if not shrunk:
+        node, of_errors = without_steady_errors(node, names)
+        set_aside += of_errors
     form = affine(node, names)
-    if form is None or (not form.variables() and of_blocks is ops.ZERO):
+    if form is None or (not form.variables() and set_aside is ops.ZERO):
         return None
-    if not names.isdisjoint(inner.ancestors(of_blocks, *_coefficients(form))):
+    if not names.isdisjoint(inner.ancestors(set_aside, *_coefficients(form))):
         return None
     variance = _variance(form, node)
     if variance is None or (shrunk and not _has_one_direction(form, node, inner)):
         return None
-    return families.NORMAL(form.offset, ops.sqrt(variance + of_blocks)), inner
+    return families.NORMAL(form.offset, ops.sqrt(variance + set_aside)), inner
 
 
 def _variance(form: Affine, node: Node) -> Node | None:
