@@ -59,14 +59,14 @@ class VectorEffects:
         return self._rows(self._grouped, np.zeros(self.groups))
 
     def _rows(self, grouped: Array, counts: Array) -> _Rows:
-        own, shared, start = [], [], 0
+        own, shared, start = list[tuple[int, int]](), list[tuple[int, int]](), 0
         for width, *tables in self._bundles:
             for places, table in zip((own, shared), tables, strict=True):
                 places += [(start + k % width * width, k % width) for k in range(table.shape[-2])]
             start += width**2
-        places = np.concatenate([np.tile(own, (len(grouped), 1)), np.array(shared, np.int64).reshape(-1, 2)])
+        both = np.concatenate([np.tile(own, (len(grouped), 1)), np.array(shared, np.int64).reshape(-1, 2)])
         table = np.concatenate([grouped.reshape(-1, self._columns), *(one.shared for one in self._bundles)])
-        return _Rows(table, places[:, 0].copy(), places[:, 1].copy(), counts, len(own))
+        return _Rows(table, both[:, 0].copy(), both[:, 1].copy(), counts, len(own))
 
     def totals(self, parameters: Array) -> Array:
         """The log determinant of the precision plus the least sum of squares, for each column of parameters."""

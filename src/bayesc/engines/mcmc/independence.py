@@ -73,10 +73,9 @@ class Independence(Chains):
                 else:
                     refused.append(k)
             self._held[chain] = held
-        index, refused_at = np.arange(len(points)), np.array(refused, np.intp)
-        index[refused_at] = refused_at // length - self.count  # where the chain's last point is about to be put
-        index = index.reshape(self.count, -1)
-        accepted, index = index[:, -draws:] >= 0, np.maximum.accumulate(index, axis=1)[:, -draws:]
+        taken, refused_at = np.arange(len(points)).reshape(self.count, -1), np.array(refused, np.intp)
+        taken.put(refused_at, refused_at // length - self.count)  # where the chain's last point is about to be put
+        accepted, index = taken[:, -draws:] >= 0, np.maximum.accumulate(taken, axis=1)[:, -draws:]
         if self.statistics:
             points, log_densities = (
                 np.vstack([points, self.points[:, -1]]),
