@@ -37,3 +37,10 @@ def test_a_trend_is_forecast_from_its_first_step():
     found = model.fit({"t": [0], "y": [1.0]}, ahead=1).to_dict()["variables"]
     assert (found["y[1]"]["mean"], found["y[1]"]["sd"]) == pytest.approx((0.5, 3.5**0.5))
     assert found["slope[0]"]["sd"] == pytest.approx(1)
+
+
+def test_the_stated_error_of_a_mean_counts_its_random_labels():
+    model = bayesc.compile("mu ~ Normal(0, 10, size=2); y ~ Mixture([0.5, 0.5], [Normal(mu[0], 1), Normal(mu[1], 1)])")
+    rows = {"y": np.repeat([-5, 5], 20) + np.sin(np.arange(40))}
+    found = model.fit(rows, method="mcmc", draws=500, seed=1).to_dict()["variables"]["mu[0]"]
+    assert found["mcse"] == pytest.approx(found["sd"] / 2000**0.5, rel=0.25)

@@ -10,7 +10,7 @@ from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyL
 from bayesc.engines.mcmc.tails import has_endless_ridge
 from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
-from bayesc.numerics.diagnostics import Diagnostics, diagnose, diagnose_all
+from bayesc.numerics.diagnostics import Diagnostics, diagnose, diagnose_all, mean_error
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
@@ -43,6 +43,9 @@ class Review:
             self._folded = labellings.relabelled(self.values, labellings.nearest(self.values))
             self.values = labellings.relabelled(self.values, chains.rng.integers(labellings.count, size=count * draws))
         self.diagnostics = diagnose_all(self._folded, count)
+        for name, x in self.values.items() if labellings else ():  # the random labels add to the error of a mean
+            error = mean_error(x.reshape(*x.shape[:-1], count, draws))
+            self.diagnostics[name] = self.diagnostics[name]._replace(mcse=error)
         self.frozen = _frozen(chains)
         for name in self.frozen:  # which the diagnostics would take for constants, and well known
             ones = np.ones_like(self.diagnostics[name].r_hat)
