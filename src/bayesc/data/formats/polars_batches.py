@@ -17,7 +17,8 @@ class _Tally(Origin):
 
     def __init__(self, origin: Origin, rows: pl.LazyFrame, distinct: pl.DataFrame) -> None:
         super().__init__(origin.name, origin.rows, tabular=True, marks=origin.marks)
-        self._all, self._distinct, self.counts = rows, distinct.drop(_COUNT), distinct[_COUNT].to_numpy()
+        self._all, self._distinct = rows, distinct.drop(_COUNT)
+        self.counts = distinct[_COUNT].cast(pl.Int64).to_numpy()  # polars counts in 32 or 64 bits, by its build
 
     def locate(self, position: int) -> tuple[str, int]:
         row = self._distinct.slice(position, 1)
