@@ -131,6 +131,8 @@ class Fitter:
         typical = np.abs(spread).max(0)
         ends = [self._climb(point, start) for start in (-field, *(field + 10 * spread))]
         whitening.layout = layout
+        if max(reached for _, reached in ends) > log_joint + _NEGLIGIBLE:  # the first climb began on a saddle
+            return True
         far = (end for end, reached in ends if reached > log_joint - _NEGLIGIBLE)
         return any((np.abs(end - field) > 6 * typical + 1e-9).any() for end in far)
 
