@@ -8,7 +8,7 @@ python benchmarks/calibration.py [MODEL ...] [--replications 1000] [--drop-jacob
 import argparse
 import sys
 from collections import Counter, defaultdict
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesc
-from bayesc.expr import ops
+from bayesc.expr import ops, reuse
 from bayesc.families.domains import interval
 
 DRAWS = 99  # from each posterior
@@ -200,10 +200,16 @@ MODELS = {
 }
 
 
+@contextmanager
 def without_jacobian():
     """Breaks the map of each bounded unknown on purpose."""
     right = interval._onto_interval
-    return mock.patch.object(interval, "_onto_interval", lambda *arguments: (right(*arguments)[0], ops.ZERO))
+    with mock.patch.object(interval, "_onto_interval", lambda *arguments: (right(*arguments)[0], ops.ZERO)):
+        reuse.forget()
+        try:
+            yield
+        finally:
+            reuse.forget()
 
 
 def calibrate(name, replications, seed=1):

@@ -383,7 +383,8 @@ def test_record(check, name, build, by_numpy, shapes):
 
 
 def test_every_record_has_a_row():
-    assert OPERATIONS.keys() - ELEMENTWISE - {"query"} <= {one.values[0] for one in TABLE}
+    inexact = {"block_estimate"}  # it only guides a search, which tests/engines/grid/test_expensive.py checks
+    assert OPERATIONS.keys() - ELEMENTWISE - {"query"} - inexact <= {one.values[0] for one in TABLE}
 
 
 def test_a_fault_in_a_record_reaches_the_caller_of_compiled_code(monkeypatch):

@@ -8,6 +8,7 @@ from bayesc.expr.node import Node
 
 _KEPT = 2048  # results of each function; a small model asks for under a hundred
 _PLAIN, _KEY_ITEMS = frozenset({bool, int, float, str, frozenset}), frozenset({int, float, tuple})
+_CACHES: list[Any] = []
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,7 +18,7 @@ def reused(function: F) -> F:
 
     It must depend on nothing else, and nobody may change what it returns.
     """
-    kept = lru_cache(_KEPT)(function)
+    _CACHES.append(kept := lru_cache(_KEPT)(function))
 
     @wraps(function)
     def call(*args: Any) -> Any:
@@ -27,6 +28,11 @@ def reused(function: F) -> F:
         return kept(*args)
 
     return cast(F, call)
+
+
+def forget() -> None:
+    for cache in _CACHES:
+        cache.cache_clear()
 
 
 def _is_key(arg: Any) -> bool:
