@@ -46,7 +46,7 @@ def conditioned(data, tau, corr, s):
 @pytest.mark.parametrize("k", LINES)
 def test_the_integral_and_the_law_are_exact(k, layout):
     data = rows(layout)
-    (part,) = bayesc.plan.plan(bayesc.compile(SPEC.format(k=k, line=LINES[k])).fit(data, seed=1, draws=8).graph)
+    (part,) = bayesc.compile(SPEC.format(k=k, line=LINES[k])).fit(data, seed=1, draws=8).fit.planned
     (draw,) = (node for node in walk([part.definitions["u"]]) if node.op == "vectors_draw")
     gaps = []
     for scale, correlation, s in [(1.0, 0.5, 0.4), (1e-7, -0.3, 2.0), (5.0, 0.9, 0.1)]:
