@@ -44,3 +44,9 @@ def test_the_stated_error_of_a_mean_counts_its_random_labels():
     rows = {"y": np.repeat([-5, 5], 20) + np.sin(np.arange(40))}
     found = model.fit(rows, method="mcmc", draws=500, seed=1).to_dict()["variables"]["mu[0]"]
     assert found["mcse"] == pytest.approx(found["sd"] / 2000**0.5, rel=0.25)
+
+
+def test_a_jeffreys_prior_on_the_sd_of_effects_is_refused():
+    model = bayesc.compile("mu ~ Normal(0, 5); tau ~ Jeffreys(); a[g] ~ Normal(mu, tau); y ~ Poisson(exp(a[g]))")
+    with pytest.raises(bayesc.ImproperError, match="tau = 0"):
+        model.fit({"g": range(8), "y": [1, 2, 0, 3, 1, 2, 5, 0]}, seed=1)

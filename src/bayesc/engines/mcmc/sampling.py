@@ -18,7 +18,7 @@ from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
-from bayesc.errors import MethodError
+from bayesc.errors import ImproperError, MethodError
 from bayesc.expr import Array, Node, evaluate
 from bayesc.plan.labels import capped, sum_out
 from bayesc.plan.parameters.standardise import suits_whitening
@@ -33,6 +33,7 @@ _FEW_DIMENSIONS, _AFFORDABLE = 8, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
 _TOO_SLOW = 15.0  # one at which whitened chains give way to NUTS, whose steps cost about as many times more
+_VANISHED = 1e-100  # of a scale; where its mass is infinite, chains go on until its square underflows
 _PROBES = 8  # draws at which a longer sum is tried out; all must agree that it is too short
 _SPANS = (32, 128, 512, 2048, 8192, 32768)  # the values of an unbounded count that are summed, in turn
 
@@ -80,6 +81,17 @@ def _still_rises(part: Part, draws: dict[str, Array], limits: dict[Node, float])
         for step in (0, 1)
     )
     return bool((past > at).all())
+
+
+def _refuse_vanishing_scales(part: Part, draws: dict[str, Array]) -> None:
+    """Under 1 / s, an sd of effects has infinite mass at 0. No ray shows that, as the effects must shrink with it."""
+    for free in part.free:
+        is_shared = any(free.name in other.prior.unknowns for other in part.free if other is not free)
+        if is_shared and not free.prior.proper and np.abs(draws[free.name]).min() < _VANISHED:
+            raise ImproperError(
+                f"the posterior is improper: its mass is infinite, as the data do not rule out {free.name} = 0",
+                fix=f"give {free.name} a proper prior, such as a HalfNormal",
+            )
 
 
 def _without_gradients(part: Part, workers: Workers) -> Target | None:
@@ -215,4 +227,6 @@ class _Run:
                 covered = review.labellings.count if review.labellings else 1
                 problems = review.unvisited(missed_labellings(target, points, covered, self.rng))
             walls = target.walls(points)
+        if walls:
+            _refuse_vanishing_scales(target.part, review.values)
         return Sampled(chains, review, [*walls, *problems], self.seconds)
