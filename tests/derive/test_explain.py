@@ -235,3 +235,8 @@ def test_labels_that_are_summed_out_leave_their_probabilities_to_the_grid():
     for found in (model.explain(), model.explain({"site": list("abcdef"), "seen": [0, 1, 0, 2, 0, 3]})):
         assert "z: summed out" in str(found) and "left: psi, p;" in str(found)
         assert {facts["method"] for facts in found.to_dict()["variables"].values()} == {"grid"}
+
+
+def test_an_element_of_each_groups_vector_keeps_its_place():
+    model = bayesc.compile("b[g] ~ Normal(0, 1, size=2); y ~ Logistic(b[g][0] + b[g][1] * x, 1)")
+    assert "b[g, 0] + b[g, 1] * x" in str(model.explain({"g": [1, 1, 2], "x": [0, 1, 2], "y": [1, 2, 3]}))

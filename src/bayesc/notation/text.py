@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import takewhile
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -226,7 +227,9 @@ class Notation:
         elif isinstance(index.attr, StepIndex):
             at = ", ".join(map(self.name, index.attr.columns)) + index.attr.offset
         elif quantity and quantity.axes and quantity.axes[0].columns and index.settled:
-            at = ", ".join(map(self.name, quantity.axes[0].columns))
+            within = np.unravel_index(np.asarray(index.value, int), source.shape)[1:]
+            fixed = takewhile(lambda places: places.size and not np.ptp(places), within)  # as the 0 of b[g, 0]
+            at = ", ".join([*map(self.name, quantity.axes[0].columns), *(str(places.flat[0]) for places in fixed)])
         elif index.settled and not index.attr and source.op == "data":
             return self.phrase(source)  # the rows in use
         else:
