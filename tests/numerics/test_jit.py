@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from numba import TypingError
 
 from bayesc.numerics import loop_compiler
 from bayesc.numerics.jit import loop
-from bayesc.numerics.loop_source import fingerprint
+from bayesc.numerics.loop_source import fingerprint, inlined
 from bayesc.numerics.primitives import borrow, give_back
 
 
@@ -20,6 +21,7 @@ class Line(NamedTuple):
     intercept: float
 
 
+@inlined
 def corner(line):
     return line.slopes[-1, 0] + line.intercept
 
@@ -52,7 +54,7 @@ def test_an_exception_reaches_python():
 
 
 def test_a_loop_that_makes_an_array_is_refused():
-    with pytest.raises(TypeError, match="make an array"):
+    with pytest.raises(TypingError, match="function empty"):
         loop(lambda count: np.empty(count).size)(3)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba import types
-from numba.core.codegen import JITCPUCodegen
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
@@ -19,7 +19,6 @@ from bayesc.numerics import machine_code
 from bayesc.numerics.loop_arguments import python_function, reader, to_object, type_of
 from bayesc.numerics.loop_source import ENTRY, PYTHON_FUNCTIONS, named_by
 
-_INLINED = "_to_be_inlined"  # in a name. It is done last, since numba emits code for each function too
 _SETTINGS = {"OPT": type(numba.config.OPT)(0), "DISABLE_JIT": False, "BOUNDSCHECK": None}
 _TRAP = 'declare void @llvm.trap() define void @"%s"() { call void @llvm.trap() unreachable }'
 _C_LIBRARY = re.compile(
@@ -66,7 +65,7 @@ def compile_kernel(function: Callable[..., None], arrays: int) -> bytes:
 
 @cache
 def _for_numba(function: Any, reorder: bool) -> Any:
-    """A copy that numba can call, and that calls such copies."""
+    """A copy that numba can call, and that calls such copies. It counts no references, so it can make no array."""
     if hasattr(function, "teach"):
         function.teach()
         return function
@@ -76,23 +75,47 @@ def _for_numba(function: Any, reorder: bool) -> Any:
     }
     cells = tuple(CellType(named[name]) for name in function.__code__.co_freevars)
     copy = FunctionType(function.__code__, function.__globals__ | named, None, function.__defaults__, cells)
-    copy.__qualname__ += _INLINED * hasattr(function, "inlined")
     fastmath = {"contract", "reassoc"} if reorder else {"contract"}
-    return register_jitable(fastmath=fastmath, error_model="numpy")(copy)
+    inlined = hasattr(function, "inlined")  # numba marks it, since llvmlite 0.45 puts the mark on the result and aborts
+    return register_jitable(fastmath=fastmath, error_model="numpy", forceinline=inlined, _nrt=False)(copy)
 
 
 def _is_loop_code(value: Any) -> bool:
     return isinstance(value, FunctionType) and value.__module__.partition(".")[0] not in ("numba", "numpy")
 
 
+class _Library(JITCodeLibrary):
+    """Holds a function's IR, linked to that of its callees. It is never run, so it needs no machine code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _Codegen(JITCPUCodegen):
+    _library_class = _Library
+
+    def set_env(self, name: str, environment: Any) -> None:
+        """There is no machine code to hold its address."""
+
+
 @cache
 def _hasty_codegen() -> Any:
-    return JITCPUCodegen("bayesc")  # it keeps the level of optimisation under which it is made
+    return _Codegen("bayesc")
 
 
 @contextmanager
 def _unoptimised() -> Iterator[None]:
-    """numba would optimise each function, and its machine code, again within each of its callers.
+    """numba would optimise each function, and make machine code of it, again within each of its callers.
 
     Other uses of numba in this process keep their settings and their code generator.
     """
@@ -118,8 +141,6 @@ def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
             value.name = ENTRY
         elif not value.is_declaration:
             value.linkage = "internal"
-            if value.is_function and _INLINED in value.name:
-                value.add_function_attribute("alwaysinline")
     machine = machine_code.target_machine(*machine_code.host())
     for level in (1, 3):  # the first finds the constants that the second passes from function to function
         passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=level))

@@ -51,8 +51,9 @@ def _teach_numba() -> None:
 
     overload(call)(lambda function, *addresses: lambda function, *addresses: call_with(function, addresses))
     overload(address_of)(lambda array: lambda array: to_integer(data(array)))
-    overload(view)(lambda pointer, shape: lambda pointer, shape: carray(pointer, shape))
-    overload(borrow)(lambda shape, dtype=np.float64: allocate)
+    returns_array = {"_nrt": True}  # without it, numba lets a function return only an array that it was given
+    overload(view, returns_array)(lambda pointer, shape: lambda pointer, shape: carray(pointer, shape))
+    overload(borrow, returns_array)(lambda shape, dtype=np.float64: allocate)
     overload(give_back)(lambda array: lambda array: release(data(array)))
 
 
