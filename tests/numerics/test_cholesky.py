@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -6,6 +9,8 @@ from bayesc.numerics.cholesky import analyse
 RNG = np.random.default_rng(0)
 STEPS, CELLS = np.arange(200), np.arange(900).reshape(30, 30)
 EDGES = {
+    "by degree": (np.r_[STEPS[:60] % 3, 0, 0, 1], np.r_[3 + STEPS[:60] // 3, 1, 2, 2]),
+    "banded": (STEPS[:30], np.roll(STEPS[:30], 1)),  # a ring fills in any order
     "banded with a border": (np.r_[STEPS[1:], STEPS[3:], STEPS], np.r_[STEPS[:-1], STEPS[:-3], [200] * 200]),
     "Schur": (RNG.integers(500, size=5000), 500 + RNG.integers(100, size=5000)),
     "minimum degree": (np.r_[CELLS[1:].flat, CELLS[:, 1:].flat], np.r_[CELLS[:-1].flat, CELLS[:, :-1].flat]),
@@ -33,3 +38,13 @@ def test_against_dense_algebra(method):
     assert np.allclose(factor.inverse[pattern.places], inverse[rows, columns])
     with pytest.raises(np.linalg.LinAlgError):
         pattern.factor(-values)
+
+
+def test_a_small_factor_needs_no_lapack():
+    script = (
+        "import sys, numpy as np; from bayesc.numerics.cholesky import analyse;"
+        "analyse(3, np.r_[0, 1, 2, 0, 0], np.r_[0, 1, 2, 1, 2]); print('scipy.linalg' in sys.modules)"
+    )
+    for _ in range(2):  # the first may compile, and numba imports it
+        imported = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert imported.strip() == "False"

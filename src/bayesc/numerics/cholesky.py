@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy  # it loads `linalg` on first use, and only a factor with full columns needs that
 from scipy import sparse
-from scipy.linalg import blas, lapack
 
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of
+from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of, without_fill
 
 
 def analyse(size: int, rows: Array, columns: Array) -> "Pattern":
@@ -23,7 +23,7 @@ def analyse(size: int, rows: Array, columns: Array) -> "Pattern":
     """
     half = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(size, size))
     graph = sparse.csr_array(half + half.T)
-    if (ordering := best_ordering(graph)) is None:
+    if (ordering := without_fill(graph) or best_ordering(graph)) is None:
         raise MemoryError(f"the factor of a sparse matrix of {size:,} rows would be too large")
     return Pattern(graph, ordering, (rows, columns))
 
@@ -53,7 +53,7 @@ class Pattern:
         if self.tail < self.size:
             square, links = np.empty((self.size - self.tail,) * 2), np.full((2, self.size), -1)
             self.run(loops.complement, self.tail, values, square, links)
-            lower, failed = lapack.dpotrf(square.T, lower=True, overwrite_a=True, clean=False)
+            lower, failed = scipy.linalg.lapack.dpotrf(square.T, lower=True, overwrite_a=True, clean=False)
             if failed:
                 raise np.linalg.LinAlgError("the matrix is not positive definite")
             roots = lower.diagonal()
@@ -118,7 +118,7 @@ class Factor:
         pattern, inverses = self.pattern, np.zeros(self._stack.shape)
         for values, inverse in zip(self._stack, inverses, strict=True) if pattern.tail < pattern.size else ():
             roots = np.sqrt(values[pattern.starts[pattern.tail : -1]])
-            square = lapack.dpotri(pattern.unpacked(values, roots), lower=True, overwrite_c=True)[0]
+            square = scipy.linalg.lapack.dpotri(pattern.unpacked(values, roots), lower=True, overwrite_c=True)[0]
             pattern.pack(square.T, inverse, np.ones(len(roots)))
         pattern.run(loops.invert, pattern.tail, self._stack, inverses)
         return inverses.reshape(self.values.shape)
@@ -138,6 +138,7 @@ class Factor:
     def _solve_full_columns(self, sides: Array, transposed: bool) -> None:
         pattern, count = self.pattern, self.pattern.size - self.pattern.tail
         for values, x in zip(self._stack, sides[:, pattern.tail :], strict=True) if count else ():
+            blas = scipy.linalg.blas
             if x.shape[1] == 1:  # they lie as BLAS packs a triangle
                 packed = values[pattern.starts[pattern.tail] :]
                 x[:, 0] = blas.dtpsv(count, packed, x[:, 0], lower=True, trans=transposed, diag=True)

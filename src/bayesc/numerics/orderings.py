@@ -52,6 +52,18 @@ def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
     return best
 
 
+def without_fill(graph: Any) -> Ordering | None:
+    """For a small matrix with a whole diagonal, the order by degree, if its factor gains no entry.
+
+    No order does better then, and SciPy's take longer to import than such a model takes to sample.
+    """
+    size = graph.shape[0]
+    order, counts = np.argsort(np.diff(graph.indptr), kind="stable"), np.zeros(size, np.int64)
+    if size >= _LEAST_TAIL or not _fill(graph, order, counts, np.zeros(0, np.int32), (graph.nnz - size) // 2):
+        return None
+    return Ordering("sparse, by degree", order, counts, size, float(np.square(counts, dtype=float).sum() / 2))
+
+
 def _in_time(graph: Any, times: Array) -> Ordering | None:
     """None unless the factor is about as sparse as the matrix. Unknowns at an infinite time are the border."""
     order, counts = np.argsort(times, kind="stable"), np.zeros(len(times), np.int64)
