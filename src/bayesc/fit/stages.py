@@ -19,6 +19,7 @@ from bayesc.queries import Joint
 METHODS = ("auto", "exact", "grid", "mcmc")
 _LEAST = {"seed": 0, "draws": 8, "chains": 1, "threads": 1}
 _DEFAULT_OPTIONS = Options()
+_LONG_BLOCK = 400  # elements
 
 Solved = tuple[Part, Result | None]
 
@@ -123,20 +124,26 @@ def _solve(part: Part, options: Options, timings: Timings, earlier: Randomness) 
         from bayesc.engines.mcmc.recording import replay
 
         result = replay(part, recording)
-    # Down a funnel in three dimensions the nested rule takes seconds for each marginal, and a sampler a tenth of one.
-    funnel = options.method == "auto" and part.dimension == GRID_DIMENSIONS and part.proper_prior and part.is_hierarchy
+    sampler_first = options.method == "auto" and _is_slow_to_nest(part)
     if result is None and options.method != "mcmc":
         with timings.of("grid"):
-            result = _by_grid(part, options, lattice_only=funnel)
+            result = _by_grid(part, options, lattice_only=sampler_first)
     if result is None:
         with timings.of("mcmc"):
             from bayesc.engines import mcmc
 
             result = mcmc.sample(part, options)
-        if funnel and result.problems:
+        if sampler_first and result.problems:
             with timings.of("grid"):
                 result = _by_grid(part, options) or result
     return result.part, result
+
+
+def _is_slow_to_nest(part: Part) -> bool:
+    """Down a funnel or over a long series, a rule nested three deep takes tens of times as long as a sampler."""
+    if part.dimension != GRID_DIMENSIONS or not part.proper_prior or any(free.domain.discrete for free in part.free):
+        return False
+    return part.is_hierarchy or any(node.size >= _LONG_BLOCK for _, node in part.blocks())
 
 
 def _by_grid(part: Part, options: Options, lattice_only: bool = False) -> Result | None:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.errors import Span
-from bayesc.expr import Node
+from bayesc.expr import Node, record_of, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.families import Domain, Law
 
 GRID_DIMENSIONS = 3
@@ -126,11 +127,14 @@ class Part:
     def dimension(self) -> int:
         return sum(free.dimension for free in self.free)
 
+    def blocks(self) -> list[tuple[GaussianDraw, Node]]:
+        """The draws of the sparse or grouped Gaussian blocks that are integrated out, each with its record."""
+        nodes = walk(list(self.definitions.values()), lambda node: not node.settled)
+        return [(record, node) for node in nodes if isinstance(record := record_of(node), GaussianDraw)]
+
     @property
     def is_hierarchy(self) -> bool:
-        """Whether all that is free is continuous, and the prior of some of it reads the rest but for its bounds."""
+        """Whether the prior of some free unknown reads the others, and not for its bounds."""
         names = {free.name for free in self.free}
         fixed = (free for free in self.free if free.lower.settled and free.upper.settled)
-        return not any(free.domain.discrete for free in self.free) and any(
-            free.prior.unknowns & names for free in fixed
-        )
+        return any(free.prior.unknowns & names for free in fixed)

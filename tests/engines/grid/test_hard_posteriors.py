@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import signal, special
 from scipy import stats as st
 
 import bayesc
@@ -274,3 +274,16 @@ def test_draws_in_the_mouth_of_a_funnel_do_not_stand_in_rows():
     x = bayesc.compile(spec).fit(method="grid").sample(40_000, seed=1)["x"]
     counts, _ = np.histogram(np.abs(x), np.linspace(4, 8, 41))
     assert np.std(np.diff(counts)) < 1.5 * np.sqrt(2 * counts.mean())  # as between Poisson counts
+
+
+def test_a_long_series_that_no_lattice_fits_is_sampled_without_the_nested_rule(monkeypatch):
+    monkeypatch.setattr("bayesc.engines.grid.posterior.Nested", None)
+    monkeypatch.setattr("bayesc.engines.grid.lattice.fit", lambda *_: None)
+    rng = np.random.default_rng(1)
+    y = signal.lfilter([1], [1, -0.9], rng.normal(0, 0.5, 800)) + rng.normal(0, 0.5, 800)
+    post = bayesc.compile("""
+        phi ~ Uniform(-1, 1); s ~ HalfNormal(1); e ~ HalfNormal(1)
+        x[first] ~ Normal(0, 1); x[t] ~ Normal(phi * x[t - 1], s); y ~ Normal(x[t], e)
+    """).fit({"t": np.arange(800), "y": y}, seed=1)
+    assert post.method == "mcmc" and not post.problems
+    assert [post[name].mean() for name in ("phi", "s", "e")] == pytest.approx([0.9, 0.5, 0.5], abs=0.08)

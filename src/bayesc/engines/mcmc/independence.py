@@ -9,8 +9,7 @@ from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.proposal import Lobe, Proposal, Rooted
 from bayesc.engines.mcmc.target import Target
-from bayesc.expr import Array, ops, record_of, walk
-from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr import Array, ops
 from bayesc.numerics.optimise import Mode
 
 _ROUNDS = 4
@@ -96,8 +95,7 @@ class Independence(Chains):
 
 def _has_block(target: Target) -> bool:
     """Whether a large Gaussian block is integrated out, which NUTS would have to sample through its funnels."""
-    nodes = walk(list(target.part.definitions.values()), lambda node: not node.settled)
-    is_large = any(isinstance(record := record_of(node), GaussianDraw) and record.is_large(node) for node in nodes)
+    is_large = any(record.is_large(node) for record, node in target.part.blocks())
     return is_large or (bool(target.part.definitions) and target.size > MAPPED_DIMENSIONS and target.cost > _EXPENSIVE)
 
 
