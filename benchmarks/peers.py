@@ -35,7 +35,15 @@ import polars as pl  # noqa: E402
 import bayesc  # noqa: E402
 
 ESS, GREATEST_ERROR, LACKS_MODEL = 2000, 0.15, 2
-FIRST_RUN = "s ~ HalfNormal(1); u ~ Normal(0, s, size=4); y ~ Poisson(exp(u)); observe y = [1, 0, 2, 5]"
+# Between them, these compile the loops that serve every model, which happens once after an install.
+WALK = "s ~ HalfNormal(1); x[first] ~ Normal(0, 3); x[t] ~ Normal(x[t - 1], s); "
+FIRST_RUNS = (
+    "s ~ HalfNormal(1); u[g] ~ Normal(0, s); y ~ Poisson(exp(u[g]))",
+    WALK + "y ~ Poisson(exp(x[t]))",
+    WALK + "e ~ HalfNormal(2); y ~ Normal(x[t], e)",
+    "s ~ HalfNormal([1, 1]); R ~ LKJ(2, size=2); e ~ HalfNormal(2); u[g] ~ MvNormal([0, 0], sd=s, corr=R);"
+    "y ~ Normal(u[g, 0] + u[g, 1] * t / 100, e)",
+)
 HEADER = "model | method | bayesc, s | best peer, s | sooner by | process, s | best peer | point estimate, s"
 
 
@@ -69,7 +77,6 @@ def one_fit(model, data, seed, reference):
 
 def ours(spec, paths, seeds, warm_cache, reference):
     model, data, processes = bayesc.load(spec), [in_memory(path) for path in paths], []
-    whole_process([spec, *(f"--data={path}" for path in paths)], warm_cache / spec.stem)  # compiles any fixed loops
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:  # as after the first run since install, with a spec that is new
             cache = shutil.copytree(warm_cache / "first", Path(folder, "cache"))
@@ -129,7 +136,10 @@ def main():
     runner, seeds, ratios = [arguments.peers / "run", arguments.env], range(1, arguments.seeds + 1), []
     print(f"| {HEADER} |")
     with tempfile.TemporaryDirectory() as folder:
-        whole_process(["-e", FIRST_RUN], Path(folder, "first"))
+        t, toy = np.arange(200), Path(folder, "toy.csv")
+        pl.DataFrame({"t": t, "g": t % 8, "y": np.random.default_rng(0).poisson(2 + np.sin(t / 20))}).write_csv(toy)
+        for spec in FIRST_RUNS:
+            whole_process(["-e", spec, "--data", toy], Path(folder, "first"))
         for choice in arguments.models or sorted(path.stem for path in specs.glob("*.bayes")):
             name, _, own_rivals = choice.partition("=")
             listing = subprocess.run([*runner, "data", name], capture_output=True, text=True, check=True).stdout
