@@ -63,7 +63,7 @@ def climb(surface: WithGradient, starts: Array) -> Maximum:
             break
         point, top = tried[values.argmax()], values.max()
     flat = scales[:, None] * directions[:, sizes <= _FLAT]
-    flat /= np.abs(flat / spread[:, None]).max(axis=0, initial=1)  # shortened as a integer, so that it stays flat
+    flat /= np.abs(flat / spread[:, None]).max(axis=0, initial=1)  # shortened as a whole, so that it stays flat
     smooth = gradients[0] @ onward < 1e-6 and np.linalg.norm(gradients[0] @ flat) < 1e-4
     runs_away = (np.abs(onward) > 1e-3 * spread).any()
     return Maximum(point, float(top), root, flat, onward, steps, bool(runs_away), bool(smooth))
