@@ -92,3 +92,17 @@ def test_every_stage_that_reports_progress_ends_it(method, only_nuts):
     assert first > 0
     assert heard[first - 1][1]
     assert heard[-1] == ("summarising", True)
+
+
+def test_chains_that_cannot_arrive_start_afresh_and_do_not_copy_the_one_that_did(only_nuts, monkeypatch):
+    begin, restart, copied = Nuts.__init__, Nuts._restart, []
+
+    def hopeless(self, target, starts, rng):
+        starts[0], starts[1:] = 0.1, -40  # the log sd is -160, where a step is lost in rounding
+        begin(self, target, starts, rng)
+
+    monkeypatch.setattr(Nuts, "__init__", hopeless)
+    monkeypatch.setattr(Nuts, "_restart", lambda self, x, lost: copied.append(lost.sum()) or restart(self, x, lost))
+    model = bayesc.compile("u ~ Normal(0, 1, size=4); y ~ Logistic(0, exp(sum(u)))")
+    post = model.fit({"y": [0.5, -1.2, 2.0]}, seed=1, draws=200)
+    assert copied[0] == 0 and abs(post["sum(u)"].mean()) < 1

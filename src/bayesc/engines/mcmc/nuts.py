@@ -19,6 +19,7 @@ from bayesc.numerics.diagnostics import diagnose
 _WINDOWS = ((10, 5), (15, 6), (25, 7), (50, 8), (80, DEEPEST))  # iterations, and the deepest tree
 _FURTHER_WINDOWS = (100, 150, 200, 300)
 _APPROACH, _MOST_APPROACHES = (12, 6), 15  # a window in which each chain has a metric of its own
+_FRESH_AMONG = 32  # dispersed points, of which the best replaces a chain that would not arrive in time
 _HALVINGS = 8  # of a rough step: enough for a funnel whose neck is a few hundredths of its usual width
 _SETTLED_ENOUGH = 25  # the first window in which chains have found their labellings
 _STEP_WINDOW = 40
@@ -64,9 +65,14 @@ class Nuts(Chains):
         """The first window's points. Chains that are far apart go on alone, as one's metric would wreck another."""
         target, (length, deepest) = self.target, _WINDOWS[0]
         points, statistics = self._run(length, self._goals[0], deepest, "warming up")
-        for _ in range(_MOST_APPROACHES):
-            if not self._far_below(points, statistics).any():
+        for left in range(_MOST_APPROACHES, 0, -1):
+            if not (far := self._far_below(points, statistics)).any():
                 break
+            # Were these left to copy the others, one chain in a minor mode could take all the rest with it.
+            first, last = statistics["lp"][:, [0, -1]].T
+            if left < _MOST_APPROACHES and (stuck := far & (left * (last - first) < last.max() - last)).any():
+                self._positions[stuck] = target.starts(stuck.sum(), self.rng, _FRESH_AMONG)
+                points[stuck], self._steps[stuck] = self._positions[stuck, None], 0.5
             own = [metric.by_axis(x, target.with_gradient(x)[1]) for x in points[:, points.shape[1] // 3 :]]
             self._steps = self._steps.clip(0.01, 1)
             points, statistics = self._run(_APPROACH[0], self._goals[0], _APPROACH[1], "warming up", own)
