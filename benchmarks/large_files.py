@@ -32,7 +32,7 @@ def bare(path):
     table = (pl.scan_csv if path.suffix == ".csv" else pl.scan_parquet)(path)
     cells = table.group_by("arm", "views", "clicks").len().collect(engine="streaming")
     n, k, rows = (cells[name].to_numpy() for name in ("views", "clicks", "len"))
-    arms = cells.group_by("arm").agg((pl.col("views", "clicks") * pl.col("len")).sum())
+    arms = cells.group_by("arm").agg((pl.col("views", "clicks") * pl.col("len").cast(pl.Int64)).sum())
     views, clicks = arms["views"].to_numpy(), arms["clicks"].to_numpy()
     return rows @ (gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)) + betaln(1 + clicks, 1 + views - clicks).sum()
 
