@@ -12,7 +12,7 @@ import bayesc
 
 MODELS = {
     "independence": "b ~ Normal(0, 1, size=4); y ~ Bernoulli(logit=b[0] + b[1] * u + b[2] * v + b[3] * w)",
-    "nuts": "s ~ HalfNormal(1); a[g] ~ Normal(0, s); b ~ Normal(0, 1, size=3)\n"
+    "hierarchy": "s ~ HalfNormal(1); a[g] ~ Normal(0, s); b ~ Normal(0, 1, size=3)\n"
     "y ~ Bernoulli(logit=a[g] + b[0] * u + b[1] * v + b[2] * w)",
 }
 
