@@ -163,6 +163,5 @@ def _frozen(chains: Chains) -> list[str]:
     points = chains.points
     chain, axis = np.nonzero(points[:, 0] == points[:, -1])
     still = axis[np.ptp(points[chain, :, axis], axis=1) == 0]
-    changes = chains.target.scale.changes
-    owners = np.searchsorted(np.cumsum([change.unknown.size for change in changes]), still, "right")
-    return [changes[owner].free.name for owner in np.unique(owners)]
+    scale = chains.target.scale
+    return [scale.changes[owner].free.name for owner in np.unique(scale.owners[still])]

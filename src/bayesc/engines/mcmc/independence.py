@@ -144,7 +144,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
 def _for_scales(target: Target, mode: Mode, rng: np.random.Generator) -> Rooted | None:
     """A mixture, fitted by EM to pilots. The data seldom rule out 0 for every sd of a large Gaussian block."""
     is_scale = [one.lower is ops.ZERO and one.upper is ops.INFINITY for one in target.scale.changes]
-    axes = np.repeat(is_scale, [one.unknown.size for one in target.scale.changes])
+    axes = np.array(is_scale)[target.scale.owners]
     centre = np.where(axes, np.exp(mode.point / 2), mode.point)
     inner = Proposal([Lobe(centre, np.where(axes, centre / 2, 1)[:, None] * mode.root)], np.ones(1))
     for attempt in range(3):

@@ -36,7 +36,7 @@ class Rays(NamedTuple):
     @staticmethod
     def around(target: Target, points: Array, axes: Array | None = None) -> "Rays":
         """By default along as many axes as can be held at once, those of the shortest unknowns first."""
-        changes, owners = target.scale.changes, _owners(target)
+        changes, owners = target.scale.changes, target.scale.owners
         if axes is None:
             axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: _axes_at_once(target)]
         names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
@@ -101,7 +101,7 @@ class CloserLook:
         count = next(iter(values.values())).shape[-1]
         self._usual = usual = self._points(np.arange(0, count, count // 200 + 1))
         read = [change.free.name in node.unknowns for change in target.scale.changes]
-        axes = np.flatnonzero(np.array(read)[_owners(target)])
+        axes = np.flatnonzero(np.array(read)[target.scale.owners])
         self._whole = len(axes) * max(target.size, node.size) <= _MOST_NUMBERS
         self._axes = axes if self._whole else axes[:0]
         self._reads = np.zeros((node.size, 0), bool)  # whether each element moves along each of those axes
@@ -140,11 +140,6 @@ class CloserLook:
         return True
 
 
-def _owners(target: Target) -> Array:
-    """The position of each axis's unknown."""
-    return np.repeat(np.arange(len(target.scale.changes)), [change.unknown.size for change in target.scale.changes])
-
-
 def _axes_at_once(target: Target) -> int:
     return min(_MOST_AXES, 1_000_000 // target.size + 8)
 
@@ -154,8 +149,7 @@ def has_endless_ridge(target: Target, points: Array) -> bool:
 
     The line is the direction in which the gradients at `points[chain, draw]` vary least.
     """
-    changes = target.scale.changes
-    improper = np.repeat([not change.free.prior.proper for change in changes], [x.unknown.size for x in changes])
+    improper = np.array([not change.free.prior.proper for change in target.scale.changes])[target.scale.owners]
     if not (isinstance(target, Differentiable) and 0 < improper.sum() <= _MOST_AXES):
         return False
     flat = points.reshape(-1, target.size)

@@ -47,6 +47,11 @@ class Unconstrained(NamedTuple):
     def size(self) -> int:
         return sum(change.unknown.size for change in self.changes)
 
+    @property
+    def owners(self) -> Array:
+        """For each axis, the position of its change."""
+        return np.repeat(np.arange(len(self.changes)), np.array([unknown.size for unknown in self.unknowns], np.intp))
+
     def split(self, points: Array) -> dict[str, Array]:
         values, start = {}, 0
         for change in self.changes:
