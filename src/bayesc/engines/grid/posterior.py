@@ -57,7 +57,7 @@ class Posterior:
                 self._check_proper(far)
             self._integrate()
         self.layout = self.layout._replace(log_mass=self.log_mass)
-        if self.lattice and target.expensive and np.isfinite(self.lattice.log).all():
+        if self.lattice and np.isfinite(self.lattice.log).all():
             return  # its nodes surround the mass, and none of them met a wall
         scale, points = target.scale, self.resampled(RAYS)
         self.problems += rounding_walls(target.evaluate, points, scale.log_density, scale.split, ~target.integer)
