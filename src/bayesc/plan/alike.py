@@ -7,7 +7,6 @@ from bayesc.expr import Node, ops, walk
 from bayesc.expr.concavity import not_concave
 from bayesc.families.domains.increasing import INCREASING
 from bayesc.families.nodes import is_infinite
-from bayesc.plan.labels import ranges_of
 from bayesc.plan.part import Part
 
 _FEW_PARTS = 3
@@ -19,7 +18,7 @@ def may_have_modes(part: Part) -> frozenset[str]:
     bounded = {
         x.name for x in part.free if x.domain.kind != "real" or not is_infinite(x.lower) or not is_infinite(x.upper)
     }
-    return not_concave(part.log_density, ranges_of(part), frozenset(bounded))
+    return not_concave(part.log_density, part.ranges(), frozenset(bounded))
 
 
 def alike_terms(part: Part, curved: frozenset[str]) -> list[int]:

@@ -3,14 +3,10 @@
 from collections.abc import Iterable, Mapping, Set
 
 from bayesc.expr import Node, ops, substitute
-from bayesc.plan.part import Conditional, Factor, Part, Step
+from bayesc.plan.part import SUM, Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian, kernel
-from bayesc.plan.rules.interface import Match, Miss, Rule, modules_with
-
-
-def all_rules() -> list[Rule]:
-    return modules_with("match", "bayesc.plan.rules")
+from bayesc.plan.rules.interface import Match, Miss, Rule, rules_with
 
 
 class Collapse:
@@ -38,7 +34,9 @@ class Collapse:
                 self.take(rule, filter(kept.isdisjoint, rule.candidates(self.problem)))
             return len(self.steps) > before
 
-        while self.problem.free and (take_by(matchers) or take_by(r for r in all_rules() if r not in matchers)):
+        while self.problem.free and (
+            take_by(matchers) or take_by(rule for rule in rules_with("candidates") if rule not in matchers)
+        ):
             pass
         return self
 
@@ -65,11 +63,16 @@ class Collapse:
         priors, likelihoods = (dict.fromkeys(self._families[name] for name in group) for group in (names, children))
         title = f"{'/'.join(priors)}-{'/'.join(likelihoods)}".rstrip("-")
         title = f"by {match.derivation.algorithm}" if match.derivation.algorithm else title
-        laws = tuple(match.conditionals)
+        title, laws = ("summed out", ()) if match.rule == SUM else (title, tuple(match.conditionals))
         self.steps.append(
             Step(tuple(names), match.rule, title, factors=factors, laws=laws, derivation=match.derivation)
         )
         self._matches.append(match)
+
+    def is_read_later(self, names: Iterable[str]) -> bool:
+        """Whether what has been integrated out may need draws of these unknowns."""
+        laws = (one.law for match in self._matches for one in match.conditionals)
+        return any(match.definitions for match in self._matches) or any(law.unknowns & {*names} for law in laws)
 
     def part(self) -> Part:
         """What is left; then what was integrated out, in the order in which it can be drawn."""

@@ -1,18 +1,16 @@
 """Decides, for parameters that are tied together, what is integrated out and what is left to an engine."""
 
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import replace
 
-from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute
 from bayesc.families import Truncated
-from bayesc.plan import densities, elements, spikes
-from bayesc.plan.collapse import Collapse, all_rules
-from bayesc.plan.part import GRID_DIMENSIONS, Free, Part, Step
+from bayesc.plan import densities, elements
+from bayesc.plan.collapse import Collapse
+from bayesc.plan.part import GRID_DIMENSIONS, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import kernel
-from bayesc.plan.rules.interface import Match
+from bayesc.plan.rules.interface import Match, rules_with
 from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
 
@@ -23,26 +21,22 @@ class Component:
         self.definitions: dict[Node, Node] = {}
 
     def parts(self, collapsing: bool = True) -> list[Part]:
-        if "GaussianProcess" in self.families.values():
-            from bayesc.plan.processes import whiten
-
-            self.definitions |= whiten(self.problem, collapsing)
-            self.families |= {name: "Normal" for name in self.problem.free if name not in self.families}
-        collapse = self._best() if collapsing else self._fresh()
-        if self._separate_spikes(collapse):
+        collapse = self._best() if collapsing else Collapse(self.problem, self.families)
+        if self._rewrite_what_is_left(collapse):
             return self.parts(collapsing)
         left = collapse.problem
         misses = (
             [obstacle(name, collapse.misses.get(name), self.problem, left) for name in left.free] if collapsing else []
         )
-        steps = (*collapse.steps, *misses)
-        if left.dimension > 1 and (apart := self._by_element(collapsing, steps)):
+        if left.dimension > 1 and (apart := self._by_element(collapsing, (*collapse.steps, *misses))):
             return apart
-        part = replace(self._finished(collapse), steps=steps)
+        if left.dimension > GRID_DIMENSIONS and (within_reach := self._for_grid(collapse)):
+            collapse, known = within_reach, {step.names[0]: step for step in misses}
+            misses = [known.get(x) or obstacle(x, None, self.problem, self.problem) for x in collapse.problem.free]
+        part = replace(self._finished(collapse), steps=(*collapse.steps, *misses))
         if not part.free:
             return [part]
-        part = replace(part, for_sampler=self._for_sampler(collapse.steps), keeping=self._keeping)
-        return [tabulated(_with_labels_summed(part, self.problem))]
+        return [tabulated(replace(part, for_sampler=self._for_sampler(collapse.steps), keeping=self._keeping))]
 
     def _fresh(self) -> Collapse:
         """Processes go first, since a block that took their means would hide their rows."""
@@ -69,18 +63,32 @@ class Component:
             return first
         return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 
+    def _for_grid(self, best: Collapse) -> Collapse | None:
+        """Integrating out labels' probabilities ties the labels together, so the sampler's collapse may do better."""
+        rules = rules_with("for_grid")
+        if self.definitions or not any(rule.for_grid(best.problem) for rule in rules):
+            return None
+        for collapse in (best, self._paying(frozenset())):
+            for rule in rules:
+                collapse.take(rule, [x for x in rule.for_grid(collapse.problem) if not collapse.is_read_later(x)])
+            if collapse.problem.dimension <= GRID_DIMENSIONS:
+                return collapse
+        return None
+
     def _for_sampler(self, steps: list[Step]) -> Part | None:
         """None if each of the steps taken pays under NUTS too."""
-        paying = {tuple(names) for rule in all_rules() for names in rule.for_sampler(self.problem)}
+        paying = {tuple(names) for rule in rules_with("for_sampler") for names in rule.for_sampler(self.problem)}
         return None if all(step.names in paying for step in steps) else self._keeping(frozenset())
 
     def _keeping(self, kept: Set[str]) -> Part:
-        while True:
-            collapse = self._fresh()
-            for rule in all_rules():
-                collapse.take(rule, [names for names in rule.for_sampler(collapse.problem) if kept.isdisjoint(names)])
-            if not self._separate_spikes(collapse):
-                return replace(self._finished(collapse), steps=tuple(collapse.steps))
+        collapse = self._paying(kept)
+        return replace(self._finished(collapse), steps=tuple(collapse.steps))
+
+    def _paying(self, kept: Set[str]) -> Collapse:
+        collapse = self._fresh()
+        for rule in rules_with("for_sampler"):
+            collapse.take(rule, [names for names in rule.for_sampler(collapse.problem) if kept.isdisjoint(names)])
+        return self._paying(kept) if self._rewrite_what_is_left(collapse) else collapse
 
     def _by_element(self, collapsing: bool, steps: tuple[Step, ...]) -> list[Part] | None:
         """A part for each element, and a last one that puts the vectors together again."""
@@ -103,13 +111,17 @@ class Component:
         constant = ops.add(*(ops.total(factor.node) for factor in self.problem.factors if not factor.node.unknowns))
         return [*parts, Part((), constant, definitions=self._named(vectors), escapes=tuple(self.problem.escapes))]
 
-    def _separate_spikes(self, collapse: Collapse) -> bool:
-        spiked = [self.problem.free[name] for name, free in collapse.problem.free.items() if spikes.has_spikes(free)]
-        for free in spiked:
-            self.definitions[free.node], priors = spikes.separate_spikes(self.problem, free)
-            densities.add_priors(self.problem, [(node, law, None) for node, law in priors.items()])
-            self.families |= {node.attr: law.name for node, law in priors.items()}
-        return bool(spiked)
+    def _rewrite_what_is_left(self, collapse: Collapse) -> bool:
+        """Whether any rule changed the problem."""
+        before = len(self.definitions)
+        for name in collapse.problem.free:
+            free = self.problem.free[name]
+            if new := next(filter(None, (rule.rewritten(free) for rule in rules_with("rewritten"))), None):
+                densities.rewrite(self.problem, free.node, new)
+                earlier = {x: substitute(value, {free.node: new.value}) for x, value in self.definitions.items()}
+                self.definitions = earlier | {free.node: new.value}
+                self.families |= {node.attr: law.name for node, law in new.priors.items()}
+        return len(self.definitions) > before
 
     def _finished(self, collapse: Collapse) -> Part:
         part = collapse.part()
@@ -130,27 +142,3 @@ def _truncated_parents(collapse: Collapse) -> set[str]:
             found |= parents.intersection(step.names)
         parents.update(*(factor.node.unknowns for factor in step.factors))
     return found
-
-
-def _with_labels_summed(part: Part, written: Problem) -> Part:
-    """With its vectors of discrete unknowns summed out, if that brings the part within reach of a grid."""
-
-    def is_labels(free: Free) -> bool:
-        return free.domain.discrete and free.node.size > 1
-
-    if part.dimension <= GRID_DIMENSIONS or not any(map(is_labels, part.free)):
-        return part
-    from bayesc.plan.labels import sum_out
-
-    # Integrating out the labels' probabilities ties the labels together, so the less collapsed part may do better.
-    for candidate in filter(None, (part, part.for_sampler)):
-        names = tuple(free.name for free in candidate.free if is_labels(free))
-        mixed = any(one.law.unknowns & set(names) for one in candidate.conditionals) or candidate.definitions
-        if not mixed and sum(free.dimension for free in candidate.free if not is_labels(free)) <= GRID_DIMENSIONS:
-            with suppress(MethodError):
-                summed, steps = sum_out(candidate, is_labels), [step for step in candidate.steps if step.rule]
-                steps.append(Step(names, "sum", "summed out", factors=tuple(written.holding(names))))
-                misses = {step.names[0]: step for step in part.steps if not step.rule}
-                steps += [misses.get(x.name) or obstacle(x.name, None, written, written) for x in summed.free]
-                return replace(summed, steps=tuple(steps))
-    return part

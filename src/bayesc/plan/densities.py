@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from bayesc.plan.incomplete import by_completeness, without_idle_gathers
 from bayesc.plan.part import Factor, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.row_density import row_density, unfolded_law
+from bayesc.plan.rules.interface import Rewrite
 from bayesc.plan.rules.kernel import is_mixed
 from bayesc.plan.statistics import reduce as statistics
 from bayesc.plan.statistics.layout import layout
@@ -43,6 +46,21 @@ def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]
             density = push_takes(unfolded_law(stretch).log_density(elements))
             problem.add(Factor(respelled(density, stretch, problem), (variable.attr,), is_prior=True))
         constrain(problem, variable.attr, span, law, variable)
+
+
+def rewrite(problem: Problem, variable: Node, new: Rewrite) -> None:
+    """The new unknowns take the variable's place in the order, as bounds and priors read only earlier unknowns."""
+    problem.write_in(variable, new.value)
+    before, problem.free = problem.free, {}
+    written = partial(substitute, replacements={variable: new.value})
+    for name, free in before.items():
+        if free.node is variable:
+            add_priors(problem, [(node, law, None) for node, law in new.priors.items()])
+        else:
+            prior = free.prior.map(written) if variable.attr in free.prior.unknowns else free.prior
+            problem.free[name] = replace(free, lower=written(free.lower), upper=written(free.upper), prior=prior)
+    for factor in new.rest:
+        problem.add(factor)
 
 
 def add_observation(problem: Problem, observation: Observation) -> None:

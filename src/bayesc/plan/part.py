@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.errors import Span
-from bayesc.expr import Node, record_of, walk
+from bayesc.expr import Interval, Node, interval, record_of, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.families import Domain, Law
 
 GRID_DIMENSIONS = 3
+SUM = "sum"  # the rule that adds up a discrete unknown's values, and has no formulas to show
 
 
 class Factor:
@@ -126,6 +127,13 @@ class Part:
     @property
     def dimension(self) -> int:
         return sum(free.dimension for free in self.free)
+
+    def ranges(self) -> dict[str, Interval]:
+        """Bounds on every element of each free unknown."""
+        ranges: dict[str, Interval] = {}
+        for free in self.free:
+            ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
+        return ranges
 
     def blocks(self) -> list[tuple[GaussianDraw, Node]]:
         """The draws of the sparse or grouped Gaussian blocks that are integrated out, each with its record."""

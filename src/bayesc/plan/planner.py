@@ -1,6 +1,7 @@
 """Cuts a model into independent components, and sends each down the ladder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bayesc.errors import ImproperError
 from bayesc.expr import Node, ops
@@ -18,9 +19,7 @@ from bayesc.plan.rules.gaussian import connected
 def plan(graph: Graph, forced: bool = False) -> list[Part]:
     """`forced` leaves the model whole if nothing would be left of it for an engine."""
     if any(one.law and one.law.name == "GaussianProcess" for one in graph.having("prediction")):
-        from bayesc.plan.processes import with_extensions
-
-        graph = with_extensions(graph)
+        graph = _with_extensions(graph)
     parameters = {quantity.name: quantity for quantity in graph.having("parameter")}
     links = [[q.name, *_law(q).unknowns] for q in parameters.values()] + [o.law.unknowns for o in graph.observations]
     groups = [*connected(list(parameters), links), []]
@@ -78,6 +77,20 @@ def prior_law(quantity: Quantity, parameters: Sequence[Quantity], observations: 
     children = [(_law(q), q.node.shape, None) for q in parameters if quantity.name in _law(q).unknowns]
     observed = [(o.law, o.value.shape, o.weight) for o in observations if quantity.name in o.law.unknowns]
     return jeffreys.prior(quantity.node, [*children, *observed], law.bounds())
+
+
+def _with_extensions(graph: Graph) -> Graph:
+    """Tells each process of the new points at which it is predicted."""
+    from bayesc.families.laws.gaussian_process import Extension, GaussianProcess, NewPoints
+
+    quantities = dict(graph.quantities)
+    for new in graph.having("prediction"):
+        if isinstance(new.law, NewPoints) and isinstance(law := quantities[new.law.fitted].law, GaussianProcess):
+            fitted_kernel = all(one.unknowns <= law.unknowns for one in new.law.prior.arguments)
+            extension = Extension(new.name, new.law.own_mean, new.law.prior) if fitted_kernel else None
+            law = GaussianProcess(law.mean, law.sight, law.labels, extension)
+            quantities[new.law.fitted] = replace(quantities[new.law.fitted], law=law)
+    return replace(graph, quantities=quantities)
 
 
 def _law(quantity: Quantity) -> Law:

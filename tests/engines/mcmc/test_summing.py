@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 import bayesc
 from bayesc.expr import evaluate
-from bayesc.plan import labels
-from bayesc.plan.labels import sum_out
+from bayesc.plan.rules import labels
+from bayesc.plan.rules.labels import sum_out
 
 DATA = {
     "y": [0.3, 2.2, -0.4, 1.7],
@@ -42,7 +42,7 @@ def fitted(spec, **options):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_against_enumeration(name, monkeypatch):
-    monkeypatch.setattr(labels, "sum_out", lambda part, wanted: part)  # so that the planner leaves it to this test
+    monkeypatch.setattr(labels, "for_grid", lambda problem: [])  # so that the planner leaves it to this test
     spec, choices = MODELS[name]
     post = fitted(SCALE + spec, draws=50)
     (part,) = post.fit.planned

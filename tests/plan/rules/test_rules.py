@@ -10,9 +10,8 @@ import bayesc
 from bayesc.expr import evaluate, ops
 from bayesc.model import elaborate
 from bayesc.plan import densities, gaussian, plan, rules
-from bayesc.plan.collapse import all_rules
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss, modules_with
+from bayesc.plan.rules.interface import Match, Miss, modules_with, rules_with
 
 Y = np.array([0.5, 2.0, 1.25])
 
@@ -32,6 +31,11 @@ RULES = {
         "a ~ Gamma(2, 1); y ~ Exponential(a)",
         special.gammaln(5) - 5 * np.log(1 + Y.sum()),
         "a ~ Gamma(2, 1); y ~ Exponential(a + 1)",
+    ),
+    "labels": (
+        "a ~ Bernoulli(0.5, size=4); y ~ Normal(a[[0, 1, 2]], 1)",
+        special.logsumexp(stats.norm.logpdf(Y, [[0], [1]]), axis=0, b=0.5).sum(),
+        "a ~ Bernoulli(0.5, size=40); y ~ Normal(sum(a), 1)",
     ),
     "process": (
         "x = [0, 1, 1]; a[x] ~ GaussianProcess(0, Matern12(1, 1)); y ~ Normal(a[x], 1)",
@@ -53,16 +57,33 @@ def problem_of(spec):
     return problem
 
 
-@pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.__name__)
+@pytest.mark.parametrize("rule", rules_with("match"), ids=lambda rule: rule.__name__)
 def test_a_rule_gives_the_log_mass_or_misses(rule):
     fits, log_evidence, misses = RULES[rule.__name__.rpartition(".")[2]]
     problem = problem_of(fits)
-    (names,), factors = rule.candidates(problem), list(problem.factors)
-    match = rule.match(problem, names)
+    proposed, factors = getattr(rule, "candidates", None) or rule.for_grid, list(problem.factors)
+    match = rule.match(problem, *proposed(problem))
     assert isinstance(match, Match) and list(problem.factors) == factors
     nodes = [*match.log_masses, *(factor.node for factor in match.rest)]
     assert evaluate(ops.add(*map(ops.total, nodes)), {}) == pytest.approx(log_evidence)
     assert isinstance(rule.match(problem_of(misses), ["a"]), Miss)
+
+
+# For each rule that rewrites an unknown: a prior, and the mean and the covariance that it must keep.
+REWRITES = {
+    "spikes": ("a ~ Mixture([0.5, 0.5], [Point(0), Normal(2, 1)], size=2); y ~ Logistic(a[0], 1)", 1, 1.5 * np.eye(2)),
+    "whitening": (RULES["process"][2], 0, np.exp(np.eye(2) - 1)),
+}
+
+
+@pytest.mark.parametrize("rule", rules_with("rewritten"), ids=lambda rule: rule.__name__)
+def test_a_rewritten_unknown_keeps_its_law(rule):
+    spec, mean, covariance = REWRITES[rule.__name__.rpartition(".")[2]]
+    new, rng = rule.rewritten(problem_of(spec).free["a"]), np.random.default_rng(0)
+    draws = evaluate(new.value, {x.attr: law.draw({}, x.shape, 20_000, rng) for x, law in new.priors.items()})
+    assert draws.mean(1) == pytest.approx(mean, abs=0.04)
+    assert np.cov(draws) == pytest.approx(covariance, abs=0.06)
+    assert rule.rewritten(problem_of(RULES["kernel"][0]).free["a"]) is None
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.tails import Rays
 from bayesc.engines.result import Recording
 from bayesc.numerics.diagnostics import diagnose
-from bayesc.plan.labels import capped, sum_out
 from bayesc.plan.part import Part
+from bayesc.plan.rules.labels import capped, sum_out
 
 
 def record(result: Sampled) -> Recording:

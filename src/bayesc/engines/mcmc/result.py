@@ -16,7 +16,6 @@ from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.marginals.draws import TOGETHER
 from bayesc.numerics.diagnostics import Diagnostics, diagnose, distinct_rows, mean_error
 from bayesc.numerics.tails import too_heavy
-from bayesc.plan.labels import ranges_of
 from bayesc.plan.parameters.unconstrain import Change
 from bayesc.plan.part import Free
 
@@ -75,7 +74,7 @@ class Sampled(Result):
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
 
     def _range(self, node: Node) -> tuple[Array, Array]:
-        lower, upper = (np.asarray(end) for end in interval(node, ranges_of(self.part)))
+        lower, upper = (np.asarray(end) for end in interval(node, self.part.ranges()))
         if own := self._free(node):
             lower = own.lower.value if own.lower.settled else lower
             upper = own.upper.value if own.upper.settled else upper
@@ -135,7 +134,7 @@ class Sampled(Result):
 
     def _has_pole(self, node: Node) -> bool:
         """Within the unknowns' ranges. One at an end of a range lies along an axis."""
-        inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in ranges_of(self.part).items()}
+        inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in self.part.ranges().items()}
         return not all(np.all(np.multiply(*interval(divisor, inside)) > 0) for divisor in divisors(node))
 
     @cached_property

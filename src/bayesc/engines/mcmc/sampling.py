@@ -20,9 +20,9 @@ from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
 from bayesc.errors import ImproperError, MethodError
 from bayesc.expr import Array, Node, evaluate
-from bayesc.plan.labels import capped, sum_out
 from bayesc.plan.parameters.standardise import suits_whitening
 from bayesc.plan.part import Part
+from bayesc.plan.rules.labels import capped, sum_out
 
 _DRAWS = 4000  # in all chains, at first
 _MOST_NUMBERS = 2e9  # in the draws

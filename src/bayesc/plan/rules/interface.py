@@ -1,13 +1,14 @@
-"""What a rule is: a module of this package with the three functions of `Rule`."""
+"""What a rule is: a module of this package with some of the functions of `Rule`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.expr import Node, ops
-from bayesc.plan.part import Conditional, Derivation, Factor
+from bayesc.families import Law
+from bayesc.plan.part import Conditional, Derivation, Factor, Free
 from bayesc.plan.problem import Problem
 
 Misfit = tuple[Factor, Piece]
@@ -30,15 +31,35 @@ class Miss(NamedTuple):
     misfits: Callable[[Problem, str], list[Misfit]] | None = None
 
 
+class Rewrite(NamedTuple):
+    """An unknown as a function of new ones, which take its place."""
+
+    value: Node
+    priors: dict[Node, Law]
+    rest: Sequence[Factor] = ()  # what else its prior said
+
+
 class Rule(Protocol):
+    """A rule has those of these functions that it needs. None of them changes the problem."""
+
     def candidates(self, problem: Problem) -> list[list[str]]:
         """The sets of unknowns to try, in order. No two share a name."""
 
-    def match(self, problem: Problem, names: list[str]) -> Match | Miss:
-        """Leaves the problem as it is."""
-
     def for_sampler(self, problem: Problem) -> list[list[str]]:
-        """The candidates that are worth integrating out when NUTS samples what is left."""
+        """The sets that are worth integrating out when NUTS samples what is left."""
+
+    def for_grid(self, problem: Problem) -> list[list[str]]:
+        """The sets that are worth it only because a grid could then take what is left."""
+
+    def match(self, problem: Problem, names: list[str]) -> Match | Miss:
+        """For one of those sets."""
+
+    def rewritten(self, free: Free) -> Rewrite | None:
+        """For an unknown that is left, if no engine could take it as it stands. Planning then starts afresh."""
+
+
+def rules_with(function: str) -> list[Rule]:
+    return modules_with(function, "bayesc.plan.rules")
 
 
 def take_apart(factors: Iterable[Factor], names: frozenset[str]) -> tuple[list[Piece], list[Factor]]:

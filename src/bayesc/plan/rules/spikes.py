@@ -1,22 +1,17 @@
 """A prior with point masses has no density for an engine to follow, so it is rewritten as a choice and a slab."""
 
-from dataclasses import replace
-
 from bayesc import families
-from bayesc.expr import Node, ops, substitute
+from bayesc.expr import Node, ops
 from bayesc.families import Law, Mixture, Point
 from bayesc.plan.part import Factor, Free
-from bayesc.plan.problem import Problem
+from bayesc.plan.rules.interface import Rewrite
 
 
-def has_spikes(free: Free) -> bool:
+def rewritten(free: Free) -> Rewrite | None:
     parts = free.prior.parts if isinstance(free.prior, Mixture) else [free.prior]
-    return not free.domain.discrete and any(isinstance(part, Point) for part in parts)
-
-
-def separate_spikes(problem: Problem, free: Free) -> tuple[Node, dict[Node, Law]]:
-    """Replaces the unknown in the problem. Returns what it now stands for, and the new unknowns' priors."""
-    mixture = free.prior if isinstance(free.prior, Mixture) else Mixture([1], [free.prior])
+    if free.domain.discrete or not any(isinstance(part, Point) for part in parts):
+        return None
+    mixture = free.prior if isinstance(free.prior, Mixture) else Mixture([1], parts)
     pairs = list(zip(mixture.weights, mixture.parts, strict=True))
     points = [(weight, part.value) for weight, part in pairs if isinstance(part, Point)]
     slabs = [(weight, part) for weight, part in pairs if not isinstance(part, Point)]
@@ -33,13 +28,7 @@ def separate_spikes(problem: Problem, free: Free) -> tuple[Node, dict[Node, Law]
     for position, (_, point) in enumerate(points[:-1]):
         value = ops.where(ops.equal(choice, position), point, value)
     value = ops.broadcast(value, free.node.shape)
-
-    del problem.free[free.name]
-    problem.write_in(free.node, value)
-    if (free.lower, free.upper) != free.prior.bounds():
-        allowed = (value >= free.lower) * (value <= free.upper)
-        problem.add(Factor(ops.where(allowed, 0, -ops.INFINITY), (free.name,)))
-    for name, other in problem.free.items():
-        lower, upper = (substitute(end, {free.node: value}) for end in (other.lower, other.upper))
-        problem.free[name] = replace(other, lower=lower, upper=upper)
-    return value, priors
+    if (free.lower, free.upper) == free.prior.bounds():
+        return Rewrite(value, priors)
+    allowed = (value >= free.lower) * (value <= free.upper)
+    return Rewrite(value, priors, [Factor(ops.where(allowed, 0, -ops.INFINITY), (free.name,))])

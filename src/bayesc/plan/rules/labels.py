@@ -4,7 +4,7 @@ Labels, whose elements are independent given the other unknowns, are summed elem
 unknown is summed over all its joint values, if they are few enough.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
 
@@ -12,37 +12,48 @@ import numpy as np
 
 from bayesc import families
 from bayesc.errors import MethodError
-from bayesc.expr import Interval, Node, dependence, for_each, interval, ops, substitute, walk
+from bayesc.expr import Node, dependence, for_each, ops, substitute, walk
 from bayesc.expr.rewrite import summands
 from bayesc.plan.chains.joining import MOST_STATES
-from bayesc.plan.part import Conditional, Free, Part
+from bayesc.plan.part import GRID_DIMENSIONS, SUM, Conditional, Free, Part
+from bayesc.plan.problem import Problem
+from bayesc.plan.rules.interface import Match, Miss
 
 _MOST_VALUES = 100_000
 _MOST_TERMS = 50_000_000  # the values, times the elements that are computed for each
 
 
-def sum_out(part: Part, wanted: Callable[[Free], bool] = lambda free: True) -> Part:
-    """The part without those of its discrete unknowns that are `wanted`. A MethodError says why one cannot go."""
-    ranges = ranges_of(part)
+def for_grid(problem: Problem) -> list[list[str]]:
+    """All the vectors of discrete unknowns together."""
+    labels = [free for free in problem.free.values() if free.domain.discrete and free.node.size > 1]
+    left = problem.dimension - sum(free.dimension for free in labels)
+    return [[free.name for free in labels]] if left <= GRID_DIMENSIONS < problem.dimension else []
+
+
+def match(problem: Problem, names: list[str]) -> Match | Miss:
+    density = ops.add(*(ops.total(factor.node) for factor in problem.holding(names)))
+    try:
+        summed = sum_out(Part(tuple(problem.free.values()), density), names)
+    except MethodError:
+        return Miss()
+    definitions = {problem.free[name].node: value for name, value in summed.definitions.items()}
+    return Match(SUM, [summed.log_density], list(summed.conditionals), definitions, [])
+
+
+def sum_out(part: Part, names: Collection[str] | None = None) -> Part:
+    """The part without these discrete unknowns, or without all. A MethodError says why one cannot go."""
+    ranges = part.ranges()
     for free in reversed(part.free):
-        if free.domain.discrete and wanted(free):
+        if free.domain.discrete and (names is None or free.name in names):
             part = _without(part, free, *ranges[free.name])
     return part
-
-
-def ranges_of(part: Part) -> dict[str, Interval]:
-    """Bounds on every element of each free unknown."""
-    ranges: dict[str, Interval] = {}
-    for free in part.free:
-        ranges[free.name] = interval(free.lower, ranges)[0], interval(free.upper, ranges)[1]
-    return ranges
 
 
 def capped(part: Part, span: int) -> tuple[Part, dict[Node, float]]:
     """The part with `span` values for each count that has no upper bound; and the greatest value of each such count."""
     caps = {}
     for position, free in enumerate(part.free):
-        lower, upper = ranges_of(part)[free.name] if free.domain.discrete else (0, 0)
+        lower, upper = part.ranges()[free.name] if free.domain.discrete else (0, 0)
         if upper == np.inf and lower > -np.inf:
             caps[free.node] = span + (float(free.lower.value.max()) if free.lower.settled else lower)
             bounded = replace(free, upper=ops.minimum(free.upper, caps[free.node]))
