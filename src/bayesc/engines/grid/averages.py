@@ -19,7 +19,8 @@ _LATTICE_TOLERANCE = 5e-5  # of the spread
 _SHORTER, _WIDER = 0.7, 1.6  # the steps and the reach of a second lattice, which has 3 times the nodes on two axes
 _MOST_SCORES = 1e6  # on the first lattice, for the sake of memory
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
-_NEAR_OVERFLOW = 1e250
+_FAR_OUT = 1e8  # spreads from the mean; an axis may end at its ceiling of 4e12
+_LAST = 0.85  # of the logarithm of the greatest score: the stretch before a sum's end, in which some points lie
 _NUDGE = 1e-14  # some tens of doubles
 
 
@@ -50,14 +51,16 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     unit = np.where(unit > 1e-14 * np.abs(centre), unit, np.maximum(np.abs(centre), 1))
 
     def standardised(values: Array) -> Array:
-        scores = np.where(has_mean[:, None] & ~np.isnan(values), (values - centre[:, None]) / unit[:, None], 0)
+        scores = np.where(has_mean[:, None], (values - centre[:, None]) / unit[:, None], 0)
         return np.concatenate([scores, scores[has_spread] ** 2]) if spread else scores
+
+    far: list[Array] = []  # points with huge scores, and the size of those
 
     def features(points: Array) -> Array:
         scores = standardised(_off_poles(function, points, ~target.integer))
-        if _counts_at_overflow(posterior, points, scores):
-            posterior.complain(f"{what} has tails too heavy to sum, so its mean or sd may be wrong")
-        return scores
+        sizes = np.abs(scores).max(axis=0, initial=0)
+        far.append(np.vstack([points, sizes])[:, ~(sizes < _FAR_OUT)])
+        return np.where(np.isinf(scores), 0, scores)  # an overflow on the way says nothing of a value's size
 
     tests, outer = target.continuous(switches(node)), None
     found = None if tests else _on_nodes(posterior, standardised(values))
@@ -73,7 +76,10 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
             tests=tests,
         )
         outer, total, _ = nested.whole()
-        found = total.features[0], np.full(node.size, posterior.check(total, what))
+        left_out = _left_out(posterior, np.hstack(far))
+        if left_out > _LATTICE_TOLERANCE * np.abs(total.features).max(initial=1):
+            posterior.complain(f"{what} has tails too heavy to sum, so its mean or sd may be wrong")
+        found = total.features[0], np.full(node.size, posterior.check(total, what) + left_out)
     scores, errors = found[0][: node.size], found[1][: node.size]
     sd = np.where(has_mean, np.inf, np.nan)
     sd[has_spread] = unit[has_spread] * np.sqrt(np.maximum(found[0][node.size :] - scores[has_spread] ** 2, 0))
@@ -90,13 +96,19 @@ def _off_poles(function: Function, points: Array, movable: Array) -> Array:
     return values
 
 
-def _counts_at_overflow(posterior: Posterior, points: Array, scores: Array) -> bool:
-    """Whether an integrand still matters where it is about to overflow, so that its sum is cut short."""
-    sizes = np.abs(scores).max(axis=0, initial=0)
-    if not (huge := (sizes > _NEAR_OVERFLOW) & (sizes < np.inf)).any():
-        return False
-    logs = posterior.target.log_density(points[:, huge]) + np.log(sizes[huge]) - posterior.rays.mode.log_density
-    return bool((logs > np.log(_LATTICE_TOLERANCE)).any())
+def _left_out(posterior: Posterior, far: Array) -> float:
+    """What a mean loses where its scores overflow or an axis ends: the last of its integrand, times the way there.
+
+    That bounds the rest of an integrand which falls as the square of the distance, or faster.
+    """
+    target, rays, points, sizes = posterior.target, posterior.rays, far[:-1], far[-1]
+    reached = (sizes < 1e300) & (points < target.ceilings[:, None]).all(axis=0)
+    if reached.all() or not reached.any():
+        return 0.0
+    last = reached & (sizes > sizes[reached].max() ** _LAST)
+    distances = (np.abs(points[:, last].T - rays.centre) / rays.sds).max(axis=1)
+    logs = target.evaluate(points[:, last]) - rays.mode.log_density + np.log(sizes[last] * distances)
+    return float(np.exp(logs.max()))
 
 
 def _on_nodes(posterior: Posterior, scores: Array) -> tuple[Array, Array] | None:
@@ -122,7 +134,8 @@ def _on_wider_lattice(posterior: Posterior, scores: Function, width: int) -> tup
     grid.wider = grid.wider or respaced(target, grid, np.full(target.size, _SHORTER), _WIDER)
     if not grid.wider or not abs(grid.wider.log_mass - grid.log_mass) < _LATTICE_TOLERANCE:
         return None
-    means, errors = grid.wider.means(scores(grid.wider.points))
+    values = scores(grid.wider.points)
+    means, errors = grid.wider.means(np.where(np.isnan(values), 0, values))
     return (means, errors) if (errors < _LATTICE_TOLERANCE / 10 * np.maximum(means, 1)).all() else None
 
 
