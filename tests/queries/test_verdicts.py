@@ -251,3 +251,51 @@ def test_a_count_of_zero_leaves_its_probability_at_infinity(fitted, text, method
 
 def test_a_function_of_a_count_may_have_one_value(fitted):
     assert fitted(COUNTED)["(b > 1) + 1"].mean() == 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "chance"),
+    [
+        *((text, st.poisson(2).pmf(0)) for text in ("k / k", "k * (1 / k)", "0 / k", "k^2 / k", "1 / k - 1 / k")),
+        *((text, st.poisson(2).pmf(0)) for text in ("k * log(k)", "0 * log(k)", "k / k + j - k / k")),
+        *((text, st.poisson(5).pmf(0)) for text in ("log(k) - log(j)", "1 / k - 1 / j")),
+        *((text, st.norm(1).cdf(0)) for text in ("exp(log(m))", "sqrt(m)^2", "log(m) - log(m)")),
+    ],
+)
+def test_what_cancels_on_paper_is_still_undefined(fitted, asked, chance):
+    post = fitted(f"k ~ Poisson(2); j ~ Poisson(3); m ~ Normal(1, 1); d = {asked}; e = E({asked})")
+    answer = post.to_dict()
+    assert answer["variables"]["d"]["median"] is answer["queries"]["e"]["value"] is None
+    assert [f"undefined with a probability of about {chance:.2g}:" in text for text in answer["problems"]] == [True] * 2
+    assert np.isnan(post.sample(4000, seed=1)["d"]).mean() == pytest.approx(chance, abs=0.02)
+
+
+def test_what_cancels_keeps_its_closed_form_where_it_is_all_but_surely_defined(fitted):
+    post = fitted("k ~ Poisson(30); j ~ Poisson(2); m ~ Normal(6, 1); a = k^2 / k; b = sqrt(m)^2; c = 1 / (1 / j)")
+    assert [post[name].method for name in "abc"] == ["exact"] * 3
+    assert [post[name].mean() for name in "abc"] == pytest.approx([30, 6, 2])
+    assert post.expect("where(j > 0, j / j, 0)") == pytest.approx(st.poisson(2).sf(0))
+    assert not post.problems
+
+
+def test_a_likelihood_that_is_zero_over_zero_rules_the_count_out(fitted):
+    post = fitted("k ~ Poisson(1); y ~ Poisson(3 * k / k); observe y = 2")
+    assert post["k"].mean() == pytest.approx(1 / st.poisson(1).sf(0))
+
+
+@pytest.mark.parametrize(
+    ("asked", "in_logs"),
+    [
+        ("x^2 / log1p(x)^2", lambda u: np.logaddexp(0, u) ** -2),
+        ("x^2 / log1p(x)^3", lambda u: np.logaddexp(0, u) ** -3),
+        ("x^3 / (1 + x) / log1p(x)^2", lambda u: special.expit(u) * np.logaddexp(0, u) ** -2),
+        ("x^1.97", lambda u: np.exp(-0.03 * u)),
+        ("x^1.9", lambda u: np.exp(-0.1 * u)),
+    ],
+)
+def test_a_grid_counts_what_lies_past_an_overflow_in_its_error(fitted, asked, in_logs):
+    post = fitted(f"x ~ Pareto(1, 0.5); y ~ Uniform(0, x); observe y = 1; e = E({asked})", method="grid")
+    answer, expected = post.to_dict(), 2 * integrate.quad(in_logs, 0, np.inf)[0]  # x is Pareto(2, 1), and u its log
+    found = answer["queries"]["e"]
+    assert found["value"] == pytest.approx(expected, abs=found["error"])
+    assert bool(answer["problems"]) == (abs(found["value"] / expected - 1) > 1e-6)

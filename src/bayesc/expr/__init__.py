@@ -18,6 +18,7 @@ from bayesc.expr.rewrite import (
     leaves,
     partials,
     push_takes,
+    rewritten,
     substitute,
     substitute_all,
 )

@@ -29,6 +29,16 @@ def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
     return substitute_all([root], replacements)[0]
 
 
+def rewritten(root: Node, change: Callable[[Node], Node]) -> Node:
+    """With `change` applied to each random node, arguments first."""
+    done: dict[Node, Node] = {}
+    for node in walk([root], lambda node: not node.settled):
+        if node.args and not node.settled:
+            args = [done.get(arg, arg) for arg in node.args]
+            done[node] = change(node if args == list(node.args) else ops.rebuild(node, args))
+    return done.get(root, root)
+
+
 def leaves(root: Node) -> list[Node]:
     """The random nodes that `root` is an element-wise function of."""
     return [node for node in walk([root], _is_random_and_elementwise) if node.unknowns and not passes(node)]

@@ -12,6 +12,7 @@ from scipy import special
 
 from bayesc.errors import SpecError
 from bayesc.expr import CONDITIONS, Array, Callback, Node, interval, ops, walk
+from bayesc.model.expressions.cancelling import applied
 from bayesc.model.graph import ROWS, Axis
 from bayesc.model.levels import contract
 from bayesc.model.values import Axes, Cells, Item, Value, describe, shape_of
@@ -68,7 +69,7 @@ def call(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
         return Value(ops.softmax(x), axes)
     if name == "round":
         return Value(_rounded(scope, tree, *nodes), axes)
-    result = ELEMENTWISE[name](*nodes)
+    result = applied(scope, ELEMENTWISE[name](*nodes), x)
     if name == "gamma" and x.unknowns and interval(x, scope.ranges)[0] < 0:
         result = result * ops.where(x > 0, 1, ops.sign(ops.sin(math.pi * x)))
     return Value(result, axes)

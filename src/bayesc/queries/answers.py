@@ -4,11 +4,11 @@ import numpy as np
 
 from bayesc.expr import Array, Node, Program, ops
 from bayesc.marginals import Marginal
+from bayesc.model.undefined import may_be_undefined
 from bayesc.numerics.roots import least
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrate.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
-from bayesc.queries.values import may_be_undefined
 
 _FAR = 1e-4  # a table serves for quantiles no further into a tail than this
 

@@ -7,6 +7,7 @@ from bayesc.expr import Node, bottlenecks, ops, passes, push_takes, substitute, 
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
+from bayesc.model.undefined import may_be_undefined
 from bayesc.plan.part import Conditional
 from bayesc.queries import on_grid
 from bayesc.queries.closed.constructions import constructed
@@ -21,7 +22,6 @@ from bayesc.queries.integrate.transforms import transformed
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
 from bayesc.queries.tables import Tables
-from bayesc.queries.values import may_be_undefined
 
 _MOST_TABLES = 300  # for one array
 _MOST_MIXTURES = 4

@@ -7,9 +7,22 @@ from itertools import islice
 
 import numpy as np
 
-from bayesc.expr import COMPARISONS, Node, Program, bottlenecks, leaves, ops, push_takes, record_of, substitute, walk
+from bayesc.expr import (
+    COMPARISONS,
+    Node,
+    Program,
+    bottlenecks,
+    leaves,
+    ops,
+    push_takes,
+    record_of,
+    rewritten,
+    substitute,
+    walk,
+)
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.plan.part import Conditional
 from bayesc.queries import on_grid
 from bayesc.queries.closed.constructions import constructed
@@ -25,7 +38,6 @@ from bayesc.queries.integrate.integrals import Elimination, Ledger, is_costly, i
 from bayesc.queries.integrate.scalarise import assembled, in_lanes
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Intractable, Known, Network, distribution
-from bayesc.queries.values import Kind, kind_of, rewritten
 
 _MANY_GROUPS = 100
 _MOST_ENTANGLED = 8  # variables in one integrand: each at least doubles the work

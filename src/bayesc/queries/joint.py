@@ -16,6 +16,7 @@ from bayesc.families import Law
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import least_exact, quietly
 from bayesc.model.graph import Graph
+from bayesc.model.undefined import where_undefined, without_guards
 from bayesc.numerics.tails import too_heavy
 from bayesc.plan.part import Conditional, Part
 from bayesc.queries import undefined
@@ -25,7 +26,6 @@ from bayesc.queries.marginal_cache import MarginalCache
 from bayesc.queries.moments.bulk import bulk_value
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
 from bayesc.queries.network import Intractable, Network, is_family, substituted
-from bayesc.queries.values import with_exact_ties
 
 
 class Answer(NamedTuple):
@@ -146,7 +146,7 @@ class Joint:
     @cached_property
     def _drawing(self) -> tuple[list[str], list[Node], Program]:
         variables = [quantity for quantity in self.graph.quantities.values() if quantity.role != "query"]
-        roots = [self._resolved(quantity.node, Ledger(np.inf)) for quantity in variables]
+        roots = [self._written_out(quantity.node, Ledger(np.inf)) for quantity in variables]
         return [quantity.name for quantity in variables], roots, Program(roots)
 
     def _name(self, node: Node) -> str:
@@ -155,7 +155,7 @@ class Joint:
     def _fault(self, node: Node) -> Node:
         if node.op == "unknown" and node.attr not in self._predictions:
             return ops.ZERO
-        return undefined.where_undefined(node, self._as_written, self._predictions)
+        return where_undefined(node, self._as_written, self._predictions)
 
     @cached_property
     def _predictions(self) -> dict[str, Law]:
@@ -176,8 +176,12 @@ class Joint:
         return self._chances[node]
 
     def _resolved(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
+        """As `_written_out`, wherever it is defined."""
+        return self._written_out(without_guards(node), ledger, shift)
+
+    def _written_out(self, node: Node, ledger: Ledger, shift: float = 0.0) -> Node:
         """In the network's own variables, with the queries in it answered."""
-        from bayesc.queries.rounding import with_exact_ratios
+        from bayesc.queries.rounding import with_exact_ratios, with_exact_ties
 
         queries = _queries_in(node)
         values = {

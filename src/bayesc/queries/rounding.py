@@ -1,12 +1,12 @@
-"""Rewrites that keep rounding from deciding a comparison: of values piled against a bound, or of a ratio with 1."""
+"""Rewrites that keep rounding from deciding a comparison: of values at a bound, of a ratio with 1, or a tie."""
 
 import numpy as np
 
 from bayesc import marginals
-from bayesc.expr import COMPARISONS, Node, gather, ops, push_takes, record_of, substitute_all, walk
+from bayesc.expr import COMPARISONS, Node, evaluate, gather, ops, push_takes, record_of, rewritten, substitute_all, walk
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.queries.integrate import folding
 from bayesc.queries.network import Network, is_family
-from bayesc.queries.values import rewritten
 
 _PILED = 1e-9  # the probability, beyond what doubles can tell from a bound, that would show in an answer
 
@@ -78,3 +78,24 @@ def with_exact_ratios(root: Node) -> Node:
         return node
 
     return rewritten(root, exact)
+
+
+def with_exact_ties(root: Node, network: Network) -> Node:
+    """`k / 35 > 0.4` must be false at k = 14, however the quotient is rounded."""
+
+    def tolerant(node: Node) -> Node:
+        if node.op not in COMPARISONS or not network.ancestors(node):
+            return node
+        left, right = node.args
+        if max(kind_of(side, network) for side in node.args if not side.settled) != Kind.DISCRETE:
+            return node
+        terms = [term for side in node.args for term in ops.terms_of(side)]
+        if sum(not term.settled for term in terms) == 1:  # nothing random cancels
+            terms = [term for term in terms if term.settled]
+        size = ops.add(*map(ops.abs, terms))
+        slack = 1e-11 * np.nan_to_num(np.quantile(evaluate(size, network.pilot(size)), 0.9, axis=-1), posinf=0)
+        if node.op == "equal":
+            return ops.logical_and(left <= right + slack, right <= left + slack)
+        return left + slack < right if node.op == "less" else left <= right + slack
+
+    return rewritten(root, tolerant)

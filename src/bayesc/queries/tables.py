@@ -8,10 +8,10 @@ import numpy as np
 from bayesc import marginals
 from bayesc.expr import Array, Node, Program, evaluate, ops, substitute, walk
 from bayesc.marginals import Marginal
+from bayesc.model.kinds import Kind, kinds_in
 from bayesc.queries.expectation import Integrator
 from bayesc.queries.integrate.integrals import cost_of
 from bayesc.queries.network import Intractable, Network
-from bayesc.queries.values import Kind, kinds_in
 
 POINTS = 300  # about how many values of a CDF make a table
 _MOST_VALUES = 200_000

@@ -16,6 +16,7 @@ from bayesc.families import Law
 from bayesc.model import functions
 from bayesc.model.expressions import comparisons, gaps, groups, indexing, queries, sequences
 from bayesc.model.expressions.broadcasting import runs_down
+from bayesc.model.expressions.cancelling import combined
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
@@ -229,7 +230,7 @@ def _list(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
 def _sum(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     (first, *rest), axes = scope.operands(items, tree.args)
     terms = [term if sign == "+" else -term for sign, term in zip(tree.value, rest, strict=True)]
-    return Value(ops.add(first, *terms), axes)
+    return Value(combined(scope, "add", [first, *terms]), axes)
 
 
 def _product(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
@@ -240,34 +241,36 @@ def _product(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
     for end in [*(i for i, sign in enumerate(tree.value) if sign == "@"), len(tree.value)]:
         if end > start:
             (first, *rest), axes = scope.operands([result, *items[start + 1 : end + 1]], tree.args[start : end + 1])
-            result = Value(_multiplied(first, tree.value[start:end], rest), axes)
+            result = Value(_multiplied(scope, first, tree.value[start:end], rest), axes)
         if end < len(tree.value):
             result = functions.matmul(scope, result, items[end + 1], tree.args[end : end + 2])
         start = end + 1
     return result
 
 
-def _multiplied(first: Node, signs: list[str], factors: list[Node]) -> Node:
+def _multiplied(scope: Evaluator, first: Node, signs: list[str], factors: list[Node]) -> Node:
     """Data are divided as written, since 49 / 49 is 1 where 49 * (1 / 49) is not."""
     pending = [first]
     for sign, factor in zip(signs, factors, strict=True):
         if sign == "*":
             pending.append(factor)
         elif sign == "%":
-            pending = [functions.remainder(ops.mul(*pending), factor)]
+            pending = [functions.remainder(combined(scope, "mul", pending), factor)]
         elif factor.settled and all(part.settled for part in pending):
             pending = [ops.div(ops.mul(*pending), factor)]
         else:
-            pending.append(ops.power(factor, -1))
-    return ops.mul(*pending)
+            pending.append(combined(scope, "pow", [factor, ops.number(-1.0)]))
+    return combined(scope, "mul", pending)
 
 
-def _elementwise(build: Callable[..., Node]) -> Callable[[Evaluator, Tree, list[Item]], Value]:
-    def handler(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
-        nodes, axes = scope.operands(items, tree.args)
-        return Value(build(*nodes), axes)
+def _power(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
+    nodes, axes = scope.operands(items, tree.args)
+    return Value(combined(scope, "pow", nodes), axes)
 
-    return handler
+
+def _negative(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
+    (node,), axes = scope.operands(items, tree.args)
+    return Value(-node, axes)
 
 
 def _call(scope: Evaluator, tree: Tree, items: list[Any]) -> Item:
@@ -286,8 +289,8 @@ _HANDLERS: dict[str, Callable[[Evaluator, Tree, list[Any]], Any]] = {
     "list": _list,
     "sum": _sum,
     "product": _product,
-    "power": _elementwise(ops.power),
-    "negative": _elementwise(lambda x: -x),
+    "power": _power,
+    "negative": _negative,
     "comparison": comparisons.compare,
     **dict.fromkeys(("and", "or", "not"), comparisons.logic),
     "index": indexing.index,

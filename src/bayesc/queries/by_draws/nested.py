@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families, plan
-from bayesc.expr import Array, Node, Program, ops, substitute, substitute_all
+from bayesc.expr import Array, Node, Program, ops, rewritten, substitute, substitute_all
 from bayesc.plan.part import Conditional
 from bayesc.queries.by_draws.sampling import along_chains
 from bayesc.queries.closed.normals import is_standard
@@ -15,7 +15,6 @@ from bayesc.queries.closed.scaling import as_monomial, spread_of
 from bayesc.queries.integrate.integrals import Integral, Ledger
 from bayesc.queries.integrate.scalarise import packed
 from bayesc.queries.network import Network, substituted
-from bayesc.queries.values import rewritten
 
 _DRAWS = 8_000
 _KNOTS = 129

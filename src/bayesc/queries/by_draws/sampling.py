@@ -9,11 +9,11 @@ from bayesc.engines.result import UNDERFLOW, Options
 from bayesc.expr import Array, Node, Program, evaluate, record_of, walk
 from bayesc.families import Plain
 from bayesc.marginals import Marginal
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.numerics.tails import too_heavy
 from bayesc.queries.integrate.integrals import BUDGET, cost_of
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Network
-from bayesc.queries.values import Kind, kind_of
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
 _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 1 << 22, 1 << 21

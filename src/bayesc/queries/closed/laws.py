@@ -9,11 +9,11 @@ from bayesc import families
 from bayesc.expr import Node, Shape, bottlenecks, element_index, gather, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point
 from bayesc.families.markov import MarkovChain
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.queries.closed.correlated import for_each_element
 from bayesc.queries.closed.normals import normal_law
 from bayesc.queries.closed.scaling import as_monomial
 from bayesc.queries.network import Network, is_family
-from bayesc.queries.values import Kind, kind_of
 
 _POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
 _IMAGES = {"complement": lambda x: 1 - x, "odds": lambda x: x / (1 - x), "exp": ops.exp, "log": ops.log}

@@ -9,12 +9,12 @@ from bayesc import marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.numerics import panels
 from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.integrate.quadrature import RULE
 from bayesc.queries.network import Network
-from bayesc.queries.values import Kind, kind_of
 
 _TOLERANCE = 1e-11
 _MOST_ROUGH = 200  # panels in one round; each narrow entrant needs a few

@@ -7,10 +7,10 @@ import numpy as np
 from bayesc.expr import Array, Move, Node, evaluate, ops, push_takes, record_of
 from bayesc.marginals import Marginal
 from bayesc.marginals.table import ProbabilityTable
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.queries.extremes.independent import Extreme, chances_of, is_contest
 from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.network import Network
-from bayesc.queries.values import Kind, kind_of
 
 _MOST_PLACES = 12_000  # pairs of an entrant and a place: the ranks of 100 take about a second
 _MOST_CONTESTS = 200

@@ -2,8 +2,7 @@
 
 from functools import reduce
 
-from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops, substitute, walk
-from bayesc.queries.values import rewritten
+from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops, rewritten, substitute, walk
 
 EXTREMES = ("maximum", "minimum")
 _MOST_CHOICES = 2  # in a comparison that is taken case by case; each doubles the work

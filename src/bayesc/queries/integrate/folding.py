@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesc.expr import Node, leaves, ops, passes, substitute, walk
 from bayesc.marginals import Marginal
+from bayesc.model.kinds import Kind, kind_of
 from bayesc.plan.part import Conditional
 from bayesc.plan.rules.gaussian import connected
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.integrate import events
 from bayesc.queries.integrate.integrals import Ledger, cost_of
 from bayesc.queries.network import Known, Network, substituted
-from bayesc.queries.values import Kind, kind_of
 
 _MOST_TRIALS = 60
 

@@ -137,7 +137,8 @@ class _Lowering:
         op, args = node.op, node.args
         if node.settled:
             values = np.asarray(node.value).flat[index]
-            return ops.number(float(values[0])) if (values == values[0]).all() else ops.data("", values)
+            is_shared = (values == values[0]).all() or np.isnan(values).all()
+            return ops.number(float(values[0])) if is_shared else ops.data("", values)
         if not self._is_mixed(node):
             return ops.take(node, int(index[0]) if (index == index[0]).all() else index)
         for other in self._asked.setdefault(node, []) if len(index) > 1 else ():

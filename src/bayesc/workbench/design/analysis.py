@@ -15,7 +15,7 @@ from bayesc.queries.answers import answered
 from bayesc.queries.by_draws.nested import seeing
 from bayesc.queries.integrate.integrals import Ledger, cost_of
 from bayesc.queries.network import Intractable, Network, substituted
-from bayesc.queries.values import with_exact_ties
+from bayesc.queries.rounding import with_exact_ties
 from bayesc.workbench.design.study import Study, Values, as_rows
 
 _COST_OF_A_FIT = 100_000  # in evaluations of an integrand, as `cost_of` counts them: about 10 ms
