@@ -8,13 +8,11 @@ import numpy as np
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import MOST_LABELLINGS, Labellings, TooManyLabellings
 from bayesc.engines.mcmc.tails import has_endless_ridge
-from bayesc.engines.mcmc.target import Target
 from bayesc.expr import Array
 from bayesc.numerics.diagnostics import Diagnostics, diagnose, diagnose_all, mean_error
 
 WANTED_ESS, LEAST_ESS, MOST_R_HAT = 2000, 400, 1.01
 APART = 1.3  # an R-hat that no more draws will mend
-_NUMBERS_AT_ONCE = 1 << 19
 _SEVERAL_MODES = (
     "the posterior has several modes; if they differ only in their labels, put the parts in order with Ordered"
 )
@@ -31,7 +29,7 @@ class Review:
     def __init__(self, chains: Chains) -> None:
         self._chains = chains
         count, draws, size = chains.points.shape
-        self.values = _natural(chains.target, chains.points.reshape(count * draws, size))
+        self.values = chains.target.natural(chains.points.reshape(count * draws, size))
         self.labellings: Labellings | None = None
         self._uncovered = ""  # the unknowns whose labellings are too many
         try:
@@ -141,21 +139,6 @@ class Review:
             leanings[name] = shares[np.abs(shares).argmax()] / len(flat) ** 0.25
         name = max(leanings, key=lambda name: abs(leanings[name]))
         return name, "large" if leanings[name] > 0 else "small"
-
-
-def _natural(target: Target, points: Array) -> dict[str, Array]:
-    """A block of points at a time, so that the steps on the way take little memory."""
-    step = max(16, _NUMBERS_AT_ONCE // max(target.size, 1))
-    if len(points) <= step:
-        return target.natural(points)
-    # Draws that already lie together need no copy where they are the unknown's own values.
-    own = target.untransformed(points) if points.flags.f_contiguous else {}
-    found = {free.name: own.get(free.name, np.empty((*free.node.shape, len(points)))) for free in target.part.free}
-    for start in range(0, len(points), step):
-        for name, values in target.natural(points[start : start + step]).items():
-            if name not in own:
-                found[name][..., start : start + step] = values
-    return found
 
 
 def _frozen(chains: Chains) -> list[str]:

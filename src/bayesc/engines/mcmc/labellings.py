@@ -6,7 +6,6 @@ one labelling; the answer gives each draw a labelling at random.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from bayesc.expr import Array
 from bayesc.plan.alike import alike_terms, may_have_modes
 from bayesc.plan.part import Part
-from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values, exchanges
+from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values
 
 MOST_LABELLINGS = 5040  # of seven parts
 _MOST_LEAPT = 24  # with more, the modes are too many for a proposal, unless they merge as like groups' effects do
@@ -40,10 +39,6 @@ class LabelSearch:
     def alike(self) -> list[int]:
         """The size of each set of terms that could trade roles."""
         return alike_terms(self._part, self.curved) if self.curved else []
-
-    def exchanges(self, values: Values) -> Iterator[Values]:
-        """Guesses at other labellings of some points. They need not have the same density."""
-        return exchanges([free for free in self._part.free if free.name in self.curved], self.alike, values)
 
     def among(self, draws: Values, chains: int, leaping: bool = False) -> Labellings | None:
         """None if there is no symmetry, or none that the chains do not cover already.

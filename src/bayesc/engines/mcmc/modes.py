@@ -5,7 +5,7 @@ the labellings which no permutation of the unknowns gives, as under stick-breaki
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -61,9 +61,9 @@ def missed_labellings(
     """
     if covered >= math.prod(map(math.factorial, target.labels.alike)):
         return {}
-    sizes = np.array([change.unknown.size for change in target.scale.changes])
+    sizes = target.scale.sizes
     order = np.argsort(sizes, kind="stable")
-    moving = np.repeat(np.isin(np.arange(len(sizes)), order[sizes[order].cumsum() <= _MOST_CLIMBED]), sizes)
+    moving = np.isin(target.scale.owners, order[sizes[order].cumsum() <= _MOST_CLIMBED])
     own = points[-1:]
     starts = np.vstack([target.swapped(own), np.where(moving, target.scattered(4 * _SEARCHES, rng), own)])
     starts = starts[np.isfinite(target.log_density(starts))]
@@ -99,15 +99,11 @@ def _weighty(modes: list[Mode], deficit: float) -> list[Mode]:
     return [mode for mode in modes if mode.log_mass > least or mode is modes[0]]
 
 
-def _by_columns(log_density: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda columns: log_density(np.ascontiguousarray(columns.T))
-
-
 def _climbed(target: Target, starts: Array, further: Iterable[Array] = ()) -> list[Mode]:
     is_light = len(starts) * target.size**2 * target.cost < _WORTH_A_GRADIENT
     if isinstance(target, Differentiable) or (isinstance(target, InLanes) and not is_light):
-        return climb(_by_columns(target.log_density), target.with_gradient, starts, further)
-    return find_modes(_by_columns(target.log_density), starts.T)
+        return climb(target.of_columns, target.with_gradient, starts, further)
+    return find_modes(target.of_columns, starts.T)
 
 
 def _climbed_within(target: Differentiable, start: Array, moving: Array) -> list[Mode]:
@@ -124,5 +120,5 @@ def _climbed_within(target: Differentiable, start: Array, moving: Array) -> list
 
     if not moving.any():
         return [Mode(start, float(target.log_density(start[None])[0]), np.eye(1), False)]
-    found = climb(_by_columns(lambda some: target.log_density(whole(some))), with_gradient, start[None, moving])
+    found = climb(lambda columns: target.log_density(whole(columns.T)), with_gradient, start[None, moving])
     return [mode._replace(point=whole(mode.point[None])[0]) for mode in found]

@@ -44,8 +44,7 @@ def worthwhile_swaps(
     They join those that are `known`, whose elements no longer look slow.
     """
     variances, times = _variances_and_times(points)
-    sizes = np.array([change.unknown.size for change in target.scale.changes])
-    lengths = np.repeat(sizes, sizes)
+    lengths = target.scale.sizes[target.scale.owners]
     times = np.where(lengths >= _SHORTEST, stride * times, 0)
     if times.max() < _SLOW:
         return known

@@ -36,28 +36,27 @@ class Rays(NamedTuple):
     @staticmethod
     def around(target: Target, points: Array, axes: Array | None = None) -> "Rays":
         """By default along as many axes as can be held at once, those of the shortest unknowns first."""
-        changes, owners = target.scale.changes, target.scale.owners
+        scale, sample = target.scale, points[:: len(points) // 200 + 1]
         if axes is None:
-            axes = np.argsort(np.bincount(owners)[owners], kind="stable")[: _axes_at_once(target)]
-        names = [changes[owner].free.name for owner in owners[axes] for _ in range(2)]
-        linear = np.array([change.value is change.unknown for change in changes])[owners[axes], None, None]
-        sample = points[:: len(points) // 200 + 1]
-        sds = np.maximum(sample.std(0)[axes], 1)[:, None, None]
-        reach = np.where(linear, _LINEAR * sds, _LOGARITHMIC * np.where(sds < _VAGUE, np.minimum(sds, _SQUARABLE), sds))
-        far = np.tile(sample.mean(0), (len(axes), 2, 3, 1))
-        far[np.arange(len(axes)), :, :, axes] += reach * np.array([[-1], [1]])
-        far = far.reshape(-1, target.size)
+            axes = np.argsort(scale.sizes[scale.owners], kind="stable")[: _axes_at_once(target)]
+        linear = np.array([change.value is change.unknown for change in scale.changes])[scale.owners]
+        sds = np.maximum(sample.std(0), 1)
+        units = np.where(linear | (sds >= _VAGUE), sds, np.minimum(sds, _SQUARABLE))
+        along_axes = np.zeros((len(axes), 2, target.size))
+        along_axes[np.arange(len(axes)), :, axes] = np.outer(units[axes], [-1, 1])
+        directions = np.vstack([along_axes.reshape(-1, target.size), *_diagonals(points, axes[linear[axes]])])
+        return Rays.along(target, sample.mean(0), directions, np.count_nonzero(directions[:, linear], axis=1))
+
+    @staticmethod
+    def along(target: Target, centre: Array, directions: Array, linear: Array) -> "Rays":
+        """For each direction, `linear` counts the axes that it moves; or is 0, if its distances are logarithms."""
+        names = [target.scale.changes[owner].free.name for owner in target.scale.owners[np.abs(directions).argmax(1)]]
+        multiples = np.where(linear[:, None], _LINEAR, _LOGARITHMIC)
+        far = (centre + multiples[..., None] * directions[:, None]).reshape(-1, target.size)
+        reach = multiples * np.abs(directions).max(1, keepdims=True)
         # The mass in a slice whose width keeps step with the spacing of the points.
-        log_width = np.broadcast_to(linear * np.log(reach), (len(axes), 2, 3)).reshape(-1, 3)
-        log_distance = np.where(linear, np.log(reach), reach).repeat(2, axis=1).reshape(-1, 3)
-        for moving, point in _diagonals(points, axes[linear.ravel()]):
-            further = np.tile(sample.mean(0), (3, 1))
-            further[:, moving] = point[moving] * _LINEAR[:, None]
-            far, log_width = np.vstack([far, further]), np.vstack([log_width, len(moving) * np.log(_LINEAR)])
-            log_distance = np.vstack([log_distance, np.log(_LINEAR)])
-            names.append(changes[owners[moving[0]]].free.name)
-        log_mass = target.log_density(far).reshape(-1, 3) + log_width
-        return Rays(names, log_distance, log_mass, target.natural(far))
+        log_mass = target.log_density(far).reshape(-1, 3) + linear[:, None] * np.log(reach)
+        return Rays(names, np.where(linear[:, None], np.log(reach), reach), log_mass, target.natural(far))
 
     def open_ended(self) -> list[str]:
         """The unknowns along which the mass does not fall away."""
@@ -100,8 +99,7 @@ class CloserLook:
         self._values, self._program = values, Program([node])
         count = next(iter(values.values())).shape[-1]
         self._usual = usual = self._points(np.arange(0, count, count // 200 + 1))
-        read = [change.free.name in node.unknowns for change in target.scale.changes]
-        axes = np.flatnonzero(np.array(read)[target.scale.owners])
+        axes = target.scale.axes_of([x.unknown for x in target.scale.changes if x.free.name in node.unknowns])
         self._whole = len(axes) * max(target.size, node.size) <= _MOST_NUMBERS
         self._axes = axes if self._whole else axes[:0]
         self._reads = np.zeros((node.size, 0), bool)  # whether each element moves along each of those axes
@@ -132,9 +130,9 @@ class CloserLook:
             way = np.zeros((len(some), target.size))
             way[:, self._axes] = (self._points(farthest) - centre)[:, self._axes] * self._reads[some]
             way /= np.abs(way / np.maximum(self._usual.std(0), 1)).max(1, keepdims=True)
-            far = (centre + way[:, None] * _LOGARITHMIC[:, None]).reshape(-1, target.size)
-            sizes = np.abs(self._at(target.natural(far))).reshape(heavy.size, len(some), 3)[some, np.arange(len(some))]
-            found = verdict(_LOGARITHMIC, target.log_density(far).reshape(-1, 3), _ORDERS[-1] * np.log(sizes))
+            rays = Rays.along(target, centre, way, np.zeros(len(some)))
+            sizes = np.abs(self._at(rays.values)).reshape(heavy.size, len(some), 3)[some, np.arange(len(some))]
+            found = verdict(_LOGARITHMIC, rays.log_mass, _ORDERS[-1] * np.log(sizes))
             if found.suspect.any() or not np.isfinite(sizes).all():
                 return False
         return True
@@ -166,16 +164,20 @@ def has_endless_ridge(target: Target, points: Array) -> bool:
     return bool(reach.any() and far.max() > log_densities[-1] - 1)
 
 
-def _diagonals(points: Array, axes: Array) -> Iterator[tuple[Array, Array]]:
-    """The farthest draws, each with the two or three axes along which it is farthest.
+def _diagonals(points: Array, axes: Array) -> Iterator[Array]:
+    """Toward the farthest draws, each along the two or three axes on which it is farthest.
 
     Where a sum of predictors separates a regression's outcomes, the density is heavy only within a cone of such axes.
     """
     if not 1 < len(axes) <= _MOST_DIAGONAL_AXES:
         return
-    low, middle, high = np.quantile(points[:: len(points) // 200 + 1, axes], [0.25, 0.5, 0.75], axis=0)
-    distances = np.abs(points[:, axes] - middle) / np.maximum(high - low, 1e-300)
-    for row in np.argsort(-distances.max(axis=1))[:_FARTHEST_DRAWS]:
-        if distances[row].max() > _OUTLYING:
-            for count in range(2, min(len(axes), 3) + 1):
-                yield axes[np.argsort(-np.abs(points[row, axes]))[:count]], points[row]
+    draws = points.T[axes]
+    sample = np.sort(draws[:, :: len(points) // 200 + 1])
+    low, middle, high = (sample[:, k * sample.shape[1] // 4, None] for k in (1, 2, 3))
+    distances = (np.abs(draws - middle) / np.maximum(high - low, 1e-300)).max(0)
+    outlying = np.flatnonzero(distances > _OUTLYING)
+    for row in outlying[np.argsort(-distances[outlying])[:_FARTHEST_DRAWS]]:
+        for count in range(2, min(len(axes), 3) + 1):
+            direction, moving = np.zeros(points.shape[1]), axes[np.argsort(-np.abs(draws[:, row]))[:count]]
+            direction[moving] = points[row, moving]
+            yield direction

@@ -1,6 +1,8 @@
 """The density that a sampler follows, at points on the unconstrained scale: one point to a row."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from bayesc.plan.parameters.standardise import Latent, standardise
 from bayesc.plan.parameters.starts import starting_points
 from bayesc.plan.parameters.unconstrain import unconstrain
 from bayesc.plan.part import Part
+from bayesc.plan.symmetry import exchanges
+
+T = TypeVar("T")
 
 _CHUNK = 5e7  # instructions in one job
 _FEW = 64  # points, as in a search, which are shared out in smaller jobs
@@ -53,27 +58,34 @@ class Target:
         length -= length % (16 if length > 16 else 4 if length > 4 else 1)  # log densities come 4 or 16 at a time
         return [points[start : start + length] for start in range(0, len(points), length)]
 
+    def _in_chunks(self, function: Callable[[Array], T], points: Array, task: str) -> list[T]:
+        jobs = [partial(function, chunk) for chunk in self._chunks(points)]
+        return self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), task)
+
     def log_density(self, points: Array) -> Array:
         if self.cost * len(points) < _CHUNK / 16:
             values = self._evaluate(points)
         else:
-            jobs = [partial(self._evaluate, chunk) for chunk in self._chunks(points)]
-            values = np.concatenate(self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "sampling"))
+            values = np.concatenate(self._in_chunks(self._evaluate, points, "sampling"))
         return np.where(values < np.inf, values, -np.inf)
+
+    def of_columns(self, columns: Array) -> Array:
+        """The log density, as the searches of `numerics` call it."""
+        return self.log_density(np.ascontiguousarray(columns.T))
 
     @cached_property
     def _to_natural(self) -> Program:
-        return Program(self._naturals)
+        return Program([node for node in self._naturals if node.op != "unknown"])
 
     def natural(self, points: Array) -> dict[str, Array]:
-        """The free unknowns on their own scale, with the points in the last axis."""
-        found = zip(self.part.free, self._to_natural(self._values(points)), strict=True)
-        return {free.name: np.broadcast_to(value, (*free.node.shape, len(points))) for free, value in found}
-
-    def untransformed(self, points: Array) -> dict[str, Array]:
-        """As `natural`, for the unknowns that the points hold as they are."""
-        values, pairs = self._values(points), zip(self.scale.changes, self._naturals, strict=True)
-        return {x.free.name: values[x.unknown.attr] for x, natural in pairs if natural is x.unknown}
+        """The free unknowns on their own scale, with the points in the last axis. They may be views of the points."""
+        values = self._values(points)
+        computed = iter(self._to_natural(values))
+        found = (np.ascontiguousarray(values[x.attr]) if x.op == "unknown" else next(computed) for x in self._naturals)
+        return {
+            free.name: np.broadcast_to(value, (*free.node.shape, len(points)))
+            for free, value in zip(self.part.free, found, strict=True)
+        }
 
     def relabelled(self, points: Array, labellings: Labellings, which: Array) -> Array:
         """Each point under the labelling that `which` gives it."""
@@ -82,7 +94,8 @@ class Target:
 
     def swapped(self, points: Array) -> Array:
         """The points with each pair of labels exchanged in the unknowns that have them, and the rest unchanged."""
-        values = self.labels.exchanges(self.natural(points))
+        curved = [free for free in self.part.free if free.name in self.labels.curved]
+        values = exchanges(curved, self.labels.alike, self.natural(points))
         moved = np.concatenate([points[:0], *(self._from_natural(each, points) for each in values)])
         return moved[np.isfinite(moved).all(1)]
 
@@ -92,9 +105,7 @@ class Target:
     def walls(self, points: Array) -> list[str]:
         """A problem, if rounding confines these draws."""
         some = points[np.linspace(0, len(points) - 1, RAYS).astype(int)].T
-        return rounding_walls(
-            lambda at: self.log_density(np.ascontiguousarray(at.T)), some, self._formula, lambda at: self._values(at.T)
-        )
+        return rounding_walls(self.of_columns, some, self._formula, lambda at: self._values(at.T))
 
     def candidates(self, count: int, rng: np.random.Generator) -> Array:
         """Dispersed points, at some of which the density may be 0."""
@@ -131,8 +142,7 @@ class Differentiable(Target):
         settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
         self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}
         self.compiled = Compiled(self._formula, self.scale.unknowns, settings, in_bulk and not self.latents)
-        ends = np.cumsum([unknown.size for unknown in self.scale.unknowns]).tolist()
-        self._axes = {z: slice(end - z.size, end) for z, end in zip(self.scale.unknowns, ends, strict=True)}
+        self._axes = {latent.unknown: self.scale.axes_of([latent.unknown]) for latent in self.latents}
         self._unstandardised = Program(list(moved.values()))
         self._standardised = Program([latent.standardised for latent in self.latents])
         self.trust = [1.0] * len(self.latents)  # the share of each latent's likelihood that its stand-in is given
@@ -147,10 +157,7 @@ class Differentiable(Target):
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
-        jobs = [partial(self.compiled, chunk) for chunk in self._chunks(points)]
-        values, gradients = zip(
-            *self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "warming up"), strict=True
-        )
+        values, gradients = zip(*self._in_chunks(self.compiled, points, "warming up"), strict=True)
         return np.concatenate(values), np.concatenate(gradients)
 
     def candidates(self, count: int, rng: np.random.Generator) -> Array:

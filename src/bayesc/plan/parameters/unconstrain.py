@@ -10,7 +10,7 @@
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +48,16 @@ class Unconstrained(NamedTuple):
         return sum(change.unknown.size for change in self.changes)
 
     @property
+    def sizes(self) -> Array:
+        return np.array([change.unknown.size for change in self.changes], np.intp)
+
+    @property
     def owners(self) -> Array:
         """For each axis, the position of its change."""
-        return np.repeat(np.arange(len(self.changes)), np.array([unknown.size for unknown in self.unknowns], np.intp))
+        return np.repeat(np.arange(len(self.changes)), self.sizes)
+
+    def axes_of(self, unknowns: Collection[Node]) -> Array:
+        return np.flatnonzero(np.repeat([unknown in unknowns for unknown in self.unknowns], self.sizes))
 
     def split(self, points: Array) -> dict[str, Array]:
         values, start = {}, 0
