@@ -65,7 +65,7 @@ def test_long_chains_are_thinned(only_nuts, monkeypatch):
     spec = "v ~ Normal(0, 1); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0"
     posterior = bayesc.compile(spec).fit(seed=1)
     (result,) = posterior.results
-    assert result._chains.stride > 1
+    assert result._review.chains.stride > 1
     assert result.chains * result.draws < 8000
     assert result.diagnostics["v"].ess_bulk > 1900
     assert posterior["v"].sd() == pytest.approx(1, abs=0.06)

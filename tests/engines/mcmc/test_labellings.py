@@ -65,7 +65,7 @@ def test_log_odds_change_sign_with_the_labels():
     spec += "y ~ Mixture([w, 1 - w], [Normal(a, s), Normal(b, s)])"
     y = np.concatenate(clusters(2))
     post = bayesc.compile(spec).fit({"y": y, "x": np.linspace(-1, 1, len(y))}, seed=1, chains=1)
-    assert post.results[0]._labellings.count == 2
+    assert post.results[0]._review.labellings.count == 2
     assert post.prob("g * (a - b) > 0") > 0.99
     assert post.prob("g > 0") == pytest.approx(0.5, abs=0.04)
 

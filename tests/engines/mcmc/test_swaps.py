@@ -17,7 +17,7 @@ def test_rivals_of_opposite_signs_share_an_effect_in_the_right_proportion(only_n
     weights = stats.logistic.pdf(3, b[0] - 0.6 * b[1], 0.3) / np.cosh(log_lam).prod(0)
 
     posterior = bayesc.compile(SPEC).fit({"X": np.array([[1, -0.6, 0, 0, 0, 0, 0, 0]]), "y": [3.0]}, seed=1)
-    swaps, found = posterior.results[0]._chains._swaps, posterior.to_dict()["queries"]
+    swaps, found = posterior.results[0]._review.chains._swaps, posterior.to_dict()["queries"]
     assert {0, 1} in [{i[0], j[0]} for i, j in zip(swaps.first, swaps.second, strict=True)]
     assert found["first"]["value"] == pytest.approx(np.average(b[0] > 1, weights=weights), abs=0.05)
     assert found["second"]["value"] == pytest.approx(np.average(b[1] < -1, weights=weights), abs=0.05)

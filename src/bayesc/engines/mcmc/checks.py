@@ -27,9 +27,10 @@ class Review:
     """The draws of the free unknowns on their own scale, and the worst of their diagnostics."""
 
     def __init__(self, chains: Chains) -> None:
-        self._chains = chains
+        self.chains = chains
         count, draws, size = chains.points.shape
-        self.values = chains.target.natural(chains.points.reshape(count * draws, size))
+        self.points = chains.points.reshape(count * draws, size)
+        self.values = chains.target.natural(self.points)
         self.labellings: Labellings | None = None
         self._uncovered = ""  # the unknowns whose labellings are too many
         try:
@@ -50,10 +51,6 @@ class Review:
             self.diagnostics[name] = Diagnostics(ones * np.nan, ones, ones, ones * np.inf)
         self.r_hat, self.bulk, self.tail = self._worst("r_hat", -1), self._worst("ess_bulk"), self._worst("ess_tail")
 
-    def release(self) -> None:
-        """Free the draws, before longer chains take their place."""
-        self.values = self._folded = {}
-
     def _worst(self, field: str, sign: int = 1) -> Worst:
         least = {name: float((sign * getattr(found, field)).min()) for name, found in self.diagnostics.items()}
         name = min(least, key=lambda name: -math.inf if math.isnan(least[name]) else least[name], default="")
@@ -72,7 +69,7 @@ class Review:
         return max(LEAST_ESS / self.bulk.value, LEAST_ESS / self.tail.value, unmixed)
 
     def problems(self, fixed_length: bool) -> list[str]:
-        found, chains = [], self._chains
+        found, chains = [], self.chains
         if self.frozen:
             return [
                 f"a chain never moved in {', '.join(self.frozen)}, so its draws say nothing: the density may have a "
@@ -114,7 +111,7 @@ class Review:
         return []
 
     def _slowness(self) -> str:
-        if has_endless_ridge(self._chains.target, self._chains.points):
+        if has_endless_ridge(self.chains.target, self.chains.points):
             return "the posterior may be improper; give every unknown a proper prior"
         return (
             "the data may leave a curved ridge or several modes; drop a redundant unknown, tighten the priors, or put "
@@ -124,7 +121,7 @@ class Review:
     def _parting(self, name: str) -> str | None:
         """Chains that each mix well, but in different places, have found different modes."""
         values, r_hat = self._folded[name], self.diagnostics[name].r_hat
-        draws = values.reshape(r_hat.size, self._chains.count, 1, -1)[np.argmax(r_hat)]
+        draws = values.reshape(r_hat.size, self.chains.count, 1, -1)[np.argmax(r_hat)]
         if self.r_hat.value > APART and diagnose(draws).r_hat.max() < 1.1:
             return _SEVERAL_MODES
         return None

@@ -5,25 +5,15 @@ import numpy as np
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.tails import Rays
 from bayesc.engines.result import Recording
-from bayesc.numerics.diagnostics import diagnose
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
 
 
 def record(result: Sampled) -> Recording:
-    rays = result.rays if result.part.free else None
-    return Recording(
-        sampler=result.sampler,
-        span=result.span,
-        values=result.values,
-        statistics=result.statistics,
-        problems=list(dict.fromkeys(result.problems)),
-        evidence=result.evidence if result.part.proper_prior else (np.nan, np.nan),
-        ray_names=rays.names if rays else [],
-        ray_log_distance=rays.log_distance if rays else np.zeros((0, 3)),
-        ray_log_mass=rays.log_mass if rays else np.zeros((0, 3)),
-        ray_values=rays.values if rays else {},
-    )
+    rays = result.rays if result.part.free else Rays([], np.zeros((0, 3)), np.zeros((0, 3)), {})
+    evidence = result.evidence if result.part.proper_prior else (np.nan, np.nan)
+    problems = list(dict.fromkeys(result.problems))
+    return Recording(result.sampler, result.span, result.values, result.statistics, problems, evidence, *rays)
 
 
 def replay(part: Part, recording: Recording) -> Sampled | None:
@@ -34,16 +24,9 @@ def replay(part: Part, recording: Recording) -> Sampled | None:
             sampled = part.keeping(recording.values.keys())
         part = sum_out(capped(sampled, recording.span)[0])
     shapes = {name: values.shape[:-1] for name, values in recording.values.items()}
-    return _Replayed(part, recording) if shapes == {free.name: free.node.shape for free in part.free} else None
-
-
-class _Replayed(Sampled):
-    def __init__(self, part: Part, recording: Recording) -> None:
-        self.part, self.span, self.values, self.problems = part, recording.span, recording.values, [*recording.problems]
-        self.sampler, self.statistics, self.sampling_seconds = recording.sampler, recording.statistics, 0.0
-        self.divergences = int(np.sum(self.statistics.get("diverging", 0)))
-        self.chains, self.draws = self.statistics["lp"].shape
-        self.weights = np.full(self.chains * self.draws, 1 / (self.chains * self.draws))
-        self.diagnostics = {name: diagnose(self._by_chain(values)) for name, values in self.values.items()}
-        self.rays = Rays(recording.ray_names, recording.ray_log_distance, recording.ray_log_mass, recording.ray_values)
-        self.evidence = recording.evidence
+    if shapes != {free.name: free.node.shape for free in part.free}:
+        return None
+    result = Sampled(part, recording.sampler, recording.values, recording.statistics, review=None)
+    result.span, result.problems, result.evidence = recording.span, [*recording.problems], recording.evidence
+    result.rays = Rays(recording.ray_names, recording.ray_log_distance, recording.ray_log_mass, recording.ray_values)
+    return result

@@ -1,11 +1,11 @@
 """A sampler's draws, as the later stages see them."""
 
 from collections.abc import Callable
+from contextlib import closing
 from functools import cached_property, partial
 
 import numpy as np
 
-from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.checks import Review
 from bayesc.engines.mcmc.tails import CloserLook, Rays
 from bayesc.engines.result import UNDERFLOW, Result
@@ -14,44 +14,42 @@ from bayesc.expr.poles import divisors
 from bayesc.families import Plain
 from bayesc.marginals import Draws, Marginal, of_law
 from bayesc.marginals.draws import TOGETHER
-from bayesc.numerics.diagnostics import Diagnostics, diagnose, distinct_rows, mean_error
+from bayesc.numerics.diagnostics import Diagnostics, diagnose, diagnose_all, distinct_rows, mean_error
 from bayesc.numerics.tails import too_heavy
 from bayesc.plan.parameters.unconstrain import Change
-from bayesc.plan.part import Free
+from bayesc.plan.part import Free, Part
 
 _INSIDE = 1e-12
 
 
 class Sampled(Result):
+    """One that is made again from a recording has no chains, and is given its `rays` and `evidence`."""
+
     method = "mcmc"
     span: int | None = None  # as in a `Recording`
+    sampling_seconds = 0.0
 
-    def __init__(self, chains: Chains, review: Review, problems: list[str], seconds: float) -> None:
-        self._chains, self.diagnostics = chains, review.diagnostics
-        self._labellings = review.labellings
-        self.part, self.values, self.problems = chains.target.part, review.values, problems
-        self.sampler, self.divergences, self.statistics = chains.name, chains.divergences, chains.statistics
-        self.sampling_seconds = seconds  # warm-up, pilots and draws, but no compiling and no diagnostics
-        self.chains, self.draws = chains.points.shape[:2]
+    def __init__(
+        self, part: Part, sampler: str, values: dict[str, Array], statistics: dict[str, Array], review: Review | None
+    ) -> None:
+        self.part, self.sampler, self.values, self.statistics, self.problems = part, sampler, values, statistics, []
+        self._review, self.divergences = review, int(np.sum(statistics.get("diverging", 0)))
+        self.chains, self.draws = statistics["lp"].shape
         self.weights = np.full(self.chains * self.draws, 1 / (self.chains * self.draws))
-        if not self.part.proper_prior and self.part.free:
-            self.problems[:0] = [
-                f"the posterior may be improper: its density does not fall away toward an end of the range of {name}; "
-                "give that a proper prior"
-                for name in self.rays.open_ended()
-            ]
+        self.diagnostics = review.diagnostics if review else diagnose_all(values, self.chains)
+        self._verdicts: dict[str, tuple[Array, Array, bool]] = {}
 
     @cached_property
     def rays(self) -> Rays:
-        rays = Rays.around(self._chains.target, self._chains.points.reshape(len(self.weights), -1))
-        self._chains.target.workers.close()
-        return rays
+        assert self._review
+        with closing(self._review.chains.target.workers):
+            return Rays.around(self._review.chains.target, self._review.points)
 
     @cached_property
     def evidence(self) -> tuple[float, float]:
-        found = self._chains.log_evidence(self._labellings)
-        self._chains.target.workers.close()
-        return found
+        assert self._review
+        with closing(self._review.chains.target.workers):
+            return self._review.chains.log_evidence(self._review.labellings)
 
     @property
     def log_evidence(self) -> float:  # type: ignore[override]
@@ -137,10 +135,6 @@ class Sampled(Result):
         inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in self.part.ranges().items()}
         return not all(np.all(np.multiply(*interval(divisor, inside)) > 0) for divisor in divisors(node))
 
-    @cached_property
-    def _verdicts(self) -> dict[str, tuple[Array, Array, bool]]:
-        return {}
-
     def expectation(self, function: Node) -> tuple[Array, Array]:
         draws = self._by_chain(self._draws_of(function))
         return draws.mean((-2, -1)), mean_error(draws)
@@ -154,12 +148,13 @@ class Sampled(Result):
         draws = self._at(node, self.values, len(self.weights))
         if node.op == "unknown" or not (lost := self.underflowing(node)):
             return draws
-        if hasattr(self, "_chains") and not self._labellings:  # else the points are gone, or are not those of the draws
-            scale = self._chains.target.scale  # on which log(x) has a value where x underflows
+        if self._review and not self._review.labellings:  # else the points are gone, or are not those of the draws
+            scale = self._review.chains.target.scale  # on which log(x) has a value where x underflows
             plain = {x.free.node: x.value for x in scale.changes if x.free.name in lost and _is_plain(x)}
             plain |= {ops.abs(x): value for x, value in plain.items()}
-            points = self._chains.points.reshape(len(self.weights), -1)
-            draws = self._at(substitute(node, plain), self.values | scale.split(points.T), len(self.weights))
+            draws = self._at(
+                substitute(node, plain), self.values | scale.split(self._review.points.T), len(self.weights)
+            )
         if np.isinf(draws).any():
             self.problems.append(f"{node!r} {UNDERFLOW.format(' and '.join(lost))}")
         return draws

@@ -1,36 +1,34 @@
 """Chooses the sampler, and keeps it at work until its checks pass or more work would not help."""
 
 import itertools
-import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import numpy as np
 
-from bayesc.engines.mcmc.chains import Chains, Direct
-from bayesc.engines.mcmc.checks import WANTED_ESS, Review
+from bayesc.engines.mcmc.chains import Direct
+from bayesc.engines.mcmc.checks import WANTED_ESS
 from bayesc.engines.mcmc.in_lanes import InLanes
 from bayesc.engines.mcmc.independence import MAPPED_DIMENSIONS, Independence, fit_proposal
-from bayesc.engines.mcmc.length import MOST_WORK, Length
+from bayesc.engines.mcmc.length import MOST_WORK, Run
 from bayesc.engines.mcmc.modes import CHEAP, MOST_MODES, missed_labellings, modes_of, rivals_among
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.workers import Workers
 from bayesc.engines.result import Options
-from bayesc.errors import ImproperError, MethodError
+from bayesc.errors import ImproperError
 from bayesc.expr import Array, Node, evaluate
 from bayesc.plan.parameters.standardise import suits_whitening
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
 
 _DRAWS = 4000  # in all chains, at first
-_MOST_NUMBERS = 2e9  # in the draws
 _WORTH_A_PILOT = 1e9  # instructions in warm-up, from which a quarter of the draws are looked at first
 
 # Without gradients: the most dimensions, and the greatest cost of a point with something collapsed.
 _FEW_DIMENSIONS, _AFFORDABLE = 8, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
+_LARGE = 1000  # dimensions, from which the checks of all are expensive
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
 _TOO_SLOW = 15.0  # one at which whitened chains give way to NUTS, whose steps cost about as many times more
 _VANISHED = 1e-100  # of a scale; where its mass is infinite, chains go on until its square underflows
@@ -44,9 +42,9 @@ def sample(part: Part, options: Options) -> Sampled:
     key = zlib.crc32(repr([free.name for free in part.free]).encode())
     rng = np.random.default_rng(np.random.SeedSequence(options.seed, spawn_key=[key]))
     with closing(Workers(options)) as workers:
-        run = _Run(options, rng)
+        samplers = _Samplers(options, workers, rng)
         direct = _without_gradients(part, workers)
-        if direct and (result := run.by_independence(direct)):
+        if direct and (result := samplers.by_independence(direct)):
             return result
         part = part.for_sampler or part
         draws: dict[str, Array] = {}
@@ -55,12 +53,12 @@ def sample(part: Part, options: Options) -> Sampled:
             limits = {count: cap - span / 3 for count, cap in caps.items()}
             if draws and _still_rises(part, draws, limits):
                 continue
-            result = run.by_gradients(sum_out(bounded), workers, tried=direct is not None)
+            result = samplers.by_gradients(sum_out(bounded), tried=direct is not None)
             result.span = span
             draws = _with_summed_out(part, result, rng) if caps else {}
             if all(draws[count.attr].max() < limit for count, limit in limits.items()):
                 return result
-        return run.by_gradients(sum_out(part), workers, tried=True)  # which refuses, with the reason
+        return samplers.by_gradients(sum_out(part), tried=True)  # which refuses, with the reason
 
 
 def _with_summed_out(part: Part, result: Sampled, rng: np.random.Generator) -> dict[str, Array]:
@@ -109,32 +107,26 @@ def _without_gradients(part: Part, workers: Workers) -> Target | None:
     return target if target and part.conditionals and target.cost <= _AFFORDABLE else None
 
 
-class _Run:
-    def __init__(self, options: Options, rng: np.random.Generator, draws: int | None = None) -> None:
-        self.options, self.rng, self.seconds = options, rng, 0.0
-        self.draws = options.draws or draws or max(100, _DRAWS // options.chains)
-        self.length = Length(self.draws)
+class _Samplers:
+    def __init__(self, options: Options, workers: Workers, rng: np.random.Generator) -> None:
+        self.options, self.workers, self.rng = options, workers, rng
         self.rivals: dict[str, Array] = {}  # the unknowns at each mode, if a search found several that matter
 
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - start
-
-    def by_gradients(self, part: Part, workers: Workers, tried: bool) -> Sampled:
+    def by_gradients(self, part: Part, tried: bool) -> Sampled:
         """`tried` says that independence Metropolis has failed already."""
         if not part.free:
-            return self.finish(Direct(Target(part, workers), self.options.chains, self.rng))
-        if suits_whitening(part) and (result := self.by_whitening(part, workers)):
+            run = Run(Direct(Target(part, self.workers), self.options.chains, self.rng), self.options, _DRAWS)
+            run.extend()
+            return self._result(run)
+        if suits_whitening(part) and (result := self.by_whitening(part)):
             return result
-        workers.report("compiling", 0)
+        self.workers.report("compiling", 0)
         near_normal = not tried and part.dimension <= _NORMAL_DIMENSIONS
-        target = Differentiable(part, workers, in_bulk=near_normal)
+        target = Differentiable(part, self.workers, in_bulk=near_normal)
         return (self.by_independence(target) if near_normal and not target.latents else None) or self.by_nuts(target)
 
     def by_independence(self, target: Target) -> Sampled | None:
-        with self.timed():
+        with self.workers.timed():
             modes = modes_of(target, self.rng)
             self.rivals = rivals_among(target, modes) or self.rivals
             are_peaks = 0 < len(modes) <= MOST_MODES and all(mode.converged for mode in modes)
@@ -142,16 +134,16 @@ class _Run:
         if piloted is None:
             return None
         chains = Independence(target, piloted.proposal, self.options.chains, self.rng)
-        needed = max(100, round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20)
-        run = _Run(self.options, self.rng, min(needed, self.draws) if target.cost > CHEAP else None)
-        run.seconds, run.rivals = self.seconds, self.rivals
-        result = run.finish(chains)
-        while not self.options.draws and (more := chains.draws_to_be_sound()):
-            result = run.finish(chains, run._extend(chains, more))
-        self.seconds = run.seconds
-        return result if chains.sound else None
+        needed = round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20 * chains.count
+        run = Run(chains, self.options, min(needed, _DRAWS) if target.cost > CHEAP else _DRAWS)
+        more = run.draws
+        while more:
+            run.extend(more)
+            run.lengthen()
+            more = 0 if run.is_fixed else chains.draws_to_be_sound()
+        return self._result(run) if chains.sound else None
 
-    def by_whitening(self, part: Part, workers: Workers) -> Sampled | None:
+    def by_whitening(self, part: Part) -> Sampled | None:
         """None unless the part is a latent Gaussian field whose approximation serves, and the checks pass."""
         from bayesc.plan.parameters.latent_field import latent_field
 
@@ -159,74 +151,58 @@ class _Run:
             return None
         from bayesc.engines.mcmc.whitened.chains import DRAWS, warmed_up
 
-        target = Differentiable(part, workers, standardised=False)
-        with self.timed():
+        target = Differentiable(part, self.workers, standardised=False)
+        with self.workers.timed():
             chains = warmed_up(field, target, self.options.chains, self.rng)
         if chains is None:
             return None
-        run = _Run(self.options, self.rng, max(100, DRAWS // self.options.chains))
-        chains.tops_up, draws = not self.options.draws, run.draws
-        review = run._extend(chains, draws)
-        while (chains.divergences or (review.shortfall > _SLOW and not self.options.draws)) and chains.retune():
-            review = run._extend(chains, draws)
-        if self.options.draws or review.shortfall < _TOO_SLOW:
-            review = run._lengthen(chains, review)
-        self.seconds = run.seconds = self.seconds + run.seconds
-        failed = not self.options.draws and (review.shortfall >= _TOO_SLOW or review.problems(False))
-        return None if failed or chains.divergences or not chains.sound else run.finish(chains, review)
+        run, slowest = Run(chains, self.options, DRAWS), chains.axes if target.size >= _LARGE else None
+        run.extend(slowest=slowest)
+        while (chains.divergences or (run.review.shortfall > _SLOW and not run.is_fixed)) and chains.retune():
+            run.extend(slowest=slowest)
+        if run.review.shortfall < _TOO_SLOW:
+            run.lengthen()
+        failed = not run.is_fixed and (run.review.shortfall >= _TOO_SLOW or run.review.problems(False))
+        return None if failed or chains.divergences or not chains.sound else self._result(run)
 
     def by_nuts(self, target: Differentiable) -> Sampled:
         from bayesc.engines.mcmc.nuts import Nuts
 
-        with self.timed():
+        with self.workers.timed():
             chains = Nuts(target, target.starts(self.options.chains, self.rng), self.rng)
             chains.warm_up()
-        is_pilot = chains.work > _WORTH_A_PILOT and not self.options.draws
-        review = self._extend(chains, max(100, self.draws // 4) if is_pilot else self.draws)
+        run = Run(chains, self.options, _DRAWS)
+        run.extend(max(100, run.draws // 4) if chains.work > _WORTH_A_PILOT and not run.is_fixed else run.draws)
 
-        def is_rough(review: Review) -> bool:
-            if chains.stalls and review.shortfall < _SLOW:  # the draws so far are worth keeping
+        def is_rough() -> bool:
+            if chains.stalls and run.review.shortfall < _SLOW:  # the draws so far are worth keeping
                 chains.shorten_step()
             return bool(chains.divergences or chains.stalls)
 
         for attempt in itertools.count():
-            slow = attempt == 0 and review.shortfall * chains.transitions > _SLOW * _DRAWS
+            slow = attempt == 0 and run.review.shortfall * chains.transitions > _SLOW * _DRAWS
             if not slow:
-                review = self._lengthen(chains, review, is_rough)
-            rough = chains.divergences or (chains.stalls and review.shortfall > 1)
-            with self.timed():
+                run.lengthen(is_rough)
+            rough = chains.divergences or (chains.stalls and run.review.shortfall > 1)
+            with self.workers.timed():
                 if not ((slow or rough) and chains.work < MOST_WORK and chains.retune()):
                     break
-            review = self._extend(chains, self.draws)
-        return self.finish(chains, review)
+            run.extend()
+        run.lengthen()
+        return self._result(run)
 
-    def _extend(self, chains: Chains, draws: int) -> Review:
-        if chains.count * draws * max(chains.target.size, 10) > _MOST_NUMBERS:
-            cause = f"{chains.count} chains of {draws} draws in {chains.target.size} dimensions would not fit in memory"
-            raise MethodError(cause, fix="ask for fewer draws or chains")
-        before = chains.work
-        with self.timed():
-            chains.extend(draws)
-        self.length.price = (chains.work - before) / (chains.count * draws * chains.stride)
-        return Review(chains)
-
-    def _lengthen(self, chains: Chains, review: Review, is_rough: Callable[[Review], bool] = lambda _: False) -> Review:
-        """Until the chains are long enough, unless the user has said how long they are to be."""
-        while not self.options.draws and not is_rough(review) and (more := self.length.further(chains, review)):
-            review.release()
-            review = self._extend(chains, more)
-        return review
-
-    def finish(self, chains: Chains, review: Review | None = None) -> Sampled:
-        review = self._lengthen(chains, review or self._extend(chains, self.draws))
-        problems = review.problems(self.options.draws is not None) or review.unvisited(self.rivals)
-        target, walls = chains.target, []
-        if target.size:
-            points = chains.points.reshape(-1, target.size)
-            if isinstance(target, Differentiable) and not (problems or chains.leaps):
-                covered = review.labellings.count if review.labellings else 1
-                problems = review.unvisited(missed_labellings(target, points, covered, self.rng))
-            walls = target.walls(points)
-        if walls:
+    def _result(self, run: Run) -> Sampled:
+        """With what the draws' own checks find, and what only the density can show."""
+        chains, review, target = run.chains, run.review, run.chains.target
+        problems = review.problems(run.is_fixed) or review.unvisited(self.rivals)
+        result = Sampled(target.part, chains.name, review.values, chains.statistics, review)
+        result.sampling_seconds = self.workers.seconds
+        if not target.size:
+            return result
+        if isinstance(target, Differentiable) and not (problems or chains.leaps):
+            covered = review.labellings.count if review.labellings else 1
+            problems = review.unvisited(missed_labellings(target, review.points, covered, self.rng))
+        if walls := target.walls(review.points):
             _refuse_vanishing_scales(target.part, review.values)
-        return Sampled(chains, review, [*walls, *problems], self.seconds)
+        result.problems += [*(() if target.part.proper_prior else result.rays.improprieties()), *walls, *problems]
+        return result

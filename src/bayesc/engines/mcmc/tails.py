@@ -58,10 +58,14 @@ class Rays(NamedTuple):
         log_mass = target.log_density(far).reshape(-1, 3) + linear[:, None] * np.log(reach)
         return Rays(names, np.where(linear[:, None], np.log(reach), reach), log_mass, target.natural(far))
 
-    def open_ended(self) -> list[str]:
-        """The unknowns along which the mass does not fall away."""
-        suspect = verdict(self.log_distance, self.log_mass).suspect
-        return list(dict.fromkeys(self.names[ray] for ray in np.flatnonzero(suspect)))
+    def improprieties(self) -> list[str]:
+        """A problem for each unknown along which the mass does not fall away."""
+        suspect = np.flatnonzero(verdict(self.log_distance, self.log_mass).suspect)
+        return [
+            f"the posterior may be improper: its density does not fall away toward an end of the range of {name}; "
+            "give that a proper prior"
+            for name in dict.fromkeys(self.names[ray] for ray in suspect)
+        ]
 
     def moments(self, values: Array) -> tuple[Array, Array, Array]:
         """For a quantity with these values at the far points: what to add to its mean and its sd, and what is in doubt.

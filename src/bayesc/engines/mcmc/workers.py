@@ -1,8 +1,10 @@
 """Threads whose work can be watched and interrupted. What they compute never depends on how many there are."""
 
 import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +27,13 @@ class Workers:
         self._has_shares = False  # a task has told its own progress, so the batches between its runs tell none
         self._unfinished = ""  # the task that was last reported
         self.stop = np.zeros(1, bool)  # a job that may run long looks at this
+        self.seconds = 0.0  # of warm-up, pilots and draws, but no compiling and no diagnostics
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
 
     def run(
         self, jobs: Sequence[Callable[[], T]], cost: float, task: str, progress: Callable[[], float] | None = None

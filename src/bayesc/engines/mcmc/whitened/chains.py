@@ -10,7 +10,6 @@ import numpy as np
 
 from bayesc.engines.mcmc.bridge import bridge_between
 from bayesc.engines.mcmc.chains import Chains
-from bayesc.engines.mcmc.checks import LEAST_ESS, WANTED_ESS
 from bayesc.engines.mcmc.labellings import Labellings
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import transitions
@@ -19,7 +18,6 @@ from bayesc.engines.mcmc.whitened.proposal import Proposal, place_all
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
-from bayesc.numerics.diagnostics import diagnose
 from bayesc.numerics.lanes import FEW
 from bayesc.numerics.optimise import newton
 from bayesc.plan.parameters.field_precision import FieldPrecision
@@ -42,9 +40,6 @@ _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is s
 _RETUNINGS = 2
 _FITTED_ROWS, _FEWEST_FITTED = 6e5, 8  # rows times draws, for the parabolas; and draws
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
-_LARGE = 1000  # dimensions, from which the checks of all are expensive
-_WATCHED, _MARGIN = 60, 1.15  # elements whose ESS is looked at first then, and an allowance for the others
-_MOST_GROWTH = 3
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
 _EVIDENCE_ERROR = 0.02  # a standard error at which the least are enough
 
@@ -60,23 +55,21 @@ def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.ra
 
 class Whitened(Chains):
     name = "whitened"
-    tops_up = True  # a first run that is plainly too short
     target: Differentiable
 
     def __init__(self, whitening: Whitening, count: int, rng: np.random.Generator) -> None:
         super().__init__(whitening.target, count, rng)
         self._whitening, self._fitter = whitening, Fitter(whitening)
+        self.axes = whitening.hyperparameter_axes
         self._rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in rng.integers(2**63, size=(count, 2))]
-        self._u, self._z = (
-            rng.standard_normal((count, n)) for n in (len(whitening.hyperparameter_axes), whitening.size)
-        )
+        self._u, self._z = (rng.standard_normal((count, n)) for n in (len(self.axes), whitening.size))
         self._step, self._offers, self._share = 0.5, 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
         self.sound = True  # rounding has spared the factor at every draw
 
     def warm_up(self) -> bool:
-        whitening, axes = self._whitening, self._whitening.hyperparameter_axes
+        whitening, axes = self._whitening, self.axes
         modes = self._fitter.modes(self.rng)
         if len(modes) != 1:
             return False
@@ -131,26 +124,13 @@ class Whitened(Chains):
             self._step /= 2
         else:
             self._step, self._offers = self._step / 1.5, 2 * self._offers
-            held = self.points[..., self._whitening.hyperparameter_axes]
+            held = self.points[..., self.axes]
             self._proposal = self._proposal.refit(held.reshape(self.transitions, held.shape[-1]))
             self._u = self.rng.standard_normal(self._u.shape)
             self._run(_WINDOWS[-1], 0.0)
         self._log_weights = []
         self.forget()
         return True
-
-    def extend(self, draws: int) -> None:
-        """In many dimensions a few elements judge the first run and top it up, so that all are diagnosed only once."""
-        is_first = not self.statistics
-        super().extend(draws)
-        if not (is_first and self.tops_up and self._whitening.size >= _LARGE):
-            return
-        axes = self._whitening.hyperparameter_axes
-        found = diagnose(np.moveaxis(self.points, -1, 0)[np.append(axes, self.rng.choice(self.target.size, _WATCHED))])
-        shortfalls = np.maximum(WANTED_ESS / found.ess_bulk, 2 * LEAST_ESS / found.ess_tail)
-        shortfall = max(shortfalls.max(), _MARGIN * shortfalls[len(axes) :].max())
-        if 1 < shortfall < _MOST_GROWTH:
-            super().extend(math.ceil(draws * (_MARGIN * shortfall - 1) / 20) * 20)
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         points, statistics = self._run(draws * self.count, 0.0)
