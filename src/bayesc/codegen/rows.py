@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesc.codegen.tape import BUFFERS, IndexMap, Tape, Value, reachable
 from bayesc.expr import Array
+from bayesc.numerics.grouping import kinds_of_row
 
 _FEWEST_ROWS, _MOST_ROWS = 256, 300_000  # below, the rows cost little; above, a sorted copy takes much memory
 _EXPENSIVE = frozenset({"exp", "log", "log1p", "expm1", "pow", "logistic", "softplus", "lgamma", "Phi", "log_Phi"})
@@ -84,18 +85,11 @@ def _order(sums: list[Value]) -> tuple[Array, Array] | None:
     if not indices or len(indices) + len(columns) < len(leaves):
         return None
     indices.sort(key=lambda index: np.count_nonzero(np.bincount(index)))  # the fewest groups give the longest runs
-    keys = [*indices, *columns]
-    rows = np.lexsort(indices[::-1])
-    if _firsts(indices, rows).size < _WORTH_POOLING * len(rows):
-        alike = np.lexsort(keys[::-1])
-        if (firsts := _firsts(keys, alike)).size < _WORTH_POOLING * len(rows):
-            return alike[firsts], np.diff(firsts, append=len(rows)).astype(float)
-    return rows, np.ones(1)
-
-
-def _firsts(keys: list[Array], rows: Array) -> Array:
-    """The places in `rows` at which some key changes."""
-    is_new = np.arange(len(rows)) == 0
-    for key in keys:
-        is_new[1:] |= key[rows[1:]] != key[rows[:-1]]
-    return np.flatnonzero(is_new)
+    count = len(indices[0])
+    firsts, cells = kinds_of_row(indices, count)
+    if len(firsts) < _WORTH_POOLING * count:
+        firsts, kinds = kinds_of_row([cells, *columns], count)
+        if len(firsts) < _WORTH_POOLING * count:
+            in_order = cells[firsts].argsort(kind="stable")
+            return firsts[in_order], np.bincount(kinds)[in_order].astype(float)
+    return np.lexsort(indices[::-1]), np.ones(1)

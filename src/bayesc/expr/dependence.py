@@ -1,14 +1,16 @@
 """Which element depends on which. All but `passes` follow from what each operation's record `reads`."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
 from bayesc.expr.functions import ELEMENTWISE
-from bayesc.expr.node import Array, Node, walk
+from bayesc.expr.node import Array, Node, Shape, walk
 from bayesc.expr.operations.record import record_of
 from bayesc.expr.shapes import positions
+from bayesc.numerics.grouping import kinds_of_row
 
 
 def bottlenecks(root: Node, random: Callable[[Node], bool]) -> Iterator[Node]:
@@ -84,3 +86,13 @@ def elements_read(node: Node, position: int, index: Array, same: Callable[[Array
     counts = np.bincount(groups, minlength=link.groups)
     starts = np.cumsum(counts) - counts
     return np.argsort(groups, kind="stable")[starts[wanted] + np.arange(same(counts[wanted]))[:, None]]
+
+
+def alike_elements(roots: Sequence[Node], shape: Shape) -> tuple[Array, Array]:
+    """Sorts elements into kinds that read the same data and unknowns: the first of each kind, and each one's kind."""
+    columns = []
+    for part in walk(roots, lambda part: bool(part.shape) and not part.settled and passes(part)):
+        if part.shape and (part.settled or not passes(part)):
+            index = part.args[1] if part.op == "take" and not part.settled else part
+            columns.append(np.broadcast_to(index.value if index.settled else positions(part.shape), shape).ravel())
+    return kinds_of_row(columns, math.prod(shape))

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesc.expr import Array
 from bayesc.numerics import roots
+from bayesc.numerics.grouping import runs_of
 
 # Given rows, the node before each crossing and the thresholds crossed: the places, and the CDF at them.
 Locate = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -53,9 +54,8 @@ class Intervals(NamedTuple):
 
     def of_elements(self, index: Array) -> Intervals:
         """Those of the elements at these positions, which may repeat."""
-        counts = np.bincount(self.owner)[index]
-        owner = np.arange(len(index)).repeat(counts)
-        at = np.arange(len(owner)) + (np.searchsorted(self.owner, index) - counts.cumsum() + counts)[owner]
+        owner, piece = runs_of(np.bincount(self.owner)[index])
+        at = np.searchsorted(self.owner, index)[owner] + piece
         return Intervals(owner, self.lower[at], self.upper[at])
 
     def grouped(self, items: list[Any], count: int) -> list[list[Any]]:

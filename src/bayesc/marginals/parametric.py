@@ -12,6 +12,7 @@ from bayesc.families import NORMAL, Family, Tails
 from bayesc.marginals import entries, quantiles
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal
+from bayesc.numerics.grouping import kinds_of_row
 
 _MANY = 16  # counts, from which one table serves sooner than a search for each quantile
 _REPEATING = 200  # elements, from which it pays to look for repeats
@@ -91,29 +92,17 @@ class Parametric(Marginal):
         return np.concatenate([quantiles.both_tails(self, tails), self.modes()[None]])
 
     def positions(self, level: float) -> tuple[Array, Array, Intervals]:
-        if self.size >= _REPEATING and (alike := self._alike()):
-            points, mode, region = self.take(alike[0]).positions(level)
-            return points[:, alike[1]], mode[alike[1]], region.of_elements(alike[1])
+        if self.size >= _REPEATING and not any(rank for _, rank in self.ranked_arguments()):
+            firsts, kinds = kinds_of_row(self._full_arguments(), self.size)
+            if 4 * len(firsts) < 3 * self.size:  # as groups of counts have few distinct posteriors
+                points, mode, region = self.take(firsts).positions(level)
+                return points[:, kinds], mode[kinds], region.of_elements(kinds)
         if not self.discrete or self.size < _MANY:
             return super().positions(level)
         from bayesc.marginals import stand_ins
 
         points, _, region = stand_ins.positions(self, stand_ins.tabulated(self), level)
         return points, self.modes(), region
-
-    def _alike(self) -> tuple[Array, Array] | None:
-        """One element with each set of arguments, and each element's among those; None unless most are repeats.
-
-        Groups of counts have few distinct posteriors.
-        """
-        if any(rank for _, rank in self.ranked_arguments()):
-            return None
-        arguments = np.array(self._full_arguments())
-        order = np.lexsort(arguments)
-        is_new = np.append(True, (arguments[:, order[1:]] != arguments[:, order[:-1]]).any(axis=0))
-        which = np.empty(self.size, np.intp)
-        which[order] = is_new.cumsum() - 1
-        return (order[is_new], which) if 4 * is_new.sum() < 3 * self.size else None
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         if not self.family.draw:

@@ -20,6 +20,7 @@ from bayesc.fit.stages import Timings, checked_options
 from bayesc.model import Graph, Observation
 from bayesc.model.graph import Chronology
 from bayesc.model.spec.meetings import meetings_of
+from bayesc.numerics.grouping import kinds_of_row
 from bayesc.plan.part import Escape
 from bayesc.report import summary
 from bayesc.report.numbers import counted, number
@@ -270,9 +271,8 @@ def _sightings(observation: Observation) -> Array:
 def _tally(graph: Graph) -> Array:
     """Each distinct value with its total weight, so that a frequency table equals the rows that it stands for."""
     rows = np.concatenate([_sightings(observation) for observation in graph.observations] or [np.zeros((1, 4))])
-    rows = rows[np.lexsort(rows.T[2::-1]) if rows[:, 1].any() else rows[:, 0].argsort()]
-    starts = np.flatnonzero(np.append(True, (rows[1:, :-1] != rows[:-1, :-1]).any(axis=1)))
-    return np.column_stack([rows[starts, :-1], np.add.reduceat(rows[:, -1], starts)])
+    firsts, kinds = kinds_of_row(list(rows.T[:-1]), len(rows))
+    return np.column_stack([rows[firsts, :-1], np.bincount(kinds, rows[:, -1])])
 
 
 def _refuse_other_observations(graphs: Mapping[str, Graph]) -> None:

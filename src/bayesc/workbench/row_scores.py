@@ -15,6 +15,7 @@ from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Fit, fit_graph
 from bayesc.model import Graph, Observation
+from bayesc.numerics.grouping import kinds_of_row
 from bayesc.plan import law_given_the_rest, plan
 from bayesc.plan.densities import row_density
 from bayesc.workbench.psis import by_importance
@@ -54,7 +55,7 @@ class RowScores:
         self.weights = self.all_weights[used]
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
         marks = np.column_stack([self._marks()[used], self.removed])
-        first, self.kinds = _kinds(marks)
+        first, self.kinds = kinds_of_row(list(marks.T), len(marks))
         self.examples, self.steps = used[first], self.removed[first]
         exact = self._in_closed_form() if posterior.method == "exact" else None
         few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
@@ -229,17 +230,6 @@ class RowScores:
         text = f"leave-one-out is unreliable: a row of {self.observation.name} lies far from what the others predict"
         problems += [] if text in problems else [text]
         return ratio if math.isfinite(ratio) else mean
-
-
-def _kinds(marks: Array) -> tuple[Array, Array]:
-    """As `np.unique` gives the index and the inverse of rows, but far sooner: one sort brings equal rows together."""
-    mixer = np.random.default_rng(0).normal(size=marks.shape[1])
-    order = np.argsort((np.nan_to_num(marks, posinf=0, neginf=0) * mixer).sum(axis=1), kind="stable")
-    ordered = marks[order]
-    starts = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
-    kinds = np.empty_like(order)
-    kinds[order] = np.cumsum(starts) - 1
-    return order[starts], kinds
 
 
 def weights_of(observation: Observation, shape: tuple[int, ...]) -> Array:

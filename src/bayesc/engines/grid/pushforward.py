@@ -13,6 +13,7 @@ from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import Function
 from bayesc.expr import Array, Node
 from bayesc.expr.solve import switches
+from bayesc.numerics.grouping import runs_of
 
 _CELLS = (128, 16, 6)  # to a panel, by the number of axes; in each, the expression is taken to be monotone
 _TOLERANCES = (1e-10, 5e-7, 4e-6)
@@ -87,11 +88,10 @@ def _shares_below(levels: Array, function: Function, cells: int, lines: Lines, l
     shares = np.bincount(first + highest, np.diff(sums).ravel(), slots).reshape(lines.count, -1).cumsum(1)
 
     # Each level that passes through a cell gains the part of the cell that is below it.
-    counts = highest - lowest
-    cut = np.repeat(np.arange(len(counts)), counts)
+    cut, passed = runs_of(highest - lowest)
     if not len(cut):
         return shares[:, :-1]
-    level = np.arange(len(cut)) - np.repeat(counts.cumsum() - counts - lowest, counts)
+    level = lowest[cut] + passed
     panel, cell = np.divmod(cut, cells)
     ends = values[panel, cell], values[panel, cell + 1]
     place = _crossing(

@@ -14,6 +14,7 @@ from bayesc.marginals import Marginal
 from bayesc.marginals.curve import Curve, refined
 from bayesc.marginals.table import ProbabilityTable
 from bayesc.marginals.transform import Monotone
+from bayesc.numerics.grouping import runs_of
 
 _CURVE_NODES = 8000
 _LATTICE_CURVE_NODES = 800
@@ -63,11 +64,9 @@ def integers_of(outer: Lines, exactly: Callable[[Array], Array] | None) -> tuple
     counts = np.minimum(widths, 512).astype(np.intp)
     listed = densest[widths[densest].cumsum() < _MOST_INTEGERS]
     counts[listed] = widths[listed]
-    rows = np.repeat(np.arange(len(at)), counts)
+    rows, places = runs_of(counts)
     strides = (widths / counts)[rows]
-    values = at[rows, 0] + np.floor(
-        (np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts) + 0.5) * strides
-    )
+    values = at[rows, 0] + np.floor((places + 0.5) * strides)
     logs = (exactly(values) if exactly else _between_nodes(outer, points, rows, values)) + np.log(strides)
     last = np.append(at[1:, 0] > at[:-1, -1], True)  # an end that begins no other panel
     return np.append(values, at[last, -1]), special.softmax(np.append(logs, outer.sample.log[points[last, -1]]))

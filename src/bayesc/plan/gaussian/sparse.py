@@ -8,7 +8,8 @@ import numpy as np
 from bayesc import families
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.squares import Squares
-from bayesc.expr import Array, Node, gather, ops, passes, walk
+from bayesc.expr import Array, Node, gather, ops
+from bayesc.expr.dependence import alike_elements
 from bayesc.expr.sparse import sparse_form
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.rotations import Scaled
@@ -99,25 +100,11 @@ class _Parameters:
         """The flattened elements of a node that is broadcast to `shape`."""
         factors = ops.factors_of(ops.core(node))
         fixed, varying = (ops.mul(*(x for x in factors if x.settled is settled)) for settled in (True, False))
-        distinct, places = _distinct(varying)
+        firsts, kinds = alike_elements([varying], varying.shape)  # an sd by group stands for all of its rows
+        distinct = gather(varying, ops.as_node(firsts)) if varying.shape else varying
         start = self._starts.setdefault(distinct, sum(one.size for one in self._starts))
-        values, slots = np.asarray(fixed.value, float), (start + places).astype(np.int32)
+        values, slots = np.asarray(fixed.value, float), (start + kinds).astype(np.int32).reshape(varying.shape)
         return Scaled(np.broadcast_to(values, shape).reshape(-1), np.broadcast_to(slots, shape).reshape(-1))
-
-
-def _distinct(node: Node) -> tuple[Node, Array]:
-    """Elements that stand for all, as an sd by group does for its rows; and which of them each element is."""
-    if not node.shape:
-        return node, np.zeros((), np.intp)
-    kinds = np.zeros(node.size, np.intp)
-    for part in walk([node], lambda part: bool(part.shape) and not part.settled and passes(part)):
-        if part.shape and (part.settled or not passes(part)):
-            gathered = part.op == "take" and part.args[1].settled
-            keys = part.value if part.settled else part.args[1].value if gathered else ops.positions(part.shape)
-            codes = np.broadcast_to(np.unique(keys, return_inverse=True)[1].reshape(part.shape), node.shape).ravel()
-            kinds = np.unique(kinds * part.size + codes, return_inverse=True)[1]
-    firsts = np.unique(kinds, return_index=True)[1]
-    return gather(node, ops.as_node(firsts)), kinds.reshape(node.shape)
 
 
 def _rows_of(

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from bayesc.expr import Array, Node, ops
 from bayesc.expr.sparse import SparseAffine
+from bayesc.numerics.grouping import runs_of, tally
 from bayesc.plan.parameters.latent_field import LatentField
 
 _MOST_PRODUCTS = 3e7  # of two entries in one row; each is kept in 12 bytes
@@ -85,10 +86,10 @@ class FieldPrecision:
     def _distinct(self, places: _Places) -> tuple[Array, ...]:
         """The row, column and coefficient of each cell; the factors of each coefficient; and each term's cell."""
         rows, columns, factors = places
-        pairs, pair = numbered(factors[1] * self._count + factors[2])
-        triples, coefficient = numbered(pair * self._count + factors[0])
+        pair, pairs = tally(factors[1] * self._count + factors[2])
+        coefficient, triples = tally(pair * self._count + factors[0])
         factors = np.stack([triples % self._count, *np.divmod(pairs[triples // self._count], self._count)])
-        cells, cell = numbered((rows * (self.size + 1) + columns) * len(triples) + coefficient)
+        cell, cells = tally((rows * (self.size + 1) + columns) * len(triples) + coefficient)
         entries, coefficient = np.divmod(cells, max(len(triples), 1))
         return *np.divmod(entries, self.size + 1), coefficient, factors, cell
 
@@ -149,22 +150,9 @@ class FieldPrecision:
             self._products += partners.sum()
             if self._products > _MOST_PRODUCTS:
                 raise MemoryError
-            first, second = pairs_within(partners)
+            first, later = runs_of(partners)
+            second = first + later
             row, left, right = rows[first], columns[first], columns[second]
             products = weights[row] * values[first] * values[second] * (1 + ((left == right) & (first != second)))
             terms = _Places(left, right, np.stack([places[row], own[first], own[second]]))
             yield self._merged(terms, products, 0 * row if settings is None else settings[row])
-
-
-def pairs_within(partners: Array) -> tuple[Array, Array]:
-    """Each position with so many `partners`: itself, and those that follow it."""
-    first = np.repeat(np.arange(len(partners)), partners)
-    return first, np.arange(len(first)) - (np.cumsum(partners) - partners)[first] + first
-
-
-def numbered(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys in order, and the place of each key among them. Small keys need no sorting."""
-    if not len(keys) or keys.max() > 8 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]

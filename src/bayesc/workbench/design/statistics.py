@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, gather, ops, passes, substitute, walk
+from bayesc.expr import Node, gather, ops, substitute, walk
+from bayesc.expr.dependence import alike_elements
 from bayesc.families import Family, Law, Plain
 from bayesc.plan.part import Conditional
 
@@ -69,12 +70,12 @@ def _totals(node: Node, law: Law) -> list[Total] | None:
         law = widen(*law.args)
     if not isinstance(law, Plain) or not (law.family.additive or law.family is families.NORMAL):
         return None
-    kinds = _kinds_of_row(law.args, node.shape)
-    if kinds is None:
+    firsts, kinds = alike_elements(law.args, node.shape)
+    if len(firsts) > _MOST_KINDS_OF_ROW:
         return None
     amounts: dict[tuple[Node, ...], float] = defaultdict(float)
     make: Callable[..., Law] = law.family if law.family.additive else _normal_sum
-    for position, count in kinds:
+    for position, count in sorted(zip(firsts.tolist(), np.bincount(kinds).tolist(), strict=True)):
         first, *rest = (_element(argument, node.shape, position) for argument in law.args)
         if not law.family.additive:
             amounts[first, *rest] += count
@@ -97,20 +98,6 @@ def _normal_sum(rows: float, mean: Node, sd: Node) -> Law:
 
 def _at_exposure(family: Family, exposure: float, rate: Node) -> Law:
     return family(exposure * rate)
-
-
-def _kinds_of_row(arguments: tuple[Node, ...], shape: tuple[int, ...]) -> list[tuple[int, int]] | None:
-    """A position for each set of elements that read the same data, and how many they are."""
-    size, columns = math.prod(shape), []
-    for part in walk(arguments, lambda part: not part.settled and passes(part)):
-        if not ops.core(part).shape or (not part.settled and passes(part)):
-            continue
-        index = part.args[1] if part.op == "take" and not part.settled else part
-        columns.append(np.broadcast_to(index.value if index.settled else ops.positions(part.shape), shape).ravel())
-    if not columns:
-        return [(0, size)]
-    _, first, counts = np.unique(np.array(columns, float), axis=1, return_index=True, return_counts=True)
-    return sorted(zip(first.tolist(), counts.tolist(), strict=True)) if len(first) <= _MOST_KINDS_OF_ROW else None
 
 
 def _element(argument: Node, shape: tuple[int, ...], position: int) -> Node:

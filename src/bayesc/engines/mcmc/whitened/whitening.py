@@ -12,8 +12,9 @@ from bayesc.engines.mcmc.whitened import mapping
 from bayesc.engines.mcmc.whitened.crossing import Crossing, no_remedy
 from bayesc.expr import Array, ops
 from bayesc.numerics.cholesky import Pattern, analyse
+from bayesc.numerics.grouping import runs_of, tally
 from bayesc.numerics.lanes import FEW
-from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas, numbered, pairs_within
+from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas
 from bayesc.plan.parameters.standardise import zero_sums
 
 _MOST_UPDATES = 2e7  # in one factor: a map of about 20,000 areas
@@ -51,7 +52,7 @@ class Whitening:
         twice = np.flatnonzero(self._in_matrix & (rows != columns))
         self._gradient_cells, self._partners = np.append(once, twice), np.append(columns[once], rows[twice])
         count, owners = precision.coefficient_count, ranks[np.append(rows[once], columns[twice])]
-        keys, self._gradient_cell = numbered(owners * count + precision.coefficient[self._gradient_cells])
+        self._gradient_cell, keys = tally(owners * count + precision.coefficient[self._gradient_cells])
         kept, zeros = np.count_nonzero(self._in_factor), np.flatnonzero(self._is_zero)
         slots = [pattern.places[:kept], pattern.starts[ranks[zeros]], len(pattern.indices) + keys // count]
         coefficients = [precision.coefficient[self._in_factor], 0 * zeros + count - 1, keys % count]
@@ -208,7 +209,8 @@ def _updates(pattern: Pattern) -> Array:
     partners[pattern.starts[:-1]] = 0
     if partners.sum() > _MOST_UPDATES:
         raise MemoryError
-    return _unsigned(pattern.locate(*(pattern.order[pattern.indices[x]] for x in pairs_within(partners))))
+    first, later = runs_of(partners)
+    return _unsigned(pattern.locate(*(pattern.order[pattern.indices[x]] for x in (first, first + later))))
 
 
 def _sweeps(pattern: Pattern) -> Array:
