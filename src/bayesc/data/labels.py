@@ -31,6 +31,10 @@ class Labels(NamedTuple):
     codes: Array
     levels: Sequence[str]
 
+    def spelt(self) -> list[str]:
+        """The label of each value of a vector; a missing one is empty."""
+        return [self.levels[code] if code >= 0 else "" for code in self.codes.tolist()]
+
 
 def label_of(value: object) -> str:
     """The label of a value: `3.0` is `3`, as a number or as text, and a missing value is empty."""

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from bayesc.reach import reached
 from bayesc.syntax.tokens import CLOSERS, NAMES, OPENERS, Token, tokens_of
 
 _TARGET = r"[ \t]*(\w+|`[^`\n]+`)[ \t]*(\[[^][\n]*\][ \t]*)?"
@@ -108,33 +109,27 @@ class Outline:
 
     def with_dependants(self, passages: Iterable[Passage]) -> set[Passage]:
         """These, and all that use or define their subjects, directly or not."""
-        found = set(passages)
-        pending, done = list(found), set()
-        while pending:
-            subject = pending.pop().subject
-            if subject and subject not in done:
-                done.add(subject)
-                users = {passage for passage, _ in self.mentions.get(subject, ())} - found
-                found |= users
-                pending += users
-        return found
+        return self._tied(passages, lambda passage: [passage.subject] if passage.subject else [])
 
     @cached_property
     def submodels(self) -> dict[Passage, str]:
         """For each statement, the text of all that are tied to it by names that the spec defines."""
-        unvisited = {passage.subject for passage in self.passages if passage.subject}
+        defined = {passage.subject for passage in self.passages if passage.subject}
         found: dict[Passage, str] = {}
         for first in (passage for passage in self.passages if passage not in found):
-            members, pending = {first}, [first]
-            while pending:
-                for symbol in unvisited.intersection(pending.pop().symbols.values()):
-                    unvisited.remove(symbol)
-                    tied = {passage for passage, _ in self.mentions[symbol]} - members
-                    members |= tied
-                    pending += tied
+            members = self._tied([first], lambda passage: defined.intersection(passage.symbols.values()))
             in_order = sorted(members, key=lambda passage: passage.start)
             found |= dict.fromkeys(members, "\n".join(map(self.text_of, in_order)))
         return found
+
+    def _tied(self, passages: Iterable[Passage], symbols_of: Callable[[Passage], Iterable[Symbol]]) -> set[Passage]:
+        """A statement leads to some symbols, and a symbol to every statement that mentions it."""
+
+        def onward(one: Passage | Symbol) -> Iterable[Passage | Symbol]:
+            return symbols_of(one) if isinstance(one, Passage) else [user for user, _ in self.mentions.get(one, ())]
+
+        starts: Iterable[Passage | Symbol] = passages
+        return {one for one in reached(starts, onward) if isinstance(one, Passage)}
 
 
 def _statements(tokens: list[Token], text: str) -> Iterator[list[Token]]:

@@ -149,17 +149,13 @@ server = Server()
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
-def opened(params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
+@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+def changed(params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
     uri = params.text_document.uri
     server.forget(uri)
     document = server.workspace.get_text_document(uri)
     buffer = server.buffers[uri] = Buffer(uri, document.source, document.version, server.workspace.position_codec)
     buffer.work = asyncio.ensure_future(server.examine(buffer))
-
-
-@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
-def changed(params: types.DidChangeTextDocumentParams) -> None:
-    opened(params)
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)

@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from bayesc.model import Program
-from bayesc.model.functions import REDUCTIONS
+from bayesc.model.spec.signatures import REDUCTIONS
 from bayesc.syntax import Statement, Tree
 
 _STRONG_WORDS = {"next", "future", "pred", "predicted", "prediction", "forecast"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -66,8 +66,7 @@ class Elaboration(Facts):
             if data and self.mode != "prior" and program.variables[name].has_family("Categorical"):
                 with suppress(Absent):
                     self.inputs.unused_codes[name] = unused_codes(self.facts, program.variables[name], data)
-        needs = [name for outcome in self.outcomes for name in program.variables[outcome].needs]
-        parameters = program.behind(needs) if self.outcomes else program.variables
+        parameters = program.needed_by(self.outcomes) if self.outcomes else program.variables
         for variable in program.order:
             name = variable.name
             if self.mode == "part" and name not in parameters and name not in self.outcomes:
@@ -120,7 +119,7 @@ class Elaboration(Facts):
                     f"remove it, or give the data: as a column {name}, with --set, or as observe {quoted(name)} = ...",
                 )
 
-    def _unobserved(self, variable: Variable, role: Literal["parameter", "prediction"]) -> None:
+    def _unobserved(self, variable: Variable, role: variables.Role) -> None:
         name, (statement, distribution) = variable.name, variable.laws[0]
         self.refuse_observing(variable)
         categories = self.categories(variable) if name in self.program.categories else None
@@ -146,7 +145,7 @@ class Elaboration(Facts):
         for outcome in self.program.categories[variable.name]:
             item = self.outcomes.get(outcome.name)
             if outcome.has_family("Categorical"):
-                found.append((observations.name_of(outcome.first), item))
+                found.append((outcome.first.target, item))
             elif item and item.axes:
                 return Axis(item.axes[-1].length, item.axes[-1].labels)
         levels = levels_of_outcomes(self.inputs, found)
@@ -215,6 +214,10 @@ class Elaboration(Facts):
             count += 1
             candidate = f"{name}_{count}"
         return candidate
+
+    def name_of_gaps(self, name: str) -> str:
+        """Formulas must tell them from the values that were seen. The summary prints them under the variable's name."""
+        return self.unused(f"missing {name}")
 
     def read(self, text: str) -> Quantity:
         tree = syntax.written_out(syntax.parse_expression(text), self.program.spec)

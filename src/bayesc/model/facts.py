@@ -12,7 +12,7 @@ from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.scope import Scope
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.ordering import declared_levels
-from bayesc.model.statements import observations, variables
+from bayesc.model.statements import variables
 from bayesc.model.values import Cells, Item, Value
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Facts:
                     cause = f"only a summary of {name} is known, so nothing can use its values"
                     self.facts.absent[name] = Absent(cause, call.span, "give the rows themselves")
                 elif observe or name in self.inputs.dataset:
-                    tree = observe.body if observe else observations.name_of(variable.first)
+                    tree = observe.body if observe else variable.first.target
                     self.outcomes[name] = self.facts.names[name] = self._in_declared_order(
                         variable, variables.named(name, self.facts.item(tree))
                     )
@@ -73,7 +73,7 @@ class Facts:
         """Checks computed values against their levels. Labels take that order; numbers stay numbers."""
         if variable.name not in self.inputs.declared or self.inputs.symbolic:
             return item
-        cells = self.inputs.as_cells(item, observations.name_of(variable.first))
+        cells = self.inputs.as_cells(item, variable.first.target)
         self.inputs.labels(cells)
         return cells if isinstance(item, Cells) else item
 

@@ -114,7 +114,7 @@ class _Forecast(Elaboration):
 
     def define(self, scope: Evaluator, variable: Variable) -> Item:
         if self.continued and variable.name in self.rows and variable.name in self.program.group_columns:
-            return self.inputs.cells(variables.name_of(variable.first))  # the steps ahead, of a computed time column
+            return self.inputs.cells(variable.first.target)  # the steps ahead, of a computed time column
         return super().define(scope, variable)
 
     def extend(self) -> None:
@@ -140,7 +140,7 @@ class _Forecast(Elaboration):
                 elif name in self.targets:
                     self._predict(variable)
                 elif name in self.late:
-                    self.scope.names[name] = self.fit.scope.item(variables.name_of(variable.first))
+                    self.scope.names[name] = self.fit.scope.item(variable.first.target)
                 else:
                     self.scope.names[name] = self._carry(variable)
             except Absent as fault:
@@ -238,7 +238,7 @@ class _Forecast(Elaboration):
                     raise DataError(cause, tree.span, "for the new rows, write it inside predicted(...)") from None
             return self.define(self.scope, variable)
         if old is None or name in self.fit.outcomes:
-            return self.facts.names.get(name) or self.fit.scope.item(variables.name_of(statement))
+            return self.facts.names.get(name) or self.fit.scope.item(statement.target)
         if statement.groups and isinstance(old, Value):
             return self._with_new_levels(variable, old) if self.rows.keys() & self.program.columns_of(name) else old
         if not variable.random:

@@ -15,6 +15,7 @@ from bayesc.expr import CONDITIONS, Array, Callback, Node, interval, ops, walk
 from bayesc.model.expressions.cancelling import applied
 from bayesc.model.graph import ROWS, Axis
 from bayesc.model.levels import contract
+from bayesc.model.spec.signatures import is_total
 from bayesc.model.values import Axes, Cells, Item, Value, describe, shape_of
 from bayesc.syntax import Tree
 
@@ -46,12 +47,10 @@ ELEMENTWISE: dict[str, Callable[..., Node]] = {
     "ceil": _exact_on_data("ceil", np.ceil, lambda x: -ops.floor(-x)),
 }
 
-REDUCTIONS = ("sum", "prod", "mean", "sd", "min", "max", "logsumexp", "len")
-
 
 def call(scope: Evaluator, tree: Tree, items: list[Item]) -> Value:
     name = tree.value
-    if name in REDUCTIONS and len(items) == 1:
+    if is_total(tree):
         scope.reductions[tree] = _reduction(scope, tree, items[0])
         return scope.reductions[tree]
     nodes, axes = scope.operands(items, tree.args)

@@ -187,7 +187,7 @@ class Inputs:
     def as_cells(self, value: Item, tree: Tree) -> Cells:
         """Computed numbers too can serve as labels."""
         cells = self._as_cells(value, tree)
-        names = self.program.aliases(tree.value) if self.declared and tree.kind == "name" else ()
+        names = self.program.aliases(tree.name) if self.declared else ()
         name = next((name for name in names if name in self.declared and self.program.is_computed(name)), None)
         if name is None or cells.column is None or cells.column.given.ordered:
             return cells

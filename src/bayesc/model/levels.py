@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +34,14 @@ class Levels(list[str]):
 
 def is_ordered(labels: Sequence[str] | None) -> bool:
     return isinstance(labels, Levels) and labels.ordered
+
+
+def with_levels(axis: Axis, kept: Array) -> Axis:
+    """The axis with just these positions. Their labels still know whose they are."""
+    labels = axis.labels and [axis.labels[position] for position in kept.tolist()]
+    if isinstance(axis.labels, Levels):
+        labels = Levels(labels or (), axis.labels.name, axis.labels.ordered)
+    return replace(axis, length=len(kept), labels=labels)
 
 
 def declaration(name: str, labels: Sequence[str]) -> str:
@@ -94,8 +103,7 @@ def _refuse_labelled_rows(inputs: Inputs, columns: Iterable[Column], levels: Lev
     numbers = {column.header for name, column in inputs.dataset.items() if name not in groups}
     for column in (column for column in columns if not column.given.per_level):
         if key is not None and (key.origin, key.shape) == (column.origin, column.shape[:1]):
-            codes, found = key.labels()
-            written = [found[code] if code >= 0 else "" for code in codes.tolist()]
+            written = key.labels().spelt()
             unsure = written != levels and (key.origin.tabular or set(written) == set(levels))
         else:
             apart = column.origin.tabular or key is None or column.origin is not key.origin

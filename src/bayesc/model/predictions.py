@@ -10,9 +10,8 @@ from bayesc.syntax import Tree
 
 
 def predicted_in(variable: Variable) -> list[Tree]:
-    statements = [*variable.statements, variable.observe]
-    roots = [root for one in statements if one for root in (one.body, one.condition) if root]
-    return [tree for root in roots for tree in root.walk() if is_call(tree, "predicted")]
+    statements = filter(None, [*variable.statements, variable.observe])
+    return [tree for statement in statements for tree in statement.walk() if is_call(tree, "predicted")]
 
 
 def after_forecast(program: Program) -> dict[str, Tree]:

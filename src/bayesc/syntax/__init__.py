@@ -7,4 +7,4 @@
 """
 
 from bayesc.syntax.reading import parse, parse_expression, written_out
-from bayesc.syntax.tree import Spec, Statement, Tree, quoted
+from bayesc.syntax.tree import Spec, Statement, Tree, name_at, quoted

@@ -76,7 +76,7 @@ class Inliner:
             if self.room < 0:
                 cause = f"with its functions written out, this passes the limit of {MOST_TERMS:,} terms"
                 raise SpecError(cause, root.span, "give names to the inner calls, so that each is computed once")
-            if tree.kind == "name" and arguments and tree.value in arguments:
+            if arguments and tree.name in arguments:
                 argument, outer = arguments[tree.value]
                 pending.append((argument, outer or {}, None, False))
             elif tree.kind == "call" and (function := self.functions.get(tree.value)):
@@ -89,10 +89,8 @@ class Inliner:
 
 
 def _bound(call: Tree, function: Function) -> dict[str, Tree]:
-    positional, names = call.positional, function.arguments
-    given = dict(zip(names, positional, strict=False)) | call.keywords
-    if len(call.args) != len(names) or given.keys() != set(names):
-        usage = f"{call.value}({', '.join(names)})"
+    if (given := call.bound(function.arguments)) is None:
+        usage = f"{call.value}({', '.join(function.arguments)})"
         cause = f"{call.text} does not give each argument of {usage} once"
         raise SpecError(cause, call.span, f"write {usage}, as on line {function.span.line}")
     return given

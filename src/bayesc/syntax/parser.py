@@ -23,6 +23,7 @@ _LONGEST_NAME = 1000
 
 PLAIN_SIGNS = {"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "∗": "*", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 _CLOSERS = {"(": ")", "[": "]"}
+_KINDS = {"disjunction": "or", "conjunction": "and"}
 
 _whole: ContextVar[Span] = ContextVar("the text being parsed")
 
@@ -111,42 +112,26 @@ def _joined(kind: str, parts: list[Any]) -> Tree:
     return Tree(kind, operators, tuple(parts[::2]), _span(parts[0], parts[-1]))
 
 
-def _plain(kind: str, parts: list[Any], value: Any = None) -> Tree:
-    return Tree(kind, value, tuple(part for part in parts if type(part) is Tree), _span(parts[0], parts[-1]))
+def _plain(kind: str, parts: list[Any]) -> Tree:
+    return Tree(kind, None, tuple(part for part in parts if type(part) is Tree), _span(parts[0], parts[-1]))
 
 
 class _Builder(Transformer):
-    """One method for each rule of the grammar."""
+    """A rule of the grammar with no method here becomes a tree of its own kind, of the trees among its parts."""
+
+    def __default__(self, rule: str, parts: list[Any], meta: Any) -> Any:
+        if rule.startswith("_"):  # lark splices its parts into the rule above
+            return super().__default__(rule, parts, meta)
+        return _plain(_KINDS.get(rule) or str(rule), parts)
 
     def spec(self, parts: list[Tree]) -> Tree:
         return Tree("spec", None, tuple(parts), _whole.get())
 
-    def random(self, parts: list[Any]) -> Tree:
-        return _plain("random", parts)
-
-    def define(self, parts: list[Tree]) -> Tree:
-        return _plain("define", parts)
-
-    def function(self, parts: list[Tree]) -> Tree:
-        return _plain("function", parts)
-
-    def signature(self, parts: list[Any]) -> Tree:
-        return _plain("signature", parts)
-
     def observe(self, parts: list[Tree]) -> Tree:
-        return _plain("observe", [self.target(parts[:1]), parts[-1]])
+        return _plain("observe", [_plain("target", parts[:1]), parts[-1]])
 
     def levels(self, parts: list[Tree]) -> Tree:
-        return _plain("levels", [self.target(parts[:1]), parts[1]])
-
-    def target(self, parts: list[Any]) -> Tree:
-        return _plain("target", parts)
-
-    def disjunction(self, parts: list[Tree]) -> Tree:
-        return _plain("or", parts)
-
-    def conjunction(self, parts: list[Tree]) -> Tree:
-        return _plain("and", parts)
+        return _plain("levels", [_plain("target", parts[:1]), parts[1]])
 
     def comparison(self, parts: list[Any]) -> Tree:
         return _joined("comparison", parts)
@@ -162,9 +147,6 @@ class _Builder(Transformer):
             if on_a_number and re.match(r"[\s+−–-]", right.span.text[sign.end_pos]):  # as in 5% - x
                 raise SpecError(PERCENTAGE[0], _span(sign), PERCENTAGE[1])
         return _joined("product", parts)
-
-    def power(self, parts: list[Tree]) -> Tree:
-        return _plain("power", parts)
 
     def prefix(self, parts: list[Any]) -> Tree:
         sign, operand = parts
@@ -197,14 +179,8 @@ class _Builder(Transformer):
         inner = parts[1]
         return Tree(inner.kind, inner.value, inner.args, _span(parts[0], parts[2]))
 
-    def index(self, parts: list[Any]) -> Tree:
-        return _plain("index", parts)
-
     def keyword(self, parts: list[Tree]) -> Tree:
         return Tree("keyword", parts[0].value, (parts[1],), _span(*parts))
-
-    def given(self, parts: list[Any]) -> Tree:
-        return _plain("given", parts)
 
     def call(self, parts: list[Any]) -> Tree:
         args, keywords = tuple(parts[2:-1]), set()

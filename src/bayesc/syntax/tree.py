@@ -15,7 +15,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from bayesc.errors import Span
@@ -36,12 +36,23 @@ class Tree:
         return text if len(text) <= 60 else text[:57] + "..."
 
     @property
+    def name(self) -> str:
+        """Empty unless the whole tree is a name."""
+        return self.value if self.kind == "name" else ""
+
+    @property
     def positional(self) -> list[Tree]:
         return [arg for arg in self.args if arg.kind not in ("keyword", "given")]
 
     @property
     def keywords(self) -> dict[str, Tree]:
         return {arg.value: arg.args[0] for arg in self.args if arg.kind == "keyword"}
+
+    def bound(self, names: Sequence[str]) -> dict[str, Tree] | None:
+        """The arguments of a call under these names, in their order. None unless it gives each of them once."""
+        given = dict(zip(names, self.positional, strict=False)) | self.keywords
+        fits = len(self.args) == len(names) and given.keys() == set(names)
+        return {name: given[name] for name in names} if fits else None
 
     def walk(self, enter: Callable[[Tree], bool] | None = None) -> list[Tree]:
         """Each tree in this one, after its args. The args of one that fails `enter` are passed over."""
@@ -79,6 +90,18 @@ class Statement(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         return tuple(group.value for group in self.groups)
 
+    @property
+    def target(self) -> Tree:
+        return name_at(self.name, self.name_span)
+
+    @property
+    def roots(self) -> list[Tree]:
+        """All the expressions that it holds."""
+        return [tree for tree in (*self.groups, self.body, self.condition) if tree]
+
+    def walk(self) -> list[Tree]:
+        return [tree for root in self.roots for tree in root.walk()]
+
 
 class Function(NamedTuple):
     """`name(arguments) = body`. The span is that of its name."""
@@ -93,6 +116,11 @@ class Spec(NamedTuple):
     text: str
     statements: tuple[Statement, ...]  # with the calls of its own functions written out
     functions: Mapping[str, Function] = {}
+
+
+def name_at(name: str, span: Span) -> Tree:
+    """A name that the spec does not write there, but means."""
+    return Tree("name", name, (), span)
 
 
 def quoted(name: str) -> str:

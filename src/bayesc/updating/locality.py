@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from bayesc.model import Program
-from bayesc.model.functions import ELEMENTWISE, REDUCTIONS
+from bayesc.model.functions import ELEMENTWISE
+from bayesc.model.spec.signatures import is_total
 from bayesc.model.spec.timing import lag_in
 from bayesc.syntax import Tree
 
@@ -23,7 +24,7 @@ def is_local(program: Program, time: str, columns: Collection[str], outcomes: Co
 
     def is_safe(tree: Tree, laws: Collection[Tree]) -> bool:
         if tree.kind == "call" and tree not in laws and tree.value not in ELEMENTWISE and varies(tree):
-            return tree.value in REDUCTIONS and len(tree.args) == 1 and bool(lag_in(tree.args[0], [time]))
+            return is_total(tree) and bool(lag_in(tree.args[0], [time]))
         if tree.kind == "product" and "@" in tree.value:
             return not varies(tree.args[-1]) and bool(lag_in(tree.args[0], [time]))
         if tree.kind != "index" or not varies(base := tree.args[0]):

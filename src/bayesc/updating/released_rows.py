@@ -19,7 +19,6 @@ from bayesc.model.elaboration import Elaboration
 from bayesc.model.inputs import Inputs
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import Distribution
-from bayesc.model.statements.observations import name_of
 from bayesc.model.statements.supports import FULL_TURN
 from bayesc.syntax import Tree
 from bayesc.updating.history import History
@@ -45,7 +44,7 @@ class _Rows:
         self.facts = Elaboration(Inputs(program, readable.columns, lenient=True), "start", {}).facts
 
     def rewritten(self, history: History, variable: Variable) -> History:
-        source = variable.observe.body if variable.observe else name_of(variable.first)
+        source = variable.observe.body if variable.observe else variable.first.target
         values, columns = self._values(source), self._columns(source)
         changes = list(self._without_partial_vectors(values, columns))
         plain = None if self.program.is_computed(name := self.program.aliases(variable.name)[-1]) else name

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesc.expr import Array, Node, Shape, dependence, ops, passes, record_of, substitute, walk
 from bayesc.model.rows import row_leaves
-from bayesc.model.values import Value, plain_axes
+from bayesc.model.values import Item, Value, plain_axes
 
 if TYPE_CHECKING:
     from bayesc.model.inputs import Inputs
@@ -30,6 +30,19 @@ def missing_cells(inputs: Inputs, node: Node) -> Array | None:
     if record.moves:
         return record.forward(node, *masks)
     return np.logical_or.reduce([np.broadcast_to(mask, node.shape) for mask in masks])
+
+
+def gaps_by_row(inputs: Inputs, item: Item, *, wholly: bool = False) -> Array:
+    """Flags the rows in which some cell is missing; or those that are `wholly` missing."""
+    if isinstance(item, Value):
+        gaps = missing_cells(inputs, item.node)
+    else:
+        assert item.column is not None
+        gaps = np.isnan(item.column.numbers()) if item.column.numeric else item.column.labels().codes < 0
+    count = item.axes[0].length
+    if gaps is None or not count:
+        return np.zeros(count, bool)
+    return np.asarray((np.all if wholly else np.any)(gaps.reshape(count, -1), axis=1))
 
 
 def without_unused_gaps(inputs: Inputs, root: Node, used: Array | bool = True) -> Node:

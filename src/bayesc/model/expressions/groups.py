@@ -16,7 +16,7 @@ from bayesc.model.inputs import Absent, Grouping
 from bayesc.model.levels import Levels, on_levels, positions_of
 from bayesc.model.rows import row_leaves
 from bayesc.model.values import Cells, Value, is_keyed
-from bayesc.syntax import Statement, Tree
+from bayesc.syntax import Statement, Tree, name_at
 
 if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
@@ -48,12 +48,11 @@ def by_group(scope: Evaluator, value: Value, tree: Tree) -> Value:
     if columns := value.axes[0].columns:
         if not (value.axes[0].by or set(columns) <= set(axis.columns)):
             return value
-        names = [Tree("name", column, (), tree.span) for column in columns]
+        names = [name_at(column, tree.span) for column in columns]
         if value.axes[0].by:
-            own = {unaliased(name): Tree("name", name, (), tree.span) for name in axis.columns}
+            own = {unaliased(name): name_at(name, tree.span) for name in axis.columns}
             names = [own.get(name, by) for name, by in zip(columns, value.axes[0].by, strict=True)]
-        whole = Tree("index", None, (tree, *names), tree.span)
-        value = scope.numbers(indexing.index(scope, whole, [value, *map(scope.item, names)]), tree)
+        value = scope.numbers(indexing.by_columns(scope, value, tree, names), tree)
     axes = on_levels(inputs, value, axis, tree)
     if axes[0] is axis or axes[0].length != index.node.size:
         return value._replace(axes=axes)

@@ -72,12 +72,17 @@ def index(scope: Evaluator, tree: Tree, items: list[Item]) -> Item:
     return _taken(scope, value, positions, places)
 
 
+def by_columns(scope: Evaluator, item: Item, tree: Tree, columns: Sequence[Tree]) -> Item:
+    """What has a value for each level, on the rows of these columns: as if the spec had indexed it by them."""
+    return index(scope, Tree("index", None, (tree, *columns), tree.span), [item, *map(scope.item, columns)])
+
+
 def _may_be_lag(scope: Evaluator, base: Item, tree: Tree) -> bool:
     """As `x[t - 1]` is, with both in one table."""
     offset, dataset = tree.args[1], scope.inputs.dataset
     if not (isinstance(base, Cells) and base.column is not None and len(tree.args) == 2 and offset.kind == "sum"):
         return False
-    time = dataset.get(offset.args[0].value) if offset.args[0].kind == "name" and offset.value == ["-"] else None
+    time = dataset.get(offset.args[0].name) if offset.value == ["-"] else None
     own = base.column
     return time is not None and (time.origin, time.shape) == (own.origin, own.shape[:1])
 
@@ -251,9 +256,9 @@ def by_position(scope: Evaluator, axis: Axis, item: Item, tree: Tree, name: str,
 
 def _states(scope: Evaluator, axis: Axis, tree: Tree) -> Axis | None:
     """The levels of a Categorical outcome, which number the rows of a plain matrix, as in `moves[state[t - 1]]`."""
-    outcome = tree.args[0] if tree.kind == "index" else None
-    levels = scope.inputs.shared_levels.get(outcome.value) if outcome and outcome.kind == "name" else None
-    if not (outcome and levels) or outcome.value not in scope.inputs.program.variables:
+    outcome = tree.args[0].name if tree.kind == "index" else ""
+    levels = scope.inputs.shared_levels.get(outcome)
+    if not levels or outcome not in scope.inputs.program.variables:
         return None
     codes = whole_numbers(levels)
     if codes and not levels.ordered and len(levels) < axis.length:  # some states were never seen
@@ -288,13 +293,13 @@ def _indexed_at_zero(scope: Evaluator, vector: str) -> bool:
     dataset = scope.inputs.dataset
     trees = (tree for statement in scope.inputs.program.spec.statements for tree in statement.body.walk())
     picks = (tree.args for tree in trees if tree.kind == "index" and len(tree.args) == 2)
-    names = {index.value for base, index in picks if base.text == vector and index.kind == "name"}
+    names = {index.name for base, index in picks if base.text == vector}
     return any(dataset[name].numeric and not dataset[name].numbers().all() for name in names & dataset.keys())
 
 
 def _in_given_order(scope: Evaluator, item: Item, tree: Tree) -> Value | None:
     """Each value's place among its levels, if their order was declared."""
-    if isinstance(item, Value) and tree.kind == "name" and tree.value in scope.inputs.declared and item.node.settled:
+    if isinstance(item, Value) and tree.name in scope.inputs.declared and item.node.settled:
         item = scope.inputs.as_cells(item, tree)
     if isinstance(item, Value):
         return item if is_ordered(item.levels) else None

@@ -19,7 +19,7 @@ from bayesc.model.inputs import Absent, Grouping
 from bayesc.model.levels import key_of
 from bayesc.model.spec.signatures import grouping_trees
 from bayesc.model.values import Value, describe, shape_of
-from bayesc.syntax import Tree, quoted
+from bayesc.syntax import Tree, name_at, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
@@ -70,7 +70,7 @@ def _names(call: Tree, trees: Sequence[Tree]) -> tuple[str, ...]:
 
 def _grouping(scope: Evaluator, trees: Sequence[Tree], names: tuple[str, ...]) -> Grouping:
     columns = [scope.inputs.as_cells(scope.item(tree), tree) for tree in trees]
-    named = [Tree("name", name, (), tree.span) for name, tree in zip(names, trees, strict=True)]
+    named = [name_at(name, tree.span) for name, tree in zip(names, trees, strict=True)]
     axis, index = scope.inputs.grouping(columns, named)
     return Grouping(replace(axis, columns=names, by=tuple(trees)), index)
 
@@ -164,9 +164,6 @@ def on_rows(scope: Evaluator, value: Value, tree: Tree, beside: Value | None = N
             return by
         plain = unaliased(by.value)
         own = (name for name, one in inputs.dataset.items() if source and one.origin is source.column.origin)
-        name = next((name for name in own if unaliased(name) == plain), plain)
-        return Tree("name", name, (), by.span)
+        return name_at(next((name for name in own if unaliased(name) == plain), plain), by.span)
 
-    columns = list(map(column, value.axes[0].by))
-    whole = Tree("index", None, (tree, *columns), tree.span)
-    return scope.numbers(indexing.index(scope, whole, [value, *map(scope.item, columns)]), tree)
+    return scope.numbers(indexing.by_columns(scope, value, tree, list(map(column, value.axes[0].by))), tree)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.model.graph import Axis
-from bayesc.model.levels import Levels, match_plain_axes
+from bayesc.model.levels import match_plain_axes, with_levels
 from bayesc.model.values import Cells, Item, Value, describe, joined, shape_of
 from bayesc.syntax import Tree
 
@@ -49,11 +50,7 @@ def masked(scope: Evaluator, base: Item, mask: Value, tree: Tree) -> Item:
     if inputs.has_gaps:
         inputs.refuse_gaps([inputs.select(mask.node, np.flatnonzero(~both))])
     rows = np.flatnonzero(keep | both)
-    axis = value.axes[0]
-    labels = None if axis.labels is None else [axis.labels[row] for row in rows.tolist()]
-    if labels is not None and isinstance(axis.labels, Levels):
-        labels = Levels(labels, axis.labels.name, axis.labels.ordered)
-    axes = (Axis(len(rows), labels, axis.columns, axis.rows), *value.axes[1:])
+    axes = (replace(with_levels(value.axes[0], rows), by=()), *value.axes[1:])
     if isinstance(base, Cells) and base.column is not None:
         return Cells(base.name, base.column.select(rows), axes)
     return value._replace(node=inputs.select(value.node, rows), axes=axes)

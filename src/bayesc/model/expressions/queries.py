@@ -25,9 +25,9 @@ def query(scope: Evaluator, tree: Tree, items: list[Any]) -> Value:
         pairs.append(after_bar.pop())
     given: dict[str, None] = {}
     for item, part in after_bar:
-        if part.kind == "name" and part.value in scope.predictions:
+        if part.name in scope.predictions:
             given[part.value] = None
-        elif not (part.kind == "name" and part.value in scope.observed):  # every query is given the data
+        elif part.name not in scope.observed:  # every query is given the data
             pairs.append((condition(scope, item, part), part))
     if kind == "P":
         condition(scope, *pairs[0])

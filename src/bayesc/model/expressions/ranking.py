@@ -15,10 +15,10 @@ from bayesc.data.dates import WRITE_ISO, Dates, NoDates, date_of, may_be_date, s
 from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import ops
-from bayesc.model.levels import folded, is_ordered
+from bayesc.model.levels import declaration, folded, is_ordered
 from bayesc.model.spec.program import choices
 from bayesc.model.values import Cells, Item, Value
-from bayesc.syntax import Tree, quoted
+from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
     from bayesc.model.expressions.evaluator import Evaluator
@@ -93,7 +93,7 @@ def _refuse_two_orders(tree: Tree, items: list[Item]) -> None:
 
 def written_integer(scope: Evaluator, tree: Tree) -> int | None:
     """With all its digits, if the spec writes it here or as a name's definition."""
-    variable = scope.inputs.program.variables.get(tree.value) if tree.kind == "name" else None
+    variable = scope.inputs.program.variables.get(tree.name)
     body, value = variable.first.body if variable else tree, scope.names.get(tree.value) if variable else None
     if body.kind == "number" and isinstance(value, Value) and value.node is ops.number(body.value):  # so not varied
         tree = body
@@ -153,7 +153,7 @@ def _keys(operands: Iterable[Operand], key: Callable[[str], Any]) -> Keys | None
 def _by_given_order(operands: list[Operand]) -> Keys | None:
     if any(operand.column and operand.column.given.verbatim for operand in operands):  # integers first, then text
         return _keys(operands, lambda label: (0, int(label), label) if label.isdecimal() else (1, 0, label))
-    orders = [(operand, order) for operand in operands if (order := _given_order(operand))]
+    orders = [(operand, operand.levels) for operand in operands if operand.levels and is_ordered(operand.levels)]
     if not orders:
         return None
     first, order = max(orders, key=lambda pair: len(pair[1]))
@@ -166,11 +166,6 @@ def _by_given_order(operands: list[Operand]) -> Keys | None:
         return keys  # a date has its place though it is no level
     other, label = next((one, label) for one in operands for label in one.levels if label and label not in position)
     raise SpecError(f"{label} is no level of {first.tree.text}", other.tree.span, choices(label, order))
-
-
-def _given_order(operand: Operand) -> Sequence[str] | None:
-    """A random label has that of the column whose levels it takes."""
-    return operand.levels if is_ordered(operand.levels) else None
 
 
 def _by_date(operands: list[Operand], ordering: bool) -> Keys | None:
@@ -220,8 +215,7 @@ def _number_of(label: str) -> Decimal | None:
 def _unordered(operands: list[Operand]) -> BayesError:
     operand = next((operand for operand in operands if not operand.literal), operands[0])
     name = operand.tree.text
-    example = ", ".join(f'"{label[:60]}"' for label in operand.levels[:6]) + (", ..." if operand.levels[6:] else "")
-    fix = f"give the order, from least to greatest, as in levels {quoted(name)} = [{example}]; or compare with == or !="
+    fix = f"give the order, from least to greatest, as in {declaration(name, operand.levels)}; or compare with == or !="
     return SpecError(f"the labels of {name} have no order, so none is less than another", operand.tree.span, fix)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +11,7 @@ from bayesc.expr import Array, Node, ops
 from bayesc.model.expressions import gaps
 from bayesc.model.expressions.levelwise import Division, as_data, assembled, cell_codes, divided, members
 from bayesc.model.functions import counted, reduced, refuse_too_few
-from bayesc.model.levels import Levels
+from bayesc.model.levels import with_levels
 from bayesc.model.values import Value, describe, shape_of
 from bayesc.syntax import Tree
 
@@ -75,11 +74,8 @@ def _without_empty_groups(division: Division) -> Division:
     present = np.bincount(division.codes, minlength=axis.length) > 0
     if present.all():
         return division
-    labels = [label for label, kept in zip(axis.labels or (), present.tolist(), strict=True) if kept]
-    if isinstance(axis.labels, Levels):
-        labels = Levels(labels, axis.labels.name, axis.labels.ordered)
     codes = (np.cumsum(present) - 1)[division.codes]
-    return Division(division.value, replace(axis, length=len(labels), labels=labels), codes)
+    return Division(division.value, with_levels(axis, np.flatnonzero(present)), codes)
 
 
 def along_axis(scope: Evaluator, tree: Tree) -> Value:

@@ -18,7 +18,7 @@ def chronology(scope: SeriesEvaluator) -> Chronology | None:
     for reader, lags in timeline.timing.lags.items():
         for lag in lags if reader in timeline.columns else ():
             if lag.time == known[0].time:
-                name = lag.base.value if lag.base.kind == "name" else lag.base.text
+                name = lag.base.name or lag.base.text
                 reaches[name] = max(reaches.get(name, 0), int(scope.lags(lag).max()))
     times = {name: own for name, own in found.items() if own is not None}
     return Chronology(known[0].time, times, reaches, known[0].calendar.labels)

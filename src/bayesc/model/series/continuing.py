@@ -15,17 +15,17 @@ from bayesc.data.meeting import unaliased
 from bayesc.data.stacking import stack
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array
+from bayesc.model.expressions.gaps import gaps_by_row
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.levels import positions_of
 from bayesc.model.series.declaring import Series
-from bayesc.model.series.elements import Pieces, assembled
+from bayesc.model.series.elements import Pieces, assembled, selected
 from bayesc.model.series.evaluator import SeriesEvaluator
 from bayesc.model.series.statements import Member
 from bayesc.model.series.steps import Frame, Steps, Table
-from bayesc.model.series.timeline import Timeline, checked_length, extent, gaps_of, selected
+from bayesc.model.series.timeline import Timeline, checked_length, extent
 from bayesc.model.spec.declared import Variable
-from bayesc.model.statements.observations import name_of
 from bayesc.model.values import Cells, Item, Value
 from bayesc.syntax import Tree
 
@@ -63,7 +63,7 @@ class LaterTimeline(Timeline):
         firsts[begun], lasts[begun] = old.firsts[begun], old.lasts[begun]
         ends[begun] = np.where(np.bincount(series, minlength=count)[begun] > 0, ends[begun], old.ends[begun])
         ends[begun] = np.maximum(ends[begun], old.ends[begun])
-        steps = checked_length(Steps(calendar, panel, table, firsts, lasts, ends), place)
+        steps = checked_length(Steps(calendar, panel, table, firsts, lasts, ends), place.span)
         if (early := steps.of_rows < 0).any():
             cause = f"{column.place(int(np.argmax(early)))}: it is before the first step of the fitted series"
             raise DataError(cause, fix="predict at later steps; or add this row to the data, with no outcome")
@@ -113,7 +113,7 @@ class LaterTimeline(Timeline):
             if (positions[wanted] < 0).any():
                 raise SpecError(f"{tree.text} depends on itself within one step, in a cycle", tree.span)
             with earlier.framed(Frame(old, positions[wanted])):
-                return member.as_value(earlier, earlier.item(name_of(member.variable.first)))
+                return member.as_value(earlier, earlier.item(member.variable.first.target))
 
         return fitted
 
@@ -159,25 +159,22 @@ class Continued(Series):
     def _take_new_data(self, member: Member) -> None:
         """What depends on an outcome from outside its loop takes its new data, where there are any."""
         scope, name, held = self.scope, member.name, self.scope.series[member.name]
-        known = np.flatnonzero(~gaps_of(scope.inputs, member.data))
+        known = np.flatnonzero(~gaps_by_row(scope.inputs, member.data))
         if not (len(known) and isinstance(held, Pieces)):
             return
         if name in self.timing.loops:
             self.work.warnings.append(f"the new rows give {name}, but its own forecast reads only its predictions")
         held.add(member.steps.of_rows[known], member.as_value(scope, selected(scope.inputs, member.data, known)))
-        if name in self.work.program.behind(self._others_needs(name)):
-            scope.names[name] = held.at(scope.inputs, member.steps.of_rows, name_of(member.variable.first))
-
-    def _others_needs(self, name: str) -> list[str]:
         loop, program = self.timing.loops.get(name, {name}), self.work.program
-        return [need for one in program.order if one.random and one.name not in loop for need in one.needs]
+        if name in program.needed_by(one.name for one in program.order if one.random and one.name not in loop):
+            scope.names[name] = held.at(scope.inputs, member.steps.of_rows, member.variable.first.target)
 
     @contextmanager
     def at_new_rows(self, variable: Variable) -> Iterator[None]:
         """For an outcome that has a prediction for each new row."""
         before = set(self.work.quantities)
         with ExitStack() as stack:
-            if any(lag.time in self.timeline.times for lag in self.timing.lags[variable.name]):
+            if self.timeline.has_lags(variable.name):
                 member = Member(self.work, self.scope, variable)
                 rows = member.steps.of_rows
                 stack.enter_context(member.framed(Frame(member.steps, rows, np.arange(len(rows)))))
@@ -189,7 +186,7 @@ class Continued(Series):
         timeline, quantities = self.timeline, self.work.quantities
         own = [timeline.columns[name] for name in self.work.program.behind([variable.name]) if name in timeline.columns]
         with suppress(Absent):
-            steps = timeline.steps(self.scope, max(own, key=len), name_of(variable.first)) if own else None
+            steps = timeline.steps(self.scope, max(own, key=len), variable.first.target) if own else None
             for quantity in (quantities[name] for name in names if steps and quantities[name].axes):
                 assert steps
                 axis = quantity.axes[0]
@@ -223,16 +220,15 @@ def rows_ahead(fit: Series | None, count: int) -> Mapping[str, Column]:
         raise SpecError("the spec has several time columns", fix="give their later steps with --predict")
     begun = np.flatnonzero(steps.ends >= steps.firsts)
     ahead = Steps(steps.calendar, steps.panel, steps.table, steps.lasts + 1, steps.lasts, steps.lasts + count)
-    checked_length(ahead, Tree("name", steps.time, (), None))  # type: ignore[arg-type]
+    checked_length(ahead)
     chosen = np.isin(ahead.series, begun)
     series, times = ahead.series[chosen], ahead.times[chosen]
     if steps.calendar.step == "level" and times.max() >= len(steps.calendar.levels):
         cause = f"the steps of {steps.time} are its declared levels, and no level is {count} after the data"
         raise DataError(cause, fix="name the later steps: give them with --predict, or add them to the levels")
-    rows = np.zeros(len(steps.firsts), np.intp)
-    rows[steps.table.series] = np.arange(len(steps.table.series))
+    rows = steps.series_rows[series]
     found = {steps.time: steps.calendar.column(times)}
-    found |= {name: column.select(rows[series]) for name in steps.ids if (column := steps.table.keys[name].column)}
+    found |= {name: column.select(rows) for name in steps.ids if (column := steps.table.keys[name].column)}
     assert fit
     origin = Origin("the steps ahead", tabular=True)
     found = {fit.work.program.aliases(name)[-1]: column.within(origin) for name, column in found.items()}
@@ -242,7 +238,7 @@ def rows_ahead(fit: Series | None, count: int) -> Mapping[str, Column]:
 def with_later_levels(fit: Series, name: str, reading: Reading, rows: Mapping[str, Column]) -> Reading:
     """Steps that were declared as the values that occur go on to those of the new rows."""
     statement = fit.work.program.levels.get(name)
-    own = statement and any(tree.kind == "name" and tree.value == name for tree in statement.body.walk())
+    own = statement and name in statement.body.names()
     if not (own and name in fit.timeline.times and name in rows):
         return reading
     known, new = reading.levels or (), rows[name]

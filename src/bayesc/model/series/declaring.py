@@ -36,8 +36,7 @@ class Series:
         name = variable.name
         if name not in self.timeline.columns:
             return False
-        lagging = any(lag.time in self.timeline.times for lag in self.timing.lags[name])
-        return name not in self.work.outcomes or lagging or name in self.timing.lagged
+        return name not in self.work.outcomes or self.timeline.has_lags(name) or name in self.timing.lagged
 
     def members(self, variable: Variable) -> list[Variable]:
         loop = self.timing.loops.get(variable.name, {variable.name})
@@ -96,9 +95,11 @@ class Series:
                 self._report(member)
 
     def predict(self, scope: SeriesEvaluator, members: list[Variable]) -> None:
-        from bayesc.model.series.simulation import predict
+        from bayesc.model.series.simulation import Simulation
 
-        predict(self.work, scope, members)
+        simulation = Simulation(self.work, scope, members)
+        simulation.run()
+        simulation.report()
 
     def _report(self, variable: Variable) -> None:
         held = self.scope.series[variable.name]

@@ -1,27 +1,19 @@
-"""The values of a variable along its steps, and values that are put together from parts."""
+"""The values of a variable by their positions among its steps, and values that are put together from parts."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TypeAlias
 
 import numpy as np
 
 from bayesc.errors import DataError, SpecError
-from bayesc.expr import Array, Node, ops
+from bayesc.expr import Array, ops
 from bayesc.families.laws.stepwise import StepIndex
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Inputs
 from bayesc.model.rows import row_leaves
 from bayesc.model.series.steps import Steps
-from bayesc.model.values import Value, describe, shape_of
+from bayesc.model.values import Cells, Item, Value, describe, shape_of
 from bayesc.syntax import Tree, quoted
-
-
-class Elements(Protocol):
-    """A variable's values, by their positions among its steps."""
-
-    steps: Steps
-
-    def at(self, inputs: Inputs, positions: Array, tree: Tree, index: StepIndex | None = None) -> Value: ...
 
 
 class Whole:
@@ -35,8 +27,7 @@ class Whole:
             name, step = tree.text, self.steps.spoken(int(positions[np.argmax(lacking)]))
             cause = f"{name} is needed at {step}, where it is missing and has no distribution"
             raise DataError(cause, tree.span, f"fill it in, or give {quoted(name)}[first] a distribution")
-        node = rows_of(inputs, self.value.node, positions, index)
-        return self.value._replace(node=node, axes=(Axis(len(positions), rows=True), *self.value.axes[1:]))
+        return rows_of(inputs, self.value, positions, index)
 
 
 class Pieces:
@@ -52,42 +43,45 @@ class Pieces:
         self._values.append(value)
 
     def at(self, inputs: Inputs, positions: Array, tree: Tree, index: StepIndex | None = None) -> Value:
-        parts = self._parts(inputs, positions, tree)
-        axis = Axis(len(positions), rows=True)
-        if len(parts) <= 2:
-            return assembled(inputs, axis, parts)
-        node = ops.concatenate([value.node for _, value in parts])
-        order = np.argsort(np.concatenate([places for places, _ in parts]))
-        last = parts[-1][1]
-        return last._replace(node=rows_of(inputs, node, order), axes=(axis, *last.axes[1:]))
-
-    def _parts(self, inputs: Inputs, positions: Array, tree: Tree) -> list[tuple[Array, Value]]:
         owners, parts = self._owners[positions], []
         for owner in np.unique(owners).tolist():
             places = np.flatnonzero(owners == owner)
             if owner < 0:
                 parts.append((places, self._earlier(positions[places], tree)))
             else:
-                value = self._values[owner]
-                node = rows_of(inputs, value.node, self._places[positions[places]])
-                parts.append((places, value._replace(node=node, axes=(Axis(len(places), rows=True), *value.axes[1:]))))
-        return parts
+                parts.append((places, rows_of(inputs, self._values[owner], self._places[positions[places]])))
+        if len(parts) <= 2:
+            return assembled(inputs, Axis(len(positions), rows=True), parts)
+        stacked = parts[-1][1]._replace(node=ops.concatenate([value.node for _, value in parts]))
+        return rows_of(inputs, stacked, np.argsort(np.concatenate([places for places, _ in parts])))
 
 
-def is_every_row(rows: Array, count: int) -> bool:
-    return len(rows) == count and bool((rows == np.arange(count)).all())
+Elements: TypeAlias = Whole | Pieces
 
 
-def rows_of(inputs: Inputs, node: Node, rows: Array, index: StepIndex | None = None) -> Node:
-    if is_every_row(rows, node.shape[0]):
-        return node
+def selected(inputs: Inputs, item: Item, rows: Array) -> Item:
+    if isinstance(item, Value):
+        return rows_of(inputs, item, rows)
+    assert item.column is not None
+    column = item.column if _is_every_row(rows, item.axes[0].length) else item.column.select(rows)
+    return Cells(item.name, column, (Axis(len(rows), rows=True), *item.axes[1:]))
+
+
+def rows_of(inputs: Inputs, value: Value, rows: Array, index: StepIndex | None = None) -> Value:
+    axes = (Axis(len(rows), rows=True), *value.axes[1:])
+    if _is_every_row(rows, value.node.shape[0]):
+        return value._replace(axes=axes)
     named = {}  # so that a formula can tell a lag from the series itself
-    for leaf in row_leaves(node) if index else ():
+    for leaf in row_leaves(value.node) if index else ():
         if index and leaf.op == "unknown":
             named[leaf] = index.of(leaf, rows)
         elif index and index.offset and leaf.op == "data" and leaf.attr and inputs.missing(leaf) is None:
             named[leaf] = ops.data(f"{leaf.attr}[{index}]", leaf.value[rows])
-    return inputs.select(node, rows, named)
+    return value._replace(node=inputs.select(value.node, rows, named), axes=axes)
+
+
+def _is_every_row(rows: Array, count: int) -> bool:
+    return len(rows) == count and bool((rows == np.arange(count)).all())
 
 
 def assembled(

@@ -14,13 +14,13 @@ from bayesc.expr.rewrite import gather
 from bayesc.families.laws.stepwise import StepIndex
 from bayesc.model.expressions import indexing
 from bayesc.model.functions import reduced
-from bayesc.model.series.elements import Elements, Whole
+from bayesc.model.series.elements import Elements, Whole, selected
 from bayesc.model.series.positions import StepScope
 from bayesc.model.series.steps import Frame, Steps, steps_of
-from bayesc.model.spec.signatures import is_special
-from bayesc.model.spec.timing import is_total, lag_in, runs_down
+from bayesc.model.spec.signatures import is_special, is_total, runs_down
+from bayesc.model.spec.timing import lag_in
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes, shape_of
-from bayesc.syntax import Tree
+from bayesc.syntax import Tree, name_at
 
 _PLAIN = ("number", "numbers", "string")
 
@@ -101,9 +101,9 @@ class SeriesEvaluator(StepScope):
         if tree.kind != "index":
             return False
         base, *indexes = tree.args
-        if (base.kind == "name" and self.timeline.goes_by_step(base.value)) or lag_in(tree, self.timeline.times):
+        if self.timeline.goes_by_step(base.name) or lag_in(tree, self.timeline.times):
             return True
-        own = self.frame and any(one.kind == "name" and one.value == self.frame.steps.time for one in indexes)
+        own = self.frame and any(one.name == self.frame.steps.time for one in indexes)
         return bool(own) or any(map(self.timeline.timing.is_edge, indexes))
 
     def _name(self, tree: Tree) -> Item:
@@ -117,15 +117,13 @@ class SeriesEvaluator(StepScope):
         if name not in steps.columns:
             return self.item(self.inputs.program.variables[name].first.body)
         if frame.rows is not None:
-            return self.timeline.from_rows(self, steps.table.keys[name], frame, tree)
+            return selected(self.inputs, steps.table.keys[name], frame.rows)
         if name == steps.time:
             return Cells(name, steps.calendar.column(frame.times), (frame.axis,))
-        rows = np.zeros(len(steps.firsts), np.intp)
-        rows[steps.table.series] = np.arange(len(steps.table.series))
-        return self.timeline.from_rows(self, steps.table.keys[name], frame._replace(rows=rows[frame.series]), tree)
+        return selected(self.inputs, steps.table.keys[name], steps.series_rows[frame.series])
 
     def _along_frame(self, elements: Elements, tree: Tree) -> Item:
-        names = [Tree("name", column, (), tree.span) for column in elements.steps.columns]
+        names = [name_at(column, tree.span) for column in elements.steps.columns]
         return self._elements_at(elements, Tree("index", None, (tree, *names), tree.span))
 
     def _in_frame(self, tree: Tree) -> Item:
@@ -136,9 +134,7 @@ class SeriesEvaluator(StepScope):
         if isinstance(item, Value) and (steps := steps_of(item)):
             return self._along_frame(Whole(steps, item), tree)
         if item.axes and (columns := item.axes[0].columns) and set(columns) <= set(frame.steps.columns):
-            names = [Tree("name", column, (), tree.span) for column in columns]
-            whole = Tree("index", None, (tree, *names), tree.span)
-            return indexing.index(self, whole, [item, *map(self.item, names)])
+            return indexing.by_columns(self, item, tree, [name_at(column, tree.span) for column in columns])
         return item
 
     def _total_within_steps(self, tree: Tree) -> Value:
@@ -151,9 +147,9 @@ class SeriesEvaluator(StepScope):
 
     def _index(self, tree: Tree) -> Item:
         base, *indexes = tree.args
-        if self._is_masked(indexes):
+        if self.inputs.program.is_mask(indexes[0]):
             return self._masked(tree)
-        if base.kind == "name" and base.value in self.series:
+        if base.name in self.series:
             return self._elements_at(self.series[base.value], tree)
         lag = lag_in(tree, self.timeline.times)
         steps = self.frame.steps if self.frame else self._steps_with(base, len(indexes))
@@ -166,7 +162,7 @@ class SeriesEvaluator(StepScope):
             return indexing.index(self, tree, [item, *map(self.item, indexes)])
         if lag and not self.frame:
             raise indexing.position_or_lag(tree)
-        if self.frame and all(one.kind == "name" and one.value in steps.columns for one in indexes):
+        if self.frame and all(one.name in steps.columns for one in indexes):
             return self.item(base)
         positions, axes, rest = self.positions(steps, tree)
         with self.framed(Frame(steps, positions.ravel())):
@@ -185,17 +181,11 @@ class SeriesEvaluator(StepScope):
             masks[0] = masks[0]._replace(axes=(steps.axis, *masks[0].axes[1:]))
         return indexing.index(self, tree, [item, *masks])
 
-    def _is_masked(self, indexes: list[Tree]) -> bool:
-        index = indexes[0]
-        variable = self.inputs.program.variables.get(index.value) if index.kind == "name" else None
-        kind = variable.first.body.kind if variable and not variable.random else index.kind
-        return kind in ("comparison", "and", "or", "not")
-
     def _steps_with(self, base: Tree, count: int) -> Steps | None:
         """Outside a statement over steps, the number of indexes says whether a column is read as a panel."""
         timeline = self.timeline
         fitting = (name for name, columns in timeline.columns.items() if len(columns) == count)
-        name = base.value if base.kind == "name" and base.value in timeline.columns else next(fitting, None)
+        name = base.name if base.name in timeline.columns else next(fitting, None)
         if name is None:
             return None
         return timeline.steps(self, timeline.columns[name], self.inputs.program.variables[name].first.body)
@@ -212,7 +202,7 @@ class SeriesEvaluator(StepScope):
         """`item` has a row for each position, and `axes` are those of the positions."""
         if rest:
             each = Value(ops.data("", np.arange(item.axes[0].length)), item.axes[:1])
-            whole = Tree("index", None, (Tree("name", "", (), tree.args[0].span), tree.args[1], *rest), tree.span)
+            whole = Tree("index", None, (name_at("", tree.args[0].span), tree.args[1], *rest), tree.span)
             value = self.numbers(item, tree) if isinstance(item, Cells) else item
             item = indexing.index(self, whole, [value, each, *map(self.item, rest)])
         axes = (*axes, *item.axes[1:])

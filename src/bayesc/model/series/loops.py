@@ -18,13 +18,14 @@ from bayesc.families.laws.stepwise import StepIndex, Stepwise, Stretch
 from bayesc.model.graph import Quantity
 from bayesc.model.inputs import Absent
 from bayesc.model.series import outcomes, recurrences
-from bayesc.model.series.elements import Whole, assembled
+from bayesc.model.series.elements import Whole, assembled, rows_of
 from bayesc.model.series.evaluator import SeriesEvaluator
-from bayesc.model.series.statements import Drafted, Member
+from bayesc.model.series.statements import Member
 from bayesc.model.spec.declared import Variable
-from bayesc.model.spec.timing import reached
 from bayesc.model.statements import variables
+from bayesc.model.statements.variables import Drafted
 from bayesc.model.values import Value, shape_of
+from bayesc.reach import loops
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
@@ -78,20 +79,18 @@ class Loop:
         value = value._replace(axes=(member.steps.axis, *value.axes[1:]))
         self.scope.series[member.name] = Whole(member.steps, value, absent)
         by_row = member.observed or not member.variable.first.groups
-        self.scope.names[member.name] = member.on_rows(value) if by_row else value
+        self.scope.names[member.name] = rows_of(self.scope.inputs, value, member.steps.of_rows) if by_row else value
 
     def _open(self, member: Member, name: str, like: Drafted, positions: Array) -> Value:
         """An unknown whose law is yet to come. Until then, `like` gives the values that it can take."""
         scope, steps = self.scope, member.steps
         axes = (steps.axis if len(positions) == steps.length else steps.axis_of(positions), *like.axes)
-        node = ops.unknown(name, shape_of(axes))
-        scope.count += node.size
-        variables.check_count(scope.count, member.variable.first)
+        quantity = variables.new_unknown(scope, name, "parameter", member.variable.first, like._replace(axes=axes))
         self._register(name, like.law)
-        span, hidden = member.variable.first.span, name != member.name and not member.observed
-        quantity = Quantity(name, "parameter", node, axes, span, like.law, like.levels, member.name, hidden=hidden)
-        self._unknowns[member.name] = replace(quantity, shown=None) if name == member.name else quantity, positions
-        return Value(node, axes, levels=like.levels)
+        if name != member.name:
+            quantity = replace(quantity, shown=member.name, hidden=not member.observed)
+        self._unknowns[member.name] = quantity, positions
+        return Value(quantity.node, axes, levels=like.levels)
 
     def _register(self, name: str, law: Law) -> None:
         self.scope.laws[name], self.scope.ranges[name] = law, (law.domain.lower, law.domain.upper)
@@ -126,7 +125,7 @@ class Loop:
             return
         known, gaps, absent, like = outcomes.on_steps(member)
         if len(gaps):
-            name = self.work.unused(f"missing {member.name}")
+            name = self.work.name_of_gaps(member.name)
             free = self._open(member, name, like, gaps)
             self.work.imputed.add(member.name)
             known = assembled(self.scope.inputs, member.steps.axis, [(gaps, free)], known)
@@ -170,13 +169,10 @@ class Loop:
             parts += [(rest.positions, member.computed(rest))] if len(rest.positions) else []
             formulas.append(assembled(self.scope.inputs, member.steps.axis, parts, tree=member.variable.first.body))
         if group[0].name in self.scope.series:
-            formulas = self._solved(group, formulas)
+            held = [self.scope.series[member.name] for member in group]
+            formulas = recurrences.solved(group, [one.value.node for one in held if isinstance(one, Whole)], formulas)
         for member, value in zip(group, formulas, strict=True):
             self._hold(member, value)
-
-    def _solved(self, group: list[Member], formulas: list[Value]) -> list[Value]:
-        held = [self.scope.series[member.name] for member in group]
-        return recurrences.solved(group, [one.value.node for one in held if isinstance(one, Whole)], formulas)
 
     def _close(self, member: Member) -> None:
         quantity, positions = self._unknowns[member.name]
@@ -216,9 +212,4 @@ def _needs(members: Sequence[Member], among: set[str]) -> set[str]:
 def _cycles(computed: list[Member]) -> dict[str, list[Member]]:
     """The computed members that read themselves through computed members alone, each with all of those."""
     needs = {member.name: _needs([member], _names(computed)) for member in computed}
-    behind = {name: reached(own, needs.__getitem__) for name, own in needs.items()}
-    return {
-        name: [one for one in computed if one.name in own and name in behind[one.name]]
-        for name, own in behind.items()
-        if name in own
-    }
+    return {name: [one for one in computed if one.name in loop] for name, loop in loops(needs, needs).items()}

@@ -9,14 +9,15 @@ import numpy as np
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import Array, ops
 from bayesc.families import Derived
-from bayesc.model.expressions.gaps import without_unused_gaps
+from bayesc.model.expressions.gaps import gaps_by_row, without_unused_gaps
 from bayesc.model.graph import Observation, missing_warning
-from bayesc.model.series.statements import Drafted, Member
+from bayesc.model.series.elements import selected
+from bayesc.model.series.statements import Member
 from bayesc.model.series.steps import Frame, steps_of
-from bayesc.model.series.timeline import gaps_of, selected
 from bayesc.model.statements.categories import levels_of_outcomes
-from bayesc.model.statements.observations import Observed, name_of
+from bayesc.model.statements.observations import Observed
 from bayesc.model.statements.row_selection import refuse_overlap, rows_meeting
+from bayesc.model.statements.variables import Drafted
 from bayesc.model.values import Value, describe
 
 
@@ -33,14 +34,14 @@ def _rows(member: Member) -> Frame:
 
 def note_beginning(member: Member) -> None:
     """With no `first`, a series is conditioned on its first values, so it begins where it is first seen."""
-    inputs, steps, name = member.scope.inputs, member.steps, name_of(member.variable.first)
+    inputs, steps, name = member.scope.inputs, member.steps, member.variable.first.target
     if member.start and not member.start.random:
         cause = f"{member.name} is observed, so {member.start.name} cannot be defined with ="
         raise SpecError(cause, member.start.first.span, "give it a distribution with ~, or remove it")
     if member.variable.has_family("Categorical"):  # some of the steps may not show all of its levels
         levels_of_outcomes(inputs, [(name, member.data)])
     frame = _rows(member)
-    if member.start is None and (gaps := gaps_of(inputs, member.data)).any():
+    if member.start is None and (gaps := gaps_by_row(inputs, member.data)).any():
         seen = frame.where(~gaps)
         begins = member.scope.timeline.begins[member.name] = steps.ends + 1
         np.minimum.at(begins, seen.series, seen.times)
@@ -48,8 +49,8 @@ def note_beginning(member: Member) -> None:
 
 def on_steps(member: Member) -> tuple[Value, Array, Array, Drafted]:
     """The data at every step, the gaps that are unknowns, those that have no law, and what values a gap takes."""
-    scope, steps, data, name = member.scope, member.steps, member.data, name_of(member.variable.first)
-    frame, seen = _rows(member), np.flatnonzero(~gaps_of(scope.inputs, data))
+    scope, steps, data, name = member.scope, member.steps, member.data, member.variable.first.target
+    frame, seen = _rows(member), np.flatnonzero(~gaps_by_row(scope.inputs, data))
     rows = np.full(steps.length, -1)
     rows[frame.positions[seen]] = seen
     if np.count_nonzero(rows >= 0) < len(seen):
@@ -83,11 +84,8 @@ def within(like: Drafted, lower: float, upper: float) -> Drafted:
 
 def _refuse_partial_vectors(member: Member) -> None:
     """A step's gap is one unknown of the whole law, which would drop the cells that were seen."""
-    if len(member.data.axes) < 2:
-        return
-    name = name_of(member.variable.first)
-    cells = np.isnan(member.scope.numbers(member.data, name).node.value).reshape(member.data.axes[0].length, -1)
-    if (partial := cells.any(axis=1) & ~cells.all(axis=1)).any():
+    inputs, data, name = member.scope.inputs, member.data, member.variable.first.target
+    if (partial := gaps_by_row(inputs, data) & ~gaps_by_row(inputs, data, wholly=True)).any():
         step = member.steps.spoken(int(_rows(member).positions[np.argmax(partial)]))
         cause = f"some cells of {member.name} are missing at {step}, and a later step reads the whole vector"
         raise DataError(cause, name.span, "fill them in, leave the whole row empty, or give each cell its own series")
@@ -96,7 +94,7 @@ def _refuse_partial_vectors(member: Member) -> None:
 def observe(member: Member) -> None:
     work, scope, data, name = member.work, member.scope, member.data, member.name
     frame = _rows(member)
-    gaps = gaps_of(scope.inputs, data) if len(data.axes) == 1 else _wholly_missing(member)
+    gaps = gaps_by_row(scope.inputs, data, wholly=True)
     places = np.flatnonzero(~gaps)
     frame = frame.where(~gaps)
     starting, found = member.reaches_back(frame), list[Observation]()
@@ -122,8 +120,3 @@ def observe(member: Member) -> None:
             work.warnings.append(missing_warning(name, len(work.missing[name])))
     if not found and starting.any():
         work.warnings.append(f"{name} has too few steps for its lags")
-
-
-def _wholly_missing(member: Member) -> Array:
-    values = member.scope.numbers(member.data, name_of(member.variable.first)).node.value
-    return np.asarray(np.isnan(values).reshape(len(values), -1).all(axis=1))

@@ -17,7 +17,7 @@ from bayesc.model.series.steps import Frame, Steps
 from bayesc.model.series.timeline import Timeline
 from bayesc.model.spec.timing import Lag, lag_in
 from bayesc.model.values import Axes, Item, Value, plain_axes
-from bayesc.syntax import Tree
+from bayesc.syntax import Tree, name_at
 
 
 class StepScope(Scope):
@@ -44,7 +44,7 @@ class StepScope(Scope):
         base, *indexes = tree.args
         frame, count = self.frame, len(steps.columns)
         if len(indexes) == 1 < count and frame and frame.steps.ids == steps.ids:
-            indexes = [indexes[0] if one == steps.time else Tree("name", one, (), tree.span) for one in steps.columns]
+            indexes = [indexes[0] if one == steps.time else name_at(one, tree.span) for one in steps.columns]
         if len(indexes) < count:
             fix = f"write {base.text}[{', '.join(steps.columns)}], or a label for each"
             raise SpecError(f"{base.text} needs {count} indexes", tree.span, fix)
@@ -69,7 +69,7 @@ class StepScope(Scope):
     def _series(self, steps: Steps, trees: list[Tree], base: Tree) -> tuple[Array, Axes]:
         if steps.panel is None:
             return np.zeros((), np.intp), ()
-        own = tuple(tree.value for tree in trees if tree.kind == "name") == steps.ids
+        own = tuple(tree.name for tree in trees) == steps.ids
         if own and self.frame and self.frame.steps.panel is steps.panel:
             return self.frame.series, (self.frame.axis,)
         found = indexing.by_label(self, steps.panel, [self.item(tree) for tree in trees], trees, base.text)
@@ -83,11 +83,11 @@ class StepScope(Scope):
             return np.asarray((steps.firsts if tree.value == "first" else steps.lasts)[series]), ()
         if tree.kind == "sum" and self.timeline.timing.is_edge(tree.args[0]):
             return self._times(steps, tree.args[0], series)[0] - self._offsets(tree), ()
-        if tree.kind == "sum" and (tree.args[0].kind, tree.args[0].value) == ("name", steps.time):
+        if tree.kind == "sum" and tree.args[0].name == steps.time:
             times, axes = self._times(steps, tree.args[0], series)
             lags = self.lags(Lag(tree, tree))
             return np.subtract.outer(times, lags), axes + plain_axes(lags.shape)
-        if frame and (tree.kind, tree.value) == ("name", steps.time):
+        if frame and tree.name == steps.time:
             return frame.times, (frame.axis,)
         item = self.item(tree)
         if isinstance(item, Value):

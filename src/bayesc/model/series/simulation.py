@@ -24,8 +24,8 @@ from bayesc.model.series.statements import Member
 from bayesc.model.series.steps import Frame
 from bayesc.model.spec.declared import Variable
 from bayesc.model.statements import variables
-from bayesc.model.statements.observations import name_of
-from bayesc.model.values import Axes, Value, plain_axes, shape_of
+from bayesc.model.statements.variables import Drafted
+from bayesc.model.values import Axes, Value, plain_axes
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
@@ -152,16 +152,12 @@ class Simulation:
     def _prediction(self, member: Member, frame: Frame, law: Law, axes: Axes) -> Node:
         scope = self.scope
         name = self.work.unused(f"{member.name} from {member.steps.spoken(int(frame.positions[0]))}")
-        node = ops.unknown(name, shape_of(axes))
-        scope.count += node.size
-        variables.check_count(scope.count, member.variable.first)
-        scope.laws[name], scope.ranges[name] = law, variables.range_of(law, scope.ranges)
-        scope.predictions.add(name)
+        quantity = variables.new_unknown(
+            scope, name, "prediction", member.variable.first, Drafted(law, axes), hidden=True
+        )
         if member.is_outcome:
             scope.observed.add(name)
-        span = member.variable.first.span
-        self.work.quantities[name] = Quantity(name, "prediction", node, axes, span, law, hidden=True)
-        return node
+        return self.work.add(quantity).node
 
     def report(self) -> None:
         for member in self.members:
@@ -182,7 +178,7 @@ class Simulation:
                 self._report(member, positions)
 
     def _at(self, member: Member, positions: Array) -> Value:
-        return self.held[member.name].at(self.scope.inputs, positions, name_of(member.variable.first))
+        return self.held[member.name].at(self.scope.inputs, positions, member.variable.first.target)
 
     def _report(self, member: Member, positions: Array) -> None:
         value, work = self._at(member, positions), self.work
@@ -194,12 +190,6 @@ class Simulation:
         role = "prediction" if member.variable.random else "derived" if value.node.unknowns else "query"
         span = member.variable.first.span
         work.add(Quantity(name, role, value.node, axes, span, None, value.levels, member.name))  # type: ignore[arg-type]
-
-
-def predict(work: Elaboration, scope: SeriesEvaluator, members: Sequence[Variable]) -> None:
-    simulation = Simulation(work, scope, members)
-    simulation.run()
-    simulation.report()
 
 
 def _is_shifted_and_scaled(member: Member) -> bool:

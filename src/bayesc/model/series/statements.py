@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, ops
-from bayesc.families import REAL, Derived, Law
+from bayesc.families import REAL, Derived
 from bayesc.model.expressions.indexing import by_label
 from bayesc.model.graph import Axis
 from bayesc.model.series.evaluator import SeriesEvaluator
@@ -20,19 +20,14 @@ from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.timing import Lag
 from bayesc.model.statements import variables
-from bayesc.model.statements.observations import name_of, size_of
 from bayesc.model.statements.row_selection import rows_meeting
+from bayesc.model.statements.sizes import size_of
+from bayesc.model.statements.variables import Drafted
 from bayesc.model.values import Axes, Item, Value, describe, plain_axes, shape_of
-from bayesc.syntax import Statement, Tree, quoted
+from bayesc.syntax import Statement, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
-
-
-class Drafted(NamedTuple):
-    law: Law
-    axes: Axes  # of the value at one step
-    levels: Sequence[str] | None
 
 
 class Member:
@@ -40,7 +35,7 @@ class Member:
         self.work, self.scope, self.variable, self.name = work, scope, variable, variable.name
         timeline = scope.timeline
         self.start = timeline.timing.starts.get(self.name)
-        self.steps = timeline.steps(scope, timeline.columns[self.name], name_of(variable.first))
+        self.steps = timeline.steps(scope, timeline.columns[self.name], variable.first.target)
         self.step_name = f"{self.name}[{self.steps.time}]"
         self.is_outcome = self.name in timeline.outcomes
         self.observed = work.outcomes.get(self.name) is not None
@@ -61,9 +56,9 @@ class Member:
         timeline = scope.timeline
         for lag in (lag for lag in timeline.timing.lags[self.name] if lag.time == self.steps.time):
             steps: Steps | None = self.steps
-            if lag.base.kind == "name" and lag.base.value in timeline.columns:
+            if lag.base.name in timeline.columns:
                 steps = timeline.steps(scope, timeline.columns[lag.base.value], lag.base)
-            elif timeline.timing.loops.get(self.name, frozenset()).isdisjoint(part.value for part in _names(lag.base)):
+            elif timeline.timing.loops.get(self.name, frozenset()).isdisjoint(lag.base.names()):
                 steps = steps if timeline.has_rows(scope, lag.base, self.steps) else steps_of(scope.outside(lag.base))
             if steps:
                 lags = scope.lags(lag)
@@ -82,7 +77,7 @@ class Member:
         """Where the statement for `x[t]` would read a step before the first."""
         found, series, times = np.zeros(len(frame.positions), bool), frame.series, frame.times
         for lag, steps, reach in self.lags:
-            firsts = self.scope.timeline.begins.get(lag.base.value if lag.base.kind == "name" else "", steps.firsts)
+            firsts = self.scope.timeline.begins.get(lag.base.name, steps.firsts)
             found |= times - reach < (firsts[series] if steps.ids == self.steps.ids else firsts.min())
         return found
 
@@ -129,7 +124,7 @@ class Member:
         return value._replace(node=ops.broadcast(value.node, shape_of(axes)), axes=axes)
 
     def drafted(self, frame: Frame, inner: Axes | None = None) -> Drafted:
-        """The law at the frame's steps. `inner` are the axes that a step's value must have."""
+        """The law at the frame's steps, with the axes of one step's value, which must be `inner` if that is given."""
         scope, work, variable = self.scope, self.work, self.speaking(frame)
         statement, distribution = variable.laws[0]
         if not self.is_outcome:
@@ -142,17 +137,13 @@ class Member:
         if inner is not None and not size:
             like = (frame.axis, *inner[: len(inner) - distribution.rank])
         categories = work.categories(variable) if variable.name in work.program.categories else None
-        count, name = scope.count, f"\t{self.name}"
         with self.framed(frame):
             unknown = variables.Unknown(scope, work.facts, statement, distribution.uncensored, categories, like)
-            quantity = unknown.declare(name, "parameter")
-        scope.count = count
-        del scope.laws[name], scope.ranges[name]
-        assert quantity.law is not None
-        if inner is not None and shape_of(quantity.axes[1:]) != shape_of(inner):
-            cause = f"a step of {self.name} has {describe(inner)}, but here it has {describe(quantity.axes[1:])}"
+            law, axes, levels = unknown.drafted()
+        if inner is not None and shape_of(axes[1:]) != shape_of(inner):
+            cause = f"a step of {self.name} has {describe(inner)}, but here it has {describe(axes[1:])}"
             raise SpecError(cause, statement.body.span, "give its first and its later steps the same size")
-        return Drafted(quantity.law, quantity.axes[1:], quantity.levels)
+        return Drafted(law, axes[1:], levels)
 
     def _law_throughout(self, variable: Variable, frame: Frame) -> tuple[Statement, Distribution]:
         """Of an outcome at steps that have no value: the statement whose condition they all meet."""
@@ -165,25 +156,16 @@ class Member:
         cause = f"{self.name} has no value at {self.steps.spoken(int(frame.positions[0]))}, where one is needed"
         raise SpecError(cause, variable.first.span, "with `if` or weight= it has no one distribution there: drop them")
 
-    def outline(self, inner: Axes, levels: Sequence[str] | None = None) -> Drafted:
+    def outline(self, inner: Axes) -> Drafted:
         """The values that a step can take, as far as the name of its family tells."""
         family = self.variable.laws[0][1].family if self.variable.random else None
-        return Drafted(Derived(lambda x: x, domain=family.support if family else REAL, name="series"), inner, levels)
+        return Drafted(Derived(lambda x: x, domain=family.support if family else REAL, name="series"), inner)
 
     def as_value(self, scope: SeriesEvaluator, item: Item) -> Value:
         """Its data as its law reads them: labels are positions among their levels."""
-        name, levels = name_of(self.variable.first), scope.inputs.shared_levels.get(self.name)
+        name, levels = self.variable.first.target, scope.inputs.shared_levels.get(self.name)
         if isinstance(item, Value):
             return item
         if levels and item.column is not None and not item.column.numeric:
             return by_label(scope, Axis(len(levels), levels), [item], [name], self.name)._replace(levels=levels)
         return scope.numbers(item, name)
-
-    def on_rows(self, value: Value) -> Value:
-        rows = self.steps.of_rows
-        node = self.scope.inputs.select(value.node, rows)
-        return value._replace(node=node, axes=(Axis(len(rows), rows=True), *value.axes[1:]))
-
-
-def _names(root: Tree) -> list[Tree]:
-    return [tree for tree in root.walk() if tree.kind == "name"]

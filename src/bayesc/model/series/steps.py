@@ -61,6 +61,13 @@ class Steps:
         return found
 
     @cached_property
+    def series_rows(self) -> Array:
+        """A row of each series, which gives the columns that name it."""
+        found = np.zeros(len(self.firsts), np.intp)
+        found[self.table.series] = np.arange(len(self.table.series))
+        return found
+
+    @cached_property
     def has_shared_steps(self) -> bool:
         return bool(np.count_nonzero(self.rows >= 0) < len(self.of_rows))
 

@@ -9,19 +9,20 @@ import numpy as np
 
 from bayesc.data import Column, Reading
 from bayesc.data.wants import loosely
-from bayesc.errors import DataError, SpecError
+from bayesc.errors import DataError, Span, SpecError
 from bayesc.expr import Array, ops
 from bayesc.model.expressions.evaluator import MOST_ELEMENTS, Evaluator
+from bayesc.model.expressions.gaps import gaps_by_row
 from bayesc.model.expressions.groups import group_column
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.rows import row_leaves
 from bayesc.model.series.calendar import calendar_of
-from bayesc.model.series.elements import is_every_row
+from bayesc.model.series.elements import selected
 from bayesc.model.series.steps import Frame, Steps, Table
 from bayesc.model.spec.timing import Lag
 from bayesc.model.values import Cells, Item, Value
-from bayesc.syntax import Tree, quoted
+from bayesc.syntax import Tree, name_at, quoted
 
 if TYPE_CHECKING:
     from bayesc.model.series.evaluator import SeriesEvaluator
@@ -78,7 +79,7 @@ class Timeline:
         elif calendar.step != "level":
             inputs.settle(time, Reading(step=calendar.step))
         inputs.reduced.update(inputs.dataset)  # rows in time act together
-        return checked_length(Steps(calendar, panel, table, firsts, lasts, ends), place)
+        return checked_length(Steps(calendar, panel, table, firsts, lasts, ends), place.span)
 
     def keys(
         self, scope: Evaluator, columns: tuple[str, ...], place: Tree
@@ -88,7 +89,7 @@ class Timeline:
         if more or time not in (columns[0], columns[-1]):
             cause = f"a series is declared over {', '.join(columns)}, of which just the last must be its steps"
             raise SpecError(cause, place.span, "write x[id, t], with lags of t alone")
-        trees = {name: Tree("name", name, (), place.span) for name in columns}
+        trees = {name: name_at(name, place.span) for name in columns}
         try:
             keys = {name: group_column(scope, tree) for name, tree in trees.items()}
         except Absent as fault:
@@ -114,9 +115,7 @@ class Timeline:
         def first_values(positions: Array, tree: Tree) -> Value:
             if not member.observed:
                 raise SpecError(f"{tree.text} depends on itself within one step, in a cycle", tree.span)
-            return member.as_value(
-                member.scope, self.from_rows(member.scope, member.data, Frame(member.steps, positions), tree)
-            )
+            return member.as_value(member.scope, self.from_rows(member.data, Frame(member.steps, positions), tree))
 
         return first_values
 
@@ -133,6 +132,9 @@ class Timeline:
 
     def known_steps(self) -> list[Steps]:
         return list(self._steps.values())
+
+    def has_lags(self, name: str) -> bool:
+        return any(lag.time in self.times for lag in self.timing.lags[name])
 
     def is_by_row(self, item: Item, steps: Steps) -> bool:
         """Whether it has a value for each row of the table that names the steps."""
@@ -152,7 +154,7 @@ class Timeline:
     def outside(self, scope: SeriesEvaluator, tree: Tree, frame: Frame) -> Item:
         """What does not mention the steps, at those of a frame if it has a value for each row."""
         item = scope.outside(tree)
-        return self.from_rows(scope, item, frame, tree) if self.is_by_row(item, frame.steps) else item
+        return self.from_rows(item, frame, tree) if self.is_by_row(item, frame.steps) else item
 
     def looked_up(self, name: str, frame: Frame) -> Column | None:
         """A column of a table that is keyed by the time alone may have the steps that no outcome has a row at."""
@@ -166,7 +168,7 @@ class Timeline:
                     return column.select(rows[np.searchsorted(times[rows], frame.times)])
         return None
 
-    def from_rows(self, scope: Evaluator, item: Item, frame: Frame, tree: Tree) -> Item:
+    def from_rows(self, item: Item, frame: Frame, tree: Tree) -> Item:
         """What has a value for each row, at the steps of a frame."""
         rows, steps = frame.rows, frame.steps
         if rows is None:
@@ -176,7 +178,7 @@ class Timeline:
             if steps.has_shared_steps:
                 rows = self._agreed_rows(item, steps, tree)[frame.positions]
         chosen = selected(self.inputs, item, rows)
-        if frame.rows is None and (gaps := gaps_of(self.inputs, chosen)).any():
+        if frame.rows is None and (gaps := gaps_by_row(self.inputs, chosen)).any():
             raise self._lacking(tree, steps, frame.positions[np.argmax(gaps)], "where its value is missing")
         return chosen
 
@@ -186,7 +188,7 @@ class Timeline:
 
     def _agreed_rows(self, item: Item, steps: Steps, tree: Tree) -> Array:
         """For each step a row that gives the value, which its other rows must not contradict."""
-        known, rows = np.flatnonzero(~gaps_of(self.inputs, item)), steps.rows.copy()
+        known, rows = np.flatnonzero(~gaps_by_row(self.inputs, item)), steps.rows.copy()
         rows[steps.of_rows[known]] = known
         if isinstance(item, Cells):
             assert item.column is not None
@@ -219,29 +221,8 @@ def extent(table: Table, count: int) -> tuple[Array, Array]:
     return firsts, lasts
 
 
-def checked_length(steps: Steps, place: Tree) -> Steps:
+def checked_length(steps: Steps, span: Span | None = None) -> Steps:
     if steps.length > MOST_ELEMENTS:
         cause = f"{steps.time} would have {steps.length:,} steps, which is past the limit of {MOST_ELEMENTS:,}"
-        raise DataError(cause, place.span, "use a longer step, or fewer series")
+        raise DataError(cause, span, "use a longer step, or fewer series")
     return steps
-
-
-def selected(inputs: Inputs, item: Item, rows: Array) -> Item:
-    axes = (Axis(len(rows), rows=True), *item.axes[1:])
-    if is_every_row(rows, item.axes[0].length):
-        return item._replace(axes=axes)
-    if isinstance(item, Value):
-        return item._replace(node=inputs.select(item.node, rows), axes=axes)
-    assert item.column is not None
-    return Cells(item.name, item.column.select(rows), axes)
-
-
-def gaps_of(inputs: Inputs, item: Item) -> Array:
-    """The rows in which any cell is missing."""
-    if isinstance(item, Value):
-        gaps = inputs.missing(item.node)
-    else:
-        assert item.column is not None
-        gaps = np.isnan(item.column.numbers()) if item.column.numeric else item.column.labels().codes < 0
-    count = item.axes[0].length
-    return np.zeros(count, bool) if gaps is None or not count else np.asarray(gaps.reshape(count, -1).any(axis=1))

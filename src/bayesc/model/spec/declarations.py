@@ -67,7 +67,8 @@ class Declarations:
             cause = f"the levels of {statement.name} are declared twice: here and on line {first.span.line}"
             raise SpecError(cause, statement.name_span, "list them all in one statement")
         self.levels[statement.name] = statement
-        self._labelled.update(name.value for name in (statement.body,) if name.kind == "name")
+        if statement.body.name:
+            self._labelled.add(statement.body.name)
         for tree in statement.body.walk():
             if tree.kind == "name":
                 self.mentions.setdefault(tree.value, tree.span)

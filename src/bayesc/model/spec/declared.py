@@ -1,6 +1,7 @@
 """A name that statements define, before any data."""
 
 from bayesc.model.spec.distributions import Distribution
+from bayesc.model.spec.signatures import is_call
 from bayesc.syntax import Statement, Tree
 
 
@@ -25,7 +26,7 @@ class Variable:
     def summary(self) -> Tree | None:
         """The call that gives published statistics in place of its data."""
         body = self.observe.body if self.observe else None
-        return body if body and (body.kind, body.value) == ("call", "summary") else None
+        return body if body and is_call(body, "summary") else None
 
     def has_family(self, *names: str) -> bool:
         return any(part.kind in names for part in self.parts())

@@ -49,7 +49,6 @@ def _bound(call: Tree) -> dict[str, Tree]:
         fix = f"did you mean {_usage(close)}?" if close else f"the kernels are {', '.join(map(_usage, SHAPES))}"
         raise SpecError(f"there is no kernel {name}", call.span, fix)
     wanted = SHAPES[name].arguments
-    given = dict(zip(wanted, call.positional, strict=False)) | call.keywords
-    if len(call.args) != len(wanted) or given.keys() != set(wanted):
+    if (given := call.bound(wanted)) is None:
         raise SpecError(f"{name} takes {' and '.join(wanted)}, each once", call.span, f"write {_usage(name)}")
-    return {keyword: given[keyword] for keyword in wanted}
+    return given

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bayesc.data.meeting import Meeting
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from bayesc.model.spec.program import Program
 
 _APART = ("size", "edges")  # keywords whose columns are no rows of their statement
-_MASKS = ("comparison", "and", "or", "not")
 
 Kind = Literal["outcome", "groups", "lookup", "whole"]
 
@@ -33,13 +32,12 @@ def meetings_of(program: Program) -> list[Meeting]:
     """Each comes after those that settle its rows."""
     found: dict[str, Meeting] = {}
     reached: set[str] = set()
-    wanted = {want.name for want in program.wants if want.kind != "parent"}
 
     def add(label: str, kind: Kind, roots: Iterable[Tree], anchors: Iterable[str] = ()) -> None:
         pending: list[tuple[Meeting, Iterable[Tree]]] = [(Meeting(label, kind, (), tuple(anchors)), roots)]
         while pending:
             meeting, trees = pending.pop()
-            reach = reach_of(program, trees, wanted, meeting.label)
+            reach = reach_of(program, trees, meeting.label)
             reached.update(reach.variables)
             indexes = [*reach.indexes, *(meeting.anchors if meeting.kind == "groups" else ())]
             latent = tuple((name, variable) for name, variable in reach.names.items() if variable)
@@ -60,10 +58,10 @@ def meetings_of(program: Program) -> list[Meeting]:
                     (Meeting(label_of_tree(tree), inner_kind, (), by, inside=meeting.label, plain=plain), parts)
                 )
 
-    observable = [one for one in program.order if one.observe or one.name in wanted]
+    observable = [one for one in program.order if one.observe or one.name in program.wanted]
     for variable in observable:
-        source = variable.observe.body if variable.observe else name_at(variable.name, variable.first.body)
-        anchors = reach_of(program, [source], wanted, variable.name).names
+        source = variable.observe.body if variable.observe else variable.first.target
+        anchors = reach_of(program, [source], variable.name).names
         add(variable.name, "outcome", [source, *_trees(variable)], anchors)
     for variable in reversed(program.order):
         if variable.name not in found and variable.first.groups:
@@ -74,11 +72,11 @@ def meetings_of(program: Program) -> list[Meeting]:
 
 
 def _trees(variable: Variable) -> list[Tree]:
-    return [tree for one in variable.statements for tree in (*one.groups, one.body, one.condition) if tree]
+    return [tree for one in variable.statements for tree in one.roots]
 
 
-def reach_of(program: Program, roots: Iterable[Tree], wanted: Collection[str], owner: str) -> Reach:
-    reach = Reach({}, {}, set(), set(), [])
+def reach_of(program: Program, roots: Iterable[Tree], owner: str = "") -> Reach:
+    reach, wanted = Reach({}, {}, set(), set(), []), program.wanted
     stack = [(tree, "") for tree in reversed(list(roots))]
     while stack:
         tree, through = stack.pop()
@@ -121,7 +119,7 @@ def _follows_steps(program: Program, tree: Tree) -> bool:
     lags = [lag for own in program.timing.lags.values() for lag in own]
     if tree.kind != "index":
         return not {lag.tree for lag in lags}.isdisjoint(tree.walk())
-    variable = program.variables.get(tree.args[0].value) if tree.args[0].kind == "name" else None
+    variable = program.variables.get(tree.args[0].name)
     return any(lag.tree is tree for lag in lags) and not (variable and variable.first.groups)
 
 
@@ -134,26 +132,18 @@ def _category_columns(program: Program, name: str) -> list[tuple[str, ...]]:
 
 def inner_meeting(program: Program, tree: Tree) -> tuple[Kind, tuple[Tree, ...]] | None:
     """The meeting that a tree begins, if it does, and those of its arguments that are in it."""
-    if reduces_rows(tree):
-        return "whole", tree.args
-    if tree.kind == "keyword" and tree.value in _APART:
+    if reduces_rows(tree) or (tree.kind == "keyword" and tree.value in _APART):
         return "whole", tree.args
     if tree.kind != "index":
         return None
     base, *indexes = tree.args
-    if len(indexes) == 1 and _is_mask(program, indexes[0]):
+    if len(indexes) == 1 and program.is_mask(indexes[0]):
         return "whole", tree.args
-    variable = program.variables.get(base.value) if base.kind == "name" else None
+    variable = program.variables.get(base.name)
     if base.kind == "index" or (variable and variable.first.groups):
         return None
     by_columns = all(index.kind == "name" and index.value not in program.variables for index in indexes)
     return "lookup" if by_columns and not (variable and variable.random) else "whole", (base,)
-
-
-def _is_mask(program: Program, tree: Tree) -> bool:
-    while tree.kind == "name" and tree.value in program.variables and not program.variables[tree.value].random:
-        tree = program.variables[tree.value].first.body
-    return tree.kind in _MASKS
 
 
 def label_of_tree(tree: Tree) -> str:
@@ -161,7 +151,3 @@ def label_of_tree(tree: Tree) -> str:
     start, end = tree.span.start, tree.span.end
     put = [one for one in tree.walk() if not (one.args or start <= one.span.start < end)]
     return " ".join(" of ".join(one.span.excerpt for one in (tree, *put)).split())
-
-
-def name_at(name: str, at: Tree) -> Tree:
-    return Tree("name", name, (), at.span)

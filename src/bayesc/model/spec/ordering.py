@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from bayesc.data import Reading, label_of
 from bayesc.errors import SpecError, nearest
 from bayesc.model.spec.calls import check_calls
+from bayesc.model.spec.signatures import is_call
 from bayesc.model.values import Cells
 from bayesc.syntax import Statement, Tree, quoted
 
@@ -59,9 +60,8 @@ def declared_levels(facts: Evaluator, statement: Statement) -> Reading:
     if column is None or len(column.shape) != 1:
         fix = f'write levels {quoted(statement.name)} = ["a", "b"], or seq(1, 5) for numbers'
         raise SpecError(f"levels are a list, which {body.text} is not", body.span, fix)
-    codes, labels = column.labels()
-    found = [labels[code] if code >= 0 else "" for code in codes.tolist()]
-    occurring = (body.kind, body.value) == ("call", "sort")  # so a value may occur in many rows
+    found = column.labels().spelt()
+    occurring = is_call(body, "sort")  # so a value may occur in many rows
     return _checked(statement, list(dict.fromkeys(found)) if occurring else found)
 
 

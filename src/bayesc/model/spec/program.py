@@ -7,15 +7,18 @@ from typing import Literal
 from bayesc.data import Reading, Want
 from bayesc.data.meeting import Meeting
 from bayesc.data.reading import UNSETTLED
+from bayesc.data.wants import names_wanted
 from bayesc.errors import SpecError, listed, meant
 from bayesc.model.spec.cycles import in_order
 from bayesc.model.spec.declarations import Declarations
 from bayesc.model.spec.declared import Variable
+from bayesc.model.spec.distributions import Distribution
+from bayesc.model.spec.indexes import indexing_columns, with_own_levels_only
 from bayesc.model.spec.ordering import check_levels, written_levels
-from bayesc.model.spec.timing import EDGES, Timing, lags_of, reached, start_name
+from bayesc.model.spec.timing import EDGES, Timing, lags_of, start_name
 from bayesc.model.spec.widths import widths
-from bayesc.model.unions import indexing_columns, with_own_levels_only
-from bayesc.syntax import Spec, Statement, quoted, written_out
+from bayesc.reach import reached
+from bayesc.syntax import Spec, Statement, Tree, quoted, written_out
 
 
 class Program(Declarations):
@@ -26,7 +29,7 @@ class Program(Declarations):
         self.order = in_order(self.variables, self.variables, self._needs_before)
         self._check_uses()
         random = [variable for variable in self.order if variable.random]
-        self.parents = self.behind(name for variable in random for name in variable.needs)
+        self.parents = self.needed_by(variable.name for variable in random)
         self.leaves = [variable.name for variable in random if self._is_leaf(variable.name, random)]
         # What must be known before any law is built, in the order in which it can be.
         self.data_order = in_order(
@@ -41,15 +44,14 @@ class Program(Declarations):
         self.own_levels_only = with_own_levels_only(self)
         self.coordinates = self._coordinates(random)
         self.wants = self._wants(random)
+        self.wanted = set(names_wanted(self.wants))
 
     def _timing(self, started: dict[str, str]) -> Timing | None:
         lagging = any(lags_of(statement) for statement in self.spec.statements if statement.groups)
         if not (started or lagging):
             return None
         timing = Timing(self.variables, started)
-        in_order(
-            self.variables, self.variables, lambda variable: timing.present[variable.name]
-        )  # refuses a cycle within a step
+        in_order(self.variables, self.variables, lambda v: timing.present[v.name])  # refuses a cycle within a step
         for edge in EDGES:
             if not any(edge in (*v.needs, *v.reads, *v.source) for v in self.variables.values()):
                 self.mentions.pop(edge, None)
@@ -68,7 +70,7 @@ class Program(Declarations):
         if not self.timing or name not in self.timing.loops:
             return name not in self.parents
         loop = self.timing.loops[name]
-        later = self.behind(other for v in random if v.name not in loop for other in v.needs)
+        later = self.needed_by(v.name for v in random if v.name not in loop)
         return name not in later and name not in self._parents_within_a_step and not name.endswith("[first]")
 
     @cached_property
@@ -81,14 +83,16 @@ class Program(Declarations):
 
     def behind(self, names: Iterable[str], enter: Callable[[Variable], bool] | None = None) -> dict[str, None]:
         """These names and all that they need, looking behind only the variables that pass `enter`."""
-        found = dict.fromkeys(names)
-        pending = list(found)
-        while pending:
-            variable = self.variables.get(pending.pop())
-            if variable and (enter is None or enter(variable)):
-                pending += [name for name in variable.needs if name not in found]
-                found.update(variable.needs)
-        return found
+
+        def needs(name: str) -> Iterable[str]:
+            variable = self.variables.get(name)
+            return variable.needs if variable and (enter is None or enter(variable)) else ()
+
+        return reached(names, needs)
+
+    def needed_by(self, variables: Iterable[str]) -> dict[str, None]:
+        """All that lies behind these variables, which are among it only if one of them needs them."""
+        return self.behind(need for name in variables for need in self.variables[name].needs)
 
     def behind_definitions(self, names: Iterable[str]) -> dict[str, None]:
         """These names and all that they are computed from. A random variable's own needs are left out."""
@@ -107,17 +111,29 @@ class Program(Declarations):
         found = [name]
         while variable := self.variables.get(found[-1]):
             statement = variable.observe if variable.random else None if variable.first.groups else variable.first
-            if statement is None or statement.body.kind != "name" or statement.body.value in found:
+            if statement is None or statement.body.name in ("", *found):
                 break
             found.append(statement.body.value)
         return found
+
+    def definition(self, tree: Tree) -> Tree:
+        """The expression that a defined name stands for, through any other names. Anything else stands for itself."""
+        while (variable := self.variables.get(tree.name)) and not variable.random:
+            tree = variable.first.body
+        return tree
+
+    def is_mask(self, index: Tree) -> bool:
+        return self.definition(index).kind in ("comparison", "and", "or", "not")
+
+    def statement_of(self, distribution: Distribution) -> Statement:
+        return next(statement for variable in self.order for statement, law in variable.laws if law is distribution)
 
     def is_computed(self, name: str) -> bool:
         """Whether its values are not simply the data of its own name."""
         variable = self.variables.get(name)
         if variable is None or not variable.random:
             return variable is not None
-        return bool(variable.observe and (variable.observe.body.kind, variable.observe.body.value) != ("name", name))
+        return bool(variable.observe and variable.observe.body.name != name)
 
     def only_source(self, outcome: str) -> str | None:
         """The column that keeps the coding of a Categorical outcome: one that no other such outcome is made from."""

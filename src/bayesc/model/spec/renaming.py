@@ -8,10 +8,10 @@ from bayesc.data.joins.held import JoinedColumn, Lookup, at_levels
 from bayesc.data.meeting import alias, unaliased
 from bayesc.data.wants import loosely
 from bayesc.errors import SpecError
-from bayesc.model.spec.meetings import inner_meeting, label_of_tree, meetings_of, name_at, reach_of
+from bayesc.model.spec.meetings import inner_meeting, label_of_tree, meetings_of, reach_of
 from bayesc.model.spec.program import Program
 from bayesc.model.spec.signatures import is_call
-from bayesc.syntax import Statement, Tree
+from bayesc.syntax import Statement, Tree, name_at
 
 
 class JoinedQuery(NamedTuple):
@@ -43,7 +43,7 @@ def query_reading_aliases(
     replaced = {name for lookup in lookups if lookup.replaced for name in lookup.columns}
     for tree in root.walk():
         kind, own = inner_meeting(program, tree) or (None, ())
-        names = [name for name in reach_of(program, own, renaming.wanted, "").names if name in dataset]
+        names = [name for name in reach_of(program, own).names if name in dataset]
         names = [name for name in names if name == unaliased(name)]
         looked_up = [
             name in replaced or (isinstance(one := dataset[name], JoinedColumn) and one.looked_up) for name in names
@@ -59,7 +59,7 @@ def on_own_table(
 ) -> tuple[dict[str, Column], str | None] | None:
     """The aliases for a reduction over a table that was looked up, and among them its group, if it has one."""
     kind, own = inner_meeting(program, tree) or (None, ())
-    reach = reach_of(program, own, {want.name for want in program.wants if want.kind != "parent"}, "")
+    reach = reach_of(program, own)
     names, label = [name for name in reach.names if name not in dataset or dataset[name].shape], label_of_tree(tree)
     for lookup in lookups if kind == "whole" else ():
         keys = [name for name, _ in lookup.key]
@@ -80,7 +80,6 @@ def on_own_table(
 class _Renaming:
     def __init__(self, program: Program, given: Collection[str]) -> None:
         self.program, self.given = program, given
-        self.wanted = {want.name for want in program.wants if want.kind != "parent"}
         groups = {one.label: alias(one.over[0], one.label) for one in meetings_of(program) if one.over}
         self.over = {label: group for label, group in groups.items() if group in given}
         self.copies: dict[str, Statement] = {}  # of definitions, for the meetings that read them on other rows
@@ -90,13 +89,13 @@ class _Renaming:
         statements += self.copies.values()
         statements += [
             self.program.levels[unaliased(name)]._replace(name=name)
-            for name in sorted({tree.value for tree in _walk(statements) if tree.kind == "name"})
+            for name in sorted(_names_in(statements))
             if name in self.given and name != unaliased(name) and unaliased(name) in self.program.levels
         ]
         copied = {
             name for name in self.program.variables if any(one.startswith(alias(name, "")) for one in self.copies)
         }
-        while unread := copied - {tree.value for tree in _walk(statements) if tree.kind == "name"}:
+        while unread := copied - _names_in(statements):
             statements = [statement for statement in statements if statement.name not in unread]
             copied -= unread
         return tuple(statements)
@@ -128,24 +127,22 @@ class _Renaming:
     def _named(self, tree: Tree, label: str) -> Tree:
         other, variable = alias(tree.value, label), self.program.variables.get(tree.value)
         if other in self.given and (group := self.over.get(label)):
-            by_level, body = alias(other, group), name_at(other, tree)
+            by_level, body = alias(other, group), name_at(other, tree.span)
             self.copies[by_level] = Statement(
-                "define", by_level, (name_at(group, tree),), body, None, tree.span, tree.span
+                "define", by_level, (name_at(group, tree.span),), body, None, tree.span, tree.span
             )
-            return name_at(by_level, tree)
+            return name_at(by_level, tree.span)
         if other in self.given:
-            return name_at(other, tree)
+            return name_at(other, tree.span)
         if not variable or variable.random or variable.first.groups or not self._reads_alias(tree, label):
             return tree
         if other not in self.copies:
             self.copies[other] = self._statement(variable.first, label)._replace(name=other)
-        return name_at(other, tree)
+        return name_at(other, tree.span)
 
     def _reads_alias(self, tree: Tree, label: str) -> bool:
-        return any(alias(name, label) in self.given for name in reach_of(self.program, [tree], self.wanted, "").names)
+        return any(alias(name, label) in self.given for name in reach_of(self.program, [tree]).names)
 
 
-def _walk(statements: Iterable[Statement]) -> list[Tree]:
-    return [
-        tree for one in statements for root in (*one.groups, one.body, one.condition) if root for tree in root.walk()
-    ]
+def _names_in(statements: Iterable[Statement]) -> set[str]:
+    return {name for statement in statements for root in statement.roots for name in root.names()}

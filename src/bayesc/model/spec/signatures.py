@@ -68,6 +68,7 @@ SIGNATURES = {
 }
 
 QUERIES = ("P", "E", "Q")
+REDUCTIONS = tuple(name for name, signature in SIGNATURES.items() if "axis" in signature.keywords)
 OF_DISTRIBUTIONS = ("cdf", "sf", "density", "quantile")
 _SPECIAL = frozenset({*OF_DISTRIBUTIONS, "predicted", "rank", "cumsum", "sort", "spline"})
 
@@ -81,12 +82,21 @@ def is_special(tree: Tree) -> bool:
     return tree.kind == "call" and (tree.value in _SPECIAL or (bool(tree.args) and tree.args[-1].kind == "keyword"))
 
 
+def is_total(tree: Tree) -> bool:
+    """Whether it reduces all the elements of its operand to one."""
+    return is_call(tree, *REDUCTIONS) and len(tree.args) == 1
+
+
 def reduces_rows(tree: Tree) -> bool:
     """Whether it is a call that runs down the first axis of its argument, and leaves no value for each row."""
-    if tree.kind != "call" or tree.value not in SIGNATURES or len(tree.positional) != 1:
+    if not is_call(tree, "sort", *REDUCTIONS) or len(tree.positional) != 1:
         return False
-    axis = tree.keywords.get("axis")
-    return tree.value == "sort" or ("axis" in SIGNATURES[tree.value].keywords and (axis is None or axis.value == 0))
+    return "axis" not in tree.keywords or tree.keywords["axis"].value == 0
+
+
+def runs_down(tree: Tree) -> bool:
+    """Whether it is a call in which all the rows of its operand act together."""
+    return is_call(tree, "rank", "cumsum", "spline") or "by" in tree.keywords or reduces_rows(tree)
 
 
 def grouping_trees(call: Tree) -> tuple[Tree, ...]:

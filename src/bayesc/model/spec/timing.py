@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bayesc.errors import SpecError
-from bayesc.model.functions import REDUCTIONS
 from bayesc.model.spec.declared import Variable
-from bayesc.model.spec.signatures import reduces_rows
+from bayesc.model.spec.signatures import is_call, runs_down
+from bayesc.reach import loops, reached
 from bayesc.syntax import Statement, Tree, quoted
 
 EDGES = ("first", "last")
@@ -31,14 +31,13 @@ class Lag(NamedTuple):
 
 def lag_in(tree: Tree, times: Iterable[str]) -> Lag | None:
     for index in tree.args[1:] if tree.kind == "index" else ():
-        if index.kind == "sum" and index.args[0].kind == "name" and index.args[0].value in times:
+        if index.kind == "sum" and index.args[0].name in times:
             return Lag(tree, index)
     return None
 
 
 def lags_of(statement: Statement) -> list[Lag]:
-    trees = (tree for root in (statement.body, statement.condition) if root for tree in root.walk())
-    return [lag for tree in trees if (lag := lag_in(tree, statement.columns))]
+    return [lag for tree in statement.walk() if (lag := lag_in(tree, statement.columns))]
 
 
 def start_name(name: str) -> str:
@@ -68,20 +67,6 @@ def with_starts_apart(statements: Sequence[Statement]) -> tuple[list[Statement],
     return found, times
 
 
-def is_total(tree: Tree) -> bool:
-    """Whether it reduces all the elements of its operand to one."""
-    return tree.kind == "call" and tree.value in REDUCTIONS and len(tree.args) == 1
-
-
-def runs_down(tree: Tree) -> bool:
-    """Whether it is a call in which all the rows of its operand act together."""
-    if tree.kind != "call":
-        return False
-    axis = tree.keywords.get("axis")
-    ordering = tree.value in ("rank", "cumsum", "spline") and (axis is None or axis.value == 0)
-    return ordering or "by" in tree.keywords or reduces_rows(tree)
-
-
 class Timing:
     def __init__(self, variables: dict[str, Variable], started: dict[str, str]) -> None:
         self.variables = variables
@@ -92,17 +77,18 @@ class Timing:
         self.present: dict[str, list[str]] = {}  # what each variable needs within one step
         for name, variable in variables.items():
             self._note_needs(name, variable)
-        self.loops = self._loops()
+        # For each variable that depends on itself, all those that it does so through.
+        self.loops = loops({name: v.needs for name, v in variables.items()}, filter(self.lags.get, variables))
         self.times.update(lag.time for name in self.loops for lag in self.lags[name])
         self.columns = {name: v.first.columns for name, v in variables.items() if v.first.groups}
         self.lagged = self._lagged()
         self._check()
 
     def _is_over(self, base: Tree, time: str) -> bool:
-        return base.kind == "name" and base.value in self.variables and time in self.variables[base.value].first.columns
+        return base.name in self.variables and time in self.variables[base.name].first.columns
 
     def is_edge(self, tree: Tree) -> bool:
-        return tree.kind == "name" and tree.value in EDGES and tree.value not in self.variables
+        return tree.name in EDGES and tree.name not in self.variables
 
     def _note_needs(self, name: str, variable: Variable) -> None:
         trees = [tree for one in variable.statements for tree in one.body.walk()]
@@ -113,22 +99,8 @@ class Timing:
             variable.needs.pop(edge, None)
         if name in self.starts:
             variable.needs[start_name(name)] = None
-        only_past = {tree.value for tree in past if tree.kind == "name"} - now
+        only_past = {tree.name for tree in past} - now
         self.present[name] = [other for other in variable.needs if other not in only_past]
-
-    def _loops(self) -> dict[str, frozenset[str]]:
-        """For each variable that depends on itself, all those that it does so through."""
-        needs = {name: variable.needs for name, variable in self.variables.items()}
-        users: dict[str, list[str]] = {}
-        for name, own in needs.items():
-            for other in own:
-                users.setdefault(other, []).append(name)
-        loops: dict[str, frozenset[str]] = {}
-        for name in (name for name, lags in self.lags.items() if lags and name not in loops):
-            behind = reached(needs[name], lambda one: needs.get(one, ()))
-            members = frozenset(behind & reached(users.get(name, ()), lambda one: users.get(one, ())))
-            loops.update(dict.fromkeys(members, members))
-        return loops
 
     def needs_before(self, variable: Variable) -> list[str]:
         """A loop is taken as a whole, so each of its members waits for all that any of them needs from outside."""
@@ -143,7 +115,7 @@ class Timing:
         found: set[str] = set()
         for name, lags in self.lags.items():
             bases = [one for lag in lags for one in _by_row(lag.base)]
-            for other in reached(bases, self._through_rows) | self.loops.get(name, frozenset()) if lags else ():
+            for other in (*reached(bases, self._through_rows), *self.loops.get(name, ())) if lags else ():
                 variable = self.variables.get(other)
                 if variable and (other in self.loops or variable.first.groups or self._holds_outcome(other)):
                     self.columns.setdefault(other, self.columns[name])
@@ -180,22 +152,10 @@ class Timing:
         """The names that this tree reads at steps which do not follow the reader's own."""
         if runs_down(tree) and not any(lag_in(part, self.times) for part in tree.walk()):
             return tree.names()
-        base = tree.args[0] if tree.kind == "index" else None
-        if base is None or base.kind != "name" or lag_in(tree, self.times):
+        if tree.kind != "index" or lag_in(tree, self.times):
             return []
         own = {*self.times, *(["first"] if reader.endswith("[first]") else [])}
-        follows = any(index.kind == "name" and index.value in own for index in tree.args[1:])
-        return [] if follows else [base.value]
-
-
-def reached(names: Iterable[str], onward: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(names)
-    pending = list(found)
-    while pending:
-        fresh = set(onward(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
+        return [] if any(index.name in own for index in tree.args[1:]) else [tree.args[0].name]
 
 
 def _by_row(root: Tree) -> list[str]:
@@ -207,4 +167,4 @@ def _starts_at_zero(offset: Tree) -> bool:
     lags = offset.args[-1]
     if lags.kind == "numbers":
         return 0 in lags.value
-    return (lags.kind, lags.value) == ("call", "seq") and any(end.value == 0 for end in lags.args[:2])
+    return is_call(lags, "seq") and any(end.value == 0 for end in lags.args[:2])

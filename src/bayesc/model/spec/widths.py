@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.distributions import Argument
+from bayesc.reach import reached
 from bayesc.syntax import Tree
 
 
@@ -22,7 +23,7 @@ def widths(variables: Mapping[str, Variable], random: list[Variable]) -> Widths:
             found.outcomes.setdefault(name, []).append(variable)
         for argument in _vector_arguments(variable):
             tree = argument.tree.args[0] if argument.tree.kind == "index" else argument.tree
-            other = _named(variables, tree)
+            other = variables.get(tree.name)
             prior = other.laws[0][1] if other and other.random else None
             if prior and prior.name in ("Flat", "Jeffreys") and not prior.options:
                 found.ranks[tree.value] = argument.domain.rank
@@ -36,24 +37,16 @@ def _vector_arguments(variable: Variable) -> list[Argument]:
     return [argument for part in parts for argument in part.arguments if argument.domain.rank]
 
 
-def _named(variables: Mapping[str, Variable], tree: Tree) -> Variable | None:
-    return variables.get(tree.value) if tree.kind == "name" else None
-
-
 def _dirichlets_behind(variables: Mapping[str, Variable], variable: Variable) -> list[str]:
     """Those that are used whole: not a Mixture's weights, nor one of which an element is picked."""
 
     def is_whole(tree: Tree) -> bool:
-        base = _named(variables, tree.args[0]) if tree.kind == "index" else None
+        base = variables.get(tree.args[0].name) if tree.kind == "index" else None
         return not (base and base.random and not base.first.groups and not base.laws[0][1].options)
 
-    found: dict[str, None] = {}
-    pending = [variable]
-    while pending:
-        current = pending.pop()
+    def sources(current: Variable) -> list[Variable]:
         roots = [argument.tree for argument in _vector_arguments(current)] if current.random else [current.first.body]
-        for other in (_named(variables, tree) for root in roots for tree in root.walk(is_whole)):
-            if other and other.name not in found and (not other.random or other.has_family("Dirichlet")):
-                found[other.name] = None
-                pending.append(other)
-    return [name for name in found if variables[name].random]
+        others = [variables[name] for root in roots for name in root.names(is_whole) if name in variables]
+        return [other for other in others if not other.random or other.has_family("Dirichlet")]
+
+    return [other.name for other in reached(sources(variable), sources) if other.random]

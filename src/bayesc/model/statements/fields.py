@@ -4,7 +4,7 @@ from bayesc.errors import SpecError
 from bayesc.families import Law
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.spec.distributions import Distribution
-from bayesc.syntax import Statement, quoted
+from bayesc.syntax import quoted
 
 _OVER = {"ICAR": "area", "GaussianProcess": "x"}
 
@@ -15,7 +15,7 @@ def check_place(scope: Evaluator, distribution: Distribution) -> None:
     span, usage = field.tree.span, f"[{_OVER[field.name]}] ~ {field.name}(...)"
     if field is not distribution:
         raise SpecError(f"{field.name} cannot stand inside {distribution.name}", span, f"declare f{usage}, and use f")
-    statement = _statement_of(scope, distribution)
+    statement = scope.inputs.program.statement_of(distribution)
     name = quoted(statement.name)
     if statement.name in scope.observed:
         fix = f"write f{usage} and {name} ~ Normal(f[{_OVER[field.name]}], sigma)"
@@ -30,7 +30,7 @@ def check_place(scope: Evaluator, distribution: Distribution) -> None:
 
 def law_of(scope: Evaluator, distribution: Distribution) -> Law:
     """At rows to predict at, it is the law of the levels that the fit has not, given those that it has."""
-    statement = _statement_of(scope, distribution)
+    statement = scope.inputs.program.statement_of(distribution)
     with scope.grouped(statement) as group:
         if distribution.name == "ICAR":
             from bayesc.model.statements import maps
@@ -39,8 +39,3 @@ def law_of(scope: Evaluator, distribution: Distribution) -> Law:
         from bayesc.model.statements import processes
 
         return processes.law_of(scope, statement, distribution, group.axis)
-
-
-def _statement_of(scope: Evaluator, distribution: Distribution) -> Statement:
-    variables = scope.inputs.program.order
-    return next(statement for variable in variables for statement, law in variable.laws if law is distribution)

@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.data import Column
 from bayesc.data.cells import opposite_flag
 from bayesc.errors import DataError
-from bayesc.expr import Array, Node, ops
+from bayesc.expr import Array, ops
 from bayesc.families import Law
-from bayesc.model.expressions.gaps import missing_cells, without_unused_gaps
+from bayesc.model.expressions.gaps import gaps_by_row, missing_cells, without_unused_gaps
 from bayesc.model.expressions.indexing import by_label
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.inputs import Completed
 from bayesc.model.spec.declared import Variable
 from bayesc.model.statements import partial, variables
-from bayesc.model.statements.observations import Observed, name_of
+from bayesc.model.statements.observations import Observed
+from bayesc.model.statements.variables import Drafted, Role
 from bayesc.model.values import Axes, Cells, Item, Value
 
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
 
 
-Role = Literal["parameter", "prediction"]
 Filling = tuple[Quantity, Array]  # unknowns, and a mask of the cells that they stand for, in the same order
 
 
 def impute(work: Elaboration, variable: Variable, data: Item, statements: list[Observed]) -> Item:
     """The data with an unknown in each gap. A gap that no statement gives a law stays one."""
-    needs = [name for outcome in work.outcomes for name in work.program.variables[outcome].needs]
-    role: Role = "parameter" if variable.name in work.program.behind(needs) else "prediction"
+    role: Role = "parameter" if variable.name in work.program.needed_by(work.outcomes) else "prediction"
     wanted = _rows_in_use(work, variable, data) if work.inputs.lenient or work.condensed else True
     fillings = [
         filling
@@ -48,7 +47,7 @@ def impute(work: Elaboration, variable: Variable, data: Item, statements: list[O
 
 def with_predictions(work: Elaboration, variable: Variable, data: Item) -> Item:
     """New rows of an observed variable, with its predictions in those that lack it altogether."""
-    inputs, name, predicted = work.inputs, name_of(variable.first), work.scope.names.get(variable.name)
+    inputs, name, predicted = work.inputs, variable.first.target, work.scope.names.get(variable.name)
     if not (variable.name in work.program.parents and isinstance(predicted, Value) and len(variable.laws) == 1):
         return data
     known = inputs.labels(data) if isinstance(data, Cells) and predicted.levels else work.scope.numbers(data, name)
@@ -69,7 +68,7 @@ def with_predictions(work: Elaboration, variable: Variable, data: Item) -> Item:
 def _completed(work: Elaboration, variable: Variable, data: Item, positions: Value, fillings: list[Filling]) -> Value:
     """`positions` are the data as their law reads them, which serve where the unknowns take labels."""
     inputs, first = work.inputs, fillings[0][0]
-    known = positions if first.levels else work.scope.numbers(data, name_of(variable.first))
+    known = positions if first.levels else work.scope.numbers(data, variable.first.target)
     cells = [mask.reshape(known.node.shape) for _, mask in fillings]
     node = without_unused_gaps(inputs, known.node, ~np.logical_or.reduce(cells))
     for (quantity, _), mask in zip(fillings, cells, strict=True):
@@ -103,9 +102,7 @@ def _rows_in_use(work: Elaboration, variable: Variable, data: Item) -> Array | b
             continue
         if other is None or not other.axes or other.axes[0].length != len(used):
             return True
-        value = work.inputs.labels(other) if isinstance(other, Cells) else other
-        gaps = missing_cells(work.inputs, value.node)
-        used |= True if gaps is None else ~gaps.reshape(len(used), -1).all(axis=1)
+        used |= ~gaps_by_row(work.inputs, other, wholly=True)
     return used
 
 
@@ -125,14 +122,9 @@ def _whole_values(work: Elaboration, observed: Observed, wanted: Array | bool, r
     if axes:
         unknown.keep(mask)
         unknown.axes = _axes_of(mask, axes, unknown.axes)
-    quantity = unknown.declare(_name_of_gaps(work, statement.name), role, statement.name)
+    quantity = unknown.declare(work.name_of_gaps(statement.name), role, statement.name)
     work.add(quantity)
     yield quantity, np.broadcast_to(mask.reshape(mask.shape + (1,) * distribution.rank), outcome.node.shape)
-
-
-def _name_of_gaps(work: Elaboration, name: str) -> str:
-    """Formulas must tell them from the values that were seen. The summary prints them under the variable's name."""
-    return work.unused(f"missing {name}")
 
 
 def _axes_of(mask: Array, axes: Axes, kept: Axes) -> Axes:
@@ -176,13 +168,7 @@ def _single_cells(work: Elaboration, observed: Observed, wanted: Array | bool, r
             Axis(len(chosen), [_label(axis, i) for i in chosen.tolist()], rows=axis.rows)
             for axis, chosen in zip(outcome.axes, places, strict=True)
         )
-        name = _name_of_gaps(work, statement.name)
-        node: Node = ops.unknown(name, tuple(axis.length for axis in axes))
-        scope.count += node.size
-        variables.check_count(scope.count, statement)
-        scope.laws[name], scope.ranges[name] = law, (-np.inf, np.inf)
-        if role == "prediction":
-            scope.predictions.add(name)
-        quantity = Quantity(name, role, node, axes, statement.span, law, shown=statement.name)
+        name = work.name_of_gaps(statement.name)
+        quantity = variables.new_unknown(scope, name, role, statement, Drafted(law, axes), shown=statement.name)
         work.add(quantity)
         yield quantity, mask

@@ -186,14 +186,9 @@ def _refuse_variance(scope: Evaluator, part: Distribution, tree: Tree, node: Nod
 
 
 def _is_a_square(scope: Evaluator, tree: Tree) -> bool:
-    while True:
-        variable = scope.inputs.program.variables.get(tree.value) if tree.kind == "name" else None
-        if variable and not variable.random:
-            tree = variable.first.body
-        elif tree.kind == "product" and set(tree.value) == {"/"}:
-            tree = tree.args[0]
-        else:
-            return tree.kind == "power" and tree.args[1].kind == "number" and tree.args[1].value == 2
+    while (tree := scope.inputs.program.definition(tree)).kind == "product" and set(tree.value) == {"/"}:
+        tree = tree.args[0]
+    return tree.kind == "power" and tree.args[1].kind == "number" and tree.args[1].value == 2
 
 
 def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:

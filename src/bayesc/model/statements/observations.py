@@ -28,10 +28,6 @@ from bayesc.model.values import Axes, Cells, Item, Value, describe, joined, shap
 from bayesc.syntax import Statement, Tree
 
 
-def name_of(statement: Statement) -> Tree:
-    return Tree("name", statement.name, (), statement.name_span)
-
-
 class Incomplete(NamedTuple):
     """The rows of a vector outcome in which just the `seen` cells are known, with the law of their whole vectors."""
 
@@ -52,7 +48,7 @@ class Observed:
         self, scope: Evaluator, facts: Evaluator, statement: Statement, distribution: Distribution, data: Item
     ) -> None:
         self.scope, self.statement, self.distribution = scope, statement, distribution
-        name, rank = name_of(statement), distribution.rank
+        name, rank = statement.target, distribution.rank
         draft = laws.draft(scope, facts, distribution)
         if distribution.name == "Ordered" and any(value.axes for value in draft.values):
             cause = f"{name.text} is observed, so the arguments inside Ordered must be single numbers"
@@ -134,7 +130,7 @@ class Observed:
 
     def _observe(self, keep: Array | None, seen: Array | None = None, lacks_trials: bool = False) -> None:
         """The rows to `keep`. If they show only some cells, those are `seen`."""
-        scope, inputs, name = self.scope, self.scope.inputs, name_of(self.statement)
+        scope, inputs, name = self.scope, self.scope.inputs, self.statement.target
         nodes, rows = list(self._nodes), None
         if keep is not None and not keep.all():
             nodes, rows = kept(inputs, nodes, self._ranks, np.broadcast_to(keep, self._shape))
@@ -187,7 +183,7 @@ class Observed:
                 x,
                 int(np.argmin(seen)),
                 f"some cells of {name} are missing, and under {law.name} the others have no distribution of their own",
-                name_of(self.statement),
+                self.statement.target,
                 "fill them in, or remove the row",
             )
         margin, cells = (partial.given_their_total if lacks_trials else partial.marginal)(law, x, seen)
@@ -196,7 +192,7 @@ class Observed:
         return margin, ops.data(name, cells.value)
 
     def _check(self, law: Law, value: Node) -> None:
-        inputs, name = self.scope.inputs, name_of(self.statement)
+        inputs, name = self.scope.inputs, self.statement.target
         check_finite(inputs, [value], name)
         check_outcome(inputs, law, value, self.statement.name, name)
 

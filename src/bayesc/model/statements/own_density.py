@@ -5,16 +5,15 @@ from bayesc.expr import Node, ops, walk
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.program import Program
+from bayesc.model.spec.signatures import runs_down
 from bayesc.model.statements.sizes import size_of
 from bayesc.model.values import Axes, Value, plain_axes, shape_of
 from bayesc.syntax import Tree
 
-_OF_VECTORS = {"sum", "prod", "mean", "sd", "len", "min", "max", "logsumexp", "rank", "cumsum", "sort"}
-
 
 def log_density(scope: Evaluator, facts: Evaluator, part: Distribution, tree: Tree) -> Value:
     """That of an outcome is of one value. That of an unknown vector may be of each element, or of the whole."""
-    name = _subject(scope.inputs.program, part)
+    name = scope.inputs.program.statement_of(part).name
     axes = () if name in scope.observed else _axes(scope, facts, part)
     symbol, before = ops.data(name, None, shape_of(axes)), scope.names.get(name)
     absent = scope.absent.pop(name, None)
@@ -33,17 +32,9 @@ def log_density(scope: Evaluator, facts: Evaluator, part: Distribution, tree: Tr
 
 
 def symbol_in(log: Node, program: Program, part: Distribution) -> Node:
-    name = _subject(program, part)
+    name = program.statement_of(part).name
     symbols = (node for node in walk([log], lambda node: not node.settled) if node.op == "data" and not node.settled)
     return next((node for node in symbols if node.attr == name), ops.data(name, None, ()))
-
-
-def _subject(program: Program, part: Distribution) -> str:
-    for variable in program.variables.values():
-        if any(law is part for _, law in variable.laws):
-            return variable.name
-    cause = "Density is only the distribution of a variable, as its integral is not known"
-    raise SpecError(cause, part.tree.span, "write x ~ Density(log=...), and ask P(x <= 1) or Q(x, 0.5)")
 
 
 def _axes(scope: Evaluator, facts: Evaluator, part: Distribution) -> Axes:
@@ -54,8 +45,7 @@ def _axes(scope: Evaluator, facts: Evaluator, part: Distribution) -> Axes:
 def _refuse_reductions(name: str, tree: Tree) -> None:
     """Of one value, a sum would quietly be that value."""
     for call in tree.walk():
-        reduces = call.kind == "call" and call.value in _OF_VECTORS and len(call.positional) == 1
-        if reduces and name in call.names():
+        if runs_down(call) and name in call.names():
             raise SpecError(
                 f"in its own Density {name} is one value, so {call.text} has no meaning",
                 call.span,

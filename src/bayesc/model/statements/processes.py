@@ -15,6 +15,7 @@ from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Axis
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.kernels import read_kernel
+from bayesc.model.spec.signatures import grouping_trees
 from bayesc.model.values import Cells, Value, describe
 from bayesc.numerics.processes.kernels import Kernel
 from bayesc.numerics.processes.process import MOST_DENSE, Process
@@ -25,7 +26,7 @@ def law_of(scope: Evaluator, statement: Statement, distribution: Distribution, a
     call, fitted = distribution.tree, scope.laws.get(statement.name)
     given = dict(zip(("mean", "kernel"), call.positional, strict=False)) | call.keywords
     kernel, written = read_kernel(given["kernel"])
-    by = _grouping_columns(statement, given.get("by"))
+    by = _grouping_columns(statement, grouping_trees(call))
     _check_coordinates(scope, statement, by, kernel)
 
     known = list(fitted.labels) if isinstance(fitted, GaussianProcess) else []
@@ -50,10 +51,9 @@ def law_of(scope: Evaluator, statement: Statement, distribution: Distribution, a
     return GaussianProcess(mean, unseen(process, arguments), labels)
 
 
-def _grouping_columns(statement: Statement, by: Tree | None) -> list[str]:
-    trees = [] if by is None else by.args if by.kind == "list" else [by]
+def _grouping_columns(statement: Statement, trees: Sequence[Tree]) -> list[str]:
     for tree in trees:
-        if tree.kind != "name" or tree.value not in statement.columns:
+        if tree.name not in statement.columns:
             cause = f"by= names a column that {statement.name} is declared over, which {tree.text} is not"
             raise SpecError(cause, tree.span, f"write {statement.name}[g, x] ~ GaussianProcess(mean, kernel, by=g)")
     return [tree.value for tree in trees]
@@ -102,7 +102,7 @@ def _process(kernel: Kernel, labels: Sequence[str], is_group: Sequence[bool], st
 def _for_each_point(scope: Evaluator, statement: Statement, axis: Axis, tree: Tree) -> Node:
     frame = Value(ops.broadcast(ops.ZERO, (axis.length,)), (axis,))
     value = scope.value(tree)
-    (_, node), axes = scope.aligned([frame, value], [Tree("name", statement.name, (), statement.name_span), tree])
+    (_, node), axes = scope.aligned([frame, value], [statement.target, tree])
     if len(axes) > 1 or axes[0].length != axis.length:
         cause = f"{tree.text} has {describe(value.axes)}, where {statement.name} needs a number for each point"
         raise SpecError(cause, tree.span)

@@ -14,7 +14,7 @@ from bayesc.model.inputs import Inputs
 from bayesc.model.levels import match_by_position
 from bayesc.model.spec.declared import Variable
 from bayesc.model.values import Axes, Cells, Item, describe, joined, shape_of
-from bayesc.syntax import Statement, Tree
+from bayesc.syntax import Statement
 
 
 def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Array | None = None) -> Array | None:
@@ -28,8 +28,7 @@ def rows_meeting(facts: Evaluator, statement: Statement, axes: Axes, absent: Arr
         cause = f"{statement.name} has {describe(axes)}, but its condition has {describe(value.axes)}"
         raise SpecError(cause, tree.span, "give the condition one value for each row")
     if value.axes and axes[0].columns:
-        name = Tree("name", statement.name, (), statement.name_span)
-        match_by_position(inputs, value, 0, joined(axes[:1], value.axes[:1], (name, tree))[0], tree)
+        match_by_position(inputs, value, 0, joined(axes[:1], value.axes[:1], (statement.target, tree))[0], tree)
     node, undecided = value.node, inputs.missing(value.node)
     if undecided is not None and absent is not None and absent.ndim == undecided.ndim == 1:
         node = inputs.select(node, np.flatnonzero(~absent))

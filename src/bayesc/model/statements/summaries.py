@@ -10,7 +10,7 @@ from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Observation, Summary
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.statements import laws
-from bayesc.model.statements.observations import checked_weight, columns_in_use, name_of
+from bayesc.model.statements.observations import checked_weight, columns_in_use
 from bayesc.model.values import shape_of
 from bayesc.syntax import Statement, Tree
 
@@ -43,5 +43,5 @@ def summarised(scope: Evaluator, facts: Evaluator, statement: Statement, part: D
         cause = f"a mean of {part.name} values must be {domain.words}"
         raise refusal(scope.inputs, value, 0, cause, call.keywords["mean"], "give the mean of one row's value")
     summary = Summary(found["n"], found["mean"], found.get("sd"))
-    columns = columns_in_use(scope.inputs, name_of(statement))
+    columns = columns_in_use(scope.inputs, statement.target)
     return Observation(statement.name, law, value, statement.span, weight, None, columns, summary)

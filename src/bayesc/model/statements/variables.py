@@ -1,7 +1,8 @@
 """Declares what is not observed: random variables and derived quantities."""
 
 import math
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,12 @@ from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.signatures import is_call
 from bayesc.model.statements import laws
 from bayesc.model.statements.categories import categories_of
-from bayesc.model.statements.observations import name_of, size_of
 from bayesc.model.statements.row_selection import kept
+from bayesc.model.statements.sizes import size_of
 from bayesc.model.values import Axes, Item, Value, describe, is_keyed, plain_axes, shape_of
 from bayesc.syntax import Statement, Tree, quoted
+
+Role = Literal["parameter", "prediction"]
 
 
 def named(name: str, item: Item) -> Item:
@@ -76,6 +79,23 @@ def derived(scope: Evaluator, name: str, item: Item, tree: Tree) -> Quantity:
     return Quantity(name, role, value.node, value.axes, tree.span)
 
 
+class Drafted(NamedTuple):
+    law: Law
+    axes: Axes
+    levels: Sequence[str] | None = None  # the label that each of its values stands for
+
+
+def new_unknown(scope: Evaluator, name: str, role: Role, statement: Statement, like: Drafted, **how: Any) -> Quantity:
+    """Makes it known to the scope. `how` says how it is printed."""
+    law, axes, levels = like
+    scope.count += math.prod(shape_of(axes))
+    check_count(scope.count, statement)
+    scope.laws[name], scope.ranges[name] = law, range_of(law, scope.ranges)
+    if role == "prediction":
+        scope.predictions.add(name)
+    return Quantity(name, role, ops.unknown(name, shape_of(axes)), axes, statement.span, law, levels, **how)
+
+
 class Unknown:
     """A random variable with no data, while its shape is being settled."""
 
@@ -94,7 +114,7 @@ class Unknown:
             self.draft = draft = laws.draft(scope, facts, distribution, categories)
             if draft.vector and not distribution.rank and not scope.inputs.symbolic:
                 data = facts.names.get(statement.name)
-                vector = categories_of(scope.inputs, name_of(statement), data, draft.vector, draft.written)
+                vector = categories_of(scope.inputs, statement.target, data, draft.vector, draft.written)
                 self.draft = draft._replace(vector=vector)
             size = distribution.options.get("size")
             if like is None:
@@ -104,7 +124,7 @@ class Unknown:
             check_count(math.prod(shape_of(like)), statement)
             frame = Value(ops.broadcast(ops.ZERO, shape_of(like)), like)
             nodes, self.axes = scope.aligned(
-                [frame, *draft.values], [name_of(statement), *draft.trees], [0, *draft.ranks]
+                [frame, *draft.values], [statement.target, *draft.trees], [0, *draft.ranks]
             )
         self.nodes = nodes[1:]
         if like and shape_of(self.axes) != shape_of(like):
@@ -128,33 +148,32 @@ class Unknown:
             self.nodes = [ops.reshape(node, node.shape[node.ndim - rank :]) for node, rank in pairs]
             self.axes = ()
 
-    def declare(self, name: str, role: Literal["parameter", "prediction"], shown: str | None = None) -> Quantity:
-        scope, vector, rank = self.scope, self.draft.vector, self.distribution.rank
+    def drafted(self) -> Drafted:
+        name, vector, rank = self.statement.name, self.draft.vector, self.distribution.rank
         if rank and not (vector or self.axes):
             cause = f"{self.distribution.name} is not told how many elements {name} has"
             raise SpecError(cause, self.statement.body.span, "give size=, as in size=3")
         # With no vector among the arguments, the last axis is that of one value.
         axes = self.axes + ((vector,) * rank if vector else self.axes[-1:] * (rank - 1))
-        scope.count += math.prod(shape_of(axes))
-        check_count(scope.count, self.statement)
-        law = laws.build(scope, self.distribution, iter(self.nodes))
+        law = laws.build(self.scope, self.distribution, iter(self.nodes))
         levels = vector.labels if vector and not rank else None
         if levels and isinstance(law, Plain) and (numbers := Column.of(name, list(levels))).numeric:
-            law, levels = _on_numbers(law, numbers.numbers()), None
-        if role == "prediction":
-            if law.name == "Density":
-                from bayesc.families.laws.density import no_predictions
+            return Drafted(_on_numbers(law, numbers.numbers()), axes)
+        return Drafted(law, axes, levels)
 
-                raise no_predictions(self.statement.name, self.statement.span)
-            if not law.proper:
-                raise SpecError(
-                    f"{name} has an improper distribution, and no observed variable depends on it",
-                    self.statement.span,
-                    "use it in the distribution of an observed variable, or give it a proper prior",
-                )
-            scope.predictions.add(name)
-        scope.laws[name], scope.ranges[name] = law, range_of(law, scope.ranges)
-        return Quantity(name, role, ops.unknown(name, shape_of(axes)), axes, self.statement.span, law, levels, shown)
+    def declare(self, name: str, role: Role, shown: str | None = None) -> Quantity:
+        drafted = self.drafted()
+        if role == "prediction" and drafted.law.name == "Density":
+            from bayesc.families.laws.density import no_predictions
+
+            raise no_predictions(self.statement.name, self.statement.span)
+        if role == "prediction" and not drafted.law.proper:
+            raise SpecError(
+                f"{name} has an improper distribution, and no observed variable depends on it",
+                self.statement.span,
+                "use it in the distribution of an observed variable, or give it a proper prior",
+            )
+        return new_unknown(self.scope, name, role, self.statement, drafted, shown=shown)
 
 
 def _on_numbers(law: Plain, numbers: Array) -> Law:

@@ -1,0 +1,32 @@
+"""What can be reached in a directed graph, and which of its vertices lie on a loop."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+Vertex = TypeVar("Vertex")
+
+
+def reached(starts: Iterable[Vertex], onward: Callable[[Vertex], Iterable[Vertex]]) -> dict[Vertex, None]:
+    """The starts and all that they lead to, in the order in which they are met."""
+    found = dict.fromkeys(starts)
+    pending = list(found)
+    while pending:
+        for vertex in onward(pending.pop()):
+            if vertex not in found:
+                found[vertex] = None
+                pending.append(vertex)
+    return found
+
+
+def loops(edges: Mapping[Vertex, Iterable[Vertex]], through: Iterable[Vertex]) -> dict[Vertex, frozenset[Vertex]]:
+    """The strongly connected components in which one of `through` leads back to itself, by each of their members."""
+    sources: dict[Vertex, list[Vertex]] = {}
+    for vertex, targets in edges.items():
+        for target in targets:
+            sources.setdefault(target, []).append(vertex)
+    found: dict[Vertex, frozenset[Vertex]] = {}
+    for start in (vertex for vertex in through if vertex not in found):
+        after = reached(edges[start], lambda vertex: edges.get(vertex, ()))
+        members = frozenset(after.keys() & reached([start], lambda vertex: sources.get(vertex, ())))
+        found.update(dict.fromkeys(members, members))
+    return found
