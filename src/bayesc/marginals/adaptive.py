@@ -11,7 +11,7 @@ from bayesc.expr import Array
 from bayesc.marginals import moments
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
-from bayesc.numerics import panels, roots
+from bayesc.numerics import panels
 from bayesc.numerics.panels import GRADING, Chebyshev, Measure, Panels
 from bayesc.numerics.tails import verdict
 
@@ -204,26 +204,12 @@ class Piecewise(Rowwise):
         mass = self._above[panel + 1] + (self._masses[panel] - part) if upper else self._below[panel] + part
         return np.where(x <= self._edges[0], upper, np.where(x >= self._edges[-1], not upper, np.minimum(mass, 1.0)))
 
-    def quantile_at(self, p: Array, upper: bool) -> Array:
-        p = p + np.zeros(self.shape)
-        flat, sign = p.ravel(), -1 if upper else 1
-        sums = -self._above if upper else self._below
-        panel = np.clip(np.searchsorted(sums, sign * flat) - 1, 0, len(self._masses) - 1)
-        left, right, mass = self._edges[panel], self._edges[panel + 1], self._masses[panel]
-        start = left + (right - left) * np.clip(np.nan_to_num((sign * flat - sums[panel]) / mass), 0.01, 0.99)
-        single, unit = self.take(np.asarray(0)), np.maximum(np.minimum(flat, 1 - flat), 1e-5 * mass)
-
-        def excess(x: Array, which: Array) -> tuple[Array, Array]:
-            return sign * (single.tail_at(x, upper) - flat[which]) / unit[which], np.exp(
-                single.log_density_at(x)
-            ) / unit[which]
-
-        found = roots.root(excess, left, right, start, 1 / (right - left), 1e-9).reshape(p.shape)
-        first, last = self._bounds[::sign]
-        return np.where((p > 0) & (p < 1), found, np.where(p == 0, first, np.where(p == 1, last, np.nan)))
-
     def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self.quantile_at(p, upper), np.asarray(self._spread_of_middle())
+        """Within the right panel, whose width is the scale."""
+        sums, p = (-self._above, -p) if upper else (self._below, p)
+        panel = np.clip(np.searchsorted(sums, p) - 1, 0, len(self._masses) - 1)
+        share, width = np.nan_to_num((p - sums[panel]) / self._masses[panel]), np.diff(self._edges)[panel]
+        return self._edges[panel] + width * np.clip(share, 0.01, 0.99), width
 
     def ends(self) -> tuple[Array, Array]:
         return self._bounds

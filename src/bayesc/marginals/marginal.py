@@ -196,15 +196,15 @@ class Marginal(ABC):
     def log_density_at(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def tail_at(self, x: Array, upper: bool) -> Array:
-        """The probability above `x` if `upper`, and otherwise that at or below it."""
-
-    @abstractmethod
     def ends(self) -> tuple[Array, Array]: ...
 
     @abstractmethod
     def _narrow(self, index: Array) -> None:
         """Keeps, in a fresh copy that still has the old `shape`, the elements at these flat positions."""
+
+    def tail_at(self, x: Array, upper: bool) -> Array:
+        """The probability above `x` if `upper`, and otherwise that at or below it. A kind gives this or its log."""
+        return np.exp(self.log_tail_at(x, upper))
 
     def log_tail_at(self, x: Array, upper: bool) -> Array:
         return np.log(self.tail_at(x, upper))

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from bayesc.expr import Array
+from bayesc.marginals import quantiles
 from bayesc.marginals.marginal import Marginal
 from bayesc.marginals.parametric import Parametric
 from bayesc.marginals.transform import Monotone, Transformed, link
@@ -46,9 +47,6 @@ class OnLine(Marginal):
 
         return np.where(x > 0, of_half(-x, True), of_half(x, False)) if self._mirrors else of_half(x, False)
 
-    def tail_at(self, x: Array, upper: bool) -> Array:
-        return np.exp(self.log_tail_at(x, upper))
-
     def quantile_at(self, p: Array, upper: bool) -> Array:
         def of_half(mirrored: bool) -> Array:
             half, power = self._half(mirrored)
@@ -58,10 +56,7 @@ class OnLine(Marginal):
         found = of_half(False)
         return np.where(found > 0, -of_half(True), found) if self._mirrors else found
 
-    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        return self.quantile_at(p, upper), self.quantile_at(np.array(0.25), True) - self.quantile_at(
-            np.array(0.25), False
-        )
+    rough_quantile = quantiles.from_quartiles
 
     def ends(self) -> tuple[Array, Array]:
         return np.asarray(-np.inf), np.asarray(np.inf)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from bayesc.expr import Array, Shape, numeric
 from bayesc.families import NORMAL, Family, Tails
@@ -51,7 +51,7 @@ class Parametric(Marginal):
         if self.family is NORMAL:  # the commonest by far in a mixture, and several times quicker so
             mu, sigma = self.arguments
             return self._everywhere(np.asarray(ndtr((mu - x if upper else x - mu) / sigma)))
-        return np.exp(self.log_tail_at(x, upper))
+        return super().tail_at(x, upper)
 
     def log_tail_at(self, x: Array, upper: bool) -> Array:
         return self._everywhere((self.tails.log_sf if upper else self.tails.log_cdf)(x, *self.arguments))
@@ -65,9 +65,7 @@ class Parametric(Marginal):
             return values
         return np.broadcast_to(values, np.broadcast_shapes(values.shape, self.shape))
 
-    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        lower, upper_quartile = (self.quantile_at(np.array(0.25), side) for side in (False, True))
-        return self.quantile_at(p, upper), (upper_quartile - lower) / (2 * ndtri(0.75))
+    rough_quantile = quantiles.from_quartiles
 
     def ends(self) -> tuple[Array, Array]:
         lower, upper = self.family.limits(numeric, *self.arguments)

@@ -83,6 +83,12 @@ def from_moments(marginal: Marginal, p: Array, upper: bool) -> tuple[Array, Arra
     return mean + (-score if upper else score) * np.where(np.isfinite(sd), sd, 0.0), sd
 
 
+def from_quartiles(marginal: Marginal, p: Array, upper: bool) -> tuple[Array, Array]:
+    """`Marginal.rough_quantile`, for a kind whose quantiles need no search."""
+    low, high = (marginal.quantile_at(np.array(0.25), side) for side in (False, True))
+    return marginal.quantile_at(p, upper), (high - low) / (2 * special.ndtri(0.75))
+
+
 def in_front(values: Array, marginal: Marginal) -> Array:
     """A vector as a new first axis before the marginal's own."""
     return values.reshape(-1, *(1,) * len(marginal.shape))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, numeric
-from bayesc.marginals import moments
+from bayesc.marginals import moments, quantiles
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, quietly
 from bayesc.marginals.parametric import Parametric
@@ -96,21 +96,16 @@ class Transformed(Marginal):
             lambda falling: self.base.log_tail_at(np.nextafter(x, -np.inf) if falling else x, upper != falling)
         )
 
-    def tail_at(self, y: Array, upper: bool) -> Array:
-        return np.exp(self.log_tail_at(y, upper))
-
     def quantile_at(self, p: Array, upper: bool) -> Array:
         # A falling function turns the least value that reaches p into the greatest, unless the tie is broken.
         nudge = (1e-10 if upper else -1e-10) * np.minimum(p, 1 - p) * self.discrete
         x = self._by_direction(lambda falling: self.base.quantile_at(p + falling * nudge, upper != falling))
         return np.where(np.isnan(y := self._forward(x)) & np.isinf(x), self._limit(x), y)
 
-    def rough_quantile(self, p: Array, upper: bool) -> tuple[Array, Array]:
-        quartiles = [self.quantile_at(np.array(0.25), side) for side in (False, True)]
-        return self.quantile_at(p, upper), quartiles[1] - quartiles[0]
-
     def _limit(self, x: Array) -> Array:
         return self._forward(np.clip(x, -1e150, 1e150))
+
+    rough_quantile = quantiles.from_quartiles
 
     def ends(self) -> tuple[Array, Array]:
         self._ends = self._ends or self._mapped_ends()  # every density and tail asks for them

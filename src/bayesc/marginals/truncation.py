@@ -56,9 +56,6 @@ class Truncated(Marginal):
         part = _log_between(self.base, x, self.upper) if upper else _log_between(self.base, start, x)
         return np.minimum(part - self.log_kept, 0.0)
 
-    def tail_at(self, x: Array, upper: bool) -> Array:
-        return np.exp(self.log_tail_at(x, upper))
-
     def quantile_at(self, p: Array, upper: bool) -> Array:
         if not isinstance(self.base, Parametric):
             return super().quantile_at(p, upper)
