@@ -289,6 +289,7 @@ def test_a_likelihood_that_is_zero_over_zero_rules_the_count_out(fitted):
         ("x^2 / log1p(x)^2", lambda u: np.logaddexp(0, u) ** -2),
         ("x^2 / log1p(x)^3", lambda u: np.logaddexp(0, u) ** -3),
         ("x^3 / (1 + x) / log1p(x)^2", lambda u: special.expit(u) * np.logaddexp(0, u) ** -2),
+        ("x^2 / log1p(x)^4", lambda u: np.logaddexp(0, u) ** -4),
         ("x^1.97", lambda u: np.exp(-0.03 * u)),
         ("x^1.9", lambda u: np.exp(-0.1 * u)),
     ],

@@ -26,6 +26,7 @@ _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
 _MOST_NODES = (1500, 30_000, 700_000)
 _TOLERANCE = 2e-4  # between sub-lattices, of which the error of the whole is about the square
 _ROUGH_TOLERANCE = 3e-7  # at a kink or a wall it is not
+_SLOWEST_FALL = 1000  # layers of nodes, in which what lies beyond a face is taken to die away
 _LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width; below that the lattice is sheared
 
 
@@ -87,18 +88,20 @@ class Lattice:
         # A ripple is a sum whose sign alternates along some set of axes.
         sums = _contracted(terms.reshape(-1, *self.shape), [_alternating(length) for length in self.shape])
         ripples = np.abs(sums.reshape(-1, len(means))[1:]).max(0)
-        whole, edges = (np.abs(terms) @ self._whole_and_edges).T
+        whole, edges, inner = (np.abs(terms) @ self._layers).T
+        beyond = edges * np.clip(edges / np.maximum(inner - edges, 1e-300), 2, _SLOWEST_FALL)  # as a geometric series
         gain = 1 if self.rough else np.minimum(np.maximum(10 * ripples / (whole + 1e-300), 0.01), 1)
-        return means, gain * ripples + 2 * edges
+        return means, gain * ripples + beyond
 
     @cached_property
-    def _whole_and_edges(self) -> Array:
-        """(nodes, 2): 1, and the number of faces on which the node lies."""
-        counts = np.zeros((2, *self.shape))
+    def _layers(self) -> Array:
+        """(nodes, 3): 1, the number of faces on which the node lies, and the number that it lies next to."""
+        counts = np.zeros((3, *self.shape))
         counts[0] = 1
         for axis, length in enumerate(self.shape):
             counts[1].swapaxes(0, axis)[:: length - 1] += 1
-        return counts.reshape(2, -1).T
+            counts[2].swapaxes(0, axis)[1 :: length - 3] += 1
+        return counts.reshape(3, -1).T
 
 
 def _contracted(values: Array, factors: list[Array]) -> Array:
