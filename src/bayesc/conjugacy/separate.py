@@ -5,7 +5,19 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import Tree, is_dense, to_node
-from bayesc.expr import CONDITIONS, ELEMENTWISE, Interval, Node, Shape, interval, ops, variable_of, walk
+from bayesc.expr import (
+    CONDITIONS,
+    ELEMENTWISE,
+    Interval,
+    Node,
+    Shape,
+    find,
+    interval,
+    ops,
+    substitute,
+    variable_of,
+    walk,
+)
 from bayesc.expr.reuse import reused
 
 # What sympy can do something with. A function that holds anything else, or passes these sizes, stays as it is.
@@ -124,7 +136,7 @@ def normalise(piece: Piece, names: Set[str], ranges: Mapping[str, Interval]) -> 
 def is_normal(function: Node, names: Set[str]) -> bool:
     """Whether sympy would leave it as it is, which is so of most functions, and spares importing it."""
     if function.op in ("exp", "softplus"):
-        return not any(node.op in _LOGARITHMS and node.unknowns for node in walk(function.args))
+        return not any(node.unknowns for node in find(function.args, *_LOGARITHMS))
     if function.op == "log1p":  # of a multiple of x^k, or of a square
         scale, rest = ops.split_number(function.args[0])
         powers = [ops.split_power(f) for f in ops.factors_of(rest) if not names.isdisjoint(f.unknowns)]
@@ -171,22 +183,9 @@ def _in_each_case(
     piece: Piece, cases: list[tuple[Node, dict[Node, Node]]], names: Set[str], ranges: Mapping[str, Interval]
 ) -> list[Piece]:
     whole = ops.add(
-        *(ops.weigh(piece.coefficient * flag, substitute_elementwise(piece.function, values)) for flag, values in cases)
+        *(ops.weigh(piece.coefficient * flag, substitute(piece.function, x, elementwise=True)) for flag, x in cases)
     )
     return [part for one in split(ops.broadcast(whole, piece.shape), names) for part in normalise(one, names, ranges)]
-
-
-def substitute_elementwise(root: Node, values: Mapping[Node, Node]) -> Node:
-    """With values that hold for one element only, and so not where a reduction or a gather reads the others."""
-
-    def passes(node: Node) -> bool:
-        return node not in values and (node.op in ELEMENTWISE or node.op == "broadcast")
-
-    done = dict(values)
-    for node in walk([root], passes):
-        if passes(node) and any(arg in done for arg in node.args):
-            done[node] = ops.rebuild(node, [done.get(arg, arg) for arg in node.args])
-    return done.get(root, root)
 
 
 def _abstract(node: Node, names: Set[str], symbols: dict[Node, str], in_exponent: bool = False) -> Tree:

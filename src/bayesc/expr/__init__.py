@@ -6,7 +6,7 @@ from bayesc.expr.dimension import Dimension
 from bayesc.expr.functions import COMPARISONS, CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.intervals import interval
 from bayesc.expr.linear import Affine, affine, variable_of
-from bayesc.expr.node import Array, Callback, Interval, Node, Operand, Query, Shape, walk
+from bayesc.expr.node import Array, Callback, Interval, Node, Operand, Query, Shape, find, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.precise import precise_value
 from bayesc.expr.program import Program, evaluate

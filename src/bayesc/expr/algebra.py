@@ -6,6 +6,7 @@ Sums and products are flat, with like terms collected. A `broadcast` floats outs
 import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,8 @@ from bayesc.expr.reuse import reused
 
 _NEVER_NEGATIVE = CONDITIONS | {"exp", "abs", "logistic", "softplus", "Phi"}
 _ARRAYS = (np.ndarray, list)
+
+Factors = tuple[Node, ...]
 
 
 @lru_cache(maxsize=4096)
@@ -126,58 +129,62 @@ def factors_of(x: Node) -> tuple[Node, ...]:
     return x.args if x.op == "mul" else (x,)
 
 
-def _scaled(scale: float, x: Node) -> Node:
-    if x is ONE:
-        return number(scale)
-    return x if scale == 1 else raw("mul", number(scale), *factors_of(x))
+def _scaled(scale: float, factors: Factors) -> Node:
+    if scale != 1 or not factors:
+        factors = (number(scale), *factors)
+    return factors[0] if len(factors) == 1 else raw("mul", *factors)
 
 
 @reused
 def add(*operands: Operand) -> Node:
     nodes, shape = _aligned(operands)
-    scales: dict[Node, float] = {ONE: 0.0}
-    _collect_terms(scales, 1.0, nodes)
-    if len(scales) == 1:
-        return broadcast(number(scales[ONE]), shape)
+    return _sum(_collected({(): 0.0}, 1.0, nodes), shape)
+
+
+@reused
+def subtract(left: Operand, right: Operand) -> Node:
+    nodes, shape = _aligned((left, right))
+    return _sum(_collected(_collected({(): 0.0}, 1.0, nodes[:1]), -1.0, nodes[1:]), shape)
+
+
+def _sum(scales: dict[Factors, float], shape: Shape) -> Node:
     if len(scales) > 2:
         _pair_log_gammas(scales)
-    kept = [(scale, rest) for rest, scale in scales.items() if scale]
-    if len(kept) == 2 and kept[0] == (-kept[1][0], ONE) and kept[1][1].op in ("logistic", "Phi"):
-        scale, complement = kept[0][0], kept[1][1]
-        return broadcast(mul(scale, apply(complement.op, -complement.args[0])), shape)
-    terms = [rest if scale == 1 else _scaled(scale, rest) for scale, rest in kept] or [ZERO]
+    terms = [_scaled(scale, factors) for factors, scale in scales.items() if scale] or [ZERO]
+    if len(terms) == 2 and (constant := scales[()]):
+        scale, cdf = split_number(terms[1])
+        if scale == -constant and cdf.op in ("logistic", "Phi"):
+            terms = [mul(constant, apply(cdf.op, -cdf.args[0]))]
     total = terms[0] if len(terms) == 1 else raw("add", *terms)
     return total if total.shape == shape else broadcast(total, shape)
 
 
-def _collect_terms(scales: dict[Node, float], outer: float, terms: Sequence[Node]) -> None:
-    """Adds `outer` times each term to the coefficients in `scales`."""
+def _collected(scales: dict[Factors, float], outer: float, terms: Sequence[Node]) -> dict[Factors, float]:
+    """Adds `outer` times each term to `scales`, which has the number that multiplies each product."""
     for term in terms:
-        if term.op == "number":
-            scales[ONE] += outer * term.attr
-            continue
-        scale, rest = split_number(term) if term.op == "mul" else (1.0, term)
-        scale *= outer
+        scale, factors = outer, term.args if term.op == "mul" else (term,)
+        if factors[0].op == "number":
+            scale, factors = outer * factors[0].attr, factors[1:]
         # Only a power of two spreads over a sum without rounding, as in 0.1 * (x - 1e9).
-        if rest.op == "add" and abs(math.frexp(scale)[0]) == 0.5:
-            _collect_terms(scales, scale, rest.args)
+        if len(factors) == 1 and factors[0].op == "add" and abs(math.frexp(scale)[0]) == 0.5:
+            _collected(scales, scale, factors[0].args)
         else:
-            scales[rest] = scales.get(rest, 0.0) + scale
+            scales[factors] = scales.get(factors, 0.0) + scale
+    return scales
 
 
-def _pair_log_gammas(scales: dict[Node, float]) -> None:
+def _pair_log_gammas(scales: dict[Factors, float]) -> None:
     """Turns lgamma(a + k) - lgamma(a) into lpoch(a, k) where only `a` is unknown."""
-    gammas = [node for node in scales if node.op == "lgamma" and node.unknowns]
-    for position, first in enumerate(gammas):
-        for second in gammas[position + 1 :]:
-            if not scales[first] or scales[first] != -scales[second] or first.unknowns != second.unknowns:
-                continue
-            start, end = sorted((first, second), key=lambda node: (node.size, len(terms_of(node.args[0]))))
-            step = end.args[0] - start.args[0]
-            if not step.unknowns:
-                paired = log(start.args[0]) if step is ONE else apply("lpoch", start.args[0], step)
-                scales[core(paired)] = scales.get(core(paired), 0.0) + scales[end]
-                scales[first] = scales[second] = 0.0
+    gammas = [key for key in scales if len(key) == 1 and key[0].op == "lgamma" and key[0].unknowns]
+    for first, second in combinations(gammas, 2):
+        if not scales[first] or scales[first] != -scales[second] or first[0].unknowns != second[0].unknowns:
+            continue
+        start, end = sorted((*first, *second), key=lambda node: (node.size, len(terms_of(node.args[0]))))
+        step = end.args[0] - start.args[0]
+        if not step.unknowns:
+            paired = log(start.args[0]) if step is ONE else apply("lpoch", start.args[0], step)
+            _collected(scales, scales[(end,)], [core(paired)])
+            scales[first] = scales[second] = 0.0
 
 
 @reused
@@ -218,7 +225,11 @@ def _split_exponential(x: Node) -> tuple[Node, float]:
 def _raised(base: Node, k: float) -> Node:
     if k == 1:
         return base
-    return raw("exp", _scaled(k, base.args[0])) if base.op == "exp" and base.unknowns else raw("pow", base, number(k))
+    return (
+        raw("exp", _scaled(k, factors_of(base.args[0])))
+        if base.op == "exp" and base.unknowns
+        else raw("pow", base, number(k))
+    )
 
 
 def div(numerator: Operand, denominator: Operand) -> Node:

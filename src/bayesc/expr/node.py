@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import ref
 
@@ -45,20 +45,29 @@ class Query(NamedTuple):
     given: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=4096)
+def _joined(op: str, first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    """A graph has few distinct sets of operations, so its nodes share them."""
+    return first | second | {op}
+
+
 class Node:
     """An immutable expression of a known shape. Equal expressions are one object, so `is` compares them."""
 
-    __slots__ = ("__weakref__", "args", "attr", "held", "literal", "ndim", "op", "settled", "shape", "size", "unknowns")
+    __slots__ = (
+        *("__weakref__", "op", "args", "shape", "attr", "held"),
+        *("size", "ndim", "settled", "literal", "unknowns", "operations"),  # these follow from the others
+    )
     __array_ufunc__ = None  # makes `array * node` call __rmul__
     settled: bool
     literal: bool
     unknowns: frozenset[str]
+    operations: frozenset[str]  # its own `op` and those under it, of all that is not settled
 
     def __init__(self, op: str, args: tuple[Node, ...], shape: Shape, attr: Any, held: Array | None = None) -> None:
         self.op, self.args, self.shape, self.attr, self.held = op, args, shape, attr, held
         self.size, self.ndim = (math.prod(shape), len(shape)) if shape else (1, 0)
-        unknowns = _NO_NAMES
-        settled = bool(args) or held is not None
+        unknowns = operations = _NO_NAMES
         # A literal node is the same for any data, and so small that keeping it costs nothing.
         literal = (
             (op in _LITERAL or (attr is None and op != "data"))
@@ -66,15 +75,21 @@ class Node:
             and self.size <= _LARGEST_LITERAL
         )
         for arg in args:
-            settled, literal = settled and arg.settled, literal and arg.literal
-            if not arg.unknowns <= unknowns:
-                unknowns = unknowns | arg.unknowns if unknowns else arg.unknowns
-        if op == "unknown":
-            unknowns = frozenset((attr,))
-        elif op == "query":
-            unknowns, settled = frozenset(attr.given), False
-        self.unknowns, self.literal = unknowns, literal
-        self.settled = settled  # `value` exists: it holds no unknown, symbol or query
+            literal = literal and arg.literal
+            if not arg.settled:
+                operations = _joined(op, operations, arg.operations)
+                if not arg.unknowns <= unknowns:
+                    unknowns = unknowns | arg.unknowns if unknowns else arg.unknowns
+        if op == "query" or (held is None and not args):
+            operations = _joined(op, operations, _NO_NAMES)
+            unknowns = frozenset(attr.given if op == "query" else [attr] if op == "unknown" else ())
+        self.unknowns, self.literal, self.operations = unknowns, literal, operations
+        self.settled = not operations  # `value` exists: it holds no unknown, symbol or query
+
+    @property
+    def has_symbols(self) -> bool:
+        """Whether it holds data that have no values."""
+        return "data" in self.operations
 
     @property
     def value(self) -> Array:
@@ -139,3 +154,10 @@ def walk(roots: Iterable[Node], enter: Callable[[Node], Any] | None = None) -> I
                 return
             node, siblings = stack.pop()
             yield node
+
+
+def find(roots: Iterable[Node], *ops: str) -> list[Node]:
+    """The unsettled nodes of these operations under `roots`, arguments first. What holds none is not entered."""
+    holding = [root for root in roots if not root.operations.isdisjoint(ops)]
+    nodes = walk(holding, lambda node: not node.operations.isdisjoint(ops)) if holding else ()
+    return [node for node in nodes if node.op in ops and not node.settled]

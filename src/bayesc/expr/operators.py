@@ -12,15 +12,11 @@ def _reflected(build: Callable[[Operand, Node], Node]) -> Binary:
     return lambda node, other: build(other, node)
 
 
-def _subtract(left: Operand, right: Operand) -> Node:
-    return ops.add(left, ops.mul(-1, right))
-
-
 Node.settle = settle
 Node.__repr__ = show  # type: ignore[assignment]
 Node.__neg__ = lambda node: ops.mul(-1, node)
 Node.__add__, Node.__radd__ = ops.add, _reflected(ops.add)
-Node.__sub__, Node.__rsub__ = _subtract, _reflected(_subtract)
+Node.__sub__, Node.__rsub__ = ops.subtract, _reflected(ops.subtract)
 Node.__mul__, Node.__rmul__ = ops.mul, _reflected(ops.mul)
 Node.__truediv__, Node.__rtruediv__ = ops.div, _reflected(ops.div)
 Node.__pow__, Node.__rpow__ = ops.power, _reflected(ops.power)

@@ -3,7 +3,7 @@
 # fmt: off
 from bayesc.expr.algebra import (  # noqa: I001
     INFINITY, ONE, ZERO, add, apply, as_node, broadcast, core, data, div, exp, factors_of, joint_shape, log, mul,
-    number, power, split_number, split_power, terms_of, unknown, weigh,
+    number, power, split_number, split_power, subtract, terms_of, unknown, weigh,
 )
 from bayesc.expr.operations.elementwise import (
     Phi, abs, atan, atan2, bessel_ratio, build, call, cos, digamma, equal, expm1, floor, less, less_equal, lgamma,

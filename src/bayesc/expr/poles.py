@@ -1,7 +1,7 @@
 """The part of an expression that can be infinite at a pole."""
 
 from bayesc.expr import ops
-from bayesc.expr.node import Node, walk
+from bayesc.expr.node import Node, find
 from bayesc.expr.reuse import reused
 
 
@@ -18,5 +18,4 @@ def singular_part(node: Node) -> Node:
 
 def divisors(node: Node) -> list[Node]:
     """The expressions of unknowns by which it divides."""
-    parts = walk([node], lambda part: not part.settled)
-    return [part.args[0] for part in parts if part.unknowns and ops.split_power(part)[1] < 0]
+    return [part.args[0] for part in find([node], "pow") if part.unknowns and ops.split_power(part)[1] < 0]

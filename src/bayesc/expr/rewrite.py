@@ -7,26 +7,31 @@ import numpy as np
 from bayesc.expr import ops
 from bayesc.expr.dependence import passes
 from bayesc.expr.functions import FUNCTIONS
-from bayesc.expr.node import Node, walk
+from bayesc.expr.node import Node, find, walk
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.record import RELATIVE_STEP, record_of
-from bayesc.expr.reuse import reused
 
 
-def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    """The roots with some of their nodes replaced, simplified afresh."""
+def substitute_all(roots: Sequence[Node], replacements: Mapping[Node, Node], elementwise: bool = False) -> list[Node]:
+    """The roots with some of their nodes replaced, simplified afresh.
+
+    `elementwise` values hold for one element only, and so not where a reduction or a gather reads the others.
+    """
     if not replacements:
         return list(roots)
-    into_settled = any(node.settled for node in replacements)
-    done = dict(replacements)
-    for node in walk(roots, lambda node: node not in replacements and (into_settled or not node.settled)):
-        if node not in done and not done.keys().isdisjoint(node.args):
+    into_settled, done = any(node.settled for node in replacements), dict(replacements)
+
+    def enters(node: Node) -> bool:
+        return node not in replacements and (into_settled or not node.settled) and (not elementwise or passes(node))
+
+    for node in walk(roots, enters):
+        if node not in done and not done.keys().isdisjoint(node.args) and (not elementwise or passes(node)):
             done[node] = ops.rebuild(node, [done.get(arg, arg) for arg in node.args])
     return [done.get(root, root) for root in roots]
 
 
-def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
-    return substitute_all([root], replacements)[0]
+def substitute(root: Node, replacements: Mapping[Node, Node], elementwise: bool = False) -> Node:
+    return substitute_all([root], replacements, elementwise)[0]
 
 
 def rewritten(root: Node, change: Callable[[Node], Node]) -> Node:
@@ -61,19 +66,15 @@ def gather(root: Node, index: Node) -> Node:
     return ops.broadcast(done[root], index.shape)
 
 
-@reused
 def push_takes(root: Node) -> Node:
     """The same expression with each gather moved to the leaves: exp(a)[g] becomes exp(a[g])."""
-    done: dict[Node, Node] = {}
-    for node in walk([root], lambda node: bool(node.unknowns)):
-        if not node.unknowns:
-            continue
-        args = [done.get(arg, arg) for arg in node.args]
-        if node.op == "take" and _is_random_and_elementwise(args[0]):
-            done[node] = gather(*args)
-        elif not done.keys().isdisjoint(node.args):
-            done[node] = ops.rebuild(node, args)
-    return done.get(root, root)
+
+    def is_late(node: Node) -> bool:
+        return node.op == "take" and _is_random_and_elementwise(node.args[0])
+
+    if not any(map(is_late, find([root], "take"))):
+        return root
+    return rewritten(root, lambda node: gather(*node.args) if is_late(node) else node)
 
 
 def for_each(root: Node, z: Node, values: Node) -> Node:

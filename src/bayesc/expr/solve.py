@@ -10,13 +10,15 @@ import numpy as np
 from bayesc.expr import ops
 from bayesc.expr.algebra import never_negative
 from bayesc.expr.dependence import bottlenecks
-from bayesc.expr.functions import COMPARISONS, CONDITIONS, FUNCTIONS
+from bayesc.expr.functions import COMPARISONS, CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.linear import variable_of
-from bayesc.expr.node import Node, walk
+from bayesc.expr.node import Node, find, walk
 from bayesc.expr.operations.record import record_of
-from bayesc.expr.reuse import reused
 
 _MOST_ROOTS = 64
+_SMOOTH = (ELEMENTWISE - COMPARISONS - {"floor", "abs", "sign", "maximum", "minimum", "pow"}) | {
+    *("unknown", "sum", "take", "matmul", "reshape", "broadcast", "concatenate", "triangle", "inv")
+}
 
 Polynomial = list[Node]  # coefficients, from the constant up
 
@@ -58,13 +60,8 @@ def _critical(node: Node) -> list[tuple[Node, Node]]:
 
 def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
     """The tests that tell the smooth pieces of `root` apart; without `kinks`, only those that it writes out."""
-    return list(_switches(root, kinks, poles))
-
-
-@reused
-def _switches(root: Node, kinks: bool, poles: bool) -> list[Node]:
     found = []
-    for node in walk([root], lambda node: not node.settled):
+    for node in find([root], *root.operations - _SMOOTH - (set() if poles else {"pow"})):
         if not node.unknowns:
             continue
         if node.op in COMPARISONS or node.op == "floor":

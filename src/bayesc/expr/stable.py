@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesc.expr import ops
 from bayesc.expr.intervals import interval
-from bayesc.expr.node import Interval, Node, walk
+from bayesc.expr.node import Interval, Node, find, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.ops import ONE, ZERO
 from bayesc.expr.rewrite import push_takes
@@ -28,11 +28,10 @@ _LOG_OF_LARGEST = 700.0
 
 def stabilised(root: Node, ranges: Mapping[str, Interval] | None = None) -> Node:
     """`ranges` are bounds on the unknowns. An expression with nothing to mend comes back as the same node."""
-    nodes = list(walk([root], lambda node: bool(node.unknowns)))
-    if not any(map(_is_exponential, nodes)):
+    if not any(map(_is_exponential, find([root], "pow", *_EXPONENTIALS))):
         return root
     speller, done, as_factor = _Speller(ranges or {}), dict[Node, Node](), dict[Node, Node]()
-    for node in nodes:
+    for node in walk([root], lambda node: bool(node.unknowns)):
         if node.unknowns and node.args and node.op != "query":
             # A denominator is mended together with its numerator.
             args = [(as_factor if node.op == "mul" and arg.op == "pow" else done).get(arg, arg) for arg in node.args]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from bayesc.conjugacy.separate import split
-from bayesc.expr import Node, Shape, ops, substitute_all, walk
+from bayesc.expr import Node, Shape, find, ops, substitute_all
 from bayesc.families import Law, Plain
 
 
@@ -12,7 +12,7 @@ def merged(nodes: Sequence[Node], prior: Law, posterior: Law) -> list[Node]:
     """Nodes with the same total, in which lgamma(a + k) meets lgamma(a), and (a + k) log(b + n) meets a log(b)."""
     if not (isinstance(prior, Plain) and isinstance(posterior, Plain) and prior.unknowns):
         return list(nodes)
-    sums = [node.args[0] for node in walk(nodes, lambda node: bool(node.unknowns)) if node.op == "lgamma"]
+    sums = [node.args[0] for node in find(nodes, "lgamma")]
     spread = {node: _term_by_term(node) for node in sums if node.op == "sum" and node.args[0].op == "add"}
     by_shape: dict[Shape, list[Node]] = {}
     for node in substitute_all(nodes, spread):
@@ -27,7 +27,7 @@ def _term_by_term(total: Node) -> Node:
 
 
 def _pair_logs(total: Node, prior: Plain, posterior: Plain) -> Node:
-    if prior.family is not posterior.family or not any(node.op == "log" for node in walk([total])):
+    if prior.family is not posterior.family or "log" not in total.operations:
         return total
     for (a, a_k), (b, b_n) in permutations(zip(prior.args, posterior.args, strict=True), 2):
         k, n = a_k - a, b_n - b

@@ -5,10 +5,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayesc.conjugacy.jeffreys.allowed import function_domains, has_symbols
-from bayesc.conjugacy.separate import normalise, split, substitute_elementwise
+from bayesc.conjugacy.jeffreys.allowed import function_domains
+from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
-from bayesc.expr import Node, affine, element_index, evaluate, interval, leaves, ops, push_takes, variable_of, walk
+from bayesc.expr import (
+    Node,
+    affine,
+    element_index,
+    evaluate,
+    find,
+    interval,
+    leaves,
+    ops,
+    push_takes,
+    substitute,
+    variable_of,
+    walk,
+)
 from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
@@ -27,7 +40,7 @@ def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node,
         _impose(problem, name, span, respelled(slack, law, problem), counted)
     for slack in _in_doubt(list(dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())])), problem):
         # Symbols in an argument are taken to be in order.
-        if has_symbols(slack):
+        if slack.has_symbols:
             continue
         stable, factors = respelled(slack, law, problem), len(problem.factors)
         fails = _impose(problem, name, span, stable, counted)
@@ -85,9 +98,9 @@ def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted
     if _holds_at_corners(slack, problem):
         return False
     seen_to_fail = False
-    if not has_symbols(slack):
+    if not slack.has_symbols:
         count = max(2, min(256, _PROBED_ELEMENTS // max(slack.size, 1)))
-        values = evaluate(slack, problem.probes((node for node in walk([slack]) if node.op == "unknown"), count))
+        values = evaluate(slack, problem.probes(find([slack], "unknown"), count))
         seen_to_fail = not (values >= -ROUNDING).all()
         if (values >= 0).all() and np.ptp(values, axis=-1).max() < ROUNDING:
             return False  # an identity, such as p + (1 - p) = 1
@@ -108,7 +121,7 @@ def _holds_at_corners(slack: Node, problem: Problem) -> bool:
             part, ends = next((pair for pair in ranges if np.isfinite(pair[1]).all()), (corner, ()))
             if not ends:
                 return False
-            pending += [substitute_elementwise(corner, {part: ops.number(end)}) for end in ends]
+            pending += [substitute(corner, {part: ops.number(end)}, elementwise=True) for end in ends]
         if not pending:
             return True
     return False

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesc.conjugacy.kernels.matching import in_order
-from bayesc.expr import Array, Node, ops, substitute, walk
+from bayesc.expr import Array, Node, find, ops, substitute
 from bayesc.model.graph import Observation
 from bayesc.model.rows import select_rows
 from bayesc.model.statements.partial import patterns
@@ -21,8 +21,7 @@ def by_completeness(observation: Observation) -> list[Observation]:
     law, x = observation.law, observation.value
     if observation.densities is not None or observation.summary or x.ndim != law.domain.rank + 1:
         return [observation]
-    random = walk(law.nodes(), lambda node: bool(node.unknowns))
-    choices = [node for node in random if node.op == "where" and _fills_gaps(node, x.shape[0])]
+    choices = [node for node in find(law.nodes(), "where") if _fills_gaps(node, x.shape[0])]
     if not choices:
         return [observation]
     flags = np.column_stack([choice.args[0].value != 0 for choice in choices])
@@ -66,5 +65,5 @@ def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> 
 
 def without_idle_gathers(node: Node) -> Node:
     """v[g] is v itself where g takes each element in turn, as in the prior of another variable over g."""
-    gathers = [n for n in walk([node], lambda n: bool(n.unknowns)) if n.op == "take" and n.unknowns and in_order(n)]
-    return substitute(node, {n: n.args[0] for n in gathers if n.shape == n.args[0].shape})
+    gathers = [x for x in find([node], "take") if x.unknowns and x.shape == x.args[0].shape]
+    return substitute(node, {x: x.args[0] for x in gathers if in_order(x)})

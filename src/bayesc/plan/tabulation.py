@@ -1,16 +1,17 @@
 """Sums over the rows that depend on one integer alone, such as a change point, are computed once for each value."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.expr import (
     CONDITIONS,
     Array,
     Node,
     Program,
     evaluate,
+    find,
     numeric,
     ops,
     record_of,
@@ -24,14 +25,12 @@ _MOST_WORK, _MOST_ENTRIES = 2e9, 2e7
 
 
 def tabulated(part: Part) -> Part:
-    roots = [part.log_density, *part.definitions.values(), *(x for one in part.conditionals for x in one.law.nodes())]
-    lookups = {node: lookup for free in part.free for node, lookup in _lookups(free, roots).items()}
-    if not lookups:
+    integers = [free for free in part.free if free.domain.discrete and not free.node.shape]
+    if not integers:
         return part
-
-    def looked_up(node: Node) -> Node:
-        return substitute(node, lookups)
-
+    roots = [part.log_density, *part.definitions.values(), *(x for one in part.conditionals for x in one.law.nodes())]
+    lookups = {node: lookup for free in integers for node, lookup in _lookups(free, roots).items()}
+    looked_up = partial(substitute, replacements=lookups)
     return replace(
         part,
         log_density=looked_up(part.log_density),
@@ -41,14 +40,14 @@ def tabulated(part: Part) -> Part:
 
 
 def _lookups(free: Free, roots: list[Node]) -> dict[Node, Node]:
-    if not free.domain.discrete or free.node.shape or not (free.lower.settled and free.upper.settled):
+    if not (free.lower.settled and free.upper.settled):
         return {}
 
     def is_summary(node: Node) -> bool:
         return node.unknowns == free.node.unknowns and any(arg.size > 4 * node.size for arg in node.args)
 
     nodes = walk(roots, lambda node: free.name in node.unknowns and not is_summary(node))
-    summaries = [node for node in nodes if is_summary(node) and node.op != "take" and not has_symbols(node)]
+    summaries = [node for node in nodes if is_summary(node) and node.op != "take" and not node.has_symbols]
     if Program(summaries).cost < _LEAST_COST:
         return {}
     first = float(np.ceil(free.lower.value))
@@ -66,7 +65,7 @@ def _lookups(free: Free, roots: list[Node]) -> dict[Node, Node]:
 def _by_running_totals(summary: Node, t: Node, values: Array) -> Array | None:
     """In one pass, if each row takes one of two forms by whether `t` is past a threshold of its own."""
     rows = summary.args[0]
-    tests = [node for node in walk([rows], lambda node: bool(node.unknowns)) if node.op in CONDITIONS and node.unknowns]
+    tests = [node for node in find([rows], *CONDITIONS) if node.unknowns]
     by_rows = summary.op == "triangle" if rows.ndim == 2 else summary.op == "sum" and rows.ndim == 1
     if not by_rows or len(tests) != 1 or tests[0].op not in ("less", "less_equal") or t not in tests[0].args:
         return None

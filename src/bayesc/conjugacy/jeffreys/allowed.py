@@ -30,7 +30,7 @@ def allowed(variable: Node, laws: Sequence[Law]) -> Interval:
             low, high = _linear_limits(slopes, offsets, bool(variable.shape))
             lower, upper = max(lower, low), min(upper, high)
     curved = [slack for slack in curved if interval(slack, {variable.attr: (lower, upper)})[0] < 0]
-    curved = [slack for slack in curved if slack.size <= _MOST_PROBED and not has_symbols(slack)]
+    curved = [slack for slack in curved if slack.size <= _MOST_PROBED and not slack.has_symbols]
     return _searched(variable, curved, lower, upper) if curved else (lower, upper)
 
 
@@ -68,7 +68,7 @@ def _bare(slack: Node, variable: Node) -> Node:
 
 
 def has_symbols(root: Node) -> bool:
-    return any(node.op == "data" and not node.settled for node in walk([root], lambda node: not node.settled))
+    return root.has_symbols
 
 
 def _linear_limits(slope: Array, offset: Array, several: bool) -> Interval:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesc import families
-from bayesc.conjugacy.jeffreys.allowed import allowed, has_symbols
+from bayesc.conjugacy.jeffreys.allowed import allowed
 from bayesc.conjugacy.jeffreys.information import information, log_likelihood_pieces
 from bayesc.conjugacy.kernels import matching
 from bayesc.conjugacy.kernels.registry import fitting
@@ -18,7 +18,7 @@ from bayesc.conjugacy.squares import affine_squares
 from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import is_dense, to_node, to_tree
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
+from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, find, interval, ops, substitute, walk
 from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated
 from bayesc.numerics import rules
 
@@ -203,11 +203,10 @@ def _jacobian(mention: Node, variable: Node) -> Node:
 def _without_abs(log_density: Node, variable: Node, ends: Interval) -> Node:
     """Each absolute value whose sign is known over the allowed values gives way to the plain factor."""
     plain = {}
-    for node in walk([log_density]):
-        if node.op == "abs":
-            low, high = interval(node.args[0], {variable.attr: ends})
-            if low >= 0 or high <= 0:
-                plain[node] = node.args[0] if low >= 0 else 0 - node.args[0]
+    for node in find([log_density], "abs"):
+        low, high = interval(node.args[0], {variable.attr: ends})
+        if low >= 0 or high <= 0:
+            plain[node] = node.args[0] if low >= 0 else -node.args[0]
     return substitute(log_density, plain)
 
 
@@ -224,7 +223,7 @@ def _normalised(variable: Node, log_density: Node, ends: Interval, by_quadrature
         domains = zip(law.args, law.family.arguments.values(), strict=True)
         if all(argument.settled and domain.contains(argument.value).all() for argument, domain in domains):
             return law.map(_as_number)
-    known = by_quadrature and log_density.unknowns == variable.unknowns and not has_symbols(log_density)
+    known = by_quadrature and log_density.unknowns == variable.unknowns and not log_density.has_symbols
     mass = _log_mass(variable, log_density, ends) if known and kernel is None else None
     whole = log_density if mass is None else log_density - mass
     return Derived(lambda x: substitute(whole, {variable: x}), *ends, proper=mass is not None)

@@ -57,17 +57,25 @@ def changes(pieces: Sequence[Piece], variable: Node, ends: Interval) -> Iterator
     """Each that maps the unknown's range `ends` onto the support of a kernel that seems to hold all of the pieces."""
     functions = []
     for piece in pieces:
-        mention, *others = leaves(piece.function)
-        if others or variable_of(mention) is not variable:
+        if piece.function.unknowns != variable.unknowns or (function := _of_x(piece.function, variable)) is None:
             return
-        functions.append(substitute(piece.function, {mention: _X}))
-        nodes = list(walk(functions[-1:]))
-        if len(nodes) > _MOST_NODES or any(node.op == "data" or node.shape for node in nodes):
-            return
+        functions.append(function)
     for inner in dict.fromkeys(inner for function in functions for inner in _suggested(function, ends)):
         change = _change(inner, ends)
         if change and _seems_to_fit(*change, _kernels_on(change.ends[0] > 0, change.ends[1]), *functions):
             yield change
+
+
+@reused
+def _of_x(function: Node, variable: Node) -> Node | None:
+    """With _X for its one mention of the unknown, if it is small and holds no data."""
+    if not (function.literal or variable.shape):
+        return None
+    mention, *others = leaves(function)
+    if others or variable_of(mention) is not variable:
+        return None
+    nodes = list(walk([function := substitute(function, {mention: _X})]))
+    return None if len(nodes) > _MOST_NODES or any(node.op == "data" or node.shape for node in nodes) else function
 
 
 def _suggested(function: Node, ends: Interval) -> Iterator[Node]:

@@ -4,7 +4,7 @@ Group effects go first, by formula and from the finest of nested groupings; the 
 """
 
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,12 +20,14 @@ from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stack
 from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
 from bayesc.plan.part import Conditional
 
+_STANDARD = families.NORMAL(0, 1)
+
 
 class Block(NamedTuple):
     log_masses: list[Node]  # their elements add up to the log of the integral
     conditionals: list[Conditional]
     definitions: dict[str, Node]
-    information: list[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
+    information: Iterable[tuple[Node, Node]]  # the precision of each variable given the later ones, and given all
     method: str = ""  # for `explain`, where the formulas do not show it
     recurrences: Mapping[Node, Node] = {}  # scans of the variables, each in terms that need no scan
 
@@ -55,7 +57,9 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     """`integers` names the unknowns that take only integer values."""
     if len(variables) == 1 and (alone := integrate_one(variables[0], squares)):
         x, (log_mass, law) = variables[0], alone
-        return Block([ops.broadcast(log_mass, x.shape)], [Conditional(x, law)], {}, [(law.args[1] ** -2,) * 2])
+        return Block(
+            [ops.broadcast(log_mass, x.shape)], [Conditional(x, law)], {}, ((sd**-2,) * 2 for sd in law.args[1:])
+        )
     levels = levels_of(variables, _forms(squares))
     local = [x for level in levels for x in level.variables]
     dense = [x for x in variables if x not in local]
@@ -70,7 +74,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     ]
     original = rows
 
-    log_masses, pivots, information = [], [], []
+    log_masses, pivots, originals = [], [], []
     for j, variable in enumerate(in_turn):
         for finer, level in pairwise(levels):
             if variable is level.variables[0]:
@@ -82,7 +86,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         log_masses.append(
             ops.broadcast(LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
         )
-        information.append((pivot.precision, precision_of(original, j, variable)))
+        originals.append(original)
 
     noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
     definitions: dict[str, Node] = {}
@@ -91,7 +95,6 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         diagonal = ops.take(factor, np.arange(width) * (width + 2))
         log_masses += [ops.broadcast(LOG_ROOT_TWO_PI - ops.log(ops.abs(diagonal)) - 0.5 * ops.log(shared), (width,))]
         log_masses += [-0.5 * shared * ops.take(factor, factor.size - 1) ** 2]
-        information.append((diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))))
         root = ops.inv(ops.subscript(factor, (slice(width), slice(width))))
         noise.append(ops.unknown(f"{dense[0].attr}.noise", (width,)))
         joint = shared**-0.5 * (root @ noise[-1]) - root @ ops.subscript(factor, (slice(width), width))
@@ -108,7 +111,15 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         values = [spread_over(variable, x, definitions[x.attr], levels) for x in in_turn[j + 1 :]]
         later = [slope * value for slope, value in zip(pivot.slopes, values, strict=True)]
         definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
-    return Block(log_masses, [Conditional(z, families.NORMAL(0, 1)) for z in noise], definitions, information)
+
+    def information() -> Iterator[tuple[Node, Node]]:
+        """Only an improper prior asks for it."""
+        for j, variable in enumerate(in_turn):
+            yield pivots[j].precision, precision_of(originals[j], j, variable)
+        if dense:
+            yield diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))
+
+    return Block(log_masses, [Conditional(z, _STANDARD) for z in noise], definitions, information())
 
 
 def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
