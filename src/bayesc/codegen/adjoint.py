@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from bayesc.codegen.tape import Call, Operand, Tape, Value, Where, extent, reachable
-from bayesc.expr import FUNCTIONS
+from bayesc.expr import FUNCTIONS, Callback, numeric
 from bayesc.expr.operations.record import RELATIVE_STEP
 
 _STEPS = frozenset({"fixed", "peak", *(op for op, function in FUNCTIONS.items() if function.partials is None)})
@@ -65,6 +66,15 @@ def _may_be_root(value: Value) -> bool:
     )
 
 
+@cache
+def _exact_partial(callback: Callback, position: int) -> Callback | None:
+    """Of the result and the operands, where Python computes a function of the graph that machine code lacks."""
+    function = FUNCTIONS.get(callback.name)
+    if function is None or function.compute is not callback.function or not (partials := function.partials):
+        return None
+    return Callback(f"partial of {callback.name}", lambda *values: partials(numeric, *values)[position])
+
+
 def _partial(tape: Tape, value: Value, position: int) -> Operand:
     args: Sequence[Value] = value.args
     if value.op == "mul":
@@ -74,6 +84,8 @@ def _partial(tape: Tape, value: Value, position: int) -> Operand:
     if value.op != "callback":
         partial = FUNCTIONS[value.op].partials(tape, value, *args)[position]  # type: ignore[misc]
         return tape.where(tape.equal(args[0], 0), 0, partial) if position == 0 and _may_be_root(value) else partial
+    if exact := _exact_partial(value.attr, position):
+        return tape.callback(exact, value, *args)
     x = args[position]
     step = RELATIVE_STEP * tape.where(tape.equal(x, 0), 1, tape.abs(x))
     up, down = (tape.callback(value.attr, *args[:position], end, *args[position + 1 :]) for end in (x + step, x - step))

@@ -24,6 +24,12 @@ def _flag(test: Callable[..., Array]) -> Function:
     return Function(lambda *operands: test(*operands).astype(float), None)
 
 
+def _lpoch_partials(m: Any, f: Any, a: Any, k: Any) -> tuple[Any, Any]:
+    """At a huge `a` the two digammas cancel to noise, and the midpoint rule is good to nine digits."""
+    end = m.digamma(a + k)
+    return m.where(1e4 * (m.abs(k) + 1) < a, k / (a + (k - 1) / 2), end - m.digamma(a)), end
+
+
 def _normal_log_density(x: Any) -> Any:
     return -0.5 * x**2 - LOG_ROOT_TWO_PI
 
@@ -45,8 +51,8 @@ FUNCTIONS: dict[str, Function] = {
     "log_Phi": Function(special.log_ndtr, lambda m, f, x: (m.exp(_normal_log_density(x) - f),), 1),
     "lgamma": Function(special.gammaln, lambda m, f, x: (m.digamma(x),)),
     "digamma": Function(special.digamma, lambda m, f, x: (m.trigamma(x),)),
-    "trigamma": Function(lambda x: special.zeta(2, x), None),
-    "lpoch": Function(numeric.lpoch, lambda m, f, a, k: (m.digamma(a + k) - m.digamma(a), m.digamma(a + k))),
+    "trigamma": Function(numeric.trigamma, None),
+    "lpoch": Function(numeric.lpoch, _lpoch_partials),
     "log_i0": Function(numeric.log_i0, lambda m, f, x: (m.bessel_ratio(x),)),
     "bessel_ratio": Function(numeric.bessel_ratio, lambda m, f, x: (1 - f / x - f**2,), 1),
     "sin": Function(np.sin, lambda m, f, x: (m.cos(x),)),

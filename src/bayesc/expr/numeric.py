@@ -34,6 +34,10 @@ def log_i0(x: Any) -> Array:
     return np.log(special.i0e(x)) + np.abs(x)
 
 
+def trigamma(x: Any) -> Array:
+    return special.zeta(2, x)
+
+
 def bessel_ratio(x: Any) -> Array:
     """I1(x) / I0(x), the derivative of `log_i0`."""
     return special.i1e(x) / special.i0e(x)
