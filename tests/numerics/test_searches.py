@@ -12,6 +12,17 @@ from bayesc.numerics.peaks import summit
 from bayesc.numerics.roots import crossings, least, root
 
 
+def test_newton_follows_a_maximum_at_infinity_and_stays_put_where_it_is_flat():
+    def surface(points):  # of x + y alone, and rising in z for ever
+        gap, decay = points[:, 0] + points[:, 1] - 3, np.exp(-points[:, 2])
+        return -np.cosh(gap) - decay, np.column_stack([-np.sinh(gap), -np.sinh(gap), decay])
+
+    precisely = {"with_gradient": surface, "tolerance": 1e-10, "widest": np.full(3, 10.0)}
+    (mode,) = newton(lambda columns: surface(columns.T)[0], np.zeros((1, 3)), np.eye(3)[None], 200, **precisely)
+    assert mode.point[:2] == pytest.approx([1.5, 1.5], abs=1e-4)
+    assert 22 < mode.point[2] < 30
+
+
 @pytest.mark.parametrize("derivative", [True, False])
 def test_roots_of_any_size_are_found_in_an_open_bracket(derivative):
     wanted = 10.0 ** np.linspace(-300, 300, 25)

@@ -29,6 +29,24 @@ def test_a_regression_is_least_squares():
     assert [found[key]["se"] for key in "abs"] == pytest.approx(errors, rel=1e-3)
 
 
+@pytest.mark.parametrize("origin", [5e3, 1e5])
+def test_a_predictor_far_from_zero_still_has_a_slope(origin):
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    data = {"x": origin + x, "y": 3 * x + noise}
+    found = estimates("a ~ Flat(); b ~ Flat(); y ~ Normal(a + b * x, 1)", data)["b"]
+    assert found["estimate"] == pytest.approx(stats.linregress(x, data["y"]).slope, rel=1e-6)
+    assert found["se"] == pytest.approx(1 / np.sqrt(50 * x.var()), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("law", ["NegativeBinomial(mu=12 * m, phi=f)", "BetaBinomial(12, m * f, (1 - m) * f)"])
+def test_counts_with_no_overdispersion_keep_their_mean(law, seed):
+    y = np.random.default_rng(seed).integers(3, 7, 60)
+    found = estimates(f"m ~ Beta(1, 1); f ~ Gamma(2, 0.1); y ~ {law}", {"y": y})
+    assert found["m"]["estimate"] == pytest.approx(y.mean() / 12)
+    assert found["f"]["estimate"] is None
+
+
 def test_groups_are_not_pooled_and_derived_quantities_follow():
     spec = 'm ~ Beta(2, 2); p[g] ~ Beta(mean=m, kappa=9); k ~ Binomial(50, p[g]); lift = p["b"] - p["a"]'
     found = estimates(spec, {"g": ["a", "b", "c"], "k": [10, 20, 0]})

@@ -24,6 +24,8 @@ _LENGTHS = np.array([1, 2, 6, 0.5, 0.15, 0.03, 3e-3])  # tried along each Newton
 _FASTEST_GROWTH = 30.0  # of a scale, in one iteration
 _FASTEST_SHRINKAGE = 1e3
 _CLOSE = 0.02  # a squared step in standard deviations: a mode is only a place to begin, so a seventh of one will do
+_FADING = 1e-4  # a squared step below which no longer one is tried: it would leap to where the slope is all rounding
+_FLAT = 1e-11  # a curvature that is all rounding, in differences of gradients
 _SETTLED = 4.0  # the greatest factor by which a scale may still be changing
 HOPELESS = 60.0  # a deficit of log density that no width makes up for
 _STEEPEST = 1e150  # of a difference, whose square must not overflow
@@ -71,8 +73,14 @@ def newton(
     known: Sequence[Mode] = (),
     with_gradient: WithGradient | None = None,
     sparing: bool = False,
+    tolerance: float = _CLOSE,
+    widest: Array | None = None,
 ) -> list[Mode]:
-    """`find_modes` from points in rows, each with a guess at the root of its covariance."""
+    """`find_modes` from points in rows, each with a guess at the root of its covariance.
+
+    A search ends once its squared step, in standard deviations, is below `tolerance`. Where a direction is flat, or
+    rises toward a maximum at infinity, its scale would grow without limit. `widest` has a limit for each axis.
+    """
     found, reached = list(known), None
     with np.errstate(all="ignore"):
         for left in reversed(range(iterations)):
@@ -87,19 +95,20 @@ def newton(
                 )
             if not len(points):
                 break
-            roots, step, rescaled, concave = _newton_step(gradients, hessians, roots)
-            gain = (step * step).sum(1)
-            move = (roots @ step[:, :, None])[:, :, 0]
-            done = (gain < _CLOSE) & (rescaled < _SETTLED)
+            limits = None if widest is None else np.maximum(widest, np.abs(points) / 10)
+            roots, move, gain, rescaled, concave = _newton_step(gradients, hessians, roots, limits)
+            done = (gain < tolerance) & (rescaled < _SETTLED)
             converged = done & concave if with_gradient else done.copy()  # wide differences blur a Hessian's sign
             if searching := not done.all():
-                tried = points[:, None] + _LENGTHS[:, None] * move[:, None]
+                lengths = np.where(gain[:, None] < _FADING, np.minimum(_LENGTHS, 1), _LENGTHS)
+                tried = points[:, None] + lengths[:, :, None] * move[:, None]
                 values = _uphill(log_density, tried, logs) if sparing else _evaluate(log_density, tried)
                 rows, best = np.arange(len(points)), values.argmax(1)
                 rise = values[rows, best] - logs
                 points = np.where((rise > 0)[:, None], tried[rows, best], points)
                 logs = np.where(rise > 0, values[rows, best], logs)
-                done |= (rise < 1e-3) & (rescaled < _SETTLED) | (np.abs(points).max(1) > _FARTHEST) | (left == 0)
+                done |= (rise < tolerance / 20) & (rescaled < _SETTLED)
+                done |= (np.abs(points).max(1) > _FARTHEST) | (left == 0)
             going = _distinct(points, logs, roots, found)
             if found and searching:  # a search that is far below a mode, and barely climbing, is given up
                 lowest = max(mode.log_density for mode in found) - HOPELESS
@@ -190,13 +199,19 @@ def _from_values(
     return around[:, 0], gradients, hessians
 
 
-def _newton_step(gradients: Array, hessians: Array, roots: Array) -> tuple[Array, Array, Array, Array]:
-    """The new roots, the step in their coordinates, the greatest factor by which a scale changed, and concavity."""
+def _newton_step(gradients: Array, hessians: Array, roots: Array, widest: Array | None) -> tuple[Array, ...]:
+    """The new roots, the move, its square in standard deviations, the greatest change of a scale, and concavity."""
     signed, directions = np.linalg.eigh(-hessians) if roots.shape[1] > 1 else (-hessians[:, 0], np.ones((1, 1, 1)))
+    axes, slopes = roots @ directions, (gradients[:, None, :] @ directions)[:, 0]
     sizes = np.maximum(np.abs(signed), _FASTEST_GROWTH**-2)
     factors = np.maximum(sizes**-0.5, 1 / _FASTEST_SHRINKAGE)
-    step = (gradients[:, None, :] @ directions)[:, 0] / sizes / factors
-    return roots @ (directions * factors[:, None, :]), step, np.maximum(factors, 1 / factors).max(1), signed[:, 0] > 0
+    if widest is not None:  # a scale that is held back no longer bounds the curvature, which fades with the gradient
+        factors = np.minimum(factors, 1 / np.abs(axes / widest[:, :, None]).max(1))
+        is_curved = np.abs(signed) > np.maximum((slopes / _FASTEST_GROWTH) ** 2, _FLAT)
+        sizes = np.where(is_curved, np.abs(signed), sizes)
+    steps = slopes / sizes
+    move, rescaled = (axes @ steps[:, :, None])[:, :, 0], np.maximum(factors, 1 / factors).max(1)
+    return axes * factors[:, None, :], move, (slopes * steps).sum(1), rescaled, signed[:, 0] > 0
 
 
 def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode]) -> list[int]:

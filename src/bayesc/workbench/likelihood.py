@@ -24,9 +24,8 @@ from bayesc.plan.problem import Problem
 from bayesc.plan.rules.gaussian import connected
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
-from bayesc.workbench.climbing import Maximum, best_integers, climb, kinks
 from bayesc.workbench.findings import MOST_ROWS, Findings
-from bayesc.workbench.maxima import Highest, can_collapse, highest
+from bayesc.workbench.maxima import Highest, Maximum, best_integers, can_collapse, highest, kinks, nearest_maximum
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
 
 MOST_DIMENSIONS = 1000
@@ -160,7 +159,7 @@ def _profiled(
 
     lower, upper = integer.lower.value.item(), integer.upper.value.item()
     rest = starts[:, 1:] if starts.shape[1] > 1 else np.empty((1, 0))
-    best = best_integers(lambda k: climb(given(k), rest).log_likelihood, lower, upper, starts[:, 0])
+    best = best_integers(lambda k: nearest_maximum(given(k), rest).log_likelihood, lower, upper, starts[:, 0])
     if not best:
         return [_without_interval("no finite maximum") for _ in jumps]
     found = at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest)
