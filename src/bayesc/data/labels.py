@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesc.numerics.grouping import tally
+
 Array = NDArray[Any]
 
 WHOLE_LIMIT = 2.0**53
@@ -19,7 +21,6 @@ _SHEET_ERROR = (
     r"#(?:N/A|NAME\?|GETTING_DATA"
     r"|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)"
 )
-_DENSE_RANGE = 4096  # integers that span no more than this, or than their count, are tallied and not sorted
 
 
 class Labels(NamedTuple):
@@ -108,23 +109,3 @@ def labels_of_numbers(values: Array) -> Labels:
         levels.pop()
         codes[codes == len(levels)] = -1
     return Labels(codes, levels)
-
-
-def tally(values: Array) -> tuple[Array, Array]:
-    """Each value's position among the distinct values, and those in ascending order."""
-    if values.dtype.kind in "iu" and values.size:
-        low, high = 0, int(values.view(values.dtype.str.replace("i", "u")).max())  # a negative reads as huge
-        if high > np.iinfo(values.dtype).max:
-            low, high = int(values.min()), int(values.max())
-        elif values.flat[:_DENSE_RANGE].all():
-            low = int(values.min())
-        if high - low <= max(values.size, _DENSE_RANGE) and high < WHOLE_LIMIT:
-            offsets = np.subtract(values, low, dtype=np.intp) if low else values.astype(np.intp, copy=False)
-            occurs = np.zeros(high - low + 1, bool)
-            occurs[offsets.ravel()[: 64 * len(occurs)]] = True  # these usually show every level
-            if not occurs.all():
-                occurs[offsets] = True
-            codes = offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets]
-            return codes, np.flatnonzero(occurs) + low
-    distinct, codes = np.unique(values, return_inverse=True)
-    return codes.reshape(values.shape), distinct

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.data import Column, Reading
-from bayesc.data.labels import tally
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import BayesError, DataError, SpecError, nearest
 from bayesc.expr import Array, Node, ops, walk
@@ -17,6 +16,7 @@ from bayesc.model.rows import row_leaves, select_rows
 from bayesc.model.spec.program import Program
 from bayesc.model.unions import with_other_levels, with_other_pairs
 from bayesc.model.values import Axes, Cells, Item, Value, plain_axes
+from bayesc.numerics.grouping import tally
 from bayesc.syntax import Tree, quoted
 
 _MOST_SUGGESTIONS = 20

@@ -8,12 +8,12 @@ import numpy as np
 
 from bayesc import syntax
 from bayesc.data import Dataset, Origin
-from bayesc.data.labels import tally
 from bayesc.data.meeting import has_aliases, unaliased
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array
 from bayesc.families import Jeffreys, Law
 from bayesc.model import Graph, Observation, Program, Quantity, elaborate, missing_warning
+from bayesc.numerics.grouping import tally
 from bayesc.plan.planner import prior_law
 from bayesc.plan.statistics.reduce import cells_of
 from bayesc.plan.statistics.saved import ObservedRows, Unreadable, declared

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesc.data.column import MOST_COPIED, Column
 from bayesc.data.joins.hashing import HashTable
-from bayesc.data.labels import Array, factorize, tally
+from bayesc.data.labels import Array, factorize
+from bayesc.numerics.grouping import tally
 
 _ZONE = r"T.*[+-]"
 _DENSE = 8  # integer keys index an array if it is at most this many times as long as the tables

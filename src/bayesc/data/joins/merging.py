@@ -10,10 +10,10 @@ from itertools import pairwise
 from bayesc.data.column import Column, Origin
 from bayesc.data.joins.held import Held, JoinedColumn, Key
 from bayesc.data.joins.linking import Link, Side
-from bayesc.data.labels import tally
 from bayesc.data.meeting import Meeting, alias, looked_up_by_group
 from bayesc.data.wants import given_twice, loosely
 from bayesc.errors import DataError
+from bayesc.numerics.grouping import tally
 
 Placed = dict[str, Side]  # for each name, the table that gives it and how that lies on a meeting's rows
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.data import Column, Reading
-from bayesc.data.labels import WHOLE_LIMIT, tally
+from bayesc.data.labels import WHOLE_LIMIT
 from bayesc.errors import DataError
 from bayesc.expr import Array
 from bayesc.model.graph import Axis
 from bayesc.model.levels import positions_of
+from bayesc.numerics.grouping import tally
 from bayesc.syntax import quoted
 
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}

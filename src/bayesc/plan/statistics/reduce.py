@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from bayesc.conjugacy.separate import Piece
-from bayesc.data.labels import tally
 from bayesc.expr import Array, Node, ops, substitute
 from bayesc.model.rows import select_rows
+from bayesc.numerics.grouping import tally
 from bayesc.plan.gaussian.compress import Compressed, compress, regress, sums_by
 from bayesc.plan.statistics.layout import Layout, Squared, Summed
 
