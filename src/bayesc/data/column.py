@@ -10,20 +10,13 @@ import numpy as np
 
 from bayesc.data.cells import Unreadable, mark_used, read_numbers
 from bayesc.data.dates import WRITE_ISO, Dates, NoDates
-from bayesc.data.labels import (
-    Array,
-    Labels,
-    factorize,
-    labels_of_numbers,
-    labels_of_texts,
-    tally,
-    text_of,
-)
+from bayesc.data.labels import Array, Labels, factorize, labels_of_numbers, labels_of_texts, text_of
 from bayesc.data.objects import NUMBER_TYPES, array_of, cell_texts
 from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
 from bayesc.errors import DataError, meant
+from bayesc.numerics.grouping import tally
 
 if TYPE_CHECKING:
     from bayesc.data.series import Unpacked
