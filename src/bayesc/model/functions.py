@@ -12,7 +12,7 @@ from scipy import special
 
 from bayesc.errors import SpecError
 from bayesc.expr import CONDITIONS, Array, Callback, Node, interval, ops, walk
-from bayesc.model.expressions.cancelling import applied
+from bayesc.model.cancelling import applied
 from bayesc.model.graph import ROWS, Axis
 from bayesc.model.levels import contract
 from bayesc.model.spec.signatures import is_total

@@ -14,9 +14,9 @@ from bayesc.errors import DataError, SpecError
 from bayesc.expr import Interval, Node, Shape, ops
 from bayesc.families import Law
 from bayesc.model import functions
+from bayesc.model.cancelling import combined
 from bayesc.model.expressions import comparisons, gaps, groups, indexing, queries, sequences
 from bayesc.model.expressions.broadcasting import runs_down
-from bayesc.model.expressions.cancelling import combined
 from bayesc.model.graph import Axis
 from bayesc.model.inputs import Absent, Grouping, Inputs
 from bayesc.model.levels import match_plain_axes, on_levels
