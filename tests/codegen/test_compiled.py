@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayesc.codegen import Compiled, densities, machine
+from bayesc.codegen import Compiled, densities, in_batches, machine
 from bayesc.expr import FUNCTIONS, Callback, evaluate, ops
 
 RNG = np.random.default_rng(5)
@@ -126,6 +126,32 @@ def test_points_side_by_side_get_their_own_log_densities(name, monkeypatch):
     root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(7, SIZE)) * 0.7
     log_densities = Compiled(root, UNKNOWNS, in_bulk=True).log_densities(points)
     np.testing.assert_allclose(log_densities, by_numpy(root, points), rtol=1e-11)
+
+
+ONE_AT_A_TIME = {"covariance", "precision", "inverse", "large_covariance", "stacked_matrices"}
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_a_point_in_each_lane(name):
+    root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(11, SIZE)) * 0.7
+    batched = in_batches(root, UNKNOWNS)
+    assert (batched is None) == (name in ONE_AT_A_TIME)
+    if batched:
+        values, gradients = batched.with_gradient(points)
+        np.testing.assert_allclose(values, by_numpy(root, points), rtol=1e-11)
+        np.testing.assert_allclose(gradients, Compiled(root, UNKNOWNS)(points)[1], rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("op", ["log", "softplus"])
+def test_a_sum_of_logarithms_by_products_keeps_its_digits(op):
+    column = 10 ** RNG.uniform(-8, 2, 3001)
+    column[[5, 6, 2000]] = 1e-305, 1e-320, 1e3 if op == "softplus" else 1e300
+    points = np.array([[0.0], [1e-9], [0.3], [-2.0], [50.0], [np.nan]])
+    found = in_batches(ops.total(ops.apply(op, ops.abs(s) * column if op == "log" else s * column)), [s])(points)
+    with np.errstate(all="ignore"):
+        expected = (np.log(abs(points) * column) if op == "log" else np.logaddexp(0, points * column)).sum(1)
+    np.testing.assert_allclose(found[np.isfinite(expected)], expected[np.isfinite(expected)], rtol=2e-15)
+    assert not np.isfinite(found[~np.isfinite(expected)]).any()
 
 
 def test_other_data_reuse_the_code():

@@ -10,12 +10,18 @@ from bayesc.codegen.tape import Call, Operand, Tape, Value, Where, extent, reach
 from bayesc.expr import FUNCTIONS, Callback, numeric
 from bayesc.expr.operations.record import RELATIVE_STEP
 
-_STEPS = frozenset({"fixed", "peak", *(op for op, function in FUNCTIONS.items() if function.partials is None)})
+_STEPS = frozenset(
+    {"fixed", "peak", "carried", *(op for op, function in FUNCTIONS.items() if function.partials is None)}
+)
 
 
 def differentiate(tape: Tape, root: Value, point: Value) -> Value:
     """A buffer with the derivative of the scalar `root` by each element of `point`."""
-    values, active = reachable([root]), {point}
+    return tape.stored(adjoints(tape, root, [point])[0], point.length)
+
+
+def adjoints(tape: Tape, root: Value, leaves: Sequence[Value]) -> list[Value]:
+    values, active = reachable([root]), set(leaves)
     for value in values:
         if value.op not in _STEPS and not active.isdisjoint(value.args):
             active.add(value)
@@ -27,7 +33,7 @@ def differentiate(tape: Tape, root: Value, point: Value) -> Value:
         return tape.combine("add", [tape.literal(0), *terms[value], *placed])
 
     for value in reversed(values):
-        if value is point or value not in active:
+        if value in leaves or value not in active:
             continue
         adjoint = adjoint_of(value)
         if value.op == "pick":
@@ -38,7 +44,7 @@ def differentiate(tape: Tape, root: Value, point: Value) -> Value:
                 share = _share(tape, value, position, adjoint)
                 length = extent(value.attr[position]) if value.op == "place" else value.length
                 terms[arg].append(share if arg.length else tape.total(share, length))
-    return tape.stored(adjoint_of(point), point.length)
+    return [adjoint_of(leaf) for leaf in leaves]
 
 
 def _share(tape: Tape, value: Value, position: int, adjoint: Value) -> Value:

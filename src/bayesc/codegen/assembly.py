@@ -9,16 +9,16 @@ TILE = f"<{LANES} x double>"
 _USUALLY = '!{!"branch_weights", i32 16, i32 1}'
 
 
-def of_width(kind: str, wide: bool) -> str:
-    return f"<{LANES} x {kind}>" if wide else kind
+def of_width(kind: str, lanes: int) -> str:
+    return f"<{lanes} x {kind}>" if lanes else kind
 
 
-def number(value: float, wide: bool) -> str:
+def number(value: float, wide: int) -> str:
     bits = "0x" + struct.pack(">d", value).hex().upper()
     return f"splat (double {bits})" if wide else bits
 
 
-def integer(value: int, wide: bool) -> str:
+def integer(value: int, wide: int) -> str:
     return f"splat (i64 {value})" if wide else str(value)
 
 
@@ -42,7 +42,8 @@ class Loop:
 class Assembly:
     """The body of one function."""
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: int = LANES) -> None:
+        self.lanes, self.tile = lanes, of_width("double", lanes)
         self.lines = ["start:"]
         self.declarations: dict[str, None] = {}
         self.rare = 0  # the lines that seldom run
@@ -60,6 +61,10 @@ class Assembly:
         self.declarations[f"declare {result} @llvm.{name}({', '.join(kind for kind, _ in arguments)})"] = None
         return self.let(f"call {flags} {result} @llvm.{name}({', '.join(map(' '.join, arguments))})")
 
+    def math(self, name: str, kind: str, *operands: str) -> str:
+        suffix = "f64" if kind == "double" else f"v{self.lanes}f64"
+        return self.intrinsic(f"{name}.{suffix}", kind, *((kind, operand) for operand in operands))
+
     def offset(self, pointer: str, count: int | str, kind: str = "double") -> str:
         return self.let(f"getelementptr {kind}, ptr {pointer}, i64 {count}") if count else pointer
 
@@ -69,14 +74,21 @@ class Assembly:
     def store(self, kind: str, value: str, pointer: str) -> None:
         self.do(f"store {kind} {value}, ptr {pointer}, align 8")
 
+    def accumulate(self, kind: str, amount: str, pointer: str, greatest: bool = False) -> str:
+        """Add to what is stored, or keep the greater."""
+        old = self.load(kind, pointer)
+        new = self.math("maximum", kind, old, amount) if greatest else self.add(kind, old, amount)
+        self.store(kind, new, pointer)
+        return new
+
     def copy(self, source: str, target: str, count: int) -> None:
         self.declarations["declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"] = None
         self.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {8 * count}, i1 false)")
 
     def splat(self, value: str, kind: str = "double") -> str:
-        wide = of_width(kind, True)
+        wide = of_width(kind, self.lanes)
         first = self.let(f"insertelement {wide} poison, {kind} {value}, i64 0")
-        return self.let(f"shufflevector {wide} {first}, {wide} poison, <{LANES} x i32> zeroinitializer")
+        return self.let(f"shufflevector {wide} {first}, {wide} poison, <{self.lanes} x i32> zeroinitializer")
 
     def tile_of(self, scalars: list[str]) -> str:
         tile = "poison"
@@ -91,8 +103,11 @@ class Assembly:
         name = f"vector.reduce.fadd.v{LANES}f64"
         return self.intrinsic(name, "double", ("double", "-0.0"), (TILE, tile), flags="reassoc")
 
+    def add(self, kind: str, x: str, y: str) -> str:
+        return self.let(f"fadd contract {kind} {x}, {y}")
+
     def multiply_add(self, x: str, y: str, total: str) -> str:
-        return self.let(f"fadd contract {TILE} {self.let(f'fmul contract {TILE} {x}, {y}')}, {total}")
+        return self.add(self.tile, self.let(f"fmul contract {self.tile} {x}, {y}"), total)
 
     @contextmanager
     def loop(self, stop: int | str, step: int = LANES) -> Iterator[Loop]:
@@ -120,7 +135,7 @@ class Assembly:
             self.do(f"br label %{label}.end")
         self.rare += len(self.lines) - first
         self._begin(f"{label}.end")
-        return self.let(f"phi {TILE} {', '.join(incoming)}")
+        return self.let(f"phi {self.tile} {', '.join(incoming)}")
 
     def function(self, parameters: list[str]) -> str:
         """The text of a module in which this is the function `run`."""

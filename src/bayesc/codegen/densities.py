@@ -1,20 +1,20 @@
 """A log density as a program of a point, which is its unknowns flattened and laid end to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bayesc.codegen.adjoint import differentiate
+from bayesc.codegen.batches import Batched
 from bayesc.codegen.elementary import expand
-from bayesc.codegen.loops import Layouts, Module, aligned_zeros
-from bayesc.codegen.lowering import lower
+from bayesc.codegen.loops import Layouts, RowsInLanes, aligned_zeros
+from bayesc.codegen.lowering import Input, lower
 from bayesc.codegen.machine import Loaded
 from bayesc.codegen.rows import economise
-from bayesc.codegen.tape import Tape, Value, reachable
+from bayesc.codegen.tape import Tape, Value
 from bayesc.expr import Array, Node
 
-_ABREAST = 4  # points that share one pass over the rows
-_EXPENSIVE = 2e5  # instructions for one point, from which that repays a second compilation
+_EXPENSIVE = 2e5  # instructions for one point, from which a batch repays a second compilation
 
 
 class Compiled:
@@ -28,10 +28,10 @@ class Compiled:
     ) -> None:
         self._settings = {node: aligned_zeros(node.size) for node in settings}
         tape, point, root = _traced(log_density, unknowns, self._settings)
-        root, gradient = expand(tape, [root, differentiate(tape, root, point)])
+        value, gradient = expand(tape, [root, differentiate(tape, root, point)])
         layouts: Layouts = {}
-        self.code = Loaded(Module(point, root, gradient, layouts))
-        self._abreast = Abreast(tape, point, root, layouts) if in_bulk and self.code.cost > _EXPENSIVE else None
+        self.code = Loaded(RowsInLanes(point, value, gradient, layouts))
+        self._in_bulk = _alone(tape, point, root, layouts) if in_bulk and self.code.cost > _EXPENSIVE else None
         tape.close()
 
     def set(self, setting: Node, values: Array) -> None:
@@ -42,34 +42,27 @@ class Compiled:
         return self.code(points)
 
     def log_densities(self, points: Array) -> Array:
-        return self._abreast(points) if self._abreast else self.code(points)[0]
+        return self._in_bulk(points) if self._in_bulk else self.code(points)[0]
 
 
-class Abreast:
-    """The log density alone, at several points in each pass. The program leaves them where a gradient would go."""
-
-    def __init__(self, tape: Tape, point: Value, root: Value, layouts: Layouts) -> None:
-        size, log_densities = point.length, []
-        points = tape.make("point", (), _ABREAST * size)
-        for k in range(_ABREAST):
-            copies = {point: tape.stored(tape.pick(points, range(k * size, (k + 1) * size)), size)}
-            for value in reachable([root]):
-                args = tuple(copies.get(arg, arg) for arg in value.args)
-                if args != value.args:
-                    copies[value] = tape.make(value.op, args, value.length, value.attr)
-            log_densities.append((copies.get(root, root), k))
-        self._code = Loaded(Module(points, tape.literal(0), tape.place(log_densities, points.length), layouts))
-
-    def __call__(self, points: Array) -> Array:
-        groups = np.resize(points, (-(-len(points) // _ABREAST), _ABREAST * points.shape[1]))
-        return self._code(groups)[1][:, :_ABREAST].ravel()[: len(points)]
-
-
-def without_gradient(log_density: Node, unknowns: Sequence[Node]) -> Abreast:
+def without_gradient(log_density: Node, unknowns: Sequence[Node]) -> Callable[[Array], Array]:
     tape, point, root = _traced(log_density, unknowns, {})
-    log_densities = Abreast(tape, point, expand(tape, [root])[0], {})
+    log_densities = _alone(tape, point, root, {})
     tape.close()
     return log_densities
+
+
+def in_batches(log_density: Node, unknowns: Sequence[Node]) -> Batched | None:
+    batched = Batched(*_traced(log_density, unknowns, {}))
+    return batched if batched.is_possible else None
+
+
+def _alone(tape: Tape, point: Value, root: Value, layouts: Layouts) -> Callable[[Array], Array]:
+    """The log densities of many points, with one in each lane if that can be."""
+    if (batched := Batched(tape, point, root)).is_possible:
+        return batched
+    code = Loaded(RowsInLanes(point, expand(tape, [root])[0], point, layouts))
+    return lambda points: code(points)[0]
 
 
 def _traced(log_density: Node, unknowns: Sequence[Node], settings: Mapping[Node, Array]) -> tuple[Tape, Value, Value]:
@@ -77,6 +70,6 @@ def _traced(log_density: Node, unknowns: Sequence[Node], settings: Mapping[Node,
     tape = Tape()
     offsets = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
     point = tape.make("point", (), offsets[-1])
-    inputs = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
+    inputs: dict[Node, Input] = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
     inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in settings.items()}
     return tape, point, economise(tape, lower(tape, log_density, inputs))

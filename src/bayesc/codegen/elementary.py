@@ -5,12 +5,12 @@ The primitives beyond arithmetic are `two_to` (of a number rounded by adding `_R
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from scipy.special import erfcx
 
-from bayesc.codegen.tape import Operand, Tape, Value, reachable
+from bayesc.codegen.tape import Operand, Tape, Value, rebuilt
 from bayesc.expr import CONDITIONS
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 
@@ -18,6 +18,12 @@ _ROUNDER = 1.5 * 2.0**52 + 1023  # leaves a rounded number, with the exponent's 
 _LOG_TWO_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
 _LOG_TWO_LOW = math.log(2) - _LOG_TWO_HIGH + 2.3190468138463e-17  # with what the double lacks of log(2)
 _EXPM1_SERIES = [1 / math.factorial(k) for k in range(1, 13)]
+# Chebyshev's fit to exp within log(2) / 2 of 0, highest power first: off by under 3e-16.
+_EXP_FIT = (
+    2.7626357241447223e-07, 2.764018079620985e-06, 2.4801504346997686e-05, 0.00019841170270440067,
+    0.0013888888932488599, 0.008333333385667782, 0.04166666666657314, 0.16666666666554406, 0.5000000000000006,
+    1.0000000000000067, 1.0,
+)  # fmt: skip
 _BERNOULLI = [1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6]
 _SHIFT = 8  # Stirling's series is used from here up
 
@@ -25,14 +31,9 @@ _SHIFT = 8  # Stirling's series is used from here up
 def expand(tape: Tape, roots: Sequence[Value]) -> list[Value]:
     """The roots with every function replaced by its formula."""
     tape.formulas = _FORMULAS
-    done: dict[Value, Value] = {}
-    for value in reachable(roots):
-        args = tuple(done[arg] for arg in value.args)
-        if value.op in _FORMULAS:
-            done[value] = tape.apply(value.op, *args)
-        else:
-            done[value] = tape.make(value.op, args, value.length, value.attr) if args else value
-    return [done[root] for root in roots]
+    expanded = rebuilt(roots, lambda value: tape.apply(value.op, *value.args) if value.op in _FORMULAS else value)
+    tape.formulas = {}
+    return expanded
 
 
 def _polynomial(m: Tape, x: Value, coefficients: Sequence[Operand]) -> Value:
@@ -78,13 +79,21 @@ def _log1p(m: Tape, x: Value) -> Value:
     return m.log(whole) + m.where(m.abs(x) < 0.5, (x - (whole - 1)) * (1 - x), 0)  # what rounding took from `whole`
 
 
-def decay(m: Tape, x: Value) -> Value:
+def _decay(m: Tape, x: Value) -> Value:
     """exp(-|x|)."""
     return _exp_below_overflow(m, -m.abs(x))
 
 
+def one_plus_decay(m: Tape, x: Value) -> Value:
+    """1 + exp(-|x|) in the fewest instructions: beside the 1, the exponential's last digits are lost anyway."""
+    x = m.where(-m.abs(x) < -40, -40, -m.abs(x))
+    rounded = x * (1 / math.log(2)) + _ROUNDER
+    rest = x + (rounded - _ROUNDER) * -math.log(2)
+    return 1 + reduce(lambda total, term: total * rest + term, _EXP_FIT[1:], m.literal(_EXP_FIT[0])) * m.two_to(rounded)
+
+
 def _log1p_decay(m: Tape, x: Value) -> Value:
-    return _log_ratio(m, decay(m, x) / (2 + decay(m, x)), 14)
+    return _log_ratio(m, _decay(m, x) / (2 + _decay(m, x)), 14)
 
 
 def _logaddexp(m: Tape, x: Value, y: Value) -> Value:
@@ -165,7 +174,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "expm1": lambda m, x: m.where(m.abs(x) < 0.3, x * _polynomial(m, x, _EXPM1_SERIES), m.exp(x) - 1),
     "log1mexp": lambda m, x: m.where(x > -0.693, m.log(-m.expm1(x)), m.log1p(-m.exp(x))),
     "softplus": lambda m, x: m.where(x > 0, x, 0) + _log1p_decay(m, x),
-    "logistic": lambda m, x: m.where(x < 0, decay(m, x), 1) * (1 / (1 + decay(m, x))),
+    "logistic": lambda m, x: m.where(x < 0, _decay(m, x), 1) * (1 / (1 + _decay(m, x))),
     "logit": lambda m, x: m.log(x / (1 - x)),
     "logaddexp": _logaddexp,
     "pow": _power,

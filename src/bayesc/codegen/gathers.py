@@ -46,8 +46,7 @@ class Scattered:
         code = self._code
 
         def add_to(lane: int, kind: str, amount: str) -> str:
-            target = self.pointer(lane)
-            code.store(kind, code.let(f"fadd contract {kind} {code.load(kind, target)}, {amount}"), target)
+            code.accumulate(kind, amount, self.pointer(lane))
             return "poison"
 
         def each_lane() -> str:

@@ -1,273 +1,164 @@
-"""A sum over rows as one loop of LLVM with a point in each vector lane, and its derivatives as a second loop.
+"""A tape as LLVM with a point in each vector lane: every number is a tile, and a loop takes one row at a time.
 
-The steps of a recurrence must wait for each other, so only this layout fills the lanes for them. Nothing is stored for
-each row, but for the states of one block of steps on the way back.
+For many points this is the quicker layout. Nothing is gathered, and even the steps of a recurrence fill the lanes.
 """
 
-import ctypes
 import math
-import threading
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from bayesc.codegen.adjoint import differentiate
-from bayesc.codegen.assembly import LANES, TILE, Assembly, number
-from bayesc.codegen.elementary import decay, expand
-from bayesc.codegen.instructions import compute
-from bayesc.codegen.loops import aligned_zeros
-from bayesc.codegen.lowering import is_inline
-from bayesc.codegen.machine import function_address
-from bayesc.codegen.tape import Tape, Value, reachable
-from bayesc.expr import CONDITIONS, Array, Node, ops, walk
-from bayesc.expr.operations.scan import input_at, read_at, rows_read
-from bayesc.expr.row_sums import RowSum
+from bayesc.codegen.assembly import Loop, number, of_width
+from bayesc.codegen.frame import Module
+from bayesc.codegen.instructions import Registers
+from bayesc.codegen.schedule import Task, passes
+from bayesc.codegen.tape import BUFFERS, Value, Where, reachable
 
-_TILES_KEPT = 1 << 17  # of states, for the way back: 8 MB
-_CACHED = 1 << 15  # numbers of the data that stay in the processor's cache while all the points pass over them
-_LARGE = 2.0**300  # a running product is scaled back when it is past this, or its reciprocal
-_PARAMETERS = ("ptr %numbers", "ptr %carried", "ptr %columns", "ptr %trace", "i64 %groups", "i64 %first", "i64 %rows")
-_LOOP = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, *[ctypes.c_int64] * 4)
+_RANGE = 2.0**900  # a running product stays between this and its reciprocal
+_READ = BUFFERS | {"pick", "carried"}
 
 
-class NotInline(Exception):
-    """A row needs a function that only Python has."""
+class PointsInLanes(Module):
+    """It reads a tile for each element of the `point`, and leaves one for each of the `results` in `%gradient`.
 
+    `updates` has the next value of each `carried` one, by its `State`.
+    """
 
-class LaneSum:
-    """Its methods take the values of `numbers`, which are nodes of one element, with a column for each point."""
+    def __init__(self, point: Value, results: Value, updates: Mapping[Hashable, Value], lanes: int) -> None:
+        super().__init__(lanes)
+        code, self._updates, self._registers = self._code, updates, Registers(self._code, lanes)
+        self._keeps_states = results.length > 1  # for the way back
+        code.copy("%point", self._place(point, 0), point.length * lanes)
+        for tasks in passes([results]):
+            for call in (task.sink for task in tasks if task.sink.op == "callback"):
+                self._call(call)
+            if others := [task for task in tasks if task.sink.op != "callback"]:
+                self._pass(others)
+        code.copy(self._place(results, 0), "%gradient", results.length * lanes)
+        self._finish("0.0", (1 + point.length) * lanes)
 
-    def __init__(self, form: RowSum) -> None:
-        self.numbers: list[Node] = []
-        self._form, self._tape, self._columns = form, Tape(), list[Array]()
-        self._width = form.scan.shape[1] if form.scan is not None else 0
-        self._done: dict[Node, Value] = {}
-        self._scratch = threading.local()
-        # Only what is picked from the first buffer is differentiated: the states before a step, then the numbers.
-        self._varying, self._fixed, self._data, self._carried = (self._tape.make("point", (), 1, k) for k in range(4))
-        self._before = [self._leaf(self._varying, k) for k in range(self._width)]
-        self._after = self._step(form.scan) if form.scan is not None else []
-        self._terms = [(self._value(factor), self._value(x)) for factor, x in form.terms]
-        self._addresses = np.array([0, *(column.ctypes.data for column in self._columns)], np.int64)
-        self._forward, instructions = self._compiled(self._forward_updates(), backwards=False)
-        self.cost = instructions * form.rows // LANES
+    def _place(self, buffer: Value, position: int | str) -> str:
+        code = self._code
+        return code.offset(self._room(buffer, max(buffer.length, 1) * code.lanes), position, code.tile)
 
-    def totals(self, numbers: Array) -> Array:
-        tiles = _in_tiles(numbers)
-        carried = self._at_start(len(tiles))
-        trace, rows = aligned_zeros(LANES * (1 + self._width)), self._form.rows
-        length = max(1, _CACHED // max(1, len(self._columns))) if len(tiles) > 1 else rows
-        for first in range(0, rows, length):
-            self._run(self._forward, tiles, carried, trace, first, min(length, rows - first), 0)
-        return self._finished(carried)[: numbers.shape[1]]
-
-    def with_derivatives(self, numbers: Array) -> tuple[Array, Array]:
-        """The totals, and their derivatives by the numbers."""
-        tiles, width, rows = _in_tiles(numbers), self._width, self._form.rows
-        length = min(_TILES_KEPT // width, rows) if width else rows
-        blocks = [(first, min(length, rows - first), width) for first in range(0, rows, length)]
-        carried = self._at_start(len(tiles))
-        if (trace := getattr(self._scratch, "trace", None)) is None:
-            trace = self._scratch.trace = aligned_zeros(LANES * (1 + length * width))
-        adjoints = np.zeros((len(tiles), width + len(numbers), LANES))
-        for own, forth, back in zip(tiles[:, None], carried[:, None], adjoints[:, None], strict=True):
-            checkpoints = []
-            for block in blocks:
-                checkpoints.append(forth.copy())
-                self._run(self._forward, own, forth, trace, *block)
-            for block, checkpoint in zip(blocks[::-1], checkpoints[::-1], strict=True):
-                if block is not blocks[-1]:
-                    self._run(self._forward, own, checkpoint, trace, *block)
-                self._run(self._reverse, own, back, trace, *block)
-        derivatives = adjoints[:, width:].swapaxes(0, 1).reshape(len(numbers), -1)
-        return self._finished(carried)[: numbers.shape[1]], derivatives[:, : numbers.shape[1]]
-
-    def _run(self, loop: Callable[..., None], tiles: Array, carried: Array, trace: Array, *block: int) -> None:
-        loop(
-            tiles.ctypes.data,
-            carried.ctypes.data,
-            self._addresses[1:].ctypes.data,
-            trace.ctypes.data,
-            len(tiles),
-            *block,
+    def _read(self, buffer: Value, position: int | str) -> str:
+        code = self._code
+        if buffer.op != "constant":
+            return code.load(code.tile, self._place(buffer, position))
+        if not buffer.length:
+            return code.splat(self._entry(float(buffer.attr)))
+        column = np.asarray(buffer.attr, float)  # read where it lies, so that large data are not copied
+        return code.splat(
+            code.load("double", code.offset(self._entry(column), position, f"[{column.strides[0]} x i8]"))
         )
 
-    def _at_start(self, groups: int) -> Array:
-        carried = np.zeros((groups, self._width + 3, LANES))
-        carried[:, -2:] = 1
-        return carried
+    def _position(self, where: Where, row: str) -> int | str:
+        code = self._code
+        if isinstance(where, int):
+            return where
+        if isinstance(where, range):
+            return code.let(f"add i64 {where.start}, {code.let(f'mul i64 {row}, {where.step}')}")
+        position = code.load("i32", code.offset(self._entry(where.array), row, "i32"))
+        return code.let(f"zext i32 {position} to i64")
 
-    @np.errstate(all="ignore")
-    def _finished(self, carried: Array) -> Array:
-        return (carried[:, -3] + np.log(carried[:, -2]) - np.log(carried[:, -1])).ravel()
-
-    def _forward_updates(self) -> list[Value]:
-        """The states, the total, and the two parts of a ratio whose logarithm is added at the end, not at each row."""
-        tape, terms = self._tape, []
-        total, above, below = (self._leaf(self._carried, self._width + k) for k in range(3))
-
-        def scaled(product: Value, is_past: Value, bound: float, sign: int) -> Value:
-            terms.append(tape.where(is_past, sign * math.log(bound), 0))
-            return tape.where(is_past, product * (1 / bound), product)
-
-        for factor, x in self._terms:
-            if factor.equals(-1) and x.op == "softplus":
-                terms.append(-tape.where(x.args[0] > 0, x.args[0], 0))
-                below = below + below * decay(tape, x.args[0])
-                below = scaled(below, below > _LARGE, _LARGE, -1)
-            elif factor.equals(1) and x.op == "log" and x.args[0] in self._after:  # the scale of a forward pass
-                above = above * x.args[0]
-                above = scaled(above, above < 1 / _LARGE, 1 / _LARGE, 1)
-                above = scaled(above, above > _LARGE, _LARGE, 1)
-            else:
-                terms.append(factor * x)
-        return [*self._after, total + tape.combine("add", terms), above, below]
-
-    @cached_property
-    def _reverse(self) -> Callable[..., None]:
-        """It carries the adjoints of the states, and the derivatives so far."""
-        tape, count = self._tape, self._width + len(self.numbers)
-        tape.formulas = {}
-        carried = [self._leaf(self._carried, k) for k in range(count)]
-        later = [tape.weigh(adjoint, state) for adjoint, state in zip(carried, self._after, strict=False)]
-        step = tape.combine("add", [*(factor * x for factor, x in self._terms), *later])
-        gradient = differentiate(tape, tape.make("sum", (step,), 0), self._varying)
-        shares = {at.start: x for at, x in zip(gradient.attr, gradient.args, strict=True) if len(at) == LANES}
-        updates = [
-            shares.get(k * LANES, tape.literal(0)) + (carried[k] if k >= self._width else 0) for k in range(count)
-        ]
-        return self._compiled(updates, backwards=True)[0]
-
-    def _leaf(self, buffer: Value, position: int) -> Value:
-        return self._tape.make("pick", (buffer,), LANES, range(position * LANES, (position + 1) * LANES))
-
-    def _column(self, values: Array) -> Value:
-        self._columns.append(np.asarray(values, float))
-        return self._leaf(self._data, len(self._columns) - 1)
-
-    def _number(self, node: Node) -> Value:
-        if node.settled and (value := self._tape.constant(np.ravel(node.value))).op == "literal":
-            return value
-        self.numbers.append(ops.reshape(node, ()))
-        return self._leaf(self._fixed if node.settled else self._varying, self._width + len(self.numbers) - 1)
-
-    def _step(self, scan: Node) -> list[Value]:
-        inner = {input_at(k): self._value(x) for k, x in enumerate(scan.args[:-1])}
-        inner |= {read_at(k): self._before[state or 0] for k, state in enumerate(rows_read(scan))}
-        for node in walk(scan.attr.states, lambda node: not node.settled):
-            if node not in inner:
-                inner[node] = self._tape.literal(float(node.value)) if node.settled else self._applied(node, inner)
-        return [inner[state] for state in scan.attr.states]
-
-    def _value(self, root: Node) -> Value:
-        done, states = self._done, self._form.states
-
-        def opens(node: Node) -> bool:
-            return node.size > 1 and not (node.settled or node in done or node in states or node.op == "matmul")
-
-        for node in walk([root], opens):
-            if node in done:
-                continue
-            if node.size == 1:
-                done[node] = self._number(node)
-            elif node.settled:
-                values = node.value
-                done[node] = (
-                    self._column(values) if (values != values[0]).any() else self._number(ops.number(float(values[0])))
-                )
-            elif node in states:
-                done[node] = (self._before if states[node][1] else self._after)[states[node][0]]
-            elif node.op == "matmul":
-                columns = enumerate(np.asarray(node.args[0].value, float).T)
-                products = [self._column(x) * self._value(ops.take(node.args[1], k)) for k, x in columns]
-                done[node] = self._tape.combine(
-                    "add", [self._tape.combine("add", products[k::4]) for k in range(min(4, len(products)))]
-                )
-            else:
-                done[node] = self._applied(node, done)
-        return done[root]
-
-    def _applied(self, node: Node, done: dict[Node, Value]) -> Value:
-        args = [done[arg] for arg in node.args]
-        if node.op in ("add", "mul", "broadcast"):
-            return self._tape.combine(node.op, args)
-        if not is_inline(node) or node.op == "digamma":  # whose derivative is not
-            raise NotInline
-        return self._tape.apply(node.op, *args)
-
-    def _compiled(self, updates: list[Value], backwards: bool) -> tuple[Callable[..., None], int]:
-        """A loop that updates its carried tiles at each row, and how many instructions a row takes.
-
-        Forwards it leaves the states before each step in the trace, `%stride` tiles apart. Backwards it reads them.
-        """
-        code, width, updates = Assembly(), self._width, expand(self._tape, updates)
-        columns: list[str] = []
-        for k, column in enumerate(self._columns):  # those of one matrix share a register
-            follows = k and column.strides[0] > 8 and self._addresses[k + 1] - self._addresses[k] == 8
-            columns.append(columns[-1] if follows else code.load("ptr", code.offset("%columns", k)))
-
-        def tiles_at(pointer: str, row: str, stride: int | str, count: int) -> list[str]:
-            start = code.offset(pointer, code.let(f"mul i64 {row}, {stride}"), TILE)
-            return [code.offset(start, k, TILE) for k in range(count)]
-
-        with code.loop("%groups", 1) as group:
-            numbers = [
-                code.load(TILE, at) for at in tiles_at("%numbers", group.index, len(self.numbers), len(self.numbers))
-            ]
-            places = tiles_at("%carried", group.index, len(updates), len(updates))
-            firsts, last = [code.load(TILE, at) for at in places], code.let("sub i64 %rows, 1")
-            with code.loop("%rows", 1) as loop:
-                first_line, carried = len(code.lines), [loop.carry(TILE, first) for first in firsts]
-                step = code.let(f"sub i64 {last}, {loop.index}") if backwards else loop.index
-                row, trace = code.let(f"add i64 %first, {step}"), tiles_at("%trace", step, "%stride", width)
-                before = [code.load(TILE, at) for at in trace] if backwards else carried[:width]
-                for state, at in zip(before, () if backwards else trace, strict=False):
-                    code.store(TILE, state, at)
-                data = []
-                for k, (base, column) in enumerate(zip(columns, self._columns, strict=True)):
-                    start = code.offset(base, code.let(f"mul i64 {row}, {column.strides[0]}"), "i8")
-                    data.append(code.splat(code.load("double", code.offset(start, k - columns.index(base)))))
-                leaves = {self._varying: before + numbers, self._fixed: before + numbers}
-                results = _emitted(code, updates, leaves | {self._data: data, self._carried: carried})
-                for name, result in zip(carried, results, strict=True):
-                    loop.update(name, result)
-                instructions = len(code.lines) - first_line
-            for result, at in zip(results, places, strict=True):
-                code.store(TILE, result, at)
-        return _LOOP(function_address(code.function([*_PARAMETERS, "i64 %stride"]))), instructions
-
-
-def _emitted(code: Assembly, roots: list[Value], leaves: dict[Value, list[str]]) -> list[str]:
-    registers: dict[Value, str] = {}
-
-    def as_number(value: Value) -> str:
-        return (
-            code.let(f"uitofp <{LANES} x i1> {registers[value]} to {TILE}")
-            if value.op in CONDITIONS
-            else registers[value]
-        )
-
-    def as_flag(value: Value) -> str:
-        return (
-            registers[value]
-            if value.op in CONDITIONS
-            else code.let(f"fcmp une {TILE} {registers[value]}, zeroinitializer")
-        )
-
-    for value in reachable(roots, lambda value: value.op != "pick"):
+    def _value(self, value: Value, row: str) -> str:
         if value.op == "pick":
-            registers[value] = leaves[value.args[0]][value.attr.start // LANES]
-        elif value.known:
-            registers[value] = number(float(value.attr), True)
+            return self._read(value.args[0], self._position(value.attr, row))
+        if value.op in _READ:
+            return self._read(value, row)
+        if value.op in ("exp", "log"):
+            return self._by_library(value.op, self._registers.number(value.args[0]))
+        return self._registers.compute(value)
+
+    def _by_library(self, op: str, x: str) -> str:
+        """The C library takes a call for each lane, so those are written out once, in a function."""
+        tile, name = self._code.tile, f"{op}.v{self._code.lanes}f64"
+        self._code.declarations[f"declare {tile} @llvm.{name}({tile})"] = None
+        body = f"%y = call {tile} @llvm.{name}({tile} %x) ret {tile} %y"
+        self._code.declarations[f"define internal {tile} @{name}({tile} %x) noinline nounwind {{ {body} }}"] = None
+        return self._code.let(f"call {tile} @{name}({tile} {x})")
+
+    def _call(self, callback: Value) -> None:
+        """It works element by element, so it takes all the lanes as one array."""
+        length = callback.length * self._code.lanes
+        operand = Value(callback.tape, "point", (), length, None)
+        entry = self._entry(Value(callback.tape, "callback", (operand,) * len(callback.args), length, callback.attr))
+        pointers = [f"ptr {self._place(buffer, 0)}" for buffer in (callback, *callback.args)]
+        self._code.do(f"call void {entry}({', '.join(pointers)})")
+
+    def _pass(self, tasks: list[Task]) -> None:
+        code, registers, length = self._code, self._registers, tasks[0].length
+        sources = [task.sink.args[task.position] for task in tasks]
+        values, carried = self._needed(sources)
+        for value in values:
+            if not value.length and value not in registers and value.op != "literal":
+                registers[value] = self._value(value, "")
+        for sink in dict.fromkeys(task.sink for task in tasks if task.sink not in self._offsets):
+            with code.loop(max(sink.length, 1), 1) as loop:
+                neutral = number(-math.inf if sink.op == "peak" else 0, True)
+                code.store(code.tile, neutral, self._place(sink, loop.index))
+        with code.loop(max(length, 1), 1) as loop:
+            is_backward = any(state.attr.backward for state in carried)
+            row = code.let(f"sub i64 {length - 1}, {loop.index}") if is_backward else loop.index
+            for value in values:
+                if value in carried:
+                    registers[value] = loop.carry(code.tile, "zeroinitializer")
+                    if self._keeps_states and not is_backward:
+                        code.store(code.tile, registers[value], self._place(value, row))
+                elif value.length:
+                    registers[value] = self._value(value, row)
+            for state in carried:
+                loop.update(registers[state], registers.number(self._updates[state.attr]))
+            ends = [self._do(task, registers.number(x), loop, row) for task, x in zip(tasks, sources, strict=True)]
+        for task, end in zip(tasks, ends, strict=True):
+            if task.sink.op == "sum":
+                registers[task.sink] = end
+            elif task.sink.op == "sum_of_logs":
+                registers[task.sink] = self._accumulate(task.sink, 0, self._by_library("log", end))
+
+    def _needed(self, sources: list[Value]) -> tuple[list[Value], list[Value]]:
+        """All that a pass reads or computes, and the states that it carries. Going back, it reads the forward ones."""
+
+        def is_computed(value: Value) -> bool:
+            return value.op not in _READ and (value.length > 0 or value not in self._registers)
+
+        carried: list[Value] = []
+        while True:
+            values = reachable([*sources, *(self._updates[state.attr] for state in carried)], is_computed)
+            states = [value for value in values if value.op == "carried"]
+            states = [state for state in states if state.attr.backward] or states
+            if states == carried:
+                return values, carried
+            carried = states
+
+    def _do(self, task: Task, amount: str, loop: Loop, row: str) -> str:
+        code, sink = self._code, task.sink
+        if sink.op in BUFFERS:
+            return self._accumulate(sink, self._position(sink.attr[task.position], row), amount)
+        old = loop.carry(code.tile, number(sink.op != "sum", True))
+        new = code.add(code.tile, old, amount) if sink.op == "sum" else self._times(sink, old, amount, row)
+        loop.update(old, new)
+        return new
+
+    def _times(self, sink: Value, product: str, factor: str, row: str) -> str:
+        """The next running product of a sum of logarithms. Only when some lane may leave the range are any taken."""
+        code, flags = self._code, of_width("i1", self._code.lanes)
+        following = code.let(f"fmul {code.tile} {product}, {factor}")
+        if sink.attr:  # it at most doubles
+            inside = code.let(f"icmp ne i64 {code.let(f'and i64 {row}, 511')}, 511")
         else:
-            wide = Value(value.tape, value.op, value.args, LANES, value.attr)
-            registers[value] = compute(code, wide, as_number, as_flag)
-    return [as_number(root) for root in roots]
+            high = code.let(f"fcmp ogt {code.tile} {following}, {number(_RANGE, True)}")
+            low = code.let(f"fcmp olt {code.tile} {following}, {number(1 / _RANGE, True)}")
+            outside = code.let(f"bitcast {flags} {code.let(f'or {flags} {high}, {low}')} to i{code.lanes}")
+            inside = code.let(f"icmp eq i{code.lanes} {outside}, 0")
 
+        def afresh() -> str:
+            self._accumulate(sink, 0, self._by_library("log", product))
+            total = self._accumulate(sink, 0, self._by_library("log", factor))
+            # It is 1, or NaN in a lane that is lost, which then never comes here again.
+            return code.multiply_add(total, "zeroinitializer", number(1, True))
 
-def _in_tiles(numbers: Array) -> Array:
-    """(groups, numbers, lanes). Spare lanes repeat the last point."""
-    count = numbers.shape[1]
-    chosen = np.minimum(np.arange(-(-count // LANES) * LANES), count - 1)
-    return np.ascontiguousarray(numbers[:, chosen].reshape(len(numbers), -1, LANES).swapaxes(0, 1))
+        return code.branch(inside, lambda: following, afresh)
+
+    def _accumulate(self, sink: Value, position: int | str, amount: str) -> str:
+        return self._code.accumulate(self._code.tile, amount, self._place(sink, position), sink.op == "peak")

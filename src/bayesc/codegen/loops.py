@@ -1,11 +1,4 @@
-"""A tape as LLVM functions, with its vectors in fused loops over tiles.
-
-    double density(double *point, double *gradient, double *workspace)
-    void batch(double *points, double *gradients, double *workspace, double *values, int64 count)
-
-The workspace starts with the address of a table, which holds every number from the data and the address of every
-array and function, so the code depends on nothing but the model's structure. Every buffer is padded with zeros.
-"""
+"""A tape as LLVM for one point, with its vectors in fused loops over tiles. Every buffer is padded with zeros."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -14,17 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bayesc.codegen.assembly import LANES, TILE, Assembly, Loop, number, of_width
+from bayesc.codegen.assembly import LANES, TILE, Loop, number, of_width
+from bayesc.codegen.frame import Module
 from bayesc.codegen.gathers import Scattered, Tiles, tiles_of
-from bayesc.codegen.instructions import compute
+from bayesc.codegen.instructions import Registers
 from bayesc.codegen.schedule import Pass, Task, schedule
-from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, positions_of, reachable
-from bayesc.expr import CONDITIONS, Array
+from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_overwritten, positions_of, reachable
+from bayesc.expr import Array
 
 Layouts: TypeAlias = dict[Hashable, Any]  # the data in tiles, which the modules of one tape share
 
 _CACHED, _MOST_DECIMALS = 30_000, 8  # numbers that stay near the processor as doubles, and digits after the point
-_FLAGS = of_width("i1", True)
+_FLAGS = of_width("i1", LANES)
 _LANE_NUMBERS = "<" + ", ".join(f"i64 {lane}" for lane in range(LANES)) + ">"
 
 
@@ -40,19 +34,10 @@ def _padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-class Module:
-    """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
-
+class RowsInLanes(Module):
     def __init__(self, point: Value, log_density: Value, gradient: Value, layouts: Layouts) -> None:
-        self._layouts = layouts
-        self.table: list[Any] = []
-        self.size = LANES
-        self.offsets: dict[Value, int] = {}  # of the buffers in the workspace
-        self.cost = 0  # instructions run for one point
-        self._code = code = Assembly()
-        self._table = code.load("ptr", "%work")
-        self._entries: dict[Any, int] = {}
-        self._registers: dict[Value, str] = {}
+        super().__init__()
+        code, self._layouts, self._registers = self._code, layouts, Registers(self._code)
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
         self._scattered: dict[Where, Tiles] = {}
@@ -64,40 +49,22 @@ class Module:
             else:
                 for task in one.tasks:
                     self._single(task)
-        code.copy(self._buffer(gradient), "%gradient", point.length)
-        code.do(f"ret double {self._scalar(log_density)}")
+        code.copy(self._buffer(gradient), "%gradient", gradient.length)
+        self._finish(self._scalar(log_density), point.length)
         self.cost += len(code.lines)
-        self.text = "\n".join([
-            *code.declarations,
-            "define double @density(ptr %point, ptr %gradient, ptr %work) noinline nounwind {", *code.lines, "}",
-            "define void @batch(ptr %points, ptr %gradients, ptr %work, ptr %values, i64 %count) nounwind {",
-            *_batch(point.length), "}",
-        ])  # fmt: skip
-
-    def _entry(self, content: Any, key: Any = None) -> str:
-        """Load a new entry of the table, or the one that was made for `key`."""
-        position = len(self.table) if key is None else self._entries.setdefault(key, len(self.table))
-        if position == len(self.table):
-            self.table.append(content() if key is not None else content)
-        return self._code.load(
-            "double" if isinstance(content, float) else "ptr", self._code.offset(self._table, position)
-        )
 
     def _buffer(self, value: Value) -> str:
         if value.op == "setting":
             return self._entry(value.attr)
         if value.op == "constant":
             return self._entry(lambda: np.pad(value.attr.astype(float), (0, LANES)), value)
-        if value not in self.offsets:
-            self.offsets[value] = self.size
-            self.size += _padded(value.length) + LANES
-        return self._code.offset("%work", self.offsets[value])
+        return self._room(value, _padded(value.length) + LANES)
 
     def _clear(self, sink: Value) -> None:
         """Prepare a buffer that is met for the first time."""
-        if sink.op != "sum" and sink not in self.offsets:
+        if sink.op != "sum" and sink not in self._offsets:
             buffer = self._buffer(sink)
-            if not _is_overwritten(sink):
+            if not is_overwritten(sink):
                 with self._code.loop(sink.length) as loop:
                     self._code.store(TILE, number(_neutral(sink), True), self._code.offset(buffer, loop.index))
 
@@ -110,29 +77,16 @@ class Module:
             elif value.op == "pick":
                 register = self._code.load("double", self._code.offset(self._buffer(value.args[0]), value.attr))
             else:
-                register = compute(self._code, value, self._number, self._flag)
+                register = self._registers.compute(value)
             self._registers[value] = register
-        return self._number(root)
-
-    def _number(self, value: Value, wide: bool = False) -> str:
-        if value.op == "literal":
-            return number(value.attr, wide)
-        register, own = self._registers[value], value.length > 0
-        if value.op in CONDITIONS:
-            register = self._code.let(f"uitofp {of_width('i1', own)} {register} to {of_width('double', own)}")
-        return self._code.splat(register) if wide and not own else register
-
-    def _flag(self, value: Value, wide: bool = False) -> str:
-        if value.op not in CONDITIONS:
-            return self._code.let(f"fcmp une {of_width('double', wide)} {self._number(value, wide)}, zeroinitializer")
-        return self._code.splat(self._registers[value], "i1") if wide and not value.length else self._registers[value]
+        return self._registers.number(root)
 
     def _single(self, task: Task) -> None:
         code, sink = self._code, task.sink
         if sink.op in ("place", "peak"):
             self._clear(sink)
             target = code.offset(self._buffer(sink), sink.attr[task.position])
-            self._accumulate(sink, "double", self._scalar(sink.args[task.position]), target)
+            code.accumulate("double", self._scalar(sink.args[task.position]), target, sink.op == "peak")
             return
         result, operands = self._buffer(sink), [self._buffer(arg) for arg in sink.args]
         lengths, sizes = (sink.attr.outputs, sink.attr.sizes) if sink.op == "kernel" else ((sink.length,), None)
@@ -143,15 +97,6 @@ class Module:
             pointers.append(self._entry(np.array(sizes, np.int64)))
             self.cost += 200 + sink.length * (sizes[-1] if sizes else 1)
         code.do(f"call void {self._entry(sink)}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
-
-    def _accumulate(self, sink: Value, kind: str, amount: str, target: str) -> None:
-        code = self._code
-        old = code.load(kind, target)
-        if sink.op == "peak":
-            new = code.intrinsic("maximum.f64", kind, (kind, old), (kind, amount))
-        else:
-            new = code.let(f"fadd contract {kind} {old}, {amount}")
-        code.store(kind, new, target)
 
     def _pass(self, one: Pass) -> None:
         code, tasks, values, length = self._code, one.tasks, one.values, one.tasks[0].length
@@ -178,9 +123,9 @@ class Module:
                     if value in self._kept and value not in one.recalled:
                         code.store(TILE, self._registers[value], code.offset(self._buffer(value), loop.index))
             left = code.splat(code.let(f"sub i64 {length}, {loop.index}"), "i64")
-            inside = code.let(f"icmp ult {of_width('i64', True)} {_LANE_NUMBERS}, {left}")
+            inside = code.let(f"icmp ult {of_width('i64', LANES)} {_LANE_NUMBERS}, {left}")
             for task, source in zip(tasks, sources, strict=True):
-                amount = self._number(source, True)
+                amount = self._registers.number(source, LANES)
                 if task.sink.op == "sum":
                     sums[task.sink] = self._add_up(loop, amount, inside if length % LANES else None)
                     continue
@@ -193,7 +138,7 @@ class Module:
 
     def _add_up(self, loop: Loop, amount: str, inside: str | None) -> str:
         old = loop.carry(TILE, "zeroinitializer")
-        new = self._code.let(f"fadd contract {TILE} {amount}, {old}")
+        new = self._code.add(TILE, amount, old)
         if inside:
             new = self._code.let(f"select {_FLAGS} {inside}, {TILE} {new}, {TILE} {old}")
         loop.update(old, new)
@@ -204,7 +149,7 @@ class Module:
         if recalled or value.op in BUFFERS:
             return code.load(TILE, code.offset(self._buffer(value), self._index))
         if value.op != "pick":
-            return compute(code, value, lambda arg: self._number(arg, True), lambda arg: self._flag(arg, True))
+            return self._registers.compute(value)
         buffer, where = self._buffer(value.args[0]), value.attr
         if isinstance(where, range) and where.step == 1:
             return code.load(TILE, code.offset(code.offset(buffer, where.start), self._index))
@@ -221,10 +166,10 @@ class Module:
 
     def _write(self, sink: Value, where: Where, amount: str) -> None:
         code, buffer = self._code, self._buffer(sink)
-        if _is_overwritten(sink):
+        if is_overwritten(sink):
             code.store(TILE, amount, code.offset(buffer, self._index))
-        elif isinstance(where, range) and where.step == 1:
-            self._accumulate(sink, TILE, amount, code.offset(code.offset(buffer, where.start), self._index))
+        elif isinstance(where, range) and where.step == 1 and sink.op == "place":
+            code.accumulate(TILE, amount, code.offset(code.offset(buffer, where.start), self._index))
         elif isinstance(where, IndexMap) and where.array.ndim == 2:
             rows, weights = (
                 self._design_rows(where),
@@ -241,7 +186,7 @@ class Module:
         else:
             places = self._places(buffer, where)
             for lane, scalar in enumerate(code.lanes_of(amount)):
-                self._accumulate(sink, "double", scalar, places.pointer(lane))
+                code.accumulate("double", scalar, places.pointer(lane), greatest=True)
 
     def _places(self, buffer: str, where: Where) -> Scattered:
         if where not in self._scattered:
@@ -260,8 +205,8 @@ class Module:
         kind, width = "double" if matrix.dtype == float else f"i{8 * matrix.itemsize}", matrix.shape[1]
 
         def load(row: str, column: str) -> str:
-            tile = code.let(f"load {of_width(kind, True)}, ptr {code.offset(row, column, kind)}, align 2")
-            return tile if kind == "double" else code.let(f"sitofp {of_width(kind, True)} {tile} to {TILE}")
+            tile = code.let(f"load {of_width(kind, LANES)}, ptr {code.offset(row, column, kind)}, align 2")
+            return tile if kind == "double" else code.let(f"sitofp {of_width(kind, LANES)} {tile} to {TILE}")
 
         self.cost += design.array.size // 4
         start = code.offset(self._entry(lambda: matrix, design), code.let(f"mul i64 {self._index}, {width}"), kind)
@@ -286,10 +231,6 @@ def _packed(design: Array) -> tuple[Array, float]:
     return matrix, unit
 
 
-def _is_overwritten(sink: Value) -> bool:
-    return sink.attr == (range(sink.length),)
-
-
 def _neutral(sink: Value) -> float:
     return -math.inf if sink.op == "peak" else 0.0
 
@@ -302,13 +243,3 @@ def _tiles(columns: list[Array], length: int) -> Array:
         tiles[:full, position] = column[: full * LANES].reshape(full, LANES)
         tiles[full:, position] = column[np.minimum(np.arange(LANES) + full * LANES, length - 1)]
     return tiles
-
-
-def _batch(size: int) -> list[str]:
-    code = Assembly()
-    with code.loop("%count", 1) as loop:
-        start = code.let(f"mul i64 {loop.index}, {size}")
-        point, gradient = code.offset("%points", start), code.offset("%gradients", start)
-        value = code.let(f"call double @density(ptr {point}, ptr {gradient}, ptr %work)")
-        code.store("double", value, code.offset("%values", loop.index))
-    return [*code.lines, "ret void"]

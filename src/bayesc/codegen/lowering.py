@@ -18,6 +18,7 @@ from bayesc.codegen.tape import Call, IndexMap, Tape, Value, Where, extent, posi
 from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Move, Node, Shape, interval, ops, record_of, walk
 
 Request: TypeAlias = tuple[Node, Where]
+Input: TypeAlias = tuple[Value, int] | Value
 Rule: TypeAlias = Generator[Request, Value, Any]
 
 _UNROLLED = 12  # the longest axis that is written out term by term
@@ -25,8 +26,8 @@ _UNROLLED_COLUMNS = 24  # of a data matrix
 _REARRANGEMENTS = {"unknown", "add", "mul", "broadcast", "reshape", "concatenate", "segment_sum", *ops.REDUCTIONS}
 
 
-def lower(tape: Tape, root: Node, inputs: Mapping[Node, tuple[Value, int]]) -> Value:
-    """The scalar `root` on the tape. `inputs` gives each unknown's buffer and its offset there."""
+def lower(tape: Tape, root: Node, inputs: Mapping[Node, Input]) -> Value:
+    """The scalar `root` on the tape. `inputs` gives each unknown's buffer and its offset there, or else its value."""
     rules = _Rules(tape, inputs)
     done: dict[Request, Value] = {}
     stack: list[tuple[Request, Rule]] = [((root, 0), rules.elements(root, 0))]
@@ -56,7 +57,7 @@ def is_native(root: Node) -> bool:
     return all(node.settled or is_plain(node) for node in walk([root], lambda node: not node.settled))
 
 
-def is_inline(node: Node) -> bool:
+def _is_inline(node: Node) -> bool:
     """Whether an element-wise function has a formula in machine code."""
     # The inline gamma functions have no reflection. Counts come with them, so only `a` of lpoch is in doubt.
     may_reflect = node.op in ("lgamma", "digamma", "lpoch") and interval(node.args[0], {})[0] < 0
@@ -87,7 +88,7 @@ def _squares(node: Node) -> tuple[int, int]:
 
 
 class _Rules:
-    def __init__(self, tape: Tape, inputs: Mapping[Node, tuple[Value, int]]) -> None:
+    def __init__(self, tape: Tape, inputs: Mapping[Node, Input]) -> None:
         self.tape, self.inputs = tape, inputs
         self.designs: dict[Node, IndexMap] = {}
 
@@ -96,8 +97,8 @@ class _Rules:
         if node.settled:
             return tape.constant(_chosen(node.value, where))
         if op == "unknown":
-            buffer, offset = self.inputs[node]
-            return tape.pick(buffer, tape.locate(positions_of(where) + offset))
+            own = self.inputs[node]
+            return own if isinstance(own, Value) else tape.pick(own[0], tape.locate(positions_of(where) + own[1]))
         if op == "reshape":
             return (yield node.args[0], where)
         if op == "broadcast":
@@ -139,7 +140,7 @@ class _Rules:
             return self.tape.combine(op, args)
         if op == "call":
             return self.tape.callback(node.attr, *args)
-        if not is_inline(node):
+        if not _is_inline(node):
             return self.tape.callback(Callback(op, FUNCTIONS[op].compute), *args)
         return self.tape.apply(op, *args)
 

@@ -2,13 +2,14 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from bayesc.codegen.loops import Module, aligned_zeros
+from bayesc.codegen.frame import Module
+from bayesc.codegen.loops import aligned_zeros
 from bayesc.codegen.tape import Value
 from bayesc.expr import Array
 from bayesc.numerics.jit import kernel_address
@@ -55,8 +56,8 @@ class Loaded:
         lengths = [arg.length for arg in entry.args]
         if entry.op == "callback":
             return self._in_python(partial(_store, entry.attr.function), [entry.length, *lengths])
-        if isinstance(entry.attr.function, int):  # from `function_address`
-            return entry.attr.function
+        if isinstance(entry.attr.function, str):
+            return function_address(entry.attr.function)
         if entry.attr.sizes is None:
             return self._in_python(entry.attr.function, [*entry.attr.outputs, *lengths])
         return kernel_address(entry.attr.function, len(entry.attr.outputs) + len(lengths))
@@ -79,12 +80,15 @@ class Loaded:
         return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
 
 
-_functions: dict[str, Any] = {}  # kept for good, since other code holds their addresses
-
-
 def function_address(text: str) -> int:
     """Of the function `run` of a small module."""
-    return int(_functions.setdefault(text, _load(text, *host())).get_function_address("run"))
+    return int(_load_for_good(text).get_function_address("run"))
+
+
+@cache
+def _load_for_good(text: str) -> Any:
+    """Other code holds the addresses of its functions."""
+    return _load(text, *host())
 
 
 def _store(function: Callable[..., Array], result: Array, *operands: Array) -> None:

@@ -11,7 +11,6 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from bayesc.codegen.assembly import LANES, TILE, Assembly, number
-from bayesc.codegen.machine import function_address
 from bayesc.codegen.tape import Call
 
 _WIDEST_ROW = 32  # that stays in a few registers
@@ -83,7 +82,7 @@ def _call(
     routines = _addresses() if any(code.calls_out for code in codes) else ()
     # The last size tells the cost of each element of the result.
     sizes = (*routines, operands[0][1] // 2 + 1)
-    return Call(function_address(codes[0].text), function_address(codes[1].text), (count * math.prod(result),), sizes)
+    return Call(codes[0].text, codes[1].text, (count * math.prod(result),), sizes)
 
 
 @cache
@@ -152,7 +151,7 @@ class _Algebra(Assembly):
         upper = self.scratch(lower.rows, lower.rows)
         with self._substituting(upper.transposed, upper) as (i, known):
             self._store_row(rest := self._less(self._row(matrix, i), known), upper, i)
-            self._divide(rest, self.intrinsic("sqrt.f64", "double", ("double", self.get(upper, i, i))), upper, i)
+            self._divide(rest, self.math("sqrt", "double", self.get(upper, i, i)), upper, i)
         return self.fill(lower, lambda i, j: self.lower(i, j, self.get(upper, j, i)))
 
     def invert(self, inverse: _Matrix, lower: _Matrix) -> None:

@@ -5,7 +5,7 @@ The reverse loop reads the stored states, and computes the rest of each step aga
 
 import ctypes
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,13 @@ import numpy as np
 from bayesc.codegen.adjoint import differentiate
 from bayesc.codegen.assembly import Assembly, number
 from bayesc.codegen.elementary import expand
-from bayesc.codegen.instructions import compute
+from bayesc.codegen.instructions import Registers
 from bayesc.codegen.machine import function_address
 from bayesc.codegen.tape import Call, Tape, Value, reachable
-from bayesc.expr import CONDITIONS, Array, Node, ops
+from bayesc.expr import Array, Node, ops
 from bayesc.expr.operations.scan import Body, input_at, read_at, rows_read
 
-Lower = Callable[[Tape, Node, dict[Node, tuple[Value, int]]], Value]
+Lower = Callable[[Tape, Node, dict[Node, Value]], Value]
 _MOST_ARGUMENTS = 1000  # ctypes passes 1,024
 
 
@@ -44,8 +44,7 @@ def call_of_scan(node: Node, lower: Lower) -> tuple[Call, list[Node]] | None:
     # The share of the table of reads is room for the states' adjoints, so the table is padded to their size.
     reads = node.args[-1].value.ravel()
     padded = ops.as_node(np.pad(reads, (0, max(0, node.size - reads.size)))) if None in form.reads else ops.ZERO
-    forward, reverse = map(function_address, loops)
-    return Call(forward, reverse, (node.size,), (node.shape[0] - 1, 1)), [*node.args[:-1], padded]
+    return Call(loops.forward, loops.reverse, (node.size,), (node.shape[0] - 1, 1), form), [*node.args[:-1], padded]
 
 
 def compiled_step(node: Node, lower: Lower) -> Callable[..., Array] | None:
@@ -77,7 +76,7 @@ def _loops(form: _Form, lower: Lower) -> _Loops | None:
     # Positions in `leaves`: the inputs, what is read, and then the adjoints of the states.
     leaves = tape.make("point", (), count + len(form.reads) + width)
     names = [*map(input_at, range(count)), *map(read_at, range(len(form.reads)))]
-    states = [lower(tape, state, {x: (leaves, k) for k, x in enumerate(names)}) for state in form.body.states]
+    states = [lower(tape, state, {x: tape.pick(leaves, k) for k, x in enumerate(names)}) for state in form.body.states]
     if any(value.length and value is not leaves for value in reachable(states)):
         return None
     weighed = [tape.weigh(tape.pick(leaves, len(names) + k), state) for k, state in enumerate(states)]
@@ -110,7 +109,7 @@ def _reverse(form: _Form, shares: list[tuple[int, Value]]) -> str:
     last, totals = code.let(f"sub i64 {steps}, 1"), {}
 
     def added(first: str, *others: str) -> str:
-        return reduce(lambda x, y: code.let(f"fadd contract double {x}, {y}"), others, first)
+        return reduce(partial(code.add, "double"), others, first)
 
     with code.loop(steps, 1) as loop:
         step, passed = _Step(code, form, code.let(f"sub i64 {last}, {loop.index}")), []
@@ -168,26 +167,18 @@ class _Step:
             code.load("double", code.offset("%result", self.positions[column])) if state is None else before[state]
             for column, state in enumerate(form.reads)
         ]
-        self._registers: dict[Value, str] = {}
+        self._registers = Registers(code)
 
     def row(self, buffer: str) -> str:
         return self.code.offset(
             self.code.offset(buffer, self._width), self.code.let(f"mul i64 {self.t}, {self._width}")
         )
 
-    def number(self, value: Value) -> str:
-        register = self._register(value)
-        return self.code.let(f"uitofp i1 {register} to double") if value.op in CONDITIONS else register
-
-    def _flag(self, value: Value) -> str:
-        register = self._register(value)
-        return register if value.op in CONDITIONS else self.code.let(f"fcmp une double {register}, 0.0")
-
-    def _register(self, value: Value) -> str:
-        if value.known:
-            return number(float(value.attr), False)
-        if value.op == "pick":
-            return self.leaves[value.attr]
-        if value not in self._registers:
-            self._registers[value] = compute(self.code, value, self.number, self._flag)
-        return self._registers[value]
+    def number(self, root: Value) -> str:
+        registers = self._registers
+        for value in reachable([root], lambda value: value not in registers and value.op != "pick"):
+            if value.known:
+                registers[value] = number(float(value.attr), False)
+            elif value not in registers:
+                registers[value] = self.leaves[value.attr] if value.op == "pick" else registers.compute(value)
+        return registers.number(root)

@@ -4,11 +4,10 @@ The rows are also sorted by their groups, so that most tiles read one effect, or
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.codegen.tape import BUFFERS, IndexMap, Tape, Value, reachable
+from bayesc.codegen.tape import BUFFERS, IndexMap, Tape, Value, reachable, rebuilt, terms_of
 from bayesc.expr import Array
 from bayesc.numerics.grouping import kinds_of_row
 
@@ -19,7 +18,7 @@ _WORTH_POOLING = 0.75  # distinct rows, as a share of all
 
 
 def economise(tape: Tape, root: Value) -> Value:
-    root = _rebuilt(tape, root, lambda value: _by_group(tape, value))
+    (root,) = rebuilt([root], lambda value: _signed(tape, value) if value.op == "sum" else _by_group(tape, value))
     sums = defaultdict(list)
     for value in reachable([root]):
         if value.op == "sum" and _FEWEST_ROWS <= value.args[0].length <= _MOST_ROWS:
@@ -42,15 +41,22 @@ def economise(tape: Tape, root: Value) -> Value:
                 moved[value] = tape.apply(value.op, *(moved.get(arg, arg) for arg in value.args))
         return tape.total(tape.constant(counts) * moved[total.args[0]], len(rows))
 
-    return _rebuilt(tape, root, reordered)
+    return rebuilt([root], reordered)[0]
 
 
-def _rebuilt(tape: Tape, root: Value, replace: Callable[[Value], Value]) -> Value:
-    done: dict[Value, Value] = {}
-    for value in reachable([root]):
-        args = tuple(done[arg] for arg in value.args)
-        done[value] = replace(value if args == value.args else tape.make(value.op, args, value.length, value.attr))
-    return done[root]
+def _signed(tape: Tape, total: Value) -> Value:
+    """The two outcomes of a logistic regression, of which each row has one, as one softplus with the row's sign."""
+    terms, outcomes = terms_of(total.args[0]), dict[Value, int]()
+    for k, (factor, x) in enumerate(terms):
+        if factor == 1 and x.op == "weigh" and x.args[0].known and (softplus := -x.args[1]).op == "softplus":
+            j = outcomes.get(-softplus.args[0], k)
+            seen, other = x.args[0].attr, terms[j][1].args[0].attr
+            if j != k and np.all((seen == 1 - other) & (seen * other == 0)):
+                merged = -tape.softplus(tape.constant(2.0 * np.asarray(seen) - 1) * softplus.args[0])
+                rest = [factor * x for i, (factor, x) in enumerate(terms) if i not in (j, k)]
+                return tape.total(tape.combine("add", [merged, *rest]), total.args[0].length)
+            outcomes[softplus.args[0]] = k
+    return total
 
 
 def _is_computed(value: Value) -> bool:

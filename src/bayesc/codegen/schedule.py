@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayesc.codegen.tape import Value, extent, reachable
 from bayesc.expr import CONDITIONS
 
-SINKS = frozenset({"sum", "place", "peak", "kernel", "callback"})
+SINKS = frozenset({"sum", "sum_of_logs", "place", "peak", "kernel", "callback"})
 _SLOW = frozenset({"div", "sqrt", "two_to", "mantissa", "sin", "cos", "atan", "atan2"})
 _LONGEST_KEPT = 20_000  # past this, reading a vector back from memory is no quicker than computing it again
 
@@ -29,7 +29,7 @@ class Pass(NamedTuple):
 def schedule(roots: Sequence[Value]) -> list[Pass]:
     """The reverse sweep reads what the forward one was slow to compute, and computes the rest again."""
     found, slow = [], set[Value]()
-    for tasks in _passes(roots):
+    for tasks in passes(roots):
         sources = [task.sink.args[task.position] for task in tasks if task.length]
         values = reachable(sources, lambda value: _is_computed(value) and not _is_kept(value, slow))
         found.append(Pass(tasks, values, {value for value in values if _is_kept(value, slow)}))
@@ -47,7 +47,7 @@ def _is_computed(value: Value) -> bool:
     return value.length > 0 and value.op not in SINKS and value.op != "pick"
 
 
-def _passes(roots: Sequence[Value]) -> Iterator[list[Task]]:
+def passes(roots: Sequence[Value]) -> Iterator[list[Task]]:
     """Tasks of one length, each list after those that it reads. Short ones go first, so that more long ones fuse."""
     needs: dict[Value, int] = {}  # the sinks that a value reads, as bits
     waiting: list[tuple[Task, int]] = []
@@ -60,7 +60,7 @@ def _passes(roots: Sequence[Value]) -> Iterator[list[Task]]:
             for position, where in enumerate(value.attr):
                 waiting.append((Task(value, position, extent(where)), needs[value.args[position]]))
         elif value.op in SINKS:
-            waiting.append((Task(value, 0, value.args[0].length if value.op == "sum" else 0), read))
+            waiting.append((Task(value, 0, 0 if value.length else value.args[0].length), read))
         needs[value] = bits.setdefault(value, 1 << len(bits)) if value.op in SINKS else read
     unfinished, finished = Counter(task.sink for task, _ in waiting), 0
     while waiting:

@@ -7,6 +7,8 @@
 | `point` | | |
 | `add`, `mul`, a key of `FUNCTIONS` or a primitive of `elementary` | its operands | |
 | `sum` | a vector | |
+| `sum_of_logs` | a vector | whether its elements lie between 1 and 2 |
+| `carried` | what must be ready before its loop | which `State` of a recurrence |
 | `pick` | a buffer | `Where` to read |
 | `place`, `peak` | pieces, which are added into a buffer, or of which it keeps the greatest | `Where` each goes |
 | `kernel` | buffers | a `Call` |
@@ -45,10 +47,11 @@ Where: TypeAlias = int | range | IndexMap
 class Call(NamedTuple):
     """Of a function that takes its outputs and then its operands, as a record's `Kernel` does."""
 
-    function: Any
+    function: Any  # or the text of its LLVM
     reverse: Any
     outputs: tuple[int, ...]  # their lengths; they lie end to end in one buffer
     sizes: tuple[int, ...] | None  # None if the function runs in Python, on flat arrays, and takes no sizes
+    recurrence: Any = None  # the form of a `scan`
 
 
 def extent(where: Where) -> int:
@@ -232,11 +235,11 @@ class Tape:
         return self.place([(value, range(length))], length)
 
     def pick(self, value: Value, where: Where) -> Value:
-        if not value.length and not _weighs(where):
+        if not value.length and not is_matrix(where):
             return value
         if where == range(value.length):
             return value
-        size = where.array.shape[1] if isinstance(where, IndexMap) and _weighs(where) else value.length
+        size = where.array.shape[1] if isinstance(where, IndexMap) and is_matrix(where) else value.length
         return self.make("pick", (self.stored(value, size),), extent(where), where)
 
     def place(self, pieces: Sequence[tuple[Value, Where]], length: int, op: str = "place") -> Value:
@@ -256,8 +259,38 @@ def _is_negation(value: Value) -> bool:
     return value.op == "mul" and value.args[0].equals(-1)
 
 
-def _weighs(where: Where) -> bool:
+def is_matrix(where: Any) -> bool:
     return isinstance(where, IndexMap) and where.array.ndim == 2
+
+
+def is_overwritten(buffer: Value) -> bool:
+    """Whether it is just one value, stored."""
+    return buffer.op == "place" and buffer.attr == (range(buffer.length),)
+
+
+def terms_of(root: Value) -> list[tuple[float, Value]]:
+    """Of a sum, each with the literal that multiplies it."""
+    terms, stack = [], [(1.0, root)]
+    while stack:
+        factor, value = stack.pop()
+        if value.op == "add":
+            stack += [(factor, arg) for arg in reversed(value.args)]
+        elif value.op == "mul" and value.args[0].op == "literal":
+            stack.append((factor * value.args[0].attr, value.args[1]))
+        else:
+            terms.append((factor, value))
+    return terms
+
+
+def rebuilt(roots: Sequence[Value], replace: Callable[[Value], Value]) -> list[Value]:
+    """With each value replaced, arguments first."""
+    done: dict[Value, Value] = {}
+    for value in reachable(roots):
+        args = tuple([done[arg] for arg in value.args])
+        done[value] = replace(
+            value if args == value.args else value.tape.make(value.op, args, value.length, value.attr)
+        )
+    return [done[root] for root in roots]
 
 
 def reachable(roots: Iterable[Value], enter: Callable[[Value], Any] = bool) -> list[Value]:

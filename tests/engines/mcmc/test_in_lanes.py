@@ -78,8 +78,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_density_and_its_gradient(name, monkeypatch):
-    monkeypatch.setattr("bayesc.codegen.in_lanes._TILES_KEPT", 1000)  # so that the way back takes several blocks
+def test_the_density_and_its_gradient(name):
     spec, data, log_density = MODELS[name]
     model = bayesc.compile(spec)
     (part,) = plan(elaborate(model.program, model.bind(data)))
@@ -97,7 +96,7 @@ def test_the_density_and_its_gradient(name, monkeypatch):
 
 def test_smoothed_states_are_within_their_stated_errors(monkeypatch):
     monkeypatch.setattr("bayesc.queries.by_draws.states._FIRST_STEPS", 32 * STEPS)
-    post = bayesc.compile(CHAIN).fit(MODELS["a chain"][1], seed=1)
+    post = bayesc.compile(CHAIN).fit(MODELS["a chain"][1], seed=1, draws=1000)
     draws = post.results[0].values
     truth = forward_backward(draws["mu"], draws["s"], draws["moves"], np.ones(STEPS, bool))[1].mean(1)
     means, errors = (np.array([entry[key] for entry in post["z"].summaries()]) for key in ("mean", "mcse"))
