@@ -8,8 +8,9 @@ import numpy as np
 from bayesc.expr import ops
 from bayesc.expr.dimension import Dimension
 from bayesc.expr.node import Array, Node, Shape, walk
-from bayesc.expr.operations.record import Move, record_of
+from bayesc.expr.operations.record import Link, Move, link_to_all, record_of
 from bayesc.expr.rewrite import element_index, gather
+from bayesc.numerics.grouping import runs_of
 
 _MOST_DENSE = 100_000  # coefficients, past which an operation is taken apart into gathers if that makes fewer
 
@@ -33,16 +34,16 @@ class Affine(NamedTuple):
     def matrix(self, variable: Node, shape: Shape, elements: Array | None = None) -> Node:
         """All the coefficients of one unknown, as a dense array of `shape` and then its flattened size.
 
-        If only leaves read it, the columns may be limited to some `elements`.
+        If only leaves read it, the columns may be limited to some `elements`, in a last axis after `shape`.
         """
-        columns, size = (np.arange(variable.size), variable.size) if elements is None else (elements, len(elements))
+        columns = np.arange(variable.size) if elements is None else elements
+        size = variable.size if elements is None else elements.shape[-1]
         parts = [self.matrices[variable]] if variable in self.matrices else []
         for leaf, slope in self.slopes.items():
             if variable_of(leaf) is variable:
                 chosen = element_index(leaf, leaf.shape)[..., None] == columns
-                parts.append(
-                    _column(slope) * ops.data("", chosen, (*leaf.shape, size)) if variable.size > 1 else _column(slope)
-                )
+                pattern = ops.data("", chosen, (*leaf.shape, size) if elements is None else chosen.shape)
+                parts.append(_column(slope) * pattern if variable.size > 1 else _column(slope))
         return ops.broadcast(ops.add(*parts), (*shape, size))
 
 
@@ -202,24 +203,43 @@ def _through(node: Node, forms: list[Affine], linear: Sequence[int]) -> Affine |
     """For an operation that mixes the elements of its `linear` arguments, and is repeated on dense coefficients."""
     pairs, slopes, matrices = list(zip(forms, node.args, strict=True)), dict[Node, Node](), {}
     for x in dict.fromkeys(x for form in forms for x in form.variables()):
-        few = _few_elements(x, forms) if node.size * x.size > _MOST_DENSE else None
-        args = [form.matrix(x, arg.shape, few) if i in linear else arg for i, (form, arg) in enumerate(pairs)]
+        few = _few_elements(node, x, forms) if node.size * x.size > _MOST_DENSE else None
+        args = [
+            form.matrix(x, arg.shape, few and few.table[few.link.arguments.get(i, 0)]) if i in linear else arg
+            for i, (form, arg) in enumerate(pairs)
+        ]
         if (matrix := record_of(node).coefficients(node, args, linear)) is None:
             return None
         if few is None:
             matrices[x] = matrix
-        else:
-            matrix, places = ops.broadcast(matrix, (*node.shape, len(few))), ops.positions((*node.shape, len(few)))
-            slopes |= {ops.take(x, j): ops.take(matrix, places[..., k]) for k, j in enumerate(few.tolist())}
+            continue
+        shape = (*node.shape, few.table.shape[1])
+        matrix, places = ops.broadcast(matrix, shape), ops.positions(shape)
+        for k, column in enumerate(few.table.T):
+            leaf = ops.take(x, np.where(column < 0, column.max(), column)[few.link.result])
+            slopes[leaf] = slopes.get(leaf, ops.ZERO) + ops.take(matrix, places[..., k])
     if len(linear) == 1 and ops.core(forms[linear[0]].offset) is ops.ZERO:
         return Affine(ops.ZERO, slopes, matrices)
     return Affine(ops.rebuild(node, [ops.broadcast(form.offset, arg.shape) for form, arg in pairs]), slopes, matrices)
 
 
-def _few_elements(x: Node, forms: list[Affine]) -> Array | None:
-    """Those of `x` that are read, if they are few, as when a forecast starts from the end of a long series."""
+class _Few(NamedTuple):
+    link: Link
+    table: Array  # for each of its groups, a row of the elements that are read, filled up with -1
+
+
+def _few_elements(node: Node, x: Node, forms: list[Affine]) -> _Few | None:
+    """Those of `x` that each group reads, if they are few, as when forecasts start from the ends of long series."""
     if any(x in form.matrices for form in forms):
         return None
-    leaves = (leaf for form in forms for leaf in form.slopes if variable_of(leaf) is x)
-    read = np.unique(np.concatenate([element_index(leaf, leaf.shape).ravel() for leaf in leaves]))
-    return read if len(read) <= _longest_sum(x.size) else None
+    leaves = [(i, leaf) for i, form in enumerate(forms) for leaf in form.slopes if variable_of(leaf) is x]
+    links = (link for link in record_of(node).reads(node) if all(i in link.arguments for i, _ in leaves))
+    link = next(links, link_to_all(*range(len(forms))))
+    pairs = [link.arguments[i] * x.size + element_index(leaf, node.args[i].shape) for i, leaf in leaves]
+    groups, elements = np.divmod(np.unique(np.concatenate(pairs, axis=None)), x.size)
+    counts = np.bincount(groups, minlength=link.groups)
+    if counts.max() > _longest_sum(x.size):
+        return None
+    table = np.full((link.groups, counts.max()), -1)
+    table[runs_of(counts)] = elements
+    return _Few(link, table)

@@ -123,6 +123,27 @@ def test_a_panel_is_its_series_apart_and_a_new_one_begins_from_first():
     assert fit(panel, rows, ahead=1).labels("y") == ["y[a,7]", "y[b,10]"]
 
 
+def test_a_wide_ragged_panel_is_forecast_as_by_a_kalman_filter():
+    rng = np.random.default_rng(4)
+    series = [rng.normal(size=length).cumsum() for length in rng.integers(3, 12, 150)]
+    rows = pd.DataFrame(
+        [(k, t, y) for k, own in enumerate(series) for t, y in enumerate(own)], columns=["id", "t", "y"]
+    )
+    spec = """level[id, first] ~ Normal(0, 5); slope[id, first] ~ Normal(0, 1)
+        level[id, t] ~ Normal(level[id, t - 1] + slope[id, t - 1], 1)
+        slope[id, t] ~ Normal(0.8 * slope[id, t - 1], 0.3)
+        y ~ Normal(level[id, t], 0.5)"""
+    posterior, move = fit(spec, rows, ahead=5), np.array([[1, 1], [0, 0.8]])
+    for k in (0, 77, 149):
+        mean, covariance = np.zeros(2), np.diag([25.0, 1])
+        for y in [*series[k], None, None, None, None]:
+            if y is not None:
+                gain = covariance[0] / (covariance[0, 0] + 0.25)
+                mean, covariance = mean + gain * (y - mean[0]), covariance - np.outer(gain, covariance[0])
+            mean, covariance = move @ mean, move @ covariance @ move.T + np.diag([1, 0.09])
+        assert moments(posterior, f"y[{k},{len(series[k]) + 4}]") == (mean[0], np.sqrt(covariance[0, 0] + 0.25))
+
+
 def test_a_lagged_column_crosses_from_the_fitted_rows_to_the_new():
     posterior = fit(LAGGED, ROWS, predict={"t": [8, 7], "x": [5, 10]})
     x, y = np.array(ROWS["x"][:-1]), np.array(ROWS["y"][1:])

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesc.expr.algebra import as_node, broadcast, core, unknown
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, intern, walk
-from bayesc.expr.operations.record import COMPILED_STEPS, Operation, Step, operation, record_of
+from bayesc.expr.operations.record import COMPILED_STEPS, Link, Operation, Step, link_to_all, operation, record_of
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import integers, positions
 from bayesc.expr.spelling import ATOM, Text
@@ -69,6 +69,15 @@ class Scan(Operation):
     def linear_in(self, node: Node, varying: Collection[int]) -> Sequence[int] | None:
         width = node.shape[1]
         return range(width) if node.attr.linear and max(varying) < width else None
+
+    def reads(self, node: Node) -> list[Link]:
+        """A series begins at each step from which on nothing earlier is read."""
+        steps, rows = np.arange(node.shape[0] - 1), integers(node.args[-1]) // node.shape[1]
+        earliest = np.where(rows > 0, rows - 1, steps[:, None]).min(1)
+        series = np.cumsum(np.minimum.accumulate(earliest[::-1])[::-1] == steps)
+        by_step = {i: series for i, x in enumerate(node.args[:-1]) if x.shape}
+        shared = [i for i in range(len(node.args)) if i not in by_step]
+        return [Link(np.append(0, series)[:, None], by_step, int(series[-1]) + 1), link_to_all(*shared)]
 
     def coefficients(self, node: Node, args: list[Node], linear: Sequence[int]) -> Node:
         """Each column of coefficients is a series of its own, and their steps are interleaved."""
