@@ -73,6 +73,47 @@ def test_points_are_joint_in_queries_and_draws():
     assert np.diff(post.sample(4000)["f"])[:, 2].std() == pytest.approx(rise.std(), rel=0.05)
 
 
+@pytest.mark.parametrize("name", EXACT)
+def test_a_combination_of_fitted_and_new_points(name):
+    spec, mean, covariance = EXACT[name]
+    spec += f"; y ~ Normal({mean}, 0.3); d = predicted(sum(sign * ({mean})))"
+    signs = np.array([1, -2, 0.5])
+    post = fit(spec, {"x": X, "y": Y, "g": G}, predict=NEW | {"sign": signs})
+    centre, spread, _ = conditioned(covariance, Y, 0.3)
+    assert post["d"].method == "exact"
+    assert post["d"].mean() == pytest.approx(signs @ centre[-3:], abs=1e-6)
+    assert post["d"].sd() == pytest.approx(np.sqrt(signs @ spread[-3:, -3:] @ signs), abs=1e-6)
+
+
+def test_functions_of_several_points():
+    post = fit(f"{F}; y ~ Normal(f[x], 0.3)", {"x": X, "y": Y})
+    mean, spread, _ = conditioned(SMOOTH, Y, 0.3)
+    first = np.unique(X, return_index=True)[1]
+    mean, spread = mean[first], spread[np.ix_(first, first)]
+    gaps = np.eye(len(first)) - np.eye(len(first))[3]
+    assert post.expect("(f - f[3])^2") == pytest.approx((gaps @ mean) ** 2 + np.diag(gaps @ spread @ gaps.T), abs=1e-7)
+    assert post.expect("f[2.5] * f[3]") == pytest.approx(mean[2] * mean[3] + spread[2, 3], abs=1e-7)
+    dependent = "(f[2.5] - f[3]) * (2 * f[3] - 2 * f[2.5])"
+    assert post.expect(dependent) == pytest.approx(-2 * post.expect("(f[2.5] - f[3])^2"), abs=1e-7)
+
+
+@pytest.mark.parametrize("kernel", ["ExpQuad", "Matern12"])
+def test_a_difference_in_a_long_process_of_unknown_length(kernel):
+    x = np.arange(150) / 5
+    y = np.sin(x) + np.random.default_rng(0).normal(0, 0.3, len(x))
+    spec = f"l ~ LogNormal(0.5, 0.3); f[x] ~ GaussianProcess(0, {kernel}(1, l)); y ~ Normal(f[x], 0.3); d = f[3] - f[4]"
+    found, contrast = fit(spec, {"x": x, "y": y})["d"], (x == 3) * 1.0 - (x == 4)
+    logs, apart, rows = np.linspace(-1, 2.5, 50), np.abs(np.subtract.outer(x, x)), []
+    for length in np.exp(logs):
+        covariance = np.exp(-((apart / length) ** 2) / 2 if kernel == "ExpQuad" else -apart / length)
+        mean, spread, evidence = conditioned(covariance, y, 0.3)
+        rows.append((contrast @ mean, contrast @ spread @ contrast, evidence))
+    means, variances, evidences = np.transpose(rows)
+    weights = special.softmax(evidences + stats.norm.logpdf(logs, 0.5, 0.3))
+    assert found.mean() == pytest.approx(weights @ means, abs=2e-5)
+    assert found.sd() ** 2 == pytest.approx(weights @ (variances + (means - weights @ means) ** 2), rel=2e-4)
+
+
 @pytest.mark.parametrize("method", ["grid", "mcmc"])
 def test_an_unknown_length(method):
     spec = "l ~ LogNormal(0.5, 0.5); f[x] ~ GaussianProcess(0, ExpQuad(1, l)); y ~ Normal(f[x], 0.3)"

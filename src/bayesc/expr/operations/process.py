@@ -4,6 +4,7 @@ The arguments are the values seen (points, columns), the scale and the weights o
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operat
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import positions, reshape
 from bayesc.expr.spelling import ATOM, Text
-from bayesc.numerics.processes.evidence import Evidence
+from bayesc.numerics.processes.evidence import Evidence, triangles
 from bayesc.numerics.processes.many_cases import ManyCases, roots
 from bayesc.numerics.processes.process import Process
 
@@ -51,8 +52,15 @@ class Sight(NamedTuple):
     def mean(self, values: Node) -> Node:
         return self._node("process_mean", values, values.shape)
 
-    def variances(self) -> Node:
-        return self._node("process_variances", None, (self.process.size,))
+    def variances(self, columns: Node | None = None) -> Node:
+        """Of the points, or of the combinations of them that each column weighs."""
+        if columns is None:
+            return self._node("process_variances", None, (self.process.size,))
+        return self._node("process_combined", columns, columns.shape[1:])
+
+    def root(self, columns: Node) -> Node:
+        """A lower triangle that, times its transpose, is the covariance of such combinations."""
+        return self._node("process_root", columns, columns.shape[1:] * 2)
 
     def covariance(self) -> Node:
         return self._node("process_covariance", None, (self.process.size,) * 2)
@@ -75,7 +83,8 @@ def _varying(node: Node) -> list[int] | None:
     values, _, weights, *arguments = node.args
     varying = [place for place, argument in enumerate(arguments) if not argument.settled]
     is_few = 0 < len(varying) <= _MOST_VARYING and all(arguments[place].size == 1 for place in varying)
-    is_fixed = values.settled and weights.settled and values.shape[1] <= _MOST_COLUMNS
+    is_narrow = values.shape[1] <= _MOST_COLUMNS or node.op == "process_combined"
+    is_fixed = values.settled and weights.settled and is_narrow
     return varying if is_few and is_fixed and node.attr.work >= _WORTH_INTERPOLATING else None
 
 
@@ -211,10 +220,28 @@ class Variances(_OfProcess):
         return process.variances(seen)
 
     def interpolate(self, node: Node, seen: Evidence) -> Array | None:
-        return cases.variances(seen) if (cases := _many_cases(node, seen, any_values=True)) else None
+        cases = _many_cases(node, seen, any_values=True)
+        return cases.variances(seen, partial(self.compute, node.attr)) if cases else None
 
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
         return 0, EVERYTHING[1]
+
+
+@operation("process_combined")
+class Combined(Variances):
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        return process.combined(seen)
+
+
+@operation("process_root")
+class Root(_OfProcess):
+    words = "posterior_root"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        """By way of the eigenvectors, since the combinations need not be independent."""
+        covariance = process.combined(seen, whole=True)
+        variances, axes = np.linalg.eigh(np.nan_to_num(covariance))
+        return triangles((axes * np.sqrt(np.maximum(variances, 0))[:, None]).mT).mT + 0 * covariance
 
 
 @operation("process_covariance")

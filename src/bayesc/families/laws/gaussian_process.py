@@ -9,12 +9,13 @@ import numpy as np
 
 from bayesc.expr import Array, Node, Shape, ops
 from bayesc.expr.operations.process import NUGGET, Sight, evidence_of
+from bayesc.expr.sparse import SparseAffine
 from bayesc.families.domains import REAL, VECTOR
 from bayesc.families.laws.law import Drawing, Form, Law, Mapper
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.processes.process import Process
 
-_MOST_JOINT = 2000  # points whose whole covariance is worth a factorisation at each node of a grid
+_MOST_WEIGHTS = 4_000_000  # points times combinations of them, whose variances are worth it at each node of a grid
 
 
 def unseen(process: Process, arguments: Sequence[Node]) -> Sight:
@@ -60,26 +61,33 @@ class ProcessValues(Law):
     def map_ranked(self, function: Mapper) -> ProcessValues:
         return ProcessValues(ops.broadcast(function(self.mean, 1), self.shape), _mapped(self.sight, function))
 
+    def centred(self) -> ProcessValues:
+        return ProcessValues(ops.broadcast(0, self.shape), self.sight)
+
     def argument_constraints(self) -> list[Node]:
         return [one for one in self.sight.arguments if one.unknowns]
 
-    def elements(self) -> tuple[Node, Node]:
-        """The mean and the sd of each element, which come much cheaper than the covariances."""
-        return self.mean, ops.sqrt(ops.take(self.sight.variances(), self._places))
-
-    def joint(self, chosen: Array | None = None) -> tuple[Node, Node] | None:
-        """The mean and the covariance of all its elements, or of the chosen ones; None if that is too large to hold."""
-        if self.sight.process.size > _MOST_JOINT:
+    def moments(self, node: Node, combinations: SparseAffine) -> tuple[Node, Node] | None:
+        """As those of a `GaussianDraw`, where the mean is 0. Multiples of single elements come much the cheapest."""
+        count, rows = combinations.offset.size, combinations.rows
+        if len(np.unique(rows)) == len(rows):
+            terms = combinations.coefficients**2 * ops.take(self.sight.variances(), self._places[combinations.columns])
+            return ops.broadcast(0, (count,)), ops.segment_sum(terms, rows, (count,))
+        if self.sight.process.size * count > _MOST_WEIGHTS:
             return None
-        return self._joint(np.arange(self.mean.size) if chosen is None else chosen)
+        return ops.broadcast(0, (count,)), self.sight.variances(self._columns(combinations))
 
-    def _joint(self, chosen: Array) -> tuple[Node, Node]:
-        size, places = self.sight.process.size, self._places[chosen]
-        covariance = ops.take(self.sight.covariance(), places[:, None] * size + places)
-        return ops.take(self.mean, chosen), covariance
+    def covariance_root(self, node: Node, combinations: SparseAffine) -> Node:
+        return self.sight.root(self._columns(combinations))
+
+    def _columns(self, combinations: SparseAffine) -> Node:
+        shape = self.sight.process.size, combinations.offset.size
+        cells = self._places[combinations.columns] * shape[1] + combinations.rows
+        return ops.segment_sum(combinations.coefficients, cells, shape)
 
     def log_density(self, x: Node) -> Node:
-        mean, covariance = self._joint(np.arange(x.size))
+        cells = self._places[:, None] * self.sight.process.size + self._places
+        mean, covariance = self.mean, ops.take(self.sight.covariance(), cells)
         return -0.5 * (ops.mahalanobis(x - mean, covariance) + ops.logdet(covariance)) - x.size * LOG_ROOT_TWO_PI
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:

@@ -14,6 +14,7 @@ Task: TypeAlias = Callable[[Evidence], Array]  # with a row for each case
 
 _ROUNDING = 1e-11  # of a result, relative to its size
 _WIDEST = 1.2  # of the log length of a smooth kernel: past it a polynomial needs more lengths than a lattice has
+_NO_VARIANCE = 1e-300  # in place of 0, which has no logarithm
 _AT_ONCE = 1 << 20  # numbers in the whitened values
 
 
@@ -42,7 +43,8 @@ class ManyCases:
         self._roots = Interpolated(self._root_outputs, self._root_tolerance)
         self._by_spectra = False
         self._means: Interpolated | None = None
-        self._variances: Interpolated | None = None
+        self._mass: Mass | None = None  # over which moments are interpolated, if they are
+        self._variances: dict[bytes, Interpolated] = {}  # by the combinations that they are of
 
     def focus(self, seen: Evidence, weights: Array) -> None:
         """Errors will count by these weights."""
@@ -52,7 +54,7 @@ class ManyCases:
         if len(self._shapes) == 1 and self._process.kernel.is_smooth:
             is_wide = np.ptp(np.log(seen.arguments[:, self._shapes])) > _WIDEST
             self._by_spectra = bool(is_wide) or self._process.is_thin(shortest)
-        self._means = self._variances = None
+        self._means, self._mass, self._variances = None, None, {}
 
         def of_means(_: Array) -> Array:
             # A column but the last is a coefficient, of an unknown whose sd is about 1 over its pivot.
@@ -63,13 +65,9 @@ class ManyCases:
         def means(at: Array) -> Array:
             return self._process.smooth(self._sharing(at)).reshape(len(at), -1)
 
-        def log_variances(at: Array) -> Array:
-            return np.log(self._process.variances(self._sharing(at)))
-
         if self._shapes and not self._by_spectra:  # else a few eigendecompositions serve all
             self._roots.focus(mass)
-            self._means = Interpolated(means, of_means, mass=mass)
-            self._variances = Interpolated(log_variances, lambda x: np.full(len(x), MOMENT_TOLERANCE), mass=mass)
+            self._means, self._mass = Interpolated(means, of_means, mass=mass), mass
 
     def roots(self, seen: Evidence) -> Array:
         if self._by_spectra:
@@ -91,11 +89,19 @@ class ManyCases:
         found, served = self._means(self._coordinates(seen), slice(None), 0)
         return _completed(found.reshape(len(found), -1, self._side), served, seen, self._process.smooth)
 
-    def variances(self, seen: Evidence) -> Array:
-        if not self._variances:
-            return self._process.variances(seen)
-        found, served = self._variances(self._coordinates(seen), slice(None), 0)
-        return _completed(np.exp(found), served, seen, self._process.variances)
+    def variances(self, seen: Evidence, exact: Task) -> Array:
+        """Of the points, or of the combinations that the values weigh: whichever `exact` gives."""
+        if not self._mass:
+            return exact(seen)
+        values = seen.values
+
+        def logs(at: Array) -> Array:
+            return np.log(exact(self._sharing(at)._replace(values=values)) + _NO_VARIANCE)
+
+        if (key := values.tobytes()) not in self._variances:
+            self._variances[key] = Interpolated(logs, lambda x: np.full(len(x), MOMENT_TOLERANCE), mass=self._mass)
+        found, served = self._variances[key](self._coordinates(seen), slice(None), 0)
+        return _completed(np.exp(found), served, seen, exact)
 
     def _root_outputs(self, coordinates: Array) -> Array:
         """Each row of the triangle over its pivot, in whose place stands the logarithm."""

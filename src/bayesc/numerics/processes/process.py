@@ -12,6 +12,7 @@ from bayesc.numerics.processes.kernels import Kernel
 
 MOST_DENSE = 5000  # points of one process: its matrix takes 200 MB, and each factor of it a second
 WORTH_A_SPECTRUM = 10  # cases, as one eigendecomposition takes about as long as so many Cholesky factors
+_AT_ONCE = 1 << 22  # numbers in the covariances of all the points with some combinations
 _FILTERED_FROM = 100  # points, below which loading the compiled filter takes longer than it saves
 
 
@@ -91,6 +92,28 @@ class Process:
         for at, (blocks,) in self._each("posterior_covariance", seen, self._dense):
             whole[:, at[..., None], at[:, None]] = blocks
         return whole
+
+    def combined(self, seen: Evidence, whole: bool = False) -> Array:
+        """The posterior variance of the combination that each column weighs; if `whole`, their covariance."""
+        unseen = np.flatnonzero(((seen.weights == 0) & seen.values.any(-1)).any(0))
+        step, found = max(1, _AT_ONCE // (self.size * (seen.values.shape[-1] + len(unseen)))), []
+        for start in range(0, seen.case_count, step):
+            some = seen.cases(slice(start, start + step))
+            product = self._times_covariance(some, unseen)
+            found.append(some.values.mT @ product if whole else np.maximum((some.values * product).sum(1), 0))
+        return np.concatenate(found)
+
+    def _times_covariance(self, seen: Evidence, unseen: Array) -> Array:
+        """Smoothing multiplies by the covariance times h. Where h is 0, it takes what is explained off the prior's."""
+        divisors = seen.weights.copy()
+        divisors[:, unseen] = 0
+        columns = seen.values / np.where(divisors > 0, divisors, np.inf)[..., None]
+        if not len(unseen):
+            return self.smooth(seen._replace(values=columns)) / seen.scale[:, None, None]
+        apart = np.linalg.norm(self.points[:, None] - self.points[unseen], axis=-1)
+        prior = self.kernel.covariance(np, apart, seen.arguments.swapaxes(0, 1)[..., None, self.groups[unseen]])
+        prior = (prior * (self.groups[:, None] == self.groups[unseen])) @ seen.values[:, unseen]
+        return prior + self.smooth(seen._replace(values=columns / seen.scale[:, None, None] - prior))
 
     def gradient(self, seen: Evidence, of_gram: Array, of_log: float, moved: Array) -> tuple[Array, Array, Array]:
         """What the derivatives of one case's `whiten` need, given the adjoints of its inner products and logarithm.

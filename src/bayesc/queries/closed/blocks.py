@@ -1,37 +1,57 @@
 """Expressions of a large Gaussian block, in terms of the few Normal numbers that they need of it."""
 
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+
 import numpy as np
 
 from bayesc import families
 from bayesc.expr import Node, ops, push_takes, record_of, substitute, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.expr.sparse import Entries, SparseAffine, sparse_affine
+from bayesc.families import Law
 from bayesc.plan.part import Conditional
 from bayesc.queries.network import Network
+
+if TYPE_CHECKING:
+    from bayesc.families.laws.gaussian_process import ProcessValues
 
 _MOST_COMBINATIONS = 6  # no quadrature takes more
 
 
-def draws_in(node: Node, network: Network) -> list[Node]:
-    """The draws of blocks that are random in the network, in the node and in the laws behind it."""
-    roots = [node, *(part for one in network.conditionals(node) for part in one.law.nodes())]
-    parts = walk(roots, lambda part: bool(part.unknowns))
-    return [part for part in parts if isinstance(record_of(part), GaussianDraw) and network.law(part.args[-1])]
+class Block(NamedTuple):
+    """A large Gaussian vector, which is a `GaussianDraw` or a centred process. Its `owner` knows its covariance."""
+
+    draw: Node
+    noise: Node  # the variable that makes it random
+    owner: Any
+
+
+def blocks_in(node: Node, network: Network) -> list[Block]:
+    """Those that are random in the network, in the node and in the laws behind it."""
+    variables = network.conditionals(node)
+    parts = walk([node, *(part for one in variables for part in one.law.nodes())], lambda part: bool(part.unknowns))
+    draws = [part for part in parts if isinstance(record_of(part), GaussianDraw) and network.law(part.args[-1])]
+    processes = [Block(one.node, one.node, one.law) for one in variables if is_process(one.law)]
+    return [*(Block(draw, draw.args[-1], record_of(draw)) for draw in draws), *processes]
+
+
+def is_process(law: Law) -> "TypeGuard[ProcessValues]":
+    """It is known by its name, so that only a model with one loads its class."""
+    return law.name == "GaussianProcess"
 
 
 def without_blocks(node: Node, network: Network) -> tuple[Node, Node] | None:
     """An expression that is affine in blocks: with their means in place of them, and the variance that they add."""
     variances = []
-    for draw in draws_in(node, network):
+    for draw, _, owner in blocks_in(node, network):
         stand_in = ops.unknown("\tblock", draw.shape)
-        form, record = sparse_affine(substitute(node, {draw: stand_in}), [stand_in]), record_of(draw)
-        assert isinstance(record, GaussianDraw)
+        form = sparse_affine(substitute(node, {draw: stand_in}), [stand_in])
         if form is None or not form.terms:
             return None
         # A factor that all share stays in the open, for a closed form to find.
         scale = form.terms[0].scale if len({term.scale for term in form.terms}) == 1 else ops.ONE
         form = form._replace(terms=[term._replace(scale=term.scale / scale) for term in form.terms])
-        if (moments := record.moments(draw, form) or _through_few_elements(draw, record, form)) is None:
+        if (moments := owner.moments(draw, form) or _through_few_elements(draw, owner, form)) is None:
             return None
         mean, variance = (ops.reshape(x, node.shape) for x in moments)
         is_centred = mean.settled and not mean.value.any()
@@ -40,16 +60,16 @@ def without_blocks(node: Node, network: Network) -> tuple[Node, Node] | None:
     return node, ops.add(*variances)
 
 
-def _through_few_elements(draw: Node, record: GaussianDraw, form: SparseAffine) -> tuple[Node, Node] | None:
+def _through_few_elements(draw: Node, owner: GaussianDraw, form: SparseAffine) -> tuple[Node, Node] | None:
     """The moments of many combinations of the same few elements, as the steps of a seasonal forecast are."""
     read, columns = np.unique(form.columns, return_inverse=True)
     count, few = form.offset.size, len(read)
     elements = SparseAffine(
         ops.broadcast(0, (few,)), [Entries(np.arange(few), read, ops.ONE, ops.data("", np.ones(few)))]
     )
-    if few >= count or not (moments := record.moments(draw, elements)):
+    if few >= count or not (moments := owner.moments(draw, elements)):
         return None
-    if (root := record.covariance_root(draw, elements)) is None:
+    if (root := owner.covariance_root(draw, elements)) is None:
         return None
     matrix = ops.segment_sum(form.coefficients, form.rows * few + columns, (count, few))
     return matrix @ moments[0], ops.total_last((matrix @ root) ** 2)
@@ -57,22 +77,21 @@ def _through_few_elements(draw: Node, record: GaussianDraw, form: SparseAffine) 
 
 def with_small_blocks(node: Node, network: Network) -> tuple[Node, Network]:
     """Where an expression reads few linear combinations of a block, with a standard Normal for each in place of it."""
-    for draw in draws_in(node, network):
-        stand_in, record = ops.unknown("\tblock", draw.shape), record_of(draw)
-        assert isinstance(record, GaussianDraw)
-        variables = [one for one in network.conditionals(node) if one.node is not draw.args[-1]]
-        if any(draw.args[-1].attr in one.law.unknowns for one in variables):
+    for draw, noise, owner in blocks_in(node, network):
+        stand_in = ops.unknown("\tblock", draw.shape)
+        variables = [one for one in network.conditionals(node) if one.node is not noise]
+        if any(noise.attr in one.law.unknowns for one in variables):
             continue
         written = push_takes(substitute(node, {draw: stand_in}))
         parts = _affine_parts(written, stand_in, network)
         if not 0 < (count := sum(part.size for part in parts)) <= min(_MOST_COMBINATIONS, draw.size):
             continue
         form = sparse_affine(ops.concatenate([ops.reshape(part, (part.size,)) for part in parts]), [stand_in])
-        if form is None or not form.terms or not (moments := record.moments(draw, form)):
+        if form is None or not form.terms or not (moments := owner.moments(draw, form)):
             continue
-        if (root := record.covariance_root(draw, form)) is None:
+        if (root := owner.covariance_root(draw, form)) is None:
             continue
-        normals = [ops.unknown(f"{draw.args[-1].attr}\n\n{k}") for k in range(count)]
+        normals = [ops.unknown(f"{noise.attr}\n\n{k}") for k in range(count)]
         values = [
             ops.add(ops.take(moments[0], i), *(ops.take(root, i * count + k) * normals[k] for k in range(i + 1)))
             for i in range(count)

@@ -10,8 +10,7 @@ from bayesc.expr import Node, Shape, bottlenecks, element_index, gather, ops, pu
 from bayesc.families import Compound, Law, Plain, Point
 from bayesc.families.markov import MarkovChain
 from bayesc.model.kinds import Kind, kind_of
-from bayesc.queries.closed.correlated import for_each_element
-from bayesc.queries.closed.normals import normal_law
+from bayesc.queries.closed.normals import GAUSSIAN, normal_law
 from bayesc.queries.closed.scaling import as_monomial
 from bayesc.queries.network import Network, is_family
 
@@ -28,8 +27,8 @@ def law_of(node: Node, network: Network) -> Law | None:
     node = ops.core(node)
     if not network.hides(node):
         return None
-    if node.op != "unknown" or network.variables[node.attr].law.name in ("Normal", "MvNormal", "GaussianProcess"):
-        normal = normal_law(*for_each_element(node, network))
+    if node.op != "unknown" or network.variables[node.attr].law.name in GAUSSIAN:
+        normal = normal_law(node, network)
         if normal and (law := _collapsed(*normal)).unknowns <= node.unknowns | network.mentioned(node):
             return law
     found = _given_the_rest(push_takes(node), network)

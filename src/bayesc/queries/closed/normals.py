@@ -22,6 +22,7 @@ from bayesc.queries.closed.scaling import spread_of
 from bayesc.queries.closed.steady import without_steady_errors
 from bayesc.queries.network import Intractable, Network, is_family, substituted
 
+GAUSSIAN = ("Normal", "MvNormal", "GaussianProcess")
 _MOST_NESTED = 4  # Normals in one compressed form; the integrals over more pass any budget
 
 
@@ -30,7 +31,7 @@ def is_standard(law: Law) -> bool:
 
 
 def standardised(node: Node, network: Network) -> tuple[Node, Network]:
-    """With each Normal or MvNormal variable written in terms of standard Normal ones."""
+    """With each Normal or MvNormal variable written in terms of standard Normal ones, and each process centred."""
     definitions: dict[Node, Node] = {}
     variables = []
     for variable in network.conditionals(node):
@@ -40,6 +41,9 @@ def standardised(node: Node, network: Network) -> tuple[Node, Network]:
             mu, spread = law.args
             definitions[x] = mu + (spread * z if law.name == "Normal" else _correlated(spread, z))
             x, law = z, families.NORMAL(0, 1)
+        elif blocks.is_process(law) and ops.core(law.mean) is not ops.ZERO:
+            z = ops.unknown(f"{x.attr}\n", x.shape)
+            definitions[x], x, law = law.mean + z, z, law.centred()
         variables.append(Conditional(x, law))
     return substitute(node, definitions) if definitions else node, network.holding(variables)
 
@@ -63,12 +67,12 @@ def _coefficients(form: Affine) -> list[Node]:
 def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
     """The law of each element given the variables that are not Normal, and a network that holds those."""
     variables = network.conditionals(node)
-    if not any(is_family(variable.law, "Normal", "MvNormal") for variable in variables):
+    if not any(variable.law.name in GAUSSIAN for variable in variables):
         return None
     shrunk = _with_scalar_covariance(node, network)
     node, inner = standardised(node, shrunk or network)
     names, set_aside = _standard_names(inner), ops.ZERO
-    if blocks.draws_in(node, inner):
+    if blocks.blocks_in(node, inner):
         if shrunk or (found := blocks.without_blocks(node, inner)) is None:
             return None
         node, set_aside = found

@@ -29,7 +29,6 @@ from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.families.markov import MarkovChain
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.blocks import with_small_blocks
-from bayesc.queries.closed.correlated import with_few_elements
 from bayesc.queries.closed.normals import standardised
 from bayesc.queries.integrate.paths import without_passing_steps
 from bayesc.queries.network import Intractable, Network, is_family
@@ -51,7 +50,7 @@ class _Split(Exception):
 
 
 def in_lanes(node: Node, network: Network, singly: bool = False) -> list[Lanes]:
-    node, network = with_small_blocks(*standardised(*with_few_elements(node, network)))
+    node, network = with_small_blocks(*standardised(node, network))
     pending = list(np.arange(node.size)[:, None]) if singly else [np.arange(node.size)]
     found, steps = [], 0
     while pending:
