@@ -8,7 +8,7 @@ import pytest
 
 import bayesc
 from bayesc.cli import execute
-from bayesc.updating import repeating
+from bayesc.engines import mcmc
 
 COIN = "p ~ Beta(1, 1); y ~ Bernoulli(p)"
 UNSTABLE = ("timings", "obstacle", "r_hat")  # the last ranks distances from a median, of which two tie
@@ -44,11 +44,20 @@ def test_restore_gives_the_numbers_that_were_saved(spec, options, tmp_path):
     assert numbers_in(restored.to_dict()) == numbers_in(posterior.to_dict(), roughly=True)
 
 
-def test_the_seed_stands_in_for_draws_that_are_too_many(tmp_path, monkeypatch):
-    monkeypatch.setattr(repeating, "_MOST_NUMBERS", 0)
+def test_over_a_million_numbers_open_with_no_sampler(tmp_path, monkeypatch):
+    rows = {"g": np.arange(600) // 2, "y": np.random.default_rng(0).normal(size=600)}
+    model = bayesc.compile("a ~ Normal(0, 1); m[g] ~ Logistic(a, 1); y ~ Logistic(m[g], 1)")
+    posterior = model.fit(rows, method="mcmc", draws=1000)
+    posterior.save(path := tmp_path / "state.json")
+    monkeypatch.delattr(mcmc, "sample")
+    (saved,), (restored,) = (one.results for one in (posterior, bayesc.restore(path)))
+    assert saved.values["m"].size > 1 << 20
+    np.testing.assert_array_equal(restored.values["m"], saved.values["m"])
+
+
+def test_another_level_keeps_the_draws_and_another_seed_does_not(tmp_path):
     posterior = bayesc.compile("m ~ Normal(0, 3); y ~ Cauchy(m, 1)").fit(ROWS, method="mcmc")
     posterior.save(path := tmp_path / "state.json")
-    assert path.stat().st_size < 5000
     assert bayesc.restore(path, level=0.5)["m"].mean() == posterior["m"].mean()
     assert bayesc.restore(path, seed=1)["m"].mean() != posterior["m"].mean()
 

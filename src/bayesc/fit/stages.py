@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Fit(NamedTuple):
 
 
 class Randomness(NamedTuple):
-    """What makes a fit repeat: the seed that it used, given or not, and the sampler's draws for some of its parts."""
+    """What makes a fit repeat: the seed that it used, given or not, and the sampler's draws for each sampled part."""
 
     seed: int | None = None
     recordings: Mapping[str, Recording] = {}
@@ -55,6 +55,17 @@ FRESH = Randomness()
 
 def name_of_part(part: Part) -> str:
     return ", ".join(sorted(free.name for free in part.free))
+
+
+def randomness_of(seed: int | None, planned: Sequence[Part], solved: Sequence[Solved]) -> Randomness:
+    """With all the draws of each part that was sampled: a seed repeats them only in one release on one machine."""
+    recordings = {}
+    for part, (_, result) in zip(planned, solved, strict=True):
+        if result and result.method == "mcmc":
+            from bayesc.engines.mcmc.recording import record
+
+            recordings[name_of_part(part)] = record(result)
+    return Randomness(seed, recordings)
 
 
 def checked_options(**given: Any) -> Options:

@@ -8,14 +8,13 @@ from dataclasses import replace
 from bayesc.data import Dataset
 from bayesc.errors import BayesError
 from bayesc.fit.fitted import F, Fitted
-from bayesc.fit.stages import Fit, Randomness, Solved, fit_graph, name_of_part
+from bayesc.fit.stages import Fit, Solved, fit_graph, name_of_part, randomness_of
 from bayesc.model import Graph, Program, Quantity, elaborate
 from bayesc.plan import plan
 from bayesc.plan.part import Part
 from bayesc.queries import Joint
 from bayesc.syntax import quoted
 from bayesc.updating.condensing import elaborated, entered
-from bayesc.updating.repeating import recordings_of
 from bayesc.updating.updatable import Updatable
 
 
@@ -61,7 +60,7 @@ def _carried(posterior: Fitted, graph: Graph) -> Fit:
         found = [_solved_as(part, earlier.get(name_of_part(part))) for part in planned]
         solved = [one for one in found if one]
         if len(solved) < len(planned):  # the engines are left with other unknowns
-            return fit_graph(graph, options, earlier=Randomness(options.seed, recordings_of(fit.planned, fit.solved)))
+            return fit_graph(graph, options, earlier=randomness_of(options.seed, fit.planned, fit.solved))
     return fit._replace(graph=graph, planned=planned, solved=solved, joint=Joint(graph, solved, options))
 
 

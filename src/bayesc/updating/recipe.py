@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from bayesc.data import Dataset
 from bayesc.engines.result import Options
 from bayesc.fit.compiled import Compiled
-from bayesc.fit.stages import Randomness, Solved, Timings
+from bayesc.fit.stages import Randomness, Solved, Timings, randomness_of
 from bayesc.plan.part import Part
 
 if TYPE_CHECKING:
@@ -31,9 +31,7 @@ class Recipe(NamedTuple):
     attributes: dict[str, Any]
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        from bayesc.updating.repeating import recordings_of
-
-        randomness = Randomness(self.seed, recordings_of(self.planned, self.solved))
+        randomness = randomness_of(self.seed, self.planned, self.solved)
         options, changes = replace(self.options, progress=None), dict(self.changes)
         made_from = self.model, self.data, options, changes, self.later_rows, randomness
         return remade, (*made_from, self.warnings, self.attributes)

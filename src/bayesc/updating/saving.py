@@ -9,12 +9,11 @@ from bayesc.data import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, MethodError, StateError
 from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
-from bayesc.fit.stages import FRESH, checked_options
+from bayesc.fit.stages import FRESH, checked_options, randomness_of
 from bayesc.updating import state
 from bayesc.updating.condensing import condense, elaborated
 from bayesc.updating.document import State
 from bayesc.updating.learning import learn, solved
-from bayesc.updating.repeating import randomness_of
 from bayesc.updating.updatable import U, Updatable
 
 _SAVED_OPTIONS = ("method", "level", "seed", "draws", "chains")
@@ -34,13 +33,14 @@ def save(posterior: Updatable, path: state.File, force: bool = False) -> str | N
 
 
 def _state_of(posterior: Updatable) -> State:
-    model, history = posterior.model, posterior.history
+    model, history, fit = posterior.model, posterior.history, posterior.fit
     if posterior.graph.symbolic:
         raise MethodError("with no data the posterior is a formula, so there is nothing to save", fix="give it data")
     history, _, note = condense(model.program, history, elaborated(model.program, history))
     given = {name: getattr(posterior.options, name) for name in _SAVED_OPTIONS}
     options = {name: int(value) if hasattr(value, "__index__") else value for name, value in given.items()}
-    return State(model.source, model.text, options, history, note, randomness_of(posterior, history))
+    randomness = randomness_of(fit.joint.options.seed, fit.planned, fit.solved)
+    return State(model.source, model.text, options, history, note, randomness)
 
 
 def restore(compiler: Compiler[U], path: state.File, options: dict[str, Any]) -> U:

@@ -4,12 +4,13 @@ import numpy as np
 
 from bayesc.engines.mcmc.result import Sampled
 from bayesc.engines.mcmc.tails import Rays
-from bayesc.engines.result import Recording
+from bayesc.engines.result import Recording, Result
 from bayesc.plan.part import Part
 from bayesc.plan.rules.labels import capped, sum_out
 
 
-def record(result: Sampled) -> Recording:
+def record(result: Result) -> Recording:
+    assert isinstance(result, Sampled)
     rays = result.rays if result.part.free else Rays([], np.zeros((0, 3)), np.zeros((0, 3)), {})
     evidence = result.evidence if result.part.proper_prior else (np.nan, np.nan)
     problems = list(dict.fromkeys(result.problems))
