@@ -4,7 +4,7 @@ from scipy import special, stats
 
 import bayesc
 from bayesc import priors
-from bayesc.workbench.psis import smoothed
+from bayesc.workbench.psis import by_importance, smoothed
 
 COUNTS = np.array([2, 4, 1, 5, 3, 3, 2, 9, 0, 3])
 POISSON = "rate ~ Gamma(3, 1); y ~ Poisson(rate)"
@@ -69,9 +69,33 @@ def test_a_row_that_sways_its_own_group_is_refitted():
 def test_smoothing_finds_the_shape_of_a_tail():
     shapes = np.array([[-0.3], [0.2], [0.9]])
     ratios = stats.genpareto.ppf((np.arange(20_000) + 0.5) / 20_000, shapes)
-    log_weights, found = smoothed(np.log(ratios))
+    top = ratios[:, -400:] / ratios[:, -1:]
+    tail, found = smoothed(top)
     assert found == pytest.approx(shapes[:, 0], abs=0.03)
-    assert np.exp(log_weights) == pytest.approx(ratios / ratios.sum(1, keepdims=True), rel=0.15)
+    assert tail == pytest.approx(top[:, 1:], rel=0.15)
+
+
+def test_scores_from_few_draws_add_up_without_bias():
+    """Each row is the only one of its group: u ~ Normal(0, 0.5) and y ~ Normal(u, 1)."""
+    rng = np.random.default_rng(0)
+    y = rng.uniform(-1, 1, (60_000, 1))
+    draws = rng.normal(0.2 * y, 0.2**0.5, (len(y), 200))
+    found = by_importance(stats.norm.logpdf(y, draws))
+    error = found.scores.sum() - stats.norm.logpdf(y, 0, 1.25**0.5).sum()
+    assert abs(error) < 2.5 * found.variances.sum() ** 0.5 < found.variances.sum() / 2  # the last is the bias taken off
+
+
+def test_a_large_hierarchy_that_is_not_conjugate():
+    rng = np.random.default_rng(0)
+    y = rng.random((1500, 2)) < special.expit(rng.normal(0, 0.5, (1500, 1)))
+    model = bayesc.compile("m ~ Normal(0, 1e-4); u[g] ~ Normal(m, 0.5); y ~ Bernoulli(logistic(u[g]))")
+    data = {"g": np.arange(3000) // 2, "y": y.ravel()}
+    found = priors.leave_one_out(model.fit(data, method="mcmc", seed=1))
+    alike = 2 * stats.norm(0, 0.5).expect(lambda u: special.expit(u) ** 2)
+    assert not found.problems
+    assert found.elpd == pytest.approx(2 * np.log(np.where(y[:, 0] == y[:, 1], alike, 1 - alike)).sum(), abs=1.2)
+    few = priors.leave_one_out(model.fit(data, method="mcmc", seed=1, draws=8))
+    assert "unreliable" in few.problems[0]
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,12 @@ def has_chains(posterior: Fitted) -> bool:
     return any(result.method == "mcmc" for result in posterior.results)
 
 
-def draws_of(posterior: Fitted, wanted: int, rng: np.random.Generator) -> tuple[dict[str, Array], int]:
-    """Joint draws, in the last axis, and their number: fewer if memory, or a sampler's run, is short."""
+def draws_of(
+    posterior: Fitted, wanted: int, rng: np.random.Generator, room: int = _NUMBERS_KEPT
+) -> tuple[dict[str, Array], int]:
+    """Joint draws, in the last axis, and their number: fewer if `room` for numbers, or a sampler's run, is short."""
     size = sum(quantity.node.size for quantity in posterior.graph.quantities.values())
-    count = int(np.clip(_NUMBERS_KEPT // max(size, 1), min(_FEWEST, wanted), wanted))
+    count = int(np.clip(room // max(size, 1), min(_FEWEST, wanted), wanted))
     sampled = [len(result.weights) for result in posterior.results if result.method == "mcmc"]
     count = min([count, *sampled])
     return posterior.fit.joint.draw(count, rng), count

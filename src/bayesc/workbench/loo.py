@@ -18,6 +18,8 @@ from bayesc.workbench.row_scores import DRAWS, RowScores
 
 _FEWEST_DRAWS = 400  # among very many rows each sways little, and few draws serve
 _NUMBERS_DRAWN = 50_000_000
+_NUMBERS_KEPT = 1 << 25  # 256 MB of draws; or as many as a sampler holds already
+_MOST_ERROR, _MOST_SHARE_OF_SE = 1.0, 0.25  # the draws may move the total by a nat, or by this much of its own error
 _MOST_REFITS = {"exact": 1000, "grid": 200, "mcmc": 20}
 
 
@@ -55,9 +57,11 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
         if observation.summary:
             cause = f"no row of {observation.name} can be left out: only their summary is known"
             raise DataError(cause, observation.span, "give the rows themselves")
-    wanted = _NUMBERS_DRAWN // sum(observation.value.size for observation in observations)
-    rng = generator(posterior)
-    wanted, draws = min(max(wanted, _FEWEST_DRAWS), DRAWS), cache(lambda count: draws_of(posterior, count, rng))
+    # The total's variance is about the number of unknowns over the number of draws.
+    unknowns, rng = sum(one.node.size for one in posterior.graph.having("parameter")), generator(posterior)
+    wanted = min(max(_NUMBERS_DRAWN // sum(one.value.size for one in observations), _FEWEST_DRAWS, unknowns), DRAWS)
+    room = max(_NUMBERS_KEPT, sum(x.size for result in posterior.results for x in result.values.values()))
+    draws = cache(lambda count: draws_of(posterior, count, rng, room))
     sets = [RowScores(posterior, position, draws, wanted) for position in range(len(observations))]
     for rows in sets:
         if rows.sampled and rows.unsafe.any() and posterior.method != "mcmc":
@@ -68,8 +72,11 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
         problems.append(f"leave-one-out is unreliable: {counted(unsafe, 'row')} each sway the posterior too much")
     for rows in sets:
         for kind in np.flatnonzero(rows.unsafe).tolist() if refits else ():
-            rows.scores[kind] = rows.by_refit(kind, problems)
+            rows.scores[kind], rows.variances[kind] = rows.by_refit(kind, problems), 0
     pointwise = np.concatenate([rows.scores[rows.kinds] for rows in sets])
     counts = np.concatenate([rows.weights / rows.removed for rows in sets])
+    error = math.sqrt(counts @ np.concatenate([rows.variances[rows.kinds] for rows in sets]))
+    if not problems and error > max(_MOST_ERROR, _MOST_SHARE_OF_SE * total_and_error(pointwise, counts)[1]):
+        problems.append(f"leave-one-out is unreliable: with other draws its total would differ by about {error:.1f}")
     sampled = posterior.method == "mcmc" or any(rows.sampled for rows in sets)
     return LeaveOneOut(pointwise, counts, "psis" if sampled else posterior.method, refits, problems)

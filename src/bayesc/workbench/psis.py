@@ -1,45 +1,51 @@
 """Pareto smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry)."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
 
-_EVEN = 2.0  # weights within this many nats of one another have no tail that needs smoothing
+_EVEN = math.exp(-2)  # weights within two nats of one another have no tail to judge
+
+
+class Estimates(NamedTuple):
+    scores: Array  # each observation's log density given the others alone
+    shapes: Array  # of the Pareto tail of its weights
+    variances: Array  # of the scores, from one set of draws to another
 
 
 @np.errstate(all="ignore")
-def by_importance(log_densities: Array) -> tuple[Array, Array]:
-    """From a row of draws for each observation: its log density given the others alone, and the Pareto shape."""
-    least = log_densities.min(axis=-1)
-    uneven = ~(log_densities.max(axis=-1) - least < _EVEN)
-    ratios = least[:, None] - log_densities
-    scores, shapes = least - np.log(np.exp(ratios, out=ratios).mean(axis=-1)), np.zeros(len(least))
-    if uneven.any():
-        log_weights, shapes[uneven] = smoothed(-log_densities[uneven])
-        scores[uneven] = special.logsumexp(log_densities[uneven] + log_weights, axis=-1)
-    return scores, shapes
+def by_importance(log_densities: Array) -> Estimates:
+    """From a row of draws for each observation.
+
+    The log of a mean is low by half its variance. That is nothing for one row, but it adds up over many, and so does
+    the bias of smoothing. So the first is taken off, and only weights that waste half of the draws are smoothed.
+    """
+    count, least = log_densities.shape[-1], log_densities.min(axis=-1)
+    weights = np.exp(least[:, None] - log_densities)
+    total, size = weights.sum(axis=-1), math.ceil(min(count / 5, 3 * math.sqrt(count)))
+    variances = np.vecdot(weights, weights) / total**2 - 1 / count
+    scores, shapes = least - np.log(total / count) - variances / 2, np.zeros(len(least))
+    if size >= 5 and len(uneven := np.flatnonzero(~(weights.min(axis=-1) > _EVEN))):
+        ordered = np.partition(weights[uneven], -size - 1, axis=-1)
+        top = np.sort(np.maximum(ordered[:, -size - 1 :], 1e-300), axis=-1)
+        tail, shapes[uneven] = smoothed(top)
+        mean = (count - size + (tail / top[:, 1:]).sum(axis=-1)) / (ordered[:, :-size].sum(axis=-1) + tail.sum(axis=-1))
+        scores[uneven] = np.where(variances[uneven] * count > 1, least[uneven] + np.log(mean), scores[uneven])
+    return Estimates(scores, shapes, variances)
 
 
-def smoothed(log_ratios: Array) -> tuple[Array, Array]:
-    """For each row: normalised log weights whose largest follow a fitted Pareto tail, and that tail's shape."""
-    count = log_ratios.shape[-1]
-    logs = log_ratios - log_ratios.max(axis=-1, keepdims=True)
-    size = math.ceil(min(count / 5, 3 * math.sqrt(count)))
-    if size < 5:
-        return special.log_softmax(logs, axis=-1), np.zeros(len(logs))
-    largest = np.argpartition(logs, -size - 1, axis=-1)[:, -size - 1 :]
-    largest = np.take_along_axis(largest, np.argsort(np.take_along_axis(logs, largest, -1), axis=-1), -1)
-    top = np.exp(np.take_along_axis(logs, largest, -1))
-    cut, excess = top[:, :1], top[:, 1:] - top[:, :1]
+def smoothed(top: Array) -> tuple[Array, Array]:
+    """Of ascending rows that end at 1: all but the first weight as a fitted Pareto tail has them, and its shape."""
+    cut, excess, size = top[:, :1], top[:, 1:] - top[:, :1], top.shape[-1] - 1
     shape, scale = _generalised_pareto(excess)
     expected = cut + scale * np.expm1(-shape * np.log1p(-(np.arange(size) + 0.5) / size)) / shape
-    tied = excess[:, size // 4 - 1, None] == 0  # ratios that take few values have no tail to fit
-    np.put_along_axis(logs, largest[:, 1:], np.log(np.where(tied, top[:, 1:], np.minimum(expected, 1))), -1)
+    tied = excess[:, size // 4 - 1, None] == 0  # weights that take few values have no tail to fit
     shape = np.where(tied, np.where(cut > 1e-3, 0, np.inf), shape)
-    return special.log_softmax(logs, axis=-1), shape[:, 0]
+    return np.where(tied, top[:, 1:], np.minimum(expected, 1)), shape[:, 0]
 
 
 def _generalised_pareto(excess: Array) -> tuple[Array, Array]:

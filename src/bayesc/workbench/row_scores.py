@@ -57,6 +57,7 @@ class RowScores:
         marks = np.column_stack([self._marks()[used], self.removed])
         first, self.kinds = kinds_of_row(list(marks.T), len(marks))
         self.examples, self.steps = used[first], self.removed[first]
+        self.variances = np.zeros(len(first))  # of the scores that come from draws
         exact = self._in_closed_form() if posterior.method == "exact" else None
         few = len(first) * len(posterior.graph.observations) <= _FEW_ROWS[posterior.method]
         self.sampled = exact is None and not few
@@ -156,7 +157,7 @@ class RowScores:
             kinds = np.flatnonzero(turns == turn)
             logs = self.steps[kinds, None] * likelihoods[self.examples[kinds]]
             logs = logs + (log_posterior(kinds) - with_all)[groups[kinds]]
-            found, shapes = by_importance(logs)
+            found, shapes, self.variances[kinds] = by_importance(logs)
             # Few draws cannot judge a tail, so they are trusted only with weights that have none.
             safe = shapes <= _UNSAFE_SHAPE if count >= _ENOUGH_DRAWS else np.ptp(logs, axis=-1) < 1
             scores[kinds] = np.where(safe & np.isfinite(logs).all(axis=-1), found, np.nan)
@@ -180,7 +181,7 @@ class RowScores:
         if len(left):
             values, count = self._draws(self._wanted)
             for kinds in np.array_split(left, len(left) * count // _CACHED_CELLS + 1):
-                scores[kinds], shapes[kinds] = by_importance(self._logs(kinds, values))
+                scores[kinds], shapes[kinds], self.variances[kinds] = by_importance(self._logs(kinds, values))
         return scores, ~(shapes <= _UNSAFE_SHAPE)
 
     def _logs(self, kinds: Array, values: dict[str, Array]) -> Array:
@@ -198,7 +199,7 @@ class RowScores:
         rounds = range(math.ceil(DRAWS / 2 / count))
         if 1 < len(rounds) < len(kinds) <= 16 * _CELLS / DRAWS:
             logs = np.hstack([self._logs(kinds, draws_of(self.posterior, count, rng)[0]) for _ in rounds])
-            self.scores[kinds], shapes = by_importance(logs)
+            self.scores[kinds], shapes, self.variances[kinds] = by_importance(logs)
             self.unsafe[kinds] = ~(shapes <= _UNSAFE_SHAPE)
 
     def by_refit(self, kind: int, problems: list[str]) -> float:
