@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from bayesc.numerics.arrays import Array
 
-_BLOCK = 1 << 15  # draws handled at once, so that the work stays in the processor's cache
+_BLOCK = 1 << 16  # draws handled at once, so that the work stays in the processor's cache
 _FEW = 32  # elements
-_LAGS = (8, 16, 32, 64)  # most chains forget within these, which cost less one by one than by Fourier transform
+_LAGS = (8, 24, 64)  # most chains forget within these, which cost less one by one than by Fourier transform
 
 
 class Diagnostics(NamedTuple):
@@ -24,13 +24,13 @@ class Diagnostics(NamedTuple):
 def diagnose(draws: Array) -> Diagnostics:
     """The diagnostics of each element of `draws[*elements, chain, draw]`."""
     *shape, chains, count = draws.shape
-    flat = draws.reshape(-1, chains, count)
+    flat = np.asarray(draws, float).reshape(-1, chains, count)
     found = np.full((4, len(flat)), np.nan)
     block = max(1, _BLOCK // (chains * count))
     if count >= 4:
         with np.errstate(all="ignore"):
             for start in range(0, len(flat), block):
-                found[:, start : start + block] = _diagnose(np.ascontiguousarray(flat[start : start + block], float))
+                found[:, start : start + block] = _diagnose(flat[start : start + block])
     return Diagnostics(*found.reshape(4, *shape))
 
 
@@ -39,11 +39,7 @@ def diagnose_all(draws: Mapping[str, Array], chains: int) -> dict[str, Diagnosti
     if not 0 < sum(x[..., 0].size for x in draws.values()) <= _FEW:
         return {name: diagnose(x.reshape(*x.shape[:-1], chains, -1)) for name, x in draws.items()}
     rows, places = distinct_rows(draws)
-    length, varies = rows.shape[1] // chains, ~np.isfinite(rows[:, 0]) | (rows != rows[:, :1]).any(1)
-    varies |= length < 4
-    whole = length // 2 * 2 * chains
-    found = np.tile([[0.0], [whole], [whole], [1.0]], len(rows))  # of a constant, as on a correlation's diagonal
-    found[:, varies] = diagnose(rows[varies].reshape(-1, chains, length))
+    found = np.array(diagnose(rows.reshape(len(rows), chains, -1)))
     return {name: Diagnostics(*found[:, own]) for name, own in places.items()}
 
 
@@ -55,7 +51,8 @@ def distinct_rows(draws: Mapping[str, Array]) -> tuple[Array, dict[str, Array]]:
         for at, row in enumerate(x.reshape(-1, x.shape[-1])):
             equal = (k for k, other in enumerate(rows) if other[0] == row[0] and (other == row).all())
             places[name].flat[at] = place = next(equal, len(rows))
-            rows += [row] * (place == len(rows))
+            if place == len(rows):
+                rows.append(row)
     return np.array(rows), places
 
 
@@ -64,27 +61,31 @@ def mean_error(draws: Array) -> Array:
     if draws.shape[-1] < 4:
         return np.full(draws.shape[:-2], np.nan)
     with np.errstate(all="ignore"):
-        return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(_effective_size(_split(draws).astype(float)))
+        halves = _split(draws.reshape(-1, *draws.shape[-2:]))
+        sizes = _effective_size(halves - halves[:, :1, :1])
+        return draws.std(axis=(-2, -1), ddof=1) / np.sqrt(sizes.reshape(draws.shape[:-2]))
 
 
 def _diagnose(draws: Array) -> tuple[Array, ...]:
     halves = _split(draws)
     pooled = halves.reshape(len(draws), -1)
-    count, series = pooled.shape[1], np.empty((4, *halves.shape))
+    count, series = pooled.shape[1], np.empty((5, *pooled.shape))
+    folded, scores, centred, *tails = series
     ordered, order = sorted_rows(pooled)
-    _write_normal_scores(series[1], ordered, order)
-    distances = pooled - (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2
-    _write_normal_scores(series[0], *sorted_rows(np.abs(distances, out=distances)))
-    r_hat = np.fmax(*_r_hat(series[:2]))
-    if draws.size > halves.size:  # the middle draws count toward the quantiles
+    _write_normal_scores(scores, ordered, order)
+    median = (ordered[:, (count - 1) // 2, None] + ordered[:, count // 2, None]) / 2
+    _write_normal_scores(folded, *sorted_rows(np.abs(np.subtract(pooled, median, out=centred))))
+    if draws.size > halves.size:  # the middle draws count toward the quantiles and the sd
         ordered = np.sort(draws.reshape(len(draws), -1))
-    series[0] = halves
-    for k, p in enumerate((0.05, 0.95)):
-        series[2 + k] = halves <= ordered[:, int(p * (ordered.shape[1] - 1)), None, None]
-    of_mean, bulk, *tails = _effective_size(series)
-    centred = draws.reshape(len(draws), -1) - draws.mean(axis=(1, 2))[:, None]
-    error = np.sqrt(np.vecdot(centred, centred) / (centred.shape[1] - 1) / of_mean)
-    return error, bulk, np.minimum(*tails), np.where(np.isnan(r_hat), 1.0, r_hat)
+    total = ordered.shape[1]
+    tails[0][:] = pooled <= ordered[:, int(0.05 * (total - 1)), None]
+    tails[1][:] = pooled > ordered[:, int(0.95 * (total - 1)), None]
+    series = series.reshape(-1, *halves.shape[1:])
+    r_hat = np.fmax(*_r_hat(series[: 2 * len(draws)]).reshape(2, -1))
+    bulk, of_mean, *of_tails = _effective_size(series[len(draws) :]).reshape(4, -1)
+    ordered -= ordered.mean(1, keepdims=True)
+    error = np.sqrt(np.vecdot(ordered, ordered) / (total - 1) / of_mean)
+    return error, bulk, np.minimum(*of_tails), np.where(np.isnan(r_hat), 1.0, r_hat)
 
 
 def sorted_rows(rows: Array) -> tuple[Array, Array]:
@@ -109,9 +110,10 @@ def sorted_rows(rows: Array) -> tuple[Array, Array]:
 
 
 def _split(draws: Array) -> Array:
+    """As `[element, draw, half of a chain]`, in which a lag of all the chains is one shift."""
     half = draws.shape[-1] // 2
     even = np.delete(draws, half, axis=-1) if draws.shape[-1] % 2 else draws
-    return even.reshape(*draws.shape[:-2], -1, half)
+    return np.ascontiguousarray(even.reshape(len(draws), 2 * draws.shape[1], half).mT, float)
 
 
 @lru_cache(maxsize=4)
@@ -122,42 +124,39 @@ def _scores_by_doubled_rank(count: int) -> Array:
 def _write_normal_scores(out: Array, ordered: Array, places: Array) -> None:
     """The Normal quantile of each rank in these sorted rows, with ties averaged, at its flat place in `out`."""
     count, table = ordered.shape[1], _scores_by_doubled_rank(ordered.shape[1])
-    scores, places = out.reshape(-1), places.ravel()
-    starts_run = np.ones(ordered.size + 1, bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts_run[:-1].reshape(ordered.shape)[:, 1:])
-    doubled_ranks = np.tile(np.arange(0, 2 * count, 2), len(ordered))
-    if starts_run.all():
-        scores[places] = table.take(doubled_ranks)
-        return
-    edges = np.flatnonzero(starts_run)
-    lengths = edges[1:] - edges[:-1]
-    scores[places] = table.take(doubled_ranks.take(edges[:-1]) + lengths - 1).repeat(lengths)
+    scores, values = out.reshape(-1), ordered.ravel()
+    scores[places] = table[::2]
+    repeats = np.zeros(len(values) + 1, bool)
+    np.equal(values[1:], values[:-1], out=repeats[1:-1])
+    repeats[::count] = False
+    firsts, lasts = np.flatnonzero(repeats[1:] != repeats[:-1]).reshape(-1, 2).T
+    tied = places.take(np.flatnonzero(repeats[1:] | repeats[:-1]))
+    scores[tied] = table.take((firsts + lasts) % (2 * count)).repeat(lasts - firsts + 1)
 
 
 def _r_hat(scores: Array) -> Array:
     """Scores are near 0, so their squares can be summed as they are."""
-    count, means = scores.shape[-1], scores.mean(-1)
-    within = np.maximum((np.vecdot(scores, scores) - count * means**2).mean(-1), 0) / (count - 1)
+    _, count, chains = scores.shape
+    means, flat = np.ones(count) @ scores / count, scores.reshape(len(scores), -1)
+    within = np.maximum(np.vecdot(flat, flat) - count * np.vecdot(means, means), 0) / (chains * (count - 1))
     return np.sqrt(means.var(-1, ddof=1) / within + (count - 1) / count)
 
 
 def _effective_size(series: Array) -> Array:
-    """Of `series[*elements, chain, draw]`, which is overwritten. A constant counts in full."""
-    *shape, chains, count = series.shape
-    centred = series.reshape(-1, chains, count)
-    means = centred.mean(-1)
-    centred -= means[..., None]
+    """Of `series[element, draw, chain]`, which must lie around 0, to keep their digits. A constant counts in full."""
+    _, count, chains = series.shape
+    means = np.ones(count) @ series / count
     between, total, most = means.var(-1, ddof=1)[:, None], chains * count, 2 * max(1, (count - 1) // 2)
-    sizes, left, products = np.empty(len(means)), np.arange(len(means)), np.empty((len(means), 0))
+    sizes, left = np.empty(len(means)), np.arange(len(means))
     for lags in (*(lags for lags in _LAGS if lags < most), most):
-        products = _lagged_products(centred, products, lags)
+        products = _lagged_products(series, means[left], lags)
         spread = products[:, :1] / total + between[left]
         time, unfinished = _correlation_time(1 - (products[:, :1] * count / (count - 1) - products) / total / spread)
         sizes[left] = np.where(spread[:, 0] == 0, total, total / np.maximum(time, 1 / np.log10(total)))
         if not unfinished.any():
             break
-        left, centred, products = left[unfinished], centred[unfinished], products[unfinished]
-    return sizes.reshape(shape)
+        left, series = left[unfinished], series[unfinished]
+    return sizes
 
 
 def _correlation_time(rho: Array) -> tuple[Array, Array]:
@@ -173,11 +172,15 @@ def _correlation_time(rho: Array) -> tuple[Array, Array]:
     return time + np.where(pairs[rows, end] >= 0, leftover, np.maximum(leftover, 0)), unfinished
 
 
-def _lagged_products(centred: Array, known: Array, lags: int) -> Array:
-    """Their sums over all chains, of which the first few are `known`."""
-    count = centred.shape[-1]
+def _lagged_products(series: Array, means: Array, lags: int) -> Array:
+    """Of the deviations from each chain's mean, summed over all chains."""
+    _, count, chains = series.shape
     if lags > _LAGS[-1]:
-        spectrum = np.fft.rfft(centred, 1 << (2 * count - 1).bit_length())
+        spectrum = np.fft.rfft(np.subtract(series.mT, means[..., None], order="C"), 1 << (2 * count - 1).bit_length())
         return np.fft.irfft((spectrum.real**2 + spectrum.imag**2).sum(-2))[:, :lags]
-    more = [np.vecdot(centred[..., k:], centred[..., : count - k]) for k in range(known.shape[1], lags)]
-    return np.hstack([known, np.sum(more, axis=-1).T])
+    flat = series.reshape(-1, count * chains)
+    products = np.array([np.vecdot(flat[:, k * chains :], flat[:, : (count - k) * chains]) for k in range(lags)]).T
+    # The means are taken out afterwards, which spares a pass. A lag leaves out so many draws at each end.
+    ends = (series[:, : lags - 1] + series[:, :-lags:-1]) @ means[..., None]
+    products[:, 1:] += ends[..., 0].cumsum(1)
+    return products - np.vecdot(means, means)[:, None] * np.arange(count, count + lags)
