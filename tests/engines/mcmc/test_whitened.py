@@ -126,3 +126,21 @@ def test_a_field_with_two_signs_is_left_to_nuts():
     spec = SCALE + "x[first] ~ Normal(0, 3); x[t] ~ Normal(x[t - 1], s); y ~ Normal(x[t]^2, 0.3)"
     post = fitted(spec, {"t": np.arange(7), "y": 4 + COUNTS / 10}, draws=100)
     assert post.fit.solved[0][1].sampler == "nuts"
+
+
+def test_a_tiny_panel_whose_searches_end_at_two_places_on_one_hill():
+    rng, (who, when) = np.random.default_rng(20), np.divmod(np.arange(24), 6)
+    y = 0.6 * rng.normal(size=(4, 6))
+    for t in range(1, 6):
+        y[:, t] += 0.6 * y[:, t - 1]
+    y = (y + rng.normal(1, 0.5, (4, 1))).ravel() + 0.2 * rng.normal(size=24)
+    spec = """rho ~ Uniform(-1, 1); s ~ HalfNormal(1); e ~ HalfNormal(1); tau ~ HalfNormal(1); a[id] ~ Normal(0, tau)
+    x[id, first] ~ Normal(0, 1); x[id, t] ~ Normal(rho * x[id, t - 1], s); y ~ Normal(a[id] + x[id, t], e)"""
+    rho, (s, e, tau) = rng.uniform(-1, 1, (COUNT, 1, 1)), np.abs(rng.normal(size=(3, COUNT, 1, 1)))
+    lags = np.arange(6)[:, None] - np.arange(6)
+    root = np.where(lags >= 0, rho ** np.abs(lags), 0) * np.where(np.arange(6), s, 1)
+    covariance, series = root @ root.mT + tau**2 + e**2 * np.eye(6), y.reshape(4, 6).T
+    squares = (series * np.linalg.solve(covariance, series)).sum((1, 2))
+    log_likelihood = -0.5 * squares - 2 * np.linalg.slogdet(2 * np.pi * covariance)[1]
+    draws = {"rho": rho.ravel(), "s": s.ravel(), "e": e.ravel(), "tau": tau.ravel()}
+    agrees(fitted(spec, {"id": who, "t": when, "y": y}, seed=20), draws, log_likelihood)

@@ -38,7 +38,8 @@ class Run:
         chains, draws = self.chains, draws or self.draws
         self._advance(draws)
         if slowest is not None and not self.is_fixed:
-            watched = np.append(slowest, chains.rng.choice(chains.target.size, _WATCHED))
+            size = chains.target.size
+            watched = np.append(slowest, chains.rng.choice(size, min(_WATCHED, size // 16 + 1)))
             found = diagnose(np.moveaxis(chains.points, -1, 0)[watched])
             shortfalls = np.maximum(WANTED_ESS / found.ess_bulk, 2 * LEAST_ESS / found.ess_tail)
             shortfall = max(shortfalls.max(), _MARGIN * shortfalls[len(slowest) :].max())

@@ -28,7 +28,6 @@ _WORTH_A_PILOT = 1e9  # instructions in warm-up, from which a quarter of the dra
 # Without gradients: the most dimensions, and the greatest cost of a point with something collapsed.
 _FEW_DIMENSIONS, _AFFORDABLE = 8, 3e6
 _NORMAL_DIMENSIONS = 50  # past this, hardly any posterior is close enough to a Normal
-_LARGE = 1000  # dimensions, from which the checks of all are expensive
 _SLOW = 3.0  # a shortfall of ESS that is worth tuning again for
 _TOO_SLOW = 15.0  # one at which whitened chains give way to NUTS, whose steps cost about as many times more
 _VANISHED = 1e-100  # of a scale; where its mass is infinite, chains go on until its square underflows
@@ -156,10 +155,10 @@ class _Samplers:
             chains = warmed_up(field, target, self.options.chains, self.rng)
         if chains is None:
             return None
-        run, slowest = Run(chains, self.options, DRAWS), chains.axes if target.size >= _LARGE else None
-        run.extend(slowest=slowest)
+        run = Run(chains, self.options, DRAWS)
+        run.extend(slowest=chains.axes)
         while (chains.divergences or (run.review.shortfall > _SLOW and not run.is_fixed)) and chains.retune():
-            run.extend(slowest=slowest)
+            run.extend(slowest=chains.axes)
         if run.review.shortfall < _TOO_SLOW:
             run.lengthen()
         failed = not run.is_fixed and (run.review.shortfall >= _TOO_SLOW or run.review.problems(False))

@@ -24,8 +24,10 @@ from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
 
 DRAWS = 2400  # in all the chains, at first. Each tends away from the last, so they are worth more than their number
-_WINDOWS = (24, 48)  # transitions in all the chains, after each of which the parabolas are fitted again
-_PILOT = (100, 400)  # transitions for each hyperparameter, in each of the windows that fit their proposal
+_WINDOW = 40  # transitions in all the chains, after which the parabolas are fitted again
+_FIRST_STEP = 1.2  # tuning shortens a step ten times as fast as it lengthens one
+_CLOSE_STEP = 1.0  # a step from which the approximation is close, so that one such fit is enough
+_PILOT = (100, 600)  # transitions for each hyperparameter, in each of the windows that fit their proposal
 _PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
@@ -38,7 +40,8 @@ _MANY_STEPS, _LOWER_GOAL = 4, 0.85  # but not more than several
 
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
-_FITTED_ROWS, _FEWEST_FITTED = 6e5, 8  # rows times draws, for the parabolas; and draws
+# Rows times draws, for the parabolas: in all, and for each element, which many rows make nearly Normal. And draws.
+_FITTED_ROWS, _FITTED_ROWS_EACH, _FEWEST_FITTED = 6e5, 2000, 8
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
 _EVIDENCE_ERROR = 0.02  # a standard error at which the least are enough
@@ -63,7 +66,7 @@ class Whitened(Chains):
         self.axes = whitening.hyperparameter_axes
         self._rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in rng.integers(2**63, size=(count, 2))]
         self._u, self._z = (rng.standard_normal((count, n)) for n in (len(self.axes), whitening.size))
-        self._step, self._offers, self._share = 0.5, 2 * min(self._u.shape[1], 1), 1.0
+        self._step, self._offers, self._share = _FIRST_STEP, 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
         self.sound = True  # rounding has spared the factor at every draw
@@ -76,16 +79,19 @@ class Whitened(Chains):
         self._proposal = Proposal.around(modes[0].point, modes[0].root)
         at_mode = np.tile(modes[0].point, (2 * self.count, 1))
         self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
-        most = max(_FEWEST_FITTED, int(_FITTED_ROWS / (whitening.precision.row_count + 1)))
-        for length in _WINDOWS:
-            points, statistics = self._run(length, _GOAL)
+        rows = min(_FITTED_ROWS, _FITTED_ROWS_EACH * whitening.size)
+        most = max(_FEWEST_FITTED, int(rows / (whitening.precision.row_count + 1)))
+        for is_first in (True, False):
+            points, statistics = self._run(_WINDOW, _GOAL)
             if not np.isfinite(statistics["log_weight"][:, -1]).all():
                 return False
             latest = points.swapaxes(0, 1).reshape(-1, self.target.size)[-most:]
-            self._fitter.fit(latest[:, axes], whitening.fields_at(latest), thorough=length == _WINDOWS[0])
+            self._fitter.fit(latest[:, axes], whitening.fields_at(latest), thorough=is_first)
             self._fitter.fit_skews(latest[:, axes], self.rng)
             if statistics["accepted"].mean() < _OFF_CENTRE:
                 self._recentre()
+            elif self._step > _CLOSE_STEP:
+                break
         pilots = np.zeros((0, len(axes)))
         length = int(np.clip(_PILOT_WORK / whitening.offer_cost, *_PILOT)) * max(len(axes), 1)
         goal = _GOAL if statistics["n_steps"].mean() < _MANY_STEPS else _LOWER_GOAL
@@ -127,7 +133,7 @@ class Whitened(Chains):
             held = self.points[..., self.axes]
             self._proposal = self._proposal.refit(held.reshape(self.transitions, held.shape[-1]))
             self._u = self.rng.standard_normal(self._u.shape)
-            self._run(_WINDOWS[-1], 0.0)
+            self._run(_WINDOW, 0.0)
         self._log_weights = []
         self.forget()
         return True
@@ -146,8 +152,9 @@ class Whitened(Chains):
         tuning = transitions.Tuning(self._proposal, self._offers, self._share, self._step, goal)
         uniforms = self.rng.random((length, 3))
         # Lanes share all the work but the density's, so threads take the chains apart only where that is most of it.
-        apart = not goal and self.target.cost > whitening.step_cost / 2
-        width = min(FEW, -(-self.count // workers.threads)) if apart else FEW
+        # The chains of one job tune the step together, so in warm-up their number must not depend on the threads.
+        apart = self.target.cost > whitening.step_cost * (0.9 if goal else 0.5)
+        width = min(FEW, -(-self.count // (2 if goal else workers.threads))) if apart else FEW
 
         def job(first: int) -> float:
             own, rngs = slice(first, first + width), tuple((self._rngs[first : first + width] * FEW)[:FEW])

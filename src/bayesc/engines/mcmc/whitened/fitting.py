@@ -5,7 +5,7 @@ import numpy as np
 from bayesc.engines.mcmc.whitened.mapping import KNEE
 from bayesc.engines.mcmc.whitened.whitening import Whitening
 from bayesc.expr import Array, Program
-from bayesc.numerics.optimise import Mode, find_modes, newton
+from bayesc.numerics.optimise import LogDensity, Mode, find_modes, newton
 from bayesc.plan.parameters.field_precision import Parabolas
 from bayesc.plan.parameters.starts import starting_points
 
@@ -14,6 +14,7 @@ _NEWTON_STEPS, _ROUNDS = 40, 12
 _CLOSE = 0.3  # a rise of log density: the mode is only a place to begin
 _SEARCHES = 4
 _NEGLIGIBLE = 12.0  # a deficit of log mass
+_VALLEY, _FAR = 1.0, 5.0  # a dip of log density, and a number of sds, that part two modes
 _NUDGE = 1e-4
 _PAIRS = 24  # of opposite z, at which the skews are measured
 _EXPLAINED, _SLIGHT = 0.25, 0.3  # the least share of the squared forces, and sum, that repays a fit; chance gives 0.08
@@ -114,7 +115,8 @@ class Fitter:
         modes = find_modes(log_density, starts, known=found) if self._may_have_rivals() else found
         if not self.concave and self._has_rival_fields(point, field, rng):
             return []
-        return [mode for mode in modes if mode.log_mass > found[0].log_mass - _NEGLIGIBLE]
+        others = (mode for mode in modes if mode is not found[0] and mode.log_mass > found[0].log_mass - _NEGLIGIBLE)
+        return [*found, *(mode for mode in others if _is_across_a_valley(log_density, found[0], mode))]
 
     def _may_have_rivals(self) -> bool:
         """Where the density is expensive, the data are many, and only a sign is likely to be in doubt."""
@@ -153,3 +155,12 @@ class Fitter:
 
     def _log_densities(self, point: Array, fields: Array) -> Array:
         return self.whitening.target.log_density(self.whitening.points(point, fields))
+
+
+def _is_across_a_valley(log_density: LogDensity, home: Mode, other: Mode) -> bool:
+    """Few data leave a broad hill, on which searches end at several places that one proposal covers."""
+    way = other.point - home.point
+    if np.linalg.norm(np.linalg.solve(home.root, way)) > _FAR:
+        return True
+    between = log_density(home.point[:, None] + np.outer(way, np.linspace(0, 1, 8)))
+    return not between.min() > min(between[0], between[-1]) - _VALLEY
