@@ -9,7 +9,6 @@ from bayesc.expr.node import Interval, Node, Operand, Shape, intern
 from bayesc.expr.operations.moves import transpose
 from bayesc.expr.operations.record import Link, Stacked, Step, Terms, link_to_all, operation, product_bounds
 from bayesc.expr.shapes import positions, reshape, split_unknown_scalar
-from bayesc.expr.spelling import PRODUCT, Text, within
 
 
 def matmul(left: Operand, right: Operand) -> Node:
@@ -70,6 +69,3 @@ class MatrixProduct(Stacked):
     def stack_shapes(self, node: Node) -> list[Shape]:
         left, right = node.args
         return [left.shape, right.shape if right.ndim > 1 else (*right.shape, 1)]
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"{within(args[0], PRODUCT)} @ {within(args[1], PRODUCT + 1)}", PRODUCT

@@ -11,7 +11,6 @@ from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import with_rows
 from bayesc.expr.operations.record import Link, Move, Step, operation
 from bayesc.expr.shapes import positions, reshape
-from bayesc.expr.spelling import ATOM, Text
 
 
 @operation("broadcast")
@@ -30,9 +29,6 @@ class Broadcast(Move):
     def batched(self, node: Node, batch: Batch) -> Node:
         return batch.lifted(node.args[0], node.ndim)
 
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return args[0]
-
 
 @operation("reshape")
 class Reshape(Move):
@@ -47,9 +43,6 @@ class Reshape(Move):
 
     def batched(self, node: Node, batch: Batch) -> Node:
         return reshape(batch[node.args[0]], (batch.count, *node.shape))
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return args[0]
 
 
 def transpose(matrix: Operand) -> Node:
@@ -108,9 +101,6 @@ class Concatenate(Move):
 
     def batched(self, node: Node, batch: Batch) -> Node:
         return concatenate([batch.full(arg) for arg in node.args], node.attr + 1)
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"[{', '.join(text for text, _ in args)}]", ATOM
 
 
 def _concatenate(axis: int, *parts: Array) -> Array:

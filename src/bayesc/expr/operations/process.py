@@ -14,7 +14,6 @@ from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
 from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operation
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import positions, reshape
-from bayesc.expr.spelling import ATOM, Text
 from bayesc.numerics.processes.evidence import Evidence, triangles
 from bayesc.numerics.processes.many_cases import ManyCases, roots
 from bayesc.numerics.processes.process import Process
@@ -124,9 +123,9 @@ class _OfProcess(Operation):
         # The solver cuts a batch itself, and finds more to share in a long one.
         return super().cost(node, args)[0], node.attr.work
 
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        shown = [text for (text, _), arg in zip(args, node.args[:3], strict=False) if arg.unknowns]
-        return f"{self.words}({', '.join([node.attr.kernel.spell([text for text, _ in args[3:]]), *shown])})", ATOM
+    def spell(self, node: Node, texts: list[str]) -> str:
+        shown = [text for text, arg in zip(texts, node.args[:3], strict=False) if arg.unknowns]
+        return f"{self.words}({', '.join([node.attr.kernel.spell(texts[3:]), *shown])})"
 
 
 class _Differences:

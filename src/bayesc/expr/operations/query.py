@@ -6,7 +6,6 @@ from bayesc.expr.algebra import ONE, ZERO, joint_shape
 from bayesc.expr.node import Node, Query, intern
 from bayesc.expr.operations.elementwise import with_rows
 from bayesc.expr.operations.record import Operation, Step, operation
-from bayesc.expr.spelling import ATOM, Text
 
 
 def query(kind: str, body: Node, event: Node = ONE, probability: Node = ZERO, given: tuple[str, ...] = ()) -> Node:
@@ -25,5 +24,5 @@ class Question(Operation):
     def rows_from(self, node: Node) -> Sequence[int]:
         return with_rows(node)
 
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"{node.attr.kind}({args[0][0]})", ATOM
+    def spell(self, node: Node, texts: list[str]) -> str:
+        return f"{node.attr.kind}({texts[0]})"

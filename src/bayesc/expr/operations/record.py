@@ -12,7 +12,6 @@ import numpy as np
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.shapes import positions, reshape
-from bayesc.expr.spelling import ATOM, Text
 
 Step: TypeAlias = tuple[Callable[..., Array], Sequence[Node]]  # a function, and the nodes whose values it takes
 Terms: TypeAlias = Callable[[int], list[Node]]  # given an argument's position, the elements that are read of it
@@ -149,8 +148,9 @@ class Operation:
         """A test whose answers change where the result has a kink."""
         return None
 
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"{self.spec_name or node.op}({', '.join(text for text, _ in args)})", ATOM
+    def spell(self, node: Node, texts: list[str]) -> str | None:
+        """How a message shows it, given its arguments' texts; None for the spelling in `expr/text.py`."""
+        return self.spec_name and f"{self.spec_name}({', '.join(texts)})"
 
 
 class Move(Operation):

@@ -11,7 +11,6 @@ from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import equal, maximum, minimum
 from bayesc.expr.operations.record import Link, Operation, Step, Terms, operation, product_bounds
 from bayesc.expr.shapes import positions, reshape, split_unknown_scalar
-from bayesc.expr.spelling import Text, number_text
 
 Axes = int | tuple[int, ...] | None
 
@@ -108,10 +107,6 @@ class Sum(Reduction):
 
     def combine(self, node: Node, terms: Terms) -> Node:
         return add(*terms(0))
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        is_count = node.settled and not node.shape and core(node.args[0]).op == "number"
-        return number_text(float(node.value)) if is_count else super().spell(node, args)
 
 
 @operation("prod")

@@ -16,7 +16,6 @@ from bayesc.expr.node import EVERYTHING, Array, Interval, Node, intern, walk
 from bayesc.expr.operations.record import COMPILED_STEPS, Link, Operation, Step, link_to_all, operation, record_of
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import integers, positions
-from bayesc.expr.spelling import ATOM, Text
 
 _FEW_STEPS = 128  # NumPy takes about a millisecond for these, and loading a compiler takes longer than many such calls
 
@@ -95,8 +94,8 @@ class Scan(Operation):
         reads = in_each_column(integers(args[-1])).swapaxes(1, 2).reshape(steps * count, -1)
         return take(scan(node.attr, inputs, as_node(reads)), in_each_column(positions(node.shape)))
 
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"recurrence({', '.join(sorted(node.unknowns))})", ATOM
+    def spell(self, node: Node, texts: list[str]) -> str:
+        return f"recurrence({', '.join(sorted(node.unknowns))})"
 
 
 def _step_by_step(node: Node, *inputs: Array) -> Array:

@@ -9,7 +9,6 @@ from bayesc.expr.node import Array, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.record import Link, Operation, Step, Terms, link_to_all, operation
 from bayesc.expr.shapes import integers, positions, split_unknown_scalar
-from bayesc.expr.spelling import ATOM, Text
 
 
 def segment_sum(values: Operand, index: Operand, shape: Shape) -> Node:
@@ -57,6 +56,3 @@ class SegmentSum(Operation):
     def batched(self, node: Node, batch: Batch) -> Node:
         values, index = node.args
         return segment_sum(batch.full(values), batch.shifted(index, node.size, index.shape), (batch.count, *node.shape))
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        return f"sum({args[0][0]})", ATOM

@@ -14,7 +14,6 @@ from bayesc.expr.operations.elementwise import maximum, minimum
 from bayesc.expr.operations.matmul import matmul
 from bayesc.expr.operations.record import Link, Move, Step, link_to_all, operation
 from bayesc.expr.shapes import integers, positions
-from bayesc.expr.spelling import ATOM, Text, within
 
 
 def take(source: Operand, index: Operand) -> Node:
@@ -107,10 +106,6 @@ class Take(Move):
             return take(batch[source], batch.shifted(index, source.size, node.shape))
         # A value that is out of range has density 0 by another term.
         return take(source, minimum(maximum(batch[index], 0), source.size - 1))
-
-    def spell(self, node: Node, args: list[Text]) -> Text:
-        source, (index, _) = args
-        return source[0] if index == "data" else f"{within(source, ATOM)}[{index}]", ATOM
 
 
 def _take(index: Array, x: Array) -> Array:

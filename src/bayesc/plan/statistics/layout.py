@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bayesc.conjugacy.separate import Piece, normalise, split
 from bayesc.conjugacy.squares import Square, square_of
 from bayesc.expr import ELEMENTWISE, Interval, Node, gather, ops, substitute_all, walk
+from bayesc.expr.text import spelt
 from bayesc.model.graph import Quantity
 
 _LONGEST_SUM = 64  # each term is a feature, and the work of compressing grows with their square
@@ -128,7 +129,7 @@ def _written_out(residual: Node, names: frozenset[str]) -> Iterator[Piece]:
 
 
 def _key(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
-    from bayesc.plan.statistics.keys import key_of, key_of_squares
+    from bayesc.plan.statistics.keys import key_of_squares
 
     if isinstance(part, Summed):
         nodes = [part.piece.function]
@@ -142,7 +143,7 @@ def _key(part: Summed | Squared, quantities: Mapping[str, Quantity]) -> str:
             named[node] = ops.data(quantities[node.args[0].attr].keys()[int(node.args[1].attr)], None)
     nodes = list(substitute_all(nodes, named))
     if isinstance(part, Summed):
-        return key_of(nodes[0])
+        return spelt(nodes[0])
     return key_of_squares(nodes[: len(part.features)], nodes[len(part.features) :])
 
 
