@@ -27,6 +27,7 @@ _CLOSE = 0.02  # a squared step in standard deviations: a mode is only a place t
 _FADING = 1e-4  # a squared step below which no longer one is tried: it would leap to where the slope is all rounding
 _FLAT = 1e-11  # a curvature that is all rounding, in differences of gradients
 _SETTLED = 4.0  # the greatest factor by which a scale may still be changing
+_SAME_HILL = 9.0  # a squared distance in standard deviations, within which no valley hides one mode from another
 HOPELESS = 60.0  # a deficit of log density that no width makes up for
 _STEEPEST = 1e150  # of a difference, whose square must not overflow
 _FARTHEST = 1e100  # beyond it, products of coordinates overflow
@@ -109,7 +110,7 @@ def newton(
                 logs = np.where(rise > 0, values[rows, best], logs)
                 done |= (rise < tolerance / 20) & (rescaled < _SETTLED)
                 done |= (np.abs(points).max(1) > _FARTHEST) | (left == 0)
-            going = _distinct(points, logs, roots, found)
+            going = _distinct(points, logs, roots, found, done, (gain < 1) & concave)
             if found and searching:  # a search that is far below a mode, and barely climbing, is given up
                 lowest = max(mode.log_density for mode in found) - HOPELESS
                 going = [k for k in going if logs[k] + 10 * max(rise[k], 0) > lowest]
@@ -214,8 +215,11 @@ def _newton_step(gradients: Array, hessians: Array, roots: Array, widest: Array 
     return axes * factors[:, None, :], move, (slopes * steps).sum(1), rescaled, signed[:, 0] > 0
 
 
-def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode]) -> list[int]:
-    """The searches that are not within a standard deviation, by the measure of both, of a higher one or of a mode."""
+def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode], done: Array, on_top: Array) -> list[int]:
+    """The searches that are not within a standard deviation, by the measure of both, of a higher one or of a mode.
+
+    One that is not `done` must be further from a mode, or from a search that is `on_top` of its hill.
+    """
     known = len(found)
     if known + len(points) == 1:
         return [0]
@@ -226,10 +230,11 @@ def _distinct(points: Array, logs: Array, roots: Array, found: list[Mode]) -> li
         gaps = (points - points[:, None]) @ np.linalg.inv(roots).mT
     except np.linalg.LinAlgError:  # scales too unlike for doubles: such searches are simply not merged
         return np.argsort(-logs).tolist()
-    near = (gaps * gaps).sum(2) < 1
-    twins = (near & near.T).tolist()
+    squares = np.vecdot(gaps, gaps)
+    limits = np.where(~done[:, None] & [*(mode.converged for mode in found), *on_top.tolist()], _SAME_HILL, 1)
+    twins = (np.maximum(squares, squares.T)[known:] < limits).tolist()
     kept = list(range(known))
-    for k in ((-logs).argsort() + known).tolist():
+    for k in (-logs).argsort().tolist():
         if not any(map(twins[k].__getitem__, kept)):
-            kept.append(k)
+            kept.append(known + k)
     return [k - known for k in kept[known:]]

@@ -120,14 +120,7 @@ def _within_walls(target: Target, points: Array) -> Array:
 def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
     most = _SEARCHES[target.size - 1]
     if target.size == 1:
-        at, order = np.unique(points[0], return_index=True)
-        logs = logs[order]
-        ends = np.concatenate([[-np.inf], logs, [-np.inf]])
-        peaks = ((logs > ends[:-2]) & (logs >= ends[2:])).nonzero()[0]
-        peaks = peaks[(-logs[peaks]).argsort()[:most]]
-        spans = at[np.minimum(peaks + 1, len(at) - 1)] - at[np.maximum(peaks - 1, 0)]
-        starts = at[None, peaks]
-        return _weightiest(target, _newton(target, starts, np.minimum(np.maximum(spans, 1e-3), 1 + np.abs(starts))))
+        return _weightiest(target, _newton(target, *_peaks_on_line(points[0], logs, most)))
     # The best points of their neighbourhoods are those that are farthest from any better one.
     points = points[:, np.argsort(-logs)[: max(len(logs) * 2 // 3, 16)][:400]]
     ranks = points.argsort(1).argsort(1).astype(np.float32)
@@ -137,6 +130,18 @@ def _climb(target: Target, points: Array, logs: Array) -> list[Mode]:
     starts = points[:, np.argsort(-isolation)[: int(np.clip(_SEARCH_WORK / (target.cost + 1), fewest, most))]]
     scales = np.where(target.logarithmic[:, None], 1, 1 + np.abs(starts) / 10)
     return _weightiest(target, _newton(target, starts, scales))
+
+
+def _peaks_on_line(places: Array, logs: Array, most: int) -> tuple[Array, Array]:
+    """The highest local maxima among the places, and the sd of a parabola through each and its neighbours."""
+    places, order = np.unique(places, return_index=True)
+    gaps, rises = places[1:] - places[:-1], logs[order[1:]] - logs[order[:-1]]
+    slopes, gaps = np.concatenate([[np.inf], rises / gaps, [-np.inf]]), np.concatenate([[0], gaps, [0]])
+    peaks = ((slopes[:-1] > 0) & (slopes[1:] <= 0)).nonzero()[0]
+    peaks = peaks[(-logs[order[peaks]]).argsort()[:most]]
+    spans, starts = gaps[peaks] + gaps[peaks + 1], places[None, peaks]
+    sds = np.sqrt(spans / 2 / (slopes[peaks] - slopes[peaks + 1]))
+    return starts, np.minimum(np.maximum(np.maximum(spans, sds), 1e-3), 1 + np.abs(starts))
 
 
 @lru_cache(maxsize=8)
