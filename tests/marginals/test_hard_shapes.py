@@ -235,6 +235,20 @@ def test_a_sketched_compound_agrees_with_the_exact_one(name, arguments):
             assert flat(found[key]) == pytest.approx(flat(expected[key]), abs=1e-3 * unit, rel=0), key
 
 
+def test_a_compound_with_a_pole_away_from_its_mean():
+    """As a state has at its observation, if the noise may be nil."""
+    noise = np.exp(np.linspace(-14, 1.5, 300))
+    weights = noise * stats.halfnorm.pdf(noise) / (noise @ stats.halfnorm.pdf(noise))
+    centres, spreads = 2 / (1 + noise**2), noise / np.hypot(1, noise)
+    (entry,) = marginals.Compound(family("Normal", centres, spreads), weights).summaries()
+    ((lower, upper),) = entry["hdi"]
+    assert stats.norm.cdf(entry["median"], centres, spreads) @ weights == pytest.approx(0.5, abs=1e-4)
+    below, through = stats.norm.cdf([[lower], [upper]], centres, spreads) @ weights
+    assert through - below == pytest.approx(0.95, abs=1e-4)
+    at_lower, at_upper = stats.norm.pdf([[lower], [upper]], centres, spreads) @ weights
+    assert at_lower == pytest.approx(at_upper, rel=2e-3)
+
+
 def test_a_comb_of_light_narrow_nodes_is_smoothed_over():
     centres = np.linspace(-6, 6, 12_001)
     spreads = np.where(np.arange(len(centres)) % 20, 1, 1e-4)

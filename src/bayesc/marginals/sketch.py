@@ -85,10 +85,10 @@ def _curves(block: Compound, tolerance: float) -> Iterator[tuple[Array, Marginal
     centre, scale = _placement(block, light, onto)
     few = light.parts.size <= 1200  # then a finer ladder costs no more than a coarse one
     for rungs, attempt in _ATTEMPTS[few:]:
-        ladder = _ladder(*rungs)
-        good, logs = attempt(light, onto, centre[:, None] + scale[:, None] * ladder.points, ladder, tolerance)
+        ladder, middle = _ladder(*rungs), onto.inverse(_sharpest(light)) if rungs is _POINTED else centre
+        good, logs = attempt(light, onto, middle[:, None] + scale[:, None] * ladder.points, ladder, tolerance)
         if good.any():
-            yield good, Curve(centre[good, None] + scale[good, None] * ladder.fine, logs, onto)
+            yield good, Curve(middle[good, None] + scale[good, None] * ladder.fine, logs, onto)
             if good.all():
                 return
             light, centre, scale = light.rows(np.flatnonzero(~good)), centre[~good], scale[~good]
@@ -118,11 +118,12 @@ def _by_cdf(light: Compound, onto: Monotone, u: Array, ladder: Ladder, tolerance
 
 # The number of points, the width of their even core, their reach, and how many fine steps each step is cut into.
 _COARSE, _MIDDLE, _FINE = (27, 1.6, 14.0, 5), (53, 0.7, 50.0, 6), (241, 0.01, 1e5, 8)
-_EVEN = (161, 1.0, 50.0, 4)
+_POINTED, _EVEN = (105, 0.01, 50.0, 8), (161, 1.0, 50.0, 4)
 _ATTEMPTS = (
     (_COARSE, _by_density),
     (_MIDDLE, _by_density),
     (_MIDDLE, _by_cdf),
+    (_POINTED, _by_cdf),
     (_FINE, _by_density),
     (_EVEN, _by_cdf),
     (_FINE, _by_cdf),
@@ -140,6 +141,12 @@ def _placement(block: Compound, light: Compound, map: Monotone) -> tuple[Array, 
         return mean, sd
     centre = map.inverse(mean)
     return centre, sd / np.exp(map.log_derivative(centre))
+
+
+def _sharpest(compound: Compound) -> Array:
+    """Where each element's narrowest part lies. As a scale nears 0, the parts close in on a pole there."""
+    low, high = (compound.parts.spread(compound.parts.quantile_at(np.array(0.25), side)) for side in (False, True))
+    return np.take_along_axis((low + high) / 2, (high - low).argmin(1)[:, None], 1)[:, 0]
 
 
 def _densities(compound: Compound, onto: Monotone, u: Array) -> Array:

@@ -31,10 +31,20 @@ _LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width;
 
 
 class Lattice:
-    """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`."""
+    """A point is `centre + basis @ w`, where coordinate k of w runs over `axes[k]`.
+
+    An `inner` lattice has the same steps and nearer ends, so its nodes need not be evaluated again.
+    """
 
     def __init__(
-        self, target: Target, centre: Array, basis: Array, steps: Array, ends: Array, guess: Guess | None = None
+        self,
+        target: Target,
+        centre: Array,
+        basis: Array,
+        steps: Array,
+        ends: Array,
+        guess: Guess | None = None,
+        inner: "Lattice | None" = None,
     ) -> None:
         self.centre, self.basis, self.steps, self.ends, self.guess = centre, basis, steps, ends, guess
         size, spacings = len(centre), (steps / _CORE).tolist()
@@ -46,8 +56,15 @@ class Lattice:
             points = points[..., None] + (basis[:, k, None] * w).reshape(size, *(1,) * k, -1)
         self.points = points.reshape(size, -1)
         volumes = reduce(np.multiply.outer, self.widths)
-        self.log = guess.log_density(self.points, volumes.ravel()) if guess else target.log_density(self.points)
-        self.log = self.log.reshape(self.shape)
+        if guess:
+            self.log = guess.log_density(self.points, volumes.ravel()).reshape(self.shape)
+        elif inner:
+            margins = np.abs(ends - inner.ends).astype(int)
+            self.log = np.pad(inner.log, margins, constant_values=np.nan)
+            fresh = np.isnan(self.log)
+            self.log[fresh] = target.log_density(self.points.compress(fresh.ravel(), 1))
+        else:
+            self.log = target.log_density(self.points).reshape(self.shape)
         top = self.log.max()
         masses = np.exp(self.log - top) * volumes
         total = masses.sum()
@@ -117,7 +134,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
     basis, steps = _frame(mode, rays.sds, first)
     steps *= _BOLDER if size > 1 and target.cost > _EXPENSIVE else 1
     reach = _reach(rays, mode, basis, _DEPTHS[size - 1])
-    previous, guess = np.inf, None
+    previous, guess, inner = np.inf, None, None
     for _ in range(6):
         ends = np.ceil(_CORE * np.arcsinh(reach / _CORE) / steps[:, None]) * [-1, 1]
         count = _count(ends)
@@ -126,7 +143,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
             return None
         if target.interpolated and target.cost > WORTH_GUESSING and previous == np.inf and not first:
             guess = Guess(target, mode, basis, reach / np.sqrt(2 * _DEPTHS[size - 1]))
-        lattice = Lattice(target, mode.point, basis, steps, ends, guess)
+        lattice = Lattice(target, mode.point, basis, steps, ends, guess, inner)
         unclosed = lattice.edges > _EDGE_SHARES[size - 1]
         ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():
@@ -134,6 +151,7 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
         if not ripples.max() < min(0.1, previous / 4):  # it is not converging as it would on a smooth hill
             return None
         previous = np.inf if unclosed.any() else ripples.max()
+        inner = lattice if ripples.max() < tolerance else None
         reach = np.where(unclosed, 1.8 * reach, reach)
         worst = (ripples * _sets_of_axes(size)).max(1)
         steps = steps * np.where(worst < tolerance, 1, np.clip(0.85 * np.log(worst) / np.log(tolerance), 0.4, 0.8))
