@@ -34,7 +34,7 @@ from bayesc.numerics.processes.kernels import Factor
 from bayesc.numerics.processes.kernels import Kernel as Covariance
 from bayesc.numerics.processes.process import Process
 from bayesc.numerics.rotations import Scaled
-from bayesc.plan.gaussian import sparse_operations, vectors
+from bayesc.plan.gaussian import sparse_operations
 
 for module in pkgutil.iter_modules(operations.__path__):
     importlib.import_module(f"{operations.__name__}.{module.name}")
@@ -148,23 +148,6 @@ def eliminated(precision):
     return np.linalg.cholesky(precision[np.ix_(PATTERN.order, PATTERN.order)])
 
 
-def vectors_row(name, shape, by_numpy, *shapes):
-    """Three groups of two effects and one shared unknown, with a variance for each of two sets of rows."""
-    tables = np.random.default_rng(0).normal(size=(2, 3, 2, 4))
-    system = vectors.VectorEffects([vectors.Bundles(1, table, np.zeros((0, 4))) for table in tables], 2)
-
-    def computed(x, *rest):
-        weighted = tables / np.exp(x / 2)[:, None, None, None]
-        own = np.einsum("tgrk,gh->tgrhk", weighted[..., :2], np.eye(3)).reshape(12, 6)
-        factor = upright(np.linalg.qr(np.hstack([own, weighted[..., 2:].reshape(12, 2)]), mode="r"))
-        return by_numpy(factor[:7, :7], -factor[:7, 7], factor[7, 7] ** 2, *rest)
-
-    def built(x, *rest):
-        return intern(f"vectors_{name}", (ops.exp(x), *rest), shape, system)
-
-    return row(f"vectors_{name}", built, computed, (2,), *shapes)
-
-
 def asked_of_draw(method, *block):
     draw, x = sparse_operations.integrated(*block)[1], ops.unknown("x", (3,))
     return getattr(record_of(draw), method)(draw, sparse_affine(ops.matmul(COMBINATIONS, x), [x]))
@@ -245,13 +228,7 @@ TABLE = [
     block_row(
         "root",
         lambda *block: asked_of_draw("covariance_root", *block),
-        lambda q, mean, least: np.linalg.cholesky(combined(q)) * [1, -1],  # a column may have either sign
-    ),
-    vectors_row("mass", (), lambda r, z, least: 3.5 * np.log(2 * np.pi) - np.log(np.diag(r)).sum() - least / 2),
-    vectors_row("pivots", (2, 7), lambda r, z, least: np.array([np.diag(r) ** 2, np.diag(r.T @ r)])),
-    vectors_row("draw", (7,), lambda r, z, least, noise: np.linalg.solve(r, z + noise), (7,)),
-    vectors_row(
-        "moments", (2, 7), lambda r, z, least: np.array([np.linalg.solve(r, z), np.diag(np.linalg.inv(r.T @ r))])
+        lambda q, mean, least: np.linalg.cholesky(combined(q)),
     ),
     row("scan", decayed, lambda x, rate: np.r_[0, [np.polyval(x[: t + 1], rate) for t in range(5)]][:, None], (5,), ()),
     row("cumsum", orders.cumsum, lambda x: np.cumsum(x, axis=-1), (2, 3)),

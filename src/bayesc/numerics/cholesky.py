@@ -13,7 +13,7 @@ from scipy import sparse
 
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of, without_fill
+from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of
 
 
 def analyse(size: int, rows: Array, columns: Array) -> "Pattern":
@@ -23,7 +23,7 @@ def analyse(size: int, rows: Array, columns: Array) -> "Pattern":
     """
     half = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(size, size))
     graph = sparse.csr_array(half + half.T)
-    if (ordering := without_fill(graph) or best_ordering(graph)) is None:
+    if (ordering := best_ordering(graph)) is None:
         raise MemoryError(f"the factor of a sparse matrix of {size:,} rows would be too large")
     return Pattern(graph, ordering, (rows, columns))
 

@@ -56,7 +56,8 @@ class Combinations:
         found, values = np.empty((len(parameters), self.count, self.count)), self._sorted(values, len(parameters))
         for some in self.system.batches(len(parameters), self.count):
             whitened = self._whitened(self.system.solve(parameters[some]).factor, values[some], np.arange(self.count))
-            found[some] = np.swapaxes(np.linalg.qr(whitened, mode="r"), 1, 2)
+            lower = np.swapaxes(np.linalg.qr(whitened, mode="r"), 1, 2)
+            found[some] = lower * np.copysign(1, np.diagonal(lower, 0, 1, 2))[:, None]
         return found
 
     def _in_lanes(self, parameters: Array, values: Array) -> Array | None:

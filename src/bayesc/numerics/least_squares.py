@@ -69,7 +69,7 @@ def pattern_for(shape: tuple[int, int], rows: Array, columns: Array, times: Arra
     marks = sparse.csr_array((np.ones(np.count_nonzero(inside), bool), (rows[inside], columns[inside])), shape=shape)
     if np.square(np.diff(marks.indptr), dtype=float).sum() > _MOST_PAIRS:
         return None
-    graph = sparse.csr_array(marks.T @ marks)
+    graph = (marks.T @ marks).T  # the product is held by columns, and is symmetric
     ordering = best_ordering(graph, times)
     return ordering and Pattern(graph, ordering)
 

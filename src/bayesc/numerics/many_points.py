@@ -15,8 +15,8 @@ from bayesc.numerics.least_squares import LeastSquares
 if TYPE_CHECKING:
     from bayesc.numerics.estimates import Estimates
 
-_MOST_PARAMETERS = 4
-_LEAST_WORK = 5_000  # at one point, below which a polynomial takes as long as a factor
+# By the number of parameters: the work at one point, below which a polynomial takes as long as the factors.
+_LEAST_WORK = {1: 5_000, 2: 5_000, 3: 5_000, 4: 20_000}
 _GAIN_BY_LANES = 4  # steps of a rotation that take as long as one element of an array
 _MOST_SHARED = 20_000  # unknowns whose moments are all interpolated together
 _WORTH_ESTIMATING = 20  # steps of a factor, for each entry of the matrix
@@ -28,7 +28,7 @@ class ManyPoints:
 
     def __init__(self, system: LeastSquares, parameters: int) -> None:
         self.system, self.work = system, system.work // (_GAIN_BY_LANES if system.rotates else 1)
-        self.pays = 1 < parameters <= 1 + _MOST_PARAMETERS and system.work >= _LEAST_WORK
+        self.pays = system.work >= _LEAST_WORK.get(parameters - 1, np.inf)
         rows = np.bincount(system.weights.slots, minlength=parameters)[1:]
         self._is_weight, self._common = rows > 0, int(rows.argmax()) if len(rows) else 0
         self._is_ratio = self._is_weight & (np.arange(len(rows)) != self._common)

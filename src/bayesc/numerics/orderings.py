@@ -30,7 +30,7 @@ def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
 
     `times` guesses when each unknown of some series occurs. The graph alone hides that, if lags are long.
     """
-    if times is not None and (ordering := _in_time(graph, times)):
+    if ordering := (None if times is None else _in_time(graph, times)) or _without_fill(graph):
         return ordering
     best, least = None, graph.shape[0] * (1 + graph.nnz / graph.shape[0] / 2) ** 2 / 2
     for method, order in _candidates(graph):
@@ -52,7 +52,7 @@ def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
     return best
 
 
-def without_fill(graph: Any) -> Ordering | None:
+def _without_fill(graph: Any) -> Ordering | None:
     """For a small matrix with a whole diagonal, the order by degree, if its factor gains no entry.
 
     No order does better then, and SciPy's take longer to import than such a model takes to sample.
@@ -91,8 +91,8 @@ def ranks_of(order: Array) -> Array:
 
 
 def _fill(graph: Any, order: Array, counts: Array, indices: Array, most: int) -> bool:
-    rows = graph[order]
-    return loops.run(loops.fill, rows.indptr.astype(np.int64), ranks_of(order)[rows.indices], counts, indices, most)
+    rows = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
+    return loops.run(loops.fill, rows, order.astype(np.int64, copy=False), ranks_of(order), counts, indices, most)
 
 
 def _candidates(graph: Any) -> Iterator[tuple[str, Array]]:

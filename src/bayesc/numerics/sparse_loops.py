@@ -18,21 +18,21 @@ def run(loop: Callable[..., Any], *arguments: Any) -> Any:
     return jit.loop(loop, reorder=False)(*arguments)
 
 
-def fill(starts: Array, neighbours: Array, counts: Array, indices: Array, most: int) -> bool:
+def fill(graph: tuple[Array, Array], order: Array, ranks: Array, counts: Array, indices: Array, most: int) -> bool:
     """Finds each row of L by climbing the elimination tree from the row's entries in the matrix.
 
     With no `indices` it adds up the columns' `counts`, and gives up past `most` entries. With them it writes each
     column from where `counts` points.
     """
-    size = len(counts)
+    (starts, neighbours), size = graph, len(counts)
     parent, seen, total = borrow((size,), np.int64), borrow((size,), np.int64), 0
     for i in range(size):
         parent[i], seen[i] = -1, i
         if len(indices):
             indices[counts[i]] = i
         counts[i] += 1
-        for p in range(starts[i], starts[i + 1]):
-            j = neighbours[p]
+        for p in range(starts[order[i]], starts[order[i] + 1]):
+            j = ranks[neighbours[p]]
             while j < i and seen[j] != i:
                 seen[j] = i
                 if len(indices):

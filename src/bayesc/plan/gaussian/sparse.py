@@ -8,16 +8,17 @@ import numpy as np
 from bayesc import families
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.squares import Squares
-from bayesc.expr import Array, Node, gather, ops
-from bayesc.expr.dependence import alike_elements
+from bayesc.expr import Array, Node, ops
 from bayesc.expr.sparse import sparse_form
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.rotations import Scaled
 from bayesc.plan.gaussian import dense
 from bayesc.plan.gaussian.dense import Block, cut_into
+from bayesc.plan.gaussian.parameters import Parameters
 from bayesc.plan.part import Conditional
 
 _FEWEST = 24  # unknowns in the dense part of a block, below which LAPACK's QR of it is as quick
+_FEWEST_IN_VECTORS = 8  # of effects that are a vector for each group, whose rows it would take one by one
 
 
 def work(variables: Sequence[Node], squares: Squares) -> float:
@@ -26,7 +27,8 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
     forms = [form for _, form in squares]
     nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
     nodes += [square.weight for square, _ in squares]
-    if dense.work(variables, squares) < _FEWEST * sum(rows) or any(map(has_symbols, nodes)):
+    fewest = _FEWEST_IN_VECTORS if any(x.ndim > 1 for x in variables) else _FEWEST
+    if dense.work(variables, squares) < fewest * sum(rows) or any(map(has_symbols, nodes)):
         return math.inf
     widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
     return 3 * sum(count * width for count, width in zip(rows, widths, strict=True))
@@ -37,7 +39,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     from bayesc.numerics.least_squares import LeastSquares, pattern_for
     from bayesc.plan.gaussian import sparse_operations
 
-    size, parameters = sum(x.size for x in variables), _Parameters()
+    size, parameters = sum(x.size for x in variables), Parameters()
     shared, squares = _without_shared_scale(squares)
     rows, columns, entries, weights = _rows_of(variables, squares, parameters)
     if (pattern := pattern_for((len(weights.fixed), size), rows, columns, _times(variables))) is None:
@@ -87,28 +89,8 @@ def _without_shared_scale(squares: Squares) -> tuple[Node, Squares]:
     ]
 
 
-class _Parameters:
-    """All that varies in a block, each distinct number once, after a first 1."""
-
-    def __init__(self) -> None:
-        self._starts: dict[Node, int] = {ops.ONE: 0}
-
-    def vector(self) -> Node:
-        return ops.concatenate([ops.reshape(node, (node.size,)) for node in self._starts])
-
-    def scaled(self, node: Node, shape: tuple[int, ...]) -> Scaled:
-        """The flattened elements of a node that is broadcast to `shape`."""
-        factors = ops.factors_of(ops.core(node))
-        fixed, varying = (ops.mul(*(x for x in factors if x.settled is settled)) for settled in (True, False))
-        firsts, kinds = alike_elements([varying], varying.shape)  # an sd by group stands for all of its rows
-        distinct = gather(varying, ops.as_node(firsts)) if varying.shape else varying
-        start = self._starts.setdefault(distinct, sum(one.size for one in self._starts))
-        values, slots = np.asarray(fixed.value, float), (start + kinds).astype(np.int32).reshape(varying.shape)
-        return Scaled(np.broadcast_to(values, shape).reshape(-1), np.broadcast_to(slots, shape).reshape(-1))
-
-
 def _rows_of(
-    variables: Sequence[Node], squares: Squares, parameters: _Parameters
+    variables: Sequence[Node], squares: Squares, parameters: Parameters
 ) -> tuple[Array, Array, Scaled, Scaled]:
     """The row, the column and the value of each entry, and the weight of each row."""
     size, start = sum(x.size for x in variables), 0

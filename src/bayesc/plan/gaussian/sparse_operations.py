@@ -17,6 +17,7 @@ from bayesc.numerics.many_points import ManyPoints
 
 _MOST_WORK = 3e9  # steps for the variances at one point: a few seconds
 _MOST_WORK_ON_A_GRID = 3e7
+_LARGE = 50  # unknowns, from which the block costs NUTS far more than it costs to propose with care
 
 
 def integrated(system: LeastSquares, parameters: Node, noise: Node) -> tuple[Node, Node]:
@@ -91,6 +92,9 @@ class Draw(_OfBlock, GaussianDraw):
 
     def step(self, node: Node) -> Step:
         return partial(_drawn, node.attr.system), node.args
+
+    def is_large(self, node: Node) -> bool:
+        return node.size >= _LARGE
 
     def moments(self, node: Node, combinations: SparseAffine) -> tuple[Node, Node] | None:
         asked, args = _asked(node, combinations)

@@ -14,6 +14,7 @@ from scipy import sparse
 from bayesc.expr import Array, Node, ops
 from bayesc.expr.sparse import SparseAffine
 from bayesc.numerics.grouping import runs_of, tally
+from bayesc.plan.gaussian.parameters import Parameters
 from bayesc.plan.parameters.latent_field import LatentField
 
 _MOST_PRODUCTS = 3e7  # of two entries in one row; each is kept in 12 bytes
@@ -50,13 +51,12 @@ class FieldPrecision:
 
     def __init__(self, field: LatentField) -> None:
         self.field, self.size = field, sum(change.unknown.size for change in field.latents)
-        self._nodes: dict[Node, int] = {ops.ONE: 0}  # where the elements of each start
-        self._count, self._products = 1, 0.0
+        self._parameters, self._products = Parameters(), 0.0
         self.row_count = sum(predictor.symbol.size for predictor in field.predictors)
         frozen = [change.unknown for change in field.hyperparameters if change.unknown.attr in field.frozen]
         is_frozen = [change.unknown in frozen for change in field.hyperparameters]
         self.frozen = np.flatnonzero(np.repeat(is_frozen, [change.unknown.size for change in field.hyperparameters]))
-        shifts = [self._place(unknown) + k for unknown in frozen for k in range(unknown.size)]
+        shifts = [self._parameters.start_of(unknown) + k for unknown in frozen for k in range(unknown.size)]
         self._setting_count = 1 + (2 + len(shifts)) * self.row_count
         parts = [part for weight, form in field.squares for part in self._square(form, *self._factored(weight))]
         parts += [part for weight, form in field.linear for part in self._line(form, *self._factored(weight))]
@@ -75,7 +75,7 @@ class FieldPrecision:
             raise MemoryError
         self.factors = np.column_stack([factors, [0, 0, 0]])
         self.coefficient_count = self.factors.shape[1]  # the last is always 1
-        self.nodes = list(self._nodes)  # each coefficient is the product of three of their elements, its `factors`
+        self.nodes = list(self._parameters.starts)  # each coefficient is the product of three of their elements
 
     def cells(self, parabolas: Parabolas) -> Array:
         """The number in each cell."""
@@ -85,10 +85,10 @@ class FieldPrecision:
 
     def _distinct(self, places: _Places) -> tuple[Array, ...]:
         """The row, column and coefficient of each cell; the factors of each coefficient; and each term's cell."""
-        rows, columns, factors = places
-        pair, pairs = tally(factors[1] * self._count + factors[2])
-        coefficient, triples = tally(pair * self._count + factors[0])
-        factors = np.stack([triples % self._count, *np.divmod(pairs[triples // self._count], self._count)])
+        (rows, columns, factors), count = places, self._parameters.size
+        pair, pairs = tally(factors[1] * count + factors[2])
+        coefficient, triples = tally(pair * count + factors[0])
+        factors = np.stack([triples % count, *np.divmod(pairs[triples // count], count)])
         cell, cells = tally((rows * (self.size + 1) + columns) * len(triples) + coefficient)
         entries, coefficient = np.divmod(cells, max(len(triples), 1))
         return *np.divmod(entries, self.size + 1), coefficient, factors, cell
@@ -103,19 +103,10 @@ class FieldPrecision:
         """Points in rows, as the values that a `Program` takes."""
         return self.field.scale._replace(changes=tuple(self.field.hyperparameters)).split(hyperparameters.T)
 
-    def _place(self, node: Node) -> int:
-        if node not in self._nodes:
-            self._nodes[node] = self._count
-            self._count += node.size
-        return self._nodes[node]
-
     def _factored(self, node: Node) -> tuple[Array, Array]:
         """Each element as a place among the values of the hyperparameters' nodes, and a number."""
-        factors = ops.factors_of(ops.core(node))
-        varying, fixed = (ops.mul(*(x for x in factors if x.settled == settled)) for settled in (False, True))
-        varying = ops.core(varying)
-        places = self._place(varying) + ops.positions(varying.shape)
-        return np.broadcast_to(places, node.shape).ravel(), np.broadcast_to(fixed.value, node.shape).ravel()
+        numbers, places = self._parameters.scaled(node, node.shape)
+        return places.astype(np.intp), numbers
 
     def _entries(self, form: SparseAffine, with_offset: bool) -> Iterator[list[Array]]:
         """Rows, columns, places and numbers, in order, for some rows at a time. The offset is one more column."""

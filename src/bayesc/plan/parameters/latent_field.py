@@ -13,6 +13,7 @@ from bayesc.conjugacy.squares import Square, square_of
 from bayesc.expr import Node, Shape, derivative, ops, passes, push_takes, walk
 from bayesc.expr.sparse import SparseAffine, sparse_affine
 from bayesc.families.domains import REAL
+from bayesc.plan.gaussian.coordinates import WIDEST, uncorrelated
 from bayesc.plan.parameters.standardise import zero_sums
 from bayesc.plan.parameters.unconstrain import Change, Unconstrained, unconstrain
 from bayesc.plan.part import Part
@@ -22,7 +23,6 @@ MOST_HYPERPARAMETERS = 16  # past this, moves with no gradient are too slow
 _MANY_ROWS, _ROWS_TO_A_LATENT = 200_000, 50
 _WIDEST = 40  # entries to a row. Setting up grows as their square, and a gradient for NUTS only as their number
 _REGRESSION = 50  # dimensions up to which a model with no effects is left to independence Metropolis
-_MOST_COORDINATES = 8  # of a correlated effect
 _PRODUCTS = frozenset({"mul", "weigh", "div", "pow", "matmul", "mahalanobis"})
 
 
@@ -96,6 +96,12 @@ def _is_dense(form: SparseAffine) -> bool:
     return sum(len(term.rows) for term in form.terms) > _WIDEST * form.offset.size
 
 
+def _has_few_coordinates(square: Square, names: Set[str]) -> bool:
+    """Whether any covariance is small, and free of the field."""
+    covariance = square.covariance
+    return covariance is None or (covariance.shape[-1] <= WIDEST and names.isdisjoint(covariance.unknowns))
+
+
 def _field_names(scale: Unconstrained, density: Node) -> frozenset[str]:
     """From the largest down, the real unknowns and the effects that are never multiplied by one chosen before."""
     products = [
@@ -155,7 +161,9 @@ class _Terms:
     def _as_squares(self, piece: Piece) -> list[Weighted]:
         """None unless the piece is Gaussian."""
         square = square_of(piece)
-        squares = _whitened(square, self._names) if square and square.scale is ops.ONE else []
+        if square is None or square.scale is not ops.ONE or not _has_few_coordinates(square, self._names):
+            return []
+        squares = uncorrelated(square)
         if not all(self._form(one.residual, one.shape) for one in squares):
             return []
         return [Weighted(ops.broadcast(x.weight, x.shape), self._known_form(x.residual, x.shape)) for x in squares]
@@ -202,16 +210,3 @@ class _Terms:
         score = derivative(log_density, symbol)
         form = self._known_form(value, value.shape)
         return Predictor(symbol, value, form, log_density, score, -derivative(score, symbol))
-
-
-def _whitened(square: Square, names: Set[str]) -> list[Square]:
-    """With no covariance: a square for each coordinate. None unless one small matrix serves all the rows."""
-    if (covariance := square.covariance) is None:
-        return [square]
-    if covariance.ndim != 2 or covariance.shape[0] > _MOST_COORDINATES or covariance.unknowns & names:
-        return []
-    root, size = ops.inv(ops.cholesky(covariance)), covariance.shape[0]
-    residual = ops.broadcast(square.residual, (*square.shape, size))
-    columns = [push_takes(ops.subscript(residual, (..., j))) for j in range(size)]
-    innovations = (ops.add(*(ops.subscript(root, (i, j)) * columns[j] for j in range(i + 1))) for i in range(size))
-    return [Square(square.weight, ops.ONE, innovation, square.shape) for innovation in innovations]

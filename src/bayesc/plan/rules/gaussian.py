@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 
 from bayesc.conjugacy.jeffreys.allowed import has_symbols
-from bayesc.conjugacy.separate import Piece, split, with_last_axes
+from bayesc.conjugacy.separate import Piece, split
 from bayesc.conjugacy.squares import Squares, affine_squares, square_of
 from bayesc.errors import ImproperError
-from bayesc.expr import Node, Program, affine, ops, substitute_all, walk
+from bayesc.expr import Node, Program, affine, substitute_all, walk
 from bayesc.families import Mixture
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian import dense, matrix
-from bayesc.plan.part import GRID_DIMENSIONS, Derivation, Free
+from bayesc.plan.gaussian.coordinates import uncorrelated
+from bayesc.plan.part import Derivation, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules.interface import Match, Miss, modules_with, take_apart
 
@@ -141,21 +142,10 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     squares = affine_squares(pieces, set(names))
     if squares == []:
         raise _improper(names)
-    correlated = squares and any(square.covariance is not None for square, _ in squares)
-    if squares and correlated and (alike := matrix.integrate(variables, squares)):
-        return alike
-    if squares and correlated and _needs_a_sampler(problem, squares):
-        from bayesc.plan.gaussian import vectors
-
-        if together := vectors.integrate(variables, squares):
-            return together
-    if squares and any(x.ndim == 2 for x in variables):
-        from bayesc.plan.gaussian.columns import by_columns
-
-        if apart := by_columns(variables, pieces, squares, partial(_integrate_free, problem)):
-            return apart
-    if correlated:
-        squares = affine_squares(map(_whitened, pieces), set(names))
+    if squares and any(square.covariance is not None for square, _ in squares):
+        if alike := matrix.integrate(variables, squares):
+            return alike
+        squares = _without_covariances(squares, set(names))
     if squares is None:
         return None
     work = {dense: dense.work(variables, squares)}
@@ -167,24 +157,13 @@ def _integrate_free(problem: Problem, variables: list[Node], pieces: list[Piece]
     return back_end.integrate_block(variables, squares, integers) if work[back_end] <= _MOST_WORK else None
 
 
-def _needs_a_sampler(problem: Problem, squares: Squares) -> bool:
-    """Whether the precisions hold too many continuous unknowns for a grid, even if a common scale is conjugate."""
-    held = [
-        one.weight.unknowns | (one.covariance.unknowns if one.covariance is not None else set()) for one, _ in squares
-    ]
-    frees = [free for name, free in problem.free.items() if any(name in names for names in held)]
-    own = [free for free in frees if not all(free.name in names for names in held)]
-    return sum(free.dimension for free in own) > GRID_DIMENSIONS and not any(free.domain.discrete for free in frees)
-
-
-def _whitened(piece: Piece) -> Piece:
-    if piece.function.op != "mahalanobis":
-        return piece
-    deviation, covariance = piece.function.args
-    if covariance.ndim > 2:
-        return Piece(piece.coefficient, ops.exp(piece.function), piece.shape)  # no square, so there is no block
-    residual = deviation @ ops.transpose(ops.inv(ops.cholesky(covariance)))
-    return Piece(with_last_axes(piece.coefficient, 1), residual**2, piece.shape + covariance.shape[-1:])
+def _without_covariances(squares: Squares, names: Set[str]) -> Squares | None:
+    found = []
+    for square in (one for whole, _ in squares for one in uncorrelated(whole)):
+        if square.covariance is not None or (form := affine(square.residual, names)) is None:
+            return None
+        found.append((square, form))
+    return found
 
 
 def _is_singular(block: dense.Block, problem: Problem) -> bool:

@@ -1,4 +1,4 @@
-"""Correlated effects under a sampler, against Gaussian conditioning on the whole covariance."""
+"""Correlated effects, against Gaussian conditioning on the whole covariance."""
 
 import numpy as np
 import pytest
@@ -47,14 +47,14 @@ def conditioned(data, tau, corr, s):
 def test_the_integral_and_the_law_are_exact(k, layout):
     data = rows(layout)
     (part,) = bayesc.compile(SPEC.format(k=k, line=LINES[k])).fit(data, seed=1, draws=8).fit.planned
-    (draw,) = (node for node in walk([part.definitions["u"]]) if node.op == "vectors_draw")
+    (draw,) = (node for node in walk([part.definitions["u"]]) if node.op == "block_draw")
     gaps = []
     for scale, correlation, s in [(1.0, 0.5, 0.4), (1e-7, -0.3, 2.0), (5.0, 0.9, 0.1)]:
         tau, corr = scale * np.array([1, 0.4, 2])[:k], correlation + (1 - correlation) * np.eye(k)
         at = {"tau": tau[:, None], "R": corr[..., None], "s": np.array([s])}
         mass, mean, covariance = conditioned(data, tau, corr, s)
         priors = -(tau @ tau) / 8 - s**2 / 2 + np.linalg.slogdet(corr)[1]
-        density, parameters = Program([part.log_density, draw.args[0]])(at)
+        (density,) = Program([part.log_density])(at)
         gaps.append(density.item() - mass - priors)
 
         noise = {draw.args[1].attr: np.eye(draw.size, draw.size + 1)}
@@ -63,8 +63,6 @@ def test_the_integral_and_the_law_are_exact(k, layout):
         root = drawn[:, :-1] - drawn[:, -1:]
         assert drawn[:, -1] == pytest.approx(mean, abs=1e-6)
         assert root @ root.T == pytest.approx(covariance, abs=1e-6)
-        moments = draw.attr.moments(parameters)[:, : GROUPS * k, 0]
-        assert moments == pytest.approx(np.array([mean, np.diag(covariance)])[:, :-1], abs=1e-6)
     assert np.ptp(gaps) < 1e-5
 
 
@@ -86,3 +84,30 @@ def test_a_direction_that_flat_priors_leave_open_is_refused():
     spec = SPEC.format(k=2, line=LINES[2] + " + d * w").replace("c ~ Normal(1, 2)", "c ~ Flat(); d ~ Flat()")
     with pytest.raises(ImproperError):
         bayesc.compile(spec).fit(rows("balanced"))
+
+
+SD, CORR = np.array([2, 0.5, 1]), np.array([[1, 0.6, -0.3], [0.6, 1, 0.1], [-0.3, 0.1, 1]])
+LINE = "y ~ Normal(u[g, 0] + u[g, 1] * x + u[g, 2] * z, 0.7)"
+PRIOR = f"u[g] ~ MvNormal(m, sd={SD.tolist()}, corr={CORR.tolist()})"
+KNOWN = {
+    "by element": (f"{PRIOR}; {LINE}", CORR),
+    "by product": (f"{PRIOR}; y ~ Normal(sum([1, x, z] * u[g], axis=1), 0.7)", CORR),
+    "independent": (f"u[g] ~ Normal(m, {SD.tolist()}, size=3); {LINE}", np.eye(3)),
+}
+
+
+@pytest.mark.parametrize("count", [20, 90])
+@pytest.mark.parametrize("case", KNOWN)
+def test_a_known_covariance_is_exact(case, count):
+    (spec, corr), rng = KNOWN[case], np.random.default_rng(count)
+    g, (x, z, y) = rng.permutation(count) % GROUPS, rng.normal(size=(3, count))
+    post = bayesc.compile(f"m ~ Normal(0, 3, size=3); {spec}").fit({"g": g, "x": x, "z": z, "y": y})
+
+    prior = np.kron(np.eye(GROUPS), SD[:, None] * corr * SD) + np.kron(np.ones((GROUPS, GROUPS)), 9 * np.eye(3))
+    design = (np.eye(GROUPS)[g, :, None] * np.stack([np.ones(count), x, z], 1)[:, None]).reshape(count, -1)
+    spread = design @ prior @ design.T + 0.49 * np.eye(count)
+    gain = prior @ design.T @ np.linalg.inv(spread)
+    assert post.method == "exact"
+    assert post.log_evidence == pytest.approx(stats.multivariate_normal(cov=spread).logpdf(y))
+    assert post["u"].mean().ravel() == pytest.approx(gain @ y)
+    assert post["u"].sd().ravel() == pytest.approx(np.sqrt(np.diag(prior - gain @ design @ prior)))
