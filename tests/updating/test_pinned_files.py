@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import bayesc
+from bayesc.plan import plan
 from bayesc.plan.rules import gaussian
 
 HERE = Path(__file__).parent
@@ -55,6 +56,6 @@ def test_draws_of_a_series_are_kept_where_it_would_now_be_integrated_out(tmp_pat
     monkeypatch.setattr(gaussian, "_LONG", 1)
     monkeypatch.setattr(gaussian, "_MANY_LEFT", 1)
     restored = bayesc.restore(tmp_path / "panel.json")
-    assert restored.fit.planned[0].for_sampler is None
+    assert plan(restored.graph)[0].for_sampler is None
     assert restored.log_evidence == saved.log_evidence
     np.testing.assert_allclose(restored["x"].mean(), saved["x"].mean(), rtol=1e-12)

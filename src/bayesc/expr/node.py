@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import ref
@@ -29,6 +30,7 @@ Interval: TypeAlias = tuple[float, float]
 EVERYTHING: Interval = (-math.inf, math.inf)
 _NO_NAMES: frozenset[str] = frozenset()
 _LITERAL, _LARGEST_LITERAL = frozenset({"number", "unknown", "sum"}), 1024
+RECORDER: ContextVar[Any] = ContextVar("recorder", default=None)  # while `plan/replay.py` records a plan
 
 
 class Callback(NamedTuple):
@@ -94,6 +96,8 @@ class Node:
     @property
     def value(self) -> Array:
         """The array that a settled node stands for, computed once."""
+        if (recorder := RECORDER.get()) is not None:
+            recorder.reads(self)
         return self.settle() if self.held is None else self.held
 
     def __bool__(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
-from bayesc.expr.node import Node
+from bayesc.expr.node import RECORDER, Node
 
 _KEPT = 2048  # results of each function; a small model asks for under a hundred
 _PLAIN, _KEY_ITEMS = frozenset({bool, int, float, str, frozenset}), frozenset({int, float, tuple})
@@ -16,18 +16,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 def reused(function: F) -> F:
     """Keeps the results of a function whose arguments are literal nodes, or plain values that hold no nodes.
 
-    It must depend on nothing else, and nobody may change what it returns.
+    It must depend on nothing but its arguments, and nobody may change what it returns. With other arguments it is
+    just called, and if it then reads their data, a recorded plan calls it again on the data of each fit.
     """
-    _CACHES.append(kept := lru_cache(_KEPT)(function))
+    recalled = kept(function, _KEPT)
 
     @wraps(function)
     def call(*args: Any) -> Any:
         for arg in args:
             if not (arg.literal if arg.__class__ is Node else arg.__class__ in _PLAIN or _is_key(arg)):
-                return function(*args)
-        return kept(*args)
+                return function(*args) if (recorder := RECORDER.get()) is None else recorder.call(function, args)
+        return recalled(*args)
 
     return cast(F, call)
+
+
+def kept(function: F, most: int) -> F:
+    """With its latest results kept until `forget`."""
+    _CACHES.append(cache := lru_cache(most)(function))
+    return cast(F, cache)
 
 
 def forget() -> None:

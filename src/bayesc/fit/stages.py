@@ -96,7 +96,8 @@ def fit_graph(graph: Graph, options: Options, timings: Timings | None = None, ea
         options = replace(options, seed=int.from_bytes(os.urandom(6)) if earlier.seed is None else earlier.seed)
     timings = Timings() if timings is None else timings
     with timings.of("planning"), options.stage("planning"):
-        parts = plan(graph, options.method in ("grid", "mcmc"))
+        sampled = frozenset(name for recording in earlier.recordings.values() for name in recording.values)
+        parts = plan(graph, options.method in ("grid", "mcmc"), sampled)
         evidence = 0.0 if graph.symbolic else sum(_closed_evidence(part, graph) for part in parts if not part.free)
     solved = [
         _solve(part, options, timings, earlier) if part.free and not graph.symbolic else (part, None) for part in parts

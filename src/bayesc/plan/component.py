@@ -16,8 +16,8 @@ from bayesc.plan.tabulation import tabulated
 
 
 class Component:
-    def __init__(self, problem: Problem, families: dict[str, str], has_evidence: bool) -> None:
-        self.problem, self.families, self.has_evidence = problem, families, has_evidence
+    def __init__(self, problem: Problem, families: dict[str, str], has_evidence: bool, sampled: Set[str]) -> None:
+        self.problem, self.families, self.has_evidence, self.sampled = problem, families, has_evidence, sampled
         self.definitions: dict[Node, Node] = {}
 
     def parts(self, collapsing: bool = True) -> list[Part]:
@@ -36,7 +36,7 @@ class Component:
         part = replace(self._finished(collapse), steps=(*collapse.steps, *misses))
         if not part.free:
             return [part]
-        return [tabulated(replace(part, for_sampler=self._for_sampler(collapse.steps), keeping=self._keeping))]
+        return [tabulated(replace(part, for_sampler=self._for_sampler(collapse.steps)))]
 
     def _fresh(self) -> Collapse:
         """Processes go first, since a block that took their means would hide their rows."""
@@ -78,10 +78,9 @@ class Component:
     def _for_sampler(self, steps: list[Step]) -> Part | None:
         """None if each of the steps taken pays under NUTS too."""
         paying = {tuple(names) for rule in rules_with("for_sampler") for names in rule.for_sampler(self.problem)}
-        return None if all(step.names in paying for step in steps) else self._keeping(frozenset())
-
-    def _keeping(self, kept: Set[str]) -> Part:
-        collapse = self._paying(kept)
+        if all(step.names in paying and self.sampled.isdisjoint(step.names) for step in steps):
+            return None
+        collapse = self._paying(self.sampled)
         return replace(self._finished(collapse), steps=tuple(collapse.steps))
 
     def _paying(self, kept: Set[str]) -> Collapse:
@@ -99,7 +98,7 @@ class Component:
         parts: list[Part] = []
         for position, problem in enumerate(problems):
             families = {elements.element_of(x, position).attr: self.families[x.attr] for x in variables}
-            (part,) = Component(problem, self.families | families, self.has_evidence).parts(collapsing)
+            (part,) = Component(problem, self.families | families, self.has_evidence, self.sampled).parts(collapsing)
             if part.dimension > GRID_DIMENSIONS:
                 return None
             parts.append(replace(part, steps=() if parts else steps))

@@ -9,6 +9,7 @@ from bayesc.conjugacy.jeffreys.allowed import function_domains
 from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import (
+    Interval,
     Node,
     affine,
     element_index,
@@ -22,6 +23,7 @@ from bayesc.expr import (
     variable_of,
     walk,
 )
+from bayesc.expr.reuse import reused
 from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
@@ -71,7 +73,12 @@ def _in_doubt(slacks: list[Node], problem: Problem) -> list[Node]:
 
 def can_fail(slack: Node, problem: Problem) -> bool:
     """Whether the free unknowns can make it negative, as far as interval arithmetic tells."""
-    return not problem.free.keys().isdisjoint(slack.unknowns) and not interval(slack, problem.ranges)[0] >= 0
+    return not problem.free.keys().isdisjoint(slack.unknowns) and _may_be_negative(slack, problem.ranges)
+
+
+@reused
+def _may_be_negative(slack: Node, ranges: dict[str, Interval]) -> bool:
+    return not interval(slack, ranges)[0] >= 0
 
 
 def as_bound(slack: Node) -> tuple[Node, Node, Node] | None:

@@ -10,6 +10,7 @@ import numpy as np
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.errors import Span, SpecError
 from bayesc.expr import CONDITIONS, ELEMENTWISE, Node, affine, derivative, leaves, ops, push_takes, substitute, walk
+from bayesc.expr.reuse import reused
 from bayesc.families import Law
 from bayesc.families.laws.stepwise import Stepwise
 from bayesc.model.graph import Observation
@@ -21,7 +22,7 @@ from bayesc.plan.row_density import row_density, unfolded_law
 from bayesc.plan.rules.interface import Rewrite
 from bayesc.plan.rules.kernel import is_mixed
 from bayesc.plan.statistics import reduce as statistics
-from bayesc.plan.statistics.layout import layout
+from bayesc.plan.statistics.layout import Layout, layout
 
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
@@ -77,9 +78,14 @@ def _add_rows(problem: Problem, observation: Observation) -> None:
         density = _by_regime(density, law, problem)
         many = density.shape and density.shape[0] > _FEW_ROWS and observation.value.settled
         terms = layout(density, problem.ranges) if many else None
-        reduced = statistics.densities(terms, statistics.reduce(terms)) if terms else [density]
+        reduced = _reduced(terms) if terms else [density]
     for node in reduced:
         problem.add(Factor(respelled(node, law, problem), (name,)))
+
+
+@reused
+def _reduced(terms: Layout) -> list[Node]:
+    return statistics.densities(terms, statistics.reduce(terms))
 
 
 def _by_regime(density: Node, law: Law, problem: Problem) -> Node:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,8 +17,6 @@ SUM = "sum"  # the rule that adds up a discrete unknown's values, and has no for
 
 class Factor:
     """The sum of a node's elements. `sources` are the variables from whose densities it came."""
-
-    __slots__ = ("is_prior", "node", "sources")
 
     def __init__(self, node: Node, sources: tuple[str, ...], is_prior: bool = False) -> None:
         self.node, self.sources, self.is_prior = node, sources, is_prior  # is_prior: its source's whole density
@@ -121,7 +118,6 @@ class Part:
     warnings: tuple[str, ...] = ()
     escapes: tuple[Escape, ...] = ()
     for_sampler: Part | None = None  # collapsed only where that pays under NUTS; None if that is this part
-    keeping: Callable[[Set[str]], Part] | None = None  # the same with these unknowns left in, as saved draws have them
     recurrences: dict[Node, Node] = field(default_factory=dict)  # scans that the definitions give with no loop
 
     @property

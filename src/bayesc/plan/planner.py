@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bayesc.conjugacy.kernels.table import added
 from bayesc.errors import ImproperError
 from bayesc.expr import Node, ops
 from bayesc.families import Jeffreys, Law, Truncated
@@ -13,26 +14,39 @@ from bayesc.plan.collapse import Collapse
 from bayesc.plan.component import Component
 from bayesc.plan.part import Conditional, Part
 from bayesc.plan.problem import Problem
+from bayesc.plan.replay import replayed
 from bayesc.plan.rules.gaussian import connected
 
 
-def plan(graph: Graph, forced: bool = False) -> list[Part]:
-    """`forced` leaves the model whole if nothing would be left of it for an engine."""
+def plan(graph: Graph, forced: bool = False, sampled: frozenset[str] = frozenset()) -> list[Part]:
+    """`forced` leaves the model whole if nothing would be left of it for an engine.
+
+    The sampler's variant of a part keeps the unknowns that are `sampled`, as saved draws have them.
+    """
     if any(one.law and one.law.name == "GaussianProcess" for one in graph.having("prediction")):
         graph = _with_extensions(graph)
-    parameters = {quantity.name: quantity for quantity in graph.having("parameter")}
-    links = [[q.name, *_law(q).unknowns] for q in parameters.values()] + [o.law.unknowns for o in graph.observations]
+    # Labels and the places of rows are no part of the structure.
+    parameters = {q.name: Quantity(q.name, q.role, q.node, (), q.span, q.law) for q in graph.having("parameter")}
+    observations = [one if one.rows is None else replace(one, rows=None, missing=0) for one in graph.observations]
+    return list(replayed(_parts, parameters, observations, forced, sampled, added))
+
+
+def _parts(
+    parameters: dict[str, Quantity], every: list[Observation], forced: bool, sampled: frozenset[str], kernels: object
+) -> list[Part]:
+    """It depends on the plugins' `kernels` too."""
+    links = [[q.name, *_law(q).unknowns] for q in parameters.values()] + [o.law.unknowns for o in every]
     groups = [*connected(list(parameters), links), []]
     group_of = {name: position for position, names in enumerate(groups) for name in names}
     observed: list[list[Observation]] = [[] for _ in groups]
-    for observation in graph.observations:
+    for observation in every:
         observed[group_of.get(next(iter(observation.law.unknowns), ""), -1)].append(observation)
 
     components, priors = [], []
     for names, observations in zip(groups, observed, strict=True):
         own = [parameters[name] for name in names]
         if observations or not all(law.normalised and not isinstance(law, Stepwise) for law in map(_law, own)):
-            components.append(_component(own, observations))
+            components.append(_component(own, observations, sampled))
         elif own:
             priors.append(_prior(own))
     parts = [part for component in components for part in component.parts()]
@@ -98,7 +112,7 @@ def _law(quantity: Quantity) -> Law:
     return quantity.law
 
 
-def _component(parameters: list[Quantity], observations: list[Observation]) -> Component:
+def _component(parameters: list[Quantity], observations: list[Observation], sampled: frozenset[str]) -> Component:
     problem, laws = Problem(), [prior_law(quantity, parameters, observations) for quantity in parameters]
     densities.add_priors(problem, [(q.node, law, q.span) for q, law in zip(parameters, laws, strict=True)])
     for observation in observations:
@@ -107,7 +121,7 @@ def _component(parameters: list[Quantity], observations: list[Observation]) -> C
     summaries = [observation for observation in observations if observation.summary]
     whole = all(law.proper and law.normalised for law in (*laws, *(one.law for one in observations)))
     has_evidence = whole and all(map(densities.summary_has_evidence, summaries))
-    return Component(problem, families, has_evidence)
+    return Component(problem, families, has_evidence, sampled)
 
 
 def _prior(parameters: list[Quantity]) -> Part:

@@ -12,6 +12,7 @@ from bayesc.expr import Interval, Node, Shape, element_index, ops, variable_of, 
 from bayesc.expr.intervals import Ranges, own_ranges
 from bayesc.expr.reuse import reused
 from bayesc.families import Plain
+from bayesc.families.nodes import is_never
 
 _LARGEST_FORM = 16
 
@@ -88,14 +89,9 @@ def basis_forms(kernel: Kernel) -> dict[str, tuple[int, float]]:
 def misfits(found: Sequence[Term], kernel: Kernel) -> list[Term]:
     """The terms outside the kernel's basis, but for those that vanish."""
     forms = basis_forms(kernel)
-    return [term for term in found if term.form not in forms and term.form != "1" and not _vanishes(term)]
-
-
-def _vanishes(term: Term) -> bool:
-    coefficient = term.piece.coefficient
-    if coefficient.op == "number":
-        return coefficient is ops.ZERO
-    return coefficient.settled and not coefficient.value.any()
+    return [
+        term for term in found if term.form not in forms and term.form != "1" and not is_never(term.piece.coefficient)
+    ]
 
 
 def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[Node]:
@@ -138,12 +134,14 @@ def spread(values: Node, leaf: Node, tail: Shape = ()) -> Node:
     return ops.reshape(values, leaf.shape + tail) if in_order(leaf) else ops.take(values, _index(leaf, tail))
 
 
+@reused
 def _index(leaf: Node, tail: Shape) -> Node:
     if not tail:
         return leaf.args[1]
     return ops.as_node(element_index(leaf, leaf.shape)[..., None] * tail[0] + np.arange(tail[0]))
 
 
+@reused
 def in_order(leaf: Node) -> bool:
     """Whether it mentions each element of its unknown once, in order."""
     if leaf.op != "take":

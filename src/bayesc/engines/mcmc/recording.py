@@ -20,10 +20,7 @@ def record(result: Result) -> Recording:
 def replay(part: Part, recording: Recording) -> Sampled | None:
     """None if the recording is of other unknowns, as it may be once a later release plans the model otherwise."""
     if recording.span is not None:
-        sampled = part.for_sampler or part
-        if part.keeping and recording.values.keys() - {free.name for free in sampled.free}:
-            sampled = part.keeping(recording.values.keys())
-        part = sum_out(capped(sampled, recording.span)[0])
+        part = sum_out(capped(part.for_sampler or part, recording.span)[0])
     shapes = {name: values.shape[:-1] for name, values in recording.values.items()}
     if shapes != {free.name: free.node.shape for free in part.free}:
         return None

@@ -14,6 +14,7 @@ from bayesc import families
 from bayesc.conjugacy.kernels.matching import collect
 from bayesc.conjugacy.squares import Square, Squares
 from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
+from bayesc.expr.reuse import reused
 from bayesc.families import Plain
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
@@ -171,6 +172,7 @@ def residuals_of(
     return Residuals(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
 
 
+@reused
 def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:
     if not all(part.settled for part in [form.offset, *form.slopes.values(), *form.matrices.values()]):
         offset = ops.reshape(ops.broadcast(form.offset, shape), (*shape, 1))

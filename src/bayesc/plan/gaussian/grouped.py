@@ -11,6 +11,7 @@ from typing import NamedTuple
 from bayesc.conjugacy.kernels.matching import collect, in_order, spread
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Node, Shape, ops
+from bayesc.families.nodes import is_always
 
 
 class Residuals(NamedTuple):
@@ -133,14 +134,14 @@ def _ratio(total: Node, norm: Node) -> Node:
     """0 for an element that has no rows, or whose slopes are all 0."""
     if total is ops.ZERO:
         return total
-    may_vanish = not norm.value.all() if norm.settled else bool(norm.unknowns) and not _is_positive(norm)
+    may_vanish = not is_always(norm) if norm.settled else bool(norm.unknowns) and not _is_positive(norm)
     return total / (ops.where(norm > 0, norm, 1) if may_vanish else norm)  # a tiny floor would overflow when squared
 
 
 def _is_positive(norm: Node) -> bool:
     """Whether the form of a sum of precisions shows it, as a negative power of an sd does."""
     if norm.settled:
-        return bool(norm.value.all())
+        return is_always(norm)
     if norm.op in ("mul", "sum", "broadcast"):
         return norm.args[0].size > 0 and all(map(_is_positive, norm.args))
     return ops.split_power(norm)[1] < 0

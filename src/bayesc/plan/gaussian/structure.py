@@ -6,19 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import Affine, Array, Node, element_index, gather, ops, variable_of
+from bayesc.expr.reuse import reused
 
 
 class Level(NamedTuple):
     """Variables over the same groups. `owners` gives the group here of each group of the level before."""
 
     variables: list[Node]
-    owners: Array
+    owners: Node
 
 
 def mentions(form: Affine, variable: Node) -> list[Node]:
     return [leaf for leaf in form.slopes if variable_of(leaf) is variable]
 
 
+@reused
 def group_effects(variables: Sequence[Node], forms: Sequence[Affine]) -> list[Node]:
     """The largest variable of which each row mentions one element, and the others that follow the same groups."""
     chosen: list[Node] = []
@@ -28,6 +30,7 @@ def group_effects(variables: Sequence[Node], forms: Sequence[Affine]) -> list[No
     return chosen
 
 
+@reused
 def levels_of(variables: Sequence[Node], forms: Sequence[Affine]) -> list[Level]:
     """From the finest. What is crossed with a level, or mentioned twice in a row, is in none."""
     levels: list[Level] = []
@@ -36,7 +39,7 @@ def levels_of(variables: Sequence[Node], forms: Sequence[Affine]) -> list[Level]
     while chosen := group_effects([x for x in left if _owners([x], forms, groups, count) is not None], forms):
         if (owners := _owners(chosen, forms, groups, count)) is None:
             break
-        levels.append(Level(chosen, owners))
+        levels.append(Level(chosen, ops.as_node(owners)))
         groups = [
             _index(form, chosen) if index is None else owners[index] for form, index in zip(forms, groups, strict=True)
         ]
@@ -44,13 +47,15 @@ def levels_of(variables: Sequence[Node], forms: Sequence[Affine]) -> list[Level]
     return levels
 
 
+@reused
 def coarsened(leaf: Node | None, finer: Level, level: Level) -> Node | None:
     """A mention of the finer level, as one of the next."""
     if leaf is None or variable_of(leaf) not in finer.variables:
         return leaf
-    return ops.take(level.variables[0], level.owners[element_index(leaf, leaf.shape)])
+    return ops.take(level.variables[0], level.owners.value[element_index(leaf, leaf.shape)])
 
 
+@reused
 def spread_over(variable: Node, coarser: Node, values: Node, levels: Sequence[Level]) -> Node:
     """For each element of `variable`, the one of `values` that belongs to its group in `coarser`."""
     first, last = (next((k for k, one in enumerate(levels) if x in one.variables), 0) for x in (variable, coarser))
@@ -58,7 +63,7 @@ def spread_over(variable: Node, coarser: Node, values: Node, levels: Sequence[Le
         return values
     index = ops.positions(variable.shape)
     for level in levels[first + 1 : last + 1]:
-        index = level.owners[index]
+        index = level.owners.value[index]
     return gather(ops.broadcast(values, coarser.shape), ops.as_node(index))
 
 

@@ -14,6 +14,7 @@ from bayesc.conjugacy.separate import Piece, is_normal, split
 from bayesc.conjugacy.squares import affine_squares
 from bayesc.errors import ImproperError
 from bayesc.expr import Interval, Node, affine, leaves, ops, substitute, variable_of
+from bayesc.expr.reuse import reused
 from bayesc.expr.solve import undone
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.nodes import greater, is_always, is_infinite, is_never, lesser
@@ -246,6 +247,7 @@ def _has_own_base(free: Free, posterior: Plain) -> bool:
     return isinstance(prior, Plain) and prior.family is posterior.family
 
 
+@reused
 def _is_valid(posterior: Plain) -> bool:
     domains = posterior.family.arguments.values()
     return all(
