@@ -1,11 +1,9 @@
 """A compiler for Bayesian models: closed forms where they exist, and a grid or MCMC for the rest."""
 
-import gc
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bayesc.errors import BayesError, DataError, ImproperError, MethodError, PluginError, SpecError, StateError
+from bayesc.lazy import on_demand
 
 if TYPE_CHECKING:
     from bayesc.api.model import Model, compile, load, restore
@@ -15,18 +13,16 @@ if TYPE_CHECKING:
     from bayesc.derive.cached_lookup import lookup
     from bayesc.workbench.design.scenarios import design
 
-# Each is imported when first named, so that a command loads only what it uses.
 _HOMES = {
-    "Kernel": "conjugacy.kernels.table",
-    "Model": "api.model",
-    "Posterior": "api.posterior",
-    "compile": "api.model",
-    "design": "workbench.design.scenarios",
-    "load": "api.model",
-    "lookup": "derive.cached_lookup",
-    "register": "conjugacy.kernels.plugins",
-    "restore": "api.model",
+    "api.model": ["Model", "compile", "load", "restore"],
+    "api.posterior": ["Posterior"],
+    "conjugacy.kernels.plugins": ["register"],
+    "conjugacy.kernels.table": ["Kernel"],
+    "derive.cached_lookup": ["lookup"],
+    "priors": [],
+    "workbench.design.scenarios": ["design"],
 }
+__getattr__ = on_demand(globals(), __name__, _HOMES)
 
 __all__ = [
     "BayesError", "DataError", "ImproperError", "Kernel", "MethodError", "Model", "PluginError", "Posterior",
@@ -36,22 +32,3 @@ __all__ = [
 
 def __dir__() -> list[str]:
     return [*__all__, "priors"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "priors":
-        return import_module("bayesc.priors")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bayesc' has no attribute {name!r}")
-    return getattr(_imported(f"bayesc.{_HOMES[name]}"), name)
-
-
-def _imported(module: str) -> ModuleType:
-    """Imports make many objects and little garbage, so the collector is paused meanwhile."""
-    if not gc.isenabled():
-        return import_module(module)
-    gc.disable()
-    try:
-        return import_module(module)
-    finally:
-        gc.enable()

@@ -12,30 +12,22 @@
 Each result prints as its command does, and `to_dict()` is what `--json` prints.
 """
 
-from importlib import import_module
-from typing import Any
+from bayesc.lazy import on_demand
 
-# Each is imported when it is first named, so that a command loads only what it uses.
 _HOMES = {
-    "elicit": "elicitation",
-    "meta_analytic": "meta_analysis",
-    "prior": "prior_predictive",
-    "prior_curves": "prior_predictive",
-    "sensitivity": "sensitivity",
-    "power_scaling": "power_scaling",
-    "compare": "comparison",
-    "leave_one_out": "loo",
-    "classical": "likelihood",
-    "check": "predictive_check",
+    "comparison": ["compare"],
+    "elicitation": ["elicit"],
+    "likelihood": ["classical"],
+    "loo": ["leave_one_out"],
+    "meta_analysis": ["meta_analytic"],
+    "power_scaling": ["power_scaling"],
+    "predictive_check": ["check"],
+    "prior_predictive": ["prior", "prior_curves"],
+    "sensitivity": ["sensitivity"],
 }
-__all__ = sorted(_HOMES)
+__getattr__ = on_demand(globals(), "bayesc.workbench", _HOMES)
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __dir__() -> list[str]:
     return __all__
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"bayesc.workbench.{_HOMES[name]}"), name)

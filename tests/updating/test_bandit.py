@@ -50,7 +50,7 @@ def test_a_loop_equals_one_fit(spec, row_from, quick, monkeypatch):
     assert {name: x.shape for name, x in draws.items()} == {name: x.shape for name, x in expected.items()}
     assert (np.abs(draws["p"].mean(axis=0) - whole["p"].mean()) < 0.07 * whole["p"].sd()).all()
     if quick:
-        np.testing.assert_allclose(post._live._arguments["p"], np.broadcast_arrays(*whole["p"].arguments), rtol=1e-12)
+        np.testing.assert_allclose(post._live.arguments["p"], np.broadcast_arrays(*whole["p"].arguments), rtol=1e-12)
     assert post.log_evidence == pytest.approx(whole.log_evidence, abs=1e-9)
     np.testing.assert_allclose(post["p"].mean(), whole["p"].mean(), rtol=1e-10)
     assert post.warnings == whole.warnings

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayesc.api.frames import library_of
 from bayesc.api.posterior import Groups, Posterior
-from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import SpecError, check_type
-from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
-from bayesc.fit.stages import checked_options
+from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of, split_options
 from bayesc.syntax.reading import plain_text
 from bayesc.updating.first_fit import fit_data
 
@@ -53,18 +51,14 @@ class Model(Compiled[Posterior]):
         plots that need the rows. The options are those of `bayesc run`:
         encoding, sheet, dates, key, method, level, seed, draws, chains and threads.
         """
-        return fit_data(self, data, set, options, rows_or_ahead(predict, ahead), keep_rows).answering_in(
-            library_of(data)
-        )
+        posterior = fit_data(self, data, set, options, rows_or_ahead(predict, ahead), keep_rows)
+        return posterior.answering_in(library_of(data))
 
     def start(self, levels: Any = None, *, set: Settings = (), **options: Any) -> Posterior:
         """The prior, ready for `update`, with the levels and constants that the data name: `{"arm": ["A", "B"]}`."""
         from bayesc.updating import learning
 
-        read = ReadOptions.taken_from(options)
-        return learning.start(self, sources_of(levels), set, read, checked_options(**options)).answering_in(
-            library_of(levels)
-        )
+        return learning.start(self, sources_of(levels), set, *split_options(options)).answering_in(library_of(levels))
 
     def fit_by(
         self,
@@ -80,9 +74,9 @@ class Model(Compiled[Posterior]):
         from bayesc.fit.splitting import fit_by
 
         check_type(column, str, "a column's name is text", 'give it before the data, as in fit_by("site", data)')
-        read = ReadOptions.taken_from(options)
+        read, checked = split_options(options)
         new_sources = rows_or_ahead(None if predict is None else sources_of(predict), ahead)
-        fits = fit_by(self, column, sources_of(data), set, read, new_sources, checked_options(**options))
+        fits = fit_by(self, column, sources_of(data), set, read, new_sources, checked)
         return Groups(column, {level: one.answering_in(library_of(data)) for level, one in fits.items()})
 
     def explain(self, data: Any = None, *, set: Settings = (), plot: Any = None, **options: Any) -> Document:
@@ -92,9 +86,7 @@ class Model(Compiled[Posterior]):
         """
         from bayesc.fit.explain import explain
 
-        read = ReadOptions.taken_from(options)
-        checked_options(**options)
-        dataset = self.bind(data, set, read)
+        dataset = self.bind(data, set, split_options(options)[0])
         if plot is not None:
             from bayesc.workbench.pictures import graph
 

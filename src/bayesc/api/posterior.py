@@ -16,21 +16,21 @@ from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import MethodError
 from bayesc.fit.answers import answer_of
-from bayesc.fit.compiled import rows_or_ahead, sources_of
+from bayesc.fit.compiled import rows_or_ahead, sources_of, split_options
 from bayesc.fit.groups import FittedGroups
-from bayesc.fit.stages import Fit, checked_options
+from bayesc.fit.stages import Fit
 from bayesc.marginals import Marginal
 from bayesc.report import files, text
 from bayesc.report.strict import FORMAT
 from bayesc.report.summary import LONGEST_VECTOR
 from bayesc.report.tables import printable
+from bayesc.updating.recipe import Recipe
 from bayesc.updating.updatable import Updatable
 
 if TYPE_CHECKING:
     from bayesc.updating.bandit import Live
     from bayesc.updating.filtering import Filter
     from bayesc.updating.history import History
-    from bayesc.updating.recipe import Recipe
 
 
 class Shown:
@@ -72,11 +72,11 @@ class Posterior(Shown, Updatable):
 
     def __getitem__(self, name: str) -> Marginal:
         marginal = super().__getitem__(name)
-        marginal.made_by = operator.getitem, (self._recipe, name)
+        marginal.made_by = operator.getitem, (Recipe(self), name)
         return marginal
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return self._recipe.__reduce__()
+        return Recipe(self).__reduce__()
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -86,15 +86,6 @@ class Posterior(Shown, Updatable):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A fit never changes, so it is shared."""
         return self.__copy__()
-
-    @property
-    def _recipe(self) -> Recipe:
-        from bayesc.updating.recipe import Recipe
-
-        fit, data = self.fit, self.history if self.from_history else self.dataset
-        attributes = {"stands_for": self.stands_for, "batch_sheets": self.batch_sheets, "_library": self._library}
-        made_from = self.model, data, self.options, self.changes, self.later_rows, fit.joint.options.seed
-        return Recipe(*made_from, fit.planned, fit.solved, fit.graph.warnings, attributes)
 
     def predict(self, rows: Any = None, *, ahead: int | None = None, **options: Any) -> Posterior:
         """This posterior with predictions, and each derived quantity, at new rows or for steps `ahead`.
@@ -149,8 +140,7 @@ class Posterior(Shown, Updatable):
                 return FilteredPosterior(filtered, frames.library_of(data) or self._library)
             if live := self._after_one_row(data):
                 return LivePosterior(live, self._library)
-        read = ReadOptions.taken_from(options)
-        checked = checked_options(**vars(self.options) | options)
+        read, checked = split_options(vars(self.options) | options)
         later = learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
         return later.answering_in(frames.library_of(data) or self._library)
 
@@ -192,7 +182,9 @@ class DeferredPosterior(Posterior):
 
     @cached_property
     def fit(self) -> Fit:  # type: ignore[override]
-        return self._live.fit()
+        from bayesc.updating.learning import solved
+
+        return solved(self.model, self.history, self.options, noted=True).fit
 
     @property
     def dataset(self) -> Dataset:  # type: ignore[override]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -198,6 +198,15 @@ class Family:
         if missing := missing or [name for name in self.arguments if name not in sources]:
             raise SpecError(f"{self.name} is missing its argument {' and '.join(missing)}", fix=self._usage())
         return names, forms
+
+    def positional(self, keys: Iterable[str]) -> int:
+        """How many of these arguments, from the first, are printed without their keywords."""
+        count = 0
+        for key, own in zip(keys, () if self.keywords_only else self.arguments, strict=False):
+            if key != own or key in self.named:
+                break
+            count += 1
+        return count
 
     def _usage(self) -> str:
         usage = f"write {self.name}({', '.join(name + '=' * self.keywords_only for name in self.arguments)})"

@@ -12,7 +12,7 @@ from bayesc.data.column import sheets_of
 from bayesc.expr import Array
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_level, method_for
-from bayesc.marginals.entries import uncollected
+from bayesc.lazy import uncollected
 from bayesc.model.graph import Observation, Quantity
 from bayesc.numerics import effort
 from bayesc.report.strict import FORMAT, strict

@@ -13,7 +13,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Array, Node
 from bayesc.expr.operations.record import COMPILED_STEPS
 from bayesc.fit.fitted import F
-from bayesc.fit.stages import FRESH, Randomness, Timings, fit_graph
+from bayesc.fit.stages import FRESH, Randomness, Timings, checked_options, fit_graph
 from bayesc.model import Ahead, check, elaborate
 
 
@@ -54,6 +54,12 @@ class Compiled(Generic[F]):
         if predict is None or isinstance(predict, Ahead):
             return predict
         return bind(self.program.wants, sources_of(predict), read=read._replace(sheet=None), lookups=fitted.lookups)
+
+
+def split_options(given: Mapping[str, Any]) -> tuple[ReadOptions, Options]:
+    """The keywords of a call, checked: those that say how its data are read, and those of its fit."""
+    rest = dict(given)
+    return ReadOptions.taken_from(rest), checked_options(**rest)
 
 
 def rows_or_ahead(predict: Any, ahead: int | None) -> Any:

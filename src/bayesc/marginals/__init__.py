@@ -27,9 +27,9 @@ From draws:
 `marginal.with_method(method)` says that it was found less exactly than its kind suggests.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from bayesc.lazy import on_demand
 from bayesc.marginals.entries import plain, spell
 from bayesc.marginals.laws import of_family, of_law
 from bayesc.marginals.marginal import Marginal
@@ -59,11 +59,4 @@ _HOMES = {
     "transform": ["IDENTITY", "Monotone", "Transformed", "link"],
     "truncation": ["truncated"],
 }
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_demand(globals(), __name__, _HOMES)

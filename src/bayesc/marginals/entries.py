@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesc import families
 from bayesc.expr import Array
+from bayesc.lazy import uncollected
 
 if TYPE_CHECKING:
     from bayesc.marginals.marginal import Marginal
@@ -30,18 +29,6 @@ def names(family: str, params: Mapping[str, Array]) -> list[dict[str, Any]]:
     """From arguments that have the elements in their first axis."""
     rows = zip(*map(plain, params.values()), strict=True)
     return [{"family": family, "params": dict(zip(params, row, strict=False))} for row in rows]
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """A million small lists hold no garbage, and looking through them for some would take longer than making them."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @uncollected()
@@ -68,15 +55,9 @@ def spell(entry: Mapping[str, Any], digits: int = 12) -> str | None:
         return None
     name, params = entry["family"], entry["params"]
     family = None if name in families.WRAPPERS else families.find(name)
-    if family:
-        keywords = set(params if family.keywords_only else family.named)
-    else:
-        keywords = params.keys() - {"base", "value", "weights", "components"}
-    written, by_keyword = [], False
-    for key, value in params.items():
-        by_keyword = by_keyword or key in keywords
-        if value is not None:
-            written.append(f"{key}=" * by_keyword + _spell_value(value, digits))
+    count = family.positional(params) if family else len(params.keys() & {"base", "value", "weights", "components"})
+    texts = ((key, None if value is None else _spell_value(value, digits)) for key, value in params.items())
+    written = [text if place < count else f"{key}={text}" for place, (key, text) in enumerate(texts) if text]
     return f"{name}({', '.join(written)})"
 
 

@@ -1,7 +1,7 @@
 """The checked model: what a spec means for one set of data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
@@ -92,6 +92,15 @@ class Observation:
     ragged: bool = False  # some cells of a matrix are left out, so its other cells stand as rows
     feeds_back: bool = False  # its values are read at later steps
 
+    @property
+    def outer_shape(self) -> tuple[int, ...]:
+        """That of its rows, without the axes of one value."""
+        return self.value.shape[: self.value.ndim - self.law.domain.rank]
+
+    def weights(self) -> Array:
+        """One for each row."""
+        return np.broadcast_to(1.0 if self.weight is None else self.weight.value, self.outer_shape).astype(float)
+
     def places(self) -> list[int]:
         """Where in the whole vector the first cells of a value stand. A further one pools those that are missing."""
         width = self.value.shape[-1]
@@ -133,6 +142,10 @@ class Graph:
     def having(self, role: str) -> list[Quantity]:
         """The forecast of a series has no law of its own, and is not among the predictions that it is made from."""
         return [one for one in self.quantities.values() if one.role == role and (one.law or role != "prediction")]
+
+    def without_reports(self) -> "Graph":
+        """With only its parameters among the quantities."""
+        return replace(self, quantities={one.name: one for one in self.having("parameter")})
 
 
 def missing_warning(name: str, count: int, cells: bool = False) -> str:

@@ -5,7 +5,7 @@ A join calls a column by an alias only where its name is taken, which depends on
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bayesc.data import Column, Dataset, Origin
+from bayesc.data import Column, Origin
 from bayesc.data.joins.held import Lookup, at_levels
 from bayesc.data.meeting import Meeting, alias, looked_up_by_group, unaliased
 from bayesc.data.stacking import stack
@@ -57,7 +57,7 @@ def _with_tables_of_levels(program: Program, meeting: Meeting, histories: list[H
         if pieces:
             table_of_levels = _as_table(program, [alias(name, label) for name in (group, *names)], pieces)
             rows = {name: Rowwise(len(one.shape) - 1) for name, one in table_of_levels.items()}
-            history = history._replace(dataset=Dataset(dataset | table_of_levels), rows={**history.rows, **rows})
+            history = history.with_columns(table_of_levels, rows)
         found.append(history)
     return found
 
@@ -77,7 +77,7 @@ def _with_every_level(program: Program, meeting: Meeting, histories: list[Histor
         return histories
     added = _looked_up(lookups[::-1], old[0], list(dict.fromkeys(new)), names)
     table = _as_table(program, own, [old, added])  # a partition has a copy of the constants
-    return [one._replace(dataset=Dataset(one.dataset | table)) if own[0] in one.dataset else one for one in histories]
+    return [one.with_columns(table) if own[0] in one.dataset else one for one in histories]
 
 
 def _looked_up(lookups: list[Lookup], like: Column, levels: list[str], names: list[str]) -> list[Column]:
@@ -87,8 +87,7 @@ def _looked_up(lookups: list[Lookup], like: Column, levels: list[str], names: li
 
 
 def _as_table(program: Program, names: list[str], pieces: list[list[Column]]) -> dict[str, Column]:
-    labelled = {want.name for want in program.wants if want.labels}
-    stacked = stack(pieces, [unaliased(name) in labelled for name in names])
+    stacked = stack(pieces, [unaliased(name) in program.labelled for name in names])
     origin = Origin(stacked[-1].origin.name, tabular=True, marks=stacked[-1].origin.marks)
     return {name: column.within(origin) for name, column in zip(names, stacked, strict=True)}
 
@@ -119,11 +118,11 @@ def _as_constants(every: Sequence[Meeting], first: History, batch: History) -> H
     keyed = {name for lookup in first.lookups for name in lookup.columns if name in first.dataset} - first.rows.keys()
     outcomes = (one for one in every if one.kind == "outcome" and not batch.rows.keys().isdisjoint(one.anchors))
     stray = keyed.intersection(batch.rows, map(unaliased, first.rows)).difference(*(one.names for one in outcomes))
-    dataset = Dataset({name: column for name, column in batch.dataset.items() if name not in stray})
+    names = {name: name for name in batch.dataset if name not in stray}
     for own in (alias(name, one.label) for one in every if one.kind == "whole" for name in one.names if name in stray):
-        if own in dataset and own not in first.dataset:
-            dataset[unaliased(own)] = dataset.pop(own)
-    return batch._replace(dataset=dataset, rows={name: one for name, one in batch.rows.items() if name not in stray})
+        if own in names and own not in first.dataset:
+            names[unaliased(own)] = names.pop(own)
+    return batch.renamed(names)._replace(rows={name: one for name, one in batch.rows.items() if name not in stray})
 
 
 def _renamed(every: Sequence[Meeting], earlier: set[str], batch: History) -> Iterator[History]:
@@ -149,11 +148,7 @@ def _renamed(every: Sequence[Meeting], earlier: set[str], batch: History) -> Ite
             part |= names
     for part in parts:
         names = {name: name for name, one in given.items() if name not in read and (part is parts[0] or not one.shape)}
-        names |= part
-        yield batch._replace(
-            dataset=Dataset({new: given[old] for new, old in names.items()}),
-            rows={new: batch.rows[old] for new, old in names.items() if old in batch.rows},
-        )
+        yield batch.renamed(names | part)
 
 
 def _without_unread(program: Program, histories: list[History]) -> list[History]:
@@ -163,10 +158,5 @@ def _without_unread(program: Program, histories: list[History]) -> list[History]
     first, *later = histories
     replaced = {name for history in later for name in history.dataset if name not in history.rows}
     gone = [unread & (replaced | first.rows.keys()), *(unread for _ in later)]
-    return [
-        history._replace(
-            dataset=Dataset({name: one for name, one in history.dataset.items() if name not in own}),
-            rows={name: one for name, one in history.rows.items() if name not in own},
-        )
-        for history, own in zip(histories, gone, strict=True)
-    ]
+    kept = ({name: name for name in one.dataset if name not in own} for one, own in zip(histories, gone, strict=True))
+    return list(map(History.renamed, histories, kept))

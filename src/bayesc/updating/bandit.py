@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import add, itemgetter, mul
 from typing import Any, NamedTuple
@@ -20,7 +21,6 @@ from bayesc.engines.result import Options
 from bayesc.expr import FUNCTIONS, Array, Node, Program, ops, push_takes, substitute, walk
 from bayesc.families import Domain, Family, Flat, Law, Plain
 from bayesc.fit.compiled import Compiled
-from bayesc.fit.stages import Fit
 from bayesc.marginals.parametric import Parametric
 from bayesc.model import Axis, Observation, Quantity
 from bayesc.plan import condition
@@ -28,8 +28,7 @@ from bayesc.plan.part import Conditional
 from bayesc.updating.condensing import condense, elaborated
 from bayesc.updating.history import History
 from bayesc.updating.joining import extended
-from bayesc.updating.learning import solved
-from bayesc.updating.updatable import Updatable
+from bayesc.updating.updatable import Updatable, Waiting, in_order
 
 _MOST_WAITING, _MOST_NODES, _LARGEST = 4096, 60, 1e100
 _OPERATORS: dict[str, Callable[[float, float], float]] = {"add": add, "mul": mul, "pow": math.pow}
@@ -37,7 +36,6 @@ _NUMBERS: tuple[Any, ...] = (int, float, np.integer, np.floating, np.bool_)
 
 Row = dict[Any, Any]
 Formula = Callable[[Row], float]  # of a row's values, and of the element's arguments under their positions
-Waiting = tuple[Row, "Waiting"] | None
 
 
 class Step(NamedTuple):
@@ -58,39 +56,29 @@ class Rules(NamedTuple):
     derived: tuple[list[str], Program] | None
 
 
+@dataclass(eq=False)
 class Live:
-    """A posterior some rows after `_base`. It knows its parameters' arguments, and is fitted only if need be."""
+    """A posterior `count` rows after `base`. It knows its parameters' arguments, and is fitted only if need be."""
 
-    def __init__(
-        self,
-        like: Updatable | Live,
-        base: History,
-        rules: Rules,
-        arguments: dict[str, Array],
-        waiting: Waiting,
-        count: int,
-    ) -> None:
-        self.model: Compiled = like.model
-        self.options: Options = like.options
-        self._base, self._rules, self._arguments, self._waiting, self._count = base, rules, arguments, waiting, count
+    model: Compiled
+    options: Options
+    rules: Rules
+    arguments: dict[str, Array]
+    base: History
+    waiting: Waiting = None
+    count: int = 0
 
     @cached_property
     def history(self) -> History:
-        rows, waiting, program = [], self._waiting, self.model.program
-        while waiting:
-            row, waiting = waiting
-            rows.append(row)
-        columns = {name: [row[name] for row in reversed(rows)] for name in self._rules.names}
-        batch = self.model.bind(columns, readings=self._base.readings)
-        history = extended(program, self._base, batch)._replace(updates=self._base.updates + self._count)
+        rows, program = in_order(self.waiting), self.model.program
+        columns = {name: [row[name] for row in rows] for name in self.rules.names}
+        batch = self.model.bind(columns, readings=self.base.readings)
+        history = extended(program, self.base, batch)._replace(updates=self.base.updates + self.count)
         return condense(program, history, elaborated(program, history)).history.aged()
-
-    def fit(self) -> Fit:
-        return solved(self.model, self.history, self.options).fit
 
     def after(self, data: Any) -> Live | None:
         """None unless the data are one row that the rules cover."""
-        rules, arguments = self._rules, self._arguments.copy()
+        rules, arguments = self.rules, self.arguments.copy()
         if (row := _row(data, rules)) is None:
             return None
         for parameter, group, checks, formulas in rules.steps:
@@ -102,17 +90,17 @@ class Live:
             except (ArithmeticError, ValueError):
                 return None
             element[:] = values[len(checks) :]
-        if self._count == _MOST_WAITING or "history" in self.__dict__:
-            return Live(self, self.history, rules, arguments, (row, None), 1)
-        return Live(self, self._base, rules, arguments, (row, self._waiting), self._count + 1)
+        if self.count == _MOST_WAITING or "history" in self.__dict__:
+            return Live(self.model, self.options, rules, arguments, self.history, (row, None), 1)
+        return Live(self.model, self.options, rules, arguments, self.base, (row, self.waiting), self.count + 1)
 
     def sample(self, count: int, seed: int | np.random.Generator | None) -> dict[str, Array]:
         rng, draws = seed if isinstance(seed, np.random.Generator) else np.random.default_rng(seed), {}
-        for name, family in self._rules.families.items():
-            table = self._arguments[name]
+        for name, family in self.rules.families.items():
+            table = self.arguments[name]
             draws[name] = family.draw(rng, (count, *table.shape[1:]), *table)  # type: ignore[misc]
-        if self._rules.derived:
-            names, program = self._rules.derived
+        if self.rules.derived:
+            names, program = self.rules.derived
             values = program({name: drawn.T for name, drawn in draws.items()})
             draws |= {name: np.moveaxis(value, -1, 0) for name, value in zip(names, values, strict=True)}
         return draws
@@ -155,7 +143,7 @@ def begin(posterior: Updatable, data: Any) -> Live | None:
         ([q.name for q in derived], Program([q.node for q in derived])) if derived else None,
     )
     tables = {name: np.array([np.broadcast_to(x, one.shape) for x in one.arguments]) for name, one in known.items()}
-    return Live(posterior, history.aged(), rules, tables, None, 0).after(data)
+    return Live(posterior.model, posterior.options, rules, tables, history.aged()).after(data)
 
 
 def _step(posterior: Updatable, observation: Observation, marginals: Mapping[str, Parametric]) -> Step | None:
@@ -167,7 +155,7 @@ def _step(posterior: Updatable, observation: Observation, marginals: Mapping[str
         return None
     parameter = posterior.graph.quantities[next(iter(law.unknowns))]
     symbols = _symbols(posterior, parameter, [push_takes(node) for node in (observation.value, *law.nodes())])
-    if symbols is None or any(history.rows[name].rank for name in history.rows):
+    if symbols is None or any(rowwise.rank for rowwise in history.rows.values()):
         return None
 
     def for_one_row(node: Node) -> Node:
@@ -203,7 +191,7 @@ def _step(posterior: Updatable, observation: Observation, marginals: Mapping[str
 
 def _symbols(posterior: Updatable, parameter: Quantity, roots: Sequence[Node]) -> dict[Node, Node] | None:
     """A single unknown for each column of numbers and for the row's own element; None if anything else has rows."""
-    numeric = posterior.history.rows.keys() - {want.name for want in posterior.model.program.wants if want.labels}
+    numeric = posterior.history.rows.keys() - posterior.model.program.labelled
     symbols: dict[Node, Node] = {}
     for node in walk(roots, lambda node: node.op != "take"):
         if node.op == "take" and node.args[0] is parameter.node and _is_own_index(parameter, node.args[1], symbols):
@@ -236,7 +224,7 @@ def _formula(root: Node) -> Formula | None:
     for node in walk([root], lambda node: not node.settled):
         parts = [] if node.settled else [done[arg] for arg in node.args]
         if node.settled and not node.shape:
-            done[node] = partial(_constant, float(node.value))
+            done[node] = partial(lambda value, known: value, float(node.value))
         elif node.op in ("unknown", "data") and not node.shape:
             done[node] = itemgetter(node.attr if node.op == "unknown" else int(node.attr))
         elif node.op in _OPERATORS:
@@ -246,10 +234,6 @@ def _formula(root: Node) -> Formula | None:
         else:
             return None
     return done[root] if len(done) < _MOST_NODES else None
-
-
-def _constant(value: float, known: Row) -> float:
-    return value
 
 
 def _joined(operator: Callable[[float, float], float], left: Formula, right: Formula) -> Formula:

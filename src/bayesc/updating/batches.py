@@ -29,11 +29,9 @@ def settings_as_table(program: Program, earlier: History, settings: Settings) ->
     wanted = {want.name for want in program.wants}
     others = [Want(name, labels=True) for name in names if name not in wanted and loosely(name) in keys]
     columns = bind_settings([*program.wants, *others], settings)
-    if keys.isdisjoint(map(loosely, columns)) or not outcomes_in(program, columns):
+    if keys.isdisjoint(map(loosely, columns)) or not (outcomes := outcomes_in(program, columns)):
         return [], settings
-    by_row = set(map(unaliased, earlier.rows)) | {
-        name for reader in outcomes_in(program, columns) for name in reader.anchors
-    }
+    by_row = {*map(unaliased, earlier.rows), *(name for reader in outcomes for name in reader.anchors)}
     values = {name: _as_given(column) for name, column in columns.items()}
     table = {name: x for name, x in values.items() if name in by_row or loosely(name) in keys}
     return [table], {name: x for name, x in values.items() if name not in table}
@@ -64,8 +62,7 @@ def checked_batch(program: Program, earlier: History, dataset: Dataset, unread: 
 
 
 def check_spelling(program: Program, earlier: History, batch: Mapping[str, Column]) -> None:
-    labelled = {want.name for want in program.wants if want.labels}
-    for name in (name for name in batch if unaliased(name) in labelled):
+    for name in (name for name in batch if unaliased(name) in program.labelled):
         known = [one for own, one in earlier.dataset.items() if unaliased(own) == unaliased(name)]
         if known and all(one.kind in ("label", "flag") and not one.given.ordered for one in known):
             refuse_respelt([level for one in known for level in one.labels().levels], batch[name], "the earlier data")
@@ -78,14 +75,10 @@ def _refuse_renamed(program: Program, earlier: History, given: set[str], source:
     for name in (name for reader in observed for name in reader.names) if new else ():
         old = earlier.dataset.get(name)
         if old and not (old.shape or name in given or name in earlier.rows) and may_vary(program, name):
-            value = _shown(old)
+            codes, levels = old.labels()
+            value = levels[int(codes)] if codes >= 0 else ""
             setting = in_shell(f"{name}={value}")
             raise DataError(
                 f"{source} has no column {name}, and has a new column that nothing uses: {listed(new)}",
                 fix=f"if that holds {name}, rename it; if {name} is still {value}, add --set {setting}",
             )
-
-
-def _shown(constant: Column) -> str:
-    codes, levels = constant.labels()
-    return levels[int(codes)] if codes >= 0 else ""

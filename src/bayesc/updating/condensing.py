@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesc import syntax
-from bayesc.data import Dataset, Origin
+from bayesc.data import Origin
 from bayesc.data.meeting import has_aliases, unaliased
 from bayesc.errors import BayesError, DataError, SpecError
 from bayesc.expr import Array
@@ -17,7 +17,7 @@ from bayesc.numerics.grouping import tally
 from bayesc.plan.planner import prior_law
 from bayesc.plan.statistics.reduce import cells_of
 from bayesc.plan.statistics.saved import ObservedRows, Unreadable, declared
-from bayesc.updating.history import EARLIER, History, Rowwise, as_read, outcome_of, outcomes_in, readers, statement_key
+from bayesc.updating.history import EARLIER, History, Rowwise, as_read, outcome_of, outcomes_in, readers, tables_of
 
 
 class Condensed(NamedTuple):
@@ -46,13 +46,14 @@ def condense(
 ) -> Condensed:
     """`graph` is that of the rows as they stand. `counts` says how often each row occurs that follows spent ones."""
     notes, written, program = [], program, as_read(program, history.dataset)
-    for table in history.tables(program):
+    for table in tables_of(program, history.rows):
         use, spent = _use_of_rows(program, history, graph, table), history.rows[table[0]].spent
-        if use and spent and any(one.name in map(outcome_of, history.carried) for one in outcomes_in(program, table)):
+        names = [one.name for one in outcomes_in(program, table)]
+        has_statistics = any(outcome_of(statement) in names for statement in history.carried)
+        if use and spent and has_statistics:
             raise DataError(f"{use}, and only statistics of the earlier rows are kept", fix="fit all the data at once")
         try:
-            use = use or (None if partial else _may_have_gaps(program, history, table))
-            if use:
+            if use := use or (None if partial or has_statistics else _may_have_gaps(program, names)):
                 raise _Insufficient(use)
             shorter = _shortened(program, history, graph, table, counts if spent else None)
             if shorter is not history:
@@ -93,8 +94,7 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
 
     def read(text: str) -> Quantity:
         root = syntax.written_out(syntax.parse_expression(text), written.spec)
-        trees = root.walk(lambda tree: not _reduces_a_lookup(written, history, tree))
-        names = [tree.value for tree in trees if tree.kind == "name"]
+        names = root.names(lambda tree: not _reduces_a_lookup(written, history, tree))
         names = [name for name in names if name not in graph.quantities]  # which would have kept rows that it needs
         if needed := sorted(gone & _read_by_row(written, names)):
             cause = f"{text} reads the rows of {needed[0]}, and this posterior has kept only their statistics"
@@ -121,7 +121,7 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     if spent == length or any(len(history.dataset[name].shape) == history.rows[name].rank for name in table):
         return history  # nothing new, or one row given as plain values
     for observation in observations:
-        if observation.summary or observation.value.ndim != observation.law.domain.rank + 1:
+        if observation.summary or len(observation.outer_shape) != 1:
             raise _Insufficient(f"{observation.name} does not have one value for each row")
     problem, carried, needed = declared(_priors(graph)), dict(history.carried), [np.zeros(1, np.intp)]
     for observation in observations:
@@ -150,24 +150,21 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     origin = Origin(EARLIER, tabular=True, marks=history.dataset[table[0]].origin.marks)
     columns = {name: history.dataset[name].select(kept).within(origin) for name in table}
     counted = _missing(program, history, graph, counts)
-    return history._replace(
-        dataset=Dataset(history.dataset | columns),
-        rows={**history.rows, **{name: Rowwise(history.rows[name].rank, len(kept)) for name in table}},
-        carried=carried,
-        missing={**history.missing, **{one.name: counted.get(one.name, 0) for one in outcomes_in(program, table)}},
-    )
+    missing = {**history.missing, **{one.name: counted.get(one.name, 0) for one in outcomes_in(program, table)}}
+    rows = {name: Rowwise(history.rows[name].rank, len(kept)) for name in table}
+    return history.with_columns(columns, rows)._replace(carried=carried, missing=missing)
 
 
 def _use_of_rows(program: Program, history: History, graph: Graph, table: list[str]) -> str | None:
     """Statistics stand for rows in a likelihood and nowhere else: this is any other use that the spec has for them."""
-    for quantity in graph.quantities.values():
-        if quantity.role == "parameter" and quantity.shown in [one.name for one in outcomes_in(program, table)]:
+    outcomes = {one.name: one for one in outcomes_in(program, table)}
+    for quantity in graph.having("parameter"):
+        if quantity.shown in outcomes:
             return f"each missing value of {quantity.shown} is an unknown"
-    for observation in graph.observations:
-        own = any(one.name == observation.name for one in outcomes_in(program, table))
-        if not own and has_aliases(table) and not set(table).isdisjoint(observation.columns):
+    for observation in (one for one in graph.observations if not set(table).isdisjoint(one.columns)):
+        if observation.name not in outcomes and has_aliases(table):
             return f"{observation.name} reads them by level"
-        if observation.ragged and not set(table).isdisjoint(observation.columns):
+        if observation.ragged:
             return f"some rows of {observation.name} are used only in part"
     for name in sorted(graph.reduced.intersection(table)):
         shape = history.dataset[name].shape
@@ -181,18 +178,15 @@ def _use_of_rows(program: Program, history: History, graph: Graph, table: list[s
             users = [program.variables[leaf] for leaf in program.leaves if name in program.columns_of(leaf)]
             if sum(len(variable.laws) for variable in users if variable.name not in graph.quantities) > 1:
                 return f"the Jeffreys prior of {name} weighs several likelihoods by their rows"
-    for reader in outcomes_in(program, table):
+    for reader in outcomes.values():
         sized = any("size" in law.options for _, law in program.variables[reader.name].laws)
         if sized or any(history.rows[name].rank > reader.rank for name in reader.anchors if name in table):
             return f"the shape of {reader.name} is part of the model"
     return None
 
 
-def _may_have_gaps(program: Program, history: History, table: list[str]) -> str | None:
+def _may_have_gaps(program: Program, names: list[str]) -> str | None:
     """An unknown in a later row would need these rows too. Only a file too large for memory gives them up."""
-    names = [reader.name for reader in outcomes_in(program, table)]
-    if any(name in map(outcome_of, history.carried) for name in names):
-        return None
     predictor = next((name for name in names if name in program.parents and program.variables[name].observe), None)
     return predictor and f"a later row may lack {predictor}, which would then be an unknown"
 
@@ -201,7 +195,7 @@ def _with_every_level(program: Program, history: History, table: list[str], kept
     """These rows, and one more for each level that they lack."""
     groups = {reader.anchors for reader in readers(program) if not reader.outcome}
     groups |= {names for others in program.indexes.values() for names in others}
-    labelled = [want.name for want in program.wants if want.labels and want.name in table]
+    labelled = program.labelled.intersection(table)
     groups |= {(name,) for name in labelled if history.dataset[name].texts and not history.dataset[name].numeric}
     for names in sorted(groups):
         if set(names) <= set(table):
@@ -241,7 +235,7 @@ def _priors(graph: Graph) -> list[tuple[Quantity, Law]]:
 
 def _statement(program: Program, observation: Observation) -> str:
     spans = [statement.span for statement, _ in program.variables[observation.name].laws]
-    key = statement_key(observation.name, spans.index(observation.span))
+    key = f"{observation.name} #{spans.index(observation.span) + 1}"
     if observation.seen is None:
         return key
     cells = "".join("1" if shown else "0" for shown in observation.seen)

@@ -57,7 +57,7 @@ def encoded(state: State) -> dict[str, Any]:
 
 def _column(column: Column, origins: dict[Origin, int]) -> dict[str, Any]:
     """`origins` numbers the tables as they are met."""
-    entry = {"table": origins.setdefault(column.origin, len(origins)), "reading": settled(column).to_json()}
+    entry = {"table": origins.setdefault(column.origin, len(origins)), "reading": settled(column.form).to_json()}
     return entry | _array(column.values) | ({} if column.texts is None else {"texts": list(column.texts)})
 
 

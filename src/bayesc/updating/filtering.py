@@ -20,7 +20,7 @@ from bayesc.errors import BayesError
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.periods import during, times_of
-from bayesc.fit.stages import Fit, fit_graph
+from bayesc.fit.stages import fit_graph
 from bayesc.marginals import Marginal
 from bayesc.model.graph import Chronology, Graph
 from bayesc.updating.batches import checked_batch
@@ -28,15 +28,12 @@ from bayesc.updating.carrying import ChainState, GaussianState, has_steps
 from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History, Rowwise
 from bayesc.updating.joining import join
-from bayesc.updating.learning import solved
 from bayesc.updating.locality import is_local
-from bayesc.updating.updatable import Updatable
+from bayesc.updating.updatable import Updatable, Waiting, in_order
 
 FEWEST_STEPS = 500  # fewer are fitted again as quickly
 _SPARE_STEPS = 32  # before those that lags read, so that a gap does not make the few steps look sparse
 _MOST_ROWS = 10_000  # of a batch
-
-Waiting = tuple[History, "Waiting"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +53,9 @@ class Filter:
 
     @cached_property
     def history(self) -> History:
-        batches, waiting = [], self.waiting
-        while waiting:
-            batch, waiting = waiting
-            batches.append(batch)
-        whole = join(self.model.program, [self.base, *reversed(batches)])
+        batches = in_order(self.waiting)
+        whole = join(self.model.program, [self.base, *batches])
         return whole._replace(updates=self.base.updates + len(batches)).aged()
-
-    def fit(self) -> Fit:
-        return solved(self.model, self.history, self.options, noted=True).fit
 
     def marginal(self, name: object) -> Marginal | None:
         """Of an unknown that has no steps, or of a series at its last step. Any other needs the whole fit."""
@@ -96,7 +87,7 @@ class Filter:
         times, count = next(iter(order.times.values())), recent.length(order.column)
         if times[count:].min() <= self.last or order.labels(np.array([self.last])) != [self.last_label]:
             return None
-        later = during(_without_reports(graph), order.times, self.last + 1)
+        later = during(graph.without_reports(), order.times, self.last + 1)
         if not (found := self.state.as_prior(later, int(times.max()) - self.last)):
             return None
         fit = fit_graph(found[0], replace(self.options, method="exact"))
@@ -154,13 +145,8 @@ def _ending(history: History, order: Chronology) -> tuple[History, int, str]:
     last = int(times.max())
     early = times[times <= last - max(order.reaches.values(), default=0) - _SPARE_STEPS]
     rows = np.flatnonzero(times >= (early.max() if len(early) else times.min()))
-    columns = {name: history.dataset[name].select(rows) for name in history.rows}
-    recent = history._replace(dataset=Dataset(history.dataset | columns)).aged()
+    recent = history.with_columns({name: history.dataset[name].select(rows) for name in history.rows}).aged()
     return recent, last, order.labels(np.array([last]))[0]
-
-
-def _without_reports(graph: Graph) -> Graph:
-    return replace(graph, quantities={one.name: one for one in graph.having("parameter")})
 
 
 def _is_small_table(data: Any) -> bool:

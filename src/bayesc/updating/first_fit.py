@@ -5,10 +5,9 @@ from typing import Any
 
 from bayesc.data.binding import opened
 from bayesc.data.column import MOST_COPIED
-from bayesc.data.options import ReadOptions
 from bayesc.data.settings import Settings
-from bayesc.fit.compiled import Compiled, sources_of
-from bayesc.fit.stages import Timings, checked_options
+from bayesc.fit.compiled import Compiled, sources_of, split_options
+from bayesc.fit.stages import Timings
 from bayesc.model.spec.joined import rows_apart
 from bayesc.updating.updatable import U
 
@@ -21,8 +20,7 @@ def fit_data(
     predict: Any = None,
     keep_rows: bool = False,
 ) -> U:
-    read = ReadOptions.taken_from(options)
-    checked, timings = checked_options(**options), Timings()
+    (read, checked), timings = split_options(options), Timings()
     if keep_rows or model.program.timing:  # no statistics stand for rows in time
         dataset = model.bind(data, settings, read)
         dataset |= {name: column.copied() for name, column in dataset.items()}

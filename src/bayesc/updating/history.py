@@ -13,9 +13,9 @@ from bayesc.model import Graph, Program
 from bayesc.model.rows import row_leaves
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.joined import as_joined, rows_apart
+from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.plan.rules.gaussian import connected
 from bayesc.plan.statistics.saved import Carried
-from bayesc.updating.totals import totalled
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup
@@ -77,6 +77,27 @@ def _columns_behind(program: Program, name: str) -> dict[str, None]:
     return dict.fromkeys(column for column in (*found, *sources) if column not in by_level)
 
 
+@lru_cache(maxsize=64)
+def totalled(program: Program) -> dict[str, bool]:
+    """The data whose rows a derived quantity or a query takes together, with whether `by=` shows each to be a column.
+
+    Any other may be a plain vector, as in `sum(cost * share)`.
+    """
+    found: dict[str, bool] = {}
+    for variable in program.order:
+        if variable.random or variable.name in program.parents:
+            continue
+        for call in variable.first.body.walk():
+            if reduces_rows(call) or is_call(call, "rank", "cumsum"):
+                for name in program.behind_definitions(call.names()):
+                    found[name] = found.get(name, False) or "by" in call.keywords
+    return found
+
+
+def outcome_columns(program: Program, dataset: Mapping[str, Column]) -> list[str]:
+    return [name for reader in readers(program) if reader.outcome for name in reader.anchors if name in dataset]
+
+
 def outcomes_in(program: Program, table: Iterable[str]) -> list[Reader]:
     return [reader for reader in readers(program) if reader.outcome and not set(table).isdisjoint(reader.anchors)]
 
@@ -94,12 +115,8 @@ def unused_headers(program: Program, headers: Iterable[str]) -> list[str]:
     return [header for header in headers if loosely(header) and loosely(header) not in wanted]
 
 
-def settled(column: Column) -> Reading:
+def settled(reading: Reading) -> Reading:
     """What holds for all later rows of a column. The levels that it merely has so far are no part of that."""
-    return _lasting(column.form)
-
-
-def _lasting(reading: Reading) -> Reading:
     return reading if reading.ordered else reading._replace(levels=None)
 
 
@@ -153,9 +170,16 @@ class History(NamedTuple):
 
     def read_as(self, graph: Graph) -> "History":
         """With what the model has settled about its columns, which then holds whatever rows go or come."""
-        readings = {name: _lasting(reading) for name, reading in graph.readings.items() if name in self.dataset}
-        changed = {name: self.dataset[name].under(reading) for name, reading in readings.items()}
-        return self._replace(dataset=Dataset(self.dataset | changed))
+        readings = ((name, reading) for name, reading in graph.readings.items() if name in self.dataset)
+        return self.with_columns({name: self.dataset[name].under(settled(reading)) for name, reading in readings})
+
+    def with_columns(self, columns: Mapping[str, Column], rows: Mapping[str, Rowwise] = {}) -> "History":
+        return self._replace(dataset=Dataset({**self.dataset, **columns}), rows={**self.rows, **rows})
+
+    def renamed(self, names: Mapping[str, str]) -> "History":
+        """With just these columns. `names` has the present name for each new one."""
+        rows = {new: self.rows[old] for new, old in names.items() if old in self.rows}
+        return self._replace(dataset=Dataset({new: self.dataset[old] for new, old in names.items()}), rows=rows)
 
     @property
     def columns(self) -> Dataset:
@@ -170,11 +194,8 @@ class History(NamedTuple):
 
     @property
     def readings(self) -> Readings:
-        found = {name: settled(column) for name, column in self.dataset.items()}
+        found = {name: settled(column.form) for name, column in self.dataset.items()}
         return {unaliased(name): reading for name, reading in found.items()} | found
-
-    def tables(self, program: Program) -> list[list[str]]:
-        return tables_of(program, self.rows)
 
     def length(self, name: str) -> int:
         shape = self.dataset[name].shape
@@ -183,17 +204,14 @@ class History(NamedTuple):
     def batch(self, program: Program, dataset: Mapping[str, Column]) -> "History":
         """The history of a batch that is to follow this one, whose constants are not mistaken for rows."""
         by_row = set(map(unaliased, self.rows))
-        vectors = [
-            name for name, column in self.dataset.items() if column.shape and name not in by_row | self.rows.keys()
-        ]
-        return History.of(program, dataset, constants=vectors)
+        vectors = (name for name, column in self.dataset.items() if column.shape and name not in self.rows)
+        return History.of(program, dataset, constants=set(vectors) - by_row)
 
     def aged(self) -> "History":
         """Without the ties of its columns to the files that they came from."""
-        origins = {column.origin: column.origin for column in self.dataset.values()}
-        origins = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
-        columns = {name: one.within(origins[one.origin]) for name, one in self.dataset.items()}
-        return self._replace(dataset=Dataset(columns))
+        origins = {column.origin for column in self.dataset.values()}
+        aged = {old: Origin(EARLIER, tabular=old.tabular, marks=old.marks) for old in origins}
+        return self.with_columns({name: one.within(aged[one.origin]) for name, one in self.dataset.items()})
 
 
 def _totalled_rows(
@@ -212,8 +230,7 @@ def _totalled_rows(
 
 def outcomes_beside(program: Program, dataset: Mapping[str, Column], column: Column) -> list[Column]:
     """The values of outcomes that came in the same table."""
-    anchors = (name for reader in readers(program) if reader.outcome for name in reader.anchors if name in dataset)
-    return [dataset[name] for name in anchors if dataset[name].origin is column.origin]
+    return [dataset[name] for name in outcome_columns(program, dataset) if dataset[name].origin is column.origin]
 
 
 def _on_own_table(dataset: Mapping[str, Column]) -> set[str]:
@@ -234,10 +251,6 @@ def _used_whole(graph: Graph) -> set[str]:
     by_row = [leaf for node, rank in nodes if node.ndim > rank for leaf in row_leaves(node)]
     seen = {leaf.attr for leaf in walk(node for node, _ in nodes) if leaf.op == "data"}
     return seen - {leaf.attr for leaf in by_row if leaf.op == "data"}
-
-
-def statement_key(name: str, position: int) -> str:
-    return f"{name} #{position + 1}"
 
 
 def outcome_of(statement: str) -> str:

@@ -18,13 +18,14 @@ from bayesc.updating.history import (
     Rowwise,
     as_read,
     may_vary,
+    outcome_columns,
     outcome_of,
     outcomes_beside,
     outcomes_in,
     readers,
     tables_of,
+    totalled,
 )
-from bayesc.updating.totals import totalled
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup
@@ -126,8 +127,7 @@ class _Joining:
             spent_parts += [_between(whole, 0, spent)] if spent else []
             fresh_parts += [_between(whole, spent, length)] if spent < length else []
             start += spent
-        labelled = {want.name for want in self.program.wants if want.labels}
-        stacked = stack([*spent_parts, *fresh_parts], [name in labelled for name in table])
+        stacked = stack([*spent_parts, *fresh_parts], [name in self.program.labelled for name in table])
         self.dataset.update(zip(table, stacked, strict=True))
         self.rows.update({name: Rowwise(self.rows[name].rank, start) for name in table})
 
@@ -138,7 +138,7 @@ class _Joining:
             return False
         if any(outcomes_beside(program, history.dataset, history.dataset[name]) for name in names):
             return False
-        if not any(name in history.dataset for reader in readers(program) if reader.outcome for name in reader.anchors):
+        if not outcome_columns(program, history.dataset):
             return False  # the rest of a table that is read in pieces
         for name in names:
             if not _same_table(first.dataset[name], history.dataset[name]):

@@ -18,7 +18,7 @@ from bayesc.engines.result import Options
 from bayesc.errors import DataError
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.stages import FRESH, Randomness, Timings, fit_graph
-from bayesc.model import Graph, Program, elaborate
+from bayesc.model import Program, elaborate
 from bayesc.model.misspellings import refuse_misspelt
 from bayesc.updating.batches import checked_batch, settings_as_table
 from bayesc.updating.cluster import read_cluster
@@ -60,7 +60,8 @@ def fit_large(
         graph = graph if predict is None else elaborate(program, found, predict=predict)
         pairs = zip(graph.observations, condensed.observations, strict=True)
         observations = tuple(replace(every, densities=few.densities) for every, few in pairs)
-    return _posterior(model, found, history, options, replace(graph, observations=observations), timings, predict)
+    fit = fit_graph(replace(graph, observations=observations), options, timings)
+    return model.result_type(model, found, options, fit).fitted_to(history, predict)
 
 
 def _read(
@@ -129,19 +130,5 @@ def solved(
     graph = replace(graph, warnings=(*graph.warnings, note)) if note and noted else graph
     dataset = Dataset(history.dataset)
     dataset.lookups = history.lookups
-    return _posterior(model, dataset, history, options, graph, timings, predict, randomness)
-
-
-def _posterior(
-    model: Compiled[U],
-    dataset: Dataset,
-    history: History,
-    options: Options,
-    graph: Graph,
-    timings: Timings,
-    predict: Dataset | None,
-    randomness: Randomness = FRESH,
-) -> U:
-    posterior = model.result_type(model, dataset, options, fit_graph(graph, options, timings, randomness))
-    posterior.history, posterior.from_history, posterior.changes = history, True, {"predict": predict}
-    return posterior
+    fit = fit_graph(graph, options, timings, randomness)
+    return model.result_type(model, dataset, options, fit).fitted_to(history, predict)

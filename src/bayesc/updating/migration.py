@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.data import Column, Dataset
+from bayesc.data import Column
 from bayesc.data.cells import is_missing
 from bayesc.data.reading import Reading
 from bayesc.errors import BayesError
@@ -20,6 +20,7 @@ from bayesc.model import Program
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.model.statements.supports import FULL_TURN, written_directions
+from bayesc.reach import reached
 from bayesc.syntax import Tree
 from bayesc.updating.condensing import elaborated
 from bayesc.updating.history import History
@@ -30,18 +31,17 @@ _MOST_CODED = 8  # columns, whose two readings are tried in every combination
 
 
 def with_readings_of_format_1(program: Program, history: History) -> History:
-    labelled = {want.name for want in program.wants if want.labels}
-    plain = {name: _as_written(column) if name in labelled else column for name, column in history.dataset.items()}
-    fixed = {name: _as_sorted(plain[name]) for name in plain if name in labelled}
+    plain = {name: _as_written(column) for name, column in history.dataset.items() if name in program.labelled}
+    fixed = {name: _as_sorted(column) for name, column in plain.items()}
 
-    history = history._replace(dataset=Dataset(plain))
-    history = with_rows_as_released(program, history, _under(history, plain, fixed))
-    plain = dict(history.dataset)
+    history = history.with_columns(plain)
+    history = with_rows_as_released(program, history, _under(history, fixed))
+    plain = history.dataset
 
     def keys_under(readings: dict[str, Reading]) -> Any:
         """How the unknowns are printed; None if the spec cannot be read so."""
         try:
-            graph = elaborated(program, _under(history, plain, readings))
+            graph = elaborated(program, _under(history, readings))
         except BayesError:
             return None
         return [quantity.keys() for quantity in graph.quantities.values() if any(one.labels for one in quantity.axes)]
@@ -52,14 +52,14 @@ def with_readings_of_format_1(program: Program, history: History) -> History:
         if (fitted := keys_under(readings)) is not None:
             break
     else:
-        return _under(history, plain, {})  # the fit will say what is wrong
+        return history  # the fit will say what is wrong
     for name in fixed:
         unordered = readings | {name: readings[name]._replace(levels=None, ordered=False)}
         readings = unordered if keys_under(unordered) == fitted else readings
         if len(plain[name].labels().levels) == len(fixed[name].levels or ()):  # no two of its levels would merge
             usual = readings | {name: readings[name]._replace(verbatim=None)}
             readings = usual if keys_under(usual) == fitted else readings
-    return _under(history, plain, readings)
+    return _under(history, readings)
 
 
 def spec_of_format_1(program: Program) -> str:
@@ -82,19 +82,18 @@ def spec_of_format_1(program: Program) -> str:
 
 def _is_one_total(program: Program, variable: Variable) -> bool:
     """Whether it is defined by whole sums or means, and otherwise only by single numbers."""
-    pending, seen, found = [] if variable.random else [variable.first.body], set(), False
-    while pending:
-        for tree in pending.pop().walk(lambda tree: not reduces_rows(tree)):
-            found |= is_call(tree, "sum", "mean")
-            if tree.kind in ("list", "numbers") or is_call(tree, "seq"):
-                return False
-            if tree.kind == "name" and tree.value not in seen:
-                seen.add(tree.value)
-                other = program.variables.get(tree.value)
-                if other is None or other.first.groups or any(law.options or law.rank for _, law in other.laws):
-                    return False
-                pending += [] if other.random else [other.first.body]
-    return found
+
+    def trees(name: str) -> list[Tree]:
+        one = program.variables.get(name)
+        return one.first.body.walk(lambda tree: not reduces_rows(tree)) if one and not one.random else []
+
+    names = reached([variable.name], lambda name: (tree.value for tree in trees(name) if tree.kind == "name"))
+    for other in map(program.variables.get, list(names)[1:]):
+        if other is None or other.first.groups or any(law.options or law.rank for _, law in other.laws):
+            return False
+    found = [tree for name in names for tree in trees(name)]
+    has_vector = any(tree.kind in ("list", "numbers") or is_call(tree, "seq") for tree in found)
+    return not has_vector and any(is_call(tree, "sum", "mean") for tree in found)
 
 
 def _written_angles(program: Program) -> Iterator[Tree]:
@@ -109,9 +108,8 @@ def _is_small_number(tree: Tree) -> bool:
     return all(one.kind == "negative" or (one.kind == "number" and one.value <= FULL_TURN) for one in tree.walk())
 
 
-def _under(history: History, columns: dict[str, Column], readings: dict[str, Reading]) -> History:
-    changed = {name: columns[name].under(reading) for name, reading in readings.items()}
-    return history._replace(dataset=Dataset(columns | changed))
+def _under(history: History, readings: dict[str, Reading]) -> History:
+    return history.with_columns({name: history.dataset[name].under(reading) for name, reading in readings.items()})
 
 
 def _as_written(column: Column) -> Column:

@@ -2,55 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from bayesc.data import Dataset
-from bayesc.engines.result import Options
-from bayesc.fit.compiled import Compiled
-from bayesc.fit.stages import Randomness, Solved, Timings, randomness_of
-from bayesc.plan.part import Part
+from bayesc.fit.stages import Randomness, Timings, randomness_of
+from bayesc.updating.updatable import Updatable
 
 if TYPE_CHECKING:
     from bayesc.updating.history import History
 
 
-class Recipe(NamedTuple):
+_ATTRIBUTES = ("model", "options", "changes", "later_rows", "stands_for", "batch_sheets", "_library")
+
+
+class Recipe:
     """It unpickles as the posterior. It holds no marginal, so one that names it as its source makes no cycle."""
 
-    model: Compiled
-    data: Dataset | History
-    options: Options
-    changes: Mapping[str, Any]
-    later_rows: Dataset | None
-    seed: int | None
-    planned: Sequence[Part]
-    solved: Sequence[Solved]
-    warnings: tuple[str, ...]
-    attributes: dict[str, Any]
+    def __init__(self, posterior: Updatable) -> None:
+        fit, self._attributes = posterior.fit, {name: getattr(posterior, name) for name in _ATTRIBUTES}
+        self._data = posterior.history if posterior.from_history else posterior.dataset
+        self._solved, self._warnings = (fit.joint.options.seed, fit.planned, fit.solved), fit.graph.warnings
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        randomness = randomness_of(self.seed, self.planned, self.solved)
-        options, changes = replace(self.options, progress=None), dict(self.changes)
-        made_from = self.model, self.data, options, changes, self.later_rows, randomness
-        return remade, (*made_from, self.warnings, self.attributes)
+        attributes = self._attributes | {"options": replace(self._attributes["options"], progress=None)}
+        return remade, (self._data, attributes, randomness_of(*self._solved), self._warnings)
 
 
-def remade(
-    model: Compiled,
-    data: Dataset | History,
-    options: Options,
-    changes: dict[str, Any],
-    later_rows: Dataset | None,
-    randomness: Randomness,
-    warnings: tuple[str, ...],
-    attributes: dict[str, Any],
-) -> Any:
+def remade(data: Dataset | History, attributes: dict[str, Any], randomness: Randomness, warnings: tuple) -> Any:
     """A sampler's draws are replayed. A closed form or a grid is worked out again, to the same numbers."""
     from bayesc.updating.learning import solved
     from bayesc.updating.predicting import at_rows
 
+    model, options, changes, later_rows = (attributes[name] for name in _ATTRIBUTES[:4])
     if isinstance(data, dict):
         posterior = model.fit_dataset(data, options, Timings(), randomness, **changes)
     else:

@@ -69,8 +69,7 @@ class _Rows:
 
     def _columns(self, tree: Tree) -> list[str]:
         """Those behind an expression that have a value for each row."""
-        own = tree.names()
-        names = self.program.behind_definitions(own)
+        names = self.program.behind_definitions(tree.names())
         return [name for name in names if name in self.history.rows and self.history.dataset[name].shape]
 
     def _is_shared(self, name: str, variable: Variable) -> bool:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from bayesc.data import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, MethodError, StateError
-from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of
+from bayesc.fit.compiled import Compiled, rows_or_ahead, sources_of, split_options
 from bayesc.fit.stages import FRESH, checked_options, randomness_of
 from bayesc.updating import state
 from bayesc.updating.condensing import condense, elaborated
@@ -60,11 +59,10 @@ def update_file(
     ahead: int | None = None,
 ) -> U:
     """Adds a batch to a saved posterior, and rewrites it once the fit has succeeded. Updates of one file take turns."""
-    read = ReadOptions.taken_from(options)
     state.read(path)  # so that a wrong path leaves no lock behind
     with state.locked(path):
         model, saved = _opened(compiler, path)
-        checked = checked_options(**saved.options | options)
+        read, checked = split_options(saved.options | options)
         posterior = learn(model, saved.history, sources_of(data), settings, read, checked, rows_or_ahead(None, ahead))
         state.write(path, _state_of(posterior))
     return posterior

@@ -12,7 +12,7 @@ from bayesc.errors import StateError, checked_path, plural
 from bayesc.model import Program
 from bayesc.report import files
 from bayesc.updating.document import State, decoded, encoded
-from bayesc.updating.history import History, as_read, readers
+from bayesc.updating.history import History, as_read, outcome_columns, tables_of
 
 FORMAT = 2
 _KIND = "bayesc posterior"
@@ -108,8 +108,8 @@ def _begins_as_json(target: Path) -> bool:
 def check_rows(path: File, program: Program, history: History) -> None:
     """That the columns of each table go together, and that every outcome is among the rows."""
     rows, dataset, program = history.rows, history.dataset, as_read(program, history.dataset)
-    outcomes = {name for reader in readers(program) if reader.outcome for name in reader.anchors if name in dataset}
-    tables = [{(history.length(name), rows[name].spent) for name in table} for table in history.tables(program)]
+    outcomes = outcome_columns(program, dataset)
+    tables = [{(history.length(name), rows[name].spent) for name in table} for table in tables_of(program, rows)]
     lone = [name for name in outcomes if name not in rows or (rows[name].spent and not dataset[name].shape)]
     if lone or any(len(table) > 1 for table in tables):
         raise _damaged(path, "its rows do not fit its spec")

@@ -23,17 +23,18 @@ _COPIES = 3  # a fit needs about this many times the memory of its columns
 def read_stream(
     program: Program, earlier: History | None, dataset: Dataset, unread: Unread, progress: Progress | None
 ) -> History | Dataset:
-    """The history of the `earlier` rows and of these; or just these, whole, if every one of them is needed."""
+    """The history of the `earlier` rows and of these; or `dataset` with these in it, if every one of them is needed."""
     table, chosen, first, _ = unread
     name, batches = next(iter(chosen)).name, _reported(unread, progress)
-    begun = _together(dataset, whole(chosen, first))
-    history, obstacle = attempt(program, extended(program, earlier, begun), table.name)
+    dataset |= whole(chosen, first)
+    history, obstacle = attempt(program, extended(program, earlier, dataset), table.name)
     if any(want.name not in history.rows for want in chosen):
         obstacle = _needs_rows(table.name, "a column of it is not read row by row")
     if not obstacle and may_impute(program) and table.done and sum(map(size_of, first)) / table.done <= room():
         obstacle = _needs_rows(table.name, "a later row may lack a predictor, which would be an unknown")
     if obstacle:
-        return _together(dataset, whole(chosen, _collected(table, first, batches, obstacle)))
+        dataset |= whole(chosen, _collected(table, first, batches, obstacle))
+        return dataset
     table.tallying = history.rows[name].spent == history.length(name) and all(map(_repeats, first[0]))
     for batch in batches:
         counts = batch[0].origin.counts
@@ -44,12 +45,6 @@ def read_stream(
             return extended(program, history, whole(chosen, rest))
         history = shorter
     return history
-
-
-def _together(dataset: Dataset, more: Dataset) -> Dataset:
-    both = Dataset(dataset | more)
-    both.lookups = dataset.lookups
-    return both
 
 
 def may_impute(program: Program) -> bool:
