@@ -24,7 +24,8 @@ def matmul(shape: Shape, a: Array, b: Array) -> Array:
         return a[..., 0] @ b
     a, b = a[None] if a.ndim == 2 else a, b[:, None] if b.ndim == 2 else b
     rank = max(a.ndim, b.ndim) - 1
-    if rank == 2 and max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= NARROW**2:
+    is_small = max(a.shape[-1], b.shape[-1]) > 64 and a[..., 0].size * b.shape[1] <= NARROW**2
+    if rank == 2 and (is_small or b[..., 0].size <= NARROW):
         return np.einsum("ijb,jkb->ikb", a, b).reshape(*shape, -1)
     product = _batch_first(a, rank) @ _batch_first(b, rank)
     return product.reshape(len(product), *shape).transpose(*range(1, len(shape) + 1), 0)

@@ -9,7 +9,9 @@ from bayesc.expr import ops
 from bayesc.expr.dimension import Dimension
 from bayesc.expr.node import Array, Node, Shape, walk
 from bayesc.expr.operations.record import Link, Move, link_to_all, record_of
+from bayesc.expr.reuse import reused
 from bayesc.expr.rewrite import element_index, gather
+from bayesc.expr.shapes import integers
 from bayesc.numerics.grouping import runs_of
 
 _MOST_DENSE = 100_000  # coefficients, past which an operation is taken apart into gathers if that makes fewer
@@ -125,12 +127,17 @@ def _gathered(form: Affine, source: Node, index: Node) -> Affine:
         return ops.core(gather(ops.broadcast(x, source.shape), index)) if x.shape else x
 
     def rows_at_index(matrix: Node, size: int) -> Node:
-        rows = index.value.astype(np.intp)[..., None] * size + np.arange(size)
-        return ops.take(ops.broadcast(matrix, (*source.shape, size)), rows)
+        return ops.take(ops.broadcast(matrix, (*source.shape, size)), whole_rows(index, size))
 
     slopes = [Affine(ops.ZERO, {at_index(leaf): at_index(slope)}, {}) for leaf, slope in form.slopes.items()]
     matrices = {x: rows_at_index(matrix, x.size) for x, matrix in form.matrices.items()}
     return _sum([Affine(at_index(form.offset), {}, matrices), *slopes])
+
+
+@reused
+def whole_rows(index: Node, size: int) -> Node:
+    """The positions, in a flattened matrix of `size` columns, of the elements of the rows at a settled index."""
+    return ops.as_node(integers(index)[..., None] * np.intp(size) + np.arange(size))
 
 
 def _total(form: Affine, shape: Shape) -> Affine:

@@ -22,6 +22,8 @@ _MANY = 200  # elements, from which several quick passes beat one slow one
 
 def softplus(x: Any) -> Array:
     """log(1 + exp(x))."""
+    if getattr(x, "size", 1) < _MANY // 2:
+        return np.logaddexp(0.0, x)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.errors import Span
-from bayesc.expr import Interval, Node, interval, record_of, walk
-from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr import Interval, Node, interval
+from bayesc.expr.operations.gaussian_draw import GaussianDraw, draws_in
 from bayesc.families import Domain, Law
 
 GRID_DIMENSIONS = 3
@@ -133,8 +133,7 @@ class Part:
 
     def blocks(self) -> list[tuple[GaussianDraw, Node]]:
         """The draws of the sparse or grouped Gaussian blocks that are integrated out, each with its record."""
-        nodes = walk(list(self.definitions.values()), lambda node: not node.settled)
-        return [(record, node) for node in nodes if isinstance(record := record_of(node), GaussianDraw)]
+        return draws_in(self.definitions.values())
 
     @property
     def is_hierarchy(self) -> bool:

@@ -8,7 +8,7 @@ before: the planner would then have done just the same. Whatever cannot be recor
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from types import NoneType
+from types import MethodType, NoneType
 from typing import Any, TypeVar
 
 from bayesc.conjugacy.kernels.table import Kernel
@@ -21,7 +21,7 @@ from bayesc.families.domains.structure import Structure
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan.part import Conditional, Escape, Factor, Free, Part, Step
 
-_MOST_STRUCTURES, _MOST_TAPES = 64, 3  # a tape for each way in which the values have decided
+_MOST_STRUCTURES, _MOST_TAPES = 256, 3  # a tape for each way in which the values have decided
 _LARGEST = 1 << 16  # elements of a node. Past it planning is no part of the time, and constants would fill memory
 _ATOMS = frozenset({NoneType, bool, int, float, str, Span, Family, Kernel})
 _RECORDS = (Law, Structure, Quantity, Observation, Part, Step, Free, Conditional, Escape, Factor)
@@ -38,7 +38,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
     """`function(*args)`. A structure is recorded when it is met for the second time, so a single fit pays little."""
     given = _Items()
     try:
-        tapes = _tapes_for(given.structure(args))
+        tapes = _tapes_for(function, given.structure(args))
     except (_Opaque, RecursionError):
         return function(*args)
     for tape in filter(None, tapes):
@@ -56,7 +56,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
     return result
 
 
-def _no_tapes(structure: Hashable) -> "list[_Tape | None]":
+def _no_tapes(function: Hashable, structure: Hashable) -> "list[_Tape | None]":
     return []
 
 
@@ -185,6 +185,8 @@ def _taken_apart(x: Any) -> tuple[Maker, Sequence[Any]]:
         return (_mapping,), [*x, *x.values()]
     if kind is list or kind is frozenset or isinstance(x, tuple):
         return (_container, getattr(kind, "_make", kind)), x
+    if kind is MethodType:
+        return (_method, x.__func__), [x.__self__]
     if isinstance(x, _RECORDS):
         return (_record, kind, tuple(vars(x))), [*vars(x).values()]
     raise _Opaque
@@ -200,6 +202,10 @@ def _container(make: Callable[[list[Any]], T], parts: list[Any]) -> T:
 
 def _mapping(parts: list[Any]) -> dict[Any, Any]:
     return dict(zip(parts, parts[len(parts) // 2 :], strict=False))
+
+
+def _method(function: Callable[..., Any], owner: list[Any]) -> MethodType:
+    return MethodType(function, *owner)
 
 
 def _record(kind: type[T], names: tuple[str, ...], parts: list[Any]) -> T:

@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesc.conjugacy.kernels.table import Kernel
 from bayesc.conjugacy.separate import Piece, normalise, split, with_last_axes
-from bayesc.expr import Interval, Node, Shape, element_index, ops, variable_of, walk
+from bayesc.expr import Interval, Node, Shape, ops, variable_of, walk
 from bayesc.expr.intervals import Ranges, own_ranges
+from bayesc.expr.linear import whole_rows
 from bayesc.expr.reuse import reused
 from bayesc.families import Plain
 from bayesc.families.nodes import is_never
@@ -134,11 +135,8 @@ def spread(values: Node, leaf: Node, tail: Shape = ()) -> Node:
     return ops.reshape(values, leaf.shape + tail) if in_order(leaf) else ops.take(values, _index(leaf, tail))
 
 
-@reused
 def _index(leaf: Node, tail: Shape) -> Node:
-    if not tail:
-        return leaf.args[1]
-    return ops.as_node(element_index(leaf, leaf.shape)[..., None] * tail[0] + np.arange(tail[0]))
+    return whole_rows(leaf.args[1], tail[0]) if tail else leaf.args[1]
 
 
 @reused

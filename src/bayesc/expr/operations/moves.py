@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesc.expr.algebra import as_node, broadcast, joint_shape
-from bayesc.expr.node import Array, Node, Operand, intern
+from bayesc.expr.node import Array, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import with_rows
 from bayesc.expr.operations.record import Link, Move, Step, operation
@@ -86,7 +86,7 @@ class Concatenate(Move):
         return concatenate(args, node.attr)
 
     def step(self, node: Node) -> Step:
-        return functools.partial(_concatenate, node.attr), node.args
+        return functools.partial(_concatenate, node.shape, node.attr), node.args
 
     def coefficients(self, node: Node, args: list[Node], linear: Sequence[int]) -> Node:
         return self.rebuild(node, args)
@@ -103,6 +103,8 @@ class Concatenate(Move):
         return concatenate([batch.full(arg) for arg in node.args], node.attr + 1)
 
 
-def _concatenate(axis: int, *parts: Array) -> Array:
-    count = max([part.shape[-1] for part in parts])
-    return np.concatenate([part if part.shape[-1] == count else part.repeat(count, -1) for part in parts], axis)
+def _concatenate(shape: Shape, axis: int, *parts: Array) -> Array:
+    joined, start = np.empty((*shape, max([part.shape[-1] for part in parts])), np.result_type(*parts)), 0
+    for part in parts:
+        joined.swapaxes(0, axis)[start : (start := start + part.shape[axis])] = part.swapaxes(0, axis)
+    return joined

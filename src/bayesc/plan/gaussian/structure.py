@@ -40,10 +40,12 @@ def levels_of(variables: Sequence[Node], forms: Sequence[Affine]) -> list[Level]
         if (owners := _owners(chosen, forms, groups, count)) is None:
             break
         levels.append(Level(chosen, ops.as_node(owners)))
+        left, count = [x for x in left if x not in chosen], chosen[0].size
+        if not left:
+            break
         groups = [
             _index(form, chosen) if index is None else owners[index] for form, index in zip(forms, groups, strict=True)
         ]
-        left, count = [x for x in left if x not in chosen], chosen[0].size
     return levels
 
 
@@ -81,8 +83,8 @@ def _index(form: Affine, variables: list[Node]) -> Array | None:
 
 def _owners(variables: list[Node], forms: Sequence[Affine], groups: list[Array | None], count: int) -> Array | None:
     """None unless all the rows of a group mention the same element of the variables."""
-    indices = zip(groups, (_index(form, variables) for form in forms), strict=True)
-    pairs = [np.broadcast_arrays(group, index) for group, index in indices if group is not None and index is not None]
+    indices = ((group, _index(form, variables)) for group, form in zip(groups, forms, strict=True) if group is not None)
+    pairs = [np.broadcast_arrays(group, index) for group, index in indices if index is not None]
     owners = np.zeros(count, np.intp)
     for group, index in pairs:
         owners[group] = index

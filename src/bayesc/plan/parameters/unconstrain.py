@@ -18,6 +18,7 @@ import numpy as np
 from bayesc.expr import Array, Node, Shape, evaluate, ops, substitute, walk
 from bayesc.families import Plain
 from bayesc.plan.part import Free, Part
+from bayesc.plan.replay import replayed
 
 _RING_WIDTH = 0.2  # the sd of the log radius: it keeps the origin, where the angle is undefined, out of reach
 
@@ -90,9 +91,13 @@ def bound_at(bound: Node, values: dict[str, Array], rank: int) -> Array:
 
 def unconstrain(part: Part, rings: bool = False) -> Unconstrained:
     """With `rings`, an angle is the direction of a point in the plane, so that a sampler can pass the seam."""
+    return replayed(_unconstrained, part.free, part.log_density, rings)
+
+
+def _unconstrained(frees: tuple[Free, ...], log_density: Node, rings: bool) -> Unconstrained:
     changes = []
     natural: dict[Node, Node] = {}
-    for free in part.free:
+    for free in frees:
         lower, upper = (substitute(bound, natural) if bound.unknowns else bound for bound in (free.lower, free.upper))
         if rings and _is_circular(free):
             change = _ring(free, lower, upper)
@@ -104,7 +109,7 @@ def unconstrain(part: Part, rings: bool = False) -> Unconstrained:
             change = Change(free, z, image.value, image.log_jacobian, lower, upper, domain.to_line)
         changes.append(change)
         natural[free.node] = change.value
-    density = _without_idle_checks(substitute(part.log_density, natural))
+    density = _without_idle_checks(substitute(log_density, natural))
     return Unconstrained(tuple(changes), natural, ops.add(density, *(change.log_jacobian for change in changes)))
 
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, ops, push_takes, record_of, substitute, walk
-from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr import Node, ops, push_takes, substitute, walk
+from bayesc.expr.operations.gaussian_draw import GaussianDraw, draws_in
 from bayesc.expr.sparse import Entries, SparseAffine, sparse_affine
 from bayesc.families import Law
 from bayesc.plan.part import Conditional
@@ -29,10 +29,9 @@ class Block(NamedTuple):
 def blocks_in(node: Node, network: Network) -> list[Block]:
     """Those that are random in the network, in the node and in the laws behind it."""
     variables = network.conditionals(node)
-    parts = walk([node, *(part for one in variables for part in one.law.nodes())], lambda part: bool(part.unknowns))
-    draws = [part for part in parts if isinstance(record_of(part), GaussianDraw) and network.law(part.args[-1])]
+    draws = draws_in([node, *(part for one in variables for part in one.law.nodes())])
     processes = [Block(one.node, one.node, one.law) for one in variables if is_process(one.law)]
-    return [*(Block(draw, draw.args[-1], record_of(draw)) for draw in draws), *processes]
+    return [*(Block(x, x.args[-1], record) for record, x in draws if network.law(x.args[-1])), *processes]
 
 
 def is_process(law: Law) -> "TypeGuard[ProcessValues]":

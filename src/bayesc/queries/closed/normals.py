@@ -15,8 +15,10 @@ from bayesc.expr import (
     variable_of,
     walk,
 )
+from bayesc.expr.reuse import reused
 from bayesc.families import Law, Plain
 from bayesc.plan.part import Conditional
+from bayesc.plan.replay import replayed
 from bayesc.queries.closed import blocks
 from bayesc.queries.closed.scaling import spread_of
 from bayesc.queries.closed.steady import without_steady_errors
@@ -79,17 +81,22 @@ def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
     if not shrunk:
         node, of_errors = without_steady_errors(node, names)
         set_aside += of_errors
-    form = affine(node, names)
+    form, variance = replayed(_with_variance, node, frozenset(names))
     if form is None or (not form.variables() and set_aside is ops.ZERO):
         return None
     if not names.isdisjoint(inner.ancestors(set_aside, *_coefficients(form))):
         return None
-    variance = _variance(form, node)
     if variance is None or (shrunk and not _has_one_direction(form, node, inner)):
         return None
     return families.NORMAL(form.offset, ops.sqrt(variance + set_aside)), inner
 
 
+def _with_variance(node: Node, names: frozenset[str]) -> tuple[Affine | None, Node | None]:
+    form = affine(node, names)
+    return form, form and _variance(form, node)
+
+
+@reused
 def _variance(form: Affine, node: Node) -> Node | None:
     """None where two mentions of a variable are one element in some places only: they may cancel there."""
     terms = [ops.total_last(ops.broadcast(matrix, (x.size,)) ** 2) for x, matrix in form.matrices.items()]
