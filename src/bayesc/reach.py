@@ -1,6 +1,7 @@
 """What can be reached in a directed graph, and which of its vertices lie on a loop."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import TypeVar
 
 Vertex = TypeVar("Vertex")
@@ -16,6 +17,22 @@ def reached(starts: Iterable[Vertex], onward: Callable[[Vertex], Iterable[Vertex
                 found[vertex] = None
                 pending.append(vertex)
     return found
+
+
+def connected(vertices: Iterable[Vertex], links: Iterable[Iterable[Vertex]]) -> list[list[Vertex]]:
+    """The vertices, in their order, in groups that no link joins."""
+    beside: dict[Vertex, list[Vertex]] = {vertex: [] for vertex in vertices}
+    for first, second in (pair for link in links for pair in pairwise(link)):
+        beside[first].append(second)
+        beside[second].append(first)
+    groups: list[list[Vertex]] = []
+    group_of: dict[Vertex, list[Vertex]] = {}
+    for vertex in beside:
+        if vertex not in group_of:
+            groups.append([])
+            group_of |= dict.fromkeys(reached([vertex], beside.__getitem__), groups[-1])
+        group_of[vertex].append(vertex)
+    return groups
 
 
 def loops(edges: Mapping[Vertex, Iterable[Vertex]], through: Iterable[Vertex]) -> dict[Vertex, frozenset[Vertex]]:

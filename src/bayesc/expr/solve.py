@@ -1,6 +1,7 @@
 """Inverses of element-wise expressions, and the places where an expression has a jump, a kink or a pole."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 from itertools import zip_longest
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from bayesc.expr import ops
 from bayesc.expr.algebra import never_negative
 from bayesc.expr.dependence import bottlenecks
 from bayesc.expr.functions import COMPARISONS, CONDITIONS, ELEMENTWISE, FUNCTIONS
-from bayesc.expr.linear import variable_of
+from bayesc.expr.linear import affine, variable_of
 from bayesc.expr.node import Node, find, walk
 from bayesc.expr.operations.record import record_of
 
@@ -76,6 +77,26 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
         elif kinks and (test := record_of(node).switch(node)) is not None:
             found.append(test)
     return list(dict.fromkeys(found))
+
+
+def function_domains(arguments: Iterable[Node]) -> list[Node]:
+    """What keeps the logarithms and roots in the arguments defined."""
+    slacks = []
+    for node in walk(arguments, lambda node: bool(node.unknowns) and node.op != "where"):
+        if node.unknowns and node.op in FUNCTIONS:
+            lower, upper = (0, math.inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
+            slacks += [node.args[0] - lower] if lower > -math.inf else []
+            slacks += [upper - node.args[0]] if upper < math.inf else []
+    return slacks
+
+
+def as_bound(slack: Node) -> tuple[Node, Node, Node] | None:
+    """`slack` as leaf * slope + offset, where only the leaf is unknown."""
+    form = affine(slack, slack.unknowns) if len(slack.unknowns) == 1 else None
+    if form is None or form.matrices or len(form.slopes) != 1:
+        return None
+    ((leaf, slope),) = form.slopes.items()
+    return leaf, slope, form.offset
 
 
 def signature(tests: list[Node]) -> Node:

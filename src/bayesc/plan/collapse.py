@@ -6,7 +6,7 @@ from bayesc.expr import Node, ops, substitute
 from bayesc.plan.part import SUM, Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian, kernel
-from bayesc.plan.rules.interface import Match, Miss, Rule, rules_with
+from bayesc.plan.rules.interface import Match, Rule, rules_with
 
 
 class Collapse:
@@ -17,7 +17,6 @@ class Collapse:
         self._families = families  # of each variable, for the titles of steps
         self._matches: list[Match] = []
         self._tried: set[tuple[object, ...]] = set()
-        self.misses: dict[str, Miss] = {}  # for each unknown, the last that names terms
         if any(free.is_chain for free in problem.free.values()):
             from bayesc.plan.rules import chain
 
@@ -45,10 +44,8 @@ class Collapse:
             if (question := (rule, *names, *self.problem.holding(names))) in self._tried:
                 continue
             self._tried.add(question)
-            if isinstance(found := rule.match(self.problem, names), Match):
+            if found := rule.match(self.problem, names):
                 self._replace(names, found)
-            elif found.misfits:
-                self.misses |= dict.fromkeys(names, found)
 
     def _replace(self, names: list[str], match: Match) -> None:
         factors = tuple(self.problem.holding(names))

@@ -10,7 +10,7 @@ from bayesc.plan.collapse import Collapse
 from bayesc.plan.part import GRID_DIMENSIONS, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import kernel
-from bayesc.plan.rules.interface import Match, rules_with
+from bayesc.plan.rules.interface import rules_with
 from bayesc.plan.rules.obstacles import obstacle
 from bayesc.plan.tabulation import tabulated
 
@@ -25,14 +25,12 @@ class Component:
         if self._rewrite_what_is_left(collapse):
             return self.parts(collapsing)
         left = collapse.problem
-        misses = (
-            [obstacle(name, collapse.misses.get(name), self.problem, left) for name in left.free] if collapsing else []
-        )
+        misses = [obstacle(name, self.problem, left) for name in left.free] if collapsing else []
         if left.dimension > 1 and (apart := self._by_element(collapsing, (*collapse.steps, *misses))):
             return apart
         if left.dimension > GRID_DIMENSIONS and (within_reach := self._for_grid(collapse)):
             collapse, known = within_reach, {step.names[0]: step for step in misses}
-            misses = [known.get(x) or obstacle(x, None, self.problem, self.problem) for x in collapse.problem.free]
+            misses = [known.get(x) or obstacle(x, self.problem, self.problem) for x in collapse.problem.free]
         part = replace(self._finished(collapse), steps=(*collapse.steps, *misses))
         if not part.free:
             return [part]
@@ -59,7 +57,7 @@ class Component:
             return first
         probe = self._fresh()
         left = [names for names in kernel.candidates(probe.problem) if first.problem.free.keys() & names]
-        if not any(isinstance(kernel.match(probe.problem, names), Match) for names in left):
+        if not any(kernel.match(probe.problem, names) for names in left):
             return first
         return min(first, self._fresh().run(blocks_first=False), key=lambda collapse: collapse.problem.dimension)
 

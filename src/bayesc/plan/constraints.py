@@ -5,13 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from bayesc.conjugacy.jeffreys.allowed import function_domains
 from bayesc.conjugacy.separate import normalise, split
 from bayesc.errors import ImproperError, Span
 from bayesc.expr import (
     Interval,
     Node,
-    affine,
     element_index,
     evaluate,
     find,
@@ -24,6 +22,7 @@ from bayesc.expr import (
     walk,
 )
 from bayesc.expr.reuse import reused
+from bayesc.expr.solve import as_bound, function_domains
 from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
@@ -79,15 +78,6 @@ def can_fail(slack: Node, problem: Problem) -> bool:
 @reused
 def _may_be_negative(slack: Node, ranges: dict[str, Interval]) -> bool:
     return not interval(slack, ranges)[0] >= 0
-
-
-def as_bound(slack: Node) -> tuple[Node, Node, Node] | None:
-    """`slack` as leaf * slope + offset, where only the leaf is unknown."""
-    form = affine(slack, slack.unknowns) if len(slack.unknowns) == 1 else None
-    if form is None or form.matrices or len(form.slopes) != 1:
-        return None
-    ((leaf, slope),) = form.slopes.items()
-    return leaf, slope, form.offset
 
 
 def _impose(problem: Problem, name: str, span: Span | None, slack: Node, counted: Node | None) -> bool:

@@ -26,8 +26,10 @@ from bayesc.plan.statistics.layout import Layout, layout
 
 _FEW_ROWS = 32  # reducing fewer would cost more than it saves
 
+Prior = tuple[Node, Law, Span | None]
 
-def add_priors(problem: Problem, priors: Sequence[tuple[Node, Law, Span | None]]) -> None:
+
+def add_priors(problem: Problem, priors: Sequence[Prior]) -> None:
     series = []
     for variable, law, span in priors:
         if isinstance(law, Stepwise):

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 from bayesc.conjugacy.kernels.table import added
 from bayesc.errors import ImproperError
-from bayesc.expr import Node, ops
+from bayesc.expr import Interval, Node, ops
 from bayesc.families import Jeffreys, Law, Truncated
 from bayesc.families.laws.stepwise import Stepwise
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.plan import densities
 from bayesc.plan.collapse import Collapse
 from bayesc.plan.component import Component
+from bayesc.plan.densities import Prior
 from bayesc.plan.part import Conditional, Part
 from bayesc.plan.problem import Problem
 from bayesc.plan.replay import replayed
-from bayesc.plan.rules.gaussian import connected
+from bayesc.reach import connected
 
 
 def plan(graph: Graph, forced: bool = False, sampled: frozenset[str] = frozenset()) -> list[Part]:
@@ -57,12 +58,9 @@ def _parts(
 
 def condition(priors: Sequence[Conditional], given: Sequence[Conditional]) -> Part | None:
     """The closed-form posterior, if there is one, once `given` are observed. Their values stay unknowns."""
-    problem = Problem({one.node.attr: (one.law.domain.lower, one.law.domain.upper) for one in given})
-    densities.add_priors(problem, [(one.node, one.law, None) for one in priors])
-    for one in given:
-        densities.add_observation(problem, Observation(one.node.attr, one.law, one.node, None))  # type: ignore[arg-type]
-    collapse = Collapse(problem, {one.node.attr: one.law.name for one in (*priors, *given)}).run()
-    return None if collapse.problem.free else collapse.part()
+    ranges = {one.node.attr: one.law.domain[:2] for one in given}
+    observations = [Observation(one.node.attr, one.law, one.node, None) for one in given]  # type: ignore[arg-type]
+    return _closed_form([(one.node, one.law, None) for one in priors], observations, ranges)
 
 
 def law_given_the_rest(x: Node, graph: Graph) -> Law | None:
@@ -71,14 +69,25 @@ def law_given_the_rest(x: Node, graph: Graph) -> Law | None:
     own = parameters.pop(x.attr)
     if any(x.attr in _law(one).unknowns for one in parameters.values()):
         return None
-    problem = Problem({name: _law(one).domain[:2] for name, one in parameters.items()})
-    densities.add_priors(problem, [(x, _law(own), own.span)])
+    ranges = {name: _law(one).domain[:2] for name, one in parameters.items()}
     observations = [one for one in graph.observations if x.attr in one.law.unknowns | one.value.unknowns]
+    part = _closed_form([(x, _law(own), own.span)], observations, ranges)
+    return part.conditionals[0].law if part and [one.node for one in part.conditionals] == [x] else None
+
+
+def _problem(
+    priors: list[Prior], observations: list[Observation], ranges: dict[str, Interval]
+) -> tuple[Problem, dict[str, str]]:
+    """With the name of each variable's family."""
+    densities.add_priors(problem := Problem(ranges), priors)
     for observation in observations:
         densities.add_observation(problem, observation)
-    collapse = Collapse(problem, {own.name: _law(own).name} | {one.name: one.law.name for one in observations}).run()
-    conditionals = () if collapse.problem.free else collapse.part().conditionals
-    return conditionals[0].law if [one.node for one in conditionals] == [x] else None
+    return problem, {x.attr: law.name for x, law, _ in priors} | {one.name: one.law.name for one in observations}
+
+
+def _closed_form(priors: list[Prior], observations: list[Observation], ranges: dict[str, Interval]) -> Part | None:
+    collapse = Collapse(*_problem(priors, observations, ranges)).run()
+    return None if collapse.problem.free else collapse.part()
 
 
 def prior_law(quantity: Quantity, parameters: Sequence[Quantity], observations: Sequence[Observation]) -> Law:
@@ -113,11 +122,10 @@ def _law(quantity: Quantity) -> Law:
 
 
 def _component(parameters: list[Quantity], observations: list[Observation], sampled: frozenset[str]) -> Component:
-    problem, laws = Problem(), [prior_law(quantity, parameters, observations) for quantity in parameters]
-    densities.add_priors(problem, [(q.node, law, q.span) for q, law in zip(parameters, laws, strict=True)])
-    for observation in observations:
-        densities.add_observation(problem, observation)
-    families = {q.name: _law(q).name for q in parameters} | {o.name: o.law.name for o in observations}
+    laws = [prior_law(quantity, parameters, observations) for quantity in parameters]
+    priors: list[Prior] = [(q.node, law, q.span) for q, law in zip(parameters, laws, strict=True)]
+    problem, families = _problem(priors, observations, {})
+    families |= {q.name: _law(q).name for q in parameters}  # Jeffreys' prior keeps its name
     summaries = [observation for observation in observations if observation.summary]
     whole = all(law.proper and law.normalised for law in (*laws, *(one.law for one in observations)))
     has_evidence = whole and all(map(densities.summary_has_evidence, summaries))

@@ -14,8 +14,8 @@ from bayesc.model.rows import row_leaves
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.joined import as_joined, rows_apart
 from bayesc.model.spec.signatures import is_call, reduces_rows
-from bayesc.plan.rules.gaussian import connected
 from bayesc.plan.statistics.saved import Carried
+from bayesc.reach import connected
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup

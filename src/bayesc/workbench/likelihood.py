@@ -21,7 +21,7 @@ from bayesc.numerics.optimise import WithGradient
 from bayesc.plan.parameters.unconstrain import Unconstrained, unconstrain
 from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.gaussian import connected
+from bayesc.reach import connected
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import MOST_ROWS, Findings

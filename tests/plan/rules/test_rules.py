@@ -11,7 +11,7 @@ from bayesc.expr import evaluate, ops
 from bayesc.model import elaborate
 from bayesc.plan import densities, gaussian, plan, rules
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss, modules_with, rules_with
+from bayesc.plan.rules.interface import Match, modules_with, rules_with
 
 Y = np.array([0.5, 2.0, 1.25])
 
@@ -66,7 +66,7 @@ def test_a_rule_gives_the_log_mass_or_misses(rule):
     assert isinstance(match, Match) and list(problem.factors) == factors
     nodes = [*match.log_masses, *(factor.node for factor in match.rest)]
     assert evaluate(ops.add(*map(ops.total, nodes)), {}) == pytest.approx(log_evidence)
-    assert isinstance(rule.match(problem_of(misses), ["a"]), Miss)
+    assert rule.match(problem_of(misses), ["a"]) is None
 
 
 # For each rule that rewrites an unknown: a prior, and the mean and the covariance that it must keep.

@@ -1,11 +1,12 @@
 """The values of a variable that the laws which depend on it allow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import inf, pi
 
 import numpy as np
 
-from bayesc.expr import FUNCTIONS, Array, Interval, Node, affine, evaluate, interval, ops, push_takes, variable_of, walk
+from bayesc.expr import Array, Interval, Node, evaluate, interval, ops, push_takes, variable_of
+from bayesc.expr.solve import as_bound, function_domains
 from bayesc.families import Law, Plain
 from bayesc.numerics.roots import least
 
@@ -22,11 +23,10 @@ def allowed(variable: Node, laws: Sequence[Law]) -> Interval:
     slacks = [slack for slack in dict.fromkeys(slacks) if slack.unknowns == variable.unknowns]
     lower, upper, curved = -inf, inf, []
     for slack in slacks:
-        form = affine(slack, variable.unknowns)
-        if form is None or form.matrices or len(form.slopes) != 1:
+        if (bound := as_bound(slack)) is None:
             curved.append(slack)
-        elif (slope := next(iter(form.slopes.values()))).settled and form.offset.settled:
-            slopes, offsets = np.broadcast_arrays(slope.value, form.offset.value)
+        elif bound[1].settled and bound[2].settled:
+            slopes, offsets = np.broadcast_arrays(bound[1].value, bound[2].value)
             low, high = _linear_limits(slopes, offsets, bool(variable.shape))
             lower, upper = max(lower, low), min(upper, high)
     curved = [slack for slack in curved if interval(slack, {variable.attr: (lower, upper)})[0] < 0]
@@ -49,26 +49,11 @@ def _slacks(law: Law) -> Iterator[Node]:
     yield from function_domains(law.nodes())
 
 
-def function_domains(arguments: Iterable[Node]) -> list[Node]:
-    """What keeps the logarithms and roots in the arguments defined."""
-    slacks = []
-    for node in walk(arguments, lambda node: bool(node.unknowns) and node.op != "where"):
-        if node.unknowns and node.op in FUNCTIONS:
-            lower, upper = (0, inf) if ops.split_power(node)[1] % 1 else FUNCTIONS[node.op].domain
-            slacks += [node.args[0] - lower] if lower > -inf else []
-            slacks += [upper - node.args[0]] if upper < inf else []
-    return slacks
-
-
 def _bare(slack: Node, variable: Node) -> Node:
     """The same sign in fewer factors: other unknowns and symbols multiply it as scales and exposures do."""
     kept = [factor for factor in ops.factors_of(ops.core(slack)) if factor.settled or variable.attr in factor.unknowns]
     powers = map(ops.split_power, kept)
     return ops.mul(*(base if exponent % 2 == 1 else base**exponent for base, exponent in powers))
-
-
-def has_symbols(root: Node) -> bool:
-    return root.has_symbols
 
 
 def _linear_limits(slope: Array, offset: Array, several: bool) -> Interval:

@@ -220,8 +220,7 @@ def _normalised(variable: Node, log_density: Node, ends: Interval, by_quadrature
     kernel = None  # if one fits with its arguments out of their domains, the prior is improper
     for kernel in fitting(terms, is_on_support):
         law = kernel.posterior(*map(ops.core, matching.coefficients(terms, kernel, variable)))
-        domains = zip(law.args, law.family.arguments.values(), strict=True)
-        if all(argument.settled and domain.contains(argument.value).all() for argument, domain in domains):
+        if all(argument.settled for argument in law.args) and matching.is_valid(law):
             return law.map(_as_number)
     known = by_quadrature and log_density.unknowns == variable.unknowns and not log_density.has_symbols
     mass = _log_mass(variable, log_density, ends) if known and kernel is None else None

@@ -148,6 +148,15 @@ def in_order(leaf: Node) -> bool:
     return index.settled and index.size == source.size and np.array_equal(index.value.ravel(), np.arange(source.size))
 
 
+@reused
+def is_valid(posterior: Plain) -> bool:
+    """Whether those of its arguments that are known lie in their domains."""
+    domains = posterior.family.arguments.values()
+    return all(
+        domain.contains(arg.value).all() for arg, domain in zip(posterior.args, domains, strict=True) if arg.settled
+    )
+
+
 def log_normaliser(kernel: Kernel, posterior: Plain, variable: Node) -> Node:
     """The log of the kernel's integral: what its normalised density has beside the basis, negated."""
     ranges = {variable.attr: (kernel.support.lower, kernel.support.upper)}

@@ -6,7 +6,6 @@ from collections.abc import Sequence, Set
 import numpy as np
 
 from bayesc import families
-from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.squares import Squares
 from bayesc.expr import Array, Node, ops
 from bayesc.expr.sparse import sparse_form
@@ -28,7 +27,7 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
     nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
     nodes += [square.weight for square, _ in squares]
     fewest = _FEWEST_IN_VECTORS if any(x.ndim > 1 for x in variables) else _FEWEST
-    if dense.work(variables, squares) < fewest * sum(rows) or any(map(has_symbols, nodes)):
+    if dense.work(variables, squares) < fewest * sum(rows) or any(node.has_symbols for node in nodes):
         return math.inf
     widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
     return 3 * sum(count * width for count, width in zip(rows, widths, strict=True))

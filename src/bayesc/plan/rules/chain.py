@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.expr import Interval, Node, interval, ops, substitute, walk
 from bayesc.expr.rewrite import summands
 from bayesc.families import Law
@@ -10,7 +9,7 @@ from bayesc.families.laws.stepwise import Stepwise
 from bayesc.plan.chains.joining import MOST_STATES, count_of, joined
 from bayesc.plan.part import Conditional, Derivation, Factor, Free
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss
+from bayesc.plan.rules.interface import Match
 
 _LONGEST_REACH = 4  # in steps: two states then have 16 joint values
 _LINES = (
@@ -38,13 +37,13 @@ def for_sampler(problem: Problem) -> list[list[str]]:
     return candidates(problem)
 
 
-def match(problem: Problem, names: list[str]) -> Match | Miss:
+def match(problem: Problem, names: list[str]) -> Match | None:
     ranges, factors = _values_of(problem, names), problem.holding(names)
     others = (free for name, free in problem.free.items() if name not in names)
     if not count_of(ranges, 1) or any(not (x.lower.unknowns | x.upper.unknowns).isdisjoint(names) for x in others):
-        return Miss()
-    if any(has_symbols(factor.node) for factor in factors):
-        return Miss()
+        return None
+    if any(factor.node.has_symbols for factor in factors):
+        return None
     from bayesc.families.markov import MarkovChain
     from bayesc.plan.chains.forward import filtered
     from bayesc.plan.chains.tables import tables_of
@@ -56,13 +55,13 @@ def match(problem: Problem, names: list[str]) -> Match | Miss:
                 factors.append(Factor(ops.where(slack >= 0, 0, -np.inf), (free.name,)))
     for length in range(1, _LONGEST_REACH + 1):
         if count_of(ranges, length) > MOST_STATES:
-            return Miss()
+            return None
         z, values, definitions, pinned = joined(ranges, length)
         own = [Factor(substitute(x.node, definitions), x.sources, x.is_prior) for x in factors]
         if tables := tables_of([*own, Factor(pinned, tuple(names))], z, values, names):
             break
     else:
-        return Miss()
+        return None
     following = np.full(z.size + 1, -1)
     following[tables.previous] = np.arange(z.size)
     nodes = walk([move for row in tables.moves for move in row], lambda node: not node.settled)

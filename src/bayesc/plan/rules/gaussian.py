@@ -1,11 +1,10 @@
 """Finds the blocks of unknowns that are jointly Gaussian given the others, and integrates them out."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from functools import partial
 
 import numpy as np
 
-from bayesc.conjugacy.jeffreys.allowed import has_symbols
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.conjugacy.squares import Squares, affine_squares, square_of
 from bayesc.errors import ImproperError
@@ -16,7 +15,8 @@ from bayesc.plan.gaussian import dense, matrix
 from bayesc.plan.gaussian.coordinates import uncorrelated
 from bayesc.plan.part import Derivation, Free
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss, modules_with, take_apart
+from bayesc.plan.rules.interface import Match, modules_with, take_apart
+from bayesc.reach import connected
 
 NAME = "Normal"
 
@@ -66,26 +66,6 @@ def for_sampler(problem: Problem) -> list[list[str]]:
     return blocks if _MANY_LEFT < left < problem.dimension / 10 else []
 
 
-def connected(names: Sequence[str], links: Iterable[Iterable[str]]) -> list[list[str]]:
-    """The names, in groups that no link joins."""
-    leader = {name: name for name in names}
-
-    def root(name: str) -> str:
-        while leader[name] != name:
-            leader[name] = leader[leader[name]]
-            name = leader[name]
-        return name
-
-    for link in links:
-        roots = [root(name) for name in link]
-        for other in roots[1:]:
-            leader[other] = roots[0]
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(root(name), []).append(name)
-    return list(groups.values())
-
-
 def _linear_scans(roots: Sequence[Node], names: Set[str]) -> list[Node]:
     """Long computed series that hold these unknowns, each after those that it reads."""
     nodes = walk(roots, lambda node: not node.unknowns.isdisjoint(names))
@@ -108,10 +88,10 @@ def _in_the_way(residual: Node, names: set[str], problem: Problem) -> set[str]:
     return set(present) - kept
 
 
-def match(problem: Problem, names: list[str]) -> Match | Miss:
+def match(problem: Problem, names: list[str]) -> Match | None:
     pieces, rest = take_apart(problem.holding(names), frozenset(names))
     if (block := _integrate(problem, names, pieces)) is None:
-        return Miss()
+        return None
     if not all(problem.free[name].prior.proper for name in names) and _is_singular(block, problem):
         raise _improper(names)
     definitions = {problem.free[name].node: node for name, node in block.definitions.items()}
@@ -168,7 +148,7 @@ def _without_covariances(squares: Squares, names: Set[str]) -> Squares | None:
 
 def _is_singular(block: dense.Block, problem: Problem) -> bool:
     roots = [node for pair in block.information for node in pair]
-    if not roots or any(map(has_symbols, roots)):
+    if not roots or any(root.has_symbols for root in roots):
         return False
     values = Program(roots)(problem.probes((node for node in walk(roots) if node.op == "unknown"), 1))
     return any(np.any(~(left > _SINGULAR * whole)) for left, whole in zip(values[::2], values[1::2], strict=True))

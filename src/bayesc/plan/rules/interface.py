@@ -1,6 +1,6 @@
 """What a rule is: a module of this package with some of the functions of `Rule`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
@@ -10,8 +10,6 @@ from bayesc.expr import Node, ops
 from bayesc.families import Law
 from bayesc.plan.part import Conditional, Derivation, Factor, Free
 from bayesc.plan.problem import Problem
-
-Misfit = tuple[Factor, Piece]
 
 
 class Match(NamedTuple):
@@ -23,12 +21,6 @@ class Match(NamedTuple):
     definitions: dict[Node, Node]  # of the unknowns that are functions of the conditionals' variables
     rest: list[Factor]  # what the factors held beside the unknowns
     derivation: Derivation = Derivation()
-
-
-class Miss(NamedTuple):
-    """The terms in the way of an unknown are found on request, since that may take sympy."""
-
-    misfits: Callable[[Problem, str], list[Misfit]] | None = None
 
 
 class Rewrite(NamedTuple):
@@ -51,8 +43,8 @@ class Rule(Protocol):
     def for_grid(self, problem: Problem) -> list[list[str]]:
         """The sets that are worth it only because a grid could then take what is left."""
 
-    def match(self, problem: Problem, names: list[str]) -> Match | Miss:
-        """For one of those sets."""
+    def match(self, problem: Problem, names: list[str]) -> Match | None:
+        """For one of those sets. `obstacles` finds the term in the way of an unknown that no rule takes."""
 
     def rewritten(self, free: Free) -> Rewrite | None:
         """For an unknown that is left, if no engine could take it as it stands. Planning then starts afresh."""

@@ -14,7 +14,6 @@ from bayesc.conjugacy.separate import Piece, is_normal, split
 from bayesc.conjugacy.squares import affine_squares
 from bayesc.errors import ImproperError
 from bayesc.expr import Interval, Node, affine, leaves, ops, substitute, variable_of
-from bayesc.expr.reuse import reused
 from bayesc.expr.solve import undone
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.nodes import greater, is_always, is_infinite, is_never, lesser
@@ -23,8 +22,7 @@ from bayesc.plan.gaussian import dense
 from bayesc.plan.part import Conditional, Derivation, Factor, Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian
-from bayesc.plan.rules.interface import Match, Miss, take_apart
-from bayesc.plan.rules.obstacles import nearest_misfits
+from bayesc.plan.rules.interface import Match, take_apart
 
 _BY_COMPONENT = "each component is updated on its own, and its weight is multiplied by its evidence"
 
@@ -54,16 +52,16 @@ def for_sampler(problem: Problem) -> list[list[str]]:
     return [names for names in candidates(problem) if names[0] in layers]
 
 
-def match(problem: Problem, names: list[str]) -> Match | Miss:
+def match(problem: Problem, names: list[str]) -> Match | None:
     free, factors = problem.free[names[0]], problem.holding(names)
     mixed = [f for f in factors if f.is_prior and f.sources == (free.name,) and is_mixed(free.prior)]
     if free.domain.discrete or (is_mixed(free.prior) and not mixed):
-        return Miss(nearest_misfits)
+        return None
     pieces, rest = take_apart([factor for factor in factors if factor not in mixed], free.node.unknowns)
     if integral := _over_prior(free, pieces, _by_squares):
         return _as_match(free, integral, [], rest)
     found = _by_kernels(free, pieces, problem.ranges) or _by_substitution(free, pieces, problem.ranges)
-    return _as_match(free, *found, rest) if found else Miss(nearest_misfits)
+    return _as_match(free, *found, rest) if found else None
 
 
 def _as_match(free: Free, integral: Integral, beside: list[Node], rest: list[Factor]) -> Match:
@@ -184,7 +182,7 @@ def _by_squares(free: Free, pieces: list[Piece]) -> Integral | None:
         return None
     tilt = ops.add(*(matching.collect(ops.broadcast(p.coefficient, p.shape), p.function) for p in linear))
     found = dense.integrate_one(free.node, squares, tilt)
-    if found is None or not _is_valid(found[1]):
+    if found is None or not matching.is_valid(found[1]):
         return None
     return _confined(gaussian.NAME, *found, free.lower, free.upper)
 
@@ -220,7 +218,7 @@ def _normalised(kernel: Kernel, free: Free, terms: Sequence[Term]) -> Integral |
         if outside.unknowns or (outside.settled and outside.value.any()):
             return None
     posterior = kernel.posterior(*matching.coefficients(terms, kernel, free.node), *[lower] * kernel.starts_at_bound)
-    if not _is_valid(posterior):
+    if not matching.is_valid(posterior):
         return None
     log_mass = matching.log_normaliser(kernel, posterior, free.node)
     if support.rank or _is_own_family(free, posterior):
@@ -245,14 +243,6 @@ def _is_own_family(free: Free, posterior: Plain) -> bool:
 def _has_own_base(free: Free, posterior: Plain) -> bool:
     prior = free.prior.base if isinstance(free.prior, Truncated) else free.prior
     return isinstance(prior, Plain) and prior.family is posterior.family
-
-
-@reused
-def _is_valid(posterior: Plain) -> bool:
-    domains = posterior.family.arguments.values()
-    return all(
-        domain.contains(arg.value).all() for arg, domain in zip(posterior.args, domains, strict=True) if arg.settled
-    )
 
 
 def _confined(rule: str, log_mass: Node, posterior: Plain, lower: Node, upper: Node) -> Integral:

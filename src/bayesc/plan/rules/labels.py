@@ -17,7 +17,7 @@ from bayesc.expr.rewrite import summands
 from bayesc.plan.chains.joining import MOST_STATES
 from bayesc.plan.part import GRID_DIMENSIONS, SUM, Conditional, Free, Part
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss
+from bayesc.plan.rules.interface import Match
 
 _MOST_VALUES = 100_000
 _MOST_TERMS = 50_000_000  # the values, times the elements that are computed for each
@@ -30,12 +30,12 @@ def for_grid(problem: Problem) -> list[list[str]]:
     return [[free.name for free in labels]] if left <= GRID_DIMENSIONS < problem.dimension else []
 
 
-def match(problem: Problem, names: list[str]) -> Match | Miss:
+def match(problem: Problem, names: list[str]) -> Match | None:
     density = ops.add(*(ops.total(factor.node) for factor in problem.holding(names)))
     try:
         summed = sum_out(Part(tuple(problem.free.values()), density), names)
     except MethodError:
-        return Miss()
+        return None
     definitions = {problem.free[name].node: value for name, value in summed.definitions.items()}
     return Match(SUM, [summed.log_density], list(summed.conditionals), definitions, [])
 

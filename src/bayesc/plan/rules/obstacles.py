@@ -7,20 +7,20 @@ from bayesc.conjugacy.squares import affine_squares
 from bayesc.expr import Node, ops, substitute, variable_of, walk
 from bayesc.plan.part import Factor, Step
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Misfit, Miss
 
 _LONGEST_NUMBER = 8
 
+Misfit = tuple[Factor, Piece]
 
-def obstacle(name: str, miss: Miss | None, written: Problem, left: Problem) -> Step:
+
+def obstacle(name: str, written: Problem, left: Problem) -> Step:
     """From the model as written if it has one; else the unknown was conjugate only until others were integrated out."""
-    misfits = miss.misfits if miss and miss.misfits else nearest_misfits
     held = {other for factor in written.holding([name]) for other in factor.node.unknowns} - left.free.keys()
     if any(free.is_chain for other, free in written.free.items() if other in held):  # all its paths are in the way
         return Step((name,), factors=_own_first(written, name))
     for problem in (written, left):
         factors = _own_first(problem, name)
-        if found := misfits(problem, name):
+        if found := _nearest_misfits(problem, name):
             factor, piece = found[0]
             return Step((name,), obstacle=_as_shown(piece), source=factor.sources[0], factors=factors)
     return Step((name,), factors=factors)
@@ -43,7 +43,7 @@ def _as_shown(piece: Piece) -> Node:
     return substitute(term, {x: ops.data("", x.value) if x.shape else ops.number(float(x.value)) for x in totals})
 
 
-def nearest_misfits(problem: Problem, name: str) -> list[Misfit]:
+def _nearest_misfits(problem: Problem, name: str) -> list[Misfit]:
     free, factors = problem.free[name], _own_first(problem, name)
     names = free.node.unknowns
     pieces = [(f, piece) for f in factors for piece in split(f.node, names) if piece.function is not ops.ONE]

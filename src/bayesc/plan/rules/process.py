@@ -16,7 +16,7 @@ from bayesc.families.nodes import is_infinite
 from bayesc.plan.gaussian.dense import shared_scale
 from bayesc.plan.part import GRID_DIMENSIONS, Conditional, Derivation, Factor
 from bayesc.plan.problem import Problem
-from bayesc.plan.rules.interface import Match, Miss, take_apart
+from bayesc.plan.rules.interface import Match, take_apart
 
 if TYPE_CHECKING:
     from bayesc.expr.operations.process import Sight
@@ -57,12 +57,12 @@ def _squares(problem: Problem, name: str) -> tuple[Squares, list[Factor]] | None
     return squares, rest
 
 
-def match(problem: Problem, names: list[str]) -> Match | Miss:
+def match(problem: Problem, names: list[str]) -> Match | None:
     from bayesc.families.laws.gaussian_process import GaussianProcess
 
     x, law = problem.free[names[0]].node, problem.free[names[0]].prior
     if not isinstance(law, GaussianProcess) or (found := _squares(problem, names[0])) is None:
-        return Miss()
+        return None
     squares, rest = found
     scale, weights = shared_scale(squares, [], True)
     slopes = [slope for _, form in squares for slope in form.slopes.values()]

@@ -12,9 +12,10 @@ import numpy as np
 
 from bayesc.conjugacy.separate import split
 from bayesc.expr import Array, Node, ops, precise_value, push_takes, substitute, walk
+from bayesc.expr.solve import function_domains
 from bayesc.families import Law
 from bayesc.model.graph import Observation, Quantity
-from bayesc.plan.constraints import can_fail, function_domains
+from bayesc.plan.constraints import can_fail
 from bayesc.plan.part import Free
 from bayesc.plan.problem import Problem
 from bayesc.plan.row_density import row_density

@@ -9,11 +9,11 @@ from bayesc.expr import Node, leaves, ops, passes, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.model.kinds import Kind, kind_of
 from bayesc.plan.part import Conditional
-from bayesc.plan.rules.gaussian import connected
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.integrate import events
 from bayesc.queries.integrate.integrals import Ledger, cost_of
 from bayesc.queries.network import Known, Network, substituted
+from bayesc.reach import connected
 
 _MOST_TRIALS = 60
 
