@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayesc.codegen import Compiled, densities, in_batches, machine
+from bayesc.codegen import Compiled, in_batches, machine, without_gradient
 from bayesc.expr import FUNCTIONS, Callback, evaluate, ops
+from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 
 RNG = np.random.default_rng(5)
 s, v, w, m = ops.unknown("s"), ops.unknown("v", (3,)), ops.unknown("w", (29,)), ops.unknown("m", (6, 6))
@@ -22,6 +23,15 @@ table = ops.reshape(ops.take(w, group), (43, 1)) * wide
 large = table @ ops.transpose(table) + 30 * np.eye(43)
 many, measured = RNG.integers(29, size=1003), RNG.normal(size=1003)
 people, items = np.divmod(RNG.permutation(3 * 29 * 9), 29)
+
+
+def recurrence(inputs, rate):
+    steps = scan(Body((input_at(0) + input_at(1) * ops.sin(read_at(0)),)), [inputs, rate], ops.as_node(STEPS[:, None]))
+    return ops.take(steps, STEPS + 1)
+
+
+STEPS = np.arange(43)
+series = recurrence(s * x, ops.take(v, 0))
 
 
 def element(vector, position):
@@ -59,6 +69,8 @@ EXPRESSIONS = {
     "inverse": ops.inv(covariance) * wide[:6, :6] + ops.cholesky(covariance) * wide[6:12, :6],
     "large_covariance": ops.mahalanobis(ops.transpose(table), large) + ops.logdet(large),
     "stacked_matrices": ops.mahalanobis(v, stacked) + ops.logdet(stacked),
+    "recurrence": (series - ops.total(series)) ** 2,
+    "recurrence_of_another": recurrence(series * ops.total(series), s) * x,
     "no_unknown": ops.as_node(x),
     **{
         f"{op}_{name}": ops.reduce(op, source, axes) ** 2
@@ -121,14 +133,13 @@ def test_rising_factorial_keeps_its_digits(start):
 
 
 @pytest.mark.parametrize("name", ["regression", "wide_matrix", "gather", "mixture", "covariance"])
-def test_points_side_by_side_get_their_own_log_densities(name, monkeypatch):
-    monkeypatch.setattr(densities, "_EXPENSIVE", 0)
+def test_points_side_by_side_get_their_own_log_densities(name):
     root, points = ops.total(EXPRESSIONS[name]), np.random.default_rng(2).normal(size=(7, SIZE)) * 0.7
-    log_densities = Compiled(root, UNKNOWNS, in_bulk=True).log_densities(points)
+    log_densities = without_gradient(root, UNKNOWNS)(points)
     np.testing.assert_allclose(log_densities, by_numpy(root, points), rtol=1e-11)
 
 
-ONE_AT_A_TIME = {"covariance", "precision", "inverse", "large_covariance", "stacked_matrices"}
+ONE_AT_A_TIME = {"covariance", "precision", "inverse", "large_covariance", "stacked_matrices", "recurrence_of_another"}
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
@@ -152,6 +163,12 @@ def test_a_sum_of_logarithms_by_products_keeps_its_digits(op):
         expected = (np.log(abs(points) * column) if op == "log" else np.logaddexp(0, points * column)).sum(1)
     np.testing.assert_allclose(found[np.isfinite(expected)], expected[np.isfinite(expected)], rtol=2e-15)
     assert not np.isfinite(found[~np.isfinite(expected)]).any()
+
+
+def test_a_sum_of_log1p_by_products_keeps_its_digits():
+    squares, points = RNG.standard_t(2, 3001) ** 2, np.array([[0.0], [0.3], [1e200]])
+    found = in_batches(ops.total(-2.5 * ops.log1p(s * squares)), [s])(points)
+    np.testing.assert_allclose(found, -2.5 * np.log1p(points * squares).sum(1), rtol=1e-14)
 
 
 def test_other_data_reuse_the_code():

@@ -54,8 +54,8 @@ class Batched:
         )
 
     def __call__(self, points: Array) -> Array:
-        is_few = len(points) <= self.lanes // 2 and self.lanes * self.cost > _WORTH_NARROWING
-        return self._run(points, LANES if is_few else self.lanes, False)[:, 0]
+        is_wasteful = -len(points) % self.lanes > len(points) / 4 and self.lanes * self.cost > _WORTH_NARROWING
+        return self._run(points, LANES if is_wasteful else self.lanes, False)[:, 0]
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         found = self._run(points, LANES, True)
@@ -107,11 +107,13 @@ class Batched:
         steps = source.length // width - 1
         if not (isinstance(where, range) and where.step == width and len(where) == steps):
             return value
+        if self._updates and State(source, 0) not in self._updates:  # the way back is scheduled for only one
+            return value
         inputs = tuple(x.args[0] if is_overwritten(x) else x for x in source.args[:-1])
         before = [tape.make("carried", inputs, steps, State(source, k)) for k in range(width)]
         leaves = {input_at(k): x for k, x in enumerate(inputs)}
         leaves |= {read_at(k): before[state] for k, state in enumerate(form.reads)}
-        if before[0].attr not in self._updates:
+        if not self._updates:
             self._updates |= {x.attr: lower(tape, own, leaves) for x, own in zip(before, form.body.states, strict=True)}
         state = before[where.start % width]
         return state if where.start < width else self._updates[state.attr]
@@ -124,13 +126,15 @@ def _with_products(root: Value) -> Value:
         if total.op != "sum":
             terms.append(outer * total)
             continue
-        others = []
+        others = [tape.literal(0)]
         for factor, x in terms_of(total.args[0]):
-            if x.op in ("log", "softplus") and x.length:
-                y = x.args[0]
-                factors = y if x.op == "log" else one_plus_decay(tape, y)
-                terms.append(outer * factor * tape.make("sum_of_logs", (factors,), 0, x.op == "softplus"))
-                x = tape.literal(0) if x.op == "log" else tape.where(y > 0, y, 0)
+            if x.op in ("log", "log1p") and x.length:
+                product = tape.make("sum_of_logs", (x.args[0] + (x.op == "log1p"),), 0, False)
+                terms.append(outer * factor * product)
+                continue
+            if x.op == "softplus" and x.length:
+                terms.append(outer * factor * tape.make("sum_of_logs", (one_plus_decay(tape, x.args[0]),), 0, True))
+                x = tape.where(x.args[0] > 0, x.args[0], 0)
             others.append(factor * x)
         terms.append(outer * tape.total(tape.combine("add", others), total.args[0].length))
     return tape.combine("add", terms)

@@ -79,11 +79,6 @@ def _log1p(m: Tape, x: Value) -> Value:
     return m.log(whole) + m.where(m.abs(x) < 0.5, (x - (whole - 1)) * (1 - x), 0)  # what rounding took from `whole`
 
 
-def _decay(m: Tape, x: Value) -> Value:
-    """exp(-|x|)."""
-    return _exp_below_overflow(m, -m.abs(x))
-
-
 def one_plus_decay(m: Tape, x: Value) -> Value:
     """1 + exp(-|x|) in the fewest instructions: beside the 1, the exponential's last digits are lost anyway."""
     x = m.where(-m.abs(x) < -40, -40, -m.abs(x))
@@ -93,7 +88,7 @@ def one_plus_decay(m: Tape, x: Value) -> Value:
 
 
 def _log1p_decay(m: Tape, x: Value) -> Value:
-    return _log_ratio(m, _decay(m, x) / (2 + _decay(m, x)), 14)
+    return _log_ratio(m, m.decay(x) / (2 + m.decay(x)), 14)
 
 
 def _logaddexp(m: Tape, x: Value, y: Value) -> Value:
@@ -169,12 +164,13 @@ def _lpoch(m: Tape, a: Value, k: Value) -> Value:
 
 _FORMULAS: dict[str, Callable[..., Value]] = {
     "exp": _exp,
+    "decay": lambda m, x: _exp_below_overflow(m, -m.abs(x)),
     "log": _log,
     "log1p": _log1p,
     "expm1": lambda m, x: m.where(m.abs(x) < 0.3, x * _polynomial(m, x, _EXPM1_SERIES), m.exp(x) - 1),
     "log1mexp": lambda m, x: m.where(x > -0.693, m.log(-m.expm1(x)), m.log1p(-m.exp(x))),
     "softplus": lambda m, x: m.where(x > 0, x, 0) + _log1p_decay(m, x),
-    "logistic": lambda m, x: m.where(x < 0, _decay(m, x), 1) * (1 / (1 + _decay(m, x))),
+    "logistic": lambda m, x: m.where(x < 0, m.decay(x), 1) * (1 / (1 + m.decay(x))),
     "logit": lambda m, x: m.log(x / (1 - x)),
     "logaddexp": _logaddexp,
     "pow": _power,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.codegen.assembly import LANES, TILE, Assembly
+from bayesc.codegen.tape import Where, positions_of
 from bayesc.expr import Array
 
 _MOSTLY = 0.5  # the share of the tiles from which a short cut repays its branch
@@ -16,7 +17,8 @@ class Tiles(NamedTuple):
     stride: int | None  # 0 or 1, if most tiles have it
 
 
-def tiles_of(positions: Array) -> Tiles:
+def tiles_of(where: Where) -> Tiles:
+    positions = positions_of(where)
     tiles = np.pad(positions.astype(np.int32), (0, -len(positions) % LANES), "edge").reshape(-1, LANES)
     for stride in (0, 1):
         if (regular := (np.diff(tiles) == stride).all(1)).mean() > _MOSTLY:

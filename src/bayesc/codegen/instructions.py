@@ -2,10 +2,11 @@
 
 import math
 import struct
+from collections.abc import Callable
 
 from bayesc.codegen.assembly import Assembly, integer, number, of_width
 from bayesc.codegen.elementary import INTRINSICS
-from bayesc.codegen.tape import Value
+from bayesc.codegen.tape import Value, reachable
 from bayesc.expr import CONDITIONS
 
 _ARITHMETIC = {"add": "fadd contract", "mul": "fmul contract", "div": "fdiv"}
@@ -29,6 +30,13 @@ class Registers(dict[Value, str]):
         if value.op in CONDITIONS:
             register = self._code.let(f"uitofp {of_width('i1', own)} {register} to {of_width('double', own)}")
         return self._code.splat(register) if lanes and not own else register
+
+    def scalar(self, root: Value, read: Callable[[Value], str]) -> str:
+        """Computes what it still lacks. `read` gives the register of a constant, or of an element of a buffer."""
+        for value in reachable([root], lambda value: value not in self and value.op != "pick"):
+            if not (value.length or value in self or value.op == "literal"):
+                self[value] = read(value) if value.op in ("constant", "pick") else self.compute(value)
+        return self.number(root)
 
     def compute(self, value: Value) -> str:
         """From its arguments' registers."""

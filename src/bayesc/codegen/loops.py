@@ -1,21 +1,18 @@
 """A tape as LLVM for one point, with its vectors in fused loops over tiles. Every buffer is padded with zeros."""
 
 import math
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from bayesc.codegen.assembly import LANES, TILE, Loop, number, of_width
 from bayesc.codegen.frame import Module
-from bayesc.codegen.gathers import Scattered, Tiles, tiles_of
+from bayesc.codegen.gathers import Scattered, tiles_of
 from bayesc.codegen.instructions import Registers
 from bayesc.codegen.schedule import Pass, Task, schedule
-from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_overwritten, positions_of, reachable
+from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_overwritten
 from bayesc.expr import Array
-
-Layouts: TypeAlias = dict[Hashable, Any]  # the data in tiles, which the modules of one tape share
 
 _CACHED, _MOST_DECIMALS = 30_000, 8  # numbers that stay near the processor as doubles, and digits after the point
 _FLAGS = of_width("i1", LANES)
@@ -35,12 +32,12 @@ def _padded(count: int) -> int:
 
 
 class RowsInLanes(Module):
-    def __init__(self, point: Value, log_density: Value, gradient: Value, layouts: Layouts) -> None:
+    def __init__(self, point: Value, log_density: Value, gradient: Value) -> None:
         super().__init__()
-        code, self._layouts, self._registers = self._code, layouts, Registers(self._code)
+        code, self._registers = self._code, Registers(self._code)
+        self._design, self._tiles = cache(_packed), cache(tiles_of)
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        self._scattered: dict[Where, Tiles] = {}
         passes = schedule([log_density, gradient])
         self._kept = {value for one in passes for value in one.recalled}
         for one in passes:
@@ -69,17 +66,12 @@ class RowsInLanes(Module):
                     self._code.store(TILE, number(_neutral(sink), True), self._code.offset(buffer, loop.index))
 
     def _scalar(self, root: Value) -> str:
-        for value in reachable([root], lambda value: value not in self._registers and value.op != "pick"):
-            if value.length or value in self._registers or value.op == "literal":
-                continue
-            if value.op == "constant":
-                register = self._entry(float(value.attr))
-            elif value.op == "pick":
-                register = self._code.load("double", self._code.offset(self._buffer(value.args[0]), value.attr))
-            else:
-                register = self._registers.compute(value)
-            self._registers[value] = register
-        return self._registers.number(root)
+        return self._registers.scalar(root, self._read)
+
+    def _read(self, leaf: Value) -> str:
+        if leaf.op == "constant":
+            return self._entry(float(leaf.attr))
+        return self._code.load("double", self._code.offset(self._buffer(leaf.args[0]), leaf.attr))
 
     def _single(self, task: Task) -> None:
         code, sink = self._code, task.sink
@@ -108,9 +100,7 @@ class RowsInLanes(Module):
             self._clear(task.sink)
         # The data are laid out tile by tile, so that one stream brings all the columns.
         columns = [value for value in values if value.length and value.op == "constant"]
-        if (layout := (length, *columns)) not in self._layouts:
-            self._layouts[layout] = _tiles([column.attr for column in columns], length)
-        data = self._entry(self._layouts[layout])
+        data = self._entry(lambda: _tiles([column.attr for column in columns], length), (length, *columns))
         sums, first_line = {}, len(code.lines) - code.rare
         with code.loop(length) as loop:
             self._index = loop.index
@@ -189,15 +179,8 @@ class RowsInLanes(Module):
                 code.accumulate("double", scalar, places.pointer(lane), greatest=True)
 
     def _places(self, buffer: str, where: Where) -> Scattered:
-        if where not in self._scattered:
-            self._scattered[where] = tiles_of(positions_of(where))
-        tiles = self._scattered[where]
+        tiles = self._tiles(where)
         return Scattered(self._code, buffer, tiles, self._entry(lambda: tiles.table, where), self._index)
-
-    def _design(self, design: IndexMap) -> tuple[Array, float]:
-        if design not in self._layouts:
-            self._layouts[design] = _packed(design.array)
-        return self._layouts[design]
 
     def _design_rows(self, design: IndexMap) -> list[Callable[[str], str]]:
         """For each of this tile's rows of a wide matrix, what loads a tile of it from a column on."""
@@ -216,10 +199,10 @@ class RowsInLanes(Module):
         return self._code.let(f"fmul {TILE} {tile}, {self._code.splat(self._entry(self._design(design)[1]))}")
 
 
-def _packed(design: Array) -> tuple[Array, float]:
+def _packed(weights: IndexMap) -> tuple[Array, float]:
     """A padded matrix, and its unit. Memory bounds a large product, so decimals of few digits are held as integers."""
-    shape, unit = (_padded(design.shape[0]), _padded(design.shape[1])), 1.0
-    matrix = None
+    design, matrix, unit = weights.array, None, 1.0
+    shape = _padded(design.shape[0]), _padded(design.shape[1])
     for power in 10.0 ** np.arange(_MOST_DECIMALS + 1) if design.size > _CACHED else ():
         if all((np.round(rows * power) / power == rows).all() for rows in (design[:1], design)):
             if (largest := max(design.max(), -design.min()) * power) < 2**31 - 1:

@@ -23,6 +23,7 @@ Rule: TypeAlias = Generator[Request, Value, Any]
 
 _UNROLLED = 12  # the longest axis that is written out term by term
 _UNROLLED_COLUMNS = 24  # of a data matrix
+_LONGEST_CHAIN = 8  # of additions that each wait for the last
 _REARRANGEMENTS = {"unknown", "add", "mul", "broadcast", "reshape", "concatenate", "segment_sum", *ops.REDUCTIONS}
 
 
@@ -256,7 +257,9 @@ class _Rules:
         if by_data:
             weights = yield from _each((right, k) for k in range(inner))
             columns = [tape.constant(_chosen(column, where)) for column in left.value.T]
-            return tape.combine("add", [column * weight for column, weight in zip(columns, weights, strict=True)])
+            terms = [column * weight for column, weight in zip(columns, weights, strict=True)]
+            sums = -(-inner // _LONGEST_CHAIN)
+            return tape.combine("add", [tape.combine("add", terms[k::sums]) for k in range(sums)])
         rows, columns_count = left.shape[-2] if left.ndim > 1 else 1, right.shape[-1] if right.ndim > 1 else 1
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         if inner <= 4:

@@ -175,10 +175,4 @@ class _Step:
         )
 
     def number(self, root: Value) -> str:
-        registers = self._registers
-        for value in reachable([root], lambda value: value not in registers and value.op != "pick"):
-            if value.known:
-                registers[value] = number(float(value.attr), False)
-            elif value not in registers:
-                registers[value] = self.leaves[value.attr] if value.op == "pick" else registers.compute(value)
-        return registers.number(root)
+        return self._registers.scalar(root, lambda x: number(float(x.attr), False) if x.known else self.leaves[x.attr])

@@ -19,11 +19,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial, reduce
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bayesc.expr import FUNCTIONS, Array, Callback
+from bayesc.reach import reached
 
 BUFFERS = frozenset({"constant", "setting", "point", "place", "peak", "kernel", "callback"})
 _CHEAP = frozenset({"add", "mul", "less", "less_equal", "equal"})
@@ -67,15 +69,12 @@ def positions_of(where: Where) -> Array:
 class Value:
     """A vector of `length` elements, or a scalar if that is 0."""
 
-    __slots__ = ("args", "attr", "length", "op", "order", "tape")
+    __slots__ = ("args", "attr", "known", "length", "op", "order", "tape")
 
     def __init__(self, tape: Tape, op: str, args: tuple[Value, ...], length: int, attr: Any) -> None:
         self.tape, self.op, self.args, self.length, self.attr = tape, op, args, length, attr
         self.order = tape.count = tape.count + 1
-
-    @property
-    def known(self) -> bool:
-        return self.op in ("literal", "constant")
+        self.known = op in ("literal", "constant")
 
     def equals(self, number: float) -> bool:
         return self.op == "literal" and self.attr == number
@@ -129,21 +128,21 @@ class Tape:
         self.count = 0
         self.formulas: dict[str, Callable[..., Value]] = {}  # functions to be replaced by their formulas from now on
         self._values: dict[Hashable, Value] = {}
-        self._folded: dict[Hashable, Value | None] = {}
+        self._applied: dict[Hashable, Value] = {}
         self._index_maps: dict[bytes, IndexMap] = {}
 
     def close(self) -> None:
         """Let go of the values, each of which holds the tape, so that their arrays are freed at once."""
-        self._values, self._folded = {}, {}
+        self._values, self._applied = {}, {}
 
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return partial(self.apply, op)
 
     def make(self, op: str, args: tuple[Value, ...], length: int, attr: Hashable = None) -> Value:
         key = (op, args, length, attr)
-        if key not in self._values:
-            self._values[key] = Value(self, op, args, length, attr)
-        return self._values[key]
+        if (value := self._values.get(key)) is None:
+            value = self._values[key] = Value(self, op, args, length, attr)
+        return value
 
     def literal(self, number: Operand) -> Value:
         return number if isinstance(number, Value) else self.make("literal", (), 0, float(number))
@@ -166,24 +165,23 @@ class Tape:
         return self._index_maps.setdefault(compact, IndexMap(np.frombuffer(compact, np.int32)))
 
     def apply(self, op: str, *operands: Operand) -> Value:
-        args = tuple(map(self.literal, operands))
-        if simpler := self._simplify(op, *args):
-            return simpler
-        if op in _COMPUTE and all(arg.known for arg in args) and (folded := self._fold(op, args)):
-            return folded
-        if op in self.formulas:
-            return self.formulas[op](self, *args)
-        return self.make(op, args, max(arg.length for arg in args))
+        key = (op, operands, op in self.formulas)
+        if (value := self._applied.get(key)) is None:
+            args = tuple(map(self.literal, operands))
+            value = self._simplify(op, *args) or (self._fold(op, args) if args[0].known else None)
+            if value is None and op in self.formulas:
+                value = self.formulas[op](self, *args)
+            value = self._applied[key] = value or self.make(op, args, max([arg.length for arg in args]))
+        return value
 
     def _fold(self, op: str, args: tuple[Value, ...]) -> Value | None:
-        """None if the result would be one more column to store and load, where one instruction gives it."""
-        if (op, args) not in self._folded:
-            with np.errstate(all="ignore"):
-                result = np.asarray(_COMPUTE[op](*(np.asarray(arg.attr, float) for arg in args)))
-            value = self.literal(float(result)) if all(arg.op == "literal" for arg in args) else self.constant(result)
-            idle = value.length and op in _CHEAP and not all(arg.length for arg in args)
-            self._folded[op, args] = None if idle else value
-        return self._folded[op, args]
+        """None too if the result would be one more column to store and load, where one instruction gives it."""
+        if not all(arg.known for arg in args) or op not in _COMPUTE:
+            return None
+        with np.errstate(all="ignore"):
+            result = np.asarray(_COMPUTE[op](*(np.asarray(arg.attr, float) for arg in args)))
+        value = self.literal(float(result)) if all(arg.op == "literal" for arg in args) else self.constant(result)
+        return None if value.length and op in _CHEAP and not all(arg.length for arg in args) else value
 
     def _simplify(self, op: str, x: Value, *others: Value) -> Value | None:
         if op == "abs" and _is_negation(x):
@@ -200,7 +198,7 @@ class Tape:
             return self.mul(x, y) if safe or x.equals(0) else None
         if y.known and not x.known:
             return self.apply(op, y, x)
-        for first, second in ((x, y), (y, x)):
+        for first, second in ((x, y), (y, x)) if x.known else ():
             if first.equals(0 if op == "add" else 1):
                 return second
             if op == "mul" and first.equals(0):
@@ -295,10 +293,4 @@ def rebuilt(roots: Sequence[Value], replace: Callable[[Value], Value]) -> list[V
 
 def reachable(roots: Iterable[Value], enter: Callable[[Value], Any] = bool) -> list[Value]:
     """The values under `roots`, arguments first. The arguments of a value that fails `enter` are passed over."""
-    found, stack = set(), list(roots)
-    while stack:
-        value = stack.pop()
-        if value not in found:
-            found.add(value)
-            stack += value.args if enter(value) else ()
-    return sorted(found, key=lambda value: value.order)
+    return sorted(reached(roots, lambda value: value.args if enter(value) else ()), key=attrgetter("order"))

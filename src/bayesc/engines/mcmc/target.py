@@ -22,6 +22,7 @@ T = TypeVar("T")
 _CHUNK = 5e7  # instructions in one job
 _FEW = 64  # points, as in a search, which are shared out in smaller jobs
 _PER_ELEMENT = 10  # instructions that NumPy is worth for each element that it computes
+_WORTH_A_SECOND_MODULE = 2e5  # instructions for a point, from which thousands repay code with no gradient
 _MOST_LOG_JACOBIAN = 40  # for one axis: a stand-in 1e17 times narrower than the prior
 _NUDGE, _PROBES = 1e-4, 48  # in measuring the likelihood of a latent
 
@@ -134,14 +135,16 @@ class Differentiable(Target):
     """Compiled, with its gradient, and with its latents standardised."""
 
     def __init__(self, part: Part, workers: Workers, in_bulk: bool = False, standardised: bool = True) -> None:
-        from bayesc.codegen import Compiled
+        from bayesc.codegen import Compiled, without_gradient
 
         super().__init__(part, workers)
         self.latents, moved, self._formula = standardise(self.scale) if standardised else ([], {}, self._formula)
         self._naturals = substitute_all(self._naturals, moved)
         settings = [node for latent in self.latents for node in (latent.precision, latent.observation)]
         self._settings = {node.attr: np.zeros((*node.shape, 1)) for node in settings}
-        self.compiled = Compiled(self._formula, self.scale.unknowns, settings, in_bulk and not self.latents)
+        self.compiled = Compiled(self._formula, self.scale.unknowns, settings)
+        is_worth = in_bulk and not self.latents and self.cost > _WORTH_A_SECOND_MODULE
+        self._in_bulk = without_gradient(self._formula, self.scale.unknowns) if is_worth else None
         self._axes = {latent.unknown: self.scale.axes_of([latent.unknown]) for latent in self.latents}
         self._unstandardised = Program(list(moved.values()))
         self._standardised = Program([latent.standardised for latent in self.latents])
@@ -153,7 +156,7 @@ class Differentiable(Target):
         return self.compiled.code.cost
 
     def _evaluate(self, points: Array) -> Array:
-        return self.compiled.log_densities(points)
+        return self._in_bulk(points) if self._in_bulk else self.compiled(points)[0]
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The log density and its gradient."""
