@@ -72,3 +72,14 @@ def test_the_data_bound_an_unknown_shift():
     mass = integrate.quad(lambda d: stats.expon(d, 0.5).pdf(times).prod() / 5, 0, 1.3)[0]
     assert post["d"].mean() == pytest.approx(1.3 - stats.truncexpon(1.3 * 6, scale=1 / 6).mean())
     assert post.log_evidence == pytest.approx(np.log(mass))
+
+
+def test_the_value_may_stand_where_terms_cancel():
+    """Whether `(r + k)^-k` has a pole depends on what values `k` takes, and nothing is known of those yet."""
+    spec = "r ~ Gamma(2, 1); k ~ Density(log=log(r * (r + k)^(-k - 1) / r * r) + log(k) * (k > 0) / k * k, lower=0)"
+    k = np.array([0.5, 1.5, 2.0])
+    mass, first = (
+        integrate.quad(lambda r, n=n: r**n * stats.gamma.pdf(r, 2) * np.prod(r * (r + k) ** (-k - 1)), 0, np.inf)[0]
+        for n in (0, 1)
+    )
+    assert fit(spec, {"k": k})["r"].mean() == pytest.approx(first / mass, rel=1e-5)

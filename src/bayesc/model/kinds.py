@@ -36,6 +36,8 @@ def kinds_in(root: Node, variables: Variables) -> dict[Node, Kind]:
             law = variables.law(node)
             mixed = law and law.has_points
             kinds[node] = Kind.INTEGER if variables.domain(node.attr).discrete else Kind(Kind.CONTINUOUS + bool(mixed))
+        elif not node.args:  # a symbol: a length, data that are yet to come, or the value in a Density
+            kinds[node] = Kind.INTEGER if node.op == "length" else Kind.CONTINUOUS
         else:
             kinds[node] = _kind(node, kinds)
     return kinds
