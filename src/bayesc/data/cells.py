@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from bayesc.data.labels import Array
+from bayesc.numerics.arrays import Array
 
 MISSING = ("", "NA", "N/A", "NaN", "null")
 _GAPS = dict.fromkeys(MISSING, "nan")
@@ -93,18 +93,13 @@ def mark_used(texts: Sequence[str], marks: str) -> str | None:
     return "." if _read(texts[position].translate(_ASCII), ".") == read_numbers(texts, marks)[position] else ","
 
 
-def are_flags(texts: Iterable[str]) -> bool:
-    """Whether texts that read as numbers are written as words, such as yes and no."""
-    return any(text.casefold() in _FLAGS for text in texts)
-
-
 def is_number(text: str) -> bool:
     return any(re.fullmatch(plain, text.strip()) for plain, _ in _FORMS.values())
 
 
-def marks_shown(texts: Iterable[str]) -> str:
-    """The decimal marks that these texts prove, as `2,25` does and `1,500` does not."""
-    marked = [text.strip() for text in texts if "." in text or "," in text]
+def marks_in(rows: Iterable[Sequence[str]]) -> str:
+    """The decimal marks that the cells of these rows prove, as `2,25` does and `1,500` does not."""
+    marked = {text.strip() for row in rows for text in row if "." in text or "," in text}
     return "".join(
         mark
         for mark, other in (".,", ",.")

@@ -1,8 +1,9 @@
 """One name's values, read as numbers or as labels when first asked for."""
 
 import re
-from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,13 @@ import numpy as np
 
 from bayesc.data.cells import Unreadable, mark_used, read_numbers
 from bayesc.data.dates import WRITE_ISO, Dates, NoDates
-from bayesc.data.labels import Array, Labels, factorize, labels_of_numbers, labels_of_texts, text_of
-from bayesc.data.objects import NUMBER_TYPES, array_of, cell_texts
+from bayesc.data.labels import Labels, factorize, labels_of_numbers, labels_of_texts, text_of
+from bayesc.data.objects import array_of, cell_texts
 from bayesc.data.reading import UNSETTLED, Kind, Reading
 from bayesc.data.texts import Meaning, meaning_of
 from bayesc.data.wants import listed
 from bayesc.errors import DataError, meant
+from bayesc.numerics.arrays import Array
 from bayesc.numerics.grouping import tally
 
 if TYPE_CHECKING:
@@ -52,14 +54,15 @@ class Column:
     The arrays that it returns may be the caller's own: never write to them.
     """
 
-    __slots__ = ("_labels", "_meaning", "_numbers", "_rows", "given", "header", "origin", "texts", "values")
+    __slots__ = ("_labels", "_meaning", "_numbers", "_rows", "given", "header", "home", "origin", "texts", "values")
 
     def __init__(
         self, header: str, origin: Origin, values: Array, texts: Sequence[str] | None = None, given: Reading = UNSETTLED
     ) -> None:
         self.header, self.origin, self.values, self.texts = header, origin, values, texts
+        self.home = origin  # the table that it was read from, even if a join has put it on the rows of another
         self.given = given  # what its type, the spec, an option or an earlier part of it has settled
-        self._rows: Array | None = None
+        self._rows: Array | None = None  # among those of its home; None for each in turn
         self._numbers: Array | None = None
         self._labels: Labels | None = None
         self._meaning: Meaning | None = None
@@ -75,19 +78,10 @@ class Column:
             from bayesc.data.series import cell_names, from_series
 
             if (series := from_series(values)) is not None:
-                if hasattr(values, "iloc"):
-                    origin.indexes[header] = values.index
                 return Column.of_series(header, origin, series)
             if names := cell_names(values):
                 return Column.of(header, values.to_numpy(), origin).under(Reading(cells=names))
-        if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
-            values = values.tolist()
-        elif isinstance(values, Iterator | KeysView | ValuesView):
-            values = list(values)
-        if type(values) in NUMBER_TYPES or isinstance(values, np.ndarray | np.generic | range):
-            array = np.asarray(values)
-        else:
-            array = array_of(values, f"{origin.name}, column {header}")
+        array = array_of(values, f"{origin.name}, column {header}")
         if array.dtype.kind in "biuf":
             return Column(header, origin, array.copy() if array.size <= MOST_COPIED else array)
         cells = cell_texts(array, f"{origin.name}, column {header}")
@@ -101,6 +95,8 @@ class Column:
 
     @staticmethod
     def of_series(header: str, origin: Origin, series: "Unpacked") -> "Column":
+        if series.rows is not None:
+            origin.indexes[header] = series.rows
         if series.texts is None:
             return Column.of(header, series.values, origin).under(series.order)
         return Column.of_texts(header, origin, series.values, series.texts).under(series.order)
@@ -119,8 +115,8 @@ class Column:
         return self.values.shape
 
     @property
-    def sheet(self) -> str | None:
-        return self.origin.sheet
+    def looked_up(self) -> bool:
+        return self.home is not self.origin and self._rows is not None
 
     @property
     def numeric(self) -> bool:
@@ -164,7 +160,7 @@ class Column:
     @property
     def _marks(self) -> str:
         """What its own table shows comes first, since a later file may be written in another way."""
-        return self.origin.marks if len(self.origin.marks) == 1 else self.given.mark or self.origin.marks
+        return self.home.marks if len(self.home.marks) == 1 else self.given.mark or self.home.marks
 
     def dates(self) -> Array:
         """As `datetime64[us]`, with NaT for a missing one. A time with a zone is in UTC."""
@@ -211,31 +207,36 @@ class Column:
         """Its reading, without the levels that it merely shows."""
         if self.texts is None:
             return self.given._replace(kind=self.kind)
-        kind, _, dates, doubtful_na = self.meaning
-        order = dates.order if kind == "date" and isinstance(dates, Dates) else None
-        mark = None if kind in ("label", "date") else self.mark
-        found = Reading(kind, dates=order, mark=mark, na_is_level=None if doubtful_na is None else True)
+        meaning = self.meaning
+        mark = None if meaning.kind in ("label", "date") else self.mark
+        na_is_level = None if meaning.doubtful_na is None else True
+        found = Reading(meaning.kind, dates=meaning.date_order, mark=mark, na_is_level=na_is_level)
         return found.over(self.given)
 
     def under(self, reading: Reading) -> "Column":
         """The same values, read as `reading` says, and as before where it is silent."""
-        given = reading.over(self.given)
-        if given == self.given:
+        if reading == UNSETTLED or (given := reading.over(self.given)) == self.given:
             return self
-        if self.given.cells and given.cells and given.cells != self.given.cells:
-            return self._with_cells_in_order(self.given.cells, given.cells, given)
-        column = Column(self.header, self.origin, self.values, self.texts, given)
-        column._rows, column._numbers = self._rows, self._numbers if given.mark == self.given.mark else None
+        column = self._with(self._cells_in_order(given.cells), self.texts, given)
+        if column.values is self.values and given.mark == self.given.mark:
+            column._numbers = self._numbers
         return column
 
-    def _with_cells_in_order(self, own: Sequence[str], wanted: Sequence[str], given: Reading) -> "Column":
+    def _with(self, values: Array, texts: Sequence[str] | None, given: Reading) -> "Column":
+        """Other values on the same rows."""
+        column = Column(self.header, self.origin, values, texts, given)
+        column.home, column._rows = self.home, self._rows
+        return column
+
+    def _cells_in_order(self, wanted: Sequence[str] | None) -> Array:
         """The columns of two frames are matched by name, unless they have none in common."""
-        if set(own).isdisjoint(wanted):
-            return Column(self.header, self.origin, self.values, self.texts, given)
+        own = self.given.cells
+        if not (own and wanted) or own == wanted or set(own).isdisjoint(wanted):
+            return self.values
         if set(own) != set(wanted):
             cause = f"{self.place()}: its columns are {listed(own)}, and those of the earlier rows {listed(wanted)}"
             raise DataError(cause, fix="give it the same columns, in any order")
-        return Column(self.header, self.origin, self.values[..., list(map(own.index, wanted))], self.texts, given)
+        return self.values[..., list(map(own.index, wanted))]
 
     def _labels_of_texts(self) -> Labels:
         kind, texts, dates, _ = self.meaning
@@ -266,42 +267,45 @@ class Column:
     def place(self, position: int | None = None) -> str:
         """For a message: where the value at a flat position stands, or where the column does."""
         if position is None or not self.shape:
-            return f"{self.origin.name}, {'column ' if self.shape else ''}{self.header}"
+            return f"{self.home.name}, {'column ' if self.shape else ''}{self.header}"
         row, *inner = (int(i) for i in np.unravel_index(position, self.shape))
-        table, number = self.origin.locate(row if self._rows is None else int(self._rows[row]))
+        table, number = self.home.locate(row if self._rows is None else int(self._rows[row]))
         return f"{table}, column {self.header}, row {number}" + (f", element {inner}" if inner else "")
 
     def select(self, rows: Array) -> "Column":
         """The rows at these positions, or under this mask. They keep their numbers in `place`."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        chosen = Column(self.header, self.origin, self.values[rows], given=self._given_to_a_part())
-        if self.texts is not None:
-            ordered = self._labels is not None and self._labels.levels == self.texts and not self.given.ordered
-            codes, texts = self.labels() if ordered else (self.values, self.texts)
-            chosen.values, used = tally(codes[rows])
-            chosen.texts = texts if len(used) == len(texts) else [texts[i] for i in used.tolist()]
-            if ordered and chosen.texts is texts:  # many levels take long to sort
-                chosen._labels = Labels(chosen.values, texts)
+        if self.texts is None:
+            # `take` is the quicker, but would first copy all of an array with strides
+            values = self.values.take(rows, axis=0) if self.values.flags.c_contiguous else self.values[rows]
+            chosen = self._with(values, None, self.given)
+        else:
+            chosen = self._texts_at(self.texts, rows)
         chosen._rows = rows if self._rows is None else self._rows[rows]
-        if self.texts is not None and self._numbers is not None:  # the whole column settled its decimal mark
+        return chosen
+
+    def _texts_at(self, texts: Sequence[str], rows: Array) -> "Column":
+        """They keep what the whole column settled, as a few texts might read otherwise by themselves."""
+        given = Reading(self.kind if any(texts) else None, dates=self.meaning.date_order).over(self.given)
+        codes, used = tally(self.values[rows])
+        chosen = self._with(codes, texts if len(used) == len(texts) else [texts[i] for i in used.tolist()], given)
+        if self._labels and chosen.texts is texts and self._labels.levels == texts and not given.ordered:
+            chosen._labels = Labels(codes, texts)  # many levels take long to sort
+        if self._numbers is not None:
             chosen._numbers = self._numbers[rows]
         return chosen
 
-    def _given_to_a_part(self) -> Reading:
-        """A few of its texts might read otherwise by themselves."""
-        if self.texts is None:
-            return self.given
-        kind, _, dates, _ = self.meaning
-        order = dates.order if kind == "date" and isinstance(dates, Dates) else None
-        return Reading(kind if any(self.texts) else None, dates=order).over(self.given)
+    def joined(self, origin: Origin, partners: Array | None, *, labels: bool = True) -> "Column":
+        """On the rows of another table, whose `partners` are its own rows; None for each in turn."""
+        own = self._with(self.numbers(), None, UNSETTLED) if self.texts and not labels and self.numeric else self
+        column = copy(own) if partners is None else own.select(partners)
+        column.origin = origin
+        return column
 
     def copied(self) -> "Column":
         """With an array of its own, where it may have had the caller's."""
-        if self.values.size <= MOST_COPIED or self.texts is not None:
-            return self
-        column = Column(self.header, self.origin, self.values.copy(), given=self.given)
-        column._rows = self._rows
-        return column
+        is_own = self.values.size <= MOST_COPIED or self.texts is not None
+        return self if is_own else self._with(self.values.copy(), None, self.given)
 
     def within(self, origin: Origin, shape: tuple[int, ...] | None = None) -> "Column":
         """The same values as part of another table, broadcast to `shape`."""
@@ -330,4 +334,4 @@ def _as_number(label: str) -> str:
 
 def sheets_of(dataset: Mapping[str, Column]) -> list[str]:
     """The sheets of workbooks that its columns were read from."""
-    return list(dict.fromkeys(column.sheet for column in dataset.values() if column.sheet))
+    return list(dict.fromkeys(column.home.sheet for column in dataset.values() if column.home.sheet))

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayesc.data.column import Column
-from bayesc.data.labels import Array
 from bayesc.data.meeting import unaliased
 from bayesc.data.stacking import stack
 from bayesc.data.table import SourceTable
 from bayesc.data.wants import Want, given_twice, listed, match, names_wanted
 from bayesc.errors import DataError, nearest
+from bayesc.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from bayesc.data.joins.held import Lookup

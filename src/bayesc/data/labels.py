@@ -4,14 +4,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bayesc.numerics.arrays import Array
 from bayesc.numerics.grouping import tally
-
-Array = NDArray[Any]
 
 WHOLE_LIMIT = 2.0**53
 _ABSENT = ("NAType", "NaTType")  # those of pandas, which need not be installed

@@ -1,22 +1,30 @@
 """Lists of Python's values as arrays of numbers, or as the texts of cells."""
 
+from collections.abc import Iterator, KeysView, ValuesView
 from contextlib import suppress
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-from bayesc.data.labels import WHOLE_LIMIT, Array, text_of
+from bayesc.data.labels import WHOLE_LIMIT, text_of
 from bayesc.errors import DataError
+from bayesc.numerics.arrays import Array
 
 _IN_PYTHON = {"M": "datetime64[us]", "m": "str"}  # a list of nanoseconds would hold bare numbers
-NUMBER_TYPES = frozenset({int, float, bool})
+_NUMBER_TYPES = frozenset({int, float, bool})
 
 
 def array_of(values: Any, where: str) -> Array:
     """An array of numbers if that loses nothing, else of objects."""
+    if hasattr(values, "filled"):  # a masked array, whose list has None under the mask
+        values = values.tolist()
+    elif type(values) in _NUMBER_TYPES or isinstance(values, (np.ndarray, np.generic, range)):
+        return np.asarray(values)
+    elif isinstance(values, (Iterator, KeysView, ValuesView)):
+        values = list(values)
     kinds = set(map(type, values)) if type(values) is list else set()
-    if kinds == {str} or (bool in kinds and len(kinds) > 1 and kinds <= NUMBER_TYPES):
+    if kinds == {str} or (bool in kinds and len(kinds) > 1 and kinds <= _NUMBER_TYPES):
         return np.array(values, object)
     try:
         array = np.asarray(values)

@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.series import from_polars
 
 
@@ -30,9 +29,6 @@ class RawKeys(Column):
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.series),)
-
-    def under(self, reading: Reading) -> Column:
-        return self if reading == UNSETTLED else super().under(reading)
 
 
 def series_of(column: Column) -> pl.Series:

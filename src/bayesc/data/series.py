@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayesc.data.labels import WHOLE_LIMIT, label_of, text_of
+from bayesc.data.labels import WHOLE_LIMIT, factorize, label_of, text_of
 from bayesc.data.reading import UNSETTLED, Reading
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Unpacked(NamedTuple):
     values: Any
     texts: list[str] | None = None
     order: Reading = UNSETTLED
+    rows: Any = None  # the index of a pandas series
 
 
 def from_series(native: Any) -> Unpacked | None:
@@ -35,11 +36,12 @@ def from_series(native: Any) -> Unpacked | None:
     if pd and isinstance(native, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         series = pd.Series(native, copy=False)
         ordered = series.dtype.name == "category" and series.cat.ordered
-        return _from_pandas(series)._replace(order=_order_of(series.cat.categories) if ordered else UNSETTLED)
+        order = _order_of(series.cat.categories) if ordered else UNSETTLED
+        return _from_pandas(series)._replace(order=order, rows=native.index if hasattr(native, "iloc") else None)
     if hasattr(native, "__arrow_c_array__") or nw.dependencies.is_into_series(native):
         import polars as pl
 
-        unpacked = from_polars(native if isinstance(native, pl.Series) else pl.Series(native))
+        unpacked = from_polars(pl.Series(native))
         return unpacked._replace(order=arrow_order(native).over(unpacked.order))
     return None
 
@@ -79,9 +81,7 @@ def from_polars(series: "pl.Series") -> Unpacked:
     if dtype == pl.Datetime:  # as Python writes it
         series = series.cast(pl.String).str.replace(r"\.0+($|[+-])", "$1").str.strip_suffix(" 00:00:00")
     if dtype == pl.String and len(series) <= _SHORT and not series.has_nulls():
-        texts = series.to_list()
-        levels = {text: code for code, text in enumerate(sorted(set(texts)))}
-        return Unpacked(np.array([levels[text] for text in texts], np.intp), list(levels))
+        return Unpacked(*factorize(series.to_list()))
     if dtype == pl.String and (found := _by_sampled_levels(series)):
         return found
     if dtype not in (pl.Categorical, pl.Enum):
@@ -99,7 +99,7 @@ def from_polars(series: "pl.Series") -> Unpacked:
 
 def _by_sampled_levels(texts: "pl.Series") -> Unpacked | None:
     """In one pass, where a sample of a long column shows all of its levels. Finding them in every row takes three."""
-    import polars as pl
+    from bayesc.data.hashing import HashTable
 
     if len(texts) < 8 * _SAMPLED or texts.has_nulls():
         return None
@@ -107,8 +107,8 @@ def _by_sampled_levels(texts: "pl.Series") -> Unpacked | None:
     if (counts["count"] == 1).any():  # levels that were seen once are the sign of others that were missed
         return None
     levels = counts["level"].sort()
-    codes = texts.cast(pl.Enum(levels), strict=False).to_physical()
-    return None if codes.has_nulls() else Unpacked(codes.to_numpy().astype(np.intp), levels.to_list())
+    codes = HashTable([levels]).find([texts])
+    return None if codes is None else Unpacked(codes, levels.to_list())
 
 
 def _fits_numpy(integers: "pl.Series") -> bool:

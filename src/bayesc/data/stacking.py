@@ -8,9 +8,10 @@ from itertools import accumulate
 import numpy as np
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.labels import Array, factorize, labels_of_numbers
+from bayesc.data.labels import factorize, labels_of_numbers
 from bayesc.data.reading import Reading
 from bayesc.errors import DataError
+from bayesc.numerics.arrays import Array
 
 
 class _Stacked(Origin):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bayesc.data.cells import are_flags, is_missing, looks_numeric
+from bayesc.data.cells import flag_of, is_missing, looks_numeric
 from bayesc.data.dates import Dates, NoDates, may_be_date, read_dates
-from bayesc.data.reading import Kind, Reading
+from bayesc.data.reading import DateOrder, Kind, Reading
 
 _PROBED = 50  # a column of dates shows one among its first few texts, whatever else is wrong with it
 
@@ -15,6 +15,10 @@ class Meaning(NamedTuple):
     texts: Sequence[str]  # as given, but empty where NA is a gap, and a date as ISO writes it
     dates: Dates | NoDates | None = None  # None if they are nothing like dates
     doubtful_na: int | None = None  # the position of an NA that could be a label or a gap
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        return self.dates.order if self.kind == "date" and isinstance(self.dates, Dates) else None
 
 
 def meaning_of(texts: Sequence[str], given: Reading) -> Meaning:
@@ -37,7 +41,7 @@ def _kind(texts: Sequence[str], given: Reading) -> tuple[Kind, Dates | NoDates |
         settled = given.kind or ("number" if given.ordered and looks_numeric(given.levels or ()) else "label")
         return settled, Dates([None] * len(texts), None) if settled == "date" else None
     if looks_numeric(texts) and given.kind in (None, "number", "flag"):
-        return "flag" if are_flags(texts) else "number", None
+        return "flag" if any(flag_of(text) is not None for text in texts) else "number", None
     if given.kind != "date" and not any(map(may_be_date, texts[:_PROBED])):
         return "label", None
     dates = read_dates(texts, given.dates)

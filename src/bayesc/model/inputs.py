@@ -87,7 +87,7 @@ class Inputs:
     def __init__(self, program: Program, dataset: Mapping[str, Column], *, lenient: bool = False) -> None:
         self.program, self.dataset = program, dataset
         for name in program.coordinates & dataset.keys():
-            if type(column := dataset[name]) is Column and column.texts is not None and column.numeric:
+            if (column := dataset[name]).texts is not None and column.numeric:
                 self.dataset = {**self.dataset, name: Column(column.header, column.origin, column.numbers())}
         self.lenient = lenient  # these rows are a part of the data, so a label of the spec may be absent from them
         self.sources: dict[Node, Source] = {}
@@ -159,8 +159,8 @@ class Inputs:
             levels = Levels(found or [""], cells.name, column.given.ordered, column)
             if (cells.name,) in self.program.indexes and found and not self.symbolic:
                 codes, levels = with_other_levels(self, codes, levels)
-            can_lack = codes.size and (column.texts is not None or column.values.dtype.kind == "f")
-            gaps = codes < 0 if can_lack and codes.min() < 0 else None
+            complete = column.values.dtype.kind != "f" if column.texts is None else found == column.texts
+            gaps = codes < 0 if codes.size and not complete and codes.min() < 0 else None
             codes = codes if gaps is None else np.maximum(codes, 0)
             self._labels[column] = Value(self.leaf(cells.name, codes, Source(column, gaps=gaps)), levels=levels)
         return self._labels[column]._replace(axes=cells.axes)

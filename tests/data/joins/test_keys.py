@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import bayesc
-from bayesc.data.joins.hashing import HashTable
+from bayesc.data.hashing import HashTable
 from bayesc.data.joins.keys import GivenKeys
 
 RATE = bayesc.compile("r ~ Gamma(1, 1); k ~ Poisson(r * e)")
@@ -14,12 +14,13 @@ RATE = bayesc.compile("r ~ Gamma(1, 1); k ~ Poisson(r * e)")
 @pytest.mark.parametrize("step", [1, 2**32, 1_000_003, -7])
 def test_a_hash_table_finds_what_it_holds_and_nothing_else(step):
     rng = np.random.default_rng(1)
-    keys, at = rng.permutation(50_000) * step, rng.integers(0, 50_000, 100_000)
-    table = HashTable(keys)
-    assert table.holds_each_once
-    assert (table.find(keys[at]) == at).all()
-    assert all(table.find(np.array([keys[0], (50_000 + i) * step])) is None for i in range(200))
-    assert not HashTable(np.append(keys, keys[77])).holds_each_once
+    keys, at = rng.permutation(50_000) * step, rng.integers(0, 50_000, 300_000)
+    for kind in (pl.Int64, pl.String):
+        known = pl.Series(keys).cast(kind)
+        table = HashTable([known])
+        assert (table.find([known.gather(at)]) == at).all()
+        assert all(table.find([pl.Series([keys[0], (50_000 + i) * step]).cast(kind)]) is None for i in range(200))
+        assert HashTable([pl.concat([known, known[77:78]])]).find([known]) is None
 
 
 def test_long_keys_pair_only_as_they_are_written():

@@ -1,4 +1,4 @@
-"""CSV and its kin. The csv module reads any block of rows; `regular` reads most blocks of a large file faster."""
+"""CSV and its kin. The csv module reads any block of rows; `fast_csv` reads most blocks of a large file faster."""
 
 import csv
 import io
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesc.data.cells import is_missing, may_group_thousands
+from bayesc.data.cells import is_missing, marks_in, may_group_thousands
 from bayesc.data.column import Column
 from bayesc.data.formats import dialects
 from bayesc.data.formats.stream import Stream
-from bayesc.data.formats.text_table import TOP_ROWS, Grid, Header, Row, find_header, marks_in
+from bayesc.data.formats.text_table import TOP_ROWS, Grid, Header, Row, find_header
 from bayesc.data.stacking import stack
 from bayesc.data.table import Chosen, SourceTable, ahead
 from bayesc.data.wants import Want, loosely, names_wanted

@@ -9,8 +9,9 @@ from zipfile import BadZipFile, ZipFile
 import fastexcel
 import polars as pl
 
+from bayesc.data.cells import marks_in
 from bayesc.data.column import Column
-from bayesc.data.formats.text_table import TOP_ROWS, Grid, Row, find_header, marks_in
+from bayesc.data.formats.text_table import TOP_ROWS, Grid, Row, find_header
 from bayesc.data.labels import label_of
 from bayesc.data.table import Chosen, SourceTable
 from bayesc.data.wants import Want, listed, loosely, names_wanted

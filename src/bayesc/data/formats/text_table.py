@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.data.cells import flag_of, is_missing, is_number, marks_shown
+from bayesc.data.cells import flag_of, is_missing, is_number
 from bayesc.data.column import Column, Origin
 from bayesc.data.labels import factorize
 from bayesc.data.table import Chosen
@@ -63,10 +63,6 @@ def _is_data(filled: Sequence[tuple[int, Row]], i: int, wanted: Collection[str])
         flag_of(cell) is not None and len({cell, *column}) <= 2 for cell, column in zip(row, columns, strict=True)
     )
     return any(map(is_number, row)) or (recurs and row not in others) or flags
-
-
-def marks_in(rows: Sequence[Row]) -> str:
-    return marks_shown({cell for row in rows for cell in row})
 
 
 def names_a_total(row: Row) -> bool:

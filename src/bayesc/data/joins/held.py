@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from bayesc.data.column import Column, Origin
 from bayesc.data.joins.keys import GivenKeys, pair
-from bayesc.data.labels import Array
 from bayesc.data.reading import UNSETTLED, Reading
 from bayesc.data.stacking import stack
 from bayesc.data.table import MappingTable, SourceTable
@@ -119,26 +118,15 @@ class Held:
         columns = [column for column in (*self.columns.values(), *self._keys.values()) if column is not None]
         return max((column.shape[0] for column in columns if column.shape), default=0)
 
-    def columns_at(self, labels: Column, key: str, names: Sequence[str]) -> dict[str, Column]:
-        """Some of its columns, at the rows whose `key` holds these labels."""
-        rows = self._rows_at(labels, key)
-        return {name: JoinedColumn.on(labels.origin, self.columns[name], rows) for name in names}
-
-    def key_at(self, labels: Column, key: str, onward: str) -> Column:
-        """The same for a column that is the key of a further table."""
-        column = self.key_column(onward)
-        assert column is not None
-        return JoinedColumn.on(labels.origin, column, self._rows_at(labels, key))
-
-    def _rows_at(self, labels: Column, key: str) -> Array:
+    def at(self, labels: Column, key: str, column: Column) -> Column:
+        """One of its columns, at the rows whose `key` holds these labels."""
         keys = self.key_column(key)
         assert keys is not None
         rows = pair([labels], [keys]).rows
         if rows.min() < 0:
-            codes, levels = labels.labels()
-            cause = f"{self.name} has no row whose {keys.header} is {levels[codes[rows.argmin()]]}"
+            cause = f"{self.name} has no row whose {keys.header} is {labels.labels().spelt()[rows.argmin()]}"
             raise DataError(cause, fix=f"add one, since that is a level of {labels.header}")
-        return rows
+        return column.joined(labels.origin, rows)
 
     def as_lookup(self, key: Key) -> Lookup:
         held = {header: self._keys.get(header) or self.as_given(header) for _, header in key}
@@ -164,48 +152,4 @@ def at_levels(lookup: Lookup, like: Column, levels: Sequence[str], names: Sequen
     """A column of these levels, which is read as `like` is, and then their values of each name."""
     labels = Column.of(like.header, levels, Origin(lookup.name, tabular=True)).under(like.given)
     table = Held.of(lookup, [Want(name) for name in names], UNSETTLED)
-    return [labels, *table.columns_at(labels, lookup.key[0][1], names).values()]
-
-
-class JoinedColumn(Column):
-    """A column on the rows of another table. A message still names the row of its own file."""
-
-    __slots__ = ("_own", "_partners")
-    _own: Column
-    _partners: Array | None
-
-    @staticmethod
-    def on(origin: Origin, own: Column, partners: Array | None, *, labels: bool = True) -> "JoinedColumn":
-        """`partners` are the rows of `own` to take; None for each in turn."""
-        source = own
-        if own.texts is not None and own.numeric and not labels:  # its own file settles its decimal mark
-            source = Column(own.header, origin, own.numbers())
-        if partners is not None and source.texts is None:
-            source = Column(own.header, origin, source.values.take(partners, axis=0), given=source.given)
-        elif partners is not None:
-            source = source.select(partners)
-        joined = JoinedColumn(own.header, origin, source.values, source.texts, source.given)
-        joined._numbers, joined._labels = source._numbers, source._labels
-        joined._own, joined._partners = own, partners
-        return joined
-
-    @property
-    def sheet(self) -> str | None:
-        return self._own.sheet
-
-    @property
-    def looked_up(self) -> bool:
-        return self._partners is not None
-
-    def place(self, position: int | None = None) -> str:
-        if position is None or self._partners is None:
-            return self._own.place(position)
-        row, inner = divmod(position, self.values[:1].size)
-        return self._own.place(int(self._partners[row]) * self.values[:1].size + inner)
-
-    def select(self, rows: Array) -> "Column":
-        chosen = super().select(rows)
-        joined = JoinedColumn(self.header, self.origin, chosen.values, chosen.texts, chosen.given)
-        joined._numbers, joined._labels, joined._own = chosen._numbers, chosen._labels, self._own
-        joined._partners = chosen._rows if self._partners is None else self._partners[rows]
-        return joined
+    return [labels, *(table.at(labels, lookup.key[0][1], table.columns[name]) for name in names)]

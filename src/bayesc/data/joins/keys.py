@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayesc.data.column import MOST_COPIED, Column
-from bayesc.data.joins.hashing import HashTable
-from bayesc.data.labels import Array, factorize
+from bayesc.data.labels import factorize
+from bayesc.numerics.arrays import Array
 from bayesc.numerics.grouping import tally
+
+if TYPE_CHECKING:
+    from bayesc.data.hashing import HashTable
 
 _ZONE = r"T.*[+-]"
 _DENSE = 8  # integer keys index an array if it is at most this many times as long as the tables
@@ -87,14 +90,8 @@ class GivenKeys:
         if integers and theirs[0].max() - theirs[0].min() <= _DENSE * (len(ours[0]) + len(theirs[0])):
             return None  # an array is quicker than a hash table
         ours = [_cast(one, partner.dtype) for one, partner in zip(ours, theirs, strict=True)]
-        if any(one is None or one.has_nulls() for one in ours) or not self._table.holds_each_once:
-            return None
-        if (rows := self._table.find(_hashes(ours))) is None:
-            return None
-        exact = len(theirs) == 1 and theirs[0].dtype.is_integer()  # otherwise two keys may share a hash
-        return (
-            Pairing(rows) if exact or all(b.gather(rows).equals(a) for a, b in zip(ours, theirs, strict=True)) else None
-        )
+        rows = None if any(one is None or one.has_nulls() for one in ours) else self._table.find(ours)
+        return None if rows is None else Pairing(rows)
 
     @cached_property
     def _columns(self) -> list[Any]:
@@ -108,8 +105,10 @@ class GivenKeys:
         return [] if any(one.has_nulls() or (one.dtype == pl.String and (one == "").any()) for one in found) else found
 
     @cached_property
-    def _table(self) -> HashTable:
-        return HashTable(_hashes(self._columns))
+    def _table(self) -> "HashTable":
+        from bayesc.data.hashing import HashTable
+
+        return HashTable(self._columns)
 
 
 def _cast(keys: Any, dtype: Any) -> Any:
@@ -121,15 +120,6 @@ def _cast(keys: Any, dtype: Any) -> Any:
     texts = keys.cast(pl.String)
     numbers = texts.cast(dtype, strict=False)
     return numbers if numbers.cast(pl.String).equals(texts) else None
-
-
-def _hashes(columns: Sequence[Any]) -> Array:
-    """One column of integers stands for itself."""
-    import polars as pl
-
-    if len(columns) == 1:
-        return np.asarray((columns[0] if columns[0].dtype.is_integer() else columns[0].hash()).to_numpy())
-    return pl.DataFrame({str(at): one for at, one in enumerate(columns)}).hash_rows().to_numpy()
 
 
 def _series(values: Any) -> Any:

@@ -7,12 +7,12 @@ import numpy as np
 
 from bayesc.data.column import Column
 from bayesc.data.dates import NoDates
-from bayesc.data.joins.held import Held, JoinedColumn, Key
+from bayesc.data.joins.held import Held, Key
 from bayesc.data.joins.keys import Pairing, pair
-from bayesc.data.labels import Array
 from bayesc.data.reading import Reading
 from bayesc.data.wants import loosely
 from bayesc.errors import DataError, nearest
+from bayesc.numerics.arrays import Array
 
 
 class Side(NamedTuple):
@@ -22,6 +22,11 @@ class Side(NamedTuple):
     rows: Array | None = None  # its row for each of theirs; None for each in turn
     length: int = 0  # of its columns: a mapping may also hold others
 
+    @staticmethod
+    def of(table: Held, name: str) -> "Side":
+        """On its own rows, which are those of this column."""
+        return Side(table, None, table.columns[name].shape[0])
+
     def has(self, header: str) -> bool:
         return header in self.table.positions and self.table.key_length(header) == self.length
 
@@ -30,7 +35,7 @@ class Side(NamedTuple):
         if column is None:
             cause = f"{self.table.name}, column {self.table.titles[header]}: a key needs one label for each row"
             raise DataError(cause, fix="name another with --key")
-        return column if self.rows is None else JoinedColumn.on(column.origin, column, self.rows)
+        return column if self.rows is None else column.select(self.rows)
 
 
 def named_keys(texts: Sequence[str]) -> Key:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from bayesc.data.column import Column, Origin
-from bayesc.data.joins.held import Held, JoinedColumn, Key
+from bayesc.data.joins.held import Held, Key
 from bayesc.data.joins.linking import Link, Side
 from bayesc.data.meeting import Meeting, alias, looked_up_by_group
 from bayesc.data.wants import given_twice, loosely
@@ -34,12 +34,11 @@ class Joins:
         self._sides: dict[tuple[Held, Held, int], Side | DataError | None] = {}
         self._made: dict[tuple[Held, Column, int], tuple[Column, Side]] = {}
         self._placed: dict[str, tuple[Side, Placed]] = {}
-        outcomes = [meeting for meeting in self.meetings if meeting.kind == "outcome" and self._own_table(meeting)]
-        for meeting in sorted(outcomes, key=lambda meeting: self._frames(meeting)[0].length):
-            for name in meeting.anchors:
-                if self._homes(name) == [self._own_table(meeting)] and name == meeting.label:
-                    self._claim(name, meeting, self._frames(meeting)[0], self._frames(meeting)[0])
-        for meeting in [*sorted(outcomes, key=lambda meeting: self._frames(meeting)[0].length), *self.meetings]:
+        outcomes = sorted(self._outcomes(), key=lambda meeting: self._frames(meeting)[0].length)
+        for meeting in outcomes:
+            if meeting.label in meeting.anchors and self._homes(meeting.label) == [self._own_table(meeting)]:
+                self._claim(meeting.label, meeting, self._frames(meeting)[0], self._frames(meeting)[0])
+        for meeting in [*outcomes, *self.meetings]:
             if meeting.kind == "lookup":
                 self._look_up(meeting)
             elif meeting.label not in self._placed:
@@ -58,6 +57,10 @@ class Joins:
         homes = [table for name in meeting.anchors for table in self._homes(name) if table.key is None]
         return max(homes, key=lambda table: table.length, default=None)
 
+    def _outcomes(self) -> list[Meeting]:
+        """Those that a table observes."""
+        return [meeting for meeting in self.meetings if meeting.kind == "outcome" and self._own_table(meeting)]
+
     def _frames(self, meeting: Meeting) -> list[Side]:
         """The tables whose rows could be the meeting's, the likeliest first."""
         names = [name for name in (*meeting.anchors, *meeting.names) if self._homes(name)]
@@ -69,9 +72,7 @@ class Joins:
         else:
             tables = [table for name in names for table in self._homes(name) if table.key is None]
             tables.sort(key=lambda table: (not all(name in table.columns for name in names), -table.length))
-            if meeting.kind == "outcome" and not any(
-                self._own_table(one) for one in self.meetings if one.kind == "outcome"
-            ):
+            if meeting.kind == "outcome" and not self._outcomes():
                 keys_only = [table for table in self.tables if names and not table.columns and table.key is None]
                 tables = [*keys_only, *sorted(tables, key=lambda table: -table.length)]  # rows to come, as in a prior
             if meeting.kind != "whole":  # further rows may give nothing but a key
@@ -88,11 +89,10 @@ class Joins:
         faults = []
         for frame in self._frames(meeting):
             try:
-                sides = {name: self._source(name, meeting, frame) for name in meeting.names}
+                placed = self._place(meeting, frame)
             except DataError as fault:
                 faults.append(fault)
                 continue
-            placed = {name: side for name, side in sides.items() if side}
             self._placed[meeting.label] = frame, placed
             if meeting.kind == "groups" and not self.further and self._on_every_level(meeting, frame, placed):
                 return
@@ -109,9 +109,8 @@ class Joins:
         table = self.frames.get(meeting.over[0])
         if table is None or meeting.over[0] not in table.columns:
             return False
-        frame = Side(table, None, table.columns[meeting.over[0]].shape[0])
-        sides = {name: self._source(name, meeting, frame) for name in meeting.names}
-        placed = {name: side for name, side in sides.items() if side}
+        frame = Side.of(table, meeting.over[0])
+        placed = self._place(meeting, frame)
         return bool(placed) and (
             self.further or self._on_every_level(meeting._replace(anchors=meeting.over), frame, placed)
         )
@@ -124,9 +123,8 @@ class Joins:
         own = frame.table.columns[group]
         tables = {name: side.table for name, side in placed.items() if name != group}
         for name in looked_up_by_group(meeting, self.meetings) if own.given.ordered or meeting.others else ():
-            for table in [] if frame.table in (homes := self._homes(name)) else homes[:1]:
-                link = Link([frame], Side(table, None, table.columns[name].shape[0]))
-                tables |= {name: table} if self._keyed(link, (loosely(group),)) else {}
+            if side := self._indexed(name, [frame], (loosely(group),)):
+                tables[name] = side.table
         sources = {frame.table, *tables.values()}
         others = [
             one.columns[name] for name in meeting.others for one in self._homes(name) if one not in tables.values()
@@ -144,9 +142,9 @@ class Joins:
         for name, table in tables.items():
             keys, path = labels, paths[table]
             for (step, (_, header)), (_, (onward, _)) in pairwise(path):
-                keys = step.key_at(keys, header, onward)
+                keys = step.at(keys, header, Side(step).column(onward))
             joined = alias(name, meeting.label)
-            self._found[joined], self.frames[joined] = table.columns_at(keys, path[-1][1][1], [name])[name], table
+            self._found[joined], self.frames[joined] = table.at(keys, path[-1][1][1], table.columns[name]), table
             self.used |= {(table, loosely(name)), (table, loosely(group))}
         return True
 
@@ -162,11 +160,13 @@ class Joins:
     def _refuse_two_meanings(self, meeting: Meeting, frame: Side) -> None:
         """As `mean(x)` has, where the tables of two outcomes each have an x."""
         names = [name for name in meeting.names if self._homes(name)]
-        outcomes = {self._own_table(other) for other in self.meetings if other.kind == "outcome"}
-        for table in outcomes - {frame.table, None}:
+        for table in set(map(self._own_table, self._outcomes())) - {frame.table}:
             if table and names and all(name in table.columns for name in names):
                 cause = f"{meeting.label} could be of the rows of {frame.table.name} or of {table.name}"
                 raise DataError(cause, fix=f"rename {names[0]} in one of them")
+
+    def _place(self, meeting: Meeting, frame: Side) -> Placed:
+        return {name: side for name in meeting.names if (side := self._source(name, meeting, frame))}
 
     def _source(self, name: str, meeting: Meeting, frame: Side) -> Side | None:
         homes = self._homes(name)
@@ -177,7 +177,7 @@ class Joins:
         faults, sides = [], list[Side]()
         for table in homes:
             try:
-                sides += filter(None, [self._side(frame, table, table.columns[name].shape[0], meeting)])
+                sides += filter(None, [self._side(frame, Side.of(table, name), meeting)])
             except DataError as fault:
                 faults.append(fault)
         if faults and not sides:
@@ -194,13 +194,13 @@ class Joins:
             )
         return sides[0] if sides else None
 
-    def _side(self, frame: Side, table: Held, length: int, meeting: Meeting) -> Side | None:
+    def _side(self, frame: Side, other: Side, meeting: Meeting) -> Side | None:
         """How a table lies on the rows of `frame`; None if nothing links them."""
-        at = (frame.table, table, length)
+        at = (frame.table, other.table, other.length)
         if at not in self._sides:
             self._sides[at] = None  # so that no path leads back through it
             try:
-                self._sides[at] = self._linked(frame, Side(table, None, length), meeting)
+                self._sides[at] = self._linked(frame, other, meeting)
             except DataError as fault:
                 self._sides[at] = fault
         if isinstance(side := self._sides[at], DataError):
@@ -218,7 +218,7 @@ class Joins:
                 if third is not None:
                     if not self._could_bridge(third, table, indexes):
                         continue
-                    if (between := self._side(frame, third, third.length, meeting)) is None:
+                    if (between := self._side(frame, Side(third, None, third.length), meeting)) is None:
                         del self._sides[frame.table, third, third.length]  # it may have been waiting for this one
                         continue
                     sides.append(between)
@@ -257,6 +257,11 @@ class Joins:
         frame.origin.tabular = True
         return link.other._replace(rows=rows)
 
+    def _indexed(self, name: str, sides: Sequence[Side], by: tuple[str, ...]) -> Side | None:
+        """How the table of a name lies on some rows that index it; None if they have the name themselves."""
+        homes = self._homes(name)
+        return self._keyed(Link(sides, Side.of(homes[0], name)), by) if homes and sides[0].table not in homes else None
+
     def _look_up(self, meeting: Meeting) -> None:
         """`rating[home]`. Where no key is found the index is a position, and what it indexes keeps its own rows."""
         by_level = any(one.kind == "groups" and one.label == meeting.inside for one in self.meetings)
@@ -267,10 +272,7 @@ class Joins:
         by, found = tuple(map(loosely, meeting.anchors)), Placed()
         if frame is not None and placed.keys() >= set(meeting.anchors):
             sides = [frame, *(placed[name] for name in meeting.anchors)]
-            for name in meeting.names:
-                for table in [] if frame.table in (homes := self._homes(name)) else homes[:1]:
-                    link = Link(sides, Side(table, None, table.columns[name].shape[0]))
-                    found |= {name: side} if (side := self._keyed(link, by)) else {}
+            found = {name: side for name in meeting.names if (side := self._indexed(name, sides, by))}
         names = [name for name in meeting.names if self._homes(name)]
         if frame is None or not found:
             for name in names:
@@ -282,16 +284,8 @@ class Joins:
             raise DataError(f"{meeting.label} looks up columns that have no one key", fix="index each column by itself")
         beside = meeting.plain and all(self.frames.get(name) is frame.table for name in meeting.anchors)
         for name, side in found.items():
-            self._claim(
-                name,
-                meeting,
-                frame,
-                side,
-                bare=beside
-                and all(
-                    own == by[i] == theirs for i, (own, theirs) in enumerate(self.keys[frame.table, side.table, by])
-                ),
-            )
+            same_key = self.keys[frame.table, side.table, by] == tuple(zip(by, by, strict=True))
+            self._claim(name, meeting, frame, side, bare=beside and same_key)
 
     def _claim(self, name: str, meeting: Meeting, frame: Side, side: Side, *, bare: bool = True) -> None:
         column = own = side.table.columns[name]
@@ -299,7 +293,7 @@ class Joins:
         if side.table is not frame.table:
             at = (frame.table, own, id(side.rows))
             if at not in self._made:
-                joined = JoinedColumn.on(frame.table.origin, own, side.rows, labels=name in self._labelled)
+                joined = own.joined(frame.table.origin, side.rows, labels=name in self._labelled)
                 self._made[at] = joined, side
             column = self._made[at][0]
         for key in ([name] if bare else []) + [alias(name, meeting.label)]:

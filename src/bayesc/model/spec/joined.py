@@ -36,7 +36,7 @@ def query_as_joined(
     program: Program, dataset: Mapping[str, Column], lookups: Sequence[Any], tree: Tree
 ) -> tuple[Tree, dict[str, Column], list[Statement]]:
     """A later query reads what the spec would. That may take further columns, and definitions that read those."""
-    if not (lookups or has_aliases(dataset) or any(type(column) is not Column for column in dataset.values())):
+    if not (lookups or has_aliases(dataset) or any(column.looked_up for column in dataset.values())):
         return tree, {}, []
     from bayesc.model.spec.renaming import query_reading_aliases
 

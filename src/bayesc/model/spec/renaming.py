@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from bayesc.data import Column
-from bayesc.data.joins.held import JoinedColumn, Lookup, at_levels
+from bayesc.data.joins.held import Lookup, at_levels
 from bayesc.data.meeting import alias, unaliased
 from bayesc.data.wants import loosely
 from bayesc.errors import SpecError
@@ -45,9 +45,7 @@ def query_reading_aliases(
         kind, own = inner_meeting(program, tree) or (None, ())
         names = [name for name in reach_of(program, own).names if name in dataset]
         names = [name for name in names if name == unaliased(name)]
-        looked_up = [
-            name in replaced or (isinstance(one := dataset[name], JoinedColumn) and one.looked_up) for name in names
-        ]
+        looked_up = [name in replaced or dataset[name].looked_up for name in names]
         if (kind == "whole" and names and all(looked_up)) or (kind == "lookup" and aliased.intersection(names)):
             cause = f"{tree.text} needs the table of {names[0]}, and the fit has kept only what the spec read of it"
             raise SpecError(cause, tree.span, "give this quantity a name in the spec")
