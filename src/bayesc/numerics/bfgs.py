@@ -28,22 +28,18 @@ def climb(
         ends = tuple(map(np.concatenate, zip(ends, _search(with_gradient, more), strict=True)))
     points, logs, inverses, arrived = ends
     log_masses, modes = logs + np.linalg.slogdet(inverses)[1] / 2, list[Mode]()
-
-    def is_new(point: Array) -> bool:
-        return all(np.sum(np.linalg.solve(mode.root, point - mode.point) ** 2) > 1 for mode in modes)
-
     for k in np.argsort(-logs):
-        if not is_new(points[k]) or max(logs[k] - logs.max(), log_masses[k] - log_masses[logs.argmax()]) < -HOPELESS:
+        end = Mode(points[k], logs[k], 1e-3 * np.eye(starts.shape[1]), False)
+        is_hopeless = max(logs[k] - logs.max(), log_masses[k] - log_masses[logs.argmax()]) < -HOPELESS
+        if is_hopeless or any(map(end.is_near, modes)):
             continue
-        found = []
         if arrived[k]:
             sizes, directions = np.linalg.eigh(inverses[k])
             root = directions * np.sqrt(np.abs(sizes))
             found = newton(log_density, points[[k]], root[None], _NEWTON_ITERATIONS, with_gradient=with_gradient)
-        if not (found and found[0].converged):
-            modes.append(Mode(points[k], logs[k], 1e-3 * np.eye(starts.shape[1]), False))
-        elif is_new(found[0].point):
-            modes.append(found[0])
+            end = found[0] if found and found[0].converged else end
+        if not any(map(end.is_near, modes)):
+            modes.append(end)
     return modes
 
 

@@ -7,9 +7,10 @@ one colour get one value, and the density after moving one block alone tells apa
 swap that this suggests is checked at real draws.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from itertools import combinations, islice
+from itertools import combinations, compress, islice
 
 import numpy as np
 
@@ -17,10 +18,11 @@ from bayesc.expr import Array, Node, Program, ops, walk
 from bayesc.families import Plain
 from bayesc.families.nodes import is_infinite
 from bayesc.plan.part import Free, Part
+from bayesc.reach import reached
 
 Values = dict[str, Array]  # by unknown, with the points in the last axis
 
-_MOST_PARTS = 12  # a longer axis is mostly of groups or rows, and is left to `LongAxes`
+_MOST_PARTS = 12  # a longer axis is mostly of groups or rows, and is left to `swapped_along_long_axes`
 _MOST_BLOCKS = 2000
 _MOST_EXCHANGES = 15  # every pair of six parts
 _MOST_ROUNDS = 300  # of refinement in all; a mixture of seven parts takes about 30
@@ -37,12 +39,12 @@ class Blocks:
         self._totals = _totals_of_pairs(part)
         continuous = [free for free in part.free if not free.domain.discrete]
         found = {free.name: _positions(free, free.name in self._totals) for free in continuous}
-        kinds = {free.name: _kind(free, found[free.name]) for free in part.free if free.name in found}
-        counts: dict[Hashable, int] = {}
+        kinds = {free.name: _kind(free, found[free.name]) for free in continuous}
+        counts: Counter[Hashable] = Counter()
         for free in continuous:
             unlike = free.name not in self._totals and _has_unlike_priors(free)
-            counts[kinds[free.name]] = counts.get(kinds[free.name], 0) + (1 if unlike else len(found[free.name]))
-        self.free = [free for free in part.free if 1 < counts.get(kinds.get(free.name), 0) <= _MOST_BLOCKS]
+            counts[kinds[free.name]] += 1 if unlike else len(found[free.name])
+        self.free = [free for free in continuous if 1 < counts[kinds[free.name]] <= _MOST_BLOCKS]
         self.ends = np.cumsum([0, *(found[free.name].size for free in self.free)])
         self.rows = [row for free, start in zip(self.free, self.ends, strict=False) for row in found[free.name] + start]
         numbers = {kind: number for number, kind in enumerate(counts)}
@@ -79,13 +81,12 @@ class Symmetry:
     """`draws` are points of positive density, at least several."""
 
     def __init__(self, part: Part, blocks: Blocks, draws: Values) -> None:
-        self.part, self.blocks = part, blocks
+        self.blocks, self._checker = blocks, _checker(part)
         self._draws = {name: x[..., np.linspace(0, x.shape[-1] - 1, _POOL).astype(int)] for name, x in draws.items()}
         self._joined = blocks.joined(self._draws)
-        self._program, self._rounds, self._seed = Program([part.log_density]), 0, 0
+        self._rounds, self._seed = 0, 0
         self._swaps: list[Array] = []
-        self._orbit = np.arange(len(blocks.rows))
-        self._failed: set[tuple[int, int]] = set()
+        self._tried: set[tuple[int, int]] = set()
 
     def swaps(self, draws: Values, chains: int, every: bool = False) -> list[Array]:
         """Permutations of the blocks, which generate `every` symmetry, or else those that some chain keeps from."""
@@ -93,19 +94,11 @@ class Symmetry:
         for colour in np.flatnonzero(np.bincount(colours) > 1):
             joined = self.blocks.joined(draws)
             for i, j in combinations(np.flatnonzero(colours == colour).tolist(), 2):
-                known = self._orbit[i] == self._orbit[j] or (i, j) in self._failed
+                known = (i, j) in self._tried or j in reached([i], lambda k: (swap[k] for swap in self._swaps))
                 if not known and (every or _kept_apart(joined[rows[i]] - joined[rows[j]], chains)):
-                    self._seek(i, j)
+                    self._tried.add((i, j))
+                    self._swaps += islice(self._matches(_singled_out(colours, i), _singled_out(colours, j)), 1)
         return self._swaps
-
-    def _seek(self, i: int, j: int) -> None:
-        swap = next(self._matches(_singled_out(self._colours, i), _singled_out(self._colours, j)), None)
-        if swap is None:
-            self._failed.add((i, j))
-            return
-        self._swaps.append(swap)
-        for block, image in enumerate(swap):
-            self._orbit[self._orbit == self._orbit[image]] = self._orbit[block]
 
     @cached_property
     def _colours(self) -> Array:
@@ -156,11 +149,7 @@ class Symmetry:
                 points[rows[block]] = (pool @ shares[colours[block]])[:, None]
                 points[rows[block], block] = pool @ shares[-1]
         others = {name: x[..., :1] for name, x in self._draws.items()}
-        return np.broadcast_to(self._program(others | self.blocks.parted(points, normalise=True))[0], len(rows))
-
-    @cached_property
-    def _checker(self) -> Program:
-        return _checker(self.part)
+        return np.broadcast_to(self._checker(others | self.blocks.parted(points, normalise=True))[0], len(rows))
 
     def _holds(self, swap: Array) -> bool:
         self._rounds += 1
@@ -170,37 +159,26 @@ class Symmetry:
         return int(np.count_nonzero((inside != 0) & (np.abs(after - before) <= 100 * _tolerance(before)))) >= _CHECKS
 
 
-class LongAxes:
-    """Axes too long for blocks. Their labellings could never be covered, so it is enough to find one swap."""
+def swapped_along_long_axes(part: Part, curved: frozenset[str], draws: Values, chains: int) -> list[str]:
+    """The unknowns of a swap that leaves the density unchanged, and that some chain keeps from.
 
-    def __init__(self, part: Part, curved: frozenset[str]) -> None:
-        self._part, self._curved = part, curved
-        self._swaps: list[tuple[int, int]] | None = None  # the length of the axes, and the first of two neighbours
-
-    def uncovered(self, draws: Values, chains: int) -> list[str]:
-        """The unknowns of a swap that leaves the density unchanged, and that some chain keeps from."""
-        if self._swaps is None:
-            self._swaps = list(self._neighbours({name: x[..., [0, -1]] for name, x in draws.items()}))
-        for length, i in self._swaps:
-            axes = {name: x.shape.index(length) for name, x in draws.items() if length in x.shape[:-1]}
+    The labellings of an axis that is too long for blocks could never be covered, so it is enough to find one swap.
+    """
+    for length in sorted({length for name in curved for length in draws[name].shape[:-1] if length > _MOST_PARTS}):
+        firsts = np.linspace(0, length - 2, _MOST_PARTS).astype(int).tolist()
+        ends, checker = {name: x[..., [0, -1]] for name, x in draws.items()}, _checker(part)
+        swapped = {
+            name: np.concatenate([_swapped(x, length, i, i + 1) for i in firsts], -1) for name, x in ends.items()
+        }
+        before = checker(ends)[0]
+        after, inside = (np.broadcast_to(x, 2 * len(firsts)).reshape(-1, 2) for x in checker(swapped))
+        axes = {name: x.shape.index(length) for name, x in draws.items() if length in x.shape[:-1]}
+        for i in compress(firsts, ((inside != 0) & (np.abs(after - before) <= _tolerance(before))).all(1)):
             for name, axis in axes.items():
-                here, there = draws[name].take(i, axis), _swapped(draws[name].take(i + 1, axis), length, i)
-                if _kept_apart((here - there).reshape(-1, here.shape[-1]), chains):
+                here, there = draws[name].take(i, axis), _swapped(draws[name].take(i + 1, axis), length, i, i + 1)
+                if _kept_apart(here - there, chains):
                     return list(axes)
-        return []
-
-    def _neighbours(self, points: Values) -> Iterator[tuple[int, int]]:
-        lengths = {length for name in self._curved for length in points[name].shape if length > _MOST_PARTS}
-        if not lengths:
-            return
-        checker = _checker(self._part)
-        before = checker(points)[0]
-        for length in sorted(lengths):
-            firsts = np.linspace(0, length - 2, _MOST_PARTS).astype(int).tolist()
-            swapped = {name: np.concatenate([_swapped(x, length, i) for i in firsts], -1) for name, x in points.items()}
-            after, inside = (np.broadcast_to(x, 2 * len(firsts)).reshape(-1, 2) for x in checker(swapped))
-            unchanged = ((inside != 0) & (np.abs(after - before) <= _tolerance(before))).all(axis=1)
-            yield from ((length, i) for i, same in zip(firsts, unchanged, strict=True) if same)
+    return []
 
 
 def exchanges(unknowns: list[Free], counts: list[int], values: Values) -> Iterator[Values]:
@@ -214,9 +192,9 @@ def exchanges(unknowns: list[Free], counts: list[int], values: Values) -> Iterat
         yield values | {one.name: values[other.name], other.name: values[one.name]}
 
 
-def _swapped(values: Array, length: int, i: int, j: int | None = None) -> Array:
-    """With element i and element j, or the next, exchanged along each axis of this length but that of the points."""
-    order, j = np.arange(length), i + 1 if j is None else j
+def _swapped(values: Array, length: int, i: int, j: int) -> Array:
+    """With elements i and j exchanged along each axis of this length but that of the points."""
+    order = np.arange(length)
     order[[i, j]] = j, i
     for axis in np.flatnonzero(np.equal(values.shape[:-1], length)):
         values = values.take(order, axis)
@@ -270,7 +248,7 @@ def _has_unlike_priors(free: Free) -> bool:
 
 
 def _kept_apart(differences: Array, chains: int) -> bool:
-    by_chain = differences.reshape(len(differences), chains, -1)
+    by_chain = differences.reshape(*differences.shape[:-1], chains, -1)
     return bool((np.abs(by_chain.mean(-1)) > _APART * by_chain.std(-1)).any())
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from bayesc.expr import Array
 from bayesc.plan.alike import alike_terms, may_have_modes
 from bayesc.plan.part import Part
-from bayesc.plan.symmetry import Blocks, LongAxes, Symmetry, Values
+from bayesc.plan.symmetry import Blocks, Symmetry, Values, swapped_along_long_axes
 
 MOST_LABELLINGS = 5040  # of seven parts
 _MOST_LEAPT = 24  # with more, the modes are too many for a proposal, unless they merge as like groups' effects do
@@ -29,8 +29,7 @@ class LabelSearch:
     """Keeps what it has found out about a part, from one batch of draws to the next."""
 
     def __init__(self, part: Part) -> None:
-        self._part, self.curved = part, may_have_modes(part)
-        self._blocks, self._long_axes = Blocks(part), LongAxes(part, self.curved)
+        self._part, self._blocks, self.curved = part, Blocks(part), may_have_modes(part)
         # Where the density is log-concave in all that a swap moves, its labellings are one mode.
         self.possible = any(free.name in self.curved for free in self._blocks.free)
         self._symmetry: Symmetry | None = None
@@ -45,7 +44,7 @@ class LabelSearch:
 
         Chains that are `leaping` between modes can seem to cover them all, and miss one.
         """
-        if names := self._long_axes.uncovered(draws, chains):
+        if names := swapped_along_long_axes(self._part, self.curved, draws, chains):
             raise TooManyLabellings(", ".join(names))
         if not self.possible:
             return None

@@ -25,9 +25,10 @@ OFFERED, CHOSEN, _RETURNING = range(3, 6)
 
 @inlined
 def _stretch(points: Array, at: int, source: int, target: int, directions: Array, stretch: Array) -> None:
-    """Four directions at a time, so that one sum need not wait for another."""
-    blocked = len(stretch) // 4 * 4
-    for k in range(0, blocked, 4):
+    """Fills one row with another, stretched. Directions come in fours, so that one sum need not wait for another."""
+    for i in range(points.shape[2]):
+        points[at, target, i] = points[at, source, i]
+    for k in range(0, len(stretch), 4):
         a = b = c = d = 0.0
         for i in range(points.shape[2]):
             x = points[at, source, i]
@@ -38,13 +39,6 @@ def _stretch(points: Array, at: int, source: int, target: int, directions: Array
             points[at, target, i] += (
                 a * directions[k, i] + b * directions[k + 1, i] + c * directions[k + 2, i] + d * directions[k + 3, i]
             )
-    for k in range(blocked, len(stretch)):
-        along = 0.0
-        for i in range(points.shape[2]):
-            along += directions[k, i] * points[at, source, i]
-        along *= stretch[k]
-        for i in range(points.shape[2]):
-            points[at, target, i] += along * directions[k, i]
 
 
 @inlined
@@ -58,19 +52,13 @@ def density_at(points: Array, at: int, density: tuple[int, int]) -> float:
 def evaluate(points: Array, at: int, density: tuple[int, int], metric: Any) -> float:
     """Fill in a point's x, gradient and force from its z, and return its log density."""
     centre, scale, directions, stretch = metric
-    if len(stretch):
-        for i in range(points.shape[2]):
-            points[at, X, i] = points[at, Z, i]
-        _stretch(points, at, Z, X, directions, stretch)
-        for i in range(points.shape[2]):
-            points[at, X, i] = centre[i] + scale[i] * points[at, X, i]
-    else:
-        for i in range(points.shape[2]):
-            points[at, X, i] = centre[i] + scale[i] * points[at, Z, i]
+    _stretch(points, at, Z, X, directions, stretch)
+    for i in range(points.shape[2]):
+        points[at, X, i] = centre[i] + scale[i] * points[at, X, i]
     log_density = density_at(points, at, density)
     for i in range(points.shape[2]):
-        points[at, FORCE, i] = scale[i] * points[at, GRADIENT, i]
-    _stretch(points, at, FORCE, FORCE, directions, stretch)  # in place, as the directions are orthogonal
+        points[at, GRADIENT, i] *= scale[i]
+    _stretch(points, at, GRADIENT, FORCE, directions, stretch)
     return log_density
 
 

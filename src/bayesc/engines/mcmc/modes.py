@@ -67,13 +67,11 @@ def missed_labellings(
     own = points[-1:]
     starts = np.vstack([target.swapped(own), np.where(moving, target.scattered(4 * _SEARCHES, rng), own)])
     starts = starts[np.isfinite(target.log_density(starts))]
-    if not len(starts):
-        return {}
-    if moving.all():
-        home, found = _climbed(target, own), _climbed(target, starts)
-    else:
-        home, *others = (_climbed_within(target, start, moving) for start in (own[0], *starts))
-        found = [mode for ends in others for mode in ends]
+    held: dict[bytes, list[Array]] = {}
+    for start in starts:
+        held.setdefault(start[~moving].tobytes(), []).append(start)
+    home = _climbed_within(target, own, moving)
+    found = [mode for alike in held.values() for mode in _climbed_within(target, np.array(alike), moving)]
     if not home:
         return {}
 
@@ -106,11 +104,11 @@ def _climbed(target: Target, starts: Array, further: Iterable[Array] = ()) -> li
     return find_modes(target.of_columns, starts.T)
 
 
-def _climbed_within(target: Differentiable, start: Array, moving: Array) -> list[Mode]:
-    """Along the `moving` axes alone. The points are whole, and the roots are not."""
+def _climbed_within(target: Differentiable, starts: Array, moving: Array) -> list[Mode]:
+    """Along the `moving` axes alone, from starts that agree on the others. A root has only those axes."""
 
     def whole(some: Array) -> Array:
-        points = np.tile(start, (len(some), 1))
+        points = np.tile(starts[0], (len(some), 1))
         points[:, moving] = some
         return points
 
@@ -119,6 +117,6 @@ def _climbed_within(target: Differentiable, start: Array, moving: Array) -> list
         return log_densities, gradients[:, moving]
 
     if not moving.any():
-        return [Mode(start, float(target.log_density(start[None])[0]), np.eye(1), False)]
-    found = climb(lambda columns: target.log_density(whole(columns.T)), with_gradient, start[None, moving])
+        return [Mode(starts[0], float(target.log_density(starts)[0]), np.eye(1), False)]
+    found = climb(lambda columns: target.log_density(whole(columns.T)), with_gradient, starts[:, moving])
     return [mode._replace(point=whole(mode.point[None])[0]) for mode in found]

@@ -203,7 +203,7 @@ class Nuts(Chains):
         done = np.zeros((self.count, 16), np.int64)  # far enough apart not to share a cache line
         jobs = [
             partial(
-                advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), tuple(shape),
+                advance, (target.compiled.code.address, self._workspaces[k].ctypes.data), shape,
                 shape.whiten(self._positions[k]), self._steps[k], goal, deepest, halvings, stride,
                 self._swaps, self._rngs[k], points[k], records[k], done[k], workers.stop,
             )

@@ -21,6 +21,7 @@ from bayesc.engines.mcmc.leapfrog import (
     leapfrog,
     refine,
 )
+from bayesc.engines.mcmc.metric import Metric
 from bayesc.engines.mcmc.swaps import Swaps, swap
 from bayesc.expr import Array
 from bayesc.numerics.jit import loop
@@ -165,10 +166,11 @@ def _advance(
             step, last_miss = step * math.exp(miss * 3.0 / (2 + reversals)), miss
 
 
-def advance(density: tuple[int, int], metric: Any, z: Array, *others: Any) -> None:
-    """`_advance`, with its scratch arrays. Rows are padded with zeros to whole cache lines, which speeds each pass."""
-    width = -(-len(z) // LANES) * LANES
-    centre, scale, directions = (aligned_zeros(*one.shape[:-1], width) for one in metric[:3])
-    centre[: len(z)], scale[: len(z)], directions[:, : len(z)] = metric[:3]
+def advance(density: tuple[int, int], metric: Metric, z: Array, *others: Any) -> None:
+    """`_advance`, with its scratch arrays. Rows are padded with zeros to whole cache lines, and directions to fours."""
+    size, rank = len(z), len(metric.stretch)
+    width, height = -(-size // LANES) * LANES, -(-rank // 4) * 4
+    centre, scale, directions, stretch = *aligned_zeros(2, width), aligned_zeros(height, width), np.zeros(height)
+    centre[:size], scale[:size], directions[:rank, :size], stretch[:rank] = metric
     scratch = aligned_zeros(6, 5, width), aligned_zeros(DEEPEST + 2, 3, width)
-    _advance(density, (centre, scale, directions, metric[3]), z, *others, *scratch)
+    _advance(density, (centre, scale, directions, stretch), z, *others, *scratch)
