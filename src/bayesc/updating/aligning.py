@@ -87,7 +87,7 @@ def _looked_up(lookups: list[Lookup], like: Column, levels: list[str], names: li
 
 
 def _as_table(program: Program, names: list[str], pieces: list[list[Column]]) -> dict[str, Column]:
-    stacked = stack(pieces, [unaliased(name) in program.labelled for name in names])
+    stacked = stack(pieces, [unaliased(name) in program.as_labels for name in names])
     origin = Origin(stacked[-1].origin.name, tabular=True, marks=stacked[-1].origin.marks)
     return {name: column.within(origin) for name, column in zip(names, stacked, strict=True)}
 

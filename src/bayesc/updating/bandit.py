@@ -191,7 +191,7 @@ def _step(posterior: Updatable, observation: Observation, marginals: Mapping[str
 
 def _symbols(posterior: Updatable, parameter: Quantity, roots: Sequence[Node]) -> dict[Node, Node] | None:
     """A single unknown for each column of numbers and for the row's own element; None if anything else has rows."""
-    numeric = posterior.history.rows.keys() - posterior.model.program.labelled
+    numeric = posterior.history.rows.keys() - posterior.model.program.as_labels
     symbols: dict[Node, Node] = {}
     for node in walk(roots, lambda node: node.op != "take"):
         if node.op == "take" and node.args[0] is parameter.node and _is_own_index(parameter, node.args[1], symbols):

@@ -62,7 +62,7 @@ def checked_batch(program: Program, earlier: History, dataset: Dataset, unread: 
 
 
 def check_spelling(program: Program, earlier: History, batch: Mapping[str, Column]) -> None:
-    for name in (name for name in batch if unaliased(name) in program.labelled):
+    for name in (name for name in batch if unaliased(name) in program.as_labels):
         known = [one for own, one in earlier.dataset.items() if unaliased(own) == unaliased(name)]
         if known and all(one.kind in ("label", "flag") and not one.given.ordered for one in known):
             refuse_respelt([level for one in known for level in one.labels().levels], batch[name], "the earlier data")

@@ -195,7 +195,7 @@ def _with_every_level(program: Program, history: History, table: list[str], kept
     """These rows, and one more for each level that they lack."""
     groups = {reader.anchors for reader in readers(program) if not reader.outcome}
     groups |= {names for others in program.indexes.values() for names in others}
-    labelled = program.labelled.intersection(table)
+    labelled = program.as_labels.intersection(table)
     groups |= {(name,) for name in labelled if history.dataset[name].texts and not history.dataset[name].numeric}
     for names in sorted(groups):
         if set(names) <= set(table):

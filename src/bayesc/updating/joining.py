@@ -127,7 +127,7 @@ class _Joining:
             spent_parts += [_between(whole, 0, spent)] if spent else []
             fresh_parts += [_between(whole, spent, length)] if spent < length else []
             start += spent
-        stacked = stack([*spent_parts, *fresh_parts], [name in self.program.labelled for name in table])
+        stacked = stack([*spent_parts, *fresh_parts], [name in self.program.as_labels for name in table])
         self.dataset.update(zip(table, stacked, strict=True))
         self.rows.update({name: Rowwise(self.rows[name].rank, start) for name in table})
 

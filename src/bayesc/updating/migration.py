@@ -31,7 +31,7 @@ _MOST_CODED = 8  # columns, whose two readings are tried in every combination
 
 
 def with_readings_of_format_1(program: Program, history: History) -> History:
-    plain = {name: _as_written(column) for name, column in history.dataset.items() if name in program.labelled}
+    plain = {name: _as_written(column) for name, column in history.dataset.items() if name in program.as_labels}
     fixed = {name: _as_sorted(column) for name, column in plain.items()}
 
     history = history.with_columns(plain)

@@ -44,7 +44,7 @@ class Program(Declarations):
         self.own_levels_only = with_own_levels_only(self)
         self.coordinates = self._coordinates(random)
         self.wants = self._wants(random)
-        self.labelled = {want.name for want in self.wants if want.labels}
+        self.as_labels = {want.name for want in self.wants if want.labels}
         self.wanted = set(names_wanted(self.wants))
 
     def _timing(self, started: dict[str, str]) -> Timing | None:
