@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from bayesc.engines.result import Options, Recording, Result
 from bayesc.errors import ImproperError, MethodError, meant
 from bayesc.expr import precise_value
+from bayesc.expr.solve import switches
 from bayesc.model.graph import Graph
 from bayesc.plan import GRID_DIMENSIONS, plan
 from bayesc.plan.part import Part
@@ -19,7 +20,7 @@ from bayesc.queries import Joint
 METHODS = ("auto", "exact", "grid", "mcmc")
 _LEAST = {"seed": 0, "draws": 8, "chains": 1, "threads": 1}
 _DEFAULT_OPTIONS = Options()
-_LONG_BLOCK = 400  # elements
+_MANY = 16  # elements of a block, or kinks of a density, with which a nested rule runs for seconds
 
 Solved = tuple[Part, Result | None]
 
@@ -152,10 +153,11 @@ def _solve(part: Part, options: Options, timings: Timings, earlier: Randomness) 
 
 
 def _is_slow_to_nest(part: Part) -> bool:
-    """Down a funnel or over a long series, a rule nested three deep takes tens of times as long as a sampler."""
+    """Down a funnel, over a series or across many kinks, a rule nested three deep is far slower than a sampler."""
     if part.dimension != GRID_DIMENSIONS or not part.proper_prior or any(free.domain.discrete for free in part.free):
         return False
-    return part.is_hierarchy or any(node.size >= _LONG_BLOCK for _, node in part.blocks())
+    kinks = set(switches(part.log_density)) - set(switches(part.log_density, kinks=False))
+    return part.is_hierarchy or any(node.size >= _MANY for node in (*kinks, *(block for _, block in part.blocks())))
 
 
 def _by_grid(part: Part, options: Options, lattice_only: bool = False) -> Result | None:
