@@ -25,7 +25,8 @@ _DEPTHS = (30.0, 21.0, 19.0)  # by which the log density has fallen at the edge
 _EDGE_SHARES = (1e-11, 2e-8, 1e-7)
 _MOST_NODES = (1500, 30_000, 700_000)
 _TOLERANCE = 2e-4  # between sub-lattices, of which the error of the whole is about the square
-_ROUGH_TOLERANCE = 3e-7  # at a kink or a wall it is not
+_ROUGH_TOLERANCES = (3e-7, 3e-7, 2e-5)  # at a kink or a wall it is not: these are what a nested rule would reach
+_WIDENING = (1.8, 10.0)  # the least and the most, of a reach that has left mass outside
 _SLOWEST_FALL = 1000  # layers of nodes, in which what lies beyond a face is taken to die away
 _LEAST_WIDTH = 0.35  # of an axis with the others fixed, beside its whole width; below that the lattice is sheared
 
@@ -145,14 +146,15 @@ def fit(target: Target, rays: Rays, first: int = 0) -> Lattice | None:
             guess = Guess(target, mode, basis, reach / np.sqrt(2 * _DEPTHS[size - 1]))
         lattice = Lattice(target, mode.point, basis, steps, ends, guess, inner)
         unclosed = lattice.edges > _EDGE_SHARES[size - 1]
-        ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCE if lattice.rough else _TOLERANCE
+        ripples, tolerance = lattice.ripples.max(0), _ROUGH_TOLERANCES[size - 1] if lattice.rough else _TOLERANCE
         if not unclosed.any() and (ripples < tolerance).all():
             return lattice
         if not ripples.max() < min(0.1, previous / 4):  # it is not converging as it would on a smooth hill
             return None
         previous = np.inf if unclosed.any() else ripples.max()
         inner = lattice if ripples.max() < tolerance else None
-        reach = np.where(unclosed, 1.8 * reach, reach)
+        shortfalls = math.log(_EDGE_SHARES[size - 1]) / np.log(lattice.edges)
+        reach = reach * np.where(unclosed, np.clip(shortfalls**2, *_WIDENING), 1)
         worst = (ripples * _sets_of_axes(size)).max(1)
         steps = steps * np.where(worst < tolerance, 1, np.clip(0.85 * np.log(worst) / np.log(tolerance), 0.4, 0.8))
     return None

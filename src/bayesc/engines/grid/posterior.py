@@ -18,6 +18,7 @@ from bayesc.numerics.tails import Verdict
 
 ACCEPTED = 1e-4  # the largest estimated error, relative to the mass or to a spread
 _MOST_POINTS = 6e6  # for the sake of memory, as the nodes are kept
+_MOST_BEFORE_SAMPLING = 4e5  # points, which take about as long as a sampler and its summaries
 _FEWEST_NODES = 60  # along an axis, by the thorough rule
 _BY_INTERPOLATION = 1e-5  # the error that a polynomial may add to the log mass: a little over its tolerance
 _SEEDS = 300
@@ -37,6 +38,8 @@ class Posterior:
             self._check_proper(far)
         rivals = [mode for mode in self.layout.modes if mode is not self.rays.mode]
         if self.rays.mode.converged and not target.integer.any() and not any(mode.converged for mode in rivals):
+            if lattice_only:
+                target.begin(_MOST_BEFORE_SAMPLING)
             found = lattice.fit(target, self.rays)
             self.lattice = found if found and all(map(found.resolves, rivals)) else None
         if self.lattice:
