@@ -49,8 +49,7 @@ class Fitted:
 
     @property
     def results(self) -> list[Result]:
-        """Of the engines that had anything to solve."""
-        return [result for _, result in self.fit.solved if result]
+        return self.fit.results
 
     @property
     def files(self) -> list[str]:
@@ -75,9 +74,7 @@ class Fitted:
     @property
     def log_evidence(self) -> float | None:
         """With every constant; None under an improper prior, or one that takes an argument out of its domain."""
-        if not self._has_proper_prior or self.escape:
-            return None
-        return self.fit.exact_evidence + sum(float(result.log_evidence) for result in self.results)
+        return self.fit.log_mass if self._has_proper_prior and not self.escape else None
 
     @property
     def _has_proper_prior(self) -> bool:
@@ -101,8 +98,7 @@ class Fitted:
     @property
     def problems(self) -> list[str]:
         """The accuracy checks that have failed in what has been computed so far."""
-        found = [problem for result in self.results for problem in result.problems]
-        return list(dict.fromkeys([*found, *self.fit.joint.problems]))
+        return self.fit.problems
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, one in self.graph.quantities.items() if one.role != "query" and not one.hidden)

@@ -43,6 +43,26 @@ class Fit(NamedTuple):
     exact_evidence: float  # the log evidence of the parts in closed form
     timings: Timings
 
+    @property
+    def results(self) -> list[Result]:
+        """Of the engines that had anything to solve."""
+        return [result for _, result in self.solved if result]
+
+    @property
+    def log_mass(self) -> float:
+        """The log evidence, but for the constant of an improper prior, which cancels in a ratio."""
+        return self.exact_evidence + sum(float(result.log_evidence) for result in self.results)
+
+    @property
+    def log_mass_error(self) -> float:
+        return math.hypot(*(result.log_evidence_error for result in self.results))
+
+    @property
+    def problems(self) -> list[str]:
+        """The accuracy checks that have failed in what has been computed so far."""
+        found = [problem for result in self.results for problem in result.problems]
+        return list(dict.fromkeys([*found, *self.joint.problems]))
+
 
 class Randomness(NamedTuple):
     """What makes a fit repeat: the seed that it used, given or not, and the sampler's draws for each sampled part."""
