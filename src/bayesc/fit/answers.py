@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from bayesc.data.column import sheets_of
-from bayesc.expr import Array
+from bayesc.expr import Array, show
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import checked_level, method_for
 from bayesc.lazy import uncollected
 from bayesc.model.graph import Observation, Quantity
 from bayesc.numerics import effort
+from bayesc.plan.replay import replayed
 from bayesc.report.strict import FORMAT, strict
 from bayesc.report.summary import shown_of
 
@@ -107,7 +108,7 @@ def _rows_of(observation: Observation) -> int:
 
 def _steps(posterior: Fitted) -> list[dict[str, Any]]:
     steps = [step for part in posterior.fit.planned for step in part.steps if step.obstacle is not None]
-    obstacles = {step.names[0]: repr(step.obstacle) for step in steps}
+    obstacles = {step.names[0]: replayed(show, step.obstacle) for step in steps}
     if obstacles and posterior.graph.symbolic:
         from bayesc.derive import symbolic
 

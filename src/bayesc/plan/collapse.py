@@ -6,7 +6,7 @@ from bayesc.expr import Node, ops, substitute
 from bayesc.plan.part import SUM, Conditional, Factor, Part, Step
 from bayesc.plan.problem import Problem
 from bayesc.plan.rules import gaussian, kernel
-from bayesc.plan.rules.interface import Match, Rule, rules_with
+from bayesc.plan.rules.interface import Match, Matcher, rules_with
 
 
 class Collapse:
@@ -25,9 +25,9 @@ class Collapse:
 
     def run(self, blocks_first: bool = True, kept: Set[str] = frozenset()) -> "Collapse":
         """The other rules are imported and tried only once the two matchers take no more."""
-        matchers: list[Rule] = [gaussian, kernel] if blocks_first else [kernel, gaussian]
+        matchers: list[Matcher] = [gaussian, kernel] if blocks_first else [kernel, gaussian]
 
-        def take_by(rules: Iterable[Rule]) -> bool:
+        def take_by(rules: Iterable[Matcher]) -> bool:
             before = len(self.steps)
             for rule in rules:
                 self.take(rule, filter(kept.isdisjoint, rule.candidates(self.problem)))
@@ -39,7 +39,7 @@ class Collapse:
             pass
         return self
 
-    def take(self, rule: Rule, candidates: Iterable[list[str]]) -> None:
+    def take(self, rule: Matcher, candidates: Iterable[list[str]]) -> None:
         for names in candidates:
             if (question := (rule, *names, *self.problem.holding(names))) in self._tried:
                 continue

@@ -43,7 +43,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
         return function(*args)
     for tape in filter(None, tapes):
         if found := tape.replay(given):
-            return found[0]  # type: ignore[no-any-return]
+            return found[0]
     is_wanted = 0 < len(tapes) <= _MOST_TAPES and RECORDER.get() is None
     recorder = _Recorder(given) if is_wanted else None
     token = RECORDER.set(recorder or RECORDER.get())
@@ -52,7 +52,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
     finally:
         RECORDER.reset(token)
     if len(tapes) <= _MOST_TAPES:
-        tapes.append(recorder and recorder.finished(result))
+        tapes.append(recorder.finished(result) if recorder else None)
     return result
 
 

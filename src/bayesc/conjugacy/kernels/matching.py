@@ -1,6 +1,6 @@
 """The kernel check: whether the pieces of a log density lie in a rule's basis, and with which coefficients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -87,12 +87,11 @@ def basis_forms(kernel: Kernel) -> dict[str, tuple[int, float]]:
     return forms
 
 
-def misfits(found: Sequence[Term], kernel: Kernel) -> list[Term]:
+def misfits(found: Sequence[Term], kernel: Kernel) -> Iterator[Term]:
     """The terms outside the kernel's basis, but for those that vanish."""
     forms = basis_forms(kernel)
-    return [
-        term for term in found if term.form not in forms and term.form != "1" and not is_never(term.piece.coefficient)
-    ]
+    outside = (term for term in found if term.form not in forms and term.form != "1")
+    return (term for term in outside if not is_never(term.piece.coefficient))
 
 
 def coefficients(found: Sequence[Term], kernel: Kernel, variable: Node) -> list[Node]:

@@ -16,7 +16,7 @@ def kernels() -> Iterator[Kernel]:
 
 def fitting(terms: Sequence[Term], wanted: Callable[[Kernel], bool] = lambda kernel: True) -> Iterator[Kernel]:
     """Those of the wanted kernels whose bases hold all the terms."""
-    return (kernel for kernel in kernels() if wanted(kernel) and not misfits(terms, kernel))
+    return (kernel for kernel in kernels() if wanted(kernel) and not any(misfits(terms, kernel)))
 
 
 def load_plugins() -> None:

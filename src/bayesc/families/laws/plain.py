@@ -80,7 +80,9 @@ class Plain(Law):
 
     def map_ranked(self, function: Mapper) -> Plain:
         domains = self.family.keywords
-        return Plain(self.family, (), {key: function(value, domains[key].rank) for key, value in self.written.items()})
+        mapped = {key: function(value, domains[key].rank) for key, value in self.written.items()}
+        is_in_order = list(mapped) == list(self.family.arguments)  # then no keywords need be bound
+        return Plain(self.family, list(mapped.values())) if is_in_order else Plain(self.family, (), mapped)
 
     def support_constraints(self, x: Node) -> list[Node]:
         family, found = self.family, []

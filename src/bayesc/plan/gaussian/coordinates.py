@@ -25,6 +25,7 @@ def _by_coordinate(square: Square, width: int) -> list[Square]:
     vectors = ops.broadcast(square.residual, (*square.shape, width))
     places = ops.positions(vectors.shape)
     residuals = [gather(vectors, ops.as_node(places[..., k])) for k in range(width)]
+    assert square.covariance is not None
     table = [[ops.subscript(square.covariance, (..., i, j)) for j in range(i + 1)] for i in range(width)]
     for j in range(width):
         for i in range(j + 1, width):

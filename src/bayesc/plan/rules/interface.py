@@ -31,20 +31,22 @@ class Rewrite(NamedTuple):
     rest: Sequence[Factor] = ()  # what else its prior said
 
 
-class Rule(Protocol):
-    """A rule has those of these functions that it needs. None of them changes the problem."""
-
+class Matcher(Protocol):
     def candidates(self, problem: Problem) -> list[list[str]]:
         """The sets of unknowns to try, in order. No two share a name."""
+
+    def match(self, problem: Problem, names: list[str]) -> Match | None:
+        """For one such set. `obstacles` finds the term in the way of an unknown that no rule takes."""
+
+
+class Rule(Matcher, Protocol):
+    """A rule has those of these functions that it needs. None of them changes the problem."""
 
     def for_sampler(self, problem: Problem) -> list[list[str]]:
         """The sets that are worth integrating out when NUTS samples what is left."""
 
     def for_grid(self, problem: Problem) -> list[list[str]]:
         """The sets that are worth it only because a grid could then take what is left."""
-
-    def match(self, problem: Problem, names: list[str]) -> Match | None:
-        """For one of those sets. `obstacles` finds the term in the way of an unknown that no rule takes."""
 
     def rewritten(self, free: Free) -> Rewrite | None:
         """For an unknown that is left, if no engine could take it as it stands. Planning then starts afresh."""
