@@ -30,11 +30,10 @@ def test_against_dense_algebra(method):
     assert method in pattern.method
     factor, inverse, b = pattern.factor(values), np.linalg.inv(matrix), RNG.normal(size=(size, 3))
     assert factor.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1])
-    assert np.allclose(factor.solve(b), inverse @ b)
+    assert np.allclose(factor.solve_upper(factor.solve_lower(b)), inverse @ b)
     assert np.allclose(factor.solve_lower(b[:, 0]) @ factor.solve_lower(b[:, 1]), b[:, 0] @ inverse @ b[:, 1])
     root = factor.solve_upper(np.eye(size))
     assert np.allclose(root @ root.T, inverse)
-    assert np.allclose(factor.variances(), inverse.diagonal())
     assert np.allclose(factor.inverse[pattern.places], inverse[rows, columns])
     with pytest.raises(np.linalg.LinAlgError):
         pattern.factor(-values)

@@ -153,7 +153,7 @@ class LeastSquares:
             some = parameters[first : first + step]
             in_lanes = room[: (sets := -(-len(some) // LANES)) * length]
             self._rotate(some, Outputs(np.empty((len(some), 2)), in_lanes=in_lanes))
-            loops.run(smooth, *self._layout, in_lanes, column)
+            loops.run(smooth, (*self._layout, self.size), in_lanes, column)
             by_entry = in_lanes.reshape(sets, length, LANES).swapaxes(0, 1)
             found[:, :, first // LANES : first // LANES + sets] = by_entry[wanted]
         return found.reshape(2, len(ranks), -1)[..., : len(parameters)].transpose(2, 0, 1)

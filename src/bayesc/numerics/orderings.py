@@ -25,7 +25,7 @@ class Ordering(NamedTuple):
     work: float  # in multiplications by the loops
 
 
-def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
+def best_ordering(graph: Any, times: Array | None = None, with_tail: bool = True) -> Ordering | None:
     """For the symmetric pattern of a CSR array. None if no order that is tried gives a factor that can be held.
 
     `times` guesses when each unknown of some series occurs. The graph alone hides that, if lags are long.
@@ -41,7 +41,7 @@ def best_ordering(graph: Any, times: Array | None = None) -> Ordering | None:
         left = np.arange(len(order), -1, -1)
         works = (np.append(0, np.square(counts, dtype=float).cumsum()) + left**3.0 / 3 / _GAIN_BY_LAPACK) / 2
         works += 4 * left**2  # copying the full columns, and solving with them
-        works[-_LEAST_TAIL:-1] = np.inf
+        works[-_LEAST_TAIL if with_tail else 0 : -1] = np.inf
         tail = int(works.argmin())
         counts[tail:], work = left[tail:-1], float(works[tail])
         if best is None or work < best.work:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.lanes import LANES, any_lane, below, load, store
+from bayesc.numerics.sparse_loops import Shape, invert, solve_upper
 
 # What a cancellation leaves in a heavy row would outweigh a light row, so past this ratio of weights it is set to 0.
 _STIFF, _CANCELLED = 1e14, 1e-12
@@ -199,35 +200,12 @@ def rotate(
     return steps
 
 
-def smooth(starts: Array, indices: Array, in_lanes: Array, column: Array) -> None:
-    """Turns each side into the mean, and each factor into the inverse on its pattern, by Takahashi's recursion.
-
-    `column` is room for the longest column of a factor.
-    """
-    size = len(starts) - 1
-    for held in range(0, len(in_lanes), len(indices) + size):
-        means = held + len(indices)
-        for j in range(size - 1, -1, -1):
-            start, end, mean = starts[j], starts[j + 1], load(in_lanes, means + j)
-            for p in range(start + 1, end):
-                store(column, p - start, load(in_lanes, held + p))
-                store(in_lanes, held + p, 0.0)
-            variance = 1.0 / load(in_lanes, held + start)
-            for p in range(start + 1, end):
-                place, ratio = np.uint64(starts[indices[p]]), load(column, p - start)
-                mean = mean - ratio * load(in_lanes, means + indices[p])
-                covariance = load(in_lanes, held + p) - ratio * load(in_lanes, held + np.int64(place))
-                for q in range(p + 1, end):
-                    place += np.uint64(1)
-                    while indices[place] != indices[np.uint32(q)]:
-                        place += np.uint64(1)
-                    later = load(in_lanes, held + np.int64(place))
-                    covariance = covariance - later * load(column, q - start)
-                    store(in_lanes, held + q, load(in_lanes, held + q) - later * ratio)
-                store(in_lanes, held + p, covariance)
-                variance = variance - ratio * covariance
-            store(in_lanes, held + start, variance)
-            store(in_lanes, means + j, mean)
+def smooth(shape: Shape, in_lanes: Array, column: Array) -> None:
+    """Turns each side into the mean, and each factor into the inverse on its pattern. `column` is as for `invert`."""
+    entries, size = len(shape[1]), len(shape[0]) - 1
+    for held in range(0, len(in_lanes), entries + size):
+        solve_upper(load, store, shape, in_lanes[held:], in_lanes[held + entries :])
+        invert(load, store, shape, in_lanes[held:], column)
 
 
 def work_space(homes: int, width: int, parameters: int, asked: int) -> tuple[Array, ...]:

@@ -2,16 +2,25 @@
 
 A factor L D L' is held by columns. Column j has its pivot at `starts[j]`, and after it the entries of the unit
 triangle L, whose rows are in `indices`, in rising order. Columns from `tail` on are full.
+
+A loop that takes `load` and `store` serves one factor, with `getitem` and `setitem`, or a factor in each lane of a
+vector, with those of `lanes`. Its positions are unsigned, so that compiled code need not check them for wrapping.
 """
 
 from collections.abc import Callable
-from typing import Any
+from operator import getitem, setitem
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from bayesc.numerics import jit
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.primitives import borrow, give_back
+
+Access: TypeAlias = Callable[..., Any]
+Shape: TypeAlias = tuple[Array, Array, int]  # starts, indices and tail
+
+_ONE = np.uint64(1)
 
 
 def run(loop: Callable[..., Any], *arguments: Any) -> Any:
@@ -49,8 +58,9 @@ def fill(graph: tuple[Array, Array], order: Array, ranks: Array, counts: Array, 
     return total <= most
 
 
-def locate(starts: Array, indices: Array, rows: Array, columns: Array, places: Array) -> None:
+def locate(shape: Shape, rows: Array, columns: Array, places: Array) -> None:
     """Where the factor holds each entry of the symmetric matrix, or -1."""
+    starts, indices, _ = shape
     for k in range(len(rows)):
         i, j = max(rows[k], columns[k]), min(rows[k], columns[k])
         low, high = starts[j], starts[j + 1] - 1
@@ -63,27 +73,34 @@ def locate(starts: Array, indices: Array, rows: Array, columns: Array, places: A
         places[k] = low if indices[low] == i else -1
 
 
-def eliminate(starts: Array, indices: Array, tail: int, values: Array) -> None:
-    """Turns the matrix into its factor up to `tail`, and leaves the rest as it was."""
+def eliminate(load: Access, store: Access, shape: Shape, targets: Array | None, values: Array) -> None:
+    """Turns the matrix into its factor up to `tail`, and leaves the rest as it was.
+
+    The place of each product is searched for, unless it is listed in `targets`.
+    """
+    (starts, indices, tail), done = shape, np.uint64(0)
     for j in range(tail):
-        end, inverse = starts[j + 1], 1 / values[starts[j]]
-        for p in range(starts[j] + 1, end):
-            i, ratio = indices[p], values[p] * inverse
-            place = starts[i]
-            for r in range(p, end if i < tail else p):
-                while indices[place] != indices[r]:
-                    place += 1
-                values[place] -= ratio * values[r]
-            values[p] = ratio
+        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        inverse = 1.0 / load(values, first)
+        for p in range(first + _ONE, end):
+            ratio, place = load(values, p) * inverse, np.uint64(starts[indices[p]])
+            for q in range(p, end if indices[p] < tail else p):
+                if targets is None:
+                    while indices[place] != indices[q]:
+                        place += _ONE
+                else:
+                    place, done = np.uint64(targets[done]), done + _ONE
+                store(values, place, load(values, place) - ratio * load(values, q))
+            store(values, p, ratio)
 
 
-def complement(starts: Array, indices: Array, tail: int, values: Array, square: Array, links: Array) -> None:
+def complement(shape: Shape, values: Array, square: Array, links: Array) -> None:
     """After `eliminate`, writes the Schur complement to the upper triangle of `square`.
 
     It takes a row at a time, which stays in the cache. `links`, all -1 at first, chains the columns that reach each
     row next, and says where.
     """
-    following, places = links[0], links[1]
+    (starts, indices, tail), following, places = shape, links[0], links[1]
     for j in range(tail):
         p = starts[j + 1]
         while indices[p - 1] >= tail:
@@ -105,8 +122,9 @@ def complement(starts: Array, indices: Array, tail: int, values: Array, square: 
             j = after
 
 
-def pack(starts: Array, tail: int, values: Array, square: Array, scales: Array, outward: bool) -> None:
+def pack(shape: Shape, values: Array, square: Array, scales: Array, outward: bool) -> None:
     """Copies the full columns to the upper triangle of `square`, or back from it, each times its scale."""
+    starts, _, tail = shape
     for j in range(len(square)):
         column, row, scale = values[starts[tail + j] : starts[tail + j + 1]], square[j, j:], scales[j]
         source, copy = (column, row) if outward else (row, column)
@@ -114,60 +132,77 @@ def pack(starts: Array, tail: int, values: Array, square: Array, scales: Array, 
             copy[k] = source[k] * scale
 
 
-def solve_lower(starts: Array, indices: Array, tail: int, stack: Array, sides: Array) -> None:
-    """In place, with the columns up to `tail`. For each factor of the stack, `sides` has a matrix of columns."""
+def solve_lower(load: Access, store: Access, shape: Shape, values: Array, x: Array) -> None:
+    """In place, with the unit triangle's columns up to `tail`."""
+    starts, indices, tail = shape
+    for j in range(tail):
+        own = load(x, j)
+        for p in range(np.uint64(starts[j]) + _ONE, np.uint64(starts[j + 1])):
+            row = np.uint64(indices[p])
+            store(x, row, load(x, row) - load(values, p) * own)
+
+
+def solve_upper(load: Access, store: Access, shape: Shape, values: Array, x: Array) -> None:
+    starts, indices, tail = shape
+    for j in range(tail - 1, -1, -1):
+        own, p, first = load(x, j), np.uint64(starts[j + 1]) - _ONE, np.uint64(starts[j])
+        while p > first:  # the nearest row last, as it was solved for last
+            own, p = own - load(values, p) * load(x, np.uint64(indices[p])), p - _ONE
+        store(x, j, own)
+
+
+def invert(load: Access, store: Access, shape: Shape, values: Array, column: Array) -> None:
+    """Turns a factor into the inverse on its pattern, by Takahashi's recursion. It holds the tail's inverse already.
+
+    `column` is room for the longest column.
+    """
+    starts, indices, tail = shape
+    for j in range(tail - 1, -1, -1):
+        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
+        for p in range(first + _ONE, end):
+            store(column, p - first, load(values, p))
+            store(values, p, 0.0)
+        variance = 1.0 / load(values, first)
+        for p in range(first + _ONE, end):
+            i, ratio = indices[p], load(column, p - first)
+            place = start = np.uint64(starts[i])
+            covariance = load(values, p) - ratio * load(values, place)
+            for q in range(p + _ONE, end):
+                place = place + _ONE if i < tail else start + np.uint64(indices[q] - i)
+                while indices[place] != indices[q]:
+                    place += _ONE
+                covariance = covariance - load(values, place) * load(column, q - first)
+                store(values, q, load(values, q) - load(values, place) * ratio)
+            store(values, p, covariance)
+            variance = variance - ratio * covariance
+        store(values, first, variance)
+
+
+def eliminate_one(shape: Shape, values: Array) -> None:
+    eliminate(getitem, setitem, shape, None, values)
+
+
+def solve_each(shape: Shape, stack: Array, sides: Array, transposed: bool) -> None:
+    """For each factor of the stack, `sides` has a matrix of rows."""
     for f in range(len(stack)):
-        values, x = stack[f], sides[f]
-        for j in range(tail):
-            for k in range(x.shape[1]):
-                own = x[j, k]
-                if own != 0:
-                    for p in range(starts[j] + 1, starts[j + 1]):
-                        x[indices[p], k] -= values[p] * own
+        for x in sides[f]:
+            if transposed:
+                solve_upper(getitem, setitem, shape, stack[f], x)
+            else:
+                solve_lower(getitem, setitem, shape, stack[f], x)
 
 
-def solve_upper(starts: Array, indices: Array, tail: int, stack: Array, sides: Array) -> None:
-    for f in range(len(stack)):
-        values, x = stack[f], sides[f]
-        for j in range(tail - 1, -1, -1):
-            for k in range(x.shape[1]):
-                own = x[j, k]
-                for p in range(starts[j + 1] - 1, starts[j], -1):
-                    own -= values[p] * x[indices[p], k]
-                x[j, k] = own
+def invert_each(shape: Shape, stack: Array, column: Array) -> None:
+    for values in stack:
+        invert(getitem, setitem, shape, values, column)
 
 
-def invert(starts: Array, indices: Array, tail: int, stack: Array, inverses: Array) -> None:
-    """Takahashi's recursion for each inverse on the pattern. They hold the tail's already, and zeros before it."""
-    for f in range(len(stack)):
-        values, inverse = stack[f], inverses[f]
-        for j in range(tail - 1, -1, -1):
-            end = starts[j + 1]
-            for p in range(starts[j] + 1, end):
-                i = indices[p]
-                place = starts[i]
-                total = inverse[place] * values[p]
-                for q in range(p + 1, end):
-                    if i >= tail:
-                        place = starts[i] + indices[q] - i
-                    else:
-                        while indices[place] != indices[q]:
-                            place += 1
-                    total += inverse[place] * values[q]
-                    inverse[q] -= inverse[place] * values[p]
-                inverse[p] -= total
-            variance = 1 / values[starts[j]]
-            for p in range(starts[j] + 1, end):
-                variance -= values[p] * inverse[p]
-            inverse[starts[j]] = variance
-
-
-def times_inverse(starts: Array, indices: Array, inverses: Array, rows: tuple[Array, ...], products: Array) -> None:
+def times_inverse(shape: Shape, inverses: Array, rows: tuple[Array, ...], products: Array) -> None:
     """Adds each sparse row times the inverse, at the row's own entries; nan if the pattern lacks a pair of them.
 
     `rows` holds where each starts, their columns, which rise, and their values for each inverse.
     """
-    firsts, columns, stack = rows
+    (starts, indices, _), (firsts, columns, stack) = shape, rows
     for f in range(len(inverses)):
         inverse, values, product = inverses[f], stack[f], products[f]
         for row in range(len(firsts) - 1):

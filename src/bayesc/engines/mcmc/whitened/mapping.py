@@ -23,6 +23,7 @@ from bayesc.numerics.lanes import load_few as load
 from bayesc.numerics.lanes import store_few as store
 from bayesc.numerics.loop_source import inlined
 from bayesc.numerics.primitives import address_of, call
+from bayesc.numerics.sparse_loops import Shape, eliminate, solve_lower, solve_upper
 
 KNEE = 3.0  # w = z + offset + skew sqrt(KNEE^2 + z^2): a parabola with straight tails, which rises if |skew| < 1
 LOG_VOLUME, LEAST_PIVOT = range(2)  # the rows of a frame's numbers
@@ -32,9 +33,8 @@ LOG_WEIGHT, LOG_DENSITY, _ALONG_NORMALS = range(3)  # and of a site's
 class Layout(NamedTuple):
     """The field's elements are in the order of the factor."""
 
-    starts: Array
-    updates: Array  # where each product of the elimination goes, in turn
-    sweeps: Array  # (2, count, 3): for each solve, the entries of the triangle with their targets and sources
+    shape: Shape  # of the factor, none of which goes to LAPACK
+    targets: Array
     slots: Array  # of each cell: a place in the factor, or after it in the gradient at the centre
     coefficients: Array
     cells: Array
@@ -129,21 +129,15 @@ def _shear(remedy: Remedy, transposed: int, x: Array) -> None:
         store(x, target, load(x, target) - np.float64(remedy.multiples[k]) * load(x, source))
 
 
-def _eliminate(layout: Layout, frame: Frame) -> None:
-    """To L D L', with the scales D^-1/2. For thousands of factors of one pattern, it pays to list the places."""
-    starts, updates, factor, scales = layout.starts, layout.updates, frame.factor, frame.scales
+def _factor(layout: Layout, frame: Frame) -> None:
+    """To L D L', with the scales D^-1/2."""
+    starts, factor, scales = layout.shape[0], frame.factor, frame.scales
     for j in range(len(scales)):
         store(scales, j, load(factor, starts[j]))
-    k, one, volume, log_volume, loss = np.uint64(0), np.uint64(1), few(1.0), few(0.0), few(1.0)
+    eliminate(load, store, layout.shape, layout.targets, factor)
+    volume, log_volume, loss = few(1.0), few(0.0), few(1.0)
     for j in range(len(scales)):
-        first, end = np.uint64(starts[j]), np.uint64(starts[j + 1])
-        inverse = 1.0 / load(factor, first)
-        for p in range(first + one, end):
-            ratio = load(factor, p) * inverse
-            for q in range(p, end):
-                store(factor, updates[k], load(factor, updates[k]) - ratio * load(factor, q))
-                k += one
-            store(factor, p, ratio)
+        inverse = 1.0 / load(factor, starts[j])
         shrinkage, scale = load(scales, j) * inverse, sqrt(inverse)
         loss = where(below(loss, shrinkage), shrinkage, loss)
         volume, log_volume = _multiplied(volume, log_volume, scale)
@@ -152,16 +146,9 @@ def _eliminate(layout: Layout, frame: Frame) -> None:
     store(frame.numbers, LEAST_PIVOT, 1.0 / loss)
 
 
-def _sweep(sweep: Array, factor: Array, x: Array) -> None:
-    """A solve with the unit triangle or its transpose, in one loop, since short columns defeat branch prediction."""
-    for k in range(len(sweep)):
-        place, target, source = sweep[k, 0], sweep[k, 1], sweep[k, 2]
-        store(x, target, load(x, target) - load(factor, place) * load(x, source))
-
-
 def _to_white(layout: Layout, frame: Frame, x: Array) -> None:
     """Multiplies by the transpose of T, in place."""
-    _sweep(layout.sweeps[0], frame.factor, x)
+    solve_lower(load, store, layout.shape, frame.factor, x)
     for i in range(len(x)):
         store(x, i, load(x, i) * load(frame.scales, i))
     _shear(layout.remedy, 1, x)
@@ -182,8 +169,8 @@ def prepare(layout: Layout, frame: Frame, scratch: Scratch) -> None:
     for k in range(len(layout.cells)):
         slot = layout.slots[k]
         store(factor, slot, load(factor, slot) + layout.cells[k] * load(coefficients, layout.coefficients[k]))
-    _eliminate(layout, frame)
-    _to_white(layout, frame, factor[layout.starts[-1] :])
+    _factor(layout, frame)
+    _to_white(layout, frame, factor[len(layout.shape[1]) :])
     volume, log_volume = few(1.0), load(frame.numbers, LOG_VOLUME)
     for k in range(len(layout.sums)):
         normal = frame.normals[k]
@@ -214,7 +201,7 @@ def _skew(skews: Array, z: Array, w: Array) -> Array:
 
 def visit(layout: Layout, frame: Frame, z: Array, site: Site, scratch: Scratch, live: int) -> None:
     """Fills in the site for the first `live` lanes, and leaves the field in the scratch."""
-    x, shift = scratch.x, frame.factor[layout.starts[-1] :]
+    x, shift = scratch.x, frame.factor[len(layout.shape[1]) :]
     log_volume, squares = load(frame.numbers, LOG_VOLUME) + _skew(layout.skews, z, x), dot(z, z)
     for i in layout.zeros:
         squares = squares - load(z, i) * load(z, i)
@@ -229,7 +216,7 @@ def visit(layout: Layout, frame: Frame, z: Array, site: Site, scratch: Scratch, 
     _shear(layout.remedy, 0, x)
     for i in range(len(x)):
         store(x, i, load(x, i) * load(frame.scales, i))
-    _sweep(layout.sweeps[1], frame.factor, x)
+    solve_upper(load, store, layout.shape, frame.factor, x)
     add(x, 1.0, layout.centre)
     for k in range(len(layout.axes)):
         axis, element = layout.axes[k], layout.elements[k]

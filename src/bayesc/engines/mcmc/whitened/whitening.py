@@ -11,8 +11,8 @@ from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import mapping
 from bayesc.engines.mcmc.whitened.crossing import Crossing, no_remedy
 from bayesc.expr import Array, ops
-from bayesc.numerics.cholesky import Pattern, analyse
-from bayesc.numerics.grouping import runs_of, tally
+from bayesc.numerics.cholesky import analyse
+from bayesc.numerics.grouping import tally
 from bayesc.numerics.lanes import FEW
 from bayesc.plan.parameters.field_precision import FieldPrecision, Parabolas
 from bayesc.plan.parameters.standardise import zero_sums
@@ -44,7 +44,9 @@ class Whitening:
         self._in_factor = self._in_matrix.copy()
         self._in_factor[self._in_matrix] = self._crossing.in_factor
         diagonal = np.arange(size)
-        pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)))
+        pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)), with_tail=False)
+        if pattern.work > _MOST_UPDATES:
+            raise MemoryError
         self._pattern, self.size, ranks = pattern, size, pattern.ranks
         self._ridge = 1 + _RIDGE * ((rows == columns) & (self._sums.sum(0) > 0)[rows])
         # The gradient at the centre has a term for each cell, and a second for each one off the diagonal.
@@ -57,9 +59,8 @@ class Whitening:
         slots = [pattern.places[:kept], pattern.starts[ranks[zeros]], len(pattern.indices) + keys // count]
         coefficients = [precision.coefficient[self._in_factor], 0 * zeros + count - 1, keys % count]
         self.layout = mapping.Layout(
-            starts=pattern.starts.astype(np.int64),
-            updates=_updates(pattern),
-            sweeps=_sweeps(pattern),
+            shape=(_unsigned(pattern.starts), _unsigned(pattern.indices), size),
+            targets=pattern.targets(),
             slots=_unsigned(np.concatenate(slots)),
             coefficients=_unsigned(np.concatenate(coefficients)),
             cells=np.zeros(0),
@@ -201,24 +202,6 @@ class Whitening:
             for change in self.precision.field.latents
         ]
         return np.concatenate([part.reshape(-1, len(points)) for part in parts]).T
-
-
-def _updates(pattern: Pattern) -> Array:
-    lengths = np.diff(pattern.starts)
-    partners = np.repeat(pattern.starts[1:], lengths) - np.arange(len(pattern.indices))
-    partners[pattern.starts[:-1]] = 0
-    if partners.sum() > _MOST_UPDATES:
-        raise MemoryError
-    first, later = runs_of(partners)
-    return _unsigned(pattern.locate(*(pattern.order[pattern.indices[x]] for x in (first, first + later))))
-
-
-def _sweeps(pattern: Pattern) -> Array:
-    """Down the columns, and back up the rows, so that successive terms seldom wait for each other."""
-    columns = np.repeat(np.arange(pattern.size), np.diff(pattern.starts))
-    places = np.flatnonzero(pattern.indices != columns)
-    down = np.stack([places, pattern.indices[places], columns[places]])
-    return _unsigned(np.stack([down, down[[0, 2, 1]][:, np.argsort(-down[1], kind="stable")]]).swapaxes(1, 2))
 
 
 def _unsigned(indices: Array) -> Array:
