@@ -300,3 +300,24 @@ def test_a_grid_counts_what_lies_past_an_overflow_in_its_error(fitted, asked, in
     found = answer["queries"]["e"]
     assert found["value"] == pytest.approx(expected, abs=found["error"])
     assert bool(answer["problems"]) == (abs(found["value"] / expected - 1) > 1e-6)
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+@pytest.mark.parametrize("prior", ["Normal(0, 5)", "Logistic(0, 5)", "HalfCauchy(5)"])
+def test_a_pole_at_a_bound_has_every_sign_that_its_numerator_can_take(method, prior):
+    """The density of `r` is positive at 1. There `c` is some 20 sds above 0, but only one prior rules out its sign."""
+    spec = f"c ~ {prior}; r ~ Uniform(-1, 1); y ~ Normal(c + r * x, 1); m = c / (1 - r); e = E(c / (1 - r))"
+    x = np.linspace(-1, 1, 20)
+    answer = bayesc.compile(spec).fit({"x": x, "y": 5 + 0.6 * x}, method=method, seed=1).to_dict()
+    expected = "inf" if prior == "HalfCauchy(5)" else None
+    assert (answer["variables"]["m"]["mean"], answer["queries"]["e"]["value"]) == (expected, expected)
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+@pytest.mark.parametrize(("least", "has_mean", "has_sd"), [(0, False, False), (1.5, True, False), (3, True, True)])
+def test_a_prediction_lacks_a_moment_if_it_does_at_any_degrees_of_freedom(method, least, has_mean, has_sd):
+    spec = f"m ~ Normal(0, 5); nu ~ Uniform({least}, 30); y ~ StudentT(nu, m, 1); new ~ StudentT(nu, m, 1); e = E(new)"
+    y = st.t(5, 2).ppf((np.arange(80) + 0.5) / 80)
+    answer = bayesc.compile(spec).fit({"y": y}, method=method, seed=1).to_dict()
+    new, asked = answer["variables"]["new"], answer["queries"]["e"]
+    assert [isinstance(x, float) for x in (new["mean"], asked["value"], new["sd"])] == [has_mean, has_mean, has_sd]

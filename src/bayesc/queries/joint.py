@@ -249,7 +249,7 @@ class Joint:
                 value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
                 error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
                 found = Answer(value, error, "exact" if ledger.exact else "grid")
-                unseen = kind == "E" and not ledger.sampled and may_blow_up(body, network)
+                unseen = kind == "E" and not ledger.sampled and (np.isinf(value).any() or may_blow_up(body, network))
                 return self._with_tails(query, found, ops.weigh(event, body)) if unseen else found
         if not ledger.sampled and not sampling.is_affordable(body, event):
             ledger.sampled = True

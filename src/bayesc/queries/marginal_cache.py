@@ -13,6 +13,7 @@ from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, gather, ops, record_of, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
+from bayesc.expr.poles import divisors
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
@@ -226,9 +227,12 @@ class MarginalCache:
                 from bayesc.queries.by_draws.states import averaged_states
 
                 found = averaged_states(law, results[0], self._options.chains)  # type: ignore[arg-type]
-        if not found or not unseen or is_sampled or np.isnan(found.mean()).all():  # no tail changes an undefined mean
+        if not found or in_block or (resolved.op == "unknown" and not unseen):
             return found
-        return excess_moments(resolved, network).added_to(found)
+        if np.isinf(mean := found.mean()).any():  # it is undefined, if the other tail is infinite too
+            return excess_moments(resolved, network, engines=True).added_to(found)
+        is_settled = not unseen or is_sampled or np.isnan(mean).all()  # no tail changes an undefined mean
+        return found if is_settled else excess_moments(resolved, network).added_to(found)
 
     def _of_short_series(self, variable: Node) -> Marginal | None:
         """All the elements of a sparse block's variable, if they take hardly longer than one."""
@@ -262,7 +266,8 @@ class MarginalCache:
             return marginals.Point(np.full(some.shape, np.nan))
         if undefined.any():
             draws = np.where(undefined[..., None, None], draws[~undefined][0], draws)  # which are then left out
-        marginal, doubt = sampling.marginal_by_draws(some, draws, network, solved=node in self._definitions)
+        excess = excess_moments(some, network, engines=bool(divisors(node)), solved=node in self._definitions)
+        marginal, doubt = sampling.marginal_by_draws(some, draws, network, excess)
         if doubt:
             self._complain(node, doubt)
         if undefined.any():

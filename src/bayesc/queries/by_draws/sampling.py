@@ -12,7 +12,7 @@ from bayesc.marginals import Marginal
 from bayesc.model.kinds import Kind, kind_of
 from bayesc.numerics.tails import too_heavy
 from bayesc.queries.integrate.integrals import BUDGET, cost_of
-from bayesc.queries.moments.moment_checks import excess_moments
+from bayesc.queries.moments.moment_checks import Excess
 from bayesc.queries.network import Network
 
 _MOST_DRAWS, _FEWEST_DRAWS = 200_000, 2_000
@@ -84,12 +84,12 @@ def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([batch[name] for batch in batches], axis=-1) for name in batches[0]}
 
 
-def marginal_by_draws(node: Node, draws: Array, network: Network, solved: bool) -> tuple[Marginal, str | None]:
-    """With what is wrong with it, if anything is. `solved` is as for `excess_moments`."""
+def marginal_by_draws(node: Node, draws: Array, network: Network, excess: Excess) -> tuple[Marginal, str | None]:
+    """With what is wrong with it, if anything is."""
     from bayesc.numerics.diagnostics import diagnose
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
-    bounds, doubt, excess = network.interval(node), None, excess_moments(node, network, solved=solved)
+    bounds, doubt = network.interval(node), None
     unseen = excess.unseen & (not _only_switches(node, network))
     if np.isinf(bounds).any() and (excess.in_doubt | (unseen & too_heavy(draws.reshape(*node.shape, -1)))).any():
         doubt = "has such heavy tails that its mean or sd may not exist: rely on its median and intervals"

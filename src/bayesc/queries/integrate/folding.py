@@ -74,7 +74,7 @@ def by_closed_form(root: Node, network: Network, ledger: Ledger) -> tuple[Node, 
         if apart and (law := law_of(piece, network.given(remainder))):
             folded = network.adding(Conditional(stand_in, law))
             after = folded.conditionals(remainder)
-            mixes = piece.op != "unknown" and (not passes(piece) or len(leaves(piece)) > 1)
+            mixes = piece.op != "unknown" and (not passes(piece) or (piece.shape and len(leaves(piece)) > 1))
             if len(after) < len(before) or (len(after) == 1 and mixes):
                 return remainder, folded
     return None

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Array, Node, Program, ops, record_of, substitute, walk
+from bayesc.expr import Array, Node, Program, find, ops, record_of, substitute, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.expr.poles import divisors, singular_part
 from bayesc.marginals import Marginal
 from bayesc.numerics.roots import least
 from bayesc.numerics.tails import NEARNESS, at_pole, verdict
 from bayesc.plan.part import Conditional
-from bayesc.queries.moments.rays import FAR, Rays, Values, rays_behind, sign_and_log
+from bayesc.queries.closed.normals import standardised
+from bayesc.queries.moments.rays import FAR, Rays, Values, outliers, rays_behind, sign_and_log
 from bayesc.queries.network import Network, is_family, substituted
 
 _MOST_POLES = 8
@@ -37,27 +38,26 @@ class Excess(NamedTuple):
 
 def may_blow_up(node: Node, network: Network) -> bool:
     """Whether it has a pole, or outgrows every power: either can make a moment infinite beyond a quadrature's reach."""
-    return _outgrows_powers(node, network) or bool(denominators(node, network))
+    gaps = (each for each in divisors(node) if each.op == "add" and any(term.settled for term in each.args))
+    meets_a_bound = any(0 in network.interval(gap) for gap in gaps)  # as 1 - p does, sooner in doubles than in truth
+    return meets_a_bound or _outgrows_powers(node, network) or bool(denominators(node, network))
 
 
 def _outgrows_powers(node: Node, network: Network) -> bool:
-    if any(is_family(one.law, "LogNormal") and one.law.unknowns for one in network.conditionals(node)):
-        return True
-    return any(part.op == "exp" and network.interval(part)[1] == np.inf for part in _random_parts(node))
+    """A law does, if at some values of its arguments it has no mean."""
+    unbounded = (network.interval(part)[1] == np.inf for part in find([node], "exp") if part.unknowns)
+    return _has_explosive_law(node, network) or any(unbounded)
+
+
+def _has_explosive_law(node: Node, network: Network) -> bool:
+    laws = (one.law for one in network.conditionals(node))
+    return any(isinstance(law, families.Plain) and law.family.explosive and law.unknowns for law in laws)
 
 
 def denominators(node: Node, network: Network) -> list[Node]:
     """Those that may change sign, once any `abs` is taken off."""
-    found = map(_signed, divisors(node))
+    found = (each.args[0] if each.op == "abs" else each for each in divisors(node))
     return [each for each in found if np.prod(network.interval(each)) < 0]
-
-
-def _signed(node: Node) -> Node:
-    return node.args[0] if node.op == "abs" else node
-
-
-def _random_parts(node: Node) -> list[Node]:
-    return [part for part in walk([node], lambda part: not part.settled) if part.unknowns]
 
 
 @np.errstate(all="ignore")
@@ -70,7 +70,8 @@ def excess_moments(node: Node, network: Network, engines: bool = False, solved: 
     engines = bool(unseen) and (engines or (_outgrows_powers if solved else may_blow_up)(node, network))
     if _is_tame(node, network, engines):
         return Excess(np.zeros(()), np.zeros(()), unseen, np.asarray(False))
-    unseen = unseen | any(ops.split_power(part)[1] < 0 and network.hides(part) for part in _random_parts(node))
+    unseen = unseen | any(map(network.hides, divisors(node)))
+    is_explosive = _has_explosive_law(node, network)
     node, network = _by_logarithms(node, network)
     poles = [pole for pole in denominators(node, network) if pole.size <= _MOST_POLES]
     program = Program(sign_and_log(node))
@@ -93,10 +94,23 @@ def excess_moments(node: Node, network: Network, engines: bool = False, solved: 
                 logs = _log_parts(*beside).reshape(3, *node.shape, -1, len(NEARNESS))
                 infinite |= at_pole(0.0, logs).infinite.any(axis=-1)
                 poles.remove(pole)
+    if (is_one_sided := (infinite[0] != infinite[1]).any()) or is_explosive:
+        infinite |= _beside_outliers(node, network, engines and is_one_sided)
     below, above, wide = infinite
     mean = np.where(above, np.inf, 0.0) - np.where(below, np.inf, 0.0)
     sd = np.where(below | above, np.nan, np.where(wide, np.inf, 0.0))
     return Excess(mean, sd, (sd == 0) & unseen, (mean == 0) & in_doubt)
+
+
+def _beside_outliers(node: Node, network: Network, engines: bool) -> Array:
+    """What is infinite only once another variable is far out too, as a sign or a tail's index may have to be."""
+    node, network = standardised(node, network)  # so that a Normal stays far out while its mean and sd move
+    program, infinite = Program(sign_and_log(node)), np.zeros((3, *node.shape), bool)
+    starts = outliers(node, network)
+    for rays in filter(None, rays_behind(node, network, FAR, engines, starts) if starts else ()):
+        logs = _log_parts(*(rays.along(x, node.shape) for x in program(rays.pushed)))
+        infinite |= verdict(np.log(FAR), rays.log_mass, logs).infinite.any(axis=_RAY_AXES)
+    return infinite
 
 
 def _log_parts(sign: Array, log: Array) -> Array:

@@ -17,6 +17,8 @@ from bayesc.queries.on_grid import components_of
 FAR = 10.0 ** np.array([0, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 40])
 FINE = np.concatenate([np.geomspace(0.05, 20, 90), np.geomspace(25, 1e13, 40)])
 
+_OUTLYING = np.array([1e3])  # where a log density still keeps its digits
+_MOST_OUTLYING = 4  # elements of one variable
 _ROWS = 4  # ordinary values of the other variables, for each ray
 _MOST_NUMBERS = 1 << 24  # for all the rays of one expression: about a tenth of a second
 # A Gaussian block is solved by differences of precisions, which keep no digit once two scales are 1e8 apart.
@@ -46,14 +48,20 @@ class Rays(NamedTuple):
         return np.nan_to_num(weights / weights.sum(axis=(0, -1), keepdims=True))
 
 
-def rays_behind(node: Node, network: Network, distances: Array, engines: bool = True) -> Iterator[Rays | None]:
-    """For each variable behind the node, the smallest first; None for one that cannot be followed, or is too large."""
+def rays_behind(
+    node: Node, network: Network, distances: Array, engines: bool = True, starts: Values | None = None
+) -> Iterator[Rays | None]:
+    """For each variable behind the node, the smallest first; None for one that cannot be followed, or is too large.
+
+    The rays start from `starts`, or else from ordinary values.
+    """
     width = Program([node]).cost + sum(one.node.size for one in network.conditionals(node))
     if 2 * len(distances) * _ROWS * width > _MOST_NUMBERS:
         yield None
         return
     pilot = network.pilot(node, count=64)
-    usual = {name: x[..., :_ROWS] for name, x in pilot.items()}
+    usual = starts or {name: x[..., :_ROWS] for name, x in pilot.items()}
+    rows = next(iter(usual.values())).shape[-1] if usual else _ROWS
     mentioned, room = node.unknowns | network.mentioned(node), _MOST_NUMBERS
     for name in sorted(mentioned & usual.keys(), key=lambda name: (usual[name].size, name)):
         law = network.variables[name].law if name in network.variables else None
@@ -65,18 +73,18 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
             yield None
             continue
         if law:
-            marginal = components_of(law, shape)(usual).reshape((usual[name].size // _ROWS, _ROWS))
+            marginal = components_of(law, shape)(usual).reshape((usual[name].size // rows, rows))
             bounds, work = list(marginal.support()), count * width
         else:
             part = network.results[name].part
             free = next(free for free in part.free if free.name == name)
             density = Program([part.log_density, free.lower, free.upper])
-            bounds = [np.broadcast_to(end, usual[name].shape).reshape(-1, _ROWS) for end in density(usual)[1:]]
+            bounds = [np.broadcast_to(end, usual[name].shape).reshape(-1, rows) for end in density(usual)[1:]]
             work = count * (width + density.cost)
         if (room := room - work) < 0:
             yield None
             continue
-        origin = usual[name].reshape(-1, _ROWS)
+        origin = marginal.median() if law and starts else usual[name].reshape(-1, rows)  # a draw there may overflow
         spread = np.ptp(np.quantile(pilot[name], [0.16, 0.84], axis=-1), axis=0).reshape(-1, 1) / 2
         # Most draws of a Gamma(0.001, 1) are all but 0, and a ray on their scale would stop short of its tail.
         spread = np.fmax(spread, 1e-6 * np.nan_to_num(np.ptp(pilot[name], axis=-1), posinf=0).reshape(-1, 1))
@@ -85,13 +93,24 @@ def rays_behind(node: Node, network: Network, distances: Array, engines: bool = 
             log_speed = np.where(distances[:, None, None, None] <= _FARTHEST_SOLVED, log_speed, np.nan)
         if domain.discrete:
             x, log_speed = np.round(x), np.where(np.abs(x) < _GREATEST_COUNT, log_speed, np.nan)
-        start = {key: np.tile(value, count // _ROWS) for key, value in usual.items()}
+        start = {key: np.tile(value, count // rows) for key, value in usual.items()}
         kept = {key: value for key, value in start.items() if not _follows(key, name, network)}
         chosen = np.eye(len(origin), dtype=bool)[:, None, None, :, None]
         kept[name] = np.where(chosen, x, origin[:, None, None, None]).reshape(*shape, count)
         log_density = marginal.log_density(x) if law else np.broadcast_to(density(kept)[0], count)
         log_mass = np.where(np.isnan(log_speed), np.nan, log_density.reshape(x.shape) + log_speed)
         yield Rays(start, _completed(node, network, kept, len(distances)), np.moveaxis(log_mass, 0, -1))
+
+
+def outliers(node: Node, network: Network) -> Values | None:
+    """Possible values of all that lies behind the node. In each, one element is far out, and others have followed."""
+    found = []
+    for rays in filter(None, rays_behind(node, network, _OUTLYING)):
+        possible = np.isfinite(rays.log_mass[:, :_MOST_OUTLYING, 0, 0])
+        columns = np.arange(rays.log_mass.size).reshape(rays.log_mass.shape)[:, :_MOST_OUTLYING, 0, 0][possible]
+        found.append({name: x[..., columns] for name, x in rays.pushed.items()})
+    joined = {name: np.concatenate([each[name] for each in found], axis=-1) for name in found[0]} if found else {}
+    return joined if any(x.size for x in joined.values()) else None
 
 
 def _outward(origin: Array, spread: Array, bounds: list[Array], distances: Array) -> tuple[Array, Array]:
