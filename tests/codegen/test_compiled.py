@@ -4,10 +4,11 @@ import llvmlite.binding as llvm
 import mpmath
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from bayesc.codegen import Compiled, in_batches, machine, without_gradient
 from bayesc.expr import FUNCTIONS, Callback, evaluate, ops
+from bayesc.expr.operations import orders
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 
 RNG = np.random.default_rng(5)
@@ -169,6 +170,26 @@ def test_a_sum_of_log1p_by_products_keeps_its_digits():
     squares, points = RNG.standard_t(2, 3001) ** 2, np.array([[0.0], [0.3], [1e200]])
     found = in_batches(ops.total(-2.5 * ops.log1p(s * squares)), [s])(points)
     np.testing.assert_allclose(found, -2.5 * np.log1p(points * squares).sum(1), rtol=1e-14)
+
+
+@pytest.mark.parametrize("shape", [(1,), (5,), (20,), (150,), (30, 1), (30, 4), (2, 3, 15)])
+@pytest.mark.parametrize(
+    ("build", "oracle"), [(orders.cumsum, np.cumsum), (orders.rank, stats.rankdata), (orders.sort, np.sort)]
+)
+def test_orders_with_ties(build, oracle, shape):
+    values, weights = ops.unknown("values", shape), RNG.normal(size=shape)
+    density = Compiled(ops.total(build(values) * weights), [values])
+    tied, apart = RNG.integers(4, size=shape), RNG.normal(size=shape)
+    assert density(tied.reshape(1, -1))[0] == pytest.approx(np.sum(oracle(tied, axis=-1) * weights))
+    step = 1e-7 * RNG.normal(size=shape)
+    change = np.sum((oracle(apart + step, axis=-1) - oracle(apart, axis=-1)) * weights)
+    assert density(apart.reshape(1, -1))[1] @ step.ravel() == pytest.approx(change, rel=1e-5)
+
+
+def test_an_undefined_element_goes_last_and_leaves_no_ranks():
+    point = np.array([[3, np.nan, 2]])
+    assert [Compiled(element(orders.sort(v), k), [v])(point)[0] for k in (0, 1)] == [2, 3]
+    assert np.isnan(Compiled(element(orders.rank(v), 0), [v])(point)[0])
 
 
 def test_other_data_reuse_the_code():

@@ -25,7 +25,7 @@ from bayesc.expr import (
 from bayesc.expr.node import intern
 from bayesc.expr.operations import orders
 from bayesc.expr.operations.process import NUGGET, Sight
-from bayesc.expr.operations.record import OPERATIONS, Kernel, Operation, operation
+from bayesc.expr.operations.record import OPERATIONS, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.sealed import Seal
 from bayesc.expr.sparse import sparse_affine
@@ -57,29 +57,6 @@ class ByHand(Operation):
         share, order = np.empty_like(x), order.astype(int)
         share[order] = np.cumsum(np.cumprod(x[order])[::-1])[::-1] / x[order]
         return adjoint * scale * share, None, adjoint * result / scale
-
-
-def recur(result, x, rate, sizes):
-    for t in range(sizes[0]):
-        result[t] = x[t] + (rate[0] * result[t - 1] if t else 0.0)
-
-
-def recur_back(to_x, to_rate, adjoint, result, x, rate, sizes):
-    carried = to_rate[0] = 0.0
-    for t in range(sizes[0] - 1, -1, -1):
-        carried = to_x[t] = adjoint[t] + rate[0] * carried
-        to_rate[0] += carried * result[t - 1] if t else 0.0
-
-
-@operation("recurrence")
-class Recurrence(Operation):
-    def forward(self, node, x, rate):
-        result = np.empty(node.shape)
-        recur(result, x, np.ravel(rate), node.shape)
-        return result
-
-    def kernel(self, node):
-        return Kernel(recur, recur_back, node.shape)
 
 
 AT = np.array([[2, 0, 2], [5, 1, 1]])
@@ -242,13 +219,6 @@ TABLE = [
         lambda x, scale: intern("by_hand", (x, ops.as_node(ORDER), scale), ()),
         lambda x, scale: scale * np.cumprod(x[ORDER]).sum(),
         (4,),
-        (),
-    ),
-    row(
-        "recurrence",
-        lambda x, rate: intern("recurrence", (x, rate), x.shape),
-        lambda x, rate: np.array([np.polyval(x[: t + 1], rate) for t in range(len(x))]),
-        (11,),
         (),
     ),
 ]

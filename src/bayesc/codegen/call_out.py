@@ -11,8 +11,6 @@ from bayesc.expr import Array, Node, record_of
 def call_of(node: Node) -> tuple[Call, list[Node]]:
     """The call that computes all of `node`, and the arguments that it must be given."""
     record = record_of(node)
-    if kernel := record.kernel(node):
-        return Call(kernel.forward, kernel.reverse, (node.size,), kernel.sizes), list(node.args)
     varying = [i for i, arg in enumerate(node.args) if arg.size and not arg.settled]
     fixed = [np.asarray(arg.value, float) if arg.settled else np.empty(arg.shape) for arg in node.args]
 

@@ -7,14 +7,24 @@ The workspace starts with the address of a table, which holds every number from 
 array and function, so the code depends on nothing but the model's structure.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from bayesc.codegen.assembly import LANES, Assembly
-from bayesc.codegen.tape import Value
+from bayesc.codegen.tape import Call, Value
+from bayesc.expr import Array
+
+
+class InPython(NamedTuple):
+    function: Callable[..., None]
+    lengths: list[int]  # of the flat arrays that it takes, of which the first is an output
 
 
 class Module:
-    """`text`, and what it needs: a `table` of numbers, arrays and calling values, and `size` doubles of workspace."""
+    """`text`, and what it needs: a `table` of numbers, arrays and functions, and `size` doubles of workspace."""
 
     def __init__(self, lanes: int = LANES) -> None:
         self.text = ""
@@ -42,6 +52,23 @@ class Module:
             self.size += size
         return self._code.offset("%work", self._offsets[value])
 
+    def _call(self, sink: Value, buffer_of: Callable[[Value], str], lanes: int = 1) -> None:
+        """A callback works element by element, so it can take all the lanes as one array."""
+        code, call = self._code, sink.attr
+        if sink.op == "callback":
+            call = Call(partial(_store, call.function), None, (sink.length,), None)
+        pointers = [code.offset(buffer_of(sink), sum(call.outputs[:k])) for k in range(len(call.outputs))]
+        pointers += map(buffer_of, sink.args)
+        if call.sizes is None:
+            lengths = [lanes * length for length in (*call.outputs, *(arg.length for arg in sink.args))]
+            function = self._entry(InPython(call.function, lengths))
+            self.cost += 20_000 + 200 * sink.length
+        else:
+            function = self._entry(call.function)
+            pointers.append(self._entry(np.array(call.sizes, np.int64)))
+            self.cost += 200 + sink.length * call.sizes[-1]
+        code.do(f"call void {function}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
+
     def _finish(self, result: str, stride: int) -> None:
         """In a batch, the points and the gradients lie `stride` apart."""
         code, batch = self._code, Assembly()
@@ -58,3 +85,7 @@ class Module:
             "define void @batch(ptr %points, ptr %gradients, ptr %work, ptr %values, i64 %count) nounwind {",
             *batch.lines, "ret void", "}",
         ])  # fmt: skip
+
+
+def _store(function: Callable[..., Array], result: Array, *operands: Array) -> None:
+    result[:] = function(*operands)

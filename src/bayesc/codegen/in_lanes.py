@@ -31,7 +31,7 @@ class PointsInLanes(Module):
         code.copy("%point", self._place(point, 0), point.length * lanes)
         for tasks in passes([results]):
             for call in (task.sink for task in tasks if task.sink.op == "callback"):
-                self._call(call)
+                self._call(call, lambda buffer: self._place(buffer, 0), lanes)
             if others := [task for task in tasks if task.sink.op != "callback"]:
                 self._pass(others)
         code.copy(self._place(results, 0), "%gradient", results.length * lanes)
@@ -77,14 +77,6 @@ class PointsInLanes(Module):
         body = f"%y = call {tile} @llvm.{name}({tile} %x) ret {tile} %y"
         self._code.declarations[f"define internal {tile} @{name}({tile} %x) noinline nounwind {{ {body} }}"] = None
         return self._code.let(f"call {tile} @{name}({tile} {x})")
-
-    def _call(self, callback: Value) -> None:
-        """It works element by element, so it takes all the lanes as one array."""
-        length = callback.length * self._code.lanes
-        operand = Value(callback.tape, "point", (), length, None)
-        entry = self._entry(Value(callback.tape, "callback", (operand,) * len(callback.args), length, callback.attr))
-        pointers = [f"ptr {self._place(buffer, 0)}" for buffer in (callback, *callback.args)]
-        self._code.do(f"call void {entry}({', '.join(pointers)})")
 
     def _pass(self, tasks: list[Task]) -> None:
         code, registers, length = self._code, self._registers, tasks[0].length

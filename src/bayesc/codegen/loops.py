@@ -79,16 +79,8 @@ class RowsInLanes(Module):
             self._clear(sink)
             target = code.offset(self._buffer(sink), sink.attr[task.position])
             code.accumulate("double", self._scalar(sink.args[task.position]), target, sink.op == "peak")
-            return
-        result, operands = self._buffer(sink), [self._buffer(arg) for arg in sink.args]
-        lengths, sizes = (sink.attr.outputs, sink.attr.sizes) if sink.op == "kernel" else ((sink.length,), None)
-        pointers = [*(code.offset(result, sum(lengths[:i])) for i in range(len(lengths))), *operands]
-        if sizes is None:
-            self.cost += 20_000 + 200 * sink.length
         else:
-            pointers.append(self._entry(np.array(sizes, np.int64)))
-            self.cost += 200 + sink.length * (sizes[-1] if sizes else 1)
-        code.do(f"call void {self._entry(sink)}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
+            self._call(sink, self._buffer)
 
     def _pass(self, one: Pass) -> None:
         code, tasks, values, length = self._code, one.tasks, one.values, one.tasks[0].length

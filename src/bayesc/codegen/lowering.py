@@ -14,6 +14,7 @@ import numpy as np
 from bayesc.codegen.call_out import call_of
 from bayesc.codegen.elementary import NATIVE
 from bayesc.codegen.matrices import cholesky_call, inverse_call, product_call
+from bayesc.codegen.recurrence import call_of_scan
 from bayesc.codegen.tape import Call, IndexMap, Tape, Value, Where, extent, positions_of
 from bayesc.expr import ELEMENTWISE, FUNCTIONS, Array, Callback, Move, Node, Shape, interval, ops, record_of, walk
 
@@ -114,12 +115,16 @@ class _Rules:
             return tape.pick((yield node, _all_of(node)), where)
         if op in ELEMENTWISE:
             return self._elementwise(node, (yield from _each(self._broadcast(a, node.shape, where) for a in node.args)))
-        return (yield from _LOWERINGS.get(op, _Rules._call_out)(self, node, where))
+        return (yield from _LOWERINGS.get(op, _Rules._whole)(self, node, where))
 
-    def _call_out(self, node: Node, where: Where) -> Rule:
-        if where != _all_of(node):  # one call serves every request
+    def _whole(self, node: Node, where: Where) -> Rule:
+        """An operation that is computed once, for every request."""
+        if where != _all_of(node):
             return self.tape.pick((yield node, _all_of(node)), where)
-        return (yield from self._called(*call_of(node), where))
+        if (expanded := record_of(node).expanded(node)) is not None:
+            return (yield expanded, where)
+        call = call_of_scan(node, lower) if node.op == "scan" else None
+        return (yield from self._called(*(call or call_of(node)), where))
 
     def _called(self, call: Call, args: Sequence[Node], where: Where) -> Rule:
         operands = []
@@ -270,13 +275,6 @@ class _Rules:
         call = product_call(math.prod(batch), rows, inner, columns_count, (not left.settled, not right.settled))
         return (yield from self._called(call, sides, where))
 
-    def _scan(self, node: Node, where: Where) -> Rule:
-        from bayesc.codegen.recurrence import call_of_scan
-
-        if where != _all_of(node):
-            return self.tape.pick((yield node, _all_of(node)), where)
-        return (yield from self._called(*(call_of_scan(node, lower) or call_of(node)), where))
-
     def _cholesky(self, node: Node, where: Where) -> Rule:
         return (yield from self._called(cholesky_call(*_squares(node)), node.args, where))
 
@@ -300,14 +298,12 @@ class _Rules:
         return (yield ops.total_last(ops.matmul(deviation, root) ** 2), where)
 
 
-# Any other operation is called out to.
 _LOWERINGS: dict[str, Callable[[_Rules, Node, Where], Rule]] = {
     **dict.fromkeys(ops.REDUCTIONS, _Rules._reduction),
     "take": _Rules._take,
     "concatenate": _Rules._concatenate,
     "segment_sum": _Rules._segment_sum,
     "matmul": _Rules._matmul,
-    "scan": _Rules._scan,
     "cholesky": _Rules._cholesky,
     "inv": _Rules._inv,
     "logdet": _Rules._logdet,

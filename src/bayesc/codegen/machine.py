@@ -2,18 +2,16 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from bayesc.codegen.frame import Module
+from bayesc.codegen.frame import InPython, Module
 from bayesc.codegen.loops import aligned_zeros
-from bayesc.codegen.tape import Value
 from bayesc.expr import Array
-from bayesc.numerics.jit import kernel_address
-from bayesc.numerics.machine_code import host, load, target_machine
+from bayesc.numerics.machine_code import address, host, load, target_machine
 
 _BATCH = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
 
@@ -47,23 +45,16 @@ class Loaded:
             raise self.failure
         return values, gradients
 
-    def _word(self, entry: float | Array | Value) -> int:
+    def _word(self, entry: float | Array | str | InPython) -> int:
         if isinstance(entry, float):
             return int(np.float64(entry).view(np.int64))
         if isinstance(entry, np.ndarray):
             self._kept.append(entry)
             return entry.ctypes.data
-        lengths = [arg.length for arg in entry.args]
-        if entry.op == "callback":
-            return self._in_python(partial(_store, entry.attr.function), [entry.length, *lengths])
-        if isinstance(entry.attr.function, str):
-            return function_address(entry.attr.function)
-        if entry.attr.sizes is None:
-            return self._in_python(entry.attr.function, [*entry.attr.outputs, *lengths])
-        return kernel_address(entry.attr.function, len(entry.attr.outputs) + len(lengths))
+        return function_address(entry) if isinstance(entry, str) else self._in_python(*entry)
 
     def _in_python(self, function: Callable[..., None], lengths: list[int]) -> int:
-        """The address at which machine code can call a function of flat arrays, of which the first is an output."""
+        """The address at which machine code can call it."""
         kinds: list[Any] = [ctypes.c_double * length for length in lengths]
 
         def call(*addresses: int) -> None:
@@ -80,19 +71,10 @@ class Loaded:
         return ctypes.cast(self._kept[-1], ctypes.c_void_p).value or 0
 
 
+@cache
 def function_address(text: str) -> int:
     """Of the function `run` of a small module."""
-    return int(_load_for_good(text).get_function_address("run"))
-
-
-@cache
-def _load_for_good(text: str) -> Any:
-    """Other code holds the addresses of its functions."""
-    return _load(text, *host())
-
-
-def _store(function: Callable[..., Array], result: Array, *operands: Array) -> None:
-    result[:] = function(*operands)
+    return address("run", text, lambda: object_code(text, *host()))
 
 
 def object_code(text: str, triple: str, processor: str, features: str) -> bytes:

@@ -1,4 +1,4 @@
-"""A `scan` as two sequential loops of LLVM, in the form of a record's `Kernel`.
+"""A `scan` as two sequential loops of LLVM, in the form of a `Call`.
 
 The reverse loop reads the stored states, and computes the rest of each step again.
 """

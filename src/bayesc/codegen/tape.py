@@ -47,12 +47,16 @@ Where: TypeAlias = int | range | IndexMap
 
 
 class Call(NamedTuple):
-    """Of a function that takes its outputs and then its operands, as a record's `Kernel` does."""
+    """Of functions that take flat arrays. An output holds what the last call left in it.
 
-    function: Any  # or the text of its LLVM
+    function(result, *operands, sizes)
+    reverse(*shares, adjoint, result, *operands, sizes)
+    """
+
+    function: Any  # the text of its LLVM, or a Python function
     reverse: Any
     outputs: tuple[int, ...]  # their lengths; they lie end to end in one buffer
-    sizes: tuple[int, ...] | None  # None if the function runs in Python, on flat arrays, and takes no sizes
+    sizes: tuple[int, ...] | None  # None if the function is in Python, and takes no sizes
     recurrence: Any = None  # the form of a `scan`
 
 

@@ -24,7 +24,6 @@ from bayesc.numerics import loop_source
 _ENTRY = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
 
 while_compiling: Callable[[], AbstractContextManager[Any]] = nullcontext  # the command line shows a line here
-_engines: list[Any] = []  # machine code lives only as long as its engine
 _lock = threading.RLock()
 
 
@@ -55,13 +54,6 @@ def loop(function: Callable[..., Any], reorder: bool = True) -> Loop:
     return Loop(function, reorder)
 
 
-@cache
-def kernel_address(function: Callable[..., None], arrays: int) -> int:
-    """For machine code to call a function that takes pointers to so many arrays of doubles, and one to their sizes."""
-    with _lock:
-        return _address(function, True, arrays, None)
-
-
 def _kinds(values: tuple[Any, ...]) -> tuple[Any, ...]:
     """What machine code takes on trust about its arguments."""
     kinds: list[Any] = []
@@ -87,22 +79,18 @@ _NUMBERS = {
 } | {float: "float", int: "int", bool: "bool"}
 
 
-def _address(function: Callable[..., Any], reorder: bool, kinds: Any, arguments: tuple[Any, ...] | None) -> int:
+def _address(function: Callable[..., Any], reorder: bool, kinds: Any, arguments: tuple[Any, ...]) -> int:
     from bayesc.numerics import machine_code
 
     def build() -> bytes:
         with while_compiling():
             from bayesc.numerics import loop_compiler
 
-            if arguments is None:
-                return loop_compiler.compile_kernel(function, kinds)
             return loop_compiler.compile_loop(function, arguments, reorder)
 
     _link_python()
     key = repr((list(loop_source.fingerprint(function)), reorder, kinds, np.__version__))
-    engine = machine_code.load(key, machine_code.host(), build, _compiler_files())
-    _engines.append(engine)
-    return int(engine.get_function_address(loop_source.ENTRY))
+    return machine_code.address(loop_source.ENTRY, key, build, _compiler_files())
 
 
 @cache

@@ -45,22 +45,7 @@ def compile_loop(function: Callable[..., Any], arguments: tuple[Any, ...], reord
         acquire(thread)
         return to_object(result)
 
-    return _object_code(entry, types.int64(types.int64), function.__name__)
-
-
-def compile_kernel(function: Callable[..., None], arrays: int) -> bytes:
-    body = _for_numba(function, True)
-
-    def entry(*pointers: Any) -> None:
-        try:
-            body(*pointers)
-        except Exception:
-            pointers[0][0] = float("nan")
-
-    parameters = ", ".join(f"p{k}" for k in range(arrays + 1))  # a cfunc cannot take *pointers
-    spelled_out = eval(f"lambda {parameters}: entry({parameters})", {"entry": register_jitable(entry)})
-    signature = types.void(*[types.CPointer(types.float64)] * arrays, types.CPointer(types.int64))
-    return _object_code(spelled_out, signature, function.__name__)
+    return _object_code(entry, function.__name__)
 
 
 @cache
@@ -131,10 +116,10 @@ def _unoptimised() -> Iterator[None]:
             del context.codegen
 
 
-def _object_code(entry: Callable[..., Any], signature: Any, name: str) -> bytes:
+def _object_code(entry: Callable[..., Any], name: str) -> bytes:
     """With only the entry in sight, LLVM finds that no array has a count of references, and drops numba's runtime."""
     with _unoptimised():
-        compiled = numba.cfunc(signature)(entry)
+        compiled = numba.cfunc(types.int64(types.int64))(entry)
     module = llvm.parse_assembly(re.sub(r"\bnoinline\b", "inlinehint", compiled.inspect_llvm()))
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:

@@ -10,6 +10,8 @@ import llvmlite.binding as llvm
 
 from bayesc.cache import remember
 
+_kept: list[Any] = []  # machine code lives only as long as its engine
+
 
 @cache
 def host() -> tuple[str, str, str]:
@@ -31,3 +33,9 @@ def load(key: str, target: tuple[str, ...], build: Callable[[], bytes], sources:
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
+
+
+def address(name: str, key: str, build: Callable[[], bytes], sources: tuple[str | Path, ...] = ()) -> int:
+    """Of a function that stays loaded for good."""
+    _kept.append(engine := load(key, host(), build, sources))
+    return int(engine.get_function_address(name))

@@ -1,4 +1,4 @@
-"""What a compiled loop may do besides arithmetic: call an address, see memory as an array, and borrow memory."""
+"""What a compiled loop may do besides arithmetic: call an address, and borrow memory."""
 
 from functools import cache
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesc.numerics.arrays import Array
-from bayesc.numerics.loop_source import taught_by
+from bayesc.numerics.loop_source import inlined, taught_by
 
 
 @cache
@@ -16,7 +16,7 @@ def _teach_numba() -> None:
     from numba.extending import intrinsic, overload
 
     calloc = types.ExternalFunction("calloc", types.voidptr(types.int64, types.int64))
-    release = types.ExternalFunction("free", types.void(types.voidptr))
+    release = types.ExternalFunction("free", types.void(types.uintp))
 
     @intrinsic
     def call_with(typing: Any, function: Any, addresses: Any) -> Any:
@@ -27,51 +27,30 @@ def _teach_numba() -> None:
 
         return types.float64(types.int64, types.UniTuple(types.int64, len(addresses))), emit
 
-    @intrinsic
-    def data(typing: Any, array: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
-            return builder.bitcast(
-                context.make_array(array)(context, builder, values[0]).data, ir.IntType(8).as_pointer()
-            )
-
-        return types.voidptr(array), emit
-
-    @intrinsic
-    def to_integer(typing: Any, pointer: Any) -> Any:
-        return types.int64(pointer), lambda context, builder, _, values: builder.ptrtoint(values[0], ir.IntType(64))
-
     def allocate(shape, dtype=np.float64):  # type: ignore[no-untyped-def]
         count = 1
         for length in shape:
             count *= length
-        memory = calloc(max(count, 1), 8)
-        if not to_integer(memory):
+        array = carray(calloc(max(count, 1), 8), shape, dtype)
+        if not array.ctypes.data:
             raise MemoryError
-        return carray(memory, shape, dtype)
+        return array
 
     overload(call)(lambda function, *addresses: lambda function, *addresses: call_with(function, addresses))
-    overload(address_of)(lambda array: lambda array: to_integer(data(array)))
     returns_array = {"_nrt": True}  # without it, numba lets a function return only an array that it was given
-    overload(view, returns_array)(lambda pointer, shape: lambda pointer, shape: carray(pointer, shape))
     overload(borrow, returns_array)(lambda shape, dtype=np.float64: allocate)
-    overload(give_back)(lambda array: lambda array: release(data(array)))
+    overload(give_back)(lambda array: lambda array: release(array.ctypes.data))
 
 
 @taught_by(_teach_numba)
-def call(function: int, *addresses: int) -> float:
+def call(function: int, *addresses: int | np.int64) -> float:
     """Calls machine code that takes pointers, such as a model's density."""
     raise TypeError("only compiled code can call an address")
 
 
-@taught_by(_teach_numba)
-def address_of(array: Array) -> int:
-    return array.ctypes.data
-
-
-@taught_by(_teach_numba)
-def view(pointer: Any, shape: tuple[int, ...]) -> Array:
-    """The array that starts at one of a kernel's pointers."""
-    return pointer[: np.prod(shape)].reshape(shape)
+@inlined
+def address_of(array: Array) -> np.int64:
+    return np.int64(array.ctypes.data)
 
 
 @taught_by(_teach_numba)

@@ -1,15 +1,20 @@
 """`cumsum`, `rank` and `sort`, each along the last axis."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from bayesc.expr.algebra import as_node, weigh
 from bayesc.expr.node import Array, Interval, Node, intern
-from bayesc.expr.operations import order_kernels as loops
 from bayesc.expr.operations.batch import Batch
-from bayesc.expr.operations.record import Kernel, Stacked, Step, operation, product_bounds
+from bayesc.expr.operations.elementwise import equal, less, less_equal, where
+from bayesc.expr.operations.record import Stacked, Step, operation, product_bounds
+from bayesc.expr.operations.reductions import total
+from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.take import take
-from bayesc.expr.shapes import positions, split_unknown_scalar
+from bayesc.expr.shapes import positions, reshape, split_unknown_scalar
+
+_SHORT, _MOST_PAIRS = 12, 128**2  # within either, comparing every pair is quicker than a call back to NumPy
 
 
 def cumsum(operand: Node) -> Node:
@@ -28,12 +33,6 @@ def sort(x: Node) -> Node:
 
 class AlongLastAxis(Stacked):
     ranks = (1,)
-    compiled: tuple[Callable[..., None], Callable[..., None]]  # the kernel's forward and reverse
-    longest_compiled: float = loops.LONGEST_COMPARED
-
-    def kernel(self, node: Node) -> Kernel | None:
-        length = node.shape[-1]
-        return Kernel(*self.compiled, (node.size // length, length)) if 0 < length <= self.longest_compiled else None
 
     def batched(self, node: Node, batch: Batch) -> Node:
         x = batch.full(node.args[0])
@@ -43,14 +42,16 @@ class AlongLastAxis(Stacked):
 @operation("cumsum")
 class RunningTotal(AlongLastAxis):
     keeps_integers, degree, spec_name = True, 1, "cumsum"
-    compiled, longest_compiled = (loops.running_total, loops.running_total_back), np.inf
     builder = staticmethod(cumsum)
 
     def step(self, node: Node) -> Step:
         return lambda x: np.cumsum(x, axis=-2), node.args
 
-    def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array]:
-        return [np.cumsum(adjoint[..., ::-1], axis=-1)[..., ::-1]]
+    def expanded(self, node: Node) -> Node:
+        steps = np.arange(node.size)[:, None]
+        reads = as_node(np.where(steps % node.shape[-1], steps, 0))
+        totals = scan(Body((input_at(0) + read_at(0),)), [reshape(node.args[0], (node.size,))], reads)
+        return take(totals, positions(node.shape) + 1)
 
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
         return product_bounds(operands[0], (1, node.shape[-1]))
@@ -66,7 +67,6 @@ class RunningTotal(AlongLastAxis):
 @operation("rank")
 class Rank(AlongLastAxis):
     degree, spec_name, countable = 0, "rank", True
-    compiled = loops.ranks, loops.ranks_back
 
     def step(self, node: Node) -> Step:
         return _ranks, node.args
@@ -74,11 +74,26 @@ class Rank(AlongLastAxis):
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array]:
         return [np.zeros(node.shape)]
 
+    def expanded(self, node: Node) -> Node | None:
+        if _has_many_pairs(node):
+            return None
+        x, others = _pairs(node.args[0])
+        return 0.5 + total(where(equal(others, others), less(others, x) + 0.5 * equal(others, x), np.nan), -1)
+
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
         return 1, node.shape[-1]
 
     def switch(self, node: Node) -> Node:
         return node
+
+
+def _has_many_pairs(node: Node) -> bool:
+    return node.shape[-1] > _SHORT and node.size * node.shape[-1] > _MOST_PAIRS
+
+
+def _pairs(x: Node) -> tuple[Node, Node]:
+    """As a column and as a row."""
+    return reshape(x, (*x.shape, 1)), reshape(x, (*x.shape[:-1], 1, x.shape[-1]))
 
 
 def _ranks(batch: Array) -> Array:
@@ -99,7 +114,6 @@ def _ranks(batch: Array) -> Array:
 class Sort(AlongLastAxis):
     keeps_values = keeps_integers = True
     degree, spec_name = 1, "sort"
-    compiled = loops.ascending, loops.ascending_back
 
     def step(self, node: Node) -> Step:
         return lambda x: np.sort(x, axis=-2), node.args
@@ -108,6 +122,14 @@ class Sort(AlongLastAxis):
         share = np.empty(node.shape)
         np.put_along_axis(share, np.argsort(arrays[0], axis=-1), adjoint, axis=-1)
         return [share]
+
+    def expanded(self, node: Node) -> Node | None:
+        if _has_many_pairs(node):
+            return None
+        values, length = node.args[0], node.shape[-1]
+        x, others = _pairs(where(equal(values, values), values, np.inf))  # as in NumPy, nan goes last
+        places = total(where(np.tri(length, k=-1), less_equal(others, x), less(others, x)), -1)
+        return total(weigh(equal(_pairs(places)[1], np.arange(length)[:, None]), _pairs(values)[1]), -1)
 
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
         return operands[0]

@@ -32,20 +32,6 @@ def link_to_all(*arguments: int) -> Link:
     return Link(only_group, dict.fromkeys(arguments, only_group), 1)
 
 
-class Kernel(NamedTuple):
-    """Module-level functions for numba, which machine code calls with no Python in between.
-
-        forward(result, *arguments, sizes)
-        reverse(*shares, adjoint, result, *arguments, sizes)
-
-    Each parameter points to a flat array, of doubles but for `sizes`. An output holds what the last call left in it.
-    """
-
-    forward: Callable[..., None]
-    reverse: Callable[..., None]
-    sizes: tuple[int, ...]
-
-
 class Operation:
     moves = False  # it only puts the elements of its operands in other places, whatever their values
     keeps_values = False  # each element of the result is one of an operand
@@ -113,8 +99,8 @@ class Operation:
                 share.flat[j] = np.vdot(adjoint, ends[0] - ends[1]) / (2 * step)
         return shares
 
-    def kernel(self, node: Node) -> Kernel | None:
-        """What compiled code calls in place of `forward` and `reverse`."""
+    def expanded(self, node: Node) -> Node | None:
+        """The same in other operations, which compiled code takes in place of calling `forward` and `reverse`."""
         return None
 
     def bounds(self, node: Node, operands: list[Interval]) -> Interval:
