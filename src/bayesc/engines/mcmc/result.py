@@ -37,7 +37,7 @@ class Sampled(Result):
         self.chains, self.draws = statistics["lp"].shape
         self.weights = np.full(self.chains * self.draws, 1 / (self.chains * self.draws))
         self.diagnostics = review.diagnostics if review else diagnose_all(values, self.chains)
-        self._verdicts: dict[str, tuple[Array, Array, bool]] = {}
+        self._ranges, self._verdicts = part.ranges(), dict[str, tuple[Array, Array, bool]]()
 
     @cached_property
     def rays(self) -> Rays:
@@ -72,7 +72,7 @@ class Sampled(Result):
         return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
 
     def _range(self, node: Node) -> tuple[Array, Array]:
-        lower, upper = (np.asarray(end) for end in interval(node, self.part.ranges()))
+        lower, upper = (np.asarray(end) for end in interval(node, self._ranges))
         if own := self._free(node):
             lower = own.lower.value if own.lower.settled else lower
             upper = own.upper.value if own.upper.settled else upper
@@ -116,10 +116,10 @@ class Sampled(Result):
         if (own := self._free(node)) and own.name in self._verdicts:
             return self._verdicts[own.name]
         mean, sd, in_doubt = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
-        heavy = too_heavy(draws) & (sd == 0)
-        if not (in_doubt | heavy).any() or (own and _has_light_prior(own)):
+        if own and _has_light_prior(own):
             return mean, sd, False
-        if not in_doubt.any():
+        heavy = too_heavy(draws) & (sd == 0)
+        if heavy.any() and not in_doubt.any():
             look = CloserLook(self.part, self.values, node)
             mean, sd, in_doubt = mean + look.mean, sd + look.sd, look.in_doubt & (sd == 0)
             heavy &= sd == 0
@@ -132,7 +132,7 @@ class Sampled(Result):
 
     def _has_pole(self, node: Node) -> bool:
         """Within the unknowns' ranges. One at an end of a range lies along an axis."""
-        inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in self.part.ranges().items()}
+        inside = {name: (low + _INSIDE, high - _INSIDE) for name, (low, high) in self._ranges.items()}
         return not all(np.all(np.multiply(*interval(divisor, inside)) > 0) for divisor in divisors(node))
 
     def expectation(self, function: Node) -> tuple[Array, Array]:
@@ -166,7 +166,9 @@ class Sampled(Result):
 
     @staticmethod
     def _at(node: Node, values: dict[str, Array], count: int) -> Array:
-        return np.broadcast_to(evaluate(node, values), (*node.shape, count))
+        return np.broadcast_to(
+            values[node.attr] if node.op == "unknown" else evaluate(node, values), (*node.shape, count)
+        )
 
     def _by_chain(self, draws: Array) -> Array:
         return draws.reshape(*draws.shape[:-1], self.chains, self.draws)
@@ -181,5 +183,6 @@ def _is_plain(change: Change) -> bool:
 
 def _has_light_prior(free: Free) -> bool:
     """Then its farthest draws are a minor mode or a shoulder, and no tail."""
-    plain = isinstance(free.prior, Plain) and not free.prior.unknowns
-    return plain and bool(np.isfinite(of_law(free.prior, free.node.shape).sd()).all())
+    if not isinstance(prior := free.prior, Plain) or prior.unknowns:
+        return False
+    return prior.family.light_tailed or bool(np.isfinite(of_law(prior, free.node.shape).sd()).all())

@@ -18,7 +18,7 @@ _MOST_NUMBERS = 3e7  # axes times unknowns, in a closer look: a few seconds
 _LOGARITHMIC, _LINEAR = np.array([40.0, 80.0, 120.0]), np.array([1e4, 1e6, 1e8])  # distances, in sds of at least 1
 _SQUARABLE, _VAGUE = 2.5, 10  # sds of a logarithm: past the first a far square overflows, and past the second it must
 _GROWING = 1.01  # the least ratio of a value, between two distances, that is more than a drift
-_ORDERS = (1, 2, 2.05)  # without the last moment, most of a variance lies in a tail of probability below 1e-6
+_ORDERS = np.array([1, 2, 2.05])  # without the last, most of a variance lies in a tail of probability below 1e-6
 _STEEP = 3000  # a fall of log mass that no growth within the range of a double makes up for, at those orders
 _MOST_DIAGONAL_AXES, _FARTHEST_DRAWS = 50, 8
 _RIDGE_REACH = 100  # times the range of the draws
@@ -39,7 +39,7 @@ class Rays(NamedTuple):
         scale, sample = target.scale, points[:: len(points) // 200 + 1]
         if axes is None:
             axes = np.argsort(scale.sizes[scale.owners], kind="stable")[: _axes_at_once(target)]
-        linear = np.array([change.value is change.unknown for change in scale.changes])[scale.owners]
+        linear = np.repeat([change.value is change.unknown for change in scale.changes], scale.sizes)
         sds = np.maximum(sample.std(0), 1)
         units = np.where(linear | (sds >= _VAGUE), sds, np.minimum(sds, _SQUARABLE))
         along_axes = np.zeros((len(axes), 2, target.size))
@@ -83,8 +83,8 @@ class Rays(NamedTuple):
             if not grows.any():
                 return np.zeros(values.shape[:-2]), np.zeros(values.shape[:-2]), np.zeros(values.shape[:-2], bool)
             at, logs = tuple(index[grows] for index in moving), np.log(sizes[grows])
-            found = [verdict(self.log_distance[rays[at[-1]]], self.log_mass[rays[at[-1]]], k * logs) for k in _ORDERS]
-            verdicts = np.array([found[0].infinite, found[1].infinite, found[2].suspect])
+            found = verdict(self.log_distance[rays[at[-1]]], self.log_mass[rays[at[-1]]], _ORDERS[:, None, None] * logs)
+            verdicts = *found.infinite[:2], found.suspect[2]
             infinities = np.where(verdicts[0], np.copysign(np.inf, values[at][:, -1]), 0)
         shape = values.shape[:-2]
         elements = np.arange(math.prod(shape)).reshape(*shape, 1)[(*at[:-1], 0 * at[-1])]
@@ -178,9 +178,9 @@ def _diagonals(points: Array, axes: Array) -> Iterator[Array]:
     draws = points.T[axes]
     sample = np.sort(draws[:, :: len(points) // 200 + 1])
     low, middle, high = (sample[:, k * sample.shape[1] // 4, None] for k in (1, 2, 3))
-    distances = (np.abs(draws - middle) / np.maximum(high - low, 1e-300)).max(0)
-    outlying = np.flatnonzero(distances > _OUTLYING)
-    for row in outlying[np.argsort(-distances[outlying])[:_FARTHEST_DRAWS]]:
+    unit = np.maximum(high - low, 1e-300)
+    outlying = np.flatnonzero(((draws < middle - _OUTLYING * unit) | (draws > middle + _OUTLYING * unit)).any(0))
+    for row in outlying[np.argsort(-(np.abs(draws[:, outlying] - middle) / unit).max(0))[:_FARTHEST_DRAWS]]:
         for count in range(2, min(len(axes), 3) + 1):
             direction, moving = np.zeros(points.shape[1]), axes[np.argsort(-np.abs(draws[:, row]))[:count]]
             direction[moving] = points[row, moving]

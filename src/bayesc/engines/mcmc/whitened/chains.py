@@ -167,7 +167,7 @@ class Whitened(Chains):
         cost = count * (self._offers * whitening.offer_cost + max(1, 2 / self._step) * whitening.step_cost)
         steps = workers.run(jobs, cost, "warming up" if goal else "sampling", lambda: done.sum() / count)
         whitening.raise_failure()
-        self._step, self.work = float(np.median(steps)), self.work + cost
+        self._step, self.work = min(steps), self.work + cost
         return np.moveaxis(points, 0, -1), dict(zip(transitions.STATISTICS, records, strict=True))
 
     def _room(self) -> transitions.Room:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesc.engines.mcmc.whitened.mapping import KNEE
 from bayesc.engines.mcmc.whitened.whitening import Whitening
-from bayesc.expr import Array, Program
+from bayesc.expr import Array, Program, ops
 from bayesc.numerics.optimise import LogDensity, Mode, find_modes, newton
 from bayesc.plan.parameters.field_precision import Parabolas
 from bayesc.plan.parameters.starts import starting_points
@@ -28,37 +28,28 @@ class Fitter:
         self.whitening, self.precision = whitening, whitening.precision
         field = self.precision.field
         self._split = field.scale._replace(changes=tuple(field.latents)).split
+        self._symbols = [predictor.symbol.attr for predictor in field.predictors]
         self._predictors = Program([predictor.value for predictor in field.predictors])
-        self._scores = Program([predictor.score for predictor in field.predictors])
         self._derivatives = Program(
-            [x for predictor in field.predictors for x in (predictor.score, predictor.curvature)]
+            [ops.broadcast(x, one.symbol.shape) for one in field.predictors for x in (one.score, one.curvature)]
         )
         self.concave = True  # as far as has been seen
 
     def fit(self, hyperparameters: Array, fields: Array, thorough: bool = True) -> None:
         """The mean score and curvature at these points, in rows, which suit a posterior better than its mode's do."""
-        precision, count, anchor = self.precision, len(fields), hyperparameters.mean(0)
-        symbols = [predictor.symbol for predictor in precision.field.predictors]
-
-        def rows(found: list[Array]) -> Array:
-            each = (np.broadcast_to(x, (*s.shape, x.shape[-1])) for s, x in zip(symbols, found, strict=True))
-            return np.concatenate(
-                [np.zeros(0), *(x.reshape(-1, x.shape[-1]) @ np.full(x.shape[-1], 1 / x.shape[-1]) for x in each)]
-            )
-
-        def at(points: Array) -> dict[str, Array]:
-            return precision.values_of(points) | {s.attr: x for s, x in zip(symbols, predictors, strict=True)}
-
-        predictors = self._predictors(precision.values_of(hyperparameters) | self._split(fields.T))
-        derivatives = self._derivatives(at(hyperparameters))
-        score, curvature = (np.nan_to_num(rows(derivatives[k::2]), posinf=0, neginf=0) for k in (0, 1))
-        self.concave &= all(np.nanmin(x, initial=0) >= -1e-9 for x in derivatives[1::2])
-        curvature = np.maximum(curvature, 0)
-        nudged = (hyperparameters + _NUDGE * np.eye(len(anchor))[k] for k in precision.frozen)
-        drift = np.reshape([rows(self._scores(at(x))) - score for x in nudged], (len(precision.frozen), len(score)))
-        drift = np.nan_to_num(drift / _NUDGE, posinf=0, neginf=0)
-        parabolas = Parabolas(curvature, score + curvature * rows(predictors), drift, anchor[precision.frozen])
-        self.whitening.set(parabolas, fields.sum(0) / count, anchor if thorough else None)
+        precision, anchor = self.precision, hyperparameters.mean(0)
+        values = precision.values_of(hyperparameters)
+        predictors = self._predictors(values | self._split(fields.T))
+        symbols = dict(zip(self._symbols, predictors, strict=True))
+        derivatives = self._derivatives(values | symbols)
+        score, curvature = _mean_rows(derivatives[::2]), np.maximum(_mean_rows(derivatives[1::2]), 0)
+        self.concave &= not any((x < -1e-9).any() for x in derivatives[1::2])
+        drift = np.empty((len(precision.frozen), len(score)))
+        for row, axis in zip(drift, precision.frozen, strict=True):
+            nudged = precision.values_of(hyperparameters + _NUDGE * np.eye(len(anchor))[axis])
+            row[:] = (_mean_rows(self._derivatives(nudged | symbols)[::2]) - score) / _NUDGE
+        parabolas = Parabolas(curvature, score + curvature * _mean_rows(predictors), drift, anchor[precision.frozen])
+        self.whitening.set(parabolas, fields.mean(0), anchor if thorough else None)
 
     def fit_skews(self, hyperparameters: Array, rng: np.random.Generator) -> None:
         """Takes each element's own cube out of the log weight. Thousands of small cubes are what costs steps."""
@@ -155,6 +146,13 @@ class Fitter:
 
     def _log_densities(self, point: Array, fields: Array) -> Array:
         return self.whitening.target.log_density(self.whitening.points(point, fields))
+
+
+def _mean_rows(arrays: list[Array]) -> Array:
+    """The means over their last axes, end to end, and 0 where there is none."""
+    each = (x.reshape(-1, x.shape[-1]) @ np.full(x.shape[-1], 1 / x.shape[-1]) for x in arrays)
+    means = np.concatenate([np.zeros(0), *each])
+    return np.where(np.isfinite(means), means, 0)
 
 
 def _is_across_a_valley(log_density: LogDensity, home: Mode, other: Mode) -> bool:

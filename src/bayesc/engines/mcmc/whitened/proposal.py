@@ -39,9 +39,9 @@ class Proposal(NamedTuple):
         if not len(self.centre):
             return self
         lobe = Lobe(self.centre, self.root).refit(points, np.full(len(points), 1 / len(points)), warp=False)
-        white = lobe.whiten(points)
-        medians = np.median(white, axis=0)
-        reaches = np.abs(np.quantile(white - medians, ndtr(np.outer(_KNOTS, [-1, 1])), axis=0)).transpose(2, 1, 0)
+        white, ranks = np.sort(lobe.whiten(points).T), (len(points) * ndtr(np.outer([-1, 1], _KNOTS))).astype(int)
+        medians = white[:, len(points) // 2]
+        reaches = np.abs(white[:, ranks] - medians[:, None, None])
         ratios, spread = reaches / _KNOTS, _KNOTS - _KNOTS.mean()
         growths = np.maximum(ratios @ spread / (spread @ spread), _LEAST_GROWTH * ratios.mean(-1).clip(1))
         slopes = np.maximum(ratios.mean(-1) - growths * _KNOTS.mean(), _LEAST_SLOPE)
