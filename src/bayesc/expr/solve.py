@@ -12,6 +12,7 @@ from bayesc.expr import ops
 from bayesc.expr.algebra import never_negative
 from bayesc.expr.dependence import bottlenecks
 from bayesc.expr.functions import COMPARISONS, CONDITIONS, ELEMENTWISE, FUNCTIONS
+from bayesc.expr.intervals import interval
 from bayesc.expr.linear import affine, variable_of
 from bayesc.expr.node import Node, find, walk
 from bayesc.expr.operations.record import record_of
@@ -63,7 +64,7 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
     """The tests that tell the smooth pieces of `root` apart; without `kinks`, only those that it writes out."""
     found = []
     for node in find([root], *root.operations - _SMOOTH - (set() if poles else {"pow"})):
-        if not node.unknowns:
+        if not node.unknowns or (kinks and _guards_a_zero(node)):
             continue
         if node.op in COMPARISONS or node.op == "floor":
             found.append(node)
@@ -77,6 +78,11 @@ def switches(root: Node, kinks: bool = True, poles: bool = False) -> list[Node]:
         elif kinks and (test := record_of(node).switch(node)) is not None:
             found.append(test)
     return list(dict.fromkeys(found))
+
+
+def _guards_a_zero(test: Node) -> bool:
+    """What is never negative can only touch 0, unless it has a kink of its own. Such a test sees only rounding."""
+    return test.op == "less" and test.args[0] is ops.ZERO and interval(test.args[1], {})[0] >= 0
 
 
 def function_domains(arguments: Iterable[Node]) -> list[Node]:

@@ -269,6 +269,28 @@ def test_a_funnel_in_three_dimensions_is_sampled_without_the_nested_rule(monkeyp
     assert post["t"].mean() == pytest.approx(masses @ t / masses.sum(), abs=0.04)
 
 
+def test_a_robust_line_is_sampled_without_the_nested_rule(monkeypatch):
+    monkeypatch.setattr("bayesc.engines.grid.posterior.Nested", None)
+    x = np.linspace(-1, 1, 21)
+    y = 1 + 2 * x + np.random.default_rng(3).laplace(size=21)
+    model = bayesc.compile("a ~ Normal(0, 5); b ~ Normal(0, 5); s ~ InverseGamma(2, 1); y ~ Laplace(a + b * x, s)")
+    post, line = model.fit({"x": x, "y": y}, seed=1), even(-3, 6, 300).at
+    misses = np.abs(y - line[:, None, None] - line[:, None] * x).sum(2)
+    masses = st.norm.pdf(line, 0, 5) @ (1 + misses) ** -23.0 * st.norm.pdf(line, 0, 5)
+    assert post["b"].mean() == pytest.approx(masses @ line / masses.sum(), abs=0.03) and not post.problems
+
+
+def test_the_guards_of_nested_effects_are_no_kinks():
+    rng, cask = np.random.default_rng(2), np.arange(60) // 2
+    y = rng.normal(size=10)[cask // 3] + rng.normal(size=30)[cask] + rng.normal(0, 0.5, 60)
+    model = bayesc.compile("""
+        a ~ HalfNormal(3); b ~ HalfNormal(3); s ~ HalfNormal(2); m ~ Normal(0, 9)
+        u[batch] ~ Normal(0, a); v[cask] ~ Normal(0, b); y ~ Normal(m + u[batch] + v[cask], s)
+    """)
+    found = model.fit({"batch": cask // 3, "cask": cask, "y": y})
+    assert found.method == "grid" and found.log_evidence_error < 1e-6  # at a kink it is the ripple itself
+
+
 def test_draws_in_the_mouth_of_a_funnel_do_not_stand_in_rows():
     spec = "v ~ Normal(0, 3); x ~ StudentT(5, 0, exp(v / 2)); y ~ StudentT(4, x, 5); observe y = 1"
     x = bayesc.compile(spec).fit(method="grid").sample(40_000, seed=1)["x"]

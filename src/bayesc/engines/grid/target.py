@@ -119,6 +119,7 @@ class Target:
 
     def charge(self, points: float) -> None:
         self._points += points
+        self.expect(self._points)
         self._work += points * (self.cost + _WORK_PER_POINT)
         if self.tell:
             self.tell(self._work / self.allowed)

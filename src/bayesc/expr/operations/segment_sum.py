@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from bayesc.expr.algebra import add, as_node, broadcast, joint_shape, mul
-from bayesc.expr.node import Array, Node, Operand, Shape, intern
+from bayesc.expr.node import Array, Interval, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.record import Link, Operation, Step, Terms, link_to_all, operation
 from bayesc.expr.shapes import integers, positions, split_unknown_scalar
@@ -41,6 +41,9 @@ class SegmentSum(Operation):
             return np.bincount(cells, x.ravel(), node.size * count).reshape(*node.shape, count)
 
         return summed, node.args[:1]
+
+    def bounds(self, node: Node, operands: list[Interval]) -> Interval:
+        return 0 if operands[0][0] >= 0 else -np.inf, 0 if operands[0][1] <= 0 else np.inf
 
     def linear_in(self, node: Node, varying: Collection[int]) -> Sequence[int] | None:
         return None if 1 in varying else [0]
