@@ -6,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
+import bayesc
 from bayesc import families
 from bayesc.codegen import Compiled
+from bayesc.errors import SpecError
 from bayesc.expr import evaluate, numeric, ops
 
 HALF_T = stats.truncate(stats.make_distribution(stats.t)(df=5.0), lb=0) * 2
@@ -356,3 +358,19 @@ def test_a_compound_is_the_integral_over_its_argument(fact):
         expected = integrate.tanhsinh(density, *mixing.support(), minlevel=5).integral
     law = fact.law(*map(ops.number, args), *others.values())
     assert np.exp(law.log_density(ops.ONE).value) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("written", "fix"),
+    [
+        ("dpois(1)", "write Poisson(rate)"),
+        ("dnbinom(1, 2)", "write NegativeBinomial(r=, p=)"),
+        ("multi_normal(0, 1)", "write MvNormal(mu, cov)"),
+        ("poisson(1)", "did you mean Poisson?"),
+        ("Normal(qunif(0.5), 1)", "write quantile(Uniform(lower, upper), p)"),
+    ],
+)
+def test_another_languages_name_leads_to_the_family(written, fix):
+    with pytest.raises(SpecError) as refusal:
+        bayesc.compile(f"x ~ {written}")
+    assert refusal.value.fix == fix

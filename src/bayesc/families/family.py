@@ -7,9 +7,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from bayesc.errors import SpecError, nearest, plural
 from bayesc.expr import Operand
-from bayesc.families.domains import Domain
+from bayesc.families.domains import REAL, Domain
 from bayesc.families.laws import Law, Plain
 from bayesc.families.tails import Tails
 
@@ -100,13 +102,14 @@ class Family:
     | keyword | meaning |
     | --- | --- |
     | `location_and_scale` | the last two arguments are those: of the value, or of its logarithm if it is positive |
+    | `symmetric` | about its location, which is then its mode; `log_sf` and the negative image follow |
     | `elliptical` | of vectors: some elements have the same family, with their part of the last two arguments |
     | `ordinal` | its vector argument lies between the classes, which are one more |
     | `additive` | in a sum of independent members the first argument adds, if the others agree |
     | `light_tailed` | every moment is finite |
     | `explosive` | its moments blow up at ordinary arguments, which no node of a grid need show |
     | `variance_prior` | it is by custom the prior of a variance, and so suspect for an sd |
-    | `other_names` | what `lookup` also knows it by, in lower case and without spaces |
+    | `other_names` | what other languages and `lookup` know it by, in lower case and without spaces |
     """
 
     name: str
@@ -142,6 +145,7 @@ class Family:
     sample_size: Formula | None = None
     unit_variance: Formula | None = None
     location_and_scale: bool = False
+    symmetric: bool = False
     elliptical: bool = False
     ordinal: bool = False
     additive: bool = False
@@ -151,12 +155,19 @@ class Family:
     other_names: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if self.location_and_scale and self.support == REAL:
+            self.scaled = lambda c, *args: self(*args[:-2], c * args[-2], c * args[-1])
+            self.shifted = lambda d, *args: self(*args[:-2], args[-2] + d, args[-1])
+        if self.symmetric and (log_cdf := self.log_cdf):
+            self.log_sf = lambda m, x, *args: log_cdf(m, -x, *args[:-2], -args[-2], args[-1])
+            self.mode = lambda *args: np.full(np.broadcast(*args).shape, args[-2], float)
+            self.images = {"negative": lambda *args: self(*args[:-2], -args[-2], args[-1]), **self.images}
         self.tails = Tails(self, self.log_cdf, self.log_sf, self.inverse) if self.log_cdf and self.log_sf else None
         self.keywords = {key: domain for form in self.spellings for key, domain in form.takes.items()}
         self.keywords |= self.arguments
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(self.arguments)})"
+        return f"{self.name}({', '.join(name + '=' * self.keywords_only for name in self.arguments)})"
 
     def __call__(self, *args: Operand, **keywords: Operand) -> Plain:
         return Plain(self, args, keywords)
@@ -175,8 +186,8 @@ class Family:
 
     def bind(self, positional: int, keywords: Sequence[str] = ()) -> tuple[list[str], list[Spelling]]:
         """The name of each argument of a call, in order, and the spellings in use. Refuses a call that fits none."""
-        if positional > len(self.arguments):
-            raise SpecError(f"{self.name} takes {_count(len(self.arguments))}, not {positional}", fix=self._usage())
+        if positional > (most := len(self.arguments)):
+            raise SpecError(f"{self.name} takes {most} {plural('argument', most)}, not {positional}", fix=self._usage())
         names = [*list(self.arguments)[:positional], *keywords]
         for keyword in keywords:
             if keyword not in self.keywords:
@@ -209,12 +220,7 @@ class Family:
         return count
 
     def _usage(self) -> str:
-        usage = f"write {self.name}({', '.join(name + '=' * self.keywords_only for name in self.arguments)})"
         others = [
             " with ".join(f"{key}=" for key in form.takes if key not in self.arguments) for form in self.spellings
         ]
-        return f"{usage}; it also takes {', '.join(others)}" if others else usage
-
-
-def _count(arguments: int) -> str:
-    return f"{arguments} {plural('argument', arguments)}"
+        return f"write {self}; it also takes {', '.join(others)}" if others else f"write {self}"

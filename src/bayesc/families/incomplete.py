@@ -8,12 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from bayesc.expr import Array, numeric
+from bayesc.expr import Array
 from bayesc.families.nodes import opaque
-from bayesc.numerics.roots import root
 
 _UNDERFLOW = -600.0
-_LEAST_LOGIT = -700.0  # below it a tail is a plain power
 _LARGE_SHAPE = 1e4  # beyond it SciPy's gamma series stops short, from four standard deviations out
 _HUGE_SHAPE = 1e6  # beyond it SciPy's incomplete beta grows slow, and in the end fails
 _LOG_SERIES = [2 * (-1) ** k / k for k in range(14, 2, -1)]  # of (2 (t - log(1 + t)) / t^2 - 1) / t
@@ -69,29 +67,7 @@ def _log_beta_by_scipy(a: Array, b: Array, x: Array, y: Array) -> Array:
 def beta_inverse(log_p: Array, log_q: Array, a: Array, b: Array) -> Array:
     left, trusted = log_p <= log_q, (np.minimum(log_p, log_q) > -200) & (np.minimum(a, b) < 1e10)
     x = patched(np.nan, left & trusted, special.betaincinv, a, b, np.exp(log_p))
-    x = patched(x, ~left & trusted, special.betainccinv, a, b, np.exp(log_q))
-    far = ~trusted & (np.minimum(log_p, log_q) > -np.inf)
-    x = patched(x, left & far, lambda *args: special.expit(_beta_logit(*args)), log_p, a, b)
-    return patched(x, ~left & far, lambda *args: special.expit(-_beta_logit(*args)), log_q, b, a)
-
-
-def _beta_logit(log_p: Array, a: Array, b: Array) -> Array:
-    """The logit of a lower quantile. The log CDF is concave in it, so Newton's method converges from any start."""
-    shape = np.broadcast(log_p, a, b).shape
-    log_p, a, b = (np.broadcast_to(each, shape).ravel() for each in (log_p, a, b))
-    centre, sd = np.log(a / b), np.sqrt(1 / a + 1 / b)
-    by_power = (log_p + np.log(a) + special.betaln(a, b)) / a
-    start = np.where((by_power < centre - 3) & (sd > 1e-8), by_power, centre + sd * special.ndtri_exp(log_p))
-
-    def excess(t: Array, at: Array) -> tuple[Array, Array]:
-        args = a[at], b[at], special.expit(t), special.expit(-t)
-        tail = log_beta_cdf(numeric, *args)
-        exact = (t < _LEAST_LOGIT) | (sd[at] < 1e-8)  # there the start is right to every digit
-        return np.where(exact, 0, tail - log_p[at]), np.exp(log_beta_front(*args) - tail)
-
-    ends = np.full(len(start), np.inf)
-    t = root(excess, -ends, ends, start, 1 / sd)
-    return np.where((t >= _LEAST_LOGIT) | (by_power < _LEAST_LOGIT), t, np.nan).reshape(shape)
+    return patched(x, ~left & trusted, special.betainccinv, a, b, np.exp(log_q))
 
 
 @opaque

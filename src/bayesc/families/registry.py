@@ -65,6 +65,12 @@ def names() -> list[str]:
     return sorted([*built_in(), *_added])
 
 
+def known_as(name: str) -> Family | None:
+    """The family that has this name or this other name, whatever its case and underscores."""
+    plain = name.lower().replace("_", "")
+    return next((one for one in map(find, names()) if one and plain in (one.name.lower(), *one.other_names)), None)
+
+
 def add(family: Family) -> None:
     if family.name in built_in() or family.name in WRAPPERS or _added.get(family.name, family) is not family:
         raise PluginError(f"there is already a distribution named {family.name}", fix="give the family another name")

@@ -8,7 +8,6 @@ import numpy as np
 from bayesc.expr import Array, Shape, ops
 from bayesc.families.domains import POSITIVE, REAL, VECTOR
 from bayesc.families.family import Family, Formula, Math, Spelling, Value, alias
-from bayesc.families.registry import named
 
 SIGMA_SPELLINGS = (
     alias("sd", "sigma", POSITIVE),
@@ -17,10 +16,6 @@ SIGMA_SPELLINGS = (
 )
 LOGIT = Spelling({"logit": REAL}, ("p",), lambda m, logit: (m.logistic(logit),))
 LOGITS = Spelling({"logit": VECTOR}, ("p",), lambda m, logit: (m.softmax(logit),))
-
-
-def log_beta(m: Math, a: Value, b: Value) -> Value:
-    return m.lgamma(a) + m.lgamma(b) - m.lgamma(a + b)
 
 
 def log_choose(m: Math, n: Value, k: Value) -> Value:
@@ -57,20 +52,6 @@ def numerics_of(base: Family, convert: Formula) -> dict[str, Any]:
 
     leading = {"mean": 0, "variance": 0, "mode": 0, "log_cdf": 2, "log_sf": 2, "inverse": 2, "draw": 2}
     return {name: through(getattr(base, name), count) for name, count in leading.items()}
-
-
-def location_scale(name: str) -> dict[str, Any]:
-    """How a family whose last two arguments are a location and a scale is scaled and shifted."""
-    return {
-        "scaled": lambda c, *args: named(name)(*args[:-2], c * args[-2], c * args[-1]),
-        "shifted": lambda d, *args: named(name)(*args[:-2], args[-2] + d, args[-1]),
-    }
-
-
-def symmetric(name: str) -> dict[str, Any]:
-    """The same, for one that is symmetric about its location."""
-    mirrored = {"negative": lambda *args: named(name)(*args[:-2], -args[-2], args[-1])}
-    return {**location_scale(name), "images": mirrored}
 
 
 def by_element(elements: Formula) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri_exp
+from scipy.special import exprel, ndtri_exp
 
 from bayesc.expr import Array, Node, numeric, ops
 from bayesc.families.nodes import choose, interior, is_infinite, is_never, node, rounded_down
-from bayesc.numerics.roots import least
+from bayesc.numerics.roots import least, root
 
 if TYPE_CHECKING:
     from bayesc.families.family import Family, Formula
 
-TIE = 1e-12  # a discrete CDF within rounding of `p` has reached it
+TIE = 1e-12  # a CDF within rounding of `p` has reached it
 
 
 class Tails:
@@ -102,9 +102,8 @@ class Tails:
         return result
 
     def _search(self, known: Array, log_p: Array, log_q: Array, args: list[Array]) -> Array:
-        """Fills in the values that are nan."""
+        """Fills in the values that are nan: counts by bisection, others by Newton's method on the log of a tail."""
         family = self._family
-        tie = TIE if family.support.discrete else 0.0
         ranks = [domain.rank for domain in family.arguments.values()]
         batches = [arg.shape[: arg.ndim - rank] for arg, rank in zip(args, ranks, strict=True)]
         shape = np.broadcast_shapes(known.shape, *batches)
@@ -116,21 +115,34 @@ class Tails:
             np.broadcast_to(arg, shape + arg.shape[len(batch) :])[wanted]
             for arg, batch in zip(args, batches, strict=True)
         ]
-        log_p, log_q = (np.broadcast_to(log, shape)[wanted] for log in (log_p, log_q))
-        lower, upper = (np.broadcast_to(end, log_p.shape) for end in family.limits(numeric, *rows))
-        left = log_p <= log_q
+        left, target = (np.broadcast_to(each, shape)[wanted] for each in (log_p <= log_q, np.minimum(log_p, log_q)))
+        lower, upper = (np.broadcast_to(end, left.shape) for end in family.limits(numeric, *rows))
+        sign, end = np.where(left, 1.0, -1.0), np.where(left, lower, upper)
 
-        def reached(x: Array, at: Array) -> Array:
-            result, low = np.empty(len(at), bool), left[at]
-            i, j = at[low], at[~low]
-            if len(i):
-                result[low] = self.log_cdf(x[low], *(row[i] for row in rows)) >= log_p[i] - tie
-            if len(j):
-                result[~low] = self.log_sf(x[~low], *(row[j] for row in rows)) <= log_q[j] + tie
+        def log_tail(x: Array, at: Array) -> Array:
+            result = np.empty(len(at))
+            for side, tail in ((left[at], self.log_cdf), (~left[at], self.log_sf)):
+                if side.any():
+                    result[side] = tail(x[side], *(row[at[side]] for row in rows))
             return result
 
-        mean = np.broadcast_to(family.mean(*rows) if family.mean else np.nan, lower.shape)
-        sd = np.sqrt(np.broadcast_to(family.variance(*rows) if family.variance else np.nan, lower.shape))
-        guess = mean + np.where(left, ndtri_exp(log_p), -ndtri_exp(log_q)) * sd
-        found[wanted] = least(reached, lower, upper, guess, sd, family.support.discrete)
+        def reached(x: Array, at: Array) -> Array:
+            return sign[at] * log_tail(x, at) >= sign[at] * target[at] - TIE
+
+        def excess(x: Array, at: Array) -> tuple[Array, Array]:
+            """Near a finite end a tail is a power, so the slope is bent to step in the log of the distance from it."""
+            tail = log_tail(x, at)
+            miss = sign[at] * (tail - target[at])
+            slope = np.exp(family.log_density(numeric, x, *(row[at] for row in rows)) - tail)
+            return miss, slope / exprel(miss / slope / (end[at] - x))
+
+        mean = np.broadcast_to(family.mean(*rows) if family.mean else np.nan, left.shape)
+        sd = np.sqrt(np.broadcast_to(family.variance(*rows) if family.variance else np.nan, left.shape))
+        guess = mean + sign * ndtri_exp(target) * sd
+        if family.support.discrete:
+            found[wanted] = least(reached, lower, upper, guess, sd, integer=True)
+        else:
+            start = np.clip(np.where(np.isfinite(guess), guess, 0.0), lower, upper)
+            x = root(excess, lower, upper, start, np.where((sd > 0) & (sd < inf), 1 / sd, 1.0), TIE)
+            found[wanted] = np.where(np.abs(x) == np.finfo(float).max, x * inf, x)
         return found

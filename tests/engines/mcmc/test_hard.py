@@ -17,7 +17,7 @@ def report(spec, data=None, **options):
 
 
 def test_the_neck_of_a_funnel_is_reached_with_no_divergence():
-    found = report("v ~ Normal(0, 1.5); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0")
+    found = report("v ~ Normal(0, 1.5); x ~ GEV(0, exp(v), 0, size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0")
     assert found["divergences"] == 0
     assert found["variables"]["v"]["eti"] == pytest.approx([-2.94, 2.94], abs=0.3)
 
@@ -62,7 +62,7 @@ def test_a_proper_posterior_with_modes_is_not_called_improper():
 
 def test_long_chains_are_thinned(only_nuts, monkeypatch):
     monkeypatch.setattr(length, "_MOST_KEPT", 0)
-    spec = "v ~ Normal(0, 1); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0"
+    spec = "v ~ Normal(0, 1); x ~ GEV(0, exp(v), 0, size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0"
     posterior = bayesc.compile(spec).fit(seed=1)
     (result,) = posterior.results
     assert result._review.chains.stride > 1

@@ -25,7 +25,7 @@ PROBLEMS = {
         "m ~ Normal(0, 3, size=5); s ~ Beta(1, 99); y ~ Logistic(m^2, 0.1 + s); observe y = [9, 9, 9, 9, 9]",
         "about m.*several modes",
     ),
-    "funnel": ("v ~ Normal(0, 4); x ~ Gumbel(0, exp(v), size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0", r"\bv\b"),
+    "funnel": ("v ~ Normal(0, 4); x ~ GEV(0, exp(v), 0, size=3); y ~ Cauchy(sum(x), 1e6); observe y = 0", r"\bv\b"),
     "cliff": ("x ~ Normal(0, 1, size=60); y ~ Logistic(1e4 * (sum(x) > 3), 1); observe y = 0", "diverged"),
 }
 

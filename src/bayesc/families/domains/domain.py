@@ -80,6 +80,13 @@ class Domain(NamedTuple):
             domain = domain._replace(upper=float(np.floor(upper)) if self.discrete else upper, upper_included=True)
         return domain
 
+    def beside(self, other: Domain) -> Domain:
+        """The least domain that holds both."""
+        lower, open_below = min((one.lower, not one.lower_included) for one in (self, other))
+        upper, upper_included = max((one.upper, one.upper_included) for one in (self, other))
+        kind = self.kind if self.kind == other.kind else "real"
+        return Domain(lower, upper, not open_below, upper_included, kind, self.rank)
+
     def admits_kind(self, other: Domain) -> bool:
         """Whether values of the other's kind will do here, bounds apart. A structure's subclass is a subset of it."""
         return self.kind in ("real", other.kind) or bool(self.structure and isinstance(other.kind, type(self.kind)))

@@ -35,10 +35,6 @@ def _onto_interval(kind: int, z: Node, lower: Node, upper: Node) -> tuple[Node, 
 
 def to_line(x: Array, lower: Array, upper: Array) -> Array:
     below, above = np.isfinite(lower), np.isfinite(upper)
-    if not below.ndim and not above.ndim:
-        if above:
-            return np.log(x - lower) - np.log(upper - x) if below else -np.log(upper - x)
-        return np.log(x - lower) if below else x
     logs = np.where(below, np.log(x - lower), 0) - np.where(above, np.log(upper - x), 0)
     return np.where(below | above, logs, x)
 

@@ -65,9 +65,6 @@ class ICAR(Law):
     def map_ranked(self, function: Mapper) -> ICAR:
         return ICAR(function(self.sigma, 0), self.neighbours)
 
-    def argument_constraints(self) -> list[Node]:
-        return [self.sigma] if self.sigma.unknowns else []
-
     def log_density(self, x: Node) -> Node:
         one, other = (ops.take(x, np.ascontiguousarray(ends)) for ends in self.pairs.T)
         free = len(self.neighbours.zero_sums.others)

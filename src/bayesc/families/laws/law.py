@@ -70,6 +70,11 @@ class Law(ABC):
         found = {key: getattr(self, key, None) for key in self.form.arguments}
         return {key: value for key, value in found.items() if isinstance(value, Node)}
 
+    @property
+    def domains(self) -> Mapping[str, Domain]:
+        """Of its `keywords`."""
+        return self.form.arguments
+
     def __repr__(self) -> str:
         wrapped = [repr(self.base)] if isinstance(self, Wrapper) else []
         return f"{self.name}({', '.join([*wrapped, *(f'{key}={value}' for key, value in self.keywords().items())])})"
@@ -95,10 +100,10 @@ class Law(ABC):
         return self.from_call([], self._mapped_keywords(function))
 
     def _mapped_keywords(self, function: Mapper) -> dict[str, Node]:
-        return {key: function(value, self.form.arguments[key].rank) for key, value in self.keywords().items()}
+        return {key: function(value, self.domains[key].rank) for key, value in self.keywords().items()}
 
     def ranked_nodes(self) -> list[tuple[Node, int]]:
-        return [(value, self.form.arguments[key].rank) for key, value in self.keywords().items()]
+        return [(value, self.domains[key].rank) for key, value in self.keywords().items()]
 
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         """The log probability from `lower` to `upper`, both included."""
@@ -106,7 +111,13 @@ class Law(ABC):
 
     def argument_constraints(self) -> list[Node]:
         """What keeps the arguments that depend on unknowns in their domains: no element may be negative."""
-        return []
+        found = []
+        for key, value in self.keywords().items():
+            if value.unknowns:
+                domain = self.domains[key]
+                found += slacks(value, node(domain.lower), node(domain.upper))
+                found += domain.structure.slacks(value) if domain.structure else ()
+        return found
 
     def support_constraints(self, x: Node) -> list[Node]:
         """What keeps `x` within the bounds that `domain` does not already imply: no element may be negative."""

@@ -21,9 +21,6 @@ class LKJ(Law):
     def __init__(self, eta: Operand) -> None:
         self.eta = node(eta)
 
-    def argument_constraints(self) -> list[Node]:
-        return [self.eta] if self.eta.unknowns else []
-
     def log_density(self, x: Node) -> Node:
         length = x.shape[-1]
         if length < 2 or self.eta.shape not in ((), (1,)):

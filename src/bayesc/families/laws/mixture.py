@@ -68,11 +68,7 @@ class Mixture(Law):
 
     @property
     def domain(self) -> Domain:
-        domains = [part.domain for part in self.parts]
-        lower, open_lower = min((domain.lower, not domain.lower_included) for domain in domains)
-        upper, upper_included = max((domain.upper, domain.upper_included) for domain in domains)
-        kind = domains[0].kind if all(domain.kind == domains[0].kind for domain in domains) else "real"
-        return Domain(lower, upper, not open_lower, upper_included, kind, domains[0].rank)
+        return reduce(Domain.beside, (part.domain for part in self.parts))
 
     @property
     def shape(self) -> Shape:

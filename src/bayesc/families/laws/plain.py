@@ -33,10 +33,9 @@ class Plain(Law):
     def __init__(self, family: Family, args: Sequence[Operand], keywords: Mapping[str, Operand] | None = None) -> None:
         keywords = keywords or {}
         self.family, self.name = family, family.name
-        if keywords or len(args) != len(family.arguments):
+        names, spellings = list(family.arguments), []
+        if len(args) > len(names) or names[len(args) :] != list(keywords):
             names, spellings = family.bind(len(args), list(keywords))
-        else:
-            names, spellings = list(family.arguments), []
         self.written = dict(zip(names, map(node, [*args, *keywords.values()]), strict=True))
         self._unknowns = _NO_NAMES.union(*[value.unknowns for value in self.written.values()])
         known = dict(self.written)
@@ -46,8 +45,12 @@ class Plain(Law):
         self._traced = next((form.direct for form in spellings if form.direct), family)
         self._traced_args = [known[name] for name in self._traced.arguments]
 
-    def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{key}={value}' for key, value in self.written.items())})"
+    def keywords(self) -> dict[str, Node]:
+        return self.written
+
+    @property
+    def domains(self) -> Mapping[str, Domain]:
+        return self.family.keywords
 
     @property
     def domain(self) -> Domain:
@@ -75,14 +78,8 @@ class Plain(Law):
         lower, upper = self.family.limits(ops, *self.args)
         return node(lower), node(upper)
 
-    def ranked_nodes(self) -> list[tuple[Node, int]]:
-        return [(value, self.family.keywords[key].rank) for key, value in self.written.items()]
-
     def map_ranked(self, function: Mapper) -> Plain:
-        domains = self.family.keywords
-        mapped = {key: function(value, domains[key].rank) for key, value in self.written.items()}
-        is_in_order = list(mapped) == list(self.family.arguments)  # then no keywords need be bound
-        return Plain(self.family, list(mapped.values())) if is_in_order else Plain(self.family, (), mapped)
+        return Plain(self.family, (), self._mapped_keywords(function))
 
     def support_constraints(self, x: Node) -> list[Node]:
         family, found = self.family, []
@@ -97,13 +94,7 @@ class Plain(Law):
 
     def argument_constraints(self) -> list[Node]:
         found = [condition.slack(ops, *self.args) for condition in self.family.conditions]
-        for key, value in self.written.items():
-            if value.unknowns:
-                domain = self.family.keywords[key]
-                found += slacks(value, node(domain.lower), node(domain.upper))
-                if domain.structure:
-                    found += domain.structure.slacks(value)
-        return [slack for slack in found if slack.unknowns]
+        return [slack for slack in (*found, *super().argument_constraints()) if slack.unknowns]
 
     def log_mass(self, lower: Operand, upper: Operand) -> Node:
         if self.family.support.rank:

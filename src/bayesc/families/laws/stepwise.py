@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -55,10 +56,7 @@ class Stepwise(Law):
 
     @property
     def domain(self) -> Domain:
-        domains = [law.domain for _, law in self.stretches]
-        low = min(domains, key=lambda one: (one.lower, not one.lower_included))
-        high = max(domains, key=lambda one: (one.upper, one.upper_included))
-        return low._replace(upper=high.upper, upper_included=high.upper_included)
+        return reduce(Domain.beside, (law.domain for _, law in self.stretches))
 
     def pieces(self, x: Node) -> Iterator[tuple[Law, Node]]:
         """Each law, with the elements of `x` that have it."""

@@ -25,4 +25,5 @@ BERNOULLI = Family(
     to_scipy=lambda stats, p: stats.bernoulli(p),
     images={"complement": lambda p: named("Bernoulli")(1 - p), "identity": lambda p: named("Binomial")(1, p)},
     compounds=[Compound("Bernoulli", "p", "Beta", lambda a, b: named("Bernoulli")(a / (a + b)))],
+    other_names=["bern"],
 )

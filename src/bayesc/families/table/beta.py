@@ -7,11 +7,11 @@ from bayesc.families.domains import OPEN_UNIT, POSITIVE
 from bayesc.families.family import Family, Math, Spelling, Value
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
 from bayesc.families.registry import named
-from bayesc.families.shared import log_beta
 
 
 def log_density(m: Math, x: Value, alpha: Value, beta: Value) -> Value:
-    return m.xlogy(alpha - 1, x) + m.xlog1py(beta - 1, -x) - log_beta(m, alpha, beta)
+    log_beta = m.lgamma(alpha) + m.lgamma(beta) - m.lgamma(alpha + beta)
+    return m.xlogy(alpha - 1, x) + m.xlog1py(beta - 1, -x) - log_beta
 
 
 def mode(alpha: Array, beta: Array) -> Array:

@@ -30,5 +30,5 @@ BINOMIAL = Family(
     compounds=[Compound("Binomial", "n", "Binomial", lambda n, q, p: named("Binomial")(n, q * p))],
     additive=True,
     light_tailed=True,
-    other_names=["binom"],
+    other_names=["binom", "bin"],
 )

@@ -12,7 +12,6 @@ from bayesc.families.domains import (
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.shared import (
     filled,
-    symmetric,
 )
 
 
@@ -31,13 +30,11 @@ CAUCHY = Family(
     support=REAL,
     arguments={"mu": REAL, "sigma": POSITIVE},
     log_cdf=lambda m, x, mu, sigma: m.log(m.atan2(sigma, mu - x) / math.pi),
-    log_sf=lambda m, x, mu, sigma: m.log(m.atan2(sigma, x - mu) / math.pi),
     inverse=inverse,
     mean=lambda mu, sigma: filled(np.nan, mu, sigma),
     variance=lambda mu, sigma: filled(np.nan, mu, sigma),
-    mode=filled,
     draw=lambda rng, size, mu, sigma: mu + sigma * rng.standard_cauchy(size),
     to_scipy=lambda stats, mu, sigma: stats.cauchy(mu, sigma),
     location_and_scale=True,
-    **symmetric("Cauchy"),
+    symmetric=True,
 )

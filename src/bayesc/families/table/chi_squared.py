@@ -19,6 +19,6 @@ CHI_SQUARED = Family(
     to_scipy=lambda stats, nu: stats.chi2(nu),
     images={"identity": lambda nu: GAMMA(nu / 2, 0.5), "reciprocal": lambda nu: named("InverseGamma")(nu / 2, 0.5)},
     scaled=lambda c, nu: GAMMA(nu / 2, 0.5 / c),
-    other_names=["chisquare", "chi2", "chisq"],
+    other_names=["chisquare", "chi2", "chisq", "chisqr"],
     **numerics_of(GAMMA, lambda nu: (nu / 2, 0.5)),
 )

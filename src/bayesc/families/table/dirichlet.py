@@ -36,5 +36,6 @@ DIRICHLET = Family(
     to_scipy=lambda stats, alpha: stats.dirichlet(alpha),
     light_tailed=True,
     sample_size=lambda unit, alpha: alpha.sum(axis=-1, keepdims=True),
+    other_names=["dirch", "dirich"],
     **by_element(lambda alpha: (named("Beta"), [alpha, others(alpha)])),
 )

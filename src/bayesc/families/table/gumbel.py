@@ -11,7 +11,6 @@ from bayesc.families.domains import (
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.shared import (
     filled,
-    location_scale,
 )
 
 
@@ -43,5 +42,5 @@ GUMBEL = Family(
     mode=filled,
     draw=lambda rng, size, mu, scale: rng.gumbel(mu, scale, size),
     to_scipy=lambda stats, mu, scale: stats.gumbel_r(mu, scale),
-    **location_scale("Gumbel"),
+    location_and_scale=True,
 )

@@ -78,4 +78,5 @@ HYPERGEOMETRIC = Family(
     mode=mode,
     draw=draw,
     to_scipy=lambda stats, *counts: stats.hypergeom(*(np.asarray(count, np.int64) for count in counts)),
+    other_names=["hyper"],
 )

@@ -14,7 +14,6 @@ from bayesc.families.laws import Mixture, Point
 from bayesc.families.registry import named
 from bayesc.families.shared import (
     filled,
-    symmetric,
 )
 
 
@@ -38,11 +37,9 @@ LAPLACE = Family(
     arguments={"mu": REAL, "scale": POSITIVE},
     named=["scale"],
     log_cdf=log_cdf,
-    log_sf=lambda m, x, mu, scale: log_cdf(m, -x, -mu, scale),
     inverse=inverse,
     mean=filled,
     variance=lambda mu, scale: filled(2 * scale**2, mu),
-    mode=filled,
     draw=lambda rng, size, mu, scale: rng.laplace(mu, scale, size),
     to_scipy=lambda stats, mu, scale: stats.laplace(mu, scale),
     construction=lambda mu, scale: (
@@ -50,6 +47,6 @@ LAPLACE = Family(
         [Mixture([0.5, 0.5], [Point(-1), Point(1)]), named("Exponential")(1 / scale)],
     ),
     location_and_scale=True,
+    symmetric=True,
     other_names=["doubleexponential"],
-    **symmetric("Laplace"),
 )

@@ -46,5 +46,5 @@ LOG_NORMAL = Family(
     explosive=True,
     log_mean=lambda m, mu, sigma: mu + sigma**2 / 2,
     sample_size=lambda unit, mu, sigma: (unit / sigma) ** 2,
-    other_names=["lognorm"],
+    other_names=["lognorm", "lnorm"],
 )

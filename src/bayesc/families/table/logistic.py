@@ -9,7 +9,6 @@ from bayesc.families.domains import (
 from bayesc.families.family import Family, Math, Value
 from bayesc.families.shared import (
     filled,
-    symmetric,
 )
 
 
@@ -25,13 +24,12 @@ LOGISTIC = Family(
     arguments={"mu": REAL, "scale": POSITIVE},
     named=["scale"],
     log_cdf=lambda m, x, mu, scale: -m.softplus((mu - x) / scale),
-    log_sf=lambda m, x, mu, scale: -m.softplus((x - mu) / scale),
     inverse=lambda log_p, log_q, mu, scale: mu + scale * (log_p - log_q),
     mean=filled,
     variance=lambda mu, scale: filled((math.pi * scale) ** 2 / 3, mu),
-    mode=filled,
     draw=lambda rng, size, mu, scale: rng.logistic(mu, scale, size),
     to_scipy=lambda stats, mu, scale: stats.logistic(mu, scale),
     location_and_scale=True,
-    **symmetric("Logistic"),
+    symmetric=True,
+    other_names=["logis"],
 )

@@ -4,7 +4,7 @@ from bayesc.families.domains import POSITIVE, REAL
 from bayesc.families.family import Compound, Family, Math, Value
 from bayesc.families.incomplete import normal_inverse
 from bayesc.families.registry import named
-from bayesc.families.shared import SIGMA_SPELLINGS, filled, location_scale
+from bayesc.families.shared import SIGMA_SPELLINGS, filled
 from bayesc.numerics.constants import LOG_TWO_PI
 
 
@@ -20,22 +20,19 @@ NORMAL = Family(
     spellings=SIGMA_SPELLINGS,
     named=["sigma"],
     log_cdf=lambda m, x, mu, sigma: m.log_Phi((x - mu) / sigma),
-    log_sf=lambda m, x, mu, sigma: m.log_Phi((mu - x) / sigma),
     inverse=lambda log_p, log_q, mu, sigma: mu + sigma * normal_inverse(log_p, log_q),
     mean=filled,
     variance=lambda mu, sigma: filled(sigma**2, mu),
-    mode=filled,
     draw=lambda rng, size, mu, sigma: mu + sigma * rng.standard_normal(size),
     to_scipy=lambda stats, mu, sigma: stats.norm(mu, sigma),
     images={
-        "negative": lambda mu, sigma: named("Normal")(-mu, sigma),
         "exp": lambda mu, sigma: named("LogNormal")(mu, sigma),
     },
     compounds=[Compound("Normal", "mu", "Normal", lambda mu, tau, sigma: named("Normal")(mu, var=tau**2 + sigma**2))],
     location_and_scale=True,
+    symmetric=True,
     light_tailed=True,
     sample_size=lambda unit, mu, sigma: (unit / sigma) ** 2,
     unit_variance=lambda unit, x: unit**2,
     other_names=["gaussian", "gauss", "norm"],
-    **location_scale("Normal"),
 )

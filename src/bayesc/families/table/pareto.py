@@ -49,4 +49,5 @@ PARETO = Family(
     compounds=[Compound("Uniform", "upper", "Pareto", _uniform_below)],
     explosive=True,
     sample_size=lambda unit, shape, minimum: shape,
+    other_names=["par"],
 )

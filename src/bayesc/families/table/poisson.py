@@ -29,4 +29,5 @@ POISSON = Family(
     compounds=[Compound("Binomial", "n", "Poisson", lambda rate, p: named("Poisson")(rate * p))],
     additive=True,
     light_tailed=True,
+    other_names=["pois"],
 )

@@ -72,23 +72,6 @@ def mode(mu: Array, sigma: Array, alpha: Array) -> Array:
     return mu + sigma * root(falling_gradient, -ones, ones, skews / (1 + skews**2), ones).reshape(np.shape(alpha))
 
 
-def inverse(log_p: Array, log_q: Array, mu: Array, sigma: Array, alpha: Array) -> Array:
-    """By Newton's method on the smaller tail, mirrored to the left. Its logarithm is concave, so any start serves."""
-    side = np.where(log_p <= log_q, 1.0, -1.0)
-    logs, skews = np.broadcast_arrays(np.minimum(log_p, log_q), side * alpha)
-    known = np.isfinite(logs + skews)
-    wanted, a = logs[known], skews[known]
-
-    def excess(z: Array, at: Array) -> tuple[Array, Array]:
-        tail = log_skew_cdf(numeric, z, a[at])
-        return tail - wanted[at], np.exp(log_density(numeric, z, 0, 1, a[at]) - tail)
-
-    centre, ends, found = _standard_mean(a), np.full(len(a), np.inf), np.full(logs.shape, np.nan)
-    sd = np.sqrt(1 - centre**2)
-    found[known] = root(excess, -ends, ends, centre + sd * special.ndtri_exp(wanted), 1 / sd)
-    return mu + sigma * side * found
-
-
 def draw(rng: np.random.Generator, size: tuple[int, ...], mu: Array, sigma: Array, alpha: Array) -> Array:
     return mu + sigma * (alpha * np.abs(rng.standard_normal(size)) + rng.standard_normal(size)) / np.hypot(1, alpha)
 
@@ -100,7 +83,6 @@ SKEW_NORMAL = Family(
     arguments={"mu": REAL, "sigma": POSITIVE, "alpha": REAL},
     log_cdf=lambda m, x, mu, sigma, alpha: log_skew_cdf(m, (x - mu) / sigma, alpha),
     log_sf=lambda m, x, mu, sigma, alpha: log_skew_cdf(m, (mu - x) / sigma, -alpha),
-    inverse=inverse,
     mean=lambda mu, sigma, alpha: mu + sigma * _standard_mean(alpha),
     variance=lambda mu, sigma, alpha: filled(sigma**2 * (1 - _standard_mean(alpha) ** 2), mu),
     mode=mode,

@@ -17,7 +17,6 @@ from bayesc.families.registry import named
 from bayesc.families.shared import (
     filled,
     infinite_unless,
-    symmetric,
 )
 
 
@@ -33,11 +32,9 @@ STUDENT_T = Family(
     arguments={"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE},
     named=["mu", "sigma"],
     log_cdf=lambda m, x, nu, mu, sigma: log_student_cdf(m, nu, (x - mu) / sigma),
-    log_sf=lambda m, x, nu, mu, sigma: log_student_cdf(m, nu, (mu - x) / sigma),
     inverse=lambda log_p, log_q, nu, mu, sigma: mu + sigma * student_inverse(log_p, log_q, nu),
     mean=lambda nu, mu, sigma: filled(np.where(nu > 1, mu, np.nan), sigma),
     variance=lambda nu, mu, sigma: filled(np.where(nu > 1, infinite_unless(nu > 2, sigma**2 * nu, nu - 2), np.nan), mu),
-    mode=lambda nu, mu, sigma: filled(mu, nu, sigma),
     draw=lambda rng, size, nu, mu, sigma: mu + sigma * rng.standard_t(nu, size),
     to_scipy=lambda stats, nu, mu, sigma: stats.t(nu, mu, sigma),
     compounds=[
@@ -45,7 +42,7 @@ STUDENT_T = Family(
         Compound("Normal", "precision", "Gamma", lambda a, b, mu: named("StudentT")(2 * a, mu, (b / a) ** 0.5)),
     ],
     location_and_scale=True,
+    symmetric=True,
     explosive=True,
     other_names=["t", "student", "studentst"],
-    **symmetric("StudentT"),
 )

@@ -45,4 +45,5 @@ UNIFORM = Family(
     images={"identity": _as_beta, "negative": lambda lower, upper: named("Uniform")(-upper, -lower)},
     scaled=lambda c, lower, upper: named("Uniform")(c * lower, c * upper),
     shifted=lambda d, lower, upper: named("Uniform")(lower + d, upper + d),
+    other_names=["u", "unif"],
 )

@@ -17,7 +17,6 @@ from bayesc.families.shared import (
     last,
 )
 from bayesc.numerics.constants import LOG_TWO_PI
-from bayesc.numerics.roots import root
 from bayesc.numerics.rules import gauss_legendre
 
 _NODES, _WEIGHTS = gauss_legendre(48)
@@ -38,35 +37,12 @@ def log_von_mises_cdf(angle: Array, kappa: Array) -> Array:
     return np.where(angle < 0, tail, numeric.log1mexp(tail))
 
 
-def inverse(log_p: Array, log_q: Array, mu: Array, kappa: Array) -> Array:
-    """Newton's method on the logarithm of the smaller tail, against that of the distance from the end of the turn."""
-    shape = np.broadcast(log_p, log_q, kappa).shape
-    target, kappa = (np.broadcast_to(each, shape).ravel() for each in (np.minimum(log_p, log_q), kappa))
-
-    def excess(log_gap: Array, at: Array) -> tuple[Array, Array]:
-        gap = np.maximum(np.exp(log_gap), 1e-15)  # doubles come no closer to pi
-        tail = log_von_mises_cdf(numeric, gap - math.pi, kappa[at])
-        density = -2 * kappa[at] * np.cos(gap / 2) ** 2 - np.log(special.i0e(kappa[at])) - LOG_TWO_PI
-        miss, derivative = tail - target[at], np.exp(density - tail) * gap
-        settled = (gap * np.abs(miss) < 4e-15 * derivative) | ((gap < 1e-14) & (miss > 0))
-        return np.where(settled, 0, miss), derivative
-
-    start = np.log(math.pi + 2 * np.arcsin(np.maximum(special.ndtri_exp(target) / (2 * np.sqrt(kappa) + 1), -0.9)))
-    ones = np.ones(len(start))
-    gap = np.exp(root(excess, -np.inf * ones, math.log(math.pi) * ones, start, ones)).reshape(shape)
-    return mu + np.where(log_p < log_q, gap - math.pi, math.pi - gap)
-
-
 def variance(mu: Array, kappa: Array) -> Array:
     """Of the angle as a number, like every other summary."""
     kappa = last(kappa)
     angle = math.pi / np.maximum(np.sqrt(kappa) / 5, 1) * _NODES
     weight = _WEIGHTS * np.exp(-2 * kappa * np.sin(angle / 2) ** 2)
     return filled(np.sum(weight * angle**2, axis=-1) / np.sum(weight, axis=-1), mu)
-
-
-def draw(rng: np.random.Generator, size: tuple[int, ...], mu: Array, kappa: Array) -> Array:
-    return mu + rng.vonmises(0, kappa, size)
 
 
 VON_MISES = Family(
@@ -79,10 +55,9 @@ VON_MISES = Family(
     named=["kappa"],
     log_cdf=lambda m, x, mu, kappa: log_von_mises_cdf(m, x - mu, kappa),
     log_sf=lambda m, x, mu, kappa: log_von_mises_cdf(m, mu - x, kappa),
-    inverse=inverse,
     mean=filled,
     variance=variance,
     mode=filled,
-    draw=draw,
+    draw=lambda rng, size, mu, kappa: mu + rng.vonmises(0, kappa, size),
     to_scipy=lambda stats, mu, kappa: stats.vonmises(kappa, mu),
 )

@@ -62,4 +62,5 @@ WEIBULL = _family(
     scaled=lambda c, shape, scale: named("Weibull")(shape, c * scale),
     explosive=True,
     log_mean=lambda m, shape, scale: m.log(scale) + m.lgamma(1 + 1 / shape),
+    other_names=["weib"],
 )

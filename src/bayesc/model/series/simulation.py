@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, ops
-from bayesc.families import Law, Plain
+from bayesc.families import REAL, Law, Plain
 from bayesc.families.laws.simulated import Move, Simulated
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.series import recurrences
@@ -30,7 +30,6 @@ from bayesc.model.values import Axes, Value, plain_axes
 if TYPE_CHECKING:
     from bayesc.model.elaboration import Elaboration
 
-_SHIFTED_AND_SCALED = ("Normal", "StudentT", "Laplace", "Logistic", "Cauchy", "Gumbel")
 _MOST_APART = 8  # steps; the queries can sum over a few exactly, but their work grows with the cube of the count
 _MOST_STATES_APART = 24  # those of a chain are summed one after another, so with the square
 
@@ -193,7 +192,8 @@ class Simulation:
 
 
 def _is_shifted_and_scaled(member: Member) -> bool:
-    return not member.variable.random or member.variable.laws[0][1].name in _SHIFTED_AND_SCALED
+    families = [law.family for _, law in member.variable.laws[:1]]
+    return all(family and family.location_and_scale and family.support == REAL for family in families)
 
 
 def _is_choice(member: Member) -> bool:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from bayesc import families
 from bayesc.errors import SpecError, nearest
 from bayesc.families import WRAPPERS, Domain, Family
+from bayesc.families.registry import known_as
 from bayesc.syntax import Tree
 
 _DEEPEST = 8
 _OPTIONS = ["size", "weight"]
 
+# What needs more words than a family's `other_names` can give.
 _TRANSLATIONS = {
     "dnorm": "Normal(mu, precision=tau): in BUGS the second argument is a precision (in R it is sigma)",
     "dlnorm": "LogNormal(mu, precision=tau)",
@@ -22,39 +24,17 @@ _TRANSLATIONS = {
     "dmnorm": "MvNormal(mu, precision=T)",
     "dmt": "MvStudentT(k, mu, scale), where scale is the inverse of the precision matrix",
     "dwish": "Wishart(k, scale) for dwish(R, k), where scale is the inverse of R",
-    "dbeta": "Beta(alpha, beta)",
-    "dgamma": "Gamma(shape, rate)",
-    "dexp": "Exponential(rate)",
-    "dchisqr": "ChiSquared(nu)",
-    "dunif": "Uniform(lower, upper)",
-    "dpar": "Pareto(shape, minimum)",
     "dweib": "Weibull(shape, rate=lambda)",
     "dflat": "Flat()",
-    "dbern": "Bernoulli(p)",
     "dbin": "Binomial(n, p): dbin(p, n) has them the other way round",
-    "dbinom": "Binomial(n, p)",
-    "dpois": "Poisson(rate)",
     "dnegbin": "NegativeBinomial(r=r, p=p) for dnegbin(p, r)",
-    "dhyper": "Hypergeometric(population, marked, drawn)",
     "dcat": "Categorical(p), which counts from 0",
     "dmulti": "Multinomial(n, p): dmulti(p, n) has them the other way round",
-    "ddirch": "Dirichlet(alpha)",
-    "ddirich": "Dirichlet(alpha)",
     "n": "Normal(mu, sigma), or Normal(mu, var=v)",
-    "gaussian": "Normal(mu, sigma)",
-    "t": "StudentT(nu, mu, sigma)",
-    "u": "Uniform(lower, upper)",
-    "bin": "Binomial(n, p)",
-    "exp": "Exponential(rate)",
-    "ig": "InverseGamma(shape, scale)",
-    "mvn": "MvNormal(mu, cov)",
-    "multivariatenormal": "MvNormal(mu, cov)",
-    "multi_normal": "MvNormal(mu, cov)",
     "bernoulli_logit": "Bernoulli(logit=x)",
     "binomial_logit": "Binomial(n, logit=x)",
     "poisson_log": "Poisson(log_rate=x)",
     "neg_binomial_2": "NegativeBinomial(mu=mu, phi=phi)",
-    "double_exponential": "Laplace(mu, scale)",
     "ordered_logistic": "OrderedLogistic(eta, cuts)",
     "cumulative": "OrderedLogistic(eta, cuts), or OrderedProbit(eta, cuts)",
     "lkj_corr": "LKJ(eta, size=K)",
@@ -64,7 +44,6 @@ _TRANSLATIONS = {
     "densitydist": "Density(log=expression, lower=, upper=)",
     "customdist": "Density(log=expression, lower=, upper=)",
     "genextreme": "GEV(mu, sigma, xi), whose xi has the other sign from SciPy's c",
-    "fisk": "LogLogistic(shape, scale)",
     "halfflat": "Flat(lower=0)",
     "truncatednormal": "Truncated(Normal(mu, sigma), lower=, upper=)",
     "zeroinflatedpoisson": "Mixture([1 - psi, psi], [Point(0), Poisson(rate)])",
@@ -230,8 +209,9 @@ def _not_a_call(tree: Tree) -> SpecError:
 def _refuse_unknown(tree: Tree) -> Family:
     name, known = tree.value, [*families.names(), *WRAPPERS]
     close = nearest(name.replace("_", ""), known)
-    if name.lower() in _TRANSLATIONS:
-        fix = f"write {_TRANSLATIONS[name.lower()]}"
+    family = known_as(name) or known_as(name.removeprefix("d"))  # as BUGS and R name a density
+    if name.lower() in _TRANSLATIONS or (family and family.name.lower() != name.lower().replace("_", "")):
+        fix = f"write {_TRANSLATIONS.get(name.lower(), family)}"
     else:
         fix = f"did you mean {close}?" if close else f"the distributions are {', '.join(sorted(known))}"
     raise SpecError(f"there is no distribution {name}", tree.span._replace(end=tree.span.start + len(name)), fix)

@@ -2,6 +2,8 @@
 
 import re
 
+from bayesc.families.registry import known_as
+
 # Names are in lower case, with no underscores.
 _FUNCTIONS = {
     "sigmoid expit invlogit ilogit plogis": "logistic(x)",
@@ -93,25 +95,8 @@ _FUNCTIONS = {
 }
 _SPELLINGS = {name: spelling for names, spelling in _FUNCTIONS.items() for name in names.split()}
 
-_FAMILIES = {
-    "norm normal": "Normal(mu, sigma)",
-    "stdnormal": "Normal(0, 1)",
-    "lnorm lognormal": "LogNormal(mu, sigma)",
-    "t studentt": "StudentT(nu, mu, sigma)",
-    "cauchy": "Cauchy(mu, sigma)",
-    "logis logistic": "Logistic(mu, scale)",
-    "beta": "Beta(alpha, beta)",
-    "gamma": "Gamma(shape, rate)",
-    "exp exponential": "Exponential(rate)",
-    "chisq chisquare": "ChiSquared(nu)",
-    "unif uniform": "Uniform(lower, upper)",
-    "weibull weib": "Weibull(shape, scale)",
-    "bern bernoulli": "Bernoulli(p)",
-    "binom bin binomial": "Binomial(n, p)",
-    "pois poisson": "Poisson(rate)",
-    "nbinom negbinomial2": "NegativeBinomial(mu=mu, phi=phi)",
-}
-_DISTRIBUTIONS = {name: usage for names, usage in _FAMILIES.items() for name in names.split()}
+_BY_MEAN = "NegativeBinomial(mu=mu, phi=phi)"
+_DISTRIBUTIONS = {"stdnormal": "Normal(0, 1)", "nbinom": _BY_MEAN, "negbinomial2": _BY_MEAN}
 
 # R puts a letter before a family's name, and Stan a word after it.
 _AFFIXES = {
@@ -132,6 +117,6 @@ def spelling_of(name: str) -> str | None:
         return _SPELLINGS[plain]
     for pattern, spelling in _AFFIXES.items():
         found = re.fullmatch(pattern, plain)
-        if found and (family := _DISTRIBUTIONS.get(found[found.lastindex or 1])):
-            return spelling.replace("{}", family)
+        if found and (family := _DISTRIBUTIONS.get(stem := found[found.lastindex or 1]) or known_as(stem)):
+            return spelling.replace("{}", str(family))
     return None
