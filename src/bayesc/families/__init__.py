@@ -25,7 +25,7 @@ from bayesc.families.domains import (
     VECTOR,
     Domain,
 )
-from bayesc.families.family import Compound, Condition, Family, Math, Spelling, Value, alias
+from bayesc.families.family import Compound, Condition, Family, Formula, Math, Spelling, Value, alias
 from bayesc.families.laws import Censored, Derived, Flat, Jeffreys, Law, Mixture, Plain, Point, Truncated, Wrapper
 from bayesc.families.registry import WRAPPERS, add, built_in, compounds, find, named, names, on_unknown_name, wrapper
 from bayesc.families.tails import Tails
@@ -33,9 +33,9 @@ from bayesc.families.tails import Tails
 __all__ = [
     "COUNT", "COUNT_VECTOR", "FLAG", "INTEGER", "NON_NEGATIVE", "OPEN_UNIT", "POSITIVE", "POSITIVE_DEFINITE",
     "POSITIVE_UNIT", "POSITIVE_VECTOR", "REAL", "SIMPLEX", "UNIT", "VECTOR", "WRAPPERS", "Censored", "Compound",
-    "Condition", "Derived", "Domain", "Family", "Flat", "Jeffreys", "Law", "Math", "Mixture", "Plain", "Point",
-    "Spelling", "Tails", "Truncated", "Value", "Wrapper", "add", "alias", "built_in", "compounds", "find", "named",
-    "names", "on_unknown_name", "wrapper",
+    "Condition", "Derived", "Domain", "Family", "Flat", "Formula", "Jeffreys", "Law", "Math", "Mixture", "Plain",
+    "Point", "Spelling", "Tails", "Truncated", "Value", "Wrapper", "add", "alias", "built_in", "compounds", "find",
+    "named", "names", "on_unknown_name", "wrapper",
 ]  # fmt: skip
 
 

@@ -1,8 +1,6 @@
 """One trial: 1 with probability `p`, else 0."""
 
-from bayesc.families.domains import FLAG, UNIT
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import FLAG, UNIT, Compound, Family, Math, Value, named
 from bayesc.families.shared import LOGIT, filled
 
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import OPEN_UNIT, POSITIVE
-from bayesc.families.family import Family, Math, Spelling, Value
+from bayesc.families import OPEN_UNIT, POSITIVE, Family, Math, Spelling, Value, named
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
-from bayesc.families.registry import named
 
 
 def log_density(m: Math, x: Value, alpha: Value, beta: Value) -> Value:

@@ -5,11 +5,9 @@ from functools import partial
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import COUNT, POSITIVE
-from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families import COUNT, POSITIVE, Compound, Family, Math, Value, named
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque
-from bayesc.families.registry import named
 from bayesc.families.shared import draw_successes, log_choose
 from bayesc.families.summation import FEW_TERMS, log_beta_below, log_sum
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families import POSITIVE, Compound, Family, Math, Value, named
 from bayesc.families.incomplete import beta_inverse, log_beta_cdf
-from bayesc.families.registry import named
 from bayesc.families.shared import infinite_unless
 
 

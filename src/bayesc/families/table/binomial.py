@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from bayesc.families.domains import COUNT, UNIT
-from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families import COUNT, UNIT, Compound, Family, Math, Value, named
 from bayesc.families.incomplete import log_beta_cdf
-from bayesc.families.registry import named
 from bayesc.families.shared import LOGIT, draw_successes, log_choose
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array, ops
-from bayesc.families.domains import COUNT, SIMPLEX
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import COUNT, SIMPLEX, Compound, Family, Math, Value, named
 from bayesc.families.shared import LOGITS, each, filled, last
 
 

@@ -5,14 +5,8 @@ import math
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import (
-    POSITIVE,
-    REAL,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.shared import (
-    filled,
-)
+from bayesc.families import POSITIVE, REAL, Family, Math, Value
+from bayesc.families.shared import filled
 
 
 def log_density(m: Math, x: Value, mu: Value, sigma: Value) -> Value:

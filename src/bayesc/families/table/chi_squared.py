@@ -1,8 +1,6 @@
 """The sum of `nu` squared standard Normal variables."""
 
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import POSITIVE, Family, Math, Value, named
 from bayesc.families.shared import numerics_of
 from bayesc.families.table.gamma import GAMMA
 

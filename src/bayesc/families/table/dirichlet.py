@@ -4,9 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domains import POSITIVE_VECTOR, SIMPLEX
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import POSITIVE_VECTOR, SIMPLEX, Family, Math, Value, named
 from bayesc.families.shared import by_element
 
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import COUNT, COUNT_VECTOR, POSITIVE_VECTOR
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import COUNT, COUNT_VECTOR, POSITIVE_VECTOR, Compound, Family, Math, Value, named
 from bayesc.families.shared import by_element, draw_successes, last
 from bayesc.families.table import dirichlet
 

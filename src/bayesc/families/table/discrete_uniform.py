@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from bayesc.families.domains import INTEGER
-from bayesc.families.family import Condition, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import INTEGER, Condition, Family, Math, Value, named
 from bayesc.families.shared import filled
 
 

@@ -1,8 +1,6 @@
 """The waiting time until the first event."""
 
-from bayesc.families.domains import NON_NEGATIVE, POSITIVE
-from bayesc.families.family import Family, Math, Spelling, Value
-from bayesc.families.registry import named
+from bayesc.families import NON_NEGATIVE, POSITIVE, Family, Math, Spelling, Value, named
 from bayesc.families.shared import filled
 
 

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Math, Spelling, Value, alias
+from bayesc.families import POSITIVE, Family, Math, Spelling, Value, alias, named
 from bayesc.families.incomplete import gamma_inverse, log_gamma_cdf, log_gamma_sf
-from bayesc.families.registry import named
 
 
 def log_density(m: Math, x: Value, shape: Value, rate: Value) -> Value:

@@ -3,9 +3,7 @@
 import numpy as np
 from scipy import special
 
-from bayesc.families.domains import COUNT, POSITIVE_UNIT
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import COUNT, POSITIVE_UNIT, Family, Math, Value, named
 from bayesc.families.shared import filled
 
 

@@ -9,10 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, Node
-from bayesc.families.domains import POSITIVE, REAL
-from bayesc.families.family import Family, Math, Value
+from bayesc.families import POSITIVE, REAL, Family, Math, Value, named
 from bayesc.families.nodes import is_always
-from bayesc.families.registry import named
 from bayesc.families.table import gumbel
 
 _SERIES_BELOW = 1e-3  # the first term left out is then below 1e-15

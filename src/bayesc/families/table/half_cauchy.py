@@ -5,15 +5,8 @@ import math
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    filled,
-)
+from bayesc.families import NON_NEGATIVE, POSITIVE, Family, Math, Value, named
+from bayesc.families.shared import filled
 
 
 def log_density(m: Math, x: Value, sigma: Value) -> Value:

@@ -6,19 +6,9 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.incomplete import (
-    log_gamma_cdf,
-)
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    SIGMA_SPELLINGS,
-    filled,
-)
+from bayesc.families import NON_NEGATIVE, POSITIVE, Family, Math, Value, named
+from bayesc.families.incomplete import log_gamma_cdf
+from bayesc.families.shared import SIGMA_SPELLINGS, filled
 
 
 def log_density(m: Math, x: Value, sigma: Value) -> Value:

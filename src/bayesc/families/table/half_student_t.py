@@ -7,21 +7,9 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domains import (
-    NON_NEGATIVE,
-    POSITIVE,
-)
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.incomplete import (
-    log_beta_cdf,
-    log_student_cdf,
-    student_inverse,
-)
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    filled,
-    infinite_unless,
-)
+from bayesc.families import NON_NEGATIVE, POSITIVE, Compound, Family, Math, Value, named
+from bayesc.families.incomplete import log_beta_cdf, log_student_cdf, student_inverse
+from bayesc.families.shared import filled, infinite_unless
 from bayesc.families.table.student_t import STUDENT_T
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import COUNT
-from bayesc.families.family import Condition, Family, Math, Value
+from bayesc.families import COUNT, Condition, Family, Math, Value
 from bayesc.families.nodes import opaque
 from bayesc.families.shared import log_choose
 from bayesc.families.summation import log_sum

@@ -1,9 +1,7 @@
 """The reciprocal of a Gamma variable, and the conjugate prior of a variance."""
 
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Math, Value, alias
+from bayesc.families import POSITIVE, Family, Math, Value, alias, named
 from bayesc.families.incomplete import gamma_inverse, log_gamma_cdf, log_gamma_sf
-from bayesc.families.registry import named
 from bayesc.families.shared import infinite_unless
 
 

@@ -6,18 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import (
-    POSITIVE,
-    POSITIVE_DEFINITE,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    diagonal,
-    infinite_unless,
-    last,
-    log_multigamma,
-)
+from bayesc.families import POSITIVE, POSITIVE_DEFINITE, Family, Math, Value, named
+from bayesc.families.shared import diagonal, infinite_unless, last, log_multigamma
 from bayesc.families.table import wishart
 
 

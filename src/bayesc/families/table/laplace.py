@@ -5,16 +5,8 @@ import math
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import (
-    POSITIVE,
-    REAL,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.laws import Mixture, Point
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    filled,
-)
+from bayesc.families import POSITIVE, REAL, Family, Math, Mixture, Point, Value, named
+from bayesc.families.shared import filled
 
 
 def log_density(m: Math, x: Value, mu: Value, scale: Value) -> Value:

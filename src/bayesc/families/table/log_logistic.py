@@ -3,9 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import POSITIVE, Family, Math, Value, named
 from bayesc.families.shared import infinite_unless
 
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from bayesc.expr import ops
-from bayesc.families.domains import POSITIVE, REAL
-from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families import POSITIVE, REAL, Compound, Family, Math, Value, named
 from bayesc.families.incomplete import normal_inverse
-from bayesc.families.registry import named
 from bayesc.families.shared import SIGMA_SPELLINGS
 from bayesc.families.table.normal import NORMAL
 

@@ -2,14 +2,8 @@
 
 import math
 
-from bayesc.families.domains import (
-    POSITIVE,
-    REAL,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.shared import (
-    filled,
-)
+from bayesc.families import POSITIVE, REAL, Family, Math, Value
+from bayesc.families.shared import filled
 
 
 def log_density(m: Math, x: Value, mu: Value, scale: Value) -> Value:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from bayesc.families.domains import NON_NEGATIVE, POSITIVE
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import NON_NEGATIVE, POSITIVE, Compound, Family, Math, Value, named
 from bayesc.families.shared import filled, infinite_unless
 
 

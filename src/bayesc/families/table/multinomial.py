@@ -1,9 +1,7 @@
 """The count of each outcome in `n` trials."""
 
 from bayesc.expr import Array
-from bayesc.families.domains import COUNT, COUNT_VECTOR, SIMPLEX
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import COUNT, COUNT_VECTOR, SIMPLEX, Family, Math, Value, named
 from bayesc.families.shared import LOGITS, by_element, draw_successes, filled, last
 
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import POSITIVE_DEFINITE, POSITIVE_VECTOR, VECTOR
+from bayesc.families import POSITIVE_DEFINITE, POSITIVE_VECTOR, VECTOR, Compound, Family, Math, Spelling, Value, named
 from bayesc.families.domains.correlation import CORRELATION
-from bayesc.families.family import Compound, Family, Math, Spelling, Value
-from bayesc.families.registry import named
 from bayesc.families.shared import by_element, diagonal, each, filled
 from bayesc.numerics.constants import LOG_TWO_PI
 

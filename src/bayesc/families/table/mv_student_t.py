@@ -5,21 +5,8 @@ import math
 import numpy as np
 
 from bayesc.expr import Array, Node, ops
-from bayesc.families.domains import (
-    POSITIVE,
-    POSITIVE_DEFINITE,
-    VECTOR,
-)
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.laws import Plain
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    by_element,
-    diagonal,
-    each,
-    filled,
-    last,
-)
+from bayesc.families import POSITIVE, POSITIVE_DEFINITE, VECTOR, Compound, Family, Math, Plain, Value, named
+from bayesc.families.shared import by_element, diagonal, each, filled, last
 from bayesc.families.table import mv_normal
 
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.families.domains import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_UNIT, Domain
-from bayesc.families.family import Compound, Family, Formula, Math, Spelling, Value
+from bayesc.families import Compound, Domain, Family, Formula, Math, Spelling, Value, named
+from bayesc.families.domains import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_UNIT
 from bayesc.families.incomplete import log_beta_cdf
-from bayesc.families.registry import named
 from bayesc.families.shared import draw_poisson
 
 

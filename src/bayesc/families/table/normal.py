@@ -1,9 +1,7 @@
 """The Gaussian distribution."""
 
-from bayesc.families.domains import POSITIVE, REAL
-from bayesc.families.family import Compound, Family, Math, Value
+from bayesc.families import POSITIVE, REAL, Compound, Family, Math, Value, named
 from bayesc.families.incomplete import normal_inverse
-from bayesc.families.registry import named
 from bayesc.families.shared import SIGMA_SPELLINGS, filled
 from bayesc.numerics.constants import LOG_TWO_PI
 

@@ -1,6 +1,6 @@
 """Classes in order, with proportional odds."""
 
-from bayesc.families.family import Math, Value
+from bayesc.families import Math, Value
 from bayesc.families.ordinal import ordinal
 
 

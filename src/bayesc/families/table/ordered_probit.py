@@ -1,6 +1,6 @@
 """Classes in order, cut from a latent Normal of sd 1."""
 
-from bayesc.families.family import Math, Value
+from bayesc.families import Math, Value
 from bayesc.families.ordinal import ordinal
 
 

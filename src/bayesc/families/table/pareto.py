@@ -3,11 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Node, ops
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.laws import Mixture
+from bayesc.families import POSITIVE, Compound, Family, Math, Mixture, Value, named
 from bayesc.families.nodes import is_always
-from bayesc.families.registry import named
 from bayesc.families.shared import filled, infinite_unless
 
 

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from bayesc.families.domains import COUNT, NON_NEGATIVE, REAL
-from bayesc.families.family import Compound, Family, Math, Spelling, Value
+from bayesc.families import COUNT, NON_NEGATIVE, REAL, Compound, Family, Math, Spelling, Value, named
 from bayesc.families.incomplete import log_gamma_cdf, log_gamma_sf
-from bayesc.families.registry import named
 from bayesc.families.shared import draw_poisson, filled
 
 

@@ -4,14 +4,8 @@ import math
 
 import numpy as np
 
-from bayesc.families.domains import (
-    POSITIVE,
-)
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    filled,
-)
+from bayesc.families import POSITIVE, Family, Math, Value, named
+from bayesc.families.shared import filled
 
 
 def log_density(m: Math, x: Value, sigma: Value) -> Value:

@@ -1,8 +1,6 @@
 """An InverseGamma, written as `nu` earlier observations with variance `s2`."""
 
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import POSITIVE, Family, Math, Value, named
 from bayesc.families.shared import numerics_of
 from bayesc.families.table.inverse_gamma import INVERSE_GAMMA
 

@@ -7,11 +7,9 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import POSITIVE, REAL
-from bayesc.families.family import Family, Math, Value
+from bayesc.families import POSITIVE, REAL, Family, Math, Value, named
 from bayesc.families.incomplete import patched
 from bayesc.families.nodes import opaque
-from bayesc.families.registry import named
 from bayesc.families.shared import filled, last
 from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.roots import root

@@ -4,20 +4,9 @@ import math
 
 import numpy as np
 
-from bayesc.families.domains import (
-    POSITIVE,
-    REAL,
-)
-from bayesc.families.family import Compound, Family, Math, Value
-from bayesc.families.incomplete import (
-    log_student_cdf,
-    student_inverse,
-)
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    filled,
-    infinite_unless,
-)
+from bayesc.families import POSITIVE, REAL, Compound, Family, Math, Value, named
+from bayesc.families.incomplete import log_student_cdf, student_inverse
+from bayesc.families.shared import filled, infinite_unless
 
 
 def log_density(m: Math, x: Value, nu: Value, mu: Value, sigma: Value) -> Value:

@@ -5,9 +5,7 @@ import math
 import numpy as np
 
 from bayesc.expr import Array
-from bayesc.families.domains import REAL
-from bayesc.families.family import Condition, Family, Math, Value
-from bayesc.families.registry import named
+from bayesc.families import REAL, Condition, Family, Math, Value, named
 from bayesc.families.shared import filled
 
 

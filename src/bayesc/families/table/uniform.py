@@ -3,11 +3,8 @@
 import numpy as np
 
 from bayesc.expr import Array, Node, ops
-from bayesc.families.domains import REAL
-from bayesc.families.family import Condition, Family, Math, Value
-from bayesc.families.laws import Plain
+from bayesc.families import REAL, Condition, Family, Math, Plain, Value, named
 from bayesc.families.nodes import is_always
-from bayesc.families.registry import named
 
 
 def log_density(m: Math, x: Value, lower: Value, upper: Value) -> Value:

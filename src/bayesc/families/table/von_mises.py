@@ -6,16 +6,9 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import (
-    NON_NEGATIVE,
-    REAL,
-)
-from bayesc.families.family import Family, Math, Value
+from bayesc.families import NON_NEGATIVE, REAL, Family, Math, Value
 from bayesc.families.nodes import opaque
-from bayesc.families.shared import (
-    filled,
-    last,
-)
+from bayesc.families.shared import filled, last
 from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.rules import gauss_legendre
 

@@ -6,9 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
-from bayesc.families.domains import POSITIVE
-from bayesc.families.family import Family, Formula, Math, Spelling, Value
-from bayesc.families.registry import named
+from bayesc.families import POSITIVE, Family, Formula, Math, Spelling, Value, named
 
 
 def _family(second: str, log_rate: Formula, hazard: Formula, **rest: Any) -> Family:

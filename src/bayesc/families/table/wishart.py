@@ -5,17 +5,8 @@ import math
 import numpy as np
 
 from bayesc.expr import Array, numeric
-from bayesc.families.domains import (
-    POSITIVE,
-    POSITIVE_DEFINITE,
-)
-from bayesc.families.family import Condition, Family, Math, Value
-from bayesc.families.registry import named
-from bayesc.families.shared import (
-    diagonal,
-    last,
-    log_multigamma,
-)
+from bayesc.families import POSITIVE, POSITIVE_DEFINITE, Condition, Family, Math, Value, named
+from bayesc.families.shared import diagonal, last, log_multigamma
 
 FREEDOM = Condition(
     "nu must exceed the matrix's size less 1", lambda m, nu, scale: nu - scale.shape[-1] + 1, strict=True
