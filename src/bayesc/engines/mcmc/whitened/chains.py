@@ -23,7 +23,7 @@ from bayesc.numerics.optimise import newton
 from bayesc.plan.parameters.field_precision import FieldPrecision
 from bayesc.plan.parameters.latent_field import LatentField
 
-DRAWS = 2400  # in all the chains, at first. Each tends away from the last, so they are worth more than their number
+DRAWS = 2200  # in all the chains, at first. Each tends away from the last, so they are worth more than their number
 _WINDOW = 40  # transitions in all the chains, after which the parabolas are fitted again
 _FIRST_STEP = 1.2  # tuning shortens a step ten times as fast as it lengthens one
 _CLOSE_STEP = 1.0  # a step from which the approximation is close, so that one such fit is enough

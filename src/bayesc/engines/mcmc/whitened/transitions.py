@@ -35,7 +35,9 @@ MOST_STEPS = 64
 _SHORTEST, _LONGEST = 0.5 * math.pi, 0.68 * math.pi  # turns: just past a quarter circle makes up for refusals
 # Kicks of tan(step) are exact to first order for a quadratic log weight. That suits the other terms only so far.
 _STRONGEST, _LONG = 1.2, 1.2
-_ANTITHETIC, _LOCAL = -0.6, 0.8  # correlations of an offer with what is held; the second leaves a heavy weight
+# Correlations of an offer with what is held: the only one, the first of several and the later ones, which together
+# still tend away from it; and now and then one that can leave a heavy weight.
+_ONLY, _FIRST, _LATER, _LOCAL = -0.6, -0.8, 0.5, 0.8
 _CAUTIOUS = 0.1  # the share of trajectories with shorter steps, which reach where the density is more curved
 TALLIES = 6  # rows of a room, with a number for each lane
 _TAKEN, _LOG_PROPOSAL, _LOG_OFFER, _ACCEPTED, _ENERGY, _NEW_ENERGY = range(TALLIES)
@@ -81,10 +83,11 @@ def _offer(
 ) -> int:
     """One move of the hyperparameters, which leaves its frames in `spare`. It returns how many chains took it."""
     (held, tried), tallies, count = room.sites, room.tallies, 0
+    usual = _LATER if k else _FIRST if tuning.offers > 1 else _ONLY
     for lane in range(len(u)):
         rng, offer = rngs[lane], room.offers[lane]
         # Such an offer is reversible under the proposal, so only the importance ratio decides.
-        correlation = _LOCAL if rng.random() < _CAUTIOUS else _ANTITHETIC if k == 0 else 0.0
+        correlation = _LOCAL if rng.random() < _CAUTIOUS else usual
         for i in range(len(offer)):
             fresh = correlation * u[lane, i] + math.sqrt(1 - correlation**2) * rng.standard_normal()
             offer[i] = fresh if rng.random() < tuning.share else u[lane, i]
