@@ -286,19 +286,12 @@ class Inputs:
 
     def select(self, node: Node, rows: Array, memo: dict[Node, Node] | None = None) -> Node:
         """`node[rows]`. Calls that share a `memo` share the leaves that they cut."""
-        memo = {} if memo is None else memo
 
         def cut(leaf: Node) -> Node:
-            if leaf in memo:
-                return memo[leaf]
-            if leaf.op == "data" and leaf.settled:
-                source = self.sources.get(leaf)
-                memo[leaf] = self.leaf(leaf.attr, leaf.value[rows], source.cut(rows) if source else None)
-            else:
-                memo[leaf] = ops.subscript(leaf, rows)
-            return memo[leaf]
+            source = self.sources.get(leaf)
+            return self.leaf(leaf.attr, leaf.value[rows], source.cut(rows) if source else None)
 
-        return select_rows(node, rows, cut)
+        return select_rows(node, rows, {} if memo is None else memo, cut)
 
     def missing(self, node: Node) -> Array | None:
         """Which elements of `node` come from missing data; None if none does."""

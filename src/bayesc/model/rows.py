@@ -27,15 +27,21 @@ def row_leaves(root: Node) -> list[Node]:
     return [node for node, inner in _along_rows(root) if inner is None]
 
 
-def select_rows(root: Node, rows: Array, cut: Callable[[Node], Node]) -> Node:
-    """`root[rows]`, given how to cut each of its `row_leaves`."""
-    done: dict[Node, Node] = {}
+def select_rows(
+    root: Node, rows: Array | range, cuts: dict[Node, Node], cut_data: Callable[[Node], Node] | None = None
+) -> Node:
+    """`root[rows]`. Calls that share `cuts` share their leaves, which for a range are views of the data."""
     for node, inner in _along_rows(root):
-        if inner is None:
-            done[node] = cut(node)
+        if node in cuts:
             continue
-        args = list(node.args)
-        for i in record_of(node).rows_from(node) or ():
-            args[i] = done[args[i]]
-        done[node] = ops.rebuild(node, args, (len(rows), *node.shape[1:]))
-    return done[root]
+        if inner is not None:
+            by_row = record_of(node).rows_from(node) or ()
+            args = [cuts[arg] if i in by_row else arg for i, arg in enumerate(node.args)]
+            cuts[node] = ops.rebuild(node, args, (len(rows), *node.shape[1:]))
+        elif node.settled and isinstance(rows, range):
+            cuts[node] = ops.data(node.attr if node.op == "data" else "", node.value[rows.start : rows.stop])
+        elif node.settled and node.op == "data":
+            cuts[node] = cut_data(node) if cut_data else ops.data(node.attr, node.value[rows])
+        else:
+            cuts[node] = ops.subscript(node, rows)
+    return cuts[root]

@@ -25,7 +25,7 @@ from bayesc.expr.reuse import reused
 from bayesc.expr.solve import as_bound, function_domains
 from bayesc.expr.stable import stabilised
 from bayesc.families import Law
-from bayesc.families.nodes import greater, lesser, rounded_down, rounded_up
+from bayesc.families.nodes import greater, is_always, lesser, rounded_down, rounded_up
 from bayesc.plan.part import Escape, Factor
 from bayesc.plan.problem import Problem
 
@@ -36,7 +36,7 @@ ROUNDING = 1e-12
 
 def constrain(problem: Problem, name: str, span: Span | None, law: Law, x: Node, weight: Node | None = None) -> None:
     """Confines the unknowns to where `x` has a density under `law`. Rows of no weight confine nothing."""
-    counted = None if weight is None or not weight.settled or weight.value.all() else weight > 0
+    counted = None if weight is None or not weight.settled or is_always(weight) else weight > 0
     for slack in law.support_constraints(x):
         _impose(problem, name, span, respelled(slack, law, problem), counted)
     for slack in _in_doubt(list(dict.fromkeys([*law.argument_constraints(), *function_domains(law.nodes())])), problem):

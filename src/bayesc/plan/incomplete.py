@@ -43,20 +43,13 @@ def _fills_gaps(choice: Node, length: int) -> bool:
 
 
 def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> Observation:
-    rows, leaves = np.flatnonzero(mask), dict[Node, Node]()
-
-    def cut(leaf: Node) -> Node:
-        if leaf not in leaves:
-            is_data = leaf.op == "data" and leaf.settled
-            leaves[leaf] = ops.data(leaf.attr, leaf.value[rows]) if is_data else ops.subscript(leaf, rows)
-        return leaves[leaf]
+    rows, cuts = np.flatnonzero(mask), dict[Node, Node]()
+    decided = {select_rows(x.args[0], rows, cuts): ops.broadcast(float(held), rows.shape) for x, held in taken.items()}
 
     def chosen(node: Node, rank: int) -> Node:
         if node.ndim <= rank or node.shape[0] != len(mask):
             return node
-        node = select_rows(node, rows, cut)
-        decided = {cut(choice.args[0]): ops.broadcast(float(holds), rows.shape) for choice, holds in taken.items()}
-        return without_idle_gathers(substitute(node, decided))
+        return without_idle_gathers(substitute(select_rows(node, rows, cuts), decided))
 
     weight = None if observation.weight is None else chosen(observation.weight, 0)
     value = chosen(observation.value, observation.law.domain.rank)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bayesc.conjugacy.separate import Piece, normalise, split
 from bayesc.conjugacy.squares import Square, square_of
 from bayesc.expr import ELEMENTWISE, Interval, Node, gather, ops, substitute_all, walk
+from bayesc.expr.reuse import reused
 from bayesc.expr.text import spelt
 from bayesc.model.graph import Quantity
 
@@ -89,7 +90,7 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
     outer = gathers(square.scale, 1)
     if len(square.shape) != 1 or outer is None or (square.covariance is not None and square.covariance.ndim > 2):
         return None
-    if not (square.weight.value >= 0).all():
+    if not _none_negative(square.weight):
         return None
     local, shared, offsets, indices = list[Piece](), list[Piece](), [], list(outer)
     for piece in _written_out(square.residual, names):
@@ -115,6 +116,11 @@ def _squared(square: Square, names: frozenset[str]) -> Squared | None:
             return None
     features = [*local, *shared, Piece(ops.add(*offsets), ops.ONE, square.shape)]
     return Squared(square, features, len(features) if outer else len(local), tuple(dict.fromkeys(indices)))
+
+
+@reused
+def _none_negative(weights: Node) -> bool:
+    return bool((weights.value >= 0).all())
 
 
 def _written_out(residual: Node, names: frozenset[str]) -> Iterator[Piece]:

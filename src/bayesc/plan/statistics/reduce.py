@@ -106,19 +106,6 @@ def cells_of(keys: Sequence[Array]) -> Cells:
     return Cells(codes, rows)
 
 
-def rows_between(node: Node, start: int, stop: int, cuts: dict[Node, Node]) -> Node:
-    """`node[start:stop]`, made of views of its data. Calls that share `cuts` share those views."""
-
-    def cut(leaf: Node) -> Node:
-        if leaf not in cuts:
-            name = leaf.attr if leaf.op == "data" else ""
-            cuts[leaf] = ops.data(name, leaf.value[start:stop]) if leaf.settled else ops.subscript(leaf, rows)
-        return cuts[leaf]
-
-    rows = range(start, stop)
-    return select_rows(node, rows, cut)  # type: ignore[arg-type]
-
-
 def _blocks(nodes: Sequence[Node], count: int, cells: Cells) -> Iterator[tuple[list[Array], Array | None]]:
     """The values of nodes that have `count` rows each, with the cell of each row, some rows at a time."""
     step = max(_BLOCK, 4 * len(cells.rows))
@@ -127,7 +114,7 @@ def _blocks(nodes: Sequence[Node], count: int, cells: Cells) -> Iterator[tuple[l
         values = [
             node.value[start:stop]
             if count <= step or node.held is not None or not ops.core(node).shape
-            else rows_between(node, start, stop, cuts).value
+            else select_rows(node, range(start, stop), cuts).value
             for node in nodes
         ]
         yield values, None if cells.codes is None else cells.codes[start:stop]

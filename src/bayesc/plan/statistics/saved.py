@@ -15,6 +15,7 @@ from bayesc.expr import Array, Node, ops, precise_value, push_takes, substitute,
 from bayesc.expr.solve import function_domains
 from bayesc.families import Law
 from bayesc.model.graph import Observation, Quantity
+from bayesc.model.rows import select_rows
 from bayesc.plan.constraints import can_fail
 from bayesc.plan.part import Free
 from bayesc.plan.problem import Problem
@@ -138,7 +139,7 @@ class ObservedRows:
 
         def cut(node: Node, rank: int) -> Node:
             by_row = node.ndim == depth + rank and node.shape[0] == self._count
-            return statistics.rows_between(node, start, stop, cuts) if by_row else node
+            return select_rows(node, range(start, stop), cuts) if by_row else node
 
         weight = None if whole.weight is None else cut(whole.weight, 0)
         return replace(
