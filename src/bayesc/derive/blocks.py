@@ -73,17 +73,12 @@ def _total(square: Square, first: Node, second: Node | None = None) -> Node:
 def _of_numbers(square: Square, form: Affine, variables: list[Node]) -> tuple[list, list] | None:
     if form.matrices:
         return None
-    slopes = [
-        ops.add(
-            *(
-                slope * ops.as_node(1.0 * (element_index(leaf, leaf.shape) == i))
-                for leaf, slope in form.slopes.items()
-                if variable_of(leaf) is x
-            )
-        )
-        for x in variables
-        for i in range(x.size)
-    ]
+
+    def slope_of(x: Node, i: int) -> Node:
+        own = ((leaf, slope) for leaf, slope in form.slopes.items() if variable_of(leaf) is x)
+        return ops.add(*(slope * ops.as_node(1.0 * (element_index(leaf, leaf.shape) == i)) for leaf, slope in own))
+
+    slopes = [slope_of(x, i) for x in variables for i in range(x.size)]
     return [[_total(square, a, b) for b in slopes] for a in slopes], [_total(square, a, -form.offset) for a in slopes]
 
 

@@ -49,12 +49,7 @@ def derived(pair: Pair) -> tuple[list[Line], dict[str, Any]]:
         "family": pair.family.name,
         "priors": dict(pair.priors),
         "spec": pair.spec,
-        "posterior": {
-            posteriors.text(posteriors.subjects[name]) if name in posteriors.subjects else name: described(
-                law, posteriors.text
-            )
-            for name, law in laws.items()
-        },
+        "posterior": {posteriors.key(name, name): described(law, posteriors.text) for name, law in laws.items()},
         "where": [line.text for line in write.where(*laws.values())],
         "log_evidence": next((line.text for line in lines if line.words == "log evidence"), None),
         "predictive": predictive and described(predictive, posteriors.text),
@@ -121,9 +116,8 @@ def _pseudo_data(write: Writer, name: str, prior: Law) -> list[Line]:
         for argument in posterior.args:
             before = ops.core(posteriors.formula(before_data(argument)))
             gain = posteriors.formula(argument - before)
-            if before in hyperparameters and not any(
-                str(node.attr).endswith("0") for node in walk([gain]) if node.op == "data"
-            ):
+            has_prior = any(str(node.attr).endswith("0") for node in walk([gain]) if node.op == "data")
+            if before in hyperparameters and not has_prior:
                 lines += write.line("" if lines else "as pseudo-data", partial(_likened, before, gain))
     if posterior.name in ("Normal", "MvNormal"):
         lines.append(Line(f"the prior of {name} is what earlier rows centred on its mean would give"))
@@ -134,10 +128,8 @@ def _pseudo_data(write: Writer, name: str, prior: Law) -> list[Line]:
 def jeffreys_prior(family: Family, key: str, arguments: dict[str, str]) -> tuple[list[Line], str | None]:
     """For one argument, with the others known; and the same as text, or None if there is none."""
     law = call_with(family, key, arguments)
-    x, write = (
-        law.written[key],
-        Writer(Posteriors(Pair(families.NORMAL, {"mu": key, "sigma": "1"}, {key: "Flat()"}).graph())),
-    )
+    stand_in = Pair(families.NORMAL, {"mu": key, "sigma": "1"}, {key: "Flat()"})
+    x, write = law.written[key], Writer(Posteriors(stand_in.graph()))
     try:
         prior = jeffreys.prior(x, [(law, law.shape, None)], with_mass=False)
     except BayesError as error:
@@ -148,9 +140,8 @@ def jeffreys_prior(family: Family, key: str, arguments: dict[str, str]) -> tuple
     if isinstance(prior, Plain):
         lines = write.law(key, key, prior)
     elif x.ndim == 2:  # the exponent holds the side of the trial matrix
-        lines = write.proportional(
-            key, [key], (), ops.apply("pow", ops.apply("exp", ops.logdet(x)), -(DIMENSION + 1) / 2)
-        )
+        determinant = ops.apply("exp", ops.logdet(x))
+        lines = write.proportional(key, [key], (), ops.apply("pow", determinant, -(DIMENSION + 1) / 2))
     else:
         lines = write.density(key, [key], (), [density], [key])
     return lines, lines[0].text if lines else None

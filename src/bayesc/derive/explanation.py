@@ -55,6 +55,10 @@ def _plan(part: Part, method: str) -> list[Line]:
     return [*lines, Line(f"left: {left}; {how}" if left else how)]
 
 
+def _children(step: Step) -> list[str]:
+    return list(dict.fromkeys(name for factor in step.factors for name in factor.sources if name not in step.names))
+
+
 class _Explainer:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.posteriors = graph, Posteriors(graph)
@@ -72,8 +76,7 @@ class _Explainer:
             return Section(title, [] if step.rule else [Line(step.reason)])
         twin = self.posteriors.steps.get(names[0])
         twin = twin if twin and (twin.names, twin.rule) == (step.names, step.rule) else None
-        sources = dict.fromkeys(source for factor in step.factors for source in factor.sources)
-        lines = self._factors(twin, names, [source for source in sources if source not in step.names])
+        lines = self._factors(twin, names, _children(step))
         if not step.rule:
             return Section(title, lines + miss(self.write, self.graph, twin or step, self.facts[names[0]]))
         lines += self._update(twin, names) if twin and twin.laws else []
@@ -95,9 +98,7 @@ class _Explainer:
                 verdict, said = "not conjugate", [Line(text)]
             else:
                 continue
-            sources = dict.fromkeys(source for factor in step.factors for source in factor.sources)
-            lines = self._factors(None, names, [source for source in sources if source not in step.names])
-            return Section(f"{listed(names)}: {verdict}", lines + said)
+            return Section(f"{listed(names)}: {verdict}", self._factors(None, names, _children(step)) + said)
         return None
 
     def _factors(self, step: Step | None, names: list[str], children: list[str]) -> list[Line]:
@@ -126,13 +127,8 @@ class _Explainer:
         laws = {name: law for name in names[:_MOST_SECTIONS] if (law := posteriors.best(name, closed=False))}
         lines += self._derivation(step)
         for i, (name, law) in enumerate(laws.items()):
-            subject = posteriors.subjects.get(name, name)
-            lines += write.law(
-                "" if i else "posterior" if name in posteriors.in_turn else "each given the rest",
-                subject,
-                law,
-                given(step, law.unknowns),
-            )
+            words = "" if i else "posterior" if name in posteriors.in_turn else "each given the rest"
+            lines += write.law(words, posteriors.subjects.get(name, name), law, given(step, law.unknowns))
             self.facts[name]["posterior"] = described(law, posteriors.text)
         lines += [Line(f"and {len(names) - _MOST_SECTIONS:,} more")] * (len(names) > _MOST_SECTIONS)
         lines += write.where(*laws.values())

@@ -53,7 +53,7 @@ class Formal:
     def _observation(self, one: Observation) -> Observation:
         value, weight = one.value, ops.ONE if one.weight is None else one.weight
         self._name([weight])
-        rows = value.shape[: value.ndim - one.law.domain.rank]
+        rows = one.outer_shape
         if one.summary:  # its rows are not known, only their number
             value, rows = ops.data(one.name, None, (2,)), (2,)
         elif value.settled:
@@ -116,13 +116,9 @@ class Formal:
         beside = prior.unknowns.union(*(one.law.unknowns for one in children)) - {name}
         others = {x: self._known[x] for x in (self.graph.quantities[other].node for other in beside)}
         given = partial(substitute, replacements=others)
-        part, *more = plan(
-            replace(
-                self.graph,
-                quantities={name: replace(own, law=prior.map(given))},
-                observations=tuple(replace(one, law=one.law.map(given)) for one in children),
-            )
-        )
+        observations = tuple(replace(one, law=one.law.map(given)) for one in children)
+        quantities = {name: replace(own, law=prior.map(given))}
+        part, *more = plan(replace(self.graph, quantities=quantities, observations=observations))
         if [one.node for one in part.conditionals] != [own.node] or part.free or more:
             return None
         back = partial(substitute, replacements=self._unknown)

@@ -1,5 +1,6 @@
 """What `lookup` says: the pairs of one likelihood, the verdict on one prior, or the whole table."""
 
+from itertools import takewhile
 from typing import Any
 
 from bayesc import families
@@ -92,12 +93,5 @@ def of_named_priors(family: Family, names: list[str]) -> Document:
 def of_all() -> Document:
     found = [pair for name in families.names() if (family := families.find(name)) for pair in pairs.pairs(family)]
     sections, facts = _sections(found)
-    brief = [
-        Section(title, lines[:length])
-        for (title, lines), length in zip(sections, map(_end_of_update, sections), strict=True)
-    ]
+    brief = [Section(title, list(takewhile(lambda line: "evidence" not in line.words, own))) for title, own in sections]
     return Document([*brief, _KEY], {"pairs": facts})
-
-
-def _end_of_update(section: Section) -> int:
-    return next(i for i, line in enumerate(section.lines) if "evidence" in line.words)

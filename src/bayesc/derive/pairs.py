@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bayesc import families, model, syntax
 from bayesc.conjugacy.kernels import registry
-from bayesc.derive.conjugates import Conjugate, conjugates
+from bayesc.derive.conjugates import conjugates
 from bayesc.derive.posteriors import Posteriors
 from bayesc.errors import BayesError
 from bayesc.expr import Node, ops, push_takes, show
@@ -26,11 +26,8 @@ class Pair(NamedTuple):
 
     @property
     def likelihood(self) -> str:
-        positional = [] if self.family.keywords_only else list(self.family.arguments)
-        written, by_keyword = [], False
-        for position, (key, value) in enumerate(self.arguments.items()):
-            by_keyword = by_keyword or [key] != positional[position : position + 1] or key in self.family.named
-            written.append(f"{key}=" * by_keyword + value)
+        count = self.family.positional(self.arguments)
+        written = [value if i < count else f"{key}={value}" for i, (key, value) in enumerate(self.arguments.items())]
         return f"{self.family.name}({', '.join(written)})"
 
     @property
@@ -77,9 +74,7 @@ def pairs(family: Family) -> list[Pair]:
 def _variants(family: Family, key: str, arguments: dict[str, str]) -> Iterator[dict[str, str]]:
     yield arguments
     others = [other for other in arguments if other != key]
-    respelt = any(
-        list(form.gives) == [key] for form in family.spellings
-    )  # then that spelling may serve for every value
+    respelt = any(list(form.gives) == [key] for form in family.spellings)  # that spelling may serve for every value
     for value in _SPECIAL_VALUES if len(others) == 1 and not (family.keywords[others[0]].discrete or respelt) else ():
         if family.keywords[others[0]].contains(value):
             yield arguments | {others[0]: str(value)}
@@ -100,20 +95,13 @@ def call_with(family: Family, key: str, arguments: dict[str, str]) -> Plain:
 def _proposed(family: Family, key: str, arguments: dict[str, str]) -> Iterator[Pair]:
     law = call_with(family, key, arguments)
     density = push_takes(law.log_density(ops.data("y", None, (2,) * family.support.rank)))
-    domain = family.keywords[key]
     moves = any(key in end.unknowns for end in law.bounds()) and not family.periodic
-    for found in conjugates(
-        [density], law.written[key], families.POSITIVE if moves and not domain.discrete else domain
-    ):
-        yield _pair(family, key, arguments, found)
-
-
-def _pair(family: Family, key: str, arguments: dict[str, str], found: Conjugate) -> Pair:
-    if found.kernel is None or found.kernel.outer is None:
-        return Pair(family, arguments, {key: prior_of(found.family)})
-    return Pair(
-        family, arguments | {key: show(found.kernel.outer(ops, ops.unknown("v")))}, {"v": prior_of(found.family)}
-    )
+    domain = families.POSITIVE if moves and not family.keywords[key].discrete else family.keywords[key]
+    for prior, kernel in conjugates([density], law.written[key], domain):
+        if kernel and kernel.outer:
+            yield Pair(family, arguments | {key: show(kernel.outer(ops, ops.unknown("v")))}, {"v": prior_of(prior)})
+        else:
+            yield Pair(family, arguments, {key: prior_of(prior)})
 
 
 def _joint(single: list[Pair]) -> Iterator[Pair]:

@@ -1,6 +1,6 @@
 """Each parameter's posterior as a formula: its marginal where that is closed, and else its law given other unknowns."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from bayesc.derive.blocks import block
 from bayesc.derive.formal import Formal, marginal
@@ -11,6 +11,7 @@ from bayesc.notation.counts import RowMark, is_rows
 from bayesc.notation.text import Notation, Unwritable
 from bayesc.notation.tidy import Tidier, centred
 from bayesc.plan.part import Conditional, Step
+from bayesc.reach import reached
 
 DIMENSION = ops.data("d", None)  # the length of one outcome
 
@@ -89,6 +90,10 @@ class Posteriors:
         subjects = {name: step.derivation.subject for name, step in self.steps.items() if name in self.graph.quantities}
         return {name: subject for name, subject in subjects.items() if subject is not None}
 
+    def key(self, name: str, otherwise: str) -> str:
+        """What its law is listed under: its subject, if it has one."""
+        return self.text(self.subjects[name]) if name in self.subjects else otherwise
+
     def _name_left_over(self, step: Step, symbol: Node) -> None:
         """The last entry of the block's QR factor is the root of its least sum of squares."""
         definitions = [self.formal.definitions[self.graph.quantities[name].node] for name in step.names]
@@ -101,10 +106,8 @@ class Posteriors:
         own = [(name, law) for name, law in self.in_turn.items() if name not in self.subjects]
         seen = [(name, law) for name, law in reversed(own) if name in self.steps]
         unseen = [(name, law) for name, law in own if name not in self.steps]
-        return [Conditional(self.graph.quantities[name].node, law.map(self._resolved)) for name, law in seen + unseen]
-
-    def _resolved(self, node: Node) -> Node:
-        return substitute(node, self._left_over)
+        resolved = partial(substitute, replacements=self._left_over)
+        return [Conditional(self.graph.quantities[name].node, law.map(resolved)) for name, law in seen + unseen]
 
     def marginal(self, node: Node) -> Law | None:
         """Only a closed one. Variables of one block each have their own law here, so they may not be combined.
@@ -129,8 +132,5 @@ class Posteriors:
     def where(self, *laws: Law) -> dict[Node, Node]:
         """The formulas of the blocks' symbols that these laws use, and of those that they use in turn."""
         known = {symbol: formula for symbols in self.symbols.values() for symbol, formula in symbols.items()}
-        used = set(walk(node for law in laws for node in law.nodes()))
-        for symbol in reversed(known):
-            if symbol in used:
-                used.update(walk([known[symbol]]))
+        used = reached(walk(node for law in laws for node in law.nodes()), lambda x: walk([known.get(x, ops.ONE)]))
         return {symbol: self.formula(formula) for symbol, formula in known.items() if symbol in used}

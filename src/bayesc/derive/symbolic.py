@@ -29,7 +29,7 @@ def variables(graph: Graph) -> dict[str, dict[str, Any]]:
         if where := {symbol: formula for symbol, formula in posteriors.where(law).items() if symbol not in defined}:
             entry["where"] = _definitions(where, text)
             defined.update(where)
-        entries[text(posteriors.subjects[name]) if name in posteriors.subjects else key_of(quantity)] = entry
+        entries[posteriors.key(name, key_of(quantity))] = entry
     return entries
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from bayesc.derive.posteriors import Posteriors
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.families import Law, Mixture, Plain, Truncated
-from bayesc.notation.counts import is_rows
-from bayesc.notation.tidy import is_count
+from bayesc.notation.counts import is_count, is_rows
 
 
 class Weight(NamedTuple):
@@ -37,10 +36,8 @@ def weight(posteriors: Posteriors, posterior: Law) -> Weight | None:
             continue
         counts = [factor for factor in ops.factors_of(gain) if is_count(factor) and factor.args[0].attr in names]
         samples = [ops.total(rows) for rows in walk([size]) if is_rows(rows)]
-        if not counts and posterior.name == "Normal" and len(samples) == 1 and not gain.shape:
-            counts = [
-                posteriors.formula(samples[0]) if samples[0].op != "sum" else samples[0]
-            ]  # rows of the mean precision
+        if not counts and posterior.name == "Normal" and len(samples) == 1 and not gain.shape:  # of the mean precision
+            counts = [posteriors.formula(samples[0]) if samples[0].op != "sum" else samples[0]]
         unit = gain / counts[0] if counts and not is_total else ops.ONE
         return Weight(*(ops.core(posteriors.formula(node)) for node in (prior / unit, gain / unit, gain / whole)))
     return None

@@ -53,8 +53,8 @@ class Writer:
     def formula(self, words: str, node: Node) -> list[Line]:
         return self.line(words, lambda notation: notation(node))
 
-    def equation(self, words: str, left: Node | str, right: Node) -> list[Line]:
-        return self.line(words, lambda n: f"{_given(n, [left], ())} = {n(right)}")
+    def equation(self, words: str, left: Node, right: Node) -> list[Line]:
+        return self.line(words, lambda n: f"{n(left)} = {n(right)}")
 
     def where(self, *laws: Law) -> list[Line]:
         found = self.posteriors.where(*laws).items()

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from bayesc.model import Program
 from bayesc.model.spec.signatures import REDUCTIONS
+from bayesc.reach import reached
 from bayesc.syntax import Statement, Tree
 
 _STRONG_WORDS = {"next", "future", "pred", "predicted", "prediction", "forecast"}
@@ -40,14 +41,8 @@ def _has_own_parameter(program: Program, name: str, informed: Container[str]) ->
 
 def _asked_about(program: Program) -> set[str]:
     """The variables whose value a query reads, as `P(next_month > 6)` does."""
-    pending, seen = [variable.name for variable in program.order if variable.query], set[str]()
-    while pending:
-        variable = program.variables.get(pending.pop())
-        if variable and variable.name not in seen:
-            seen.add(variable.name)
-            trees = () if variable.random else variable.first.body.walk(_keeps_values)
-            pending += [tree.value for tree in trees if tree.kind == "name"]
-    return seen
+    reads = {one.name: one.first.body.names(_keeps_values) for one in program.order if not one.random}
+    return set(reached((one.name for one in program.order if one.query), lambda name: reads.get(name, ())))
 
 
 def without(program: Program, predictions: list[str]) -> tuple[Statement, ...]:

@@ -15,9 +15,8 @@ from bayesc.emit.updates import Updates, unwritable
 from bayesc.expr import Dimension, Node, ops, walk
 from bayesc.model.graph import ROWS, WIDTH
 from bayesc.model.symbols import LabelTest
-from bayesc.notation.counts import is_rows
+from bayesc.notation.counts import is_count, is_rows
 from bayesc.notation.text import ATOM, POWER, Notation, Phrase, Unwritable
-from bayesc.notation.tidy import is_count
 from bayesc.report.tables import printable
 
 _HELPERS = dict(inspect.getmembers(python_helpers, inspect.isfunction))

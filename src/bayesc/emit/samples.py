@@ -108,14 +108,11 @@ class Table:
         own |= {index: ops.data(index.attr, index.value, index.shape) for index in indexes}
         indexes = {own[index]: grouping for index, grouping in indexes.items()}
         in_own = partial(substitute, replacements=own | {value: y})
-        law = law.map(in_own)
+        law, own_weight = law.map(in_own), None if weight is None else in_own(weight)
 
         found = [*checks.of_arguments(law, self._text)]
-        if weight is not None:
-            found += [
-                *checks.finite(in_own(weight), self._text),
-                checks.within(in_own(weight), NON_NEGATIVE, self._text),
-            ]
+        if own_weight is not None:
+            found += [*checks.finite(own_weight, self._text), checks.within(own_weight, NON_NEGATIVE, self._text)]
         if isinstance(law, Plain) and law.name == "Categorical":
             indexes[y], sources, columns = self._categories(one, law), [], {}
         else:
@@ -126,7 +123,7 @@ class Table:
         columns |= {symbol: x for x, symbol in own.items() if symbol in used and symbol not in indexes}
         found += self._declared_numbers(columns)
         self.samples.append(Sample(one.name, sources, bool(rank), weight, columns, indexes, checks.needed(found)))
-        return replace(one, law=law, value=y, weight=None if weight is None else in_own(weight))
+        return replace(one, law=law, value=y, weight=own_weight)
 
     def _groupings(self, one: Observation, arguments: list[Node]) -> dict[Node, Grouping]:
         found = {}
@@ -176,11 +173,5 @@ def _is_total(node: Node) -> bool:
 def _sources(value: Node) -> list[Node]:
     """The columns without which an outcome is missing. A branch of `where` may go unused."""
     found = walk([value], lambda node: node.op != "where")
-    return list(
-        dict.fromkeys(
-            x
-            for node in found
-            for x in (_sources(node.args[0]) if node.op == "where" else [node])
-            if x.op == "data" and has_rows(x)
-        )
-    )
+    parts = (x for node in found for x in (_sources(node.args[0]) if node.op == "where" else [node]))
+    return list(dict.fromkeys(x for x in parts if x.op == "data" and has_rows(x)))

@@ -21,8 +21,8 @@ from bayesc.errors import MethodError
 from bayesc.expr import Node, ops, substitute, walk
 from bayesc.model.graph import ROWS
 from bayesc.model.symbols import LabelTest
+from bayesc.notation.counts import is_count
 from bayesc.notation.text import ATOM, Notation, Phrase, Unwritable
-from bayesc.notation.tidy import is_count
 from bayesc.report.tables import printable
 
 _AGGREGATES = {"sum": "SUM", "segment_sum": "SUM", "max": "MAX", "min": "MIN"}

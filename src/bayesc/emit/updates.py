@@ -12,7 +12,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Node, affine, ops, substitute, walk
 from bayesc.families import Law, Plain
 from bayesc.model.graph import WIDTH, Graph, Quantity
-from bayesc.notation.counts import is_rows
+from bayesc.notation.counts import SUMS, is_rows
 from bayesc.notation.text import Unwritable
 from bayesc.notation.tidy import Tidier
 
@@ -32,11 +32,8 @@ class Updates:
         self.graph, self._formal = posteriors.graph, posteriors.formal
         if misses := [name for name, step in posteriors.steps.items() if not step.rule]:
             cause = f"only a conjugate model has an update to write, and {', '.join(misses)} is not conjugate"
-            raise MethodError(
-                cause,
-                self.graph.quantities[misses[0]].span if misses[0] in graph.quantities else None,
-                "`bayesc explain` shows why",
-            )
+            span = self.graph.quantities[misses[0]].span if misses[0] in self.graph.quantities else None
+            raise MethodError(cause, span, "`bayesc explain` shows why")
         self.widths = [x for x in posteriors.text.symbols if x.shape[-1:] == (WIDTH,)]
         if self.widths and any(step.rule != "Dirichlet" for step in posteriors.steps.values()):
             cause = f"the source depends on the length of {self.widths[0].attr}, which only data would give"
@@ -48,7 +45,7 @@ class Updates:
     def sample_of(self, node: Node) -> Sample:
         """The outcome over whose rows an expression runs."""
         samples = self.table.samples
-        for part in walk([node], lambda part: part.op not in ("sum", "segment_sum") or part is node):
+        for part in walk([node], lambda part: part.op not in SUMS or part is node):
             if part in self._owners:
                 return self._owners[part]
             if is_rows(part):
@@ -119,7 +116,7 @@ def _with_empty_levels_allowed(root: Node) -> Node:
     guarded: dict[Node, Node] = {}
     for node in walk([root]):
         total, exponent = ops.split_power(node)
-        if exponent < 0 and total.op in ("sum", "segment_sum") and has_rows(total.args[0]):
+        if exponent < 0 and total.op in SUMS and has_rows(total.args[0]):
             total = substitute(total, guarded)
             guarded[node] = ops.where(ops.equal(total, 0), 1, total) ** exponent
     return substitute(root, guarded)

@@ -11,11 +11,15 @@ from bayesc.expr import Node, ops, record_of, walk
 from bayesc.families import Law, Mixture, Plain, Point, Wrapper
 from bayesc.families.laws.stepwise import StepIndex, Stepwise
 from bayesc.model.graph import Graph
-from bayesc.notation.counts import is_rows
-from bayesc.notation.tidy import is_count
+from bayesc.notation.counts import is_count, is_rows
 from bayesc.syntax import quoted
 
 LOGIC, SUM, PRODUCT, POWER, ATOM = range(5)
+_OF_ONE = (  # functions of one argument
+    *("sum", "prod", "max", "min", "mean", "count", "inv", "transpose", "det", "logdet", "diag", "trace"),
+    *("sqrt", "exp", "log", "logistic", "logit", "abs", "floor", "sin", "cos"),
+    *("gamma", "lgamma", "digamma", "trigamma", "Phi", "log_i0", "bessel_ratio"),
+)
 
 
 class Unwritable(Exception):
@@ -32,15 +36,7 @@ class Notation:
     signs: ClassVar = {"~": "~", "|": "|", "∝": "∝", ",": ", ", "like": "acts as", "to": " to "}
     infix: ClassVar = {"less": "<", "less_equal": "<=", "equal": "==", "and": "and", "or": "or"}
     forms: ClassVar = {
-        **{
-            op: op + "({0})"
-            for op in ("sum", "prod", "max", "min", "sqrt", "inv", "transpose", "det", "gamma", "diag", "trace")
-        },
-        **{op: op + "({0})" for op in ("exp", "log", "lgamma", "logistic", "logit", "Phi", "abs", "sin", "cos")},
-        **{
-            op: op + "({0})"
-            for op in ("digamma", "trigamma", "logdet", "log_i0", "bessel_ratio", "mean", "count", "floor")
-        },
+        **{op: op + "({0})" for op in _OF_ONE},
         "maximum": "max({0}, {1})",
         "minimum": "min({0}, {1})",
         "atan2": "atan2({0}, {1})",
@@ -62,9 +58,8 @@ class Notation:
     def __init__(self, graph: Graph) -> None:
         samples = {one.name for one in graph.observations if one.value.ndim > one.law.domain.rank}
         roots = [node for q in graph.quantities.values() if q.law for node in q.law.nodes()]
-        roots += [
-            node for one in graph.observations for node in (*one.law.nodes(), one.value, one.weight) if node is not None
-        ]
+        for one in graph.observations:
+            roots += [*one.law.nodes(), one.value, *([] if one.weight is None else [one.weight])]
         self.symbols = list(dict.fromkeys(node for node in walk(roots) if node.op == "data" and node.attr))
         alone = len(samples) == 1 and "n" not in {*graph.quantities, *(node.attr for node in self.symbols)}
         self.counted_by_n = samples if alone else set()
@@ -187,9 +182,7 @@ class Notation:
         ]
 
     def base(self, node: Node) -> Phrase:
-        return (
-            self.power(self.phrase(node.args[0]), self.phrase(node.args[1])) if node.op == "pow" else self.phrase(node)
-        )
+        return self.power(*map(self.phrase, node.args)) if node.op == "pow" else self.phrase(node)
 
     def raised(self, base: Phrase, exponent: float) -> Phrase:
         if exponent == 0.5:
@@ -287,14 +280,8 @@ class Notation:
         if isinstance(law, Stepwise):
             return ", then ".join(self.law(one, as_written) for _, one in law.stretches)
         if isinstance(law, Plain):
-            family = law.family
-            for key, value in (
-                law.written if as_written else dict(zip(family.arguments, law.args, strict=True))
-            ).items():
-                if named or family.keywords_only or key in family.named or key != list(family.arguments)[len(plain)]:
-                    named[key] = value
-                else:
-                    plain.append(self(value))
+            named = dict(law.written if as_written else zip(law.family.arguments, law.args, strict=True))
+            plain = [self(named.pop(key)) for key in list(named)[: law.family.positional(named)]]
         elif isinstance(law, Mixture):
             plain = [self.listed([*map(self, law.weights)]), self.listed([self.law(p, as_written) for p in law.parts])]
         elif isinstance(law, Point):

@@ -9,14 +9,9 @@ from bayesc.conjugacy.symbolic.trees import to_node, to_tree
 from bayesc.expr import FUNCTIONS, Node, ops, substitute, walk
 from bayesc.families import Censored, Domain, Plain
 from bayesc.model.graph import ROWS, Observation
-from bayesc.notation.counts import is_rows
+from bayesc.notation.counts import SUMS, is_count, is_rows
 
-_SUMS = ("sum", "segment_sum")
 _NEGLIGIBLE = 1e-200  # a floor below this only guards a division
-
-
-def is_count(node: Node) -> bool:
-    return node.op in _SUMS and is_rows(node.args[0])
 
 
 class Tidier:
@@ -57,7 +52,7 @@ class Tidier:
             return ops.add(*(term for arg in args for term in _spread(arg)))
         if op == "maximum" and any(arg.op == "number" and 0 < arg.attr < _NEGLIGIBLE for arg in args):
             return next(arg for arg in args if arg.op != "number")
-        if op in _SUMS:
+        if op in SUMS:
             return _linear(node, args, self._lengths)
         if op == "pow" and args[1].op == "number":
             scale, base = _signed(ops.core(args[0]))
@@ -123,7 +118,7 @@ def _signed(node: Node) -> tuple[Node, Node]:
 
 def _linear(node: Node, args: list[Node], lengths: Mapping[Node, Node]) -> Node:
     """A sum over rows, term by term, with what is the same in every row taken outside."""
-    marks = [part for part in walk([node.args[0]], lambda part: part.op not in _SUMS or part.shape) if is_rows(part)]
+    marks = [part for part in walk([node.args[0]], lambda part: part.op not in SUMS or part.shape) if is_rows(part)]
     rows = next((mark for mark in marks if mark.shape == node.args[0].shape[: mark.ndim] and mark.shape), None)
     terms, pending = [], [(ops.ONE, ops.core(args[0]))]
     while pending:
@@ -159,7 +154,7 @@ def _summed(total: Node, inside: Node, args: list[Node], rows: Node | None, leng
         inside = ops.mul(*sorted(inside.args, key=repr))
     if total.op == "segment_sum":
         return ops.segment_sum(rows if inside is ops.ONE and rows is not None else inside, args[1], total.shape)
-    if inside.op in _SUMS and inside.shape == shape and not total.shape and not is_count(inside):
+    if inside.op in SUMS and inside.shape == shape and not total.shape and not is_count(inside):
         return ops.total(inside.args[0])
     if inside is not ops.ONE:
         return ops.total(ops.broadcast(inside, shape), total.attr)
