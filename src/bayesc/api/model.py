@@ -30,9 +30,9 @@ class Model(Compiled[Posterior]):
         return Model, (self.text, self.source)
 
     def _repr_html_(self) -> str:
-        from bayesc.workbench import pages
+        from bayesc.report import page
 
-        return pages.display(self)
+        return page.code(self.text.strip())
 
     def fit(
         self,

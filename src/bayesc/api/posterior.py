@@ -41,11 +41,6 @@ class Shown:
     def __repr__(self) -> str:
         return self.summary()
 
-    def _repr_html_(self) -> str:
-        from bayesc.workbench import pages
-
-        return pages.display(self)
-
     def plot(self, kind: str | None = None, names: Any = None, path: Any = None, **more: Any) -> Any:
         """A matplotlib figure: posterior, curve, forest, batches, predictive, trace, joint or graph."""
         from bayesc.workbench.pictures.kinds import plot
@@ -124,6 +119,11 @@ class Posterior(Shown, Updatable):
     def summary(self, level: float | None = None, sketches: bool = False) -> str:
         """The table that `bayesc run` prints; `sketches` draws each density in block characters."""
         return text.render(answer_of(self, level, LONGEST_VECTOR), self.__getitem__ if sketches else None)
+
+    def _repr_html_(self) -> str:
+        from bayesc.report import page
+
+        return page.fragment(answer_of(self, most=LONGEST_VECTOR))
 
     def to_arviz(self) -> Any:
         """Draws of the posterior, the prior and the data, with their log densities and the sampler's statistics."""
@@ -240,6 +240,12 @@ class Groups(Shown, FittedGroups[Posterior]):
 
     def to_frame(self, level: float | None = None) -> Any:
         return frames.of_answer(self.to_dict(level), next(iter(self.values()))._library)
+
+    def _repr_html_(self) -> str:
+        from bayesc.report import page
+
+        bodies = {level: one._repr_html_() for level, one in list(self.items())[: page.MOST_GROUPS]}
+        return page.by_group(self.by, bodies, len(self))
 
     def heading(self, level: str) -> str:
         return printable(f"{self.by} = {level}")

@@ -1,7 +1,7 @@
 """Words to arguments, with a fix for each mistake."""
 
 import re
-from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -39,16 +39,6 @@ class _Parser(ArgumentParser):
         raise BayesError(f"{self.prog}: {message}", fix=f"see `{self.prog} --help`")
 
 
-class _Version(Action):
-    """argparse's own wants the version beforehand, and looking it up would slow every command."""
-
-    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        from importlib.metadata import version
-
-        print("bayesc", version("bayesc"))
-        parser.exit()
-
-
 def commands() -> list[str]:
     return sorted(path.stem for path in Path(__file__).parent.iterdir() if path.suffix == ".py" and path.name[0] != "_")
 
@@ -58,7 +48,12 @@ def parse(words: Sequence[str]) -> Namespace:
     if name == "help":
         return parse([*rest[:1], "--help"])
     if name not in commands():
-        if name in ("-h", "--help", "--version"):
+        if name == "--version":
+            from importlib.metadata import version
+
+            print("bayesc", version("bayesc"))
+            raise SystemExit(0)
+        if name in ("-h", "--help"):
             _overview().parse_args([name])
         fix = meant(name, commands(), f"begin with one of {', '.join(commands())}")
         raise BayesError(f"bayesc has no command {name}", fix=fix)
@@ -74,7 +69,7 @@ def parse(words: Sequence[str]) -> Namespace:
 
 def _overview() -> ArgumentParser:
     parser = _Parser("bayesc", _DESCRIPTION, _EPILOG)
-    parser.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="show the version and exit")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     listing = parser.add_subparsers(title="commands", metavar="COMMAND", parser_class=ArgumentParser)
     for name in commands():
         listing.add_parser(name, help=(import_module(f"bayesc.cli.{name}").__doc__ or "").partition("\n")[0])

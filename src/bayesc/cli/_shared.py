@@ -6,6 +6,7 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bayesc import priors
@@ -16,6 +17,7 @@ from bayesc.errors import SpecError, in_shell
 if TYPE_CHECKING:
     from bayesc.api.model import Model
     from bayesc.api.posterior import Groups, Posterior
+    from bayesc.derive.document import Document
 
 
 def add_spec(parser: ArgumentParser) -> None:
@@ -25,25 +27,18 @@ def add_spec(parser: ArgumentParser) -> None:
 
 def add_data(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("data (the first two may be repeated)")
-    group.add_argument(
-        "--data",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="CSV, TSV, JSON, Parquet or xlsx; - is standard input",
-    )
-    group.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help='a value or a list: k=14, "y=[3,1,5]"'
-    )
+    repeated = partial(group.add_argument, action="append", default=[])
+    repeated("--data", metavar="FILE", help="CSV, TSV, JSON, Parquet or xlsx; - is standard input")
+    repeated("--set", metavar="NAME=VALUE", help='a value or a list: k=14, "y=[3,1,5]"')
     group.add_argument("--encoding", metavar="NAME", help="of the data files (default: UTF-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one that gives most of the names)")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="whether 03/04/2026 has its day or its month first")
-    group.add_argument(
-        "--key", action="append", metavar="COLUMN", help="on which two tables are joined; may be repeated"
-    )
+    repeated("--key", metavar="COLUMN", help="on which two tables are joined; may be repeated")
 
 
 def add_fitting(parser: ArgumentParser) -> None:
+    """With the options for data, which every fit takes."""
+    add_data(parser)
     group = parser.add_argument_group("fitting")
     group.add_argument("--method", choices=("auto", "exact", "grid", "mcmc"), help="(default: auto, the most exact)")
     group.add_argument("--level", type=float, metavar="P", help="of the intervals (default: 0.95)")
@@ -55,6 +50,13 @@ def add_fitting(parser: ArgumentParser) -> None:
 
 def add_json(parser: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print strict JSON")
+
+
+def add_formats(parser: ArgumentParser) -> None:
+    """Those of a derivation."""
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--latex", action="store_true", help="print a LaTeX document")
+    add_json(formats)
 
 
 def add_output(parser: ArgumentParser) -> None:
@@ -81,12 +83,12 @@ def model_of(arguments: Namespace) -> Model:
 
 
 def data_of(arguments: Namespace) -> dict[str, Any]:
-    """Keywords for `Model.fit` and `Model.explain`."""
+    """Keywords for `Model.explain`."""
     return {name: getattr(arguments, name) for name in ("data", "set", "encoding", "sheet", "dates", "key")}
 
 
 def options_of(arguments: Namespace) -> dict[str, Any]:
-    """Keywords for `Model.fit`."""
+    """Keywords for `Model.fit`, with the data."""
     options = {name: getattr(arguments, name) for name in ("method", "level", "seed", "draws", "chains", "threads")}
     if sys.stderr.isatty():
         from bayesc.numerics import jit
@@ -94,7 +96,7 @@ def options_of(arguments: Namespace) -> dict[str, Any]:
 
         bar = options["progress"] = ProgressBar()
         jit.while_compiling = lambda: bar.showing("compiling a loop, which later runs will reuse")
-    return {name: value for name, value in options.items() if value is not None}
+    return data_of(arguments) | {name: value for name, value in options.items() if value is not None}
 
 
 def command_line(arguments: Namespace) -> str:
@@ -110,6 +112,14 @@ def expanded(paths: Sequence[str]) -> list[str]:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+def show_document(document: Document, arguments: Namespace) -> int:
+    if arguments.json:
+        print_json(document.to_dict())
+    else:
+        print(document.to_latex() if arguments.latex else document)
+    return 0
 
 
 def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequence[str] = ()) -> int:

@@ -6,13 +6,13 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
+from bayesc import priors
 from bayesc.cli import _shared, _workbench
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("specs", nargs="*", metavar="SPEC", help=".bayes files")
     parser.add_argument("-e", dest="texts", action="append", default=[], metavar="TEXT", help="a spec, after the files")
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     parser.add_argument("--probabilities", type=float, nargs="+", metavar="P", help="before the data (default: equal)")
     parser.add_argument(
@@ -25,11 +25,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc import priors
     from bayesc.api.model import Model, load
 
     models = [*map(load, arguments.specs), *(Model(text, f"-e {i}") for i, text in enumerate(arguments.texts, 1))]
-    keywords = _shared.data_of(arguments) | _shared.options_of(arguments)
-    keywords["learn"] = arguments.learn
-    found = priors.compare(models, probabilities=arguments.probabilities, scores=arguments.scores, **keywords)
-    return _workbench.show(found, arguments)
+    own = {name: getattr(arguments, name) for name in ("probabilities", "scores", "learn")}
+    return _workbench.show(priors.compare(models, **own, **_shared.options_of(arguments)), arguments)

@@ -7,36 +7,29 @@ example:
 
 import re
 import sys
-from argparse import Action, ArgumentParser, Namespace
-from typing import Any
+from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from bayesc.cli import _shared, _workbench
 from bayesc.errors import SpecError
 
+_SCENARIOS = {"--truth": 'or "NAME ~ D(...)", or "NAME = formula"', "--vary": '"n=1,2,5" or n=FIRST:LAST:STEP'}
 _TRUTH = re.compile(r"\s*((?:\[[^]]*\]|[^[=~])+?)\s*([=~])(.+)", re.DOTALL)
 _NUMBERS = re.compile(r"[-+\d.eE,:\s\[\]]*\d[-+\d.eE,:\s\[\]]*")
-
-
-class _InOrder(Action):
-    """Keeps --truth and --vary in one list, since scenarios follow their order."""
-
-    def __call__(self, parser: ArgumentParser, namespace: Namespace, text: Any, option: str | None = None) -> None:
-        namespace.scenarios = [*namespace.scenarios, (self.option_strings[0], text)]
 
 
 def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
     group = parser.add_argument_group("scenarios (the first two may be repeated)")
-    both: dict[str, Any] = {"action": _InOrder, "dest": "scenarios", "default": []}
-    group.add_argument("--truth", metavar="NAME=VALUES", help='or "NAME ~ D(...)", or "NAME = formula"', **both)
-    group.add_argument("--vary", metavar="NAME=VALUES", help='"n=1,2,5" or n=FIRST:LAST:STEP', **both)
+    for option, words in _SCENARIOS.items():  # in one list, since scenarios follow their order
+        marked = partial(lambda option, text: (option, text), option)
+        group.add_argument(option, action="append", dest="scenarios", type=marked, metavar="NAME=VALUES", help=words)
     group.add_argument("--rows", type=int, metavar="N", help="the size of a sample that no column gives")
     group.add_argument("--looks", metavar="NAME=SIZES", help="at which the data so far are analysed")
     group.add_argument("--stop", metavar="CONDITION", help="that ends the study at a look")
     group.add_argument("--solve", metavar="NAME=FIRST:LAST", help="find the least size that meets the target")
     group.add_argument("--target", metavar="TEXT", help='for the mean of a query, as in "go >= 0.8"')
     group.add_argument("--simulations", type=int, metavar="N", help="where no sum serves (default: 10,000)")
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     group = parser.add_argument_group("output")
     form = group.add_mutually_exclusive_group()
@@ -51,7 +44,7 @@ def run(arguments: Namespace) -> int:
 
     given: dict[str, dict[str, list]] = {"--truth": {}, "--vary": {}}
     order = []
-    for option, text in arguments.scenarios:
+    for option, text in arguments.scenarios or ():
         name, values = _truth(text) if option == "--truth" else _workbench.named_values(text, option)
         given[option].setdefault(name, []).extend(values)
         order.append(name)
@@ -63,7 +56,6 @@ def run(arguments: Namespace) -> int:
         solve=_range(arguments.solve) if arguments.solve else None,
         order=order,
         **{name: getattr(arguments, name) for name in ("rows", "stop", "target", "simulations")},
-        **_shared.data_of(arguments),
         **_shared.options_of(arguments),
     )
     if arguments.csv:

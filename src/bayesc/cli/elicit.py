@@ -8,6 +8,7 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
+from bayesc import priors
 from bayesc.cli import _shared, _workbench
 from bayesc.errors import SpecError
 
@@ -47,8 +48,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc import priors
-
     beliefs, of_studies = (
         {name: value for name in names if (value := getattr(arguments, name)) is not None}
         for names in (_BELIEFS, _OF_STUDIES)

@@ -7,16 +7,16 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from bayesc.cli import _documents, _shared
+from bayesc.cli import _shared
 
 
 def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
     _shared.add_data(parser)
-    _documents.add_formats(parser)
+    _shared.add_formats(parser)
     parser.add_argument("--plot", metavar="FILE", help="draw the model's graph: .png, .svg or .pdf")
 
 
 def run(arguments: Namespace) -> int:
     explanation = _shared.model_of(arguments).explain(**_shared.data_of(arguments), plot=arguments.plot)
-    return _documents.show(explanation, arguments)
+    return _shared.show_document(explanation, arguments)

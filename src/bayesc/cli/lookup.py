@@ -8,16 +8,16 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from bayesc.cli import _documents
+from bayesc.cli import _shared
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("likelihood", nargs="?", metavar="LIKELIHOOD", help="a family (default: the whole table)")
     parser.add_argument("prior", nargs="?", metavar="PRIOR", help="a family, to ask whether it is conjugate")
-    _documents.add_formats(parser)
+    _shared.add_formats(parser)
 
 
 def run(arguments: Namespace) -> int:
     from bayesc.derive.cached_lookup import lookup
 
-    return _documents.show(lookup(arguments.likelihood, arguments.prior), arguments)
+    return _shared.show_document(lookup(arguments.likelihood, arguments.prior), arguments)

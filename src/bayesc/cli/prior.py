@@ -7,19 +7,17 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
+from bayesc import priors
 from bayesc.cli import _shared, _workbench
 
 
 def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     _shared.add_json(parser)
     parser.add_argument("--plot", metavar="FILE", help="a regression's curves, or else the densities: .png, .svg, .pdf")
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc import priors
-
-    before = priors.prior(_shared.model_of(arguments), **_shared.data_of(arguments), **_shared.options_of(arguments))
+    before = priors.prior(_shared.model_of(arguments), **_shared.options_of(arguments))
     return _workbench.show(before, arguments)

@@ -14,7 +14,6 @@ from bayesc.errors import MethodError
 
 def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     parser.add_argument("--by", metavar="COLUMN", help="a separate fit for each level")
     parser.add_argument("--predict", metavar="FILE", help="predict the outcome at these rows")
@@ -37,8 +36,7 @@ def run(arguments: Namespace) -> int:
 
         check_replaceable(arguments.save)
     model = _shared.model_of(arguments)
-    keywords = _shared.data_of(arguments) | _shared.options_of(arguments) | {"predict": arguments.predict}
-    keywords["ahead"] = arguments.ahead
+    keywords = _shared.options_of(arguments) | {"predict": arguments.predict, "ahead": arguments.ahead}
     if arguments.by is not None:
         if arguments.save:
             fix = f"index the parameters by the column instead, as in theta[{arguments.by}]"

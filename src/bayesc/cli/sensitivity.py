@@ -7,12 +7,12 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
+from bayesc import priors
 from bayesc.cli import _shared, _workbench
 
 
 def configure(parser: ArgumentParser) -> None:
     _shared.add_spec(parser)
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     group = parser.add_argument_group("alternatives")
     group.add_argument(
@@ -24,12 +24,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from bayesc import priors
-
     vary: dict[str, list[float]] = {}
     for text in arguments.vary:
         name, values = _workbench.named_values(text, "--vary")
         vary.setdefault(name, []).extend(values)
-    keywords = _shared.data_of(arguments) | _shared.options_of(arguments)
+    keywords = _shared.options_of(arguments)
     found = priors.sensitivity(_shared.model_of(arguments), vary=vary, priors=arguments.prior, **keywords)
     return _workbench.show(found, arguments)

@@ -14,7 +14,6 @@ from bayesc.errors import BayesError
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("state", metavar="STATE", help="a file that --save wrote")
-    _shared.add_data(parser)
     _shared.add_fitting(parser)
     parser.add_argument("--ahead", metavar="N", type=int, help="continue every series by N steps")
     _shared.add_output(parser)
@@ -24,7 +23,7 @@ def run(arguments: Namespace) -> int:
     from bayesc.api.model import Model
     from bayesc.updating.saving import update_file
 
-    options = _shared.data_of(arguments) | _shared.options_of(arguments)
+    options = _shared.options_of(arguments)
     data, settings = options.pop("data"), options.pop("set")
     posterior = update_file(Model, arguments.state, data, settings, options, arguments.ahead)
     done = f"{arguments.state} now holds the new data, so do not add them again"

@@ -1,7 +1,7 @@
 """Answers as people read them. Everything here is given plain data, as `run --json` prints it, and marginals.
 
 text.render(answer, marginal_of)        what `bayesc run` prints
-tables.PrintedTable(header, rows).text()       any aligned table; also `.html()`
+tables.PrintedTable(header, rows)       any aligned table, as `.text()` or `.html()`
 numbers                                 figures with as many digits as mean something
 spreadsheet.render(answer)              what `--csv` prints
 progress.ProgressBar()                  for `Options.progress`

@@ -23,9 +23,9 @@ def against(value: Value, unit: float, digits: int = 3) -> str:
         return str(value) if isinstance(value, int) else number(value)
     if not 0 < unit < math.inf:
         return number(value, 10)
-    decimals = digits - 1 - math.floor(math.log10(unit))
     if not value:
         return "0"
+    decimals = digits - 1 - math.floor(math.log10(unit))
     significant = math.floor(math.log10(abs(value))) + 1 + decimals
     if decimals <= 9 and 1e-5 <= max(abs(value), unit) < 1e12 and significant <= 16:
         return f"{value:z.{max(decimals, 0)}f}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from itertools import groupby
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
     from bayesc.derive.document import Section
 
-LONGEST_LISTING = 2000
+LONGEST_LISTING, MOST_GROUPS = 2000, 200
+_NOTICES = {"alert": "Accuracy check failed:", "passed": "The accuracy checks passed.", "warning": "Warning:"}
 # Whatever a label holds, the browser is told to run nothing and to fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _MOST_NARROW_COLUMNS = 3  # which a phone has room for
@@ -54,30 +55,32 @@ def results(answer: Answer, complete: bool = False) -> str:
     """The methods and the tables. If `complete`, what an abridged table leaves out is folded away under it."""
     if answer["method"] == "symbolic":
         return table(PrintedTable(["posterior", "rule"], summary.formulas(answer), "<<"))
-    parts = [paragraph(line) for line in summary.methods(answer)]
+    found = [paragraph(line) for line in summary.methods(answer)]
     for tabulate in (summary.variables, summary.queries):
-        parts.append(table(short := tabulate(answer, LONGEST_VECTOR, hint="")))
+        found.append(table(short := tabulate(answer, LONGEST_VECTOR, hint="")))
         if complete and len((full := tabulate(answer, LONGEST_LISTING)).rows) > len(short.rows):
-            parts.append(f"<details><summary>The full table</summary>{table(full)}</details>")
-    return "\n".join(parts)
+            found.append(f"<details><summary>The full table</summary>{table(full)}</details>")
+    return "\n".join(found)
 
 
 def fragment(answer: Answer) -> str:
     """All that `bayesc run` prints. A notebook is told that dollar signs here start no formula."""
-    facts = "".join(paragraph(f"{name}: {text}") for name, text in summary.facts(answer))
-    return f'<div class="tex2jax_ignore mathjax_ignore">{alerts(answer["problems"])}{results(answer)}{facts}</div>'
+    alerts, facts = notices("alert", answer["problems"]), parts(map(": ".join, summary.facts(answer)))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{alerts}{results(answer)}{facts}</div>'
 
 
-def alerts(problems: Iterable[str]) -> str:
-    return "".join(f'<p class="alert"><b>Accuracy check failed:</b> {escape(text)}</p>' for text in problems)
+def notices(kind: str, texts: Iterable[str]) -> str:
+    return "".join(f'<p class="{kind}"><b>{_NOTICES[kind]}</b> {escape(text)}</p>' for text in texts)
 
 
-def passed(text: str) -> str:
-    return f'<p class="passed"><b>The accuracy checks passed.</b> {escape(text)}</p>'
+def parts(sections: Iterable[str | PrintedTable]) -> str:
+    return "\n".join(paragraph(one) if isinstance(one, str) else table(one) for one in sections)
 
 
-def warnings(texts: Iterable[str]) -> str:
-    return "".join(f'<p class="warning"><b>Warning:</b> {escape(text)}</p>' for text in texts)
+def by_group(by: str, bodies: Mapping[str, str], count: int) -> str:
+    """`bodies` are HTML, for the first `MOST_GROUPS` of the `count` levels."""
+    rest = paragraph(f"... and {count - len(bodies):,} more") if count > len(bodies) else ""
+    return "".join(heading(f"{by} = {level}") + body for level, body in bodies.items()) + rest
 
 
 def prominent(body: str) -> str:
@@ -128,13 +131,13 @@ def derivation(sections: Iterable[Section]) -> str:
     """Each line's words beside its formula. A line without words carries on the one before."""
     from bayesc.report.formulas import mathml
 
-    parts = []
+    found = []
     for title, lines in sections:
-        parts.append(heading(title))
+        found.append(heading(title))
         for has_formula, run in groupby(lines, lambda line: bool(line.latex)):
             if has_formula:
                 items = "".join(f"<dt>{escape(line.words)}</dt><dd>{mathml(line.latex)}</dd>" for line in run)
-                parts.append(f"<dl>{items}</dl>")
+                found.append(f"<dl>{items}</dl>")
             else:
-                parts += [paragraph(line.words) for line in run]
-    return "\n".join(parts)
+                found += [paragraph(line.words) for line in run]
+    return "\n".join(found)

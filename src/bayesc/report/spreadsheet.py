@@ -45,23 +45,13 @@ def _rows(answer: Answer) -> Iterator[list[Any]]:
     for key, entry in answer["variables"].items():
         hdi = entry.get("hdi", [[None, None]])
         gaps = " ".join(f"({hdi[i][1]}, {hdi[i + 1][0]})" for i in range(len(hdi) - 1))
-        figures = [
-            *map(entry.get, ("mean", "sd", "median", "mode")),
-            *entry.get("eti", [None, None]),
-            hdi[0][0],
-            hdi[-1][1],
-        ]
+        centre, eti = map(entry.get, ("mean", "sd", "median", "mode")), entry.get("eti", [None, None])
+        figures = map(_figure, [*centre, *eti, hdi[0][0], hdi[-1][1]])
         checks = map(_figure, map(entry.get, _DIAGNOSTICS))
-        yield [key, entry["role"], entry["method"], spell(entry), *map(_figure, figures), gaps, *checks, None, None]
+        yield [key, entry["role"], entry["method"], spell(entry), *figures, gaps, *checks, None, None]
+    blanks = [None] * (len(_HEADER) - 5)
     for key, entry in answer["queries"].items():
-        yield [
-            key,
-            "query",
-            entry["method"],
-            *[None] * (len(_HEADER) - 5),
-            _figure(entry["value"]),
-            _figure(entry["error"]),
-        ]
+        yield [key, "query", entry["method"], *blanks, _figure(entry["value"]), _figure(entry["error"])]
 
 
 def _figure(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from bayesc.errors import listed
 from bayesc.marginals import spell
@@ -12,6 +12,7 @@ from bayesc.report.tables import PrintedTable
 
 Answer = Mapping[str, Any]  # what `run --json` prints
 Entry = Mapping[str, Any]
+T = TypeVar("T")
 
 LONGEST_VECTOR = 20
 _NO_EVIDENCE = (
@@ -34,7 +35,7 @@ def by_variable(entries: Mapping[str, Entry]) -> Iterator[list[str]]:
 def methods(answer: Answer, most: int = 12) -> list[str]:
     """How each unknown was found, and why one has no closed form."""
     sentences: dict[tuple[str, str], list[str]] = {}
-    for step in answer.get("steps", ()):
+    for step in answer["steps"]:
         if step["rule"]:
             how = "exact" if step["method"] == "exact" else "integrated out"
             key = f"{how}: {step['title'] or step['rule']}", ""
@@ -47,9 +48,9 @@ def methods(answer: Answer, most: int = 12) -> list[str]:
         f"{listed(list(dict.fromkeys(names)))}: {how.replace(': ', ', ', 1)}{why}"
         for (how, why), names in sentences.items()
     ]
-    return (
-        lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1} more: see `bayesc explain`"]
-    )
+    if len(lines) > most:
+        lines[most - 1 :] = [f"and {len(lines) - most + 1} more: see `bayesc explain`"]
+    return lines
 
 
 def _obstacle(step: Entry) -> str:
@@ -80,37 +81,35 @@ def variables(
     """A vector of more than `most` elements is abridged. `sketches` draws the density for some keys of one variable."""
     entries, rows = answer["variables"], []
     for keys in by_variable(entries):
-        shown = [keys[i] for i in shown_of(len(keys), most)]
-        pictures = sketches(shown) if sketches else [""] * len(shown)
-        block = [
-            [key, *_cells(entries[key], answer["method"]), picture]
-            for key, picture in zip(shown, pictures, strict=True)
-        ]
+        few = shown(keys, most)
+        pictures = sketches(few) if sketches else [""] * len(few)
+        block = [_row(key, entries[key], answer["method"], picture) for key, picture in zip(few, pictures, strict=True)]
         rows += with_gap(block, len(keys) + sum(entries[key].get("left_out", 0) for key in keys), hint)
-    hdi = f"{numbers.percent(answer.get('level', 0.95))} HDI"
+    hdi = f"{numbers.percent(answer['level'])} HDI"
     header = ["variable", "role", "distribution", "mean", "sd", "median", hdi, "ESS", "R-hat", ""]
-    return PrintedTable(header, rows, "<<<>>><>><").without_empty_columns()
+    return PrintedTable(header, rows, "<<<>>><>><")
 
 
-def _cells(entry: Entry, usual_method: str) -> list[str]:
-    sampled = entry["method"] == "mcmc"
-    unit, digits = unit_of(entry), 2 if sampled else 3
+def _row(key: str, entry: Entry, usual_method: str, picture: str) -> list[str]:
+    unit, digits = unit_of(entry), 2 if entry["method"] == "mcmc" else 3
     label = spell(entry, 6) or ("" if entry["method"] == usual_method != "exact" else f"({entry['method']})")
-    hdi = entry["hdi"]
+    hdi, size, r_hat = entry["hdi"], entry.get("ess_bulk"), entry.get("r_hat")
     return [
+        key,
         "" if entry.get("role", "parameter") == "parameter" else entry["role"],
         label if len(label) <= _LONGEST_LABEL else f"{entry['family']}(...)",
-        *(_moment(entry, key, unit, digits) for key in ("mean", "sd")),
+        _moment(entry["mean"], entry.get("bulk_mean"), unit, digits),
+        _moment(entry["sd"], entry.get("bulk_sd"), unit, digits),
         _median(entry, unit, digits),
         numbers.intervals(hdi[:_MOST_INTERVALS], _finer(hdi, unit), digits) + " ..." * (len(hdi) > _MOST_INTERVALS),
-        f"{entry['ess_bulk']:.0f}" if isinstance(entry.get("ess_bulk"), float | int) else "",
-        f"{entry['r_hat']:.3f}" if isinstance(entry.get("r_hat"), float | int) else entry.get("r_hat") or "",
+        f"{size:.0f}" if isinstance(size, (float, int)) else "",
+        f"{r_hat:.3f}" if isinstance(r_hat, (float, int)) else r_hat or "",
+        picture,
     ]
 
 
-def _moment(entry: Entry, key: str, unit: float, digits: int) -> str:
-    bulk = entry.get(f"bulk_{key}")
-    return numbers.against(entry[key], unit, digits) if bulk is None else numbers.against(bulk, unit, digits) + _MARK
+def _moment(value: numbers.Value, bulk: float | None, unit: float, digits: int) -> str:
+    return numbers.against(value, unit, digits) if bulk is None else numbers.against(bulk, unit, digits) + _MARK
 
 
 def unit_of(entry: Entry) -> float:
@@ -133,11 +132,11 @@ def _median(entry: Entry, unit: float, digits: int) -> str:
 
 
 def queries(answer: Answer, most: int, hint: str = _HINT) -> PrintedTable:
-    entries, rows = answer.get("queries", {}), []
+    entries, rows = answer["queries"], []
     for keys in by_variable(entries):
-        shown = [keys[i] for i in shown_of(len(keys), most)]
-        rows += with_gap([[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown], len(keys), hint)
-    return PrintedTable(["query", "value", "error", "method"], rows, "<>><").without_empty_columns()
+        block = [[key, *query_cells(entries[key]), entries[key]["method"]] for key in shown(keys, most)]
+        rows += with_gap(block, len(keys), hint)
+    return PrintedTable(["query", "value", "error", "method"], rows, "<>><")
 
 
 def query_cells(entry: Entry) -> tuple[str, str]:
@@ -159,6 +158,10 @@ def shown_of(count: int, most: int) -> list[int]:
     return [*range(count)] if count <= most else [*range(most // 4), *range(count - most // 4, count)]
 
 
+def shown(items: Sequence[T], most: int) -> list[T]:
+    return [items[i] for i in shown_of(len(items), most)]
+
+
 def with_gap(rows: list[list[str]], count: int, hint: str = _HINT) -> list[list[str]]:
     """Those rows, and between them a remark on the rest of the `count`."""
     half = len(rows) // 2
@@ -167,20 +170,16 @@ def with_gap(rows: list[list[str]], count: int, hint: str = _HINT) -> list[list[
 
 def observed(answer: Answer) -> str:
     rows: dict[str, list[int]] = {}
-    for one in answer.get("data", {}).get("observed", ()):
+    for one in answer["data"]["observed"]:
         used, missing = rows.get(one["name"], (0, 0))
         rows[one["name"]] = [used + one["rows"], missing + one["missing"]]
-    return listed(
-        [
-            f"{name} on {numbers.counted(used, 'row')}" + (f" ({missing:,} missing)" if missing else "")
-            for name, (used, missing) in rows.items()
-        ]
-    )
+    gaps = {name: f" ({missing:,} missing)" if missing else "" for name, (_, missing) in rows.items()}
+    return listed([f"{name} on {numbers.counted(used, 'row')}{gaps[name]}" for name, (used, _) in rows.items()])
 
 
 def roles(answer: Answer) -> str:
     names: dict[str, list[str]] = {}
-    for name, role in answer.get("data", {}).get("roles", {}).items():
+    for name, role in answer["data"]["roles"].items():
         names.setdefault(role, []).append(name)
     return "; ".join(f"{listed(these, 12)} ({role})" for role, these in names.items())
 
@@ -208,9 +207,9 @@ def diagnostics(answer: Answer) -> str:
         f"greatest R-hat {max(float(entry['r_hat']) for entry in sampled):.3f}",
         f"least ESS {bulk:,.0f} in the bulk and {tail:,.0f} in the tails",
     ]
-    return "; ".join(
-        found + ([numbers.counted(answer["divergences"], "divergence")] if "divergences" in answer else [])
-    )
+    if "divergences" in answer:
+        found.append(numbers.counted(answer["divergences"], "divergence"))
+    return "; ".join(found)
 
 
 def _steps(time: Entry) -> str:
@@ -228,20 +227,17 @@ def _mixtures(entries: Mapping[str, Entry]) -> list[tuple[str, str]]:
 def facts(answer: Answer) -> list[tuple[str, str]]:
     """What goes under the tables."""
     why = _NO_EVIDENCE if answer.get("log_evidence") is None else ""
-    entries = [*answer.get("variables", {}).values(), *answer.get("queries", {}).values()]
+    entries, data, seen = [*answer["variables"].values(), *answer["queries"].values()], answer["data"], observed(answer)
     found = [
         (_MARK, _BULK if any("bulk_mean" in e or "bulk_sd" in e or "bulk_value" in e for e in entries) else ""),
-        *_mixtures(answer.get("variables", {})),
-        ("observed", observed(answer)),
+        *_mixtures(answer["variables"]),
+        ("observed", seen),
         ("data", roles(answer)),
-        *(("steps", _steps(one)) for one in answer.get("data", {}).get("time", ())),
-        ("sheet", ", ".join(answer.get("data", {}).get("sheets", ()))),
-        *(
-            ("joined", f"{one['table']} on {' and '.join(one['key'])}")
-            for one in answer.get("data", {}).get("joins", ())
-        ),
-        ("log evidence", evidence(answer) + why if observed(answer) else ""),
+        *(("steps", _steps(one)) for one in data.get("time", ())),
+        ("sheet", ", ".join(data.get("sheets", ()))),
+        *(("joined", f"{one['table']} on {' and '.join(one['key'])}") for one in data.get("joins", ())),
+        ("log evidence", evidence(answer) + why if seen else ""),
         ("sampler", diagnostics(answer)),
-        *(("warning", text) for text in answer.get("warnings", ())),
+        *(("warning", text) for text in answer["warnings"]),
     ]
     return [(name, text) for name, text in found if text]

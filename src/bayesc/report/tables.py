@@ -3,32 +3,35 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import compress
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-class PrintedTable(NamedTuple):
+class PrintedTable:
     """`align` has `<` or `>` for each column: by default the first is text and the rest are numbers.
 
-    A row of one cell is a remark, which runs across the columns.
+    A row of one cell is a remark, which runs across the columns. A column with nothing in it is left out.
     """
 
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    align: str = "<"
+    def __init__(self, header: Sequence[str], rows: Sequence[Sequence[str]], align: str = "<") -> None:
+        width = len(header)
+        used = list(map(any, zip(*[row for row in rows if len(row) == width], strict=True)))
+        self.header, self._sides = list(compress(header, used)), list(compress(align.ljust(width, ">"), used))
+        self.rows = [list(compress(row, used)) if len(row) == width else row for row in rows]
 
     def text(self) -> str:
-        lines = [list(map(printable, row)) for row in (self.header, *self.rows)]
-        full = [row for row in lines if len(row) == len(self.header)]
-        width_of = len if "".join(map("".join, lines)).isascii() else _width
-        widths, sides = [max(map(width_of, column)) for column in zip(*full, strict=True)], self._sides()
+        lines = [self.header, *self.rows]
+        everything = "".join(map("".join, lines))
+        lines = lines if everything.isprintable() else [list(map(printable, row)) for row in lines]
+        width_of, full = len if everything.isascii() else _width, [row for row in lines if len(row) == len(self.header)]
+        widths = [max(map(width_of, column)) for column in zip(*full, strict=True)]
 
         def padded(cell: str, side: str, width: int) -> str:
             gap = " " * (width - width_of(cell))
             return cell + gap if side == "<" else gap + cell
 
-        return "\n".join(["  ".join(map(padded, row, sides, widths)).rstrip() for row in lines])
+        return "\n".join(["  ".join(map(padded, row, self._sides, widths)).rstrip() for row in lines])
 
     def html(self) -> str:
         from html import escape
@@ -38,7 +41,7 @@ class PrintedTable(NamedTuple):
 
         def row(cells: Sequence[str], tag: str) -> str:
             span = f' colspan="{len(self.header)}"' if len(cells) < len(self.header) else ""
-            sides = ("left" if side == "<" else "right" for side in self._sides())
+            sides = ("left" if side == "<" else "right" for side in self._sides)
             return "".join(
                 f'<{tag}{span or label} style="text-align:{side}">{escape(printable(cell))}</{tag}>'
                 for cell, side, label in zip(cells, sides, labels, strict=False)
@@ -46,15 +49,6 @@ class PrintedTable(NamedTuple):
 
         body = "".join(f"<tr>{row(cells, 'td')}</tr>\n" for cells in self.rows)
         return f"<table>\n<thead><tr>{row(self.header, 'th')}</tr></thead>\n<tbody>\n{body}</tbody></table>"
-
-    def without_empty_columns(self) -> "PrintedTable":
-        full = [row for row in self.rows if len(row) == len(self.header)]
-        used = [i for i, column in enumerate(zip(*full, strict=True)) if any(column)]
-        rows = [[row[i] for i in used] if len(row) == len(self.header) else row for row in self.rows]
-        return PrintedTable([self.header[i] for i in used], rows, "".join(self._sides()[i] for i in used))
-
-    def _sides(self) -> str:
-        return self.align.ljust(len(self.header), ">")
 
 
 def printable(text: str) -> str:

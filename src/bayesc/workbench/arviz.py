@@ -1,7 +1,5 @@
 """A posterior as ArviZ holds one: a `DataTree`, or an `InferenceData` before ArviZ 1."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayesc.errors import BayesError, MethodError
-from bayesc.expr import Array, evaluate, ops
+from bayesc.expr import Array, Program, evaluate, ops
 from bayesc.expr.stable import stabilised
-from bayesc.families import Censored
 from bayesc.fit.draws import generator, has_chains
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import fit_graph
@@ -20,11 +17,13 @@ from bayesc.model import elaborate
 from bayesc.model.graph import Observation, Quantity
 from bayesc.plan import prior_law
 from bayesc.plan.densities import row_density
+from bayesc.workbench.replicates import ObservedRows
 
 Variables = dict[str, tuple[Sequence[str], Array]]  # with the name of each dimension
 
 _SAMPLE = ("chain", "draw")
 _DRAWS = 1000  # for each chain, where there was no sampler
+_CELLS = 1 << 18  # computed at once: they stay in the processor's cache
 _MOST_NUMBERS = 250_000_000  # in the pointwise log likelihood, and in the replicates
 
 
@@ -35,13 +34,11 @@ def to_arviz(posterior: Fitted) -> Any:
     except ImportError:
         raise MethodError("to_arviz needs ArviZ", fix="install it: pip install arviz") from None
 
-    graph, options = posterior.graph, posterior.options
-    if has_chains(posterior):
-        values = posterior.fit.joint.at_points(np.random.default_rng(options.seed))
-    else:
-        posterior.sample()  # refuses a posterior in symbols
-        rng = np.random.default_rng(options.seed)
-        values = posterior.fit.joint.draw(options.chains * (options.draws or _DRAWS), rng)
+    graph, options, joint = posterior.graph, posterior.options, posterior.fit.joint
+    if graph.symbolic:
+        posterior.sample()  # which refuses
+    rng, count = np.random.default_rng(options.seed), options.chains * (options.draws or _DRAWS)
+    values = joint.at_points(rng) if has_chains(posterior) else joint.draw(count, rng)
     count = max((draws.shape[-1] for draws in values.values()), default=options.chains)
     coordinates = _Coordinates({*graph.quantities, *(one.name for one in graph.observations)}, options.chains, count)
 
@@ -65,12 +62,8 @@ def to_arviz(posterior: Fitted) -> Any:
         if observed.size * count > _MOST_NUMBERS:
             warnings.warn(f"the log likelihood and replicates of {name} are left out: too many rows", stacklevel=3)
             continue
-        densities = [evaluate(ops.broadcast(stabilised(row_density(one)), _shape(one)), values) for one in statements]
-        _, pointwise = _in_order(statements, [np.broadcast_to(x, (*x.shape[:-1], count)) for x in densities])
-        groups["log_likelihood"][name] = (*_SAMPLE, *dimensions[: pointwise.ndim - 1]), coordinates.by_chain(pointwise)
-        if all(one.law.proper and one.law.normalised and one.seen is None for one in statements):
-            _, made = _in_order(statements, [_replicates(one, values, count, rng) for one in statements])
-            groups["posterior_predictive"][name] = (*_SAMPLE, *dimensions), coordinates.by_chain(made)
+        for kind, made in _by_row(statements, values, count, rng).items():
+            groups[kind][name] = (*_SAMPLE, *dimensions[: made.ndim - 1]), coordinates.by_chain(made)
 
     datasets = {
         group: xarray.Dataset(
@@ -81,9 +74,9 @@ def to_arviz(posterior: Fitted) -> Any:
         for group, variables in groups.items()
         if variables
     }
-    return (
-        arviz.InferenceData(**datasets) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(datasets)
-    )
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**datasets)
+    return xarray.DataTree.from_dict(datasets)
 
 
 class _Coordinates:
@@ -149,16 +142,31 @@ def _log_prior(posterior: Fitted, values: dict[str, Array], coordinates: _Coordi
     return found
 
 
-def _replicates(observation: Observation, values: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
-    """Without censoring, as a prediction is."""
-    law = observation.law.base if isinstance(observation.law, Censored) else observation.law
-    return law.draw(values, observation.value.shape, count, rng)
+def _by_row(
+    statements: list[Observation], values: dict[str, Array], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """The log likelihood, and any replicates. A few draws at a time, so that nothing else is as large as these."""
+    densities = Program([ops.broadcast(stabilised(row_density(one)), one.outer_shape) for one in statements])
+    has_replicates = all(one.law.proper and one.law.normalised and one.seen is None for one in statements)
+    found, step = dict[str, Array](), _CELLS // sum(one.value.size for one in statements) + 1
+    for start in range(0, count, step):
+        at, size = {name: x[..., start : start + step].copy() for name, x in values.items()}, min(step, count - start)
+        made = {"log_likelihood": [np.broadcast_to(x, (*x.shape[:-1], size)) for x in densities(at)]}
+        if has_replicates:
+            laws = [(ObservedRows(one.law, one.value).drawn, one.value.shape) for one in statements]
+            made["posterior_predictive"] = [law.draw(at, shape, size, rng) for law, shape in laws]
+        for group, arrays in made.items():
+            piece = np.moveaxis(_in_order(statements, arrays)[1], -1, 0)
+            if not start:
+                found[group] = np.empty((count, *piece.shape[1:]), piece.dtype)
+            found[group][start : start + step] = piece
+    return {group: np.moveaxis(array, 0, -1) for group, array in found.items()}
 
 
 def _statistics(posterior: Fitted, draws: int) -> Variables:
     """Over independent parts, the log densities add and any divergence counts. The rest are the first part's."""
     found: dict[str, Array] = {}
-    for _, result in posterior.fit.solved:
+    for result in posterior.results:
         for name, values in getattr(result, "statistics", {}).items():
             cut = values[:, :draws] > 0 if name == "diverging" else values[:, :draws]
             found[name] = found[name] + cut if name in found and name in ("lp", "diverging") else found.get(name, cut)
@@ -183,17 +191,11 @@ def _values(observation: Observation) -> Array:
     return np.where(seen, whole, np.nan)
 
 
-def _shape(observation: Observation) -> tuple[int, ...]:
-    return observation.value.shape[: observation.value.ndim - observation.law.domain.rank]
-
-
 def _in_order(statements: list[Observation], arrays: list[Array]) -> tuple[Array, Array]:
     """The positions of the statements' rows in their table, ascending; and the arrays' rows in that order."""
-    arrays = [array if _shape(one) else array[None] for one, array in zip(statements, arrays, strict=True)]
-    own = [
-        np.arange(len(array)) if one.rows is None else one.rows for one, array in zip(statements, arrays, strict=True)
-    ]
-    if len(own) == 1 and (np.diff(own[0]) > 0).all():  # the draws for every row are too large to copy for nothing
+    arrays = [array if one.outer_shape else array[None] for one, array in zip(statements, arrays, strict=True)]
+    own = [np.arange(len(x)) if one.rows is None else one.rows for one, x in zip(statements, arrays, strict=True)]
+    if len(own) == 1 and (np.diff(own[0]) > 0).all():
         return own[0], arrays[0]
     order = np.argsort(np.concatenate(own))
     return np.concatenate(own)[order], np.concatenate(arrays)[order]

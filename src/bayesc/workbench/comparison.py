@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesc.data import Dataset, ReadOptions, bind
+from bayesc.data import Dataset, bind
 from bayesc.data.meeting import alias
 from bayesc.data.settings import Settings
 from bayesc.errors import BayesError, DataError, ImproperError, SpecError, check_type, checked_numbers, listed
 from bayesc.expr import Array, ops
 from bayesc.families import Censored
-from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.compiled import Compiled, sources_of, split_options
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.periods import during, times_of
-from bayesc.fit.stages import Timings, checked_options
+from bayesc.fit.stages import Timings
 from bayesc.model import Graph, Observation
 from bayesc.model.graph import Chronology
 from bayesc.model.spec.meetings import meetings_of
@@ -30,7 +30,6 @@ from bayesc.workbench.loo import LeaveOneOut, leave_one_out, total_and_error
 from bayesc.workbench.measures import unlike_measures
 from bayesc.workbench.observed import check_model, observations_of
 from bayesc.workbench.one_step import OneStep
-from bayesc.workbench.row_scores import weights_of
 
 SCORES = ("both", "evidence", "loo")
 
@@ -77,10 +76,8 @@ class Comparison(Findings):
             return
         logs = np.array([posterior.log_evidence for posterior in self.posteriors.values()])
         after = special.softmax(logs + np.log(probabilities)).tolist()
-        for row, posterior, log, chance in zip(
-            self.models, self.posteriors.values(), logs.tolist(), after, strict=True
-        ):
-            error = math.hypot(*(result.log_evidence_error for result in posterior.results))
+        for row, posterior, chance in zip(self.models, self.posteriors.values(), after, strict=True):
+            log, error = posterior.fit.log_mass, posterior.fit.log_mass_error
             against_best = log - float(logs.max())
             row |= {"log_evidence": log, "log_evidence_error": error, "log_bayes_factor": against_best}
             row |= {"bayes_factor": math.exp(against_best), "probability": chance}
@@ -123,7 +120,7 @@ class Comparison(Findings):
         score = "one step ahead" if self.scored_steps else "LOO"
         header = ["model", "method", "log evidence", "Bayes factor", "probability", score, "difference", "LOO by"]
         rows = [[row["name"], row["method"], *_evidence_cells(row), *_loo_cells(row)] for row in self.models]
-        return [PrintedTable(header, rows, "<<>>>>><").without_empty_columns(), *self._notes()]
+        return [PrintedTable(header, rows, "<<>>>>><"), *self._notes()]
 
     def _notes(self) -> list[str]:
         if not (steps := self.scored_steps):
@@ -199,13 +196,11 @@ def compare(
         raise SpecError(f"there are no scores {scores!r}", fix=f"choose from {', '.join(SCORES)}")
     if not (hasattr(learn, "__index__") and learn >= 0):
         raise SpecError(f"learn is {learn!r}", fix="give a number of steps, of at least 0")
-    before = (
-        np.ones(len(named)) if probabilities is None else np.array(checked_numbers(probabilities, "the probabilities"))
-    )
+    given = [1.0] * len(named) if probabilities is None else probabilities
+    before = np.array(checked_numbers(given, "the probabilities"))
     if before.shape != (len(named),) or not ((before > 0) & (before < np.inf)).all():
         raise SpecError(f"the models' probabilities are {before.tolist()}", fix="give one positive number for each")
-    read = ReadOptions.taken_from(options)
-    checked = checked_options(**options)
+    read, checked = split_options(options)
     wants = [want for model in named.values() for want in model.program.wants]
     wants.sort(key=lambda want: (want.kind != "parent", want.labels))  # the fullest reading of a name goes last
     dataset = bind(wants, sources_of(data), set, read)
@@ -255,8 +250,7 @@ def _sightings(observation: Observation) -> Array:
     if published := observation.summary:
         return np.array([[published.mean, 4, published.sd or 0, published.n]])
     x, law = observation.value, observation.law
-    shape = x.shape[: x.ndim - law.domain.rank]
-    weights = weights_of(observation, shape).reshape(shape + (1,) * law.domain.rank)
+    weights = observation.weights().reshape(observation.outer_shape + (1,) * law.domain.rank)
     case, upper = np.zeros(()), np.zeros(())
     if isinstance(law, Censored):
         flags = {name: flag.value for name, flag in law.cases(x).items()}
@@ -295,7 +289,7 @@ def _in_row_order(posterior: Fitted, found: LeaveOneOut) -> tuple[Array, Array, 
     names = sorted({observation.name for observation in observations})
     places = []
     for one in observations:
-        weights = weights_of(one, one.value.shape[: one.value.ndim - one.law.domain.rank]).ravel()
+        weights = one.weights().ravel()
         rows = one.rows if one.rows is not None and len(one.rows) == len(weights) else np.arange(len(weights))
         places.append((names.index(one.name) * 2**40 + rows)[weights != 0])
     order = np.argsort(np.concatenate(places))

@@ -56,13 +56,12 @@ class Elicited(Findings):
     def _sections(self) -> list[str | PrintedTable]:
         fields = self._fields()
         values = [fields["mean"], fields["sd"], *fields["quantiles"].values()]
+        figures = [against(value, self._unit) for value in values]
         met = [[one["what"], *(number(one[key], self._digits) for key in ("asked", "reached"))] for one in self.met]
         return [
             self.line,
             PrintedTable(["", "asked", "reached"], met),
-            PrintedTable(
-                ["mean", "sd", *map(percent, _SHOWN)], [[against(value, self._unit) for value in values]], ">"
-            ),
+            PrintedTable(["mean", "sd", *map(percent, _SHOWN)], [figures], ">"),
             *([] if self.sample_size is None else [f"effective sample size: {number(self.sample_size)}"]),
         ]
 
@@ -99,16 +98,8 @@ def elicit(
     fixed = _checked_fixed(chosen, fixed or {})
     quantiles = {} if quantiles is None else quantiles
     check_type(quantiles, Mapping, "quantiles map probabilities to values", "write them like {0.5: 0.65, 0.9: 0.85}")
-    beliefs, quantiles = (
-        Beliefs(chosen),
-        dict(
-            zip(
-                checked_numbers(quantiles, "the probabilities"),
-                checked_numbers(quantiles.values(), "the quantiles"),
-                strict=True,
-            )
-        ),
-    )
+    beliefs, probabilities = Beliefs(chosen), checked_numbers(quantiles, "the probabilities")
+    quantiles = dict(zip(probabilities, checked_numbers(quantiles.values(), "the quantiles"), strict=True))
     ends = [] if interval is None else checked_numbers(interval, "the interval's ends")
     if interval is not None and len(ends) != 2:
         raise SpecError(f"an interval has two ends, and this has {len(ends)}", fix="give the lower, then the upper")

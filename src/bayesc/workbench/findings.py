@@ -1,13 +1,20 @@
 """What every result of the workbench can do: print itself, in a terminal or a notebook, and become JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from bayesc.report.strict import FORMAT, strict
+from bayesc.report.summary import shown, with_gap
 from bayesc.report.tables import PrintedTable, printable
 
 MOST_ROWS = 80
+T = TypeVar("T")
+
+
+def abridged(header: Sequence[str], items: Sequence[T], row_of: Callable[[T], list[str]], align: str) -> PrintedTable:
+    """A row for each item, or of very many for the first and the last few."""
+    return PrintedTable(header, with_gap(list(map(row_of, shown(items, MOST_ROWS))), len(items)), align)
 
 
 class Findings(ABC):
@@ -37,10 +44,9 @@ class Findings(ABC):
     __repr__ = summary
 
     def _repr_html_(self) -> str:
-        from html import escape
+        from bayesc.report import page
 
-        parts = self._shown()
-        return "\n".join(part.html() if isinstance(part, PrintedTable) else f"<p>{escape(part)}</p>" for part in parts)
+        return page.parts(self._shown())
 
     def _shown(self) -> list[str | PrintedTable]:
         sections = [part for part in self._sections() if not isinstance(part, PrintedTable) or part.rows]

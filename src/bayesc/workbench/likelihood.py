@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -24,8 +23,8 @@ from bayesc.plan.problem import Problem
 from bayesc.reach import connected
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
-from bayesc.workbench.findings import MOST_ROWS, Findings
-from bayesc.workbench.maxima import Highest, Maximum, best_integers, can_collapse, highest, kinks, nearest_maximum
+from bayesc.workbench.findings import Findings, abridged
+from bayesc.workbench.maxima import Maximum, best_integers, can_collapse, highest, kinks, nearest_maximum
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
 
 MOST_DIMENSIONS = 1000
@@ -47,22 +46,20 @@ class Classical(Findings):
         return {"level": self.posterior.options.level, "estimates": self.estimates}
 
     def _sections(self) -> list[str | PrintedTable]:
-        answer, keys, rows = answer_of(self.posterior), list(self.estimates), []
-        for key in (keys[i] for i in summary.shown_of(len(keys), MOST_ROWS)):
-            entry, found = answer["variables"][key], self.estimates[key]
-            unit = summary.unit_of(entry)
-            estimate = found["estimate"]
-            if isinstance(entry["median"], int) and estimate is not None:
-                estimate = round(estimate)
-            own = ["" if x is None else numbers.against(x, unit) for x in (estimate, found["se"])]
-            interval = numbers.intervals([found["interval"]], unit) if found["interval"] else found["note"]
-            interval += f", at {_LOCAL}" if found["interval"] and found["note"] else ""
-            rows.append(
-                [key, *own, interval, numbers.against(entry["mean"], unit), numbers.intervals([entry["eti"]], unit)]
-            )
+        answer = answer_of(self.posterior)
         level = numbers.percent(answer["level"])
         header = ["variable", "max. likelihood", "se", f"{level} Wald interval", "posterior mean", f"{level} ETI"]
-        return [PrintedTable(header, summary.with_gap(rows, len(keys)), "<>><><")]
+        return [abridged(header, list(self.estimates), lambda key: self._row(key, answer["variables"][key]), "<>><><")]
+
+    def _row(self, key: str, entry: summary.Entry) -> list[str]:
+        found, unit = self.estimates[key], summary.unit_of(entry)
+        estimate = found["estimate"]
+        if isinstance(entry["median"], int) and estimate is not None:
+            estimate = round(estimate)
+        own = ["" if x is None else numbers.against(x, unit) for x in (estimate, found["se"])]
+        interval = numbers.intervals([found["interval"]], unit) if found["interval"] else found["note"]
+        interval += f", at {_LOCAL}" if found["interval"] and found["note"] else ""
+        return [key, *own, interval, numbers.against(entry["mean"], unit), numbers.intervals([entry["eti"]], unit)]
 
 
 def classical(posterior: Fitted) -> Classical:
@@ -121,12 +118,11 @@ def _estimates(
     starts, surface, first = _unconstrained(scale, values), Compiled(likelihood, scale.unknowns), scale.changes[0].free
     spreads = np.concatenate([values[quantity.name].std(axis=-1).ravel() for quantity in wanted])
     unbounded = any(can_collapse(observation.law) for observation in observations)
-    search = partial(highest, cost=Program([likelihood]).cost, unbounded=unbounded)
-    at_top = partial(_at_top, spreads=spreads, level=level, search=search)
+    search = _Search(spreads, level, Program([likelihood]).cost, unbounded)
     if not first.domain.discrete:
-        return zip(_keys(wanted), at_top(surface, measure, starts), strict=True)
+        return zip(_keys(wanted), search.at_top(surface, measure, starts), strict=True)
     jumps = np.concatenate([np.full(q.node.size, first.name in q.node.unknowns) for q in wanted])
-    return zip(_keys(wanted), _profiled(first, jumps, surface, measure, starts, at_top), strict=True)
+    return zip(_keys(wanted), search.profiled(first, jumps, surface, measure, starts), strict=True)
 
 
 def _is_discrete(quantity: Quantity) -> bool:
@@ -137,65 +133,59 @@ def _without_interval(note: str, estimate: float | None = None) -> Estimate:
     return {"estimate": estimate, "se": None, "interval": None, "note": note}
 
 
-def _profiled(
-    integer: Free,
-    jumps: Array,
-    surface: WithGradient,
-    measure: Measure,
-    starts: Array,
-    at_top: Callable[[WithGradient, Measure, Array], list[Estimate]],
-) -> list[Estimate]:
-    """The first coordinate is an integer, and `jumps` marks what depends on it. The rest take its best value."""
+class _Search(NamedTuple):
+    spreads: Array  # the posterior's, of all that is to be estimated
+    level: float
+    cost: float  # these two are for `highest`
+    unbounded: bool
 
-    def beside(k: float, points: Array) -> Array:
-        return np.column_stack([np.full(len(points), k), points])
+    def at_top(self, surface: WithGradient, measure: Measure, starts: Array) -> list[Estimate]:
+        maximum, starts, local = highest(surface, starts, self.cost, self.unbounded)
+        if not starts.size:
+            return [_without_interval("discrete", x) for x in measure(starts[:1])[0].tolist()]
+        if maximum.smooth:
+            estimates = _by_delta_method(measure, maximum, self.spreads, self.level)
+            return [one | {"note": _LOCAL} if local and not one["note"] else one for one in estimates]
+        if (points := kinks(surface, maximum, starts)) is None:
+            return [_without_interval("no smooth maximum") for _ in self.spreads]
+        found = measure(points)
+        agreed = np.ptp(found, axis=0) <= 10 * _NOTICEABLE * self.spreads
+        return [
+            _without_interval("at a kink", x) if firm else _without_interval("not identified")
+            for x, firm in zip(found[0].tolist(), agreed, strict=True)
+        ]
 
-    def given(k: float) -> WithGradient:
-        def section(points: Array) -> tuple[Array, Array]:
-            values, gradients = surface(beside(k, points))
-            return values, gradients[:, 1:]
+    def profiled(
+        self, integer: Free, jumps: Array, surface: WithGradient, measure: Measure, starts: Array
+    ) -> list[Estimate]:
+        """The first coordinate is an integer, and `jumps` marks what depends on it. The rest take its best value."""
 
-        return section
+        def beside(k: float, points: Array) -> Array:
+            return np.column_stack([np.full(len(points), k), points])
 
-    lower, upper = integer.lower.value.item(), integer.upper.value.item()
-    rest = starts[:, 1:] if starts.shape[1] > 1 else np.empty((1, 0))
-    best = best_integers(lambda k: nearest_maximum(given(k), rest).log_likelihood, lower, upper, starts[:, 0])
-    if not best:
-        return [_without_interval("no finite maximum") for _ in jumps]
-    found = at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest)
-    note = "on a boundary" if best[0] in (lower, upper) and upper - lower > 1 else "discrete"
-    note = note if len(best) == 1 else f"the least of {len(best)} that tie"
-    return [
-        _without_interval(note, one["estimate"]) if jump and one["estimate"] is not None else one
-        for one, jump in zip(found, jumps, strict=True)
-    ]
+        def given(k: float) -> WithGradient:
+            def section(points: Array) -> tuple[Array, Array]:
+                values, gradients = surface(beside(k, points))
+                return values, gradients[:, 1:]
 
+            return section
 
-def _at_top(
-    surface: WithGradient,
-    measure: Measure,
-    starts: Array,
-    spreads: Array,
-    level: float,
-    search: Callable[[WithGradient, Array], Highest],
-) -> list[Estimate]:
-    maximum, starts, local = search(surface, starts)
-    if not starts.size:
-        return [_without_interval("discrete", x) for x in measure(starts[:1])[0].tolist()]
-    if maximum.smooth:
-        estimates = _by_delta_method(measure, maximum, spreads, level)
-        return [one | {"note": _LOCAL} if local and not one["note"] else one for one in estimates]
-    if (points := kinks(surface, maximum, starts)) is None:
-        return [_without_interval("no smooth maximum") for _ in spreads]
-    found = measure(points)
-    return [
-        _without_interval("at a kink", x) if agreed else _without_interval("not identified")
-        for x, agreed in zip(found[0].tolist(), np.ptp(found, axis=0) <= 10 * _NOTICEABLE * spreads, strict=True)
-    ]
+        lower, upper = integer.lower.value.item(), integer.upper.value.item()
+        rest = starts[:, 1:] if starts.shape[1] > 1 else np.empty((1, 0))
+        best = best_integers(lambda k: nearest_maximum(given(k), rest).log_likelihood, lower, upper, starts[:, 0])
+        if not best:
+            return [_without_interval("no finite maximum") for _ in jumps]
+        found = self.at_top(given(best[0]), lambda points: measure(beside(best[0], points)), rest)
+        note = "on a boundary" if best[0] in (lower, upper) and upper - lower > 1 else "discrete"
+        note = note if len(best) == 1 else f"the least of {len(best)} that tie"
+        return [
+            _without_interval(note, one["estimate"]) if jump and one["estimate"] is not None else one
+            for one, jump in zip(found, jumps, strict=True)
+        ]
 
 
 def _keys(quantities: Sequence[Quantity]) -> list[str]:
-    return list(chain.from_iterable(quantity.keys() for quantity in quantities))
+    return list(chain.from_iterable(map(Quantity.keys, quantities)))
 
 
 @np.errstate(all="ignore")

@@ -79,4 +79,6 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
     if not problems and error > max(_MOST_ERROR, _MOST_SHARE_OF_SE * total_and_error(pointwise, counts)[1]):
         problems.append(f"leave-one-out is unreliable: with other draws its total would differ by about {error:.1f}")
     sampled = posterior.method == "mcmc" or any(rows.sampled for rows in sets)
-    return LeaveOneOut(pointwise, counts, "psis" if sampled else posterior.method, refits, problems)
+    return LeaveOneOut(
+        pointwise, counts, "psis" if sampled else posterior.method, refits, list(dict.fromkeys(problems))
+    )

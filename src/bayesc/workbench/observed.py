@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from bayesc.errors import DataError, check_type
-from bayesc.expr import Node, ops
+from bayesc.errors import DataError, SpecError, check_type
+from bayesc.expr import Array, Node, ops
+from bayesc.families import Plain
+from bayesc.families.laws.law import Drawing
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Graph, Observation, Quantity
@@ -36,11 +38,21 @@ def rows_of(posterior: Fitted, task: str) -> Sequence[Observation]:
     return observations
 
 
+def check_normalised(observation: Observation, scored: str) -> None:
+    if not (law := observation.law).normalised:
+        cause = f"the constant of {observation.name}'s {law.name} is not known, so its {scored} have no scores"
+        raise SpecError(cause, observation.span, "to compare models, give each a named distribution")
+
+
 def estimated(graph: Graph) -> list[Quantity]:
     """The parameters, and what is derived from them alone."""
     names = {quantity.name for quantity in graph.having("parameter")}
     shown = (quantity for quantity in graph.quantities.values() if not quantity.hidden)
     return [q for q in shown if q.role in ("parameter", "derived") and q.node.unknowns <= names]
+
+
+def arguments_at(law: Plain, drawing: Drawing) -> list[Array]:
+    return [drawing.array(x, domain.rank) for x, domain in zip(law.args, law.family.arguments.values(), strict=True)]
 
 
 def log_likelihood(problem: Problem, observations: Sequence[Observation]) -> Node:

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesc.errors import DataError, ImproperError, SpecError
+from bayesc.errors import DataError, ImproperError
 from bayesc.expr import Array
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.periods import during, times_of
-from bayesc.fit.stages import Fit, fit_graph
+from bayesc.fit.stages import fit_graph
 from bayesc.workbench.loo import total_and_error
-from bayesc.workbench.row_scores import log_mass, weights_of
+from bayesc.workbench.observed import check_normalised
 
 # A step's own score takes a fit, of about 5 ms in closed form, 15 ms on a grid of two dimensions and 0.2 s on three.
 _MOST_REFITS = {0: 500, 1: 200, 2: 200, 3: 30}
@@ -29,12 +29,9 @@ class Rival:
     def __init__(self, name: str, posterior: Fitted, times: Mapping[str, Array]) -> None:
         self.name, self.posterior, self.times = name, posterior, times
         self.problems: list[str] = []
-        self._masses: dict[float, tuple[float, float]] = {}
+        self._masses = {math.inf: (posterior.fit.log_mass, posterior.fit.log_mass_error)}
         for one in posterior.graph.observations:
-            if not one.law.normalised:
-                cause = f"the constant of {one.name}'s {one.law.name} is not known, so its steps have no scores"
-                raise SpecError(cause, one.span, "to compare models, give each a named distribution")
-        self._masses[math.inf] = _mass_and_error(posterior.fit)
+            check_normalised(one, "steps")
 
     def counts(self, steps: Array) -> Array:
         """How many values it observes at each of these steps."""
@@ -42,7 +39,7 @@ class Rival:
         for one in self.posterior.graph.observations:
             own = times_of(one, self.times)
             assert own is not None
-            weights = weights_of(one, one.value.shape[: own.ndim]) * math.prod(one.value.shape[own.ndim :])
+            weights = one.weights() * math.prod(one.value.shape[len(one.outer_shape) :])
             found += np.bincount(np.searchsorted(steps, own.ravel()), weights.reshape(len(own), -1).sum(1), len(steps))
         return found
 
@@ -57,16 +54,12 @@ class Rival:
             except ImproperError:
                 self._masses[step] = math.inf, 0.0
             else:
-                self._masses[step] = _mass_and_error(fit)
-                self.problems += [text for _, result in fit.solved if result for text in result.problems]
+                self._masses[step] = fit.log_mass, fit.log_mass_error
+                self.problems += fit.problems
         return self._masses[step]
 
     def can_predict(self, step: float) -> bool:
         return self.mass_before(step)[0] < math.inf
-
-
-def _mass_and_error(fit: Fit) -> tuple[float, float]:
-    return log_mass(fit), math.hypot(*(result.log_evidence_error for _, result in fit.solved if result))
 
 
 class OneStep:

@@ -1,11 +1,9 @@
-"""Chooses what a posterior's report holds, and what a notebook shows."""
-
-from __future__ import annotations
+"""Chooses what a posterior's report holds."""
 
 import hashlib
 import platform
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 from importlib.metadata import version
 from itertools import takewhile
 from os import PathLike
@@ -14,30 +12,21 @@ from pathlib import Path
 from bayesc.data import Column
 from bayesc.errors import check_type
 from bayesc.fit.answers import answer_of
-from bayesc.fit.compiled import Compiled
 from bayesc.fit.draws import has_chains
+from bayesc.fit.explain import of_graph
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.groups import FittedGroups
 from bayesc.marginals.marginal import least_exact
-from bayesc.report import files, page, summary
+from bayesc.report import files, page, plots, summary
 from bayesc.report.summary import Answer
 from bayesc.report.tables import PrintedTable
+from bayesc.workbench.pictures import along, choosing, curves, densities, kinds, samples
 
-_MOST_GROUPS = 200
 _MOST_DERIVATIONS = 40
 _MOST_VALUES = 12
 _MOST_NAMES_DRAWN = 30
 # Not after a short word, as in "A vs. B" or "St. Louis". A line that starts with a capital starts a sentence.
 _SENTENCE_END = re.compile(r"(?<=[\w)%]{3}[.?!])\s+(?=[A-Z])|\n(?=[A-Z])")
-
-
-def display(subject: object) -> str:
-    if isinstance(subject, Compiled):
-        return page.code(subject.text.strip())
-    if isinstance(subject, FittedGroups):
-        return _by_group(subject, {level: page.fragment(_brief(one)) for level, one in _first(subject).items()})
-    assert isinstance(subject, Fitted)
-    return page.fragment(_brief(subject))
 
 
 def report(subject: object, path: str | PathLike[str], command: str | None = None, title: str | None = None) -> None:
@@ -47,16 +36,16 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
     assert isinstance(subject, Fitted | FittedGroups)
     first = subject if isinstance(subject, Fitted) else next(iter(subject.values()))
     files.check_writable(path, first.files)
+    answer = answer_of(first, most=page.LONGEST_LISTING)
     if isinstance(subject, Fitted):
-        answer = _full(subject)
         queries, notes = summary.queries(answer, summary.LONGEST_VECTOR, hint=""), answer["warnings"]
         results, data, checks = page.results(answer, complete=True), _data(subject, answer), _checks(subject, answer)
     else:
-        answers = {level: _full(one) for level, one in _first(subject).items()}
-        results = _by_group(subject, {level: page.results(answer, complete=True) for level, answer in answers.items()})
-        data = page.table(
-            PrintedTable([subject.by, "observed"], [[key, summary.observed(one)] for key, one in answers.items()], "<<")
-        )
+        shown = list(subject.items())[: page.MOST_GROUPS]
+        answers = {level: answer_of(one, most=page.LONGEST_LISTING) for level, one in shown}
+        bodies = {level: page.results(one, complete=True) for level, one in answers.items()}
+        results, seen = page.by_group(subject.by, bodies, len(subject)), map(summary.observed, answers.values())
+        data = page.table(PrintedTable([subject.by, "observed"], list(zip(answers, seen, strict=True)), "<<"))
         queries, notes = _queries_by_group(subject.by, answers), []
         checks = page.definitions((level, text) for level, one in answers.items() for text in one["warnings"])
     leading, pictures = ("", "") if first.graph.symbolic else _pictures(subject)
@@ -64,11 +53,11 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
     remarks = " ".join(filter(None, [headline, remarks])) if title else remarks
     lead = [
         page.paragraph(remarks) if remarks else "",
-        page.alerts(subject.problems),
+        page.notices("alert", subject.problems),
         page.prominent(page.table(queries)),
         leading,
-        "" if subject.problems or first.graph.symbolic else page.passed(_how_found(subject)),
-        page.warnings(notes),
+        "" if subject.problems or first.graph.symbolic else page.notices("passed", [_how_found(subject)]),
+        page.notices("warning", notes),
     ]
     sections = [
         ("Posterior", results),
@@ -77,7 +66,7 @@ def report(subject: object, path: str | PathLike[str], command: str | None = Non
         ("Derivation", _derivation(first)),
         ("Pictures", pictures),
         ("Checks", checks),
-        ("To repeat it", _recipe(first, command)),
+        ("To repeat it", _recipe(first, answer, command)),
     ]
     untitled = Path(first.model.source).name if first.model.source in first.files else "A Bayesian analysis"
     files.write(path, page.document(title or headline or untitled, "\n".join(lead), sections).encode(errors="replace"))
@@ -92,7 +81,7 @@ def _opening_comment(spec: str) -> tuple[str, str]:
     return " ".join(first.split()).removesuffix("."), " ".join("".join(rest).split())
 
 
-def _queries_by_group(by: str, answers: dict[str, Answer]) -> PrintedTable:
+def _queries_by_group(by: str, answers: Mapping[str, Answer]) -> PrintedTable:
     rows = [
         [level, key, *summary.query_cells(entry)]
         for level, answer in answers.items()
@@ -100,7 +89,7 @@ def _queries_by_group(by: str, answers: dict[str, Answer]) -> PrintedTable:
     ]
     if len(rows) > summary.LONGEST_VECTOR:  # they are all under "Posterior"
         rows = []
-    return PrintedTable([by, "query", "value", "error"], rows, "<<>>").without_empty_columns()
+    return PrintedTable([by, "query", "value", "error"], rows, "<<>>")
 
 
 def _how_found(subject: Fitted | FittedGroups) -> str:
@@ -110,28 +99,9 @@ def _how_found(subject: Fitted | FittedGroups) -> str:
 
 
 def _graph(posterior: Fitted) -> str:
-    from bayesc.workbench.pictures import kinds
-
     program = posterior.model.program
     small = len(program.variables) + len(program.free) <= _MOST_NAMES_DRAWN
     return page.figures([kinds.plot(posterior, "graph")]) if small else ""
-
-
-def _brief(posterior: Fitted) -> Answer:
-    return answer_of(posterior, most=summary.LONGEST_VECTOR)
-
-
-def _full(posterior: Fitted) -> Answer:
-    return answer_of(posterior, most=page.LONGEST_LISTING)
-
-
-def _first(groups: FittedGroups) -> dict[str, Fitted]:
-    return dict(list(groups.items())[:_MOST_GROUPS])
-
-
-def _by_group(groups: FittedGroups, bodies: dict[str, str]) -> str:
-    rest = page.paragraph(f"... and {len(groups) - len(bodies):,} more") if len(groups) > len(bodies) else ""
-    return "".join(page.heading(f"{groups.by} = {level}") + body for level, body in bodies.items()) + rest
 
 
 def _data(posterior: Fitted, answer: Answer) -> str:
@@ -139,18 +109,9 @@ def _data(posterior: Fitted, answer: Answer) -> str:
     for name, role in answer["data"]["roles"].items():
         if column := posterior.dataset.get(name):
             header = column.header if column.origin.tabular else ""
-            rows.append(
-                [
-                    name,
-                    role,
-                    column.origin.name,
-                    header,
-                    "" if column.origin.name in posterior.files else _values(column),
-                ]
-            )
-    listing = page.table(
-        PrintedTable(["name", "role", "from", "column", "values"], rows, "<<<<<").without_empty_columns()
-    )
+            values = "" if column.origin.name in posterior.files else _values(column)
+            rows.append([name, role, column.origin.name, header, values])
+    listing = page.table(PrintedTable(["name", "role", "from", "column", "values"], rows, "<<<<<"))
     return listing + page.paragraph(f"Observed: {summary.observed(answer) or 'nothing'}.")
 
 
@@ -165,9 +126,6 @@ def _values(column: Column) -> str:
 
 def _pictures(subject: Fitted | FittedGroups) -> tuple[str, str]:
     """The one that leads, and the rest."""
-    from bayesc.report import plots
-    from bayesc.workbench.pictures import along, choosing, curves, densities, kinds
-
     if isinstance(subject, FittedGroups):
         return page.figures([kinds.plot(subject)]) if choosing.variables(next(iter(subject.values()))) else "", ""
     variables, line = choosing.variables(subject), curves.by_default(subject, [])
@@ -176,14 +134,12 @@ def _pictures(subject: Fitted | FittedGroups) -> tuple[str, str]:
     short = [each.name for each in others if each.node.size <= choosing.SHORT_VECTOR]
     long = [each.name for each in others if each.name not in short][:6]
     first = None if line or not others else _most_asked_about(subject, [*short, *long])
-    leading = (
-        [line] if line else [kinds.plot(subject, "posterior" if first in short else "forest", first)] if first else []
-    )
+    line = kinds.plot(subject, "posterior" if first in short else "forest", first) if first else line
     short, long = ([name for name in names if name != first] for names in (short, long))
     updates = densities.updates(subject, short) if short else {}
     panels = [plots.updating({key: one}, subject.options.level, plots.SMALL) for key, one in updates.items()]
     forests = [kinds.plot(subject, "forest", name) for name in long]
-    return page.figures(leading), page.figures(panels, small=True) + page.figures(forests)
+    return page.figures([line] if line else []), page.figures(panels, small=True) + page.figures(forests)
 
 
 def _most_asked_about(posterior: Fitted, names: list[str]) -> str:
@@ -199,38 +155,26 @@ def _most_asked_about(posterior: Fitted, names: list[str]) -> str:
 def _checks(posterior: Fitted, answer: Answer) -> str:
     if posterior.graph.symbolic:
         return ""
-    from bayesc.report import plots
-    from bayesc.workbench.pictures import kinds, samples
-
     verdict = "; ".join(answer["problems"]) or ("closed form" if answer["conjugate"] else "every check passed")
-    parts = [
-        page.definitions(
-            [("accuracy", verdict), *(fact for fact in summary.facts(answer) if fact[0] not in ("observed", "data"))]
-        )
-    ]
-    if outcomes := list(samples.replicated(posterior).items())[:6]:
-        parts += [
-            page.heading("Predicted against observed"),
-            page.figures(plots.predictive({name: rows}) for name, rows in outcomes),
-        ]
+    facts = [fact for fact in summary.facts(answer) if fact[0] not in ("observed", "data")]
+    parts = [page.definitions([("accuracy", verdict), *facts])]
+    if panels := [plots.predictive({name: rows}) for name, rows in list(samples.replicated(posterior).items())[:6]]:
+        parts += [page.heading("Predicted against observed"), page.figures(panels)]
     if has_chains(posterior):
         parts += [page.heading("The chains that mixed worst"), page.figures([kinds.plot(posterior, "trace")])]
     return "".join(parts)
 
 
 def _derivation(posterior: Fitted) -> str:
-    from bayesc.fit.explain import of_graph
-
     graph = posterior.graph
     if posterior.later_rows is not None or posterior.changes.get("predict") is not None:  # they are no likelihood
-        graph = replace(graph, quantities={one.name: one for one in graph.having("parameter")})
+        graph = graph.without_reports()
     return page.derivation(of_graph(graph, posterior.options.method).sections[:_MOST_DERIVATIONS])
 
 
-def _recipe(posterior: Fitted, command: str | None) -> str:
+def _recipe(posterior: Fitted, answer: Answer, command: str | None) -> str:
     options = posterior.options
     settings = {key: getattr(options, key) for key in ("method", "level", "seed", "draws", "chains")}
-    answer = _brief(posterior)
     random = any(entry.get("method") == "mcmc" for key in ("variables", "queries") for entry in answer[key].values())
     unseeded = "none was given, so figures from draws will differ within their errors"
     libraries = ", ".join(f"{name} {version(name)}" for name in ("bayesc", "numpy", "scipy"))

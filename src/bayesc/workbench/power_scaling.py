@@ -23,9 +23,8 @@ from bayesc.fit.fitted import Fitted
 from bayesc.plan import prior_law
 from bayesc.plan.problem import Problem
 from bayesc.report.numbers import against
-from bayesc.report.summary import shown_of, with_gap
 from bayesc.report.tables import PrintedTable
-from bayesc.workbench.findings import MOST_ROWS, Findings
+from bayesc.workbench.findings import MOST_ROWS, Findings, abridged
 from bayesc.workbench.observed import estimated, log_likelihood, observations_of
 from bayesc.workbench.replicates import is_periodic, on_turn
 
@@ -73,22 +72,21 @@ class PowerScaling(Findings):
     def _sections(self) -> list[str | PrintedTable]:
         means = [mean for name in self._draws for mean in np.ravel(self.posterior[name].mean()).tolist()]
         units = [unit for x, _ in self._draws.values() for unit in x.std(axis=-1).tolist()]
-        entries, rows = list(self.variables.items()), []
-        for i in shown_of(len(entries), MOST_ROWS):
-            (key, found), mean, unit = entries[i], means[i], units[i]
-            shifted = [
-                against(mean + found["shifts"][one], unit, 2) if one in found["shifts"] else "" for one in _LABELS
-            ]
-            scores = [_with_error(found[part], found["errors"][part]) for part in Logs._fields]
-            rows.append([key, *scores, found["diagnosis"] or "-", against(mean, unit, 2), *shifted])
+        entries = list(zip(self.variables, means, units, strict=True))
         header = ["variable", *Logs._fields, "diagnosis", "mean", *_LABELS]
-        tally = Counter(found["diagnosis"] or "no diagnosis" for _, found in entries)
-        totals = ["in all: " + "; ".join(f"{verdict} for {count:,}" for verdict, count in tally.items())]
+        tally = Counter(found["diagnosis"] or "no diagnosis" for found in self.variables.values())
+        totals = "in all: " + "; ".join(f"{verdict} for {count:,}" for verdict, count in tally.items())
         return [
             f"Sensitivity to a power of the prior and of the likelihood ({SENSITIVE} or more counts), and the means:",
-            PrintedTable(header, with_gap(rows, len(entries)), "<>><").without_empty_columns(),
-            *totals[: len(rows) < len(entries)],
+            abridged(header, entries, lambda entry: self._row(*entry), "<>><"),
+            *([totals] if len(entries) > MOST_ROWS else []),
         ]
+
+    def _row(self, key: str, mean: float, unit: float) -> list[str]:
+        found = self.variables[key]
+        shifted = [against(mean + found["shifts"][one], unit, 2) if one in found["shifts"] else "" for one in _LABELS]
+        scores = [_with_error(found[part], found["errors"][part]) for part in Logs._fields]
+        return [key, *scores, found["diagnosis"] or "-", against(mean, unit, 2), *shifted]
 
     def plot(self) -> Figure:
         from bayesc.report import plots

@@ -9,26 +9,16 @@ import numpy as np
 
 from bayesc.errors import Span
 from bayesc.expr import Array
-from bayesc.families import Censored, Law, Plain
+from bayesc.families import Law, Plain
 from bayesc.families.laws.law import Drawing
 from bayesc.fit.draws import generator
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation
 from bayesc.report import numbers
-from bayesc.report.summary import shown_of, with_gap
 from bayesc.report.tables import PrintedTable
-from bayesc.workbench.findings import MOST_ROWS, Findings
-from bayesc.workbench.observed import rows_of
-from bayesc.workbench.replicates import (
-    Batch,
-    ObservedRows,
-    Replicator,
-    has_classes,
-    is_periodic,
-    levels_of,
-    plain_rows,
-    replicate_count,
-)
+from bayesc.workbench.findings import Findings, abridged
+from bayesc.workbench.observed import arguments_at, rows_of
+from bayesc.workbench.replicates import Batch, ObservedRows, Replicator, has_classes, is_periodic, levels_of, plain_rows
 
 SURPRISING = 0.01  # in either tail
 
@@ -47,23 +37,20 @@ class Check(Findings):
         return {"statistics": self.statistics}
 
     def _sections(self) -> list[str | PrintedTable]:
-        rows = []
-        for outcome, statistics in self.statistics.items():
-            for name, found in statistics.items():
-                values = [found["observed"], *found["replicated"]]
-                unit = (values[2] - values[1]) / 4
-                if 0 < values[1] < unit / 10:  # as a least value may be, which must not print as 0
-                    unit = min(x for x in values if x > 0)
-                if all(x.is_integer() and abs(x) < 1e15 for x in values):
-                    values = list(map(int, values))
-                figures = [numbers.against(values[0], unit, 2), numbers.intervals([values[1:]], unit, 2)]
-                rows.append([outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]])
+        entries = [(outcome, *entry) for outcome, statistics in self.statistics.items() for entry in statistics.items()]
         header = ["outcome", "statistic", "observed", "95% of replicates", "P(greater)", ""]
-        return [
-            PrintedTable(
-                header, with_gap([rows[i] for i in shown_of(len(rows), MOST_ROWS)], len(rows)), "<<><><"
-            ).without_empty_columns()
-        ]
+        return [abridged(header, entries, lambda entry: _row(*entry), "<<><><")]
+
+
+def _row(outcome: str, name: str, found: dict[str, Any]) -> list[str]:
+    values = [found["observed"], *found["replicated"]]
+    unit = (values[2] - values[1]) / 4
+    if 0 < values[1] < unit / 10:  # as a least value may be, which must not print as 0
+        unit = min(x for x in values if x > 0)
+    if all(x.is_integer() and abs(x) < 1e15 for x in values):
+        values = list(map(int, values))
+    figures = [numbers.against(values[0], unit, 2), numbers.intervals([values[1:]], unit, 2)]
+    return [outcome, name, *figures, f"{found['p']:.3f}", "surprising" * found["surprising"]]
 
 
 def check(posterior: Fitted) -> Check:
@@ -98,17 +85,16 @@ def _gathered(
 ) -> dict[str, dict[str, list[Array]]]:
     """By element and statistic, its values in each batch of draws. An element is pooled over the rows that show it."""
     size = sum(rows.x.size for _, rows in parts)
-    laws = [rows.law.base if isinstance(rows.law, Censored) else rows.law for _, rows in parts]
     gathered: dict[str, dict[str, list[Array]]] = {}
-    for batches in zip(*(replicator.batches(rows, replicate_count(size), size) for _, rows in parts), strict=True):
+    for batches in zip(*(replicator.batches(rows, size) for _, rows in parts), strict=True):
         elements: dict[str, list[list[Array]]] = {}
-        for (observation, _), law, batch in zip(parts, laws, batches, strict=True):
-            for index, pair, moments in _series(law, batch, rng):
+        for (observation, rows), batch in zip(parts, batches, strict=True):
+            for index, pair, moments in _series(rows.drawn, batch, rng):
                 if (suffix := observation.key_of(index)) is not None:
                     elements.setdefault(suffix, []).append([pair, *moments])
         for suffix, pieces in elements.items():
             pair, *moments = (np.concatenate(arrays, axis=-1) for arrays in zip(*pieces, strict=True))
-            for statistic, both in _statistics(pair, moments, laws[0], levels).items():
+            for statistic, both in _statistics(pair, moments, parts[0][1].drawn, levels).items():
                 if _is_known(statistic, parts[0][0]):
                     gathered.setdefault(suffix, {}).setdefault(statistic, []).append(both)
     return gathered
@@ -125,10 +111,7 @@ def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[
     pair = np.stack(np.broadcast_arrays(*(np.moveaxis(x, -1, 0) for x in (batch.observed, batch.replicated))))
     count, outer, moments = pair.shape[1], pair.ndim - law.domain.rank, []
     if isinstance(law, Plain) and law.family.mean and law.family.variance:
-        drawing, family = Drawing(batch.at, pair.shape[1:outer], rng), law.family
-        args = [
-            drawing.array(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)
-        ]
+        args = arguments_at(law, Drawing(batch.at, pair.shape[1:outer], rng))
         moments = [np.broadcast_to(f(*args), pair.shape[1:]) for f in (law.family.mean, law.family.variance)]
     for index in np.ndindex(pair.shape[outer:]):
         place = (..., *index)

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesc.data import Column, Dataset, Origin, ReadOptions
+from bayesc.data import Column, Dataset, Origin
 from bayesc.data.settings import Settings
 from bayesc.errors import DataError, check_type
-from bayesc.expr import Array, Node
+from bayesc.expr import Array
 from bayesc.families import Law, Mixture, Plain, Point, Truncated
 from bayesc.families.laws.law import Drawing
-from bayesc.fit.compiled import Compiled
+from bayesc.fit.compiled import Compiled, split_options
 from bayesc.fit.fitted import F, Fitted
-from bayesc.fit.stages import Timings, checked_options, fit_graph
+from bayesc.fit.stages import Timings, fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.syntax import quoted
-from bayesc.workbench.observed import check_model
+from bayesc.workbench.observed import arguments_at, check_model
 
 _POINTS = 200
 _MOST_PANELS = 6
@@ -34,8 +34,8 @@ class Curves(NamedTuple):
 def prior(model: Compiled[F], data: Any = None, *, set: Settings = (), **options: Any) -> F:
     """The prior, with each outcome as a prediction and each query answered. Data give only predictors and sizes."""
     check_model(model, "prior")
-    read = ReadOptions.taken_from(options)
-    checked, dataset = checked_options(**options), model.bind(data, set, read)
+    read, checked = split_options(options)
+    dataset = model.bind(data, set, read)
     refuse_set_parameters(model.program, dataset)
     before = model.fit_dataset(dataset, checked, Timings(), mode="prior")
     before.stands_for = "prior"
@@ -60,19 +60,13 @@ def refuse_set_parameters(program: Program, dataset: Dataset) -> None:
 def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
     """What a regression's prior believes: along each predictor, with the other columns held at a typical row."""
     check_type(before, Fitted, "prior_curves takes a prior", "give what `priors.prior` returns")
-    roles, dataset, program = before.graph.roles, before.dataset, before.model.program
+    dataset, program = before.dataset, before.model.program
     rng = np.random.default_rng(before.options.seed)
     found: dict[str, Curves] = {}
-    pairs = [
-        (outcome, name)
-        for outcome in program.leaves
-        for name in program.columns_of(outcome)
-        if roles.get(name) == "predictor" and len(dataset[name].shape) == 1 and dataset[name].numeric
-    ]
-    for outcome, name in pairs:
+    for outcome, name in ((leaf, column) for leaf in program.leaves for column in predictors_of(before, leaf)):
         x = dataset[name].numbers()
-        if not np.ptp(x) or len(found) == _MOST_PANELS:
-            continue
+        if len(found) == _MOST_PANELS:
+            break
         grid = grid_along(x)
         rows = rows_along(dataset, program.columns_of(outcome), name, grid)
         graph = elaborate(program, dataset, mode="prior", predict=rows)
@@ -89,6 +83,17 @@ def prior_curves(before: Fitted, count: int = 40) -> dict[str, Curves]:
             seen = (x, dataset[outcome].numbers()) if shown and dataset[outcome].numeric else (None, None)
             found[f"{outcome} against {name}"] = Curves(grid, y, *seen)
     return found
+
+
+def predictors_of(posterior: Fitted, name: str, fewest: int = 2) -> list[str]:
+    """The columns of numbers that a variable reads, with at least so many distinct values."""
+    dataset, roles = posterior.dataset, posterior.graph.roles
+    return [
+        column
+        for column in posterior.model.program.columns_of(name)
+        if roles.get(column) == "predictor" and len(dataset[column].shape) == 1 and dataset[column].numeric
+        if len(np.unique(dataset[column].numbers())) >= fewest
+    ]
 
 
 def grid_along(x: Array) -> Array:
@@ -112,10 +117,7 @@ def rows_along(dataset: Dataset, names: tuple[str, ...], varied: str, grid: Arra
 
 def centre(law: Law, drawing: Drawing) -> Array:
     """The mean, or the median if there is none; of a Binomial, the chance of a success."""
-
-    def of(node: Node, rank: int = 0) -> Array:
-        return drawing.array(node, rank)
-
+    of = drawing.array
     if isinstance(law, Mixture):
         return np.asarray(sum(of(w) * centre(part, drawing) for w, part in zip(law.weights, law.parts, strict=True)))
     if isinstance(law, Point):
@@ -123,8 +125,7 @@ def centre(law: Law, drawing: Drawing) -> Array:
     if isinstance(law, Truncated):
         return centre(law.base, drawing)
     assert isinstance(law, Plain)
-    family = law.family
-    args = [of(arg, domain.rank) for arg, domain in zip(law.args, family.arguments.values(), strict=True)]
+    family, args = law.family, arguments_at(law, drawing)
     if family.name == "Binomial":
         return args[1]
     mean = family.mean(*args) if family.mean else np.array(np.nan)

@@ -1,6 +1,7 @@
 """Data that a fitted model could have made, beside those that were observed."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,11 @@ class ObservedRows(NamedTuple):
     law: Law
     x: Node
     among: int | None = None
+
+    @property
+    def drawn(self) -> Law:
+        """The law of their replicates, which are not censored, as a prediction is not."""
+        return self.law.base if isinstance(self.law, Censored) else self.law
 
 
 class Batch(NamedTuple):
@@ -72,8 +78,7 @@ def plain_rows(observation: Observation, rng: np.random.Generator) -> ObservedRo
         spread = published.sd / scores.std(ddof=1) if published.sd and size > 1 else 0
         among = int(published.n) if published.n > size else None
         return ObservedRows(law, ops.data(observation.name, published.mean + spread * scores), among)
-    shape = x.shape[: x.ndim - law.domain.rank]
-    counts = np.broadcast_to(1.0 if observation.weight is None else observation.weight.value, shape).ravel()
+    shape, counts = observation.outer_shape, observation.weights().ravel()
     ends = np.cumsum(counts if (counts == np.floor(counts)).all() else counts > 0)
     total = int(min(ends[-1], 2**62))
     if observation.weight is None and total <= _MOST_ROWS:
@@ -90,38 +95,27 @@ def plain_rows(observation: Observation, rng: np.random.Generator) -> ObservedRo
     return ObservedRows(law.map_ranked(repeated), repeated(x, law.domain.rank), total if total > len(rows) else None)
 
 
-def replicate_count(size: int) -> int:
-    return int(np.clip(_NUMBERS_DRAWN // max(size, 1), _FEWEST_REPLICATES, _MOST_REPLICATES))
-
-
 class Replicator:
-    """Replicates any of a posterior's observations, at the same draws."""
+    """Replicates any of a posterior's observations, at no fewer than `fewest` draws however many their rows are."""
 
-    def __init__(self, posterior: Fitted, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self._values, self._count = draws_of(posterior, _MOST_REPLICATES, rng)
-        self._order = rng.permutation(max(self._count, _MOST_REPLICATES)) % self._count
+    def __init__(self, posterior: Fitted, rng: np.random.Generator, fewest: int = _FEWEST_REPLICATES) -> None:
+        self._rng, self._fewest, self._draws = rng, fewest, cache(lambda count: draws_of(posterior, count, rng))
 
-    def batches(self, rows: ObservedRows, count: int, size: int | None = None) -> Iterator[Batch]:
-        """Sets of rows that are given one `size`, in place of their own, come in batches of the same draws."""
-        law, x, rng = rows.law, rows.x, self._rng
-        for chosen in np.array_split(self._order[:count], min(count, count * (size or x.size) // _CELLS + 1)):
-            at = {name: self._values[name][..., chosen] for name in law.unknowns}
-            if isinstance(law, Censored):
-                observed, made = _completed(law, x, at, len(chosen), rng), law.base.draw(at, x.shape, len(chosen), rng)
-            else:
-                observed, made = x.value[..., None], law.draw(at, x.shape, len(chosen), rng)
-            yield Batch(at, observed, made)
+    def batches(self, rows: ObservedRows, size: int) -> Iterator[Batch]:
+        """`size` counts the numbers in all the sets of rows that go together, which get the same draws."""
+        (law, x, _), rng = rows, self._rng
+        count = int(np.clip(_NUMBERS_DRAWN // size, self._fewest, _MOST_REPLICATES))
+        values, drawn = self._draws(count)
+        for chosen in np.array_split(np.arange(count) % drawn, min(count, count * size // _CELLS + 1)):
+            at = {name: values[name][..., chosen] for name in law.unknowns}
+            observed = _completed(law, x, at, len(chosen), rng) if isinstance(law, Censored) else x.value[..., None]
+            yield Batch(at, observed, rows.drawn.draw(at, x.shape, len(chosen), rng))
 
 
 def _completed(law: Censored, x: Node, at: dict[str, Array], count: int, rng: np.random.Generator) -> Array:
-    cases = {case: law.cases(x).get(case, ops.ZERO).value > 0 for case in ("exact", "right", "left", "between")}
-    lower = np.where(
-        cases["exact"] | cases["left"], -np.inf, np.where(cases["right"], law.least_above(x).value, x.value)
-    )
-    upper = np.where(
-        cases["left"], x.value, np.where(cases["between"], law.upper.value if law.upper is not None else 0, np.inf)
-    )
-    return np.where(
-        cases["exact"][..., None], x.value[..., None], Truncated(law.base, lower, upper).draw(at, x.shape, count, rng)
-    )
+    cases = law.cases(x)
+    exact, right, left, between = (cases.get(key, ops.ZERO).value > 0 for key in ("exact", "right", "left", "between"))
+    lower = np.where(exact | left, -np.inf, np.where(right, law.least_above(x).value, x.value))
+    upper = np.where(left, x.value, np.where(between, law.upper.value if law.upper is not None else 0, np.inf))
+    filled = Truncated(law.base, lower, upper).draw(at, x.shape, count, rng)
+    return np.where(exact[..., None], x.value[..., None], filled)

@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from bayesc.errors import ImproperError, SpecError
+from bayesc.errors import ImproperError
 from bayesc.expr import Array, Node, Program, element_index, gather, leaves, ops, substitute, variable_of, walk
 from bayesc.expr.stable import stabilised
 from bayesc.families import Plain
 from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Fit, fit_graph
-from bayesc.model import Graph, Observation
+from bayesc.model import Graph
 from bayesc.numerics.grouping import kinds_of_row
 from bayesc.plan import law_given_the_rest, plan
 from bayesc.plan.densities import row_density
+from bayesc.workbench.observed import check_normalised
 from bayesc.workbench.psis import by_importance
 
 Drawn = tuple[dict[str, Array], int]
@@ -43,14 +44,10 @@ class RowScores:
     def __init__(self, posterior: Fitted, position: int, draws: Callable[[int], Drawn], wanted: int) -> None:
         self.posterior, self.position, self._draws, self._wanted = posterior, position, draws, wanted
         self.observation = observation = posterior.graph.observations[position]
-        if not observation.law.normalised:
-            cause = (
-                f"the constant of {observation.name}'s {observation.law.name} is not known, so its rows have no scores"
-            )
-            raise SpecError(cause, observation.span, "to compare models, give each a named distribution")
+        check_normalised(observation, "rows")
         self.density = stabilised(row_density(replace(observation, weight=None)))
         self._weights = ops.unknown("`weights`", self.density.shape)
-        self.all_weights = weights_of(observation, self.density.shape).ravel()
+        self.all_weights = observation.weights().ravel()
         used = np.flatnonzero(self.all_weights)
         self.weights = self.all_weights[used]
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
@@ -208,9 +205,9 @@ class RowScores:
             less = fit_graph(self._with_weights(ops.data("weight", weights)), posterior.options)
         except ImproperError:  # the other rows leave an improper prior improper, and it predicts nothing
             return -math.inf
-        problems += [text for _, result in less.solved if result for text in result.problems if text not in problems]
-        if not any(result and result.method == "mcmc" for fit in (less, posterior.fit) for _, result in fit.solved):
-            return log_mass(posterior.fit) - log_mass(less)
+        problems += less.problems
+        if not any(result.method == "mcmc" for result in (*less.results, *posterior.results)):
+            return posterior.fit.log_mass - less.log_mass
         return self._by_sampled_refit(kind, less, problems)
 
     def _by_sampled_refit(self, kind: int, less: Fit, problems: list[str]) -> float:
@@ -222,26 +219,16 @@ class RowScores:
         effective = math.exp(2 * total - special.logsumexp(2 * logs)) if math.isfinite(total) else 0.0
         if effective >= _ENOUGH_DRAWS:
             return mean
-        ratio = log_mass(whole) - log_mass(less)
-        error = math.hypot(*(result.log_evidence_error for fit in (whole, less) for _, result in fit.solved if result))
+        ratio, error = whole.log_mass - less.log_mass, math.hypot(whole.log_mass_error, less.log_mass_error)
         if effective >= _FEWEST_DRAWS and not error < effective**-0.5:
             return mean
         if math.isfinite(ratio) and error <= _MOST_ERROR:
             return ratio
         text = f"leave-one-out is unreliable: a row of {self.observation.name} lies far from what the others predict"
-        problems += [] if text in problems else [text]
+        problems.append(text)
         return ratio if math.isfinite(ratio) else mean
-
-
-def weights_of(observation: Observation, shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(1.0 if observation.weight is None else observation.weight.value, shape).astype(float)
 
 
 def _at(density: Node, values: dict[str, Array]) -> Array:
     """A row for each element, and a column for each draw."""
     return Program([density])(values)[0].reshape(density.size, -1)
-
-
-def log_mass(fit: Fit) -> float:
-    """The log evidence, but for the constant of an improper prior, which cancels in a ratio."""
-    return fit.exact_evidence + sum(float(result.log_evidence) for _, result in fit.solved if result)

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesc import marginals, syntax
-from bayesc.data import Column, Dataset, Origin, ReadOptions, bind
+from bayesc.data import Column, Dataset, Origin, bind
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, SpecError, check_type, checked_numbers, listed
 from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
-from bayesc.fit.compiled import Compiled, sources_of
+from bayesc.fit.compiled import Compiled, sources_of, split_options
 from bayesc.fit.fitted import Fitted
-from bayesc.fit.stages import checked_options, fit_graph
+from bayesc.fit.stages import fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.report import numbers, summary
 from bayesc.report.tables import PrintedTable
@@ -60,7 +60,7 @@ class Sensitivity(Findings):
 
     def _sections(self) -> list[str | PrintedTable]:
         labels = list(self.runs)
-        answers = [self._answer(labels[i], 4 * _MOST_TABLES) for i in summary.shown_of(len(labels), MOST_ROWS)]
+        answers = [self._answer(label, 4 * _MOST_TABLES) for label in summary.shown(labels, MOST_ROWS)]
         keys, queries = _common(answers, "variables"), _common(answers, "queries")
         hdi = f"{numbers.percent(answers[0]['level'])} HDI"
         sections: list[str | PrintedTable] = []
@@ -72,20 +72,13 @@ class Sensitivity(Findings):
             else:
                 rows = summary.with_gap(rows, len(labels))
             header = [key, "distribution", "mean", "sd", hdi, "weight of data"]
-            sections.append(PrintedTable(header, rows, "<<>><").without_empty_columns())
-        shown = queries[:_MOST_TABLES]
-        rows = [
-            [
-                a["label"],
-                *(" ".join(summary.query_cells(a["queries"][key])).strip() for key in shown),
-                summary.evidence(a) if a["data"]["observed"] else "",
-            ]
-            for a in answers
-        ]
+            sections.append(PrintedTable(header, rows, "<<>><"))
+        shown, rows = queries[:_MOST_TABLES], []
+        for answer in answers:
+            cells = [" ".join(summary.query_cells(answer["queries"][key])).strip() for key in shown]
+            rows.append([answer["label"], *cells, summary.evidence(answer) if answer["data"]["observed"] else ""])
         if any(cell for row in rows for cell in row[1:]):
-            sections.append(
-                PrintedTable(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))).without_empty_columns()
-            )
+            sections.append(PrintedTable(["", *shown, "log evidence"], summary.with_gap(rows, len(labels))))
         if left_out := [key for key in keys if key not in tabled] + queries[_MOST_TABLES:]:
             sections.append(f"--json also has {listed(left_out)}")
         return sections
@@ -102,13 +95,8 @@ class Sensitivity(Findings):
         def column(kind: str, key: str, field: str) -> Array:
             return np.array([answer[kind][key][field] for answer in self._answers], dtype=float)
 
-        series: dict[str, tuple] = {
-            key: (column("variables", key, "median"), *column("variables", key, "eti").T) for key in keys
-        }
-        series |= {
-            key: (column("queries", key, "value"), None, None)
-            for key in _common(self._answers, "queries")[:_MOST_TABLES]
-        }
+        series = {key: [column("variables", key, "median"), *column("variables", key, "eti").T] for key in keys}
+        series |= {key: [column("queries", key, "value")] for key in _common(self._answers, "queries")[:_MOST_TABLES]}
         return plots.sweep(name, np.array(values), series)
 
 
@@ -149,15 +137,11 @@ def sensitivity(
 
         predict, keep_rows = options.pop("predict", None), options.pop("keep_rows", False)
         return power_scaling(fit_data(model, data, set, options, predict, keep_rows))
-    read = ReadOptions.taken_from(options)
-    checked = checked_options(**options)
-    values = {
-        name: list(dict.fromkeys(checked_numbers(given, f"the values of {name}")))
-        for name, given in (vary or {}).items()
-    }
-    programs = {
-        text: _replacing(model.program, text) for text in ([priors] if isinstance(priors, str) else priors or ())
-    }
+    read, checked = split_options(options)
+    given = {name: checked_numbers(own, f"the values of {name}") for name, own in (vary or {}).items()}
+    values = {name: list(dict.fromkeys(own)) for name, own in given.items()}
+    texts = [priors] if isinstance(priors, str) else priors or ()
+    programs = {text: _replacing(model.program, text) for text in texts}
     count = math.prod(map(len, values.values())) * max(len(programs), 1)
     if not 0 < count <= MOST_RUNS:
         raise SpecError(f"these alternatives make {count:,} fits", fix=f"ask for 1 to {MOST_RUNS:,}")

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from bayesc.expr import Array
 from bayesc.report import numbers
@@ -103,4 +102,4 @@ def _scale(axes: Axes, x: Array) -> None:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=bool((x == np.round(x)).all())))
+        canvas.round_ticks(axes, integer=bool((x == np.round(x)).all()))

@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from bayesc.report import files
 from bayesc.report.tables import printable
@@ -89,6 +90,15 @@ def legend(figure: Figure, axes: Iterable[Axes]) -> None:
 def entry(label: str) -> str:
     """A user's text for a legend, which would skip one that starts with an underscore."""
     return " " * label.startswith("_") + literal(label)
+
+
+def remark(axes: Axes, text: str) -> None:
+    """Across from the title."""
+    axes.set_title(text, loc="right", fontweight="normal", fontsize=9.5, color=GREY)
+
+
+def round_ticks(axes: Axes, most: int = 8, integer: bool = True) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=integer))
 
 
 def without_heights(axes: Axes) -> None:

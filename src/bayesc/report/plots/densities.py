@@ -7,7 +7,6 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from bayesc.expr import Array
 from bayesc.marginals import Marginal, spell
@@ -66,20 +65,9 @@ def _certain(axes: Axes, key: str, value: float) -> None:
 def _elements(axes: Axes, key: str, elements: Mapping[str, Marginal], level: float) -> None:
     _together(axes, key, elements, _colours(list(elements)), level)
     axes.set_ylim(0, axes.get_ylim()[1] * (1.05 + 0.13 * -(-len(elements) // 3)))  # room for the legend
-    axes.legend(
-        loc="upper right",
-        ncols=3 if max(map(len, elements)) < 14 else 1,
-        handlelength=1.2,
-        columnspacing=1,
-        borderaxespad=0,
-    )
-    axes.set_title(
-        f"{numbers.percent(level)} HDIs shaded" * (len(key) < 28),
-        loc="right",
-        fontweight="normal",
-        fontsize=9.5,
-        color=GREY,
-    )
+    columns = 3 if max(map(len, elements)) < 14 else 1
+    axes.legend(loc="upper right", ncols=columns, handlelength=1.2, columnspacing=1, borderaxespad=0)
+    canvas.remark(axes, f"{numbers.percent(level)} HDIs shaded" if len(key) < 28 else "")
 
 
 def _colours(labels: Sequence[str]) -> dict[str, Any]:
@@ -125,9 +113,7 @@ def _update(axes: Axes, key: str, variable: Updating, level: float) -> None:
         tops.append(1.1 * max(tops))
     _finish(axes, posterior, x, key, max(tops))
     name = spell(summary, 4) or ""
-    axes.set_title(
-        name if len(name) + len(key) < 42 else "", loc="right", fontweight="normal", fontsize=9.5, color=GREY
-    )
+    canvas.remark(axes, name if len(name) + len(key) < 42 else "")
 
 
 @styled
@@ -274,7 +260,7 @@ def _marked_atoms(axes: Axes, marginal: Marginal, candidates: set[float], top: f
 def _finish(axes: Axes, marginal: Marginal, x: Array, key: str, top: float) -> None:
     margin = 0.6 * np.diff(x).min(initial=1) if _has_bars(marginal, x) else 0.005 * (x[-1] - x[0])
     axes.set(xlim=(x[0] - margin, x[-1] + margin), ylim=(0, 1.08 * top or 1), title=literal(key))
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=marginal.discrete))
+    canvas.round_ticks(axes, 6, marginal.discrete)
     if marginal.discrete:
         axes.set_ylabel("probability")
     else:

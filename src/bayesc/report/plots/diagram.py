@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.path import Path
-from scipy.optimize import isotonic_regression
 
 from bayesc.report.plots import canvas
 from bayesc.report.plots.canvas import BLUE, GREY, RED, literal, styled
@@ -112,6 +111,7 @@ def _across(
         order = sorted(wanted, key=wanted.__getitem__)
         room = np.array([widths.get(stop, 0) + _GAP for stop in order])
         packed = np.cumsum(room) - room / 2
-        shifts = isotonic_regression(np.array([wanted[stop] for stop in order]) - packed).x
+        shifts = np.array([wanted[stop] for stop in order]) - packed
+        shifts = (np.maximum.accumulate(shifts) + np.minimum.accumulate(shifts[::-1])[::-1]) / 2  # so that they rise
         x.update(zip(order, packed + shifts, strict=True))
     return x

@@ -1,11 +1,9 @@
 """Intervals side by side, and curves against a number."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
@@ -59,19 +57,14 @@ def forest(variables: Mapping[str, tuple[Sequence[str], Marginal]], level: float
 
 
 @styled
-def sweep(name: str, values: ArrayLike, series: Mapping[str, tuple[ArrayLike, Any, Any]]) -> Figure:
-    """Each series against the values of a constant: its figures, and their lower and upper ends or None."""
+def sweep(name: str, x: Array, series: Mapping[str, Sequence[Array]]) -> Figure:
+    """Each series against the values of a constant: its figures, and perhaps their lower and upper ends."""
     figure, panels = canvas.panels(len(series))
-    x = np.asarray(values, dtype=float)
     order = x.argsort()
-    for axes, (key, (middle, lower, upper)) in zip(panels, series.items(), strict=True):
-        axes.plot(
-            x[order], np.asarray(middle, dtype=float)[order], color=BLUE, marker="o" * (len(x) <= 30), markersize=4
-        )
-        if lower is not None:
-            axes.fill_between(
-                x[order], *np.array([lower, upper], dtype=float)[:, order], color=BLUE, alpha=0.2, linewidth=0
-            )
+    for axes, (key, (middle, *ends)) in zip(panels, series.items(), strict=True):
+        axes.plot(x[order], middle[order], color=BLUE, marker="o" * (len(x) <= 30), markersize=4)
+        if ends:
+            axes.fill_between(x[order], *np.array(ends)[:, order], color=BLUE, alpha=0.2, linewidth=0)
         if x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
             axes.set_xscale("log")
         axes.set(title=literal(key), xlabel=literal(name))

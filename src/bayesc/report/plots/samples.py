@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from scipy import ndimage
 
 from bayesc.expr import Array
 from bayesc.report.plots import canvas
@@ -63,7 +61,7 @@ def _one_value(axes: Axes, seen: float, made: Array) -> None:
     edges = _edges(np.array([seen]), made, 30)
     axes.stairs(np.histogram(made, edges)[0], edges, fill=True, color=BLUE, alpha=0.3, label="replicated")
     axes.axvline(seen, color=RED, label="observed")
-    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
+    canvas.round_ticks(axes)
     canvas.without_heights(axes)
 
 
@@ -73,7 +71,7 @@ def _row_by_row(axes: Axes, seen: Array, made: Array) -> None:
         ends = np.nanquantile(made, [(1 - share) / 2, (1 + share) / 2], axis=0)
         axes.vlines(rows, *ends, color=BLUE, linewidth=width, alpha=alpha, label=f"{share:.0%} of replicates")
     axes.plot(rows, seen, "o", color=RED, markersize=4.5, label="observed")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    canvas.round_ticks(axes, 10)
     axes.set_xlabel("observation")
 
 
@@ -88,7 +86,7 @@ def _histograms(axes: Axes, seen: Array, made: Array) -> None:
     axes.plot(
         (edges[1:] + edges[:-1]) / 2, np.histogram(seen, edges)[0], "o", color=RED, markersize=4.5, label="observed"
     )
-    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
+    canvas.round_ticks(axes)
     axes.set(ylabel="observations", ylim=(0, None))
 
 
@@ -121,6 +119,8 @@ def traces(variables: Mapping[str, Array]) -> Figure:
 @styled
 def joint(names: tuple[str, str], draws: Array) -> Figure:
     """From a row of draws for each: the smallest regions that hold given shares of the mass."""
+    from scipy import ndimage
+
     figure, (axes,) = canvas.panels(1, size=(4.8, 4.2))
     draws = draws[:, np.isfinite(draws).all(axis=0)]
     far_low, low, high, far_high = np.quantile(draws, [0.001, 0.025, 0.975, 0.999], axis=1)

@@ -17,6 +17,7 @@ from bayesc.queries.integrate.integrals import Ledger, cost_of
 from bayesc.queries.network import Intractable, Network, substituted
 from bayesc.queries.rounding import with_exact_ties
 from bayesc.workbench.design.study import Study, Values, as_rows
+from bayesc.workbench.design.truth import Truth
 
 _COST_OF_A_FIT = 100_000  # in evaluations of an integrand, as `cost_of` counts them: about 10 ms
 _TIE = 1e-9  # a quadrature's error: equal arms give a chance of one half, which no rounding may tip
@@ -25,13 +26,16 @@ _TIE = 1e-9  # a quadrature's error: equal arms give a chance of one half, which
 class Analysis:
     """By the conjugate update, derived once with the data as symbols; where there is none, by a fit for each."""
 
-    def __init__(self, study: Study, typical: Values) -> None:
+    def __init__(self, study: Study, truth: Truth) -> None:
         self.study, self.problems = study, dict[str, None]()
         self._closed: list[Node] | None = None
         network, self._definitions = study.before
+        nodes = [one.node for one in study.statistics]
         if not network.results:
+            pilot = truth.network.pilot(*nodes, count=8)
+            network = network.fixing({node.attr: pilot[node.attr] for node in nodes})
             with suppress(Intractable, MethodError), np.errstate(all="ignore"):
-                self._closed = [self._in_symbols(query, network.fixing(typical)) for query in study.queries]
+                self._closed = [self._in_symbols(query, network) for query in study.queries]
 
     @property
     def is_closed(self) -> bool:
@@ -80,9 +84,8 @@ class Analysis:
             raise type(error)(
                 f"for some data that the study could give, {error.cause}", error.span, error.fix
             ) from None
-        failed = [*fit.joint.problems, *(text for _, result in fit.solved if result for text in result.problems)]
-        if failed and not self.problems:
-            self.problems[f"in the analysis of some data that the study could give, {failed[0]}"] = None
+        if fit.problems and not self.problems:
+            self.problems[f"in the analysis of some data that the study could give, {fit.problems[0]}"] = None
         return np.concatenate(values)
 
     @cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,20 +43,19 @@ class Scenario(NamedTuple):
         return {**self.truths, **self.constants}
 
 
+@dataclass(repr=False, eq=False)
 class Design(Findings):
-    def __init__(
-        self,
-        model: Compiled,
-        protocol: Protocol,
-        scenarios: list[Scenario],
-        looked_at: str | None,
-        target: str | None,
-        problems: Sequence[str],
-    ) -> None:
-        self.model, self.protocol, self.scenarios = model, protocol, scenarios
-        self._looked_at, self._target, self._problems = looked_at, target, problems
-        self.warnings = list(dict.fromkeys(text for one in scenarios for text in one.study.graph.warnings))
-        self._keys = [key for key in scenarios[0].study.keys if all(key in one.study.keys for one in scenarios)]
+    model: Compiled
+    protocol: Protocol
+    scenarios: list[Scenario]
+    _looked_at: str | None
+    _target: str | None
+    _problems: Sequence[str]
+
+    def __post_init__(self) -> None:
+        studies = [one.study for one in self.scenarios]
+        self.warnings = list(dict.fromkeys(text for study in studies for text in study.graph.warnings))
+        self._keys = [key for key in studies[0].keys if all(key in study.keys for study in studies)]
 
     def _fields(self) -> dict[str, Any]:
         fields = {"outcomes": self.protocol.outcomes, "scenarios": list(map(self._entry, self.scenarios))}
@@ -83,7 +83,7 @@ class Design(Findings):
         return entry | ({"solved": one.solved} if one.solved else {})
 
     def _sections(self) -> list[str | PrintedTable]:
-        shown = [self.scenarios[i] for i in summary.shown_of(len(self.scenarios), MOST_ROWS)]
+        shown = summary.shown(self.scenarios, MOST_ROWS)
         first, keys = shown[0], self._keys[:_MOST_COLUMNS]
         names = [name for name in first.settings if name not in (first.solved or ())]
         header = [*names, *(name.replace("_", " ") for name in first.solved or ()), *keys]
@@ -162,9 +162,8 @@ class Design(Findings):
         for one in self.scenarios:
             label = spelt({name: one.settings[name] for name in varied if name != along})
             means = {key: one.averages.means[one.study.keys.index(key)] for key in self._keys[: _MOST_COLUMNS - 3]}
-            for key, mean in (
-                means | ({f"expected {self._looked_at}": one.expected_size} if one.looks else {})
-            ).items():
+            means |= {f"expected {self._looked_at}": one.expected_size} if one.looks else {}
+            for key, mean in means.items():
                 curves.setdefault(key, {}).setdefault(label, []).append((one.settings.get(along, "prior"), mean))
         chances = [first.study.keys[row] for row in first.study.decisions]
         boundary = (self._looked_at, first.looks, first.boundary) if self._looked_at and first.boundary else None
@@ -175,12 +174,12 @@ class Design(Findings):
         from bayesc.report import page
 
         files.check_page_name(path)
-        parts = (page.table(one) if isinstance(one, PrintedTable) else page.paragraph(one) for one in self._shown())
         sections = [
-            ("Results", "".join(parts) + page.figures([self.plot()])),
+            ("Results", page.parts(self._shown()) + page.figures([self.plot()])),
             ("Model", page.code(self.model.text.strip()) + (page.code(command) if command else "")),
         ]
-        files.write(path, page.document("The design of a study", page.alerts(self.problems), sections).encode())
+        alerts = page.notices("alert", self.problems)
+        files.write(path, page.document("The design of a study", alerts, sections).encode())
 
 
 def _plain(value: float) -> float:

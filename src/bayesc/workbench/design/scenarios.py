@@ -5,18 +5,15 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from bayesc.data import ReadOptions
 from bayesc.data.settings import Settings
 from bayesc.errors import MethodError, SpecError, check_type, checked_number, checked_numbers
-from bayesc.fit.compiled import Compiled
-from bayesc.fit.stages import checked_options
+from bayesc.fit.compiled import Compiled, split_options
 from bayesc.queries.network import Intractable
 from bayesc.workbench.design.analysis import Analysis
 from bayesc.workbench.design.averages import Averages, check_accumulation
@@ -60,8 +57,8 @@ def design(
     `vary`, the last fastest, unless `order` lists their names otherwise.
     """
     check_model(model, "design")
-    read = ReadOptions.taken_from(options)
-    checked, dataset = checked_options(**options), model.bind(data, set, read)
+    read, checked = split_options(options)
+    dataset = model.bind(data, set, read)
     refuse_set_parameters(model.program, dataset)
     seed = int.from_bytes(os.urandom(6)) if checked.seed is None else checked.seed  # one for all, so curves are smooth
     protocol = Protocol(model.program, dataset, replace(checked, seed=seed))
@@ -72,11 +69,8 @@ def design(
     sought = _range(solve, target)
     targets = targets_in(target) if target else []
     protocol.stop, protocol.targets = stop, [one.expression for one in targets]
-    sizes = [
-        fixed.items(),
-        *(((name, values[0]) for name, values in one.items()) for one in (varied, planner.looks, sought)),
-    ]
-    first = _once_each([pair for pairs in sizes for pair in pairs], dataset.keys())
+    firsts = [(name, values[0]) for one in (varied, planner.looks, sought) for name, values in one.items()]
+    first = _once_each([*fixed.items(), *firsts], dataset.keys())
     if ROWS in first and ROWS not in model.program.mentions and ROWS not in model.program.variables:
         protocol.give_rows(first)
     axes = truths | varied
@@ -129,25 +123,17 @@ class Planner:
         truths = [[truth_of(study, given) for study in studies] for given in cases]
         for name in self.looks:
             check_accumulation(studies, truths[0][-1], name)
-        pilots = (
-            truth.network.pilot(*(s.node for s in one.statistics), count=8)
-            for one, truth in zip(studies, truths[0], strict=True)
-        )
-        looks = [
-            Analysis(study, {one.node.attr: pilot[one.node.attr] for one in study.statistics})
-            for study, pilot in zip(studies, pilots, strict=True)
-        ]
+        looks = list(map(Analysis, studies, truths[0]))
         with np.errstate(all="ignore"):
             averages = self._averages(looks, truths)
             boundary = boundary_of(looks, truths) if boundaries else None
         self.problems |= {text: None for look in looks for text in look.problems}
-        for key in (
-            key for one in averages for key, mean in zip(studies[0].keys, one.means, strict=False) if np.isnan(mean)
-        ):
+        means = (pair for one in averages for pair in zip(studies[0].keys, one.means, strict=False))
+        for key in (key for key, mean in means if np.isnan(mean)):
             self.problems[f"{key} is undefined for some data that the study could give"] = None
         sizes = next(iter(self.looks.values()), [])
-        make = partial(Scenario, constants=constants, study=studies[-1], looks=sizes, boundary=boundary)
-        return [make(truths=given, averages=one) for given, one in zip(cases, averages, strict=True)]
+        pairs = zip(cases, averages, strict=True)
+        return [Scenario(given, constants, studies[-1], one, sizes, boundary) for given, one in pairs]
 
     def _averages(self, looks: list[Analysis], truths: list[list[Truth]]) -> list[Averages]:
         statistics, method = looks[0].study.statistics, self.protocol.options.method

@@ -32,12 +32,8 @@ def listed(names: Any) -> list[str]:
 
 def variables(posterior: Fitted, role: str | None = None) -> list[Quantity]:
     """Parameters first."""
-    found = [
-        each
-        for each in posterior.graph.quantities.values()
-        if each.role != "query" and not each.hidden and role in (None, each.role)
-    ]
-    return sorted((each for each in found if not each.hidden), key=lambda each: each.role != "parameter")
+    shown = (posterior.graph.quantities[name] for name in posterior)
+    return sorted((each for each in shown if role in (None, each.role)), key=lambda each: each.role != "parameter")
 
 
 def elements(posterior: Fitted, names: Iterable[str], most: int = MOST_PANELS) -> list[Element]:

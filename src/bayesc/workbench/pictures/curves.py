@@ -7,6 +7,7 @@ from bayesc.fit.fitted import Fitted
 from bayesc.report.plots.bands import Curve, bands
 from bayesc.workbench.pictures import along, regression, survival
 from bayesc.workbench.pictures.fitted_values import FittedValues, with_rows
+from bayesc.workbench.prior_predictive import predictors_of
 
 _MOST_PANELS = 6
 
@@ -37,7 +38,7 @@ def _is_simple_regression(posterior: Fitted) -> bool:
     observations = with_rows(posterior)
     if len(observations) != 1 or len(observations[0].law.unknowns) < 2 or posterior.graph.having("query"):
         return False
-    return 1 <= len(regression.predictors_of(posterior, observations[0].name)) <= 2
+    return 1 <= len(predictors_of(posterior, observations[0].name, fewest=3)) <= 2
 
 
 def _of_model(posterior: Fitted) -> dict[str, Curve]:

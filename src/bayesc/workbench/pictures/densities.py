@@ -25,7 +25,9 @@ def updates(posterior: Fitted, names: list[str]) -> dict[str, plots.Updating | d
     by_variable: dict[str, list[Element]] = {}
     for each in elements(posterior, names, MOST_PANELS * SHORT_VECTOR):
         by_variable.setdefault(each.name, []).append(each)
-    before, panels = _prior_fit(posterior), dict[str, plots.Updating | dict[str, Marginal]]()
+    # It is fitted only if need be, since most priors can be read off their laws.
+    before = cache(lambda: posterior.model.fit_dataset(posterior.dataset, posterior.options, Timings(), mode="prior"))
+    panels: dict[str, plots.Updating | dict[str, Marginal]] = {}
     for name, own in list(by_variable.items())[:MOST_PANELS]:
         quantity = posterior.quantity(name)
         if len(own) > 1:
@@ -36,11 +38,6 @@ def updates(posterior: Fitted, names: list[str]) -> dict[str, plots.Updating | d
             is_parameter = quantity.role == "parameter"
             panels[own[0].key] = plots.Updating(own[0].marginal(posterior), prior, log_prior, is_parameter)
     return panels
-
-
-def _prior_fit(posterior: Fitted) -> Callable[[], Fitted]:
-    """Fits when first called, since most priors can be read off their laws."""
-    return cache(lambda: posterior.model.fit_dataset(posterior.dataset, posterior.options, Timings(), mode="prior"))
 
 
 def _prior(
@@ -67,9 +64,8 @@ def _prior(
     density = law.log_density_anywhere(ops.unknown("the value", shape))
 
     def log_density(x: Array) -> Array:
-        return np.broadcast_to(evaluate(density, {"the value": np.broadcast_to(x, shape + x.shape)}), shape + x.shape)[
-            index
-        ]
+        logs = evaluate(density, {"the value": np.broadcast_to(x, shape + x.shape)})
+        return np.broadcast_to(logs, shape + x.shape)[index]
 
     return None, log_density
 

@@ -11,18 +11,7 @@ from bayesc.report.plots.bands import Band, Curve, Seen
 from bayesc.updating.predicting import at_rows
 from bayesc.workbench.pictures.along import MOST_LINES
 from bayesc.workbench.pictures.fitted_values import FittedValues, has_centre, observed_scale, with_rows
-from bayesc.workbench.prior_predictive import grid_along, rows_along
-
-
-def predictors_of(posterior: Fitted, name: str) -> list[str]:
-    """The columns of more than two numbers that a variable reads."""
-    dataset, roles = posterior.dataset, posterior.graph.roles
-    return [
-        column
-        for column in posterior.model.program.columns_of(name)
-        if roles.get(column) == "predictor" and len(dataset[column].shape) == 1 and dataset[column].numeric
-        if len(np.unique(dataset[column].numbers())) > 2
-    ]
+from bayesc.workbench.prior_predictive import grid_along, predictors_of, rows_along
 
 
 def fitted_curves(posterior: Fitted, name: str) -> dict[str, Curve]:
@@ -33,7 +22,7 @@ def fitted_curves(posterior: Fitted, name: str) -> dict[str, Curve]:
         return found
     outcomes = [one.name for one in with_rows(posterior) if name in program.behind([one.name])]
     columns = tuple(dict.fromkeys(column for one in (name, *outcomes) for column in program.columns_of(one)))
-    for predictor in predictors_of(posterior, name)[:MOST_LINES]:
+    for predictor in predictors_of(posterior, name, fewest=3)[:MOST_LINES]:
         x = dataset[predictor].numbers()
         grid = grid_along(x[np.isfinite(x)])
         rows = rows_along(dataset, columns, predictor, grid)

@@ -12,15 +12,7 @@ from bayesc.fit.draws import generator, has_chains
 from bayesc.fit.fitted import Fitted
 from bayesc.report import plots
 from bayesc.workbench.pictures.choosing import MOST_PANELS, Element, elements, of_parameters, variables
-from bayesc.workbench.replicates import (
-    Replicator,
-    has_rows,
-    is_periodic,
-    levels_of,
-    on_turn,
-    plain_rows,
-    replicate_count,
-)
+from bayesc.workbench.replicates import Replicator, has_rows, is_periodic, levels_of, on_turn, plain_rows
 
 _NUMBERS_DRAWN = 20_000_000
 _FILLED = ", with censored values filled in"
@@ -37,14 +29,11 @@ def replicated(posterior: Fitted) -> dict[str, plots.Replicated]:
         for one in posterior.graph.observations
         if has_rows(one) and not one.summary and one.law.proper and (rows := plain_rows(one, rng)).x.size
     ]
-    if not usable:
-        return {}
-    size, replicator = sum(rows.x.size for _, rows in usable), Replicator(posterior, rng)
-    count = max(min(replicate_count(size), _NUMBERS_DRAWN // 4 // size), 20)
+    size, replicator = sum(rows.x.size for _, rows in usable), Replicator(posterior, rng, fewest=20)
     levels = {one.name: levels_of(posterior, one) for one, _ in usable}
     pieces: dict[str, list[tuple[Array, Array]]] = {}
     for one, rows in usable:
-        batches = list(replicator.batches(rows, count))
+        batches = list(replicator.batches(rows, size))
         seen, made = batches[0].observed[..., 0], np.concatenate([batch.replicated for batch in batches], axis=-1)
         if is_periodic(one.law):
             centre = float(np.angle(np.exp(1j * seen).mean()))
@@ -54,13 +43,11 @@ def replicated(posterior: Fitted) -> dict[str, plots.Replicated]:
             if (suffix := one.key_of(index)) is None:
                 continue
             key = one.name + suffix + _FILLED * (one.law.name == "Censored")
-            pieces.setdefault(key, []).append((seen[..., *index].ravel(), made[..., *index, :].reshape(-1, count)))
-    return {
-        key: plots.Replicated(
-            np.concatenate([seen for seen, _ in parts]), np.concatenate([made for _, made in parts]).T, levels.get(key)
-        )
-        for key, parts in pieces.items()
-    }
+            pieces.setdefault(key, []).append(
+                (seen[..., *index].ravel(), made[..., *index, :].reshape(-1, made.shape[-1]))
+            )
+    joined = {key: list(map(np.concatenate, zip(*parts, strict=True))) for key, parts in pieces.items()}
+    return {key: plots.Replicated(seen, made.T, levels.get(key)) for key, (seen, made) in joined.items()}
 
 
 def predictive(posterior: Fitted, names: list[str]) -> Figure:
@@ -81,14 +68,11 @@ def trace(posterior: Fitted, names: list[str]) -> Figure:
     if not has_chains(posterior):
         raise MethodError("there are no chains to trace, as no sampler ran", fix="use the method mcmc")
     entries = answer_of(posterior)["variables"]
-    sampled = [
-        key for key, entry in entries.items() if entry["role"] == "parameter" and entry.get("ess_bulk") is not None
-    ]
-    chosen = elements(posterior, names or sorted(sampled, key=lambda key: entries[key]["ess_bulk"])[:6])
-    draws = _draws(posterior, chosen, None)
-    return plots.traces(
-        {each.key: row.reshape(posterior.options.chains, -1) for each, row in zip(chosen, draws, strict=True)}
-    )
+    sizes = {key: entry.get("ess_bulk") for key, entry in entries.items() if entry["role"] == "parameter"}
+    worst = sorted((key for key, size in sizes.items() if size is not None), key=sizes.__getitem__)
+    chosen = elements(posterior, names or worst[:6])
+    draws = _draws(posterior, chosen, None).reshape(len(chosen), posterior.options.chains, -1)
+    return plots.traces({each.key: chains for each, chains in zip(chosen, draws, strict=True)})
 
 
 def joint(posterior: Fitted, names: list[str]) -> Figure:
@@ -104,12 +88,8 @@ def _draws(posterior: Fitted, chosen: Sequence[Element], count: int | None) -> A
     """With no `count`, the sampler's own draws, chain by chain."""
     joint, rng = posterior.fit.joint, generator(posterior)
     draws = joint.at_points(rng) if count is None else joint.draw(count, rng)
-    rows = [
-        draws[each.name] if each.name in draws else evaluate(posterior.quantity(each.name).node, draws)
-        for each in chosen
-    ]
-    return np.array(
-        np.broadcast_arrays(
-            *(row.reshape(-1, row.shape[-1])[each.position] for each, row in zip(chosen, rows, strict=True))
-        )
-    )
+    rows = []
+    for _, name, position in chosen:
+        values = draws[name] if name in draws else evaluate(posterior.quantity(name).node, draws)
+        rows.append(values.reshape(-1, values.shape[-1])[position])
+    return np.array(np.broadcast_arrays(*rows))
