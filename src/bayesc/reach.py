@@ -1,6 +1,6 @@
 """What can be reached in a directed graph, and which of its vertices lie on a loop."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import TypeVar
 
@@ -33,6 +33,29 @@ def connected(vertices: Iterable[Vertex], links: Iterable[Iterable[Vertex]]) -> 
             group_of |= dict.fromkeys(reached([vertex], beside.__getitem__), groups[-1])
         group_of[vertex].append(vertex)
     return groups
+
+
+class Cycle(Exception):
+    """Its arguments are vertices, each of which leads to the next, and the last to the first."""
+
+
+def in_order(starts: Iterable[Vertex], onward: Callable[[Vertex], Iterable[Vertex]]) -> list[Vertex]:
+    """The starts and all that they lead to, each after those that it leads to; else in the order given."""
+    done: dict[Vertex, None] = {}
+    path: dict[Vertex, Iterator[Vertex]] = {}  # each open vertex, with those that are still to come beside it
+    ahead = iter(starts)
+    while True:
+        for vertex in ahead:
+            if vertex in path:
+                raise Cycle(*list(path)[list(path).index(vertex) :])
+            if vertex not in done:
+                path[vertex], ahead = ahead, iter(onward(vertex))
+                break
+        else:
+            if not path:
+                return list(done)
+            vertex, ahead = path.popitem()
+            done[vertex] = None
 
 
 def loops(edges: Mapping[Vertex, Iterable[Vertex]], through: Iterable[Vertex]) -> dict[Vertex, frozenset[Vertex]]:

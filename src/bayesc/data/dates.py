@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ _MONTH_NUMBERS = {name[:length]: i for i, name in enumerate(_MONTHS, 1) for leng
 # Patterns are kept as text, so that a run with no dates compiles only the first.
 _DIGITS_OR_MONTH = r"(?i)\d{1,4}[-/.]\d|.{0,18}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).{0,8}\d\d"
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?)?"
-_PLAIN_ISO_LINES = r"(?a)(?:(?:\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?)?\n)*+"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _NAME, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<m>[a-z]{3,9})\.?", r"(?P<y>\d{4}|\d\d)"
 _CLOCK = r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
@@ -72,19 +70,17 @@ def may_be_date(text: str) -> bool:
 
 def read_dates(texts: Sequence[str], order: DateOrder | None = None) -> Dates | NoDates:
     """The one reading that fits every text. With an `order`, no other is tried."""
-    if plain := _plain_iso(texts):
-        return plain
     is_iso = re.compile(_ISO).fullmatch
     dates: list[Date | None] = [None] * len(texts)
     numbered: dict[int, dict[str, str]] = {}  # the fields of those that do not say which is the day
     for position, text in enumerate(texts):
         if not text:
             continue
-        fields = None if is_iso(text) else _fields(text)
+        fields = None if (iso := is_iso(text)) else _fields(text)
         if fields and "a" in fields:
             numbered[position] = fields
             continue
-        dates[position] = date = _date(fields, None) if fields else _iso_date(text) if is_iso(text) else None
+        dates[position] = date = _date(fields, None) if fields else _iso_date(text) if iso else None
         if date is None:
             return NoDates(position, "is not a date", WRITE_ISO, bool(fields or numbered or any(dates)))
     zoned = [date.moment.tzinfo is not None for date in dates if date]
@@ -105,18 +101,6 @@ def seconds_of_day(text: str) -> float | None:
     found = re.fullmatch(f"(?ai){_CLOCK}", text)
     date = found and _date(found.groupdict() | {"y": "1970", "m": "1", "d": "1"}, None)
     return (date.moment - datetime(1970, 1, 1)).total_seconds() if date else None
-
-
-def _plain_iso(texts: Sequence[str]) -> Dates | None:
-    """The usual form of a long column, read in bulk."""
-    joined = "\n".join(texts)
-    if not re.fullmatch(_PLAIN_ISO_LINES, joined + "\n"):
-        return None
-    labels = joined.replace(" ", "T").replace("T00:00:00", "").split("\n")
-    with suppress(ValueError):
-        pairs = zip(texts, labels, strict=True)
-        return Dates([Date(datetime.fromisoformat(text), label) if text else None for text, label in pairs], None)
-    return None
 
 
 def _in_one_order(

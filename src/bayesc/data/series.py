@@ -113,7 +113,7 @@ def _by_sampled_levels(texts: "pl.Series") -> Unpacked | None:
 
 def _fits_numpy(integers: "pl.Series") -> bool:
     """NumPy has no integers of 128 bits, and holds those with gaps as doubles, in which two long keys may be equal."""
-    if "128" in str(integers.dtype):
+    if "128" in type(integers.dtype).__name__:
         return False
     return not (integers.has_nulls() and (integers.cast(float).abs() >= WHOLE_LIMIT).any())
 

@@ -7,7 +7,7 @@ A spec is checked once, and elaborated for each fit:
     graph.quantities["ctr"].keys(), graph.observations, graph.read("ctr['B'] > 0.1")
 """
 
-from bayesc.model.ahead import Ahead
 from bayesc.model.building import elaborate
 from bayesc.model.graph import Axis, Graph, Observation, Quantity, missing_warning
+from bayesc.model.predictions import Ahead
 from bayesc.model.spec.program import Program, check

@@ -121,6 +121,10 @@ class Elaboration(Facts):
 
     def _unobserved(self, variable: Variable, role: variables.Role) -> None:
         name, (statement, distribution) = variable.name, variable.laws[0]
+        if variable.fixed_law:
+            like = variables.Drafted(variable.fixed_law, ())
+            self.scope.names[name] = self.add(variables.new_unknown(self.scope, name, role, statement, like))
+            return
         self.refuse_observing(variable)
         categories = self.categories(variable) if name in self.program.categories else None
         unknown = variables.Unknown(self.scope, self.facts, statement, distribution, categories)
@@ -128,7 +132,8 @@ class Elaboration(Facts):
             unknown.drop_single_row()
             if unknown.axes and unknown.axes[0].rows:
                 self.inputs.reduced.update(self.inputs.dataset.keys() & self.program.columns_of(name))
-        self.scope.names[name] = self.add(unknown.declare(name, role))
+        self.scope.names[name] = self.add(quantity := unknown.declare(name, role))
+        variable.fixed_law = quantity.law if variable.is_fixed else None
 
     def add(self, quantity: Quantity) -> Value:
         self.quantities[quantity.name] = quantity

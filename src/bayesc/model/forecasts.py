@@ -12,14 +12,14 @@ from bayesc.data import Column
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import ops
-from bayesc.model.ahead import Ahead
 from bayesc.model.domains import check_finite
 from bayesc.model.elaboration import Elaboration
 from bayesc.model.expressions.evaluator import Evaluator
+from bayesc.model.expressions.groups import grouping
 from bayesc.model.graph import Axis, Quantity
 from bayesc.model.inputs import Absent, Inputs
 from bayesc.model.new_rows import read_as_fitted
-from bayesc.model.predictions import read_at_new_rows
+from bayesc.model.predictions import Ahead, read_at_new_rows
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.model.statements import variables
@@ -254,7 +254,7 @@ class _Forecast(Elaboration):
     def _with_new_levels(self, variable: Variable, old: Value) -> Value:
         statement, known = variable.first, old.axes[0]
         try:
-            labels = self.scope.grouping(statement).axis.labels or ()
+            labels = grouping(self.scope, statement).axis.labels or ()
         except Absent:
             return old
         fresh = np.array([label not in known.positions for label in labels])

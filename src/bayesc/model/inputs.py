@@ -130,10 +130,7 @@ class Inputs:
             if not cells.name and column.texts is not None:
                 raise SpecError(f"{tree.text} is text, where a number is needed", tree.span, "drop the quotes")
             values = column.numbers()
-            with np.errstate(over="ignore", invalid="ignore"):
-                # BLAS makes the quickest pass, but its threads then spin for longer than a short fit takes.
-                total = np.sum if values.size < _LONG else lambda x: np.vdot(x, x)
-                finite = values.dtype.kind != "f" or math.isfinite(total(values))
+            finite = values.dtype.kind != "f" or _are_finite(values)
             gaps = None if finite or not np.isnan(values).any() else np.isnan(values)
             self._leaves[column] = self.leaf(cells.name, values, Source(column, gaps=gaps))
             if finite:
@@ -354,6 +351,11 @@ class Inputs:
         elif name[-1:] in "²³":
             fix = f"for a power, write {name[:-1]}^{'²³'.index(name[-1]) + 2}"
         return Absent(cause, tree.span, fix)
+
+
+def _are_finite(values: Array) -> bool:
+    """BLAS makes the quickest pass, but its threads then spin for longer than a short fit takes."""
+    return bool(np.isfinite(values).all()) if values.size < _LONG else math.isfinite(np.vdot(values, values))
 
 
 def _first_missing(sources: list[Source]) -> Callable[[int], BayesError]:

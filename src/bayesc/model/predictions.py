@@ -1,12 +1,21 @@
-"""The statements that hold `predicted`, which are taken after the forecast."""
+"""What a fit is asked to predict: steps ahead, and the statements that hold `predicted` and follow the forecast."""
 
 from collections.abc import Collection
 
+from bayesc.data import Dataset
 from bayesc.errors import SpecError
 from bayesc.model.spec.declared import Variable
 from bayesc.model.spec.program import Program
 from bayesc.model.spec.signatures import is_call, reduces_rows
 from bayesc.syntax import Tree
+
+
+class Ahead(Dataset):
+    """A request for the next steps of every series. Their rows are made once the fit has settled the steps."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
 
 
 def predicted_in(variable: Variable) -> list[Tree]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from bayesc.errors import Span, SpecError
+from bayesc.reach import Cycle, in_order
 from bayesc.syntax.tree import Function, Statement, Tree
 
 MOST_TERMS = 200_000  # that calls may add to one spec: about a second's work for the later stages
@@ -26,17 +26,17 @@ def functions_of(definitions: Iterable[Tree]) -> dict[str, Function]:
             raise SpecError(f"{name.value} has two arguments of one name", tree.args[0].span, "rename one")
         _refuse_lookalike(name, names, body)
         found[name.value] = Function(names, body, name.span)
-    calls = {
-        name: [tree.value for tree in function.body.walk() if tree.kind == "call" and tree.value in found]
-        for name, function in found.items()
-    }
+
+    def calls(name: str) -> list[str]:
+        return [tree.value for tree in found[name].body.walk() if tree.kind == "call" and tree.value in found]
+
     try:
-        TopologicalSorter(calls).prepare()
-    except CycleError as fault:
-        cycle = fault.args[1][::-1]
+        in_order(found, calls)
+    except Cycle as cycle:
+        names = [*cycle.args, cycle.args[0]]
         raise SpecError(
-            f"the function {cycle[0]} calls itself: {' -> '.join(cycle[:20])}",
-            found[cycle[0]].span,
+            f"the function {names[0]} calls itself: {' -> '.join(names[:20])}",
+            found[names[0]].span,
             "write a closed form; for a value that depends on its last, declare a series: x[t] = f(x[t - 1])",
         ) from None
     return found

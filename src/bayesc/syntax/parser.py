@@ -122,22 +122,14 @@ class _Builder(Transformer):
     def __default__(self, rule: str, parts: list[Any], meta: Any) -> Any:
         if rule.startswith("_"):  # lark splices its parts into the rule above
             return super().__default__(rule, parts, meta)
+        if rule in ("comparison", "sum"):
+            return _joined(str(rule), parts)
+        if rule in ("observe", "levels"):
+            return _plain(str(rule), [_plain("target", parts[:1]), parts[-1]])
         return _plain(_KINDS.get(rule) or str(rule), parts)
 
     def spec(self, parts: list[Tree]) -> Tree:
         return Tree("spec", None, tuple(parts), _whole.get())
-
-    def observe(self, parts: list[Tree]) -> Tree:
-        return _plain("observe", [_plain("target", parts[:1]), parts[-1]])
-
-    def levels(self, parts: list[Tree]) -> Tree:
-        return _plain("levels", [_plain("target", parts[:1]), parts[1]])
-
-    def comparison(self, parts: list[Any]) -> Tree:
-        return _joined("comparison", parts)
-
-    def sum(self, parts: list[Any]) -> Tree:
-        return _joined("sum", parts)
 
     def product(self, parts: list[Any]) -> Tree:
         for left, sign, right in zip(parts[::2], parts[1::2], parts[2::2], strict=False):

@@ -1,5 +1,6 @@
 """Tables of pandas, polars, Arrow and the like."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -47,13 +48,13 @@ class ClusterTable(SourceTable):
 
 
 def frame_table(name: str, native: Any) -> SourceTable:
+    if isinstance(native, getattr(sys.modules.get("polars"), "DataFrame", ())):
+        return MappingTable(name, [(series.name, series) for series in native.get_columns()], tabular=True)
     import narwhals as nw
 
     if nw.dependencies.is_pandas_dataframe(native):
         # Narwhals refuses a header that occurs twice, even one that is not wanted, and sees no index.
         return MappingTable(name, [*native.items(), *_index_columns(native.index, native.columns)], tabular=True)
-    if nw.dependencies.is_polars_dataframe(native):
-        return MappingTable(name, [(series.name, series) for series in native.get_columns()], tabular=True)
     if nw.dependencies.is_into_series(native) and hasattr(native, "name"):
         one_row = nw.dependencies.is_pandas_series(native) and not isinstance(native.name, str)
         keyed = nw.dependencies.is_pandas_series(native) and not one_row

@@ -146,7 +146,7 @@ class Evaluator:
         """For a statement that may be declared over columns. Yields their `Grouping`."""
         if statement and statement.groups and "by" in statement.span.excerpt:
             self._reduce_rows_first(statement.body)
-        self.group = self.grouping(statement) if statement and statement.groups else None
+        self.group = groups.grouping(self, statement) if statement and statement.groups else None
         try:
             yield self.group
         finally:
@@ -158,9 +158,6 @@ class Evaluator:
             if not tree.keywords and any(reduces_rows(one) and "by" in one.keywords for one in tree.walk()):
                 with suppress(SpecError):  # it may need the statement's levels, and is then evaluated with them
                     self.item(tree)
-
-    def grouping(self, statement: Statement) -> Grouping:
-        return groups.grouping(self, statement)
 
 
 def _if_labels(items: Sequence[Item], fault: DataError) -> DataError:

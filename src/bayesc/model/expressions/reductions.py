@@ -13,6 +13,7 @@ from bayesc.model.expressions.levelwise import Division, as_data, assembled, cel
 from bayesc.model.functions import counted, reduced, refuse_too_few
 from bayesc.model.levels import with_levels
 from bayesc.model.values import Value, describe, shape_of
+from bayesc.numerics.grouping import tally
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -70,12 +71,10 @@ def _skipping_gaps(scope: Evaluator, division: Division) -> Division:
 
 def _without_empty_groups(division: Division) -> Division:
     """A level with no row has no mean or extreme, which is a fault only where something asks for it."""
-    axis = division.axis
-    present = np.bincount(division.codes, minlength=axis.length) > 0
-    if present.all():
+    codes, present = tally(division.codes)
+    if len(present) == division.axis.length:
         return division
-    codes = (np.cumsum(present) - 1)[division.codes]
-    return Division(division.value, with_levels(axis, np.flatnonzero(present)), codes)
+    return Division(division.value, with_levels(division.axis, present), codes)
 
 
 def along_axis(scope: Evaluator, tree: Tree) -> Value:

@@ -10,7 +10,7 @@ from bayesc.model.values import Cells, Item
 def chronology(scope: SeriesEvaluator) -> Chronology | None:
     """None unless the spec has just one time column."""
     timeline = scope.timeline
-    known = timeline.known_steps()
+    known = list(timeline.laid_out.values())
     if len({steps.time for steps in known}) != 1:
         return None
     found = {name: _times(scope, data, known) for name, data in timeline.outcomes.items() if data is not None}

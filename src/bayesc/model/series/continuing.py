@@ -212,7 +212,7 @@ def _rows_axis(steps: Steps, rows: Array) -> Axis:
 
 def rows_ahead(fit: Series | None, count: int) -> Mapping[str, Column]:
     """The next steps of every series."""
-    known = fit.timeline.known_steps() if fit else []
+    known = list(fit.timeline.laid_out.values()) if fit else []
     if not known:
         raise SpecError("the spec has no series to continue", fix="give the rows to predict at with --predict")
     steps = max(known, key=lambda one: len(one.columns))

@@ -40,7 +40,7 @@ class Timeline:
         }
         self.columns = {name: own for name, own in self.timing.columns.items() if not self.times.isdisjoint(own)}
         self.begins: dict[str, Array] = {}  # of an outcome with no `first`: when each series is first seen
-        self._steps: dict[tuple[str, ...], Steps] = {}
+        self.laid_out: dict[tuple[str, ...], Steps] = {}
 
     def _lags_a_column(self, lag: Lag) -> bool:
         """An index such as `u[g - 1]` is a position, unless an outcome is declared over `g` and `u` is of its table."""
@@ -56,9 +56,9 @@ class Timeline:
         return any(is_beside(dataset[name], time) for name in behind if name in dataset for time in times)
 
     def steps(self, scope: SeriesEvaluator, columns: tuple[str, ...], place: Tree) -> Steps:
-        if columns not in self._steps:
-            self._steps[columns] = self._laid_out(scope, columns, place)
-        return self._steps[columns]
+        if columns not in self.laid_out:
+            self.laid_out[columns] = self._laid_out(scope, columns, place)
+        return self.laid_out[columns]
 
     def _laid_out(self, scope: SeriesEvaluator, columns: tuple[str, ...], place: Tree) -> Steps:
         inputs = self.inputs
@@ -67,7 +67,7 @@ class Timeline:
         assert own is not None
         others = [] if panel else [name for (name,) in inputs.program.indexes.get((time,), ())]
         more = [inputs.dataset[name] for name in others if name in inputs.dataset and inputs.dataset[name].shape]
-        shared = next((one.calendar for one in self._steps.values() if one.time == time), None)
+        shared = next((one.calendar for one in self.laid_out.values() if one.time == time), None)
         calendar = shared or calendar_of(time, [own, *more])
         table = Table(keys, series, calendar.times(own))
         firsts, lasts = extent(table, panel.length if panel else 1)
@@ -125,13 +125,10 @@ class Timeline:
 
     def described(self) -> tuple[dict[str, str], ...]:
         found = {}
-        for steps in self._steps.values():
+        for steps in self.laid_out.values():
             first, last = steps.calendar.labels(np.array([steps.table.times.min(), steps.table.times.max()]))
             found[steps.time] = {"column": steps.time, "step": steps.calendar.step, "first": first, "last": last}
         return tuple(found.values())
-
-    def known_steps(self) -> list[Steps]:
-        return list(self._steps.values())
 
     def has_lags(self, name: str) -> bool:
         return any(lag.time in self.times for lag in self.timing.lags[name])

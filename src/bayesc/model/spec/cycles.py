@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from bayesc import reach
 from bayesc.errors import SpecError
 from bayesc.model.spec.declared import Variable
 
@@ -10,21 +11,11 @@ def in_order(
     variables: Mapping[str, Variable], names: Iterable[str], needs: Callable[[Variable], Iterable[str]]
 ) -> list[Variable]:
     """The variables among `names` and behind them, each after those that it needs; else in the order given."""
-    done: dict[str, Variable] = {}
-    path = {"": iter(names)}
-    last = ""
-    while path:
-        name = next(path[last], None)
-        if name is None:
-            del path[last]
-            if last:
-                done[last] = variables[last]
-                last = next(reversed(path))
-        elif name in path:
-            raise _cycle([variables[member] for member in list(path)[list(path).index(name) :]])
-        elif name in variables and name not in done:
-            path[name], last = iter(needs(variables[name])), name
-    return list(done.values())
+    try:
+        found = reach.in_order(names, lambda name: needs(variables[name]) if name in variables else ())
+    except reach.Cycle as cycle:
+        raise _cycle([variables[name] for name in cycle.args]) from None
+    return [variables[name] for name in found if name in variables]
 
 
 def _cycle(members: list[Variable]) -> SpecError:

@@ -1,5 +1,6 @@
 """A name that statements define, before any data."""
 
+from bayesc.families import Law
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.signatures import is_call
 from bayesc.syntax import Statement, Tree
@@ -16,6 +17,7 @@ class Variable:
         self.reads: dict[str, None] = {}  # those that must be data: in a condition, a weight or a censoring flag
         self.source: dict[str, None] = {}  # those in its `observe`
         self.query: Tree | None = None  # one that it holds, itself or through other names
+        self.fixed_law: Law | None = None  # that of a family with numbers for arguments, once a fit has built it
 
     @property
     def statements(self) -> list[Statement]:
@@ -27,6 +29,13 @@ class Variable:
         """The call that gives published statistics in place of its data."""
         body = self.observe.body if self.observe else None
         return body if body and is_call(body, "summary") else None
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is one number, whose law no data can change."""
+        (statement, law), *_ = self.laws
+        numbers = all(one.tree.kind == "number" and not one.domain.rank for one in law.arguments)
+        return bool(numbers and law.family and not (statement.groups or law.options))
 
     def has_family(self, *names: str) -> bool:
         return any(part.kind in names for part in self.parts())

@@ -225,8 +225,9 @@ def build(scope: Evaluator, part: Distribution, nodes: Iterator[Node]) -> Law:
 
 
 def _check_arguments(scope: Evaluator, part: Distribution, nodes: Iterable[Node]) -> None:
+    directions = written_directions(scope.inputs.program, part)
     for argument, node in zip(part.arguments, nodes, strict=True):
-        if argument.tree in written_directions(scope.inputs.program, part) and node.settled:
+        if argument.tree in directions and node.settled:
             check_direction(scope.inputs, node, part.name, argument.tree)
         if part.family or argument.keyword not in ("lower", "upper"):
             log_odds = argument.keyword == "logit" and not argument.domain.rank and node.unknowns  # may be infinite

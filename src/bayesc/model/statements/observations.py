@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +67,9 @@ class Observed:
         gaps = missing_cells(scope.inputs, nodes[0])
         absent = None if gaps is None else self._showing_nothing(gaps)
         keep = rows_meeting(facts, statement, axes, absent) if statement.condition else None
-        self.missing = np.flatnonzero(() if absent is None else absent if keep is None else absent & keep)
+        self.missing = np.empty(0, np.intp)
         if absent is not None:
+            self.missing = np.flatnonzero(absent if keep is None else absent & keep)
             keep = ~absent if keep is None else keep & ~absent
         if self.weight is not None and self.weight.settled and not self.weight.value.all():  # it may hold anything
             keep = (self.weight.value != 0) & (True if keep is None else keep)
@@ -162,9 +162,13 @@ class Observed:
         elif value.settled:
             self._check(law, value)
         columns, missing = columns_in_use(inputs, name), 0 if self.found else len(self.missing)
-        found = Observation(name.value, law, value, self.statement.span, weights, rows, columns, missing=missing)
         ragged = len(self._shape) > 1 and value.ndim < self._nodes[0].ndim
-        self.found.append(replace(found, seen=None if seen is None else tuple(seen.tolist()), ragged=ragged))
+        cells, span = None if seen is None else tuple(seen.tolist()), self.statement.span
+        self.found.append(
+            Observation(
+                name.value, law, value, span, weights, rows, columns, missing=missing, seen=cells, ragged=ragged
+            )
+        )
 
     def _excuse_unseen(self, nodes: list[Node], seen: Array) -> list[Node]:
         """The mean of a cell that is missing may be missing too, unless that cell is to be estimated."""
