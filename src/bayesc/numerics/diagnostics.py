@@ -1,8 +1,8 @@
 """R-hat, effective sample sizes and Monte Carlo error, by rank normalisation of split chains, as ArviZ defines them."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,7 +11,10 @@ from bayesc.numerics.arrays import Array
 
 _BLOCK = 1 << 16  # draws handled at once, so that the work stays in the processor's cache
 _FEW = 32  # elements
+_INSTRUCTIONS = 200  # for each draw of an element
 _LAGS = (8, 24, 64)  # most chains forget within these, which cost less one by one than by Fourier transform
+
+Runner: TypeAlias = Callable[[Sequence[Callable[[], object]], float], object]  # of jobs, and what they cost in all
 
 
 class Diagnostics(NamedTuple):
@@ -21,23 +24,30 @@ class Diagnostics(NamedTuple):
     r_hat: Array
 
 
-def diagnose(draws: Array) -> Diagnostics:
+def _in_turn(jobs: Sequence[Callable[[], object]], instructions: float) -> object:
+    return [job() for job in jobs]
+
+
+def diagnose(draws: Array, run: Runner = _in_turn) -> Diagnostics:
     """The diagnostics of each element of `draws[*elements, chain, draw]`."""
     *shape, chains, count = draws.shape
     flat = np.asarray(draws, float).reshape(-1, chains, count)
     found = np.full((4, len(flat)), np.nan)
     block = max(1, _BLOCK // (chains * count))
+
+    @np.errstate(all="ignore")
+    def fill(start: int) -> None:
+        found[:, start : start + block] = _diagnose(flat[start : start + block])
+
     if count >= 4:
-        with np.errstate(all="ignore"):
-            for start in range(0, len(flat), block):
-                found[:, start : start + block] = _diagnose(flat[start : start + block])
+        run([partial(fill, start) for start in range(0, len(flat), block)], _INSTRUCTIONS * flat.size)
     return Diagnostics(*found.reshape(4, *shape))
 
 
-def diagnose_all(draws: Mapping[str, Array], chains: int) -> dict[str, Diagnostics]:
+def diagnose_all(draws: Mapping[str, Array], chains: int, run: Runner = _in_turn) -> dict[str, Diagnostics]:
     """Of variables with all the chains' draws in their last axis. A few elements go together, and equal ones once."""
     if not 0 < sum(x[..., 0].size for x in draws.values()) <= _FEW:
-        return {name: diagnose(x.reshape(*x.shape[:-1], chains, -1)) for name, x in draws.items()}
+        return {name: diagnose(x.reshape(*x.shape[:-1], chains, -1), run) for name, x in draws.items()}
     rows, places = distinct_rows(draws)
     found = np.array(diagnose(rows.reshape(len(rows), chains, -1)))
     return {name: Diagnostics(*found[:, own]) for name, own in places.items()}

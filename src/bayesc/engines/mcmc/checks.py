@@ -1,6 +1,7 @@
 """Whether the chains can be trusted; and if not, which variable shows it and what is likely to be the cause."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Review:
         if labellings := self.labellings:
             self._folded = labellings.relabelled(self.values, labellings.nearest(self.values))
             self.values = labellings.relabelled(self.values, chains.rng.integers(labellings.count, size=count * draws))
-        self.diagnostics = diagnose_all(self._folded, count)
+        self.diagnostics = diagnose_all(self._folded, count, partial(chains.target.workers.run, task="sampling"))
         for name, x in self.values.items() if labellings else ():  # the random labels add to the error of a mean
             error = mean_error(x.reshape(*x.shape[:-1], count, draws))
             self.diagnostics[name] = self.diagnostics[name]._replace(mcse=error)

@@ -1,14 +1,16 @@
 """Threads whose work can be watched and interrupted. What they compute never depends on how many there are."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bayesc.engines.result import Options
 
@@ -17,6 +19,12 @@ T = TypeVar("T")
 _WORTH_A_THREAD = 5e6  # instructions
 _WORTH_WATCHING = 5e8  # where nothing could be shared: about a glance
 _GLANCE = 0.1  # seconds between reports of progress
+
+
+@lru_cache(1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, so it is done again only when more modules have been imported."""
+    return ThreadpoolController()
 
 
 class Workers:
@@ -43,7 +51,8 @@ class Workers:
             return [job() for job in jobs]
         if not self._pool:
             # After each call, BLAS's own threads would spin on the cores that the chains need.
-            self._pool, self._blas = ThreadPoolExecutor(self.threads), threadpool_limits(1, "blas")
+            self._blas = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+            self._pool = ThreadPoolExecutor(self.threads)
         self._has_shares |= progress is not None
         futures = [self._pool.submit(job) for job in jobs]
         try:
