@@ -1,5 +1,7 @@
 """Long densities that are summed with a point in each vector lane, against SciPy."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -102,3 +104,23 @@ def test_smoothed_states_are_within_their_stated_errors(monkeypatch):
     means, errors = (np.array([entry[key] for entry in post["z"].summaries()]) for key in ("mean", "mcse"))
     assert not post.problems and errors.max() < 0.01
     assert np.mean(np.abs(means - truth) < 3 * errors + 1e-6) > 0.98
+
+
+def test_a_regression_that_is_nearly_normal_against_gauss_hermite():
+    x = np.random.default_rng(3).normal(size=(20_000, 4))
+    y = 1.0 * (np.random.default_rng(4).logistic(size=len(x)) < x @ [1, -0.5, 0.2, 0])
+    post = bayesc.compile("b ~ Normal(0, 1, size=4); y ~ Bernoulli(logit=X @ b)").fit({"X": x, "y": y}, seed=1)
+    (result,), centre = post.results, np.zeros(4)
+    for _ in range(8):
+        p = special.expit(x @ centre)
+        covariance = np.linalg.inv((x.T * p * (1 - p)) @ x + np.eye(4))
+        centre += covariance @ (x.T @ (y - p) - centre)
+    nodes, weights = (np.array(list(product(each, repeat=4))) for each in special.roots_hermitenorm(4))
+    points = centre + nodes @ (root := np.linalg.cholesky(covariance)).T
+    logs = special.log_expit((2 * y - 1) * (points @ x.T)).sum(1) + stats.norm.logpdf(points).sum(1)
+    logs += np.log(weights).sum(1) + (nodes**2).sum(1) / 2 + np.log(np.diag(root)).sum()
+    mean = special.softmax(logs) @ points
+    assert result.statistics["accepted"].mean() > 0.98 and not post.problems
+    assert (np.abs(post["b"].mean() - mean) < 4 * result.diagnostics["b"].mcse).all()
+    assert post["b"].sd() == pytest.approx(np.sqrt(special.softmax(logs) @ (points - mean) ** 2), rel=0.06)
+    assert result.log_evidence == pytest.approx(special.logsumexp(logs), abs=4 * result.log_evidence_error)

@@ -18,7 +18,8 @@ _HEAVIEST = 20.0  # a weight, over the mean: a chain stays at such a point for a
 _LARGEST_SHARE, _MOST_DRAWS = _HEAVIEST / 4000, 50_000  # of all the weight: the same gate, for a longer run
 _CLOSE = 0.93  # an acceptance rate below which weights of 10 to 20 times the mean were seen
 _LOST_TO_TAILS = 0.03  # of the acceptance rate, where the posterior is Normal
-_BURN_IN = 30
+_NORMAL = 0.95  # an acceptance rate, from which a log-concave posterior needs few heavy tails
+_BURN_IN, _SHORT_BURN_IN = 30, 8  # the second from `_NORMAL` on
 _EXPENSIVE = 1e5  # instructions for a point, from which more pilots cost less than one run that fails
 MAPPED_DIMENSIONS, _WARPED_DIMENSIONS = 3, 8
 
@@ -37,9 +38,10 @@ class Independence(Chains):
     name = "independence"
     leaps = True
 
-    def __init__(self, target: Target, proposal: Proposal | Rooted, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, piloted: Piloted, count: int, rng: np.random.Generator) -> None:
         super().__init__(target, count, rng)
-        self._proposal, self._log_weights = proposal, np.empty(0)
+        self._proposal, self._log_weights = piloted.proposal, np.empty(0)
+        self._burn_in = _SHORT_BURN_IN if piloted.acceptance > _NORMAL else _BURN_IN
         self._proposed: list[Array] = []
         self._held = np.full(count, -np.inf)  # the log weight of each chain's last point
 
@@ -56,31 +58,25 @@ class Independence(Chains):
         return int((growth - 1) * len(self._log_weights) / self.count) if may_pay else 0
 
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
-        length = draws if self.statistics else draws + _BURN_IN
+        length = draws if self.statistics else draws + self._burn_in
         points, log_densities, log_weights = _weighted(self.target, self._proposal, self.count * length, self.rng)
         self._log_weights = np.append(self._log_weights, log_weights)
         self._proposed.append(points)
         self.work += self.target.cost * len(points)
-        bids, refused = log_weights + self.rng.standard_exponential(len(points)), []
+        bids = (log_weights + self.rng.standard_exponential(len(points))).tolist()
+        weights, taken = log_weights.tolist(), []
         for chain, held in enumerate(self._held.tolist()):
-            own = slice(chain * length, (chain + 1) * length)
-            for k, bid, weight in zip(
-                range(own.start, own.stop), bids[own].tolist(), log_weights[own].tolist(), strict=True
-            ):
-                if bid >= held:
-                    held = weight
-                else:
-                    refused.append(k)
+            at = chain - self.count  # where the chain's last point is about to be put
+            for k in range(chain * length, (chain + 1) * length):
+                if bids[k] >= held:
+                    at, held = k, weights[k]
+                taken.append(at)
             self._held[chain] = held
-        taken, refused_at = np.arange(len(points)).reshape(self.count, -1), np.array(refused, np.intp)
-        taken.put(refused_at, refused_at // length - self.count)  # where the chain's last point is about to be put
-        accepted, index = taken[:, -draws:] >= 0, np.maximum.accumulate(taken, axis=1)[:, -draws:]
+        index, offered = (x.reshape(self.count, -1)[:, -draws:] for x in (np.array(taken), np.arange(len(points))))
         if self.statistics:
-            points, log_densities = (
-                np.vstack([points, self.points[:, -1]]),
-                np.append(log_densities, self.statistics["lp"][:, -1]),
-            )
-        return points.take(index, 0), {"lp": log_densities[index], "accepted": accepted}
+            points = np.vstack([points, self.points[:, -1]])
+            log_densities = np.append(log_densities, self.statistics["lp"][:, -1])
+        return points.take(index, 0), {"lp": log_densities[index], "accepted": index == offered}
 
     def log_evidence(self, labellings: Labellings | None = None) -> tuple[float, float]:
         peak = self._log_weights.max()
@@ -117,14 +113,18 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
             break
         if acceptance > record:
             best, record = Piloted(proposal, acceptance), acceptance - 0.02  # a later fit has seen more of the tails
-        if acceptance < _POOR or (acceptance > _GOOD - 0.04 * attempt and (attempt or not mapping)):
+        if acceptance < _POOR or (attempt and acceptance > _GOOD - 0.04 * attempt):
             break
         lobe, spread = proposal.lobes[0], np.inf
         if not (attempt or mapping) and len(modes) == 1:
             lobe, spread = lobe.corrected(points, log_densities)
         expected = 2 * ndtr(-spread / np.sqrt(2)) - _LOST_TO_TAILS
-        if acceptance > _FAIR and expected > max(acceptance, _GOOD - 0.04):
+        if acceptance > _FAIR and expected > max(record, _GOOD - 0.04):
+            if expected > _NORMAL and target.is_log_concave:  # no mass can hide beyond the pilot
+                lobe, expected = lobe.lightened(), expected + _LOST_TO_TAILS / 2
             best = Piloted(proposal._replace(lobes=[lobe]), expected)
+            break
+        if acceptance > _GOOD and not mapping:
             break
         if expected > acceptance:
             proposal = proposal._replace(lobes=[lobe])

@@ -21,6 +21,7 @@ _OUT_OF_REACH = 10  # times the work allowed: an estimate of ESS from short chai
 _MOST_NUMBERS = 2e9  # in the draws
 _WATCHED, _MARGIN = 60, 1.15  # elements whose ESS stands for all, an allowance for the others, and one for chance
 _MOST_TOPPED_UP = 3
+_EXPENSIVE = 1e4  # instructions for each number drawn, from which one more round costs less than spare draws
 
 
 class Run:
@@ -86,4 +87,5 @@ class Run:
         if review.failing > _OUT_OF_REACH * min(allowed, _MOST_TRANSITIONS / chains.transitions):
             return 1.0
         needed = min(1.3 * review.failing, allowed) if review.failing > 1 else 1.0
-        return max(min(1.15 * review.shortfall, cheap), needed)
+        margin = 1.05 if self._price > _EXPENSIVE * chains.target.size else _MARGIN
+        return max(min(margin * review.shortfall, cheap), needed)

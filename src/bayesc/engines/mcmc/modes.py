@@ -30,9 +30,8 @@ def modes_of(target: Target, rng: np.random.Generator) -> list[Mode]:
         batches = (target.starts(count, rng, 2) for _ in range(max(1, _WIDE_SEARCHES // 2 // count)))
         return _weighty(_climbed(target, next(batches), batches), _NEGLIGIBLE)
 
-    if target.part.proper_prior and not target.labels.curved:  # log-concave, so any start leads to its one mode
-        starts = np.vstack([np.zeros(target.size), target.candidates(7, rng)])
-        modes = _climbed(target, starts[[target.log_density(starts).argmax()]])
+    if target.is_log_concave:  # any start leads to its one mode
+        modes = _climbed(target, np.zeros((1, target.size)))
         if modes and modes[0].converged:
             return modes
     modes = [] if target.labels.alike else search(_SEARCHES * (2 if target.cost < CHEAP else 1))

@@ -10,7 +10,7 @@ from bayesc.expr import Array
 from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.optimise import Mode
 
-_HEAVY_SHARE, _HEAVY_DEGREES = 0.05, 3  # of the Student-t that keeps the weights bounded
+_HEAVY_SHARE, _LIGHT_SHARE, _HEAVY_DEGREES = 0.05, 0.01, 3  # of the Student-t that keeps the weights bounded
 _KNOTS = np.array([-2.6, -1.9, -1.25, -0.6, 0.0, 0.6, 1.25, 1.9, 2.6])
 _ARMS, _ARM_FROM = 3, 0.7  # in standard deviations
 _GUARD_SHARE, _GUARD_WIDTH = 0.12, 1.5
@@ -25,6 +25,7 @@ class Lobe(NamedTuple):
     centre: Array
     root: Array
     warps: Array | None = None
+    heavy: float = _HEAVY_SHARE  # the same in all the lobes of a proposal
 
     def place(self, z: Array) -> Array:
         axes = np.ascontiguousarray(z.T)
@@ -41,7 +42,7 @@ class Lobe(NamedTuple):
             slopes = _GAPS / np.diff(self.warps)
             z, pieces = _along_lines(z, self.warps[:, 1:-1], _KNOTS[None], slopes)
             log_volume = log_volume - np.log(slopes).take(pieces).sum(0)
-        return _log_base(np.einsum("ij,ij->j", z, z), len(z)) - log_volume
+        return _log_base(np.einsum("ij,ij->j", z, z), len(z), self.heavy) - log_volume
 
     def refit(self, points: Array, weights: Array, warp: bool) -> "Lobe":
         """By the weighted moments, and with `warp` the quantiles too, as far as there are points to go by."""
@@ -52,12 +53,12 @@ class Lobe(NamedTuple):
         lobe = Lobe(self.centre + self.root @ mean, _aligned(self.root @ np.linalg.cholesky(covariance)))
         if not warp:
             return lobe
-        warps = []
+        knots = []
         for axis in lobe.whiten(points).T:
             order = np.argsort(axis)
             found = np.interp(ndtr(_KNOTS), np.cumsum(weights[order]) - weights[order] / 2, axis[order])
-            warps.append(_ends(trust * found + (1 - trust) * _KNOTS))
-        return lobe._replace(warps=np.array(warps))
+            knots.append(trust * found + (1 - trust) * _KNOTS)
+        return lobe._replace(warps=_ends(np.array(knots)))
 
     def corrected(self, points: Array, log_densities: Array) -> tuple["Lobe", float]:
         """A Normal lobe with each axis shifted, stretched and skewed; and the sd that is left in the log weights.
@@ -78,7 +79,13 @@ class Lobe(NamedTuple):
         stretch, skew = stretches.clip(-0.3, 1), skews.clip(-0.1, 0.1)  # within these, the warps rise all the way
         left += 2 * np.sum((stretches - stretch) ** 2) + 6 * np.sum((skews - skew) ** 2)
         knots = shifts + (1 + stretch) * _KNOTS + skew * (_KNOTS**2 - 1)
-        return lobe._replace(warps=np.array([_ends(own) for own in knots])), math.sqrt(left)
+        return lobe._replace(warps=_ends(knots)), math.sqrt(left)
+
+    def lightened(self) -> "Lobe":
+        """With few heavy tails, and its warps going on as they were heading."""
+        return self._replace(
+            warps=self.warps if self.warps is None else _ends(self.warps[:, 1:-1], 1), heavy=_LIGHT_SHARE
+        )
 
 
 class Proposal(NamedTuple):
@@ -88,15 +95,16 @@ class Proposal(NamedTuple):
     @classmethod
     def at(cls, modes: list[Mode], wide: bool) -> "Proposal":
         """Laplace's approximation, or one with tails that reach much further."""
-        warps = np.tile(_ends(_KNOTS + 0.3 * _KNOTS**3), (len(modes[0].point), 1)) if wide else None
+        warps = _ends(np.tile(_KNOTS + 0.3 * _KNOTS**3, (len(modes[0].point), 1))) if wide else None
         shares = 0.9 * softmax([mode.log_mass for mode in modes]) + 0.1 / len(modes)
         return cls([Lobe(mode.point, mode.root, warps) for mode in modes], shares)
 
     def draw(self, count: int, rng: np.random.Generator, even: bool = False) -> tuple[Array, Array]:
         """Points, and the log density at each. `even` ones are not independent, but make a better pilot."""
-        columns = len(self.lobes[0].centre) + 2
-        shares = _kronecker(count, rng.random(columns)) if even else rng.random((count, columns))
-        z, heavy = ndtri(shares[:, :-2]), np.flatnonzero(shares[:, -2] < _HEAVY_SHARE)
+        size = len(self.lobes[0].centre)
+        shares = _kronecker(count, rng.random(size + 2)) if even else rng.random((count, 2))
+        z = ndtri(shares[:, :-2]) if even else rng.standard_normal((size, count)).T
+        heavy = np.flatnonzero(shares[:, -2] < self.lobes[0].heavy)
         z[heavy] *= np.sqrt(_HEAVY_DEGREES / rng.chisquare(_HEAVY_DEGREES, (len(heavy), 1)))
         if len(self.lobes) == 1:
             points = self.lobes[0].place(z)
@@ -165,10 +173,10 @@ def _aligned(root: Array) -> Array:
     return sds * (turn * lengths) @ turn.T
 
 
-def _ends(knots: Array) -> Array:
-    """The tails go on a little wider than they were heading."""
-    low, high = 1.25 * _FAR * (np.diff(knots) / np.diff(_KNOTS))[[0, -1]]
-    return np.array([-low, *knots, high])
+def _ends(knots: Array, widening: float = 1.25) -> Array:
+    """For a row of knots on each axis. The tails go on a little wider than they were heading."""
+    reach = widening * _FAR * np.diff(knots) / np.diff(_KNOTS)
+    return np.hstack([-reach[:, :1], knots, reach[:, -1:]])
 
 
 def _kronecker(count: int, start: Array) -> Array:
@@ -177,9 +185,9 @@ def _kronecker(count: int, start: Array) -> Array:
     return (start + np.arange(count)[:, None] * np.sqrt(primes[: len(start)])) % 1
 
 
-def _log_base(squares: Array, size: int) -> Array:
+def _log_base(squares: Array, size: int, share: float) -> Array:
     nu = _HEAVY_DEGREES
-    normal = math.log(1 - _HEAVY_SHARE) - size / 2 * LOG_TWO_PI - squares / 2
+    normal = math.log(1 - share) - size / 2 * LOG_TWO_PI - squares / 2
     constant = math.lgamma((nu + size) / 2) - math.lgamma(nu / 2) - size / 2 * math.log(nu * math.pi)
-    heavy = math.log(_HEAVY_SHARE) + constant - (nu + size) / 2 * np.log(1 + squares / nu)
+    heavy = math.log(share) + constant - (nu + size) / 2 * np.log(1 + squares / nu)
     return heavy + np.log(1 + np.exp(normal - heavy))

@@ -132,7 +132,7 @@ class _Samplers:
             piloted = fit_proposal(target, modes, self.rng) if are_peaks else None
         if piloted is None:
             return None
-        chains = Independence(target, piloted.proposal, self.options.chains, self.rng)
+        chains = Independence(target, piloted, self.options.chains, self.rng)
         needed = round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20 * chains.count
         run = Run(chains, self.options, min(needed, _DRAWS) if target.cost > CHEAP else _DRAWS)
         more = run.draws

@@ -38,6 +38,11 @@ class Target:
         self._formula = self.scale.log_density
         self.labels = LabelSearch(part)
 
+    @property
+    def is_log_concave(self) -> bool:
+        """And proper, so that it has one mode."""
+        return self.part.proper_prior and not self.labels.curved
+
     @cached_property
     def _density(self) -> Program:
         return Program([self._formula])
