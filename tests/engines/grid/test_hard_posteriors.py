@@ -273,10 +273,11 @@ def test_a_robust_line_is_sampled_without_the_nested_rule(monkeypatch):
     monkeypatch.setattr("bayesc.engines.grid.posterior.Nested", None)
     x = np.linspace(-1, 1, 21)
     y = 1 + 2 * x + np.random.default_rng(3).laplace(size=21)
-    model = bayesc.compile("a ~ Normal(0, 5); b ~ Normal(0, 5); s ~ InverseGamma(2, 1); y ~ Laplace(a + b * x, s)")
+    model = bayesc.compile("a ~ Normal(0, 5); b ~ Normal(0, 5); s ~ HalfNormal(3); y ~ Laplace(a + b * x, s)")
     post, line = model.fit({"x": x, "y": y}, seed=1), even(-3, 6, 300).at
     misses = np.abs(y - line[:, None, None] - line[:, None] * x).sum(2)
-    masses = st.norm.pdf(line, 0, 5) @ (1 + misses) ** -23.0 * st.norm.pdf(line, 0, 5)
+    likelihood = sum(np.exp(-misses / s) * s**-21 * st.norm.pdf(s, 0, 3) for s in even(0.2, 5, 60).at)
+    masses = st.norm.pdf(line, 0, 5) @ likelihood * st.norm.pdf(line, 0, 5)
     assert post["b"].mean() == pytest.approx(masses @ line / masses.sum(), abs=0.03) and not post.problems
 
 
