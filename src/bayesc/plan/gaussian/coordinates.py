@@ -2,7 +2,7 @@
 
 from bayesc.conjugacy.separate import with_last_axes
 from bayesc.conjugacy.squares import Square
-from bayesc.expr import gather, ops
+from bayesc.expr import Dimension, gather, ops
 
 WIDEST = 8  # coordinates that are taken one at a time; the formulas grow with their cube
 
@@ -12,7 +12,8 @@ def uncorrelated(square: Square) -> list[Square]:
     if (covariance := square.covariance) is None:
         return [square]
     width = covariance.shape[-1]
-    if isinstance(width, int) and width <= WIDEST:
+    # Coordinates are picked by position, and emitted source has rows whose number is not known.
+    if width <= WIDEST and not any(isinstance(length, Dimension) for length in (*square.shape, width)):
         return _by_coordinate(square, width)
     if covariance.ndim > 2:
         return [square]
