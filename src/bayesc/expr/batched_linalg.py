@@ -72,15 +72,6 @@ def gauss_jordan(matrix: Array) -> Array:
     return found
 
 
-def log_determinant(matrix: Array) -> Array:
-    """From the pivots of Gaussian elimination, for the whole batch at once. NaN unless they are all positive."""
-    total = np.log(matrix[0, 0])
-    while len(matrix) > 1:
-        matrix = matrix[1:, 1:] - (matrix[1:, 0] / matrix[0, 0])[:, None] * matrix[1:, 0]
-        total += np.log(matrix[0, 0])
-    return np.where(total == -np.inf, np.nan, total)
-
-
 def inverse(matrices: Array) -> Array:
     """NaN for each matrix that is singular."""
     try:

@@ -40,8 +40,6 @@ class LogDeterminant(Stacked):
     builder = staticmethod(logdet)
 
     def step(self, node: Node) -> Step:
-        if not node.shape and node.args[0].shape[0] <= NARROW // 2 and node.unknowns:
-            return batched_linalg.log_determinant, node.args
         return partial(by_lapack, numeric.logdet, [node.ndim + 2]), node.args
 
 
