@@ -268,5 +268,4 @@ class _Forecast(Elaboration):
         else:
             whole = self.scope.numbers(variables.defined(self.scope, statement), statement.body)
             node = self.inputs.select(whole.node, np.flatnonzero(fresh))
-        axis = Axis(known.length + len(added), [*(known.labels or ()), *added], known.columns)
-        return old._replace(node=ops.concatenate([old.node, node]), axes=(axis, *old.axes[1:]))
+        return old._replace(node=ops.concatenate([old.node, node]), axes=(known.extended(added), *old.axes[1:]))

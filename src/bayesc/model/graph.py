@@ -33,6 +33,12 @@ class Axis:
     def positions(self) -> dict[str, int]:
         return {label: position for position, label in enumerate(self.labels or ())}
 
+    def label(self, position: int) -> str:
+        return self.labels[position] if self.labels else str(position)
+
+    def extended(self, labels: Sequence[str]) -> "Axis":
+        return Axis(self.length + len(labels), [*(self.labels or ()), *labels], self.columns)
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -51,8 +57,7 @@ class Quantity:
     def keys_at(self, positions: Sequence[int]) -> list[str]:
         """Those of `keys` at some flat positions, without the rest."""
         name, places = self.shown or self.name, zip(*np.unravel_index(positions, self.node.shape), strict=True)
-        parts = ([a.labels[i] if a.labels else str(i) for a, i in zip(self.axes, one, strict=True)] for one in places)
-        return [f"{name}[{','.join(own)}]" for own in parts]
+        return [f"{name}[{','.join(map(Axis.label, self.axes, place))}]" for place in places]
 
     def keys(self) -> list[str]:
         """How each element is printed, in the order of the flattened node: `a[Aitkin]`, `S[0,1]`."""

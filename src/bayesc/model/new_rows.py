@@ -1,21 +1,16 @@
 """Reads the rows to predict at as the fitted rows were read, and refuses labels that would pass for something else."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.data import Column, label_of
 from bayesc.data.reading import UNSETTLED
 from bayesc.errors import DataError
+from bayesc.model.elaboration import Elaboration
 from bayesc.model.levels import refuse_respelt
 from bayesc.model.spec.program import Program, choices
 from bayesc.syntax import Tree
-
-if TYPE_CHECKING:
-    from bayesc.model.elaboration import Elaboration
 
 
 def read_as_fitted(fit: Elaboration, rows: Mapping[str, Column], targets: list[str]) -> dict[str, Column]:

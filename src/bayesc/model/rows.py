@@ -1,41 +1,33 @@
 """Keeps some rows of an expression by cutting its data, so that the rest of its structure stays in view."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 
 from bayesc.expr import Array, Node, ops, record_of
+from bayesc.reach import in_order
 
 
-def _row_by_row(node: Node) -> list[Node] | None:
+def _by_row(node: Node) -> Sequence[int] | None:
     """The arguments whose rows become the node's; None if its rows do not each come from the like rows of those."""
-    positions = record_of(node).rows_from(node)
-    return None if positions is None else [node.args[i] for i in positions]
+    return record_of(node).rows_from(node)
 
 
-def _along_rows(root: Node) -> Iterator[tuple[Node, list[Node] | None]]:
-    seen, stack = set(), [(root, False)]
-    while stack:
-        node, ready = stack.pop()
-        if ready:
-            yield node, _row_by_row(node)
-        elif node not in seen:
-            seen.add(node)
-            stack += [(node, True), *((arg, False) for arg in _row_by_row(node) or ())]
+def _along_rows(root: Node) -> list[Node]:
+    return in_order([root], lambda node: [node.args[i] for i in reversed(_by_row(node) or ())])
 
 
 def row_leaves(root: Node) -> list[Node]:
     """The nodes that each row of `root` is computed from, by their own like rows."""
-    return [node for node, inner in _along_rows(root) if inner is None]
+    return [node for node in _along_rows(root) if _by_row(node) is None]
 
 
 def select_rows(
     root: Node, rows: Array | range, cuts: dict[Node, Node], cut_data: Callable[[Node], Node] | None = None
 ) -> Node:
     """`root[rows]`. Calls that share `cuts` share their leaves, which for a range are views of the data."""
-    for node, inner in _along_rows(root):
+    for node in _along_rows(root):
         if node in cuts:
             continue
-        if inner is not None:
-            by_row = record_of(node).rows_from(node) or ()
+        if (by_row := _by_row(node)) is not None:
             args = [cuts[arg] if i in by_row else arg for i, arg in enumerate(node.args)]
             cuts[node] = ops.rebuild(node, args, (len(rows), *node.shape[1:]))
         elif node.settled and isinstance(rows, range):

@@ -73,7 +73,7 @@ def with_other_pairs(inputs: Inputs, axis: Axis, names: Sequence[str]) -> Axis:
                 inputs.warn(
                     f"levels that only {', '.join(others)} have, and not {', '.join(names)}: {listed(added, 50)}"
                 )
-                axis = Axis(axis.length + len(added), [*(axis.labels or ()), *added], axis.columns)
+                axis = axis.extended(added)
     return axis
 
 

@@ -1,18 +1,13 @@
 """Follows missing values through an expression, element by element, so that only those in use are faults."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesc.expr import Array, Node, Shape, dependence, ops, passes, record_of, substitute, walk
+from bayesc.model.inputs import Inputs
 from bayesc.model.rows import row_leaves
 from bayesc.model.values import Item, Value, plain_axes
-
-if TYPE_CHECKING:
-    from bayesc.model.inputs import Inputs
 
 
 def missing_cells(inputs: Inputs, node: Node) -> Array | None:

@@ -104,7 +104,7 @@ def _check_constant(scope: Evaluator, leaf: Node, rows: Array, firsts: Array, tr
     if differs.any():
         row = int(rows[np.argmax(differs)])
         where = scope.inputs.place(leaf, row * leaf.value[0].size) or tree.text
-        level = (axis.labels or ())[index.node.value[row]]
+        level = axis.label(index.node.value[row])
         raise DataError(
             f"{where}: it differs from an earlier row of {level}, but must be constant within each {groups}",
             tree.span,

@@ -1,23 +1,17 @@
 """`rank`, `cumsum` and `sort`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.expr.operations import orders
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.expressions.levelwise import as_data, assembled, cell_codes, divided, members
 from bayesc.model.graph import Axis
 from bayesc.model.levels import Levels, declaration, is_ordered
 from bayesc.model.spec.signatures import grouping_trees
 from bayesc.model.values import Cells, Item, Value, describe
 from bayesc.syntax import Tree
-
-if TYPE_CHECKING:
-    from bayesc.model.expressions.evaluator import Evaluator
 
 
 def ordered(scope: Evaluator, tree: Tree) -> Item:

@@ -1,23 +1,17 @@
 """Reductions for each level of a column, and along one axis of a matrix."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, ops
 from bayesc.model.expressions import gaps
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.expressions.levelwise import Division, as_data, assembled, cell_codes, divided, members
 from bayesc.model.functions import counted, reduced, refuse_too_few
 from bayesc.model.levels import with_levels
 from bayesc.model.values import Value, describe, shape_of
 from bayesc.numerics.grouping import tally
 from bayesc.syntax import Tree
-
-if TYPE_CHECKING:
-    from bayesc.model.expressions.evaluator import Evaluator
 
 
 def by_level(scope: Evaluator, tree: Tree) -> Value:
@@ -34,7 +28,7 @@ def by_level(scope: Evaluator, tree: Tree) -> Value:
         division = _without_empty_groups(division)
     x, axes = division.value.node, (division.axis, *division.value.axes[1:])
     if name == "sd" and x.unknowns and (counts := np.bincount(division.codes)).min() < 2:
-        alone = (division.axis.labels or ())[int(counts.argmin())]
+        alone = division.axis.label(int(counts.argmin()))
         raise SpecError(f"{tree.text} is undefined for {alone}, which has one value", tree.span, "group more widely")
     node = _by_codes(name, x, cell_codes(division).reshape(x.shape), shape_of(axes))
     scope.reductions[tree] = Value(as_data(tree, node), axes)

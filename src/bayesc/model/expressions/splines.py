@@ -1,21 +1,15 @@
 """`spline(x, size=K)`: the cubic B-splines whose knots are quantiles of the fitted `x`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.interpolate import BSpline
 
 from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.model.domains import check_finite, refusal
+from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.graph import Axis
 from bayesc.model.values import Value, describe
 from bayesc.syntax import Tree
-
-if TYPE_CHECKING:
-    from bayesc.model.expressions.evaluator import Evaluator
 
 _DEGREE = 3
 

@@ -52,7 +52,7 @@ class LaterTimeline(Timeline):
             known = positions_of(panel, labels, by_number=True)
             added = [label for label, position in zip(labels, known.tolist(), strict=True) if position < 0]
             known[known < 0] = panel.length + np.arange(len(added))
-            series, panel = known[series], Axis(panel.length + len(added), [*(panel.labels or ()), *added], old.ids)
+            series, panel = known[series], panel.extended(added)
         column = keys[time].column
         assert column is not None
         if calendar.step == "level":

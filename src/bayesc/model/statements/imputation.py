@@ -130,12 +130,8 @@ def _whole_values(work: Elaboration, observed: Observed, wanted: Array | bool, r
 def _axes_of(mask: Array, axes: Axes, kept: Axes) -> Axes:
     """Each unknown is printed by the place of its gap."""
     places = np.argwhere(mask if len(kept) < len(axes) else mask.reshape(len(mask), -1)[:, 0]).tolist()
-    labels = [",".join(_label(axis, i) for axis, i in zip(axes, place, strict=False)) for place in places]
+    labels = [",".join(map(Axis.label, axes, place)) for place in places]
     return (Axis(len(labels), labels, rows=True), *kept[1:])
-
-
-def _label(axis: Axis, position: int) -> str:
-    return axis.labels[position] if axis.labels else str(position)
 
 
 def _unweighted(work: Elaboration, observed: Observed, mask: Array) -> Array:
@@ -165,7 +161,7 @@ def _single_cells(work: Elaboration, observed: Observed, wanted: Array | bool, r
             _unweighted(work, observed, np.reshape(mask.any(axis=1), outcome.node.shape[:-1]))
         places = [rows, np.flatnonzero(~seen)][-len(outcome.axes) :]
         axes = tuple(
-            Axis(len(chosen), [_label(axis, i) for i in chosen.tolist()], rows=axis.rows)
+            Axis(len(chosen), list(map(axis.label, chosen.tolist())), rows=axis.rows)
             for axis, chosen in zip(outcome.axes, places, strict=True)
         )
         name = work.name_of_gaps(statement.name)

@@ -1,9 +1,6 @@
 """Checks that observed values lie in their supports."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,12 +8,10 @@ from bayesc.data import label_of
 from bayesc.expr import Array, Node, ops, show, substitute
 from bayesc.families import Censored, Law, Mixture, Plain, Wrapper
 from bayesc.model.domains import first_outside, multiplier, refusal, shown_value
+from bayesc.model.inputs import Inputs
+from bayesc.model.spec.distributions import Distribution
+from bayesc.model.spec.program import Program
 from bayesc.syntax import Tree, quoted
-
-if TYPE_CHECKING:
-    from bayesc.model.inputs import Inputs
-    from bayesc.model.spec.distributions import Distribution
-    from bayesc.model.spec.program import Program
 
 FULL_TURN = 2 * math.pi + 1e-3  # 6.2832 is a full turn, rounded
 
