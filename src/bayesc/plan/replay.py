@@ -38,7 +38,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
     """`function(*args)`. A structure is recorded when it is met for the second time, so a single fit pays little."""
     given = _Items()
     try:
-        tapes = _tapes_for(function, given.structure(args))
+        tapes = _tapes_for((function, given.structure(args)))
     except (_Opaque, RecursionError):
         return function(*args)
     for tape in filter(None, tapes):
@@ -56,11 +56,7 @@ def replayed(function: Callable[..., T], *args: Any) -> T:
     return result
 
 
-def _no_tapes(function: Hashable, structure: Hashable) -> "list[_Tape | None]":
-    return []
-
-
-_tapes_for = kept(_no_tapes, _MOST_STRUCTURES)
+_tapes_for: Callable[[Hashable], list["_Tape | None"]] = kept(lambda structure: [], _MOST_STRUCTURES)
 
 
 class _Items:

@@ -33,7 +33,7 @@ def functions_of(definitions: Iterable[Tree]) -> dict[str, Function]:
     try:
         in_order(found, calls)
     except Cycle as cycle:
-        names = [*cycle.args, cycle.args[0]]
+        names = (*cycle.args, cycle.args[0])
         raise SpecError(
             f"the function {names[0]} calls itself: {' -> '.join(names[:20])}",
             found[names[0]].span,

@@ -48,7 +48,7 @@ class ClusterTable(SourceTable):
 
 
 def frame_table(name: str, native: Any) -> SourceTable:
-    if isinstance(native, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    if (polars := sys.modules.get("polars")) and isinstance(native, polars.DataFrame):
         return MappingTable(name, [(series.name, series) for series in native.get_columns()], tabular=True)
     import narwhals as nw
 

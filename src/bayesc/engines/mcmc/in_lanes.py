@@ -30,7 +30,7 @@ class InLanes(Target):
         from bayesc.codegen import in_batches
 
         batched = in_batches(density, plain.scale.unknowns)
-        return batched and cls(plain, batched)
+        return cls(plain, batched) if batched else None
 
     @property
     def cost(self) -> int:

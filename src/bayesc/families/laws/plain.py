@@ -16,7 +16,7 @@ from bayesc.families.laws.law import Drawing, Law, Mapper, narrowed, slacks
 from bayesc.families.nodes import choose, is_always, is_infinite, node, rounded_up
 
 if TYPE_CHECKING:
-    from bayesc.families.family import Family
+    from bayesc.families.family import Family, Spelling
 
 _NO_NAMES: frozenset[str] = frozenset()
 _TINY = np.finfo(float).tiny
@@ -33,7 +33,8 @@ class Plain(Law):
     def __init__(self, family: Family, args: Sequence[Operand], keywords: Mapping[str, Operand] | None = None) -> None:
         keywords = keywords or {}
         self.family, self.name = family, family.name
-        names, spellings = list(family.arguments), []
+        names = list(family.arguments)
+        spellings: list[Spelling] = []
         if len(args) > len(names) or names[len(args) :] != list(keywords):
             names, spellings = family.bind(len(args), list(keywords))
         self.written = dict(zip(names, map(node, [*args, *keywords.values()]), strict=True))
