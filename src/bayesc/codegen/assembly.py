@@ -1,7 +1,7 @@
 """LLVM's text, one instruction at a time. A tile is a vector of `LANES` doubles."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 LANES = 8
@@ -81,9 +81,10 @@ class Assembly:
         self.store(kind, new, pointer)
         return new
 
-    def copy(self, source: str, target: str, count: int) -> None:
+    def copy(self, source: str, target: str, count: int | str) -> None:
+        size = self.let(f"mul i64 8, {count}")
         self.declarations["declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"] = None
-        self.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {8 * count}, i1 false)")
+        self.do(f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 false)")
 
     def splat(self, value: str, kind: str = "double") -> str:
         wide = of_width(kind, self.lanes)
@@ -137,10 +138,13 @@ class Assembly:
         self._begin(f"{label}.end")
         return self.let(f"phi {self.tile} {', '.join(incoming)}")
 
-    def function(self, parameters: list[str]) -> str:
+    def function(self, pointers: Iterable[str]) -> str:
         """The text of a module in which this is the function `run`."""
-        head = f"define void @run({', '.join(parameters)}) nounwind {{"
+        head = f"define void @run({', '.join(f'ptr {name}' for name in pointers)}) nounwind {{"
         return "\n".join([*self.declarations, head, *self.lines, "ret void", "}"])
+
+    def call(self, function: str, *pointers: str) -> None:
+        self.do(f"call void {function}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
 
     def _begin(self, label: str) -> None:
         self.do(f"{label}:")

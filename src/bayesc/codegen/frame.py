@@ -67,7 +67,7 @@ class Module:
             function = self._entry(call.function)
             pointers.append(self._entry(np.array(call.sizes, np.int64)))
             self.cost += 200 + sink.length * call.sizes[-1]
-        code.do(f"call void {function}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
+        code.call(function, *pointers)
 
     def _finish(self, result: str, stride: int) -> None:
         """In a batch, the points and the gradients lie `stride` apart."""

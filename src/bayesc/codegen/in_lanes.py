@@ -80,8 +80,7 @@ class PointsInLanes(Module):
 
     def _pass(self, tasks: list[Task]) -> None:
         code, registers, length = self._code, self._registers, tasks[0].length
-        sources = [task.sink.args[task.position] for task in tasks]
-        values, carried = self._needed(sources)
+        values, carried = self._needed([task.source for task in tasks])
         for value in values:
             if not value.length and value not in registers and value.op != "literal":
                 registers[value] = self._value(value, "")
@@ -101,7 +100,7 @@ class PointsInLanes(Module):
                     registers[value] = self._value(value, row)
             for state in carried:
                 loop.update(registers[state], registers.number(self._updates[state.attr]))
-            ends = [self._do(task, registers.number(x), loop, row) for task, x in zip(tasks, sources, strict=True)]
+            ends = [self._do(task, loop, row) for task in tasks]
         for task, end in zip(tasks, ends, strict=True):
             if task.sink.op == "sum":
                 registers[task.sink] = end
@@ -123,8 +122,8 @@ class PointsInLanes(Module):
                 return values, carried
             carried = states
 
-    def _do(self, task: Task, amount: str, loop: Loop, row: str) -> str:
-        code, sink = self._code, task.sink
+    def _do(self, task: Task, loop: Loop, row: str) -> str:
+        code, sink, amount = self._code, task.sink, self._registers.number(task.source)
         if sink.op in BUFFERS:
             return self._accumulate(sink, self._position(sink.attr[task.position], row), amount)
         old = loop.carry(code.tile, number(sink.op != "sum", True))

@@ -10,8 +10,8 @@ from bayesc.codegen.assembly import LANES, TILE, Loop, number, of_width
 from bayesc.codegen.frame import Module
 from bayesc.codegen.gathers import Scattered, tiles_of
 from bayesc.codegen.instructions import Registers
-from bayesc.codegen.schedule import Pass, Task, schedule
-from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_overwritten
+from bayesc.codegen.schedule import Task, passes
+from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_computed, is_overwritten, reachable
 from bayesc.expr import Array
 
 _CACHED, _MOST_DECIMALS = 30_000, 8  # numbers that stay near the processor as doubles, and digits after the point
@@ -38,13 +38,11 @@ class RowsInLanes(Module):
         self._design, self._tiles = cache(_packed), cache(tiles_of)
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        passes = schedule([log_density, gradient])
-        self._kept = {value for one in passes for value in one.recalled}
-        for one in passes:
-            if one.tasks[0].length:
-                self._pass(one)
+        for tasks in passes([log_density, gradient]):
+            if tasks[0].length:
+                self._pass(tasks)
             else:
-                for task in one.tasks:
+                for task in tasks:
                     self._single(task)
         code.copy(self._buffer(gradient), "%gradient", gradient.length)
         self._finish(self._scalar(log_density), point.length)
@@ -78,13 +76,13 @@ class RowsInLanes(Module):
         if sink.op in ("place", "peak"):
             self._clear(sink)
             target = code.offset(self._buffer(sink), sink.attr[task.position])
-            code.accumulate("double", self._scalar(sink.args[task.position]), target, sink.op == "peak")
+            code.accumulate("double", self._scalar(task.source), target, sink.op == "peak")
         else:
             self._call(sink, self._buffer)
 
-    def _pass(self, one: Pass) -> None:
-        code, tasks, values, length = self._code, one.tasks, one.values, one.tasks[0].length
-        sources = [task.sink.args[task.position] for task in tasks]
+    def _pass(self, tasks: list[Task]) -> None:
+        code, length = self._code, tasks[0].length
+        values = reachable([task.source for task in tasks], is_computed)
         for value in values:
             if not value.length:
                 self._scalar(value)
@@ -101,13 +99,11 @@ class RowsInLanes(Module):
                 self._registers[column] = code.load(TILE, code.offset(tile, position * LANES))
             for value in values:
                 if value.length and value.op != "constant":
-                    self._registers[value] = self._vector(value, value in one.recalled)
-                    if value in self._kept and value not in one.recalled:
-                        code.store(TILE, self._registers[value], code.offset(self._buffer(value), loop.index))
+                    self._registers[value] = self._vector(value)
             left = code.splat(code.let(f"sub i64 {length}, {loop.index}"), "i64")
             inside = code.let(f"icmp ult {of_width('i64', LANES)} {_LANE_NUMBERS}, {left}")
-            for task, source in zip(tasks, sources, strict=True):
-                amount = self._registers.number(source, LANES)
+            for task in tasks:
+                amount = self._registers.number(task.source, LANES)
                 if task.sink.op == "sum":
                     sums[task.sink] = self._add_up(loop, amount, inside if length % LANES else None)
                     continue
@@ -126,9 +122,9 @@ class RowsInLanes(Module):
         loop.update(old, new)
         return new
 
-    def _vector(self, value: Value, recalled: bool) -> str:
+    def _vector(self, value: Value) -> str:
         code = self._code
-        if recalled or value.op in BUFFERS:
+        if value.op in BUFFERS:
             return code.load(TILE, code.offset(self._buffer(value), self._index))
         if value.op != "pick":
             return self._registers.compute(value)

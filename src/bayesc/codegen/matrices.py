@@ -107,12 +107,11 @@ class _Algebra(Assembly):
         with self.loop(count, 1) as stack:
             starts = [self.let(f"mul i64 {stack.index}, {math.prod(shape)}") for shape in shapes]
             write(self, *(_Matrix(self.offset(f"%m{k}", starts[k]), *shape) for k, shape in enumerate(shapes)))
-        parameters = ", ".join([*(f"ptr %m{k}" for k in range(len(shapes))), "ptr %sizes"])
-        self.text = "\n".join([
-            *self.declarations, "declare ptr @malloc(i64)", "declare void @free(ptr)",
-            f"define void @run({parameters}) nounwind {{", self.lines[0], *self._first, *self.lines[1:],
-            *(f"call void @free(ptr {pointer})" for pointer in self._borrowed), "ret void", "}",
-        ])  # fmt: skip
+        for pointer in self._borrowed:
+            self.call("@free", pointer)
+        self.declarations |= dict.fromkeys(["declare ptr @malloc(i64)", "declare void @free(ptr)"])
+        self.lines[1:1] = self._first
+        self.text = self.function([*(f"%m{k}" for k in range(len(shapes))), "%sizes"])
 
     def scratch(self, rows: int, columns: int) -> _Matrix:
         self._borrowed.append(self._reserve(f"call ptr @malloc(i64 {8 * (rows * columns + LANES)})"))
@@ -214,8 +213,7 @@ class _Algebra(Assembly):
                 self.store("double", number(one, False), pointers[-1])
             elif not isinstance(one, str):
                 self.store(*(("i8", str(one[0])) if isinstance(one, bytes) else ("i32", str(one))), pointers[-1])
-        routine = self.load("ptr", self.offset("%sizes", _ROUTINES.index(name)))
-        self.do(f"call void {routine}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
+        self.call(self.load("ptr", self.offset("%sizes", _ROUTINES.index(name))), *pointers)
 
     def _reserve(self, instruction: str) -> str:
         self._first.append(f"{(name := f'%room{len(self._first)}')} = {instruction}")

@@ -32,11 +32,6 @@ class _Form(NamedTuple):
     reads: tuple[int | None, ...]  # the state, where that is always read from the row before and so stays in a register
 
 
-class _Loops(NamedTuple):
-    forward: str
-    reverse: str
-
-
 def call_of_scan(node: Node, lower: Lower) -> tuple[Call, list[Node]] | None:
     """None if a step needs a function that only Python has."""
     if (loops := _loops(form := _form_of(node), lower)) is None:
@@ -44,14 +39,14 @@ def call_of_scan(node: Node, lower: Lower) -> tuple[Call, list[Node]] | None:
     # The share of the table of reads is room for the states' adjoints, so the table is padded to their size.
     reads = node.args[-1].value.ravel()
     padded = ops.as_node(np.pad(reads, (0, max(0, node.size - reads.size)))) if None in form.reads else ops.ZERO
-    return Call(loops.forward, loops.reverse, (node.size,), (node.shape[0] - 1, 1), form), [*node.args[:-1], padded]
+    return Call(*loops, (node.size,), (node.shape[0] - 1, 1), form), [*node.args[:-1], padded]
 
 
 def compiled_step(node: Node, lower: Lower) -> Callable[..., Array] | None:
     """The forward loop as a step of a `Program`."""
     if len(node.args) > _MOST_ARGUMENTS or (loops := _loops(_form_of(node), lower)) is None:
         return None
-    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(node.args) + 2))(function_address(loops.forward))
+    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * (len(node.args) + 2))(function_address(loops[0]))
     reads, sizes = np.ascontiguousarray(node.args[-1].value, float), np.array([node.shape[0] - 1], np.int64)
 
     def step(*inputs: Array) -> Array:
@@ -71,7 +66,8 @@ def _form_of(node: Node) -> _Form:
 
 
 @lru_cache(maxsize=64)
-def _loops(form: _Form, lower: Lower) -> _Loops | None:
+def _loops(form: _Form, lower: Lower) -> tuple[str, str] | None:
+    """The texts of the forward and the reverse loop."""
     tape, count, width = Tape(), len(form.by_step), len(form.body.states)
     # Positions in `leaves`: the inputs, what is read, and then the adjoints of the states.
     leaves = tape.make("point", (), count + len(form.reads) + width)
@@ -83,7 +79,7 @@ def _loops(form: _Form, lower: Lower) -> _Loops | None:
     gradient = differentiate(tape, tape.combine("add", weighed), leaves)
     *states, gradient = expand(tape, [*states, gradient])
     shares = [(at, share) for at, share in zip(gradient.attr, gradient.args, strict=True) if isinstance(at, int)]
-    return _Loops(_forward(form, states), _reverse(form, shares))
+    return _forward(form, states), _reverse(form, shares)
 
 
 def _forward(form: _Form, states: list[Value]) -> str:
@@ -94,7 +90,7 @@ def _forward(form: _Form, states: list[Value]) -> str:
         for k, register in enumerate([step.number(state) for state in states]):
             code.store("double", register, code.offset(step.row("%result"), k))
             loop.update(before[k], register)
-    return _function(code, ["%result", *_numbered("%input", form), "%reads", "%sizes"])
+    return code.function(["%result", *_numbered("%input", form), "%reads", "%sizes"])
 
 
 def _reverse(form: _Form, shares: list[tuple[int, Value]]) -> str:
@@ -103,13 +99,11 @@ def _reverse(form: _Form, shares: list[tuple[int, Value]]) -> str:
     steps, targets = code.load("i64", "%sizes"), _numbered("%share", form)
     adjoints = "%carried" if None in form.reads else "%given"
     if None in form.reads:
-        with code.loop(code.let(f"mul i64 {code.let(f'add i64 {steps}, 1')}, {width}"), 1) as loop:
-            given = code.load("double", code.offset("%given", loop.index))
-            code.store("double", given, code.offset("%carried", loop.index))
+        code.copy("%given", "%carried", code.let(f"mul i64 {code.let(f'add i64 {steps}, 1')}, {width}"))
     last, totals = code.let(f"sub i64 {steps}, 1"), {}
 
-    def added(first: str, *others: str) -> str:
-        return reduce(partial(code.add, "double"), others, first)
+    def added(*terms: str) -> str:
+        return reduce(partial(code.add, "double"), terms, "-0.0")
 
     with code.loop(steps, 1) as loop:
         step, passed = _Step(code, form, code.let(f"sub i64 {last}, {loop.index}")), []
@@ -122,29 +116,24 @@ def _reverse(form: _Form, shares: list[tuple[int, Value]]) -> str:
 
         for i, target in enumerate(targets):
             if form.varying[i] and form.by_step[i]:
-                code.store("double", added("-0.0", *share_of(i)), code.offset(target, step.t))
+                code.store("double", added(*share_of(i)), code.offset(target, step.t))
             elif form.varying[i]:
                 total = loop.carry("double", "0.0")
                 totals[target] = added(total, *share_of(i))
                 loop.update(total, totals[target])
         of_reads = [share_of(len(targets) + column) for column in range(len(form.reads))]
         for column, position in step.positions.items():
-            place = code.offset("%carried", position)
-            code.store("double", added(code.load("double", place), *of_reads[column]), place)
+            code.accumulate("double", added(*of_reads[column]), code.offset("%carried", position))
         for k in range(width):
             own = (x for state, found in zip(form.reads, of_reads, strict=True) if state == k for x in found)
-            loop.update(passed[k], added("-0.0", *own))
+            loop.update(passed[k], added(*own))
     for target, total in totals.items():
         code.store("double", total, target)
-    return _function(code, [*targets, "%carried", "%given", "%result", *_numbered("%input", form), "%reads", "%sizes"])
+    return code.function([*targets, "%carried", "%given", "%result", *_numbered("%input", form), "%reads", "%sizes"])
 
 
 def _numbered(name: str, form: _Form) -> list[str]:
     return [f"{name}{i}" for i in range(len(form.by_step))]
-
-
-def _function(code: Assembly, parameters: list[str]) -> str:
-    return code.function([f"ptr {name}" for name in parameters])
 
 
 class _Step:

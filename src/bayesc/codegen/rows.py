@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from bayesc.codegen.tape import BUFFERS, IndexMap, Tape, Value, reachable, rebuilt, terms_of
+from bayesc.codegen.tape import IndexMap, Tape, Value, is_computed, reachable, rebuilt, terms_of
 from bayesc.expr import Array
 from bayesc.numerics.grouping import kinds_of_row
 
@@ -30,7 +30,7 @@ def economise(tape: Tape, root: Value) -> Value:
         if total.op != "sum" or (order := orders.get(total.args[0].length)) is None:
             return total
         rows, counts = order
-        for value in reachable(total.args, _is_computed):
+        for value in reachable(total.args, is_computed):
             if value in moved or not value.length:
                 continue
             if value.op == "constant":
@@ -59,10 +59,6 @@ def _signed(tape: Tape, total: Value) -> Value:
     return total
 
 
-def _is_computed(value: Value) -> bool:
-    return value.length > 0 and value.op != "pick" and value.op not in BUFFERS
-
-
 def _is_gather(value: Value) -> bool:
     return value.op == "pick" and isinstance(value.attr, IndexMap) and value.attr.array.ndim == 1
 
@@ -84,8 +80,8 @@ def _by_group(tape: Tape, value: Value) -> Value:
 
 def _order(sums: list[Value]) -> tuple[Array, Array] | None:
     """The rows to take and how often each counts, if the sums read nothing but data and the effects of groups."""
-    values = reachable([total.args[0] for total in sums], _is_computed)
-    leaves = [value for value in values if value.length and not _is_computed(value)]
+    values = reachable([total.args[0] for total in sums], is_computed)
+    leaves = [value for value in values if value.length and not is_computed(value)]
     indices = [leaf.attr.array for leaf in leaves if _is_gather(leaf)]
     columns = [leaf.attr for leaf in leaves if leaf.op == "constant"]
     if not indices or len(indices) + len(columns) < len(leaves):

@@ -270,6 +270,11 @@ def is_overwritten(buffer: Value) -> bool:
     return buffer.op == "place" and buffer.attr == (range(buffer.length),)
 
 
+def is_computed(value: Value) -> bool:
+    """Whether it is a vector that a loop computes element by element, and does not read."""
+    return value.length > 0 and value.op != "pick" and value.op not in BUFFERS
+
+
 def terms_of(root: Value) -> list[tuple[float, Value]]:
     """Of a sum, each with the literal that multiplies it."""
     terms, stack = [], [(1.0, root)]

@@ -103,18 +103,11 @@ class Draws(Rowwise):
         found = spacings.value_at(self._shared.ordered, self._rows, spacings.summit(below, log_densities))
         for side, share in enumerate((0.02, 0.98)):  # a density that is level or rising up to a bound peaks there
             bound = self._bounds[self._rows, side]
-            near = np.take_along_axis(log_densities, np.abs(below - share).argmin(axis=1)[:, None], 1)[:, 0]
-            edge = np.abs(self._shared.ordered[self._rows, -side] - bound) * np.exp(near) < 0.01
-            found = np.where(
-                edge
-                & (
-                    near
-                    > log_densities[:, 1:-1].max(axis=1, where=np.abs(below[:, 1:-1] - share) > 0.02, initial=-np.inf)
-                    - 0.1
-                ),
-                bound,
-                found,
-            )
+            if np.isfinite(bound).any():
+                near = log_densities[np.arange(len(below)), np.abs(below - share).argmin(axis=1)]
+                rest = log_densities[:, 1:-1].max(axis=1, where=np.abs(below[:, 1:-1] - share) > 0.02, initial=-np.inf)
+                reaches = np.abs(self._shared.ordered[self._rows, -side] - bound) * np.exp(near) < 0.01
+                found = np.where(reaches & (near > rest - 0.1), bound, found)
         return found
 
     def hdi_pieces(self, level: Array, tails: Array | None = None) -> Intervals:
