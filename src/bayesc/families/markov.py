@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Program, evaluate, ops, walk
+from bayesc.expr import Array, Node, Program, evaluate, find, ops
 from bayesc.expr.node import intern
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.sealed import Seal
@@ -96,8 +96,7 @@ class MarkovChain(Law):
 def _sealed(chances: Node) -> Node:
     if chances.settled:
         return chances
-    unknowns = [node for node in walk([chances], lambda node: not node.settled) if node.op == "unknown"]
-    program = Program([chances])
+    unknowns, program = find([chances], "unknown"), Program([chances])
 
     def step(*values: Array) -> Array:
         return program({x.attr: value for x, value in zip(unknowns, values, strict=True)})[0].clip(0, 1)

@@ -10,10 +10,10 @@ import numpy as np
 
 from bayesc.data import label_of
 from bayesc.errors import BayesError, DataError, SpecError
-from bayesc.expr import Array, Node, evaluate, interval, ops, record_of, show, walk
+from bayesc.expr import Array, Node, evaluate, find, interval, ops, record_of, show, walk
+from bayesc.expr.stable import stabilised
 from bayesc.families import REAL, Domain, Law, Mixture
 from bayesc.families.domains import SUM_TOLERANCE
-from bayesc.model.infinities import absorbs_infinities
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -76,13 +76,23 @@ def check_finite(inputs: Inputs, roots: Iterable[Node], tree: Tree) -> None:
         faulty = [node for node in nodes if node.settled and node not in finite and not np.isfinite(node.value).all()]
         if not faulty:
             finite.update(nodes)
-        elif not (all(node.args for node in faulty) and absorbs_infinities(root)):
+        elif not (all(node.args for node in faulty) and _absorbs_infinities(root)):
             node = faulty[0]
             position = int(np.argmin(np.isfinite(node.value)))
             what = "undefined" if np.isnan(node.value.flat[position]) else "infinite"
             text = tree.text if node is root or node.op == "number" else show(node)
             fix = "correct the value, or leave its row out with `if`" if node.shape else "keep it finite"
             raise refusal(inputs, node, position, f"{text} is {what}", tree, fix)
+
+
+def _absorbs_infinities(root: Node) -> bool:
+    """As emax / (1 + ed50 / dose) does: whether it is finite where all its unknowns are positive, or all negative."""
+    if root.settled or find([root], "data", "query"):
+        return False
+    # Each has its own value, so that no difference of two is 0.
+    trial = {x.attr: np.full((*x.shape, 2), [0.7, -0.7]) / (1 + k / 7) for k, x in enumerate(find([root], "unknown"))}
+    values = evaluate(stabilised(root), trial)
+    return bool(np.isfinite(values).reshape(-1, values.shape[-1]).all(0).any())
 
 
 def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tree: Tree) -> None:
@@ -99,7 +109,7 @@ def check_argument(scope: Evaluator, node: Node, domain: Domain, title: str, tre
         if name not in scope.observed and _exceeds(scope, name, domain):
             cause = f"{title} must be {domain.words}, but the prior of {name} allows other values"
             raise SpecError(cause, tree.span, f"give {name} a prior such as {_priors_on(domain)}")
-    elif domain.shares and node.unknowns:
+    elif domain.shares and node.unknowns and not node.has_symbols:
         _check_sum(scope, node, title, tree)
     elif domain.lower == 0 and not domain.rank and (column := multiplier(node)) is not None:
         signs = REAL._replace(lower=0, lower_included=domain.lower_included)
@@ -169,15 +179,11 @@ def _priors_on(domain: Domain) -> str:
 def _check_sum(scope: Evaluator, node: Node, title: str, tree: Tree) -> None:
     """Computed probabilities must sum to 1 wherever the unknowns are, so one arbitrary point is a fair test."""
     point: dict[str, Array] = {}
-    for leaf in walk([node], lambda node: not node.settled):
-        if leaf.op == "data" and not leaf.settled:
-            return
-        if leaf.op == "unknown":
-            domain, (low, high) = scope.laws[leaf.attr].domain, scope.ranges[leaf.attr]
-            low = low if low > -math.inf else min(high, 1.0) - 1
-            shares = 0.1 + 0.8 * ((ops.positions(leaf.shape) + len(point) + 1) * 0.618034 % 1)
-            values = np.asarray(low + shares * min(high - low, 1.0))
-            point[leaf.attr] = domain.trial(values)[..., None]
+    for leaf in find([node], "unknown"):
+        domain, (low, high) = scope.laws[leaf.attr].domain, scope.ranges[leaf.attr]
+        low = low if low > -math.inf else min(high, 1.0) - 1
+        shares = 0.1 + 0.8 * ((ops.positions(leaf.shape) + len(point) + 1) * 0.618034 % 1)
+        point[leaf.attr] = domain.trial(np.asarray(low + shares * min(high - low, 1.0)))[..., None]
     if (np.abs(evaluate(ops.total_last(node), point) - 1) > SUM_TOLERANCE).any():
         fix = "give them a Dirichlet prior, or write [w, 1 - w], w / sum(w) or softmax(x)"
         raise SpecError(f"{title} must sum to 1, which {tree.text} need not", tree.span, fix)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesc.expr import Array, Node, evaluate, ops, walk
+from bayesc.expr import Array, Node, evaluate, find, ops
 from bayesc.families.domains.domain import Domain
 from bayesc.families.domains.structure import Image, Structure
 
@@ -59,10 +59,9 @@ def _sums_to_one(probabilities: Node) -> bool:
 
 def _picks_valid_rows(table: Node, index: Node) -> bool:
     """An index is tried at 0 and at 1 for each of its unknowns, which shows whether it runs along the rows."""
-    nodes = list(walk([index], lambda node: not node.settled))
-    if table.shape[-1:] != index.shape[-1:] or not all(x.args or x.settled or x.unknowns for x in nodes):
+    if table.shape[-1:] != index.shape[-1:] or find([index], "data", "length"):
         return False
-    tried = evaluate(index, {x.attr: np.tile([0, 1], (*x.shape, 1)) for x in nodes if x.op == "unknown"})
+    tried = evaluate(index, {x.attr: np.tile([0, 1], (*x.shape, 1)) for x in find([index], "unknown")})
     starts, length = tried[..., :1, :], table.shape[-1]
     along_rows = (starts % length == 0) & (tried == starts + np.arange(length)[:, None])
     return bool(along_rows.all() and SIMPLEX.contains(table.value).all())

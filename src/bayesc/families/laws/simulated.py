@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bayesc.errors import MethodError
-from bayesc.expr import Array, Node, Shape, evaluate, ops, walk
+from bayesc.expr import Array, Node, Shape, evaluate, find, ops
 from bayesc.families.domains import REAL, Domain
 from bayesc.families.laws.law import Law, Mapper
 
@@ -26,7 +26,7 @@ class Simulated(Law):
     def of(moves: Sequence[Move]) -> Simulated:
         own = {x for x, _ in moves}
         roots = [root for _, how in moves for root in (how.nodes() if isinstance(how, Law) else [how])]
-        given = {x.attr: x for x in walk(roots) if x.op == "unknown" and x not in own}
+        given = {x.attr: x for x in find(roots, "unknown") if x not in own}
         domains = [how.domain if isinstance(how, Law) else REAL for _, how in moves]
         kind = "integer" if all(one.discrete for one in domains) else "real"
         lower, upper = min(one.lower for one in domains), max(one.upper for one in domains)

@@ -13,10 +13,11 @@ from bayesc.families.nodes import opaque
 from bayesc.families.shared import filled, last
 from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.roots import root
+from bayesc.numerics.rules import gauss_legendre
 
 _THIN_FROM = 3  # of z * alpha: before it Owen's T costs under three digits, and after it the Laguerre rule is exact
 _UNDERFLOW_FROM = 30  # of z, for Owen's T
-_laguerre, _legendre = cache(special.roots_laguerre), cache(special.roots_sh_legendre)
+_laguerre = cache(special.roots_laguerre)
 _NODES = 32
 
 
@@ -47,7 +48,7 @@ def _by_laguerre(h: Array, a: Array) -> Array:
 
 
 def _by_legendre(h: Array, a: Array) -> Array:
-    u, weights = _legendre(_NODES)
+    u, weights = gauss_legendre(_NODES)
     t = last(a) * u
     owen = a / np.pi * (np.exp(-((last(h) * t) ** 2) / 2) / (1 + t**2) @ weights)
     return np.log(special.erfcx(h / math.sqrt(2)) / 2 - owen) - h**2 / 2

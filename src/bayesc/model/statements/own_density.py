@@ -1,7 +1,7 @@
 """Evaluates the expression of a `Density`, in which a variable's name stands for its own value."""
 
 from bayesc.errors import SpecError
-from bayesc.expr import Node, ops, walk
+from bayesc.expr import Node, find, ops
 from bayesc.model.expressions.evaluator import Evaluator
 from bayesc.model.spec.distributions import Distribution
 from bayesc.model.spec.program import Program
@@ -33,8 +33,7 @@ def log_density(scope: Evaluator, facts: Evaluator, part: Distribution, tree: Tr
 
 def symbol_in(log: Node, program: Program, part: Distribution) -> Node:
     name = program.statement_of(part).name
-    symbols = (node for node in walk([log], lambda node: not node.settled) if node.op == "data" and not node.settled)
-    return next((node for node in symbols if node.attr == name), ops.data(name, None, ()))
+    return next((node for node in find([log], "data") if node.attr == name), ops.data(name, None, ()))
 
 
 def _axes(scope: Evaluator, facts: Evaluator, part: Distribution) -> Axes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesc.data import Column
 from bayesc.errors import DataError, SpecError
-from bayesc.expr import Array, Node, evaluate, gather, ops, walk
+from bayesc.expr import Array, Node, evaluate, find, gather, ops
 from bayesc.families import POSITIVE
 from bayesc.families.laws.gaussian_process import GaussianProcess, NewPoints, ProcessValues, unseen
 from bayesc.model.domains import check_argument, check_finite
@@ -130,4 +130,4 @@ def _for_each_group(node: Node, before: Node | None, process: Process, known: in
 
 def _at_trial_values(node: Node) -> Array:
     rng = np.random.default_rng(0)
-    return evaluate(node, {x.attr: rng.random((*x.shape, 1)) for x in walk([node]) if x.op == "unknown"})
+    return evaluate(node, {x.attr: rng.random((*x.shape, 1)) for x in find([node], "unknown")})
