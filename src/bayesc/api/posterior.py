@@ -133,16 +133,21 @@ class Posterior(Shown, Updatable):
 
     def update(self, data: Any = None, *, set: Settings = (), ahead: int | None = None, **options: Any) -> Posterior:
         """The posterior that one fit on all the data so far would give. This one is unchanged."""
+        if not (set or options) and ahead is None and (later := self._without_a_fit(data)):
+            return later
         from bayesc.updating.learning import learn
 
-        if not (set or options) and ahead is None:
-            if self._filter and (filtered := self._filter.after(data)):
-                return FilteredPosterior(filtered, frames.library_of(data) or self._library)
-            if live := self._after_one_row(data):
-                return LivePosterior(live, self._library)
         read, checked = split_options(vars(self.options) | options)
         later = learn(self.model, self.history, sources_of(data), set, read, checked, rows_or_ahead(None, ahead))
         return later.answering_in(frames.library_of(data) or self._library)
+
+    def _without_a_fit(self, data: Any) -> Posterior | None:
+        if self._filter and (filtered := self._filter.after(data)):
+            return FilteredPosterior(filtered, frames.library_of(data) or self._library)
+        from bayesc.updating import bandit
+
+        live = None if isinstance(self, DeferredPosterior) else bandit.begin(self, data)
+        return LivePosterior(live, self._library) if live else None
 
     @cached_property
     def _filter(self) -> Filter | None:
@@ -151,11 +156,6 @@ class Posterior(Shown, Updatable):
         from bayesc.updating import filtering
 
         return filtering.begin(self)
-
-    def _after_one_row(self, data: Any) -> Live | None:
-        from bayesc.updating import bandit
-
-        return bandit.begin(self, data)
 
     def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
         """Writes the spec and the statistics as JSON, for `bayesc.restore` and `bayesc update`.
@@ -190,9 +190,6 @@ class DeferredPosterior(Posterior):
     def dataset(self) -> Dataset:  # type: ignore[override]
         return self.history.dataset
 
-    def _after_one_row(self, data: Any) -> None:
-        """Its own rules have been tried already."""
-
 
 class FilteredPosterior(DeferredPosterior):
     """A long series that takes further steps, and gives its evidence and its last state, without its earlier steps."""
@@ -219,10 +216,9 @@ class LivePosterior(DeferredPosterior):
 
     _live: Live
 
-    def update(self, data: Any = None, **options: Any) -> Posterior:
-        if not options and (live := self._live.after(data)):
-            return LivePosterior(live, self._library)
-        return super().update(data, **options)
+    def _without_a_fit(self, data: Any) -> Posterior | None:
+        live = self._live.after(data)
+        return LivePosterior(live, self._library) if live else None
 
     def sample(self, count: int = 1, seed: int | np.random.Generator | None = None, *, frame: bool = False) -> Any:
         draws = self._live.sample(count, seed) if type(count) is int and count > 0 else super().sample(count, seed)

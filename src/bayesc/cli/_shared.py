@@ -17,7 +17,6 @@ from bayesc.errors import SpecError, in_shell
 if TYPE_CHECKING:
     from bayesc.api.model import Model
     from bayesc.api.posterior import Groups, Posterior
-    from bayesc.derive.document import Document
 
 
 def add_spec(parser: ArgumentParser) -> None:
@@ -114,12 +113,23 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def show_document(document: Document, arguments: Namespace) -> int:
+def show_findings(found: Any, arguments: Namespace) -> int:
+    """Prints and writes a derivation, or a result of the workbench, as the command's options ask."""
+    given = vars(arguments)
     if arguments.json:
-        print_json(document.to_dict())
+        print_json(found.to_dict())
+    elif given.get("csv"):
+        print(found.to_csv(), end="")
+        sys.stderr.writelines(f"warning: {text}\n" for text in found.warnings)
     else:
-        print(document.to_latex() if arguments.latex else document)
-    return 0
+        print(found.to_latex() if given.get("latex") else found)
+    if given.get("plot") and hasattr(found, "plot"):  # a derivation has drawn its own
+        from bayesc.report import plots
+
+        plots.save(found.plot(), arguments.plot)
+    if given.get("report"):
+        found.report(arguments.report, command_line(arguments))
+    return status_of(getattr(found, "problems", ()))
 
 
 def show(posterior: Posterior | Groups, arguments: Namespace, appendices: Sequence[str] = ()) -> int:

@@ -7,7 +7,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from bayesc import priors
-from bayesc.cli import _shared, _workbench
+from bayesc.cli import _shared
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,4 +29,4 @@ def run(arguments: Namespace) -> int:
 
     models = [*map(load, arguments.specs), *(Model(text, f"-e {i}") for i, text in enumerate(arguments.texts, 1))]
     own = {name: getattr(arguments, name) for name in ("probabilities", "scores", "learn")}
-    return _workbench.show(priors.compare(models, **own, **_shared.options_of(arguments)), arguments)
+    return _shared.show_findings(priors.compare(models, **own, **_shared.options_of(arguments)), arguments)

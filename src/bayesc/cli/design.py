@@ -6,11 +6,10 @@ example:
 """
 
 import re
-import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from bayesc.cli import _shared, _workbench
+from bayesc.cli import _numbers, _shared
 from bayesc.errors import SpecError
 
 _SCENARIOS = {"--truth": 'or "NAME ~ D(...)", or "NAME = formula"', "--vary": '"n=1,2,5" or n=FIRST:LAST:STEP'}
@@ -45,26 +44,20 @@ def run(arguments: Namespace) -> int:
     given: dict[str, dict[str, list]] = {"--truth": {}, "--vary": {}}
     order = []
     for option, text in arguments.scenarios or ():
-        name, values = _truth(text) if option == "--truth" else _workbench.named_values(text, option)
+        name, values = _truth(text) if option == "--truth" else _numbers.named_values(text, option)
         given[option].setdefault(name, []).extend(values)
         order.append(name)
     found = design(
         _shared.model_of(arguments),
         truth=given["--truth"],
         vary=given["--vary"],
-        looks=dict([_workbench.named_values(arguments.looks, "--looks")]) if arguments.looks else None,
+        looks=dict([_numbers.named_values(arguments.looks, "--looks")]) if arguments.looks else None,
         solve=_range(arguments.solve) if arguments.solve else None,
         order=order,
         **{name: getattr(arguments, name) for name in ("rows", "stop", "target", "simulations")},
         **_shared.options_of(arguments),
     )
-    if arguments.csv:
-        print(found.to_csv(), end="")
-        sys.stderr.writelines(f"warning: {text}\n" for text in found.warnings)
-    status = _workbench.show(found, arguments, printed=arguments.csv)
-    if arguments.report:
-        found.report(arguments.report, _shared.command_line(arguments))
-    return status
+    return _shared.show_findings(found, arguments)
 
 
 def _truth(text: str) -> tuple[str, list]:
@@ -73,10 +66,10 @@ def _truth(text: str) -> tuple[str, list]:
         raise SpecError(f"--truth {text} gives no value", fix='write it like p=0.2,0.4 or "p ~ Beta(9, 11)"')
     name, sign, rest = match.groups()
     if sign == "=" and _NUMBERS.fullmatch(rest) and "[" not in rest and not re.search(r"[\d.]\s*[-+]", rest):
-        return name, _workbench.values_in(rest, "--truth")
+        return name, _numbers.values_in(rest, "--truth")
     return name, [sign + rest]
 
 
 def _range(text: str) -> dict[str, list[float]]:
     name, _, ends = text.partition("=")
-    return {name.strip(" `"): [_workbench.number_in(end, "--solve") for end in ends.split(":")]}
+    return {name.strip(" `"): [_numbers.number_in(end, "--solve") for end in ends.split(":")]}

@@ -9,7 +9,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from bayesc import priors
-from bayesc.cli import _shared, _workbench
+from bayesc.cli import _numbers, _shared
 from bayesc.errors import SpecError
 
 _BELIEFS = ("mean", "mode", "sd", "ess", "unit_sd", "interval", "level")
@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> int:
             raise SpecError("one argument is fixed twice", fix="give each once")
         if "level" in beliefs and "interval" not in beliefs:
             raise SpecError("--level is the probability of --interval, which is not given", fix="give both, or neither")
-        by_probability = {_workbench.number_in(p, "--quantile"): x for p, x in quantiles}
+        by_probability = {_numbers.number_in(p, "--quantile"): x for p, x in quantiles}
         if len(by_probability) < len(quantiles):
             raise SpecError("one quantile is given twice", fix="give each probability once")
         found = priors.elicit(arguments.family, by_probability, fixed=fixed, name=arguments.name, **beliefs)
@@ -69,11 +69,11 @@ def run(arguments: Namespace) -> int:
         raise SpecError("a prior comes from beliefs or from --studies, not from both", fix="leave one out")
     else:
         found = priors.meta_analytic(arguments.family, arguments.studies, name=arguments.name, **of_studies)
-    return _workbench.show(found, arguments)
+    return _shared.show_findings(found, arguments)
 
 
 def _pair(text: str, option: str, example: str) -> tuple[str, float]:
     left, equals, right = text.partition("=")
     if not equals:
         raise SpecError(f"{option} {text} has no =", fix=f"write it like {option} {example}")
-    return left.strip(), _workbench.number_in(right, option)
+    return left.strip(), _numbers.number_in(right, option)

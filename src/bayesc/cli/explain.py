@@ -19,4 +19,4 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     explanation = _shared.model_of(arguments).explain(**_shared.data_of(arguments), plot=arguments.plot)
-    return _shared.show_document(explanation, arguments)
+    return _shared.show_findings(explanation, arguments)

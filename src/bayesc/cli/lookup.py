@@ -20,4 +20,4 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from bayesc.derive.cached_lookup import lookup
 
-    return _shared.show_document(lookup(arguments.likelihood, arguments.prior), arguments)
+    return _shared.show_findings(lookup(arguments.likelihood, arguments.prior), arguments)

@@ -8,7 +8,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from bayesc import priors
-from bayesc.cli import _shared, _workbench
+from bayesc.cli import _shared
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,4 +20,4 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     before = priors.prior(_shared.model_of(arguments), **_shared.options_of(arguments))
-    return _workbench.show(before, arguments)
+    return _shared.show_findings(before, arguments)

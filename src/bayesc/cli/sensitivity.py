@@ -8,7 +8,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from bayesc import priors
-from bayesc.cli import _shared, _workbench
+from bayesc.cli import _numbers, _shared
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     vary: dict[str, list[float]] = {}
     for text in arguments.vary:
-        name, values = _workbench.named_values(text, "--vary")
+        name, values = _numbers.named_values(text, "--vary")
         vary.setdefault(name, []).extend(values)
     keywords = _shared.options_of(arguments)
     found = priors.sensitivity(_shared.model_of(arguments), vary=vary, priors=arguments.prior, **keywords)
-    return _workbench.show(found, arguments)
+    return _shared.show_findings(found, arguments)

@@ -13,6 +13,7 @@ from bayesc.conjugacy.separate import split
 from bayesc.conjugacy.squares import affine_squares
 from bayesc.expr import Node, ops
 from bayesc.families import Domain, Family, Law, Plain
+from bayesc.numerics.residuals import least_squares
 
 
 class Conjugate(NamedTuple):
@@ -45,16 +46,14 @@ def with_moments_of(prior: Law, family: Family) -> Plain | None:
     mean, variance = (float(f(*(arg.value for arg in prior.args))) for f in (prior.family.mean, prior.family.variance))
     if len(family.arguments) != 2 or not np.isfinite(mean + variance):
         return None
-    from scipy.optimize import least_squares
-
     positive, means, variances = [d.lower == 0 for d in family.arguments.values()], family.mean, family.variance
 
     def arguments(point: np.ndarray) -> np.ndarray:
         return np.where(positive, np.exp(point), point)
 
-    def gaps(point: np.ndarray) -> np.ndarray:
-        found = [(means(*arguments(point)) - mean) / variance**0.5, np.log(variances(*arguments(point)) / variance)]
-        return np.nan_to_num(found, nan=1e6, posinf=1e6, neginf=-1e6)
+    def gaps(points: np.ndarray) -> np.ndarray:
+        args = np.moveaxis(arguments(points), -1, 0)
+        return np.stack([(means(*args) - mean) / variance**0.5, np.log(variances(*args) / variance)], axis=-1)
 
-    fit = least_squares(gaps, [1.5, 1.5])
-    return family(*(float(f"{value:.3g}") for value in arguments(fit.x))) if fit.cost < 1e-10 else None
+    best = least_squares(gaps, np.full((1, 2), 1.5), evaluations=200)
+    return family(*(float(f"{x:.3g}") for x in arguments(best))) if np.abs(gaps(best)).max() < 1e-5 else None

@@ -5,6 +5,7 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, ClassVar
 
 from bayesc.derive.symbolic import described
@@ -111,9 +112,7 @@ class _NumPy(Notation):
             stem = re.sub(r"\W", "_", stem, flags=re.ASCII)
             stem = stem if stem.isidentifier() and not keyword.iskeyword(stem) and stem[0] != "_" else f"x{stem}"
             taken = {*_OWN_NAMES, *self._locals.values()}
-            self._locals[key] = next(
-                name for i in range(len(taken) + 1) if (name := f"{stem}{f'_{i}' * bool(i)}") not in taken
-            )
+            self._locals[key] = next(name for i in count() if (name := f"{stem}_{i}" if i else stem) not in taken)
         return self._locals[key]
 
     def _assign(self, key: Any, stem: str, value: str) -> str:
@@ -155,9 +154,8 @@ class _NumPy(Notation):
         if symbol in table.totals:
             return self._assign(symbol, "whole", self(table.totals[symbol]))
         shape = tuple(None if isinstance(n, Dimension) else n for n in symbol.shape[has_rows(symbol) :])
-        value = (
-            f"{'column_of' if has_rows(symbol) else 'numbers_of'}(data, {symbol.attr!r}{f', {shape}' if shape else ''})"
-        )
+        reader = "column_of" if has_rows(symbol) else "numbers_of"
+        value = f"{reader}(data, {symbol.attr!r}{f', {shape}' if shape else ''})"
         if isinstance(test := symbol.attr, LabelTest):
             declared = f", {list(table.declared[test.column])!r}" if test.column in table.declared else ""
             value = f"has_label(data, {test.column!r}, {test.label!r}{declared})"
@@ -204,7 +202,7 @@ class _NumPy(Notation):
     def share(self, roots: Sequence[Node]) -> None:
         """What these use twice gets a name."""
         uses = Counter([*roots, *(arg for node in walk(roots) for arg in node.args)])
-        self._shared = {node for node, count in uses.items() if count > 1 and node.args and not _is_absorbed(node)}
+        self._shared = {node for node, times in uses.items() if times > 1 and node.args and not _is_absorbed(node)}
 
     def written(self, node: Node) -> Phrase:
         phrase = super().written(node)

@@ -124,10 +124,8 @@ class _Sql(Notation):
 
     def _holds(self, check: Check) -> str:
         x = self(check.node)
-        tests = [
-            f"ABS({x}) < {LARGEST}",
-            *(f"{x} {sign.replace('==', '=')} {self.number(end)}" for sign, end in check.comparisons()),
-        ]
+        tests = [f"ABS({x}) < {LARGEST}"]
+        tests += [f"{x} {sign.replace('==', '=')} {self.number(end)}" for sign, end in check.comparisons()]
         return " AND ".join([*tests, f"{x} = ROUND({x})"] if check.domain.discrete else tests)
 
     def opens(self, node: Node) -> bool:
@@ -135,10 +133,13 @@ class _Sql(Notation):
 
     def tensor(self, node: Node) -> Phrase | None:
         if node.op in _AGGREGATES:
-            return Phrase(f"COALESCE({self._aggregate(node)}, {self.number(_OF_NO_ROWS[_AGGREGATES[node.op]])})")
+            return Phrase(self._or_of_no_rows(node))
         if node.op == "broadcast" or (node.op == "take" and node.args[1] in self._updates.indexes):
             return self.phrase(node.args[0])
         return None
+
+    def _or_of_no_rows(self, total: Node, window: str = "") -> str:
+        return f"COALESCE({self._aggregate(total)}{window}, {self.number(_OF_NO_ROWS[_AGGREGATES[total.op]])})"
 
     def _aggregate(self, node: Node) -> str:
         values = node.args[0]
@@ -156,8 +157,7 @@ class _Sql(Notation):
     def _window(self, total: Node) -> Node:
         if total not in self._windows:
             over = f"PARTITION BY {', '.join(self._groups.keys)}" if self._groups.keys else ""
-            value = f"{self._aggregate(total)} OVER ({over})"
-            name = self._steps.add_window(f"COALESCE({value}, {self.number(_OF_NO_ROWS[_AGGREGATES[total.op]])})")
+            name = self._steps.add(self._steps.windows, "total", self._or_of_no_rows(total, f" OVER ({over})"))
             self._windows[total] = symbol = ops.data(name, None, total.shape)
             self._phrases[symbol] = Phrase(name)
         return self._windows[total]

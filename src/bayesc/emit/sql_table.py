@@ -25,7 +25,7 @@ class Steps:
         self.typed: Columns = {}
         self.checked: Columns = {}
         self.uses: list[str] = []  # for each outcome, the condition that it uses a row
-        self._windows: Columns = {}
+        self.windows: Columns = {}
         self._row_faults: list[str] = []
         self._result_faults: list[str] = []
         self._names: set[str] = set()
@@ -89,9 +89,6 @@ class Steps:
             self.refuse_row(f"(SELECT COUNT(*) FROM typed WHERE {test}) > 0", message)
         return f"CAST(CASE WHEN {test} THEN 1 WHEN {text} <> '' THEN 0 END AS {self.dialect.double})"
 
-    def add_window(self, formula: str) -> str:
-        return self.add(self._windows, "total", formula)
-
     def _fault(self, holds: str, message: str) -> str:
         return f"CASE WHEN {holds} THEN 1 ELSE 0 END = 0 THEN {self.dialect.string(f'error: {message}')}"
 
@@ -109,7 +106,7 @@ class Steps:
         steps = {"typed": _select(_named(self.typed), "FROM data")}
         steps["checked"] = _select(["typed.*", *_named(self.checked)], "FROM typed")
         table = "checked"
-        for i, window in enumerate(_named(self._windows), 1):
+        for i, window in enumerate(_named(self.windows), 1):
             steps[f"totals_{i}"] = _select([f"{table}.*", window], f"FROM {table}")
             table = f"totals_{i}"
         results: Columns = {}

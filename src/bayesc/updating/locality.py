@@ -41,12 +41,8 @@ def is_local(program: Program, time: str, columns: Collection[str], outcomes: Co
             return False
         if not variable.random and variable.name in program.timing.starts:
             return False
-        if (
-            variable.random
-            and not variable.first.groups
-            and variable.name not in outcomes
-            and varies(variable.first.body)
-        ):
+        is_prior = variable.random and not variable.first.groups and variable.name not in outcomes
+        if is_prior and varies(variable.first.body):
             return False
         laws = {part.tree for part in variable.parts()}
         roots = [root for one in variable.statements for root in (one.body, one.condition) if root]

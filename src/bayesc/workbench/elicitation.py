@@ -11,12 +11,12 @@ from bayesc.expr import Array, numeric
 from bayesc.families import Family
 from bayesc.marginals import Marginal
 from bayesc.marginals.sample_size import effective_sample_size
+from bayesc.numerics.residuals import least_squares
 from bayesc.report.numbers import against, number, percent
 from bayesc.report.tables import PrintedTable
 from bayesc.syntax import quoted
 from bayesc.workbench.beliefs import Beliefs, checked, checked_probability, link_of
 from bayesc.workbench.findings import Findings
-from bayesc.workbench.squares import least_squares
 
 _SHOWN = (0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975)
 _MET = 1e-6

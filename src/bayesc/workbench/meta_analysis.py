@@ -15,11 +15,11 @@ from bayesc.families import POSITIVE, Family
 from bayesc.fit.compiled import Compiled, sources_of
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Timings
+from bayesc.numerics.residuals import least_squares
 from bayesc.report.numbers import number
 from bayesc.syntax import quoted
 from bayesc.workbench.beliefs import checked, checked_probability, link_of
 from bayesc.workbench.elicitation import Elicited, scalar_family
-from bayesc.workbench.squares import least_squares
 
 MOST_COMPONENTS = 4
 _PROBES = np.linspace(-3, 3, 37)  # Normal scores of the quantiles that a mixture is fitted to
@@ -122,11 +122,8 @@ def _predict(
 ) -> tuple[Array, list[str], list[str]]:
     """Draws of the next study's value, with the fit's warnings and problems."""
     own = {"location", "a", "b", "tau", "next_study"}
-    if (
-        len(set(columns) - own) != 2
-        or len(columns) != 2
-        or any(not isinstance(column, str) or "`" in column for column in columns)
-    ):
+    usable = {column for column in columns if isinstance(column, str) and "`" not in column} - own
+    if not len(usable) == len(columns) == 2:
         raise DataError(f"the studies cannot be in columns {list(columns)}", fix=f"name two, like {design.columns}")
 
     dataset = bind([Want(column) for column in columns], sources_of(studies), read=read)

@@ -28,28 +28,24 @@ class Analysis:
 
     def __init__(self, study: Study, truth: Truth) -> None:
         self.study, self.problems = study, dict[str, None]()
-        self._closed: list[Node] | None = None
+        self.closed: list[Node] | None = None  # each query, as a formula
         network, self._definitions = study.before
         nodes = [one.node for one in study.statistics]
         if not network.results:
             pilot = truth.network.pilot(*nodes, count=8)
             network = network.fixing({node.attr: pilot[node.attr] for node in nodes})
             with suppress(Intractable, MethodError), np.errstate(all="ignore"):
-                self._closed = [self._in_symbols(query, network) for query in study.queries]
-
-    @property
-    def is_closed(self) -> bool:
-        return self._closed is not None
+                self.closed = [self._in_symbols(query, network) for query in study.queries]
 
     @cached_property
     def cost(self) -> float:
         """Of one data set."""
-        return _COST_OF_A_FIT if self._closed is None else sum(cost_of(node) * node.size for node in self._closed)
+        return _COST_OF_A_FIT if self.closed is None else sum(cost_of(node) * node.size for node in self.closed)
 
     def answers(self, data: Values) -> Array:
         """A row for each element of the study's queries."""
         count = next(iter(data.values())).shape[-1]
-        if self._closed is None:
+        if self.closed is None:
             found = np.transpose([self.by_fit({name: x[..., i] for name, x in data.items()}) for i in range(count)])
         else:
             with np.errstate(all="ignore"):
@@ -90,7 +86,7 @@ class Analysis:
 
     @cached_property
     def _program(self) -> Program:
-        return Program(self._closed or [])
+        return Program(self.closed or [])
 
     def _in_symbols(self, query: Node, network: Network) -> Node:
         """The query as a function of the statistics, and of any predictions that it is given."""

@@ -75,12 +75,8 @@ def check_accumulation(looks: Sequence[Study], truth: Truth, name: str) -> None:
         return [one.total.amount if one.total else one.node.size for one in study.statistics]
 
     for earlier, later in pairwise(looks):
-        alike = len(earlier.statistics) == len(later.statistics)
-        if (
-            not alike
-            or amounts(earlier) == amounts(later)
-            or not all(map(extends, later.statistics, earlier.statistics))
-        ):
+        grows = len(earlier.statistics) == len(later.statistics) and amounts(earlier) != amounts(later)
+        if not (grows and all(map(extends, later.statistics, earlier.statistics))):
             raise SpecError(
                 f"--looks needs a name that counts rows, trials or exposure, and {name} does not",
                 fix=f"use --vary {name}=... for separate studies, or --looks rows=... for a sample that grows",

@@ -48,11 +48,11 @@ class Importance:
     @staticmethod
     def of(analysis: Analysis, pilot: Values) -> Importance | None:
         """None unless the queries are plain, and are about a few continuous parameters with one mode."""
-        study = analysis.study
-        if analysis.is_closed or any(one.summary or one.weight is not None for one in study.graph.observations):
+        study, observations = analysis.study, analysis.study.graph.observations
+        if analysis.closed is not None or any(one.summary or one.weight is not None for one in observations):
             return None
         seen = [(one.law, one.node) for one in study.statistics]
-        seen += [(one.law, one.value) for one in study.graph.observations]
+        seen += [(one.law, one.value) for one in observations]
         arguments = [argument for query in study.queries for argument in query.args]
         free = [
             Free(study.graph.quantities[name].node, law.domain, *law.bounds(), law)
@@ -93,12 +93,8 @@ class Importance:
         points, weights, share = self._weighted(data, centres, roots, _POINTS * size, rng)
         arrays = self._roots(self._values(points.reshape(-1, size).T, data))
         rows = [np.broadcast_to(x, (*x.shape[:-1], weights.size)).reshape(-1, *weights.shape) for x in arrays]
-        found = np.concatenate(
-            [
-                _estimate(query.attr.kind, weights, *rows[3 * i : 3 * i + 3])
-                for i, query in enumerate(self.analysis.study.queries)
-            ]
-        )
+        kinds = [query.attr.kind for query in self.analysis.study.queries]
+        found = np.concatenate([_estimate(kind, weights, *rows[3 * i : 3 * i + 3]) for i, kind in enumerate(kinds)])
         for i in np.flatnonzero(~(share > _LEAST_SHARE / np.sqrt(size)) | ~np.isfinite(found).all(axis=0)):
             with _ONE_FIT_AT_A_TIME:
                 found[:, i] = self.analysis.by_fit({name: x[..., i] for name, x in data.items()})

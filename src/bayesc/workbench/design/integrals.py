@@ -1,6 +1,7 @@
 """Averages over one or two statistics, not all counts, by Gauss-Legendre panels that end where an output jumps."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,16 +41,12 @@ def integrated(looks: Sequence[Analysis], truths: Sequence[Truth]) -> Averages:
     continuous = [axis for axis, one in enumerate(statistics) if not one.law.domain.discrete]
     for levels in (_LEVELS[:3], _LEVELS[2:]):
         for inner in continuous:
-            last = None
-            for level in levels:
-                found = _at_level(looks, truths[0], spreads, inner, *level)
-                errors = np.abs(found - (np.inf if last is None else last))
-                if (
-                    (errors <= _TOLERANCE * np.fmax(np.abs(found), 1)) | ~np.isfinite(found)
-                ).all() and last is not None:
-                    cut = len(found) - len(looks)
-                    return Averages("grid", found[:cut], errors[:cut] + 4e-9 * np.abs(found[:cut]), found[cut:])
-                last = found
+            found = (_at_level(looks, truths[0], spreads, inner, *level) for level in levels)
+            for coarse, fine in pairwise(found):
+                errors = np.abs(fine - coarse)
+                if ((errors <= _TOLERANCE * np.fmax(np.abs(fine), 1)) | ~np.isfinite(fine)).all():
+                    cut = len(fine) - len(looks)
+                    return Averages("grid", fine[:cut], errors[:cut] + 4e-9 * np.abs(fine[:cut]), fine[cut:])
     raise Intractable
 
 

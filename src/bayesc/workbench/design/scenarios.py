@@ -79,9 +79,7 @@ def design(
             f"a design has at most {MOST_SCENARIOS:,} scenarios, and varies each name once", fix="ask for fewer"
         )
     names = sorted(axes, key=lambda name: order.index(name) if name in order else len(order))
-    chosen: list[dict[str, Any]] = [
-        dict(zip(names, values, strict=True)) for values in product(*(axes[name] for name in names))
-    ]
+    chosen = [dict[str, Any](zip(names, values, strict=True)) for values in product(*(axes[name] for name in names))]
     cases = [({k: one[k] for k in truths}, fixed | {k: one[k] for k in varied}) for one in chosen]
     found = [planner.solved(*case, sought, targets) for case in cases] if sought else planner.scenarios(cases)
     return Design(model, protocol, found, next(iter(planner.looks), None), target, list(planner.problems))
@@ -154,7 +152,7 @@ class Planner:
             raise MethodError("no sum or integral serves this design", fix="leave the method at auto, to simulate it")
         from bayesc.workbench.design.simulation import SIMULATIONS, simulated
 
-        return [simulated(looks, own[-1], self.simulations or SIMULATIONS, "simulated studies") for own in truths]
+        return [simulated(looks, own[-1], self.simulations or SIMULATIONS) for own in truths]
 
 
 def _mapping(given: Any, what: str, example: str) -> Mapping[str, Any]:
@@ -205,12 +203,8 @@ def _range(solve: Mapping[str, Any] | None, target: str | None) -> dict[str, ran
     found = {}
     for name, ends in given.items():
         numbers = [ends.start, ends.stop - 1, ends.step] if isinstance(ends, range) else checked_numbers(ends, "solve")
-        if (
-            len(numbers) not in (2, 3)
-            or any(x % 1 or x < 0 for x in numbers)
-            or numbers[0] > numbers[1]
-            or not numbers[-1]
-        ):
+        are_counts = len(numbers) in (2, 3) and not any(x % 1 or x < 0 for x in numbers)
+        if not (are_counts and numbers[0] <= numbers[1] and numbers[-1]):
             raise SpecError(f"--solve needs a rising range of integers for {name}", fix=f"write it like {name}=10:500")
         found[name] = range(int(numbers[0]), int(numbers[1]) + 1, int([*numbers, 1][2]))
     return found

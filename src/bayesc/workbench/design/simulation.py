@@ -18,7 +18,7 @@ _BATCH = 250
 _NUMBERS_AT_ONCE = 1 << 22
 
 
-def simulated(looks: Sequence[Analysis], truth: Truth, count: int, task: str) -> Averages:
+def simulated(looks: Sequence[Analysis], truth: Truth, count: int) -> Averages:
     """`truth` is that of the last look. Each batch has its own stream, so the threads change no answer."""
     options = looks[0].study.protocol.options
     size = sum(one.node.size for one in looks[-1].study.statistics)
@@ -46,7 +46,7 @@ def simulated(looks: Sequence[Analysis], truth: Truth, count: int, task: str) ->
         for one in (pool.map if threaded else map)(run, sizes, streams):
             found.append(one)
             if options.progress:
-                options.progress(task, sum(sizes[: len(found)]), count)
+                options.progress("simulated studies", sum(sizes[: len(found)]), count)
     outputs, ended = (np.concatenate(part, axis=-1) for part in zip(*found, strict=True))
     with np.errstate(invalid="ignore"):
         means, errors = outputs.mean(axis=1), outputs.std(axis=1, ddof=1) / np.sqrt(count)

@@ -45,13 +45,11 @@ def spread_of(nodes: list[Node], network: Network) -> Spread:
 
 def _over_shared_truths(nodes: list[Node], network: Network) -> Spread:
     """By the trapezoid rule on the Normal scores of the random truths, with the step halved until nothing changes."""
-    random = [one for one in network.conditionals(*nodes) if one.node not in nodes]
-    names = {node.attr for node in nodes}
-    if network.engines(*nodes) or any(
-        one.node.shape or one.law.domain.discrete or one.law.has_points for one in random
-    ):
+    variables, names = network.conditionals(*nodes), {node.attr for node in nodes}
+    random = [one for one in variables if one.node not in nodes]
+    if network.engines(*nodes) or any(names & one.law.unknowns for one in variables):
         raise Intractable
-    if any(names & one.law.unknowns for one in network.conditionals(*nodes)):
+    if any(one.node.shape or one.law.domain.discrete or one.law.has_points for one in random):
         raise Intractable
     step, last, probes = 0.5, None, None
     while (2 * _REACH / step + 1) ** len(random) <= _MOST_NODES:

@@ -12,7 +12,6 @@ from bayesc import families
 from bayesc.expr import Node, gather, ops, substitute, walk
 from bayesc.expr.dependence import alike_elements
 from bayesc.families import Family, Law, Plain
-from bayesc.plan.part import Conditional
 
 _MOST_KINDS_OF_ROW = 2000  # each is rewritten on its own, in about 0.1 ms
 _MOST_TOTALS = 64  # beyond this, the rows as one vector are the quicker way
@@ -34,10 +33,6 @@ class Statistic(NamedTuple):
     node: Node
     law: Law
     total: Total | None = None
-
-    @property
-    def variable(self) -> Conditional:
-        return Conditional(self.node, self.law)
 
 
 def statistics_of(name: str, node: Node, law: Law, accumulating: bool) -> list[Statistic]:
@@ -102,8 +97,7 @@ def _at_exposure(family: Family, exposure: float, rate: Node) -> Law:
 
 def _element(argument: Node, shape: tuple[int, ...], position: int) -> Node:
     """With its data as plain numbers, so that equal elements are one node."""
-    one = (
-        gather(ops.broadcast(argument, shape), ops.number(position)) if ops.core(argument).shape else ops.core(argument)
-    )
+    one = ops.core(argument)
+    one = gather(ops.broadcast(argument, shape), ops.number(position)) if one.shape else one
     known = (part for part in walk([one], lambda part: not part.settled) if part.settled and not part.shape)
     return substitute(one, {part: ops.number(float(part.value)) for part in known if part.op != "number"})

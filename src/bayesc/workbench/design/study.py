@@ -1,7 +1,6 @@
 """A spec at one size: which outcomes are still to come, and what will be asked of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -157,18 +156,15 @@ class Study:
         """All that is random, given any data that the study starts with; and the variables that are formulas of it."""
         graph, variables = self.graph, dict[str, Conditional]()
         definitions, results = dict[Node, Node](), dict[str, Result]()
-        fitted = {one.name: one for one in graph.having("parameter")} if graph.observations else {}
-        for part, result in (
-            fit_graph(replace(graph, quantities=fitted), self.protocol.options).solved if fitted else ()
-        ):
+        fitted = graph.without_reports().quantities if graph.observations else {}
+        for part, result in fit_graph(graph.without_reports(), self.protocol.options).solved if fitted else ():
             variables |= {one.node.attr: one for one in part.conditionals}
             definitions |= {fitted[name].node: node for name, node in part.definitions.items() if name in fitted}
             results |= dict.fromkeys(result.values, result) if result else {}
-        for one in graph.quantities.values():
-            own = [statistic.variable for statistic in self.statistics if statistic.outcome == one.name]
-            if one.name not in fitted and one.law:
-                for variable in own or [Conditional(one.node, self.priors[one.name])]:
-                    variables[variable.node.attr] = Conditional(variable.node, substituted(variable.law, definitions))
+        for one in (one for one in graph.quantities.values() if one.law and one.name not in fitted):
+            own = [(statistic.node, statistic.law) for statistic in self.statistics if statistic.outcome == one.name]
+            for node, law in own or [(one.node, self.priors[one.name])]:
+                variables[node.attr] = Conditional(node, substituted(law, definitions))
         return Network(variables, results), definitions
 
     @cached_property

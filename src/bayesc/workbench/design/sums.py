@@ -55,12 +55,10 @@ def _summed(looks: Sequence[Analysis], spreads: Sequence[Sequence[Spread]], boxe
             largest = np.maximum(largest, np.abs(flat).max(axis=1))
         if not is_last:
             running = _carried(going_on, analysis, looks[k + 1], box, boxes[k + 1])
-    steps = [
-        max((table @ own[-1].weights).max() for table in at_last) for own, at_last in zip(spreads, tables, strict=True)
-    ]
     is_decision = np.isin(np.arange(np.size(largest)), looks[-1].study.decisions)
     found = []
-    for means, chances, step in zip(np.asarray(sums), stopped, steps, strict=True):
+    for means, chances, own, at_last in zip(np.asarray(sums), stopped, spreads, tables, strict=True):
+        step = max((table @ own[-1].weights).max() for table in at_last)
         errors = abs(1 - chances.sum()) * largest + _ANSWER_ERROR * ~is_decision * np.abs(means)
         found.append(Averages("exact", means / chances.sum(), errors, chances / chances.sum(), float(step)))
     return found
@@ -84,8 +82,8 @@ def _masses(weights: Array, tables: Sequence[Array], where: tuple[slice, ...]) -
 def _carried(running: Array, earlier: Analysis, later: Analysis, before: Box, after: Box) -> Array:
     pairs = zip(earlier.study.statistics, later.study.statistics, before, after, strict=True)
     for one, other, old, new in pairs:
-        arguments = [_ANY_ARGUMENT] * len(one.total.arguments if one.total else ())
         if one.total:
+            arguments = [_ANY_ARGUMENT] * len(one.total.arguments)
             step = transition(one, other, np.asarray(old, float), np.asarray(new, float), arguments)
         else:
             step = np.equal.outer(new, old).astype(float)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -151,18 +151,15 @@ def _check(study: Study, truth: Truth, truths: Truths) -> None:
     count = max(8, min(_TRIAL_DRAWS, (1 << 20) // sum(one.node.size for one in behind)))
     drawn = truth.network.draw(nodes, count, np.random.default_rng(0), {})
     for variable in (one for one in behind if np.isnan(drawn[one.node.attr]).any()):
-        outcomes = [one for one in study.outcomes if one.name in _outcomes_of(study, variable.node)]
+        names = [statistic.outcome for statistic in study.statistics if statistic.node is variable.node]
+        outcomes = [one for one in study.outcomes if one.name in names]
         name, law = (outcomes[0].name, outcomes[0].law) if outcomes else (variable.node.attr, variable.law)
         under = f"the truth {spelt(truths)}" if truths else "the prior"
         cause = f"under {under}, {name} cannot be drawn"
-        if isinstance(law, Plain):
-            cause += _fault_of(law, truth, drawn) if outcomes else ""
+        if outcomes and isinstance(law, Plain):
+            cause += _fault_of(law, truth, drawn)
         fix = "give a truth that keeps every argument in its domain"
         raise SpecError(cause, outcomes[0].span if outcomes else None, fix)
-
-
-def _outcomes_of(study: Study, node: Node) -> Sequence[str]:
-    return [statistic.outcome for statistic in study.statistics if statistic.node is node]
 
 
 def _fault_of(law: Plain, truth: Truth, drawn: dict) -> str:

@@ -26,9 +26,8 @@ def batches(posterior: Fitted, names: list[str], batches: Any = _MOST_BATCHES) -
     elif isinstance(batches, Mapping):
         steps = {str(label): step for label, step in batches.items()}
     else:
-        steps = {
-            str(number): step for number, step in enumerate(batches if isinstance(batches, Sequence) else [batches], 1)
-        }
+        earlier = batches if isinstance(batches, Sequence) else [batches]
+        steps = {str(number): step for number, step in enumerate(earlier, 1)}
     if not all(isinstance(step, Fitted) for step in steps.values()):
         raise MethodError("each batch must be a posterior", fix="keep what each `update` returns")
     if posterior not in steps.values():

@@ -40,9 +40,8 @@ def _drawn(program: Program, graph: Graph, solved: Sequence[tuple[Part, str]]) -
         gone = [name for step in part.steps if step.rule for name in step.names]
         left = [name for step in part.steps if not step.rule for name in step.names]
         kinds |= dict.fromkeys([*left, *part.definitions], _KINDS[method])
-        kinds |= dict.fromkeys(
-            [*gone, *(one.node.attr for one in part.conditionals)], "integrated out" if part.free else _KINDS["exact"]
-        )
+        gone += [one.node.attr for one in part.conditionals]
+        kinds |= dict.fromkeys(gone, "integrated out" if part.free else _KINDS["exact"])
         kinds |= {free.name: _KINDS[method] for free in part.free}
     kinds |= {one.name: "observed" for one in graph.observations}
 
@@ -66,12 +65,8 @@ def _drawn(program: Program, graph: Graph, solved: Sequence[tuple[Part, str]]) -
 
 
 def _with_starts_first(program: Program) -> list[Variable]:
-    order: dict[str, Variable] = {}
-    for variable in program.order:
-        if start := program.variables.get(start_name(variable.name)):
-            order.setdefault(start.name, start)
-        order.setdefault(variable.name, variable)
-    return list(order.values())
+    names = (name for variable in program.order for name in (start_name(variable.name), variable.name))
+    return [program.variables[name] for name in dict.fromkeys(names) if name in program.variables]
 
 
 def _families(variable: Variable) -> str:

@@ -64,18 +64,13 @@ def _groups(posterior: Fitted, observation: Observation) -> dict[str, Array]:
     """The rows of each level of the first column that has a few, and that the distribution reads."""
     program, dataset = posterior.model.program, posterior.dataset
     for name in program.behind_definitions(program.variables[observation.name].needs):
-        if (
-            name in dataset
-            and posterior.graph.roles.get(name) in ("group", "predictor")
-            and len(dataset[name].shape) == 1
-        ):
+        if name not in dataset or posterior.graph.roles.get(name) not in ("group", "predictor"):
+            continue
+        if len(dataset[name].shape) == 1:
             codes, labels = dataset[name].labels()
             codes = codes if observation.rows is None else codes[observation.rows]
-            if (
-                codes.shape == observation.value.shape
-                and codes.min() >= 0
-                and 1 < len(present := np.unique(codes)) <= MOST_LINES
-            ):
+            present = np.unique(codes)
+            if codes.shape == observation.value.shape and present[0] >= 0 and 1 < len(present) <= MOST_LINES:
                 return {f"{name} = {labels[code]}": np.flatnonzero(codes == code) for code in present}
     return {"": np.arange(observation.value.size)}
 

@@ -1,10 +1,7 @@
-"""What the commands of the prior workbench have in common."""
+"""Numbers, lists and ranges in the values of options."""
 
 import math
-from argparse import Namespace
-from typing import Any
 
-from bayesc.cli import _shared
 from bayesc.errors import SpecError
 
 _MOST_VALUES = 100_000
@@ -41,16 +38,3 @@ def _range(text: str, option: str) -> list[float]:
         fix = f"write FIRST:LAST:STEP, rising in at most {_MOST_VALUES:,} steps"
         raise SpecError(f"{option} cannot step through {text}", fix=fix)
     return [float(f"{first + i * step:.12g}") for i in range(math.floor((last - first) / step + 1e-9) + 1)]
-
-
-def show(findings: Any, arguments: Namespace, printed: bool = False) -> int:
-    """Prints a result, draws it if `--plot` asks, and returns the exit status."""
-    if arguments.json:
-        _shared.print_json(findings.to_dict())
-    elif not printed:
-        print(findings.summary())
-    if path := getattr(arguments, "plot", None):
-        from bayesc.report import plots
-
-        plots.save(findings.plot(), path)
-    return _shared.status_of(findings.problems)

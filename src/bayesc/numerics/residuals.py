@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesc.expr import Array
+from bayesc.numerics.arrays import Array
 
 _STEP = 1e-6  # of a central difference: about the cube root of a rounding error
 _RULED_OUT = 1e3  # stands for a residual that is not finite, where every start has one
