@@ -7,6 +7,7 @@ from bayesc.expr import Array
 
 _STRIDES = (0.6, 0.15, 0.6, 2.0, 0.03)  # of successive Metropolis steps, in standard deviations
 _MOST_WORK = 1e8  # of one step
+_WIDER_THAN_MODE = 3  # its sds, between quartiles that a Gaussian has 1.35 apart
 _BLUR = 0.27  # standard deviations, a little over half a step of a lattice
 
 
@@ -19,8 +20,9 @@ def draw_points(posterior: Posterior, count: int, rng: np.random.Generator) -> A
         return _blurred(posterior, points, rng)
     root = posterior.layout.modes[0].root * np.where(target.integer, posterior.strided * 30, 1)
     steps = [stride * root @ rng.standard_normal(points.shape) for stride in _STRIDES]
-    if not posterior.lattice:  # in the mouth of a funnel, nodes are many of the mode's sds apart
-        spreads = np.ptp(np.quantile(points, [0.25, 0.75], axis=1), axis=0)[:, None] * ~target.integer[:, None]
+    spreads = np.ptp(np.quantile(points, [0.25, 0.75], axis=1), axis=0)[:, None] * ~target.integer[:, None]
+    # In the mouth of a funnel, nodes are many of the mode's sds apart.
+    if not posterior.lattice or (spreads[:, 0] > _WIDER_THAN_MODE * posterior.rays.sds).any():
         steps += [spreads * rng.lognormal(-0.5, 1.5, count) * rng.standard_normal(points.shape) for _ in _STRIDES]
     log = target.evaluate(points)
     for step in steps:
