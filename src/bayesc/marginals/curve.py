@@ -15,8 +15,9 @@ _DEPTH = 700.0  # below the peak, a log density is as good as minus infinity
 
 
 def refined(nodes: Array, logs: Array, times: int) -> tuple[Array, Array]:
-    """One row of nodes and its finite log density, as a `Curve` takes them, with each step cut into several."""
-    return subdivided(nodes, times)[None], tamed(interpolated(nodes, logs, times)[None], logs[None], times)
+    """A row of nodes, and rows of a finite log density there, with each step cut into several."""
+    logs = np.atleast_2d(logs)
+    return subdivided(nodes, times)[None], tamed(interpolated(nodes, logs, times), logs, times)
 
 
 def subdivided(nodes: Array, times: int) -> Array:

@@ -292,6 +292,20 @@ def test_the_guards_of_nested_effects_are_no_kinks(monkeypatch):
     assert model.fit({"batch": cask // 3, "cask": cask, "y": y}).method == "grid"
 
 
+def test_a_monotone_function_of_three_axes_is_read_from_the_lattice(monkeypatch):
+    monkeypatch.setattr("bayesc.engines.grid.pushforward.Nested", None)
+    spec = """a ~ Normal(0, 1); b ~ Normal(0, 1); c ~ Normal(0, 1); y ~ Normal(a + b + c, 1); observe y = 2
+        r = exp((a - b) / 3) * exp(c / 2)"""
+    (entry,), row = bayesc.compile(spec).fit(method="grid")["r"].summaries(), np.array([1 / 3, -1 / 3, 1 / 2])
+    sd = np.sqrt(row @ np.linalg.inv(np.eye(3) + 1) @ row)
+    exact = st.lognorm(sd, scale=np.exp(row.sum() / 2))
+    assert [entry["median"], *entry["eti"]] == pytest.approx(exact.ppf([0.5, 0.025, 0.975]), abs=1e-4)
+    assert entry["mode"] == pytest.approx(exact.median() * np.exp(-(sd**2)), abs=2e-3)
+    ((lower, upper),) = entry["hdi"]
+    assert exact.cdf(upper) - exact.cdf(lower) == pytest.approx(0.95, abs=1e-5)
+    assert exact.pdf(lower) == pytest.approx(exact.pdf(upper), rel=1e-3)
+
+
 def test_draws_in_the_mouth_of_a_funnel_do_not_stand_in_rows():
     spec = "v ~ Normal(0, 3); x ~ StudentT(5, 0, exp(v / 2)); y ~ StudentT(4, x, 5); observe y = 1"
     x = bayesc.compile(spec).fit(method="grid").sample(40_000, seed=1)["x"]

@@ -103,9 +103,7 @@ class Lattice:
         values = np.where(self.weights > 0, values, 0)
         means = values @ self.weights
         terms = (values - means[:, None]) * self.weights
-        # A ripple is a sum whose sign alternates along some set of axes.
-        sums = _contracted(terms.reshape(-1, *self.shape), [_alternating(length) for length in self.shape])
-        ripples = np.abs(sums.reshape(-1, len(means))[1:]).max(0)
+        ripples = ripples_of(terms.reshape(-1, *self.shape))
         whole, edges, inner = (np.abs(terms) @ self._layers).T
         beyond = edges * np.clip(edges / np.maximum(inner - edges, 1e-300), 2, _SLOWEST_FALL)  # as a geometric series
         gain = 1 if self.rough else np.minimum(np.maximum(10 * ripples / (whole + 1e-300), 0.01), 1)
@@ -120,6 +118,12 @@ class Lattice:
             counts[1].swapaxes(0, axis)[:: length - 1] += 1
             counts[2].swapaxes(0, axis)[1 :: length - 3] += 1
         return counts.reshape(3, -1).T
+
+
+def ripples_of(terms: Array) -> Array:
+    """For each in the first axis, the greatest of its sums whose sign alternates along some of the other axes."""
+    sums = _contracted(terms, [_alternating(length) for length in terms.shape[1:]])
+    return np.abs(sums.reshape(-1, len(terms))[1:]).max(0)
 
 
 def _contracted(values: Array, factors: list[Array]) -> Array:
