@@ -24,7 +24,7 @@ from bayesc.expr import (
 )
 from bayesc.expr.node import intern
 from bayesc.expr.operations import orders
-from bayesc.expr.operations.process import NUGGET, Sight
+from bayesc.expr.operations.process import NUGGET, Sight, factor_of
 from bayesc.expr.operations.record import OPERATIONS, Operation, operation
 from bayesc.expr.operations.scan import Body, input_at, read_at, scan
 from bayesc.expr.operations.sealed import Seal
@@ -181,6 +181,11 @@ TABLE = [
     process_row("combined", Sight.variances, lambda x, k, c: np.diag(x.T @ (k - k @ np.linalg.solve(c, k)) @ x)),
     process_row("root", Sight.root, lambda x, k, c: np.sqrt(x.T @ (k - k @ np.linalg.solve(c, k)) @ x)),
     process_row("colour", Sight.coloured, lambda x, k, c: np.linalg.cholesky(k + NUGGET * np.eye(3)) @ x),
+    process_row(
+        "factor",
+        lambda sight, x: factor_of(sight._replace(arguments=(ops.exp(ops.total(x)), sight.arguments[1])).coloured(x)),
+        lambda x, k, c: np.exp(x.sum()) * np.linalg.cholesky(k + NUGGET * np.eye(3))[np.tril_indices(3)],
+    ),
     block_row(
         "mass",
         lambda *block: sparse_operations.integrated(*block)[0],

@@ -14,17 +14,18 @@ from scipy import sparse
 from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.grouping import runs_of
-from bayesc.numerics.orderings import Ordering, best_ordering, pattern_of, ranks_of
+from bayesc.numerics.orderings import Ordering, best_ordering, in_order, pattern_of, ranks_of
 
 
-def analyse(size: int, rows: Array, columns: Array, with_tail: bool = True) -> "Pattern":
+def analyse(size: int, rows: Array, columns: Array, with_tail: bool = True, order: Array | None = None) -> "Pattern":
     """For the entries of a symmetric matrix. A pair off the diagonal is given once, and entries at one place add up.
 
     Raises MemoryError if the factor would be too large.
     """
     half = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(size, size))
     graph = sparse.csr_array(half + half.T)
-    if (ordering := best_ordering(graph, with_tail=with_tail)) is None:
+    ordering = best_ordering(graph, with_tail=with_tail) if order is None else in_order(graph, "as given", order)
+    if ordering is None:
         raise MemoryError(f"the factor of a sparse matrix of {size:,} rows would be too large")
     return Pattern(graph, ordering, (rows, columns))
 

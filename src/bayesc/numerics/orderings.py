@@ -34,10 +34,9 @@ def best_ordering(graph: Any, times: Array | None = None, with_tail: bool = True
         return ordering
     best, least = None, graph.shape[0] * (1 + graph.nnz / graph.shape[0] / 2) ** 2 / 2
     for method, order in _candidates(graph):
-        counts = np.zeros(len(order), np.int64)
-        most = MOST_ENTRIES if best is None else min(MOST_ENTRIES, 2 * int(best.counts.sum()))
-        if not _fill(graph, order, counts, np.zeros(0, np.int32), most):
+        if not (plain := in_order(graph, method, order, 2 * int(best.counts.sum()) if best else MOST_ENTRIES)):
             continue
+        counts = plain.counts
         left = np.arange(len(order), -1, -1)
         works = (np.append(0, np.square(counts, dtype=float).cumsum()) + left**3.0 / 3 / _GAIN_BY_LAPACK) / 2
         works += 4 * left**2  # copying the full columns, and solving with them
@@ -52,26 +51,29 @@ def best_ordering(graph: Any, times: Array | None = None, with_tail: bool = True
     return best
 
 
+def in_order(graph: Any, method: str, order: Array, most: int = MOST_ENTRIES) -> Ordering | None:
+    """With no tail. None if the factor would have more than `most` entries below its diagonal."""
+    counts = np.zeros(len(order), np.int64)
+    if not _fill(graph, order, counts, np.zeros(0, np.int32), min(most, MOST_ENTRIES)):
+        return None
+    return Ordering(method, order, counts, len(order), float(np.square(counts, dtype=float).sum() / 2))
+
+
 def _without_fill(graph: Any) -> Ordering | None:
     """For a small matrix with a whole diagonal, the order by degree, if its factor gains no entry.
 
     No order does better then, and SciPy's take longer to import than such a model takes to sample.
     """
-    size = graph.shape[0]
-    order, counts = np.argsort(np.diff(graph.indptr), kind="stable"), np.zeros(size, np.int64)
-    if size >= _LEAST_TAIL or not _fill(graph, order, counts, np.zeros(0, np.int32), (graph.nnz - size) // 2):
+    if (size := graph.shape[0]) >= _LEAST_TAIL:
         return None
-    return Ordering("sparse, by degree", order, counts, size, float(np.square(counts, dtype=float).sum() / 2))
+    return in_order(graph, "sparse, by degree", np.diff(graph.indptr).argsort(kind="stable"), (graph.nnz - size) // 2)
 
 
 def _in_time(graph: Any, times: Array) -> Ordering | None:
     """None unless the factor is about as sparse as the matrix. Unknowns at an infinite time are the border."""
-    order, counts = np.argsort(times, kind="stable"), np.zeros(len(times), np.int64)
-    if not _fill(graph, order, counts, np.zeros(0, np.int32), min(MOST_ENTRIES, 2 * graph.nnz)):
-        return None
     beside = f" with a border of {border:,}" if (border := np.isinf(times).sum()) else ""
-    ordering = Ordering("banded" + beside, order, counts, len(order), float(np.square(counts, dtype=float).sum() / 2))
-    return ordering if counts.max() < min(_LEAST_TAIL, len(order) / 4) else None
+    ordering = in_order(graph, "banded" + beside, np.argsort(times, kind="stable"), 2 * graph.nnz)
+    return ordering if ordering and ordering.counts.max() < min(_LEAST_TAIL, len(times) / 4) else None
 
 
 def pattern_of(graph: Any, ordering: Ordering) -> tuple[Array, Array]:

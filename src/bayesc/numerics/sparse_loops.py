@@ -15,6 +15,7 @@ import numpy as np
 
 from bayesc.numerics import jit
 from bayesc.numerics.arrays import Array
+from bayesc.numerics.loop_source import inlined
 from bayesc.numerics.primitives import borrow, give_back
 
 Access: TypeAlias = Callable[..., Any]
@@ -73,7 +74,12 @@ def locate(shape: Shape, rows: Array, columns: Array, places: Array) -> None:
         places[k] = low if indices[low] == i else -1
 
 
-def eliminate(load: Access, store: Access, shape: Shape, targets: Array | None, values: Array) -> None:
+@inlined
+def _subtract(load: Access, store: Access, values: Array, place: np.uint64, term: Any) -> None:
+    store(values, place, load(values, place) - term)
+
+
+def eliminate(load: Access, store: Access, shape: Shape, targets: Array, values: Array) -> None:
     """Turns the matrix into its factor up to `tail`, and leaves the rest as it was.
 
     The place of each product is searched for, unless it is listed in `targets`.
@@ -84,13 +90,19 @@ def eliminate(load: Access, store: Access, shape: Shape, targets: Array | None, 
         inverse = 1.0 / load(values, first)
         for p in range(first + _ONE, end):
             ratio, place = load(values, p) * inverse, np.uint64(starts[indices[p]])
-            for q in range(p, end if indices[p] < tail else p):
-                if targets is None:
+            count = end - p if indices[p] < tail else np.uint64(0)
+            if len(targets):
+                for q in range(count):
+                    _subtract(load, store, values, np.uint64(targets[done + q]), ratio * load(values, p + q))
+                done += count
+            elif count and indices[place + count - _ONE] == indices[end - _ONE]:  # the two columns have the same rows
+                for q in range(count):
+                    _subtract(load, store, values, place + q, ratio * load(values, p + q))
+            else:
+                for q in range(p, p + count):
                     while indices[place] != indices[q]:
                         place += _ONE
-                else:
-                    place, done = np.uint64(targets[done]), done + _ONE
-                store(values, place, load(values, place) - ratio * load(values, q))
+                    _subtract(load, store, values, place, ratio * load(values, q))
             store(values, p, ratio)
 
 
@@ -179,7 +191,7 @@ def invert(load: Access, store: Access, shape: Shape, values: Array, column: Arr
 
 
 def eliminate_one(shape: Shape, values: Array) -> None:
-    eliminate(getitem, setitem, shape, None, values)
+    eliminate(getitem, setitem, shape, shape[0][:0], values)
 
 
 def solve_each(shape: Shape, stack: Array, sides: Array, transposed: bool) -> None:

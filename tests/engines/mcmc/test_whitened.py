@@ -144,3 +144,43 @@ def test_a_tiny_panel_whose_searches_end_at_two_places_on_one_hill():
     log_likelihood = -0.5 * squares - 2 * np.linalg.slogdet(2 * np.pi * covariance)[1]
     draws = {"rho": rho.ravel(), "s": s.ravel(), "e": e.ravel(), "tau": tau.ravel()}
     agrees(fitted(spec, {"id": who, "t": when, "y": y}, seed=20), draws, log_likelihood)
+
+
+POINTS = np.sort(np.random.default_rng(4).uniform(0, 6, 22))
+APART, SITES = np.abs(np.subtract.outer(POINTS, POINTS)), np.arange(22) % 2
+SEEN = np.array([1, 1, 0, 1, 1, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 0, 1, 0, 1, 0, 1])
+
+
+def of_process(rng, covariance, count=COUNT):
+    return np.linalg.cholesky(covariance + 1e-10 * np.eye(len(covariance))) @ rng.normal(size=(len(covariance), count))
+
+
+def seen_through(predictor):
+    return -np.logaddexp(0, (1 - 2 * SEEN[:, None]) * predictor).sum(0)
+
+
+def test_a_process_of_unknown_amplitude_and_length():
+    rng, lengths = np.random.default_rng(0), stats.gamma(6, scale=1 / 4).ppf((np.arange(400) + 0.5) / 400)
+    s, a = np.abs(rng.normal(0, 1, COUNT)), rng.normal(0, 1, COUNT)
+    f = s * np.hstack([of_process(rng, np.exp(-((APART / one) ** 2) / 2), COUNT // 400) for one in lengths])
+    spec = "a ~ Normal(0, 1); s ~ HalfNormal(1); r ~ Gamma(6, 4); f[x] ~ GaussianProcess(a, ExpQuad(s, r))"
+    post = fitted(spec + "; y ~ Bernoulli(logistic(f[x])); first = sum(f[x] * (x < 1))", {"x": POINTS, "y": SEEN})
+    draws = {"a": a, "s": s, "r": lengths.repeat(COUNT // 400), "first": (POINTS < 1) @ (a + f)}
+    agrees(post, draws, seen_through(a + f))
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_two_processes_beside_an_effect_for_each_row(known):
+    """Some rows give the processes no weight, so that the data do not bear on those values at all."""
+    rng, weights = np.random.default_rng(0), 1.0 * (np.arange(22) % 7 > 0)
+    s = 0.7 if known else np.abs(rng.normal(0, 1, COUNT))
+    f = of_process(rng, np.exp(-(APART**2) / 2))
+    h = s * of_process(rng, np.exp(-APART / 3) * np.equal.outer(SITES, SITES))
+    e = rng.normal(0, 0.5, (22, COUNT))
+    spec = f"""{"s = 0.7" if known else "s ~ HalfNormal(1)"}
+        f[x] ~ GaussianProcess(0, ExpQuad(1, 1)); h[g, x] ~ GaussianProcess(0, Matern12(s, 3), by=g)
+        e[i] ~ Normal(0, 0.5); y ~ Bernoulli(logistic(w * (f[x] + h[g, x]) + e[i]))
+        smooth = sum(f[x] * (x < 1)); rough = sum(h[g, x] * (x > 4))"""
+    post = fitted(spec, {"x": POINTS, "g": SITES, "i": np.arange(22), "w": weights, "y": SEEN})
+    draws = {"smooth": (POINTS < 1) @ f, "rough": (POINTS > 4) @ h, "e[3]": e[3]} | ({} if known else {"s": s})
+    agrees(post, draws, seen_through(weights[:, None] * (f + h) + e))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesc.expr import ops
 from bayesc.expr.algebra import ZERO, broadcast
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
 from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operation
@@ -22,6 +23,7 @@ from bayesc.numerics.processes.process import Process
 # Gaussian outcome, and no sampler could show an sd of 1e-5 of the amplitude.
 NUGGET = 1e-10
 _WORTH_INTERPOLATING = 20_000  # of the work at one point: some 80 points, or 1,000 that are filtered
+_MOST_COMPILED = 100  # points, up to which a factorisation in machine code beats LAPACK's through Python
 _MOST_VARYING, _MOST_COLUMNS = 3, 12  # of the kernel's arguments and of the values, for which a polynomial is tried
 
 
@@ -67,6 +69,13 @@ class Sight(NamedTuple):
     def coloured(self, normals: Node) -> Node:
         """Standard Normal columns as draws from the prior."""
         return self._node("process_colour", normals, normals.shape)
+
+
+def factor_of(coloured: Node) -> Node:
+    """The entries of the Cholesky factor by which it multiplies, at the process's `factor_places`."""
+    return Sight(coloured.attr, ops.ONE, ZERO, coloured.args[3:])._node(
+        "process_factor", None, coloured.attr.factor_places[0].shape
+    )
 
 
 def evidence_of(process: Process, values: Array, scale: Array, weights: Array, *arguments: Array) -> Evidence:
@@ -262,6 +271,23 @@ class Colour(_Linear):
     def compute(self, process: Process, seen: Evidence) -> Array:
         return process.colour(seen.arguments, seen.values, NUGGET)
 
+    def expanded(self, node: Node) -> Node | None:
+        from bayesc.numerics.processes.dense import distances
+
+        process, pieces, rows = node.attr, [], positions(node.shape)
+        if process.largest > _MOST_COMPILED or process.filtered:
+            return None
+        for groups, members in process.stacks:
+            apart = distances(process.points[members])
+            arguments = [take(one, groups[:, None, None]) if one.shape else one for one in node.args[3:]]
+            alike = not any(one.shape for one in arguments) and bool((apart == apart[0]).all())
+            covariance = process.kernel.covariance(ops, ops.as_node(apart[0] if alike else apart), arguments)
+            root = ops.cholesky(covariance + NUGGET * process.kernel.variance(arguments) * np.eye(members.shape[1]))
+            product = root @ take(node.args[0], rows[members])
+            pieces.append(reshape(product, (product.size,)))
+        order = np.concatenate([members.ravel() for _, members in process.stacks])
+        return take(ops.concatenate(pieces), rows[np.argsort(order)])
+
     @np.errstate(all="ignore")
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
         seen = evidence_of(node.attr, *(array[..., None] for array in arrays))
@@ -274,3 +300,15 @@ class Colour(_Linear):
         if (others := (np.delete(ratios, node.attr.kernel.amplitudes, 1) != 1).any((1, 2))).any():
             ends[others] = (node.attr.colour(differences.moved[others], seen.values, NUGGET) * adjoint).sum((1, 2))
         return [of_normals, None, None, *differences.shares(ends)]
+
+
+@operation("process_factor")
+class Factor(_OfProcess):
+    words = "factor"
+
+    def compute(self, process: Process, seen: Evidence) -> Array:
+        return process.factor(seen.arguments, NUGGET)
+
+    def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
+        """The sampler of latent fields wants only its value, and so gives it no adjoint."""
+        return super().reverse(node, adjoint, result, *arrays) if adjoint.any() else [None] * len(arrays)

@@ -108,17 +108,20 @@ class Dense:
         return self._solve(seen, lambda factor: (factor.covariance(),))
 
     def colour(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._joined(seen, [(at, (self._root(some) @ some.values,)) for at, some in self._chunks(seen)])
+        return self._joined(
+            seen,
+            [(at, (self.root(some.arguments, 1 / seen.scale[0]) @ some.values,)) for at, some in self._chunks(seen)],
+        )
 
     def colour_transposed(self, seen: Evidence) -> tuple[Array, ...]:
-        return ((self._root(seen).swapaxes(-1, -2) @ seen.values),)
+        return ((self.root(seen.arguments, 1 / seen.scale[0]).swapaxes(-1, -2) @ seen.values),)
 
-    def _root(self, seen: Evidence) -> Array:
+    def root(self, arguments: Array, nugget: float) -> Array:
         """The last is kept, as a gradient asks for it again."""
-        key, last = seen.arguments.tobytes() + seen.scale.tobytes(), self._last_root
+        key, last = arguments.tobytes() + np.float64(nugget).tobytes(), self._last_root
         if last is None or last[0] != key:
-            matrix = self.covariance(seen.arguments)
-            np.einsum("...ii->...i", matrix)[...] *= 1 + 1 / seen.scale[0]
+            matrix = self.covariance(arguments)
+            np.einsum("...ii->...i", matrix)[...] *= 1 + nugget
             last = self._last_root = key, _cholesky(matrix)
         return last[1]
 

@@ -138,6 +138,21 @@ class Process:
         seen = Evidence(arguments, np.array([1 / nugget]), np.ones((1, self.size)), values)
         return self._by_point(self._each("colour_transposed" if transposed else "colour", seen, self._solvers))
 
+    @cached_property
+    def factor_places(self) -> tuple[Array, Array]:
+        """The rows and the columns of the entries of that factor."""
+        pairs = [[members[:, k].ravel() for k in np.tril_indices(members.shape[1])] for _, members in self.stacks]
+        rows, columns = np.hstack(pairs)
+        return rows, columns
+
+    def factor(self, arguments: Array, nugget: float) -> Array:
+        """Those entries, for each case."""
+        lowers = (
+            solver.root(arguments[..., groups], nugget)
+            for solver, (groups, _) in zip(self._dense, self.stacks, strict=True)
+        )
+        return np.hstack([lower[..., np.tri(lower.shape[-1], dtype=bool)].reshape(len(lower), -1) for lower in lowers])
+
     def draw(self, seen: Evidence, count: int, rng: np.random.Generator) -> Array:
         """From the posterior, less its mean: a draw from the prior, less what noisy sight of it would tell."""
         shape = (1, self.size, count) if seen.case_count == 1 else (count, self.size, 1)

@@ -5,7 +5,7 @@ is then a sum of `cells`: a number that the parabolas fix, times one of the few 
 fix. So a change of the hyperparameters costs no pass over the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,12 @@ from bayesc.expr import Array, Node, ops
 from bayesc.expr.sparse import SparseAffine
 from bayesc.numerics.grouping import runs_of, tally
 from bayesc.plan.gaussian.parameters import Parameters
+from bayesc.plan.parameters.coloured import Coloured
 from bayesc.plan.parameters.latent_field import LatentField
 
 _MOST_PRODUCTS = 3e7  # of two entries in one row; each is kept in 12 bytes
 _AT_ONCE = 1 << 17  # entries of rows, whose products take some 50 MB while they are sorted
-_MOST_COEFFICIENTS = 50  # for each element and row: more come of a dense matrix of unknowns, as in a process
+_MOST_COEFFICIENTS = 50  # for each element and row: more come of a dense matrix of unknowns
 
 
 class Parabolas(NamedTuple):
@@ -68,10 +69,12 @@ class FieldPrecision:
             for k, place in enumerate([0, *shifts], 1):
                 parts += self._line(form, none + place, ones, settings + k * self.row_count)
             first += count
+        parts += [self._tie(process) for process in field.processes]
         self._matrices = [part.matrix for part in parts]
         places = _Places(*(np.concatenate(x, -1) for x in zip(*(part.places for part in parts), strict=True)))
         self.rows, self.columns, self.coefficient, factors, self._cell = self._distinct(places)
-        if factors.shape[1] > _MOST_COEFFICIENTS * (self.size + self.row_count):
+        in_ties = sum(process.factor.values.size for process in field.processes)
+        if factors.shape[1] - in_ties > _MOST_COEFFICIENTS * (self.size + self.row_count):
             raise MemoryError
         self.factors = np.column_stack([factors, [0, 0, 0]])
         self.coefficient_count = self.factors.shape[1]  # the last is always 1
@@ -82,6 +85,11 @@ class FieldPrecision:
         curvature, slope, drift, anchor = parabolas
         settings = np.concatenate([[1], curvature, slope - anchor @ drift, drift.ravel()])
         return np.bincount(self._cell, np.concatenate([x @ settings for x in self._matrices]), len(self.rows))
+
+    def elements(self, nodes: Collection[Node]) -> Array:
+        """Where those of some of the part's unknowns stand in the field."""
+        latents = self.field.latents
+        return np.flatnonzero(np.repeat([x.free.node in nodes for x in latents], [x.unknown.size for x in latents]))
 
     def _distinct(self, places: _Places) -> tuple[Array, ...]:
         """The row, column and coefficient of each cell; the factors of each coefficient; and each term's cell."""
@@ -124,6 +132,19 @@ class FieldPrecision:
             entries = [np.concatenate(x) for x in zip(empty, *some, strict=True)]
             order = np.argsort(entries[0] * (self.size + 1) + entries[1], kind="stable")
             yield [x[order] for x in entries]
+
+    def _tie(self, process: Coloured) -> _Products:
+        """The terms of multipliers' (values - factor @ normals)."""
+        values, multipliers, normals = (
+            self.elements([x]) for x in (process.values, process.multipliers, process.normals)
+        )
+        places, numbers = self._factored(process.factor.values)
+        rows, columns = (
+            np.append(values, normals[process.factor.columns]),
+            np.append(multipliers, multipliers[process.factor.rows]),
+        )
+        places, numbers = np.append(0 * values, places), np.append(np.ones(len(values)), -numbers)
+        return self._merged(_Places(rows, columns, np.stack([places, 0 * rows, 0 * rows])), numbers, 0 * rows)
 
     def _line(
         self, form: SparseAffine, places: Array, weights: Array, settings: Array | None = None

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from bayesc.conjugacy.separate import Piece, split
 from bayesc.conjugacy.squares import Square, square_of
-from bayesc.expr import Node, Shape, derivative, ops, passes, push_takes, walk
+from bayesc.expr import Node, Shape, derivative, ops, passes, push_takes, substitute, walk
 from bayesc.expr.sparse import SparseAffine, sparse_affine
 from bayesc.families.domains import REAL
 from bayesc.plan.gaussian.coordinates import WIDEST, uncorrelated
+from bayesc.plan.parameters.coloured import Coloured, with_values
 from bayesc.plan.parameters.standardise import zero_sums
 from bayesc.plan.parameters.unconstrain import Change, Unconstrained, unconstrain
 from bayesc.plan.part import Part
@@ -47,6 +48,8 @@ class Predictor(NamedTuple):
 class LatentField(NamedTuple):
     """The unknowns are on the real line, but a vector that sums to 0 keeps all its elements."""
 
+    part: Part  # with the values of any processes among its unknowns
+    processes: list[Coloured]
     scale: Unconstrained
     latents: list[Change]
     hyperparameters: list[Change]
@@ -62,20 +65,28 @@ class _NotAField(Exception):
 
 def latent_field(part: Part) -> LatentField | None:
     """None unless the density has that form, with few hyperparameters."""
+    part, processes = with_values(part)
     most = max(_MANY_ROWS, _ROWS_TO_A_LATENT * part.dimension)
     nodes = walk([part.log_density], lambda node: not node.settled)
     batches = sum(free.node.size > 1 and bool(free.prior.unknowns) for free in part.free)
-    if not any(free.prior.unknowns or zero_sums(free) for free in part.free) and part.dimension <= _REGRESSION:
+    has_effects = processes or any(free.prior.unknowns or zero_sums(free) for free in part.free)
+    if not has_effects and part.dimension <= _REGRESSION:
         return None
     if batches < 2 and any(node.unknowns and node.size > most for node in nodes):
         return None
     relaxed = tuple(replace(free, domain=REAL) if zero_sums(free) else free for free in part.free)
     scale = unconstrain(replace(part, free=relaxed))
     density = push_takes(scale.log_density)
-    names = _field_names(scale, density)
+    processes = [
+        one._replace(factor=one.factor._replace(values=substitute(one.factor.values, scale.natural)))
+        for one in processes
+    ]
+    names = _field_names(scale, density, {name for one in processes for name in one.factor.values.unknowns})
     latents = [change for change in scale.changes if change.unknown.attr in names]
     others = [change for change in scale.changes if change.unknown.attr not in names]
     if not latents or sum(change.unknown.size for change in others) > MOST_HYPERPARAMETERS:
+        return None
+    if any(scale.natural[x].attr not in names for one in processes for x in (one.values, one.normals)):
         return None
     if any(zero_sums(free) and scale.natural[free.node].unknowns.isdisjoint(names) for free in part.free):
         return None
@@ -89,7 +100,9 @@ def latent_field(part: Part) -> LatentField | None:
     in_priors = {name for change in latents for name in change.free.prior.unknowns}
     if any(change.free.name in in_priors and change.unknown.attr in terms.frozen for change in others):
         return None
-    return LatentField(scale, latents, others, terms.squares, terms.linear, terms.predictors, terms.frozen)
+    return LatentField(
+        part, processes, scale, latents, others, terms.squares, terms.linear, terms.predictors, terms.frozen
+    )
 
 
 def _is_dense(form: SparseAffine) -> bool:
@@ -102,7 +115,7 @@ def _has_few_coordinates(square: Square, names: Set[str]) -> bool:
     return covariance is None or (covariance.shape[-1] <= WIDEST and names.isdisjoint(covariance.unknowns))
 
 
-def _field_names(scale: Unconstrained, density: Node) -> frozenset[str]:
+def _field_names(scale: Unconstrained, density: Node, in_kernels: Set[str]) -> frozenset[str]:
     """From the largest down, the real unknowns and the effects that are never multiplied by one chosen before."""
     products = [
         [arg.unknowns for arg in node.args if arg.unknowns]
@@ -115,7 +128,7 @@ def _field_names(scale: Unconstrained, density: Node) -> frozenset[str]:
         name, free = change.unknown.attr, change.free
         is_effect = bool(free.prior.unknowns) and change.unknown.size > 1 and not free.domain.structure
         multiplied = any((name in a and names & b) or (name in b and names & a) for a, b in pairs)
-        if (change.value is change.unknown or is_effect) and not multiplied:
+        if (change.value is change.unknown or is_effect) and not multiplied and name not in in_kernels:
             names.add(name)
     return frozenset(names)
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesc.engines.mcmc.bridge import bridge_between
 from bayesc.engines.mcmc.chains import Chains
 from bayesc.engines.mcmc.labellings import Labellings
-from bayesc.engines.mcmc.target import Differentiable
+from bayesc.engines.mcmc.target import Differentiable, Target
 from bayesc.engines.mcmc.whitened import transitions
 from bayesc.engines.mcmc.whitened.fitting import Fitter
 from bayesc.engines.mcmc.whitened.proposal import Proposal, place_all
@@ -49,8 +49,11 @@ _EVIDENCE_ERROR = 0.02  # a standard error at which the least are enough
 
 def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.random.Generator) -> "Whitened | None":
     """None if the field has no sparse factor, or if its approximation is too poor to sample by."""
+    followed = Differentiable(field.part, target.workers, standardised=False) if field.processes else target
+    # The checks of the draws need no gradient but for labels, and one through a process costs several factors.
+    checked = Target(target.part, target.workers) if field.processes and not target.labels.alike else target
     try:
-        chains = Whitened(Whitening(FieldPrecision(field), target), count, rng)
+        chains = Whitened(checked, Whitening(FieldPrecision(field), followed), count, rng)
         return chains if chains.warm_up() else None
     except (MemoryError, np.linalg.LinAlgError):
         return None
@@ -58,10 +61,9 @@ def warmed_up(field: LatentField, target: Differentiable, count: int, rng: np.ra
 
 class Whitened(Chains):
     name = "whitened"
-    target: Differentiable
 
-    def __init__(self, whitening: Whitening, count: int, rng: np.random.Generator) -> None:
-        super().__init__(whitening.target, count, rng)
+    def __init__(self, target: Target, whitening: Whitening, count: int, rng: np.random.Generator) -> None:
+        super().__init__(target, count, rng)
         self._whitening, self._fitter = whitening, Fitter(whitening)
         self.axes = whitening.hyperparameter_axes
         self._rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in rng.integers(2**63, size=(count, 2))]
@@ -153,7 +155,7 @@ class Whitened(Chains):
         uniforms = self.rng.random((length, 3))
         # Lanes share all the work but the density's, so threads take the chains apart only where that is most of it.
         # The chains of one job tune the step together, so in warm-up their number must not depend on the threads.
-        apart = self.target.cost > whitening.step_cost * (0.9 if goal else 0.5)
+        apart = whitening.target.cost > whitening.step_cost * (0.9 if goal else 0.5)
         width = min(FEW, -(-self.count // (2 if goal else workers.threads))) if apart else FEW
 
         def job(first: int) -> float:

@@ -6,6 +6,9 @@ the hyperparameters and z, less that of a standard Normal z. It would not depend
 
 Where parts of the field sum to 0, w is projected onto the directions that keep the sums. The rest of w stays Normal.
 
+A process's values are tied to its Normals by multipliers. Eliminating both leaves the precision of the Normals, and the
+solve then gives the values, so all that sets them apart is that they get no noise.
+
 Each step of a sparse factor or solve waits for an index or for the step before, so `FEW` points are mapped at once, in
 the lanes of one vector. No lane's result depends on another's.
 """
@@ -42,7 +45,8 @@ class Layout(NamedTuple):
     skews: Array  # an offset and a skew for each element, or for none
     remedy: Remedy  # for what the factor leaves out
     sums: Array  # orthonormal rows, each of which is 0 on the field
-    zeros: Array  # elements that are always 0, so that nothing depends on their z
+    idle: Array  # elements whose z nothing depends on: those that are always 0, and the tied ones
+    tied: tuple[int, int]  # the range of the processes' values and multipliers, which follow from the other elements
     axes: Array  # each axis of the density's point that belongs to the field, with its element
     elements: Array
     folded: Array  # (2, count): an axis, and a second element of which it gets a multiple
@@ -138,6 +142,9 @@ def _factor(layout: Layout, frame: Frame) -> None:
     volume, log_volume, loss = few(1.0), few(0.0), few(1.0)
     for j in range(len(scales)):
         inverse = 1.0 / load(factor, starts[j])
+        if layout.tied[0] <= j < layout.tied[1]:
+            store(scales, j, 0.0)
+            continue
         shrinkage, scale = load(scales, j) * inverse, sqrt(inverse)
         loss = where(below(loss, shrinkage), shrinkage, loss)
         volume, log_volume = _multiplied(volume, log_volume, scale)
@@ -203,7 +210,7 @@ def visit(layout: Layout, frame: Frame, z: Array, site: Site, scratch: Scratch, 
     """Fills in the site for the first `live` lanes, and leaves the field in the scratch."""
     x, shift = scratch.x, frame.factor[len(layout.shape[1]) :]
     log_volume, squares = load(frame.numbers, LOG_VOLUME) + _skew(layout.skews, z, x), dot(z, z)
-    for i in layout.zeros:
+    for i in layout.idle:
         squares = squares - load(z, i) * load(z, i)
     for k in range(len(frame.normals)):
         along = dot(frame.normals[k], x)
@@ -257,7 +264,7 @@ def find_force(layout: Layout, frame: Frame, z: Array, site: Site, force: Array)
         rise = root + skew * own
         store(force, i, (load(force, i) * (rise * rise * root) + skew * KNEE**2) / (square * rise))
     add(force, 1.0, z)
-    for i in layout.zeros:
+    for i in layout.idle:
         store(force, i, 0.0)
 
 

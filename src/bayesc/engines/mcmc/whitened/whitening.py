@@ -10,7 +10,7 @@ from bayesc.codegen.loops import aligned_zeros
 from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import mapping
 from bayesc.engines.mcmc.whitened.crossing import Crossing, no_remedy
-from bayesc.expr import Array, ops
+from bayesc.expr import Array, evaluate, ops
 from bayesc.numerics.cholesky import analyse
 from bayesc.numerics.grouping import tally
 from bayesc.numerics.lanes import FEW
@@ -20,7 +20,8 @@ from bayesc.plan.parameters.standardise import zero_sums
 _MOST_UPDATES = 2e7  # in one factor: a map of about 20,000 areas
 _MOST_SUMS = 50  # each costs a solve whenever the hyperparameters move
 _WORTH_SHARING = 2e7  # instructions
-_RIDGE = 1e-8  # of the diagonal, where a prior says nothing of a sum; any value leaves the draws exact
+_RIDGE = 1e-8  # of the diagonal, where no prior of its own bounds a sum or a value; any size leaves the draws exact
+_LEAST_PRECISION = 1e-100  # of a process's value, which the data may not bear on
 
 
 class Whitening:
@@ -40,27 +41,42 @@ class Whitening:
         # An element that is always 0 is cut loose from the others.
         self._in_matrix = ~(self._is_zero[rows] | np.append(self._is_zero, True)[columns])
         sizes = np.array([change.unknown.size for change in precision.field.latents])
-        self._crossing = Crossing(sizes, rows[self._in_matrix], columns[self._in_matrix])
+        processes = precision.field.processes
+        values, multipliers, normals = (
+            precision.elements([getattr(one, role) for one in processes])
+            for role in ("values", "multipliers", "normals")
+        )
+        tied = np.append(values, multipliers)
+        self._is_centred = ~np.isin(np.arange(size + 1), [*tied, *normals])  # only 0 keeps a tie at every factor
+        self._crossing = Crossing(
+            np.array([size]) if processes else sizes, rows[self._in_matrix], columns[self._in_matrix]
+        )
         self._in_factor = self._in_matrix.copy()
         self._in_factor[self._in_matrix] = self._crossing.in_factor
         diagonal = np.arange(size)
-        pattern = analyse(size, *(np.append(x[self._in_factor], diagonal) for x in (rows, columns)), with_tail=False)
+        entries = np.array([np.append(x[self._in_factor], diagonal) for x in (rows, columns)])
+        order = _order_with_ties(np.bincount(entries.ravel()), values, multipliers, normals) if processes else None
+        pattern = analyse(size, entries[0], entries[1], with_tail=False, order=order)
         if pattern.work > _MOST_UPDATES:
             raise MemoryError
         self._pattern, self.size, ranks = pattern, size, pattern.ranks
-        self._ridge = 1 + _RIDGE * ((rows == columns) & (self._sums.sum(0) > 0)[rows])
+        self._ridge = 1 + _RIDGE * ((rows == columns) & ((self._sums.sum(0) > 0) | np.isin(diagonal, values))[rows])
         # The gradient at the centre has a term for each cell, and a second for each one off the diagonal.
-        once = np.flatnonzero(self._in_matrix | ((columns == size) & ~self._is_zero[rows]))
-        twice = np.flatnonzero(self._in_matrix & (rows != columns))
+        once = np.flatnonzero(
+            (self._in_matrix | ((columns == size) & ~self._is_zero[rows])) & self._is_centred[columns]
+        )
+        twice = np.flatnonzero(self._in_matrix & (rows != columns) & self._is_centred[rows])
         self._gradient_cells, self._partners = np.append(once, twice), np.append(columns[once], rows[twice])
         count, owners = precision.coefficient_count, ranks[np.append(rows[once], columns[twice])]
         self._gradient_cell, keys = tally(owners * count + precision.coefficient[self._gradient_cells])
         kept, zeros = np.count_nonzero(self._in_factor), np.flatnonzero(self._is_zero)
-        slots = [pattern.places[:kept], pattern.starts[ranks[zeros]], len(pattern.indices) + keys // count]
-        coefficients = [precision.coefficient[self._in_factor], 0 * zeros + count - 1, keys % count]
+        floored, first_tied = np.append(zeros, values), int(ranks[tied].min(initial=size))
+        self._floors = np.where(self._is_zero[floored], 1, _LEAST_PRECISION)
+        slots = [pattern.places[:kept], pattern.starts[ranks[floored]], len(pattern.indices) + keys // count]
+        coefficients = [precision.coefficient[self._in_factor], 0 * floored + count - 1, keys % count]
         self.layout = mapping.Layout(
             shape=(_unsigned(pattern.starts), _unsigned(pattern.indices), size),
-            targets=pattern.targets(),
+            targets=_unsigned(np.zeros(0)) if processes else pattern.targets(),  # in full columns a search is as quick
             slots=_unsigned(np.concatenate(slots)),
             coefficients=_unsigned(np.concatenate(coefficients)),
             cells=np.zeros(0),
@@ -68,7 +84,8 @@ class Whitening:
             skews=np.zeros((0, 2)),
             remedy=no_remedy(size),
             sums=np.ascontiguousarray(self._sums[:, pattern.order]),
-            zeros=_unsigned(ranks[zeros]),
+            idle=_unsigned(ranks[np.append(zeros, tied)]),
+            tied=(first_tied, first_tied + len(tied)),
             axes=_unsigned(self._axes),
             elements=_unsigned(ranks[self._elements]),
             folded=_unsigned(np.stack([self._folded[0], ranks[self._folded[1]]])),
@@ -78,7 +95,7 @@ class Whitening:
             nodes=self._nodes.code.address,
             density=target.compiled.code.address,
         )
-        self.dimension = size - len(self._sums) - len(zeros)  # of the z that matter
+        self.dimension = size - len(self._sums) - len(self.layout.idle)  # of the z that matter
         solve = 4 * len(pattern.indices) + 30 * size
         self.step_cost = target.cost + 2 * solve  # instructions
         self.offer_cost = target.cost + self._nodes.code.cost + 4 * pattern.work + (2 + len(self._sums)) * solve
@@ -116,13 +133,11 @@ class Whitening:
 
     def set(self, parabolas: Parabolas, centre: Array, hyperparameters: Array | None = None) -> None:
         """`centre` is a field near the posterior. With `hyperparameters`, what the factor leaves out is measured."""
-        cells = self.precision.cells(parabolas)
+        cells, centre = self.precision.cells(parabolas), centre * self._is_centred[:-1]
         products = cells[self._gradient_cells] * np.append(centre, 1)[self._partners]
         in_factor = (cells * self._ridge)[self._in_factor]
         self.layout = self.layout._replace(
-            cells=np.concatenate(
-                [in_factor, np.ones(self._is_zero.sum()), -np.bincount(self._gradient_cell, products)]
-            ),
+            cells=np.concatenate([in_factor, self._floors, -np.bincount(self._gradient_cell, products)]),
             centre=centre[self._pattern.order],
         )
         if hyperparameters is not None and not self._crossing.in_factor.all():
@@ -194,14 +209,25 @@ class Whitening:
         return points
 
     def fields_at(self, points: Array) -> Array:
-        """The inverse of `points`."""
+        """The inverse of `points`. They need not have the processes' values and multipliers."""
+        processes, given = self.precision.field.processes, points.shape[1]
+        points = np.pad(points, ((0, 0), (0, self.target.size - given)))
         natural, values = self.target.natural(points), self.target.scale.split(points.T)
+        values |= {self.target.scale.natural[one.values].attr: evaluate(one.node, natural) for one in processes}
         free = {free.name: free for free in self.target.part.free}
         parts = [
             natural[change.free.name] if zero_sums(free[change.free.name]) else values[change.unknown.attr]
             for change in self.precision.field.latents
         ]
         return np.concatenate([part.reshape(-1, len(points)) for part in parts]).T
+
+
+def _order_with_ties(degrees: Array, values: Array, multipliers: Array, normals: Array) -> Array:
+    """Nothing may come between the tied elements. Those that meet no more others than they do go before them."""
+    stages = np.where(degrees <= degrees[values].max(), 0, 4)
+    stages[values], stages[multipliers], stages[normals] = 1, 2, 3
+    degrees[normals] = -normals  # from the last, each multiplier's column then has the same rows as one of theirs
+    return np.lexsort((degrees, stages))
 
 
 def _unsigned(indices: Array) -> Array:
