@@ -321,3 +321,20 @@ def test_a_prediction_lacks_a_moment_if_it_does_at_any_degrees_of_freedom(method
     answer = bayesc.compile(spec).fit({"y": y}, method=method, seed=1).to_dict()
     new, asked = answer["variables"]["new"], answer["queries"]["e"]
     assert [isinstance(x, float) for x in (new["mean"], asked["value"], new["sd"])] == [has_mean, has_mean, has_sd]
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        "Weibull(2, exp(b))",
+        "StudentT(5, exp(b), 1)",
+        "StudentT(5, 0, exp(b))",
+        "LogNormal(b, 0.5)",
+        "InverseGamma(5, exp(b))",
+        "Pareto(5, exp(b))",
+    ],
+)
+def test_a_far_location_or_scale_makes_no_moment_infinite(law):
+    spec = f"b ~ Normal(0, 0.3); y ~ Logistic(b, 1); observe y = 0.2; new ~ {law}; k ~ Poisson(exp(b)); d = new + k"
+    post = bayesc.compile(spec).fit(method="mcmc", seed=1)
+    assert np.isfinite([post["new"].sd(), post["d"].sd()]).all()

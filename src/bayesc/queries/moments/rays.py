@@ -17,7 +17,7 @@ from bayesc.queries.on_grid import components_of
 FAR = 10.0 ** np.array([0, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 40])
 FINE = np.concatenate([np.geomspace(0.05, 20, 90), np.geomspace(25, 1e13, 40)])
 
-_OUTLYING = np.array([1e3])  # where a log density still keeps its digits
+_OUTLYING = np.array([30, 1e3])  # as far as a log density still keeps its digits
 _MOST_OUTLYING = 4  # elements of one variable
 _ROWS = 4  # ordinary values of the other variables, for each ray
 _MOST_NUMBERS = 1 << 24  # for all the rays of one expression: about a tenth of a second
@@ -84,10 +84,13 @@ def rays_behind(
         if (room := room - work) < 0:
             yield None
             continue
-        origin = marginal.median() if law and starts else usual[name].reshape(-1, rows)  # a draw there may overflow
+        origin = usual[name].reshape(-1, rows)
         spread = np.ptp(np.quantile(pilot[name], [0.16, 0.84], axis=-1), axis=0).reshape(-1, 1) / 2
         # Most draws of a Gamma(0.001, 1) are all but 0, and a ray on their scale would stop short of its tail.
         spread = np.fmax(spread, 1e-6 * np.nan_to_num(np.ptp(pilot[name], axis=-1), posinf=0).reshape(-1, 1))
+        if law and starts:  # there its law may lie anywhere, and be of any width
+            low, origin, high = marginal.quantile(np.array([0.25, 0.5, 0.75])[:, None, None])
+            spread = np.fmax(spread, np.nan_to_num(high - low, posinf=0) + 1e-6 * np.abs(origin))
         x, log_speed = _outward(origin, np.maximum(spread, domain.discrete), bounds, distances)
         if not law and part.definitions:
             log_speed = np.where(distances[:, None, None, None] <= _FARTHEST_SOLVED, log_speed, np.nan)
@@ -106,8 +109,8 @@ def outliers(node: Node, network: Network) -> Values | None:
     """Possible values of all that lies behind the node. In each, one element is far out, and others have followed."""
     found = []
     for rays in filter(None, rays_behind(node, network, _OUTLYING)):
-        possible = np.isfinite(rays.log_mass[:, :_MOST_OUTLYING, 0, 0])
-        columns = np.arange(rays.log_mass.size).reshape(rays.log_mass.shape)[:, :_MOST_OUTLYING, 0, 0][possible]
+        some = np.s_[:, :_MOST_OUTLYING, 0]
+        columns = rays.along(np.arange(rays.log_mass.size), ())[some][np.isfinite(rays.log_mass[some])]
         found.append({name: x[..., columns] for name, x in rays.pushed.items()})
     joined = {name: np.concatenate([each[name] for each in found], axis=-1) for name in found[0]} if found else {}
     return joined if any(x.size for x in joined.values()) else None
