@@ -54,6 +54,12 @@ class Recording(NamedTuple):
     ray_values: dict[str, Array]
 
 
+class Mixed(NamedTuple):
+    parts: Marginal  # with the points in the last axis
+    weights: Array
+    points: dict[str, Array]
+
+
 class Result(ABC):
     """Weighted points from the posterior of `part.free`: the nodes of a grid, or the draws of a sampler."""
 
@@ -78,14 +84,9 @@ class Result(ABC):
     def expectation(self, function: Node) -> tuple[Array, Array]:
         """The mean of an expression of the free unknowns, which may jump (a comparison does), and its error."""
 
-    def mixture(
-        self, components: Callable[[dict[str, Array]], Marginal], adaptive: bool = True
-    ) -> tuple[Marginal, Array] | None:
-        """A law's components, at points chosen to suit it, and their weights; None if no points are close enough.
-
-        Unless `adaptive`, only points that are quickly had are tried.
-        """
-        return components(self.values), self.weights
+    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> Mixed | None:
+        """A law's components, at points chosen to suit it; None if no points are close enough."""
+        return Mixed(components(self.values), self.weights, self.values)
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:

@@ -53,7 +53,7 @@ def _variables(posterior: Fitted, level: float, most: int | None, tell: Callable
     for quantity in quantities:
         count, role = quantity.node.size, {"role": quantity.role}
         if most is None or count <= most:
-            keys, summaries = quantity.keys(), posterior.fit.joint.summaries(quantity.node, level)
+            keys, summaries = quantity.keys(), posterior.fit.joint.marginals.summaries(quantity.node, level)
         else:
             shown = shown_of(count, most)
             keys, summaries = quantity.keys_at(shown), _abridged(posterior, quantity, np.array(shown), level)
@@ -65,14 +65,14 @@ def _variables(posterior: Fitted, level: float, most: int | None, tell: Callable
 
 def _abridged(posterior: Fitted, quantity: Quantity, shown: Array, level: float) -> list[dict[str, Any]]:
     """The first also counts the rest, and has those with the worst diagnostics, which are printed under the table."""
-    joint, node = posterior.fit.joint, quantity.node
+    marginals, node = posterior.fit.joint.marginals, quantity.node
     rest: dict[str, Any] = {"left_out": node.size - len(shown)}
     if quantity.role == "parameter" and posterior.method_of(quantity) == "mcmc":
-        found = joint.with_least_mixed(node, level, shown)
+        found = marginals.with_least_mixed(node, level, shown)
         summaries = [found.pop(position) for position in shown.tolist()]
         rest["least_mixed"] = list(found.values())
     else:
-        summaries = joint.summaries_at(posterior.marginal_at(quantity, shown), node, shown, level)
+        summaries = marginals.entries(posterior.marginal_at(quantity, shown), node, level, shown)
     return [summaries[0] | rest, *summaries[1:]]
 
 

@@ -126,7 +126,7 @@ class Fitted:
 
     def method_of(self, quantity: Quantity) -> str:
         self._needs_numbers()
-        if self._is_taken_in_parts(quantity) and not self.fit.joint.has_marginal(quantity.node):
+        if self._is_taken_in_parts(quantity) and not self.fit.joint.marginals.has(quantity.node):
             # Those that a table shows speak for all.
             return self.marginal_at(quantity, np.array(shown_of(quantity.node.size, LONGEST_VECTOR))).method
         return self.fit.joint.marginal(quantity.node).method

@@ -7,6 +7,7 @@ from bayesc.marginals import Marginal
 from bayesc.model.undefined import may_be_undefined
 from bayesc.numerics.roots import least
 from bayesc.queries.distributions import Distributions
+from bayesc.queries.integrate.batches import as_function
 from bayesc.queries.integrate.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
 
@@ -57,16 +58,12 @@ def quantile_of(marginal: Marginal, p: Array, body: Node, network: Network, ledg
 def _least_level(excess: Node, level: Node, guess: Array, ledger: Ledger) -> Node:
     """The least level at which `excess`, which rises with it, is not negative."""
     template = Template([excess], frozenset([level.attr]))
-    program, names = Program(template.roots), [node.attr for node in template.parameters.values()]
+    function = as_function(template.roots[0], [ops.unknown(level.attr), *template.parameters.values()])
 
     def estimate(columns: list[Array], count: int) -> tuple[Array, Array]:
         *columns, start = np.broadcast_arrays(*columns, np.empty(count))[:-1]
-
-        def reached(x: Array, at: Array) -> Array:
-            return program({level.attr: x, **{name: c[at] for name, c in zip(names, columns, strict=True)}})[0] >= 0
-
         ends = np.full(count, np.inf)
-        found = least(reached, -ends, ends, start, np.abs(start))
+        found = least(lambda x, at: function(x, *(c[at] for c in columns)) >= 0, -ends, ends, start, np.abs(start))
         return found, 1e-9 * np.abs(found)
 
     return Integral(estimate, 70 * cost_of(excess), False, 1024).of([*template.parameters, ops.as_node(guess)], ledger)

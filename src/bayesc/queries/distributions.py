@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesc import families, marginals
-from bayesc.expr import Node, bottlenecks, ops, passes, push_takes, substitute, variable_of, walk
+from bayesc.expr import Node, bottlenecks, gather, ops, passes, push_takes, substitute, variable_of, walk
 from bayesc.families import Law, Mixture, Plain, Point
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
@@ -15,6 +15,7 @@ from bayesc.queries.closed.laws import law_of
 from bayesc.queries.closed.scaling import with_gammas
 from bayesc.queries.expectation import Integrator
 from bayesc.queries.extremes import independent as extremes
+from bayesc.queries.extremes import ranks
 from bayesc.queries.integrate import folding
 from bayesc.queries.integrate.integrals import BUDGET, FLOOR, Ledger, has_failed, propagated
 from bayesc.queries.integrate.scalarise import Lanes, in_lanes, lane_order
@@ -69,10 +70,10 @@ class Distributions:
             return marginals.stack([self.of(part, network) for part in node.args], node.shape)
         if node.op == "broadcast":
             return self.of(node.args[0], network).broadcast_to(node.shape)
-        if any(map(extremes.is_placing, walk([node], network.is_random))) and (
-            placed := self._of_placings(node, network)
-        ):
-            return placed
+        if (pushed := push_takes(node)).op == "where" and pushed.args[0].settled and pushed.args[2].settled:
+            return self._with_fixed_elements(pushed, network)
+        if simpler := ranks.without_placings(node, network, self.of):
+            return self.of(*simpler)
         x = variable_of(node)
         if (law := network.law(x)) and not law.unknowns and (node is x or node.args[1].settled):
             whole = distribution(law, x.shape)
@@ -83,24 +84,20 @@ class Distributions:
         if (not law or law.unknowns) and (simpler := constructed(node, network)):
             return self.of(*simpler)
         found = law and self._of_law(law, node, network)
-        return found or self._of_mixture(node, network) or self._of_transform(push_takes(node), network)
+        return found or self._of_mixture(node, network) or self._of_transform(pushed, network)
 
-    def _of_placings(self, node: Node, network: Network) -> Marginal | None:
-        from bayesc.queries.extremes import ranks
-
-        if apart := ranks.extremes_by_group(node):
-            return marginals.stack([self.of(one, network) for one in apart], node.shape)
-        *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
-        table = ranks.rank_table(inner, network, self.of)
-        if table is None or inner is node:
-            return table
-        stand_in = network.fresh(inner.shape)
-        return self.of(substitute(node, {inner: stand_in}), folding.known(stand_in, table, network, True))
+    def _with_fixed_elements(self, node: Node, network: Network) -> Marginal:
+        """As a series has, if it starts at a given value."""
+        flags = np.broadcast_to(node.args[0].value, node.shape).ravel() != 0
+        places = np.flatnonzero(flags), np.flatnonzero(~flags)
+        sides = [(ops.broadcast(x, node.shape), at) for x, at in zip(node.args[1:], places, strict=True) if len(at)]
+        found = marginals.stack([self.of(gather(x, ops.as_node(at)), network) for x, at in sides])
+        return found[np.concatenate(places).argsort().reshape(node.shape)]
 
     def _of_law(self, law: Law, node: Node, network: Network) -> Marginal | None:
         if not law.unknowns:
-            spreads = (arg.value for name, arg in _arguments(law) if name == "sigma")
-            return distribution(law, node.shape) if all(spread.all() for spread in spreads) else None
+            arguments = dict(zip(law.family.arguments, law.args, strict=True)) if isinstance(law, Plain) else {}
+            return distribution(law, node.shape) if np.all(arguments.get("sigma", ops.ONE).value) else None
         if isinstance(law, Plain) and law.family.ordinal and law.family.chances:
             law = families.CATEGORICAL(law.family.chances(ops, *law.args))
         if is_family(law, "Bernoulli", "Categorical"):
@@ -176,10 +173,6 @@ def _is_opened(node: Node) -> bool:
 def _one_of(lanes: Lanes) -> Lanes:
     first = in_lanes(ops.take(lanes.node, 0), lanes.network)[0]
     return first._replace(positions=lanes.positions[:1])
-
-
-def _arguments(law: Law) -> list[tuple[str, Node]]:
-    return list(zip(law.family.arguments, law.args, strict=True)) if isinstance(law, families.Plain) else []
 
 
 def _is_known(law: Law | None, network: Network | None = None) -> bool:

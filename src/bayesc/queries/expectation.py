@@ -29,9 +29,8 @@ from bayesc.queries.closed.constructions import constructed
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.closed.normals import compressed
 from bayesc.queries.closed.scaling import with_gammas
-from bayesc.queries.extremes import hierarchies
+from bayesc.queries.extremes import hierarchies, ranks
 from bayesc.queries.extremes import independent as extremes
-from bayesc.queries.extremes.independent import is_placing
 from bayesc.queries.integrate import events, folding
 from bayesc.queries.integrate.folding import Tabulator, independent_groups
 from bayesc.queries.integrate.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
@@ -91,11 +90,11 @@ class Integrator:
             return self.mean(*simpler)
         if gammas := with_gammas(node, network):
             return self._of_array(node, gammas[0]) / gammas[1]
-        if (
-            any(map(is_placing, walk([node], network.is_random)))
-            and (mean := self._of_placings(node, network)) is not None
-        ):
-            return mean
+        if entries := ranks.as_contests(node, network):
+            chances = {one: self._of_array(one, network) for one in dict.fromkeys(contest for contest, _ in entries)}
+            return ops.reshape(ops.stack([ops.take(chances[contest], i) for contest, i in entries]), node.shape)
+        if simpler := ranks.without_placings(node, network, self._table):
+            return self.mean(*simpler)
         if (winner := extremes.winner_in(node)) and extremes.is_contest(winner[0], network):
             return self._of_winning(*winner, network)
         extreme = winner[0] if winner else node
@@ -120,22 +119,6 @@ class Integrator:
             return on_grid.mean_of(law)
         return None
 
-    def _of_placings(self, node: Node, network: Network) -> Node | None:
-        from bayesc.queries.extremes import ranks
-
-        if entries := ranks.as_contests(node, network):
-            chances = {
-                contest: self._of_array(contest, network) for contest in dict.fromkeys(one for one, _ in entries)
-            }
-            return ops.reshape(ops.stack([ops.take(chances[contest], i) for contest, i in entries]), node.shape)
-        if apart := ranks.extremes_by_group(node):
-            return ops.reshape(ops.stack([self._of_array(one, network) for one in apart]), node.shape)
-        *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
-        if table := ranks.rank_table(inner, network, self._table):
-            stand_in = network.fresh(inner.shape)
-            return self.mean(substitute(node, {inner: stand_in}), folding.known(stand_in, table, network, True))
-        return None
-
     def _of_winning(self, winner: Node, asked: Node, network: Network) -> Node:
         extreme = extremes.Extreme(self._table(winner.args[0], network), winner.op == "max")
         return ops.take(self.ledger.estimate(*extremes.chances_to_win(extreme)), asked)
@@ -157,8 +140,7 @@ class Integrator:
         for groups in islice(bottlenecks(node, lambda part: bool(part.unknowns)), 1, None):
             law = law_of(groups, network) if groups.shape == node.shape and network.is_closed(groups) else None
             if law and not network.hides(law) and not law.has_points:
-                stand_in, table = network.fresh(groups.shape), self._table(groups, network)
-                return substitute(node, {groups: stand_in}), folding.known(stand_in, table, network, table.discrete)
+                return folding.tabled(node, groups, self._table(groups, network), network)
         return None
 
     def _of_lane(self, node: Node, network: Network) -> Node:
@@ -229,12 +211,12 @@ class Integrator:
 
         Its CDF is then a gentle function of the others, which their quadrature needs.
         """
-        ranks = {}
+        keys = {}
         for variable in variables:
             own = _apart(factors, {variable.node.attr})[0]
             way = Elimination(own, variable, self.ledger, self._floor).way
-            ranks[variable] = len(network.ancestors(own)), _WAYS.index(way), variable.law.domain.discrete
-        best = [variable for variable in variables if ranks[variable] == min(ranks.values())]
+            keys[variable] = len(network.ancestors(own)), _WAYS.index(way), variable.law.domain.discrete
+        best = [variable for variable in variables if keys[variable] == min(keys.values())]
         names = {variable.node.attr for variable in best}
         tests = [node for node in walk(factors) if node.op in COMPARISONS and len(names & node.unknowns) > 1]
         if not tests or any(node.op == "call" for node in walk(tests)):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import proxy
 
 import numpy as np
@@ -70,7 +70,7 @@ class Joint:
         return Network(laws, {}, outer=self._network)
 
     @cached_property
-    def _marginals(self) -> MarginalCache:
+    def marginals(self) -> MarginalCache:
         parameters = self.graph.having("parameter")  # no likelihood outweighs the tails of a fixed Normal prior
         light = {one.node for one in parameters if is_family(one.law, "Normal", "MvNormal") and not one.law.unknowns}
         joint = proxy(self)  # with no cycle, a posterior's arrays are freed as soon as it is dropped
@@ -87,26 +87,12 @@ class Joint:
     @property
     def problems(self) -> list[str]:
         doubt = "has tails too heavy to sum, so its mean or sd may be wrong: rely on its median and intervals"
-        unsettled = self._marginals.in_doubt() if "_marginals" in vars(self) else []
+        unsettled = self.marginals.in_doubt() if "marginals" in vars(self) else []
         return [*self._problems, *(f"{self._name(node)} {doubt}" for node in unsettled)]
 
     def marginal(self, node: Node) -> Marginal:
         """The distribution of each element of an expression of parameters and predictions."""
-        return self._marginals.of(node)
-
-    def has_marginal(self, node: Node) -> bool:
-        """Whether it has been worked out already."""
-        return self._marginals.has(node)
-
-    def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        return self._marginals.summaries(node, level)
-
-    def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
-        return self._marginals.with_least_mixed(node, level, positions)
-
-    def summaries_at(self, marginal: Marginal, node: Node, positions: Array, level: float) -> list[dict[str, Any]]:
-        """Of the marginal of some of the node's elements."""
-        return self._marginals.entries(marginal, node, level, positions)
+        return self.marginals.of(node)
 
     @quietly
     def bulk_value(self, node: Node) -> Array:
@@ -271,7 +257,7 @@ class Joint:
 
         if ledger.sampled or self._undefined(query).any():
             return None
-        if (marginal := self._marginals.without_draws(query.args[0])) is None:
+        if (marginal := self.marginals.without_draws(query.args[0])) is None:
             raise Intractable
         return quantile_of(marginal, p.value, body, self._network, ledger)
 

@@ -25,7 +25,6 @@ from bayesc.queries.undefined import complaint
 
 _MOST_TABLED_STEPS = 64  # which take a few seconds
 _DRAWN_TOGETHER = 1000  # elements
-_MIXED_TOGETHER, _SHORT = 200, 20  # elements of one variable: few enough to find unasked, and for a table to show
 
 
 class MarginalCache:
@@ -56,11 +55,7 @@ class MarginalCache:
         self._light = light | (named.keys() - {whole for x, whole in picks.items() if x not in light})
         self._undrawn: dict[Node, Marginal | None] = {}
         self._drawn: dict[Node, Marginal] = {}
-        self._summaries: dict[tuple[Marginal, float], list[dict[str, Any]]] = {}
-        self._mixed: set[Result] = set()  # whose blocks have been tried whole
-        self._shared: dict[
-            Node, tuple[Marginal, int]
-        ] = {}  # short variables that are summarised together; their starts
+        self._summaries: dict[tuple[Node, float], list[dict[str, Any]]] = {}  # of those vectors
 
     def of(self, node: Node) -> Marginal:
         if not self.without_draws(node) and node not in self._drawn:
@@ -71,15 +66,11 @@ class MarginalCache:
         return self._undrawn.get(node) is not None
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        vector = self._vectors.get(node, node)
-        if (vector is not node or node.size <= _SHORT) and (own := self.without_draws(vector)):
-            whole, start = self._shared.get(vector, (own, 0))
-            if whole is not own or vector is not node:
-                if (whole, level) not in self._summaries:
-                    self._summaries[whole, level] = self.entries(whole, vector, level)
-                start += 0 if vector is node else self._position(node)
-                found = self._summaries[whole, level][start : start + node.size]
-                return [entry | {"eti": [*entry["eti"]], "hdi": [[*ends] for ends in entry["hdi"]]} for entry in found]
+        if node in self._vectors and (whole := self.without_draws(vector := self._vectors[node])):
+            if (vector, level) not in self._summaries:
+                self._summaries[vector, level] = self.entries(whole, vector, level)
+            entry = self._summaries[vector, level][self._position(node)]
+            return [entry | {"eti": [*entry["eti"]], "hdi": [[*ends] for ends in entry["hdi"]]}]
         return [entry for at, block in self._blocks(node) for entry in self.entries(block, node, level, at)]
 
     def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
@@ -141,72 +132,19 @@ class MarginalCache:
             self._undrawn[node] = whole[self._position(node)] if whole else self._integrated(node)
         return self._undrawn[node]
 
-    def _mix_together(self, result: Result) -> None:
-        """The variables of a Gaussian block on a grid share nearly all their arithmetic, and its fixed costs."""
-        from bayesc.queries.closed.laws import law_of
-        from bayesc.queries.on_grid import normals_together
-
-        self._mixed.add(result)
-        network = self._network
-        variables = [self._vectors.get(x, x) for x in self._definitions if x.attr in result.part.definitions]
-        roots = {x: self._definitions.get(x, x) for x in variables if x.size <= _MIXED_TOGETHER}
-        if len(roots) < 2 or not all(is_family(one.law, "Normal") for one in network.conditionals(*roots.values())):
-            return
-        laws = {x: law_of(roots[x], network) for x in sorted(roots, key=lambda x: x.size)}
-        normals = {x: law for x, law in laws.items() if is_family(law, "Normal") and network.engines(law) == [result]}
-        if len(normals) < len(laws) or any(map(network.hides, normals.values())):
-            return
-        if whole := normals_together(list(normals.values()), [x.shape for x in normals], result):
-            start, count = 0, sum(x.size for x in normals if x.size <= _SHORT)
-            short = whole if count == whole.size else whole.take(np.arange(count))
-            for x in normals:
-                self._undrawn[x] = whole.take(start + ops.positions(x.shape))
-                if x.size <= _SHORT:
-                    self._shared[x] = short, start
-                start += x.size
-
-    def _with_fixed_elements(self, node: Node) -> Marginal | None:
-        """A series that starts at a given value is a variable's elements with some numbers among them."""
-        is_part = node.op == "take" and node.args[1].settled
-        series = node.args[0] if is_part else node
-        if series.op != "where" or series.ndim != 1:
-            return None
-        flags, picked, fixed = series.args
-        if not (flags.settled and fixed.settled and picked.op == "take" and picked.args[1].settled):
-            return None
-        variable, index = picked.args
-        if variable.op != "unknown" or variable.ndim != 1:
-            return None
-        at = np.ravel(node.args[1].value).astype(np.intp) if is_part else slice(None)
-        is_random, places, numbers = (np.broadcast_to(x.value, series.shape)[at] for x in (flags, index, fixed))
-        places = places.astype(np.intp)
-        found = self.without_draws(ops.take(variable, places) if is_part else variable)
-        if not found or found.method == "mcmc":
-            return None
-        own = np.arange(len(places))
-        positions = np.where(is_random, own if is_part else places, found.size + own)
-        return marginals.stack([found, marginals.Point(numbers)])[positions].reshape(node.shape)
-
     @quietly
     def _integrated(self, node: Node) -> Marginal | None:
         if node not in self._vectors.values() and self._undefined(node).any():
             return None
-        if joined := self._with_fixed_elements(node):
-            return joined
         if node.op == "take" and node.args[1].settled and (whole := self._of_short_series(node.args[0])):
             return whole.take(node.args[1].value.astype(np.intp))
         ledger, network = Ledger(), self._network
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
-        unseen = node not in self._definitions and node not in self._vectors.values() and may_blow_up(resolved, network)
+        in_block = node in self._definitions or node in self._vectors.values()
+        unseen = not in_block and may_blow_up(resolved, network)
         if is_sampled and len(results) == 1 and (found := self._of_block(resolved, results[0])):
             return found
-        in_block = node in self._definitions or node in self._vectors.values()
-        if in_block and not is_sampled and len(results) == 1 and results[0] not in self._mixed:
-            with suppress(Intractable, MethodError):
-                self._mix_together(results[0])
-            if node in self._undrawn:
-                return self._undrawn[node]
         found = None
         if is_sampled and unseen and excess_moments(resolved, network).sd.any():
             return None

@@ -1,15 +1,14 @@
 """A law whose arguments are a grid's unknowns, averaged over the grid's nodes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from bayesc import marginals
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Callback, Node, Program, Shape, gather, ops
-from bayesc.families import NORMAL, Law, Plain
+from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
-from bayesc.queries.integrate.integrals import grid_mean
 
 _FAINT = 1e-6  # the weight of the outermost nodes, whose share of a variance betrays a heavy tail
 _AGREED = 3e-5  # of an sd
@@ -39,7 +38,7 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
     components = components_of(law, shape)
     if (found := result.mixture(components)) is None:
         return None
-    mixed = marginals.Compound(*found)
+    mixed = marginals.Compound(found.parts, found.weights)
     explosive = isinstance(law, Plain) and law.family.explosive
     if not explosive and not _is_heavy(mixed):
         return mixed
@@ -48,19 +47,6 @@ def over_nodes(law: Law, shape: Shape, result: Result, light_tailed: bool) -> Ma
         if np.all(np.abs(finer.mean() - mixed.mean()) + np.abs(finer.sd() - mixed.sd()) < _AGREED * finer.sd()):
             return mixed.with_moments(finer.mean(), finer.sd())
     return with_exact_moments(mixed, law, result)
-
-
-def normals_together(laws: Sequence[Plain], shapes: Sequence[Shape], result: Result) -> Marginal | None:
-    """The elements of several Normal laws, end to end. None if any needs more care than a lattice's nodes give."""
-    program = Program([argument for law in laws for argument in law.args])
-
-    def components(values: Mapping[str, Array]) -> Marginal:
-        count, arrays = next(iter(values.values())).shape[-1], program(values)
-        rows = [np.full((*shapes[i // 2], count), x).reshape(-1, count) for i, x in enumerate(arrays)]
-        return marginals.of_family(NORMAL, [np.concatenate(rows[::2]), np.concatenate(rows[1::2])])
-
-    found = result.mixture(components, adaptive=False)
-    return mixed if found and not _is_heavy(mixed := marginals.Compound(*found)) else None
 
 
 @np.errstate(all="ignore")
@@ -104,12 +90,12 @@ def with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
 def _exact_moments(law: Plain, result: Result) -> tuple[Array, Array]:
     assert law.family.variance
     means, variances = mean_of(law), ops.call(Callback("variance", law.family.variance), *law.args)
-    mean = grid_mean(means, result)[0]
+    mean = result.expectation(means)[0]
     if not np.isfinite(mean).any():
         return mean, np.full(mean.shape, np.nan)
-    variance = grid_mean(variances + (means - np.nan_to_num(mean, posinf=0, neginf=0)) ** 2, result)[0]
+    variance = result.expectation(variances + (means - np.nan_to_num(mean, posinf=0, neginf=0)) ** 2)[0]
     if law.family.log_mean:
-        square = grid_mean(mean_of(law.family.images["square"](*law.args)), result)[0]
+        square = result.expectation(mean_of(law.family.images["square"](*law.args)))[0]
         variance = np.where(np.isinf(square), np.inf, variance)
     if np.isinf(variance).any() and law.domain.lower == -np.inf:
         # With an infinite mean spread, both tails have infinite means.

@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc import marginals
-from bayesc.expr import Array, Node, Program, evaluate, ops, substitute, walk
+from bayesc.expr import Array, Node, evaluate, ops, substitute, walk
 from bayesc.marginals import Marginal
 from bayesc.model.kinds import Kind, kinds_in
 from bayesc.queries.expectation import Integrator
+from bayesc.queries.integrate.batches import as_function
 from bayesc.queries.integrate.integrals import cost_of
 from bayesc.queries.network import Intractable, Network
 
@@ -61,8 +62,7 @@ class Tables:
             chance = self._integrator.mean(event, self._network.fixing({_LEVEL.attr: np.zeros(1)}))
         if cost_of(chance) * POINTS * self._lanes > self._integrator.ledger.left:
             raise Intractable
-        program = Program([chance])
-        return lambda x: np.broadcast_to(program({_LEVEL.attr: np.ravel(x)})[0], np.size(x)).reshape(np.shape(x))
+        return as_function(chance, [_LEVEL])
 
     def _integer_range(self, node: Node, cdf: Function, pilot: Array) -> Array:
         low, high = pilot.min(), pilot.max()

@@ -21,6 +21,7 @@ _MOST_SCORES = 1e6  # on the first lattice, for the sake of memory
 _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstate
 _FAR_OUT = 1e8  # spreads from the mean; an axis may end at its ceiling of 4e12
 _LAST = 0.85  # of the logarithm of the greatest score: the stretch before a sum's end, in which some points lie
+_OVERFLOWING = 1e250  # a sum that comes so near the greatest double was cut short there
 _NUDGE = 1e-14  # some tens of doubles
 
 
@@ -84,7 +85,8 @@ def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, 
     sd = np.where(has_mean, np.inf, np.nan)
     sd[has_spread] = unit[has_spread] * np.sqrt(np.maximum(found[0][node.size :] - scores[has_spread] ** 2, 0))
     limit = np.where(undefined | (above & below), np.nan, np.where(above, np.inf, -np.inf))
-    return Averages(np.where(has_mean, centre + unit * scores, limit), unit * errors * has_mean, sd, outer)
+    mean = np.where(has_mean, centre + unit * scores, limit)
+    return Averages(np.where(np.abs(mean) > _OVERFLOWING, mean * np.inf, mean), unit * errors * has_mean, sd, outer)
 
 
 def _off_poles(function: Function, points: Array, movable: Array) -> Array:

@@ -16,6 +16,7 @@ from bayesc.expr import Array
 from bayesc.marginals import Marginal
 
 Components: TypeAlias = Callable[[Array], Marginal]  # at points, which become the last axis
+Found: TypeAlias = tuple[Marginal, Array, Array]  # the components, their weights, and those points
 
 _STRIDES = (8, 5, 4, 3, 2)
 _WAVES = np.exp(2j * np.pi * np.arange(math.lcm(*_STRIDES))[:, None] / _STRIDES)  # over their common period
@@ -30,14 +31,14 @@ _JUDGED = 50  # elements, those whose components move or widen the most, that sp
 _WATCHED = 4  # elements, the narrowest, whose components steer an adaptive rule
 
 
-def mixture(posterior: Posterior, components: Components, adaptive: bool) -> tuple[Marginal, Array] | None:
-    """The components and their weights; None if that would take too many."""
+def mixture(posterior: Posterior, components: Components) -> Found | None:
+    """None if that would take too many."""
     if posterior.lattice:
         if found := _on_lattices(posterior.target, posterior.lattice, components):
             return found
     elif posterior.target.integer.all() and not posterior.strided and len(posterior.weights) <= _MOST_LISTED:
-        return components(posterior.points), posterior.weights
-    return _adapted(posterior, components) if adaptive else None
+        return components(posterior.points), posterior.weights, posterior.points
+    return _adapted(posterior, components)
 
 
 @lru_cache(maxsize=1)
@@ -65,10 +66,10 @@ def _strides(grid: Lattice, logarithmic: tuple[bool, ...]) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _on_lattices(target: Target, grid: Lattice, components: Components) -> tuple[Marginal, Array] | None:
+def _on_lattices(target: Target, grid: Lattice, components: Components) -> Found | None:
     """On some of the lattice's nodes, or else with shorter steps along just the axes that need them."""
     strides = _strides(grid, tuple(target.logarithmic))
-    parts, weights, ripples = _on_lattice(grid, strides, components)
+    found, ripples = _on_lattice(grid, strides, components)
     factors, previous = np.array(strides, float), np.inf
     target.begin()
     while not ripples.sum(1).max() < _RIPPLE_TOLERANCE:
@@ -77,18 +78,18 @@ def _on_lattices(target: Target, grid: Lattice, components: Components) -> tuple
         hopeless = previous < min(2 * worst.max(), 0.05)  # as in the neck of a funnel
         if hopeless or not (finer := respaced(target, grid, factors)):
             return None
-        (parts, weights, ripples), previous = _on_lattice(finer, (1,) * len(strides), components), worst.max()
-    return parts, weights
+        (found, ripples), previous = _on_lattice(finer, (1,) * len(strides), components), worst.max()
+    return found
 
 
-def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Marginal, Array, Array]:
+def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components) -> tuple[Found, Array]:
     """With the mixture's error for each element and axis."""
     nodes = np.arange(len(grid.weights)).reshape(grid.shape)[tuple(slice(None, None, k) for k in strides)]
     kept = grid.weights[nodes] > _LIGHTEST / math.prod(strides) / math.sqrt(nodes.size)
     chosen = nodes[kept]
     weights = grid.weights[chosen]
     weights /= weights.sum()
-    parts = components(grid.points.take(chosen, 1))
+    parts = components(points := grid.points.take(chosen, 1))
     places, spreads = _places_and_spreads(parts)
     if len(places) > 2 * _JUDGED:
         scores = (places - places @ weights[:, None]) / spreads
@@ -106,10 +107,10 @@ def _on_lattice(grid: Lattice, strides: tuple[int, ...], components: Components)
         growths = 4 * np.abs(np.log(before / after))
         errors = np.exp(-2 * np.pi**2 / np.fmax(np.fmax(shifts, growths), 0.5))
         ripples[:, axis] = errors @ np.minimum(weights[one], weights[other])
-    return parts, weights, ripples
+    return (parts, weights, points), ripples
 
 
-def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Array] | None:
+def _adapted(posterior: Posterior, components: Components) -> Found | None:
     """Nodes that get the mixture's characteristic function right, taking each component for a Gaussian."""
     target = posterior.target
     points = posterior.resampled(200, 0.5)
@@ -153,11 +154,8 @@ def _adapted(posterior: Posterior, components: Components) -> tuple[Marginal, Ar
         return None
     weights = special.softmax(nodes.log_weights)
     kept = weights > _LIGHTEST
-    return (
-        (components(nodes.points[:, kept]), weights[kept] / weights[kept].sum())
-        if kept.sum() < 4 * _MOST_NODES
-        else None
-    )
+    weights, points = weights[kept] / weights[kept].sum(), nodes.points[:, kept]
+    return (components(points), weights, points) if len(weights) < 4 * _MOST_NODES else None
 
 
 def _places_and_spreads(parts: Marginal) -> tuple[Array, Array]:

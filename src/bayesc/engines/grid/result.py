@@ -11,7 +11,7 @@ from bayesc.engines.grid.averages import averages, infinite_moments
 from bayesc.engines.grid.draws import draw_points
 from bayesc.engines.grid.posterior import Posterior
 from bayesc.engines.grid.target import NotConverged
-from bayesc.engines.result import Result
+from bayesc.engines.result import Mixed, Result
 from bayesc.expr import Array, Node, evaluate, gather, interval, ops, push_takes, show
 from bayesc.expr.program import program_of
 from bayesc.marginals import Draws, Marginal
@@ -68,11 +68,9 @@ class GridResult(Result):
         return means, errors
 
     @quietly
-    def mixture(
-        self, components: Callable[[dict[str, Array]], Marginal], adaptive: bool = True
-    ) -> tuple[Marginal, Array] | None:
-        task = partial(mixing.mixture, self._posterior, lambda at: components(self._on_own_scale(at)), adaptive)
-        return self._in_budget(task)
+    def mixture(self, components: Callable[[dict[str, Array]], Marginal]) -> Mixed | None:
+        found = self._in_budget(partial(mixing.mixture, self._posterior, lambda at: components(self._on_own_scale(at))))
+        return found and Mixed(*found[:2], self._on_own_scale(found[2]))
 
     @quietly
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:

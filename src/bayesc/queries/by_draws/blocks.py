@@ -4,20 +4,16 @@ Given the sampler's unknowns, each element's mean and variance are exact. So a f
 over the posterior tell as much as thousands of drawn blocks would.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from bayesc import families
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, Program
-from bayesc.marginals import entries
 from bayesc.marginals.compounds import Compound
 from bayesc.marginals.parametric import Parametric
 from bayesc.numerics.diagnostics import distinct_rows, sorted_rows
 from bayesc.numerics.tails import too_heavy
-from bayesc.queries.by_draws.states import WANTED_ESS
+from bayesc.queries.by_draws.averaged import WANTED_ESS, Averaged
 from bayesc.queries.closed.blocks import without_blocks
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Network
@@ -31,29 +27,8 @@ _AS_TANH = 0.85  # (1 + tanh(0.85 z)) / 2 is within 0.01 of the Normal distribut
 _TAIL, _TAIL_SCORE = 0.05, 1.645  # where the tail ESS is taken
 
 
-class AveragedNormals(Compound):
-    """`checks` has an array for each key that is added to the summaries."""
-
-    method = "mcmc"
-
-    def __init__(self, means: Array, sds: Array, sampler: str, checks: Mapping[str, Array]) -> None:
-        super().__init__(Parametric(families.NORMAL, [means, sds], means.shape), np.ones(means.shape[1]))
-        self._sampler, self._checks = sampler, checks
-
-    def summary_entries(self, level: float) -> list[dict[str, Any]]:
-        rows = zip(*map(entries.plain, self._checks.values()), strict=True)
-        return [
-            entry | {"sampler": self._sampler} | dict(zip(self._checks, row, strict=True))
-            for entry, row in zip(super().summary_entries(level), rows, strict=True)
-        ]
-
-    def least_mixed(self) -> Array:
-        checks = self._checks
-        return np.array([checks["ess_bulk"].argmin(), checks["ess_tail"].argmin(), checks["r_hat"].argmax()])
-
-    def _narrow(self, index: Array) -> None:
-        super()._narrow(index)
-        self._checks = {key: self.pick(column, index) for key, column in self._checks.items()}
+class AveragedNormals(Averaged, Compound):
+    """With the draws as its nodes."""
 
 
 def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNormals | None:
@@ -94,7 +69,8 @@ def averaged_block(draw: Node, network: Network, result: Result) -> AveragedNorm
         if (ess >= np.minimum(least, WANTED_ESS)).all() or 2 * count * draw.size > _MOST_NUMBERS:
             checks = {"mcse": np.sqrt(variance[0] / ess[0]), "ess_bulk": ess[0], "ess_tail": ess[2:].min(0)}
             checks["r_hat"] = np.sqrt(1 + explained[0] * (r_hat**2 - 1))
-            return AveragedNormals(moments[0], np.sqrt(moments[1]), getattr(result, "sampler", ""), checks)
+            parts = Parametric(families.NORMAL, [moments[0], np.sqrt(moments[1])])
+            return AveragedNormals(parts, np.ones(count)).checked(result, checks)
         if 2 * count > total / 1.5:
             break
         more = (shares + 0.5 / count) % 1

@@ -62,26 +62,15 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
         count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS)) // options.chains * options.chains
     rng = np.random.default_rng(None if options.seed is None else [options.seed, 1])
     found = [np.empty((*root.shape, count)) for root in roots]
-    step = max(1, _NUMBERS_AT_ONCE // width)
-    # An expensive program is run on several steps together: a factorisation is quicker with its vector lanes full.
+    # An expensive program needs a batch all the same: a factorisation is quicker with its vector lanes full.
     held = drawn + sum(root.size for root in roots) + sum(x[..., 0].size for x in start.values())
-    stride = step * max(1, min(_FULL_BATCH, _NUMBERS_AT_ONCE // (held + 1)) // step)
-
-    def draw(first: int) -> dict[str, Array]:
-        size = min(step, count - first)
-        return network.draw(roots, size, rng, {name: x[..., first : first + size] for name, x in start.items()})
-
-    for first in range(0, count, stride):
-        here = slice(first, min(first + stride, count))
-        for array, value in zip(found, program(_joined([*map(draw, range(first, here.stop, step))])), strict=True):
+    step = max(1, _NUMBERS_AT_ONCE // width, min(_FULL_BATCH, _NUMBERS_AT_ONCE // (held + 1)))
+    for first in range(0, count, step):
+        here, size = slice(first, first + step), min(step, count - first)
+        values = network.draw(roots, size, rng, {name: x[..., here] for name, x in start.items()})
+        for array, value in zip(found, program(values), strict=True):
             array[..., here] = value
     return [array.reshape(*array.shape[:-1], options.chains, -1) for array in found]
-
-
-def _joined(batches: list[dict[str, Array]]) -> dict[str, Array]:
-    if len(batches) == 1:
-        return batches[0]
-    return {name: np.concatenate([batch[name] for batch in batches], axis=-1) for name in batches[0]}
 
 
 def marginal_by_draws(node: Node, draws: Array, network: Network, excess: Excess) -> tuple[Marginal, str | None]:

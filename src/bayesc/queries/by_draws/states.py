@@ -4,42 +4,23 @@ Given the other unknowns these are exact, so a few draws often tell as much as t
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from bayesc.engines.result import Result
 from bayesc.expr import Array, Program
 from bayesc.families.markov import MarkovChain
-from bayesc.marginals import entries
 from bayesc.marginals.table import ProbabilityTable
+from bayesc.queries.by_draws.averaged import WANTED_ESS, Averaged
 
 _FEWEST_DRAWS, _FIRST_STEPS = 8, 320_000  # a longer series fixes its unknowns better, so it needs fewer draws
-WANTED_ESS = 2500  # a little above what the sampler asks of its own unknowns
 _PATIENCE, _LEAST_ESS = 2e7, 400  # steps in all the draws, after which an ESS that passes the checks will do
 _MOST_NUMBERS = 20_000_000  # in the coefficients of a regression
 _LONG, _MANY = 2000, 200
 
 
-class AveragedTable(ProbabilityTable):
-    """`checks` has an array for each key that is added to the summaries."""
-
-    method = "mcmc"
-
-    def __init__(self, values: Array, probabilities: Array, sampler: str, checks: Mapping[str, Array]) -> None:
-        super().__init__(values, probabilities)
-        self._sampler, self._checks = sampler, checks
-
-    def least_mixed(self) -> Array:
-        ess, r_hat = (self._checks[key][self._rows] for key in ("ess_bulk", "r_hat"))
-        return np.array([ess.argmin(), r_hat.argmax()])
-
-    def summary_entries(self, level: float) -> list[dict[str, Any]]:
-        rows = zip(*(entries.plain(column[self._rows]) for column in self._checks.values()), strict=True)
-        return [
-            entry | {"sampler": self._sampler} | dict(zip(self._checks, row, strict=True))
-            for entry, row in zip(super().summary_entries(level), rows, strict=True)
-        ]
+class AveragedTable(Averaged, ProbabilityTable):
+    """With a row for each step."""
 
 
 def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTable:
@@ -82,7 +63,7 @@ def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTa
     apart = np.maximum(by_chain.var(axis=0) - spread / len(chosen) * (1 / used - 1 / length), 0)
     r_hat = np.where(is_certain, 1, np.sqrt(variance / (variance - np.minimum(apart, 0.99 * variance))))
     checks = {"mcse": np.sqrt(error), "ess_bulk": ess, "ess_tail": ess, "r_hat": r_hat}
-    return AveragedTable(values, chances, getattr(result, "sampler", ""), checks)
+    return AveragedTable(values, chances).checked(result, checks)
 
 
 def _regression(draws: Mapping[str, Array], chosen: Array, most: int) -> tuple[Array, Array]:

@@ -5,12 +5,10 @@ The shared ones take a Gauss-Hermite rule, and the groups' values a sinh trapezo
 
 from collections.abc import Mapping
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayesc import marginals
-from bayesc.engines.result import Result
 from bayesc.expr import Array, Node, leaves
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
@@ -81,22 +79,9 @@ def _grid_nodes(groups: Node, network: Network) -> tuple[Mapping[str, Array], Ar
     """As few as serve for the groups' own marginals."""
     for result in network.engines(groups):
         law = law_of(groups, network) if len(result.weights) > _FEW_NODES else None
-        fewer = _thinned(law, groups, result) if law and not network.hides(law) else None
-        return fewer or (result.values, result.weights)
+        fewer = law and not network.hides(law) and result.mixture(on_grid.components_of(law, groups.shape))
+        return (fewer.points, fewer.weights) if fewer else (result.values, result.weights)
     return {}, np.ones(1)
-
-
-def _thinned(law: Law, groups: Node, result: Result) -> tuple[Mapping[str, Array], Array] | None:
-    components = on_grid.components_of(law, groups.shape)
-    places: WeakKeyDictionary[Marginal, Mapping[str, Array]] = WeakKeyDictionary()
-
-    def noted(values: Mapping[str, Array]) -> Marginal:
-        parts = components(values)
-        places[parts] = values
-        return parts
-
-    found = result.mixture(noted)
-    return (places[found[0]], found[1]) if found and found[0] in places else None
 
 
 class _Contest:

@@ -16,6 +16,7 @@ from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.integrate.quadrature import RULE
 from bayesc.queries.network import Network
 
+SCORES = np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4])  # of the first panels' edges
 _TOLERANCE = 1e-11
 _MOST_ROUGH = 200  # panels in one round; each narrow entrant needs a few
 _MANY = 50
@@ -46,11 +47,6 @@ def is_contest(node: Node, network: Network) -> bool:
             return False
         pending += [inner for part in law.nodes() for inner in leaves(part)]
     return True
-
-
-def is_placing(node: Node) -> bool:
-    """Whether it is a rank, or an extreme within each of several groups, which `ranks` may know."""
-    return node.op == "rank" or (node.op in ("max", "min") and bool(node.shape))
 
 
 def _repeats(index: Array) -> bool:
@@ -120,7 +116,7 @@ def sums_of_others(logs: Array) -> Array:
 
 def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:
     """For each entrant, the integral of its density times the chance that it beats the others; and the error."""
-    edges = at_scores(extreme, np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4]))
+    edges = at_scores(extreme, SCORES)
     values, errors = chances_of(extreme, edges, lambda beaten: np.exp(sums_of_others(beaten))[None], 1)
     return values, errors + abs(1 - values.sum())
 

@@ -1,15 +1,14 @@
 """The distribution of each rank among independent things, and contests that are held within groups."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from bayesc.expr import Array, Move, Node, evaluate, ops, push_takes, record_of
+from bayesc.expr import Array, Move, Node, bottlenecks, evaluate, ops, push_takes, record_of, walk
 from bayesc.marginals import Marginal
 from bayesc.marginals.table import ProbabilityTable
 from bayesc.model.kinds import Kind, kind_of
-from bayesc.queries.extremes.independent import Extreme, chances_of, is_contest
+from bayesc.queries.extremes.independent import SCORES, Extreme, chances_of, is_contest
 from bayesc.queries.integrate.batches import at_scores
+from bayesc.queries.integrate.folding import Tabulator, tabled
 from bayesc.queries.network import Network
 
 _MOST_PLACES = 12_000  # pairs of an entrant and a place: the ranks of 100 take about a second
@@ -37,7 +36,22 @@ def _row(x: Node, row: int) -> Node:
     return x if x.ndim == 1 else ops.take(x, row * x.shape[-1] + np.arange(x.shape[-1]))
 
 
-def rank_table(node: Node, network: Network, tabulate: Callable[[Node, Network], Marginal]) -> Marginal | None:
+def without_placings(node: Node, network: Network, tabulate: Tabulator) -> tuple[Node, Network] | None:
+    """With extremes within groups as those of whole vectors, or with ranks as a variable that has their table."""
+    if not any(map(_is_placing, walk([node], network.is_random))):
+        return None
+    if apart := _extremes_by_group(node):
+        return ops.reshape(ops.stack(apart), node.shape), network
+    *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
+    table = _rank_table(inner, network, tabulate)
+    return table and tabled(node, inner, table, network)
+
+
+def _is_placing(node: Node) -> bool:
+    return node.op == "rank" or (node.op in ("max", "min") and bool(node.shape))
+
+
+def _rank_table(node: Node, network: Network, tabulate: Tabulator) -> Marginal | None:
     """If each element is a rank among independent continuous entrants."""
     places = _places(node, "rank")
     if not places:
@@ -59,10 +73,9 @@ def rank_table(node: Node, network: Network, tabulate: Callable[[Node, Network],
 def _chances_of_ranks(entrants: Marginal) -> Array:
     """A row for each rank, and a column for each entrant."""
     greatest, least, count = Extreme(entrants, True), Extreme(entrants, False), entrants.size
-    scores = np.array([-7.4, -4.5, -2, 0, 2, 4.5, 7.4])
     medians = np.sort(greatest.entrants.quantile(np.array(0.5)))[:: max(1, count // 8)]
     edges = np.concatenate(
-        [at_scores(least, scores), medians, at_scores(greatest, scores), *map(np.ravel, least.ends())]
+        [at_scores(least, SCORES), medians, at_scores(greatest, SCORES), *map(np.ravel, least.ends())]
     )
     at_most, _ = chances_of(greatest, edges[np.isfinite(edges)], _ranks_at_most, count)
     return np.maximum(np.diff(at_most.reshape(count, count), axis=0, prepend=0), 0)
@@ -81,7 +94,7 @@ def _ranks_at_most(log_beaten: Array) -> Array:
     return np.moveaxis(masses.cumsum(axis=-1), -1, 0)
 
 
-def extremes_by_group(node: Node) -> list[Node] | None:
+def _extremes_by_group(node: Node) -> list[Node] | None:
     """If each element is the `max` or `min` of a row of some matrix: each as the extreme of one whole vector."""
     places = _places(node, "max", "min") if node.shape or node.op == "take" else None
     if not places or len(set(places)) > _MOST_CONTESTS:
@@ -103,7 +116,7 @@ def as_contests(node: Node, network: Network) -> list[tuple[Node, int]] | None:
             ):
                 contest = ops.equal(x, ops.reduce("min" if other.attr == 1 else "max", x))
                 return [(contest, i) for i in range(x.size)]
-        if asked.shape == other.shape and (extremes := extremes_by_group(other)):
+        if asked.shape == other.shape and (extremes := _extremes_by_group(other)):
             entrants = {
                 (extreme, push_takes(ops.take(extreme.args[0], i))): (ops.equal(extreme.args[0], extreme), i)
                 for extreme in set(extremes)

@@ -1,12 +1,13 @@
 """Many expectations over one variable at once, each with a distribution and an integrand of its own."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bayesc.expr import Array
+from bayesc.expr import Array, Node, Program
 from bayesc.marginals import Marginal
 
 Integrand = Callable[[Array, Array], Array]  # of values of the variable, and the problem that each belongs to
@@ -21,6 +22,11 @@ class Batch(NamedTuple):
 
     kinds: Marginal
     kind: Array
+    parameters: list[Array]  # of the integrands: each has a value for every problem, or one for all
+
+    def integrand(self, function: Callable[..., Array]) -> Integrand:
+        """From a function of the variable and the parameters."""
+        return lambda x, owner: function(x, *(one[owner] if len(one) > 1 else one for one in self.parameters))
 
     def of(self, owner: Array) -> Marginal:
         return self.kinds[self.kind[owner]]
@@ -30,17 +36,17 @@ class Batch(NamedTuple):
         return lower[self.kind], upper[self.kind]
 
 
-def distinct(columns: Sequence[Array], count: int) -> tuple[Array, Array]:
-    """The position of one of each distinct row, and for each row which of those it equals."""
-    varying = [column for column in columns if len(column) > 1]
-    if not varying:
-        return np.zeros(1, np.intp), np.zeros(count, np.intp)
-    order = np.lexsort(varying)
-    new = np.ones(count, bool)
-    new[1:] = np.any([np.diff(column[order]) != 0 for column in varying], axis=0)
-    which = np.empty(count, np.intp)
-    which[order] = np.cumsum(new) - 1
-    return order[new], which
+def as_function(root: Node, unknowns: Iterable[Node]) -> Callable[..., Array]:
+    """An element-wise expression as a function of an array for each unknown. The arrays broadcast."""
+    program, names = Program([root]), [x.attr for x in unknowns]
+
+    def function(*arrays: Array) -> Array:
+        shape = np.broadcast_shapes(*map(np.shape, arrays))
+        columns = (np.ravel(x if np.size(x) == 1 or x.shape == shape else np.broadcast_to(x, shape)) for x in arrays)
+        found = program(dict(zip(names, columns, strict=True)))[0] if all(shape) else 0.0
+        return np.full(math.prod(shape), found).reshape(shape)
+
+    return function
 
 
 def at_scores(law: Marginal, z: Array) -> Array:

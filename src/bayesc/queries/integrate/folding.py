@@ -115,6 +115,12 @@ def by_table_of_argument(root: Node, network: Network, tabulate: Tabulator) -> t
     return None
 
 
+def tabled(root: Node, piece: Node, marginal: Marginal, network: Network) -> tuple[Node, Network]:
+    """With a new variable in place of the piece, whose marginal this is."""
+    stand_in = network.fresh(piece.shape)
+    return substitute(root, {piece: stand_in}), known(stand_in, marginal, network, marginal.integer)
+
+
 def known(stand_in: Node, marginal: Marginal, network: Network, integer: bool = False) -> Network:
     index = ops.as_node(np.arange(marginal.size).reshape(marginal.shape))
     return network.adding(Conditional(stand_in, Known(marginal, index, integer)))

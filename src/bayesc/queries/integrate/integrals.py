@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from bayesc.engines.result import Result
 from bayesc.expr import COMPARISONS, CONDITIONS, Array, Callback, Node, Program, ops, passes, substitute, walk
 from bayesc.expr.solve import breaks
 from bayesc.families import Law, Plain
+from bayesc.numerics.grouping import kinds_of_row
 from bayesc.plan.part import Conditional
 from bayesc.queries.integrate import cells, quadrature, zeros
-from bayesc.queries.integrate.batches import Batch, distinct
+from bayesc.queries.integrate.batches import Batch, as_function
 from bayesc.queries.integrate.periods import periodic_in
 from bayesc.queries.network import Intractable, Network, distribution
 
@@ -24,7 +24,6 @@ FLOOR = 1e-13  # an absolute error of no account in a probability
 _FAILED = 1e-3  # a quadrature with a greater error than this has failed
 _CHEAP = 20
 _SLOW_TAILS = 100  # a CDF that is itself a series or a quadrature takes about so many times as long as a formula
-_OVERFLOWING = 1e250
 _POINTS = {"cells": 1, "search": 100, "sum": 40, "quadrature": 130}  # roughly, for one integral
 
 Estimator = Callable[[list[Array], int], tuple[Array, Array]]  # of columns of parameters, and their length
@@ -105,7 +104,7 @@ class Integral:
         shape = np.broadcast_shapes(*(x.shape for x in parameters))
         columns = [np.ravel(np.broadcast_to(x, shape) if x.size > 1 else x).astype(float) for x in parameters]
         count = int(np.prod(shape))
-        first, which = distinct(columns, count) if self.cost > _CHEAP else (np.arange(count),) * 2
+        first, which = kinds_of_row(columns, count) if self.cost > _CHEAP else (np.arange(count),) * 2
         found = np.empty((2, len(first)))
         for start in range(0, len(first), self._chunk):
             rows = first[start : start + self._chunk]
@@ -170,15 +169,15 @@ class Elimination:
         template = Template([body], frozenset([self._name]))
         self._law: Law = variable.law.map(template.hold)
         self.parameters = list(template.parameters)
-        self._names = [node.attr for node in template.parameters.values()]
+        self._x, self._stand_ins = ops.unknown(self._name), list(template.parameters.values())
         self._body, (lower, upper) = template.roots[0], variable.law.domain[:2]
         shares = [variable.node] if lower >= 0 and upper <= 1 else []
         self._is_probability = all(factor in shares or is_probability(factor) for factor in ops.factors_of(body))
-        self._breaks = breaks(self._body, ops.unknown(self._name))
+        self._breaks = breaks(self._body, self._x)
         inner, self._is_costly = cost_of(self._body), is_costly(self._body)
         outside_comparisons = walk([self._body], lambda node: node.op not in COMPARISONS)
         self.way = "sum" if self._law.domain.discrete else "quadrature"
-        if not any(node.op == "unknown" and node.attr == self._name for node in outside_comparisons):
+        if self._x not in outside_comparisons:
             if not self._breaks.unsolved:
                 self.way = "cells"
             elif self.way == "quadrature" or self._is_costly:
@@ -192,26 +191,26 @@ class Elimination:
 
     def node(self) -> Node:
         self._ledger.exact &= self.way in ("cells", "search")
-        self._programs = [Program([root]) for root in (self._body, *self._breaks.unsolved)]
+        self._functions = [self._counted(root) for root in (self._body, *self._breaks.unsolved)]
         self._points = Program(self._breaks.points)
-        self._periodic = periodic_in(self._body, ops.unknown(self._name))
+        self._periodic = periodic_in(self._body, self._x, self._stand_ins)
         chunk = 1 << (15 if self.way == "cells" else 10)
         return Integral(self._estimate, self.cost, self._is_probability, chunk).of(self.parameters, self._ledger)
 
     def _estimate(self, columns: list[Array], count: int) -> tuple[Array, Array]:
-        values = dict(zip(self._names, columns, strict=True))
-        first, kind = distinct([values[name] for name in self._law.unknowns], count)
+        values = {node.attr: column for node, column in zip(self._stand_ins, columns, strict=True)}
+        first, kind = kinds_of_row([values[name] for name in self._law.unknowns], count)
 
         def of_kinds(node: Node) -> Node:
             return ops.data("", np.broadcast_to(values[node.attr], count)[first]) if node.unknowns else node
 
-        batch = Batch(distribution(self._law.map(of_kinds), first.shape), kind)
-        f, *unsolved = (partial(self._evaluate, program, values) for program in self._programs)
+        batch = Batch(distribution(self._law.map(of_kinds), first.shape), kind, columns)
+        f, *unsolved = map(batch.integrand, self._functions)
         if self.way == "sum":
             return cells.add_up(batch, f, self._floor)
         points = np.array([np.broadcast_to(point, count) for point in self._points(values)]).reshape(-1, count).T
         poles, within = points[:, [self._breaks.points.index(pole) for pole in self._breaks.poles]], None
-        points = np.concatenate([points, *(one.points(batch, values) for one in self._periodic)], axis=1)
+        points = np.concatenate([points, *(one.points(batch) for one in self._periodic)], axis=1)
         if unsolved:
             scan = zeros.scan_points(batch, points)
             points = np.concatenate(
@@ -223,19 +222,14 @@ class Elimination:
         self._ledger.spend(count * points.shape[1])  # a value of the CDF at each
         return cells.sum_cells(batch, f, points, within), np.full(count, 1e-15 * bool(unsolved))
 
-    def _evaluate(self, program: Program, values: dict[str, Array], x: Array, owner: Array) -> Array:
-        self._ledger.spend(x.size * max(1, program.cost / 30))
-        if not x.size:
-            return np.zeros(x.shape)
-        rows = np.broadcast_to(owner, x.shape).ravel()
-        here = {name: column[rows] if len(column) > 1 else column for name, column in values.items()}
-        return np.array(np.broadcast_to(program(here | {self._name: x.ravel()})[0], x.size)).reshape(x.shape)
+    def _counted(self, root: Node) -> Callable[..., Array]:
+        function, work = as_function(root, [self._x, *self._stand_ins]), max(1, Program([root]).cost / 30)
 
+        def counted(x: Array, *parameters: Array) -> Array:
+            self._ledger.spend(x.size * work)
+            return function(x, *parameters)
 
-def grid_mean(body: Node, result: Result) -> tuple[Array, Array]:
-    """With its error. A sum that comes near the greatest double was cut short there, and is infinite."""
-    mean, error = result.expectation(body)
-    return np.where(np.abs(mean) > _OVERFLOWING, np.copysign(np.inf, mean), mean), error
+        return counted
 
 
 def over_grid(body: Node, result: Result, ledger: Ledger) -> Node:
@@ -245,7 +239,7 @@ def over_grid(body: Node, result: Result, ledger: Ledger) -> Node:
     if body.unknowns <= result.values.keys():
         if cost_of(body) > 1 and cost * body.size > ledger.left:
             raise Intractable
-        return ledger.estimate(*grid_mean(body, result))
+        return ledger.estimate(*result.expectation(body))
     template = Template([body], frozenset(result.values))
 
     def counted(x: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy import special
 from bayesc.expr import Array
 from bayesc.marginals import Marginal
 from bayesc.numerics import panels, tails
+from bayesc.numerics.grouping import kinds_of_row
 from bayesc.numerics.panels import Panels
 from bayesc.queries.integrate.batches import (
     FAINTEST_END,
@@ -16,7 +17,6 @@ from bayesc.queries.integrate.batches import (
     Batch,
     Integrand,
     at_scores,
-    distinct,
     score_density,
     scores_of,
 )
@@ -47,7 +47,7 @@ class _Integrals:
         """The integrand and the normal density within some panels. Problems that share a panel share its quantiles."""
         owner, low, high = some
         kind = self.batch.kind[owner]
-        first, which = distinct([kind, low, high], len(owner))
+        first, which = kinds_of_row([kind, low, high], len(owner))
         z = low[first, None] + (high - low)[first, None] * nodes
         x = at_scores(self.batch.kinds[kind[first, None]], z)[which]
         values = self.f(x, owner[:, None])

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesc import marginals
-from bayesc.expr import Array, Node, Program, derivative, ops, substitute
+from bayesc.expr import Array, Node, derivative, ops, substitute
 from bayesc.expr.solve import breaks, solve
 from bayesc.marginals import Marginal
-from bayesc.queries.integrate.batches import at_scores
+from bayesc.queries.integrate.batches import as_function, at_scores
 from bayesc.queries.integrate.integrals import Template
 
 _X, _Y = ops.unknown("\tx"), ops.unknown("\ty")
@@ -21,21 +21,12 @@ def transformed(root: Node, inner: Node, base: Marginal) -> Marginal | None:
     template = Template([substitute(root, {inner: stand_in})], frozenset([_X.attr]))
     body, base = template.roots[0], base.broadcast_to(root.shape)
     constants = tuple(np.asarray(node.value, float) for node in template.parameters)
-    names = [node.attr for node in template.parameters.values()]
     found, (roots, unsolved) = breaks(body, _X), solve(body, _Y, _X)
     if found.unsolved or unsolved or not roots:
         return None
 
     def compiled(node: Node, variable: Node) -> Callable[..., Array]:
-        program = Program([node])
-
-        def function(*arrays: Array) -> Array:
-            shape = np.broadcast_shapes(*map(np.shape, arrays))
-            columns = (np.broadcast_to(array, shape).ravel() for array in arrays)
-            values = program(dict(zip([variable.attr, *names], columns, strict=True)))[0]
-            return np.broadcast_to(values, int(np.prod(shape))).reshape(shape)
-
-        return function
+        return as_function(node, [variable, *template.parameters.values()])
 
     lower, upper = base.support()
     for point in (compiled(point, _X)(lower, *constants) for point in found.points):
