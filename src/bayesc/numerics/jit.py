@@ -1,7 +1,7 @@
 """Compiled loops that are the same for every model. numba compiles each once; later runs only load its machine code.
 
 A loop is a plain function under `@loop`, and the plain functions that it calls are compiled with it. It takes arrays,
-numbers, random generators and tuples of these, named or not, and returns nothing, a number or a tuple of numbers. It
+numbers, random generators and tuples of these, named or not, and returns a number or nothing. It
 runs without the GIL. Each new combination of types, ranks and layouts is compiled afresh.
 
 numba's runtime is not there, so a loop cannot make an array with NumPy, or assign to a slice. It may take views, and

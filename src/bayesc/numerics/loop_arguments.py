@@ -117,12 +117,6 @@ def _structure(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
 def _object(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if kind == types.none:
         return _call(builder, "Py_BuildValue", context.insert_const_string(builder.module, ""))
-    if isinstance(kind, types.BaseTuple):
-        made = _call(builder, "PyTuple_New", _WORD(len(kind)))
-        for k, own in enumerate(kind):
-            item = _object(context, builder, own, builder.extract_value(value, k))
-            _call(builder, "PyTuple_SetItem", made, _WORD(k), item, result=_INT)
-        return made
     for family, widest, name in (
         (types.Boolean, types.int64, "PyBool_FromLong"),
         (types.Integer, types.int64, "PyLong_FromLongLong"),

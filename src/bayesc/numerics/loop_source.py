@@ -15,7 +15,7 @@ ENTRY = "bayesc_entry"
 PYTHON_FUNCTIONS = (
     "PyBool_FromLong", "PyCapsule_GetPointer", "PyEval_RestoreThread", "PyEval_SaveThread", "PyFloat_AsDouble",
     "PyFloat_FromDouble", "PyLong_AsLongLong", "PyLong_FromLongLong", "PyObject_GetAttrString", "PyObject_IsTrue",
-    "PyTuple_GetItem", "PyTuple_New", "PyTuple_SetItem", "Py_BuildValue", "Py_DecRef", "Py_IncRef",
+    "PyTuple_GetItem", "Py_BuildValue", "Py_DecRef", "Py_IncRef",
 )  # fmt: skip
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +18,7 @@ _LEAST_ROWS = 300  # NumPy takes about as long over fewer as a new process takes
 class InLanes(Target):
     def __init__(self, plain: Target, batched: Batched) -> None:
         vars(self).update(vars(plain))
-        self._batched = batched
+        self._batched, self._lanes = batched, batched.lanes
 
     @classmethod
     def of(cls, plain: Target) -> InLanes | None:
@@ -36,15 +35,9 @@ class InLanes(Target):
     def cost(self) -> int:
         return self._batched.cost
 
-    def _chunks(self, points: Array) -> list[Array]:
-        length = -(-len(super()._chunks(points)[0]) // self._batched.lanes) * self._batched.lanes
-        return [points[start : start + length] for start in range(0, len(points), length)]
-
     def _evaluate(self, points: Array) -> Array:
         return self._batched(points)
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
-        jobs = [partial(self._batched.with_gradient, chunk) for chunk in self._chunks(points)]
-        found = self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), "warming up")
-        values, gradients = zip(*found, strict=True)
+        values, gradients = zip(*self._in_chunks(self._batched.with_gradient, points, "warming up"), strict=True)
         return np.concatenate(values), np.concatenate(gradients)

@@ -30,6 +30,8 @@ _NUDGE, _PROBES = 1e-4, 48  # in measuring the likelihood of a latent
 class Target:
     """Evaluated by NumPy, with no gradient."""
 
+    _lanes = 1  # points that cost no more than one
+
     def __init__(self, part: Part, workers: Workers) -> None:
         self.part, self.workers, self.scale = part, workers, unconstrain(part, rings=True)
         self.size = self.scale.size
@@ -59,13 +61,11 @@ class Target:
     def _values(self, points: Array) -> dict[str, Array]:
         return self.scale.split(points.T) | self._settings
 
-    def _chunks(self, points: Array) -> list[Array]:
+    def _in_chunks(self, function: Callable[[Array], T], points: Array, task: str) -> list[T]:
         length = max(1, int((_CHUNK if len(points) > _FEW else _CHUNK / 8) / max(self.cost, 1)))
         length -= length % (16 if length > 16 else 4 if length > 4 else 1)  # log densities come 4 or 16 at a time
-        return [points[start : start + length] for start in range(0, len(points), length)]
-
-    def _in_chunks(self, function: Callable[[Array], T], points: Array, task: str) -> list[T]:
-        jobs = [partial(function, chunk) for chunk in self._chunks(points)]
+        length += -length % self._lanes
+        jobs = [partial(function, points[start : start + length]) for start in range(0, len(points), length)]
         return self.workers.run(jobs, self.cost * len(points) * (len(jobs) > 1), task)
 
     def log_density(self, points: Array) -> Array:
