@@ -31,17 +31,17 @@ _PILOT = (100, 600)  # transitions for each hyperparameter, in each of the windo
 _PILOT_WORK = 2e7  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
-# Offers are made until each hyperparameter moves about so often in a transition: if they are cheap, and if not.
+# Offers are made until each hyperparameter moves about so often in a transition: if cheap and needed, and if not.
 _MOVES, _MOST_MOVES = (0.9, 0.65), 2
-_CHEAP = 2e5  # instructions
+_CHEAP, _SKEWED = 2e5, 0.1  # instructions; and a proposal's growth over its slope
 _MOST_OFFERS = 30
 _GOAL, _LEAST_GOAL = 0.91, 0.6  # acceptance rates of the field's moves. A draw's summary costs more than a step
 _MANY_STEPS, _LOWER_GOAL = 4, 0.85  # but not more than several
 
 _OFF_CENTRE, _RECENTRING = 0.5, 2  # one of offers below which their centre is sought again, with so many chains
 _RETUNINGS = 2
-# Rows times draws, for the parabolas: in all, and for each element, which many rows make nearly Normal. And draws.
-_FITTED_ROWS, _FITTED_ROWS_EACH, _FEWEST_FITTED = 6e5, 2000, 8
+_FITTED_ROWS, _FEWEST_FITTED = 6e5, 8  # rows times draws, for the parabolas; and draws
+_ROWS_TO_BE_NORMAL = 200  # for each element: then the mode's parabolas nearly serve
 _LEAST_PIVOT = 1e-12  # over its diagonal entry: below it the factor has lost most of its digits
 _EVIDENCE_DRAWS, _EVIDENCE_WORK = (200, 2000), 3e8  # the least and the most, and the instructions that they may take
 _EVIDENCE_ERROR = 0.02  # a standard error at which the least are enough
@@ -71,7 +71,7 @@ class Whitened(Chains):
         self._step, self._offers, self._share = _FIRST_STEP, 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
-        self.sound = True  # rounding has spared the factor at every draw
+        self._rounded: set[float] = set()  # the pivots at the draws where the factor has lost most of its digits
 
     def warm_up(self) -> bool:
         whitening, axes = self._whitening, self.axes
@@ -79,10 +79,10 @@ class Whitened(Chains):
         if len(modes) != 1:
             return False
         self._proposal = Proposal.around(modes[0].point, modes[0].root)
-        at_mode = np.tile(modes[0].point, (2 * self.count, 1))
-        self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
-        rows = min(_FITTED_ROWS, _FITTED_ROWS_EACH * whitening.size)
-        most = max(_FEWEST_FITTED, int(rows / (whitening.precision.row_count + 1)))
+        most, rows = _FEWEST_FITTED, whitening.precision.row_count
+        if rows < _ROWS_TO_BE_NORMAL * whitening.size:
+            most, at_mode = max(most, int(_FITTED_ROWS / (rows + 1))), np.tile(modes[0].point, (2 * self.count, 1))
+            self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
         for is_first in (True, False):
             points, statistics = self._run(_WINDOW, _GOAL)
             if not np.isfinite(statistics["log_weight"][:, -1]).all():
@@ -108,10 +108,16 @@ class Whitened(Chains):
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
         # Few data leave a joint posterior that is far from the proposal in its corners.
-        moves = min(_MOVES[0] * len(axes), _MOST_MOVES) if whitening.offer_cost < _CHEAP else _MOVES[1]
+        each = _MOVES[0] if (self._proposal.growths > _SKEWED * self._proposal.slopes).any() else _MOVES[1]
+        moves = min(each * len(axes), _MOST_MOVES) if whitening.offer_cost < _CHEAP else _MOVES[1]
         offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
         return offers <= _MOST_OFFERS and statistics["acceptance_rate"].mean() > _LEAST_GOAL
+
+    @property
+    def sound(self) -> bool:
+        """Whether rounding hides no mass. An sd that may be 0 is tiny at a draw or two by chance, and does no harm."""
+        return len(self._rounded) <= 2
 
     def _recentre(self) -> None:
         """With many rows, Laplace's approximation can miss by several sds. The chains' own z do not."""
@@ -143,7 +149,8 @@ class Whitened(Chains):
     def _advance(self, draws: int) -> tuple[Array, dict[str, Array]]:
         points, statistics = self._run(draws * self.count, 0.0)
         self._log_weights.append(statistics.pop("log_weight"))
-        self.sound &= bool(statistics.pop("least_pivot").min() > _LEAST_PIVOT)
+        pivots = statistics.pop("least_pivot")
+        self._rounded.update(pivots[~(pivots > _LEAST_PIVOT)].tolist())
         return points, statistics
 
     def _run(self, in_all: int, goal: float) -> tuple[Array, dict[str, Array]]:

@@ -19,7 +19,7 @@ from bayesc.plan.parameters.standardise import zero_sums
 
 _MOST_UPDATES = 2e7  # in one factor: a map of about 20,000 areas
 _MOST_SUMS = 50  # each costs a solve whenever the hyperparameters move
-_WORTH_SHARING = 2e7  # instructions
+_WORTH_SHARING = 1e7  # instructions
 _RIDGE = 1e-8  # of the diagonal, where no prior of its own bounds a sum or a value; any size leaves the draws exact
 _LEAST_PRECISION = 1e-100  # of a process's value, which the data may not bear on
 
@@ -176,14 +176,7 @@ class Whitening:
 
     def log_weights(self, hyperparameters: Array, z: Array) -> Array:
         """For each row of hyperparameters, with its own row of `z` or with the only one."""
-
-        def job(rows: slice) -> Array:
-            return self._weigh(hyperparameters[rows], z[rows] if len(z) > 1 else z)[0]
-
-        count = len(hyperparameters)
-        length = FEW * max(2, count // (8 * FEW) if self.offer_cost * count > _WORTH_SHARING else count)
-        jobs = [partial(job, slice(start, start + length)) for start in range(0, count, length)]
-        return np.concatenate(self.target.workers.run(jobs, self.offer_cost * count * (len(jobs) > 1), "warming up"))
+        return self._weigh(hyperparameters, z)[0]
 
     def fields(self, hyperparameters: Array, z: Array) -> Array:
         """As `log_weights`, a row for each; of NaN where there is no factor."""
@@ -195,9 +188,17 @@ class Whitening:
         return np.where(np.isfinite(log_weights)[:, None], forces, np.nan)
 
     def _weigh(self, hyperparameters: Array, z: Array, fields: bool = False, forces: bool = False) -> tuple[Array, ...]:
-        count, room = len(hyperparameters), (self.frame(), self.site(), self.scratch(), self.vector())
+        count = len(hyperparameters)
         outputs = np.empty(count), np.empty((fields * count, self.size)), np.empty((forces * count, self.size))
-        mapping.weigh(self.layout, room, (np.ascontiguousarray(hyperparameters), np.ascontiguousarray(z)), outputs)
+
+        def job(rows: slice) -> None:
+            room = self.frame(), self.site(), self.scratch(), self.vector()
+            inputs = np.ascontiguousarray(hyperparameters[rows]), np.ascontiguousarray(z[rows] if len(z) > 1 else z)
+            mapping.weigh(self.layout, room, inputs, tuple(x[rows] for x in outputs))
+
+        length = FEW * max(2, count // (8 * FEW) if self.offer_cost * count > _WORTH_SHARING else count)
+        jobs = [partial(job, slice(start, start + length)) for start in range(0, count, length)]
+        self.target.workers.run(jobs, self.offer_cost * count * (len(jobs) > 1), "warming up")
         self.raise_failure()
         return outputs
 
