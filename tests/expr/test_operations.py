@@ -109,7 +109,11 @@ def block_row(name, build, by_numpy, *shapes):
 
     def built(weights, noise=None):
         parameters = ops.concatenate([np.ones(1), weights])
-        return build(system, parameters, ops.unknown("noise", (3,)) if noise is None else noise)
+        return build(
+            sparse_operations.block_of(system, parameters),
+            parameters,
+            ops.unknown("noise", (3,)) if noise is None else noise,
+        )
 
     def computed(weights, *noise):
         design, offsets = SYSTEM[:, :3], SYSTEM[:, 3]
@@ -193,7 +197,7 @@ TABLE = [
     ),
     block_row(
         "pivots",
-        lambda system, parameters, _: sparse_operations.information(system, parameters)[0].args[0],
+        lambda block, parameters, _: sparse_operations.information(block, parameters, 3)[0].args[0],
         lambda q, mean, least: np.array([np.diag(eliminated(q)) ** 2, np.diag(q)[PATTERN.order]]),
     ),
     block_row(

@@ -19,6 +19,11 @@ SPECS = {
     "groups": (SCALE + GROUPS + "b ~ Normal(0, 5); y ~ Normal(a[g] + b * x, s)", 60),
     "one row in each group": (GROUPS + "y ~ Normal(a[g], x)", 6),
     "counts": ("r ~ LogNormal(0, 1); lam[g] ~ Gamma(2, r); k ~ Poisson(lam[g])", 60),
+    "correlated effects": (
+        SCALE
+        + "t ~ HalfNormal(1); u[g] ~ MvNormal([0, 0], t * [[2, 1], [1, 2]]); y ~ Normal(u[g, 0] + u[g, 1] * x, s)",
+        60,
+    ),
     "curve": (SCALE + "a ~ Normal(0, 5); r ~ Uniform(0, 1); y ~ Normal(a * r^x, s)", 12),
 }
 

@@ -173,6 +173,8 @@ class _Recorder:
 def _taken_apart(x: Any) -> tuple[Maker, Sequence[Any]]:
     kind = x.__class__
     if kind is Node:
+        if x.attr.__class__ is Node:  # a solver that holds data
+            return (_solved, x.op, x.shape), [x.attr, *x.args]
         is_plain = x.attr.__class__ in _ATOMS or x.op in ops.REDUCTIONS
         if not is_plain or x.size.__class__ is not int or x.size > _LARGEST or x.has_symbols:
             raise _Opaque
@@ -190,6 +192,10 @@ def _taken_apart(x: Any) -> tuple[Maker, Sequence[Any]]:
 
 def _node(op: str, shape: tuple[int, ...], attr: Hashable, args: list[Node]) -> Node:
     return intern(op, tuple(args), shape, attr)
+
+
+def _solved(op: str, shape: tuple[int, ...], parts: list[Node]) -> Node:
+    return _node(op, shape, parts[0], parts[1:])
 
 
 def _container(make: Callable[[list[Any]], T], parts: list[Any]) -> T:

@@ -8,6 +8,7 @@ import numpy as np
 from bayesc import families
 from bayesc.conjugacy.squares import Squares
 from bayesc.expr import Array, Node, ops
+from bayesc.expr.reuse import reused
 from bayesc.expr.sparse import sparse_form
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.rotations import Scaled
@@ -35,11 +36,16 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
 
 def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[str]) -> Block | None:
     """None if the factor would be too large."""
+    shared, squares = _without_shared_scale(squares)
+    # With a shared scale the log mass holds numbers from these data, so a plan that it is in could serve no others.
+    return (_recorded if shared is ops.ONE else _integrated)(list(variables), squares, shared)
+
+
+def _integrated(variables: list[Node], squares: Squares, shared: Node) -> Block | None:
     from bayesc.numerics.least_squares import LeastSquares, pattern_for
-    from bayesc.plan.gaussian import sparse_operations
+    from bayesc.plan.gaussian.sparse_operations import block_of, information, integrated
 
     size, parameters = sum(x.size for x in variables), Parameters()
-    shared, squares = _without_shared_scale(squares)
     rows, columns, entries, weights = _rows_of(variables, squares, parameters)
     if (pattern := pattern_for((len(weights.fixed), size), rows, columns, _times(variables))) is None:
         return None
@@ -47,7 +53,7 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
     with np.errstate(all="ignore"):
         system.recentre(np.asarray(vector.value, float) if vector.settled else np.ones(vector.size))
     noise = ops.unknown(f"{variables[0].attr}.noise", (size,))
-    log_mass, draw = sparse_operations.integrated(system, vector, noise)
+    log_mass, draw = integrated(block := block_of(system, vector), vector, noise)
     log_masses = [log_mass]
     if shared is not ops.ONE:  # in the open, where a kernel can find it
         point = np.asarray(vector.value, float)[None]
@@ -56,15 +62,18 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         about_zero = LeastSquares(
             pattern, rows, columns, entries._replace(fixed=entries.fixed * (columns < size)), weights
         )
-        draw = ops.as_node(mean) + shared**-0.5 * sparse_operations.integrated(about_zero, vector, noise)[1]
+        draw = ops.as_node(mean) + shared**-0.5 * integrated(block_of(about_zero, vector), vector, noise)[1]
     how = "Givens rotations" if system.rotates else "a Cholesky factor"
     return Block(
         [*log_masses, size * ops.as_node(LOG_ROOT_TWO_PI)],
         [Conditional(noise, families.NORMAL(0, 1))],
         cut_into(draw, variables),
-        [sparse_operations.information(system, vector)],
+        [information(block, vector, size)],
         f"{size:,} unknowns go by {how}: {pattern.method}",
     )
+
+
+_recorded = reused(_integrated)
 
 
 def _times(variables: Sequence[Node]) -> Array | None:

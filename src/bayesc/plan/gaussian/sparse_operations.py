@@ -20,15 +20,23 @@ _MOST_WORK_ON_A_GRID = 3e7
 _LARGE = 50  # unknowns, from which the block costs NUTS far more than it costs to propose with care
 
 
-def integrated(system: LeastSquares, parameters: Node, noise: Node) -> tuple[Node, Node]:
+def block_of(system: LeastSquares, parameters: Node) -> Node:
+    """The `attr` of a block's nodes. It holds their `ManyPoints` as data, so that a recorded plan takes another."""
+    return ops.data("", np.array(ManyPoints(system, parameters.size), object))
+
+
+def integrated(block: Node, parameters: Node, noise: Node) -> tuple[Node, Node]:
     """The log mass, without the powers of 2 pi, and the unknowns as a function of standard Normal noise."""
-    block = ManyPoints(system, parameters.size)
     return intern("block_mass", (parameters,), (), block), intern("block_draw", (parameters, noise), noise.shape, block)
 
 
-def information(system: LeastSquares, parameters: Node) -> tuple[Node, Node]:
+def information(block: Node, parameters: Node, size: int) -> tuple[Node, Node]:
     """The precision of each unknown given the later ones, and given all."""
-    return _pair(intern("block_pivots", (parameters,), (2, system.size), system))
+    return _pair(intern("block_pivots", (parameters,), (2, size), block))
+
+
+def _block(node: Node) -> ManyPoints:
+    return node.attr.value.item()
 
 
 def _pair(both: Node) -> tuple[Node, Node]:
@@ -41,33 +49,31 @@ def _by_point(parameters: Array, *others: Array) -> Array:
 
 class _OfBlock(Operation):
     def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
-        return super().cost(node, args)[0], int(node.attr.work)
+        return super().cost(node, args)[0], int(_block(node).work)
 
 
 @operation("block_mass")
 class LogMass(_OfBlock):
-    """`attr` is the `ManyPoints`."""
-
     def step(self, node: Node) -> Step:
-        return lambda parameters: -0.5 * node.attr.totals(parameters.T).sum(1), node.args
+        return lambda parameters: -0.5 * _block(node).totals(parameters.T).sum(1), node.args
 
     def together(self, node: Node) -> int:
-        return LANES if node.attr.system.rotates else 1
+        return LANES if _block(node).system.rotates else 1
 
     def interpolates(self, node: Node) -> bool:
-        return bool(node.attr.pays)
+        return bool(_block(node).pays)
 
     def focus(self, node: Node, weights: Array, *arrays: Array) -> None:
-        node.attr.focus(arrays[0].T, weights)
+        _block(node).focus(arrays[0].T, weights)
 
     def estimate(self, node: Node) -> Node | None:
-        return intern("block_estimate", node.args, (), node.attr) if node.attr.estimates else None
+        return intern("block_estimate", node.args, (), node.attr) if _block(node).estimates else None
 
     def forward(self, node: Node, *arrays: Array) -> Array:
-        return -0.5 * node.attr.system.totals(arrays[0][None]).sum()
+        return -0.5 * _block(node).system.totals(arrays[0][None]).sum()
 
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:
-        return [-0.5 * adjoint * node.attr.system.gradient(arrays[0])]
+        return [-0.5 * adjoint * _block(node).system.gradient(arrays[0])]
 
 
 @operation("block_estimate")
@@ -75,32 +81,29 @@ class Estimate(_OfBlock):
     """Of the `LogMass`."""
 
     def step(self, node: Node) -> Step:
-        return lambda parameters: -0.5 * node.attr.estimated_totals(parameters.T).sum(1), node.args
+        return lambda parameters: -0.5 * _block(node).estimated_totals(parameters.T).sum(1), node.args
 
 
 @operation("block_pivots")
 class Pivots(_OfBlock):
-    """`attr` is the `LeastSquares`."""
-
     def forward(self, node: Node, *arrays: Array) -> Array:
-        return np.array([node.attr.solve(arrays[0][None]).factor.pivots[0], node.attr.diagonal(arrays[0])])
+        system = _block(node).system
+        return np.array([system.solve(arrays[0][None]).factor.pivots[0], system.diagonal(arrays[0])])
 
 
 @operation("block_draw")
 class Draw(_OfBlock, GaussianDraw):
-    """`attr` is the `ManyPoints`."""
-
     def step(self, node: Node) -> Step:
-        return partial(_drawn, node.attr.system), node.args
+        return partial(_drawn, _block(node).system), node.args
 
     def is_large(self, node: Node) -> bool:
         return node.size >= _LARGE
 
     def moments(self, node: Node, combinations: SparseAffine) -> tuple[Node, Node] | None:
         asked, args = _asked(node, combinations)
-        if asked.work > max(10 * node.attr.work, _MOST_WORK if node.args[0].settled else _MOST_WORK_ON_A_GRID):
+        if asked.work > max(10 * _block(node).work, _MOST_WORK if node.args[0].settled else _MOST_WORK_ON_A_GRID):
             return None
-        fixed = node.attr.moments_of(asked, np.asarray(args[1].value, float)) if args[1].settled else None
+        fixed = _block(node).moments_of(asked, np.asarray(args[1].value, float)) if args[1].settled else None
         return _pair(intern("block_moments", args, (2, asked.count), (asked, fixed)))
 
     def covariance_root(self, node: Node, combinations: SparseAffine) -> Node:
@@ -109,7 +112,7 @@ class Draw(_OfBlock, GaussianDraw):
 
 
 def _asked(node: Node, combinations: SparseAffine) -> tuple[Combinations, tuple[Node, Node]]:
-    asked = Combinations(node.attr.system, combinations.offset.size, combinations.rows, combinations.columns)
+    asked = Combinations(_block(node).system, combinations.offset.size, combinations.rows, combinations.columns)
     return asked, (node.args[0], combinations.coefficients)
 
 
@@ -146,7 +149,7 @@ class Moments(Operation):
 
 
 @operation("block_root")
-class Root(_OfBlock):
+class Root(Operation):
     """`attr` is the `Combinations`, and the second argument their coefficients."""
 
     def step(self, node: Node) -> Step:
@@ -154,3 +157,6 @@ class Root(_OfBlock):
             return np.moveaxis(node.attr.roots(_by_point(parameters, values), values.T), 0, -1)
 
         return roots, node.args
+
+    def cost(self, node: Node, args: Sequence[Node]) -> tuple[int, int]:
+        return super().cost(node, args)[0], int(node.attr.work)
