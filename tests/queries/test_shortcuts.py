@@ -85,3 +85,15 @@ def test_a_long_seasonal_forecast_is_exact():
     mean, variance, _ = forecast_by_filter(y, lambda t: move, lambda t: errors, start, unit[0] + unit[1], steps)
     assert forecast.method == "exact"
     np.testing.assert_allclose([forecast.mean(), forecast.sd() ** 2], [mean, variance], rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "asked", ["b - a > {}", "{} >= b / a - 1 | a > 0.1", "a * 2 < {}", "k / 100 > {}", "sqrt(b) < {} + 0.2"]
+)
+def test_queries_that_differ_in_a_threshold_are_answered_as_each_is_alone(fitted, asked):
+    model, levels = "a ~ Beta(46, 456); b ~ Beta(61, 441); k ~ Binomial(100, b)", [0, 0.03, 0.1, 0.14, 0.15, 0.45]
+    queries = [f"q{i} = P({asked.format(level)})" for i, level in enumerate(levels)]
+    together = fitted("; ".join([model, *queries])).to_dict()["queries"]
+    for query, (name, found) in zip(queries, together.items(), strict=True):
+        alone = fitted(f"{model}; {query}").to_dict()["queries"][name]
+        assert (found["method"], found["value"]) == (alone["method"], pytest.approx(alone["value"], rel=1e-8, abs=0))

@@ -1,8 +1,10 @@
 """P, E and Q without draws."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from bayesc.expr import Array, Node, Program, ops
+from bayesc.expr import Array, Node, Program, ops, substitute
 from bayesc.marginals import Marginal
 from bayesc.model.undefined import may_be_undefined
 from bayesc.numerics.roots import least
@@ -11,6 +13,9 @@ from bayesc.queries.integrate.batches import as_function
 from bayesc.queries.integrate.integrals import Integral, Ledger, Template, cost_of
 from bayesc.queries.network import Network
 
+_FEWEST_SWEPT = 4
+_ORDERS = ("less", "less_equal")
+_THRESHOLD = ops.unknown("\tthreshold")
 _FAR = 1e-4  # a table serves for quantiles no further into a tail than this
 
 
@@ -37,6 +42,25 @@ def answered(kind: str, body: Node, event: Node, p: Node, weight: Node, network:
         excess = integrator.mean((body <= level) * weight, inner) / total - p
     ledger.exact = False
     return _least_level(excess, level, np.median(Program([body])(network.pilot(body))[0], axis=-1), ledger)
+
+
+def sweeps(queries: Iterable[Node]) -> dict[Node, tuple[Node, int]]:
+    """For each `P(x < number)` among several that differ only so: one query of them all, and its place there."""
+    alike: dict[Node, dict[Node, float]] = {}
+    for query in queries:
+        if query.op == "query" and query.attr == ("P", ()) and not query.shape and query.args[0].op in _ORDERS:
+            body = query.args[0]
+            # A comparison with 0 or 1 may be one of two variables, which `rounding` must see alone.
+            for number in (side for side in body.args if side.op == "number" and side.attr not in (0, 1)):
+                pattern = ops.apply(body.op, *(_THRESHOLD if side is number else side for side in body.args))
+                alike.setdefault(ops.query("P", pattern, query.args[1]), {})[query] = number.attr
+    found = {}
+    for pattern, numbers in alike.items():
+        if len(numbers) >= _FEWEST_SWEPT:
+            body = substitute(pattern.args[0], {_THRESHOLD: ops.as_node(np.array([*numbers.values()]))})
+            array = ops.query("P", body, pattern.args[1])
+            found |= {query: (array, place) for place, query in enumerate(numbers)}
+    return found
 
 
 def quantile_of(marginal: Marginal, p: Array, body: Node, network: Network, ledger: Ledger) -> Node | None:

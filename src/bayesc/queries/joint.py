@@ -41,6 +41,7 @@ class Joint:
         self.graph, self.solved, self.options = graph, solved, options
         self._problems: list[str] = []
         self._answers: dict[Node, Answer] = {}
+        self._swept: dict[Node, Answer | None] = {}  # arrays that stand for many queries; None if that failed
         self._chances: dict[Node, Array] = {}  # of being undefined
         self._without_tails: dict[Node, Array] = {}  # the means that were found before a far tail overruled them
 
@@ -197,7 +198,7 @@ class Joint:
         if lacking.all():
             method = "mcmc" if sampling.is_sampled(self._network, self._resolved(query.args[0], ledger)) else "exact"
             return Answer(np.full(query.shape, np.nan), np.zeros(query.shape), method)
-        value, error, method = self._shifted(query, ledger, 0)
+        value, error, method = self._with_its_like(query) or self._shifted(query, ledger, 0)
         if ledger.sampled:
             low, high = (self._shifted(query, Ledger(sampled=True), shift).value for shift in (-1, 1))
             error, method = error + np.abs(high - low) / 2, "mcmc"
@@ -207,6 +208,26 @@ class Joint:
             self._check_event(query)
         value = np.where(lacking, np.nan, np.clip(value, 0, 1) if query.attr.kind == "P" else value)
         return Answer(np.broadcast_to(value, query.shape), np.broadcast_to(error, query.shape), method)
+
+    def _with_its_like(self, query: Node) -> Answer | None:
+        """Probabilities that differ only in a threshold are integrated as one array, as most costs are fixed."""
+        if (whole := self._sweeps.get(query)) is None:
+            return None
+        array, place = whole
+        if array not in self._swept:
+            ledger = Ledger()
+            body, event, p = (self._resolved(arg, ledger) for arg in array.args)
+            if ledger.sampled or self._network.engines(body, event):  # a grid pays for each threshold
+                return None
+            self._swept[array] = self._integrated(array, [body, event, p], self._network, ledger)
+        found = self._swept[array]
+        return found and Answer(found.value[place], found.error[place], found.method)
+
+    @cached_property
+    def _sweeps(self) -> dict[Node, tuple[Node, int]]:
+        from bayesc.queries.answers import sweeps
+
+        return sweeps(one.node for one in self.graph.having("query"))
 
     def _check_event(self, query: Node) -> None:
         chance = self.answer(ops.query("P", query.args[1]))
@@ -218,7 +239,6 @@ class Joint:
 
     def _shifted(self, query: Node, ledger: Ledger, shift: float) -> Answer:
         """The answer, with each inner query that comes from draws moved by `shift` times its error."""
-        from bayesc.queries.answers import answered
         from bayesc.queries.rounding import ordered_on_the_line
 
         kind, network = query.attr.kind, self._network
@@ -227,16 +247,8 @@ class Joint:
             body = ops.weigh(ops.logical_not(self._resolved(fault, ledger, shift)), body)
         if kind == "P":
             (body, event), network = ordered_on_the_line([body, event], network)
-        if not (sampling.is_sampled(network, body, event) or sampling.outruns_grid(network, body, event)):
-            with suppress(Intractable, MethodError):
-                result = self._from_marginal(query, body, p, ledger) if kind == "Q" and event is ops.ONE else None
-                result = answered(kind, body, event, p, ops.ONE, network, ledger) if result is None else result
-                value, error = propagated(result, ledger.errors)
-                value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
-                error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
-                found = Answer(value, error, "exact" if ledger.exact else "grid")
-                unseen = kind == "E" and not ledger.sampled and (np.isinf(value).any() or may_blow_up(body, network))
-                return self._with_tails(query, found, ops.weigh(event, body)) if unseen else found
+        if found := self._integrated(query, [body, event, p], network, ledger):
+            return found
         if not ledger.sampled and not sampling.is_affordable(body, event):
             ledger.sampled = True
             return self._shifted(query, ledger, shift)
@@ -251,15 +263,26 @@ class Joint:
             return found
         return self._with_tails(query, found, ops.weigh(event, body), np.where(holds, draws, 0))
 
-    def _from_marginal(self, query: Node, body: Node, p: Node, ledger: Ledger) -> Node | None:
-        """A quantile from the marginal that a summary shares, so that no table is built twice."""
-        from bayesc.queries.answers import quantile_of
+    def _integrated(self, query: Node, arguments: list[Node], network: Network, ledger: Ledger) -> Answer | None:
+        """None if only draws will do. A quantile comes from the summary's marginal, so that no table is built twice."""
+        from bayesc.queries.answers import answered, quantile_of
 
-        if ledger.sampled or self._undefined(query).any():
+        (body, event, p), kind, result = arguments, query.attr.kind, None
+        if sampling.is_sampled(network, body, event) or sampling.outruns_grid(network, body, event):
             return None
-        if (marginal := self.marginals.without_draws(query.args[0])) is None:
-            raise Intractable
-        return quantile_of(marginal, p.value, body, self._network, ledger)
+        with suppress(Intractable, MethodError):
+            if kind == "Q" and event is ops.ONE and not ledger.sampled and not self._undefined(query).any():
+                if (marginal := self.marginals.without_draws(query.args[0])) is None:
+                    return None
+                result = quantile_of(marginal, p.value, body, network, ledger)
+            result = answered(kind, body, event, p, ops.ONE, network, ledger) if result is None else result
+            value, error = propagated(result, ledger.errors)
+            value = np.where(np.abs(value) < error, 0, value)  # no digit of it means anything
+            error += ledger.blur * (kind == "P" or np.nan_to_num(np.abs(value), posinf=0) * (kind == "E"))
+            found = Answer(value, error, "exact" if ledger.exact else "grid")
+            unseen = kind == "E" and not ledger.sampled and (np.isinf(value).any() or may_blow_up(body, network))
+            return self._with_tails(query, found, ops.weigh(event, body)) if unseen else found
+        return None
 
     def _with_tails(self, query: Node, found: Answer, body: Node, draws: Array | None = None) -> Answer:
         """A mean, overruled where it is infinite further out than its method looked."""
