@@ -1,6 +1,7 @@
 """A log density at many points at once, and what is first rewritten on its tape to suit a point in each lane."""
 
 import threading
+import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Batched:
 
     def __init__(self, tape: Tape, point: Value, root: Value) -> None:
         self._tape, self._point, self._lock = tape, point, threading.Lock()
+        weakref.finalize(self, tape.close)
         self._updates: dict[Hashable, Value] = {}
         self._modules: dict[tuple[int, bool], Loaded] = {}
         (self._root,) = rebuilt([root], self._written_out)
