@@ -12,7 +12,7 @@ from bayesc.codegen.lowering import Input, lower
 from bayesc.codegen.machine import Loaded
 from bayesc.codegen.rows import economise
 from bayesc.codegen.tape import Tape, Value
-from bayesc.expr import Array, Node
+from bayesc.expr import Array, Node, ops
 
 
 class Compiled:
@@ -50,7 +50,7 @@ def in_batches(log_density: Node, unknowns: Sequence[Node]) -> Batched | None:
 def _traced(log_density: Node, unknowns: Sequence[Node], settings: Mapping[Node, Array]) -> tuple[Tape, Value, Value]:
     """The tape, and on it the point and the log density."""
     tape = Tape()
-    offsets = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
+    offsets = ops.offsets(unknowns)
     point = tape.make("point", (), offsets[-1])
     inputs: dict[Node, Input] = {unknown: (point, offset) for unknown, offset in zip(unknowns, offsets, strict=False)}
     inputs |= {node: (Value(tape, "setting", (), node.size, array), 0) for node, array in settings.items()}

@@ -159,7 +159,7 @@ class _Rules:
         return result
 
     def _concatenate(self, node: Node, where: Where) -> Rule:
-        starts = np.cumsum([0, *(part.size for part in node.args)]).tolist()
+        starts = ops.offsets(node.args)
         wanted = _chosen(cast(Move, record_of(node)).origins(node), where)
         first, last = np.searchsorted(starts, [wanted.min(), wanted.max()], side="right") - 1
         if first == last:

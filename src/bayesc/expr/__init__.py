@@ -13,6 +13,7 @@ from bayesc.expr.program import Program, evaluate
 from bayesc.expr.rewrite import (
     derivative,
     element_index,
+    elements_of,
     for_each,
     gather,
     leaves,
@@ -21,5 +22,7 @@ from bayesc.expr.rewrite import (
     rewritten,
     substitute,
     substitute_all,
+    with_leaves,
 )
+from bayesc.expr.shapes import values_of
 from bayesc.expr.text import show

@@ -1,6 +1,7 @@
 """Finds out whether an expression is affine in some unknowns, and with which coefficients."""
 
 from collections.abc import Sequence, Set
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesc.expr.dimension import Dimension
 from bayesc.expr.node import Array, Node, Shape, walk
 from bayesc.expr.operations.record import Link, Move, link_to_all, record_of
 from bayesc.expr.reuse import reused
-from bayesc.expr.rewrite import element_index, gather
+from bayesc.expr.rewrite import element_index, elements_of, gather
 from bayesc.expr.shapes import integers
 from bayesc.numerics.grouping import runs_of
 
@@ -47,6 +48,26 @@ class Affine(NamedTuple):
                 pattern = ops.data("", chosen, (*leaf.shape, size) if elements is None else chosen.shape)
                 parts.append(_column(slope) * pattern if variable.size > 1 else _column(slope))
         return ops.broadcast(ops.add(*parts), (*shape, size))
+
+    def table(self, variables: Sequence[Node], shape: Shape) -> Node:
+        """The matrices of these unknowns side by side, and the offset in a last column."""
+        if not all(part.settled for part in self.coefficients()):
+            offset = _column(ops.broadcast(self.offset, shape))
+            return ops.concatenate([*(self.matrix(x, shape) for x in variables), offset], -1)
+        starts = dict(zip(variables, ops.offsets(variables), strict=False))
+        table = np.zeros((*shape, sum(x.size for x in variables) + 1))
+        table[..., -1] = self.offset.value
+        for x, matrix in self.matrices.items():
+            table[..., starts[x] : starts[x] + x.size] = matrix.value
+        flat = table.reshape(-1, table.shape[-1])
+        for leaf, slope in self.slopes.items():
+            if variable_of(leaf) in starts:
+                columns = starts[variable_of(leaf)] + element_index(leaf, shape).ravel()
+                flat[np.arange(len(flat)), columns] += np.broadcast_to(slope.value, shape).ravel()
+        return ops.as_node(table)
+
+    def coefficients(self) -> list[Node]:
+        return [self.offset, *self.slopes.values(), *self.matrices.values()]
 
 
 def variable_of(leaf: Node) -> Node:
@@ -123,8 +144,7 @@ def _combine(node: Node, forms: list[Affine]) -> Affine | None:
 
 
 def _gathered(form: Affine, source: Node, index: Node) -> Affine:
-    def at_index(x: Node) -> Node:
-        return ops.core(gather(ops.broadcast(x, source.shape), index)) if x.shape else x
+    at_index = partial(elements_of, shape=source.shape, index=index)
 
     def rows_at_index(matrix: Node, size: int) -> Node:
         return ops.take(ops.broadcast(matrix, (*source.shape, size)), whole_rows(index, size))

@@ -130,3 +130,10 @@ def triangle(matrix: Any) -> Array:
         matrix = np.concatenate([matrix, np.zeros((*matrix.shape[:-2], columns - rows, columns))], axis=-2)
     order = np.argsort(-np.einsum("...ij,...ij->...i", matrix[..., :-1], matrix[..., :-1]), axis=-1, kind="stable")
     return np.asarray(np.linalg.qr(np.take_along_axis(matrix, order[..., None], axis=-2), mode="r"))
+
+
+def sums_of_others(x: Array) -> Array:
+    """For each entry along the last axis, the sum of all the others. None is subtracted: it may be huge or infinite."""
+    zero = np.zeros((*x.shape[:-1], 1))
+    before = np.concatenate([zero, x[..., :-1].cumsum(axis=-1)], axis=-1)
+    return before + np.concatenate([x[..., :0:-1].cumsum(axis=-1)[..., ::-1], zero], axis=-1)

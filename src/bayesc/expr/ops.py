@@ -17,5 +17,5 @@ from bayesc.expr.operations.query import query
 from bayesc.expr.operations.record import on_operands, rebuild
 from bayesc.expr.operations.reductions import REDUCTIONS, reduce, softmax, total, total_last, total_to, trace_product
 from bayesc.expr.operations.segment_sum import segment_sum
-from bayesc.expr.operations.take import pick, subscript, take
-from bayesc.expr.shapes import positions, reshape, split_scalar, split_unknown_scalar
+from bayesc.expr.operations.take import assembled, pick, subscript, take
+from bayesc.expr.shapes import offsets, positions, read_from, reshape, split_scalar, split_unknown_scalar

@@ -125,7 +125,7 @@ class _OneStep:
         return past if np.array_equal(before, used) else self._either(before, past, present)
 
     def _elementwise(self, node: Node, index: Array, used: Array) -> Node:
-        indices = [np.broadcast_to(ops.positions(arg.shape), node.shape).ravel()[index] for arg in node.args]
+        indices = [ops.read_from(arg.shape, node.shape, index) for arg in node.args]
         masks = [used] * len(node.args)
         if node.op in ("where", "weigh") and node.args[0].settled:
             holds = np.ravel(node.args[0].value)[indices[0]] != 0

@@ -7,7 +7,7 @@ import numpy as np
 from bayesc.expr import ops
 from bayesc.expr.dependence import passes
 from bayesc.expr.functions import FUNCTIONS
-from bayesc.expr.node import Node, find, walk
+from bayesc.expr.node import Node, Operand, Shape, find, walk
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.record import RELATIVE_STEP, record_of
 
@@ -53,17 +53,32 @@ def _is_random_and_elementwise(node: Node) -> bool:
     return bool(node.unknowns) and passes(node)
 
 
-def gather(root: Node, index: Node) -> Node:
-    """`take(root, index)`, with the gather applied to the leaves of an element-wise expression."""
+def with_leaves(roots: Sequence[Node], opens: Callable[[Node], bool], change: Callable[[Node], Node]) -> list[Node]:
+    """Element-wise expressions, with `change` applied to each largest part that fails `opens`, and no broadcasts."""
     done: dict[Node, Node] = {}
-    for node in walk([root], _is_random_and_elementwise):
-        if not _is_random_and_elementwise(node):
-            done[node] = ops.take(ops.broadcast(node, root.shape), index) if node.shape else node
+    for node in walk(roots, opens):
+        if not opens(node):
+            done[node] = change(node)
         elif node.op == "broadcast":
             done[node] = done[node.args[0]]
         else:
             done[node] = ops.rebuild(node, [done[arg] for arg in node.args])
-    return ops.broadcast(done[root], index.shape)
+    return [done[root] for root in roots]
+
+
+def gather(root: Node, index: Operand) -> Node:
+    """`take(root, index)`, with the gather applied to the leaves of an element-wise expression."""
+    at = ops.as_node(index)
+
+    def taken(leaf: Node) -> Node:
+        return ops.take(ops.broadcast(leaf, root.shape), at) if leaf.shape else leaf
+
+    return ops.broadcast(with_leaves([root], _is_random_and_elementwise, taken)[0], at.shape)
+
+
+def elements_of(part: Node, shape: Shape, index: Operand) -> Node:
+    """A gather from `part` broadcast to `shape`. What is one number throughout stays one."""
+    return ops.core(gather(ops.broadcast(part, shape), index) if ops.core(part).shape else part)
 
 
 def push_takes(root: Node) -> Node:

@@ -1,6 +1,8 @@
 """Positions, reshaping and scalar factors: what the builders of all structural operations share."""
 
 import math
+from collections.abc import Iterable
+from itertools import accumulate
 
 import numpy as np
 
@@ -43,3 +45,22 @@ def split_scalar(matrix: Operand) -> tuple[Node, Node]:
     x = as_node(matrix)
     scalars = [factor for factor in factors_of(x) if not factor.shape]
     return (mul(*scalars), mul(*(factor for factor in x.args if factor.shape))) if scalars else (ONE, x)
+
+
+def read_from(part: Shape, whole: Shape, index: Array) -> Array:
+    """The flat positions in an array of shape `part` that broadcast to `index` in the whole."""
+    return index if part == whole else np.broadcast_to(positions(part), whole).flat[index]
+
+
+def offsets(nodes: Iterable[Node]) -> list[int]:
+    """Where each starts when they are flattened and laid end to end; and last, where they end."""
+    return list(accumulate((node.size for node in nodes), initial=0))
+
+
+def values_of(unknowns: Iterable[Node], rows: Array) -> dict[str, Array]:
+    """The values that a `Program` takes, from a row for each element of the unknowns in turn."""
+    values, start = {}, 0
+    for x in unknowns:
+        values[x.attr] = rows[start : start + x.size].reshape(*x.shape, rows.shape[-1])
+        start += x.size
+    return values

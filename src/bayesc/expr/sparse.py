@@ -47,7 +47,7 @@ def sparse_affine(root: Node, variables: Sequence[Node]) -> SparseAffine | None:
 
 def sparse_form(form: Affine, shape: Shape, variables: Sequence[Node]) -> SparseAffine:
     """Of a form that is broadcast to `shape`. Coefficients that are known to be 0 get no entry."""
-    starts = dict(zip(variables, np.cumsum([0, *(x.size for x in variables)]).tolist(), strict=False))
+    starts = dict(zip(variables, ops.offsets(variables), strict=False))
     terms = []
     for leaf, slope in form.slopes.items():
         rows, scale, values = _nonzero(slope, shape)

@@ -149,7 +149,7 @@ class _Speller:
 
     def _log_of_chosen(self, joined: Node, index: Node) -> Node:
         """Of one element of a list in each row, as a Categorical takes. Each part is computed at its own rows only."""
-        starts = np.cumsum([0, *(part.size for part in joined.args)])
+        starts = ops.offsets(joined.args)
         origins = cast(Move, record_of(joined)).origins(joined)
         wanted, back = np.unique(origins.flat[index.value.astype(np.intp)], return_inverse=True)
         logs = []

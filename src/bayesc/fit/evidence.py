@@ -39,7 +39,7 @@ def _prior_chance(graph: Graph, escape: Escape) -> float:
         return share
     with np.errstate(all="ignore"):
         margins = np.nan_to_num(draws.mean(1) / draws.std(1), nan=np.inf)
-    nearest = gather(slack, ops.number(int(margins.argmin()))) if slack.shape else slack
+    nearest = gather(slack, int(margins.argmin())) if slack.shape else slack
     return float(prior.answer(ops.query("P", nearest < 0)).value)
 
 

@@ -1,6 +1,6 @@
 """Numbers what is equal, values or whole rows, so that work is done once for each kind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -57,3 +57,15 @@ def runs_of(lengths: Array) -> tuple[Array, Array]:
     """For runs of these lengths, laid end to end: the run of each position, and its place within that run."""
     run = np.arange(len(lengths)).repeat(lengths)
     return run, np.arange(len(run)) - (lengths.cumsum() - lengths)[run]
+
+
+def groups_by_size(codes: Array, order: Array | None = None) -> Iterator[tuple[Array, Array]]:
+    """The groups of each size, and a row of positions for each, so that one matrix operation serves many groups.
+
+    An `order` sorts the codes, and breaks their ties otherwise than by position.
+    """
+    sizes, order = np.bincount(codes), codes.argsort(kind="stable") if order is None else order
+    starts = sizes.cumsum() - sizes
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        groups = np.flatnonzero(sizes == size)
+        yield groups, order[starts[groups, None] + np.arange(size)]

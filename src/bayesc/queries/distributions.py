@@ -91,7 +91,7 @@ class Distributions:
         flags = np.broadcast_to(node.args[0].value, node.shape).ravel() != 0
         places = np.flatnonzero(flags), np.flatnonzero(~flags)
         sides = [(ops.broadcast(x, node.shape), at) for x, at in zip(node.args[1:], places, strict=True) if len(at)]
-        found = marginals.stack([self.of(gather(x, ops.as_node(at)), network) for x, at in sides])
+        found = marginals.stack([self.of(gather(x, at), network) for x, at in sides])
         return found[np.concatenate(places).argsort().reshape(node.shape)]
 
     def _of_law(self, law: Law, node: Node, network: Network) -> Marginal | None:

@@ -34,7 +34,7 @@ from bayesc.queries.extremes import independent as extremes
 from bayesc.queries.integrate import events, folding
 from bayesc.queries.integrate.folding import Tabulator, independent_groups
 from bayesc.queries.integrate.integrals import Elimination, Ledger, is_costly, is_probability, over_grid
-from bayesc.queries.integrate.scalarise import assembled, in_lanes
+from bayesc.queries.integrate.scalarise import in_lanes
 from bayesc.queries.moments.moment_checks import excess_moments
 from bayesc.queries.network import Intractable, Known, Network, distribution
 
@@ -105,7 +105,8 @@ class Integrator:
             return self.mean(*folded)
         lanes = in_lanes(node, network)
         means = [self._of_lane(*compressed(_prepared(one.node, one.network), one.network)) for one in lanes]
-        return assembled(lanes, means, node.shape)
+        places = [one.positions for one in lanes]
+        return ops.assembled(means, places, node.shape) if node.shape else means[0]
 
     def _of_law(self, law: Law, node: Node) -> Node | None:
         if not law.unknowns:

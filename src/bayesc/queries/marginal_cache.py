@@ -114,7 +114,7 @@ class MarginalCache:
     def _elements(self, node: Node, positions: Array | None) -> tuple[Node, Network]:
         whole = self._resolved(node, Ledger(np.inf))
         if positions is not None:
-            whole = gather(whole, ops.as_node(positions)) if whole.shape else ops.broadcast(whole, positions.shape)
+            whole = gather(whole, positions) if whole.shape else ops.broadcast(whole, positions.shape)
         return _narrowed(whole, self._network)
 
     def _position(self, coefficient: Node) -> int:

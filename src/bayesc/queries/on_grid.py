@@ -74,7 +74,7 @@ def with_exact_moments(mixed: Marginal, law: Law, result: Result) -> Marginal:
     if mixed.size > _TRIED and law.shape == mixed.shape:
         rough = np.array([mixed.mean().ravel(), mixed.sd().ravel()])
         tried = rough[1].argsort()[np.linspace(0, mixed.size - 1, _TRIED).astype(np.intp)]
-        few = law.map(lambda part: gather(ops.broadcast(part, law.shape), ops.as_node(tried)) if part.shape else part)
+        few = law.map(lambda part: gather(ops.broadcast(part, law.shape), tried) if part.shape else part)
         assert isinstance(few, Plain)
         exact = np.array(_exact_moments(few, result))
         shared = [np.unique(row) if not np.isfinite(row).any() else row[:0] for row in exact]

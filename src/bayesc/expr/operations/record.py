@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
 from bayesc.expr.operations.batch import Batch
-from bayesc.expr.shapes import positions, reshape
+from bayesc.expr.shapes import offsets, positions, reshape
 
 Step: TypeAlias = tuple[Callable[..., Array], Sequence[Node]]  # a function, and the nodes whose values it takes
 Terms: TypeAlias = Callable[[int], list[Node]]  # given an argument's position, the elements that are read of it
@@ -155,8 +155,9 @@ class Move(Operation):
     def origins(self, node: Node) -> Array:
         """Where each element stands among those of the operands, flattened and laid end to end."""
         operands = self.operands(node)
-        starts = np.cumsum([0, *(operand.size for operand in operands[:-1])])
-        return self.forward(node, *(positions(x.shape) + start for x, start in zip(operands, starts, strict=True)))
+        return self.forward(
+            node, *(positions(x.shape) + at for x, at in zip(operands, offsets(operands), strict=False))
+        )
 
     def reads(self, node: Node) -> list[Link]:
         return [Link(self.origins(node), {0: positions(node.args[0].shape)}, node.args[0].size)]

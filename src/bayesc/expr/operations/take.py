@@ -12,8 +12,9 @@ from bayesc.expr.node import Array, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import maximum, minimum
 from bayesc.expr.operations.matmul import matmul
+from bayesc.expr.operations.moves import concatenate
 from bayesc.expr.operations.record import Link, Move, Step, link_to_all, operation
-from bayesc.expr.shapes import integers, positions
+from bayesc.expr.shapes import integers, positions, reshape
 
 
 def take(source: Operand, index: Operand) -> Node:
@@ -117,3 +118,11 @@ def _take_random(x: Array, index: Array) -> Array:
     inside = (index >= 0) & (index < len(flat))
     chosen = flat[np.where(inside, index, 0).astype(np.intp), np.arange(flat.shape[-1])]
     return np.where(inside, chosen, np.nan)
+
+
+def assembled(parts: Sequence[Node], places: Sequence[Array], shape: Shape) -> Node:
+    """The array that has each part at its flat positions, against which that part broadcasts."""
+    flat = [reshape(broadcast(part, at.shape), (at.size,)) for part, at in zip(parts, places, strict=True)]
+    whole = flat[0] if len(flat) == 1 else concatenate(flat)
+    order = np.argsort(np.concatenate([at.ravel() for at in places]))
+    return reshape(whole, shape) if (order == np.arange(len(order))).all() else take(whole, order.reshape(shape))

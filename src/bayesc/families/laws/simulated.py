@@ -58,5 +58,5 @@ class Simulated(Law):
 
     def places(self) -> dict[Node, Array]:
         """Where each move's unknown stands in a value."""
-        starts = np.cumsum([0, *(x.size for x, _ in self.moves)])
+        starts = ops.offsets(x for x, _ in self.moves)
         return {x: start + ops.positions(x.shape) for (x, _), start in zip(self.moves, starts, strict=False)}

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from bayesc.expr import Array
+from bayesc.expr.numeric import sums_of_others
 from bayesc.families import POSITIVE_VECTOR, SIMPLEX, Family, Math, Value, named
 from bayesc.families.shared import by_element
 
@@ -19,12 +20,6 @@ def draw(rng: np.random.Generator, size: tuple[int, ...], alpha: Array) -> Array
     return special.softmax(logs, axis=-1)
 
 
-def others(alpha: Array) -> Array:
-    """The sum of all the elements but each one, with no subtraction to lose a small one."""
-    padded = np.pad(alpha, [(0, 0)] * (alpha.ndim - 1) + [(1, 1)])
-    return np.cumsum(padded, axis=-1)[..., :-2] + np.cumsum(padded[..., ::-1], axis=-1)[..., -3::-1]
-
-
 DIRICHLET = Family(
     "Dirichlet",
     log_density,
@@ -35,5 +30,5 @@ DIRICHLET = Family(
     light_tailed=True,
     sample_size=lambda unit, alpha: alpha.sum(axis=-1, keepdims=True),
     other_names=["dirch", "dirich"],
-    **by_element(lambda alpha: (named("Beta"), [alpha, others(alpha)])),
+    **by_element(lambda alpha: (named("Beta"), [alpha, sums_of_others(alpha)])),
 )

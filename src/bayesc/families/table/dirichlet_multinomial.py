@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
+from bayesc.expr.numeric import sums_of_others
 from bayesc.families import COUNT, COUNT_VECTOR, POSITIVE_VECTOR, Compound, Family, Math, Value, named
 from bayesc.families.shared import by_element, draw_successes, last
 from bayesc.families.table import dirichlet
@@ -13,7 +14,7 @@ def log_density(m: Math, x: Value, n: Value, alpha: Value) -> Value:
 
 
 def _beta_binomials(n: Array, alpha: Array) -> tuple[Family, list[Array]]:
-    return named("BetaBinomial"), list(np.broadcast_arrays(last(n), alpha, dirichlet.others(alpha)))
+    return named("BetaBinomial"), list(np.broadcast_arrays(last(n), alpha, sums_of_others(alpha)))
 
 
 DIRICHLET_MULTINOMIAL = Family(

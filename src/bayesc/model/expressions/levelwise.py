@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -95,15 +95,6 @@ def _keys(fine: Axis, names: Sequence[str]) -> list[str]:
     return [",".join(map(key_of, parts)) if len(names) > 1 else parts[0] for parts in rows]
 
 
-def members(codes: Array) -> Iterator[tuple[Array, Array]]:
-    """The groups of each size, and a row of positions for each. So a matrix operation serves many groups at once."""
-    counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    starts = np.cumsum(counts) - counts
-    for size in np.unique(counts[counts > 0]).tolist():
-        groups = np.flatnonzero(counts == size)
-        yield groups, order[starts[groups, None] + np.arange(size)]
-
-
 def cell_codes(division: Division) -> Array:
     """A group for each element: every column of a matrix has its own."""
     shape = division.value.node.shape[1:]
@@ -111,15 +102,6 @@ def cell_codes(division: Division) -> Array:
         return division.codes
     within = ops.positions(shape)
     return (division.codes.astype(np.intp)[:, None] * within.size + within.ravel()).ravel()
-
-
-def assembled(parts: list[Node], places: list[Array], shape: tuple[int, ...]) -> Node:
-    """The array that has the elements of each part at its flat positions."""
-    flat = [ops.reshape(part, (part.size,)) for part in parts]
-    whole = flat[0] if len(flat) == 1 else ops.concatenate(flat)
-    order = np.argsort(np.concatenate([one.ravel() for one in places]))
-    in_place = (order == np.arange(len(order))).all()
-    return ops.reshape(whole, shape) if in_place else ops.take(whole, order.reshape(shape))
 
 
 def as_data(call: Tree, node: Node) -> Node:

@@ -6,11 +6,12 @@ from bayesc.errors import SpecError
 from bayesc.expr import ops
 from bayesc.expr.operations import orders
 from bayesc.model.expressions.evaluator import Evaluator
-from bayesc.model.expressions.levelwise import as_data, assembled, cell_codes, divided, members
+from bayesc.model.expressions.levelwise import as_data, cell_codes, divided
 from bayesc.model.graph import Axis
 from bayesc.model.levels import Levels, declaration, is_ordered
 from bayesc.model.spec.signatures import grouping_trees
 from bayesc.model.values import Cells, Item, Value, describe
+from bayesc.numerics.grouping import groups_by_size
 from bayesc.syntax import Tree
 
 
@@ -32,8 +33,8 @@ def ordered(scope: Evaluator, tree: Tree) -> Item:
     function = getattr(orders, name)
     if "by" in tree.keywords:
         division = divided(scope, tree, value)
-        value, rows = division.value, [matrix for _, matrix in members(cell_codes(division))]
-        node = assembled([function(ops.take(value.node, matrix)) for matrix in rows], rows, value.node.shape)
+        value, rows = division.value, [matrix for _, matrix in groups_by_size(cell_codes(division))]
+        node = ops.assembled([function(ops.take(value.node, matrix)) for matrix in rows], rows, value.node.shape)
     else:
         node = function(value.node)
     if name != "sort":

@@ -6,11 +6,11 @@ from bayesc.errors import SpecError
 from bayesc.expr import Array, Node, ops
 from bayesc.model.expressions import gaps
 from bayesc.model.expressions.evaluator import Evaluator
-from bayesc.model.expressions.levelwise import Division, as_data, assembled, cell_codes, divided, members
+from bayesc.model.expressions.levelwise import Division, as_data, cell_codes, divided
 from bayesc.model.functions import counted, reduced, refuse_too_few
 from bayesc.model.levels import with_levels
 from bayesc.model.values import Value, describe, shape_of
-from bayesc.numerics.grouping import tally
+from bayesc.numerics.grouping import groups_by_size, tally
 from bayesc.syntax import Tree
 
 
@@ -45,8 +45,8 @@ def _by_codes(name: str, x: Node, codes: Array, shape: tuple[int, ...]) -> Node:
         if name == "mean":
             return mean
         return ops.sqrt(_quotient(ops.segment_sum((x - ops.take(mean, index)) ** 2, index, shape), counts - 1))
-    groups, rows = zip(*members(codes.ravel()), strict=True)
-    return assembled([ops.reduce(name, ops.take(x, matrix), 1) for matrix in rows], list(groups), shape)
+    groups, rows = zip(*groups_by_size(codes.ravel()), strict=True)
+    return ops.assembled([ops.reduce(name, ops.take(x, matrix), 1) for matrix in rows], list(groups), shape)
 
 
 def _quotient(total: Node, counts: Array) -> Node:

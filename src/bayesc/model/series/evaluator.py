@@ -216,4 +216,4 @@ def _reshaped(node: Node, shape: Shape) -> Node:
     """A gather keeps its form, in which the rules read which elements it takes."""
     if node.settled:
         return ops.reshape(node, shape)
-    return gather(node, ops.as_node(ops.positions(shape)))
+    return gather(node, ops.positions(shape))

@@ -37,7 +37,7 @@ def law_of(scope: Evaluator, statement: Statement, distribution: Distribution, a
 
     def at_points(tree: Tree) -> Node:
         node = _for_each_point(scope, statement, axis, tree)
-        return ops.core(node) if not ops.core(node).shape else gather(node, ops.as_node(fresh)) if known else node
+        return ops.core(node) if not ops.core(node).shape else gather(node, fresh) if known else node
 
     mean = ops.broadcast(at_points(given["mean"]), fresh.shape)
     arguments = []
@@ -121,11 +121,11 @@ def _for_each_group(node: Node, before: Node | None, process: Process, known: in
         cause = f"{title} must be the same at all the points of a process, and {tree.text} is not"
         raise SpecError(cause, tree.span, "let it vary only with the column of by=; or multiply the process by it")
     if before is None:
-        return gather(node, ops.as_node(firsts if len(firsts) > 1 else firsts[0]))
+        return gather(node, firsts if len(firsts) > 1 else firsts[0])
     old = int(process.groups[:known].max()) + 1
     if present.max() < old:
         return before
-    return ops.concatenate([ops.broadcast(before, (old,)), gather(node, ops.as_node(firsts[present >= old]))])
+    return ops.concatenate([ops.broadcast(before, (old,)), gather(node, firsts[present >= old])])
 
 
 def _at_trial_values(node: Node) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesc.numerics import effort
 from bayesc.numerics.arrays import Array
+from bayesc.numerics.grouping import groups_by_size
 from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import Kernel
 
@@ -26,13 +27,8 @@ class Process:
         self.filtered = kernel.is_markov and points.shape[1] == 1 and self.largest >= _FILTERED_FROM
         self.held = self.size if self.filtered else int(sizes @ sizes)  # numbers, while it is solved
         self.work = 20 * self.size if self.filtered else 3 * self.held + int(sizes**2 @ sizes) // 100
-        order, starts = np.lexsort((points[:, 0], groups)), np.cumsum(sizes) - sizes
         self.many_cases: dict[Any, Any] = {}  # by what the cases share
-        # The groups of each size, with the positions of their points.
-        self.stacks = [
-            (alike := np.flatnonzero(sizes == size), order[starts[alike, None] + np.arange(size)])
-            for size in np.unique(sizes)
-        ]
+        self.stacks = list(groups_by_size(groups, np.lexsort((points[:, 0], groups))))
 
     @cached_property
     def _dense(self) -> list[Any]:

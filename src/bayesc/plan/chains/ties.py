@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Array, Move, Node, evaluate, ops, passes, record_of, walk
+from bayesc.expr import Array, Move, Node, evaluate, ops, passes, record_of, walk, with_leaves
 
 
 class Ties(NamedTuple):
@@ -96,24 +96,11 @@ def _covering(ties: Ties, *read: Array) -> Ties:
 
 def elements_at(root: Node, index: Array) -> Node:
     """`take(root, index)`, with whatever is the same at all those elements reduced to a single number."""
-    done: dict[Node, Node] = {}
 
-    def opens(node: Node) -> bool:
-        return passes(node) and bool(node.shape) and not node.settled
+    def taken(leaf: Node) -> Node:
+        return _leaf_at(leaf, ops.read_from(leaf.shape, root.shape, index)) if leaf.shape else leaf
 
-    for node in walk([root], opens):
-        if opens(node):
-            done[node] = (
-                done[node.args[0]] if node.op == "broadcast" else ops.rebuild(node, [done[x] for x in node.args])
-            )
-        elif not node.shape:
-            done[node] = node
-        else:
-            same = node.shape == root.shape
-            done[node] = _leaf_at(
-                node, index if same else np.broadcast_to(ops.positions(node.shape), root.shape).flat[index]
-            )
-    return done[root]
+    return with_leaves([root], lambda node: passes(node) and bool(node.shape) and not node.settled, taken)[0]
 
 
 def _leaf_at(node: Node, index: Array) -> Node:

@@ -98,4 +98,4 @@ def _lags(scan: Node) -> Array:
 
 
 def _at(by_step: Node, steps: Array) -> Node:
-    return gather(by_step, ops.as_node(steps)) if by_step.shape else by_step
+    return gather(by_step, steps) if by_step.shape else by_step

@@ -13,8 +13,7 @@ import numpy as np
 from bayesc import families
 from bayesc.conjugacy.kernels.matching import collect
 from bayesc.conjugacy.squares import Square, Squares
-from bayesc.expr import Affine, Node, Shape, element_index, gather, ops, variable_of
-from bayesc.expr.reuse import reused
+from bayesc.expr import Affine, Node, gather, ops
 from bayesc.families import Plain
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
@@ -125,12 +124,8 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
 
 def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
     """Each variable by name, from an array that holds them end to end."""
-    pairs = zip(variables, _starts(variables), strict=True)
+    pairs = zip(variables, ops.offsets(variables), strict=False)
     return {x.attr: ops.take(joint, start + ops.positions(x.shape)) for x, start in pairs}
-
-
-def _starts(variables: Sequence[Node]) -> list[int]:
-    return np.cumsum([0, *(x.size for x in variables[:-1])]).tolist()
 
 
 def _forms(squares: Squares) -> list[Affine]:
@@ -169,22 +164,4 @@ def residuals_of(
     leaves = [mentions(form, x) for x in in_turn]
     leaf = next((found[0] for found in leaves[: grouped or len(in_turn)] if found), None)
     slopes = [form.slopes[found[0]] if found else ops.ZERO for found in leaves]
-    return Residuals(weight, square.shape, leaf, slopes, _dense(form, square.shape, dense) if dense else form.offset)
-
-
-@reused
-def _dense(form: Affine, shape: Shape, dense: list[Node]) -> Node:
-    if not all(part.settled for part in [form.offset, *form.slopes.values(), *form.matrices.values()]):
-        offset = ops.reshape(ops.broadcast(form.offset, shape), (*shape, 1))
-        return ops.concatenate([*(form.matrix(x, shape) for x in dense), offset], -1)
-    starts = dict(zip(dense, _starts(dense), strict=True))
-    table = np.zeros((*shape, sum(x.size for x in dense) + 1))
-    table[..., -1] = form.offset.value
-    for x, matrix in form.matrices.items():
-        table[..., starts[x] : starts[x] + x.size] = matrix.value
-    flat = table.reshape(-1, table.shape[-1])
-    for leaf, slope in form.slopes.items():
-        if variable_of(leaf) in starts:
-            columns = starts[variable_of(leaf)] + element_index(leaf, shape).ravel()
-            flat[np.arange(len(flat)), columns] += np.broadcast_to(slope.value, shape).ravel()
-    return ops.as_node(table)
+    return Residuals(weight, square.shape, leaf, slopes, form.table(dense, square.shape) if dense else form.offset)

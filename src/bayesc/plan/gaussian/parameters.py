@@ -30,6 +30,6 @@ class Parameters:
         kinds = np.zeros((), np.int32)
         if varying.shape:  # an sd by group stands for all of its rows
             firsts, kinds = alike_elements([varying], varying.shape)
-            kinds, varying = kinds.reshape(varying.shape), gather(varying, ops.as_node(firsts))
+            kinds, varying = kinds.reshape(varying.shape), gather(varying, firsts)
         values, slots = np.full(shape, fixed.value, float), np.full(shape, self.start_of(varying) + kinds, np.int32)
         return Scaled(values.reshape(-1), slots.reshape(-1))

@@ -66,7 +66,7 @@ def spread_over(variable: Node, coarser: Node, values: Node, levels: Sequence[Le
     index = ops.positions(variable.shape)
     for level in levels[first + 1 : last + 1]:
         index = level.owners.value[index]
-    return gather(ops.broadcast(values, coarser.shape), ops.as_node(index))
+    return gather(ops.broadcast(values, coarser.shape), index)
 
 
 def _follows(form: Affine, variable: Node, chosen: list[Node]) -> bool:

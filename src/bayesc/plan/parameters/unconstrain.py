@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import Array, Node, Shape, evaluate, ops, substitute, walk
+from bayesc.expr import Array, Node, Shape, evaluate, ops, substitute, values_of, walk
 from bayesc.families import Plain
 from bayesc.plan.part import Free, Part
 from bayesc.plan.replay import replayed
@@ -61,13 +61,7 @@ class Unconstrained(NamedTuple):
         return np.flatnonzero(np.repeat([unknown in unknowns for unknown in self.unknowns], self.sizes))
 
     def split(self, points: Array) -> dict[str, Array]:
-        values, start = {}, 0
-        for change in self.changes:
-            unknown = change.unknown
-            stop = start + unknown.size
-            values[unknown.attr] = points[start:stop].reshape(*unknown.shape, points.shape[-1])
-            start = stop
-        return values
+        return values_of(self.unknowns, points)
 
     def inverted(self, natural: dict[str, Array], near: Array) -> Array:
         """The points at which the free unknowns have these values. An angle takes its radius from the points `near`."""

@@ -152,15 +152,14 @@ def _columns(residual: Node, others: list[Node]) -> Node:
     """Its coefficients on the unknowns, and then its offset."""
     form = affine(residual, {x.attr for x in others})
     assert form is not None
-    matrices = [ops.reshape(form.matrix(x, residual.shape), (residual.size, x.size)) for x in others]
-    return ops.concatenate([*matrices, ops.reshape(ops.broadcast(form.offset, residual.shape), (residual.size, 1))], 1)
+    table = form.table(others, residual.shape)
+    return ops.reshape(table, (residual.size, table.shape[-1]))
 
 
 def _combined(columns: Node, others: list[Node]) -> Node:
     """The inverse of `_columns`."""
-    terms, start = [ops.subscript(columns, (..., columns.shape[1] - 1))], 0
-    for x in others:
+    terms = [ops.subscript(columns, (..., columns.shape[1] - 1))]
+    for x, start in zip(others, ops.offsets(others), strict=False):
         own = ops.subscript(columns, (..., slice(start, start + x.size) if x.shape else start))
         terms.append(own @ ops.reshape(x, (x.size,)) if x.shape else own * x)
-        start += x.size
     return ops.add(*terms)

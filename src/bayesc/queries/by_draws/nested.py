@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families, plan
-from bayesc.expr import Array, Node, Program, ops, rewritten, substitute, substitute_all
+from bayesc.expr import Array, Node, Program, ops, rewritten, substitute, substitute_all, values_of
 from bayesc.plan.part import Conditional
 from bayesc.queries.by_draws.sampling import along_chains
 from bayesc.queries.closed.normals import is_standard
 from bayesc.queries.closed.scaling import as_monomial, spread_of
 from bayesc.queries.integrate.integrals import Integral, Ledger
-from bayesc.queries.integrate.scalarise import packed
 from bayesc.queries.network import Network, substituted
 
 _DRAWS = 8_000
@@ -103,7 +102,7 @@ def by_weighted_draws(kind: str, given: Given, ledger: Ledger, seed: int, shift:
     def at_each(element: int, numbers: list[Array]) -> Array:
         found = np.empty(len(numbers[0]))
         for i in range(len(found)):
-            values = unmoved | packed(given.seen, [column[i] for column in numbers])
+            values = unmoved | values_of(given.seen, np.array([column[[i]] for column in numbers]))
             if len(values) < len(draws):
                 values = network.draw(roots, size, np.random.default_rng(seed + 1), values)
             body, event, p, weight = (x.reshape(-1, x.shape[-1])[element] for x in program(values))

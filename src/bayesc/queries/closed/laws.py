@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, Shape, bottlenecks, element_index, gather, ops, push_takes, variable_of
+from bayesc.expr import Node, Shape, bottlenecks, element_index, elements_of, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point
 from bayesc.families.markov import MarkovChain
 from bayesc.model.kinds import Kind, kind_of
@@ -87,15 +87,11 @@ def _column(x: Node) -> Node:
 def gathered(law: Law, shape: Shape, index: Node) -> Law:
     def at_index(part: Node, rank: int) -> Node:
         if not rank or part.ndim == 1:
-            return part if rank else _at(part, shape, index)
+            return part if rank else elements_of(part, shape, index)
         rows = ops.positions((*shape, part.shape[-1])).reshape(-1, part.shape[-1])[index.value.astype(np.intp)]
         return ops.take(ops.broadcast(part, (*shape, part.shape[-1])), rows)
 
     return law.map_ranked(at_index)
-
-
-def _at(part: Node, shape: Shape, index: Node) -> Node:
-    return ops.core(gather(ops.broadcast(part, shape), index) if ops.core(part).shape else part)
 
 
 def _image(law: Law | None, *maps: str) -> Law | None:
@@ -157,7 +153,9 @@ def _of_total(node: Node, network: Network) -> Law | None:
     parts = [_general(law) for law in plain]
     if not all(part.family.additive for part in parts):
         return None
-    args = [[_at(arg, x.shape, index) for arg in part.args] for part, (x, index) in zip(parts, picks, strict=True)]
+    args = [
+        [elements_of(arg, x.shape, index) for arg in part.args] for part, (x, index) in zip(parts, picks, strict=True)
+    ]
     if len({(part.name, *rest) for part, (_, *rest) in zip(parts, args, strict=True)}) > 1:
         return None
     total = ops.add(*(_total(first, term.shape) for (first, *_), term in zip(args, terms, strict=True)))

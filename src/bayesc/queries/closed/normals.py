@@ -62,10 +62,6 @@ def _standard_names(network: Network) -> set[str]:
     return {name for name, variable in network.variables.items() if is_standard(variable.law)}
 
 
-def _coefficients(form: Affine) -> list[Node]:
-    return [form.offset, *form.slopes.values(), *form.matrices.values()]
-
-
 def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
     """The law of each element given the variables that are not Normal, and a network that holds those."""
     variables = network.conditionals(node)
@@ -84,7 +80,7 @@ def normal_law(node: Node, network: Network) -> tuple[Plain, Network] | None:
     form, variance = replayed(_with_variance, node, frozenset(names))
     if form is None or (not form.variables() and set_aside is ops.ZERO):
         return None
-    if not names.isdisjoint(inner.ancestors(set_aside, *_coefficients(form))):
+    if not names.isdisjoint(inner.ancestors(set_aside, *form.coefficients())):
         return None
     if variance is None or (shrunk and not _has_one_direction(form, node, inner)):
         return None
@@ -160,7 +156,7 @@ def compressed(node: Node, network: Network) -> tuple[Node, Network]:
 
     def is_curved(part: Node) -> bool:
         form = affine(part, names) if not names.isdisjoint(part.unknowns) else None
-        if form and names.isdisjoint(network.ancestors(*_coefficients(form))):
+        if form and names.isdisjoint(network.ancestors(*form.coefficients())):
             forms[part] = form
         return part not in forms and not names.isdisjoint(part.unknowns)
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.expr import Array, Node, leaves
+from bayesc.expr.numeric import sums_of_others
 from bayesc.families import Law, Plain
 from bayesc.marginals import Marginal
 from bayesc.numerics import rules
 from bayesc.plan.part import Conditional
 from bayesc.queries import on_grid
 from bayesc.queries.closed.laws import law_of
-from bayesc.queries.extremes import independent as extremes
 from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.integrate.integrals import FINE, ROUGH, Ledger
 from bayesc.queries.network import Network, distribution
@@ -148,7 +148,7 @@ class _Contest:
         x = self._link.forward(middle + offsets)
         log_weights = self._link.log_derivative(middle + offsets) + np.log(weights)
         beaten = (groups.log_cdf if self._greatest else groups.log_sf)(x[:, None])
-        others = extremes.sums_of_others(beaten.swapaxes(1, 2)).swapaxes(1, 2)
+        others = sums_of_others(beaten.swapaxes(1, 2)).swapaxes(1, 2)
         wins = np.nan_to_num(np.exp(groups.log_density(x[:, None]) + others + log_weights[:, None]), posinf=0)
         return np.vstack([wins.sum(axis=0), (wins.sum(axis=1) * x).sum(axis=0)])
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesc import marginals
 from bayesc.expr import Array, Node, element_index, leaves, ops, variable_of
+from bayesc.expr.numeric import sums_of_others
 from bayesc.marginals import Marginal
 from bayesc.marginals.moments import looks_light
 from bayesc.model.kinds import Kind, kind_of
@@ -105,13 +106,6 @@ class Extreme(Marginal):
 
     def _narrow(self, index: Array) -> None:
         """Every element is the same distribution."""
-
-
-def sums_of_others(logs: Array) -> Array:
-    """For each entry along the last axis, the sum of all the others. No entry is subtracted: it may be infinite."""
-    zero = np.zeros((*logs.shape[:-1], 1))
-    before = np.concatenate([zero, logs[..., :-1].cumsum(axis=-1)], axis=-1)
-    return before + np.concatenate([logs[..., :0:-1].cumsum(axis=-1)[..., ::-1], zero], axis=-1)
 
 
 def chances_to_win(extreme: Extreme) -> tuple[Array, Array]:

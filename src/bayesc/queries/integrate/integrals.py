@@ -6,7 +6,19 @@ from contextlib import contextmanager
 import numpy as np
 
 from bayesc.engines.result import Result
-from bayesc.expr import COMPARISONS, CONDITIONS, Array, Callback, Node, Program, ops, passes, substitute, walk
+from bayesc.expr import (
+    COMPARISONS,
+    CONDITIONS,
+    Array,
+    Callback,
+    Node,
+    Program,
+    ops,
+    passes,
+    substitute,
+    walk,
+    with_leaves,
+)
 from bayesc.expr.solve import breaks
 from bayesc.families import Law, Plain
 from bayesc.numerics.grouping import kinds_of_row
@@ -142,18 +154,15 @@ class Template:
 
     def __init__(self, roots: Sequence[Node], names: frozenset[str]) -> None:
         self.parameters: dict[Node, Node] = {}  # each with the single number that stands for it
-        done: dict[Node, Node] = {}
-        for node in walk(roots, lambda node: passes(node) and not names.isdisjoint(node.unknowns)):
-            if names.isdisjoint(node.unknowns):
-                done[node] = self.hold(node)
-            elif passes(node):
-                args = [done[arg] for arg in node.args]
-                done[node] = args[0] if node.op == "broadcast" else ops.rebuild(node, args)
-            elif node.op == "take" and node.shape:
-                done[node] = ops.take(node.args[0], self.hold(node.args[1]))
-            else:
-                done[node] = ops.unknown(node.attr) if node.op == "unknown" else node
-        self.roots = [done[root] for root in roots]
+
+        def single(leaf: Node) -> Node:
+            if names.isdisjoint(leaf.unknowns):
+                return self.hold(leaf)
+            if leaf.op == "take" and leaf.shape:
+                return ops.take(leaf.args[0], self.hold(leaf.args[1]))
+            return ops.unknown(leaf.attr) if leaf.op == "unknown" else leaf
+
+        self.roots = with_leaves(roots, lambda node: passes(node) and not names.isdisjoint(node.unknowns), single)
 
     def hold(self, node: Node) -> Node:
         if node.op == "number":

@@ -18,11 +18,11 @@ from bayesc.expr import (
     Move,
     Node,
     Program,
-    Shape,
     dependence,
     ops,
     passes,
     record_of,
+    values_of,
     walk,
 )
 from bayesc.families import Law, Mixture, Plain, Point, Wrapper
@@ -70,33 +70,10 @@ def lane_order(lanes: list[Lanes]) -> Array:
     return np.argsort(np.concatenate([one.positions for one in lanes]))
 
 
-def assembled(lanes: list[Lanes], values: list[Node], shape: Shape) -> Node:
-    """The array whose lanes have these values."""
-    parts = [ops.broadcast(value, one.positions.shape) for one, value in zip(lanes, values, strict=True)]
-    if not shape:
-        return values[0]
-    return (
-        ops.reshape(parts[0], shape)
-        if len(parts) == 1
-        else ops.take(ops.concatenate(parts), lane_order(lanes).reshape(shape))
-    )
-
-
-def packed(unknowns: list[Node], numbers: list[Array]) -> dict[str, Array]:
-    """The values of some unknowns, from a batch for each of their elements in turn."""
-    blocks = np.split(np.array(numbers), np.cumsum([x.size for x in unknowns])[:-1])
-    return {x.attr: block.reshape(*x.shape, -1) for x, block in zip(unknowns, blocks, strict=True)}
-
-
 def _same(kinds: Array) -> int:
     if (kinds != kinds[0]).any():
         raise _Split(kinds)
     return int(kinds[0])
-
-
-def _within(part: Shape, whole: Shape, index: Array) -> Array:
-    """The positions in an array of shape `part` that broadcast to `index` in the whole."""
-    return index if part == whole else np.broadcast_to(ops.positions(part), whole).flat[index]
 
 
 class _Lowering:
@@ -116,7 +93,7 @@ class _Lowering:
 
         found: dict[Node, Node] = {}
         for node in walk([root], opens):
-            here = _within(node.shape, root.shape, index)
+            here = ops.read_from(node.shape, root.shape, index)
             key = node, here.tobytes()
             if key not in self._done:
                 self.steps += 1
@@ -149,8 +126,8 @@ class _Lowering:
             return self._taken(args[0], args[1], index)
         record = record_of(node)
         if isinstance(record, Move):
-            starts, origins = np.cumsum([0, *(arg.size for arg in args)]), record.origins(node).flat[index]
-            owner = _same(starts.searchsorted(origins, side="right") - 1)
+            starts, origins = ops.offsets(args), record.origins(node).flat[index]
+            owner = _same(np.searchsorted(starts, origins, side="right") - 1)
             return self.at(args[owner], origins - starts[owner])
 
         def terms(position: int) -> list[Node]:
@@ -168,7 +145,7 @@ class _Lowering:
 
         def compute(*arrays: Array) -> Array:
             position, *numbers = np.broadcast_arrays(*arrays)
-            found = program(packed(unknowns, [x.ravel() for x in numbers]))[0].reshape(node.size, -1)
+            found = program(values_of(unknowns, np.array([x.ravel() for x in numbers])))[0].reshape(node.size, -1)
             return found[position.ravel().astype(np.intp), np.arange(position.size) % found.shape[1]].reshape(
                 position.shape
             )
@@ -195,7 +172,7 @@ class _Lowering:
         elif law.domain.rank:
             raise Intractable
         else:
-            law = _spelt_out(law).map(lambda part: self.at(part, _within(part.shape, x.shape, index)))
+            law = _spelt_out(law).map(lambda part: self.at(part, ops.read_from(part.shape, x.shape, index)))
             origin, law = _from_origin(law, self._reflects)
             element = origin(self._variable(x, index, law))
         earlier.append((index, element))
@@ -216,7 +193,7 @@ class _Lowering:
         weights = ops.broadcast(law.args[-1], x.shape)
         own, taken = self.at(weights, index), [self.at(weights, other) for other, _ in earlier]
         if law.name == "Multinomial":
-            trials = self.at(law.args[0], _within(law.args[0].shape, x.shape[:-1], index // size))
+            trials = self.at(law.args[0], ops.read_from(law.args[0].shape, x.shape[:-1], index // size))
             left = trials - ops.add(*(node for _, node in earlier))
             chance = ops.minimum(own / (1 - ops.add(*taken)), 1) if taken else own
             return left if len(earlier) == size - 1 else self._variable(x, index, families.BINOMIAL(left, chance))
