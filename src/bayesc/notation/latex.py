@@ -77,6 +77,9 @@ class Latex(Notation):
         "atan2": _operator("atan2", "{0}, {1}"),
         "where": _operator("where", "{0}, {1}, {2}"),
     }
+    bracketed = r"\left({}\right)".format
+    indexed = "{{{}}}_{{{}}}".format
+    matrix_product = r"{}\, {}".format
 
     def call(self, op: str, *args: Node) -> Phrase:
         if op in ("sum", "prod"):
@@ -121,17 +124,8 @@ class Latex(Notation):
         digits, _, exponent = super().number(value).partition("e")
         return rf"{{{digits} \times 10^{{{int(exponent)}}}}}" if exponent else digits.replace("inf", r"\infty ")
 
-    def bracketed(self, text: str) -> str:
-        return rf"\left({text}\right)"
-
     def listed(self, items: Sequence[str]) -> str:
         return rf"\left[{', '.join(items)}\right]"
-
-    def indexed(self, source: str, index: str) -> str:
-        return f"{{{source}}}_{{{index}}}"
-
-    def matrix_product(self, left: str, right: str) -> str:
-        return rf"{left}\, {right}"
 
     def keyword(self, key: str, value: str) -> str:
         return f"{self.label(key)} = {value}"

@@ -43,6 +43,9 @@ class Notation:
         "where": "where({0}, {1}, {2})",
         "not": "(not {0})",
     }
+    bracketed = "({})".format
+    indexed = "{}[{}]".format
+    matrix_product = "{} @ {}".format
     # These are written through the operations above, in order of their operands.
     spelt_out: ClassVar[dict[str, Callable[..., Node]]] = {
         "log1p": lambda x: ops.apply("log", 1 + x),
@@ -255,17 +258,8 @@ class Notation:
     def number(self, value: float) -> str:
         return f"{value:.15g}"
 
-    def bracketed(self, text: str) -> str:
-        return f"({text})"
-
     def listed(self, items: Sequence[str]) -> str:
         return f"[{', '.join(items)}]"
-
-    def indexed(self, source: str, index: str) -> str:
-        return f"{source}[{index}]"
-
-    def matrix_product(self, left: str, right: str) -> str:
-        return f"{left} @ {right}"
 
     def keyword(self, key: str, value: str) -> str:
         return f"{key}={value}"

@@ -16,7 +16,7 @@ from bayesc.model import Graph, Observation, Program, Quantity, elaborate, missi
 from bayesc.numerics.grouping import tally
 from bayesc.plan.planner import prior_law
 from bayesc.plan.statistics.reduce import cells_of
-from bayesc.plan.statistics.saved import ObservedRows, Unreadable, declared
+from bayesc.plan.statistics.saved import ObservedRows, declared, unreadable
 from bayesc.updating.history import EARLIER, History, Rowwise, as_read, outcome_of, outcomes_in, readers, tables_of
 
 
@@ -79,13 +79,10 @@ def entered(program: Program, history: History, graph: Graph) -> Graph:
         spent = _spent(program, history, observation.name)
         carried = pending.pop(_statement(program, observation), None)
         if carried or (spent and (observation.rows is None or observation.rows[0] < spent)):
-            try:
-                observation = ObservedRows(observation, problem, graph.quantities, spent).entered(carried or [])
-            except Unreadable as term:
-                raise _changed(observation.name, f"the term {term}") from None
+            observation = ObservedRows(observation, problem, graph.quantities, spent).entered(carried or [])
         observations.append(observation)
     if pending:
-        raise _changed(outcome_of(next(iter(pending))), "a statement")
+        raise unreadable(outcome_of(next(iter(pending))), "a statement")
     stale = {missing_warning(name, len(rows)) for name, rows in graph.missing.items()}
     unreported = {one.name for one in graph.observations if one.ragged}  # it keeps its rows, and so its warning
     warnings = [text for text in graph.warnings if text not in stale]
@@ -126,12 +123,8 @@ def _shortened(program: Program, history: History, graph: Graph, table: list[str
     problem, carried, needed = declared(_priors(graph)), dict(history.carried), [np.zeros(1, np.intp)]
     for observation in observations:
         statement = _statement(program, observation)
-        try:
-            found = ObservedRows(observation, problem, graph.quantities, spent).condensed(
-                carried.get(statement, []), counts
-            )
-        except Unreadable as term:
-            raise _changed(observation.name, f"the term {term}") from None
+        observed = ObservedRows(observation, problem, graph.quantities, spent)
+        found = observed.condensed(carried.get(statement, []), counts)
         if found is None:
             raise _Insufficient(f"the likelihood of {observation.name} has no sufficient statistics")
         carried[statement] = [found[0]]
@@ -270,10 +263,3 @@ def _read_by_row(program: Program, names: Sequence[str]) -> set[str]:
     found = program.behind(names, lambda variable: not (variable.random or variable.first.groups))
     sources = [reader.anchors for reader in readers(program) if reader.outcome and reader.name in found]
     return set(found).union(*sources)
-
-
-def _changed(name: str, what: str) -> BayesError:
-    return DataError(
-        f"the statistics kept for {name} hold {what}, which the model no longer shows",
-        fix="keep the constants and the release of bayesc that the state began with, or fit all the data again",
-    )

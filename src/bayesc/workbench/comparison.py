@@ -26,7 +26,7 @@ from bayesc.report import summary
 from bayesc.report.numbers import counted, number
 from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import Findings
-from bayesc.workbench.loo import LeaveOneOut, leave_one_out, total_and_error
+from bayesc.workbench.loo import leave_one_out, total_and_error
 from bayesc.workbench.measures import unlike_measures
 from bayesc.workbench.observed import check_model, observations_of
 from bayesc.workbench.one_step import OneStep
@@ -84,13 +84,13 @@ class Comparison(Findings):
 
     def _cross_validate(self) -> None:
         found = [leave_one_out(posterior) for posterior in self.posteriors.values()]
-        paired = [_in_row_order(posterior, one) for posterior, one in zip(self.posteriors.values(), found, strict=True)]
-        best = int(np.argmax([one.elpd for one in found]))
-        for row, one, (rows, pointwise, counts) in zip(self.models, found, paired, strict=True):
+        best = max(found, key=lambda one: one.elpd)
+        for row, one in zip(self.models, found, strict=True):
             error = math.nan
-            if np.array_equal(rows, paired[best][0]) and math.isfinite(one.elpd):
-                error = total_and_error(pointwise - paired[best][1], counts)[1]
-            row["loo"] = one.figures | {"difference": one.elpd - found[best].elpd, "difference_se": error}
+            if np.array_equal(np.sort(one.places), np.sort(best.places)) and math.isfinite(one.elpd):
+                own, rival = np.argsort(one.places), np.argsort(best.places)
+                error = total_and_error(one.pointwise[own] - best.pointwise[rival], one.counts[own])[1]
+            row["loo"] = one.figures | {"difference": one.elpd - best.elpd, "difference_se": error}
             self._problems += [f"{row['name']}: {text}" for text in one.problems]
 
     def _score_series(self, probabilities: Array, scores: str, learn: int) -> None:
@@ -281,16 +281,3 @@ def _refuse_other_observations(graphs: Mapping[str, Graph]) -> None:
                 f"and {seen(name)} ({number(found[:, -1].sum())} values), which are not the same values",
                 fix="observe the same rows on the same scale in each: LogNormal, say, rather than a Normal of logs",
             )
-
-
-def _in_row_order(posterior: Fitted, found: LeaveOneOut) -> tuple[Array, Array, Array]:
-    """Each scored row's variable and place, its score and its count, however `if` has split the statements."""
-    observations = posterior.graph.observations
-    names = sorted({observation.name for observation in observations})
-    places = []
-    for one in observations:
-        weights = one.weights().ravel()
-        rows = one.rows if one.rows is not None and len(one.rows) == len(weights) else np.arange(len(weights))
-        places.append((names.index(one.name) * 2**40 + rows)[weights != 0])
-    order = np.argsort(np.concatenate(places))
-    return np.concatenate(places)[order], found.pointwise[order], found.counts[order]

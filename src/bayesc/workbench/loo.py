@@ -1,6 +1,8 @@
 """Leave-one-out cross-validation: how well the other rows predict each row."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -23,14 +25,18 @@ _MOST_ERROR, _MOST_SHARE_OF_SE = 1.0, 0.25  # the draws may move the total by a 
 _MOST_REFITS = {"exact": 1000, "grid": 200, "mcmc": 20}
 
 
+@dataclass(repr=False, eq=False)
 class LeaveOneOut(Findings):
-    """`pointwise` is each row's log density given all the others, and `counts` is how often the row counts."""
+    pointwise: Array  # each row's log density given all the others
+    counts: Array  # how often it counts
+    places: Array  # a number for its outcome and its row of the table, however `if` has split the statements
+    method: str
+    refits: int
+    _problems: Sequence[str]
 
-    def __init__(self, pointwise: Array, counts: Array, method: str, refits: int, problems: list[str]) -> None:
-        self.pointwise, self.counts, self.method, self.refits = pointwise, counts, method, refits
-        self.elpd, self.se = total_and_error(pointwise, counts)
-        self.figures = {"elpd": self.elpd, "se": self.se, "method": method, "refits": refits}
-        self._problems = problems
+    def __post_init__(self) -> None:
+        self.elpd, self.se = total_and_error(self.pointwise, self.counts)
+        self.figures = {"elpd": self.elpd, "se": self.se, "method": self.method, "refits": self.refits}
 
     def _fields(self) -> dict[str, Any]:
         return self.figures
@@ -78,7 +84,7 @@ def leave_one_out(posterior: Fitted) -> LeaveOneOut:
     error = math.sqrt(counts @ np.concatenate([rows.variances[rows.kinds] for rows in sets]))
     if not problems and error > max(_MOST_ERROR, _MOST_SHARE_OF_SE * total_and_error(pointwise, counts)[1]):
         problems.append(f"leave-one-out is unreliable: with other draws its total would differ by about {error:.1f}")
-    sampled = posterior.method == "mcmc" or any(rows.sampled for rows in sets)
-    return LeaveOneOut(
-        pointwise, counts, "psis" if sampled else posterior.method, refits, list(dict.fromkeys(problems))
-    )
+    names = sorted({one.name for one in observations})
+    places = np.concatenate([names.index(rows.observation.name) * 2**40 + rows.places for rows in sets])
+    method = "psis" if posterior.method == "mcmc" or any(rows.sampled for rows in sets) else posterior.method
+    return LeaveOneOut(pointwise, counts, places, method, refits, list(dict.fromkeys(problems)))

@@ -71,17 +71,14 @@ def check(posterior: Fitted) -> Check:
             if rows.among:
                 result.warnings.append(f"{name} is checked on a random {rows.x.shape[0]:,} of its {rows.among:,} rows")
         if parts := [(observation, rows) for observation, rows in parts if rows.x.size]:
-            for suffix, statistics in _gathered(parts, replicator, levels_of(posterior, own[0]), rng).items():
+            for suffix, statistics in _gathered(parts, replicator, levels_of(posterior, own[0])).items():
                 judged = {one: _judge(*np.concatenate(batches, 1)) for one, batches in statistics.items()}
                 result.statistics[name + suffix] = judged
     return result
 
 
 def _gathered(
-    parts: list[tuple[Observation, ObservedRows]],
-    replicator: Replicator,
-    levels: Sequence[str] | None,
-    rng: np.random.Generator,
+    parts: list[tuple[Observation, ObservedRows]], replicator: Replicator, levels: Sequence[str] | None
 ) -> dict[str, dict[str, list[Array]]]:
     """By element and statistic, its values in each batch of draws. An element is pooled over the rows that show it."""
     size = sum(rows.x.size for _, rows in parts)
@@ -89,7 +86,7 @@ def _gathered(
     for batches in zip(*(replicator.batches(rows, size) for _, rows in parts), strict=True):
         elements: dict[str, list[list[Array]]] = {}
         for (observation, rows), batch in zip(parts, batches, strict=True):
-            for index, pair, moments in _series(rows.drawn, batch, rng):
+            for index, pair, moments in _series(rows.drawn, batch, replicator.rng):
                 if (suffix := observation.key_of(index)) is not None:
                     elements.setdefault(suffix, []).append([pair, *moments])
         for suffix, pieces in elements.items():

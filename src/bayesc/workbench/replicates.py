@@ -99,11 +99,11 @@ class Replicator:
     """Replicates any of a posterior's observations, at no fewer than `fewest` draws however many their rows are."""
 
     def __init__(self, posterior: Fitted, rng: np.random.Generator, fewest: int = _FEWEST_REPLICATES) -> None:
-        self._rng, self._fewest, self._draws = rng, fewest, cache(lambda count: draws_of(posterior, count, rng))
+        self.rng, self._fewest, self._draws = rng, fewest, cache(lambda count: draws_of(posterior, count, rng))
 
     def batches(self, rows: ObservedRows, size: int) -> Iterator[Batch]:
         """`size` counts the numbers in all the sets of rows that go together, which get the same draws."""
-        (law, x, _), rng = rows, self._rng
+        (law, x, _), rng = rows, self.rng
         count = int(np.clip(_NUMBERS_DRAWN // size, self._fewest, _MOST_REPLICATES))
         values, drawn = self._draws(count)
         for chosen in np.array_split(np.arange(count) % drawn, min(count, count * size // _CELLS + 1)):

@@ -49,7 +49,8 @@ class RowScores:
         self._weights = ops.unknown("`weights`", self.density.shape)
         self.all_weights = observation.weights().ravel()
         used = np.flatnonzero(self.all_weights)
-        self.weights = self.all_weights[used]
+        self.weights, rows = self.all_weights[used], observation.rows
+        self.places = rows[used] if rows is not None and len(rows) == len(self.all_weights) else used
         self.removed = np.minimum(self.weights, 1)  # of a row that counts many times, one count is left out
         marks = np.column_stack([self._marks()[used], self.removed])
         first, self.kinds = kinds_of_row(list(marks.T), len(marks))

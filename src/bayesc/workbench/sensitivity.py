@@ -8,14 +8,11 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bayesc import marginals, syntax
 from bayesc.data import Column, Dataset, Origin, bind
 from bayesc.data.settings import Settings
 from bayesc.engines.result import Options
 from bayesc.errors import BayesError, SpecError, check_type, checked_numbers, listed
-from bayesc.expr import Array
 from bayesc.fit.answers import answer_of
 from bayesc.fit.compiled import Compiled, sources_of, split_options
 from bayesc.fit.fitted import Fitted
@@ -91,13 +88,13 @@ class Sensitivity(Findings):
         name, values = next(iter(self._vary.items()), ("", ()))
         if len(self.runs) <= _MOST_OVERLAID or len(values) != len(self.runs):
             return plots.overlay({key: {label: run[key] for label, run in self.runs.items()} for key in keys})
-
-        def column(kind: str, key: str, field: str) -> Array:
-            return np.array([answer[kind][key][field] for answer in self._answers], dtype=float)
-
-        series = {key: [column("variables", key, "median"), *column("variables", key, "eti").T] for key in keys}
-        series |= {key: [column("queries", key, "value")] for key in _common(self._answers, "queries")[:_MOST_TABLES]}
-        return plots.sweep(name, np.array(values), series)
+        points = list(zip(values, self._answers, strict=True))
+        series: dict[str, list[tuple]] = {}
+        for key in keys:
+            series[key] = [(x, a["variables"][key]["median"], *a["variables"][key]["eti"]) for x, a in points]
+        for key in _common(self._answers, "queries")[:_MOST_TABLES]:
+            series[key] = [(x, a["queries"][key]["value"]) for x, a in points]
+        return plots.sweep(name, {key: {"": own} for key, own in series.items()})
 
 
 def _common(answers: Sequence[Mapping[str, Any]], kind: str) -> list[str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.conjugacy.separate import split
+from bayesc.errors import DataError
 from bayesc.expr import Array, Node, ops, precise_value, push_takes, substitute, walk
 from bayesc.expr.solve import function_domains
 from bayesc.families import Law
@@ -39,8 +40,11 @@ class Carried(NamedTuple):
         return self._replace(terms={text: one._replace(rows=positions[one.rows]) for text, one in self.terms.items()})
 
 
-class Unreadable(Exception):
-    """Carried statistics multiply a term that their rows no longer show."""
+def unreadable(outcome: str, what: str) -> DataError:
+    return DataError(
+        f"the statistics kept for {outcome} hold {what}, which the model no longer shows",
+        fix="keep the constants and the release of bayesc that the state began with, or fit all the data again",
+    )
 
 
 class ObservedRows:
@@ -71,7 +75,7 @@ class ObservedRows:
             return None
         try:
             batches = [(text, part, entry, 0) for text, part, entry in self._entries(carried)]
-        except Unreadable:
+        except DataError:
             self.entered(carried)
             return None  # they hold only while some data are one number, which those no longer are
         reduced = statistics.reduce(plan)
@@ -98,7 +102,7 @@ class ObservedRows:
         """The observation, with the statistics in the place of its spent rows."""
         try:
             entries = self._entries(carried)
-        except Unreadable:
+        except DataError:
             entries = self._entries(carried, {name for one in carried for name in one.scalars})
         constant = ops.number(sum(one.constant for one in carried))
         plan = Layout(self._spent, [], [part for _, part, _ in entries])
@@ -122,7 +126,7 @@ class ObservedRows:
             text = matching_key(saved, list(parts))
             rows = positions[np.clip(entry.rows, -1, self._table_spent)]
             if text is None or (rows < 0).any() or not statistics.fits(part := parts[text], entry):
-                raise Unreadable(saved)
+                raise unreadable(self._observation.name, f"the term {saved}")
             if text != saved and isinstance(part, Squared):
                 entry = statistics.reordered(part, entry, feature_order(saved, text))
             found.append((text, part, entry._replace(rows=rows)))

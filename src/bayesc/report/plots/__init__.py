@@ -5,5 +5,6 @@
 
 from bayesc.report.plots.canvas import SMALL, save, svg
 from bayesc.report.plots.densities import Updating, batches, overlay, updating
-from bayesc.report.plots.ranges import curves, forest, sweep
+from bayesc.report.plots.ranges import curves, forest
 from bayesc.report.plots.samples import Replicated, joint, predictive, traces
+from bayesc.report.plots.studies import sweep

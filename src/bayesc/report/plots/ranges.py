@@ -57,21 +57,6 @@ def forest(variables: Mapping[str, tuple[Sequence[str], Marginal]], level: float
 
 
 @styled
-def sweep(name: str, x: Array, series: Mapping[str, Sequence[Array]]) -> Figure:
-    """Each series against the values of a constant: its figures, and perhaps their lower and upper ends."""
-    figure, panels = canvas.panels(len(series))
-    order = x.argsort()
-    for axes, (key, (middle, *ends)) in zip(panels, series.items(), strict=True):
-        axes.plot(x[order], middle[order], color=BLUE, marker="o" * (len(x) <= 30), markersize=4)
-        if ends:
-            axes.fill_between(x[order], *np.array(ends)[:, order], color=BLUE, alpha=0.2, linewidth=0)
-        if x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4:
-            axes.set_xscale("log")
-        axes.set(title=literal(key), xlabel=literal(name))
-    return figure
-
-
-@styled
 def curves(regressions: Mapping[str, tuple[Array, Array, Array | None, Array | None]]) -> Figure:
     """For each title: a grid of x, a row of the outcome's mean on it for each draw, and any observed x and y."""
     figure, panels = canvas.panels(len(regressions))

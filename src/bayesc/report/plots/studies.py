@@ -1,9 +1,11 @@
-"""The operating characteristics of a study, and its stopping boundary."""
+"""Answers against a setting that is varied, and a study's stopping boundary."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
+from operator import itemgetter
 from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -11,29 +13,31 @@ from matplotlib.ticker import MaxNLocator
 from bayesc.report.plots import canvas
 from bayesc.report.plots.canvas import COLOURS, literal, styled
 
-Curves: TypeAlias = dict[str, list[tuple[float | str, float]]]  # the points of each, under its label
+Curves: TypeAlias = dict[str, list[tuple[Any, ...]]]  # by label, the points: x, y and perhaps the ends of its interval
 Boundary: TypeAlias = tuple[str, Sequence[float], Sequence[Mapping[str, Any]]]  # a name, its looks, and their runs
 
 
 @styled
-def characteristics(
-    along: str, queries: Mapping[str, Curves], chances: Collection[str], boundary: Boundary | None
+def sweep(
+    along: str, queries: Mapping[str, Curves], chances: Collection[str] = (), boundary: Boundary | None = None
 ) -> Figure:
     """A panel for each query. Those that are `chances` share the scale from 0 to 1."""
     figure, panels = canvas.panels(len(queries) + bool(boundary))
     for axes, (key, curves) in zip(panels, queries.items(), strict=False):
-        named = any(isinstance(x, str) for points in curves.values() for x, _ in points)
+        settings = [point[0] for points in curves.values() for point in points]
+        named = any(isinstance(x, str) for x in settings)
         for (label, points), colour in zip(curves.items(), cycle(COLOURS)):
-            x, y = zip(*([(literal(str(x)), y) for x, y in points] if named else sorted(points)), strict=True)
-            style: dict[str, Any] = {
-                "linestyle": "none" if named else "-",
-                "marker": "o" if len(x) <= 30 else "",
-                "markersize": 4,
-            }
-            axes.plot(x, y, color=colour, label=canvas.entry(label) if label else None, **style)
+            x, *figures = zip(*(points if named else sorted(points, key=itemgetter(0))), strict=True)
+            (y, *ends), places = np.array(figures, float), [literal(str(one)) for one in x] if named else x
+            marks = ("o" if len(x) <= 30 else "") + ("" if named else "-")
+            axes.plot(places, y, marks or "o", color=colour, markersize=4, label=canvas.entry(label) or None)
+            if ends:
+                axes.fill_between(places, *ends, color=colour, alpha=0.2, linewidth=0)
         axes.set(title=literal(f"chance of {key}" if key in chances else key), xlabel=literal(along))
         if not named:
             axes.locator_params(axis="x", nbins=6)
+            if 0 < 30 * min(settings) < max(settings) and np.median(settings) < max(settings) / 4:
+                axes.set_xscale("log")
         axes.grid(axis="y", color="#e6e6e6")
         if key in chances:
             axes.set_ylim(-0.02, 1.02)

@@ -167,7 +167,7 @@ class Design(Findings):
                 curves.setdefault(key, {}).setdefault(label, []).append((one.settings.get(along, "prior"), mean))
         chances = [first.study.keys[row] for row in first.study.decisions]
         boundary = (self._looked_at, first.looks, first.boundary) if self._looked_at and first.boundary else None
-        return studies.characteristics(along, curves, chances, boundary)
+        return studies.sweep(along, curves, chances, boundary)
 
     def report(self, path: files.File, command: str | None = None) -> None:
         """Writes one HTML file that needs no network."""

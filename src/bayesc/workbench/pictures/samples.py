@@ -43,9 +43,8 @@ def replicated(posterior: Fitted) -> dict[str, plots.Replicated]:
             if (suffix := one.key_of(index)) is None:
                 continue
             key = one.name + suffix + _FILLED * (one.law.name == "Censored")
-            pieces.setdefault(key, []).append(
-                (seen[..., *index].ravel(), made[..., *index, :].reshape(-1, made.shape[-1]))
-            )
+            own = seen[..., *index].ravel()
+            pieces.setdefault(key, []).append((own, made[..., *index, :].reshape(len(own), -1)))
     joined = {key: list(map(np.concatenate, zip(*parts, strict=True))) for key, parts in pieces.items()}
     return {key: plots.Replicated(seen, made.T, levels.get(key)) for key, (seen, made) in joined.items()}
 
