@@ -338,3 +338,17 @@ def test_a_far_location_or_scale_makes_no_moment_infinite(law):
     spec = f"b ~ Normal(0, 0.3); y ~ Logistic(b, 1); observe y = 0.2; new ~ {law}; k ~ Poisson(exp(b)); d = new + k"
     post = bayesc.compile(spec).fit(method="mcmc", seed=1)
     assert np.isfinite([post["new"].sd(), post["d"].sd()]).all()
+
+
+@pytest.mark.parametrize("method", ["grid", "mcmc"])
+@pytest.mark.parametrize(("prior", "expected"), [("Normal(0, 5)", None), ("HalfNormal(5)", "inf")])
+def test_a_pole_beyond_the_nodes_of_a_grid(method, prior, expected):
+    x = np.linspace(0.2, 3, 30)
+    spec = f"c ~ {prior}; k ~ HalfNormal(2); y ~ Normal(c * x / (k + x), 0.2); d = c / k"
+    found = bayesc.compile(spec).fit({"x": x, "y": 3 * x / (1 + x)}, method=method, seed=1).to_dict()["variables"]["d"]
+    c, k = np.linspace(1.5, 5.5, 400)[:, None, None], np.linspace(0.2, 3, 400)[:, None]
+    logs = st.norm.logpdf(3 * x / (1 + x), c * x / (k + x), 0.2).sum(-1, keepdims=True) - c**2 / 50 - k**2 / 8
+    assert found["mean"] == expected
+    assert found["bulk_mean"] == pytest.approx(
+        (special.softmax(logs) * c / k).sum(), rel=1e-4 if found["method"] == "grid" else 1e-2
+    )

@@ -107,7 +107,11 @@ class Distributions:
         results = network.engines(law)
         if len(results) > 1 or network.hides(law):
             return None
-        return on_grid.over_nodes(law, node.shape, results[0], self._light_tailed) if results else None
+        lacks_moments = node.op == "mul" and not isinstance(law, Plain)  # which are then integrated, lane by lane
+        if not results or (lacks_moments and node.shape):
+            return None
+        mixed = on_grid.over_nodes(law, node.shape, results[0], self._light_tailed)
+        return self._with_moments(mixed, node, network) if mixed and lacks_moments else mixed
 
     def _of_mixture(self, node: Node, network: Network) -> Marginal | None:
         """As a mixture of what it is under each component of a mixture behind it."""

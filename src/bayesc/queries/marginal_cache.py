@@ -167,7 +167,8 @@ class MarginalCache:
                 found = averaged_states(law, results[0], self._options.chains)  # type: ignore[arg-type]
         if not found or in_block or (resolved.op == "unknown" and not unseen):
             return found
-        if np.isinf(mean := found.mean()).any():  # it is undefined, if the other tail is infinite too
+        # An infinite mean may prove undefined, and a mixture over a grid's nodes does not show a pole beyond them.
+        if np.isinf(mean := found.mean()).any() or (results and network.hides(resolved) and divisors(node)):
             return excess_moments(resolved, network, engines=True).added_to(found)
         is_settled = not unseen or is_sampled or np.isnan(mean).all()  # no tail changes an undefined mean
         return found if is_settled else excess_moments(resolved, network).added_to(found)

@@ -22,6 +22,7 @@ _UNDEFINED = 1e-4  # the queries allow 1e-6, which a sum over nodes may overstat
 _FAR_OUT = 1e8  # spreads from the mean; an axis may end at its ceiling of 4e12
 _LAST = 0.85  # of the logarithm of the greatest score: the stretch before a sum's end, in which some points lie
 _OVERFLOWING = 1e250  # a sum that comes so near the greatest double was cut short there
+_OUTWEIGHED = 3000  # a fall of the log density that the square of no double makes up for
 _NUDGE = 1e-14  # some tens of doubles
 
 
@@ -150,7 +151,10 @@ def infinite_moments(posterior: Posterior, node: Node, function: Function, at_no
     def sizes(values: Array) -> Array:
         return np.concatenate([np.maximum(values, 0), np.maximum(-values, 0), spread * values**2])
 
-    values = function(rays.points)
+    values, asked = np.full((node.size, rays.log.size), np.nan), np.ones(rays.log.shape, bool)
+    if "call" in node.operations:  # an inner integral is slowest far out, where one point will do
+        asked[:, 2:] = np.maximum(rays.log[:, 1:-1], rays.log[:, 2:]) > rays.mode.log_density - _OUTWEIGHED
+    values[:, asked.ravel()] = function(rays.points[:, asked.ravel()])
     singular = function if (part := singular_part(node)) is node else target.function(part)
     infinite = tails.at_poles(node, lambda points: sizes(singular(points))) | np.zeros(3 * node.size, bool)
     if np.isinf(at_nodes).any():  # over a whole region, as the mean of a prediction may be

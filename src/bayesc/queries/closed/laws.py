@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesc import families
 from bayesc.expr import Node, Shape, bottlenecks, element_index, elements_of, ops, push_takes, variable_of
-from bayesc.families import Compound, Law, Plain, Point
+from bayesc.families import Compound, Law, Plain, Point, Truncated
 from bayesc.families.markov import MarkovChain
 from bayesc.model.kinds import Kind, kind_of
 from bayesc.queries.closed.normals import GAUSSIAN, normal_law
@@ -16,6 +16,7 @@ from bayesc.queries.network import Network, is_family
 
 _POWERS = {-1: ["reciprocal"], 2: ["square"], 0.5: ["sqrt"], -2: ["square", "reciprocal"], -0.5: ["reciprocal", "sqrt"]}
 _IMAGES = {"complement": lambda x: 1 - x, "odds": lambda x: x / (1 - x), "exp": ops.exp, "log": ops.log}
+_UNMOVED = (-np.inf, 0, np.inf)  # by a scale
 _KEYWORDS = {("sigma", "var"): 2, ("sigma", "precision"): -2, ("rate", "scale"): -1}  # each is a power of the other
 
 
@@ -124,6 +125,9 @@ def _scaled(x: Node, scale: Node, network: Network) -> Law | None:
     if low < 0 < high or not never_zero:
         return None
     law = law_of(x, network)
+    if isinstance(law, Truncated) and isinstance(base := law.base, Plain) and low >= 0 and scale.unknowns:
+        ends = [end if end.settled and np.isin(end.value, _UNMOVED).all() else scale * end for end in law.bounds()]
+        return base.family.scaled and Truncated(base.family.scaled(scale, *base.args), *ends)
     if low < 0:
         law, scale = _image(law, "negative"), -scale
     if scale is ops.ONE or not isinstance(law, Plain):
