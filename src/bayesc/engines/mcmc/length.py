@@ -40,7 +40,7 @@ class Run:
         self._advance(draws)
         if slowest is not None and not self.is_fixed:
             size = chains.target.size
-            watched = np.append(slowest, chains.rng.choice(size, min(_WATCHED, size // 16 + 1)))
+            watched = np.append(slowest, chains.rng.choice(size, min(_WATCHED, size // 32 + 1)))
             found = diagnose(np.moveaxis(chains.points, -1, 0)[watched])
             shortfalls = np.maximum(WANTED_ESS / found.ess_bulk, 2 * LEAST_ESS / found.ess_tail)
             shortfall = max(shortfalls.max(), _MARGIN * shortfalls[len(slowest) :].max())

@@ -28,7 +28,7 @@ _WINDOW = 40  # transitions in all the chains, after which the parabolas are fit
 _FIRST_STEP = 1.2  # tuning shortens a step ten times as fast as it lengthens one
 _CLOSE_STEP = 1.0  # a step from which the approximation is close, so that one such fit is enough
 _PILOT = (100, 600)  # transitions for each hyperparameter, in each of the windows that fit their proposal
-_PILOT_WORK = 2e7  # instructions, which decide between those
+_PILOT_WORK = 5e6  # instructions, which decide between those
 _PILOTS, _GOOD = 4, 0.7  # the most such windows, and an acceptance rate at which to stop
 _POOR, _FEWER = 0.35, 0.6  # one below which an offer moves fewer of the hyperparameters, and by what factor
 # Offers are made until each hyperparameter moves about so often in a transition: if cheap and needed, and if not.
@@ -108,7 +108,8 @@ class Whitened(Chains):
                 self._share = max(self._share * _FEWER, 1 / len(axes))
                 self._offers += 1
         # Few data leave a joint posterior that is far from the proposal in its corners.
-        each = _MOVES[0] if (self._proposal.growths > _SKEWED * self._proposal.slopes).any() else _MOVES[1]
+        is_normal = self._step > _CLOSE_STEP and (self._proposal.growths < _SKEWED * self._proposal.slopes).all()
+        each = _MOVES[1] if is_normal else _MOVES[0]
         moves = min(each * len(axes), _MOST_MOVES) if whitening.offer_cost < _CHEAP else _MOVES[1]
         offers = math.ceil(moves / max(acceptance * self._share, 1e-3))
         self._offers = offers if len(axes) else 0
