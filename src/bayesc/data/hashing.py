@@ -12,7 +12,7 @@ from bayesc.numerics.arrays import Array
 _SPARE_BITS = 2  # at most a quarter of the slots are filled, so that most keys are found at the first probe
 _LEAST_BITS = 16  # a table of this size stays in the cache, and in it a few keys seldom collide
 _MOST_PROBES = 64  # keys that collide more often than this are left to the general route
-_CHUNK = 1 << 20  # of keys: enough to hide the cost of a call to polars, and few enough for the memory to be used again
+_LEAST_CHUNK = 1 << 17  # of keys, whose temporaries then stay in the cache
 
 
 class HashTable:
@@ -37,8 +37,9 @@ class HashTable:
     def find(self, columns: Sequence[pl.Series]) -> Array | None:
         """The position of each key; None if any is absent, or if a known key repeats."""
         found = np.empty(len(columns[0]), np.intp)
-        for start in range(0, len(found), _CHUNK):
-            keys, own = [column[start : start + _CHUNK] for column in columns], found[start : start + _CHUNK]
+        chunk = max(_LEAST_CHUNK, len(self._columns[0]))  # a large table takes many probes, each a call to polars
+        for start in range(0, len(found), chunk):
+            keys, own = [column[start : start + chunk] for column in columns], found[start : start + chunk]
             slots, waiting = (_hashes(keys) >> self._shift).view(np.int64), None
             while len(slots):
                 rows = self._rows.take(slots)
