@@ -181,7 +181,6 @@ TABLE = [
     process_row(
         "variances", lambda sight, x: sight.variances(), lambda x, k, c: np.diag(k - k @ np.linalg.solve(c, k))
     ),
-    process_row("covariance", lambda sight, x: sight.covariance(), lambda x, k, c: k - k @ np.linalg.solve(c, k)),
     process_row("combined", Sight.variances, lambda x, k, c: np.diag(x.T @ (k - k @ np.linalg.solve(c, k)) @ x)),
     process_row("root", Sight.root, lambda x, k, c: np.sqrt(x.T @ (k - k @ np.linalg.solve(c, k)) @ x)),
     process_row("colour", Sight.coloured, lambda x, k, c: np.linalg.cholesky(k + NUGGET * np.eye(3)) @ x),

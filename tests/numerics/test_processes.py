@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from bayesc.expr import ops, record_of
 from bayesc.expr.operations.process import Sight
+from bayesc.families.laws.gaussian_process import ProcessValues
 from bayesc.numerics.processes.evidence import Evidence
 from bayesc.numerics.processes.kernels import Factor, Kernel
 from bayesc.numerics.processes.process import Process
@@ -49,7 +50,8 @@ def test_against_conditioning(name, sizes):
     weights = rng.integers(int(sizes == [60]), 3, (1, process.size)).astype(float)
     seen = Evidence(arguments, rng.uniform(1, 30, cases), weights, rng.normal(size=(1, process.size, 2)))
     whitened, logs = process.whiten(seen)
-    means, variances, covariances = process.smooth(seen), process.variances(seen), process.covariance(seen)
+    means, variances = process.smooth(seen), process.variances(seen)
+    covariances = process.combined(seen._replace(values=np.eye(process.size)[None]), whole=True)
     for case in (0, cases - 1):
         apart, same = np.abs(process.points - process.points.T), np.equal.outer(process.groups, process.groups)
         prior = formula(apart, arguments[case][:, process.groups]) * same
@@ -92,3 +94,15 @@ def test_gradients(sizes, evenly):
             moved = ([x + sign * step if i == place else x for i, x in enumerate(point)] for sign in (1, -1))
             up, down = (function(record.forward(node, *one))[0] for one in moved)
             assert (0 if share is None else np.vdot(share, step)) == pytest.approx((up - down) / 2, rel=1e-3)
+
+
+def test_the_density_of_the_last_points_given_sight_of_the_others():
+    points, weights, x = np.array([[0.0], [2], [1], [3]]), np.array([2.0, 3, 0, 0]), np.array([0.3, -0.4])
+    process = Process(Kernel(((Factor("Matern12", 0),),)), points, np.zeros(4, np.intp))
+    law = ProcessValues(
+        ops.as_node(np.ones(2)), Sight(process, ops.ONE, ops.as_node(weights), (ops.number(2), ops.ONE))
+    )
+    covariance = np.linalg.inv(np.linalg.inv(4 * np.exp(-np.abs(points - points.T))) + np.diag(weights))[2:, 2:]
+    assert law.log_density(ops.as_node(x)).value == pytest.approx(
+        stats.multivariate_normal.logpdf(x, [1, 1], covariance)
+    )

@@ -17,7 +17,7 @@ from bayesc.numerics import sparse_loops as loops
 from bayesc.numerics.arrays import Array
 from bayesc.numerics.cholesky import Factor, Pattern
 from bayesc.numerics.lanes import LANES
-from bayesc.numerics.orderings import best_ordering
+from bayesc.numerics.orderings import best_ordering, ranks_of
 from bayesc.numerics.rotations import (
     NOTHING_ASKED,
     Asked,
@@ -29,7 +29,6 @@ from bayesc.numerics.rotations import (
     working_rows,
     zero_lanes,
 )
-from bayesc.numerics.sorted_rows import sorted_rows
 
 _ROTATIONS_PAY = 8  # the most steps for each of the normal equations, as lanes make them about so much quicker
 _CALLS = 30_000  # steps that take as long as the Python around one Cholesky factor
@@ -47,12 +46,6 @@ class Solution(NamedTuple):
 
     factor: Factor
     sides: Array  # what the unit triangle times the mean comes to, less the centre
-
-    def taken(self, points: Array) -> "Solution":
-        """For these points, which are in order and may repeat, with none left out."""
-        if len(points) == len(self.sides):
-            return self
-        return Solution(Factor(self.factor.pattern, self.factor.values[points]), self.sides[points])
 
     def mean(self, noise: Array | None = None) -> Array:
         """Less the centre. With standard Normal noise, it is a draw."""
@@ -74,6 +67,12 @@ def pattern_for(shape: tuple[int, int], rows: Array, columns: Array, times: Arra
     return ordering and Pattern(graph, ordering)
 
 
+def _counting_order(keys: Array, count: int) -> Array:
+    """As a stable `argsort` of integers below `count`, in linear time: SciPy transposes by a counting sort."""
+    marks = np.ones(len(keys), bool), keys, np.arange(len(keys) + 1, dtype=np.int32)
+    return sparse.csr_array(marks, (len(keys), count)).tocsc().indices
+
+
 def _unsigned(positions: Array) -> Array:
     return positions.astype(np.int32, copy=False).view(np.uint32)
 
@@ -86,11 +85,17 @@ class LeastSquares:
 
     def __init__(self, pattern: Pattern, rows: Array, columns: Array, entries: Scaled, weights: Scaled) -> None:
         self.pattern, self.size = pattern, pattern.size
-        ranks = np.append(pattern.ranks, np.int32(self.size))
-        by_lead, self.firsts, self.columns, self.entries, born = sorted_rows(
-            len(weights.fixed), rows, columns, ranks, entries
-        )
-        self.weights = Scaled(*(x[by_lead] for x in weights))
+        columns, count = np.append(pattern.ranks, np.int32(self.size))[columns], len(weights.fixed)
+        leading, lengths = np.full(count, self.size, np.int32), np.bincount(rows, minlength=count)
+        np.minimum.at(leading, rows, columns)
+        born = np.arange(self.size + 1, dtype=np.int32)
+        np.minimum.at(born, columns, leading[rows])
+        # The rows go by their first columns, where a short one fills the least, and their entries by rising column.
+        by_lead = np.argsort(leading * np.int64(lengths.max() + 1) + lengths, kind="stable")
+        order = _counting_order(columns, self.size + 1)
+        order = order[_counting_order(ranks_of(by_lead)[rows[order]], count)]
+        self.firsts, self.columns = np.append(0, lengths[by_lead].cumsum()), columns[order]
+        self.entries, self.weights = Scaled(*(x[order] for x in entries)), Scaled(*(x[by_lead] for x in weights))
         homes, ring = working_rows(born, pattern.tail)
         self._space = int(homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
         self._layout = pattern.starts.astype(np.uint32), _unsigned(pattern.indices)

@@ -54,7 +54,7 @@ def working_rows(born: Array, tail: int) -> tuple[Array, int]:
     """Where each row of the factor is kept between its first rotation and its last: in a ring, unless it lives long.
     And the length of the ring.
 
-    `born` is as in `SortedRows`, and its last column is the offset.
+    `born` has, for each column and then the offset, the first column of the first row that holds it.
     """
     size = len(born) - 1
     lives = np.arange(size + 1) - np.minimum(born, tail)  # the full columns all meet at the first of them

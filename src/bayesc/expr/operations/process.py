@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesc.expr import ops
-from bayesc.expr.algebra import ZERO, broadcast
+from bayesc.expr.algebra import ONE, ZERO, as_node, broadcast
 from bayesc.expr.node import EVERYTHING, Array, Interval, Node, Shape, intern
+from bayesc.expr.operations import elementwise
+from bayesc.expr.operations.factorisations import cholesky
+from bayesc.expr.operations.moves import concatenate
 from bayesc.expr.operations.record import RELATIVE_STEP, Operation, Step, operation
 from bayesc.expr.operations.take import take
 from bayesc.expr.shapes import positions, reshape
@@ -63,9 +65,6 @@ class Sight(NamedTuple):
         """A lower triangle that, times its transpose, is the covariance of such combinations."""
         return self._node("process_root", columns, columns.shape[1:] * 2)
 
-    def covariance(self) -> Node:
-        return self._node("process_covariance", None, (self.process.size,) * 2)
-
     def coloured(self, normals: Node) -> Node:
         """Standard Normal columns as draws from the prior."""
         return self._node("process_colour", normals, normals.shape)
@@ -73,7 +72,7 @@ class Sight(NamedTuple):
 
 def factor_of(coloured: Node) -> Node:
     """The entries of the Cholesky factor by which it multiplies, at the process's `factor_places`."""
-    return Sight(coloured.attr, ops.ONE, ZERO, coloured.args[3:])._node(
+    return Sight(coloured.attr, ONE, ZERO, coloured.args[3:])._node(
         "process_factor", None, coloured.attr.factor_places[0].shape
     )
 
@@ -252,18 +251,6 @@ class Root(_OfProcess):
         return triangles((axes * np.sqrt(np.maximum(variances, 0))[:, None]).mT).mT + 0 * covariance
 
 
-@operation("process_covariance")
-class Covariance(_OfProcess):
-    words = "posterior_covariance"
-
-    def compute(self, process: Process, seen: Evidence) -> Array:
-        """The diagonal gains what rounding may have taken from it, so that it has a Cholesky factor."""
-        matrices = process.covariance(seen)
-        prior = process.kernel.variance(seen.arguments.swapaxes(0, 1))[:, process.groups]
-        np.einsum("...ii->...i", matrices)[...] += 16 * process.largest * np.finfo(float).eps * prior
-        return matrices
-
-
 @operation("process_colour")
 class Colour(_Linear):
     words = "correlated"
@@ -281,12 +268,12 @@ class Colour(_Linear):
             apart = distances(process.points[members])
             arguments = [take(one, groups[:, None, None]) if one.shape else one for one in node.args[3:]]
             alike = not any(one.shape for one in arguments) and bool((apart == apart[0]).all())
-            covariance = process.kernel.covariance(ops, ops.as_node(apart[0] if alike else apart), arguments)
-            root = ops.cholesky(covariance + NUGGET * process.kernel.variance(arguments) * np.eye(members.shape[1]))
+            covariance = process.kernel.covariance(elementwise, as_node(apart[0] if alike else apart), arguments)
+            root = cholesky(covariance + NUGGET * process.kernel.variance(arguments) * np.eye(members.shape[1]))
             product = root @ take(node.args[0], rows[members])
             pieces.append(reshape(product, (product.size,)))
         order = np.concatenate([members.ravel() for _, members in process.stacks])
-        return take(ops.concatenate(pieces), rows[np.argsort(order)])
+        return take(concatenate(pieces), rows[np.argsort(order)])
 
     @np.errstate(all="ignore")
     def reverse(self, node: Node, adjoint: Array, result: Array, *arrays: Array) -> Sequence[Array | None]:

@@ -86,9 +86,15 @@ class ProcessValues(Law):
         return ops.segment_sum(combinations.coefficients, cells, shape)
 
     def log_density(self, x: Node) -> Node:
-        cells = self._places[:, None] * self.sight.process.size + self._places
-        mean, covariance = self.mean, ops.take(self.sight.covariance(), cells)
-        return -0.5 * (ops.mahalanobis(x - mean, covariance) + ops.logdet(covariance)) - x.size * LOG_ROOT_TWO_PI
+        """The covariance gains what rounding may have taken from it, so that it has a Cholesky factor."""
+        process = self.sight.process
+        root = self.sight.root(ops.as_node(np.eye(process.size, x.size, x.size - process.size)))
+        prior = ops.take(
+            ops.broadcast(process.kernel.variance(self.sight.arguments), (process.group_count,)),
+            process.groups[self._places],
+        )
+        covariance = root @ ops.transpose(root) + prior * (16 * process.largest * np.finfo(float).eps * np.eye(x.size))
+        return -0.5 * (ops.mahalanobis(x - self.mean, covariance) + ops.logdet(covariance)) - x.size * LOG_ROOT_TWO_PI
 
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         process, *nodes, arguments = self.sight

@@ -57,21 +57,15 @@ class Dense:
         """The covariance times the roots on both sides. Of a large one, only the upper triangle is set."""
         side = self.distances.shape[-1]
         if self._distinct or side * side < 2 * _BAND:
-            return self.covariance(arguments) * (roots * roots.swapaxes(-1, -2))
-        matrix = np.empty((max(len(arguments), len(roots)), *self.distances.shape))
-        for rows, columns, apart in self._bands:
-            band = self.kernel.covariance(np, apart, arguments.swapaxes(0, 1)[..., None, None]) * roots[..., rows, :]
-            np.multiply(band, roots[..., columns, :].swapaxes(-1, -2), out=matrix[..., rows, columns])
+            return self.covariance(arguments) * (roots * roots.mT)
+        matrix, step = np.empty((max(len(arguments), len(roots)), *self.distances.shape)), 1 + 2 * _BAND // side
+        for start in range(0, side, step):
+            rows, columns = slice(start, start + step), slice(start, side)
+            band = self.kernel.covariance(
+                np, self.distances[:, rows, columns], arguments.swapaxes(0, 1)[..., None, None]
+            )
+            np.multiply(band * roots[..., rows, :], roots[..., columns, :].mT, out=matrix[..., rows, columns])
         return matrix
-
-    @cached_property
-    def _bands(self) -> list[tuple[slice, slice, Array]]:
-        side, start, bands = self.distances.shape[-1], 0, []
-        while start < side:
-            rows, columns = slice(start, start + 1 + _BAND // (side - start)), slice(start, side)
-            bands.append((rows, columns, self.distances[:, rows, columns].copy()))
-            start = rows.stop
-        return bands
 
     def gradient(self, seen: Evidence, of_gram: Array, of_log: float, moved: Array) -> tuple[Array, ...]:
         """See `Process.gradient`. One inverse serves all the arguments."""
@@ -80,9 +74,9 @@ class Dense:
         divisor = np.where(precisions > 0, precisions, np.inf)
         variances = (1 - np.einsum("...ii->...i", inverse)) / divisor[..., 0]
         inverse *= factor.roots
-        inverse *= factor.roots.swapaxes(-1, -2)
+        inverse *= factor.roots.mT
         pulls = inverse @ seen.values
-        of_covariance = of_log * inverse - pulls @ of_gram @ pulls.swapaxes(-1, -2)
+        of_covariance = of_log * inverse - pulls @ of_gram @ pulls.mT
         if self._distinct and (moved == moved[..., :1]).all():
             distinct, places = self._distinct
             kernels = self.kernel.covariance(np, distinct, moved[..., :1].swapaxes(0, 1))
@@ -104,9 +98,6 @@ class Dense:
     def variances(self, seen: Evidence) -> tuple[Array, ...]:
         return self._solve(seen, lambda factor: (np.maximum(factor.variances(), 0),))
 
-    def posterior_covariance(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._solve(seen, lambda factor: (factor.covariance(),))
-
     def colour(self, seen: Evidence) -> tuple[Array, ...]:
         return self._joined(
             seen,
@@ -114,7 +105,7 @@ class Dense:
         )
 
     def colour_transposed(self, seen: Evidence) -> tuple[Array, ...]:
-        return ((self.root(seen.arguments, 1 / seen.scale[0]).swapaxes(-1, -2) @ seen.values),)
+        return ((self.root(seen.arguments, 1 / seen.scale[0]).mT @ seen.values),)
 
     def root(self, arguments: Array, nugget: float) -> Array:
         """The last is kept, as a gradient asks for it again."""
@@ -225,10 +216,6 @@ class _Cholesky:
         shares = np.reshape([np.einsum("ij,ij->j", one, one) for one in inverses], self.lower.shape[:-1])
         return (1 - shares) / self.roots[..., 0] ** 2
 
-    def covariance(self) -> Array:
-        explained = self._whitened(self.prior)
-        return self.prior - explained.swapaxes(-1, -2) @ explained
-
 
 def _cholesky(matrices: Array) -> Array:
     """Where rounding has left a matrix indefinite, its diagonal is lifted by as much as that rounding."""
@@ -238,7 +225,7 @@ def _cholesky(matrices: Array) -> Array:
         except np.linalg.LinAlgError:
             pass
     uppers = [_cholesky_of_one(one).T for one in matrices.reshape(-1, *matrices.shape[-2:])]
-    return (uppers[0] if len(uppers) == 1 else np.array(uppers)).reshape(matrices.shape).swapaxes(-1, -2)
+    return (uppers[0] if len(uppers) == 1 else np.array(uppers)).reshape(matrices.shape).mT
 
 
 def _cholesky_of_one(matrix: Array) -> Array:
@@ -255,7 +242,7 @@ def _inverse(lower: Array) -> Array:
     """Of the matrices with these Cholesky factors."""
     factors = lower.reshape(-1, *lower.shape[-2:])
     halves = np.array([lapack.dpotri(one, lower=True)[0].T for one in factors]).reshape(lower.shape)
-    whole = halves + halves.swapaxes(-1, -2)
+    whole = halves + halves.mT
     np.einsum("...ii->...i", whole)[...] /= 2
     return whole
 

@@ -1,6 +1,7 @@
 """Solves a sum of Matérn processes on a line in linear time, by its state-space form (Hartikainen and Särkkä 2010)."""
 
 import math
+from functools import partialmethod
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -28,21 +29,6 @@ class Markov:
         self.powers = np.array([np.eye(len(nilpotent)), nilpotent, nilpotent @ nilpotent / 2])
         self.stationary = block_diag(*(_STATIONARY[order] for order in self.orders))
 
-    def whiten(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._run(loops.WHITEN, seen)
-
-    def smooth(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._run(loops.SMOOTH, seen)[:1]
-
-    def variances(self, seen: Evidence) -> tuple[Array, ...]:
-        return (self._run(loops.VARIANCES, seen)[0][..., 0],)
-
-    def colour(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._run(loops.COLOUR, seen)[:1]
-
-    def colour_transposed(self, seen: Evidence) -> tuple[Array, ...]:
-        return self._run(loops.COLOUR_TRANSPOSED, seen)[:1]
-
     def _run(self, task: int, seen: Evidence) -> tuple[Array, Array]:
         arguments = seen.arguments.swapaxes(0, 1)
         own = [factor.own(arguments) for (factor,) in self.kernel.terms]
@@ -63,4 +49,10 @@ class Markov:
             rate, prior, scale, weights, values = (array[case % len(array), group] for array in given)
             model = self.reads, self.powers, np.array(rate), np.array(prior), self.gaps[group]
             logs[case, group] = loops.run(task, *model, scale * weights, values, results[case, group])
-        return results, logs
+        return (results[..., 0] if task == loops.VARIANCES else results), logs
+
+    whiten = partialmethod(_run, loops.WHITEN)
+    smooth = partialmethod(_run, loops.SMOOTH)
+    variances = partialmethod(_run, loops.VARIANCES)
+    colour = partialmethod(_run, loops.COLOUR)
+    colour_transposed = partialmethod(_run, loops.COLOUR_TRANSPOSED)

@@ -47,13 +47,14 @@ class Process:
 
         return [Markov(self.kernel, self.points[members]) for _, members in self.stacks]
 
-    def _each(self, task: str, seen: Evidence, solvers: list[Any]) -> list[tuple[Array, tuple[Array, ...]]]:
+    def _each(self, task: str, seen: Evidence) -> list[tuple[Array, tuple[Array, ...]]]:
         return [
             (at, getattr(solver, task)(_of_stack(seen, groups, at)))
-            for solver, (groups, at) in zip(solvers, self.stacks, strict=True)
+            for solver, (groups, at) in zip(self._solvers, self.stacks, strict=True)
         ]
 
-    def _by_point(self, found: list[tuple[Array, tuple[Array, ...]]]) -> Array:
+    def _by_point(self, task: str, seen: Evidence) -> Array:
+        found = self._each(task, seen)
         first = found[0][1][0]
         whole = np.empty((len(first), self.size, *first.shape[3:]))
         for at, parts in found:
@@ -71,23 +72,17 @@ class Process:
 
     def whiten(self, seen: Evidence) -> tuple[Array, Array]:
         """Columns whose inner products are the values' under the inverse of K + 1 / h; and log det(I + h K)."""
-        found = self._each("whiten", seen, self._solvers)
+        found = self._each("whiten", seen)
         effort.spend(self.work * seen.case_count * self.filtered)
         columns = [whitened.reshape(len(whitened), -1, whitened.shape[-1]) for _, (whitened, _) in found]
         return np.concatenate(columns, 1), np.hstack([logs for _, (_, logs) in found]).sum(1)
 
     def smooth(self, seen: Evidence) -> Array:
         """The posterior mean, for each column."""
-        return self._by_point(self._each("smooth", seen, self._solvers))
+        return self._by_point("smooth", seen)
 
     def variances(self, seen: Evidence) -> Array:
-        return self._by_point(self._each("variances", seen, self._solvers))
-
-    def covariance(self, seen: Evidence) -> Array:
-        whole = np.zeros((seen.case_count, self.size, self.size))
-        for at, (blocks,) in self._each("posterior_covariance", seen, self._dense):
-            whole[:, at[..., None], at[:, None]] = blocks
-        return whole
+        return self._by_point("variances", seen)
 
     def combined(self, seen: Evidence, whole: bool = False) -> Array:
         """The posterior variance of the combination that each column weighs; if `whole`, their covariance."""
@@ -132,7 +127,7 @@ class Process:
     def colour(self, arguments: Array, values: Array, nugget: float, transposed: bool = False) -> Array:
         """The values times the Cholesky factor of K, whose diagonal gains the share `nugget`."""
         seen = Evidence(arguments, np.array([1 / nugget]), np.ones((1, self.size)), values)
-        return self._by_point(self._each("colour_transposed" if transposed else "colour", seen, self._solvers))
+        return self._by_point("colour_transposed" if transposed else "colour", seen)
 
     @cached_property
     def factor_places(self) -> tuple[Array, Array]:

@@ -37,10 +37,10 @@ class Spectrum:
 
     def __init__(self, covariance: Array, weights: Array) -> None:
         self.prior, self.roots = covariance, np.sqrt(weights)[..., None]
-        scaled = self.roots * covariance * self.roots.swapaxes(-1, -2)
+        scaled = self.roots * covariance * self.roots.mT
         pairs = [eigh(one.T, driver="evd", check_finite=False, overwrite_a=True) for one in scaled]
         self.eigenvalues = np.maximum([values for values, _ in pairs], 0)
-        self.vectors = np.array([vectors.T for _, vectors in pairs]).swapaxes(-1, -2)
+        self.vectors = np.array([vectors.T for _, vectors in pairs]).mT
         self.variances = np.einsum("...ii->...i", covariance)
 
     @cached_property
@@ -64,10 +64,6 @@ class ThinSpectrum(Spectrum):
     def crossed(self) -> Array:
         return self._root @ self._turn
 
-    @property
-    def prior(self) -> Array:  # type: ignore[override]
-        return self._root @ self._root.swapaxes(-1, -2)
-
 
 class Shifted:
     """A spectrum at some amplitudes and noises. Each product with it takes all the cases at once."""
@@ -77,7 +73,7 @@ class Shifted:
         self.variance = np.prod(seen.arguments[:, kernel.amplitudes], axis=1)[..., None] ** 2
         self.signal = self.scale * self.variance * spectrum.eigenvalues
         self.precisions = self.scale / (1 + self.signal)
-        self.projected = _times(spectrum.vectors.swapaxes(-1, -2), self.values)
+        self.projected = _times(spectrum.vectors.mT, self.values)
 
     def whiten(self) -> tuple[Array, Array]:
         whitened = np.sqrt(self.precisions)[..., None] * self.projected
@@ -93,10 +89,6 @@ class Shifted:
     def variances(self) -> Array:
         explained = _times(np.square(self.spectrum.crossed), (self.variance * self.precisions)[..., None])[..., 0]
         return self.variance * (self.spectrum.variances - explained)
-
-    def covariance(self) -> Array:
-        explained = self.spectrum.crossed * (self.variance * np.sqrt(self.precisions))[..., None, :]
-        return self.variance[..., None] * self.spectrum.prior - explained @ explained.swapaxes(-1, -2)
 
 
 def _times(matrices: Array, columns: Array) -> Array:

@@ -31,5 +31,5 @@ class Parameters:
         if varying.shape:  # an sd by group stands for all of its rows
             firsts, kinds = alike_elements([varying], varying.shape)
             kinds, varying = kinds.reshape(varying.shape), gather(varying, firsts)
-        values, slots = np.full(shape, fixed.value, float), np.full(shape, self.start_of(varying) + kinds, np.int32)
-        return Scaled(values.reshape(-1), slots.reshape(-1))
+        values, slots = np.asarray(fixed.value, float), np.asarray(self.start_of(varying) + kinds, np.int32)
+        return Scaled(np.broadcast_to(values, shape).reshape(-1), np.broadcast_to(slots, shape).reshape(-1))

@@ -123,9 +123,7 @@ def _drawn(system: LeastSquares, parameters: Array, noise: Array) -> Array:
     points, noises = parameters.T, _by_point(noise, parameters)
     draws = np.empty(noises.shape)
     for some in system.batches(len(points)):
-        is_new = np.append(True, (points[some][1:] != points[some][:-1]).any(1))  # a chain often stays where it is
-        solution = system.solve(points[some][is_new])
-        draws[some] = solution.taken(is_new.cumsum() - 1).mean(noises[some]) + system.centre
+        draws[some] = system.solve(points[some]).mean(noises[some]) + system.centre
     return draws.T
 
 
