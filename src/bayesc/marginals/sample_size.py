@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesc.families import Family
 from bayesc.marginals.laws import of_family
@@ -28,9 +29,7 @@ def effective_sample_size(
     members, rule = of_family(family, list(arguments), shares.shape), tanh_sinh(_NODES, _STEP)
     x = members.quantile(rule.nodes[:, None])[..., None]  # by node, by the part that it is of, and by part
     with np.errstate(all="ignore"):
-        logs = np.log(shares) + members.log_density(x)
-        given_x = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        given_x /= given_x.sum(axis=-1, keepdims=True)
+        given_x = softmax(np.log(shares) + members.log_density(x), axis=-1)
         scores = sizes * (members.mean() - x)
         spread = (given_x * (scores - (given_x * scores).sum(axis=-1, keepdims=True)) ** 2).sum(axis=-1)
         lost = np.nan_to_num(spread / family.unit_variance(unit, x[..., 0]), posinf=0)  # at a bound by rounding

@@ -69,3 +69,10 @@ def groups_by_size(codes: Array, order: Array | None = None) -> Iterator[tuple[A
     for size in np.unique(sizes[sizes > 0]).tolist():
         groups = np.flatnonzero(sizes == size)
         yield groups, order[starts[groups, None] + np.arange(size)]
+
+
+def turns_of(codes: Array) -> Array:
+    """For each position, how many before it have the same code."""
+    order, turns = codes.argsort(kind="stable"), np.empty(len(codes), np.intp)
+    turns[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return turns

@@ -1,5 +1,6 @@
-"""Fixed rules of quadrature: the sinh trapezoid, tanh-sinh (Takahasi and Mori), and the Gauss rules."""
+"""Fixed rules of quadrature: the sinh trapezoid, tanh-sinh (Takahasi and Mori), the Gauss rules, and Kronecker's."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -50,3 +51,9 @@ def gauss_hermite(count: int, dimensions: int = 1) -> Rule:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     index = np.indices((count,) * dimensions).reshape(dimensions, -1).T
     return Rule(nodes[index], (weights / weights.sum())[index].prod(axis=1))
+
+
+def kronecker(count: int, start: Array) -> Array:
+    """Points of equal weight that fill the unit cube evenly, in steps of the roots of the primes (Richtmyer)."""
+    primes = [n for n in range(2, 8 * len(start)) if all(n % k for k in range(2, math.isqrt(n) + 1))]
+    return (start + np.arange(count)[:, None] * np.sqrt(primes[: len(start)])) % 1

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesc.engines.result import Options, Result
 from bayesc.errors import MethodError, SpecError
-from bayesc.expr import Array, Node, Program, ops, show, substitute, walk
+from bayesc.expr import Array, Node, Program, ops, show, substitute
+from bayesc.expr.operations.query import queries_in
 from bayesc.expr.stable import stabilised
 from bayesc.families import Law
 from bayesc.marginals import Marginal
@@ -170,7 +171,7 @@ class Joint:
         """In the network's own variables, with the queries in it answered."""
         from bayesc.queries.rounding import with_exact_ratios, with_exact_ties
 
-        queries = _queries_in(node)
+        queries = queries_in(node)
         values = {
             query: self._given(query, ledger, shift) if query.attr.given else ops.as_node(self.answer(query).value)
             for query in queries
@@ -296,13 +297,8 @@ class Joint:
         return Answer(found.value + excess.mean, np.where(excess.mean == 0, found.error, 0), found.method)
 
     def _of_queries(self, node: Node) -> Answer:
-        answers = {query: self.answer(query) for query in _queries_in(node)}
+        answers = {query: self.answer(query) for query in queries_in(node)}
         leaves = {query: ops.data("", answer.value) for query, answer in answers.items()}
         errors = {leaves[query]: answer.error for query, answer in answers.items()}
         method = least_exact(answer.method for answer in answers.values())
         return Answer(*propagated(substitute(node, leaves), errors), method)
-
-
-def _queries_in(node: Node) -> list[Node]:
-    """The outermost ones."""
-    return [part for part in walk([node], lambda part: not part.settled and part.op != "query") if part.op == "query"]

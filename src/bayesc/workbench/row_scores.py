@@ -15,7 +15,7 @@ from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.fit.stages import Fit, fit_graph
 from bayesc.model import Graph
-from bayesc.numerics.grouping import kinds_of_row
+from bayesc.numerics.grouping import kinds_of_row, turns_of
 from bayesc.plan import law_given_the_rest, plan
 from bayesc.plan.densities import row_density
 from bayesc.workbench.observed import check_normalised
@@ -126,9 +126,7 @@ class RowScores:
         if (mention := self._grouped_unknown()) is None:
             return scores
         x, groups = variable_of(mention), element_index(mention, self.density.shape).ravel()[self.examples]
-        order = np.argsort(groups, kind="stable")
-        turns = np.empty_like(order)
-        turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+        turns = turns_of(groups)
         work = (turns.max() + 1) * self.density.size
         if work * (1 if exactly else _FEWEST_SHARED) > _MOST_WORK:
             return scores
@@ -150,7 +148,7 @@ class RowScores:
             left[self.examples[kinds]] -= self.steps[kinds]
             return program(at | {self._weights.attr: left.reshape(*self.density.shape, 1)})[0].reshape(x.size, -1)
 
-        with_all, likelihoods = log_posterior(order[:0]), _at(self.density, at)
+        with_all, likelihoods = log_posterior(turns[:0]), _at(self.density, at)
         for turn in range(turns.max() + 1):
             kinds = np.flatnonzero(turns == turn)
             logs = self.steps[kinds, None] * likelihoods[self.examples[kinds]]

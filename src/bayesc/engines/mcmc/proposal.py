@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri, softmax
 from bayesc.expr import Array
 from bayesc.numerics.constants import LOG_TWO_PI
 from bayesc.numerics.optimise import Mode
+from bayesc.numerics.rules import kronecker
 
 _HEAVY_SHARE, _LIGHT_SHARE, _HEAVY_DEGREES = 0.05, 0.01, 3  # of the Student-t that keeps the weights bounded
 _KNOTS = np.array([-2.6, -1.9, -1.25, -0.6, 0.0, 0.6, 1.25, 1.9, 2.6])
@@ -102,7 +103,7 @@ class Proposal(NamedTuple):
     def draw(self, count: int, rng: np.random.Generator, even: bool = False) -> tuple[Array, Array]:
         """Points, and the log density at each. `even` ones are not independent, but make a better pilot."""
         size = len(self.lobes[0].centre)
-        shares = _kronecker(count, rng.random(size + 2)) if even else rng.random((count, 2))
+        shares = kronecker(count, rng.random(size + 2)) if even else rng.random((count, 2))
         z = ndtri(shares[:, :-2]) if even else rng.standard_normal((size, count)).T
         heavy = np.flatnonzero(shares[:, -2] < self.lobes[0].heavy)
         z[heavy] *= np.sqrt(_HEAVY_DEGREES / rng.chisquare(_HEAVY_DEGREES, (len(heavy), 1)))
@@ -177,12 +178,6 @@ def _ends(knots: Array, widening: float = 1.25) -> Array:
     """For a row of knots on each axis. The tails go on a little wider than they were heading."""
     reach = widening * _FAR * np.diff(knots) / np.diff(_KNOTS)
     return np.hstack([-reach[:, :1], knots, reach[:, -1:]])
-
-
-def _kronecker(count: int, start: Array) -> Array:
-    """Points that fill the unit cube evenly, in steps of the roots of the primes."""
-    primes = [n for n in range(2, 8 * len(start)) if all(n % k for k in range(2, math.isqrt(n) + 1))]
-    return (start + np.arange(count)[:, None] * np.sqrt(primes[: len(start)])) % 1
 
 
 def _log_base(squares: Array, size: int, share: float) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bayesc.expr.algebra import ONE, ZERO, joint_shape
-from bayesc.expr.node import Node, Query, intern
+from bayesc.expr.node import Node, Query, intern, walk
 from bayesc.expr.operations.elementwise import with_rows
 from bayesc.expr.operations.record import Operation, Step, operation
 
@@ -26,3 +26,8 @@ class Question(Operation):
 
     def spell(self, node: Node, texts: list[str]) -> str:
         return f"{node.attr.kind}({texts[0]})"
+
+
+def queries_in(*roots: Node) -> list[Node]:
+    """The outermost ones."""
+    return [part for part in walk(roots, lambda part: not part.settled and part.op != "query") if part.op == "query"]

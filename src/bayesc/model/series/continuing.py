@@ -27,6 +27,7 @@ from bayesc.model.series.steps import Frame, Steps, Table
 from bayesc.model.series.timeline import Timeline, checked_length, extent
 from bayesc.model.spec.declared import Variable
 from bayesc.model.values import Cells, Item, Value
+from bayesc.numerics.grouping import turns_of
 from bayesc.syntax import Tree
 
 if TYPE_CHECKING:
@@ -202,12 +203,8 @@ def _rows_axis(steps: Steps, rows: Array) -> Axis:
     axis = steps.axis_of(steps.of_rows[rows])
     if not steps.has_shared_steps:
         return axis
-    seen: dict[str, int] = {}
-    labels = []
-    for label in axis.labels or ():
-        seen[label] = seen.get(label, -1) + 1
-        labels.append(f"{label},{seen[label]}")
-    return Axis(len(rows), labels)
+    turns = turns_of(steps.of_rows[rows]).tolist()
+    return Axis(len(rows), [f"{label},{turn}" for label, turn in zip(axis.labels or (), turns, strict=True)])
 
 
 def rows_ahead(fit: Series | None, count: int) -> Mapping[str, Column]:

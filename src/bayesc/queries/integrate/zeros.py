@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesc.expr import Array
+from bayesc.numerics.grouping import turns_of
 from bayesc.numerics.peaks import summit
 from bayesc.numerics.roots import least, root
 from bayesc.queries.integrate.batches import Batch, Integrand, at_scores
@@ -47,7 +48,7 @@ def search(batch: Batch, g: Integrand, x: Array, is_costly: bool) -> Array:
         size = np.clip(np.nan_to_num(np.abs(here), nan=1), 1e-300, 1e300)
         return np.where(np.nan_to_num(np.sign(here), nan=2) != left[at], size, -size)
 
-    rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    rank = turns_of(owner)
     found = np.full((len(x), rank.max(initial=-1) + 1), np.nan)
     if integer or not is_costly:  # bisection takes more steps than secants, but each has less to do
         middle, stride = low / 2 + high / 2, 16 * (high - low)

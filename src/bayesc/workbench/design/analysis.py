@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesc.errors import BayesError, MethodError
-from bayesc.expr import Array, Node, Program, ops, substitute, substitute_all, walk
+from bayesc.expr import Array, Node, Program, ops, substitute, substitute_all
+from bayesc.expr.operations.query import queries_in
 from bayesc.expr.stable import stabilised
 from bayesc.fit.stages import fit_graph
 from bayesc.model import Observation
@@ -92,8 +93,7 @@ class Analysis:
         """The query as a function of the statistics, and of any predictions that it is given."""
         roots = []
         for argument in query.args:
-            inner = [node for node in walk([argument], lambda node: node.op != "query") if node.op == "query"]
-            argument = substitute(argument, {node: self._in_symbols(node, network) for node in inner})
+            argument = substitute(argument, {node: self._in_symbols(node, network) for node in queries_in(argument)})
             roots.append(with_exact_ties(substitute(stabilised(argument), self._definitions), network))
         names = (*(one.node.attr for one in self.study.statistics), *query.attr.given)
         given = seeing(names, roots, network)

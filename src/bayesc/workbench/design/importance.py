@@ -13,6 +13,7 @@ from scipy import special
 from bayesc.expr import Array, Node, Program, ops, substitute_all, walk
 from bayesc.expr.stable import stabilised
 from bayesc.numerics.optimise import find_modes
+from bayesc.numerics.rules import kronecker
 from bayesc.plan.parameters.starts import starting_points
 from bayesc.plan.parameters.unconstrain import Unconstrained, unconstrain
 from bayesc.plan.part import Free, Part
@@ -25,7 +26,6 @@ _POINTS, _ADAPTING_POINTS = 512, 64  # for each dimension
 _ROUNDS = 8
 _GOOD_SHARE, _LEAST_SHARE = 0.6, 0.3  # of the points, as an effective sample size
 _NUMBERS_AT_ONCE = 1 << 19
-_PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19])
 _ONE_FIT_AT_A_TIME = Lock()  # a fit builds nodes
 
 
@@ -105,16 +105,15 @@ class Importance:
     ) -> tuple[Array, Array, Array]:
         """Points for each data set, their weights, and their effective share."""
         size = self.scale.size
-        steps = np.append(1 / count, np.sqrt(_PRIMES[: size - 1]))  # a stratified axis, then Richtmyer's sequence
-        uniform = (np.arange(count)[:, None] * steps + rng.random(size)) % 1
+        stratified = (np.arange(count) / count + rng.random()) % 1
+        uniform = np.column_stack([stratified, kronecker(count, rng.random(size - 1))])
         scores = special.stdtrit(_DEGREES_OF_FREEDOM, uniform)
         proposal = -(_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(scores**2 / _DEGREES_OF_FREEDOM).sum(axis=1)
         points = centres[:, None] + scores @ roots.transpose(0, 2, 1)
         logs = self._log_density(points.reshape(-1, size).T, data).reshape(len(centres), count) - proposal
-        weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+        weights = special.softmax(logs, axis=1)
         lost = ~np.isfinite(weights).all(axis=1)
-        weights[lost] = 1
-        weights /= weights.sum(axis=1, keepdims=True)
+        weights[lost] = 1 / count
         return points, weights, np.where(lost, 1 / count, 1 / (weights**2).sum(axis=1) / count)
 
     def _log_density(self, points: Array, data: Values) -> Array:

@@ -9,6 +9,7 @@ from bayesc.data import Dataset
 from bayesc.engines.result import Options, Result
 from bayesc.errors import DataError, SpecError
 from bayesc.expr import CONDITIONS, Array, Node, Program, ops, substitute_all, walk
+from bayesc.expr.operations.query import queries_in
 from bayesc.expr.solve import signature, switches
 from bayesc.families import Law
 from bayesc.fit.stages import fit_graph
@@ -122,8 +123,7 @@ class Study:
         stop = self._single(protocol.stop, "--stop") if protocol.stop else ops.ZERO
         targets = [self._single(text, "--target") for text in protocol.targets]
         self.outputs = [*(one.node for one in self.reported), *targets, stop]
-        outermost = walk(self.outputs, lambda node: not node.settled and node.op != "query")
-        self.queries = [node for node in outermost if node.op == "query"]
+        self.queries = queries_in(*self.outputs)
         self.statistics = [statistic for one in self.outcomes for statistic in self._statistics(one, accumulating)]
         self._stand_ins = [ops.unknown(f"\tanswer {i}", query.shape) for i, query in enumerate(self.queries)]
         self._formulas = substitute_all(self.outputs, dict(zip(self.queries, self._stand_ins, strict=True)))
