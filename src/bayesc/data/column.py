@@ -184,12 +184,12 @@ class Column:
         place = self.place(int(np.argmax(self.values == text)))
         return DataError(f"{place}: {self.texts[text][:60]!r} {cause}", fix=fix)
 
-    def refuse_doubtful_na(self, among_words: bool = False) -> None:
-        """For any use of labels but to group. With `among_words`, yes and no are answers like any other."""
+    def refuse_doubtful_na(self) -> None:
+        """For any use of labels but to group. Yes and no are then answers like any other."""
         if self.texts is None or self.given.ordered:
             return
         position, texts = self.meaning.doubtful_na, self.meaning.texts
-        if among_words and self.kind == "flag" and {"yes", "no"} & set(map(str.casefold, texts)):
+        if self.kind == "flag" and {"yes", "no"} & set(map(str.casefold, texts)):
             position = next((i for i, text in enumerate(self.texts) if text and not texts[i]), None)
         if position is not None:
             fix = f"empty the cell if the value is missing; or name it with the others: levels {self.header} = [...]"

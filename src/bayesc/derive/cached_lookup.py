@@ -1,6 +1,5 @@
 """Conjugate priors by the name of the likelihood."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from bayesc.conjugacy.kernels import registry
 from bayesc.derive.document import Document, Line, Section
 from bayesc.errors import SpecError, nearest
 from bayesc.families import Family
-from bayesc.families.registry import WRAPPERS
+from bayesc.families.registry import WRAPPERS, folded, known_as, spellings
 
 
 def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
@@ -37,38 +36,21 @@ def lookup(likelihood: str | None = None, prior: str | None = None) -> Document:
     return Document([Section(title, [Line(*line) for line in lines]) for title, lines in sections], facts)
 
 
-def _spellings(wanted: str) -> dict[str, str]:
-    """The families' names by their folded spellings. Other names are read only if needed: they load every family."""
-    known = {name.casefold(): name for name in families.names()}
-    if wanted in known:
-        return known
-    found = filter(None, map(families.find, known.values()))
-    return {other: family.name for family in found for other in family.other_names} | known
-
-
-def _folded(typed: str) -> str:
-    return re.sub(r"[\W_]|distribution$", "", str(typed).casefold())
-
-
 def _family(typed: str) -> Family:
-    """Whatever its case, spaces and hyphens, and under the other names that it goes by."""
-    folded = _folded(typed)
-    known = _spellings(folded)
-    family = families.find(known.get(folded, str(typed)))
-    if family is None and (law := next((name for name in WRAPPERS if name.casefold() == folded), None)):
+    if family := known_as(typed):
+        return family
+    plain = folded(typed)
+    if law := next((name for name in WRAPPERS if name.casefold() == plain), None):
         fix = "write it in a spec, and `bayesc explain` says what is conjugate there"
         raise SpecError(f"{law} has no entry in the table of pairs, which lists plain families", fix=fix)
-    if family is None:
-        close = nearest(folded, known)
-        fix = f"did you mean {known[close]}?" if close else f"choose one of {', '.join(families.names())}"
-        raise SpecError(f"there is no family of distributions named {typed}", fix=fix)
-    return family
+    close = nearest(plain, known := spellings(plain))
+    fix = f"did you mean {known[close]}?" if close else f"choose one of {', '.join(families.names())}"
+    raise SpecError(f"there is no family of distributions named {typed}", fix=fix)
 
 
 def _joint_prior(typed: str) -> list[str]:
     """The parts of a name such as Normal-Inverse-Gamma, or Flat alone; none for any other."""
-    folded = _folded(typed)
-    mean = next((name for name in ("normal", "gaussian") if folded.startswith(name)), "")
-    rest = folded.removeprefix(mean)
-    spread = _spellings(rest).get(rest) if mean and rest else None
-    return ["Flat"] if folded == "flat" else ["Normal", spread] if spread else []
+    plain = folded(typed)
+    mean = next((name for name in ("normal", "gaussian") if plain.startswith(name)), "")
+    spread = known_as(plain.removeprefix(mean)) if mean not in ("", plain) else None
+    return ["Flat"] if plain == "flat" else ["Normal", spread.name] if spread else []

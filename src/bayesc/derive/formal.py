@@ -6,7 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayesc.expr import Array, Node, interval, ops, substitute, walk
+from bayesc.expr import Array, Node, ops, substitute, walk
+from bayesc.expr.intervals import without_abs
 from bayesc.families import Derived, Law
 from bayesc.model.graph import Graph, Observation, Quantity
 from bayesc.notation.counts import RowMark, is_rows
@@ -146,13 +147,7 @@ def marginal(node: Node, variables: list[Conditional]) -> Law | None:
     known = [Conditional(one.node, one.law.map(lambda part: substitute(part, stand_ins))) for one in variables]
     law = law_of(substitute(node, stand_ins), Network({one.node.attr: one for one in known}, {}))
     back = {stand_in: part for part, stand_in in stand_ins.items()}
-    return law and law.map(lambda part: substitute(_without_abs(part), back))
-
-
-def _without_abs(root: Node) -> Node:
-    while signs := [node for node in walk([root]) if node.op == "abs" and interval(node.args[0], {})[0] > 0]:
-        root = substitute(root, {node: node.args[0] for node in signs})
-    return root
+    return law and law.map(lambda part: substitute(without_abs(part, {}), back))
 
 
 def _is_opened(node: Node) -> bool:

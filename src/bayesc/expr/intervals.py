@@ -12,6 +12,7 @@ from bayesc.expr.functions import CONDITIONS, ELEMENTWISE, FUNCTIONS
 from bayesc.expr.node import EVERYTHING, Interval, Node, walk
 from bayesc.expr.operations.record import product_bounds, record_of
 from bayesc.expr.reuse import reused
+from bayesc.expr.rewrite import substitute
 
 Ranges = tuple[tuple[str, Any], ...]
 
@@ -109,3 +110,14 @@ def _elementwise_bounds(node: Node, args: list[Interval]) -> Interval:
         ends = function.compute(*(np.clip(arg, *function.domain) for arg in args))[:: function.direction]
         return float(ends[0]), float(ends[1])
     return EVERYTHING
+
+
+def without_abs(root: Node, ranges: Mapping[str, Interval]) -> Node:
+    """Each absolute value whose sign the ranges settle gives way to its operand, or to minus that."""
+    plain: dict[Node, Node] = {}
+    for node in walk([root]):
+        if node.op == "abs":
+            low, high = interval(operand := substitute(node.args[0], plain), ranges)
+            if low >= 0 or high <= 0:
+                plain[node] = operand if low >= 0 else -operand
+    return substitute(root, plain)

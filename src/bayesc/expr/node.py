@@ -165,3 +165,15 @@ def find(roots: Iterable[Node], *ops: str) -> list[Node]:
     holding = [root for root in roots if not root.operations.isdisjoint(ops)]
     nodes = walk(holding, lambda node: not node.operations.isdisjoint(ops)) if holding else ()
     return [node for node in nodes if node.op in ops and not node.settled]
+
+
+def chained(node: Node) -> list[Node]:
+    """The arguments of a chain of one operation, such as maximum(maximum(a, b), c)."""
+    found, pending = [], [node]
+    while pending:
+        part = pending.pop()
+        if part.op == node.op:
+            pending += reversed(part.args)
+        else:
+            found.append(part)
+    return found

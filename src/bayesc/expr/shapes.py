@@ -64,3 +64,8 @@ def values_of(unknowns: Iterable[Node], rows: Array) -> dict[str, Array]:
         values[x.attr] = rows[start : start + x.size].reshape(*x.shape, rows.shape[-1])
         start += x.size
     return values
+
+
+def fits(shape: Shape, whole: Shape) -> bool:
+    """Whether an array of this shape broadcasts to the whole."""
+    return len(shape) <= len(whole) and all(a in (1, b) for a, b in zip(shape[::-1], whole[::-1], strict=False))

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesc.expr import ops
 from bayesc.expr.intervals import interval
-from bayesc.expr.node import Interval, Node, find, walk
+from bayesc.expr.node import Interval, Node, chained, find, walk
 from bayesc.expr.operations.record import Move, record_of
 from bayesc.expr.ops import ONE, ZERO
 from bayesc.expr.rewrite import push_takes
@@ -217,14 +217,10 @@ def _without_other_shares(terms: dict[Node, Node]) -> dict[Node, Node]:
     normaliser = next((log for scale, log in logs if scale == -1 and log.op == "logaddexp"), None)
     if ZERO not in terms or normaliser is None:
         return terms
-    spread, pending = {exponent: c for exponent, c in terms.items() if exponent is not ZERO}, [normaliser]
-    while pending:
-        part = pending.pop()
-        if part.op == "logaddexp":
-            pending += part.args
-        else:
-            share = ops.core(part - normaliser)
-            spread[share] = spread.get(share, ZERO) + terms[ZERO]
+    spread = {exponent: c for exponent, c in terms.items() if exponent is not ZERO}
+    for part in chained(normaliser):
+        share = ops.core(part - normaliser)
+        spread[share] = spread.get(share, ZERO) + terms[ZERO]
     left = {exponent: c for exponent, c in spread.items() if ops.core(c) is not ZERO}
     return left if left and len(left) < len(spread) else terms
 

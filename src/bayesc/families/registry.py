@@ -1,6 +1,7 @@
 """Finds families by name. A built-in one is the module of `table/` that spells its name in snake case."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -65,10 +66,23 @@ def names() -> list[str]:
     return sorted([*built_in(), *_added])
 
 
-def known_as(name: str) -> Family | None:
-    """The family that has this name or this other name, whatever its case and underscores."""
-    plain = name.lower().replace("_", "")
-    return next((one for one in map(find, names()) if one and plain in (one.name.lower(), *one.other_names)), None)
+def known_as(typed: str) -> Family | None:
+    """The family that has this name or this other name, whatever its case, spaces and hyphens."""
+    name = spellings(folded(typed)).get(folded(typed))
+    return find(name) if name else None
+
+
+def spellings(wanted: str) -> dict[str, str]:
+    """The families' names by their folded spellings. Other names are read only if needed: they load every family."""
+    known = {folded(name): name for name in names()}
+    if wanted in known:
+        return known
+    found = filter(None, map(find, known.values()))
+    return {other: family.name for family in found for other in family.other_names} | known
+
+
+def folded(typed: str) -> str:
+    return re.sub(r"[\W_]|distribution$", "", str(typed).casefold())
 
 
 def add(family: Family) -> None:

@@ -12,6 +12,7 @@ from bayesc.data import Reading
 from bayesc.errors import Span, plural
 from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
+from bayesc.families.laws.law import Mapper
 from bayesc.syntax import Tree
 
 # The lengths that only data would give, in a model that has none: of a table, and of a vector that no list spells out.
@@ -105,6 +106,12 @@ class Observation:
     def weights(self) -> Array:
         """One for each row."""
         return np.broadcast_to(1.0 if self.weight is None else self.weight.value, self.outer_shape).astype(float)
+
+    def mapped(self, function: Mapper) -> "Observation":
+        """With `function(node, rank)` for its value, its weight and each argument of its law."""
+        weight = None if self.weight is None else function(self.weight, 0)
+        value = function(self.value, self.law.domain.rank)
+        return replace(self, law=self.law.map_ranked(function), value=value, weight=weight)
 
     def places(self) -> list[int]:
         """Where in the whole vector the first cells of a value stand. A further one pools those that are missing."""

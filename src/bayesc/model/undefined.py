@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from bayesc.expr import FUNCTIONS, Interval, Node, Shape, ops, passes, record_of, substitute, walk
+from bayesc.expr.shapes import fits
 from bayesc.families import Law
 from bayesc.model.kinds import Kind, Variables, kind_of
 
@@ -141,6 +142,4 @@ def anywhere(condition: Node) -> Node:
 
 
 def _fitted(condition: Node, shape: Shape) -> Node:
-    trailing = zip(condition.shape[::-1], shape[::-1], strict=False)
-    fits = condition.ndim <= len(shape) and all(own in (1, size) for own, size in trailing)
-    return condition if fits else anywhere(condition)
+    return condition if fits(condition.shape, shape) else anywhere(condition)

@@ -10,17 +10,13 @@ from bayesc.numerics.arrays import Array
 Function = Callable[[Array, Array], Array]
 
 _GRID = np.linspace(0.0, 1.0, 13)[:, None]
+_FLAT = 1e-7  # values closer than this, about the root of a rounding error, cannot be compared
 _MOST_ROUNDS = 40  # each shrinks a bracket 6 times, so these shrink it by 1e31
 
 
 @np.errstate(all="ignore")
-def summit(
-    function: Function, lower: Array, x: Array, upper: Array, best: Array, flat: float = 1e-7
-) -> tuple[Array, Array]:
-    """The place and value of a peak in each bracket, given its `best` value so far, at `x`. It may be a kink.
-
-    Values that differ by less than `flat` are too close to compare: the default is about the root of a rounding error.
-    """
+def summit(function: Function, lower: Array, x: Array, upper: Array, best: Array) -> tuple[Array, Array]:
+    """The place and value of a peak in each bracket, given its `best` value so far, at `x`. It may be a kink."""
     x, best, unsolved = x.copy(), best.copy(), np.arange(len(x))
     for _ in range(_MOST_ROUNDS):
         if not len(unsolved):
@@ -36,7 +32,7 @@ def summit(
         # Once the top is too flat to compare values on, a parabola places it.
         left, right = values[top - 1, columns] - peak, values[(top + 1) % len(_GRID), columns] - peak
         width = (upper - lower) * _GRID[1]
-        level = (left + right > -flat) & (best[unsolved] - peak < flat)
+        level = (left + right > -_FLAT) & (best[unsolved] - peak < _FLAT)
         curved = level & (left + right < 0) & (top > 0) & (top < len(_GRID) - 1)
         x[unsolved[curved]] = (here + width * (left - right) / (2 * (left + right)))[curved]
 

@@ -5,6 +5,7 @@ from itertools import permutations
 
 from bayesc.conjugacy.separate import split
 from bayesc.expr import Node, Shape, find, ops, substitute_all
+from bayesc.expr.operations.reductions import term_by_term
 from bayesc.families import Law, Plain
 
 
@@ -12,18 +13,13 @@ def merged(nodes: Sequence[Node], prior: Law, posterior: Law) -> list[Node]:
     """Nodes with the same total, in which lgamma(a + k) meets lgamma(a), and (a + k) log(b + n) meets a log(b)."""
     if not (isinstance(prior, Plain) and isinstance(posterior, Plain) and prior.unknowns):
         return list(nodes)
-    sums = [node.args[0] for node in find(nodes, "lgamma")]
-    spread = {node: _term_by_term(node) for node in sums if node.op == "sum" and node.args[0].op == "add"}
+    operands = [node.args[0] for node in find(nodes, "lgamma")]
+    spread = {node: terms for node in operands if (terms := term_by_term(node)) is not node}
     by_shape: dict[Shape, list[Node]] = {}
     for node in substitute_all(nodes, spread):
         for piece in split(node, node.unknowns):
             by_shape.setdefault(piece.shape, []).append(ops.weigh(piece.coefficient, piece.function))
     return [ops.broadcast(_pair_logs(ops.add(*terms), prior, posterior), shape) for shape, terms in by_shape.items()]
-
-
-def _term_by_term(total: Node) -> Node:
-    inner = total.args[0]
-    return ops.add(*(ops.total(ops.broadcast(term, inner.shape), total.attr) for term in inner.args))
 
 
 def _pair_logs(total: Node, prior: Plain, posterior: Plain) -> Node:

@@ -3,8 +3,6 @@
 The complete rows then reduce to statistics, and in the others the unknown stands alone, where a kernel can match it.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesc.conjugacy.kernels.matching import in_order
@@ -51,9 +49,7 @@ def _rows_of(observation: Observation, mask: Array, taken: dict[Node, bool]) -> 
             return node
         return without_idle_gathers(substitute(select_rows(node, rows, cuts), decided))
 
-    weight = None if observation.weight is None else chosen(observation.weight, 0)
-    value = chosen(observation.value, observation.law.domain.rank)
-    return replace(observation, law=observation.law.map_ranked(chosen), value=value, weight=weight)
+    return observation.mapped(chosen)
 
 
 def without_idle_gathers(node: Node) -> Node:

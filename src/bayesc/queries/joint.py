@@ -26,7 +26,7 @@ from bayesc.queries.integrate.integrals import BUDGET, Ledger, has_failed, propa
 from bayesc.queries.marginal_cache import MarginalCache
 from bayesc.queries.moments.bulk import bulk_value
 from bayesc.queries.moments.moment_checks import excess_moments, may_blow_up
-from bayesc.queries.network import Intractable, Network, is_family, substituted
+from bayesc.queries.network import Intractable, Network, is_family
 
 
 class Answer(NamedTuple):
@@ -59,7 +59,7 @@ class Joint:
         variables = [variable for part, _ in self.solved for variable in part.conditionals]
         for quantity in self.graph.having("prediction"):
             if quantity.law:  # the forecast of a series is put together from other predictions
-                law = substituted(quantity.law.map(stabilised), self._definitions)
+                law = quantity.law.map(stabilised).substituted(self._definitions)
                 variables.append(Conditional(quantity.node, law))
         results = {name: result for _, result in self.solved if result for name in result.values}
         return Network({variable.node.attr: variable for variable in variables}, results)

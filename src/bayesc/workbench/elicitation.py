@@ -9,6 +9,7 @@ from bayesc import families, marginals
 from bayesc.errors import SpecError, check_type, checked_numbers, meant
 from bayesc.expr import Array, numeric
 from bayesc.families import Family
+from bayesc.families.registry import known_as
 from bayesc.marginals import Marginal
 from bayesc.marginals.sample_size import effective_sample_size
 from bayesc.numerics.residuals import least_squares
@@ -131,9 +132,7 @@ def elicit(
 
 def scalar_family(name: str) -> Family:
     check_type(name, str, "a family's name is text", 'write it like "Beta"')
-    spelt = {known.casefold(): known for known in families.built_in()}
-    family = families.find(spelt.get(name.casefold().replace("-", "").replace("_", ""), name))
-    if family is None:
+    if (family := known_as(name)) is None:
         raise SpecError(f"there is no family {name}", fix=meant(name, families.names(), "try Beta or Normal"))
     if any(domain.rank for domain in (family.support, *family.arguments.values())):
         raise SpecError(f"{family.name} is built on a vector", fix="choose a family of single numbers, such as Beta")

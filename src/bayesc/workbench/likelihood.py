@@ -17,7 +17,7 @@ from bayesc.fit.draws import draws_of, generator
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Observation, Quantity
 from bayesc.numerics.optimise import WithGradient
-from bayesc.plan.parameters.unconstrain import Unconstrained, unconstrain
+from bayesc.plan.parameters.unconstrain import unconstrain
 from bayesc.plan.part import Free, Part
 from bayesc.plan.problem import Problem
 from bayesc.reach import connected
@@ -115,7 +115,9 @@ def _estimates(
         found = program(scale.split(points.T))
         return np.concatenate([x.reshape(-1, len(points)) for x in found]).T
 
-    starts, surface, first = _unconstrained(scale, values), Compiled(likelihood, scale.unknowns), scale.changes[0].free
+    with np.errstate(all="ignore"):  # a draw may have rounded to a bound
+        starts = np.nan_to_num(scale.inverted(values), posinf=30, neginf=-30).T.copy()
+    surface, first = Compiled(likelihood, scale.unknowns), scale.changes[0].free
     spreads = np.concatenate([values[quantity.name].std(axis=-1).ravel() for quantity in wanted])
     unbounded = any(can_collapse(observation.law) for observation in observations)
     search = _Search(spreads, level, Program([likelihood]).cost, unbounded)
@@ -186,18 +188,6 @@ class _Search(NamedTuple):
 
 def _keys(quantities: Sequence[Quantity]) -> list[str]:
     return list(chain.from_iterable(map(Quantity.keys, quantities)))
-
-
-@np.errstate(all="ignore")
-def _unconstrained(scale: Unconstrained, values: dict[str, Array]) -> Array:
-    """The posterior's draws on the unconstrained scale, one to a row."""
-    columns = []
-    for change in scale.changes:
-        free = change.free
-        draws, *bounds = (np.moveaxis(x, -1, 0) for x in Program([free.node, free.lower, free.upper])(values))
-        points = change.invert(draws, *(x.reshape(len(x), *(1,) * (draws.ndim - x.ndim), *x.shape[1:]) for x in bounds))
-        columns.append(np.nan_to_num(points, posinf=30, neginf=-30).reshape(len(points), -1))
-    return np.concatenate(columns, axis=1)
 
 
 @np.errstate(all="ignore")

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 from bayesc.errors import DataError, SpecError, check_type
-from bayesc.expr import Array, Node, ops
-from bayesc.families import Plain
-from bayesc.families.laws.law import Drawing
+from bayesc.expr import Node, ops
 from bayesc.fit.compiled import Compiled
 from bayesc.fit.fitted import Fitted
 from bayesc.model import Graph, Observation, Quantity
@@ -49,10 +47,6 @@ def estimated(graph: Graph) -> list[Quantity]:
     names = {quantity.name for quantity in graph.having("parameter")}
     shown = (quantity for quantity in graph.quantities.values() if not quantity.hidden)
     return [q for q in shown if q.role in ("parameter", "derived") and q.node.unknowns <= names]
-
-
-def arguments_at(law: Plain, drawing: Drawing) -> list[Array]:
-    return [drawing.array(x, domain.rank) for x, domain in zip(law.args, law.family.arguments.values(), strict=True)]
 
 
 def log_likelihood(problem: Problem, observations: Sequence[Observation]) -> Node:

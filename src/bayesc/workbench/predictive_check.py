@@ -17,7 +17,7 @@ from bayesc.model import Observation
 from bayesc.report import numbers
 from bayesc.report.tables import PrintedTable
 from bayesc.workbench.findings import Findings, abridged
-from bayesc.workbench.observed import arguments_at, rows_of
+from bayesc.workbench.observed import rows_of
 from bayesc.workbench.replicates import Batch, ObservedRows, Replicator, has_classes, is_periodic, levels_of, plain_rows
 
 SURPRISING = 0.01  # in either tail
@@ -108,7 +108,7 @@ def _series(law: Law, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[
     pair = np.stack(np.broadcast_arrays(*(np.moveaxis(x, -1, 0) for x in (batch.observed, batch.replicated))))
     count, outer, moments = pair.shape[1], pair.ndim - law.domain.rank, []
     if isinstance(law, Plain) and law.family.mean and law.family.variance:
-        args = arguments_at(law, Drawing(batch.at, pair.shape[1:outer], rng))
+        args = law.arguments_at(Drawing(batch.at, pair.shape[1:outer], rng))
         moments = [np.broadcast_to(f(*args), pair.shape[1:]) for f in (law.family.mean, law.family.variance)]
     for index in np.ndindex(pair.shape[outer:]):
         place = (..., *index)

@@ -16,7 +16,7 @@ from bayesc.fit.fitted import F, Fitted
 from bayesc.fit.stages import Timings, fit_graph
 from bayesc.model import Program, elaborate
 from bayesc.syntax import quoted
-from bayesc.workbench.observed import arguments_at, check_model
+from bayesc.workbench.observed import check_model
 
 _POINTS = 200
 _MOST_PANELS = 6
@@ -125,7 +125,7 @@ def centre(law: Law, drawing: Drawing) -> Array:
     if isinstance(law, Truncated):
         return centre(law.base, drawing)
     assert isinstance(law, Plain)
-    family, args = law.family, arguments_at(law, drawing)
+    family, args = law.family, law.arguments_at(drawing)
     if family.name == "Binomial":
         return args[1]
     mean = family.mean(*args) if family.mean else np.array(np.nan)

@@ -18,7 +18,8 @@ from bayesc.conjugacy.squares import affine_squares
 from bayesc.conjugacy.symbolic.asking import ask_sympy
 from bayesc.conjugacy.symbolic.trees import is_dense, to_node, to_tree
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, find, interval, ops, substitute, walk
+from bayesc.expr import Array, Interval, Node, Shape, affine, evaluate, interval, ops, substitute, walk
+from bayesc.expr.intervals import without_abs
 from bayesc.families import Censored, Derived, Flat, Law, Mixture, Plain, Point, Truncated
 from bayesc.numerics import rules
 
@@ -58,7 +59,7 @@ def prior(variable: Node, children: Sequence[Child], bounds: Sequence[Node] = ()
     if all(share.varying is ops.ONE for share in shares):
         return Flat(*ends)
     independent = not variable.shape or all(_is_alone(share, variable) for share in shares)
-    log_density = _without_abs(_log_information(variable, shares), variable, ends) / 2
+    log_density = without_abs(_log_information(variable, shares), {variable.attr: ends}) / 2
     return _normalised(variable, log_density, ends, by_quadrature=independent and with_mass)
 
 
@@ -198,16 +199,6 @@ def _jacobian(mention: Node, variable: Node) -> Node:
     if form is None:
         raise _refusal(variable, f"bayesc cannot carry its information through {mention!r}")
     return form.matrix(variable, mention.shape)
-
-
-def _without_abs(log_density: Node, variable: Node, ends: Interval) -> Node:
-    """Each absolute value whose sign is known over the allowed values gives way to the plain factor."""
-    plain = {}
-    for node in find([log_density], "abs"):
-        low, high = interval(node.args[0], {variable.attr: ends})
-        if low >= 0 or high <= 0:
-            plain[node] = node.args[0] if low >= 0 else -node.args[0]
-    return substitute(log_density, plain)
 
 
 def _normalised(variable: Node, log_density: Node, ends: Interval, by_quadrature: bool) -> Law:

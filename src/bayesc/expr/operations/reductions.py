@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from bayesc.expr.algebra import ONE, ZERO, add, apply, as_node, broadcast, core, exp, log, mul
+from bayesc.expr.algebra import ONE, ZERO, add, apply, as_node, broadcast, core, exp, log, mul, split_number
 from bayesc.expr.node import Array, Interval, Node, Operand, Shape, intern
 from bayesc.expr.operations.batch import Batch
 from bayesc.expr.operations.elementwise import equal, maximum, minimum
@@ -136,3 +136,10 @@ class Extreme(Reduction):
 class LogSumExp(Reduction):
     def combine(self, node: Node, terms: Terms) -> Node:
         return log(add(*map(exp, terms(0))))
+
+
+def term_by_term(node: Node) -> Node:
+    """sum(1 - 2 * y) as n - 2 * sum(y). Anything but the total of a sum of terms stays as it is."""
+    if node.op != "sum" or (inner := node.args[0]).op != "add":
+        return node
+    return add(*(scale * total(broadcast(x, inner.shape), node.attr) for scale, x in map(split_number, inner.args)))

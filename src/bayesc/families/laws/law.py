@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from bayesc.errors import SpecError
-from bayesc.expr import Array, Node, Operand, Shape, evaluate, ops
+from bayesc.expr import Array, Node, Operand, Shape, evaluate, ops, substitute
 from bayesc.families.domains import Domain
 from bayesc.families.nodes import interior, is_always, is_infinite, node, rounded_down
 
@@ -141,6 +141,9 @@ class Law(ABC):
 
     def map(self, function: Callable[[Node], Node]) -> Law:
         return self.map_ranked(lambda part, rank: function(part))
+
+    def substituted(self, replacements: Mapping[Node, Node]) -> Law:
+        return self.map(lambda part: substitute(part, replacements)) if replacements and self.unknowns else self
 
     def allows(self, x: Node) -> Node:
         """1 where a single number `x` is in the support, else 0."""

@@ -117,10 +117,12 @@ class Plain(Law):
         cut = choose(on_left, tails.traced_log_cdf(lower, *args), tails.traced_log_sf(upper, *args))
         return ops.where(cut < whole, whole + ops.log1mexp(cut - whole), -inf)
 
+    def arguments_at(self, drawing: Drawing) -> list[Array]:
+        return [drawing.array(x, one.rank) for x, one in zip(self.args, self.family.arguments.values(), strict=True)]
+
     def draw_between(self, drawing: Drawing, lower: Node, upper: Node) -> Array:
         family, size = self.family, drawing.size
-        domains = list(family.arguments.values())
-        args = [drawing.array(arg, domain.rank) for arg, domain in zip(self.args, domains, strict=True)]
+        domains, args = family.arguments.values(), self.arguments_at(drawing)
         valid = np.ones(size, bool)
         for arg, domain in zip(args, domains, strict=True):
             valid &= domain._replace(lower_included=True, upper_included=True).contains(arg)

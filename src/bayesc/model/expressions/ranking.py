@@ -134,7 +134,7 @@ def _operand(scope: Evaluator, item: Item, tree: Tree) -> Operand:
         return Operand(tree, item, None, False)
     assert item.column is not None
     if item.name or item.column.shape:
-        item.column.refuse_doubtful_na(among_words=True)
+        item.column.refuse_doubtful_na()
     return Operand(tree, scope.inputs.labels(item), item.column, not (item.name or item.column.shape))
 
 

@@ -36,7 +36,7 @@ def _levels(inputs: Inputs, name: Tree, data: Item | None) -> Levels | None:
     cells = inputs.as_cells(data, name)
     if (column := cells.column) is None:
         return None
-    column.refuse_doubtful_na(among_words=True)
+    column.refuse_doubtful_na()
     labels, given = column.labels().levels, column.given
     if given.levels and not given.ordered:  # those of the whole column, of which these rows are a part
         labels = in_order(list({*labels, *given.levels}))

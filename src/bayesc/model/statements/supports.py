@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesc.data import label_of
-from bayesc.expr import Array, Node, ops, show, substitute
+from bayesc.expr import Array, Node, ops, show
 from bayesc.families import Censored, Law, Mixture, Plain, Wrapper
 from bayesc.model.domains import first_outside, multiplier, refusal, shown_value
 from bayesc.model.inputs import Inputs
@@ -98,7 +98,7 @@ def _without_exposure(law: Plain, x: Node) -> tuple[int, str] | None:
     column = multiplier(random[0]) if len(random) == 1 and not law.domain.rank else None
     if column is None or column.value.all():
         return None
-    density = law.map(lambda node: substitute(node, {random[0]: ops.ZERO})).log_density(x)
+    density = law.substituted({random[0]: ops.ZERO}).log_density(x)
     if not density.settled:
         return None
     possible = (column.value != 0) | (density.value != -math.inf)

@@ -63,16 +63,16 @@ class Unconstrained(NamedTuple):
     def split(self, points: Array) -> dict[str, Array]:
         return values_of(self.unknowns, points)
 
-    def inverted(self, natural: dict[str, Array], near: Array) -> Array:
+    def inverted(self, natural: dict[str, Array], near: Array | None = None) -> Array:
         """The points at which the free unknowns have these values. An angle takes its radius from the points `near`."""
-        radii, values = self.split(near), dict[str, Array]()
+        radii, values = {} if near is None else self.split(near), dict[str, Array]()
         for change in self.changes:
             free, name = change.free, change.unknown.attr
             lower, upper = (bound_at(bound, values, free.node.ndim) for bound in (change.lower, change.upper))
             z = np.moveaxis(change.invert(np.moveaxis(natural[free.name], -1, 0), lower, upper), 0, -1)
             on_ring = change.unknown.size > free.node.size
             values[name] = z * np.linalg.norm(radii[name], axis=-2, keepdims=True) if on_ring else z
-        return np.concatenate([z.reshape(-1, near.shape[-1]) for z in values.values()])
+        return np.concatenate([z.reshape(-1, z.shape[-1]) for z in values.values()])
 
 
 def bound_at(bound: Node, values: dict[str, Array], rank: int) -> Array:

@@ -112,7 +112,7 @@ def _without(part: Part, free: Free, lower: float, upper: float) -> Part:
         return replace(part, free=others, log_density=density, conditionals=(Conditional(z, law), *part.conditionals))
     choice = ops.unknown(f"{free.name}.value", body.shape)
     value = choice + choices[0] if body.shape == z.shape else ops.take(values, choice * z.size + ops.positions(z.shape))
-    later = [Conditional(c.node, c.law.map(lambda node: substitute(node, {z: value}))) for c in part.conditionals]
+    later = [Conditional(c.node, c.law.substituted({z: value})) for c in part.conditionals]
     definitions = {name: substitute(node, {z: value}) for name, node in part.definitions.items()} | {free.name: value}
     conditionals = (Conditional(choice, law), *later)
     return replace(part, free=others, log_density=density, conditionals=conditionals, definitions=definitions)

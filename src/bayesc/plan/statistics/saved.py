@@ -139,16 +139,13 @@ class ObservedRows:
         whole, cuts = self._observation, dict[Node, Node]()
         if stop - start == self._count:
             return whole
-        depth = whole.value.ndim - whole.law.domain.rank
+        depth = len(whole.outer_shape)
 
         def cut(node: Node, rank: int) -> Node:
             by_row = node.ndim == depth + rank and node.shape[0] == self._count
             return select_rows(node, range(start, stop), cuts) if by_row else node
 
-        weight = None if whole.weight is None else cut(whole.weight, 0)
-        return replace(
-            whole, law=whole.law.map_ranked(cut), value=cut(whole.value, whole.law.domain.rank), weight=weight
-        )
+        return whole.mapped(cut)
 
     def _bounding(self) -> Array | None:
         """Rows that confine the unknowns as much as all of them do; None if that may take every row."""

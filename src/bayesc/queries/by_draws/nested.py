@@ -8,12 +8,13 @@ import numpy as np
 
 from bayesc import families, plan
 from bayesc.expr import Array, Node, Program, ops, rewritten, substitute, substitute_all, values_of
+from bayesc.expr.operations.reductions import term_by_term
 from bayesc.plan.part import Conditional
 from bayesc.queries.by_draws.sampling import along_chains
 from bayesc.queries.closed.normals import is_standard
 from bayesc.queries.closed.scaling import as_monomial, spread_of
 from bayesc.queries.integrate.integrals import Integral, Ledger
-from bayesc.queries.network import Network, substituted
+from bayesc.queries.network import Network
 
 _DRAWS = 8_000
 _KNOTS = 129
@@ -42,24 +43,15 @@ def seeing(names: tuple[str, ...], roots: list[Node], network: Network) -> Given
     if priors and (part := plan.condition(priors, seen)):
         definitions = {one.node: part.definitions[one.node.attr] for one in priors if one.node.attr in part.definitions}
         roots = substitute_all(roots, definitions)
-        others = [Conditional(one.node, substituted(one.law, definitions)) for one in others]
-        priors = [
-            Conditional(one.node, one.law.map(partial(rewritten, change=_spread_sum))) for one in part.conditionals
-        ]
+        others = [Conditional(one.node, one.law.substituted(definitions)) for one in others]
+        spread = partial(rewritten, change=term_by_term)  # so that successes and failures are one statistic
+        priors = [Conditional(one.node, one.law.map(spread)) for one in part.conditionals]
         log_weight = part.log_density
     else:
         log_weight = ops.add(*(ops.total(one.law.log_density_anywhere(one.node)) for one in seen))
     pilot = {**network.typical, **network.pilot(*(node for node in nodes if node.attr not in network.typical))}
     inner = network.holding([*priors, *others]).fixing({name: pilot[name] for name in names})
     return Given(nodes, roots, ops.apply("exp", log_weight) if inner.ancestors(log_weight) else ops.ONE, inner)
-
-
-def _spread_sum(node: Node) -> Node:
-    """sum(1 - y) as n - sum(y), so that successes and failures are one statistic."""
-    if node.op != "sum" or node.args[0].op != "add":
-        return node
-    terms = map(ops.split_number, node.args[0].args)
-    return ops.add(*(scale * ops.total(ops.broadcast(x, node.args[0].shape), node.attr) for scale, x in terms))
 
 
 def _centring(priors: list[Conditional], network: Network) -> tuple[Callable[[Node], Node], list[Conditional]] | None:

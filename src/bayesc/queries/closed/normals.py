@@ -22,7 +22,7 @@ from bayesc.plan.replay import replayed
 from bayesc.queries.closed import blocks
 from bayesc.queries.closed.scaling import spread_of
 from bayesc.queries.closed.steady import without_steady_errors
-from bayesc.queries.network import Intractable, Network, is_family, substituted
+from bayesc.queries.network import Intractable, Network, is_family
 
 GAUSSIAN = ("Normal", "MvNormal", "GaussianProcess")
 _MOST_NESTED = 4  # Normals in one compressed form; the integrals over more pass any budget
@@ -37,7 +37,7 @@ def standardised(node: Node, network: Network) -> tuple[Node, Network]:
     definitions: dict[Node, Node] = {}
     variables = []
     for variable in network.conditionals(node):
-        x, law = variable.node, substituted(variable.law, definitions)
+        x, law = variable.node, variable.law.substituted(definitions)
         if is_family(law, "Normal", "MvNormal") and not is_standard(law):
             z = ops.unknown(f"{x.attr}\n", x.shape)
             mu, spread = law.args
@@ -134,7 +134,7 @@ def _with_scalar_covariance(node: Node, network: Network) -> Network | None:
     value = scale * t if covariance is x else scale / t
     mixing = Conditional(t, families.INVERSE_GAMMA((nu - x.shape[0] + 1) / 2, 0.5))
     return network.holding(
-        mixing if one.node is x else Conditional(one.node, substituted(one.law, {x: value})) for one in variables
+        mixing if one.node is x else Conditional(one.node, one.law.substituted({x: value})) for one in variables
     )
 
 
@@ -174,7 +174,7 @@ def compressed(node: Node, network: Network) -> tuple[Node, Network]:
         for part in parts
     }
     in_order = sorted(variables, key=lambda variable: variable.node.attr not in names)
-    network = network.holding(Conditional(one.node, substituted(one.law, changed)) for one in in_order)
+    network = network.holding(Conditional(one.node, one.law.substituted(changed)) for one in in_order)
     return _studentised(substitute(node, changed), network)
 
 

@@ -3,21 +3,15 @@
 from functools import reduce
 
 from bayesc.expr import COMPARISONS, CONDITIONS, Node, ops, rewritten, substitute, walk
+from bayesc.expr.node import chained
 
 EXTREMES = ("maximum", "minimum")
 _MOST_CHOICES = 2  # in a comparison that is taken case by case; each doubles the work
 
 
 def operands(node: Node) -> list[Node]:
-    """The arguments of a chain of one operation, such as maximum(maximum(a, b), c)."""
-    found, pending = [], [node]
-    while pending:
-        part = pending.pop()
-        if part.op == node.op:
-            pending += reversed(part.args)
-        else:
-            found.append(part)
-    return list(dict.fromkeys(found)) if node.op in EXTREMES else found
+    """Those of a chain of one operation. An extreme has each once."""
+    return list(dict.fromkeys(chained(node))) if node.op in EXTREMES else chained(node)
 
 
 def normalised(root: Node) -> Node:

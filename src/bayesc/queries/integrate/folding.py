@@ -12,7 +12,7 @@ from bayesc.plan.part import Conditional
 from bayesc.queries.closed.laws import law_of
 from bayesc.queries.integrate import events
 from bayesc.queries.integrate.integrals import Ledger, cost_of
-from bayesc.queries.network import Known, Network, substituted
+from bayesc.queries.network import Known, Network
 from bayesc.reach import connected
 
 _MOST_TRIALS = 60
@@ -106,7 +106,7 @@ def by_table_of_argument(root: Node, network: Network, tabulate: Tabulator) -> t
         random = [argument for argument in variable.law.nodes() if argument.unknowns]
         if len(random) == 1 and network.engines(*random) and network.is_closed(*random):
             stand_in = network.fresh(random[0].shape)
-            changed = Conditional(variable.node, substituted(variable.law, {random[0]: stand_in}))
+            changed = Conditional(variable.node, variable.law.substituted({random[0]: stand_in}))
             apart = network.adding(changed).ancestors(root).isdisjoint(network.ancestors(*random))
             if apart and kind_of(random[0], network) == Kind.CONTINUOUS:
                 folded = known(stand_in, tabulate(random[0], network), network)

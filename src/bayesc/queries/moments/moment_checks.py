@@ -14,7 +14,7 @@ from bayesc.numerics.tails import NEARNESS, at_pole, verdict
 from bayesc.plan.part import Conditional
 from bayesc.queries.closed.normals import standardised
 from bayesc.queries.moments.rays import FAR, Rays, Values, outliers, rays_behind, sign_and_log
-from bayesc.queries.network import Network, is_family, substituted
+from bayesc.queries.network import Network, is_family
 
 _MOST_POLES = 8
 _SLOW = 0.125  # the power of 1 / probability at which growth leaves a variance well within the reach of draws
@@ -123,7 +123,7 @@ def _by_logarithms(node: Node, network: Network) -> tuple[Node, Network]:
     variables = network.conditionals(node)
     normals = {one.node: families.NORMAL(*one.law.args) for one in variables if is_family(one.law, "LogNormal")}
     spelt = {x: ops.exp(x) for x in normals}
-    laws = (Conditional(one.node, substituted(normals.get(one.node, one.law), spelt)) for one in variables)
+    laws = (Conditional(one.node, normals.get(one.node, one.law).substituted(spelt)) for one in variables)
     return substitute(node, spelt), network.holding(laws)
 
 

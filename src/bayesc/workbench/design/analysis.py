@@ -15,7 +15,7 @@ from bayesc.model import Observation
 from bayesc.queries.answers import answered
 from bayesc.queries.by_draws.nested import seeing
 from bayesc.queries.integrate.integrals import Ledger, cost_of
-from bayesc.queries.network import Intractable, Network, substituted
+from bayesc.queries.network import Intractable, Network
 from bayesc.queries.rounding import with_exact_ties
 from bayesc.workbench.design.study import Study, Values, as_rows
 from bayesc.workbench.design.truth import Truth
@@ -62,13 +62,13 @@ class Analysis:
         known = {one.node: ops.data(one.node.attr, np.asarray(data[one.node.attr])) for one in study.statistics}
         spans = {one.name: one.span for one in study.outcomes}
         seen = [
-            Observation(one.node.attr, substituted(one.law, known), known[one.node], spans[one.outcome])
+            Observation(one.node.attr, one.law.substituted(known), known[one.node], spans[one.outcome])
             for one in study.statistics
         ]
         quantities = {
             name: replace(
                 graph.quantities[name],
-                law=substituted(law, known),
+                law=law.substituted(known),
                 role="parameter" if name in study.parameters else "prediction",
             )
             for name, law in study.priors.items()

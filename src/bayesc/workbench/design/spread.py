@@ -11,7 +11,7 @@ from bayesc.expr import Array, Node, ops
 from bayesc.marginals import Marginal
 from bayesc.queries.distributions import Distributions
 from bayesc.queries.integrate.integrals import Ledger
-from bayesc.queries.network import Intractable, Network, distribution, substituted
+from bayesc.queries.network import Intractable, Network, distribution
 
 TAIL = 1e-8  # the mass left out at each end of each statistic, so that five looks at two lose under 1e-6
 _REACH = 6.0  # in standard Normal scores
@@ -60,9 +60,9 @@ def _over_shared_truths(nodes: list[Node], network: Network) -> Spread:
         values: dict[Node, Node] = {}
         for one, z in zip(random, scores[:, kept], strict=True):
             values[one.node] = ops.data(
-                "", distribution(substituted(one.law, values), z.shape).quantile(special.ndtr(z))
+                "", distribution(one.law.substituted(values), z.shape).quantile(special.ndtr(z))
             )
-        laws = (substituted(network.variables[node.attr].law, values) for node in nodes)
+        laws = (network.variables[node.attr].law.substituted(values) for node in nodes)
         spread = Spread(weights[kept] / weights[kept].sum(), [distribution(law, (int(kept.sum()),)) for law in laws])
         probes = probes or [np.linspace(*spread.ends(axis), 60).round() for axis in range(len(nodes))]
         found = np.concatenate([table @ spread.weights for table in spread.tables(probes)])

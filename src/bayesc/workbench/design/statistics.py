@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, gather, ops, substitute, walk
+from bayesc.expr import Node, elements_of, ops, substitute, walk
 from bayesc.expr.dependence import alike_elements
 from bayesc.families import Family, Law, Plain
 
@@ -97,7 +97,6 @@ def _at_exposure(family: Family, exposure: float, rate: Node) -> Law:
 
 def _element(argument: Node, shape: tuple[int, ...], position: int) -> Node:
     """With its data as plain numbers, so that equal elements are one node."""
-    one = ops.core(argument)
-    one = gather(ops.broadcast(argument, shape), ops.number(position)) if one.shape else one
+    one = elements_of(argument, shape, position)
     known = (part for part in walk([one], lambda part: not part.settled) if part.settled and not part.shape)
     return substitute(one, {part: ops.number(float(part.value)) for part in known if part.op != "number"})

@@ -8,7 +8,7 @@ import numpy as np
 from bayesc.data import Dataset
 from bayesc.engines.result import Options, Result
 from bayesc.errors import DataError, SpecError
-from bayesc.expr import CONDITIONS, Array, Node, Program, ops, substitute_all, walk
+from bayesc.expr import CONDITIONS, Array, Node, Program, ops, substitute_all, values_of, walk
 from bayesc.expr.operations.query import queries_in
 from bayesc.expr.solve import signature, switches
 from bayesc.families import Law
@@ -18,7 +18,7 @@ from bayesc.model import Program as Checked
 from bayesc.model.inputs import Absent
 from bayesc.plan import prior_law
 from bayesc.plan.part import Conditional
-from bayesc.queries.network import Network, substituted
+from bayesc.queries.network import Network
 from bayesc.syntax import Tree
 from bayesc.workbench.design.statistics import Statistic, statistics_of
 
@@ -148,8 +148,7 @@ class Study:
         return Program([signature([test for formula in self._formulas for test in switches(formula)])])
 
     def _values(self, answers: Array, data: Values) -> Values:
-        blocks = np.split(answers, np.cumsum([node.size for node in self._stand_ins])[:-1])
-        return data | {node.attr: x.reshape(*node.shape, -1) for node, x in zip(self._stand_ins, blocks, strict=False)}
+        return data | values_of(self._stand_ins, answers)
 
     @cached_property
     def before(self) -> tuple[Network, dict[Node, Node]]:
@@ -164,7 +163,7 @@ class Study:
         for one in (one for one in graph.quantities.values() if one.law and one.name not in fitted):
             own = [(statistic.node, statistic.law) for statistic in self.statistics if statistic.outcome == one.name]
             for node, law in own or [(one.node, self.priors[one.name])]:
-                variables[node.attr] = Conditional(node, substituted(law, definitions))
+                variables[node.attr] = Conditional(node, law.substituted(definitions))
         return Network(variables, results), definitions
 
     @cached_property

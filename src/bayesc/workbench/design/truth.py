@@ -3,18 +3,19 @@
 import math
 import re
 from collections.abc import Mapping
-from graphlib import CycleError, TopologicalSorter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesc import syntax
+from bayesc import reach, syntax
 from bayesc.errors import ImproperError, SpecError, listed, meant
-from bayesc.expr import Node, evaluate, gather, ops, substitute
+from bayesc.expr import Node, elements_of, evaluate, gather, ops, substitute
+from bayesc.expr.shapes import fits
 from bayesc.families import Law, Plain
 from bayesc.model import Quantity, check
 from bayesc.plan.part import Conditional
-from bayesc.queries.network import Network, substituted
+from bayesc.queries.network import Network
 from bayesc.workbench.design.study import Study
 
 _MOST_TAKEN_APART = 16  # a vector's elements become separate variables, so that their independence shows
@@ -30,7 +31,7 @@ class Truth(NamedTuple):
     replacements: dict[Node, Node]  # of the spec's parameters
 
     def law(self, law: Law) -> Law:
-        return substituted(law, self.replacements)
+        return law.substituted(self.replacements)
 
     def node(self, node: Node) -> Node:
         return substitute(node, self.replacements)
@@ -44,13 +45,13 @@ def truth_of(study: Study, truths: Truths) -> Truth:
     def put(quantity: Quantity, position: int | None, value: Node) -> None:
         shape = quantity.node.shape
         if position is None:
-            if not _fits(value.shape, shape):
+            if not fits(value.shape, shape):
                 raise SpecError(f"the truth of {quantity.name} has the wrong shape", fix="give each element its own")
             values[quantity.node] = ops.broadcast(value, shape)
             elements.pop(quantity.name, None)
             return
         whole = values.get(quantity.node, quantity.node)
-        parts = elements.setdefault(quantity.name, [gather(whole, ops.number(i)) for i in range(whole.size)])
+        parts = elements.setdefault(quantity.name, [gather(whole, i) for i in range(whole.size)])
         parts[position] = value
         values[quantity.node] = ops.reshape(ops.stack(parts), shape)
 
@@ -58,7 +59,7 @@ def truth_of(study: Study, truths: Truths) -> Truth:
         node = ops.unknown(f"{quantity.name} {len(variables)}", quantity.node.shape if position is None else ())
         if position is None and _comes_apart(quantity, law):
             for i in range(node.size):
-                draw_from(quantity, i, law.map(lambda x, i=i: gather(ops.broadcast(x, node.shape), ops.number(i))))  # type: ignore[misc]
+                draw_from(quantity, i, law.map(partial(elements_of, shape=node.shape, index=i)))
         else:
             variables[node.attr] = Conditional(node, law)
             put(quantity, position, node)
@@ -79,8 +80,8 @@ def truth_of(study: Study, truths: Truths) -> Truth:
     for i in _in_order(needs):
         quantity, position, formula = formulas[i]
         put(quantity, position, substitute(formula, values))
-    laws = {name: Conditional(one.node, substituted(one.law, values)) for name, one in variables.items()}
-    order = _in_order({name: (one.law.unknowns & laws.keys()) - {name} for name, one in laws.items()})
+    laws = {name: Conditional(one.node, one.law.substituted(values)) for name, one in variables.items()}
+    order = _in_order({name: sorted((one.law.unknowns & laws.keys()) - {name}) for name, one in laws.items()})
     truth = Truth(Network({name: laws[name] for name in order}, network.results), values)
     _check(study, truth, truths)
     return truth
@@ -88,10 +89,6 @@ def truth_of(study: Study, truths: Truths) -> Truth:
 
 def spelt(truths: Truths) -> str:
     return ", ".join(f"{key} {one}" if isinstance(one, str) else f"{key}={one:g}" for key, one in truths.items())
-
-
-def _fits(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
-    return len(shape) <= len(whole) and all(a in (1, b) for a, b in zip(shape[::-1], whole[::-1], strict=False))
 
 
 def _comes_apart(quantity: Quantity, law: Law) -> bool:
@@ -107,8 +104,8 @@ def _needs(one: tuple[Quantity, int | None, Node], other: tuple[Quantity, int | 
 
 def _in_order(needs: Mapping) -> list:
     try:
-        return list(TopologicalSorter(needs).static_order())
-    except CycleError:
+        return reach.in_order(needs, needs.__getitem__)
+    except reach.Cycle:
         raise SpecError("the truths depend on one another in a circle", fix="give one of them a value") from None
 
 
