@@ -142,7 +142,7 @@ def fit_proposal(target: Target, modes: list[Mode], rng: np.random.Generator) ->
 
 
 def _for_scales(target: Target, mode: Mode, rng: np.random.Generator) -> Rooted | None:
-    """A mixture, fitted by EM to pilots. The data seldom rule out 0 for every sd of a large Gaussian block."""
+    """Fitted to pilots. The data seldom rule out 0 for every sd of a large Gaussian block."""
     is_scale = [one.lower is ops.ZERO and one.upper is ops.INFINITY for one in target.scale.changes]
     axes = np.array(is_scale)[target.scale.owners]
     centre = np.where(axes, np.exp(mode.point / 2), mode.point)
@@ -152,7 +152,6 @@ def _for_scales(target: Target, mode: Mode, rng: np.random.Generator) -> Rooted 
         if log_weights.max() == -np.inf:
             return None
         points, weights = Rooted(inner, axes).roots_of(points), softmax(log_weights)
-        inner = inner.with_arms(points, weights) if attempt == 1 else inner
         for _ in range(2 if attempt else 1):
             inner = inner.refit(points, weights, warp=True)
     return Rooted(inner.guarded(), axes) if _acceptance(weights) > _FAIR - 0.15 else None

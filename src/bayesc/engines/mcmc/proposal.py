@@ -13,7 +13,6 @@ from bayesc.numerics.rules import kronecker
 
 _HEAVY_SHARE, _LIGHT_SHARE, _HEAVY_DEGREES = 0.05, 0.01, 3  # of the Student-t that keeps the weights bounded
 _KNOTS = np.array([-2.6, -1.9, -1.25, -0.6, 0.0, 0.6, 1.25, 1.9, 2.6])
-_ARMS, _ARM_FROM = 3, 0.7  # in standard deviations
 _GUARD_SHARE, _GUARD_WIDTH = 0.12, 1.5
 _FAR = 1e9
 _ENDS = np.array([-_FAR, *_KNOTS, _FAR])
@@ -126,15 +125,6 @@ class Proposal(NamedTuple):
         masses = owned.sum(1)
         lobes = [lobe.refit(points, own / own.sum(), warp) for lobe, own in zip(self.lobes, owned, strict=True)]
         return Proposal(lobes, 0.97 * masses / masses.sum() + 0.03 / len(lobes))
-
-    def with_arms(self, points: Array, weights: Array) -> "Proposal":
-        """With a lobe on each of the longest tails, where one scale nears 0 and the others make up for it."""
-        body = self.lobes[0].refit(points, weights, warp=True)
-        z = body.whiten(points)
-        skews = weights @ z**3
-        arms = [weights * (z[:, k] * np.sign(skews[k]) > _ARM_FROM) + 1e-300 for k in np.argsort(-abs(skews))[:_ARMS]]
-        lobes = [body, *(body.refit(points, own / own.sum(), warp=True) for own in arms)]
-        return Proposal(lobes, np.array([len(lobes), *[1] * len(arms)]) / (2 * len(arms) + 1))
 
     def guarded(self) -> "Proposal":
         """With a wider copy of each lobe (Hesterberg's defensive mixture)."""
