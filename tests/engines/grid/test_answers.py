@@ -216,3 +216,14 @@ def test_the_variables_of_a_block_are_mixed_together():
         assert found["mu"]["mean"] == pytest.approx(np.average(mu, weights=weights), abs=1e-4)
         assert found[f"a[{count - 1}]"]["mean"] == pytest.approx(np.average(last, weights=weights), abs=1e-4)
         assert posterior["a"].median()[-1] == pytest.approx(found[f"a[{count - 1}]"]["median"], abs=1e-3)
+
+
+def test_a_line_that_a_wall_leaves_no_mass_has_no_say_in_a_mean():
+    peaks = st.genextreme(-0.3, 300, 75).ppf((np.arange(50) + 0.5) / 50)
+    spec = "mu ~ Normal(300, 100); s ~ LogNormal(4.5, 1); xi ~ Normal(0, 0.25); peak ~ GEV(mu, s, xi)"
+    post = bayesc.compile(f"{spec}; level = quantile(GEV(mu, s, xi), 0.98)").fit({"peak": peaks}, method="grid")
+    mu, s, xi = np.meshgrid(np.linspace(240, 370, 36), np.geomspace(35, 170, 36), np.linspace(-0.25, 1, 40))
+    logs = st.genextreme.logpdf(peaks, -xi[..., None], mu[..., None], s[..., None]).sum(-1)
+    logs += st.norm.logpdf(mu, 300, 100) + st.norm.logpdf(np.log(s), 4.5, 1) + st.norm.logpdf(xi, 0, 0.25)
+    expected = np.average(st.genextreme.ppf(0.98, -xi, mu, s), weights=np.exp(logs - logs.max()))
+    assert post["level"].mean() == pytest.approx(expected, rel=1e-4)

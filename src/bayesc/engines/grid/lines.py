@@ -136,7 +136,7 @@ class Lines:
         means = np.zeros((self.count, sample.features.shape[1]))
         if means.size:
             shares = found.weights * np.exp(sample.log[found.points] - found.top[:, None])
-            shares *= (units / mass[line])[:, None]
+            shares *= np.where(mass[line] > 0, units / mass[line], 0)[:, None]  # a wall may leave a line no mass
             np.add.at(means, line, (shares[:, None, :] @ sample.features[found.points])[:, 0])
         error = np.minimum((error + np.exp(self._beyond - shifts)) / mass, 1e300)
         log = np.where(mass > 0, shifts + np.log(mass), self.rough_logs())
