@@ -59,3 +59,11 @@ def test_draws_of_a_series_are_kept_where_it_would_now_be_integrated_out(tmp_pat
     assert plan(restored.graph)[0].for_sampler is None
     assert restored.log_evidence == saved.log_evidence
     np.testing.assert_allclose(restored["x"].mean(), saved["x"].mean(), rtol=1e-12)
+
+
+def test_a_fit_on_the_grid_reopens_there_though_a_new_one_would_be_sampled(tmp_path, monkeypatch):
+    saved = bayesc.compile("m ~ Normal(0, 1); y ~ Laplace(m, 1)").fit({"y": [0.3, 1.1, 2.0]})
+    saved.save(tmp_path / "grid.json")
+    monkeypatch.setattr("bayesc.fit.stages._is_slow_to_nest", lambda part: True)
+    restored = bayesc.restore(tmp_path / "grid.json")
+    assert (restored.method, restored["m"].mean()) == ("grid", saved["m"].mean())

@@ -157,7 +157,8 @@ def _solve(part: Part, options: Options, timings: Timings, earlier: Randomness) 
         from bayesc.engines.mcmc.recording import replay
 
         result = replay(part, recording)
-    sampler_first = options.method == "auto" and _is_slow_to_nest(part)
+    was_on_grid = earlier.seed is not None and not recording  # and so it stays, whichever release chose that
+    sampler_first = options.method == "auto" and not was_on_grid and _is_slow_to_nest(part)
     if result is None and options.method != "mcmc":
         with timings.of("grid"):
             result = _by_grid(part, options, lattice_only=sampler_first)
