@@ -219,10 +219,10 @@ def test_the_variables_of_a_block_are_mixed_together():
 
 
 def test_a_line_that_a_wall_leaves_no_mass_has_no_say_in_a_mean():
-    peaks = st.genextreme(-0.3, 300, 75).ppf((np.arange(50) + 0.5) / 50)
+    peaks = st.genextreme(-0.3, 300, 75).rvs(50, random_state=24)
     spec = "mu ~ Normal(300, 100); s ~ LogNormal(4.5, 1); xi ~ Normal(0, 0.25); peak ~ GEV(mu, s, xi)"
-    post = bayesc.compile(f"{spec}; level = quantile(GEV(mu, s, xi), 0.98)").fit({"peak": peaks}, method="grid")
-    mu, s, xi = np.meshgrid(np.linspace(240, 370, 36), np.geomspace(35, 170, 36), np.linspace(-0.25, 1, 40))
+    post = bayesc.compile(f"{spec}; level = quantile(GEV(mu, s, xi), 0.98)").fit({"peak": peaks})
+    mu, s, xi = np.meshgrid(np.linspace(230, 390, 36), np.geomspace(30, 200, 36), np.linspace(-0.4, 1.1, 36))
     logs = st.genextreme.logpdf(peaks, -xi[..., None], mu[..., None], s[..., None]).sum(-1)
     logs += st.norm.logpdf(mu, 300, 100) + st.norm.logpdf(np.log(s), 4.5, 1) + st.norm.logpdf(xi, 0, 0.25)
     expected = np.average(st.genextreme.ppf(0.98, -xi, mu, s), weights=np.exp(logs - logs.max()))

@@ -1,11 +1,12 @@
 """Expressions of a large Gaussian block, in terms of the few Normal numbers that they need of it."""
 
+from collections.abc import Callable, Set
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from bayesc import families
-from bayesc.expr import Node, ops, push_takes, substitute, walk
+from bayesc.expr import Affine, Node, affine, ops, push_takes, substitute, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw, draws_in
 from bayesc.expr.sparse import Entries, SparseAffine, sparse_affine
 from bayesc.families import Law
@@ -76,13 +77,17 @@ def _through_few_elements(draw: Node, owner: GaussianDraw, form: SparseAffine) -
 
 def with_small_blocks(node: Node, network: Network) -> tuple[Node, Network]:
     """Where an expression reads few linear combinations of a block, with a standard Normal for each in place of it."""
+
+    def is_known(form: Affine) -> bool:
+        return not any(map(network.hides, [*form.slopes.values(), *form.matrices.values()]))
+
     for draw, noise, owner in blocks_in(node, network):
         stand_in = ops.unknown("\tblock", draw.shape)
         variables = [one for one in network.conditionals(node) if one.node is not noise]
         if any(noise.attr in one.law.unknowns for one in variables):
             continue
         written = push_takes(substitute(node, {draw: stand_in}))
-        parts = _affine_parts(written, stand_in, network)
+        parts = affine_parts([written], stand_in.unknowns, is_known)
         if not 0 < (count := sum(part.size for part in parts)) <= min(_MOST_COMBINATIONS, draw.size):
             continue
         form = sparse_affine(ops.concatenate([ops.reshape(part, (part.size,)) for part in parts]), [stand_in])
@@ -105,20 +110,18 @@ def with_small_blocks(node: Node, network: Network) -> tuple[Node, Network]:
     return node, network
 
 
-def _affine_parts(node: Node, block: Node, network: Network) -> list[Node]:
-    """The largest parts that are affine in the block, with coefficients that hold no variable with a law."""
-    found = []
+def affine_parts(roots: list[Node], names: Set[str], serves: Callable[[Affine], bool]) -> dict[Node, Affine]:
+    """The largest parts that are affine in these unknowns, in a form that serves."""
+    forms: dict[Node, Affine] = {}
 
     def is_curved(part: Node) -> bool:
-        if block.attr not in part.unknowns:
+        if names.isdisjoint(part.unknowns):
             return False
-        form = sparse_affine(part, [block])
-        if form is None or network.hides(form.coefficients):
-            return True
-        found.append(part)
-        return False
+        if (form := affine(part, names)) and serves(form):
+            forms[part] = form
+        return part not in forms
 
-    for part in walk([node], is_curved):
-        if part is block:
-            found.append(part)
-    return found
+    for part in walk(roots, is_curved):
+        if part.op == "unknown":
+            is_curved(part)
+    return forms

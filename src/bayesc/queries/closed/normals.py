@@ -13,7 +13,6 @@ from bayesc.expr import (
     ops,
     substitute,
     variable_of,
-    walk,
 )
 from bayesc.expr.reuse import reused
 from bayesc.families import Law, Plain
@@ -152,17 +151,8 @@ def compressed(node: Node, network: Network) -> tuple[Node, Network]:
     """An element-wise expression in fewer standard Normals: those that enter k affine forms can be replaced by k."""
     variables = network.conditionals(node)
     names = _standard_names(network.holding(variables))
-    forms: dict[Node, Affine] = {}
-
-    def is_curved(part: Node) -> bool:
-        form = affine(part, names) if not names.isdisjoint(part.unknowns) else None
-        if form and names.isdisjoint(network.ancestors(*form.coefficients())):
-            forms[part] = form
-        return part not in forms and not names.isdisjoint(part.unknowns)
-
-    for part in walk([node, *(argument for variable in variables for argument in variable.law.nodes())], is_curved):
-        if part.op == "unknown":
-            is_curved(part)
+    roots = [node, *(argument for variable in variables for argument in variable.law.nodes())]
+    forms = blocks.affine_parts(roots, names, lambda form: names.isdisjoint(network.ancestors(*form.coefficients())))
     groups = [(parts, normals) for parts, normals in _entering_alike(forms).items() if len(normals) > 1]
     for parts, normals in groups:
         rows = _triangular([[forms[part].slopes.get(z, ops.ZERO) for z in normals] for part in parts], network)
