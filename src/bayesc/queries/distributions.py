@@ -21,7 +21,7 @@ from bayesc.queries.integrate.integrals import BUDGET, FLOOR, Ledger, has_failed
 from bayesc.queries.integrate.scalarise import Lanes, in_lanes, lane_order
 from bayesc.queries.integrate.transforms import transformed
 from bayesc.queries.moments.moment_checks import excess_moments
-from bayesc.queries.network import Intractable, Network, distribution, is_family, substituted
+from bayesc.queries.network import Intractable, Network, distribution, is_family
 from bayesc.queries.tables import Tables
 
 _MOST_TABLES = 300  # for one array
@@ -122,7 +122,7 @@ class Distributions:
         x, law = mixtures[0].node, mixtures[0].law
         if isinstance(law, Point):
             fixed = {x: law.value}
-            others = (Conditional(one.node, substituted(one.law, fixed)) for one in variables if one.node is not x)
+            others = (Conditional(one.node, one.law.substituted(fixed)) for one in variables if one.node is not x)
             return self.of(substitute(node, fixed), network.holding(others))
         assert isinstance(law, Mixture)
         branches = [network.adding(Conditional(x, part)) for part in law.parts]

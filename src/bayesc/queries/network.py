@@ -174,9 +174,3 @@ def distribution(law: Law, shape: Shape) -> Marginal:
 
 def is_family(law: Law | None, *names: str) -> TypeGuard[families.Plain]:
     return isinstance(law, families.Plain) and law.name in names
-
-
-def substituted(law: Law, replacements: Mapping[Node, Node]) -> Law:
-    if not replacements or not law.unknowns:
-        return law
-    return law.map(lambda part: expr.substitute(part, replacements))

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from bayesc import families
+from bayesc.conjugacy.separate import with_last_axes
 from bayesc.expr import Node, Shape, bottlenecks, element_index, elements_of, ops, push_takes, variable_of
 from bayesc.families import Compound, Law, Plain, Point, Truncated
 from bayesc.families.markov import MarkovChain
@@ -67,22 +68,18 @@ def _of_elements(law: Law, x: Node) -> Law | None:
     if not isinstance(law, Plain):
         return None
     if law.name == "Multinomial":
-        return families.BINOMIAL(_column(law.args[0]), law.args[1])
+        return families.BINOMIAL(with_last_axes(law.args[0], 1), law.args[1])
     if law.name in ("Dirichlet", "DirichletMultinomial"):
         alpha = ops.broadcast(law.args[-1], x.shape[-1:])
-        shapes = alpha, _column(ops.total_last(alpha)) - alpha
-        return (
-            families.BETA(*shapes) if law.name == "Dirichlet" else families.BETA_BINOMIAL(_column(law.args[0]), *shapes)
-        )
+        shapes = alpha, with_last_axes(ops.total_last(alpha), 1) - alpha
+        if law.name == "Dirichlet":
+            return families.BETA(*shapes)
+        return families.BETA_BINOMIAL(with_last_axes(law.args[0], 1), *shapes)
     if law.name == "MvStudentT":
         nu, mu, scale = law.args
         diagonal = ops.take(scale, ops.positions(scale.shape).diagonal(0, -2, -1))
-        return families.STUDENT_T(_column(nu), mu, ops.sqrt(diagonal))
+        return families.STUDENT_T(with_last_axes(nu, 1), mu, ops.sqrt(diagonal))
     return None
-
-
-def _column(x: Node) -> Node:
-    return ops.reshape(x, (*x.shape, 1)) if x.shape else x
 
 
 def gathered(law: Law, shape: Shape, index: Node) -> Law:
@@ -104,8 +101,6 @@ def _image(law: Law | None, *maps: str) -> Law | None:
 
 def _general(law: Plain) -> Plain:
     """As a member of the widest family that holds it: an Exponential as a Gamma."""
-    if law.name == "Bernoulli":
-        return families.BINOMIAL(1, *law.args)
     return ("identity" in law.family.images and law.family.images["identity"](*law.args)) or law
 
 
