@@ -12,6 +12,7 @@ from bayesc.marginals import moments
 from bayesc.marginals.intervals import Intervals
 from bayesc.marginals.marginal import Marginal, Rowwise, quietly
 from bayesc.numerics import panels
+from bayesc.numerics.arrays import concatenated
 from bayesc.numerics.panels import GRADING, Chebyshev, Measure, Panels
 from bayesc.numerics.tails import verdict
 
@@ -132,7 +133,7 @@ def _adapted(
             if end != bound and weighty and abs(end) < 1e140:
                 further = centre + (end - centre) * GRADING ** np.arange(1, 3 if reach < 1e3 else 9)
                 fresh.append(Panels.between(np.unique([end, *np.clip(further, lower, upper)])))
-        return rough, panels.joined(fresh) if len(left) < _MOST_PANELS else old.where(slice(0))
+        return rough, concatenated(fresh) if len(left) < _MOST_PANELS else old.where(slice(0))
 
     last, series, error = panels.refine(measure, Panels.between(edges), revise, rounds)
     order = last.low.argsort()

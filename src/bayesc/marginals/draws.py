@@ -239,3 +239,9 @@ def from_points(values: ArrayLike, weights: ArrayLike) -> Marginal:
     return (
         Draws(even).with_method("grid").with_moments(*moments.of_rule(np.moveaxis(x, -1, 0), np.moveaxis(mass, -1, 0)))
     )
+
+
+def if_independent(draws: Array) -> dict[str, Any]:
+    """The diagnostics of `draws[*elements, chain, draw]` that no Markov chain made."""
+    count = draws.shape[-2] * draws.shape[-1]
+    return {"mcse": draws.std(axis=(-2, -1)) / np.sqrt(count), "ess_bulk": count, "ess_tail": count, "r_hat": 1}

@@ -70,9 +70,7 @@ def _by_draws(family: Family, arguments: Sequence[Array]) -> Marginal:
 
 def from_draws(draws: Array, domain: Domain) -> Marginal:
     """Independent ones, in the last axis."""
-    from bayesc.marginals.draws import Draws
+    from bayesc.marginals.draws import Draws, if_independent
 
-    count = draws.shape[-1]
-    error = draws.std(axis=-1) / count**0.5
-    extra = {"sampler": "direct", "mcse": error, "ess_bulk": count, "ess_tail": count, "r_hat": 1}
-    return Draws(draws[..., None, :], domain.lower, domain.upper, domain.discrete, extra)
+    chain = draws[..., None, :]
+    return Draws(chain, domain.lower, domain.upper, domain.discrete, {"sampler": "direct", **if_independent(chain)})

@@ -145,6 +145,10 @@ class Marginal(ABC):
         changed._known_moments = self._as_moments(mean, sd)
         return changed
 
+    def with_excess(self, mean: Array, sd: Array) -> Marginal:
+        """With what far tails add to each mean and sd: 0, an infinity or nan."""
+        return self.with_moments(self.mean() + mean, self.sd() + sd) if np.any(sd) else self
+
     def with_doubt(self) -> Marginal:
         changed = copy.copy(self)
         changed._cut_short = [True]

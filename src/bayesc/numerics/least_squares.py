@@ -14,7 +14,7 @@ from scipy import sparse
 
 from bayesc.numerics import effort, normal_equations
 from bayesc.numerics import sparse_loops as loops
-from bayesc.numerics.arrays import Array
+from bayesc.numerics.arrays import Array, unsigned
 from bayesc.numerics.cholesky import Factor, Pattern
 from bayesc.numerics.lanes import LANES
 from bayesc.numerics.orderings import best_ordering, ranks_of
@@ -73,10 +73,6 @@ def _counting_order(keys: Array, count: int) -> Array:
     return sparse.csr_array(marks, (len(keys), count)).tocsc().indices
 
 
-def _unsigned(positions: Array) -> Array:
-    return positions.astype(np.int32, copy=False).view(np.uint32)
-
-
 class LeastSquares:
     """Entries at one place add up. Those in the column after the last are the offsets, and every row has one.
 
@@ -98,10 +94,10 @@ class LeastSquares:
         self.entries, self.weights = Scaled(*(x[order] for x in entries)), Scaled(*(x[by_lead] for x in weights))
         homes, ring = working_rows(born, pattern.tail)
         self._space = int(homes[-1]) + 1, int(np.diff(pattern.starts).max()) + 1
-        self._layout = pattern.starts.astype(np.uint32), _unsigned(pattern.indices)
-        by_entry = _unsigned(self.columns), self.entries.fixed, _unsigned(self.entries.slots)
+        self._layout = pattern.starts.astype(np.uint32), unsigned(pattern.indices)
+        by_entry = unsigned(self.columns), self.entries.fixed, unsigned(self.entries.slots)
         self._to_rotate = (
-            (self.firsts.astype(np.uint32), *by_entry, self.weights.fixed, _unsigned(self.weights.slots)),
+            (self.firsts.astype(np.uint32), *by_entry, self.weights.fixed, unsigned(self.weights.slots)),
             homes,
             ring,
         )

@@ -3,13 +3,13 @@
 Arrays have one panel to a row. Each round of refinement is one call of the integrand.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesc.numerics.arrays import Array
+from bayesc.numerics.arrays import Array, concatenated
 
 GRADING = 4.0  # the ratio of one panel's width to the next, toward a pole or out into a tail
 _FINEST = 1e-15  # a panel's width, beside its ends: a few doubles
@@ -56,14 +56,10 @@ Measure = Callable[[Panels], tuple[Array, Array]]  # gives values and their erro
 Cut = Callable[[Panels], Panels]
 
 
-def joined(parts: Sequence[Panels]) -> Panels:
-    return Panels(*map(np.concatenate, zip(*parts, strict=True)))
-
-
 def halved(panels: Panels) -> Panels:
     owner, low, high = panels
     middle = low / 2 + high / 2
-    return joined([Panels(owner, low, middle), Panels(owner, middle, high)])
+    return concatenated([Panels(owner, low, middle), Panels(owner, middle, high)])
 
 
 def graded(panels: Panels, lower: float, upper: float) -> Panels:
@@ -72,7 +68,7 @@ def graded(panels: Panels, lower: float, upper: float) -> Panels:
     for owner, low, high in zip(*panels, strict=True):
         edges = _graded_edges(low, high, lower, upper)
         parts.append(Panels(np.full(len(edges) - 1, owner), edges[:-1], edges[1:]))
-    return joined(parts)
+    return concatenated(parts)
 
 
 def _graded_edges(low: float, high: float, lower: float, upper: float) -> Array:
@@ -100,7 +96,7 @@ def refine(
         if not len(fresh.owner):
             break
         kept, (new_values, new_errors) = ~dropped, measure(fresh)
-        panels = joined([panels.where(kept), fresh])
+        panels = concatenated([panels.where(kept), fresh])
         values, errors = np.concatenate([values[kept], new_values]), np.concatenate([errors[kept], new_errors])
     return panels, values, errors
 

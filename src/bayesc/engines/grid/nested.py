@@ -11,6 +11,7 @@ import numpy as np
 from bayesc.engines.grid.lines import Lines, Sample
 from bayesc.engines.grid.target import Function, Target
 from bayesc.expr import Array, Node
+from bayesc.numerics.arrays import concatenated
 from bayesc.numerics.optimise import Mode
 from bayesc.numerics.roots import crossings
 
@@ -103,7 +104,7 @@ class Nested:
             samples.append(sample)
             found.append(inner and inner._replace(line=inner.line + start))
         nodes.append(_joined(found))
-        return Sample(*map(np.concatenate, zip(*samples, strict=True)))
+        return concatenated(samples)
 
     def _integrate(self, fixed: Array, floors: Array) -> tuple[Lines, Sample, Nodes | None]:
         level = len(fixed)
@@ -206,4 +207,4 @@ def _nearest(seeds: Array, fixed: Array) -> Array:
 
 def _joined(parts: list[Nodes | None]) -> Nodes | None:
     kept = [part for part in parts if part]
-    return Nodes(*(np.concatenate(field, axis=-1) for field in zip(*kept, strict=True))) if kept else None
+    return concatenated(kept, axis=-1) if kept else None

@@ -100,8 +100,7 @@ class GridResult(Result):
         ranges = {free.name: (interval(free.lower, {})[0], interval(free.upper, {})[1]) for free in self.part.free}
         draws = np.broadcast_to(evaluate(node, self._draws), (1, _DRAWS))
         found = Draws(draws, *interval(node, ranges), discrete=bool((draws == np.round(draws)).all()))
-        mean, sd = (excess[0] for excess in self._excess(node, spread=True))
-        return found.with_moments(found.mean() + mean, found.sd() + sd) if sd != 0 else found
+        return found.with_excess(*(excess[0] for excess in self._excess(node, spread=True)))
 
     def _mean_by_draws(self, node: Node) -> tuple[Array, Array]:
         count = int(np.clip(_ELEMENTS_AT_ONCE // node.size, _DRAWS // 10, _DRAWS))

@@ -69,7 +69,7 @@ class Sampled(Result):
             self.problems.append(
                 f"{node!r} has such heavy tails that its mean or sd may not exist: rely on its median and intervals"
             )
-        return found.with_moments(found.mean() + mean, found.sd() + sd) if (sd != 0).any() else found
+        return found.with_excess(mean, sd)
 
     def _range(self, node: Node) -> tuple[Array, Array]:
         lower, upper = (np.asarray(end) for end in interval(node, self._ranges))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesc.expr import Array
+from bayesc.numerics.arrays import concatenated
 
 _LEAST_SHARE = 1e-2  # of a square, that a difference of squares may leave
 _LEAST_EIGENVALUE = 1e-3  # of the columns' correlations, below which their products would lose too many digits
@@ -68,7 +69,7 @@ def compress(weights: Array, cells: Array | None, count: int, local: list[Array]
         tables.append(
             Compressed(np.full(len(rows), -1), np.full(len(rows), 1.0 if np.ndim(weights) else weights), rows)
         )
-    return Compressed(*map(np.concatenate, zip(*tables, strict=True)))
+    return concatenated(tables)
 
 
 def regress(weights: Array, matrices: list[Array], last: Array) -> Compressed | None:

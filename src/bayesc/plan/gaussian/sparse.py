@@ -10,6 +10,7 @@ from bayesc.conjugacy.squares import Squares
 from bayesc.expr import Array, Node, ops
 from bayesc.expr.reuse import reused
 from bayesc.expr.sparse import sparse_form
+from bayesc.numerics.arrays import concatenated
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.numerics.rotations import Scaled
 from bayesc.plan.gaussian import dense
@@ -119,10 +120,6 @@ def _rows_of(
     return (
         np.concatenate(rows, dtype=np.int32),
         np.concatenate(columns, dtype=np.int32),
-        _joined(entries),
-        _joined(weights),
+        concatenated(entries),
+        concatenated(weights),
     )
-
-
-def _joined(parts: list[Scaled]) -> Scaled:
-    return Scaled(*map(np.concatenate, zip(*parts, strict=True)))

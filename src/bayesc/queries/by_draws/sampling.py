@@ -75,6 +75,7 @@ def sampled(roots: Sequence[Node], network: Network, options: Options) -> list[A
 
 def marginal_by_draws(node: Node, draws: Array, network: Network, excess: Excess) -> tuple[Marginal, str | None]:
     """With what is wrong with it, if anything is."""
+    from bayesc.marginals.draws import if_independent
     from bayesc.numerics.diagnostics import diagnose
 
     sampler = next(filter(None, (getattr(result, "sampler", "") for result in network.engines(node))), "independent")
@@ -87,11 +88,8 @@ def marginal_by_draws(node: Node, draws: Array, network: Network, excess: Excess
         doubt = UNDERFLOW.format(lost)
 
     def extra() -> dict[str, object]:
-        if sampler != "independent":
-            return {"sampler": sampler, **diagnose(draws)._asdict()}
-        count = draws.shape[-2] * draws.shape[-1]
-        error = draws.std(axis=(-2, -1)) / np.sqrt(count)
-        return {"sampler": sampler, "mcse": error, "ess_bulk": count, "ess_tail": count, "r_hat": 1}
+        checks = if_independent(draws) if sampler == "independent" else diagnose(draws)._asdict()
+        return {"sampler": sampler, **checks}
 
     found = marginals.Draws(draws, *bounds, kind_of(node, network) <= Kind.DISCRETE, extra)
     return excess.added_to(found), doubt

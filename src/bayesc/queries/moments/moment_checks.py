@@ -31,8 +31,7 @@ class Excess(NamedTuple):
     in_doubt: Array  # none was found, but along some ray the integrand of the mean had not begun to fall
 
     def added_to(self, marginal: Marginal) -> Marginal:
-        if self.sd.any():
-            marginal = marginal.with_moments(marginal.mean() + self.mean, marginal.sd() + self.sd)
+        marginal = marginal.with_excess(self.mean, self.sd)
         return marginal.with_doubt() if self.in_doubt.any() and marginal.method != "mcmc" else marginal
 
 

@@ -4,12 +4,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, ops
 from bayesc.marginals import Marginal
 from bayesc.queries.distributions import Distributions
+from bayesc.queries.integrate.batches import at_scores
 from bayesc.queries.integrate.integrals import Ledger
 from bayesc.queries.network import Intractable, Network, distribution
 
@@ -59,9 +59,7 @@ def _over_shared_truths(nodes: list[Node], network: Network) -> Spread:
         kept = weights > np.exp(-0.5 * _REACH**2) / 2
         values: dict[Node, Node] = {}
         for one, z in zip(random, scores[:, kept], strict=True):
-            values[one.node] = ops.data(
-                "", distribution(one.law.substituted(values), z.shape).quantile(special.ndtr(z))
-            )
+            values[one.node] = ops.data("", at_scores(distribution(one.law.substituted(values), z.shape), z))
         laws = (network.variables[node.attr].law.substituted(values) for node in nodes)
         spread = Spread(weights[kept] / weights[kept].sum(), [distribution(law, (int(kept.sum()),)) for law in laws])
         probes = probes or [np.linspace(*spread.ends(axis), 60).round() for axis in range(len(nodes))]

@@ -11,6 +11,7 @@ from bayesc.engines.mcmc.target import Differentiable
 from bayesc.engines.mcmc.whitened import mapping
 from bayesc.engines.mcmc.whitened.crossing import Crossing, no_remedy
 from bayesc.expr import Array, evaluate, ops
+from bayesc.numerics.arrays import unsigned
 from bayesc.numerics.cholesky import analyse
 from bayesc.numerics.grouping import tally
 from bayesc.numerics.lanes import FEW
@@ -75,23 +76,23 @@ class Whitening:
         slots = [pattern.places[:kept], pattern.starts[ranks[floored]], len(pattern.indices) + keys // count]
         coefficients = [precision.coefficient[self._in_factor], 0 * floored + count - 1, keys % count]
         self.layout = mapping.Layout(
-            shape=(_unsigned(pattern.starts), _unsigned(pattern.indices), size),
-            targets=_unsigned(np.zeros(0)) if processes else pattern.targets(),  # in full columns a search is as quick
-            slots=_unsigned(np.concatenate(slots)),
-            coefficients=_unsigned(np.concatenate(coefficients)),
+            shape=(unsigned(pattern.starts), unsigned(pattern.indices), size),
+            targets=unsigned(np.zeros(0)) if processes else pattern.targets(),  # in full columns a search is as quick
+            slots=unsigned(np.concatenate(slots)),
+            coefficients=unsigned(np.concatenate(coefficients)),
             cells=np.zeros(0),
             centre=np.zeros(size),
             skews=np.zeros((0, 2)),
             remedy=no_remedy(size),
             sums=np.ascontiguousarray(self._sums[:, pattern.order]),
-            idle=_unsigned(ranks[np.append(zeros, tied)]),
+            idle=unsigned(ranks[np.append(zeros, tied)]),
             tied=(first_tied, first_tied + len(tied)),
-            axes=_unsigned(self._axes),
-            elements=_unsigned(ranks[self._elements]),
-            folded=_unsigned(np.stack([self._folded[0], ranks[self._folded[1]]])),
+            axes=unsigned(self._axes),
+            elements=unsigned(ranks[self._elements]),
+            folded=unsigned(np.stack([self._folded[0], ranks[self._folded[1]]])),
             multiples=self._multiples,
-            hyperparameter_axes=_unsigned(self.hyperparameter_axes),
-            factors=_unsigned(precision.factors + len(self.hyperparameter_axes)),
+            hyperparameter_axes=unsigned(self.hyperparameter_axes),
+            factors=unsigned(precision.factors + len(self.hyperparameter_axes)),
             nodes=self._nodes.code.address,
             density=target.compiled.code.address,
         )
@@ -229,8 +230,3 @@ def _order_with_ties(degrees: Array, values: Array, multipliers: Array, normals:
     stages[values], stages[multipliers], stages[normals] = 1, 2, 3
     degrees[normals] = -normals  # from the last, each multiplier's column then has the same rows as one of theirs
     return np.lexsort((degrees, stages))
-
-
-def _unsigned(indices: Array) -> Array:
-    """numba then need not look for an index that counts from the end."""
-    return np.ascontiguousarray(indices, np.uint32)
