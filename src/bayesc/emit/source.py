@@ -47,7 +47,4 @@ def _holds_data(program: checker.Program, statement: syntax.Statement) -> bool:
     if statement.kind != "observe":
         return False
     variable = program.variables[statement.name]
-    names = program.behind_definitions(variable.source)
-    return bool(variable.summary) or all(
-        name in program.variables and not program.variables[name].random for name in names
-    )
+    return bool(variable.summary) or program.can_compute(variable.source)

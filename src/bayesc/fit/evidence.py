@@ -11,7 +11,6 @@ from bayesc.plan import plan
 from bayesc.plan.constraints import ROUNDING
 from bayesc.plan.part import Escape, Part
 from bayesc.queries import Joint
-from bayesc.reach import reached
 
 _ALLOWED = 1e-6  # the prior probability outside the domains, up to which renormalising would change nothing
 _DRAWS, _FEWEST_DRAWS, _MOST_ELEMENTS = 20_000, 100, 2_000_000
@@ -45,8 +44,7 @@ def _prior_chance(graph: Graph, escape: Escape) -> float:
 
 def _prior_of(graph: Graph, node: Node) -> Joint:
     """Of the parameters on which `node` depends."""
-    laws = {quantity.name: quantity.law for quantity in graph.having("parameter")}
-    needed = reached(node.unknowns, lambda name: law.unknowns if (law := laws.get(name)) else ())
+    needed = graph.behind(node.unknowns)
     quantities = {name: quantity for name, quantity in graph.quantities.items() if name in needed}
     alone = replace(graph, quantities=quantities, observations=())
     return Joint(alone, [(part, None) for part in plan(alone)], Options(seed=0))

@@ -1,6 +1,6 @@
 """The checked model: what a spec means for one set of data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ from bayesc.errors import Span, plural
 from bayesc.expr import Array, Dimension, Node
 from bayesc.families import Law
 from bayesc.families.laws.law import Mapper
+from bayesc.reach import reached
 from bayesc.syntax import Tree
 
 # The lengths that only data would give, in a model that has none: of a table, and of a vector that no list spells out.
@@ -154,6 +155,11 @@ class Graph:
     def having(self, role: str) -> list[Quantity]:
         """The forecast of a series has no law of its own, and is not among the predictions that it is made from."""
         return [one for one in self.quantities.values() if one.role == role and (one.law or role != "prediction")]
+
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """These quantities and all that they depend on."""
+        needs = {name: q.node.unknowns.union(q.law.unknowns if q.law else ()) for name, q in self.quantities.items()}
+        return set(reached(names, lambda name: needs.get(name, ())))
 
     def without_reports(self) -> "Graph":
         """With only its parameters among the quantities."""

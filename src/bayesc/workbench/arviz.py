@@ -116,10 +116,7 @@ def _prior_draws(posterior: Fitted, names: list[str], count: int, rng: np.random
     try:
         changes: dict[str, Any] = {**posterior.changes, "mode": "prior", "predict": None}
         graph = elaborate(posterior.model.program, posterior.dataset, **changes)
-        needed = set(names)
-        for one in reversed(graph.quantities.values()):  # so that no outcome is drawn for nothing
-            if one.name in needed:
-                needed |= one.node.unknowns | (one.law.unknowns if one.law else set())
+        needed = graph.behind(names)  # so that no outcome is drawn for nothing
         kept = {name: one for name, one in graph.quantities.items() if name in needed or one.hidden}
         draws = fit_graph(replace(graph, quantities=kept), posterior.fit.joint.options).joint.draw(count, rng)
     except BayesError:

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesc.engines.grid import line_rule
 from bayesc.expr import Array
+from bayesc.numerics.arrays import concatenated
 
 _FARTHEST = 1e100  # in scales
 _DEPTH = 40  # below a line's highest point, a log density is of no account
@@ -54,7 +55,7 @@ class Lines:
     def add(self, line: Array, at: Array) -> Array:
         """Evaluates more points, and gives their positions."""
         start, new = len(self.at), self._integrand(line, at)
-        self.sample: Sample = Sample(*map(np.concatenate, zip(self.sample, new, strict=True))) if start else new
+        self.sample: Sample = concatenated([self.sample, new]) if start else new
         self.line, self.at = np.concatenate([self.line, line]), np.concatenate([self.at, at])
         self._suspect = np.concatenate([self._suspect, np.zeros(len(at), bool)])
         return np.arange(start, len(self.at))
@@ -96,7 +97,7 @@ class Lines:
         history = [np.full(self.count, np.inf)] * 2
         for round_ in range(_MOST_ROUNDS):
             filled = self._fill(*self._needed(lower, upper, bounds))
-            self.panels = kept = _Panels(*map(np.concatenate, zip(kept, filled, strict=True))) if kept else filled
+            self.panels = kept = concatenated([kept, filled]) if kept else filled
             failed, hidden, errors = self._failures(kept)
             wild = hidden | (kept.errors > 3e-3 * kept.sums).any(1)  # too rough to mend by halving
             line = self.line[kept.points[:, 0]]

@@ -99,6 +99,11 @@ class Program(Declarations):
         """These names and all that they are computed from. A random variable's own needs are left out."""
         return self.behind(names, lambda variable: not variable.random)
 
+    def can_compute(self, names: Iterable[str], given: Collection[str] = ()) -> bool:
+        """Whether they follow from the spec's definitions and the `given` data alone."""
+        needed = self.behind_definitions(names)
+        return all(name in given or (name in self.variables and not self.variables[name].random) for name in needed)
+
     def columns_of(self, name: str) -> tuple[str, ...]:
         """The names that the statements of an observed variable could take from data, leaving out those of priors."""
         if name not in self._columns:

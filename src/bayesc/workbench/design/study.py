@@ -68,9 +68,7 @@ class Protocol:
         variable = self.program.variables[name]
         if not variable.random or not variable.observe:
             return variable.random and name in self.dataset
-        needed = self.program.behind_definitions(variable.source)
-        variables = self.program.variables
-        return all(one in self.dataset or (one in variables and not variables[one].random) for one in needed)
+        return self.program.can_compute(variable.source, self.dataset)
 
     def _outcomes(self) -> list[str]:
         program = self.program
