@@ -54,7 +54,7 @@ def sweeps(queries: Iterable[Node]) -> dict[Node, tuple[Node, int]]:
             for number in (side for side in body.args if side.op == "number" and side.attr not in (0, 1)):
                 pattern = ops.apply(body.op, *(_THRESHOLD if side is number else side for side in body.args))
                 alike.setdefault(ops.query("P", pattern, query.args[1]), {})[query] = number.attr
-    found = {}
+    found: dict[Node, tuple[Node, int]] = {}
     for pattern, numbers in alike.items():
         if len(numbers) >= _FEWEST_SWEPT:
             body = substitute(pattern.args[0], {_THRESHOLD: ops.as_node(np.array([*numbers.values()]))})

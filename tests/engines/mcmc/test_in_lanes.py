@@ -96,9 +96,10 @@ def test_the_density_and_its_gradient(name):
         assert gradients[:, axis] == pytest.approx(change / 2e-5, rel=1e-5, abs=1e-4)
 
 
-def test_smoothed_states_are_within_their_stated_errors(monkeypatch):
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_smoothed_states_are_within_their_stated_errors(monkeypatch, seed):
     monkeypatch.setattr("bayesc.queries.by_draws.states._FIRST_STEPS", 32 * STEPS)
-    post = bayesc.compile(CHAIN).fit(MODELS["a chain"][1], seed=1, draws=1000)
+    post = bayesc.compile(CHAIN).fit(MODELS["a chain"][1], seed=seed)
     draws = post.results[0].values
     truth = forward_backward(draws["mu"], draws["s"], draws["moves"], np.ones(STEPS, bool))[1].mean(1)
     means, errors = (np.array([entry[key] for entry in post["z"].summaries()]) for key in ("mean", "mcse"))

@@ -16,6 +16,7 @@ from bayesc.queries.by_draws.averaged import WANTED_ESS, Averaged
 _FEWEST_DRAWS, _FIRST_STEPS = 8, 320_000  # a longer series fixes its unknowns better, so it needs fewer draws
 _PATIENCE, _LEAST_ESS = 2e7, 400  # steps in all the draws, after which an ESS that passes the checks will do
 _MOST_NUMBERS = 20_000_000  # in the coefficients of a regression
+_SQUARE_KURTOSIS = 14  # the variance of a sample's variance, times its size, for a squared Normal
 _LONG, _MANY = 2000, 200
 
 
@@ -50,7 +51,11 @@ def averaged_states(law: MarkovChain, result: Result, chains: int) -> AveragedTa
         chances /= chances.sum(axis=1, keepdims=True)
         variance = np.einsum("sk,sk->s", chances, np.square(values - (chances @ values)[:, None]))
         spread = np.maximum(squares - len(chosen) * by_chain.mean(axis=0) ** 2, 0)
-        left = np.maximum(spread - np.einsum("rs,rs->s", explained, explained), 0) / (len(chosen) - 1 - len(explained))
+        freedom = len(chosen) - 1 - len(explained)
+        left = np.maximum(spread - np.einsum("rs,rs->s", explained, explained), 0) / freedom
+        # What a line leaves is skewed, as a square is, so a few draws mostly miss its tail. Its variance is therefore
+        # taken two standard errors high, and as at a draw that the line was not fitted to.
+        left *= (1 + 2 * np.sqrt(_SQUARE_KURTOSIS / freedom)) * len(chosen) / freedom
         # The error of these draws as an estimate of them all, and the sampler's own.
         error = left * max(weights @ weights - 1 / total, 0) + spread / (len(chosen) - 1) / min(least_ess, total)
         is_certain = variance < 1e-12  # where rounding is all that is left of the error

@@ -44,7 +44,7 @@ def without_placings(node: Node, network: Network, tabulate: Tabulator) -> tuple
         return ops.reshape(ops.stack(apart), node.shape), network
     *_, inner = bottlenecks(node, lambda part: bool(part.unknowns))
     table = _rank_table(inner, network, tabulate)
-    return table and tabled(node, inner, table, network)
+    return tabled(node, inner, table, network) if table else None
 
 
 def _is_placing(node: Node) -> bool:
