@@ -7,7 +7,10 @@ python benchmarks/peers.py PEERS --env ENV --with stanli numpyro --models wells 
 
 bayesc's time is that of a default `fit` on data in memory, with its checks and its printed table. A peer's is its
 sampling alone. Each is scaled to a least bulk ESS of 2,000, but bayesc's is never scaled down. Figures are medians over
-the seeds. An answer misses if a check fails, or if a mean is more than 0.15 sd from the reference.
+the seeds, which are fitted in turn in one process. A "first fit" is of a spec that is loaded afresh, with no plan or
+traced prior kept from an earlier fit.
+
+An answer misses if a check fails, or if a mean is more than 0.15 sd from the reference.
 """
 
 import argparse
@@ -33,6 +36,7 @@ import numpy as np  # noqa: E402  (its threads are settled when it is imported)
 import polars as pl  # noqa: E402
 
 import bayesc  # noqa: E402
+from bayesc.expr.reuse import forget  # noqa: E402
 
 ESS, GREATEST_ERROR, LACKS_MODEL = 2000, 0.15, 2
 # Between them, these compile the loops that serve every model, which happens once after an install.
@@ -44,7 +48,7 @@ FIRST_RUNS = (
     "s ~ HalfNormal([1, 1]); R ~ LKJ(2, size=2); e ~ HalfNormal(2); u[g] ~ MvNormal([0, 0], sd=s, corr=R);"
     "y ~ Normal(u[g, 0] + u[g, 1] * t / 100, e)",
 )
-HEADER = "model | method | bayesc, s | best peer, s | sooner by | process, s | best peer | point estimate, s"
+HEADER = "model | method | bayesc, s | best peer, s | sooner by | first fit | process | best peer | point estimate"
 
 
 def in_memory(path):
@@ -83,7 +87,11 @@ def ours(spec, paths, seeds, warm_cache, reference):
             processes.append(whole_process([spec, f"--seed={seed}", *(f"--data={path}" for path in paths)], cache))
     one_fit(model, data, 0, reference)  # imports are no part of a fit
     seconds, errors, missed, methods = zip(*(one_fit(model, data, seed, reference) for seed in seeds), strict=True)
-    figures = {"seconds": median(seconds), "process": median(processes), "error": max(errors)}
+    firsts = []
+    for seed in seeds:
+        forget()
+        firsts.append(one_fit(bayesc.load(spec), data, seed, reference)[0])
+    figures = {"seconds": median(seconds), "first": median(firsts), "process": median(processes), "error": max(errors)}
     return figures | {"missed": any(missed), "method": methods[0]}
 
 
@@ -117,7 +125,8 @@ def row(name, own, peers):
         for value, peer in (best(peers, f) for f in ("seconds", "process", "point"))
     )
     sooner = "missed" if own["missed"] else f"{ratio:.3g}x"
-    cells = [name, own["method"], f"{own['seconds']:.3g}", sampling, sooner, f"{own['process']:.3g}", process, point]
+    seconds, first, whole = (f"{own[figure]:.3g}" for figure in ("seconds", "first", "process"))
+    cells = [name, own["method"], seconds, sampling, sooner, first, whole, process, point]
     return f"| {' | '.join(cells)} |", ratio
 
 
