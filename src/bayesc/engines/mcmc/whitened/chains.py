@@ -25,7 +25,7 @@ from bayesc.plan.parameters.latent_field import LatentField
 
 DRAWS = 2200  # in all the chains, at first. Each tends away from the last, so they are worth more than their number
 _WINDOW = 40  # transitions in all the chains, after which the parabolas are fitted again
-_FIRST_STEP = 1.2  # tuning shortens a step ten times as fast as it lengthens one
+_FIRST_STEP = 1.2  # unless the field is large: tuning shortens a step ten times as fast as it lengthens one
 _CLOSE_STEP = 1.0  # a step from which the approximation is close, so that one such fit is enough
 _PILOT = (100, 600)  # transitions for each hyperparameter, in each of the windows that fit their proposal
 _PILOT_WORK = 5e6  # instructions, which decide between those
@@ -68,7 +68,8 @@ class Whitened(Chains):
         self.axes = whitening.hyperparameter_axes
         self._rngs = [np.random.Generator(np.random.SFC64(seed)) for seed in rng.integers(2**63, size=(count, 2))]
         self._u, self._z = (rng.standard_normal((count, n)) for n in (len(self.axes), whitening.size))
-        self._step, self._offers, self._share = _FIRST_STEP, 2 * min(self._u.shape[1], 1), 1.0
+        self._step = min(_FIRST_STEP, 4 * whitening.size**-0.25)
+        self._offers, self._share = 2 * min(self._u.shape[1], 1), 1.0
         self._log_weights: list[Array] = []
         self._retunings = 0
         self._rounded: set[float] = set()  # the pivots at the draws where the factor has lost most of its digits
@@ -78,11 +79,12 @@ class Whitened(Chains):
         modes = self._fitter.modes(self.rng)
         if len(modes) != 1:
             return False
-        self._proposal = Proposal.around(modes[0].point, modes[0].root)
+        self._proposal = Proposal.around(modes[0].point, modes[0].root, wide=whitening.offer_cost < _CHEAP)
         most, rows = _FEWEST_FITTED, whitening.precision.row_count
         if rows < _ROWS_TO_BE_NORMAL * whitening.size:
             most, at_mode = max(most, int(_FITTED_ROWS / (rows + 1))), np.tile(modes[0].point, (2 * self.count, 1))
             self._fitter.fit(at_mode, whitening.fields(at_mode, np.vstack([self._z, -self._z])), thorough=False)
+        off_centre = False
         for is_first in (True, False):
             points, statistics = self._run(_WINDOW, _GOAL)
             if not np.isfinite(statistics["log_weight"][:, -1]).all():
@@ -90,7 +92,8 @@ class Whitened(Chains):
             latest = points.swapaxes(0, 1).reshape(-1, self.target.size)[-most:]
             self._fitter.fit(latest[:, axes], whitening.fields_at(latest), thorough=is_first)
             self._fitter.fit_skews(latest[:, axes], self.rng)
-            if statistics["accepted"].mean() < _OFF_CENTRE:
+            off_centre |= statistics["accepted"].mean() < _OFF_CENTRE  # and if so, each fit moves the centre again
+            if off_centre:
                 self._recentre()
             elif self._step > _CLOSE_STEP:
                 break

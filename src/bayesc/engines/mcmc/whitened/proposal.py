@@ -11,7 +11,7 @@ from bayesc.expr import Array
 from bayesc.numerics.jit import loop
 
 _KNOTS = np.array([0.4, 0.8, 1.2, 1.6, 2.0, 2.3])
-_LEAST_GROWTH, _FIRST_GROWTHS = 0.03, (0.1, 0.5)  # of the square, beside the slope
+_LEAST_GROWTH, _FIRST_GROWTH, _WIDE_GROWTH = 0.03, 0.1, 0.35  # of the square, beside the slope
 _LEAST_SLOPE = 0.3
 _TAIL = 2.0  # beyond it, the cube of the excess is added
 
@@ -29,10 +29,11 @@ class Proposal(NamedTuple):
     growths: Array
 
     @classmethod
-    def around(cls, centre: Array, root: Array) -> "Proposal":
-        """The logarithm of a scale is about as skewed as it is wide, and a pilot must be able to reach its tail."""
+    def around(cls, centre: Array, root: Array, wide: bool = False) -> "Proposal":
+        """A `wide` one lets a pilot reach the tail of a scale, whose logarithm is about as skewed as it is broad."""
         ones, widths = np.ones((len(centre), 2)), np.linalg.norm(root, axis=0)[:, None]
-        return cls(np.array(centre), np.array(root, order="C"), ones, widths.clip(*_FIRST_GROWTHS) * ones)
+        growths = widths.clip(_FIRST_GROWTH, _WIDE_GROWTH if wide else _FIRST_GROWTH) * ones
+        return cls(np.array(centre), np.array(root, order="C"), ones, growths)
 
     def refit(self, points: Array) -> "Proposal":
         """To the moments and the quantiles of draws in rows."""

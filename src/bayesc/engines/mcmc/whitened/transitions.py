@@ -35,9 +35,10 @@ MOST_STEPS = 64
 _SHORTEST, _LONGEST = 0.5 * math.pi, 0.68 * math.pi  # turns: just past a quarter circle makes up for refusals
 # Kicks of tan(step) are exact to first order for a quadratic log weight. That suits the other terms only so far.
 _STRONGEST, _LONG = 1.2, 1.2
-# Correlations of an offer with what is held: the only one, the first of several and the later ones, which together
-# still tend away from it; and now and then one that can leave a heavy weight.
-_ONLY, _FIRST, _LATER, _LOCAL = -0.6, -0.8, 0.5, 0.8
+# Correlations with what is held, of the first offer and the later ones. Several can keep a draw antithetic as a whole,
+# but a pilot measures spread better if they leave it independent.
+_PLAIN, _SEVERAL = (-0.6, 0.0), (-0.8, 0.5)
+_LOCAL = 0.8  # that of an offer which can leave a heavy weight
 _CAUTIOUS = 0.1  # the share of trajectories with shorter steps, which reach where the density is more curved
 TALLIES = 6  # rows of a room, with a number for each lane
 _TAKEN, _LOG_PROPOSAL, _LOG_OFFER, _ACCEPTED, _ENERGY, _NEW_ENERGY = range(TALLIES)
@@ -83,7 +84,7 @@ def _offer(
 ) -> int:
     """One move of the hyperparameters, which leaves its frames in `spare`. It returns how many chains took it."""
     (held, tried), tallies, count = room.sites, room.tallies, 0
-    usual = _LATER if k else _FIRST if tuning.offers > 1 else _ONLY
+    usual = (_SEVERAL if tuning.offers > 1 and tuning.goal == 0 else _PLAIN)[min(k, 1)]
     for lane in range(len(u)):
         rng, offer = rngs[lane], room.offers[lane]
         # Such an offer is reversible under the proposal, so only the importance ratio decides.
