@@ -1,11 +1,10 @@
 """Integrates out a block of unknowns in which the log density is a sum of squares of affine residuals.
 
-Group effects go first, by formula and from the finest of nested groupings; the other coefficients go together, by QR.
+Group effects go first, by formula; the other coefficients go together, by QR.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from bayesc.expr import Affine, Node, gather, ops
 from bayesc.families import Plain
 from bayesc.numerics.constants import LOG_ROOT_TWO_PI
 from bayesc.plan.gaussian.grouped import Residuals, precision_of, project, stacked
-from bayesc.plan.gaussian.structure import coarsened, group_effects, levels_of, mentions, spread_over
+from bayesc.plan.gaussian.structure import group_effects, mentions
 from bayesc.plan.part import Conditional
 
 _STANDARD = families.NORMAL(0, 1)
@@ -49,7 +48,7 @@ def integrate_one(variable: Node, squares: Squares, tilt: Node = ops.ZERO) -> tu
 
 def work(variables: Sequence[Node], squares: Squares) -> int:
     """About how many numbers the dense part of the block holds."""
-    local = [x for level in levels_of(variables, _forms(squares)) for x in level.variables]
+    local = _effects(variables, squares)
     return sum(math.prod(square.shape) for square, _ in squares) * sum(x.size for x in variables if x not in local)
 
 
@@ -60,10 +59,9 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         return Block(
             [ops.broadcast(log_mass, x.shape)], [Conditional(x, law)], {}, ((sd**-2,) * 2 for sd in law.args[1:])
         )
-    levels = levels_of(variables, _forms(squares))
-    local = [x for level in levels for x in level.variables]
+    local = _effects(variables, squares)
     dense = [x for x in variables if x not in local]
-    shared, weights = shared_scale(squares, [] if dense or len(levels) > 1 else local, True)
+    shared, weights = shared_scale(squares, [] if dense else local, True)
     lone = len(dense) == 1 and not dense[0].shape and group_effects(dense, _forms(squares))
     in_turn, dense = ([*local, *dense], []) if lone else (local, dense)
     width = sum(x.size for x in dense)
@@ -72,21 +70,13 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
         residuals_of(square, form, w, in_turn, dense, len(local))
         for (square, form), w in zip(squares, weights, strict=True)
     ]
-    original = rows
-
-    log_masses, pivots, originals = [], [], []
+    original, log_masses, pivots = rows, [], []
     for j, variable in enumerate(in_turn):
-        for finer, level in pairwise(levels):
-            if variable is level.variables[0]:
-                rows, original = (
-                    [r._replace(leaf=coarsened(r.leaf, finer, level)) for r in each] for each in (rows, original)
-                )
         rows, pivot = project(rows, j, variable, tail)
         pivots.append(pivot)
         log_masses.append(
             ops.broadcast(LOG_ROOT_TWO_PI - 0.5 * (ops.log(pivot.precision) + ops.log(shared)), variable.shape)
         )
-        originals.append(original)
 
     noise = [ops.unknown(f"{x.attr}.noise", x.shape) for x in in_turn]
     definitions: dict[str, Node] = {}
@@ -108,14 +98,13 @@ def integrate_block(variables: Sequence[Node], squares: Squares, integers: Set[s
             table = ops.reshape(ops.broadcast(rest, variable.shape + tail), (variable.size, width + 1))
             rest = ops.subscript(table, (..., slice(width))) @ joint + ops.subscript(table, (..., width))
             rest = ops.reshape(rest, variable.shape)
-        values = [spread_over(variable, x, definitions[x.attr], levels) for x in in_turn[j + 1 :]]
-        later = [slope * value for slope, value in zip(pivot.slopes, values, strict=True)]
+        later = [slope * definitions[x.attr] for slope, x in zip(pivot.slopes, in_turn[j + 1 :], strict=True)]
         definitions[variable.attr] = pivot.precision**-0.5 * shared**-0.5 * noise[j] - ops.add(rest, *later)
 
     def information() -> Iterator[tuple[Node, Node]]:
         """Only an improper prior asks for it."""
         for j, variable in enumerate(in_turn):
-            yield pivots[j].precision, precision_of(originals[j], j, variable)
+            yield pivots[j].precision, precision_of(original, j, variable)
         if dense:
             yield diagonal**2, ops.subscript(ops.total(stacked(original, tail) ** 2, 0), slice(width))
 
@@ -126,6 +115,10 @@ def cut_into(joint: Node, variables: Sequence[Node]) -> dict[str, Node]:
     """Each variable by name, from an array that holds them end to end."""
     pairs = zip(variables, ops.offsets(variables), strict=False)
     return {x.attr: ops.take(joint, start + ops.positions(x.shape)) for x, start in pairs}
+
+
+def _effects(variables: Sequence[Node], squares: Squares) -> list[Node]:
+    return group_effects([x for x in variables if x.size > 1], _forms(squares))
 
 
 def _forms(squares: Squares) -> list[Affine]:

@@ -19,7 +19,7 @@ from bayesc.plan.gaussian.parameters import Parameters
 from bayesc.plan.part import Conditional
 
 _FEWEST = 24  # unknowns in the dense part of a block, below which LAPACK's QR of it is as quick
-_FEWEST_IN_VECTORS = 8  # of effects that are a vector for each group, whose rows it would take one by one
+_FEWEST_BY_GROUP = 5  # the same, where it would carry them through the rows of each group of some effects
 
 
 def work(variables: Sequence[Node], squares: Squares) -> float:
@@ -28,7 +28,8 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
     forms = [form for _, form in squares]
     nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
     nodes += [square.weight for square, _ in squares]
-    fewest = _FEWEST_IN_VECTORS if any(x.ndim > 1 for x in variables) else _FEWEST
+    has_layers = any(x.ndim > 1 for x in variables) or sum(x.size > 1 for x in variables) > 1
+    fewest = _FEWEST_BY_GROUP if has_layers else _FEWEST
     if dense.work(variables, squares) < fewest * sum(rows) or any(node.has_symbols for node in nodes):
         return math.inf
     widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
