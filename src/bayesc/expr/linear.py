@@ -49,6 +49,7 @@ class Affine(NamedTuple):
                 parts.append(_column(slope) * pattern if variable.size > 1 else _column(slope))
         return ops.broadcast(ops.add(*parts), (*shape, size))
 
+    @reused
     def table(self, variables: Sequence[Node], shape: Shape) -> Node:
         """The matrices of these unknowns side by side, and the offset in a last column."""
         if not all(part.settled for part in self.coefficients()):
