@@ -14,6 +14,7 @@ from bayesc.errors import MethodError
 from bayesc.expr import Array, Node, gather, ops, record_of, walk
 from bayesc.expr.operations.gaussian_draw import GaussianDraw
 from bayesc.expr.poles import divisors
+from bayesc.families import NORMAL
 from bayesc.marginals import Marginal
 from bayesc.marginals.marginal import quietly
 from bayesc.plan.part import Conditional
@@ -25,6 +26,7 @@ from bayesc.queries.undefined import complaint
 
 _MOST_TABLED_STEPS = 64  # which take a few seconds
 _DRAWN_TOGETHER = 1000  # elements
+_MIXED, _SHORT = 200, 20  # elements of a variable: few enough to find unasked, and for a table to show them all
 
 
 class MarginalCache:
@@ -55,7 +57,9 @@ class MarginalCache:
         self._light = light | (named.keys() - {whole for x, whole in picks.items() if x not in light})
         self._undrawn: dict[Node, Marginal | None] = {}
         self._drawn: dict[Node, Marginal] = {}
-        self._summaries: dict[tuple[Node, float], list[dict[str, Any]]] = {}  # of those vectors
+        self._mixed: set[Result] = set()  # whose variables have been tried together
+        self._within: dict[Node, tuple[Marginal, int]] = {}  # the short ones' marginal, and the start of each in it
+        self._summaries: dict[tuple[Marginal, float], list[dict[str, Any]]] = {}  # of the marginals that are shared
 
     def of(self, node: Node) -> Marginal:
         if not self.without_draws(node) and node not in self._drawn:
@@ -66,11 +70,15 @@ class MarginalCache:
         return self._undrawn.get(node) is not None
 
     def summaries(self, node: Node, level: float) -> list[dict[str, Any]]:
-        if node in self._vectors and (whole := self.without_draws(vector := self._vectors[node])):
-            if (vector, level) not in self._summaries:
-                self._summaries[vector, level] = self.entries(whole, vector, level)
-            entry = self._summaries[vector, level][self._position(node)]
-            return [entry | {"eti": [*entry["eti"]], "hdi": [[*ends] for ends in entry["hdi"]]}]
+        vector = self._vectors.get(node, node)
+        own = self.without_draws(vector) if vector is not node or node.size <= _SHORT else None
+        if own and (vector is not node or node in self._within):
+            whole, start = self._within.get(vector, (own, 0))
+            if (whole, level) not in self._summaries:
+                self._summaries[whole, level] = self.entries(whole, vector, level)
+            start += 0 if vector is node else self._position(node)
+            shared = self._summaries[whole, level][start : start + node.size]
+            return [entry | {"eti": [*entry["eti"]], "hdi": [[*ends] for ends in entry["hdi"]]} for entry in shared]
         return [entry for at, block in self._blocks(node) for entry in self.entries(block, node, level, at)]
 
     def with_least_mixed(self, node: Node, level: float, positions: Array) -> dict[int, dict[str, Any]]:
@@ -142,6 +150,11 @@ class MarginalCache:
         resolved = self._resolved(node, ledger)
         results, is_sampled = network.engines(resolved), sampling.is_sampled(network, resolved)
         in_block = node in self._definitions or node in self._vectors.values()
+        if in_block and not is_sampled and len(results) == 1 and results[0] not in self._mixed:
+            with suppress(Intractable, MethodError):
+                self._mix_together(results[0])
+            if node in self._undrawn:
+                return self._undrawn[node]
         unseen = not in_block and may_blow_up(resolved, network)
         if is_sampled and len(results) == 1 and (found := self._of_block(resolved, results[0])):
             return found
@@ -172,6 +185,28 @@ class MarginalCache:
             return excess_moments(resolved, network, engines=True).added_to(found)
         is_settled = not unseen or is_sampled or np.isnan(mean).all()  # no tail changes an undefined mean
         return found if is_settled else excess_moments(resolved, network).added_to(found)
+
+    def _mix_together(self, result: Result) -> None:
+        """The variables of a Gaussian block on a grid share nearly all their arithmetic, and its fixed costs."""
+        from bayesc.queries.closed.laws import law_of
+        from bayesc.queries.on_grid import over_nodes
+
+        self._mixed.add(result)
+        variables = (self._vectors.get(x, x) for x in self._definitions if x.attr in result.part.definitions)
+        roots = {x: self._definitions.get(x, x) for x in sorted(variables, key=lambda x: x.size) if x.size <= _MIXED}
+        network, arguments = self._network, []
+        for x, root in roots.items() if len(roots) > 1 else ():
+            law = law_of(root, network)
+            if not is_family(law, "Normal") or network.hides(law) or network.engines(law) != [result]:
+                return
+            arguments.append([ops.reshape(ops.broadcast(argument, x.shape), (x.size,)) for argument in law.args])
+        joined = arguments and NORMAL(*map(ops.concatenate, zip(*arguments, strict=True)))
+        whole = joined and over_nodes(joined, joined.shape, result, self._light.issuperset(roots))
+        if whole and np.isfinite(whole.sd()).all():
+            short = whole.take(np.arange(sum(x.size for x in roots if x.size <= _SHORT)))
+            for x, start in zip(roots, ops.offsets(list(roots)), strict=False):
+                self._undrawn[x] = whole.take(start + ops.positions(x.shape))
+                self._within |= {x: (short, start)} if x.size <= _SHORT else {}
 
     def _of_short_series(self, variable: Node) -> Marginal | None:
         """All the elements of a sparse block's variable, if they take hardly longer than one."""
