@@ -63,6 +63,17 @@ def test_a_variance_that_every_row_shares_is_conjugate():
     assert np.allclose(posterior["x"].sd() ** 2, variance * covariance.diagonal())
 
 
+def test_a_shared_variance_is_conjugate_beside_an_unknown_ratio():
+    g, h, y = T[:60] // 6, T[:60] % 7, Y[:60]
+    spec = """v ~ InverseGamma(2, 1); r ~ HalfNormal(3)
+        u[g] ~ Normal(0, var=v * r); w[h] ~ Normal(0, var=v * r); y ~ Normal(u[g] + w[h], var=v)"""
+    posterior, ratios = bayesc.compile(spec).fit({"g": g, "h": h, "y": y}), np.arange(0.025, 20, 0.05)
+    alike = 1.0 * np.equal.outer(g, g) + np.equal.outer(h, h)
+    masses = [stats.multivariate_t.pdf(y, shape=(r * alike + np.eye(60)) / 2, df=4) for r in ratios]
+    assert posterior.log_evidence == pytest.approx(np.log(0.05 * stats.halfnorm.pdf(ratios, 0, 3) @ masses), abs=1e-4)
+    assert "v: integrated out" in posterior.summary()
+
+
 def test_crossed_effects_beside_a_map():
     cells = np.arange(64).reshape(8, 8)
     one, other = np.r_[cells[1:].flat, cells[:, 1:].flat], np.r_[cells[:-1].flat, cells[:, :-1].flat]

@@ -29,7 +29,9 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
     nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
     nodes += [square.weight for square, _ in squares]
     has_layers = any(x.ndim > 1 for x in variables) or sum(x.size > 1 for x in variables) > 1
-    fewest = _FEWEST_BY_GROUP if has_layers else _FEWEST
+    # Beside other unknowns, only the dense route leaves a shared scale where a kernel can find it.
+    hides_scale = dense.shared_scale(squares, [], True)[0] is not _without_shared_scale(squares)[0]
+    fewest = _FEWEST_BY_GROUP if has_layers and not hides_scale else _FEWEST
     if dense.work(variables, squares) < fewest * sum(rows) or any(node.has_symbols for node in nodes):
         return math.inf
     widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
