@@ -23,6 +23,7 @@ _FAR_OUT = 1e8  # spreads from the mean; an axis may end at its ceiling of 4e12
 _LAST = 0.85  # of the logarithm of the greatest score: the stretch before a sum's end, in which some points lie
 _OVERFLOWING = 1e250  # a sum that comes so near the greatest double was cut short there
 _OUTWEIGHED = 3000  # a fall of the log density that the square of no double makes up for
+_FINITE = np.zeros((3, 1), bool)
 _NUDGE = 1e-14  # some tens of doubles
 
 
@@ -35,12 +36,18 @@ class Averages(NamedTuple):
     outer: Lines | None  # the outermost line of the pass that found them, if one was needed
 
 
-def averages(posterior: Posterior, node: Node, what: str, spread: bool = False, first: int | None = None) -> Averages:
-    """An infinite mean or spread is `inf`, and an undefined one `nan`. `first` is the axis to have outermost."""
+def averages(
+    posterior: Posterior, node: Node, what: str, spread: bool = False, first: int | None = None, light: bool = False
+) -> Averages:
+    """An infinite mean or spread is `inf`, and an undefined one `nan`. `first` is the axis to have outermost.
+
+    A `light` node has no pole, and its square is known to fall away along the rays.
+    """
     target = posterior.target
     function = target.function(node)
     values = function(posterior.points)
-    above, below, wide = infinite_moments(posterior, node, function, values, spread)
+    light = light and (target.size == 1 or not _heavy_tailed(values, posterior.weights))
+    above, below, wide = _FINITE if light else infinite_moments(posterior, node, function, values, spread)
     target.begin()
     undefined = np.isnan(values) @ posterior.weights > _UNDEFINED
     has_mean = ~(above | below | undefined)

@@ -28,9 +28,12 @@ def of_axis(posterior: Posterior, axis: int, node: Node, what: str) -> Marginal:
     change = posterior.target.changes[axis]
     position = axis - posterior.target.changes.index(change)
     ends = (ops.broadcast(end, change.unknown.shape) for end in (change.lower, change.upper))
-    bounds = (end.value.flat[position] for end in ends)
-    found = averages(posterior, node, what, spread=True, first=axis)
-    marginal = tables.curve(*_along(posterior, axis, found.outer, what), link(*bounds))
+    lower, upper = (end.value.flat[position] for end in ends)
+    offsets, outward = posterior.rays.offsets[axis].ravel(), float(upper == np.inf) - float(lower == -np.inf)
+    log_sizes = np.maximum(outward * offsets, 0) if posterior.target.logarithmic[axis] else np.log1p(np.abs(offsets))
+    light = posterior.lattice is not None and not posterior.tails.along_rays(2 * log_sizes).suspect[0]
+    found = averages(posterior, node, what, spread=True, first=axis, light=light)
+    marginal = tables.curve(*_along(posterior, axis, found.outer, what), link(lower, upper))
     return marginal.with_moments(found.mean[0], found.sd[0])
 
 

@@ -115,6 +115,8 @@ class Sampled(Result):
         """What the tails add to each mean and sd, which is 0, an infinity or nan; and whether that is in doubt."""
         if (own := self._free(node)) and own.name in self._verdicts:
             return self._verdicts[own.name]
+        if own and self._review and self._review.chains.target.is_log_concave:
+            return np.zeros(()), np.zeros(()), False  # its tails are at most exponential
         mean, sd, in_doubt = self.rays.moments(self._at(node, self.rays.values, 3 * len(self.rays.names)))
         if own and _has_light_prior(own):
             return mean, sd, False
