@@ -10,8 +10,8 @@ from bayesc.codegen.assembly import LANES, TILE, Loop, number, of_width
 from bayesc.codegen.frame import Module
 from bayesc.codegen.gathers import Scattered, tiles_of
 from bayesc.codegen.instructions import Registers
-from bayesc.codegen.schedule import Task, passes
-from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_computed, is_overwritten, reachable
+from bayesc.codegen.schedule import Pass, Task, schedule
+from bayesc.codegen.tape import BUFFERS, IndexMap, Value, Where, is_overwritten
 from bayesc.expr import Array
 
 _CACHED, _MOST_DECIMALS = 30_000, 8  # numbers that stay near the processor as doubles, and digits after the point
@@ -38,11 +38,13 @@ class RowsInLanes(Module):
         self._design, self._tiles = cache(_packed), cache(tiles_of)
         self._index = ""  # of the loop being written
         code.copy("%point", self._buffer(point), point.length)
-        for tasks in passes([log_density, gradient]):
-            if tasks[0].length:
-                self._pass(tasks)
+        passes = schedule([log_density, gradient])
+        self._kept = {value for one in passes for value in one.recalled}
+        for one in passes:
+            if one.tasks[0].length:
+                self._pass(one)
             else:
-                for task in tasks:
+                for task in one.tasks:
                     self._single(task)
         code.copy(self._buffer(gradient), "%gradient", gradient.length)
         self._finish(self._scalar(log_density), point.length)
@@ -80,9 +82,8 @@ class RowsInLanes(Module):
         else:
             self._call(sink, self._buffer)
 
-    def _pass(self, tasks: list[Task]) -> None:
-        code, length = self._code, tasks[0].length
-        values = reachable([task.source for task in tasks], is_computed)
+    def _pass(self, one: Pass) -> None:
+        code, tasks, values, length = self._code, one.tasks, one.values, one.tasks[0].length
         for value in values:
             if not value.length:
                 self._scalar(value)
@@ -99,7 +100,9 @@ class RowsInLanes(Module):
                 self._registers[column] = code.load(TILE, code.offset(tile, position * LANES))
             for value in values:
                 if value.length and value.op != "constant":
-                    self._registers[value] = self._vector(value)
+                    self._registers[value] = self._vector(value, value in one.recalled)
+                    if value in self._kept and value not in one.recalled:
+                        code.store(TILE, self._registers[value], code.offset(self._buffer(value), loop.index))
             left = code.splat(code.let(f"sub i64 {length}, {loop.index}"), "i64")
             inside = code.let(f"icmp ult {of_width('i64', LANES)} {_LANE_NUMBERS}, {left}")
             for task in tasks:
@@ -122,9 +125,9 @@ class RowsInLanes(Module):
         loop.update(old, new)
         return new
 
-    def _vector(self, value: Value) -> str:
+    def _vector(self, value: Value, recalled: bool) -> str:
         code = self._code
-        if value.op in BUFFERS:
+        if recalled or value.op in BUFFERS:
             return code.load(TILE, code.offset(self._buffer(value), self._index))
         if value.op != "pick":
             return self._registers.compute(value)

@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bayesc.codegen.tape import Value, extent, reachable
+from bayesc.codegen.tape import Value, extent, is_computed, reachable
+from bayesc.expr import CONDITIONS
 
 SINKS = frozenset({"sum", "sum_of_logs", "place", "peak", "kernel", "callback"})
+_SLOW = frozenset({"div", "sqrt", "two_to", "mantissa", "sin", "cos", "atan", "atan2"})
+_LONGEST_KEPT = 20_000  # past this, reading a vector back from memory is no quicker than computing it again
 
 
 class Task(NamedTuple):
@@ -19,6 +22,29 @@ class Task(NamedTuple):
     @property
     def source(self) -> Value:
         return self.sink.args[self.position]
+
+
+class Pass(NamedTuple):
+    tasks: list[Task]
+    values: list[Value]  # all that its loop reads or computes, arguments first
+    recalled: set[Value]  # those among them that an earlier loop has kept
+
+
+def schedule(roots: Sequence[Value]) -> list[Pass]:
+    """The reverse sweep reads what the forward one was slow to compute, and computes the rest again."""
+    found, slow = [], set[Value]()
+    for tasks in passes(roots):
+        sources = [task.source for task in tasks if task.length]
+        values = reachable(sources, lambda value: is_computed(value) and not _is_kept(value, slow))
+        found.append(Pass(tasks, values, {value for value in values if _is_kept(value, slow)}))
+        for value in values if tasks[0].length <= _LONGEST_KEPT else ():
+            if is_computed(value) and (value.op in _SLOW or not slow.isdisjoint(value.args)):
+                slow.add(value)
+    return found
+
+
+def _is_kept(value: Value, slow: set[Value]) -> bool:
+    return value in slow and value.op not in CONDITIONS
 
 
 def passes(roots: Sequence[Value]) -> Iterator[list[Task]]:
