@@ -134,7 +134,8 @@ class _Samplers:
             return None
         chains = Independence(target, piloted, self.options.chains, self.rng)
         needed = round(WANTED_ESS * piloted.draws_per_ess / chains.count / 20) * 20 * chains.count
-        run = Run(chains, self.options, min(needed, _DRAWS) if target.cost > CHEAP else _DRAWS)
+        is_costly = target.cost > CHEAP or target.part.blocks()  # a block's factor takes longer than its count shows
+        run = Run(chains, self.options, min(needed, _DRAWS) if is_costly else _DRAWS)
         more = run.draws
         while more:
             run.extend(more)
