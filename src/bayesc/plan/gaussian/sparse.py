@@ -29,9 +29,7 @@ def work(variables: Sequence[Node], squares: Squares) -> float:
     nodes = [x for form in forms for x in (form.offset, *form.slopes, *form.slopes.values(), *form.matrices.values())]
     nodes += [square.weight for square, _ in squares]
     has_layers = any(x.ndim > 1 for x in variables) or sum(x.size > 1 for x in variables) > 1
-    # Beside other unknowns, only the dense route leaves a shared scale where a kernel can find it.
-    hides_scale = dense.shared_scale(squares, [], True)[0] is not _without_shared_scale(squares)[0]
-    fewest = _FEWEST_BY_GROUP if has_layers and not hides_scale else _FEWEST
+    fewest = _FEWEST_BY_GROUP if has_layers and not _hides_shared_scale(squares) else _FEWEST
     if dense.work(variables, squares) < fewest * sum(rows) or any(node.has_symbols for node in nodes):
         return math.inf
     widths = [len(form.slopes) + sum(x.size for x in form.matrices) for form in forms]
@@ -93,12 +91,21 @@ def _times(variables: Sequence[Node]) -> Array | None:
 def _without_shared_scale(squares: Squares) -> tuple[Node, Squares]:
     """The factor of every precision, if nothing else is unknown: it may be conjugate in its turn."""
     shared, weights = dense.shared_scale(squares, [], True)
-    parts = [x for _, form in squares for x in (form.offset, *form.slopes.values(), *form.matrices.values())]
-    if not all(x.settled for x in [*weights, *parts]):
+    if not _is_all_known(squares, weights):
         return ops.ONE, squares
     return shared, [
         (square._replace(weight=weight), form) for (square, form), weight in zip(squares, weights, strict=True)
     ]
+
+
+def _hides_shared_scale(squares: Squares) -> bool:
+    """Beside other unknowns, only the dense route leaves such a scale where a kernel can find it."""
+    shared, weights = dense.shared_scale(squares, [], True)
+    return shared is not ops.ONE and not _is_all_known(squares, weights)
+
+
+def _is_all_known(squares: Squares, weights: list[Node]) -> bool:
+    return all(x.settled for x in [*weights, *(x for _, form in squares for x in form.coefficients())])
 
 
 def _rows_of(
